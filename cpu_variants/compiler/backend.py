@@ -1,0 +1,75 @@
+"""LLVM IR to an object file that needs nothing outside itself."""
+
+import re
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from ..variants import Variant
+
+_GENERIC_CPU = {"x86_64": "x86-64", "aarch64": "generic"}
+
+
+def target_triple(variant: Variant) -> str:
+    system = llvm.get_process_triple().split("-", 1)[1]
+    return f"{variant.architecture}-{system}" + ("-elf" if "windows" in system else "")  # LLVM's JIT loads no COFF
+
+
+def _machine(variant: Variant) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target_triple(variant)).create_target_machine(
+        cpu=_GENERIC_CPU[variant.architecture],
+        features=",".join(f"+{feature}" for feature in variant.features),
+        opt=3,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def _link(modules: Sequence[str], variant: Variant, symbol: str, machine: Any) -> Any:
+    # no-builtins keeps loops from becoming calls of memcpy, and no-stack-arg-probe keeps Windows from calling __chkstk.
+    attributes = f'nounwind "no-builtins" "no-stack-arg-probe" "no-jump-tables"="true" "tune-cpu"="{variant.tune}"'
+    attributes += f' "prefer-vector-width"="{32 * variant.lanes}"'
+    linked = None
+    for text in modules:
+        module = llvm.parse_assembly(re.sub(r"(?m)^(define .*)\n\{", rf"\1 {attributes} {{", text))
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        if linked is None:
+            linked = module
+        else:
+            linked.link_in(module)
+    assert linked is not None
+    for value in (*linked.functions, *linked.global_variables):
+        if not value.is_declaration and value.name != symbol:
+            value.linkage = "internal"
+    linked.verify()
+    return linked
+
+
+def _undefined_symbols(code: bytes) -> list[str]:
+    if not code.startswith(b"\x7fELF"):
+        return []
+    (table,), (size, count) = struct.unpack_from("<Q", code, 40), struct.unpack_from("<HH", code, 58)
+    sections = [struct.unpack_from("<4xI16xQQI", code, table + index * size) for index in range(count)]
+    _, start, length, strings = next(section for section in sections if section[0] == 2)  # SHT_SYMTAB
+    names = code[sections[strings][1] :]
+    symbols = struct.iter_unpack("<I2xH16x", code[start : start + length])
+    return [names[name : names.index(0, name)].decode() for name, section in symbols if name and not section]
+
+
+def assemble(modules: Sequence[str], variant: Variant, symbol: str) -> bytes:
+    """Links, optimises and generates code. Only `symbol` is exported."""
+    machine = _machine(variant)
+    module = _link(modules, variant, symbol, machine)
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = False  # kernels say themselves what is a vector
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    code: bytes = machine.emit_object(module)
+    # Loading an object with an unresolved symbol aborts the process.
+    if undefined := _undefined_symbols(code):
+        raise ValueError(f"the kernel is not self-contained: it needs {', '.join(undefined)}")
+    return code

@@ -1,0 +1,326 @@
+"""Python to unoptimised LLVM IR, through numba. Every use of numba's internals is in this module.
+
+numba compiles its own kind of helper for the host, which would put the wrong instructions in another variant's object.
+So each function is copied first, and in the copy every verb and every plain Python function that it names is replaced
+by a callable tied to one variant. Nothing is registered with numba for the user's own functions or types.
+"""
+
+import builtins
+import functools
+import importlib
+import inspect
+import types as python_types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import codegen, compiler, compiler_lock, cpu, errors, imputils, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import PassManager
+from numba.core.typing import context as typing_context
+from numba.core.typing import templates
+from numba.extending import models, register_model
+
+from ..signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ..variants import VARIANTS, Variant
+from ..vector import Pattern
+from .emitter import I8, I32, I64, Emitter, Value, llvm_type
+from .verbs import OPERATORS, VERBS, Lowering
+
+
+_TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
+_ANY_VARIANT = VARIANTS["avx2"]  # for types, and for operators, on which all variants agree
+_BASICS = (
+    "numba.core.typing.builtins",
+    "numba.core.typing.collections",
+    *(f"numba.cpython.{name}" for name in ("builtins", "iterators", "numbers", "rangeobj", "tupleobj")),
+)
+
+
+class _TypingContext(typing_context.BaseContext):
+    """Scalars, tuples and ranges, without the NumPy and SciPy support that takes numba a second to load."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for module in _BASICS:
+            importlib.import_module(module)
+
+        def basic(template: Any) -> bool:  # an overload would be compiled for the host
+            return template.__module__ in _BASICS or issubclass(template, templates.ConcreteTemplate)
+
+        everything, chosen = templates.builtin_registry, templates.Registry()
+        chosen.functions += filter(basic, everything.functions)
+        chosen.attributes += filter(basic, everything.attributes)
+        chosen.globals += [(v, t) for v, t in everything.globals if all(map(basic, getattr(t, "templates", ())))]
+        chosen.globals = [(v, t) for v, t in chosen.globals if v is not bool] + [(bool, _Callee(bool, _ANY_VARIANT))]
+        self.install_registry(chosen)
+        self.install_registry(_TYPINGS)
+
+    def refresh(self) -> None:
+        pass
+
+
+class _TargetContext(cpu.CPUContext):
+    def load_additional_registries(self) -> None:
+        self.install_registry(_LOWERINGS)
+
+    def post_lowering(self, module: Any, library: Any) -> None:
+        """numba would link its memory manager here."""
+
+
+@functools.cache
+def _context() -> Any:
+    return _TargetContext(_TypingContext())
+
+
+class _Pipeline(compiler.CompilerBase):
+    """The passes that a kernel needs, which are a third of numba's."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = PassManager("anylane")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.DeadBranchPrune,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
+
+
+class _Native(types.Type):
+    """A vector or a pointer."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        super().__init__(kind.dtype + (f"x{kind.lanes}" if kind.lanes else "") + "*" * kind.pointer)
+
+
+@register_model(_Native)
+class _NativeModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, native: _Native) -> None:
+        super().__init__(manager, native, llvm_type(native.kind))
+
+
+class _Constant(types.Dummy):
+    """A Python object that travels in the type, and takes no room at run time."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        super().__init__(getattr(value, "__name__", None) or repr(value))
+
+    @property
+    def key(self) -> Any:
+        return self.value
+
+
+class _Callee(_Constant, types.Callable):
+    """A verb or a helper, as one variant sees it."""
+
+    def __init__(self, function: Callable[..., Any], variant: Variant) -> None:
+        self.variant = variant
+        super().__init__(function)
+
+    @property
+    def key(self) -> Any:
+        return self.value, self.variant.name
+
+    def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
+        if kws:
+            raise errors.TypingError(f"{self.name}: kernels pass arguments by position")
+        if self.value in VERBS:
+            args = _verb_arguments(VERBS[self.value], args)
+            result = _verb_result(VERBS[self.value], args)
+        else:
+            args = tuple(types.unliteral(arg) for arg in args)
+            result = _compile(self.value, args, self.variant.name).signature.return_type
+        return templates.signature(result, *args, recvr=self)
+
+    def get_call_signatures(self) -> Any:
+        return (), True
+
+    def get_impl_key(self, sig: Any) -> Any:
+        return _Callee
+
+
+register_model(_Constant)(models.OpaqueModel)
+register_model(_Callee)(models.OpaqueModel)
+
+
+def _numba_type(parameter: Parameter) -> Any:
+    if isinstance(parameter, Record):
+        return types.BaseTuple.from_types([_numba_type(field) for field in parameter.fields], parameter.cls)
+    if parameter.lanes or parameter.pointer:
+        return _Native(parameter)
+    return types.boolean if parameter.dtype == "bool" else getattr(types, parameter.dtype)
+
+
+def _kind(numba_type: Any) -> Kind:
+    if isinstance(numba_type, _Native):
+        return numba_type.kind
+    if isinstance(numba_type, (types.Number, types.Boolean)):
+        return Kind(types.unliteral(numba_type).name)
+    raise errors.TypingError(f"expected a number, a vector or a pointer, got {numba_type}")
+
+
+@functools.cache
+def _run_time_flags(lowering: Lowering) -> tuple[bool, ...]:
+    return tuple(parameter.annotation is Value for parameter in inspect.signature(lowering).parameters.values())[1:]
+
+
+def _verb_arguments(lowering: Lowering, args: Sequence[Any]) -> tuple[Any, ...]:
+    flags = _run_time_flags(lowering)
+    if len(args) != len(flags):
+        raise errors.TypingError(f"{lowering.__name__} takes {len(flags)} arguments, got {len(args)}")
+    return tuple(types.unliteral(arg) if at_run_time else arg for arg, at_run_time in zip(args, flags))
+
+
+def _constant(numba_type: Any) -> Any:
+    if isinstance(numba_type, _Constant):
+        return numba_type.value
+    if isinstance(numba_type, types.NumberClass):
+        return numba_type.instance_type.name
+    if isinstance(numba_type, types.IntegerLiteral):
+        return numba_type.literal_value
+    raise errors.TypingError(f"expected a constant, got a variable of type {numba_type}")
+
+
+def _emit(lowering: Lowering, emitter: Emitter, args: Sequence[Any], values: Sequence[Any]) -> Value | None:
+    arguments = [
+        Value(value, _kind(arg)) if at_run_time else _constant(arg)
+        for arg, value, at_run_time in zip(args, values, _run_time_flags(lowering))
+    ]
+    return lowering(emitter, *arguments)
+
+
+@functools.cache
+def _verb_result(lowering: Lowering, args: tuple[Any, ...]) -> Any:
+    parameters = [llvm_type(_kind(arg)) if flag else I8 for arg, flag in zip(args, _run_time_flags(lowering))]
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "trial")
+    emitter = Emitter(ir.IRBuilder(function.append_basic_block()), _ANY_VARIANT)
+    try:
+        result = _emit(lowering, emitter, args, function.args)
+    except TypeError as error:
+        raise errors.TypingError(f"{lowering.__name__}: {error}") from None
+    return types.none if result is None else _numba_type(result.kind)
+
+
+def _lower(lowering: Lowering, variant: Variant, context: Any, builder: Any, args: Any, values: Any) -> Any:
+    result = _emit(lowering, Emitter(builder, variant), args, values)
+    return context.get_dummy_value() if result is None else result.ir
+
+
+@_LOWERINGS.lower(_Callee, types.VarArg(types.Any))
+def _lower_call(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> Any:
+    callee, args = sig.args[0], sig.args[1:]
+    values = values[len(values) - len(args) :]  # numba does not always pass the callee itself
+    if callee.value in VERBS:
+        return _lower(VERBS[callee.value], callee.variant, context, builder, args, values)
+    helper = _compile(callee.value, args, callee.variant.name)
+    context.active_code_library.add_linking_library(helper.library)
+    return context.call_internal_no_propagate(builder, helper.fndesc, helper.signature, values)[1]
+
+
+def _register_operator(function: Callable[..., Any], lowering: Lowering) -> None:
+    @_TYPINGS.register_global(function)
+    class Template(templates.AbstractTemplate):
+        def generic(self, args: Sequence[Any], kws: Any) -> Any:
+            if not any(isinstance(arg, _Native) for arg in args[:2]):
+                return None
+            args = _verb_arguments(lowering, args)
+            return templates.signature(_verb_result(lowering, args), *args)
+
+    def lower(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> Any:
+        return _lower(lowering, _ANY_VARIANT, context, builder, sig.args, values)
+
+    rest = (types.Any,) * (len(_run_time_flags(lowering)) - 1)
+    _LOWERINGS.lower(function, _Native, *rest)(lower)
+    _LOWERINGS.lower(function, types.Number, _Native)(lower)
+
+
+for _function, _lowering in OPERATORS.items():
+    _register_operator(_function, _lowering)
+
+
+class _Library(codegen.CPUCodeLibrary):
+    """Collects IR text. numba's own library would optimise and generate code for every helper separately."""
+
+    def __init__(self) -> None:
+        super().__init__(_context().codegen(), "anylane")
+        self.modules: dict[str, None] = {}
+
+    def add_ir_module(self, module: Any) -> None:
+        self.modules[str(module)] = None
+
+    def add_linking_library(self, library: Any) -> None:
+        self.modules.update(library.modules)
+
+    def finalize(self) -> None:
+        pass
+
+
+def _tied(value: Any, variant: Variant) -> Any:
+    if isinstance(value, Pattern):
+        return python_types.SimpleNamespace(_numba_type_=_Constant(value))
+    if isinstance(value, python_types.FunctionType) or value is min or value is max:
+        return python_types.SimpleNamespace(_numba_type_=_Callee(value, variant))
+    return value
+
+
+@functools.cache
+def _compile(function: Any, args: tuple[Any, ...], variant_name: str) -> Any:
+    variant = VARIANTS[variant_name]
+    scope = {**vars(builtins), **function.__globals__}
+    names = {name: _tied(scope[name], variant) for name in function.__code__.co_names if name in scope}
+    cells = tuple(python_types.CellType(_tied(cell.cell_contents, variant)) for cell in function.__closure__ or ())
+    copy = python_types.FunctionType(function.__code__, {**names, "__name__": function.__module__}, None, None, cells)
+
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.nrt, flags.error_model = False, "numpy"
+    return _Pipeline(_context().typing_context, _context(), _Library(), args, None, flags, {}).compile_extra(copy)
+
+
+def _unpack(context: Any, builder: Any, entry: Any, parameter: Parameter, next_word: Callable[[], Any]) -> Any:
+    if isinstance(parameter, Record):
+        fields = [_unpack(context, builder, entry, field, next_word) for field in parameter.fields]
+        return context.make_tuple(builder, _numba_type(parameter), fields)
+    word = next_word()
+    if parameter == FLOAT:
+        return builder.bitcast(builder.trunc(word, I32), ir.FloatType())
+    if parameter == INT:
+        return word
+    _, bases, scratch, _, _ = entry.args
+    in_scratch = builder.icmp_signed("==", word, I64(SCRATCH_BASE))
+    listed = builder.load(builder.gep(bases, [builder.select(in_scratch, I64(0), word)]))
+    address = builder.gep(builder.select(in_scratch, scratch, listed), [next_word()])
+    return builder.bitcast(address, llvm_type(parameter))
+
+
+@compiler_lock.global_compiler_lock
+def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Variant, symbol: str) -> list[str]:
+    """IR modules that together define `symbol`, with the calling convention of `signature`.
+
+    With no `parameters`, `symbol` is instead a plain C function of int64 arguments.
+    """
+    module = ir.Module()
+    if parameters is None:
+        count = function.__code__.co_argcount
+        entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * count), symbol)
+    else:
+        count, byte_pointer = 2, I8.as_pointer()
+        convention = [I64.as_pointer(), byte_pointer.as_pointer(), byte_pointer, I64, I64]
+        entry = ir.Function(module, ir.FunctionType(ir.VoidType(), convention), symbol)
+    body = _compile(function, tuple(map(_numba_type, [INT] * count + list(parameters or ()))), variant.name)
+
+    context, builder = body.target_context, ir.IRBuilder(entry.append_basic_block())
+    words = (builder.load(builder.gep(entry.args[0], [I64(index)])) for index in range(1 << 16))
+    unpacked = [_unpack(context, builder, entry, parameter, words.__next__) for parameter in parameters or ()]
+    context.call_internal_no_propagate(builder, body.fndesc, body.signature, [*entry.args[-count:], *unpacked])
+    builder.ret_void()
+    return [str(module), *body.library.modules]

@@ -1,0 +1,389 @@
+"""The LLVM form of every verb and operator of the vector layer.
+
+A function here both types and emits its verb: the front end learns the result's type by emitting into a throwaway
+function. Parameters annotated `Value` are run-time values; the others are constants.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+
+from .. import machine, vector
+from ..signature import BOOL, INT, Kind
+from .emitter import I8, I32, I64, Emitter, Value, bits, element_type, is_float, is_signed, llvm_type
+
+Lowering = Callable[..., Value | None]
+_F = TypeVar("_F", bound=Lowering)
+
+VERBS: dict[Callable[..., Any], Lowering] = {}
+OPERATORS: dict[Callable[..., Any], Lowering] = {}
+
+
+def _lowers(*functions: Callable[..., Any], table: dict[Any, Lowering] = VERBS) -> Callable[[_F], _F]:
+    def register(lowering: _F) -> _F:
+        table.update(dict.fromkeys(functions, lowering))
+        return lowering
+
+    return register
+
+
+def _require(value: Value, dtype: str) -> None:
+    if value.kind.dtype != dtype or not value.kind.lanes:
+        raise TypeError(f"expected a vector of {dtype}, got {value.kind}")
+
+
+def _int(number: int) -> Value:
+    return Value(I64(number), INT)
+
+
+# Operators
+
+
+def _arithmetic(on_float: str | None, on_signed: str, on_unsigned: str) -> Lowering:
+    def lowering(e: Emitter, a: Value, b: Value) -> Value:
+        if a.kind.pointer and on_signed == "add":
+            return Value(e.address(a, b), a.kind)
+        a, b = e.match(a, b)
+        name = on_float if is_float(a.kind.dtype) else on_signed if is_signed(a.kind.dtype) else on_unsigned
+        if name is None:
+            raise TypeError(f"no such operator for {a.kind}")
+        return Value(getattr(e.b, name)(a.ir, b.ir), a.kind)
+
+    return lowering
+
+
+def _comparison(symbol: str) -> Callable[[Emitter, Value, Value], Value]:
+    def lowering(e: Emitter, a: Value, b: Value) -> Value:
+        a, b = e.match(a, b)
+        if is_float(a.kind.dtype):
+            compare = e.b.fcmp_unordered if symbol == "!=" else e.b.fcmp_ordered
+        else:
+            compare = e.b.icmp_signed if is_signed(a.kind.dtype) else e.b.icmp_unsigned
+        return Value(compare(symbol, a.ir, b.ir), Kind("bool", a.kind.lanes))
+
+    return lowering
+
+
+for _plain, _in_place, _names in (
+    (operator.add, operator.iadd, ("fadd", "add", "add")),
+    (operator.sub, operator.isub, ("fsub", "sub", "sub")),
+    (operator.mul, operator.imul, ("fmul", "mul", "mul")),
+    (operator.and_, operator.iand, (None, "and_", "and_")),
+    (operator.or_, operator.ior, (None, "or_", "or_")),
+    (operator.xor, operator.ixor, (None, "xor", "xor")),
+    (operator.lshift, operator.ilshift, (None, "shl", "shl")),
+    (operator.rshift, operator.irshift, (None, "ashr", "lshr")),
+):
+    OPERATORS[_plain] = OPERATORS[_in_place] = _arithmetic(*_names)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    OPERATORS[getattr(operator, _name)] = _comparison(_symbol)
+
+
+@_lowers(operator.getitem, table=OPERATORS)
+def getitem(e: Emitter, p: Value, index: Value) -> Value:
+    return Value(e.b.load(e.address(p, index), align=1), p.kind._replace(pointer=False))
+
+
+@_lowers(operator.setitem, table=OPERATORS)
+def setitem(e: Emitter, p: Value, index: Value, value: Value) -> None:
+    if not value.kind.lanes:
+        value = e.convert(value, p.kind.dtype)
+    e.b.store(value.ir, e.address(p, index), align=1)
+
+
+@_lowers(bool)
+def truth(e: Emitter, x: Value) -> Value:
+    if x.kind.lanes:
+        raise TypeError(f"{x.kind} is not one truth value: use all_of or where")
+    return x if x.kind == BOOL else _comparison("!=")(e, x, _int(0))
+
+
+# Memory. Nothing is assumed to be aligned.
+
+
+@_lowers(vector.view)
+def view(e: Emitter, p: Value, dtype: str) -> Value:
+    kind = Kind(dtype, pointer=True)
+    return Value(e.b.bitcast(p.ir, llvm_type(kind)), kind)
+
+
+@_lowers(vector.load)
+def load(e: Emitter, p: Value, index: Value, lanes: int) -> Value:
+    kind = Kind(p.kind.dtype, lanes)
+    return Value(e.b.load(e.address(p, index, llvm_type(kind)), align=1), kind)
+
+
+@_lowers(vector.store)
+def store(e: Emitter, p: Value, index: Value, v: Value) -> None:
+    _require(v, p.kind.dtype)
+    e.b.store(v.ir, e.address(p, index, v.ir.type), align=1)
+
+
+def _load_pieces(e: Emitter, p: Value, offsets: list[Value], width: int) -> Value:
+    kind = Kind(p.kind.dtype, len(offsets) * width)
+    size = width * bits(kind.dtype)
+    if size not in (8, 16, 32, 64):
+        return Value(e.join([load(e, p, offset, width).ir for offset in offsets]), kind)
+    # A small piece moves as one scalar, which x86 inserts straight from memory.
+    piece = ir.DoubleType() if size == 64 else ir.IntType(size)
+    result = ir.Constant(ir.VectorType(piece, len(offsets)), ir.Undefined)
+    for lane, offset in enumerate(offsets):
+        result = e.b.insert_element(result, e.b.load(e.address(p, offset, piece), align=1), I32(lane))
+    return Value(e.b.bitcast(result, llvm_type(kind)), kind)
+
+
+def _store_pieces(e: Emitter, p: Value, offsets: list[Value], v: Value, width: int) -> None:
+    for offset, piece in zip(offsets, e.split(v.ir, width)):
+        store(e, p, offset, Value(piece, v.kind._replace(lanes=width)))
+
+
+def _listed(e: Emitter, offsets: Value, count: int) -> list[Value]:
+    return [getitem(e, offsets, _int(k)) for k in range(count)]
+
+
+def _stepped(e: Emitter, step: Value, count: int) -> list[Value]:
+    return [Value(e.b.mul(e.convert(step, "int64").ir, I64(k)), INT) for k in range(count)]
+
+
+@_lowers(vector.gather)
+def gather(e: Emitter, p: Value, offsets: Value, count: int, width: int) -> Value:
+    return _load_pieces(e, p, _listed(e, offsets, count), width)
+
+
+@_lowers(vector.scatter)
+def scatter(e: Emitter, p: Value, offsets: Value, v: Value, width: int) -> None:
+    _store_pieces(e, p, _listed(e, offsets, v.kind.lanes // width), v, width)
+
+
+@_lowers(vector.load_strided)
+def load_strided(e: Emitter, p: Value, step: Value, count: int, width: int) -> Value:
+    return _load_pieces(e, p, _stepped(e, step, count), width)
+
+
+@_lowers(vector.store_strided)
+def store_strided(e: Emitter, p: Value, step: Value, v: Value, width: int) -> None:
+    _store_pieces(e, p, _stepped(e, step, v.kind.lanes // width), v, width)
+
+
+@_lowers(vector.prefetch)
+def prefetch(e: Emitter, p: Value, index: Value) -> None:
+    read, keep_in_l1, data = I32(0), I32(3), I32(1)
+    e.intrinsic("llvm.prefetch.p0", ir.VoidType(), [e.address(p, index, I8), read, keep_in_l1, data])
+
+
+@_lowers(vector.registers)
+def registers(e: Emitter, v: Value, count: int) -> Value:
+    p = Value(_allocate(e, v.ir.type, count), v.kind._replace(pointer=True))
+    for k in range(count):
+        setitem(e, p, _int(k), v)
+    return p
+
+
+def _allocate(e: Emitter, item: Any, count: int) -> Any:
+    with e.b.goto_entry_block():
+        return e.b.alloca(item, size=count)
+
+
+# Moving lanes
+
+
+@_lowers(vector.splat)
+def splat(e: Emitter, x: Value, dtype: str, lanes: int) -> Value:
+    return e.spread(x, Kind(dtype, lanes))
+
+
+@_lowers(vector.shuffle)
+def shuffle(e: Emitter, v: Value, pattern: vector.Pattern) -> Value:
+    if not 0 <= min(pattern) <= max(pattern) < v.kind.lanes:
+        raise TypeError(f"the pattern reaches outside {v.kind}")
+    return Value(e.shuffle(v.ir, pattern), v.kind._replace(lanes=len(pattern)))
+
+
+@_lowers(vector.concat)
+def concat(e: Emitter, a: Value, b: Value) -> Value:
+    a, b = e.match(a, b)
+    return Value(e.join([a.ir, b.ir]), a.kind._replace(lanes=2 * a.kind.lanes))
+
+
+@_lowers(vector.lookup)
+def lookup(e: Emitter, table: Value, indices: Value) -> Value:
+    _require(table, "uint8")
+    table, indices = e.match(table, indices)
+    if special := e.special("lookup", "uint8", table, indices):
+        return special
+    result = []
+    for part, choices in zip(e.split(table.ir, 16), e.split(indices.ir, 16)):
+        picked = ir.Constant(part.type, ir.Undefined)
+        for lane in range(16):
+            byte = e.b.extract_element(part, e.b.extract_element(choices, I32(lane)))
+            picked = e.b.insert_element(picked, byte, I32(lane))
+        result.append(picked)
+    return Value(e.join(result), table.kind)
+
+
+# Conversions
+
+
+@_lowers(vector.cast)
+def cast(e: Emitter, v: Value, dtype: str) -> Value:
+    return e.convert(v, dtype)
+
+
+@_lowers(vector.bitcast)
+def bitcast(e: Emitter, v: Value, dtype: str) -> Value:
+    kind = Kind(dtype, v.kind.lanes * bits(v.kind.dtype) // bits(dtype))
+    return Value(e.b.bitcast(v.ir, llvm_type(kind)), kind)
+
+
+@_lowers(vector.saturate)
+def saturate(e: Emitter, v: Value, dtype: str) -> Value:
+    # LLVM can find x86's packs by itself, but loses them as soon as a shuffle follows.
+    name, register = e.variant.instructions.get(f"saturate_{dtype}"), e.variant.lanes * 32 // bits(v.kind.dtype)
+    if name and bits(v.kind.dtype) == 2 * bits(dtype) and v.kind.lanes % (2 * register) == 0:
+        pieces, packed = e.split(v.ir, register), llvm_type(Kind(dtype, 2 * register))
+        run = 64 // bits(dtype)  # a pack takes 8 bytes from each operand in turn
+        order = sorted(range(2 * register), key=lambda lane: lane // run % 2)
+        results = [e.shuffle(e.intrinsic(name, packed, pair), order) for pair in zip(pieces[::2], pieces[1::2])]
+        return Value(e.join(results), v.kind._replace(dtype=dtype))
+    limits = np.iinfo(dtype)
+    clamped = minimum(e, maximum(e, v, _int(limits.min)), _int(limits.max))
+    return e.convert(clamped, dtype)
+
+
+@_lowers(vector.nearest)
+def nearest(e: Emitter, v: Value) -> Value:
+    _require(v, "float32")
+    if special := e.special("nearest", "int32", v):
+        return special
+    # Adding 2**23 pushes the fraction out of a float32. From there upwards there is none to begin with.
+    big = e.constant(2.0**23, v.kind)
+    push = e.intrinsic(f"llvm.copysign.v{v.kind.lanes}f32", v.ir.type, [big.ir, v.ir])
+    rounded = Value(e.b.fsub(e.b.fadd(v.ir, push), push), v.kind)
+    return e.convert(where(e, _comparison("<")(e, _magnitude(e, v), big), rounded, v), "int32")
+
+
+@_lowers(vector.truncate)
+def truncate(e: Emitter, v: Value) -> Value:
+    _require(v, "float32")
+    if special := e.special("truncate", "int32", v):
+        return special
+    in_range = _comparison("<")(e, _magnitude(e, v), _int(2**31))
+    return e.convert(where(e, in_range, v, _int(-(2**31))), "int32")
+
+
+def _magnitude(e: Emitter, v: Value) -> Value:
+    return Value(e.intrinsic(f"llvm.fabs.v{v.kind.lanes}f32", v.ir.type, [v.ir]), v.kind)
+
+
+# Arithmetic
+
+
+@_lowers(vector.where)
+def where(e: Emitter, mask: Value, a: Value, b: Value) -> Value:
+    a, b = e.match(a, b)
+    if mask.kind != Kind("bool", a.kind.lanes):
+        raise TypeError(f"cannot choose between {a.kind} by {mask.kind}")
+    return Value(e.b.select(mask.ir, a.ir, b.ir), a.kind)
+
+
+@_lowers(vector.minimum, min)
+def minimum(e: Emitter, a: Value, b: Value) -> Value:
+    return where(e, _comparison("<")(e, a, b), a, b)
+
+
+@_lowers(vector.maximum, max)
+def maximum(e: Emitter, a: Value, b: Value) -> Value:
+    return where(e, _comparison(">")(e, a, b), a, b)
+
+
+@_lowers(vector.all_of)
+def all_of(e: Emitter, mask: Value) -> Value:
+    _require(mask, "bool")
+    return Value(e.intrinsic(f"llvm.vector.reduce.and.v{mask.kind.lanes}i1", element_type("bool"), [mask.ir]), BOOL)
+
+
+@_lowers(vector.any_bits)
+def any_bits(e: Emitter, v: Value, mask: Value) -> Value:
+    v, mask = e.match(v, mask)
+    element = element_type(v.kind.dtype)
+    merged = e.intrinsic(f"llvm.vector.reduce.or.v{v.kind.lanes}{element}", element, [e.b.and_(v.ir, mask.ir)])
+    return Value(e.b.icmp_unsigned("!=", merged, element(0)), BOOL)
+
+
+@_lowers(vector.muladd)
+def muladd(e: Emitter, a: Value, b: Value, c: Value) -> Value:
+    _require(c, "float32")
+    (a, c), (b, c) = e.match(a, c), e.match(b, c)
+    return e.special("muladd", "float32", a, b, c) or Value(e.b.fadd(e.b.fmul(a.ir, b.ir), c.ir), c.kind)
+
+
+@_lowers(vector.dot_pairs)
+def dot_pairs(e: Emitter, v: Value, weights: vector.Pattern) -> Value:
+    _require(v, "uint8")
+    signed = Kind("int8", v.kind.lanes)
+    repeated = Value(ir.Constant(llvm_type(signed), list(weights) * (v.kind.lanes // 2)), signed)
+    if special := e.special("dot_pairs", "int16", v, repeated):
+        return special
+    pairs = bitcast(e, v, "int16")
+    low = e.b.and_(pairs.ir, e.constant(255, pairs.kind).ir)
+    high = e.b.lshr(pairs.ir, e.constant(8, pairs.kind).ir)
+    first, second = (e.b.mul(byte, e.constant(weight, pairs.kind).ir) for byte, weight in zip((low, high), weights))
+    return Value(e.b.add(first, second), pairs.kind)
+
+
+@_lowers(vector.multiply_q15)
+def multiply_q15(e: Emitter, a: Value, b: Value) -> Value:
+    _require(a, "int16")
+    a, b = e.match(a, b)
+    if special := e.special("multiply_q15", "int16", a, b):
+        return special
+    # Built from the product's high and low halves, which SSE2 can compute without widening.
+    wide = e.convert(a, "int32")
+    product = e.b.mul(wide.ir, e.convert(b, "int32").ir)
+    high = e.b.trunc(e.b.ashr(product, e.constant(16, wide.kind).ir), a.ir.type)
+    one = e.constant(1, a.kind).ir
+    carry = e.b.lshr(e.b.add(e.b.lshr(e.b.mul(a.ir, b.ir), e.constant(14, a.kind).ir), one), one)
+    return Value(e.b.add(e.b.shl(high, one), carry), a.kind)
+
+
+# The scheduler's verbs
+
+
+@_lowers(machine.words_at)
+def words_at(e: Emitter, address: Value) -> Value:
+    return Value(e.b.inttoptr(address.ir, I64.as_pointer()), Kind("int64", pointer=True))
+
+
+@_lowers(machine.call)
+def call(e: Emitter, function: Value, a: Value, b: Value, c: Value, d: Value, f: Value) -> None:
+    pointer = e.b.inttoptr(function.ir, ir.FunctionType(ir.VoidType(), [I64] * 5).as_pointer())
+    e.b.call(pointer, [argument.ir for argument in (a, b, c, d, f)])
+
+
+@_lowers(machine.atomic_read)
+def atomic_read(e: Emitter, p: Value, index: Value) -> Value:
+    return Value(e.b.load_atomic(e.address(p, index), "seq_cst", 8), INT)
+
+
+@_lowers(machine.atomic_add)
+def atomic_add(e: Emitter, p: Value, index: Value, amount: Value) -> Value:
+    return Value(e.b.atomic_rmw("add", e.address(p, index), amount.ir, "seq_cst"), INT)
+
+
+@_lowers(machine.atomic_swap)
+def atomic_swap(e: Emitter, p: Value, index: Value, value: Value) -> Value:
+    return Value(e.b.atomic_rmw("xchg", e.address(p, index), value.ir, "seq_cst"), INT)
+
+
+@_lowers(machine.atomic_replace)
+def atomic_replace(e: Emitter, p: Value, index: Value, old: Value, new: Value) -> Value:
+    return Value(e.b.extract_value(e.b.cmpxchg(e.address(p, index), old.ir, new.ir, "seq_cst"), 1), BOOL)
+
+
+@_lowers(machine.pause)
+def pause(e: Emitter) -> None:
+    if name := e.variant.instructions.get("pause"):
+        e.intrinsic(name, ir.VoidType(), [])

@@ -1,0 +1,92 @@
+"""Samples an image at a row of coordinates. The engine of `remap`, whatever makes the coordinates.
+
+A row goes through in vectors of `2 * lanes` pixels, each by the first way that fits it: a smooth window, a gather from
+inside the image, a copy of the constant, or a patch at the edge. A run of vectors is first located, into scratch, and
+then interpolated: offsets reach the loads faster through memory than out of registers, and a plan can keep them.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from .edges import CONSTANT, BorderRule, Staging, edge_locator, outside_filler, stager
+from .interpolation import TAPS, interpolator, is_fixed_point
+from .locating import BLOCK, Inside, Located, locator
+from .memory import copier
+from .pixels import Image
+from .smooth import window_interpolator, window_locator
+from .vector import Pointer
+
+
+
+@functools.cache
+def shifter(SMOOTH: bool) -> Callable[[Located, int], Located]:
+    SHIFT = 3 if SMOOTH else 0
+
+    def shifted(located: Located, pixels: int) -> Located:
+        offsets, fx, fy, picks = located
+        return Located(offsets + (pixels >> SHIFT), fx + pixels, fy + pixels, picks + pixels)
+
+    return shifted
+
+
+@functools.cache
+def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: bool) -> Callable[..., None]:
+    """`sample(src, image, xs, ys, dst, count, inside, border, scratch, staging, runs, known)`.
+
+    `known` may hold this row located beforehand, in windows if `SMOOTH`. `runs` then says, for each vector, how many
+    pixels from there on it covers. Otherwise `runs[0]` is -1.
+    """
+    VECTOR, ITEM, taps = 2 * lanes, np.dtype(dtype).itemsize, TAPS[interpolation]
+    fixed_point = is_fixed_point(dtype, interpolation)
+    locate, interpolate = locator(lanes, taps, fixed_point, CHANNELS), interpolator(lanes, dtype, CHANNELS, interpolation)
+    locate_windows, interpolate_windows = window_locator(lanes), window_interpolator(lanes)
+    locate_edge, stage = edge_locator(lanes, taps, fixed_point), stager(lanes, taps, CHANNELS, ITEM)
+    fill_outside, copy, shifted = outside_filler(lanes, taps, CHANNELS, ITEM), copier(lanes), shifter(SMOOTH)
+
+    def sample(
+        src: Image,
+        image: Pointer,
+        xs: Pointer,
+        ys: Pointer,
+        dst: Pointer,
+        count: int,
+        box: Inside,
+        border: BorderRule,
+        scratch: Located,
+        staging: Staging,
+        runs: Pointer,
+        known: Located,
+    ) -> None:
+        channels = CHANNELS or src.channels
+        done = 0
+        while done < count:
+            x = max(min(done, count - VECTOR), 0)  # the last vector overlaps the one before
+            at_x, at_y, to = xs + x, ys + x, dst + x * channels
+            most = min((count - x) & -VECTOR, BLOCK)
+            run = runs[x // VECTOR] if runs[0] >= 0 and x % VECTOR == 0 else 0
+            located = shifted(known, x) if run else scratch
+            if SMOOTH:
+                run = run or locate_windows(at_x, at_y, most, box, src.stride, 1, scratch)
+                if run:
+                    interpolate_windows(image, src.stride, located, to, run)
+                    done = x + run
+                    continue
+            run = run or locate(at_x, at_y, most, box, src.stride, channels, scratch)
+            base, stride = image, src.stride
+            if not run:
+                done = x + (fill_outside(at_x, at_y, (count - x) & -VECTOR, src, border, to) if border.mode == CONSTANT else 0)
+                if done > x:
+                    continue
+                run = min(count, VECTOR)
+                locate_edge(at_x, at_y, run, src, border.mode, scratch, staging)
+                stage(src, image, run, border, scratch.offsets, staging)
+                base, stride = staging.patch, VECTOR * taps * channels
+            whole = to if run >= VECTOR else staging.result
+            interpolate(base, stride, channels, located.offsets, located.fx, located.fy, whole, max(run, VECTOR))
+            if run < VECTOR:
+                copy(to, whole, run * channels * ITEM)
+            done = x + run
+
+    return sample

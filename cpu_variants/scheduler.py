@@ -1,0 +1,95 @@
+"""Runs a program's steps, and shares each among the worker threads, with no Python in between.
+
+A program is int64 words: a header, then for each step its function, items, grain, threads, and counted arguments.
+
+The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
+workers ASSIGNED, and takes chunks from a counter as they do. It then withdraws every assignment that was not taken up,
+so a worker that is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock.
+"""
+
+from .machine import atomic_add, atomic_read, atomic_replace, atomic_swap, call, pause, words_at
+from .vector import Pointer
+
+# The pool. Words that different threads write are 128 bytes apart.
+OWNED, WORKERS, ACQUIRE, ACQUIRE_TIMED, RELEASE, NAP_LOCK = range(6)
+NEXT_ITEM = 16
+STEP, BASES, SCRATCH, SCRATCH_BYTES = range(32, 36)
+FIRST_WORKER, WORKER_WORDS = 48, 16
+
+# A worker.
+STATE, LOCK, POOL, NUMBER = range(4)
+IDLE, ASSIGNED, RUNNING, ASLEEP = range(4)
+
+# A step.
+FUNCTION, ITEMS, GRAIN, THREADS, ARGUMENT_WORDS, ARGUMENTS = range(6)
+
+SPINS = 4000  # about 0.1 ms
+NAP_MICROSECONDS = 20
+
+
+def _drain(pool: Pointer, number: int) -> None:
+    step = words_at(pool[STEP])
+    scratch = pool[SCRATCH] + number * pool[SCRATCH_BYTES]
+    while True:
+        begin = atomic_add(pool, NEXT_ITEM, step[GRAIN])
+        if begin >= step[ITEMS]:
+            return
+        end = min(begin + step[GRAIN], step[ITEMS])
+        call(step[FUNCTION], pool[STEP] + 8 * ARGUMENTS, pool[BASES], scratch, begin, end)
+
+
+def work(worker_address: int) -> None:
+    worker = words_at(worker_address)
+    pool = words_at(worker[POOL])
+    spins = 0
+    while spins >= 0:
+        spins += 1
+        if atomic_read(worker, STATE) == ASSIGNED and atomic_replace(worker, STATE, ASSIGNED, RUNNING):
+            _drain(pool, worker[NUMBER])
+            atomic_swap(worker, STATE, IDLE)
+            spins = 0
+        elif spins > SPINS and atomic_replace(worker, STATE, IDLE, ASLEEP):
+            call(pool[ACQUIRE], worker[LOCK], 1, 0, 0, 0)
+            spins = 0
+        pause()
+
+
+def _share(pool: Pointer, helpers: int) -> None:
+    pool[NEXT_ITEM] = 0
+    for index in range(helpers):
+        worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
+        if atomic_swap(worker, STATE, ASSIGNED) == ASLEEP:
+            call(pool[RELEASE], worker[LOCK], 0, 0, 0, 0)
+    _drain(pool, 0)
+    for index in range(helpers):
+        worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
+        atomic_replace(worker, STATE, ASSIGNED, IDLE)
+        spins = 0
+        while atomic_read(worker, STATE) == RUNNING:
+            spins += 1
+            pause()
+            if spins > 4 * SPINS:  # the worker may need this very core
+                call(pool[ACQUIRE_TIMED], pool[NAP_LOCK], NAP_MICROSECONDS, 0, 0, 0)
+
+
+def run(program_address: int, tuple_address: int) -> None:
+    """The tuple holds the program's arrays, then a workspace for the table of bases and for each thread's scratch."""
+    header = words_at(program_address)
+    pool, arrays, data_offset = words_at(header[0]), words_at(tuple_address + header[1]), header[2]
+    array_count, scratch_bytes = header[3], header[5]
+    workspace = words_at(arrays[array_count] + data_offset)[0]
+    scratch, bases = workspace + header[4], words_at(workspace)
+    bases[0] = 0
+    for index in range(array_count):
+        bases[index + 1] = words_at(arrays[index] + data_offset)[0]
+
+    address = program_address + 8 * 7
+    for _ in range(header[6]):
+        step = words_at(address)
+        if step[THREADS] > 1 and atomic_replace(pool, OWNED, 0, 1):
+            pool[STEP], pool[BASES], pool[SCRATCH], pool[SCRATCH_BYTES] = address, workspace, scratch, scratch_bytes
+            _share(pool, min(step[THREADS] - 1, pool[WORKERS]))
+            atomic_swap(pool, OWNED, 0)
+        else:
+            call(step[FUNCTION], address + 8 * ARGUMENTS, workspace, scratch, 0, step[ITEMS])
+        address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])

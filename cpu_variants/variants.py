@@ -1,0 +1,121 @@
+"""One record per instruction set: everything that the compiler and the kernels know about it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class GemmTiling(NamedTuple):
+    rows: int  # the register tile is `rows` by `vectors` registers
+    vectors: int
+    depth: int  # a packed block of B is `depth` by `columns` floats, and should fill about half of L2
+    columns: int
+
+
+class Variant(NamedTuple):
+    name: str
+    architecture: str
+    features: tuple[str, ...]  # LLVM's spelling, with everything that they imply
+    lanes: int  # float32 lanes in a register
+    gemm: GemmTiling
+    # LLVM intrinsics that do one register's worth of a verb. A verb that is not named here takes its portable form.
+    instructions: Mapping[str, str]
+    tune: str = "generic"  # whose scheduling model to use; enables no instructions
+
+
+_SSE2 = ("sse", "sse2")
+_SSE4 = (*_SSE2, "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
+_AVX2 = (*_SSE4, "avx", "avx2", "fma")
+_AVX512 = (*_AVX2, "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+_SSE2_INSTRUCTIONS = {
+    "pause": "llvm.x86.sse2.pause",
+    "nearest": "llvm.x86.sse2.cvtps2dq",
+    "truncate": "llvm.x86.sse2.cvttps2dq",
+    "saturate_int16": "llvm.x86.sse2.packssdw.128",
+    "saturate_uint8": "llvm.x86.sse2.packuswb.128",
+}
+
+# Best first within an architecture.
+VARIANTS = {
+    variant.name: variant
+    for variant in (
+        Variant(
+            "avx512",
+            "x86_64",
+            _AVX512,
+            lanes=16,
+            gemm=GemmTiling(rows=6, vectors=4, depth=256, columns=512),
+            instructions={
+                "muladd": "llvm.fma.v16f32",
+                "nearest": "llvm.x86.avx512.mask.cvtps2dq.512",
+                "truncate": "llvm.x86.avx512.mask.cvttps2dq.512",
+                "saturate_int16": "llvm.x86.avx512.packssdw.512",
+                "saturate_uint16": "llvm.x86.avx512.packusdw.512",
+                "saturate_uint8": "llvm.x86.avx512.packuswb.512",
+                "lookup": "llvm.x86.avx512.pshuf.b.512",
+                "dot_pairs": "llvm.x86.avx512.pmaddubs.w.512",
+                "multiply_q15": "llvm.x86.avx512.pmul.hr.sw.512",
+            },
+            tune="x86-64-v4",
+        ),
+        Variant(
+            "avx2",
+            "x86_64",
+            _AVX2,
+            lanes=8,
+            gemm=GemmTiling(rows=6, vectors=2, depth=256, columns=256),
+            instructions={
+                "muladd": "llvm.fma.v8f32",
+                "nearest": "llvm.x86.avx.cvt.ps2dq.256",
+                "truncate": "llvm.x86.avx.cvtt.ps2dq.256",
+                "saturate_int16": "llvm.x86.avx2.packssdw",
+                "saturate_uint16": "llvm.x86.avx2.packusdw",
+                "saturate_uint8": "llvm.x86.avx2.packuswb",
+                "lookup": "llvm.x86.avx2.pshuf.b",
+                "dot_pairs": "llvm.x86.avx2.pmadd.ub.sw",
+                "multiply_q15": "llvm.x86.avx2.pmul.hr.sw",
+            },
+            tune="x86-64-v3",
+        ),
+        Variant(
+            "sse4",
+            "x86_64",
+            _SSE4,
+            lanes=4,
+            gemm=GemmTiling(rows=4, vectors=3, depth=256, columns=240),
+            instructions={
+                **_SSE2_INSTRUCTIONS,
+                "saturate_uint16": "llvm.x86.sse41.packusdw",
+                "lookup": "llvm.x86.ssse3.pshuf.b.128",
+                "dot_pairs": "llvm.x86.ssse3.pmadd.ub.sw.128",
+                "multiply_q15": "llvm.x86.ssse3.pmul.hr.sw.128",
+            },
+        ),
+        Variant(
+            "sse2",
+            "x86_64",
+            _SSE2,
+            lanes=4,
+            gemm=GemmTiling(rows=4, vectors=3, depth=256, columns=240),
+            instructions=_SSE2_INSTRUCTIONS,
+        ),
+        Variant(
+            "neon",
+            "aarch64",
+            (),  # every aarch64 CPU has NEON, and LLVM does not always list it
+            lanes=4,
+            gemm=GemmTiling(rows=6, vectors=4, depth=256, columns=256),
+            instructions={
+                "muladd": "llvm.fma.v4f32",
+                "nearest": "llvm.aarch64.neon.fcvtns.v4i32.v4f32",
+                "lookup": "llvm.aarch64.neon.tbl1.v16i8",
+                "multiply_q15": "llvm.aarch64.neon.sqrdmulh.v8i16",
+            },
+        ),
+    )
+}
+
+
+def baseline(architecture: str) -> Variant:
+    """The variant that every CPU of an architecture runs."""
+    return [variant for variant in VARIANTS.values() if variant.architecture == architecture][-1]

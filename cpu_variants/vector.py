@@ -1,0 +1,166 @@
+"""The vector layer: the verbs that CPU kernels are written in.
+
+Each body here is the verb's definition, with NumPy arrays standing for vectors. Compiled kernels never run them:
+`compiler.verbs` holds the LLVM form of each, and the tests hold the two together.
+
+Vectors take `+ - * & | ^ << >>` and comparisons, with each other or with a scalar. Integers wrap, and a float multiply
+is never fused with an add except by `muladd`. A vector may have any number of lanes: one wider than a register is
+split. Arguments annotated `Lanes`, `Pattern` or `DType` must be constants of the kernel.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Vector: TypeAlias = Any
+Lanes: TypeAlias = int
+DType: TypeAlias = Any
+
+
+class Pattern(tuple[int, ...]):
+    """Constant lane numbers, for `shuffle`."""
+
+
+class Pointer:
+    """An address of typed elements. Takes `p[i]`, `p[i] = x` and `p + i`, all counted in elements."""
+
+    def __init__(self, array: np.ndarray, start: int = 0) -> None:
+        self.array, self.start = array, start
+
+    def __add__(self, elements: int) -> "Pointer":
+        return Pointer(self.array, self.start + int(elements))
+
+    def __getitem__(self, index: int) -> Any:
+        return self.span(index, 1)[0]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self.span(index, 1)[0] = value
+
+    def span(self, index: int, count: int) -> np.ndarray:
+        first = self.start + int(index)
+        if first < 0 or first + count > len(self.array):
+            raise IndexError(f"elements {first} to {first + count - 1} of a buffer of {len(self.array)}")
+        return self.array[first : first + count]
+
+
+def view(p: Pointer, dtype: DType) -> Pointer:
+    """The same address, holding another type."""
+    return Pointer(p.array.view(dtype), p.start * p.array.itemsize // np.dtype(dtype).itemsize)
+
+
+def load(p: Pointer, index: int, lanes: Lanes) -> Vector:
+    return p.span(index, lanes).copy()
+
+
+def store(p: Pointer, index: int, v: Vector) -> None:
+    p.span(index, len(v))[:] = v
+
+
+def gather(p: Pointer, offsets: Pointer, count: Lanes, width: Lanes) -> Vector:
+    """`width` neighbouring elements from each of `count` offsets, end to end."""
+    return np.concatenate([load(p, offsets[k], width) for k in range(count)])
+
+
+def scatter(p: Pointer, offsets: Pointer, v: Vector, width: Lanes) -> None:
+    """The inverse of `gather`. Where pieces overlap, the later one wins."""
+    for k, piece in enumerate(v.reshape(-1, width)):
+        store(p, offsets[k], piece)
+
+
+def load_strided(p: Pointer, step: int, count: Lanes, width: Lanes) -> Vector:
+    """`gather` from the offsets 0, step, 2 * step..."""
+    return np.concatenate([load(p, k * step, width) for k in range(count)])
+
+
+def store_strided(p: Pointer, step: int, v: Vector, width: Lanes) -> None:
+    """`scatter` to the offsets 0, step, 2 * step..."""
+    for k, piece in enumerate(v.reshape(-1, width)):
+        store(p, k * step, piece)
+
+
+def prefetch(p: Pointer, index: int) -> None:
+    """A hint that an element will be needed. It is not an access, so any index will do."""
+
+
+def splat(x: Any, dtype: DType, lanes: Lanes) -> Vector:
+    return np.full(lanes, x, dtype)
+
+
+def registers(v: Vector, count: Lanes) -> Any:
+    """`count` assignable copies of `v`. Indexed only by loops of constant length, they stay in registers."""
+    return [v] * count
+
+
+def shuffle(v: Vector, pattern: Pattern) -> Vector:
+    return v[list(pattern)]
+
+
+def concat(a: Vector, b: Vector) -> Vector:
+    return np.concatenate([a, b])
+
+
+def lookup(table: Vector, indices: Vector) -> Vector:
+    """Bytes chosen at run time: each 16 indices, all below 16, pick from the matching 16 bytes of `table`."""
+    return np.take_along_axis(table.reshape(-1, 16), indices.reshape(-1, 16), 1).ravel()
+
+
+def cast(v: Vector, dtype: DType) -> Vector:
+    """Converts as C does: integers wrap, and floats, which must be in range, are cut towards zero."""
+    return v.astype(dtype)
+
+
+def bitcast(v: Vector, dtype: DType) -> Vector:
+    return v.view(dtype)
+
+
+def saturate(v: Vector, dtype: DType) -> Vector:
+    """Narrows signed integers, clamping them to the new range."""
+    return np.clip(v, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def nearest(v: Vector) -> Vector:
+    """Rounds floats, which must be in range, to int32. Ties go to even."""
+    return np.rint(v).astype(np.int32)
+
+
+def truncate(v: Vector) -> Vector:
+    """Cuts floats towards zero, to int32. NaN and whatever is out of range give -2**31."""
+    return np.where(np.abs(v) < 2**31, v, -(2**31)).astype(np.int32)
+
+
+def where(mask: Vector, a: Vector, b: Vector) -> Vector:
+    return np.where(mask, a, b)
+
+
+def minimum(a: Vector, b: Vector) -> Vector:
+    """`b` where either is NaN. On scalars, write `min`."""
+    return np.where(a < b, a, b)
+
+
+def maximum(a: Vector, b: Vector) -> Vector:
+    """`b` where either is NaN. On scalars, write `max`."""
+    return np.where(a > b, a, b)
+
+
+def all_of(mask: Vector) -> bool:
+    return bool(mask.all())
+
+
+def any_bits(v: Vector, bits: int) -> bool:
+    """Whether any lane has any of these bits set. Cheaper than comparing, for range checks."""
+    return bool((v & bits).any())
+
+
+def muladd(a: Vector, b: Vector, c: Vector) -> Vector:
+    """`a * b + c`, rounded once or twice as the variant prefers. Not for results that must be identical everywhere."""
+    return a * b + c
+
+
+def dot_pairs(v: Vector, weights: Pattern) -> Vector:
+    """Each two neighbouring uint8 lanes times two weights from -64 to 64, summed to one int16."""
+    return v[0::2].astype(np.int16) * np.int16(weights[0]) + v[1::2].astype(np.int16) * np.int16(weights[1])
+
+
+def multiply_q15(a: Vector, b: Vector) -> Vector:
+    """The int16 product `a * b / 32768`, rounded half up. `b` is never -32768."""
+    return ((a.astype(np.int32) * b + 16384) >> 15).astype(np.int16)

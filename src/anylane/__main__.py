@@ -1,0 +1,3 @@
+from ._commands.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,31 @@
+"""Everything that anylane raises on purpose."""
+
+
+class Error(Exception):
+    """The base of all anylane's errors."""
+
+    __module__ = "anylane"
+
+
+class ValidationError(Error, ValueError):
+    """An argument is wrong. Raised before anything runs."""
+
+    __module__ = "anylane"
+
+
+class TargetUnavailable(Error, RuntimeError):
+    """The target that was asked for cannot run here."""
+
+    __module__ = "anylane"
+
+
+class CompileError(Error, RuntimeError):
+    """A kernel did not build."""
+
+    __module__ = "anylane"
+
+
+class ResourceError(Error, RuntimeError):
+    """Memory ran out, or a device failed."""
+
+    __module__ = "anylane"

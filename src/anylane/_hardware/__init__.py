@@ -1,0 +1,1 @@
+"""What this machine has. Imports neither NumPy nor numba."""

@@ -1,0 +1,149 @@
+"""Which variants this CPU can run: those whose every feature is reported by both py-cpuinfo and LLVM.
+
+py-cpuinfo alone is unsafe: it does not check that the OS has enabled AVX, and from inside an emulator it sees the
+host. LLVM's answer is taken live in every process, so py-cpuinfo's can be remembered, and can be done without.
+"""
+
+import functools
+import importlib.util
+import json
+import platform
+import sys
+from typing import NamedTuple
+
+from .. import _cache, _locks
+from ..cpu_variants.variants import VARIANTS, Variant, baseline
+from . import child
+
+CPUINFO_TIMEOUT = 5.0
+
+# Marked as frozen, py-cpuinfo works in this process and starts no further Python. Its one sleep times the clock.
+_CPUINFO_SCRIPT = """
+import sys, time
+sys.frozen, time.sleep = True, lambda seconds: None
+import cpuinfo
+info = cpuinfo.get_cpu_info()
+answer = [str(info.get("brand_raw", "")), sorted(map(str, info.get("flags", ())))]
+"""
+
+_ALIASES = {"pni": "sse3", "avx10": "avx", "fma3": "fma"}
+
+
+class Source(NamedTuple):
+    """One opinion of the CPU. With a `problem`, it has none."""
+
+    name: str = ""
+    features: tuple[str, ...] = ()
+    problem: str | None = None
+
+    def lacks(self, variant: Variant) -> set[str]:
+        if self.problem:
+            return set()
+        present = {_plain(feature) for feature in self.features}
+        return {feature for feature in variant.features if _plain(feature) not in present}
+
+
+class Support(NamedTuple):
+    """Whether a variant can run."""
+
+    missing: tuple[str, ...] = ()
+    reason: str | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.reason is None
+
+
+class Cpu(NamedTuple):
+    architecture: str
+    llvm: Source
+    cpuinfo: Source
+    compiler_problem: str | None = None
+
+    def support(self, variant: Variant) -> Support:
+        if variant.architecture != self.architecture:
+            return Support((variant.architecture,), f"it is {variant.architecture} code, and this is {self.architecture}")
+        by_llvm, by_cpuinfo = self.llvm.lacks(variant), self.cpuinfo.lacks(variant)
+        missing = tuple(feature for feature in variant.features if feature in by_llvm | by_cpuinfo)
+        if missing:
+            reason = f"this CPU lacks {', '.join(missing)}"
+            if by_llvm - by_cpuinfo and not self.cpuinfo.problem:
+                reason += " (py-cpuinfo lists more than the OS or hypervisor has enabled)"
+            return Support(missing, reason)
+        return Support((), self.llvm.problem or self.compiler_problem)
+
+    def usable(self) -> list[str]:
+        """Best first."""
+        return [name for name, variant in VARIANTS.items() if self.support(variant).usable]
+
+
+def _plain(flag: str) -> str:
+    """Flags are spelled differently on each OS: sse4.1 and sse4_1, sse3 and pni."""
+    letters = "".join(filter(str.isalnum, flag.lower()))
+    return _ALIASES.get(letters, letters)
+
+
+def architecture() -> str:
+    machine = platform.machine().lower()
+    machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    if machine == "aarch64" and "AMD64" in sys.version:  # an x86-64 Python on Windows for Arm
+        machine = "x86_64"
+    return machine if sys.maxsize > 2**32 else f"32-bit {machine}"
+
+
+def ask_llvm() -> Source:
+    try:
+        import llvmlite.binding as llvm
+    except Exception as error:
+        return Source(problem=f"llvmlite, which comes with numba, cannot be imported ({error})")
+    try:
+        features = [name for name, present in llvm.get_host_cpu_features().items() if present]
+    except RuntimeError:  # LLVM cannot list features on every OS; the baseline needs no listing
+        features = []
+    if architecture() == "x86_64":
+        features += baseline("x86_64").features
+    return Source(llvm.get_host_cpu_name(), tuple(sorted(set(features))))
+
+
+def ask_cpuinfo() -> Source:
+    if not child.can_start():
+        return Source(problem="py-cpuinfo was not asked: it would relaunch this frozen or embedded application")
+    try:
+        name, flags = child.ask(_CPUINFO_SCRIPT, CPUINFO_TIMEOUT)
+    except child.ChildFailed as failure:
+        return Source(problem=f"py-cpuinfo {failure}")
+    return Source(name, tuple(flags), None if flags else "py-cpuinfo reported no features")
+
+
+def _remembered_cpuinfo(llvm: Source, afresh: bool) -> Source:
+    if llvm.problem or not child.can_start():
+        return ask_cpuinfo()
+    # LLVM's answer is in the name, so machines that share a cache folder each keep their own.
+    entry = f"hardware/{_cache.digest(architecture(), repr(llvm), _origin('cpuinfo') or '')}"
+    if not afresh and (stored := _cache.read(entry)):
+        name, features, problem = json.loads(stored)
+        return Source(name, tuple(features), problem)
+    source = ask_cpuinfo()
+    _cache.write(entry, json.dumps(source).encode())
+    return source
+
+
+def _origin(module: str) -> str | None:
+    """Where a module would be imported from, if anywhere."""
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):
+        return None
+    return None if spec is None else str(spec.origin)
+
+
+def examine(afresh: bool = False) -> Cpu:
+    with _locks.setup:
+        llvm = ask_llvm()
+        compiler_problem = None if _origin("numba") else "numba is not installed"
+        return Cpu(architecture(), llvm, _remembered_cpuinfo(llvm, afresh), compiler_problem)
+
+
+@functools.cache
+def this_cpu() -> Cpu:
+    return examine()

@@ -1,0 +1,83 @@
+"""Which OpenCL devices there are. A driver can crash or hang while it lists them, so a child process asks first."""
+
+import functools
+import sys
+from typing import Any, NamedTuple
+
+from .. import _locks
+from . import child
+
+LISTING_TIMEOUT = 10.0
+
+_ADVICE = "Install your GPU vendor's OpenCL driver, or PoCL (pip install 'pyopencl[pocl]'), or use the cpu target"
+
+
+class DeviceInfo(NamedTuple):
+    name: str
+    kind: str  # "GPU", "accelerator" or "CPU"
+    platform: str
+    version: str
+    driver: str
+    compute_units: int
+    memory: int
+    work_group_limit: int
+    position: tuple[int, int]  # of its platform, and within that
+
+
+class Listing(NamedTuple):
+    devices: tuple[DeviceInfo, ...]  # best first
+    problem: str | None  # why there are none
+
+
+def _unfit(platform: Any, device: Any) -> str | None:
+    import shutil
+
+    if not device.available or not device.compiler_available:
+        return "it is offline or has no compiler"
+    if not device.endian_little:
+        return "it is big-endian"
+    if device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
+        return "it is older than OpenCL 1.2"
+    if platform.name == "Portable Computing Language" and sys.platform == "linux" and not shutil.which("ld"):
+        return "PoCL aborts without the system linker, ld: install binutils"
+    return None
+
+
+def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
+    """The fit devices, and a remark for each that is not. This is the call that may never return."""
+    import pyopencl as cl
+
+    devices, remarks = [], []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    for platform_index, platform in enumerate(platforms):
+        try:
+            for index, device in enumerate(platform.get_devices()):
+                if why := _unfit(platform, device):
+                    remarks.append(f"{device.name.strip()} cannot be used: {why}")
+                    continue
+                types = cl.device_type
+                kind = "GPU" if device.type & types.GPU else "CPU" if device.type & types.CPU else "accelerator"
+                names = (device.name.strip(), kind, platform.name, device.version.strip(), device.driver_version)
+                sizes = (device.max_compute_units, device.global_mem_size, device.max_work_group_size)
+                devices.append(DeviceInfo(*names, *sizes, (platform_index, index)))
+        except cl.Error as error:
+            remarks.append(f"{platform.name} lists no device ({error})")
+    return devices, remarks
+
+
+@functools.cache
+def listing() -> Listing:
+    script = f"from {__name__} import enumerate_here\nanswer = enumerate_here()"
+    try:
+        with _locks.setup:
+            rows, remarks = child.ask(script, LISTING_TIMEOUT) if child.can_start() else enumerate_here()
+    except (child.ChildFailed, ImportError) as failure:
+        advice = "Install pyopencl" if "pyopencl" in str(failure) else "Repair or remove the OpenCL driver"
+        return Listing((), f"listing OpenCL devices {failure}. {advice}, or use the cpu target")
+    devices = [DeviceInfo._make([*row[:-1], tuple(row[-1])]) for row in rows]
+    devices.sort(key=lambda device: (("GPU", "accelerator", "CPU").index(device.kind), -device.memory * (device.kind == "GPU")))
+    problem = None if devices else f"{'; '.join(remarks) or 'no OpenCL driver is installed'}. {_ADVICE}"
+    return Listing(tuple(devices), problem)

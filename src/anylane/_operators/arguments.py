@@ -1,0 +1,92 @@
+"""Turns what a caller passed into arrays, specs and cache keys."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._runtimes import targets
+from .._runtimes.opencl.tensor import DeviceTensor
+from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
+from .checks import BadArgument, shown
+
+_MAX_OPTION_DEPTH = 8
+
+
+def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
+    if isinstance(value, DeviceTensor):
+        return value
+    if isinstance(value, Spec):
+        raise BadArgument(argument, "an array", "a Spec, which only validate and configure take")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BadArgument(argument, "an array", f"{type(value).__name__} ({error})") from None
+    if array.dtype.kind not in "biufc":
+        raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else shown(value))
+    return array
+
+
+def spec_of(argument: str, value: Any) -> Spec:
+    array = value if isinstance(value, Spec) else as_array(argument, value)
+    return within_limits(argument, Spec(array.shape, array.dtype))
+
+
+def within_limits(argument: str, spec: Spec) -> Spec:
+    if spec.size > MAX_ELEMENTS or spec.ndim > MAX_AXES or max(spec.shape, default=0) > MAX_ELEMENTS:
+        raise BadArgument(argument, f"at most 2**36 elements on {MAX_AXES} axes", f"shape {spec.shape}")
+    return spec
+
+
+def as_output(out: Any) -> np.ndarray | DeviceTensor:
+    """What every call must check of `out`, since its layout does not show it."""
+    if isinstance(out, np.ndarray):
+        if not out.flags.writeable:
+            raise BadArgument("out", "a writable array", "a read-only one")
+        return out if type(out) is np.ndarray else np.asarray(out)
+    if not isinstance(out, DeviceTensor):
+        raise BadArgument("out", "a NumPy array or a device tensor", type(out).__name__)
+    return out
+
+
+def check_output(out: Any, expected: Spec) -> None:
+    spec = Spec(out.shape, out.dtype)
+    if spec != expected:
+        raise BadArgument("out", describe(expected), describe(spec))
+    if isinstance(out, np.ndarray) and out.size:
+        reach = out.itemsize
+        for stride, side in sorted((abs(stride), side) for stride, side in zip(out.strides, out.shape) if side > 1):
+            if stride < reach:
+                raise BadArgument("out", "an array whose elements do not overlap", f"strides {out.strides}")
+            reach += stride * (side - 1)
+
+
+def choose_target(target: Any, values: Sequence[tuple[str, Any]]) -> str:
+    """An explicit target comes first, then the place where the data lives, then the current target."""
+    resident = [(name, value) for name, value in values if isinstance(value, DeviceTensor)]
+    if target is None:
+        target = resident[0][1].target if resident else targets.requested()
+    chosen = targets.resolve(target)
+    for name, tensor in resident:
+        if targets.opencl_index(tensor.target) != targets.opencl_index(chosen):
+            raise BadArgument(name, f"an array that {chosen} can reach", f"a tensor on {tensor.target} (call .numpy())")
+    return chosen
+
+
+def layout(array: Any) -> Hashable:
+    """An array as part of a cache key: everything about it that a program depends on."""
+    return array.shape, array.dtype, array.strides if type(array) is np.ndarray else array.target
+
+
+def frozen(value: Any, depth: int = 0) -> Hashable:
+    """An option as part of a cache key. Values that merely compare equal, such as 2 and 2.0, stay apart."""
+    kind = type(value)
+    if kind is str or kind is int or value is None:
+        return value
+    if (kind is tuple or kind is list) and depth < _MAX_OPTION_DEPTH:
+        return tuple([frozen(item, depth + 1) for item in value])
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O":
+        return kind, value.dtype, value.shape, value.tobytes()
+    if kind is float or kind is bool:
+        return kind, repr(value)
+    return object()  # equal to nothing, so that the call is checked afresh

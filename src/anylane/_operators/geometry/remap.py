@@ -1,0 +1,202 @@
+"""The declaration of `remap`."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._runtimes.contract import Window
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import remap as cpu
+from ...cpu_variants import smooth
+from ...cpu_variants.edges import BorderRule, Staging
+from ...cpu_variants.locating import BLOCK, Inside, Located, inside
+from ...cpu_variants.interpolation import TAPS, is_fixed_point
+from ...cpu_variants.pixels import Image, channel_class
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Declaration, Example
+from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, random_image, require_pixels
+from ..operator import Operator
+from . import sampling
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+
+class Remap(Declaration):
+    """Samples an image where two maps say: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
+
+    src: `(H, W)`, `(H, W, C)` or `(N, H, W, C)`; uint8, uint16, int16 or float32.
+    map_x, map_y: float32, in the output's height and width. For a batch, `(N, h, w)` gives each image its own.
+        Pixel centres are at whole numbers.
+    interpolation: "nearest", "bilinear" or "bicubic".
+    border: "constant", "replicate", "reflect", "reflect101", "wrap", or "undefined", which acts as "constant".
+    border_value: the constant; a number, or one for each channel.
+
+    >>> src = np.array([[10, 20, 30]], np.uint8)
+    >>> remap(src, np.float32([[0.5, 2, 7]]), np.float32([[0, 0, 0]]), border_value=9)
+    array([[15, 30,  9]], dtype=uint8)
+    """
+
+    name = "remap"
+
+    def __init__(
+        self,
+        src: Spec,
+        map_x: Spec,
+        map_y: Spec,
+        *,
+        interpolation: str = "bilinear",
+        border: str = "constant",
+        border_value: Any = 0,
+    ) -> None:
+        self.source = source = ImageShape.of("src", src)
+        checks.dtype("map_x", map_x, "float32")
+        checks.dtype("map_y", map_y, "float32")
+        if map_x.ndim != 2 and (source.ndim, map_x.shape[:-2]) != (4, (source.batch,)):
+            expected = "shape (h, w)" + (f" or ({source.batch}, h, w)" if source.ndim == 4 else "")
+            raise BadArgument("map_x", expected, str(map_x.shape))
+        if map_y.shape != map_x.shape:
+            raise BadArgument("map_y", f"the shape of map_x, {map_x.shape}", str(map_y.shape))
+        if isinstance(interpolation, str) and interpolation == "area":
+            raise BadArgument("interpolation", "'nearest', 'bilinear' or 'bicubic'", "'area', which only resize has")
+        self.interpolation = checks.choice("interpolation", interpolation, TAPS)
+        self.padding = Padding.of(border, border_value, src.dtype, source.channels)
+        self.output = Spec(source.resized("map_x", *map_x.shape[-2:]).shape, src.dtype)
+        require_pixels("src", source, self.output)
+        self.border, self.whole_axes = sampling.reach(interpolation), source.channel_axes
+
+    def reference(self, src: np.ndarray, map_x: np.ndarray, map_y: np.ndarray) -> np.ndarray:
+        images = src.reshape(self.source[1:])
+        maps = (np.broadcast_to(m, (len(images), *m.shape[-2:])) for m in (map_x, map_y))
+        out = np.empty((len(images), *map_x.shape[-2:], self.source.channels), src.dtype)
+        band = max(1, 2**18 // out[0, 0].size)  # rows at a time, which bounds the temporaries
+        for image, x, y, result in zip(images, *maps, out):
+            for top in range(0, len(result), band):
+                rows = slice(top, top + band)
+                result[rows] = sampling.sample(image, x[rows], y[rows], self.interpolation, self.padding)
+        return out.reshape(self.output.shape)
+
+    def _map(self, build: Any, operand: Operand, window: Window) -> cpu.Map:
+        operand = build.dense(operand, 1)
+        part: Any = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(window))
+        return cpu.Map(part, *part.strides[:2])
+
+    def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
+        images = self.source.window(window)[0]
+        source, result = batched(build, src), batched(build, out)
+        source = source.cropped([images, *map(range, source.shape[1:])])
+        pixel = self.padding.pixel
+        if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
+            bits = f"uint{8 * src.dtype.itemsize}"
+            source, result, pixel = source.viewed_as(bits), result.viewed_as(bits), pixel.view(bits)
+        dtype, lanes, taps = source.dtype.name, build.variant.lanes, TAPS[self.interpolation]
+        image, dst, vector, channels = image_argument(source), image_argument(result), 2 * lanes, self.source.channels
+        map_x, map_y = (self._map(build, operand, window) for operand in maps)
+        box, kind = inside(self.interpolation, image), channel_class(channels)
+        fixed_point = is_fixed_point(dtype, self.interpolation)
+        windows = smooth.applies(build.variant, fixed_point, channels)
+
+        fraction = "int16" if fixed_point else "float32"
+        scratch = Located(*(build.scratch(BLOCK, element) for element in ("int32", fraction, fraction, "int16")))
+        if fixed_point and all(operand.constant for operand in maps):
+            prepared = self._prepared(build, map_x, map_y, image, dst, box, windows)
+        else:
+            prepared = cpu.Prepared(0, 1, build.table([-1], "int32"), scratch)
+        staging = Staging(
+            coordinates=build.scratch(2 * vector, "float32"),
+            indices=build.scratch(2 * taps * vector, "int32"),
+            patch=build.scratch((vector * taps * taps + 1) * channels, dtype),
+            result=build.scratch(vector * channels, dtype),
+        )
+        border = BorderRule(self.padding.code, build.table(np.tile(pixel, vector)))
+        function = cpu.remap_kernel(lanes, dtype, kind, self.interpolation, windows)
+        build.run(
+            build.kernel(f"remap_{self.interpolation}_{dtype}_c{kind or 'n'}", function, (1, vector)),
+            len(images) * dst.height * math.ceil(dst.width / cpu.SEGMENT),
+            min(dst.width, cpu.SEGMENT) * (channels + 1) * taps * taps / 8,
+            *(image, map_x, map_y, dst, box, border, scratch, staging, prepared),
+        )
+
+    @staticmethod
+    def _prepared(
+        build: "CpuBuilder", map_x: Any, map_y: cpu.Map, src: Image, dst: Image, box: Inside, windows: bool
+    ) -> cpu.Prepared:
+        lanes, kind = build.variant.lanes, channel_class(src.channels)
+        pitch = math.ceil(min(dst.width, cpu.SEGMENT) / (2 * lanes)) * 2 * lanes
+        segments = (map_x.data.shape[0] if map_x.batch_stride else 1) * dst.height * math.ceil(dst.width / cpu.SEGMENT)
+        pixels = segments * pitch
+        runs, *located = build.prepare(
+            build.kernel(f"remap_prepare_c{kind or 'n'}", cpu.prepare_kernel(lanes, kind, windows), (1, 2 * lanes)),
+            segments,
+            pitch / 2,
+            *(map_x, map_y, dst.height, dst.width, box, src.stride, src.channels, pitch),
+            outputs=[
+                Spec((pixels // (2 * lanes),), "int32"),
+                Spec((pixels // smooth.GROUP if windows else pixels,), "int32"),
+                *(Spec((count,), "int16") for count in (pixels, pixels, pixels * windows)),
+            ],
+        )
+        return cpu.Prepared(pitch, segments, runs, Located(*located))
+
+    def on_opencl(self, build: "OpenCLBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
+        source = batched(build, src)
+        source = source.cropped([self.source.window(window)[0], *map(range, source.shape[1:])])
+        images, height, width, channels = batched(build, out).shape
+        map_x, map_y = (self._map(build, operand, window) for operand in maps)
+        defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)
+        # Four pixels move at once where the addresses allow it.
+        defines["ALIGNED"] = not any(n % 4 for n in (width, map_x.data.offset, map_x.batch_stride, map_x.stride))
+        defines["SMALL"] = source.strides[1] * source.shape[1] < 2**31
+        build.launch(
+            build.kernel(("image.cl", "sampler.cl", "remap.cl"), "remap", defines),
+            (math.ceil(width / 4), height, images),
+            16 * channels * TAPS[self.interpolation] ** 2,
+            *(image_argument(source), map_x, map_y, out, height, width, self.padding.code, build.table(self.padding.pixel)),
+        )
+
+    @staticmethod
+    def examples(rng: np.random.Generator) -> Iterator[Example]:
+        widths = itertools.cycle((1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65, 257, 291))
+        for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
+            for border in BORDERS:
+                batch = () if rng.random() < 0.7 else (2,)
+                height, width = (1, 1) if rng.random() < 0.05 else rng.integers(2, 40, 2)
+                src = random_image(rng, (*batch, height, width, channels), dtype)
+                shape = (*(batch if rng.random() < 0.5 else ()), 6, next(widths))
+                yield Example(
+                    src[..., 0] if channels == 1 and not batch else src,
+                    _random_map(rng, shape, width),
+                    _random_map(rng, shape, height),
+                    interpolation=interpolation,
+                    border=border,
+                    border_value=random_image(rng, (channels,), dtype).tolist(),
+                )
+        for channels, border, width in zip((1, 1, 1, 1, 1, 2, 3, 4, 7), BORDERS * 2, itertools.cycle((600, 77, 96))):
+            # A gentle curve that runs off all four sides, with a few wild coordinates in it.
+            y, x = np.mgrid[-3:20, -20 : width - 20] * rng.uniform(0.9, 1.6, (2, 1, 1))
+            x, y = np.where(rng.random(x.shape) < 0.002, np.nan, x + 0.3 * y), y + 4 * np.sin(x / 40)
+            src = random_image(rng, (14, width - 30, channels), "uint8")
+            yield Example(src, x.astype(np.float32), y.astype(np.float32), border=border, border_value=7)
+        maps = (_random_map(rng, (2, 6, cpu.SEGMENT + 37), 50) for _ in "xy")
+        yield Example(random_image(rng, (2, 50, 50, 1), "uint8"), *maps)
+
+
+def _random_map(rng: np.random.Generator, shape: tuple[int, ...], side: int) -> np.ndarray:
+    """Six rows: well inside, across the edges, on halves, far outside, hostile, and inside with rare exceptions."""
+    x = rng.uniform(1, max(side - 3, 1), shape)
+    row = x[..., 0, :].shape
+    x[..., 1, :] = rng.uniform(-3, side + 2, row)
+    x[..., 2, :] = rng.integers(-4, 2 * side + 3, row) / 2
+    x[..., 3, :] = rng.uniform(side + 2, 9 * side, row) * rng.choice([-1, 1], row)
+    x[..., 4, :] = rng.choice([np.nan, np.inf, -np.inf, 3e9, -3e9, 2**24, -0.0, -1e-9, 1e-40, -1e-40, 0.5], row)
+    x[..., 5, :] = np.where(rng.random(row) < 0.02, rng.choice([-0.5, side - 1, side - 0.5], row), x[..., 5, :])
+    return x.astype(np.float32)
+
+
+remap = Operator(Remap)

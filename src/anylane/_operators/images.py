@@ -1,0 +1,129 @@
+"""What image operators share: shapes, element types and borders."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtimes.operand import Operand
+from .._runtimes.spec import Spec
+from ..cpu_variants.pixels import Image
+from . import checks
+from .checks import BadArgument
+
+DTYPES = ("uint8", "uint16", "int16", "float32")
+BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # kernels know a mode by its position here
+MAX_SIDE = 2**28  # for a row, counted in elements
+MAX_CHANNELS = 2**20
+
+
+class ImageShape(NamedTuple):
+    """`(H, W)`, `(H, W, C)` or `(N, H, W, C)`, with the missing axes as 1."""
+
+    ndim: int
+    batch: int
+    height: int
+    width: int
+    channels: int
+
+    @classmethod
+    def of(cls, argument: str, spec: Spec) -> "ImageShape":
+        if not 2 <= spec.ndim <= 4:
+            raise BadArgument(argument, "shape (H, W), (H, W, C) or (N, H, W, C)", str(spec.shape))
+        checks.dtype(argument, spec, *DTYPES)
+        batch, height, width, channels = spec.shape if spec.ndim == 4 else (1, *spec.shape, 1)[:4]
+        if channels > MAX_CHANNELS:
+            raise BadArgument(argument, "at most 2**20 channels", str(channels))
+        return cls(spec.ndim, batch, 0, 0, channels).resized(argument, height, width)
+
+    def resized(self, argument: str, height: int, width: int) -> "ImageShape":
+        if max(height, width, width * self.channels) > MAX_SIDE:
+            raise BadArgument(argument, "at most 2**28 rows, of 2**28 elements", f"{height} × {width} × {self.channels}")
+        return self._replace(height=height, width=width)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self[1:] if self.ndim == 4 else self[2 : 2 + self.ndim]
+
+    @property
+    def channel_axes(self) -> tuple[int, ...]:
+        return (self.ndim - 1,) if self.ndim > 2 else ()
+
+    def window(self, window: Any) -> tuple[range, range, range]:
+        """The images, rows and columns of a window."""
+        images, rows, columns = window[:3] if self.ndim == 4 else (range(1), *window[:2])
+        return images, rows, columns
+
+
+def require_pixels(argument: str, source: ImageShape, output: Spec) -> None:
+    if output.size and not (source.height and source.width):
+        raise BadArgument(argument, "an image with at least one pixel", f"shape {source.shape}")
+
+
+def batched(build: Any, operand: Operand) -> Operand:
+    """As `(N, H, W, C)` with dense rows."""
+    ndim = len(operand.shape)
+    operand = build.dense(operand, min(ndim - 1, 2))
+    operand = operand.with_axis(2) if ndim == 2 else operand
+    return operand.with_axis(0) if ndim < 4 else operand
+
+
+def image_argument(operand: Operand) -> Image:
+    """A batched operand, as kernels take it."""
+    data: Any = operand
+    return Image(data, *operand.strides[:2], *operand.shape[1:])
+
+
+class Padding(NamedTuple):
+    """What lies beyond an image's edge."""
+
+    mode: str
+    pixel: np.ndarray  # one value per channel, in the image's type
+
+    @classmethod
+    def of(cls, border: Any, border_value: Any, dtype: np.dtype, channels: int) -> "Padding":
+        mode = checks.choice("border", border, (*BORDERS, "undefined"))
+        per_channel = isinstance(border_value, list | tuple) or getattr(border_value, "ndim", 0) == 1
+        values = border_value if per_channel else [border_value[()] if isinstance(border_value, np.ndarray) else border_value]
+        if (per_channel and len(values) != channels) or not all(isinstance(value, numbers.Real) for value in values):
+            raise BadArgument("border_value", f"a number, or {channels} of them", checks.shown(border_value))
+        if dtype.kind == "f":
+            values = [checks.float32("border_value", value) for value in values]
+        else:
+            limits = np.iinfo(dtype)
+            if not all(limits.min <= value <= limits.max and value == int(value) for value in values):
+                expected = f"whole numbers from {limits.min} to {limits.max}, for a {dtype.name} image"
+                raise BadArgument("border_value", expected, checks.shown(border_value))
+        return cls("constant" if mode == "undefined" else mode, np.broadcast_to(np.array(values, dtype), channels))
+
+    @property
+    def code(self) -> int:
+        return BORDERS.index(self.mode)
+
+    def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
+        """The indices that stand in for these, and -1 for the constant."""
+        if self.mode == "constant":
+            return np.where((indices >= 0) & (indices < size), indices, -1)
+        if self.mode == "replicate" or size == 1:
+            return np.clip(indices, 0, size - 1)
+        if self.mode == "wrap":
+            return indices % size
+        period = 2 * size if self.mode == "reflect" else 2 * size - 2
+        phase = indices % period
+        return np.where(phase < size, phase, period - phase - (self.mode == "reflect"))
+
+
+def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """From float32 to an image's type: to nearest, ties to even, saturating."""
+    if dtype.kind == "f":
+        return values
+    return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def random_image(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    """Noise over the type's whole range, a fifth of it at the two extremes."""
+    if dtype == "float32":
+        return rng.uniform(-1000, 1000, shape).astype(dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    margin = (high - low) // 8
+    return np.clip(rng.integers(low - margin, high + margin, shape), low, high).astype(dtype)

@@ -1,0 +1,110 @@
+"""An operator with its options and constants fixed, ready to run again and again."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._errors import ValidationError
+from .._runtimes.contract import KernelInfo, Program
+from .._runtimes.operand import Constant
+from .._runtimes.spec import Spec, describe
+from .._runtimes.threads import get_num_threads
+from .arguments import as_array, as_output, choose_target, layout, spec_of
+from .checks import BadArgument, shown
+from .declaration import Border, Declaration
+from .lowering import ProgramCache, lower
+
+
+class Plan:
+    """What an operator's `configure` returns. Call it with an array for each Spec that it was given.
+
+    A plan keeps the target that it was configured for, and may be called from many threads at once.
+
+    >>> import anylane as al
+    >>> double = al.resize.configure(al.Spec((1, 2), "uint8"), (1, 4))
+    >>> double(np.array([[0, 12]], np.uint8), window=np.s_[:, 1:3])
+    array([[3, 9]], dtype=uint8)
+    """
+
+    __module__ = "anylane"
+
+    def __init__(self, declaration: Declaration, target: str, inputs: dict[str, Spec | Constant | None]) -> None:
+        self._declaration, self._target = declaration, target
+        self._specs = {name: value for name, value in inputs.items() if isinstance(value, Spec)}
+        self._names = list(self._specs)
+        self._inputs = [self._names.index(n) if isinstance(value, Spec) else value for n, value in inputs.items()]
+        self._programs = ProgramCache()
+        # Building now compiles the kernels, and keeps the prepared constants alive for the programs that follow.
+        self._whole = lower(declaration, target, self._inputs, list(self._specs.values()), None)
+
+    @property
+    def target(self) -> str:
+        return self._target
+
+    @property
+    def inputs(self) -> dict[str, Spec]:
+        """The arguments that a call takes, in order."""
+        return dict(self._specs)
+
+    @property
+    def output(self) -> Spec:
+        return self._declaration.output
+
+    @property
+    def border(self) -> Border:
+        """How many source pixels are read above, below, left and right of the one that a position falls in."""
+        return self._declaration.border
+
+    @property
+    def kernels(self) -> tuple[KernelInfo, ...]:
+        """What runs: each kernel's `name`, its `target`, and its `tile` or work-group size."""
+        return self._whole.kernels
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{name}={spec}" for name, spec in self._specs.items())
+        return f"<anylane plan {self._declaration.name}({inputs}) -> {self.output} on {self._target}>"
+
+    def __call__(self, *args: Any, out: Any = None, window: Any = None, **named: Any) -> Any:
+        """`window` is slices of the output: `plan(x, window=w)` computes only `plan(x)[w]`, and `out` has that shape."""
+        if named or len(args) != len(self._names):
+            args = self._bind(args, named)
+        try:
+            arrays = [a if type(a) is np.ndarray else as_array(name, a) for name, a in zip(self._names, args)]
+            result = None if out is None else as_output(out)
+            ranges = None if window is None else self._ranges(window)
+            key = (get_num_threads(), ranges, None if out is None else layout(result), *map(layout, arrays))
+            program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, result, ranges))
+        except BadArgument as error:
+            raise ValidationError(f"{self._declaration.name}: {error}") from None
+        result = program.run(arrays, result)
+        return result if out is None else out
+
+    def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        rest = self._names[len(args) :]
+        if len(args) > len(self._names) or set(named) != set(rest):
+            given = ", ".join([f"{len(args)} by position", *named])
+            raise TypeError(f"this {self._declaration.name} plan takes ({', '.join(self._names)}), got {given}")
+        return (*args, *(named[name] for name in rest))
+
+    def _lower(self, arrays: list[Any], out: Any, window: tuple[range, ...] | None) -> Program:
+        for (name, expected), array in zip(self._specs.items(), arrays):
+            if (spec := spec_of(name, array)) != expected:
+                raise BadArgument(name, describe(expected), describe(spec))
+        choose_target(self._target, [*zip(self._names, arrays), ("out", out)])
+        return lower(self._declaration, self._target, self._inputs, arrays, out, window)
+
+    def _ranges(self, window: Any) -> tuple[range, ...]:
+        shape = self.output.shape
+        parts = tuple(window) if isinstance(window, tuple | list) else (window,)
+        try:
+            if len(parts) > len(shape) or any(operator.index(1 if p.step is None else p.step) != 1 for p in parts):
+                raise TypeError
+            ranges = [range(*part.indices(side)) for part, side in zip(parts, shape)]
+        except (AttributeError, TypeError):
+            raise BadArgument("window", f"up to {len(shape)} slices without steps", shown(window)) from None
+        ranges += [range(side) for side in shape[len(ranges) :]]
+        for axis in self._declaration.whole_axes:
+            if len(ranges[axis]) != shape[axis]:
+                raise BadArgument("window", f"the whole of axis {axis}", shown(parts[axis]))
+        return tuple(ranges)

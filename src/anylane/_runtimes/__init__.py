@@ -1,0 +1,1 @@
+"""Targets, and how work is built and run on each. Knows nothing of any one operator."""

@@ -1,0 +1,137 @@
+"""What an operator uses to lay out its work on the CPU."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...cpu_variants.signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ...cpu_variants.variants import VARIANTS
+from ..contract import Builder, KernelInfo, Program
+from ..operand import Constant, Operand
+from ..spec import Spec, aligned_empty
+from ..threads import get_num_threads
+from . import objects
+from .program import CpuProgram, Step
+
+_NANOSECONDS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
+_CHUNKS_PER_THREAD = 16
+
+
+class Kernel(NamedTuple):
+    name: str
+    function: Callable[..., None]  # (begin, end, *arguments), in the vector layer
+    tile: tuple[int, ...]
+
+
+class Scratch(NamedTuple):
+    dtype: np.dtype
+    offset: int  # bytes
+
+
+class _Prepared:
+    def __init__(self, operands: list[Operand]) -> None:
+        self.operands = operands
+
+
+class CpuBuilder(Builder):
+    hook = "on_cpu"
+    kernel = Kernel
+
+    def __init__(self, target: str) -> None:
+        super().__init__(target)
+        self.variant = VARIANTS[target]
+        self.threads = get_num_threads()
+        self._steps: list[Step] = []
+        self._kernels: list[KernelInfo] = []
+        self._copied: set[int] = set()
+        self._owned: list[Any] = []
+        self._scratch_used = self._scratch_bytes = 0
+
+    def argument(self, spec: Spec, example: Any) -> Operand:
+        operand = super().argument(spec, example)
+        if example is None:
+            return operand
+        size = spec.dtype.itemsize
+        if not example.dtype.isnative or any(stride % size for stride in example.strides):
+            self._copied.add(len(self.specs) - 1)
+            return operand
+        return operand._replace(strides=tuple(stride // size for stride in example.strides))
+
+    def dense(self, operand: Operand, axes: int) -> Operand:
+        if isinstance(operand.buffer, Constant) or operand.is_dense(axes):
+            return operand
+        self._copied.add(operand.buffer)
+        return Operand.dense(operand.buffer, operand.spec)
+
+    def scratch(self, count: int, dtype: Any) -> Any:
+        """Uninitialised memory for the next kernel, of which each thread has its own."""
+        scratch = Scratch(np.dtype(dtype), self._scratch_used)
+        self._scratch_used += -(-count * scratch.dtype.itemsize // 64) * 64
+        return scratch
+
+    def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
+        """Adds a call of `kernel` over `items` independent items, each taking roughly `nanoseconds`.
+
+        Arguments are ints, floats, operands, scratch, and NamedTuples of those.
+        """
+        words: list[int] = []
+        parameters = tuple(self._encode(argument, words) for argument in arguments)
+        function = self._address(kernel, parameters)
+        threads = max(1, min(self.threads, items, int(items * nanoseconds / _NANOSECONDS_PER_THREAD)))
+        self._steps.append(Step(function, words, items, math.ceil(items / (threads * _CHUNKS_PER_THREAD)), threads))
+        self._kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
+        self._scratch_bytes, self._scratch_used = max(self._scratch_bytes, self._scratch_used), 0
+
+    def prepare(
+        self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]
+    ) -> list[Operand]:
+        """Runs `kernel` now, on constants, to fill new constants that it takes as its last arguments.
+
+        Programs that ask for the same thing share it.
+        """
+        words: list[int] = []
+        for argument in arguments:
+            self._encode(argument, words)
+        source = self._owned[-1]  # the last constant among the arguments
+        derived, key = source.derived, (kernel.function, items, tuple(words))
+        prepared = derived.get(key)
+        if prepared is None:
+            arrays = [aligned_empty(spec.size, spec.dtype).reshape(spec.shape) for spec in outputs]
+            prepared = _Prepared([Operand.of_constant(Constant(array)) for array in arrays])
+            now = type(self)(self.target)
+            now.argument(Spec((0,), np.uint8), None)
+            now.run(kernel, items, nanoseconds, *arguments, *prepared.operands)
+            now.finish().run([], None)
+            derived[key] = prepared
+        self._owned.append(prepared)
+        return prepared.operands
+
+    def finish(self) -> Program:
+        return CpuProgram(self._steps, self._kernels, self.specs, self._copied, self._scratch_bytes, self._owned)
+
+    def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
+        return objects.address(kernel.name, kernel.function, parameters, self.variant)
+
+    def _encode(self, argument: Any, words: list[int]) -> Parameter:
+        """Appends an argument's words as `cpu_variants.signature` lays them out, and returns its type."""
+        if isinstance(argument, Operand):
+            offset = argument.offset * argument.dtype.itemsize
+            if isinstance(argument.buffer, Constant):
+                self._owned.append(argument.buffer)
+                words += [0, argument.buffer.array.ctypes.data + offset]
+            else:
+                words += [argument.buffer + 1, offset]
+            return Kind(argument.dtype.name, pointer=True)
+        if isinstance(argument, Scratch):
+            words += [SCRATCH_BASE, argument.offset]
+            return Kind(argument.dtype.name, pointer=True)
+        if isinstance(argument, tuple):
+            return Record(type(argument), tuple(self._encode(field, words) for field in argument))
+        if isinstance(argument, float | np.floating):
+            words += struct.unpack("I", struct.pack("f", argument))
+            return FLOAT
+        words.append(int(argument))
+        return INT

@@ -1,0 +1,78 @@
+"""Names a kernel's object file after everything that decides its content, without importing numba.
+
+That is its source and its helpers', the constants that they see, its parameter types, the variant, the compiler's own
+source and the OS. Paths, file times, the CPU's model and the versions of Python and numba play no part.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+from ... import _cache
+from ...cpu_variants import signature
+from ...cpu_variants.variants import Variant
+
+
+def fingerprint(function: Any, parameters: Sequence[signature.Parameter] | None, variant: Variant) -> str:
+    kinds = "C" if parameters is None else repr([_spell(parameter) for parameter in parameters])
+    return _cache.digest(sys.platform, repr(variant), _compiler(), kinds, *_ingredients(function, {}))
+
+
+def _spell(parameter: signature.Parameter) -> object:
+    if isinstance(parameter, signature.Record):
+        return dict(zip(parameter.cls._fields, map(_spell, parameter.fields)))  # type: ignore[attr-defined]
+    return tuple(parameter)
+
+
+def _ingredients(value: Any, seen: dict[FunctionType, int]) -> Iterator[str]:
+    if not isinstance(value, FunctionType):
+        yield f"{value.__name__}{getattr(value, '_fields', '')}" if isinstance(value, type) else repr(value)
+        return
+    if value in seen:
+        yield f"function {seen[value]}"
+        return
+    seen[value] = len(seen)
+    code = value.__code__
+    yield f"{_source(code.co_filename) or _bytecode(code)}:{code.co_firstlineno}:{code.co_name}"
+    if value.__module__ in _VERB_MODULES:
+        return
+    reached = dict(zip(code.co_freevars, (cell.cell_contents for cell in value.__closure__ or ())))
+    reached |= {name: value.__globals__[name] for name in code.co_names if name in value.__globals__}
+    for name in sorted(reached):
+        yield name
+        yield from _ingredients(reached[name], seen)
+
+
+_VERB_MODULES = {f"{signature.__package__}.{name}" for name in ("vector", "machine")}
+
+
+def _source(path: str) -> str | None:
+    try:
+        status = os.stat(path)
+        return _digest_file(path, status.st_mtime_ns, status.st_size)
+    except OSError:
+        return None
+
+
+@functools.cache
+def _digest_file(path: str, modified: int, size: int) -> str:
+    with open(path, "rb") as file:
+        return _cache.digest(file.read().replace(b"\r\n", b"\n"))
+
+
+def _bytecode(code: CodeType) -> str:
+    """For a function with no source file, as in a frozen application."""
+    constants = [_bytecode(item) if isinstance(item, CodeType) else repr(item) for item in code.co_consts]
+    return _cache.digest(code.co_code, repr(code.co_names), *constants)
+
+
+@functools.cache
+def _compiler() -> str:
+    from ... import __version__
+
+    folder = os.path.dirname(signature.__file__)
+    files = ("signature", "compiler/emitter", "compiler/verbs", "compiler/frontend", "compiler/backend")
+    return _cache.digest(*(_source(f"{folder}/{name}.py") or __version__ for name in files))

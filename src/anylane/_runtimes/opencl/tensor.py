@@ -1,0 +1,56 @@
+"""An array that lives on an OpenCL device."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..spec import Spec, empty
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+class DeviceTensor:
+    """A dense array on an OpenCL device, made by `to_device` or by an operator. `numpy()` copies it back."""
+
+    __module__ = "anylane"
+
+    def __init__(self, device: "Device", target: str, spec: Spec) -> None:
+        self._device, self._target, self._spec = device, target, spec
+        self._buffer = device.allocate(spec.nbytes)
+
+    @classmethod
+    def _upload(cls, device: "Device", target: str, array: np.ndarray) -> "DeviceTensor":
+        tensor = cls(device, target, Spec(array.shape, array.dtype))
+        device.copy(tensor._buffer, np.ascontiguousarray(array, tensor.dtype), tensor._spec.nbytes)
+        return tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._spec.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._spec.ndim
+
+    @property
+    def target(self) -> str:
+        return self._target
+
+    def numpy(self) -> np.ndarray:
+        """Waits for the work that fills this tensor, and returns a copy in host memory."""
+        array = empty(self.shape, self.dtype)
+        self._device.copy(array, self._buffer, array.nbytes)
+        return array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a device tensor cannot be read without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<anylane.DeviceTensor {self.dtype.name} {self.shape} on {self._target}>"

@@ -1,0 +1,87 @@
+"""What an operator sees of an array while it lays out its work: where it is and how it is strided, but no data."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from .spec import Spec, aligned_empty
+
+
+class Constant:
+    """Data that is fixed when a program is built. It owns a dense copy."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        # Packed forms and device copies. They last as long as a program uses them, and programs share them.
+        self.derived: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+
+    @classmethod
+    def copy_of(cls, array: np.ndarray) -> "Constant":
+        copy = aligned_empty(array.size, array.dtype.newbyteorder("=")).reshape(array.shape)
+        copy[...] = array
+        return cls(copy)
+
+
+class Operand(NamedTuple):
+    """A strided view. `offset` and `strides` count elements."""
+
+    buffer: int | Constant  # a number is a position among the arrays that each run is given
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @classmethod
+    def dense(cls, buffer: int | Constant, spec: Spec) -> "Operand":
+        return cls(buffer, spec.dtype, spec.shape, dense_strides(spec.shape))
+
+    @classmethod
+    def of_constant(cls, constant: Constant) -> "Operand":
+        return cls.dense(constant, Spec(constant.array.shape, constant.array.dtype))
+
+    @property
+    def constant(self) -> bool:
+        return isinstance(self.buffer, Constant)
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    def is_dense(self, axes: int) -> bool:
+        """Whether the last `axes` axes are laid out as in a C array."""
+        triples = list(zip(self.shape, self.strides, dense_strides(self.shape)))
+        return all(side == 1 or stride == dense for side, stride, dense in triples[max(len(triples) - axes, 0) :])
+
+    def cropped(self, window: Sequence[range]) -> "Operand":
+        offset = self.offset + sum(part.start * stride for part, stride in zip(window, self.strides, strict=True))
+        return self._replace(shape=tuple(map(len, window)), offset=offset)
+
+    def with_axis(self, position: int) -> "Operand":
+        """With a new axis of length 1."""
+        shape, strides = list(self.shape), list(self.strides)
+        shape.insert(position, 1)
+        strides.insert(position, 0)
+        return self._replace(shape=tuple(shape), strides=tuple(strides))
+
+    def transposed(self) -> "Operand":
+        """With the last two axes swapped."""
+        shape, strides = ((*t[:-2], t[-1], t[-2]) for t in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def broadcast(self, shape: tuple[int, ...]) -> "Operand":
+        own = (0 if side == 1 else stride for side, stride in zip(self.shape, self.strides))
+        return self._replace(shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + tuple(own))
+
+    def viewed_as(self, dtype: Any) -> "Operand":
+        """As another type of the same size."""
+        return self._replace(dtype=np.dtype(dtype))
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    strides, step = [], 1
+    for side in reversed(shape):
+        strides.append(step)
+        step *= side
+    return tuple(reversed(strides))
