@@ -60,12 +60,13 @@ def require_pixels(argument: str, source: ImageShape, output: Spec) -> None:
         raise BadArgument(argument, "an image with at least one pixel", f"shape {source.shape}")
 
 
-def batched(build: Any, operand: Operand) -> Operand:
-    """As `(N, H, W, C)` with dense rows."""
+def batched(build: Any, operand: Operand, images: range | None = None) -> Operand:
+    """As `(N, H, W, C)` with dense rows, and if asked only some of the images."""
     ndim = len(operand.shape)
     operand = build.dense(operand, min(ndim - 1, 2))
     operand = operand.with_axis(2) if ndim == 2 else operand
-    return operand.with_axis(0) if ndim < 4 else operand
+    operand = operand.with_axis(0) if ndim < 4 else operand
+    return operand if images is None else operand.cropped([images, *map(range, operand.shape[1:])])
 
 
 def image_argument(operand: Operand) -> Image:

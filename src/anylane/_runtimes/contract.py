@@ -1,7 +1,7 @@
 """What every back end provides. An operator adds work to a builder; the builder makes a program; the program runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -46,12 +46,23 @@ class Builder(ABC):
         """A whole argument or constant with its last `axes` axes dense. If they are not, each run works on a copy."""
         return operand
 
-    def table(self, values: Any, dtype: Any = None) -> Operand:
+    def table(self, values: Any, dtype: Any = None) -> Any:
         """Small constant data for a kernel, such as indices or weights."""
-        return Operand.of_constant(Constant.copy_of(np.asarray(values, dtype)))
+        constant = Constant.copy_of(np.asarray(values, dtype))
+        constant.is_table = True
+        return Operand.of_constant(constant)
 
     @abstractmethod
     def finish(self) -> Program: ...
 
 
 Window = Sequence[range]
+
+
+def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
+    """A kernel's arguments, with each record replaced by its fields."""
+    for argument in arguments:
+        if isinstance(argument, tuple) and not isinstance(argument, Operand):
+            yield from flattened(argument)
+        else:
+            yield argument

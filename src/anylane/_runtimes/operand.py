@@ -12,6 +12,8 @@ from .spec import Spec, aligned_empty
 class Constant:
     """Data that is fixed when a program is built. It owns a dense copy."""
 
+    is_table = False
+
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
         # Packed forms and device copies. They last as long as a program uses them, and programs share them.
@@ -73,6 +75,12 @@ class Operand(NamedTuple):
     def broadcast(self, shape: tuple[int, ...]) -> "Operand":
         own = (0 if side == 1 else stride for side, stride in zip(self.shape, self.strides))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + tuple(own))
+
+    def as_bytes(self) -> "Operand":
+        """With the last axis, which is dense, counted in bytes."""
+        size = self.dtype.itemsize
+        strides = (*(stride * size for stride in self.strides[:-1]), 1)
+        return Operand(self.buffer, np.dtype("uint8"), (*self.shape[:-1], self.shape[-1] * size), strides, self.offset * size)
 
     def viewed_as(self, dtype: Any) -> "Operand":
         """As another type of the same size."""

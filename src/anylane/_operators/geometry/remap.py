@@ -89,8 +89,7 @@ class Remap(Declaration):
 
     def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
         images = self.source.window(window)[0]
-        source, result = batched(build, src), batched(build, out)
-        source = source.cropped([images, *map(range, source.shape[1:])])
+        source, result = batched(build, src, images), batched(build, out)
         pixel = self.padding.pixel
         if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
             bits = f"uint{8 * src.dtype.itemsize}"
@@ -145,8 +144,7 @@ class Remap(Declaration):
         return cpu.Prepared(pitch, segments, runs, Located(*located))
 
     def on_opencl(self, build: "OpenCLBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
-        source = batched(build, src)
-        source = source.cropped([self.source.window(window)[0], *map(range, source.shape[1:])])
+        source = batched(build, src, self.source.window(window)[0])
         images, height, width, channels = batched(build, out).shape
         map_x, map_y = (self._map(build, operand, window) for operand in maps)
         defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)

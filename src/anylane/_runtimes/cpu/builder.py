@@ -9,7 +9,7 @@ import numpy as np
 
 from ...cpu_variants.signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
-from ..contract import Builder, KernelInfo, Program
+from ..contract import Builder, KernelInfo, Program, flattened
 from ..operand import Constant, Operand
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
@@ -36,6 +36,14 @@ class _Prepared:
         self.operands = operands
 
 
+def _identity(argument: Any) -> Any:
+    """Tables are made anew for each program, so they are known by their content."""
+    if not isinstance(argument, Operand):
+        return argument
+    buffer: Any = argument.buffer
+    return argument.offset, buffer.array.tobytes() if buffer.is_table else id(buffer)
+
+
 class CpuBuilder(Builder):
     hook = "on_cpu"
     kernel = Kernel
@@ -47,7 +55,7 @@ class CpuBuilder(Builder):
         self._steps: list[Step] = []
         self._kernels: list[KernelInfo] = []
         self._copied: set[int] = set()
-        self._owned: list[Any] = []
+        self._owned: list[object] = []
         self._scratch_used = self._scratch_bytes = 0
 
     def argument(self, spec: Spec, example: Any) -> Operand:
@@ -90,13 +98,11 @@ class CpuBuilder(Builder):
     ) -> list[Operand]:
         """Runs `kernel` now, on constants, to fill new constants that it takes as its last arguments.
 
-        Programs that ask for the same thing share it.
+        The first operand is the constant that they derive from. Programs that ask for the same thing share it.
         """
-        words: list[int] = []
-        for argument in arguments:
-            self._encode(argument, words)
-        source = self._owned[-1]  # the last constant among the arguments
-        derived, key = source.derived, (kernel.function, items, tuple(words))
+        leaves = list(flattened(arguments))
+        source: Any = next(leaf for leaf in leaves if isinstance(leaf, Operand)).buffer
+        derived, key = source.derived, (kernel.function, items, *map(_identity, leaves))
         prepared = derived.get(key)
         if prepared is None:
             arrays = [aligned_empty(spec.size, spec.dtype).reshape(spec.shape) for spec in outputs]

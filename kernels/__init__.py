@@ -1,0 +1,1 @@
+"""OpenCL C sources. Private to anylane."""

@@ -1,0 +1,46 @@
+// remap. Follows sampler.cl. A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
+//
+// Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
+
+#define MAP(name) global const float *restrict name, long name##_offset, long name##_batch_stride, long name##_stride
+
+kernel void remap(IMAGE(src), MAP(map_x), MAP(map_y), global PIXEL *restrict dst, long dst_offset, long height,
+                  long width, long border, global const PIXEL *restrict border_value, long border_value_offset)
+{
+    const int x = 4 * get_global_id(0), y = get_global_id(1), n = get_global_id(2);
+    if (x >= (int)width || y >= (int)height)
+        return;
+    const int channels = CHANNELS ? CHANNELS : (int)src_channels;
+    const Source source = {
+        src + src_offset + n * src_batch_stride, border_value + border_value_offset, (Offset)src_stride,
+        (int)src_height, (int)src_width, channels, (int)border,
+    };
+    map_x += map_x_offset + n * map_x_batch_stride + y * map_x_stride + x;
+    map_y += map_y_offset + n * map_y_batch_stride + y * map_y_stride + x;
+    dst += dst_offset + ((n * height + y) * width + x) * channels;
+
+#if ALIGNED && CHANNELS
+    const float4 xs = *(global const float4 *)map_x, ys = *(global const float4 *)map_y;
+    Place places[4];
+    if (locate_inside(&source, xs.s0, ys.s0, &places[0]) & locate_inside(&source, xs.s1, ys.s1, &places[1]) &
+        locate_inside(&source, xs.s2, ys.s2, &places[2]) & locate_inside(&source, xs.s3, ys.s3, &places[3])) {
+        PIXEL result[4 * CHANNELS];
+#pragma unroll
+        for (int i = 0; i < 4 * CHANNELS; i++)
+            result[i] = sample_inside(&source, places[i / CHANNELS], i % CHANNELS);
+#pragma unroll
+        for (int i = 0; i < CHANNELS; i++)
+            ((global JOIN(PIXEL, 4, ) *)dst)[i] =
+                (JOIN(PIXEL, 4, ))(result[4 * i], result[4 * i + 1], result[4 * i + 2], result[4 * i + 3]);
+        return;
+    }
+#endif
+    for (int i = 0; i < min(4, (int)width - x); i++) {
+        Place place;
+        const bool inside = locate_inside(&source, map_x[i], map_y[i], &place);
+        if (!inside)
+            place = locate(map_x[i], map_y[i]);
+        for (int c = 0; c < channels; c++)
+            dst[i * channels + c] = inside ? sample_inside(&source, place, c) : sample_anywhere(&source, place, c);
+    }
+}

@@ -1,0 +1,151 @@
+"""The declaration of `resize`."""
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._runtimes.contract import Window
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.interpolation import TAPS, is_fixed_point
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Border, Declaration, Example
+from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, random_image, require_pixels, rounded
+from ..operator import Operator
+from . import resize_on_cpu
+from .sampling import fixed_bilinear, opencl_defines, reach
+from .scaling import SAMPLINGS, Axis, scale_axis
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+INTERPOLATIONS = (*TAPS, "area")
+MAX_AREA_FACTOR = 16384  # beyond this, a float32 sum could be a whole 8-bit level out
+
+
+class Resize(Declaration):
+    """Scales an image to `shape`, which is `(height, width)`.
+
+    src: `(H, W)`, `(H, W, C)` or `(N, H, W, C)`; uint8, uint16, int16 or float32.
+    interpolation: "nearest", "bilinear", "bicubic", or "area", which averages and so suits shrinking.
+    sampling: what the two images have in common: "center" (their outer edges), "top_left" (their first pixel), or
+        "align_corners" (their first and last pixels).
+    border, border_value: as for `remap`, for the taps that fall outside.
+
+    >>> resize(np.array([[0, 12]], np.uint8), (1, 4), sampling="align_corners")
+    array([[ 0,  4,  8, 12]], dtype=uint8)
+    """
+
+    name = "resize"
+
+    def __init__(
+        self,
+        src: Spec,
+        shape: Any,
+        *,
+        interpolation: str = "bilinear",
+        sampling: str = "center",
+        border: str = "replicate",
+        border_value: Any = 0,
+    ) -> None:
+        self.source = source = ImageShape.of("src", src)
+        try:
+            height, width = (-1 if isinstance(side, bool) else operator.index(side) for side in shape)
+        except (TypeError, ValueError):
+            height = width = -1
+        if min(height, width) < 0:
+            raise BadArgument("shape", "(height, width), two whole numbers that are not negative", checks.shown(shape))
+        self.interpolation = checks.choice("interpolation", interpolation, INTERPOLATIONS)
+        self.sampling = checks.choice("sampling", sampling, SAMPLINGS)
+        self.padding = Padding.of(border, border_value, src.dtype, source.channels)
+        self.result = source.resized("shape", height, width)
+        self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
+        require_pixels("src", source, self.output)
+        if interpolation != "area":
+            self.border = reach(interpolation)
+        elif self.output.size:
+            aligned = sampling == "align_corners"
+            down, across = (old / max(new - aligned, 1) for old, new in ((source.height, height), (source.width, width)))
+            if max(down, across) > MAX_AREA_FACTOR:
+                expected = f"to shrink by at most {MAX_AREA_FACTOR} with 'area' (resize in two steps)"
+                raise BadArgument("shape", expected, f"{(height, width)} from {(source.height, source.width)}")
+            self.border = Border(*(math.ceil(factor / 2 + after) for factor in (down, across) for after in (-0.5, 0.5)))
+
+    def _axes(self, rows: range, columns: range) -> tuple[Axis, Axis]:
+        return (
+            scale_axis(self.source.height, self.result.height, rows, self.interpolation, self.sampling),
+            scale_axis(self.source.width, self.result.width, columns, self.interpolation, self.sampling),
+        )
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        rows, columns = self._axes(range(self.result.height), range(self.result.width))
+        ys, xs = self.padding.fold(rows.taps(), self.source.height), self.padding.fold(columns.taps(), self.source.width)
+        batch, height, width, channels = self.source[1:]
+        padded = np.empty((batch, height + 1, width + 1, channels), src.dtype)  # index -1 finds the constant
+        padded[:, -1] = padded[:, :, -1] = self.padding.pixel
+        padded[:, :-1, :-1] = src.reshape(self.source[1:])
+        if self.interpolation == "nearest":
+            result = padded[:, ys, xs.T]
+        elif is_fixed_point(src.dtype.name, self.interpolation):
+            taps = [[padded[:, y[:, None], x] for x in xs.T] for y in ys.T]
+            result = fixed_bilinear(taps, columns.fractions[:, None], rows.fractions[:, None, None])
+        else:
+            down = _weighted_sum(padded, ys, rows.weights)
+            result = rounded(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
+        return result.reshape(self.output.shape)
+
+    def _parts(self, build: Any, window: Window, src: Operand) -> tuple[Operand, Axis, Axis]:
+        images, rows, columns = self.source.window(window)
+        return batched(build, src, images), *self._axes(rows, columns)
+
+    def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, src: Operand) -> None:
+        source, rows, columns = self._parts(build, window, src)
+        resize_on_cpu.add_work(build, source, batched(build, out), rows, columns, self.interpolation, self.padding)
+
+    def on_opencl(self, build: "OpenCLBuilder", window: Window, out: Operand, src: Operand) -> None:
+        source, *axes = self._parts(build, window, src)
+        images, height, width, channels = batched(build, out).shape
+        defines = opencl_defines(src.dtype, self.interpolation, channels)
+        tables: list[Any] = []
+        for axis, size in zip(axes, source.shape[1:3]):
+            weights = axis.fractions if defines["FIXED_POINT"] else axis.weights
+            tables += [build.table(self.padding.fold(axis.taps(), size), "int32"), build.table(weights), axis.weights.shape[1]]
+        build.launch(
+            build.kernel(("image.cl", "resize.cl"), "resize", defines),
+            (width, height, images),
+            4 * channels * math.prod(axis.weights.shape[1] for axis in axes),
+            *(image_argument(source), out, height, width, *tables, build.table(self.padding.pixel)),
+        )
+
+    @staticmethod
+    def examples(rng: np.random.Generator) -> Iterator[Example]:
+        sides = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130)
+        for dtype, interpolation, channels in itertools.product(DTYPES, INTERPOLATIONS, (1, 2, 3, 4, 7, 9, 17)):
+            for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():
+                batch = () if rng.random() < 0.7 else (2,)
+                src = random_image(rng, (*batch, rng.choice(sides[:10]), rng.choice(sides), channels), dtype)
+                yield Example(
+                    src[..., 0] if channels == 1 and not batch else src,
+                    (int(rng.choice(sides[:10])), int(rng.choice(sides))),
+                    interpolation=interpolation,
+                    sampling=str(rng.choice(SAMPLINGS)),
+                    border=border,
+                    border_value=random_image(rng, (channels,), dtype).tolist(),
+                )
+
+
+def _weighted_sum(images: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Along axis 1, in float32, in the order of the taps."""
+    total: Any = np.float32(0)
+    for index, weight in zip(indices.T, weights.T[..., None, None]):
+        total = total + np.where(weight == 0, np.float32(0), images[:, index].astype(np.float32)) * weight
+    return total
+
+
+resize = Operator(Resize)

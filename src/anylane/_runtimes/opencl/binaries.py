@@ -1,0 +1,49 @@
+"""Builds OpenCL programs from kernels/, through a cache of binaries keyed on device and driver."""
+
+import functools
+import logging
+import warnings
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+from ... import _cache
+from ..._errors import CompileError
+from .device import Device, cl
+
+_log = logging.getLogger("anylane")
+_OPTIONS = ["-cl-std=CL1.2"]
+
+
+def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) -> str:
+    """The files in order, each keeping its own name and line numbers in a build log."""
+    parts = [f"#define {name} {value if isinstance(value, str) else int(value)}" for name, value in defines]
+    for file in files:
+        parts += [f'#line 1 "{file}"', resources.files("anylane.kernels").joinpath(file).read_text("utf-8")]
+    return "\n".join(parts)
+
+
+def _built(program: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
+        return program.build(_OPTIONS, cache_dir=False)
+
+
+@functools.cache
+def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, str | int], ...]) -> Any:
+    source, info = source_text(files, defines), device.info
+    key = _cache.digest(info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_OPTIONS, source)
+    entry = f"opencl/{files[-1].removesuffix('.cl')}-{key}"
+    if binary := _cache.read(entry):
+        try:
+            return _built(cl.Program(device.context, [device.handle], [binary]))
+        except cl.Error:
+            _log.info("%s refused the cached %s", info.name, entry)
+    try:
+        built = _built(cl.Program(device.context, source))
+    except cl.Error as error:
+        raise CompileError(f"{files[-1]} did not build for {info.name}: {error}") from None
+    _log.info("compiled %s for %s", files[-1], info.name)
+    if binary := bytes(built.binaries[0]):
+        _cache.write(entry, binary)
+    return built
