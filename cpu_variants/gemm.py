@@ -96,25 +96,25 @@ def packer(lanes: int, WIDTH: int) -> Callable[[Pointer, int, int, int, int, Poi
 
 
 @functools.cache
-def _tile_multiplier(lanes: int, ROWS: int, VECTORS: int) -> Callable[..., None]:
+def _tile_multiplier(LANES: int, ROWS: int, VECTORS: int) -> Callable[..., None]:
     """Rows past `last` repeat that row: they compute the same sums, and store them in the same place."""
-    WIDTH = VECTORS * lanes
+    WIDTH, COUNT = VECTORS * LANES, ROWS * VECTORS
 
     def multiply(
         a: Pointer, stride: int, step: int, last: int, b: Pointer, b_step: int, depth: int, c: Pointer, c_stride: int, fresh: bool
     ) -> None:
-        sums = registers(splat(0, float32, WIDTH), ROWS)
+        sums = registers(splat(0, float32, LANES), COUNT)
         if not fresh:
-            for r in range(ROWS):
-                sums[r] = load(c, min(r, last) * c_stride, WIDTH)
+            for i in range(COUNT):
+                sums[i] = load(c, min(i // VECTORS, last) * c_stride + i % VECTORS * LANES, LANES)
         for k in range(depth):
             for line in range(0, WIDTH, 16):
                 prefetch(b, (k + 12) * b_step + line)
-            row = load(b, k * b_step, WIDTH)
-            for r in range(ROWS):
-                sums[r] = muladd(row, (a + min(r, last) * stride)[k * step], sums[r])
-        for r in range(ROWS):
-            store(c, min(r, last) * c_stride, sums[r])
+            for i in range(COUNT):
+                row = a + min(i // VECTORS, last) * stride
+                sums[i] = muladd(load(b, k * b_step + i % VECTORS * LANES, LANES), row[k * step], sums[i])
+        for i in range(COUNT):
+            store(c, min(i // VECTORS, last) * c_stride + i % VECTORS * LANES, sums[i])
 
     return multiply
 

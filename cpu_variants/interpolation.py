@@ -8,7 +8,6 @@ twice the variant's lanes. Rows are blended across first, then down. No multiply
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from numpy import float32, uint8
 
@@ -104,13 +103,13 @@ def _cubic_weights(t: Vector) -> tuple[Vector, Vector, Vector, Vector]:
     return t * s * s * -0.75, (t * 1.25 - 2.25) * t * t + 1.0, (s * 1.25 - 2.25) * s * s + 1.0, s * t * t * -0.75
 
 
-def _linear(p: Any, t: Vector) -> Vector:
-    return p[0] + (p[1] - p[0]) * t
+def _linear(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
+    return a + (b - a) * t
 
 
-def _cubic(p: Any, t: Vector) -> Vector:
+def _cubic(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
     w0, w1, w2, w3 = _cubic_weights(t)
-    return p[0] * w0 + p[1] * w1 + p[2] * w2 + p[3] * w3
+    return a * w0 + b * w1 + c * w2 + d * w3
 
 
 def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
@@ -118,17 +117,17 @@ def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
     SPREAD, write, finish = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS), rounder(dtype)
     read, patterns = tap_reader(CHANNELS, PIXELS, TAPS)
     TAP0, TAP1, TAP2, TAP3 = (patterns * 2)[:4]
-    weigh = _linear if TAPS == 2 else _cubic
-    CENTRE = TAPS // 2 - 1
+    CUBIC = TAPS == 4
+    weigh = _cubic if CUBIC else _linear  # which ignores two of the four taps
 
-    def weigh_floats(p: Any, t: Vector) -> Vector:
-        return where(t == 0.0, p[CENTRE], weigh(p, t))  # a NaN or infinity of weight 0 must not spread
+    def weigh_floats(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
+        return where(t == 0.0, b if CUBIC else a, weigh(a, b, c, d, t))  # a NaN of weight 0 must not spread
 
     blend = weigh_floats if dtype == "float32" else weigh
 
     def blend_row(v: Vector, t: Vector) -> Vector:
         a, b = cast(shuffle(v, TAP0), float32), cast(shuffle(v, TAP1), float32)
-        return blend((a, b, cast(shuffle(v, TAP2), float32), cast(shuffle(v, TAP3), float32)), t)
+        return blend(a, b, cast(shuffle(v, TAP2), float32), cast(shuffle(v, TAP3), float32), t)
 
     def interpolate(
         base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
@@ -139,9 +138,9 @@ def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
             tx, ty = shuffle(load(fx, i, PIXELS), SPREAD), shuffle(load(fy, i, PIXELS), SPREAD)
             for first in range(0, channels, 4):
                 c = group_start(first, channels)
-                rows = registers(splat(0, float32, lanes), TAPS)
+                rows = registers(splat(0, float32, lanes), 4)
                 for r in range(TAPS):
                     rows[r] = blend_row(read(base + (r * stride + c), offsets + i, channels), tx)
-                write(dst + (i * channels + c), channels, finish(blend(rows, ty)))
+                write(dst + (i * channels + c), channels, finish(blend(rows[0], rows[1], rows[2], rows[3], ty)))
 
     return interpolate

@@ -38,7 +38,7 @@ class Taps(NamedTuple):
 
 
 @functools.cache
-def _row_blender(LANES: int) -> Callable[..., None]:
+def _row_blender(LANES: int, ITEM: int) -> Callable[..., None]:
     """Blends `count` elements down the taps. `count` is at least `LANES`."""
 
     def blend(
@@ -49,7 +49,8 @@ def _row_blender(LANES: int) -> Callable[..., None]:
             total = splat(0, float32, LANES)
             for k in range(y * rows.count, (y + 1) * rows.count):
                 row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
-                prefetch(row, x + rows.count * stride)
+                for cache_line in range(0, LANES, 64 // ITEM):
+                    prefetch(row, x + cache_line + rows.count * stride)
                 if rows.weights[k] != 0:  # a NaN of weight 0 must not spread
                     total = total + cast(load(row, x, LANES), float32) * rows.weights[k]
             store(line, x, total)
@@ -63,7 +64,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     WIDE, ITEM, FLOATING = 4 * lanes, np.dtype(dtype).itemsize, dtype == "float32"
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
-    blend_wide, blend_narrow, copy = _row_blender(WIDE), _row_blender(1), copier(lanes)
+    blend_wide, blend_narrow, copy = _row_blender(WIDE, ITEM), _row_blender(1, ITEM), copier(lanes)
     read, (EVEN, ODD) = tap_reader(CHANNELS, PIXELS, 2)
     SPREAD, write, finish = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS), rounder(dtype)
 

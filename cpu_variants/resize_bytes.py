@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from numpy import int16, uint8
 
-from .fixed_point import across, down
+from .fixed_point import ONE, across, down
 from .memory import copier
 from .pixels import Image
 from .resize import Line, Taps
-from .vector import Pointer, gather, load, lookup, prefetch, saturate, scatter, splat, store
+from .vector import Pattern, Pointer, Vector, bitcast, dot_pairs, gather, load, lookup, multiply_q15, prefetch, saturate, scatter, shuffle, splat, store
 
 
 class Windows(NamedTuple):
@@ -68,17 +68,71 @@ def nearest_kernel(lanes: int) -> Callable[..., None]:
 
 
 @functools.cache
-def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
+def _window_blender(lanes: int, split: bool) -> Callable[[Pointer, int, Windows, int], Vector]:
     """`split` windows are two runs of 8 bytes, for pixels too long to have their neighbour within 16."""
-    STEP, BYTES, WORDS, find_row, copy = lanes // 4, 4 * lanes, 2 * lanes, _row_finder(lanes), copier(lanes)
-    PARTS = 1 + split
-    PIECES, PIECE = STEP * PARTS, 16 // PARTS
+    BYTES, WORDS, PARTS = 4 * lanes, 2 * lanes, 1 + split
+    PIECES, PIECE = lanes // 4 * PARTS, 16 // PARTS
+
+    def blend(row: Pointer, ahead: int, windows: Windows, w: int) -> Vector:
+        prefetch(row + ahead, windows.sources[w * PARTS])
+        pairs = lookup(gather(row, windows.sources + w * PARTS, PIECES, PIECE), load(windows.picks, 16 * w, BYTES))
+        return across(pairs, load(windows.fractions, 8 * w, WORDS))
+
+    return blend
+
+
+@functools.cache
+def shrink_kernel(lanes: int) -> Callable[..., None]:
+    """Bilinear, where output rows share few source rows: both steps happen in registers. No row needs a line."""
+    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _window_blender(lanes, False), copier(lanes)
+    LOW_BYTES = Pattern(byte & -16 | 2 * byte & 15 for byte in range(4 * lanes))  # twice over, within each window
+
+    def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps, windows: Windows, result: Pointer) -> None:
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            image, out = src.data + n * src.batch_stride, dst.data + (n * dst.batch_stride + y * dst.stride)
+            top, bottom = image + rows.indices[2 * y] * src.stride, image + rows.indices[2 * y + 1] * src.stride
+            ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
+            t = splat(rows.weights[y], int16, WORDS)
+            for w in range(0, windows.count, STEP):
+                levels = down(blend(top, ahead, windows, w), blend(bottom, ahead, windows, w), t)
+                prefetch(out, windows.targets[w])
+                scatter(result, windows.targets + w, shuffle(bitcast(levels, uint8), LOW_BYTES), 16)
+            copy(out, result, dst.width * dst.channels)
+
+    return resize
+
+
+@functools.cache
+def halve_kernel(lanes: int) -> Callable[..., None]:
+    """Grey bilinear at exactly half size, which is the rounded mean of four. Rows are at least a register long."""
+    BYTES, SOURCE, SUM = 4 * lanes, 8 * lanes, Pattern((1, 1))
+
+    def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps) -> None:
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            top = src.data + (n * src.batch_stride + rows.indices[2 * y] * src.stride)
+            out = dst.data + (n * dst.batch_stride + y * dst.stride)
+            for start in range(0, dst.width, BYTES):
+                x = min(start, dst.width - BYTES)
+                for cache_line in range(0, SOURCE, 64):
+                    prefetch(top, 2 * (x + src.stride) + cache_line)
+                    prefetch(top, 2 * x + 3 * src.stride + cache_line)
+                prefetch(out, x + dst.stride)
+                total = dot_pairs(load(top, 2 * x, SOURCE), SUM) + dot_pairs(load(top, 2 * x + src.stride, SOURCE), SUM)
+                store(out, x, saturate(multiply_q15(total, ONE // 4), uint8))
+
+    return resize
+
+
+@functools.cache
+def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), copier(lanes)
+    blend = _window_blender(lanes, split)
 
     def resize_across(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:
         for w in range(0, windows.count, STEP):
-            prefetch(row + ahead, windows.sources[w * PARTS])
-            pairs = lookup(gather(row, windows.sources + w * PARTS, PIECES, PIECE), load(windows.picks, 16 * w, BYTES))
-            scatter(result, windows.targets + w, across(pairs, load(windows.fractions, 8 * w, WORDS)), 8)
+            scatter(result, windows.targets + w, blend(row, ahead, windows, w), 8)
 
     def resize_down(top: Pointer, bottom: Pointer, fraction: int, dst: Pointer, count: int) -> None:
         t = splat(fraction, int16, BYTES)

@@ -138,6 +138,10 @@ class Resize(Declaration):
                     border=border,
                     border_value=random_image(rng, (channels,), dtype).tolist(),
                 )
+        for width in (15, 16, 17, 32, 33, 64, 65, 200):
+            yield Example(random_image(rng, (2, 6, 2 * width, 1), "uint8"), (3, width))
+        for channels, width in itertools.product((1, 2, 3, 4, 7), (9, 33, 150)):
+            yield Example(random_image(rng, (11, 200, channels), "uint8"), (5, width), border="reflect101")
 
 
 def _weighted_sum(images: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:

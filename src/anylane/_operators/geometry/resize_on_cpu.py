@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._runtimes.operand import Operand
 from ...cpu_variants import resize_bytes
+from ...cpu_variants.fixed_point import ONE
 from ...cpu_variants.interpolation import is_fixed_point
 from ...cpu_variants.pixels import Image, channel_class
 from ...cpu_variants.resize import Line, Taps, filter_kernel
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 _WINDOW = 16
+_SHRINKING = 1.4  # source rows per output row, from which keeping resized rows no longer pays
 
 
 def add_work(
@@ -111,17 +113,31 @@ def _nearest(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: A
     )
 
 
-def _bilinear(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
+def _halves(axis: Axis, size: int) -> bool:
+    inside = axis.first[0] >= 0 and axis.first[-1] + 1 < size
+    return bool(inside and (axis.fractions == ONE // 2).all() and (np.diff(axis.first) == 2).all())
+
+
+def _bilinear(build: "CpuBuilder", src: Any, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
     lanes, split = build.variant.lanes, src.channels > _WINDOW // 2
+    down = Taps(build.table(padding.fold(rows.taps(), src.height), "int32"), build.table(rows.fractions), 2, 0)
+    if src.channels == 1 and dst.width >= 4 * lanes and _halves(rows, src.height) and _halves(columns, src.width):
+        kernel = build.kernel("resize_halve_uint8_c1", resize_bytes.halve_kernel(lanes), (1, 4 * lanes))
+        start = src.data._replace(offset=src.data.offset + int(columns.first[0]))
+        build.run(kernel, _items(dst), dst.width / 6, src._replace(data=start), dst, down)
+        return
     line, taps, length = _byte_source(build, src, columns.taps(), padding)
     windows = _windows(build, taps, length, src.channels, columns.fractions)
+    count = dst.width * dst.channels
+    if not line.count and not split and rows.first[-1] - rows.first[0] >= _SHRINKING * (dst.height - 1):
+        kernel = build.kernel("resize_shrink_uint8", resize_bytes.shrink_kernel(lanes), (1, 2 * lanes))
+        build.run(kernel, _items(dst), 2 * windows.count, src, dst, down, windows, build.scratch(count + _WINDOW, "uint8"))
+        return
     build.run(
         build.kernel("resize_bilinear_uint8" + "_split" * split, resize_bytes.bilinear_kernel(lanes, split), (1, 2 * lanes)),
         _items(dst),
         2 * windows.count,
-        *(src, dst, line),
-        Taps(build.table(padding.fold(rows.taps(), src.height), "int32"), build.table(rows.fractions), 2, 0),
-        windows,
-        *(build.scratch(dst.width * dst.channels + 4 * lanes, "int16") for _ in range(2)),
+        *(src, dst, line, down, windows),
+        *(build.scratch(count + 4 * lanes, "int16") for _ in range(2)),
         build.scratch(4 * lanes, "uint8"),
     )

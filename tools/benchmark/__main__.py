@@ -1,0 +1,78 @@
+"""Benchmarks anylane. Run it as `python tools/benchmark`, with nothing else running."""
+
+import argparse
+import importlib
+import json
+import os
+from typing import Any
+
+SUITES = {
+    "peers": "peers.against_peers",
+    "scaling": "peers.scaling",
+    "overheads": "overheads.overheads",
+    "gpu": "gpu.gpu",
+}
+
+# The peers read these as they load.
+_HELD_TO_SSE = {
+    "OPENCV_CPU_DISABLE": "AVX,FP16,AVX2,AVX_VNNI,AVX512-SKX,AVX512-CLX,AVX512-ICL",
+    "OPENCV_IPP": "sse42",
+    "OPENBLAS_CORETYPE": "Nehalem",
+}
+
+
+def _machine() -> dict[str, Any]:
+    import cv2
+    import threadpoolctl
+
+    import anylane as al
+    from anylane._hardware.cpu import this_cpu
+
+    blas = next(info for info in threadpoolctl.threadpool_info() if "numpy" in info["filepath"])
+    return {
+        "cpu": f"{this_cpu().cpuinfo.name} ({this_cpu().llvm.name})",
+        "anylane": al.__version__,
+        "opencv": f"{cv2.__version__} ({cv2.getCPUFeaturesLine()})",  # "?" marks a feature that is switched off
+        "blas": f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')})",
+    }
+
+
+def _line(cells: list[Any]) -> str:
+    texts = ["" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells]
+    return f"| {texts[0]:<52} | " + " | ".join(f"{text:>9}" for text in texts[1:]) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python tools/benchmark", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; peers by default")
+    parser.add_argument("--targets", type=lambda text: text.split(","), help="by default, every CPU variant here")
+    parser.add_argument("--threads", type=int, default=1, help="for both sides")
+    parser.add_argument("--filter", default="", metavar="REGEX", help="only the rows that match")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--sse-peers", action="store_true", help="hold OpenCV and OpenBLAS to SSE")
+    parser.add_argument("--json", metavar="FILE", help="also write the results here")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    if options.sse_peers:
+        os.environ.update(_HELD_TO_SSE)
+
+    from anylane._hardware.cpu import this_cpu
+
+    options.targets = options.targets or this_cpu().usable()
+    report = {"machine": _machine(), "options": vars(options)}
+    print(*(f"{key}: {value}" for key, value in report["machine"].items()), sep="\n")
+    for suite in options.suites or ["peers"]:
+        module, function = SUITES[suite].split(".")
+        rows: Any = report.setdefault(suite, [])
+        for row in getattr(importlib.import_module(module), function)(options):
+            if not rows:
+                print(f"\n{_line([suite, *list(row)[1:]])}\n{_line(['---'] + ['---:'] * (len(row) - 1))}")
+            print(_line(list(row.values())), flush=True)
+            rows.append(row)
+    if options.json:
+        with open(options.json, "w", encoding="utf-8") as file:
+            json.dump(report, file, indent=1, ensure_ascii=False)
+
+
+main()

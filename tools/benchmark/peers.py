@@ -1,0 +1,65 @@
+"""The suites that run `rows`: beside the peer, and on one thread beside many."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+import threadpoolctl
+from rows import ROWS, Contest
+from timing import interleaved
+
+import anylane as al
+
+
+def _chosen(pattern: str) -> Iterator[tuple[str, str, Contest, np.ndarray]]:
+    for (group, name), make in ROWS.items():
+        if re.search(pattern, f"{group}: {name}"):
+            contest = make()
+            output = contest.operator.validate(*contest.args, **contest.options).output
+            yield group, name, contest, np.zeros(output.shape, output.dtype)
+
+
+def against_peers(options: Any) -> Iterator[dict[str, Any]]:
+    """A target's column is the peer's time over ours."""
+    al.set_num_threads(options.threads)
+    cv2.setNumThreads(options.threads)
+    threadpoolctl.threadpool_limits(options.threads)
+    ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for group, name, contest, out in _chosen(options.filter):
+        expected = np.zeros_like(out)
+        contenders = {"peer": partial(contest.peer, expected)}
+        contenders["peer"]()
+        for target in options.targets:
+            out.fill(1)
+            contenders[target] = contest.ours(target, out)
+            contenders[target]()
+            if not (error := np.abs(out.astype(np.float64) - expected).max()) <= contest.tolerance:
+                raise SystemExit(f"{group}: {name}: {target} is {error} from the peer; {contest.tolerance} is allowed")
+        seconds = interleaved(contenders, options.rounds)
+        for target in options.targets:
+            ratios[group][target].append(seconds["peer"] / seconds[target])
+        row = {"row": f"{group}: {name}", "peer ms": seconds["peer"] * 1e3, "best ms": min(map(seconds.__getitem__, options.targets)) * 1e3}
+        yield row | {target: values[-1] for target, values in ratios[group].items()}
+    for group, by_target in ratios.items():
+        means = {target: statistics.geometric_mean(values) for target, values in by_target.items()}
+        yield {"row": f"{group}: geometric mean", "peer ms": None, "best ms": None} | means
+
+
+def scaling(options: Any) -> Iterator[dict[str, Any]]:
+    """How many times faster than one thread."""
+
+    def on(threads: int, call: Callable[[], object]) -> None:
+        al.set_num_threads(threads)
+        call()
+
+    counts = sorted({1, 2, max(options.threads, 2)})
+    for group, name, contest, out in _chosen(options.filter or "^(remap|resize|gemm).*(barrel|720p|4K|1024|12544)"):
+        call = contest.ours(options.targets[0], out)
+        seconds = interleaved({str(count): partial(on, count, call) for count in counts}, options.rounds)
+        row = {"row": f"{group}: {name}", "1 thread ms": seconds["1"] * 1e3}
+        yield row | {f"{count} threads": seconds["1"] / seconds[str(count)] for count in counts[1:]}

@@ -1,0 +1,100 @@
+"""What is compared with a peer. To add a row, add a line to `ROWS`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from inputs import BARREL, PINCUSHION, lens_maps, matrix, photo, rotation_maps
+
+import anylane as al
+
+
+class Contest(NamedTuple):
+    """Both sides write into `out=`, so neither is timed allocating."""
+
+    operator: Any
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    peer: Callable[[np.ndarray], object]
+    tolerance: float
+    plan: bool = False  # with everything but the first argument constant
+
+    def ours(self, target: str, out: np.ndarray) -> Callable[[], object]:
+        first, *rest = self.args
+        if not self.plan:
+            return partial(self.operator, *self.args, **self.options, out=out, target=target)
+        plan = self.operator.configure(al.Spec(first.shape, first.dtype), *rest, **self.options, target=target)
+        return partial(plan, first, out=out)
+
+
+def remap(
+    channels: int, maps: Callable[[], Any], interpolation: str = "bilinear", dtype: str = "uint8", plan: bool = False
+) -> Contest:
+    src, (x, y) = photo(channels, dtype), maps()
+    flag = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[interpolation]
+    tolerance = 0 if interpolation == "nearest" else 1
+    options = {"interpolation": interpolation}
+    return Contest(al.remap, (src, x, y), options, lambda out: cv2.remap(src, x, y, flag, out), tolerance, plan)
+
+
+def resize(channels: int, shape: tuple[int, int], interpolation: str = "bilinear", dtype: str = "uint8") -> Contest:
+    src = photo(channels, dtype)
+    flags = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC, "area": cv2.INTER_AREA}
+    options = {"interpolation": interpolation, "sampling": "top_left" if interpolation == "nearest" else "center"}
+    peer = partial(cv2.resize, src, shape[::-1], interpolation=flags[interpolation])
+    return Contest(al.resize, (src, shape), options, peer, 0 if interpolation == "nearest" else 1)
+
+
+def gemm(m: int, n: int, k: int, trans_a: bool = False, trans_b: bool = False, plan: bool = False) -> Contest:
+    a, b = matrix(1, *((k, m) if trans_a else (m, k))), matrix(2, *((n, k) if trans_b else (k, n)))
+    peer = partial(np.matmul, a.T if trans_a else a, b.T if trans_b else b)
+    return Contest(al.gemm, (a, b), {"trans_a": trans_a, "trans_b": trans_b}, peer, k * 2e-7, plan)
+
+
+barrel, pincushion = partial(lens_maps, BARREL), partial(lens_maps, PINCUSHION)
+GREY_AND_RGB = (("grey", 1), ("RGB", 3))
+SIZES = {"720p": (720, 1280), "540p": (540, 960), "224²": (224, 224), "4K": (2160, 3840)}
+GEMM_SHAPES = {
+    "square": [(256, 256, 256), (1024, 1024, 1024), (2048, 2048, 2048)],
+    "tall": [(12544, 64, 576), (8192, 256, 64), (64, 3136, 576)],
+    "odd": [(97, 101, 103), (509, 1021, 251), (1999, 67, 1001)],
+}
+
+# (group, row): how to set it up. A group's ratios are also summed up as a geometric mean.
+ROWS: dict[tuple[str, str], Callable[[], Contest]] = {
+    **{
+        ("remap plan" if plan else "remap", f"{name}, {lens}"): partial(remap, channels, maps, plan=plan)
+        for plan in (False, True)
+        for lens, maps in (("barrel", barrel), ("pincushion", pincushion))
+        for name, channels in GREY_AND_RGB
+    },
+    ("other remap", "RGBA"): partial(remap, 4, barrel),
+    ("other remap", "grey, turned 30°"): partial(remap, 1, rotation_maps),
+    ("other remap", "RGB, turned 30°"): partial(remap, 3, rotation_maps),
+    ("other remap", "RGB, nearest"): partial(remap, 3, barrel, "nearest"),
+    ("other remap", "grey, bicubic"): partial(remap, 1, barrel, "bicubic"),
+    ("other remap", "RGB, bicubic"): partial(remap, 3, barrel, "bicubic"),
+    ("other remap", "grey uint16"): partial(remap, 1, barrel, dtype="uint16"),
+    ("other remap", "RGB float32"): partial(remap, 3, barrel, dtype="float32"),
+    **{
+        ("resize", f"{name} to {size}"): partial(resize, channels, shape)
+        for size, shape in SIZES.items()
+        for name, channels in GREY_AND_RGB
+    },
+    ("other resize", "RGB to 720p, nearest"): partial(resize, 3, SIZES["720p"], "nearest"),
+    ("other resize", "RGB to 720p, bicubic"): partial(resize, 3, SIZES["720p"], "bicubic"),
+    ("other resize", "RGB to 224², area"): partial(resize, 3, SIZES["224²"], "area"),
+    ("other resize", "grey float32 to 720p"): partial(resize, 1, SIZES["720p"], dtype="float32"),
+    ("other resize", "RGB float32 to 4K"): partial(resize, 3, SIZES["4K"], dtype="float32"),
+    **{
+        ("gemm", f"{kind} {m}×{n}×{k}"): partial(gemm, m, n, k)
+        for kind, shapes in GEMM_SHAPES.items()
+        for m, n, k in shapes
+    },
+    ("other gemm", "1024³, A transposed"): partial(gemm, 1024, 1024, 1024, trans_a=True),
+    ("other gemm", "1024³, B transposed"): partial(gemm, 1024, 1024, 1024, trans_b=True),
+    ("other gemm", "32×1024×1024, B constant"): partial(gemm, 32, 1024, 1024, plan=True),
+    ("other gemm", "1×1024×1024"): partial(gemm, 1, 1024, 1024),
+}
