@@ -1,0 +1,106 @@
+"""`anylane`: parses the command line, and turns every expected failure into one line."""
+
+import argparse
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from .. import __version__
+from .._errors import Error
+from .failure import tell
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Without abbreviations, a new flag can never change what an old command line means.
+        super().__init__(allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e-3 for a flag
+
+    def error(self, message: str) -> NoReturn:
+        tell(f"{message} (see '{self.prog} --help')")
+        raise SystemExit(2)
+
+
+def number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError
+    return value
+
+
+def _positive(text: str) -> float:
+    if not re.fullmatch(r"[\d.eE+-]+", text) or not 0 < (value := number(text)) <= 2**28:
+        raise argparse.ArgumentTypeError(f"expected a positive number up to 2**28, got {text!r}")
+    return value
+
+
+def _side(text: str) -> int:
+    if not re.fullmatch(r"\d{1,9}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive number of pixels, got {text!r}")
+    return int(text)
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = re.split("[xX×]", text)
+    if len(sides) != 2:
+        raise argparse.ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 1280x720, got {text!r}")
+    return _side(sides[0]), _side(sides[1])
+
+
+def _file_command(commands: Any, name: str, summary: str, interpolations: str, border: str) -> Any:
+    parser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    parser.add_argument("input", metavar="IN", help="an image file")
+    parser.add_argument("output", metavar="OUT", help="its extension chooses the format")
+    parser.add_argument("--interpolation", default="bilinear", metavar="NAME", help=f"{interpolations} (default: bilinear)")
+    borders = f"constant, replicate, reflect, reflect101 or wrap (default: {border})"
+    parser.add_argument("--border", default=border, metavar="NAME", help=borders)
+    constant = "the constant border: one value, or one per channel (default: 0)"
+    parser.add_argument("--border-value", type=number, nargs="+", default=[0], metavar="V", help=constant)
+    parser.add_argument("--target", help="such as sse4 or opencl (default: the best CPU variant)")
+    return parser
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="anylane", description="Image operators that give the same pixels on every machine.")
+    parser.add_argument("--version", action="version", version=f"anylane {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    summary = "undistort an image, or sample it where maps say"
+    remap = _file_command(commands, "remap", summary, "nearest, bilinear or bicubic", "constant")
+    where = remap.add_mutually_exclusive_group(required=True)
+    maps = "source x and y for each output pixel: two .npy files of (H, W), or one of (H, W, 2)"
+    where.add_argument("--maps", nargs="+", metavar="FILE", help=maps)
+    lens = "the distortion to undo, in OpenCV's order: k1 [k2 [p1 [p2 [k3]]]]"
+    where.add_argument("--lens", type=number, nargs="+", metavar="K", help=lens)
+    focal = "with --lens: the focal length in pixels, or fx and fy (default: the longer side)"
+    remap.add_argument("--focal", type=_positive, nargs="+", metavar="F", help=focal)
+    center = "with --lens: the principal point (default: the middle)"
+    remap.add_argument("--center", type=number, nargs=2, metavar=("X", "Y"), help=center)
+
+    resize = _file_command(commands, "resize", "scale an image", "nearest, bilinear, bicubic or area", "replicate")
+    size = resize.add_mutually_exclusive_group(required=True)
+    size.add_argument("--size", type=_size, metavar="WIDTHxHEIGHT")
+    size.add_argument("--width", type=_side, help="keeps the proportions")
+    size.add_argument("--height", type=_side, help="keeps the proportions")
+    size.add_argument("--scale", type=_positive, metavar="FACTOR")
+    resize.add_argument("--sampling", default="center", metavar="NAME", help="center (default), top_left or align_corners")
+
+    summary = "undistort a picture on every usable target, and compare them"
+    demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")
+    demo.add_argument("photo", nargs="?", metavar="PHOTO", help="by default, a chart is drawn")
+    demo.add_argument("--output", default="anylane-demo.png", metavar="FILE", help="default: %(default)s")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    try:
+        from . import demo, transform
+
+        {"demo": demo.demo, "remap": transform.remap_file, "resize": transform.resize_file}[options.command](options)
+    except (Error, MemoryError) as error:
+        tell(str(error) or "out of memory")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
