@@ -1,0 +1,56 @@
+"""Every operator, and its examples, taken from the declarations."""
+
+import functools
+from unittest import mock
+
+import numpy as np
+
+import anylane as al
+from anylane._operators.operator import Operator
+from anylane._runtimes import targets
+from anylane._runtimes.cpu import objects, program
+
+OPERATORS = [name for name in al.__all__ if isinstance(getattr(al, name), Operator)]
+
+
+@functools.cache
+def examples(name):
+    return list(getattr(al, name)._declaration.examples(np.random.default_rng(2026)))
+
+
+def spec(array):
+    return al.Spec(array.shape, array.dtype)
+
+
+def tolerance(operator, example):
+    given = operator._bind(example.args, example.options)
+    return operator._declare(given).tolerance(*(given.get(name) for name in operator._arrays))
+
+
+def with_variable(example, position):
+    """Arguments for `configure` that leave one array variable and the others constant."""
+    return [spec(arg) if index == position else arg for index, arg in enumerate(example.args)]
+
+
+def array_positions(example):
+    return [index for index, arg in enumerate(example.args) if isinstance(arg, np.ndarray)]
+
+
+def object_files(name, variant, chosen):
+    """Compiles what these examples need for any variant, running none of it. Gives each object by kernel name."""
+    found = {}
+
+    def compile_only(kernel, *rest):
+        found[kernel] = found.get(kernel) or objects.object_code(kernel, *rest)[0]
+        return 0
+
+    with (
+        mock.patch.object(targets, "resolve", lambda target: target),
+        mock.patch.object(objects, "address", compile_only),
+        mock.patch.object(program, "_runner"),
+        mock.patch.object(program.CpuProgram, "run"),
+    ):
+        for example in chosen:
+            for position in array_positions(example):
+                getattr(al, name).configure(*with_variable(example, position), **example.options, target=variant)
+    return found

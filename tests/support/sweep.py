@@ -1,0 +1,98 @@
+"""Checks an operator's examples on one target against its reference."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+
+import anylane as al
+from anylane._runtimes import operand
+from anylane._runtimes.cpu import builder, objects
+from anylane._runtimes.cpu.program import CpuProgram
+from anylane._runtimes.reference import ReferenceBuilder
+
+from .declared import array_positions, tolerance, with_variable
+from .guards import LAYOUTS, Guarded, fenced_empty
+
+
+@contextlib.contextmanager
+def watching():
+    """Yields the set of targets whose code has run. A CPU variant is known by the addresses that were called."""
+    ran = set()
+
+    def variants(program):
+        owners = {address: key[2] for key, address in objects._addresses.items()}
+        return {owners[word] for word in program._table.tolist() if word in owners}
+
+    def spy(cls, whose):
+        def run(program, arrays, out, real=cls.run):
+            ran.update(whose(program))
+            return real(program, arrays, out)
+
+        return mock.patch.object(cls, "run", run)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(spy(CpuProgram, variants))
+        stack.enter_context(spy(ReferenceBuilder, lambda _: {"reference"}))
+        if "opencl" in al.targets():
+            from anylane._runtimes.opencl.program import OpenCLProgram
+
+            stack.enter_context(spy(OpenCLProgram, lambda program: {"opencl" for _ in program._launches}))
+        yield ran
+
+
+@contextlib.contextmanager
+def _fenced_internals():
+    """Puts each table and each piece of scratch against a page that faults. That scratch serves only one thread."""
+
+    def scratch(build, count, dtype):
+        return operand.Operand.of_constant(operand.Constant(fenced_empty(count, dtype)))
+
+    with (
+        mock.patch.object(builder.CpuBuilder, "scratch", scratch),
+        mock.patch.object(builder, "get_num_threads", lambda: 1),
+        mock.patch.object(builder, "aligned_empty", fenced_empty),
+        mock.patch.object(operand, "aligned_empty", fenced_empty),
+    ):
+        yield
+
+
+def assert_matches(got, expected, allowed, context):
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype), context
+    if got.dtype.kind != "f":
+        assert not np.any(allowed), "integer results are identical on every target"
+    wrong = ~((got == expected) | (np.abs(got.astype(np.float64) - expected) <= allowed))
+    assert not wrong.any(), f"{context}: {got[wrong][0]} for {expected[wrong][0]} at {np.argwhere(wrong)[0]}"
+
+
+def _random_window(rng, shape, whole_axes):
+    cuts = [sorted(rng.choice(side + 1, 2, replace=False)) if side else (0, 0) for side in shape]
+    return tuple(slice(None) if axis in whole_axes else slice(*cut) for axis, cut in enumerate(cuts))
+
+
+def check_example(operator, example, target, rng):
+    expected = operator(*example.args, **example.options, target="reference")
+    allowed = np.broadcast_to(tolerance(operator, example), expected.shape)
+    context = f"{[getattr(arg, 'shape', arg) for arg in example.args]} {expected.dtype} {example.options}"
+    positions = array_positions(example)
+
+    with watching() as ran, _fenced_internals():
+        for layouts, at_end in ((["dense"], True), (["dense", "padded"], False), (list(LAYOUTS), rng.random() < 0.5)):
+            chosen = {position: str(rng.choice(layouts)) for position in [*positions, "out"]}
+            inputs = {p: Guarded.copy_of(example.args[p], chosen[p], at_end) for p in positions}
+            out = Guarded(expected.shape, expected.dtype, chosen["out"], at_end)
+            args = [inputs[p].array if p in inputs else arg for p, arg in enumerate(example.args)]
+            assert operator(*args, **example.options, out=out.array, target=target) is out.array
+            assert_matches(out.take(), expected, allowed, f"{context} {chosen}")
+            for position, guarded in inputs.items():
+                assert guarded.take().tobytes() == example.args[position].tobytes(), "an input was changed"
+        operator._programs.clear()
+
+        for position in positions[:2]:
+            plan = operator.configure(*with_variable(example, position), **example.options, target=target)
+            assert {kernel.target for kernel in plan.kernels} == {target}
+            whole = plan(example.args[position])
+            assert_matches(whole, expected, allowed, f"{context} as a plan of argument {position}")
+            window = _random_window(rng, expected.shape, plan._declaration.whole_axes)
+            assert_matches(plan(example.args[position], window=window), whole[window], 0, f"{context} in {window}")
+    assert ran == {target}, f"{target} was asked for, and {ran or 'nothing'} ran"

@@ -1,0 +1,72 @@
+"""Each variant's objects use its own vector width, and no instruction above its features. Any host can check all."""
+
+import re
+
+import llvmlite.binding as llvm
+import pytest
+from support.declared import OPERATORS, examples, object_files
+
+from anylane._runtimes.cpu import objects
+from anylane.cpu_variants import scheduler
+from anylane.cpu_variants.variants import VARIANTS
+
+iced = pytest.importorskip("iced_x86")
+capstone = pytest.importorskip("capstone")
+
+# Written out here, so that a mistake in a variant's record shows.
+BASELINE = {"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "X64", "CMOV", "MULTIBYTENOP", "PAUSE"}
+ALLOWED = {"sse2": BASELINE | {"SSE", "SSE2"}}
+ALLOWED["sse4"] = ALLOWED["sse2"] | {"SSE3", "SSSE3", "SSE4_1", "SSE4_2", "POPCNT"}
+ALLOWED["avx2"] = ALLOWED["sse4"] | {"AVX", "AVX2", "FMA"}
+ALLOWED["avx512"] = ALLOWED["avx2"] | {"AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL"}
+WIDTH = {"sse2": 16, "sse4": 16, "avx2": 32, "avx512": 64}
+FEATURE_NAMES = {value: name for name, value in vars(iced.CpuidFeature).items() if name.isupper()}
+
+
+def text_of(code):
+    return b"".join(section.data() for section in llvm.ObjectFileRef.from_data(code).sections() if section.is_text())
+
+
+def x86_profile(code):
+    """The features that an object needs, and its widest register in bytes."""
+    features, widest = set(), 0
+    for instruction in iced.Decoder(64, text_of(code)):
+        assert instruction.code != iced.Code.INVALID
+        features |= {FEATURE_NAMES[feature] for feature in instruction.cpuid_features()}
+        sizes = [iced.RegisterExt.size(instruction.op_register(k)) for k in range(instruction.op_count)]
+        widest = max([widest, *sizes])
+    return features, widest
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("variant", WIDTH)
+def test_x86(variant, name):
+    used = set()
+    for kernel, code in object_files(name, variant, examples(name)).items():
+        features, widest = x86_profile(code)
+        assert features <= ALLOWED[variant], kernel
+        assert widest == WIDTH[variant], kernel
+        used |= features
+    below = list(ALLOWED)[list(ALLOWED).index(variant) - 1]
+    if variant != "sse2" and name != "gemm":  # which has no use for what SSE4 adds
+        assert used - ALLOWED[below]
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_neon(name):
+    decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+    for kernel, code in object_files(name, "neon", examples(name)).items():
+        text = text_of(code)
+        operands = [instruction[3] for instruction in decoder.disasm_lite(text, 0)]
+        assert len(operands) == len(text) // 4, kernel
+        assert any(re.search(r"\bv\d+\.(4s|8h|16b)|\bq\d+", each) for each in operands), kernel
+        assert not any(re.search(r"\bz\d+\.", each) for each in operands), kernel  # SVE
+
+
+@pytest.mark.parametrize(("name", "function"), [("scheduler", scheduler.run), ("worker", scheduler.work)])
+def test_the_scheduler_runs_on_any_x86(name, function):
+    assert x86_profile(objects.object_code(name, function, None, VARIANTS["sse2"])[0])[0] <= ALLOWED["sse2"]
+
+
+def test_every_variant_is_covered():
+    assert set(VARIANTS) == {*WIDTH, "neon"}
