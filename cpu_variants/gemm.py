@@ -96,25 +96,24 @@ def packer(lanes: int, WIDTH: int) -> Callable[[Pointer, int, int, int, int, Poi
 
 
 @functools.cache
-def _tile_multiplier(LANES: int, ROWS: int, VECTORS: int) -> Callable[..., None]:
+def _tile_multiplier(ROWS: int, WIDTH: int, PANEL: int) -> Callable[..., None]:
     """Rows past `last` repeat that row: they compute the same sums, and store them in the same place."""
-    WIDTH, COUNT = VECTORS * LANES, ROWS * VECTORS
 
     def multiply(
-        a: Pointer, stride: int, step: int, last: int, b: Pointer, b_step: int, depth: int, c: Pointer, c_stride: int, fresh: bool
+        a: Pointer, stride: int, step: int, last: int, b: Pointer, depth: int, c: Pointer, c_stride: int, fresh: bool
     ) -> None:
-        sums = registers(splat(0, float32, LANES), COUNT)
+        sums = registers(splat(0, float32, WIDTH), ROWS)
         if not fresh:
-            for i in range(COUNT):
-                sums[i] = load(c, min(i // VECTORS, last) * c_stride + i % VECTORS * LANES, LANES)
+            for r in range(ROWS):
+                sums[r] = load(c, min(r, last) * c_stride, WIDTH)
         for k in range(depth):
             for line in range(0, WIDTH, 16):
-                prefetch(b, (k + 12) * b_step + line)
-            for i in range(COUNT):
-                row = a + min(i // VECTORS, last) * stride
-                sums[i] = muladd(load(b, k * b_step + i % VECTORS * LANES, LANES), row[k * step], sums[i])
-        for i in range(COUNT):
-            store(c, min(i // VECTORS, last) * c_stride + i % VECTORS * LANES, sums[i])
+                prefetch(b, (k + 12) * PANEL + line)
+            row = load(b, k * PANEL, WIDTH)
+            for r in range(ROWS):
+                sums[r] = muladd(row, (a + min(r, last) * stride)[k * step], sums[r])
+        for r in range(ROWS):
+            store(c, min(r, last) * c_stride, sums[r])
 
     return multiply
 
@@ -136,8 +135,7 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
     ROWS, WIDTH, DEPTH = tiling.rows, tiling.vectors * LANES, tiling.depth
     NARROW = max(tiling.vectors // 2, 1) * LANES
     pack_a, pack_b, copy = packer(LANES, ROWS), packer(LANES, WIDTH), copier(LANES)
-    multiply, multiply_narrow = _tile_multiplier(LANES, ROWS, tiling.vectors), _tile_multiplier(LANES, ROWS, NARROW // LANES)
-    multiply_one = _tile_multiplier(LANES, ROWS, 1)
+    multiply, multiply_narrow, multiply_one = (_tile_multiplier(ROWS, width, WIDTH) for width in (WIDTH, NARROW, LANES))
     scale, scale_tail = _scaler(LANES), _scaler(1)
 
     def multiply_strip(
@@ -161,11 +159,11 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
                     store(tile, r * WIDTH, splat(0, float32, WIDTH))
                     copy(tile + r * WIDTH, c + (r * c_stride + j), 4 * left)
             if width == WIDTH:
-                multiply(a, stride, step, rows - 1, panel, WIDTH, depth, to, to_stride, fresh)
+                multiply(a, stride, step, rows - 1, panel, depth, to, to_stride, fresh)
             elif NARROW > LANES and width == NARROW:
-                multiply_narrow(a, stride, step, rows - 1, panel, WIDTH, depth, to, to_stride, fresh)
+                multiply_narrow(a, stride, step, rows - 1, panel, depth, to, to_stride, fresh)
             else:
-                multiply_one(a, stride, step, rows - 1, panel, WIDTH, depth, to, to_stride, fresh)
+                multiply_one(a, stride, step, rows - 1, panel, depth, to, to_stride, fresh)
             for r in range(rows if left < width else 0):
                 copy(c + (r * c_stride + j), tile + r * WIDTH, 4 * left)
             j += width

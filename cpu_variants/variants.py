@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class GemmTiling(NamedTuple):
     rows: int  # the register tile is `rows` by `vectors` registers
-    vectors: int
+    vectors: int  # a power of two: LLVM pads other vectors
     depth: int  # a packed block of B is `depth` by `columns` floats, and should fill about half of L2
     columns: int
 
@@ -82,7 +82,7 @@ VARIANTS = {
             "x86_64",
             _SSE4,
             lanes=4,
-            gemm=GemmTiling(rows=4, vectors=3, depth=256, columns=240),
+            gemm=GemmTiling(rows=5, vectors=2, depth=256, columns=256),
             instructions={
                 **_SSE2_INSTRUCTIONS,
                 "saturate_uint16": "llvm.x86.sse41.packusdw",
@@ -96,7 +96,7 @@ VARIANTS = {
             "x86_64",
             _SSE2,
             lanes=4,
-            gemm=GemmTiling(rows=4, vectors=3, depth=256, columns=240),
+            gemm=GemmTiling(rows=5, vectors=2, depth=256, columns=256),
             instructions=_SSE2_INSTRUCTIONS,
         ),
         Variant(

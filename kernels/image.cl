@@ -20,16 +20,10 @@
     global const PIXEL *restrict name, long name##_offset, long name##_batch_stride, long name##_stride, \
     long name##_height, long name##_width, long name##_channels
 
-// Levels carry 6 fraction bits and positions 15, as in cpu_variants/fixed_point.py.
-inline int between(int a, int b, int fraction)
+// Levels carry 6 fraction bits and positions 15. This is the formula of cpu_variants/fixed_point.py, multiplied out.
+inline uint fixed_bilinear(uint a, uint b, uint c, uint d, uint fx, uint fy)
 {
-    return a + ((mul24(b - a, fraction) + 16384) >> 15);
-}
-
-inline int fixed_bilinear(int a, int b, int c, int d, int fx, int fy)
-{
-    // The step across, between(64 * a, 64 * b, fx), with the 64 taken out.
-    int top = (mad24(b - a, fx, 256) >> 9) + (a << 6);
-    int bottom = (mad24(d - c, fx, 256) >> 9) + (c << 6);
-    return (between(top, bottom, fy) + 32) >> 6;
+    uint top = (a * (32768 - fx) + b * fx + 256) >> 9;
+    uint bottom = (c * (32768 - fx) + d * fx + 256) >> 9;
+    return (top * (32768 - fy) + bottom * fy + (16384 + (32 << 15))) >> 21;
 }

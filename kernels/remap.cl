@@ -3,6 +3,7 @@
 // Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
 
 #define MAP(name) global const float *restrict name, long name##_offset, long name##_batch_stride, long name##_stride
+#define AT(name, n, y) ((Offset)name##_offset + n * (Offset)name##_batch_stride + y * (Offset)name##_stride)
 
 kernel void remap(IMAGE(src), MAP(map_x), MAP(map_y), global PIXEL *restrict dst, long dst_offset, long height,
                   long width, long border, global const PIXEL *restrict border_value, long border_value_offset)
@@ -12,12 +13,12 @@ kernel void remap(IMAGE(src), MAP(map_x), MAP(map_y), global PIXEL *restrict dst
         return;
     const int channels = CHANNELS ? CHANNELS : (int)src_channels;
     const Source source = {
-        src + src_offset + n * src_batch_stride, border_value + border_value_offset, (Offset)src_stride,
+        src + AT(src, n, 0), border_value + border_value_offset, (Offset)src_stride,
         (int)src_height, (int)src_width, channels, (int)border,
     };
-    map_x += map_x_offset + n * map_x_batch_stride + y * map_x_stride + x;
-    map_y += map_y_offset + n * map_y_batch_stride + y * map_y_stride + x;
-    dst += dst_offset + ((n * height + y) * width + x) * channels;
+    map_x += AT(map_x, n, y) + x;
+    map_y += AT(map_y, n, y) + x;
+    dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * channels;
 
 #if ALIGNED && CHANNELS
     const float4 xs = *(global const float4 *)map_x, ys = *(global const float4 *)map_y;
@@ -26,8 +27,8 @@ kernel void remap(IMAGE(src), MAP(map_x), MAP(map_y), global PIXEL *restrict dst
         locate_inside(&source, xs.s2, ys.s2, &places[2]) & locate_inside(&source, xs.s3, ys.s3, &places[3])) {
         PIXEL result[4 * CHANNELS];
 #pragma unroll
-        for (int i = 0; i < 4 * CHANNELS; i++)
-            result[i] = sample_inside(&source, places[i / CHANNELS], i % CHANNELS);
+        for (int i = 0; i < 4; i++)
+            sample_pixel_inside(&source, places[i], result + i * CHANNELS);
 #pragma unroll
         for (int i = 0; i < CHANNELS; i++)
             ((global JOIN(PIXEL, 4, ) *)dst)[i] =

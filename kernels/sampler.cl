@@ -1,6 +1,6 @@
 // Samples one pixel of an image at real coordinates. Follows image.cl.
 //
-// Defines: SMALL, if every offset within an image fits an int.
+// Defines: SMALL, if every offset into every array fits an int.
 
 #if SMALL
 typedef int Offset;
@@ -12,6 +12,10 @@ typedef long Offset;
 typedef int Fraction;
 #else
 typedef float Fraction;
+#endif
+
+#ifndef WORDS
+#define WORDS (FIXED_POINT && CHANNELS >= 3)
 #endif
 
 #define FAR 1073741824.0f
@@ -131,6 +135,35 @@ inline PIXEL sample_inside(const Source *source, Place place, int c)
         for (int k = 0; k < TAPS; k++)
             p[r][k] = (first + r * source->stride)[k * source->channels + c];
     return interpolate(p, place.tx, place.ty);
+}
+
+#if WORDS
+// The 8 bytes at any address, out of the aligned words that hold them. A GPU loads a word as fast as a byte.
+inline uchar8 load_bytes(global const uchar *address)
+{
+    const uint skipped = (size_t)address & 3;
+    global const uint *words = (global const uint *)(address - skipped);
+    const uint a = words[0], b = words[1], c = CHANNELS == 4 || skipped < 3 ? 0 : words[2];
+    return as_uchar8((uint2)((uint)(upsample(b, a) >> 8 * skipped), (uint)(upsample(c, b) >> 8 * skipped)));
+}
+#endif
+
+inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+{
+#if WORDS
+    global const uchar *first = source->data + (place.row * source->stride + (Offset)place.column * CHANNELS);
+    const uchar8 top = load_bytes(first), bottom = load_bytes(first + source->stride);
+#define MIX(left, right) fixed_bilinear(top.left, top.right, bottom.left, bottom.right, place.tx, place.ty)
+#if CHANNELS == 3
+    result[0] = MIX(s0, s3), result[1] = MIX(s1, s4), result[2] = MIX(s2, s5);
+#else
+    result[0] = MIX(s0, s4), result[1] = MIX(s1, s5), result[2] = MIX(s2, s6), result[3] = MIX(s3, s7);
+#endif
+#else
+#pragma unroll
+    for (int c = 0; c < CHANNELS; c++)
+        result[c] = sample_inside(source, place, c);
+#endif
 }
 
 inline PIXEL sample_anywhere(const Source *source, Place place, int c)

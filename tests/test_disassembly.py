@@ -45,7 +45,8 @@ def test_x86(variant, name):
     for kernel, code in object_files(name, variant, examples(name)).items():
         features, widest = x86_profile(code)
         assert features <= ALLOWED[variant], kernel
-        assert widest == WIDTH[variant], kernel
+        # The strips of A that this packs are 6 floats wide.
+        assert widest == (32 if (variant, kernel) == ("avx512", "gemm_pack_6") else WIDTH[variant]), kernel
         used |= features
     below = list(ALLOWED)[list(ALLOWED).index(variant) - 1]
     if variant != "sse2" and name != "gemm":  # which has no use for what SSE4 adds
@@ -61,6 +62,14 @@ def test_neon(name):
         assert len(operands) == len(text) // 4, kernel
         assert any(re.search(r"\bv\d+\.(4s|8h|16b)|\bq\d+", each) for each in operands), kernel
         assert not any(re.search(r"\bz\d+\.", each) for each in operands), kernel  # SVE
+
+
+@pytest.mark.parametrize("variant", ["avx2", "avx512"])
+def test_the_gemm_tile_stays_in_registers(variant):
+    """If LLVM does not unroll the tile, results are right, but five times slower."""
+    code = object_files("gemm", variant, examples("gemm")[:1])["gemm_float32"]
+    sums = {i.op0_register for i in iced.Decoder(64, text_of(code)) if str(i).startswith("vfmadd")}
+    assert len(sums) >= VARIANTS[variant].gemm.rows * VARIANTS[variant].gemm.vectors
 
 
 @pytest.mark.parametrize(("name", "function"), [("scheduler", scheduler.run), ("worker", scheduler.work)])

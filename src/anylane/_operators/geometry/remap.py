@@ -150,7 +150,7 @@ class Remap(Declaration):
         defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)
         # Four pixels move at once where the addresses allow it.
         defines["ALIGNED"] = not any(n % 4 for n in (width, map_x.data.offset, map_x.batch_stride, map_x.stride))
-        defines["SMALL"] = source.strides[1] * source.shape[1] < 2**31
+        defines["SMALL"] = max(operand.spec.size for operand in (src, out, *maps)) < 2**31
         build.launch(
             build.kernel(("image.cl", "sampler.cl", "remap.cl"), "remap", defines),
             (math.ceil(width / 4), height, images),

@@ -18,7 +18,7 @@ from .tensor import DeviceTensor
 # A display's watchdog resets the GPU after about two seconds. This much work takes a tablet's well under one.
 OPERATIONS_PER_UNIT = 2**29
 _MOST_ITEMS = (2**30, 2**15, 2**15)  # in one launch, on each axis
-_USUAL_GROUP = 128
+_USUAL_GROUP = 64
 
 
 class Kernel:
@@ -87,9 +87,9 @@ class OpenCLBuilder(Builder):
         return OpenCLProgram(self._device, self.target, self._launches, self._kernels, self.specs[-1], self._resident, self._owned)
 
     def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, int]:
-        """Powers of two, so that a driver which compiles for each size meets few of them."""
+        """A run along a row, or for short rows a square: a driver that compiles for each size meets only two."""
         total = _power_of_two(min(kernel.group_limit, _USUAL_GROUP))
-        across = min(total, _power_of_two(self._device.group_sides[0]), 32 if grid[1] >= 4 else total)
+        across = min(total, _power_of_two(self._device.group_sides[0]), total if grid[0] > 16 else 8)
         return across, min(total // across, _power_of_two(self._device.group_sides[1]))
 
     def _uploaded(self, constant: Constant) -> DeviceTensor:

@@ -73,9 +73,12 @@ class Device:
         if size > self._largest_buffer:
             raise ResourceError(f"{self.info.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
         with self.failures():
-            if self._pool.managed_bytes - self._pool.active_bytes > self.info.memory // _IDLE_SHARE:
-                self._pool.free_held()
-            return self._pool.allocate(max(size, 1))
+            return self._take(max(size + -size % 4, 4))  # kernels may load the whole word that holds the last byte
+
+    def _take(self, size: int) -> Any:
+        if self._pool.managed_bytes - self._pool.active_bytes > self.info.memory // _IDLE_SHARE:
+            self._pool.free_held()
+        return self._pool.allocate(size)
 
     def copy(self, to: Any, source: Any, size: int) -> None:
         """Between buffers and dense host arrays. It waits if either is in host memory."""

@@ -1,0 +1,132 @@
+"""The cache of compiled kernels, across processes."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import workload
+from support.machine import NATIVE, finish, linux_only, python, start_python
+
+import anylane as al
+from anylane import _cache, cpu_variants, kernels
+
+REPORT = """
+    import logging, sys, anylane as al
+    from support import workload
+    compiled = []
+    logging.getLogger("anylane").addFilter(lambda record: compiled.append(record.args[0]))
+    logging.getLogger("anylane").setLevel("INFO")
+    al.set_num_threads(1)
+    print(workload.quick(), "numba" in sys.modules, *sorted(compiled))
+"""
+
+
+def outcome(process):
+    checksum, *rest = finish(process).stdout.split()
+    assert checksum == workload.quick()
+    return rest
+
+
+def run(cache, script=REPORT, **options):
+    return outcome(start_python(script, ANYLANE_CACHE_DIR=cache, **options))
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("filled")
+    assert run(cache) == ["True", "resize_nearest", "scheduler"]
+    return cache
+
+
+@pytest.fixture
+def cache(filled, tmp_path):
+    return shutil.copytree(filled, tmp_path / "cache")
+
+
+@pytest.fixture
+def moved(tmp_path):
+    """The package at another path, with new file times."""
+    package = tmp_path / "elsewhere" / "anylane"
+    shutil.copytree(Path(al.__file__).parent, package, copy_function=shutil.copyfile)
+    for module in (cpu_variants, kernels):
+        folder = Path(module.__file__).parent
+        shutil.copytree(folder, package / folder.name, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    return package
+
+
+def test_a_warm_process_never_imports_numba(cache):
+    assert run(cache) == ["False"]
+
+
+def test_another_path_other_times_and_another_cpu_model_compile_nothing(cache, moved):
+    renamed = f"""
+    import anylane, llvmlite.binding
+    assert anylane.__file__.startswith({str(moved)!r})
+    llvmlite.binding.get_host_cpu_name = lambda: "another-model"
+    """
+    assert run(cache, renamed + REPORT, first_on_path=[moved.parent]) == ["False"]
+
+
+@pytest.mark.parametrize(
+    ("file", "recompiled"),
+    [
+        ("memory.py", ["True", "resize_nearest"]),
+        ("compiler/verbs.py", ["True", "resize_nearest", "scheduler"]),
+        ("gemm.py", ["False"]),
+    ],
+)
+def test_an_edited_helper_recompiles_its_users(cache, moved, file, recompiled):
+    with open(moved / "cpu_variants" / file, "a") as source:
+        source.write("EDITED = True\n")
+    assert run(cache, first_on_path=[moved.parent]) == recompiled
+
+
+@pytest.mark.parametrize("damage", ["truncated", "flipped", "swapped"])
+def test_a_damaged_entry_is_rebuilt(cache, damage):
+    kernel, other = next(cache.rglob("resize_nearest-*")), next(cache.rglob("scheduler-*"))
+    good = kernel.read_bytes()
+    flipped = good[:200] + bytes([good[200] ^ 1]) + good[201:]
+    kernel.write_bytes({"truncated": good[:-1], "flipped": flipped, "swapped": other.read_bytes()}[damage])
+    assert run(cache) == ["True", "resize_nearest"]
+    assert run(cache) == ["False"]
+
+
+def test_eight_cold_processes_share_a_folder(tmp_path):
+    variants = [name for name in NATIVE if name in al.targets()]
+    processes = [
+        start_python(REPORT, ANYLANE_CACHE_DIR=tmp_path, ANYLANE_TARGET=variants[n % len(variants)]) for n in range(8)
+    ]
+    for process in processes:
+        outcome(process)
+    assert not list(tmp_path.rglob("*.tmp"))
+    for variant in variants:
+        assert run(tmp_path, ANYLANE_TARGET=variant) == ["False"]
+
+
+@linux_only
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+def test_a_read_only_install_with_no_home(moved, tmp_path, request, target):
+    if target == "opencl":
+        request.getfixturevalue("opencl")
+    before, empty = sorted(moved.rglob("*")), tmp_path / "cwd"
+    empty.mkdir()
+    # Root can write anywhere, so the folder stays writable, and the test checks that nothing was written to it.
+    homeless = {"HOME": "/proc/nobody", "XDG_CACHE_HOME": None, "ANYLANE_CACHE_DIR": None, "PYOPENCL_NO_CACHE": None}
+    script = "import warnings; warnings.simplefilter('always'); from support import workload; print(workload.quick())"
+    result = python(script, first_on_path=[moved.parent], cwd=empty, ANYLANE_TARGET=target, PYTHONDONTWRITEBYTECODE=1, **homeless)
+    assert result.stdout.strip() == workload.quick()
+    assert result.stderr.count("Warning") == 1 and "ANYLANE_CACHE_DIR" in result.stderr
+    assert sorted(moved.rglob("*")) == before and not os.listdir(empty)
+
+
+def test_a_failed_write_leaves_nothing_behind(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(_cache, "_warned", False)
+    monkeypatch.setattr(os, "replace", full)
+    with pytest.warns(RuntimeWarning, match="No space left"):
+        _cache.write("entry", b"code")
+    assert _cache.read("entry") is None and not os.listdir(tmp_path)

@@ -1,0 +1,91 @@
+"""The wheel on older CPUs, under qemu-user, with a cache that was filled on the host."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from support.declared import OPERATORS, examples, object_files
+from support.installing import build_wheel, install, pip
+from support.machine import linux_only, python, require, require_program, x86_only
+
+pytestmark = [linux_only, x86_only]
+
+ATOM = "n270,+lm,+syscall"
+MODELS = {
+    ATOM: ("sse2", ["sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma"]),
+    "Denverton": ("sse4", ["avx", "avx2", "fma"]),
+    "Haswell,-fma": ("sse4", ["fma"]),
+    "Haswell,-xsave": ("sse4", ["avx", "avx2", "fma"]),
+}
+
+REPLAY = """
+    import hashlib, json, sys, numpy as np, anylane as al
+    from anylane._commands.diagnose import diagnose
+    assert "wheel" in al.__file__
+    al.set_num_threads(2)
+    arrays, sums = np.load(sys.argv[1] + "/arrays.npz"), []
+    for name, args, options in json.load(open(sys.argv[1] + "/calls.json")):
+        result = getattr(al, name)(*(arrays[arg] if isinstance(arg, str) else arg for arg in args), **options)
+        sums.append(hashlib.sha256(result.tobytes()).hexdigest())
+    report = diagnose()
+    print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The installed wheel, and a fifth of the examples, saved so that every NumPy sees the same ones."""
+    require_program("qemu-x86_64")
+    folder = tmp_path_factory.mktemp("emulated")
+    install(build_wheel(folder), folder / "wheel")
+    arrays, calls = {}, []
+
+    def saved(arg):
+        if not isinstance(arg, np.ndarray):
+            return arg
+        arrays[name := f"a{len(arrays)}"] = arg
+        return name
+
+    for name in OPERATORS:
+        calls += [(name, [saved(arg) for arg in example.args], example.options) for example in examples(name)[::-5]]
+    np.savez(folder / "arrays.npz", **arrays)
+    (folder / "calls.json").write_text(json.dumps(calls))
+    return folder
+
+
+def emulated(folder, model):
+    path = [folder / "wheel"]
+    if model == ATOM and np.lib.NumpyVersion(np.__version__) >= "2.4.0":  # which needs SSE4.2
+        path.append(folder / "numpy")
+        if not path[-1].exists():
+            result = pip("install", "--only-binary=:all:", "--target", path[-1], "numpy<2.4")
+            require(result.returncode == 0, f"numpy<2.4 from the package index: {result.stderr}")
+    # OpenBLAS, which NumPy loads, goes by the CPU's name, and dies on a Haswell without FMA.
+    return {"prefix": ["qemu-x86_64", "-cpu", model], "first_on_path": path, "cwd": folder, "OPENBLAS_CORETYPE": "Prescott"}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_same_bits_as_on_the_host(folder, model):
+    variant, missing = MODELS[model]
+    expected = json.loads(python(REPLAY, folder, first_on_path=[folder / "wheel"], ANYLANE_TARGET=variant).stdout)[-1]
+    assert len(set(expected)) > 100
+    assert json.loads(python(REPLAY, folder, **emulated(folder, model)).stdout) == [variant, missing, False, expected]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_avx2_code_does_die_there(folder, model):
+    object_files("gemm", "avx2", examples("gemm")[:1])
+    script = """
+        import resource, numpy as np, anylane as al
+        from anylane._runtimes import targets
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        a = np.ones((20, 20), np.float32)
+        try:
+            al.gemm(a, a, target="avx2")
+        except al.TargetUnavailable:
+            print("refused", flush=True)
+        targets.resolve = lambda target: target
+        al.gemm(a, a, target="avx2")
+    """
+    assert python(script, status=-signal.SIGILL, **emulated(folder, model)).stdout == "refused\n"
