@@ -14,7 +14,7 @@ from .fixed_point import BITS, ONE
 from .locating import Located, fixed_fraction, split_nearest, split_towards_zero
 from .memory import copier
 from .pixels import Image
-from .vector import Pointer, Vector, all_of, cast, load, maximum, minimum, store, where
+from .vector import Buffer, Pointer, Vector, all_of, cast, load, maximum, minimum, store, where
 
 FAR = float(2**30)  # coordinates are clamped to this distance, and NaN becomes its negative
 CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP = range(5)
@@ -22,16 +22,16 @@ CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP = range(5)
 
 class BorderRule(NamedTuple):
     mode: int
-    pixels: Pointer  # the constant, repeated for a vector of pixels
+    pixels: Buffer  # the constant, repeated for a vector of pixels
 
 
 class Staging(NamedTuple):
     """Scratch for one vector of pixels."""
 
-    coordinates: Pointer  # x, then y
-    indices: Pointer  # of each tap's column, then of each tap's row; -1 for the constant
-    patch: Pointer  # `taps` rows, in which pixel i has columns i * taps onwards
-    result: Pointer
+    coordinates: Buffer  # x, then y
+    indices: Buffer  # of each tap's column, then of each tap's row; -1 for the constant
+    patch: Buffer  # `taps` rows, in which pixel i has columns i * taps onwards
+    result: Buffer
 
 
 def _split_fixed(x: Vector) -> tuple[Vector, Vector]:

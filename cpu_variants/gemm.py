@@ -19,7 +19,7 @@ from numpy import float32
 
 from .memory import copier
 from .variants import GemmTiling
-from .vector import Pattern, Pointer, load, load_strided, muladd, prefetch, registers, shuffle, splat, store
+from .vector import Buffer, Pattern, Pointer, load, load_strided, muladd, prefetch, registers, shuffle, splat, store
 
 
 class Factor(NamedTuple):
@@ -28,16 +28,16 @@ class Factor(NamedTuple):
     One of the strides is 1. If `packed`, the data is in panels, `starts` still applies, and the strides do not.
     """
 
-    data: Pointer
-    starts: Pointer
+    data: Buffer
+    starts: Buffer
     stride: int
     k_stride: int
     packed: int
 
 
 class Matrix(NamedTuple):
-    data: Pointer
-    starts: Pointer
+    data: Buffer
+    starts: Buffer
     stride: int
     column_stride: int  # 1, or 0 if broadcast
 
@@ -53,9 +53,9 @@ class Problem(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    strip: Pointer
-    panels: Pointer
-    tile: Pointer
+    strip: Buffer
+    panels: Buffer
+    tile: Buffer
 
 
 @functools.cache
@@ -139,9 +139,20 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
     scale, scale_tail = _scaler(LANES), _scaler(1)
 
     def multiply_strip(
-        a: Pointer, stride: int, step: int, rows: int, b: Pointer, b_depth: int, depth: int, c: Pointer, c_stride: int,
-        columns: int, fresh: bool, upcoming: Pointer, tile: Pointer,
-    ) -> None:  # fmt: skip
+        a: Pointer,
+        stride: int,
+        step: int,
+        rows: int,
+        b: Pointer,
+        b_depth: int,
+        depth: int,
+        c: Pointer,
+        c_stride: int,
+        columns: int,
+        fresh: bool,
+        upcoming: Pointer,
+        tile: Pointer,
+    ) -> None:
         j = 0
         while j < columns:
             panel, left = b + (j // WIDTH * WIDTH * b_depth + j % WIDTH), columns - j
@@ -173,7 +184,11 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
         blocks = max((p.k + DEPTH - 1) // DEPTH, 1)
         even_depth = (p.k + blocks - 1) // blocks
         for item in range(begin, end):
-            batch, top, j = item // (down * across), item // across % down * p.block_rows, item % across * p.block_columns
+            batch, top, j = (
+                item // (down * across),
+                item // across % down * p.block_rows,
+                item % across * p.block_columns,
+            )
             a_data, b_data, columns = a.data + a.starts[batch], b.data + b.starts[batch], min(p.n - j, p.block_columns)
             for block in range(blocks):
                 k = block * even_depth
@@ -192,9 +207,20 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
                         pack_a(strip, 1, a.k_stride, rows, depth, scratch.strip)
                         strip, stride, step = scratch.strip, 1, ROWS
                     multiply_strip(
-                        strip, stride, step, rows, panels, b_depth, depth, result, out.stride, columns, block == 0,
-                        upcoming, scratch.tile,
-                    )  # fmt: skip
+                        strip,
+                        stride,
+                        step,
+                        rows,
+                        panels,
+                        b_depth,
+                        depth,
+                        result,
+                        out.stride,
+                        columns,
+                        block == 0,
+                        upcoming,
+                        scratch.tile,
+                    )
                     if block == blocks - 1 and (p.alpha != 1 or p.beta != 0):
                         for r in range(rows):
                             addend = c.data + (c.starts[batch] + (i + r) * c.stride + j * c.column_stride)

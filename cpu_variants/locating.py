@@ -15,7 +15,21 @@ from numpy import float32, int16, int32
 from .fixed_point import BITS, ONE
 from .interpolation import TAPS, overreach
 from .pixels import Image
-from .vector import Pointer, Vector, all_of, any_bits, cast, load, minimum, nearest, prefetch, saturate, store, truncate
+from .vector import (
+    Buffer,
+    Pointer,
+    Vector,
+    all_of,
+    any_bits,
+    cast,
+    load,
+    minimum,
+    nearest,
+    prefetch,
+    saturate,
+    store,
+    truncate,
+)
 
 BLOCK = 256  # the longest run that is located at once
 SIGN = -(2**31)
@@ -32,10 +46,10 @@ class Inside(NamedTuple):
 
 
 class Located(NamedTuple):
-    offsets: Pointer
-    fx: Pointer
-    fy: Pointer
-    picks: Pointer  # for `smooth` alone
+    offsets: Buffer
+    fx: Buffer
+    fy: Buffer
+    picks: Buffer  # for `smooth` alone
 
 
 Locate = Callable[[Pointer, Pointer, int, Inside, int, int, Located], int]
@@ -91,7 +105,9 @@ def locator(lanes: int, taps: int, fixed_point: bool, CHANNELS: int) -> Locate:
                 store(located.fy, i, ty)
         return count
 
-    def locate_fixed(xs: Pointer, ys: Pointer, count: int, box: Inside, stride: int, many: int, located: Located) -> int:
+    def locate_fixed(
+        xs: Pointer, ys: Pointer, count: int, box: Inside, stride: int, many: int, located: Located
+    ) -> int:
         """One conversion gives both parts of a position. From 65536 on it overflows, and the vector is not inside."""
         for i in range(0, count, VECTOR):
             prefetch_maps(xs, ys, i)

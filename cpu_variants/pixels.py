@@ -12,7 +12,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from .vector import Pattern, Pointer, Vector, cast, concat, gather, nearest, saturate, shuffle, store, store_strided
+from .vector import (
+    Buffer,
+    Pattern,
+    Pointer,
+    Vector,
+    cast,
+    concat,
+    gather,
+    nearest,
+    saturate,
+    shuffle,
+    store,
+    store_strided,
+)
 
 MANY = 0
 
@@ -20,7 +33,7 @@ MANY = 0
 class Image(NamedTuple):
     """A batch of images with dense rows. Strides count elements."""
 
-    data: Pointer
+    data: Buffer
     batch_stride: int
     stride: int
     height: int

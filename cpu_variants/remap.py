@@ -9,13 +9,13 @@ from .locating import Inside, Located, locator
 from .pixels import Image
 from .sampler import sampler, shifter
 from .smooth import window_locator
-from .vector import Pointer
+from .vector import Buffer, Pointer
 
 SEGMENT = 8192  # so that even one long row can be shared between threads
 
 
 class Map(NamedTuple):
-    data: Pointer
+    data: Buffer
     batch_stride: int
     stride: int
 
@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
 
     pitch: int
     segments: int
-    runs: Pointer
+    runs: Buffer
     located: Located
 
 
@@ -56,7 +56,10 @@ def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, smoo
     ) -> None:
         for item in range(begin, end):
             n, y, x, xs, ys = _segment(item, map_x, map_y, dst.height, dst.width)
-            image, to = src.data + n * src.batch_stride, dst.data + (n * dst.batch_stride + y * dst.stride + x * dst.channels)
+            image, to = (
+                src.data + n * src.batch_stride,
+                dst.data + (n * dst.batch_stride + y * dst.stride + x * dst.channels),
+            )
             at = item % prepared.segments * prepared.pitch
             runs, known = prepared.runs + at // VECTOR, shifted(prepared.located, at)
             sample(src, image, xs, ys, to, min(dst.width - x, SEGMENT), box, border, scratch, staging, runs, known)

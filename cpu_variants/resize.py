@@ -13,16 +13,16 @@ from numpy import float32
 
 from .memory import copier
 from .pixels import Image, group_start, pixel_lanes, rounder, spread, tap_reader, writer
-from .vector import Pointer, Vector, cast, load, prefetch, shuffle, splat, store, where
+from .vector import Buffer, Pointer, Vector, cast, load, prefetch, shuffle, splat, store, where
 
 
 class Line(NamedTuple):
     """How a source row becomes a line with its borders."""
 
-    spans: Pointer  # triples: the element to copy from, or -1 for the constant; where to; how many
-    count: int
-    constant: Pointer  # the border value, repeated for as long as a line
-    data: Pointer  # scratch
+    spans: Buffer  # triples: the element to copy from, or -1 for the constant; where to; how many
+    span_count: int
+    constant: Buffer  # the border value, repeated for as long as a line
+    data: Buffer  # scratch
 
 
 class Taps(NamedTuple):
@@ -31,9 +31,9 @@ class Taps(NamedTuple):
     For columns, `indices[x]` is the first tap's place in the line, and `weights[k, x]` has rows of `pitch`.
     """
 
-    indices: Pointer
-    weights: Pointer
-    count: int
+    indices: Buffer
+    weights: Buffer
+    taps: int
     pitch: int
 
 
@@ -41,16 +41,14 @@ class Taps(NamedTuple):
 def _row_blender(LANES: int, ITEM: int) -> Callable[..., None]:
     """Blends `count` elements down the taps. `count` is at least `LANES`."""
 
-    def blend(
-        image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int
-    ) -> None:
+    def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
         for start in range(0, count, LANES):
             x = min(start, count - LANES)
             total = splat(0, float32, LANES)
-            for k in range(y * rows.count, (y + 1) * rows.count):
+            for k in range(y * rows.taps, (y + 1) * rows.taps):
                 row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
                 for cache_line in range(0, LANES, 64 // ITEM):
-                    prefetch(row, x + cache_line + rows.count * stride)
+                    prefetch(row, x + cache_line + rows.taps * stride)
                 if rows.weights[k] != 0:  # a NaN of weight 0 must not spread
                     total = total + cast(load(row, x, LANES), float32) * rows.weights[k]
             store(line, x, total)
@@ -78,17 +76,19 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
         for first in range(0, channels, 4):
             c = group_start(first, channels)
             total = splat(0, float32, LANES)
-            for k in range(0, columns.count, 2):
+            for k in range(0, columns.taps, 2):
                 pair, weights = read(line + (k * channels + c), columns.indices + x, channels), columns.weights + x
                 total = add(total, shuffle(pair, EVEN), weights + k * columns.pitch)
                 total = add(total, shuffle(pair, ODD), weights + (k + 1) * columns.pitch)
             write(dst + c, channels, finish(total))
 
-    def resize(begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, columns: Taps, last: Pointer) -> None:
+    def resize(
+        begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, columns: Taps, last: Pointer
+    ) -> None:
         channels = CHANNELS or src.channels
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
-            for span in range(0, 3 * line.count, 3):
+            for span in range(0, 3 * line.span_count, 3):
                 source, to, count = line.spans[span], line.data + line.spans[span + 1], line.spans[span + 2]
                 image = src.data + (n * src.batch_stride + source) if source >= 0 else line.constant
                 if count >= WIDE:

@@ -15,15 +15,32 @@ from .fixed_point import ONE, across, down
 from .memory import copier
 from .pixels import Image
 from .resize import Line, Taps
-from .vector import Pattern, Pointer, Vector, bitcast, dot_pairs, gather, load, lookup, multiply_q15, prefetch, saturate, scatter, shuffle, splat, store
+from .vector import (
+    Buffer,
+    Pattern,
+    Pointer,
+    Vector,
+    bitcast,
+    dot_pairs,
+    gather,
+    load,
+    lookup,
+    multiply_q15,
+    prefetch,
+    saturate,
+    scatter,
+    shuffle,
+    splat,
+    store,
+)
 
 
 class Windows(NamedTuple):
-    count: int  # a multiple of the windows in a register
-    sources: Pointer  # where each starts in the source row. If split, where each of its halves does
-    targets: Pointer  # where its results go
-    picks: Pointer  # 16 byte numbers each
-    fractions: Pointer  # 8 each
+    total: int  # a multiple of the windows in a register
+    sources: Buffer  # where each starts in the source row. If split, where each of its halves does
+    targets: Buffer  # where its results go
+    picks: Buffer  # 16 byte numbers each
+    fractions: Buffer  # 8 each
 
 
 @functools.cache
@@ -35,10 +52,10 @@ def _row_finder(lanes: int) -> Callable[[Pointer, int, int, Line], Pointer]:
         if index < 0:
             return line.constant
         row = image + index * stride
-        for span in range(0, 3 * line.count, 3):
+        for span in range(0, 3 * line.span_count, 3):
             source = row + line.spans[span] if line.spans[span] >= 0 else line.constant
             copy(line.data + line.spans[span + 1], source, line.spans[span + 2])
-        return line.data if line.count else row
+        return line.data if line.span_count else row
 
     return find_row
 
@@ -58,7 +75,7 @@ def nearest_kernel(lanes: int) -> Callable[..., None]:
                 held = n * src.height + rows.indices[y]
                 row = find_row(src.data + n * src.batch_stride, src.stride, rows.indices[y], line)
                 ahead = (rows.indices[min(y + 2, dst.height - 1)] - rows.indices[y]) * src.stride
-                for w in range(0, windows.count, STEP):
+                for w in range(0, windows.total, STEP):
                     prefetch(row + ahead, windows.sources[w])
                     picked = lookup(gather(row, windows.sources + w, STEP, 16), load(windows.picks, 16 * w, BYTES))
                     scatter(result, windows.targets + w, picked, 16)
@@ -94,7 +111,7 @@ def shrink_kernel(lanes: int) -> Callable[..., None]:
             top, bottom = image + rows.indices[2 * y] * src.stride, image + rows.indices[2 * y + 1] * src.stride
             ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
             t = splat(rows.weights[y], int16, WORDS)
-            for w in range(0, windows.count, STEP):
+            for w in range(0, windows.total, STEP):
                 levels = down(blend(top, ahead, windows, w), blend(bottom, ahead, windows, w), t)
                 prefetch(out, windows.targets[w])
                 scatter(result, windows.targets + w, shuffle(bitcast(levels, uint8), LOW_BYTES), 16)
@@ -131,7 +148,7 @@ def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
     blend = _window_blender(lanes, split)
 
     def resize_across(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:
-        for w in range(0, windows.count, STEP):
+        for w in range(0, windows.total, STEP):
             scatter(result, windows.targets + w, blend(row, ahead, windows, w), 8)
 
     def resize_down(top: Pointer, bottom: Pointer, fraction: int, dst: Pointer, count: int) -> None:

@@ -19,7 +19,6 @@ from .smooth import window_interpolator, window_locator
 from .vector import Pointer
 
 
-
 @functools.cache
 def shifter(SMOOTH: bool) -> Callable[[Located, int], Located]:
     SHIFT = 3 if SMOOTH else 0
@@ -40,7 +39,10 @@ def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: b
     """
     VECTOR, ITEM, taps = 2 * lanes, np.dtype(dtype).itemsize, TAPS[interpolation]
     fixed_point = is_fixed_point(dtype, interpolation)
-    locate, interpolate = locator(lanes, taps, fixed_point, CHANNELS), interpolator(lanes, dtype, CHANNELS, interpolation)
+    locate, interpolate = (
+        locator(lanes, taps, fixed_point, CHANNELS),
+        interpolator(lanes, dtype, CHANNELS, interpolation),
+    )
     locate_windows, interpolate_windows = window_locator(lanes), window_interpolator(lanes)
     locate_edge, stage = edge_locator(lanes, taps, fixed_point), stager(lanes, taps, CHANNELS, ITEM)
     fill_outside, copy, shifted = outside_filler(lanes, taps, CHANNELS, ITEM), copier(lanes), shifter(SMOOTH)
@@ -76,7 +78,9 @@ def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: b
             run = run or locate(at_x, at_y, most, box, src.stride, channels, scratch)
             base, stride = image, src.stride
             if not run:
-                done = x + (fill_outside(at_x, at_y, (count - x) & -VECTOR, src, border, to) if border.mode == CONSTANT else 0)
+                done = x + (
+                    fill_outside(at_x, at_y, (count - x) & -VECTOR, src, border, to) if border.mode == CONSTANT else 0
+                )
                 if done > x:
                     continue
                 run = min(count, VECTOR)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Vector: TypeAlias = Any
+Buffer: TypeAlias = Any  # in a record of arguments: an operand or scratch on the host, a `Pointer` in the kernel
 Lanes: TypeAlias = int
 DType: TypeAlias = Any
 

@@ -25,11 +25,11 @@
 #define START(name) (name##_offset + name##_starts[name##_starts_offset + get_global_id(2)])
 
 // Fills staged[k][i], whose rows are side + 1 long to spread them over the memory banks. Beyond the edges are zeros.
-inline void stage(local float *staged, int side, bool along_k, global const float *source, long stride, long step,
+static inline void stage(local float *staged, uint side, bool along_k, global const float *source, long stride, long step,
                   long count, long depth)
 {
-    for (int e = get_local_id(1) * GROUP_X + get_local_id(0); e < side * DEPTH; e += GROUP_X * GROUP_Y) {
-        const int i = along_k ? e / DEPTH : e % side, k = along_k ? e % DEPTH : e / side;
+    for (uint e = get_local_id(1) * GROUP_X + get_local_id(0); e < side * DEPTH; e += GROUP_X * GROUP_Y) {
+        const uint i = along_k ? e / DEPTH : e % side, k = along_k ? e % DEPTH : e / side;
         staged[k * (side + 1) + i] = i < count && k < depth ? source[i * stride + k * step] : 0.0f;
     }
 }

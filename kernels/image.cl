@@ -21,7 +21,7 @@
     long name##_height, long name##_width, long name##_channels
 
 // Levels carry 6 fraction bits and positions 15. This is the formula of cpu_variants/fixed_point.py, multiplied out.
-inline uint fixed_bilinear(uint a, uint b, uint c, uint d, uint fx, uint fy)
+static inline uint fixed_bilinear(uint a, uint b, uint c, uint d, uint fx, uint fy)
 {
     uint top = (a * (32768 - fx) + b * fx + 256) >> 9;
     uint bottom = (c * (32768 - fx) + d * fx + 256) >> 9;

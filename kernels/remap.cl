@@ -31,8 +31,7 @@ kernel void remap(IMAGE(src), MAP(map_x), MAP(map_y), global PIXEL *restrict dst
             sample_pixel_inside(&source, places[i], result + i * CHANNELS);
 #pragma unroll
         for (int i = 0; i < CHANNELS; i++)
-            ((global JOIN(PIXEL, 4, ) *)dst)[i] =
-                (JOIN(PIXEL, 4, ))(result[4 * i], result[4 * i + 1], result[4 * i + 2], result[4 * i + 3]);
+            ((global JOIN(PIXEL, 4, ) *)dst)[i] = vload4(i, result);
         return;
     }
 #endif

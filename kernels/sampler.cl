@@ -14,10 +14,6 @@ typedef int Fraction;
 typedef float Fraction;
 #endif
 
-#ifndef WORDS
-#define WORDS (FIXED_POINT && CHANNELS >= 3)
-#endif
-
 #define FAR 1073741824.0f
 #define LEAD ((TAPS - 1) / 2)
 
@@ -31,7 +27,7 @@ typedef struct {
 } Source;
 
 // The index that stands in for i, or -1 for the constant.
-inline int fold(int i, int size, int border)
+static inline int fold(int i, int size, int border)
 {
     if (i >= 0 && i < size)
         return i;
@@ -45,7 +41,7 @@ inline int fold(int i, int size, int border)
 }
 
 // Returns the first tap.
-inline int split(float x, Fraction *fraction)
+static inline int split(float x, Fraction *fraction)
 {
     x = x > -FAR ? (x < FAR ? x : FAR) : -FAR;  // NaN fails the first test
     int whole = (int)x;
@@ -65,7 +61,7 @@ inline int split(float x, Fraction *fraction)
 }
 
 #if TAPS > 1 && !FIXED_POINT
-inline float blend(const float p[TAPS], float t)
+static inline float blend(const float p[TAPS], float t)
 {
 #if FLOATING
     if (t == 0.0f)  // a NaN or infinity of weight 0 must not spread
@@ -81,7 +77,7 @@ inline float blend(const float p[TAPS], float t)
 }
 #endif
 
-inline PIXEL interpolate(PIXEL p[TAPS][TAPS], Fraction tx, Fraction ty)
+static inline PIXEL interpolate(PIXEL p[TAPS][TAPS], Fraction tx, Fraction ty)
 {
 #if TAPS == 1
     return p[0][0];
@@ -104,7 +100,7 @@ typedef struct {
     Fraction tx, ty;
 } Place;
 
-inline Place locate(float x, float y)
+static inline Place locate(float x, float y)
 {
     Place place;
     place.column = split(x, &place.tx);
@@ -113,11 +109,11 @@ inline Place locate(float x, float y)
 }
 
 // Sets `place` as `locate` would and returns true if no tap needs the border. This is the cheap, common case.
-inline bool locate_inside(const Source *source, float x, float y, Place *place)
+static inline bool locate_inside(const Source *source, float x, float y, Place *place)
 {
 #if FIXED_POINT
-    bool inside = x >= 0.0f && y >= 0.0f && x < 65536.0f && y < 65536.0f;
-    int px = (int)(inside ? x * 32768.0f : 0.0f), py = (int)(inside ? y * 32768.0f : 0.0f);
+    bool inside = max(as_uint(x), as_uint(y)) < as_uint(65536.0f);  // as bits, negatives and NaN are larger still
+    int px = convert_int(x * 32768.0f), py = convert_int(y * 32768.0f);
     place->column = px >> 15, place->tx = px & 32767;
     place->row = py >> 15, place->ty = py & 32767;
 #else
@@ -127,7 +123,7 @@ inline bool locate_inside(const Source *source, float x, float y, Place *place)
     return inside && place->column <= source->width - TAPS && place->row <= source->height - TAPS;
 }
 
-inline PIXEL sample_inside(const Source *source, Place place, int c)
+static inline PIXEL sample_inside(const Source *source, Place place, int c)
 {
     global const PIXEL *first = source->data + (place.row * source->stride + (Offset)place.column * source->channels);
     PIXEL p[TAPS][TAPS];
@@ -137,36 +133,40 @@ inline PIXEL sample_inside(const Source *source, Place place, int c)
     return interpolate(p, place.tx, place.ty);
 }
 
-#if WORDS
-// The 8 bytes at any address, out of the aligned words that hold them. A GPU loads a word as fast as a byte.
-inline uchar8 load_bytes(global const uchar *address)
+#if FIXED_POINT && CHANNELS >= 3
+// A pixel and its right neighbour, each in a word, out of the aligned words that hold them. That takes a GPU a third
+// of the loads.
+static inline uint2 load_pair(global const uchar *address)
 {
-    const uint skipped = (size_t)address & 3;
+    const uint skipped = CHANNELS == 4 ? 0 : (size_t)address & 3;
     global const uint *words = (global const uint *)(address - skipped);
-    const uint a = words[0], b = words[1], c = CHANNELS == 4 || skipped < 3 ? 0 : words[2];
-    return as_uchar8((uint2)((uint)(upsample(b, a) >> 8 * skipped), (uint)(upsample(c, b) >> 8 * skipped)));
+    const uint a = words[0], b = words[1];
+    if (CHANNELS == 4)
+        return (uint2)(a, b);
+    const uint c = words[skipped < 3 ? 1 : 2];
+    const uint first = (uint)(upsample(b, a) >> 8 * skipped), rest = (uint)(upsample(c, b) >> 8 * skipped);
+    return (uint2)(first, first >> 24 | rest << 8);
 }
-#endif
 
-inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
 {
-#if WORDS
     global const uchar *first = source->data + (place.row * source->stride + (Offset)place.column * CHANNELS);
-    const uchar8 top = load_bytes(first), bottom = load_bytes(first + source->stride);
-#define MIX(left, right) fixed_bilinear(top.left, top.right, bottom.left, bottom.right, place.tx, place.ty)
-#if CHANNELS == 3
-    result[0] = MIX(s0, s3), result[1] = MIX(s1, s4), result[2] = MIX(s2, s5);
+    const uint2 top = load_pair(first), bottom = load_pair(first + source->stride);
+#pragma unroll
+    for (int c = 0; c < CHANNELS; c++)
+        result[c] = fixed_bilinear(top.x >> 8 * c & 255, top.y >> 8 * c & 255, bottom.x >> 8 * c & 255,
+                                   bottom.y >> 8 * c & 255, place.tx, place.ty);
+}
 #else
-    result[0] = MIX(s0, s4), result[1] = MIX(s1, s5), result[2] = MIX(s2, s6), result[3] = MIX(s3, s7);
-#endif
-#else
+static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+{
 #pragma unroll
     for (int c = 0; c < CHANNELS; c++)
         result[c] = sample_inside(source, place, c);
-#endif
 }
+#endif
 
-inline PIXEL sample_anywhere(const Source *source, Place place, int c)
+static inline PIXEL sample_anywhere(const Source *source, Place place, int c)
 {
     PIXEL p[TAPS][TAPS];
     bool touched = false;

@@ -3,9 +3,9 @@ import shutil
 import tempfile
 
 import pytest
-from support.machine import TARGETS, require_target
 
 import anylane as al
+from support.machine import TARGETS, require_target
 
 
 def pytest_configure(config):

@@ -10,10 +10,10 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.declared import OPERATORS, spec
-from support.machine import NATIVE, python
 
 import anylane as al
+from support.declared import OPERATORS, spec
+from support.machine import NATIVE, python
 
 RNG = np.random.default_rng(0)
 GREY, RGB = RNG.integers(0, 256, (40, 50), np.uint8), RNG.integers(0, 256, (40, 50, 3), np.uint8)
@@ -154,7 +154,9 @@ def test_windows_fill_an_output_between_them(target):
 
 def test_a_plan_refuses_what_it_was_not_made_for():
     plan = al.remap.configure(spec(RGB), X, Y)
-    with pytest.raises(al.ValidationError, match=r"remap: src: expected uint8 of shape \(40, 50, 3\), got .*\(40, 50\)"):
+    with pytest.raises(
+        al.ValidationError, match=r"remap: src: expected uint8 of shape \(40, 50, 3\), got .*\(40, 50\)"
+    ):
         plan(GREY)
     for window in (np.s_[::2], np.s_[1], np.s_[:, :, :1], np.s_[:, :, :, :], "all"):
         with pytest.raises(al.ValidationError, match="remap: window: "):

@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import workload
-from support.machine import NATIVE, finish, linux_only, python, start_python
 
 import anylane as al
 from anylane import _cache, cpu_variants, kernels
+from support import workload
+from support.machine import NATIVE, finish, linux_only, python, start_python
 
 REPORT = """
     import logging, sys, anylane as al
@@ -113,8 +113,11 @@ def test_a_read_only_install_with_no_home(moved, tmp_path, request, target):
     empty.mkdir()
     # Root can write anywhere, so the folder stays writable, and the test checks that nothing was written to it.
     homeless = {"HOME": "/proc/nobody", "XDG_CACHE_HOME": None, "ANYLANE_CACHE_DIR": None, "PYOPENCL_NO_CACHE": None}
+    homeless["POCL_CACHE_DIR"] = tmp_path / "pocl"  # which that driver cannot do without
     script = "import warnings; warnings.simplefilter('always'); from support import workload; print(workload.quick())"
-    result = python(script, first_on_path=[moved.parent], cwd=empty, ANYLANE_TARGET=target, PYTHONDONTWRITEBYTECODE=1, **homeless)
+    result = python(
+        script, first_on_path=[moved.parent], cwd=empty, ANYLANE_TARGET=target, PYTHONDONTWRITEBYTECODE=1, **homeless
+    )
     assert result.stdout.strip() == workload.quick()
     assert result.stderr.count("Warning") == 1 and "ANYLANE_CACHE_DIR" in result.stderr
     assert sorted(moved.rglob("*")) == before and not os.listdir(empty)

@@ -14,11 +14,11 @@ import skimage.data
 import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms
-from support.machine import linux_only, python
 
 import anylane as al
 from anylane._commands import demo, diagnose
 from anylane._commands.main import main
+from support.machine import linux_only, python
 
 PHOTO = skimage.data.astronaut()[:256:4, 100:420:4].copy()  # 64 by 80
 DEEP = np.random.default_rng(0).integers(0, 65536, (20, 30, 4), np.uint16)
@@ -65,12 +65,16 @@ def test_remap_with_maps():
 def test_remap_with_a_lens_agrees_with_opencv():
     run("remap in.png out.png --lens -0.3 0.1 -1e-2 2e-2 0.05 --focal 70 75 --center 41 30")
     camera = np.array([[70, 0, 41], [0, 75, 30], [0, 0, 1.0]])
-    maps = cv2.initUndistortRectifyMap(camera, np.array([-0.3, 0.1, -0.01, 0.02, 0.05]), None, camera, (80, 64), cv2.CV_32FC1)
+    maps = cv2.initUndistortRectifyMap(
+        camera, np.array([-0.3, 0.1, -0.01, 0.02, 0.05]), None, camera, (80, 64), cv2.CV_32FC1
+    )
     assert np.abs(pixels().astype(int) - al.remap(PHOTO, *maps)).max() <= 1
 
 
 @pytest.mark.parametrize("extension", ["png", "jpg", "tif"])
-@pytest.mark.parametrize(("orientation", "stored"), [(3, np.rot90(PHOTO, 2)), (6, np.rot90(PHOTO)), (2, PHOTO[:, ::-1])])
+@pytest.mark.parametrize(
+    ("orientation", "stored"), [(3, np.rot90(PHOTO, 2)), (6, np.rot90(PHOTO)), (2, PHOTO[:, ::-1])]
+)
 def test_exif_rotation_is_applied_once(extension, orientation, stored):
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = orientation, "A camera"
@@ -247,11 +251,24 @@ def test_diagnose(capsys):
     assert usable + ["opencl"] * bool(report["opencl"]["devices"]) + ["reference"] == al.targets()
     assert all(bool(state["missing"]) != state["usable"] for state in report["variants"].values())
     assert (report["selected"], report["threads"]["used"]) == (al.current_target(), al.get_num_threads())
-    assert (report["cache"]["directory"], report["versions"]["numpy"]) == (os.environ["ANYLANE_CACHE_DIR"], np.__version__)
+    assert (report["cache"]["directory"], report["versions"]["numpy"]) == (
+        os.environ["ANYLANE_CACHE_DIR"],
+        np.__version__,
+    )
 
     assert diagnose.main([]) == 0
     text = capsys.readouterr().out
-    assert re.findall(r"(?m)^\w+", text) == "Selected CPU Variants Features OpenCL Threads Cache Versions".split()
+    titles = " ".join(re.findall(r"(?m)^\w+", text))
+    assert titles == "Selected CPU Variants Features OpenCL Threads Cache Versions"
+        "Selected",
+        "CPU",
+        "Variants",
+        "Features",
+        "OpenCL",
+        "Threads",
+        "Cache",
+        "Versions",
+    ]
     assert re.search(rf"{usable[0]} +usable", text)
 
 

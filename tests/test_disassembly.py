@@ -4,11 +4,11 @@ import re
 
 import llvmlite.binding as llvm
 import pytest
-from support.declared import OPERATORS, examples, object_files
-
-from anylane._runtimes.cpu import objects
 from anylane.cpu_variants import scheduler
 from anylane.cpu_variants.variants import VARIANTS
+
+from anylane._runtimes.cpu import objects
+from support.declared import OPERATORS, examples, object_files
 
 iced = pytest.importorskip("iced_x86")
 capstone = pytest.importorskip("capstone")

@@ -5,6 +5,7 @@ import signal
 
 import numpy as np
 import pytest
+
 from support.declared import OPERATORS, examples, object_files
 from support.installing import build_wheel, install, pip
 from support.machine import linux_only, python, require, require_program, x86_only
@@ -62,7 +63,12 @@ def emulated(folder, model):
             result = pip("install", "--only-binary=:all:", "--target", path[-1], "numpy<2.4")
             require(result.returncode == 0, f"numpy<2.4 from the package index: {result.stderr}")
     # OpenBLAS, which NumPy loads, goes by the CPU's name, and dies on a Haswell without FMA.
-    return {"prefix": ["qemu-x86_64", "-cpu", model], "first_on_path": path, "cwd": folder, "OPENBLAS_CORETYPE": "Prescott"}
+    return {
+        "prefix": ["qemu-x86_64", "-cpu", model],
+        "first_on_path": path,
+        "cwd": folder,
+        "OPENBLAS_CORETYPE": "Prescott",
+    }
 
 
 @pytest.mark.parametrize("model", MODELS)

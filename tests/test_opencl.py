@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+
+import anylane as al
 from support import workload
 from support.declared import spec
 from support.machine import linux_only, python, require_program
-
-import anylane as al
 
 RNG = np.random.default_rng(0)
 IMAGE = RNG.integers(0, 256, (40, 52, 3), np.uint8)

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 from PIL import Image
+
 from support.installing import build_wheel, install
 from support.machine import ROOT, environment, linux_only, python, require, require_program
 
@@ -35,7 +36,10 @@ def test_the_demo_runs_once_installed(wheel, tmp_path, source):
     site = install(wheel if source == "wheel" else f"git+{ROOT.as_uri()}", tmp_path / "site")
     where = python("import anylane.kernels as k; print(k.__file__)", first_on_path=[site], cwd=tmp_path).stdout
     assert where.startswith(str(site))
-    for command, expected in ((["anylane", "demo"], "Every target gave the same pixels"), (["diagnose-cpu"], "Selected")):
+    for command, expected in (
+        (["anylane", "demo"], "Every target gave the same pixels"),
+        (["diagnose-cpu"], "Selected"),
+    ):
         command[0] = os.path.join(site, "bin", command[0])
         result = subprocess.run(command, env=environment([site]), cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0 and expected in result.stdout, result.stdout + result.stderr

@@ -79,7 +79,10 @@ def _weights(old, new, interpolation, sampling, margin):
     step = (old - 1) / (new - 1) if sampling == "align_corners" else old / new
     position = (i + 0.5) * step - 0.5 if sampling == "center" else i * step
     if interpolation == "area":
-        return np.maximum(np.minimum(position + step / 2, source + 0.5) - np.maximum(position - step / 2, source - 0.5), 0) / step
+        return (
+            np.maximum(np.minimum(position + step / 2, source + 0.5) - np.maximum(position - step / 2, source - 0.5), 0)
+            / step
+        )
     if interpolation == "nearest":
         return source == np.floor(position + 1e-9 + 0.5 * (sampling != "top_left"))
     return keys(position - source) if interpolation == "bicubic" else np.maximum(1 - np.abs(position - source), 0)
@@ -109,9 +112,15 @@ def test_resize_agrees_with_opencv_on_a_photo(interpolation, shape):
 @pytest.mark.parametrize("sampling", ["center", "top_left", "align_corners"])
 def test_resize_reads_no_further_than_its_border(interpolation, sampling):
     for old, new in ((40, 7), (40, 20), (9, 31)):
-        plan = al.resize.configure(al.Spec((old, old), "uint8"), (new, new), interpolation=interpolation, sampling=sampling)
+        plan = al.resize.configure(
+            al.Spec((old, old), "uint8"), (new, new), interpolation=interpolation, sampling=sampling
+        )
         weights = _weights(old, new, interpolation, sampling, 22) != 0
-        own = _weights(old, new, "nearest" if interpolation == "nearest" else "bilinear", sampling, 22).astype(bool).argmax(1)
+        own = (
+            _weights(old, new, "nearest" if interpolation == "nearest" else "bilinear", sampling, 22)
+            .astype(bool)
+            .argmax(1)
+        )
         offsets = (np.arange(weights.shape[1]) - own[:, None])[weights]
         assert -plan.border.left <= offsets.min() and offsets.max() <= plan.border.right
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support.declared import OPERATORS, examples
-from support.guards import Guarded
-from support.sweep import check_example
 
 import anylane as al
 from anylane._runtimes import targets
+from support.declared import OPERATORS, examples
+from support.guards import Guarded
+from support.sweep import check_example
 
 PARTS = 4  # so that workers can share the compiling
 

@@ -5,11 +5,11 @@ import time
 
 import numpy as np
 import pytest
-from support import workload
-from support.machine import linux_only, python
 
 import anylane as al
 from anylane._hardware import cores
+from support import workload
+from support.machine import linux_only, python
 
 V1 = "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n"
 

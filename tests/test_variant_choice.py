@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from support.machine import python
+from anylane.cpu_variants.variants import VARIANTS
 
 import anylane as al
 from anylane._hardware.cpu import Cpu, Source
-from anylane.cpu_variants.variants import VARIANTS
+from support.machine import python
 
 SSSE3 = {"sse", "sse2", "sse3", "ssse3"}
 SSE4 = SSSE3 | {"sse4.1", "sse4.2", "popcnt"}
@@ -91,13 +91,14 @@ def test_py_cpuinfo_is_heeded_and_remembered(tmp_path):
 
 
 def test_a_frozen_application_is_never_relaunched():
-    script = """
-        import sys
-        launches = []
-        sys.addaudithook(lambda event, args: event == "subprocess.Popen" and sys.executable in args[1] and launches.append(args))
-        sys.frozen = True
+    script = f"""
+    import sys
+    sys.frozen, commands = True, []
+    sys.addaudithook(lambda event, args: commands.extend(args[1]) if event == "subprocess.Popen" else None)
+    {WORK_THEN_DIAGNOSE}
+    assert sys.executable not in commands
     """
-    report = json.loads(python(script.rstrip() + WORK_THEN_DIAGNOSE.replace("\n    ", "\n        ") + "    assert not launches").stdout)
+    report = json.loads(python(script).stdout)
     assert report["selected"] == al.current_target()
     assert "frozen" in report["features"]["py-cpuinfo"]["problem"]
 
@@ -110,6 +111,7 @@ def test_without_numba_the_reference_runs_after_one_warning():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             print([al.resize(np.uint8([[0, 12]]), (1, n)).tolist() for n in (2, 4)], al.current_target())
-        print(len(caught), "numba" in str(caught[0].message), bool(al.resize.validate(np.uint8([[0]]), (1, 1), target="cpu")))
+        asked_for = al.resize.validate(np.uint8([[0]]), (1, 1), target="cpu")
+        print(len(caught), "numba" in str(caught[0].message), bool(asked_for))
     """
     assert python(script).stdout == "[[[0, 12]], [[0, 3, 9, 12]]] reference\n1 True False\n"

@@ -2,11 +2,6 @@
 
 import numpy as np
 import pytest
-from numpy import float32, int16, int32, uint8, uint16
-from support.machine import NATIVE, require_target
-
-import anylane as al
-from anylane._runtimes.cpu.builder import CpuBuilder
 from anylane.cpu_variants import vector
 from anylane.cpu_variants.compiler.verbs import VERBS
 from anylane.cpu_variants.vector import (
@@ -39,6 +34,11 @@ from anylane.cpu_variants.vector import (
     view,
     where,
 )
+from numpy import float32, int16, int32, uint8, uint16
+
+import anylane as al
+from anylane._runtimes.cpu.builder import CpuBuilder
+from support.machine import NATIVE, require_target
 
 PAIR, ODD_ORDER = Pattern((-64, 64)), Pattern((2, 0, 2, 1))
 

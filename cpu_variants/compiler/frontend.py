@@ -26,7 +26,6 @@ from ..vector import Pattern
 from .emitter import I8, I32, I64, Emitter, Value, llvm_type
 from .verbs import OPERATORS, VERBS, Lowering
 
-
 _TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
 _ANY_VARIANT = VARIANTS["avx2"]  # for types, and for operators, on which all variants agree
 _BASICS = (

@@ -6,5 +6,5 @@ import threading
 setup = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
-    # A fork waits for setup in other threads to end, so the child inherits neither a held lock nor a half-made compiler.
+    # A fork waits for setup in other threads to end, so the child inherits no held lock or half-made compiler.
     os.register_at_fork(before=setup.acquire, after_in_parent=setup.release, after_in_child=setup.release)

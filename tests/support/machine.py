@@ -8,10 +8,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from anylane.cpu_variants.variants import VARIANTS
 
 import anylane as al
 from anylane._hardware.cpu import architecture
-from anylane.cpu_variants.variants import VARIANTS
 
 ROOT = Path(__file__).parents[2]
 NATIVE = [name for name, variant in VARIANTS.items() if variant.architecture == architecture()]

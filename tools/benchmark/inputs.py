@@ -23,7 +23,9 @@ def lens_maps(k1: float = BARREL, shape: tuple[int, int] = FULL_HD) -> tuple[np.
     """For a lens with a 69 degree field of view."""
     height, width = shape
     camera = np.array([[0.73 * width, 0, width / 2], [0, 0.73 * width, height / 2], [0, 0, 1]])
-    return cv2.initUndistortRectifyMap(camera, np.array([k1, 0.07, 1e-3, -1e-3]), None, camera, (width, height), cv2.CV_32FC1)
+    return cv2.initUndistortRectifyMap(
+        camera, np.array([k1, 0.07, 1e-3, -1e-3]), None, camera, (width, height), cv2.CV_32FC1
+    )
 
 
 @functools.cache

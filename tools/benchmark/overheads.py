@@ -27,7 +27,9 @@ assert {may_compile} or "numba" not in sys.modules
 
 
 def _process_seconds(module: str, channels: int, cache: str, may_compile: bool) -> float:
-    script = _FIRST_RESULT.format(module=module, channels=channels, more=", 1" * (module == "cv2"), may_compile=may_compile)
+    script = _FIRST_RESULT.format(
+        module=module, channels=channels, more=", 1" * (module == "cv2"), may_compile=may_compile
+    )
     start = time.perf_counter()
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"ANYLANE_CACHE_DIR": cache}, check=True)
     return time.perf_counter() - start
@@ -65,11 +67,17 @@ def overheads(options: Any) -> Iterator[dict[str, Any]]:
     for side in (1000, 3162, 10000):
         src, maps = photo(1, shape=(side, side)), lens_maps(shape=(side, side))
         out, smaller = np.ones_like(src), np.ones((side * 2 // 3, side * 2 // 3), np.uint8)
-        calls = {"remap": partial(al.remap, src, *maps, out=out), "resize": partial(al.resize, src, smaller.shape, out=smaller)}
+        calls = {
+            "remap": partial(al.remap, src, *maps, out=out),
+            "resize": partial(al.resize, src, smaller.shape, out=smaller),
+        }
         for name, call in calls.items():
             call()
             yield _row(f"{name} of {side}², ns per source pixel", interleaved({"": call}, 5)[""] * 1e9 / src.size)
-    for name, call in (("remap", partial(al.remap, src[1:], *maps, out=out)), ("resize", partial(al.resize, src[1:], smaller.shape, out=smaller))):
+    for name, call in (
+        ("remap", partial(al.remap, src[1:], *maps, out=out)),
+        ("resize", partial(al.resize, src[1:], smaller.shape, out=smaller)),
+    ):
         tracemalloc.start()  # the new shape makes this a first call, tables and scratch included
         call()
         yield _row(f"{name} of {side}², memory kept, in source rows", tracemalloc.get_traced_memory()[0] / side)

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -43,7 +44,11 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
         seconds = interleaved(contenders, options.rounds)
         for target in options.targets:
             ratios[group][target].append(seconds["peer"] / seconds[target])
-        row = {"row": f"{group}: {name}", "peer ms": seconds["peer"] * 1e3, "best ms": min(map(seconds.__getitem__, options.targets)) * 1e3}
+        row = {
+            "row": f"{group}: {name}",
+            "peer ms": seconds["peer"] * 1e3,
+            "best ms": min(map(seconds.__getitem__, options.targets)) * 1e3,
+        }
         yield row | {target: values[-1] for target, values in ratios[group].items()}
     for group, by_target in ratios.items():
         means = {target: statistics.geometric_mean(values) for target, values in by_target.items()}
@@ -51,15 +56,28 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
 
 
 def scaling(options: Any) -> Iterator[dict[str, Any]]:
-    """How many times faster than one thread."""
+    """How many times faster than one thread. The peer's own figure shows what the machine allows."""
 
     def on(threads: int, call: Callable[[], object]) -> None:
         al.set_num_threads(threads)
         call()
+
+    def peer_scaling(call: Callable[[], object]) -> float:
+        seconds = []
+        for threads in (1, 2):
+            cv2.setNumThreads(threads)
+            with threadpoolctl.threadpool_limits(threads):
+                seconds.append(interleaved({"": call}, options.rounds)[""])
+        time.sleep(0.3)  # until its workers stop spinning
+        return seconds[0] / seconds[1]
 
     counts = sorted({1, 2, max(options.threads, 2)})
     for group, name, contest, out in _chosen(options.filter or "^(remap|resize|gemm).*(barrel|720p|4K|1024|12544)"):
         call = contest.ours(options.targets[0], out)
         seconds = interleaved({str(count): partial(on, count, call) for count in counts}, options.rounds)
         row = {"row": f"{group}: {name}", "1 thread ms": seconds["1"] * 1e3}
-        yield row | {f"{count} threads": seconds["1"] / seconds[str(count)] for count in counts[1:]}
+        yield (
+            row
+            | {f"{count} threads": seconds["1"] / seconds[str(count)] for count in counts[1:]}
+            | {"peer, 2": peer_scaling(partial(contest.peer, out))}
+        )

@@ -41,7 +41,12 @@ def remap(
 
 def resize(channels: int, shape: tuple[int, int], interpolation: str = "bilinear", dtype: str = "uint8") -> Contest:
     src = photo(channels, dtype)
-    flags = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC, "area": cv2.INTER_AREA}
+    flags = {
+        "nearest": cv2.INTER_NEAREST,
+        "bilinear": cv2.INTER_LINEAR,
+        "bicubic": cv2.INTER_CUBIC,
+        "area": cv2.INTER_AREA,
+    }
     options = {"interpolation": interpolation, "sampling": "top_left" if interpolation == "nearest" else "center"}
     peer = partial(cv2.resize, src, shape[::-1], interpolation=flags[interpolation])
     return Contest(al.resize, (src, shape), options, peer, 0 if interpolation == "nearest" else 1)

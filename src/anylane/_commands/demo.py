@@ -53,10 +53,12 @@ def demo(options: Any) -> None:
     pixels = picture.pixels
     height, width = pixels.shape[:2]
     maps = Lens.centred(height, width, _BARREL).maps(height, width)
-    print(f"Undistorting a {width}x{height} {'photo' if options.photo else 'chart'} with {get_num_threads()} thread(s).")
+    print(
+        f"Undistorting a {width}x{height} {'photo' if options.photo else 'chart'} with {get_num_threads()} thread(s)."
+    )
     print("Each target compiles its kernel the first time.\n")
     print(f"{'target':<10} {'time':>12}  checksum")
-    results = {}
+    results: dict[str, np.ndarray | None] = {}
     for target in targets():
         print(f"{target:<10} ", end="", flush=True)
         try:

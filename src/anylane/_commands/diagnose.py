@@ -69,7 +69,11 @@ def diagnose() -> dict[str, Any]:
         },
         "threads": {"used": threads, "available": cores.available(), "installed": os.cpu_count()},
         "cache": _cache_state(),
-        "versions": {"anylane": __version__, "python": platform.python_version(), **{p: _version(p) for p in _PACKAGES}},
+        "versions": {
+            "anylane": __version__,
+            "python": platform.python_version(),
+            **{p: _version(p) for p in _PACKAGES},
+        },
         "system": f"{platform.system()} {platform.release()}",
     }
 
@@ -78,15 +82,20 @@ def _sections(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "Selected", [report["selected"] or "none", *report["problems"]]
     yield "CPU", [f"{report['cpu']['name'] or 'unknown'} ({report['cpu']['architecture']}, {report['system']})"]
     yield "Variants", [f"{name:<7} {state['reason'] or 'usable'}" for name, state in report["variants"].items()]
-    yield "Features", [
-        f"{name}: {source['problem'] or ' '.join(source['features']) or 'none listed'}"
-        for name, source in report["features"].items()
-    ]
+    yield (
+        "Features",
+        [
+            f"{name}: {source['problem'] or ' '.join(source['features']) or 'none listed'}"
+            for name, source in report["features"].items()
+        ],
+    )
     device = "{target}: {name} ({kind}, {compute_units} units; {platform}, driver {driver})"
     yield "OpenCL", [device.format(**each) for each in report["opencl"]["devices"]] or [report["opencl"]["problem"]]
     yield "Threads", ["{used} (this process may use {available} of {installed} cores)".format(**report["threads"])]
     cache = report["cache"]
-    state = f"{cache['kernels']} kernels, {cache['bytes'] / 1e6:.1f} MB" + ("" if cache["writable"] else "; not writable")
+    state = f"{cache['kernels']} kernels, {cache['bytes'] / 1e6:.1f} MB" + (
+        "" if cache["writable"] else "; not writable"
+    )
     yield "Cache", [f"{cache['directory']} ({state})" if cache["directory"] else "none: set ANYLANE_CACHE_DIR"]
     yield "Versions", [", ".join(f"{name} {version or 'missing'}" for name, version in report["versions"].items())]
 

@@ -62,7 +62,9 @@ def _from_cmyk(image: Any, profile: bytes | None) -> Any:
         with contextlib.suppress(Exception):  # without a usable profile, the plain formula is all there is
             from PIL import ImageCms
 
-            return ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
+            return ImageCms.profileToProfile(
+                image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+            )
     return image.convert("RGB")
 
 

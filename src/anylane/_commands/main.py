@@ -51,7 +51,9 @@ def _file_command(commands: Any, name: str, summary: str, interpolations: str, b
     parser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
     parser.add_argument("input", metavar="IN", help="an image file")
     parser.add_argument("output", metavar="OUT", help="its extension chooses the format")
-    parser.add_argument("--interpolation", default="bilinear", metavar="NAME", help=f"{interpolations} (default: bilinear)")
+    parser.add_argument(
+        "--interpolation", default="bilinear", metavar="NAME", help=f"{interpolations} (default: bilinear)"
+    )
     borders = f"constant, replicate, reflect, reflect101 or wrap (default: {border})"
     parser.add_argument("--border", default=border, metavar="NAME", help=borders)
     constant = "the constant border: one value, or one per channel (default: 0)"
@@ -83,7 +85,9 @@ def _parser() -> argparse.ArgumentParser:
     size.add_argument("--width", type=_side, help="keeps the proportions")
     size.add_argument("--height", type=_side, help="keeps the proportions")
     size.add_argument("--scale", type=_positive, metavar="FACTOR")
-    resize.add_argument("--sampling", default="center", metavar="NAME", help="center (default), top_left or align_corners")
+    resize.add_argument(
+        "--sampling", default="center", metavar="NAME", help="center (default), top_left or align_corners"
+    )
 
     summary = "undistort a picture on every usable target, and compare them"
     demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")

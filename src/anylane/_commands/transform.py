@@ -73,7 +73,9 @@ def _maps(options: Any, height: int, width: int) -> list[np.ndarray]:
     if len(options.lens) > 5 or len(options.focal or ()) > 2:
         raise CommandFailed("--lens takes at most 5 coefficients, and --focal at most 2 lengths")
     lens = Lens.centred(height, width, options.lens)
-    lens = lens._replace(focal=(options.focal * 2)[:2] if options.focal else lens.focal, center=options.center or lens.center)
+    lens = lens._replace(
+        focal=(options.focal * 2)[:2] if options.focal else lens.focal, center=options.center or lens.center
+    )
     return list(lens.maps(height, width))
 
 

@@ -14,7 +14,9 @@ def _read(path: str) -> str:
 
 def _limit(folder: str) -> float:
     """The quota of one control group, version 2 or 1, in cores."""
-    words = (_read(f"{folder}/cpu.max") or _read(f"{folder}/cpu.cfs_quota_us") + _read(f"{folder}/cpu.cfs_period_us")).split()
+    words = (
+        _read(f"{folder}/cpu.max") or _read(f"{folder}/cpu.cfs_quota_us") + _read(f"{folder}/cpu.cfs_period_us")
+    ).split()
     if len(words) == 2 and all(word.isdigit() and int(word) for word in words):
         return int(words[0]) / int(words[1])
     return math.inf

@@ -62,7 +62,9 @@ class Cpu(NamedTuple):
 
     def support(self, variant: Variant) -> Support:
         if variant.architecture != self.architecture:
-            return Support((variant.architecture,), f"it is {variant.architecture} code, and this is {self.architecture}")
+            return Support(
+                (variant.architecture,), f"it is {variant.architecture} code, and this is {self.architecture}"
+            )
         by_llvm, by_cpuinfo = self.llvm.lacks(variant), self.cpuinfo.lacks(variant)
         missing = tuple(feature for feature in variant.features if feature in by_llvm | by_cpuinfo)
         if missing:

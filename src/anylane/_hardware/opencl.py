@@ -9,6 +9,7 @@ from . import child
 
 LISTING_TIMEOUT = 10.0
 
+_POCL = "Portable Computing Language"
 _ADVICE = "Install your GPU vendor's OpenCL driver, or PoCL (pip install 'pyopencl[pocl]'), or use the cpu target"
 
 
@@ -38,7 +39,7 @@ def _unfit(platform: Any, device: Any) -> str | None:
         return "it is big-endian"
     if device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
         return "it is older than OpenCL 1.2"
-    if platform.name == "Portable Computing Language" and sys.platform == "linux" and not shutil.which("ld"):
+    if platform.name == _POCL and sys.platform == "linux" and not shutil.which("ld"):
         return "PoCL aborts without the system linker, ld: install binutils"
     return None
 
@@ -54,6 +55,9 @@ def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
         platforms = []
     for platform_index, platform in enumerate(platforms):
         try:
+            if not platform.get_devices():
+                hint = " (it needs a writable home folder, or POCL_CACHE_DIR)" * (platform.name == _POCL)
+                remarks.append(f"{platform.name} lists no device{hint}")
             for index, device in enumerate(platform.get_devices()):
                 if why := _unfit(platform, device):
                     remarks.append(f"{device.name.strip()} cannot be used: {why}")
@@ -78,6 +82,8 @@ def listing() -> Listing:
         advice = "Install pyopencl" if "pyopencl" in str(failure) else "Repair or remove the OpenCL driver"
         return Listing((), f"listing OpenCL devices {failure}. {advice}, or use the cpu target")
     devices = [DeviceInfo._make([*row[:-1], tuple(row[-1])]) for row in rows]
-    devices.sort(key=lambda device: (("GPU", "accelerator", "CPU").index(device.kind), -device.memory * (device.kind == "GPU")))
+    devices.sort(
+        key=lambda device: (("GPU", "accelerator", "CPU").index(device.kind), -device.memory * (device.kind == "GPU"))
+    )
     problem = None if devices else f"{'; '.join(remarks) or 'no OpenCL driver is installed'}. {_ADVICE}"
     return Listing(tuple(devices), problem)

@@ -78,7 +78,7 @@ def layout(array: Any) -> Hashable:
     return array.shape, array.dtype, array.strides if type(array) is np.ndarray else array.target
 
 
-def frozen(value: Any, depth: int = 0) -> Hashable:
+def frozen(value: Any, depth: int = 0) -> Any:
     """An option as part of a cache key. Values that merely compare equal, such as 2 and 2.0, stay apart."""
     kind = type(value)
     if kind is str or kind is int or value is None:

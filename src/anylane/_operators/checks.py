@@ -47,6 +47,7 @@ def flag(argument: str, value: Any) -> bool:
 
 def float32(argument: str, value: Any) -> float:
     """A real number, rounded to float32."""
-    if not isinstance(value, numbers.Real) or math.inf > abs(value) > float(np.finfo(np.float32).max):
+    size: Any = abs(value) if isinstance(value, numbers.Real) else None
+    if size is None or math.inf > size > float(np.finfo(np.float32).max):
         raise BadArgument(argument, "a number that fits float32", shown(value))
     return float(np.float32(float(value)))

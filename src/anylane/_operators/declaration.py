@@ -30,8 +30,8 @@ class Example:
 class Declaration(ABC):
     """An operator is a subclass. An instance is one valid use of it, for certain shapes, types and options.
 
-    `__init__` has the operator's own signature. Parameters annotated `Spec`, or `Spec | None`, are its arrays. It raises
-    `BadArgument`, or sets `output`. The methods below take the arrays in that same order.
+    `__init__` has the operator's own signature. Parameters annotated `Spec`, or `Spec | None`, are its arrays. It
+    raises `BadArgument`, or sets `output`. The methods below take the arrays in that same order.
     """
 
     name: ClassVar[str]
@@ -46,7 +46,7 @@ class Declaration(ABC):
 
     @abstractmethod
     def on_cpu(self, *arguments: Any, **unused: Any) -> None:
-        """`(build, window, out, *operands)`: adds the work that fills `out`, which is the `window` part of the output."""
+        """`(build, window, out, *operands)`: adds the work that fills `out`, the `window` part of the output."""
 
     @abstractmethod
     def on_opencl(self, *arguments: Any, **unused: Any) -> None:
@@ -61,5 +61,5 @@ class Declaration(ABC):
 
     @staticmethod
     @abstractmethod
-    def examples(rng: np.random.Generator) -> Iterator[Example]:
+    def examples(rng: "np.random.Generator") -> Iterator[Example]:
         """Small calls that between them reach every kernel, and both sides of every tile edge."""

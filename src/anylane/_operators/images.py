@@ -38,7 +38,9 @@ class ImageShape(NamedTuple):
 
     def resized(self, argument: str, height: int, width: int) -> "ImageShape":
         if max(height, width, width * self.channels) > MAX_SIDE:
-            raise BadArgument(argument, "at most 2**28 rows, of 2**28 elements", f"{height} × {width} × {self.channels}")
+            raise BadArgument(
+                argument, "at most 2**28 rows, of 2**28 elements", f"{height} × {width} × {self.channels}"
+            )
         return self._replace(height=height, width=width)
 
     @property
@@ -71,8 +73,7 @@ def batched(build: Any, operand: Operand, images: range | None = None) -> Operan
 
 def image_argument(operand: Operand) -> Image:
     """A batched operand, as kernels take it."""
-    data: Any = operand
-    return Image(data, *operand.strides[:2], *operand.shape[1:])
+    return Image(operand, *operand.strides[:2], *operand.shape[1:])
 
 
 class Padding(NamedTuple):
@@ -85,7 +86,11 @@ class Padding(NamedTuple):
     def of(cls, border: Any, border_value: Any, dtype: np.dtype, channels: int) -> "Padding":
         mode = checks.choice("border", border, (*BORDERS, "undefined"))
         per_channel = isinstance(border_value, list | tuple) or getattr(border_value, "ndim", 0) == 1
-        values = border_value if per_channel else [border_value[()] if isinstance(border_value, np.ndarray) else border_value]
+        values = (
+            border_value
+            if per_channel
+            else [border_value[()] if isinstance(border_value, np.ndarray) else border_value]
+        )
         if (per_channel and len(values) != channels) or not all(isinstance(value, numbers.Real) for value in values):
             raise BadArgument("border_value", f"a number, or {channels} of them", checks.shown(border_value))
         if dtype.kind == "f":
@@ -121,7 +126,7 @@ def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
-def random_image(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str) -> np.ndarray:
     """Noise over the type's whole range, a fifth of it at the two extremes."""
     if dtype == "float32":
         return rng.uniform(-1000, 1000, shape).astype(dtype)

@@ -20,7 +20,7 @@ def lower(
     out: Any,
     window: Window | None = None,
 ) -> Program:
-    """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there stands for a dense one."""
+    """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
     if window is None:
         window = [range(side) for side in declaration.output.shape]
     output = Spec(map(len, window), declaration.output.dtype)
@@ -32,7 +32,11 @@ def lower(
         result = build.argument(output, out)
         if output.size:
             operands = [
-                Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
+                Operand.of_constant(source)
+                if isinstance(source, Constant)
+                else None
+                if source is None
+                else given[source]
                 for source in inputs
             ]
             getattr(declaration, build.hook)(build, window, result, *operands)

@@ -66,7 +66,7 @@ class Plan:
         return f"<anylane plan {self._declaration.name}({inputs}) -> {self.output} on {self._target}>"
 
     def __call__(self, *args: Any, out: Any = None, window: Any = None, **named: Any) -> Any:
-        """`window` is slices of the output: `plan(x, window=w)` computes only `plan(x)[w]`, and `out` has that shape."""
+        """`window` is slices: `plan(x, window=w)` computes only `plan(x)[w]`, and `out` then has that shape."""
         if named or len(args) != len(self._names):
             args = self._bind(args, named)
         try:

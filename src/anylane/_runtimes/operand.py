@@ -80,7 +80,9 @@ class Operand(NamedTuple):
         """With the last axis, which is dense, counted in bytes."""
         size = self.dtype.itemsize
         strides = (*(stride * size for stride in self.strides[:-1]), 1)
-        return Operand(self.buffer, np.dtype("uint8"), (*self.shape[:-1], self.shape[-1] * size), strides, self.offset * size)
+        return Operand(
+            self.buffer, np.dtype("uint8"), (*self.shape[:-1], self.shape[-1] * size), strides, self.offset * size
+        )
 
     def viewed_as(self, dtype: Any) -> "Operand":
         """As another type of the same size."""

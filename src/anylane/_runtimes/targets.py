@@ -15,7 +15,7 @@ _chosen: ContextVar[str | None] = ContextVar("anylane.target", default=None)
 
 
 def targets() -> list[str]:
-    """The targets that can run here: CPU variants from best to worst, then "opencl" if there is a device, then "reference".
+    """The targets that can run here: CPU variants, best first; "opencl" if there is a device; "reference".
 
     >>> targets()[-1]
     'reference'

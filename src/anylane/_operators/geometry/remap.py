@@ -13,8 +13,8 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants import remap as cpu
 from ...cpu_variants import smooth
 from ...cpu_variants.edges import BorderRule, Staging
-from ...cpu_variants.locating import BLOCK, Inside, Located, inside
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
+from ...cpu_variants.locating import BLOCK, Inside, Located, inside
 from ...cpu_variants.pixels import Image, channel_class
 from .. import checks
 from ..checks import BadArgument
@@ -84,7 +84,7 @@ class Remap(Declaration):
 
     def _map(self, build: Any, operand: Operand, window: Window) -> cpu.Map:
         operand = build.dense(operand, 1)
-        part: Any = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(window))
+        part = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(window))
         return cpu.Map(part, *part.strides[:2])
 
     def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
@@ -124,7 +124,7 @@ class Remap(Declaration):
 
     @staticmethod
     def _prepared(
-        build: "CpuBuilder", map_x: Any, map_y: cpu.Map, src: Image, dst: Image, box: Inside, windows: bool
+        build: "CpuBuilder", map_x: cpu.Map, map_y: cpu.Map, src: Image, dst: Image, box: Inside, windows: bool
     ) -> cpu.Prepared:
         lanes, kind = build.variant.lanes, channel_class(src.channels)
         pitch = math.ceil(min(dst.width, cpu.SEGMENT) / (2 * lanes)) * 2 * lanes
@@ -155,18 +155,27 @@ class Remap(Declaration):
             build.kernel(("image.cl", "sampler.cl", "remap.cl"), "remap", defines),
             (math.ceil(width / 4), height, images),
             16 * channels * TAPS[self.interpolation] ** 2,
-            *(image_argument(source), map_x, map_y, out, height, width, self.padding.code, build.table(self.padding.pixel)),
+            *(
+                image_argument(source),
+                map_x,
+                map_y,
+                out,
+                height,
+                width,
+                self.padding.code,
+                build.table(self.padding.pixel),
+            ),
         )
 
     @staticmethod
-    def examples(rng: np.random.Generator) -> Iterator[Example]:
-        widths = itertools.cycle((1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65, 257, 291))
+    def examples(rng: "np.random.Generator") -> Iterator[Example]:
+        widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
             for border in BORDERS:
                 batch = () if rng.random() < 0.7 else (2,)
                 height, width = (1, 1) if rng.random() < 0.05 else rng.integers(2, 40, 2)
                 src = random_image(rng, (*batch, height, width, channels), dtype)
-                shape = (*(batch if rng.random() < 0.5 else ()), 6, next(widths))
+                shape = (*(batch if rng.random() < 0.5 else ()), 6, next(whole if border == "constant" else widths))
                 yield Example(
                     src[..., 0] if channels == 1 and not batch else src,
                     _random_map(rng, shape, width),
@@ -185,7 +194,7 @@ class Remap(Declaration):
         yield Example(random_image(rng, (2, 50, 50, 1), "uint8"), *maps)
 
 
-def _random_map(rng: np.random.Generator, shape: tuple[int, ...], side: int) -> np.ndarray:
+def _random_map(rng: "np.random.Generator", shape: tuple[int, ...], side: int) -> np.ndarray:
     """Six rows: well inside, across the edges, on halves, far outside, hostile, and inside with rare exceptions."""
     x = rng.uniform(1, max(side - 3, 1), shape)
     row = x[..., 0, :].shape

@@ -15,7 +15,17 @@ from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Border, Declaration, Example
-from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, random_image, require_pixels, rounded
+from ..images import (
+    BORDERS,
+    DTYPES,
+    ImageShape,
+    Padding,
+    batched,
+    image_argument,
+    random_image,
+    require_pixels,
+    rounded,
+)
 from ..operator import Operator
 from . import resize_on_cpu
 from .sampling import fixed_bilinear, opencl_defines, reach
@@ -71,7 +81,9 @@ class Resize(Declaration):
             self.border = reach(interpolation)
         elif self.output.size:
             aligned = sampling == "align_corners"
-            down, across = (old / max(new - aligned, 1) for old, new in ((source.height, height), (source.width, width)))
+            down, across = (
+                old / max(new - aligned, 1) for old, new in ((source.height, height), (source.width, width))
+            )
             if max(down, across) > MAX_AREA_FACTOR:
                 expected = f"to shrink by at most {MAX_AREA_FACTOR} with 'area' (resize in two steps)"
                 raise BadArgument("shape", expected, f"{(height, width)} from {(source.height, source.width)}")
@@ -85,7 +97,10 @@ class Resize(Declaration):
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         rows, columns = self._axes(range(self.result.height), range(self.result.width))
-        ys, xs = self.padding.fold(rows.taps(), self.source.height), self.padding.fold(columns.taps(), self.source.width)
+        ys, xs = (
+            self.padding.fold(rows.taps(), self.source.height),
+            self.padding.fold(columns.taps(), self.source.width),
+        )
         batch, height, width, channels = self.source[1:]
         padded = np.empty((batch, height + 1, width + 1, channels), src.dtype)  # index -1 finds the constant
         padded[:, -1] = padded[:, :, -1] = self.padding.pixel
@@ -115,7 +130,11 @@ class Resize(Declaration):
         tables: list[Any] = []
         for axis, size in zip(axes, source.shape[1:3]):
             weights = axis.fractions if defines["FIXED_POINT"] else axis.weights
-            tables += [build.table(self.padding.fold(axis.taps(), size), "int32"), build.table(weights), axis.weights.shape[1]]
+            tables += [
+                build.table(self.padding.fold(axis.taps(), size), "int32"),
+                build.table(weights),
+                axis.weights.shape[1],
+            ]
         build.launch(
             build.kernel(("image.cl", "resize.cl"), "resize", defines),
             (width, height, images),
@@ -124,7 +143,7 @@ class Resize(Declaration):
         )
 
     @staticmethod
-    def examples(rng: np.random.Generator) -> Iterator[Example]:
+    def examples(rng: "np.random.Generator") -> Iterator[Example]:
         sides = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130)
         for dtype, interpolation, channels in itertools.product(DTYPES, INTERPOLATIONS, (1, 2, 3, 4, 7, 9, 17)):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():

@@ -32,7 +32,7 @@ def add_work(
         _filter(build, image_argument(src), image_argument(out), rows, columns, padding)
 
 
-def _items(dst: Any) -> int:
+def _items(dst: Image) -> int:
     return int(dst.data.shape[0] * dst.height)
 
 
@@ -44,7 +44,9 @@ def _line(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding, d
     spans = np.stack([folded[starts], starts, np.diff(starts, append=len(folded))], 1) * src.channels
     length = len(folded) + _WINDOW  # loads may run past the last pixel
     constant = np.tile(padding.pixel, length if padding.mode == "constant" else 1)
-    return Line(build.table(spans, "int64"), len(spans), build.table(constant), build.scratch(length * src.channels, dtype))
+    return Line(
+        build.table(spans, "int64"), len(spans), build.table(constant), build.scratch(length * src.channels, dtype)
+    )
 
 
 def _filter(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
@@ -67,7 +69,7 @@ def _filter(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Ax
 
 
 def _byte_source(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding) -> tuple[Line, np.ndarray, int]:
-    """The line, each tap's first byte in it, and its length. The source row serves unless it lacks a tap's neighbour."""
+    """The line, each tap's first byte in it, and its length. The source row itself serves if it can."""
     if padding.mode in ("constant", "wrap") or src.width * src.channels < _WINDOW:
         return _line(build, src, taps, padding, "uint8"), (taps - taps.min()) * src.channels, 2**31
     nothing = build.table([0], "uint8")
@@ -75,7 +77,9 @@ def _byte_source(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Pad
     return line, padding.fold(taps, src.width) * src.channels, src.width * src.channels
 
 
-def _windows(build: "CpuBuilder", taps: np.ndarray, length: int, size: int, fractions: np.ndarray) -> resize_bytes.Windows:
+def _windows(
+    build: "CpuBuilder", taps: np.ndarray, length: int, size: int, fractions: np.ndarray
+) -> resize_bytes.Windows:
     """`taps[pixel, k]` is where a tap's `size` bytes start, in a row of `length`."""
     pixels, count = taps.shape
     yielded = _WINDOW // count
@@ -107,7 +111,7 @@ def _nearest(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: A
     build.run(
         build.kernel("resize_nearest", resize_bytes.nearest_kernel(build.variant.lanes), (1, 4 * build.variant.lanes)),
         _items(dst),
-        windows.count,
+        windows.total,
         *(src, dst, line, Taps(indices, indices, 1, 0), windows),
         build.scratch(dst.width * dst.channels + _WINDOW, "uint8"),
     )
@@ -118,7 +122,7 @@ def _halves(axis: Axis, size: int) -> bool:
     return bool(inside and (axis.fractions == ONE // 2).all() and (np.diff(axis.first) == 2).all())
 
 
-def _bilinear(build: "CpuBuilder", src: Any, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
+def _bilinear(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
     lanes, split = build.variant.lanes, src.channels > _WINDOW // 2
     down = Taps(build.table(padding.fold(rows.taps(), src.height), "int32"), build.table(rows.fractions), 2, 0)
     if src.channels == 1 and dst.width >= 4 * lanes and _halves(rows, src.height) and _halves(columns, src.width):
@@ -129,14 +133,18 @@ def _bilinear(build: "CpuBuilder", src: Any, dst: Image, rows: Axis, columns: Ax
     line, taps, length = _byte_source(build, src, columns.taps(), padding)
     windows = _windows(build, taps, length, src.channels, columns.fractions)
     count = dst.width * dst.channels
-    if not line.count and not split and rows.first[-1] - rows.first[0] >= _SHRINKING * (dst.height - 1):
+    if not line.span_count and not split and rows.first[-1] - rows.first[0] >= _SHRINKING * (dst.height - 1):
         kernel = build.kernel("resize_shrink_uint8", resize_bytes.shrink_kernel(lanes), (1, 2 * lanes))
-        build.run(kernel, _items(dst), 2 * windows.count, src, dst, down, windows, build.scratch(count + _WINDOW, "uint8"))
+        build.run(
+            kernel, _items(dst), 2 * windows.total, src, dst, down, windows, build.scratch(count + _WINDOW, "uint8")
+        )
         return
     build.run(
-        build.kernel("resize_bilinear_uint8" + "_split" * split, resize_bytes.bilinear_kernel(lanes, split), (1, 2 * lanes)),
+        build.kernel(
+            "resize_bilinear_uint8" + "_split" * split, resize_bytes.bilinear_kernel(lanes, split), (1, 2 * lanes)
+        ),
         _items(dst),
-        2 * windows.count,
+        2 * windows.total,
         *(src, dst, line, down, windows),
         *(build.scratch(count + 4 * lanes, "int16") for _ in range(2)),
         build.scratch(4 * lanes, "uint8"),

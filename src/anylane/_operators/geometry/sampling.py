@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...cpu_variants.edges import FAR
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from ...cpu_variants.pixels import channel_class
-from ...cpu_variants.edges import FAR
 from ..declaration import Border
 from ..images import Padding, rounded
 

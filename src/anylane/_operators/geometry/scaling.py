@@ -1,4 +1,4 @@
-"""Where `resize` samples one axis, and with what weights. Positions are exact fractions, so every target shares them."""
+"""Where `resize` samples one axis, and with what weights. Positions are exact fractions, the same on every target."""
 
 from typing import NamedTuple
 

@@ -59,7 +59,9 @@ class Gemm(Declaration):
         m, self.k = a.shape[-2:][:: -1 if trans_a else 1]
         k, n = b.shape[-2:][:: -1 if trans_b else 1]
         if k != self.k:
-            raise BadArgument("b", f"{self.k} {'columns' if trans_b else 'rows'} to match a {a.shape}", f"shape {b.shape}")
+            raise BadArgument(
+                "b", f"{self.k} {'columns' if trans_b else 'rows'} to match a {a.shape}", f"shape {b.shape}"
+            )
         batch = _broadcast(a.shape[:-2], b.shape[:-2])
         if batch is None or math.prod(batch) > MAX_BATCH:
             raise BadArgument("b", f"a batch that broadcasts with {a.shape[:-2]}, to at most 2**24", str(b.shape[:-2]))
@@ -83,7 +85,9 @@ class Gemm(Declaration):
         size = abs(self.alpha) * self._product(np.abs(a), np.abs(b)) + (np.abs(self.beta * c) if self.beta else 0)
         return (self.k + 4) * 2.0**-24 * size
 
-    def _operands(self, build: Any, window: Window, a: Operand, b: Operand, c: Operand | None, out: Operand) -> list[Operand]:
+    def _operands(
+        self, build: Any, window: Window, a: Operand, b: Operand, c: Operand | None, out: Operand
+    ) -> list[Operand]:
         """A as (..., M, K), B as (..., N, K), C and the output, all cut to the window and with its batch."""
         *images, rows, columns = window
         out = build.dense(out, 1)
@@ -97,7 +101,9 @@ class Gemm(Declaration):
             return [*parts, build.dense(c, 1).broadcast(self.output.shape).cropped(window), out]
         return [*parts, out, out]
 
-    def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
+    def on_cpu(
+        self, build: "CpuBuilder", window: Window, out: Operand, a: Operand, b: Operand, c: Operand | None
+    ) -> None:
         a, b, c, out = self._operands(build, window, a, b, c, out)
         lanes, tiling = build.variant.lanes, build.variant.gemm
         width, (m, n), batch = tiling.vectors * lanes, out.shape[-2:], math.prod(out.shape[:-2])
@@ -110,16 +116,28 @@ class Gemm(Declaration):
             (rows + 16) * columns * (self.k + 8) / (5 * lanes),
             *(left, right, _matrix(build, c), _matrix(build, out)),
             cpu.Problem(m, n, self.k, rows, columns, self.alpha, self.beta),
-            cpu.Scratch(*(build.scratch(size, "float32") for size in (tiling.rows * depth, columns * depth, tiling.rows * width))),
+            cpu.Scratch(
+                *(
+                    build.scratch(size, "float32")
+                    for size in (tiling.rows * depth, columns * depth, tiling.rows * width)
+                )
+            ),
         )
 
-    def on_opencl(self, build: "OpenCLBuilder", window: Window, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
+    def on_opencl(
+        self, build: "OpenCLBuilder", window: Window, out: Operand, a: Operand, b: Operand, c: Operand | None
+    ) -> None:
         a, b, c, out = self._operands(build, window, a, b, c, out)
         (m, n), batch = out.shape[-2:], math.prod(out.shape[:-2])
         for group in ((16, 16), (8, 8), (8, 1), (1, 1)):
             if not build.allows(group):
                 continue
-            defines = {"GROUP_X": group[0], "GROUP_Y": group[1], "A_ALONG_K": a.strides[-1] == 1, "B_ALONG_K": b.strides[-1] == 1}
+            defines = {
+                "GROUP_X": group[0],
+                "GROUP_Y": group[1],
+                "A_ALONG_K": a.strides[-1] == 1,
+                "B_ALONG_K": b.strides[-1] == 1,
+            }
             kernel = build.kernel(("gemm.cl",), "gemm", defines)
             if kernel.allows(group):
                 break
@@ -133,7 +151,7 @@ class Gemm(Declaration):
         )
 
     @staticmethod
-    def examples(rng: np.random.Generator) -> Iterator[Example]:
+    def examples(rng: "np.random.Generator") -> Iterator[Example]:
         def matrix(*shape: int, transposed: bool = False) -> np.ndarray:
             shape = (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
             return rng.uniform(-1, 1, shape).astype(np.float32)
@@ -165,11 +183,11 @@ def _starts(operand: Operand) -> np.ndarray:
     return np.ravel(sum((grid * stride for grid, stride in zip(grids, operand.strides)), np.int64(0)))
 
 
-def _matrix(build: Any, operand: Any) -> cpu.Matrix:
+def _matrix(build: Any, operand: Operand) -> cpu.Matrix:
     return cpu.Matrix(operand, build.table(_starts(operand)), *operand.strides[-2:])
 
 
-def _factor(build: "CpuBuilder", operand: Any, width: int) -> cpu.Factor:
+def _factor(build: "CpuBuilder", operand: Operand, width: int) -> cpu.Factor:
     count, depth = operand.shape[-2:]
     strides = [stride if side > 1 else 1 for side, stride in zip((count, depth), operand.strides[-2:])]
     if not (operand.constant and depth):

@@ -20,7 +20,9 @@ _addresses: dict[tuple[Any, ...], int] = {}
 _engine: Any = None
 
 
-def object_code(name: str, function: Any, parameters: Sequence[Parameter] | None, variant: Variant) -> tuple[bytes, str]:
+def object_code(
+    name: str, function: Any, parameters: Sequence[Parameter] | None, variant: Variant
+) -> tuple[bytes, str]:
     """The object file, for any variant whether or not it can run here, and the symbol that it exports."""
     key = fingerprint(function, parameters, variant)
     entry, symbol = f"cpu/{variant.name}/{name}-{key}", f"anylane_{key}"
@@ -39,7 +41,7 @@ def _compile(name: str, function: Any, parameters: Sequence[Parameter] | None, v
         from ...cpu_variants.compiler import backend, frontend
     except ImportError as error:
         raise TargetUnavailable(
-            f"target {variant.name!r} is unavailable: {name} is not in the cache, and numba cannot be imported ({error})"
+            f"target {variant.name!r} is unavailable: {name} is not cached, and numba cannot be imported ({error})"
         ) from error
     try:
         return backend.assemble(frontend.translate(function, parameters, variant, symbol), variant, symbol)

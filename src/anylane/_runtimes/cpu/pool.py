@@ -45,7 +45,7 @@ def grow(count: int) -> None:
                 (scheduler.ACQUIRE_TIMED, "PyThread_acquire_lock_timed"),
                 (scheduler.RELEASE, "PyThread_release_lock"),
             ):
-                _words[word] = ctypes.cast(_api[name], _POINTER).value
+                _words[word] = ctypes.cast(_api[name], _POINTER).value or 0
         work = objects.address("worker", scheduler.work, None, baseline(architecture()))
         for index in range(_words[scheduler.WORKERS], count - 1):
             worker = scheduler.FIRST_WORKER + index * scheduler.WORKER_WORDS

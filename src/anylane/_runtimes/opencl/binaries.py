@@ -12,7 +12,6 @@ from ..._errors import CompileError
 from .device import Device, cl
 
 _log = logging.getLogger("anylane")
-_OPTIONS = ["-cl-std=CL1.2"]
 
 
 def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) -> str:
@@ -23,24 +22,31 @@ def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) 
     return "\n".join(parts)
 
 
-def _built(program: Any) -> Any:
+def _options(device: Device) -> list[str]:
+    # Oclgrind cannot interpret all that its own optimiser makes.
+    return ["-cl-std=CL1.2"] + ["-cl-opt-disable"] * (device.info.platform == "Oclgrind")
+
+
+def _built(device: Device, program: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
-        return program.build(_OPTIONS, cache_dir=False)
+        return program.build(_options(device), cache_dir=False)
 
 
 @functools.cache
 def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, str | int], ...]) -> Any:
     source, info = source_text(files, defines), device.info
-    key = _cache.digest(info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_OPTIONS, source)
+    key = _cache.digest(
+        info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_options(device), source
+    )
     entry = f"opencl/{files[-1].removesuffix('.cl')}-{key}"
     if binary := _cache.read(entry):
         try:
-            return _built(cl.Program(device.context, [device.handle], [binary]))
+            return _built(device, cl.Program(device.context, [device.handle], [binary]))
         except cl.Error:
             _log.info("%s refused the cached %s", info.name, entry)
     try:
-        built = _built(cl.Program(device.context, source))
+        built = _built(device, cl.Program(device.context, source))
     except cl.Error as error:
         raise CompileError(f"{files[-1]} did not build for {info.name}: {error}") from None
     _log.info("compiled %s for %s", files[-1], info.name)

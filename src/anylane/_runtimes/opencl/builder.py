@@ -78,13 +78,17 @@ class OpenCLBuilder(Builder):
                     else:
                         slots.append((next(position), argument.buffer))
                     argument = argument.offset
-                kernel.handle.set_arg(next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument))
+                kernel.handle.set_arg(
+                    next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
+                )
         most_groups = OPERATIONS_PER_UNIT * self._device.info.compute_units // (operations * math.prod(group))
         self._launches.append(Launch(kernel.handle, slots, group, list(_pieces(grid, group, most_groups))))
         self._kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 
     def finish(self) -> Program:
-        return OpenCLProgram(self._device, self.target, self._launches, self._kernels, self.specs[-1], self._resident, self._owned)
+        return OpenCLProgram(
+            self._device, self.target, self._launches, self._kernels, self.specs[-1], self._resident, self._owned
+        )
 
     def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, int]:
         """A run along a row, or for short rows a square: a driver that compiles for each size meets only two."""
@@ -104,7 +108,9 @@ def _power_of_two(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)
 
 
-def _pieces(grid: Sequence[int], group: Sequence[int], most_groups: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+def _pieces(
+    grid: Sequence[int], group: Sequence[int], most_groups: int
+) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
     """Offsets and sizes that cover the grid."""
     spans = []
     for items, side, limit in zip(grid, group, _MOST_ITEMS):

@@ -21,7 +21,9 @@ def _import_pyopencl() -> Any:
         import platformdirs
 
         folder = platformdirs.user_cache_dir("pytools")
-        writable = os.path.isabs(folder) and (os.makedirs(folder, exist_ok=True) or os.access(folder, os.W_OK))
+        if os.path.isabs(folder):
+            os.makedirs(folder, exist_ok=True)
+        writable = os.access(folder, os.W_OK)
     except (KeyError, OSError, RuntimeError):
         writable = False
     if not writable:
