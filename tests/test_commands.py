@@ -260,15 +260,6 @@ def test_diagnose(capsys):
     text = capsys.readouterr().out
     titles = " ".join(re.findall(r"(?m)^\w+", text))
     assert titles == "Selected CPU Variants Features OpenCL Threads Cache Versions"
-        "Selected",
-        "CPU",
-        "Variants",
-        "Features",
-        "OpenCL",
-        "Threads",
-        "Cache",
-        "Versions",
-    ]
     assert re.search(rf"{usable[0]} +usable", text)
 
 

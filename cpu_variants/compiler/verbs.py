@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from .. import machine, vector
 from ..signature import BOOL, INT, Kind
-from .emitter import I8, I32, I64, Emitter, Value, bits, element_type, is_float, is_signed, llvm_type
+from .emitter import I8, I16, I32, I64, Emitter, Value, bits, element_type, is_float, is_signed, llvm_type
 
 Lowering = Callable[..., Value | None]
 _F = TypeVar("_F", bound=Lowering)
@@ -214,14 +214,18 @@ def lookup(e: Emitter, table: Value, indices: Value) -> Value:
     table, indices = e.match(table, indices)
     if special := e.special("lookup", "uint8", table, indices):
         return special
-    result = []
-    for part, choices in zip(e.split(table.ir, 16), e.split(indices.ir, 16)):
-        picked = ir.Constant(part.type, ir.Undefined)
-        for lane in range(16):
-            byte = e.b.extract_element(part, e.b.extract_element(choices, I32(lane)))
-            picked = e.b.insert_element(picked, byte, I32(lane))
-        result.append(picked)
-    return Value(e.join(result), table.kind)
+    # Without a byte shuffle the table goes to the stack, and the bytes are put together in general registers.
+    stack = Value(_allocate(e, I8, table.kind.lanes), Kind("uint8", pointer=True))
+    store(e, stack, _int(0), table)
+    choices = bitcast(e, indices, "int64")
+    result = ir.Constant(ir.VectorType(I16, table.kind.lanes // 2), ir.Undefined)
+    for lane in range(0, table.kind.lanes, 2):
+        eight = e.b.extract_element(choices.ir, I32(lane // 8))
+        picks = (Value(e.b.and_(e.b.lshr(eight, I64(8 * (at % 8))), I64(255)), INT) for at in (lane, lane + 1))
+        part = Value(e.address(stack, _int(lane & -16)), stack.kind)
+        low, high = (e.b.zext(getitem(e, part, pick).ir, I16) for pick in picks)
+        result = e.b.insert_element(result, e.b.or_(low, e.b.shl(high, I16(8))), I32(lane // 2))
+    return Value(e.b.bitcast(result, table.ir.type), table.kind)
 
 
 # Conversions

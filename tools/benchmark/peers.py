@@ -16,6 +16,8 @@ from timing import interleaved
 
 import anylane as al
 
+_LONG_TURN = 0.1  # seconds; a virtual core that has been idle takes a while to run at full speed
+
 
 def _chosen(pattern: str) -> Iterator[tuple[str, str, Contest, np.ndarray]]:
     for (group, name), make in ROWS.items():
@@ -74,7 +76,7 @@ def scaling(options: Any) -> Iterator[dict[str, Any]]:
     counts = sorted({1, 2, max(options.threads, 2)})
     for group, name, contest, out in _chosen(options.filter or "^(remap|resize|gemm).*(barrel|720p|4K|1024|12544)"):
         call = contest.ours(options.targets[0], out)
-        seconds = interleaved({str(count): partial(on, count, call) for count in counts}, options.rounds)
+        seconds = interleaved({str(count): partial(on, count, call) for count in counts}, options.rounds, _LONG_TURN)
         row = {"row": f"{group}: {name}", "1 thread ms": seconds["1"] * 1e3}
         yield (
             row

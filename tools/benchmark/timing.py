@@ -4,17 +4,15 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
-_TURN = 0.015  # seconds
 
-
-def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int, turn: float = 0.015) -> dict[str, float]:
     """The median seconds per call. Each turn opens with an untimed call, which warms caches and wakes threads."""
     turns: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
             call()
             calls, start = 0, time.perf_counter()
-            while not calls or time.perf_counter() - start < _TURN:
+            while not calls or time.perf_counter() - start < turn:
                 call()
                 calls += 1
             turns[name].append((time.perf_counter() - start) / calls)

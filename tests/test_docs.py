@@ -1,0 +1,36 @@
+"""The examples in docstrings and in the manual run."""
+
+import doctest
+import re
+
+import numpy as np
+import pytest
+
+import anylane as al
+from support.machine import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_docstrings():
+    runner, names = doctest.DocTestRunner(), {"np": np} | {name: getattr(al, name) for name in al.__all__}
+    for thing in (al, *(names[name] for name in al.__all__)):
+        assert thing.__doc__
+        runner.run(doctest.DocTestParser().get_doctest(thing.__doc__, dict(names), thing.__name__, None, 0))
+    assert runner.tries > 10 and not runner.failures
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
+def test_manual(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "example.py"
+    script.write_text("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8"))), "utf-8")
+    names = {"__name__": "example"}
+    exec(compile(script.read_text("utf-8"), script, "exec"), names)
+    assert names["al"] is al
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for link in re.findall(r"\]\(([^):#]+)", page.read_text("utf-8")):
+        assert (page.parent / link).exists(), link
