@@ -73,23 +73,24 @@ def _share(pool: Pointer, helpers: int) -> None:
 
 
 def run(program_address: int, tuple_address: int) -> None:
-    """The tuple holds the program's arrays, then a workspace for the table of bases and for each thread's scratch."""
+    """The tuple holds the program's arrays, then its workspace. The bases are null, the workspace, and each array."""
     header = words_at(program_address)
     pool, arrays, data_offset = words_at(header[0]), words_at(tuple_address + header[1]), header[2]
-    array_count, scratch_bytes = header[3], header[5]
+    array_count, scratch_bytes = header[3], header[6]
     workspace = words_at(arrays[array_count] + data_offset)[0]
-    scratch, bases = workspace + header[4], words_at(workspace)
-    bases[0] = 0
+    table, scratch = workspace + header[4], workspace + header[5]
+    bases = words_at(table)
+    bases[0], bases[1] = 0, workspace
     for index in range(array_count):
-        bases[index + 1] = words_at(arrays[index] + data_offset)[0]
+        bases[index + 2] = words_at(arrays[index] + data_offset)[0]
 
-    address = program_address + 8 * 7
-    for _ in range(header[6]):
+    address = program_address + 8 * 8
+    for _ in range(header[7]):
         step = words_at(address)
         if step[THREADS] > 1 and atomic_replace(pool, OWNED, 0, 1):
-            pool[STEP], pool[BASES], pool[SCRATCH], pool[SCRATCH_BYTES] = address, workspace, scratch, scratch_bytes
+            pool[STEP], pool[BASES], pool[SCRATCH], pool[SCRATCH_BYTES] = address, table, scratch, scratch_bytes
             _share(pool, min(step[THREADS] - 1, pool[WORKERS]))
             atomic_swap(pool, OWNED, 0)
         else:
-            call(step[FUNCTION], address + 8 * ARGUMENTS, workspace, scratch, 0, step[ITEMS])
+            call(step[FUNCTION], address + 8 * ARGUMENTS, table, scratch, 0, step[ITEMS])
         address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])

@@ -3,9 +3,9 @@
 Each body here is the verb's definition, with NumPy arrays standing for vectors. Compiled kernels never run them:
 `compiler.verbs` holds the LLVM form of each, and the tests hold the two together.
 
-Vectors take `+ - * & | ^ << >>` and comparisons, with each other or with a scalar. Integers wrap, and a float multiply
-is never fused with an add except by `muladd`. A vector may have any number of lanes: one wider than a register is
-split. Arguments annotated `Lanes`, `Pattern` or `DType` must be constants of the kernel.
+Vectors take `+ - * / & | ^ << >>` and comparisons, with each other or with a scalar. Integers wrap, and a float
+multiply is never fused with an add except by `muladd`. A vector may have any number of lanes: one wider than a
+register is split. Arguments annotated `Lanes`, `Pattern` or `DType` must be constants of the kernel.
 """
 
 from typing import Any, TypeAlias
@@ -32,10 +32,11 @@ class Pointer:
         return Pointer(self.array, self.start + int(elements))
 
     def __getitem__(self, index: int) -> Any:
-        return self.span(index, 1)[0]
+        value = self.span(index, 1)[0]
+        return value if value.dtype.kind == "f" else int(value)  # compiled code widens integers as it reads them
 
     def __setitem__(self, index: int, value: Any) -> None:
-        self.span(index, 1)[0] = value
+        self.span(index, 1)[:] = np.asarray(value).astype(self.array.dtype)
 
     def span(self, index: int, count: int) -> np.ndarray:
         first = self.start + int(index)
@@ -66,6 +67,11 @@ def scatter(p: Pointer, offsets: Pointer, v: Vector, width: Lanes) -> None:
     """The inverse of `gather`. Where pieces overlap, the later one wins."""
     for k, piece in enumerate(v.reshape(-1, width)):
         store(p, offsets[k], piece)
+
+
+def take(p: Pointer, indices: Vector) -> Vector:
+    """One element at each index."""
+    return np.concatenate([load(p, index, 1) for index in indices])
 
 
 def load_strided(p: Pointer, step: int, count: Lanes, width: Lanes) -> Vector:

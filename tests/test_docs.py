@@ -14,14 +14,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_docstrings():
     runner, names = doctest.DocTestRunner(), {"np": np} | {name: getattr(al, name) for name in al.__all__}
-    for thing in (al, *(names[name] for name in al.__all__)):
+    more = [getattr(module, name) for module in (al.debug, al.extend, al.testing) for name in module.__all__]
+    names |= {thing.__name__: thing for thing in more}
+    for thing in (al, *(names[name] for name in al.__all__), *more):
         assert thing.__doc__
         runner.run(doctest.DocTestParser().get_doctest(thing.__doc__, dict(names), thing.__name__, None, 0))
     assert runner.tries > 10 and not runner.failures
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
-def test_manual(page, tmp_path, monkeypatch):
+def test_manual(opencl, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
     script.write_text("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8"))), "utf-8")

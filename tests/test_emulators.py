@@ -8,7 +8,7 @@ import pytest
 
 from support.declared import OPERATORS, examples, object_files
 from support.installing import build_wheel, install, pip
-from support.machine import linux_only, python, require, require_program, x86_only
+from support.machine import ROOT, linux_only, python, require, require_program, x86_only
 
 pytestmark = [linux_only, x86_only]
 
@@ -27,7 +27,7 @@ REPLAY = """
     al.set_num_threads(2)
     arrays, sums = np.load(sys.argv[1] + "/arrays.npz"), []
     for name, args, options in json.load(open(sys.argv[1] + "/calls.json")):
-        result = getattr(al, name)(*(arrays[arg] if isinstance(arg, str) else arg for arg in args), **options)
+        result = getattr(al, name)(*(arrays[arg] if isinstance(arg, str) else arg["value"] for arg in args), **options)
         sums.append(hashlib.sha256(result.tobytes()).hexdigest())
     report = diagnose()
     print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
@@ -44,7 +44,7 @@ def folder(tmp_path_factory):
 
     def saved(arg):
         if not isinstance(arg, np.ndarray):
-            return arg
+            return {"value": arg}
         arrays[name := f"a{len(arrays)}"] = arg
         return name
 
@@ -95,3 +95,15 @@ def test_avx2_code_does_die_there(folder, model):
         al.gemm(a, a, target="avx2")
     """
     assert python(script, status=-signal.SIGILL, **emulated(folder, model)).stdout == "refused\n"
+
+
+def test_the_example_extension_runs_on_the_atom(folder):
+    script = """
+        import sys, anylane as al
+        print(*al.testing.check(al.extend.find("solarize"), targets=[al.current_target()]), "numba" in sys.modules)
+    """
+    options = emulated(folder, ATOM)
+    options["first_on_path"].append(install(ROOT / "docs" / "example_extension", folder / "extension"))
+    on_the_host = python(script, first_on_path=[folder / "wheel", folder / "extension"], ANYLANE_TARGET="sse2")
+    assert on_the_host.stdout.startswith("sse2")
+    assert python(script, **options).stdout == "sse2 False\n"

@@ -86,7 +86,7 @@ def test_long_launches_are_split(device, monkeypatch):
 
     monkeypatch.setattr(builder, "OPERATIONS_PER_UNIT", 1)
     plan = al.remap.configure(spec(IMAGE), X, Y, target="opencl")
-    assert len(plan._whole._launches[0].pieces) > 1
+    assert len(plan._whole._commands[0].pieces) > 1
     assert_array_equal(plan(IMAGE), al.remap(IMAGE, X, Y))
     expected = workload.mixed()
     al.gemm._programs.clear()

@@ -9,20 +9,21 @@ from support.declared import OPERATORS, examples
 from support.guards import Guarded
 from support.sweep import check_example
 
-PARTS = 4  # so that workers can share the compiling
+PART = 80  # examples, so that workers can share the compiling
 
 
-@pytest.mark.parametrize("part", range(PARTS))
-@pytest.mark.parametrize("name", OPERATORS)
-def test_sweep(name, part, target):
-    every, rng = examples(name), np.random.default_rng(part)
-    for example in every[len(every) * part // PARTS : len(every) * (part + 1) // PARTS]:
+@pytest.mark.parametrize(
+    ("name", "start"), [(n, start) for n in OPERATORS for start in range(0, len(examples(n)), PART)]
+)
+def test_sweep(name, start, target):
+    rng = np.random.default_rng(start)
+    for example in examples(name)[start : start + PART]:
         check_example(getattr(al, name), example, target, rng)
 
 
 def test_the_sweep_covers_the_operators():
     assert {"remap", "resize", "gemm"} <= set(OPERATORS)
-    assert all(len(examples(name)) >= PARTS for name in OPERATORS)
+    assert all(examples(name) for name in OPERATORS)
 
 
 def test_the_sweep_fails_if_another_target_stands_in(monkeypatch):

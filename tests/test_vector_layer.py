@@ -30,6 +30,7 @@ from anylane.cpu_variants.vector import (
     splat,
     store,
     store_strided,
+    take,
     truncate,
     view,
     where,
@@ -51,7 +52,7 @@ def exercise(N):
         store(out, 0, nearest(x))
         store(out, 128, truncate(w))
         store(out, 256, cast(x, int32))
-        store(out, 384, bitcast(x * y + 0.25 - y, int32))
+        store(out, 384, bitcast(x * y + 0.25 - y / 3.0, int32))
         store(out, 512, bitcast(minimum(w, y), int32))
         store(out, 640, bitcast(maximum(w, y), int32))
         store(out, 768, bitcast(where((w != w) | (w >= y) & (x < 1.0), x, 2.0), int32))
@@ -80,6 +81,7 @@ def exercise(N):
         store(out, 384, load_strided(i, 7, 3, 4))
         scatter(out + 512, offsets, load(i, 0, 8), 2)
         store_strided(out + 768, 3, load(i, 0, 8), 4)
+        store(out, 1024, take(i, load(offsets, 0, 8)))
         kept = registers(splat(7, int32, 4), 2)
         kept[1] = shuffle(load(i, 0, 4), ODD_ORDER)
         store(out, 896, concat(kept[0], kept[1]))
@@ -96,8 +98,8 @@ def run_compiled(variant, function, arrays, count):
     build = CpuBuilder(variant)
     operands = [build.argument(al.Spec(a.shape, a.dtype), a) for a in arrays]
     out = np.zeros(count, int32)
-    build.run(build.kernel("test", function, ()), 1, 1, *operands, build.argument(al.Spec((count,), int32), out))
-    return build.finish().run(list(arrays), out)
+    build.run(build.kernel("test", function, ()), 1, 1, *operands, build.result(al.Spec((count,), int32), out))
+    return build.finish().run(list(arrays), [out])[0]
 
 
 @pytest.mark.parametrize("lanes", [4, 64], ids=["narrow", "wide"])

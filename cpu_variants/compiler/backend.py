@@ -65,7 +65,8 @@ def assemble(modules: Sequence[str], variant: Variant, symbol: str) -> bytes:
     machine = _machine(variant)
     module = _link(modules, variant, symbol, machine)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization = options.slp_vectorization = False  # kernels say themselves what is a vector
+    # A kernel that uses the vector layer has said what is a vector. One of plain loops leaves that to LLVM.
+    options.loop_vectorization = options.slp_vectorization = not any(re.search(r"<\d+ x ", text) for text in modules)
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     code: bytes = machine.emit_object(module)

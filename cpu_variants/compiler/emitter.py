@@ -112,7 +112,7 @@ class Emitter:
         if a.kind.pointer or b.kind.pointer or (a.kind.lanes and b.kind.lanes and a.kind != b.kind):
             raise TypeError(f"cannot combine {a.kind} with {b.kind}")
         if not a.kind.lanes and not b.kind.lanes:
-            common = "float32" if is_float(a.kind.dtype) or is_float(b.kind.dtype) else "int64"
+            common = max((kind.dtype for kind in (a.kind, b.kind) if is_float(kind.dtype)), default="int64")
             return self.convert(a, common), self.convert(b, common)
         return a if a.kind.lanes else self.spread(a, b.kind), b if b.kind.lanes else self.spread(b, a.kind)
 

@@ -16,8 +16,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import codegen, compiler, compiler_lock, cpu, errors, imputils, typed_passes, types, untyped_passes
 from numba.core.compiler_machinery import PassManager
-from numba.core.typing import context as typing_context
-from numba.core.typing import templates
+from numba.core.typing import context as typing_context, templates
 from numba.extending import models, register_model
 
 from ..signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
@@ -263,10 +262,17 @@ class _Library(codegen.CPUCodeLibrary):
         pass
 
 
-def _tied(value: Any, variant: Variant) -> Any:
+def _tied(value: Any, variant: Variant, names: Sequence[str]) -> Any:
+    """`names` are those that the function which refers to `value` uses, and so the attributes that it may take."""
+    value = getattr(value, "py_func", value)  # a helper that its author gave to numba.njit
+    if isinstance(value, python_types.ModuleType):
+        module = python_types.ModuleType(value.__name__)
+        for name in set(names) & set(vars(value)):
+            setattr(module, name, _tied(vars(value)[name], variant, [other for other in names if other != name]))
+        return module
     if isinstance(value, Pattern):
         return python_types.SimpleNamespace(_numba_type_=_Constant(value))
-    if isinstance(value, python_types.FunctionType) or value is min or value is max:
+    if isinstance(value, python_types.FunctionType) or (callable(value) and value in VERBS and value is not bool):
         return python_types.SimpleNamespace(_numba_type_=_Callee(value, variant))
     return value
 
@@ -274,9 +280,11 @@ def _tied(value: Any, variant: Variant) -> Any:
 @functools.cache
 def _compile(function: Any, args: tuple[Any, ...], variant_name: str) -> Any:
     variant = VARIANTS[variant_name]
-    scope = {**vars(builtins), **function.__globals__}
-    names = {name: _tied(scope[name], variant) for name in function.__code__.co_names if name in scope}
-    cells = tuple(python_types.CellType(_tied(cell.cell_contents, variant)) for cell in function.__closure__ or ())
+    scope, used = {**vars(builtins), **function.__globals__}, function.__code__.co_names
+    names = {name: _tied(scope[name], variant, used) for name in used if name in scope}
+    cells = tuple(
+        python_types.CellType(_tied(cell.cell_contents, variant, used)) for cell in function.__closure__ or ()
+    )
     copy = python_types.FunctionType(function.__code__, {**names, "__name__": function.__module__}, None, None, cells)
 
     flags = compiler.Flags()
@@ -307,7 +315,7 @@ def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Va
 
     With no `parameters`, `symbol` is instead a plain C function of int64 arguments.
     """
-    module = ir.Module()
+    module, function = ir.Module(), getattr(function, "py_func", function)
     if parameters is None:
         count = function.__code__.co_argcount
         entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * count), symbol)

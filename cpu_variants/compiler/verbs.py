@@ -4,6 +4,7 @@ A function here both types and emits its verb: the front end learns the result's
 function. Parameters annotated `Value` are run-time values; the others are constants.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ def _int(number: int) -> Value:
 # Operators
 
 
-def _arithmetic(on_float: str | None, on_signed: str, on_unsigned: str) -> Lowering:
+def _arithmetic(on_float: str | None, on_signed: str | None, on_unsigned: str | None) -> Lowering:
     def lowering(e: Emitter, a: Value, b: Value) -> Value:
         if a.kind.pointer and on_signed == "add":
             return Value(e.address(a, b), a.kind)
@@ -71,6 +72,7 @@ for _plain, _in_place, _names in (
     (operator.add, operator.iadd, ("fadd", "add", "add")),
     (operator.sub, operator.isub, ("fsub", "sub", "sub")),
     (operator.mul, operator.imul, ("fmul", "mul", "mul")),
+    (operator.truediv, operator.itruediv, ("fdiv", None, None)),
     (operator.and_, operator.iand, (None, "and_", "and_")),
     (operator.or_, operator.ior, (None, "or_", "or_")),
     (operator.xor, operator.ixor, (None, "xor", "xor")),
@@ -156,6 +158,14 @@ def gather(e: Emitter, p: Value, offsets: Value, count: int, width: int) -> Valu
 @_lowers(vector.scatter)
 def scatter(e: Emitter, p: Value, offsets: Value, v: Value, width: int) -> None:
     _store_pieces(e, p, _listed(e, offsets, v.kind.lanes // width), v, width)
+
+
+@_lowers(vector.take)
+def take(e: Emitter, p: Value, indices: Value) -> Value:
+    scalar = Kind(indices.kind.dtype)
+    return _load_pieces(
+        e, p, [Value(e.b.extract_element(indices.ir, I32(k)), scalar) for k in range(indices.kind.lanes)], 1
+    )
 
 
 @_lowers(vector.load_strided)
@@ -279,7 +289,12 @@ def truncate(e: Emitter, v: Value) -> Value:
 
 
 def _magnitude(e: Emitter, v: Value) -> Value:
-    return Value(e.intrinsic(f"llvm.fabs.v{v.kind.lanes}f32", v.ir.type, [v.ir]), v.kind)
+    return _float_intrinsic(e, "fabs", v)
+
+
+def _float_intrinsic(e: Emitter, name: str, v: Value) -> Value:
+    suffix = (f"v{v.kind.lanes}" if v.kind.lanes else "") + f"f{bits(v.kind.dtype)}"
+    return Value(e.intrinsic(f"llvm.{name}.{suffix}", v.ir.type, [v.ir]), v.kind)
 
 
 # Arithmetic
@@ -351,6 +366,37 @@ def multiply_q15(e: Emitter, a: Value, b: Value) -> Value:
     one = e.constant(1, a.kind).ir
     carry = e.b.lshr(e.b.add(e.b.lshr(e.b.mul(a.ir, b.ir), e.constant(14, a.kind).ir), one), one)
     return Value(e.b.add(e.b.shl(high, one), carry), a.kind)
+
+
+# Python's own functions, for kernels of plain loops. Those that would need a maths library are not here.
+
+
+@_lowers(abs)
+def absolute(e: Emitter, x: Value) -> Value:
+    if is_float(x.kind.dtype):
+        return _magnitude(e, x)
+    return maximum(e, x, _arithmetic(None, "sub", "sub")(e, _int(0), x) or x) if is_signed(x.kind.dtype) else x
+
+
+@_lowers(int)
+def to_int(e: Emitter, x: Value) -> Value:
+    return e.convert(x, "int64")
+
+
+@_lowers(float)
+def to_float(e: Emitter, x: Value) -> Value:
+    return e.convert(x, "float64")
+
+
+@_lowers(math.sqrt, np.sqrt)
+def sqrt(e: Emitter, x: Value) -> Value:
+    return _float_intrinsic(e, "sqrt", x if is_float(x.kind.dtype) else to_float(e, x))
+
+
+@_lowers(math.floor)
+def floor(e: Emitter, x: Value) -> Value:
+    whole = to_int(e, x)
+    return Value(e.b.sub(whole.ir, to_int(e, _comparison(">")(e, whole, x)).ir), whole.kind)
 
 
 # The scheduler's verbs

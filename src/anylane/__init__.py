@@ -12,50 +12,79 @@ import typing as _typing
 from ._errors import CompileError, Error, ResourceError, TargetUnavailable, ValidationError
 
 if _typing.TYPE_CHECKING:
-    from ._operators.geometry.remap import remap
-    from ._operators.geometry.resize import resize
-    from ._operators.linear.gemm import gemm
-    from ._operators.plan import Plan
-    from ._runtimes.devices import to_device
-    from ._runtimes.opencl.tensor import DeviceTensor
-    from ._runtimes.spec import Spec
-    from ._runtimes.targets import current_target, targets, use
-    from ._runtimes.threads import get_num_threads, set_num_threads
+    from ._graphs.graph import Graph as Graph
+    from ._operators.elementwise.arithmetic import (
+        absdiff as absdiff,
+        add as add,
+        add_weighted as add_weighted,
+        convert_depth as convert_depth,
+        divide as divide,
+        maximum as maximum,
+        minimum as minimum,
+        multiply as multiply,
+        subtract as subtract,
+    )
+    from ._operators.elementwise.choosing import (
+        copy as copy,
+        fill as fill,
+        lookup as lookup,
+        select as select,
+        threshold as threshold,
+    )
+    from ._operators.elementwise.logic import (
+        bitwise_and as bitwise_and,
+        bitwise_not as bitwise_not,
+        bitwise_or as bitwise_or,
+        bitwise_xor as bitwise_xor,
+        equal as equal,
+        greater as greater,
+        greater_equal as greater_equal,
+        less as less,
+        less_equal as less_equal,
+        logical_and as logical_and,
+        logical_not as logical_not,
+        logical_or as logical_or,
+        logical_xor as logical_xor,
+        not_equal as not_equal,
+    )
+    from ._operators.geometry.remap import remap as remap
+    from ._operators.geometry.resize import resize as resize
+    from ._operators.linear.gemm import gemm as gemm
+    from ._operators.movement.pad import pad as pad
+    from ._operators.movement.transpose import transpose as transpose
+    from ._operators.plan import Plan as Plan
+    from ._runtimes.devices import to_device as to_device
+    from ._runtimes.opencl.tensor import DeviceTensor as DeviceTensor
+    from ._runtimes.spec import Spec as Spec
+    from ._runtimes.targets import current_target as current_target, targets as targets, use as use
+    from ._runtimes.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "CompileError",
-    "DeviceTensor",
-    "Error",
-    "Plan",
-    "ResourceError",
-    "Spec",
-    "TargetUnavailable",
-    "ValidationError",
-    "current_target",
-    "gemm",
-    "get_num_threads",
-    "remap",
-    "resize",
-    "set_num_threads",
-    "targets",
-    "to_device",
-    "use",
-]
-
 # Names load on first use, so that importing anylane cannot die inside NumPy on an old CPU.
-_HOMES = {
-    "remap": "_operators.geometry.remap",
-    "resize": "_operators.geometry.resize",
-    "gemm": "_operators.linear.gemm",
-    "Plan": "_operators.plan",
-    "to_device": "_runtimes.devices",
-    "DeviceTensor": "_runtimes.opencl.tensor",
-    "Spec": "_runtimes.spec",
-    **dict.fromkeys(("current_target", "targets", "use"), "_runtimes.targets"),
-    **dict.fromkeys(("get_num_threads", "set_num_threads"), "_runtimes.threads"),
+_MODULES = {
+    "_operators.elementwise.arithmetic": "absdiff add add_weighted convert_depth divide maximum minimum "
+    "multiply subtract",
+    "_operators.elementwise.choosing": "copy fill lookup select threshold",
+    "_operators.elementwise.logic": "bitwise_and bitwise_not bitwise_or bitwise_xor equal greater "
+    "greater_equal less less_equal logical_and logical_not logical_or logical_xor not_equal",
+    "_operators.movement.pad": "pad",
+    "_operators.movement.transpose": "transpose",
+    "_operators.geometry.remap": "remap",
+    "_operators.geometry.resize": "resize",
+    "_operators.linear.gemm": "gemm",
+    "_operators.plan": "Plan",
+    "_graphs.graph": "Graph",
+    "_runtimes.devices": "to_device",
+    "_runtimes.opencl.tensor": "DeviceTensor",
+    "_runtimes.spec": "Spec",
+    "_runtimes.targets": "current_target targets use",
+    "_runtimes.threads": "get_num_threads set_num_threads",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+__all__ = ["CompileError", "Error", "ResourceError", "TargetUnavailable", "ValidationError"]
+__all__ += sorted(_HOMES)
 
 if not _os.path.isdir(_os.path.join(__path__[0], "cpu_variants")):
     # In a checkout, kernels/ and cpu_variants/ stand beside src/. The wheel moves them inside the package.
@@ -64,6 +93,8 @@ if not _os.path.isdir(_os.path.join(__path__[0], "cpu_variants")):
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("debug", "extend", "testing"):
+            return _importlib.import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'anylane' has no attribute {name!r}")
         globals()[name] = value = getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name)

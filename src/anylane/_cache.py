@@ -22,6 +22,11 @@ def digest(*parts: str | bytes) -> str:
     return state.hexdigest()[:32]
 
 
+def file_name(text: str) -> str:
+    """As much of a user's text as is safe in an entry's name."""
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in text[:60])
+
+
 def directory() -> str | None:
     """Where entries live. There is no fallback to a shared temporary folder, because entries are code."""
     if chosen := os.environ.get("ANYLANE_CACHE_DIR"):

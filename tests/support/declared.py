@@ -24,7 +24,7 @@ def spec(array):
 
 def tolerance(operator, example):
     given = operator._bind(example.args, example.options)
-    return operator._declare(given).tolerance(*(given.get(name) for name in operator._arrays))
+    return operator._declare(given).tolerance(*operator._inputs(given))
 
 
 def with_variable(example, position):
@@ -37,20 +37,23 @@ def array_positions(example):
 
 
 def object_files(name, variant, chosen):
-    """Compiles what these examples need for any variant, running none of it. Gives each object by kernel name."""
+    """Compiles what these examples need for any variant, running none of it. Gives names and objects."""
     found = {}
 
-    def compile_only(kernel, *rest):
-        found[kernel] = found.get(kernel) or objects.object_code(kernel, *rest)[0]
+    def compile_only(kernel, function, parameters, record):
+        rest = function, parameters
+        if rest not in found:
+            found[rest] = kernel, objects.object_code(kernel, *rest, record)[0]
         return 0
 
     with (
         mock.patch.object(targets, "resolve", lambda target: target),
         mock.patch.object(objects, "address", compile_only),
         mock.patch.object(program, "_runner"),
+        mock.patch.object(program.pool, "grow"),
         mock.patch.object(program.CpuProgram, "run"),
     ):
         for example in chosen:
-            for position in array_positions(example):
+            for position in array_positions(example) or [None]:
                 getattr(al, name).configure(*with_variable(example, position), **example.options, target=variant)
-    return found
+    return list(found.values())

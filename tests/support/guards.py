@@ -69,6 +69,6 @@ class Guarded:
     def take(self):
         """The array's values, after checking that nothing around them was written."""
         values = self.array.copy()
-        self.array[...] = np.full(values.itemsize, FILL, np.uint8).view(values.dtype)[0]
+        self.array.view(f"u{values.itemsize}")[...] = int.from_bytes([FILL] * values.itemsize, "little")
         assert (self._block == FILL).all(), "guard bytes were overwritten"
         return values

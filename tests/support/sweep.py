@@ -37,7 +37,7 @@ def watching():
         if "opencl" in al.targets():
             from anylane._runtimes.opencl.program import OpenCLProgram
 
-            stack.enter_context(spy(OpenCLProgram, lambda program: {"opencl" for _ in program._launches}))
+            stack.enter_context(spy(OpenCLProgram, lambda program: {"opencl" for _ in program._commands}))
         yield ran
 
 
@@ -61,7 +61,9 @@ def assert_matches(got, expected, allowed, context):
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype), context
     if got.dtype.kind != "f":
         assert not np.any(allowed), "integer results are identical on every target"
-    wrong = ~((got == expected) | (np.abs(got.astype(np.float64) - expected) <= allowed))
+    with np.errstate(invalid="ignore"):
+        near = np.abs(got.astype(np.float64) - expected) <= allowed
+    wrong = np.asarray(~((got == expected) | near | np.isnan(got) & np.isnan(expected)))
     assert not wrong.any(), f"{context}: {got[wrong][0]} for {expected[wrong][0]} at {np.argwhere(wrong)[0]}"
 
 
@@ -93,6 +95,8 @@ def check_example(operator, example, target, rng):
             assert {kernel.target for kernel in plan.kernels} == {target}
             whole = plan(example.args[position])
             assert_matches(whole, expected, allowed, f"{context} as a plan of argument {position}")
+            if not expected.ndim:
+                continue
             window = _random_window(rng, expected.shape, plan._declaration.whole_axes)
             assert_matches(plan(example.args[position], window=window), whole[window], 0, f"{context} in {window}")
     assert ran == {target}, f"{target} was asked for, and {ran or 'nothing'} ran"

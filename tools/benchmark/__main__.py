@@ -11,6 +11,8 @@ SUITES = {
     "scaling": "peers.scaling",
     "overheads": "overheads.overheads",
     "gpu": "gpu.gpu",
+    "fusion": "graphs.fusion",
+    "chains": "graphs.chains",
 }
 
 # The peers read these as they load.

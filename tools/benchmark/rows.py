@@ -58,6 +58,11 @@ def gemm(m: int, n: int, k: int, trans_a: bool = False, trans_b: bool = False, p
     return Contest(al.gemm, (a, b), {"trans_a": trans_a, "trans_b": trans_b}, peer, k * 2e-7, plan)
 
 
+def beside(name: str, peer: Any, *args: Any, **options: Any) -> Contest:
+    """For a peer that takes the same arguments, and then its output."""
+    return Contest(getattr(al, name), args, options, partial(peer, *args), 0)
+
+
 barrel, pincushion = partial(lens_maps, BARREL), partial(lens_maps, PINCUSHION)
 GREY_AND_RGB = (("grey", 1), ("RGB", 3))
 SIZES = {"720p": (720, 1280), "540p": (540, 960), "224²": (224, 224), "4K": (2160, 3840)}
@@ -98,6 +103,13 @@ ROWS: dict[tuple[str, str], Callable[[], Contest]] = {
         for kind, shapes in GEMM_SHAPES.items()
         for m, n, k in shapes
     },
+    ("element-wise", "add RGB"): lambda: beside("add", cv2.add, photo(3), photo(3)[::-1].copy()),
+    ("element-wise", "absdiff RGB"): lambda: beside("absdiff", cv2.absdiff, photo(3), photo(3)[::-1].copy()),
+    ("element-wise", "multiply RGB"): lambda: beside("multiply", cv2.multiply, photo(3), photo(3) // 64),
+    ("element-wise", "divide RGB"): lambda: beside("divide", cv2.divide, photo(3), photo(3) // 64),
+    ("element-wise", "lookup RGB"): lambda: beside("lookup", cv2.LUT, photo(3), np.arange(256, dtype="u1") ^ 85),
+    ("element-wise", "transpose grey"): lambda: beside("transpose", cv2.transpose, photo(1)),
+    ("element-wise", "transpose RGB"): lambda: beside("transpose", cv2.transpose, photo(3)),
     ("other gemm", "1024³, A transposed"): partial(gemm, 1024, 1024, 1024, trans_a=True),
     ("other gemm", "1024³, B transposed"): partial(gemm, 1024, 1024, 1024, trans_b=True),
     ("other gemm", "32×1024×1024, B constant"): partial(gemm, 32, 1024, 1024, plan=True),

@@ -9,9 +9,13 @@ class CommandFailed(Error):
     """Its message is the one line that the user sees."""
 
 
+def printable(text: str) -> str:
+    """As one line with no control characters: file names and recordings may contain anything."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def tell(message: str) -> None:
-    """One line on stderr, whatever the message holds: file names may contain anything."""
-    print("anylane:", "".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+    print("anylane:", printable(message), file=sys.stderr)
 
 
 def reason(error: BaseException) -> str:

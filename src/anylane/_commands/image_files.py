@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import shutil
 import warnings
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from .._files import replacing
 from . import deep_colour
 from .failure import CommandFailed, reason, tell
 
@@ -149,21 +149,12 @@ def _encode(file: IO[bytes], picture: Picture, kind: str) -> None:
 
 def write(path: str, picture: Picture) -> None:
     """The file appears whole or not at all."""
-    kind, final = check_destination(path), os.path.realpath(path)
-    partial = os.path.join(os.path.dirname(final), f".anylane-{os.urandom(8).hex()}.tmp")
+    kind = check_destination(path)
     try:
         pixels, losses = _fitted(picture, kind)
-        with open(partial, "x+b") as file, _quietly():
+        with replacing(path) as file, _quietly():
             _encode(file, picture._replace(pixels=pixels), kind)
-            file.flush()
-            os.fsync(file.fileno())
-        if os.path.exists(final):
-            shutil.copymode(final, partial)
-        os.replace(partial, final)
     except Exception as error:
         raise CommandFailed(f"cannot write {path}: {reason(error)}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(partial)
     if losses:
         tell(f"note: to fit {kind}, {' and '.join(losses)}")

@@ -1,6 +1,7 @@
 """`anylane`: parses the command line, and turns every expected failure into one line."""
 
 import argparse
+import importlib
 import math
 import re
 from collections.abc import Sequence
@@ -9,6 +10,13 @@ from typing import Any, NoReturn
 from .. import __version__
 from .._errors import Error
 from .failure import tell
+
+_HANDLERS = {
+    "remap": ("transform", "remap_file"),
+    "resize": ("transform", "resize_file"),
+    "demo": ("demo", "demo"),
+    "debug": ("replay", "debug"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -93,15 +101,26 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")
     demo.add_argument("photo", nargs="?", metavar="PHOTO", help="by default, a chart is drawn")
     demo.add_argument("--output", default="anylane-demo.png", metavar="FILE", help="default: %(default)s")
+
+    summary = "run a recorded node again, and look for its fault"
+    debug = commands.add_parser("debug", help=summary, description=f"{summary.capitalize()}.")
+    debug.add_argument("recording", metavar="RECORDING", help="a file from Debugger.save")
+    debug.add_argument("--target", help="where to run it (default: the best CPU variant)")
+    debug.add_argument("--against", metavar="TARGET", help="also run it here, and compare")
+    tool = debug.add_mutually_exclusive_group()
+    tool.add_argument("--report", metavar="FILE", help="write an HTML report")
+    tool.add_argument("--check-bounds", action="store_true", help="run its CPU kernel with every access checked")
+    tool.add_argument("--pdb", action="store_true", help="run its CPU kernel as Python, under pdb")
+    tool.add_argument("--oclgrind", action="store_true", help="run its OpenCL kernel under Oclgrind")
+    tool.add_argument("--work-item", type=int, nargs="+", metavar="ID", help="step through one OpenCL work-item")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     try:
-        from . import demo, transform
-
-        {"demo": demo.demo, "remap": transform.remap_file, "resize": transform.resize_file}[options.command](options)
+        module, function = _HANDLERS[options.command]
+        getattr(importlib.import_module(f".{module}", __package__), function)(options)
     except (Error, MemoryError) as error:
         tell(str(error) or "out of memory")
         return 1

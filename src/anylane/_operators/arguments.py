@@ -1,5 +1,6 @@
 """Turns what a caller passed into arrays, specs and cache keys."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -13,9 +14,28 @@ from .checks import BadArgument, shown
 _MAX_OPTION_DEPTH = 8
 
 
+class Symbol(ABC):
+    """Stands for an array in a graph. An operator that is given one adds a node instead of running."""
+
+    spec: Spec
+
+    @abstractmethod
+    def _add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any: ...
+
+    @abstractmethod
+    def _next_name(self, operator: str) -> str:
+        """What the next node of this operator will be called."""
+
+
+def first_symbol(*values: Any) -> Symbol | None:
+    return next((value for value in values if isinstance(value, Symbol)), None)
+
+
 def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
     if isinstance(value, DeviceTensor):
         return value
+    if isinstance(value, Symbol):
+        raise BadArgument(argument, "an array", "a graph's value, which only operators take")
     if isinstance(value, Spec):
         raise BadArgument(argument, "an array", "a Spec, which only validate and configure take")
     try:
@@ -28,7 +48,7 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
 
 
 def spec_of(argument: str, value: Any) -> Spec:
-    array = value if isinstance(value, Spec) else as_array(argument, value)
+    array = value.spec if isinstance(value, Symbol) else value if isinstance(value, Spec) else as_array(argument, value)
     return within_limits(argument, Spec(array.shape, array.dtype))
 
 
@@ -49,7 +69,18 @@ def as_output(out: Any) -> np.ndarray | DeviceTensor:
     return out
 
 
-def check_output(out: Any, expected: Spec) -> None:
+def as_outputs(out: Any) -> list[Any]:
+    return [as_output(each) for each in out] if type(out) is tuple else [as_output(out)]
+
+
+def check_outputs(outs: Sequence[Any] | None, expected: Sequence[Spec]) -> None:
+    if outs is not None and len(outs) != len(expected):
+        raise BadArgument("out", f"{len(expected)} array(s)", str(len(outs)))
+    for out, spec in zip(outs or (), expected):
+        _check_output(out, spec)
+
+
+def _check_output(out: Any, expected: Spec) -> None:
     spec = Spec(out.shape, out.dtype)
     if spec != expected:
         raise BadArgument("out", describe(expected), describe(spec))
@@ -61,11 +92,11 @@ def check_output(out: Any, expected: Spec) -> None:
             reach += stride * (side - 1)
 
 
-def choose_target(target: Any, values: Sequence[tuple[str, Any]]) -> str:
+def choose_target(target: Any, values: Sequence[tuple[str, Any]], default: str | None = None) -> str:
     """An explicit target comes first, then the place where the data lives, then the current target."""
     resident = [(name, value) for name, value in values if isinstance(value, DeviceTensor)]
     if target is None:
-        target = resident[0][1].target if resident else targets.requested()
+        target = resident[0][1].target if resident else targets.requested() or default
     chosen = targets.resolve(target)
     for name, tensor in resident:
         if targets.opencl_index(tensor.target) != targets.opencl_index(chosen):
@@ -87,6 +118,8 @@ def frozen(value: Any, depth: int = 0) -> Any:
         return tuple([frozen(item, depth + 1) for item in value])
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O":
         return kind, value.dtype, value.shape, value.tobytes()
+    if isinstance(value, np.dtype | type | Spec):
+        return kind, value
     if kind is float or kind is bool:
         return kind, repr(value)
     return object()  # equal to nothing, so that the call is checked afresh

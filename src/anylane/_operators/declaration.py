@@ -1,12 +1,10 @@
 """How an operator is declared."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtimes.contract import Window
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 
@@ -27,39 +25,41 @@ class Example:
         self.args, self.options = args, options
 
 
-class Declaration(ABC):
+class Declaration:
     """An operator is a subclass. An instance is one valid use of it, for certain shapes, types and options.
 
-    `__init__` has the operator's own signature. Parameters annotated `Spec`, or `Spec | None`, are its arrays. It
-    raises `BadArgument`, or sets `output`. The methods below take the arrays in that same order.
+    `__init__` has the operator's own signature. Its arrays are the parameters annotated `Spec`, or `Spec | None`, or
+    `Spec | float` if a number will do. It raises `BadArgument`, or sets `output`. It may define:
+
+        reference(self, *arrays)                 the definition, in NumPy
+        on_cpu(self, build, out, *arrays)        adds the kernel calls that fill `out`
+        on_opencl(self, build, out, *arrays)     likewise
+
+    Arrays come in the signature's order, with None for one that was left out or was a number. For several results,
+    `output` is a tuple, and so are `out` and what `reference` returns.
     """
 
-    name: ClassVar[str]
+    name: str
 
-    output: Spec
+    output: Any  # a Spec, or a tuple of them
     border = Border()
-    whole_axes: tuple[int, ...] = ()  # of the output, which a window may not cut
+    strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
+    whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
+    recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
 
-    @abstractmethod
-    def reference(self, *arrays: Any, **unused: Any) -> np.ndarray:
-        """The definition, in NumPy."""
+    @property
+    def outputs(self) -> tuple[Spec, ...]:
+        return self.output if isinstance(self.output, tuple) else (self.output,)
 
-    @abstractmethod
-    def on_cpu(self, *arguments: Any, **unused: Any) -> None:
-        """`(build, window, out, *operands)`: adds the work that fills `out`, the `window` part of the output."""
+    def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+        definition = self.reference  # type: ignore[attr-defined]
+        build.evaluate(self.name, definition, [out] if isinstance(out, Operand) else out, operands)
 
-    @abstractmethod
-    def on_opencl(self, *arguments: Any, **unused: Any) -> None:
-        """As `on_cpu`."""
-
-    def on_reference(self, build: Any, window: Window, out: Operand, *operands: Operand | None) -> None:
-        build.evaluate(self.name, self.reference, operands, window)
-
-    def tolerance(self, *arrays: Any, **unused: Any) -> np.ndarray | float:
+    def tolerance(self, *arrays: Any, **unused: Any) -> Any:
         """How far a target may be from `reference`, element by element."""
         return 0.0
 
-    @staticmethod
-    @abstractmethod
-    def examples(rng: "np.random.Generator") -> Iterator[Example]:
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         """Small calls that between them reach every kernel, and both sides of every tile edge."""
+        return iter(())

@@ -1,46 +1,90 @@
 """From a declaration to a program for one target, and the bounded caches that keep such programs."""
 
+import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from .. import _locks
-from .._runtimes.contract import Program, Window
+from .._errors import TargetUnavailable
+from .._runtimes.contract import Builder, Program, Window
 from .._runtimes.devices import new_builder
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec
-from .arguments import check_output
+from .._runtimes.targets import opencl_index
+from .arguments import check_outputs
 from .declaration import Declaration
+
+
+def lacks(declaration: Declaration, target: str) -> str | None:
+    """What a declaration would need in order to run on a resolved target."""
+    if target == "reference":
+        return None if hasattr(declaration, "reference") else "a reference"
+    if opencl_index(target) is None:
+        return None if hasattr(declaration, "on_cpu") else "a CPU kernel"
+    return None if hasattr(declaration, "on_opencl") else "an OpenCL kernel"
+
+
+def require(declaration: Declaration, target: str) -> str:
+    if missing := lacks(declaration, target):
+        raise TargetUnavailable(f"target {target!r} is unavailable: {declaration.name} does not have {missing}")
+    return target
+
+
+def home(declaration: Declaration) -> str | None:
+    """Where it runs if no target was asked for, unless that is the CPU."""
+    return None if hasattr(declaration, "on_cpu") else "opencl" if hasattr(declaration, "on_opencl") else "reference"
+
+
+def add(
+    build: Builder,
+    declaration: Declaration,
+    outs: Sequence[Operand],
+    operands: Sequence[Operand | None],
+    window: Window | None = None,
+) -> None:
+    """Adds one operator's work to a builder."""
+    require(declaration, build.target)
+    if not any(out.size for out in outs):
+        return
+    if not declaration.strided:
+        outs = [build.dense(out, len(out.shape)) for out in outs]
+        operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
+    build.window = [range(side) for side in outs[0].shape] if window is None else window
+    build.writable = list(outs)
+    getattr(declaration, build.hook)(
+        build, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], *operands
+    )
+    for temporary in build.writable[len(outs) :]:
+        build.give_back(temporary)
 
 
 def lower(
     declaration: Declaration,
-    target: str,
+    target: str | Builder,
     inputs: Sequence[int | Constant | None],
     arrays: Sequence[Any],
-    out: Any,
+    outs: Sequence[Any] | None,
     window: Window | None = None,
 ) -> Program:
     """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
-    if window is None:
-        window = [range(side) for side in declaration.output.shape]
-    output = Spec(map(len, window), declaration.output.dtype)
-    if out is not None:
-        check_output(out, output)
+    specs = declaration.outputs if window is None else [Spec(map(len, window), declaration.output.dtype)]
+    check_outputs(outs, specs)
     with _locks.setup:
-        build = new_builder(target)
+        build = new_builder(target) if isinstance(target, str) else target
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
-        result = build.argument(output, out)
-        if output.size:
-            operands = [
-                Operand.of_constant(source)
-                if isinstance(source, Constant)
-                else None
-                if source is None
-                else given[source]
-                for source in inputs
-            ]
-            getattr(declaration, build.hook)(build, window, result, *operands)
+        results = [build.result(spec, out) for spec, out in zip(specs, outs or [None] * len(specs))]
+        operands = [
+            Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
+            for source in inputs
+        ]
+        add(build, declaration, results, operands, window)
         return build.finish()
+
+
+def positions(present: Sequence[Any]) -> list[int | None]:
+    """The `inputs` of `lower`, if its `arrays` are those of `present` that are not None."""
+    counter = itertools.count()
+    return [None if value is None else next(counter) for value in present]
 
 
 class ProgramCache(dict[Hashable, Program]):

@@ -1,5 +1,6 @@
 """The callable that users see, derived from a declaration."""
 
+import copy
 import inspect
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -12,10 +13,21 @@ from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from .._runtimes.targets import requested
 from .._runtimes.threads import get_num_threads
-from .arguments import as_array, as_output, check_output, choose_target, frozen, layout, spec_of, within_limits
+from .arguments import (
+    Symbol,
+    as_array,
+    as_outputs,
+    check_outputs,
+    choose_target,
+    frozen,
+    layout,
+    spec_of,
+    within_limits,
+)
 from .checks import BadArgument
 from .declaration import Declaration
-from .lowering import ProgramCache, lower
+from .lowering import ProgramCache, home, lower, require
+from .measuring import fastest
 from .plan import Plan
 
 
@@ -24,23 +36,42 @@ class Status(NamedTuple):
 
     ok: bool
     reason: str = ""
-    output: Spec | None = None
+    output: Any = None  # a Spec, or a tuple of them
 
     def __bool__(self) -> bool:
         return self.ok
 
 
+_OPTION, _ARRAY, _OPTIONAL_ARRAY, _ARRAY_OR_NUMBER = range(4)
+_ROLES = ((Spec, _ARRAY), (Spec | None, _OPTIONAL_ARRAY), (Spec | float, _ARRAY_OR_NUMBER))
+
+
+def _is_array(role: int, value: Any) -> bool:
+    if role == _ARRAY_OR_NUMBER:
+        return not isinstance(value, int | float | np.generic)
+    return role == _ARRAY or (role == _OPTIONAL_ARRAY and value is not None)
+
+
 class Operator:
     def __init__(self, declaration: type[Declaration]) -> None:
         self._declaration = declaration
-        self._signature = inspect.signature(declaration)
+        self._signature = inspect.signature(declaration, eval_str=True)
         parameters = self._signature.parameters
-        self._arrays = [name for name, p in parameters.items() if p.annotation in (Spec, Spec | None)]
-        self._forms: dict[Hashable, tuple[tuple[str, bool], ...]] = {}
+        if {"out", "target"} & set(parameters) or any(
+            p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()
+        ):
+            raise TypeError(f"{declaration.name}: an operator's parameters are all named, and none is out or target")
+        self._roles = {
+            name: next((role for annotation, role in _ROLES if p.annotation == annotation), _OPTION)
+            for name, p in parameters.items()
+        }
+        self._arrays = [name for name, role in self._roles.items() if role]
+        self._forms: dict[Hashable, tuple[tuple[str, int], ...]] = {}
         self._programs = ProgramCache()
 
         self.__name__ = self.__qualname__ = declaration.name
-        self.__doc__, self.__module__ = declaration.__doc__, "anylane"
+        self.__doc__ = declaration.__doc__
+        self.__module__ = "anylane" if declaration.__module__.startswith("anylane.") else declaration.__module__
         shared = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("out", "target")]
         self.__signature__ = inspect.Signature([p.replace(annotation=p.empty) for p in parameters.values()] + shared)
 
@@ -56,37 +87,40 @@ class Operator:
         form = self._forms.get(shape_of_call) or self._form(shape_of_call, args, named)
         key: list[Any] = [shape_of_call, (requested(),) if target is None else frozen(target), get_num_threads()]
         values = (*args, *named.values()) if named else args
-        arrays = []
+        arrays, outs = [], None
         try:
-            for (name, is_array), value in zip(form, values):
-                if is_array and value is not None:
-                    if type(value) is not np.ndarray:
-                        value = as_array(name, value)
-                    arrays.append(value)
-                    key.append(layout(value))
-                else:
-                    key.append(frozen(value))
-            result = None
+            for (name, role), value in zip(form, values):
+                if not (role and type(value) is np.ndarray):
+                    if not _is_array(role, value):
+                        key.append(frozen(value))
+                        continue
+                    if isinstance(value, Symbol):
+                        return self._trace(value, self._bind(args, named), out, target)
+                    value = as_array(name, value)
+                arrays.append(value)
+                key.append(layout(value))
             if out is not None:
-                result = as_output(out)
-                key.append(layout(result))
+                if isinstance(out, Symbol):
+                    return self._trace(out, self._bind(args, named), out, target)
+                outs = as_outputs(out)
+                key += map(layout, outs)
             program = self._programs.get(tuple(key))
             if program is None:
                 given = {name: value for (name, _), value in zip(form, values)}
-                program = self._programs.add(tuple(key), self._lower(given, arrays, result, target))
+                program = self._programs.add(tuple(key), self._lower(given, arrays, outs, target))
         except BadArgument as error:
             raise self._refusal(error) from None
-        result = program.run(arrays, result)
-        return result if out is None else out
+        results = program.run(arrays, outs)
+        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
     def validate(self, *args: Any, out: Any = None, target: str | None = None, **named: Any) -> Status:
         """Says whether a call would be accepted, and if not, why. Any array may be a `Spec`. Runs nothing."""
         try:
             given = self._bind(args, named)
             declaration = self._declare(given)
-            if out is not None:
-                check_output(out if isinstance(out, Spec) else as_output(out), declaration.output)
-            choose_target(target, [*given.items(), ("out", out)])
+            outs = None if out is None else [out] if isinstance(out, Spec) else as_outputs(out)
+            check_outputs(outs, declaration.outputs)
+            self._target(declaration, target, given, outs)
         except BadArgument as error:
             return Status(False, str(self._refusal(error)))
         except (Error, TypeError) as error:
@@ -94,18 +128,23 @@ class Operator:
         return Status(True, "", declaration.output)
 
     def configure(self, *args: Any, target: str | None = None, **named: Any) -> Plan:
-        """Makes a reusable plan. Specs become its arguments. Arrays are constants, copied and prepared now."""
+        """Makes a reusable plan. Specs become its arguments. Arrays are constants, copied and prepared now.
+
+        With `target="auto"`, the candidates are timed once, and the fastest is remembered.
+        """
         given = self._bind(args, named)
         try:
             declaration = self._declare(given)
-            chosen = choose_target(target, list(given.items()))
+            inputs = {
+                name: value if value is None or isinstance(value, Spec) else Constant.copy_of(np.asarray(value))
+                for name, value in zip(self._arrays, self._inputs(given))
+            }
+            if target != "auto":
+                return Plan(declaration, self._target(declaration, target, given, None), inputs)
+            specs = [value for value in inputs.values() if isinstance(value, Spec)]
+            return fastest(repr((declaration.recipe, specs)), specs, lambda chosen: Plan(declaration, chosen, inputs))
         except BadArgument as error:
             raise self._refusal(error) from None
-        inputs: dict[str, Spec | Constant | None] = {}
-        for name in self._arrays:
-            value = given.get(name)
-            inputs[name] = value if value is None or isinstance(value, Spec) else Constant.copy_of(np.asarray(value))
-        return Plan(declaration, chosen, inputs)
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -113,27 +152,46 @@ class Operator:
         except TypeError as error:
             raise TypeError(f"{self.__name__}: {error}") from None
 
-    def _form(self, key: Hashable, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[str, bool], ...]:
-        """The name of each value of a call, in the order given, and whether it is an array."""
+    def _form(self, key: Hashable, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[str, int], ...]:
+        """The name and role of each value of a call, in the order given."""
         self._bind(args, named)
-        names = [*list(self._signature.parameters)[: len(args)], *named]
-        form = self._forms[key] = tuple((name, name in self._arrays) for name in names)
+        form = self._forms[key] = tuple((name, self._roles[name]) for name in [*list(self._roles)[: len(args)], *named])
         return form
 
+    def _given_arrays(self, given: dict[str, Any]) -> list[str]:
+        return [name for name, value in given.items() if _is_array(self._roles[name], value)]
+
+    def _inputs(self, given: dict[str, Any]) -> list[Any]:
+        """What was given for each of the operator's arrays, or None where that was not an array."""
+        names = self._given_arrays(given)
+        return [given[name] if name in names else None for name in self._arrays]
+
     def _declare(self, given: dict[str, Any]) -> Declaration:
-        arguments = dict(given)
-        for name in self._arrays:
-            if name in given and (given[name] is not None or self._signature.parameters[name].annotation is Spec):
-                arguments[name] = spec_of(name, given[name])
+        arguments = given | {name: spec_of(name, given[name]) for name in self._given_arrays(given)}
         declaration = self._declaration(**arguments)
-        within_limits("the result", declaration.output)
+        declaration.recipe = (self.__name__, copy.deepcopy(arguments))
+        for spec in declaration.outputs:
+            within_limits("the result", spec)
         return declaration
 
-    def _lower(self, given: dict[str, Any], arrays: list[Any], out: Any, target: Any) -> Program:
-        names = [name for name, value in given.items() if name in self._arrays and value is not None]
-        declaration = self._declare(given | dict(zip(names, arrays)))
-        chosen = choose_target(target, [*zip(names, arrays), ("out", out)])
-        return lower(declaration, chosen, [names.index(n) if n in names else None for n in self._arrays], arrays, out)
+    @staticmethod
+    def _target(declaration: Declaration, target: Any, given: dict[str, Any], outs: list[Any] | None) -> str:
+        values = [*given.items(), *(("out", out) for out in outs or ())]
+        return require(declaration, choose_target(target, values, home(declaration)))
+
+    def _lower(self, given: dict[str, Any], arrays: list[Any], outs: list[Any] | None, target: Any) -> Program:
+        names = self._given_arrays(given)
+        given = given | dict(zip(names, arrays))
+        declaration = self._declare(given)
+        inputs = [names.index(name) if name in names else None for name in self._arrays]
+        return lower(declaration, self._target(declaration, target, given, outs), inputs, arrays, outs)
+
+    def _trace(self, symbol: Symbol, given: dict[str, Any], out: Any, target: str | None) -> Any:
+        try:
+            declaration = self._declare(given)
+        except BadArgument as error:
+            raise ValidationError(f"node {symbol._next_name(self.__name__)!r}: {self._refusal(error)}") from None
+        return symbol._add_node(declaration, self._inputs(given), out, target)
 
     def _refusal(self, error: BadArgument) -> ValidationError:
         return ValidationError(f"{self.__name__}: {error}")

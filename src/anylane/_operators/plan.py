@@ -10,7 +10,7 @@ from .._runtimes.contract import KernelInfo, Program
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
 from .._runtimes.threads import get_num_threads
-from .arguments import as_array, as_output, choose_target, layout, spec_of
+from .arguments import as_array, as_outputs, choose_target, layout, spec_of
 from .checks import BadArgument, shown
 from .declaration import Border, Declaration
 from .lowering import ProgramCache, lower
@@ -48,7 +48,8 @@ class Plan:
         return dict(self._specs)
 
     @property
-    def output(self) -> Spec:
+    def output(self) -> Any:
+        """The result's Spec, or a tuple of them."""
         return self._declaration.output
 
     @property
@@ -71,14 +72,14 @@ class Plan:
             args = self._bind(args, named)
         try:
             arrays = [a if type(a) is np.ndarray else as_array(name, a) for name, a in zip(self._names, args)]
-            result = None if out is None else as_output(out)
+            outs = None if out is None else as_outputs(out)
             ranges = None if window is None else self._ranges(window)
-            key = (get_num_threads(), ranges, None if out is None else layout(result), *map(layout, arrays))
-            program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, result, ranges))
+            key = (get_num_threads(), ranges, *map(layout, arrays), *map(layout, outs or ()))
+            program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, outs, ranges))
         except BadArgument as error:
             raise ValidationError(f"{self._declaration.name}: {error}") from None
-        result = program.run(arrays, result)
-        return result if out is None else out
+        results = program.run(arrays, outs)
+        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(args) :]
@@ -87,14 +88,16 @@ class Plan:
             raise TypeError(f"this {self._declaration.name} plan takes ({', '.join(self._names)}), got {given}")
         return (*args, *(named[name] for name in rest))
 
-    def _lower(self, arrays: list[Any], out: Any, window: tuple[range, ...] | None) -> Program:
+    def _lower(self, arrays: list[Any], outs: Any, window: tuple[range, ...] | None) -> Program:
         for (name, expected), array in zip(self._specs.items(), arrays):
             if (spec := spec_of(name, array)) != expected:
                 raise BadArgument(name, describe(expected), describe(spec))
-        choose_target(self._target, [*zip(self._names, arrays), ("out", out)])
-        return lower(self._declaration, self._target, self._inputs, arrays, out, window)
+        choose_target(self._target, [*zip(self._names, arrays), *(("out", out) for out in outs or ())])
+        return lower(self._declaration, self._target, self._inputs, arrays, outs, window)
 
     def _ranges(self, window: Any) -> tuple[range, ...]:
+        if self._declaration.whole_axes is None:
+            raise BadArgument("window", "none, since this operator computes its whole output", shown(window))
         shape = self.output.shape
         parts = tuple(window) if isinstance(window, tuple | list) else (window,)
         try:

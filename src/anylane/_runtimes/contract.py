@@ -1,12 +1,13 @@
 """What every back end provides. An operator adds work to a builder; the builder makes a program; the program runs."""
 
+import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .operand import Constant, Operand
+from .operand import Constant, Operand, Temporary
 from .spec import Spec
 
 
@@ -18,29 +19,64 @@ class KernelInfo(NamedTuple):
     tile: tuple[int, ...]  # what one step of a CPU kernel covers, or an OpenCL kernel's work-group size
 
 
+Window = Sequence[range]
+
+
 class Program(ABC):
     """Work for arrays of fixed shapes, types and strides. Safe to run from many threads at once."""
 
     kernels: tuple[KernelInfo, ...] = ()
 
     @abstractmethod
-    def run(self, arrays: list[Any], out: Any) -> Any:
-        """Returns `out`, or a new array if that is None. `out` may overlap the inputs. `arrays` may be changed."""
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        """Returns the results: `outs`, which may overlap the inputs, or else new arrays. `arrays` may be changed."""
 
 
 class Builder(ABC):
-    """Declare each input in order, then the output, then let the operator add its work, then finish."""
+    """Declare each input in order, then each output, then let operators add their work, then finish."""
 
     hook: ClassVar[str]  # the method of a declaration that adds work to this kind of builder
+    window: Window = ()  # the part of its output that the operator now being added must compute
 
     def __init__(self, target: str) -> None:
         self.target = target
-        self.specs: list[Spec] = []  # of the inputs, and last of the output
+        self.specs: list[Spec] = []  # of the inputs, and then of the outputs
+        self.outputs: list[Spec] = []
+        self.resident = False  # whether new results stay on the device
+        self.reuses_memory, self.temporary_bytes = True, 0
+        self.writable: list[Operand] = []  # the results, and then the temporaries, of the operator now being added
+        self._free: list[Temporary] = []
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         """The next array that each run is given. It will be laid out like `example`, or densely if that is None."""
         self.specs.append(spec)
         return Operand.dense(len(self.specs) - 1, spec)
+
+    def result(self, spec: Spec, example: Any) -> Operand:
+        self.outputs.append(spec)
+        return self.argument(spec, example)
+
+    def take(self, spec: Spec) -> Operand:
+        """Uninitialised memory, until it is given back: the smallest free block that will do, or a new one."""
+        index = bisect.bisect_left(self._free, spec.nbytes, key=lambda block: block.size)
+        if index < len(self._free):
+            return Operand.dense(self._free.pop(index), spec)
+        block = Temporary(spec.nbytes, self._place(spec.nbytes))
+        self.temporary_bytes += -(-spec.nbytes // 64) * 64
+        return Operand.dense(block, spec)
+
+    def give_back(self, operand: Operand) -> None:
+        if self.reuses_memory and isinstance(operand.buffer, Temporary):
+            bisect.insort(self._free, operand.buffer, key=lambda block: block.size)
+
+    def _place(self, size: int) -> Any:
+        """Where a new temporary is: by default, its offset in one block that holds them all."""
+        return self.temporary_bytes
+
+    def temporary(self, spec: Spec) -> Operand:
+        """Uninitialised memory for one of an operator's kernels to write and a later one to read."""
+        self.writable.append(operand := self.take(spec))
+        return operand
 
     def dense(self, operand: Operand, axes: int) -> Operand:
         """A whole argument or constant with its last `axes` axes dense. If they are not, each run works on a copy."""
@@ -54,9 +90,6 @@ class Builder(ABC):
 
     @abstractmethod
     def finish(self) -> Program: ...
-
-
-Window = Sequence[range]
 
 
 def flattened(arguments: Iterable[Any]) -> Iterator[Any]:

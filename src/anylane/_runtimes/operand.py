@@ -1,5 +1,6 @@
 """What an operator sees of an array while it lays out its work: where it is and how it is strided, but no data."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -26,17 +27,24 @@ class Constant:
         return cls(copy)
 
 
+class Temporary:
+    """Memory that carries values from one step of a program to a later one. `place` is the back end's own."""
+
+    def __init__(self, size: int, place: Any = None) -> None:
+        self.size, self.place = size, place
+
+
 class Operand(NamedTuple):
     """A strided view. `offset` and `strides` count elements."""
 
-    buffer: int | Constant  # a number is a position among the arrays that each run is given
+    buffer: int | Constant | Temporary  # a number is a position among the arrays that each run is given
     dtype: np.dtype
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int = 0
 
     @classmethod
-    def dense(cls, buffer: int | Constant, spec: Spec) -> "Operand":
+    def dense(cls, buffer: int | Constant | Temporary, spec: Spec) -> "Operand":
         return cls(buffer, spec.dtype, spec.shape, dense_strides(spec.shape))
 
     @classmethod
@@ -50,6 +58,10 @@ class Operand(NamedTuple):
     @property
     def spec(self) -> Spec:
         return Spec(self.shape, self.dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     def is_dense(self, axes: int) -> bool:
         """Whether the last `axes` axes are laid out as in a C array."""

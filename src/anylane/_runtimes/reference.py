@@ -6,39 +6,44 @@ from typing import Any
 import numpy as np
 
 from .._errors import ResourceError
-from .contract import Builder, KernelInfo, Program, Window
+from .contract import Builder, KernelInfo, Program
 from .operand import Constant, Operand
-from .spec import Spec, empty
+from .spec import empty
 
 
 class ReferenceBuilder(Builder, Program):
     hook = "on_reference"
-    _definition: Callable[..., np.ndarray] | None = None
+
+    def __init__(self, target: str) -> None:
+        super().__init__(target)
+        self._steps: list[tuple[Any, ...]] = []
 
     def evaluate(
-        self, name: str, definition: Callable[..., np.ndarray], operands: Sequence[Operand | None], window: Window
+        self, name: str, definition: Callable[..., Any], outs: Sequence[Operand], operands: Sequence[Operand | None]
     ) -> None:
-        self._definition, self._operands = definition, operands
-        self._window = tuple(slice(part.start, part.stop) for part in window)
-        self.kernels = (KernelInfo(name, self.target, ()),)
+        self._steps.append((name, definition, outs, operands, tuple(slice(r.start, r.stop) for r in self.window)))
 
     def finish(self) -> Program:
+        self.kernels = tuple(KernelInfo(step[0], self.target, ()) for step in self._steps)
         return self
 
-    def run(self, arrays: list[Any], out: Any) -> Any:
-        spec: Spec = self.specs[-1]
-        if out is None:
-            out = empty(spec.shape, spec.dtype)
-        if self._definition is not None:
-            inputs = [None if operand is None else _data(operand, arrays) for operand in self._operands]
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        values: dict[Any, Any] = dict(enumerate([*arrays, *(empty(s.shape, s.dtype) for s in self.outputs)]))
+
+        def data(operand: Operand) -> np.ndarray:
+            array = operand.buffer.array if isinstance(operand.buffer, Constant) else values[operand.buffer]
+            return np.asarray(array, operand.dtype)
+
+        for name, definition, results, operands, window in self._steps:
             try:
                 with np.errstate(all="ignore"):  # NaN and infinity are data, as they are on the other targets
-                    out[...] = self._definition(*inputs)[self._window]
+                    made = definition(*(None if operand is None else data(operand) for operand in operands))
+                    for result, array in zip(results, made if len(results) > 1 else [made], strict=True):
+                        part = np.asarray(array)[window if len(results) == 1 else ()]
+                        values[result.buffer] = np.array(part, result.dtype, order="C").reshape(result.shape)
             except MemoryError:
-                raise ResourceError(f"out of memory in the reference of {self.kernels[0].name}") from None
-        return out
-
-
-def _data(operand: Operand, arrays: list[Any]) -> np.ndarray:
-    array = operand.buffer.array if isinstance(operand.buffer, Constant) else arrays[operand.buffer]
-    return np.asarray(array, operand.dtype)
+                raise ResourceError(f"out of memory in the reference of {name}") from None
+        made = [values[len(arrays) + index] for index in range(len(self.outputs))]
+        for out, array in zip(outs or (), made):
+            out[...] = array
+        return outs or made

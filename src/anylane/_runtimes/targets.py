@@ -65,6 +65,8 @@ def resolve(target: str | None) -> str:
         if reason := cpu.this_cpu().support(VARIANTS[target]).reason:
             raise TargetUnavailable(f"target {target!r} is unavailable: {reason}")
         return target
+    if target == "auto":
+        raise TargetUnavailable("target 'auto' is only for configure and Graph.compile, which can time the candidates")
     index = opencl_index(target)
     if index is None:
         known = ", ".join(["cpu", *VARIANTS, "opencl", "opencl:N", "reference"])

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._runtimes.contract import Window
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import remap as cpu
-from ...cpu_variants import smooth
+from ...cpu_variants import remap as cpu, smooth
 from ...cpu_variants.edges import BorderRule, Staging
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from ...cpu_variants.locating import BLOCK, Inside, Located, inside
@@ -44,6 +42,7 @@ class Remap(Declaration):
     """
 
     name = "remap"
+    strided = True
 
     def __init__(
         self,
@@ -82,13 +81,13 @@ class Remap(Declaration):
                 result[rows] = sampling.sample(image, x[rows], y[rows], self.interpolation, self.padding)
         return out.reshape(self.output.shape)
 
-    def _map(self, build: Any, operand: Operand, window: Window) -> cpu.Map:
+    def _map(self, build: Any, operand: Operand) -> cpu.Map:
         operand = build.dense(operand, 1)
-        part = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(window))
+        part = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(build.window))
         return cpu.Map(part, *part.strides[:2])
 
-    def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
-        images = self.source.window(window)[0]
+    def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand, *maps: Operand) -> None:
+        images = self.source.window(build.window)[0]
         source, result = batched(build, src, images), batched(build, out)
         pixel = self.padding.pixel
         if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
@@ -96,7 +95,7 @@ class Remap(Declaration):
             source, result, pixel = source.viewed_as(bits), result.viewed_as(bits), pixel.view(bits)
         dtype, lanes, taps = source.dtype.name, build.variant.lanes, TAPS[self.interpolation]
         image, dst, vector, channels = image_argument(source), image_argument(result), 2 * lanes, self.source.channels
-        map_x, map_y = (self._map(build, operand, window) for operand in maps)
+        map_x, map_y = (self._map(build, operand) for operand in maps)
         box, kind = inside(self.interpolation, image), channel_class(channels)
         fixed_point = is_fixed_point(dtype, self.interpolation)
         windows = smooth.applies(build.variant, fixed_point, channels)
@@ -143,10 +142,10 @@ class Remap(Declaration):
         )
         return cpu.Prepared(pitch, segments, runs, Located(*located))
 
-    def on_opencl(self, build: "OpenCLBuilder", window: Window, out: Operand, src: Operand, *maps: Operand) -> None:
-        source = batched(build, src, self.source.window(window)[0])
+    def on_opencl(self, build: "OpenCLBuilder", out: Operand, src: Operand, *maps: Operand) -> None:
+        source = batched(build, src, self.source.window(build.window)[0])
         images, height, width, channels = batched(build, out).shape
-        map_x, map_y = (self._map(build, operand, window) for operand in maps)
+        map_x, map_y = (self._map(build, operand) for operand in maps)
         defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)
         # Four pixels move at once where the addresses allow it.
         defines["ALIGNED"] = not any(n % 4 for n in (width, map_x.data.offset, map_x.batch_stride, map_x.stride))
@@ -167,8 +166,8 @@ class Remap(Declaration):
             ),
         )
 
-    @staticmethod
-    def examples(rng: "np.random.Generator") -> Iterator[Example]:
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
             for border in BORDERS:

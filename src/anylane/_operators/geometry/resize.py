@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._runtimes.contract import Window
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
@@ -53,6 +52,7 @@ class Resize(Declaration):
     """
 
     name = "resize"
+    strided = True
 
     def __init__(
         self,
@@ -115,35 +115,20 @@ class Resize(Declaration):
             result = rounded(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
         return result.reshape(self.output.shape)
 
-    def _parts(self, build: Any, window: Window, src: Operand) -> tuple[Operand, Axis, Axis]:
-        images, rows, columns = self.source.window(window)
+    def _parts(self, build: Any, src: Operand) -> tuple[Operand, Axis, Axis]:
+        images, rows, columns = self.source.window(build.window)
         return batched(build, src, images), *self._axes(rows, columns)
 
-    def on_cpu(self, build: "CpuBuilder", window: Window, out: Operand, src: Operand) -> None:
-        source, rows, columns = self._parts(build, window, src)
+    def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand) -> None:
+        source, rows, columns = self._parts(build, src)
         resize_on_cpu.add_work(build, source, batched(build, out), rows, columns, self.interpolation, self.padding)
 
-    def on_opencl(self, build: "OpenCLBuilder", window: Window, out: Operand, src: Operand) -> None:
-        source, *axes = self._parts(build, window, src)
-        images, height, width, channels = batched(build, out).shape
-        defines = opencl_defines(src.dtype, self.interpolation, channels)
-        tables: list[Any] = []
-        for axis, size in zip(axes, source.shape[1:3]):
-            weights = axis.fractions if defines["FIXED_POINT"] else axis.weights
-            tables += [
-                build.table(self.padding.fold(axis.taps(), size), "int32"),
-                build.table(weights),
-                axis.weights.shape[1],
-            ]
-        build.launch(
-            build.kernel(("image.cl", "resize.cl"), "resize", defines),
-            (width, height, images),
-            4 * channels * math.prod(axis.weights.shape[1] for axis in axes),
-            *(image_argument(source), out, height, width, *tables, build.table(self.padding.pixel)),
-        )
+    def on_opencl(self, build: "OpenCLBuilder", out: Operand, src: Operand) -> None:
+        source, *axes = self._parts(build, src)
+        launch_resize(build, batched(build, out), source, axes, self.interpolation, self.padding)
 
-    @staticmethod
-    def examples(rng: "np.random.Generator") -> Iterator[Example]:
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         sides = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130)
         for dtype, interpolation, channels in itertools.product(DTYPES, INTERPOLATIONS, (1, 2, 3, 4, 7, 9, 17)):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():
@@ -161,6 +146,27 @@ class Resize(Declaration):
             yield Example(random_image(rng, (2, 6, 2 * width, 1), "uint8"), (3, width))
         for channels, width in itertools.product((1, 2, 3, 4, 7), (9, 33, 150)):
             yield Example(random_image(rng, (11, 200, channels), "uint8"), (5, width), border="reflect101")
+
+
+def launch_resize(
+    build: "OpenCLBuilder", out: Operand, source: Operand, axes: list[Axis], interpolation: str, padding: Padding
+) -> None:
+    images, height, width, channels = out.shape
+    defines = opencl_defines(source.dtype, interpolation, channels)
+    tables: list[Any] = []
+    for axis, size in zip(axes, source.shape[1:3]):
+        weights = axis.fractions if defines["FIXED_POINT"] else axis.weights
+        tables += [
+            build.table(padding.fold(axis.taps(), size), "int32"),
+            build.table(weights),
+            axis.weights.shape[1],
+        ]
+    build.launch(
+        build.kernel(("image.cl", "resize.cl"), "resize", defines),
+        (width, height, images),
+        4 * channels * math.prod(axis.weights.shape[1] for axis in axes),
+        *(image_argument(source), out, height, width, *tables, build.table(padding.pixel)),
+    )
 
 
 def _weighted_sum(images: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:

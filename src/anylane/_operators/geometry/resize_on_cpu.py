@@ -36,7 +36,7 @@ def _items(dst: Image) -> int:
     return int(dst.data.shape[0] * dst.height)
 
 
-def _line(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding, dtype: Any) -> Line:
+def bordered_line(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding, dtype: Any) -> Line:
     """A line that starts at the lowest of `taps` and ends at the highest."""
     folded = padding.fold(np.arange(taps.min(), taps.max() + 1), src.width)
     continues = np.where(folded[1:] < 0, folded[:-1] < 0, (np.diff(folded) == 1) & (folded[:-1] >= 0))
@@ -54,7 +54,7 @@ def _filter(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Ax
     spare = (0, -dst.width % (2 * lanes))
     weights = np.pad(columns.weights, (spare, (0, columns.weights.shape[1] % 2)))
     columns = columns._replace(first=np.pad(columns.first, spare, "edge"), weights=weights)
-    line = _line(build, src, columns.taps(), padding, "float32")
+    line = bordered_line(build, src, columns.taps(), padding, "float32")
     starts = (columns.first - columns.first[0]) * src.channels
     down, across = rows.weights.shape[1], weights.shape[1]
     build.run(
@@ -71,7 +71,7 @@ def _filter(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Ax
 def _byte_source(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding) -> tuple[Line, np.ndarray, int]:
     """The line, each tap's first byte in it, and its length. The source row itself serves if it can."""
     if padding.mode in ("constant", "wrap") or src.width * src.channels < _WINDOW:
-        return _line(build, src, taps, padding, "uint8"), (taps - taps.min()) * src.channels, 2**31
+        return bordered_line(build, src, taps, padding, "uint8"), (taps - taps.min()) * src.channels, 2**31
     nothing = build.table([0], "uint8")
     line = Line(build.table([0], "int64"), 0, nothing, nothing)
     return line, padding.fold(taps, src.width) * src.channels, src.width * src.channels

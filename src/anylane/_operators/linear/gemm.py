@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._runtimes.contract import Window
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import gemm as cpu
 from .. import checks
+from ..broadcasting import broadcast
 from ..checks import BadArgument
 from ..declaration import Declaration, Example
 from ..operator import Operator
@@ -38,6 +38,8 @@ class Gemm(Declaration):
     """
 
     name = "gemm"
+    strided = True
+    whole_axes = ()
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class Gemm(Declaration):
             raise BadArgument(
                 "b", f"{self.k} {'columns' if trans_b else 'rows'} to match a {a.shape}", f"shape {b.shape}"
             )
-        batch = _broadcast(a.shape[:-2], b.shape[:-2])
+        batch = broadcast(a.shape[:-2], b.shape[:-2])
         if batch is None or math.prod(batch) > MAX_BATCH:
             raise BadArgument("b", f"a batch that broadcasts with {a.shape[:-2]}, to at most 2**24", str(b.shape[:-2]))
         self.output = Spec((*batch, m, n), "float32")
@@ -70,7 +72,7 @@ class Gemm(Declaration):
             self.beta = 0.0
         else:
             checks.dtype("c", c, "float32")
-            if _broadcast(c.shape, self.output.shape) != self.output.shape:
+            if broadcast(c.shape, self.output.shape) != self.output.shape:
                 raise BadArgument("c", f"a shape that broadcasts to {self.output.shape}", str(c.shape))
 
     def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -85,11 +87,9 @@ class Gemm(Declaration):
         size = abs(self.alpha) * self._product(np.abs(a), np.abs(b)) + (np.abs(self.beta * c) if self.beta else 0)
         return (self.k + 4) * 2.0**-24 * size
 
-    def _operands(
-        self, build: Any, window: Window, a: Operand, b: Operand, c: Operand | None, out: Operand
-    ) -> list[Operand]:
+    def _operands(self, build: Any, a: Operand, b: Operand, c: Operand | None, out: Operand) -> list[Operand]:
         """A as (..., M, K), B as (..., N, K), C and the output, all cut to the window and with its batch."""
-        *images, rows, columns = window
+        *images, rows, columns = build.window
         out = build.dense(out, 1)
         parts = []
         for operand, transposed, part in ((a, self.trans_a, rows), (b, not self.trans_b, columns)):
@@ -98,13 +98,11 @@ class Gemm(Declaration):
             whole = operand.broadcast((*self.output.shape[:-2], *operand.shape[-2:]))
             parts.append(whole.cropped([*images, part, range(self.k)]))
         if c is not None and self.beta:
-            return [*parts, build.dense(c, 1).broadcast(self.output.shape).cropped(window), out]
+            return [*parts, build.dense(c, 1).broadcast(self.output.shape).cropped(build.window), out]
         return [*parts, out, out]
 
-    def on_cpu(
-        self, build: "CpuBuilder", window: Window, out: Operand, a: Operand, b: Operand, c: Operand | None
-    ) -> None:
-        a, b, c, out = self._operands(build, window, a, b, c, out)
+    def on_cpu(self, build: "CpuBuilder", out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
+        a, b, c, out = self._operands(build, a, b, c, out)
         lanes, tiling = build.variant.lanes, build.variant.gemm
         width, (m, n), batch = tiling.vectors * lanes, out.shape[-2:], math.prod(out.shape[:-2])
         left, right = _factor(build, a, tiling.rows), _factor(build, b, width)
@@ -124,10 +122,8 @@ class Gemm(Declaration):
             ),
         )
 
-    def on_opencl(
-        self, build: "OpenCLBuilder", window: Window, out: Operand, a: Operand, b: Operand, c: Operand | None
-    ) -> None:
-        a, b, c, out = self._operands(build, window, a, b, c, out)
+    def on_opencl(self, build: "OpenCLBuilder", out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
+        a, b, c, out = self._operands(build, a, b, c, out)
         (m, n), batch = out.shape[-2:], math.prod(out.shape[:-2])
         for group in ((16, 16), (8, 8), (8, 1), (1, 1)):
             if not build.allows(group):
@@ -150,8 +146,8 @@ class Gemm(Declaration):
             group=group,
         )
 
-    @staticmethod
-    def examples(rng: "np.random.Generator") -> Iterator[Example]:
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         def matrix(*shape: int, transposed: bool = False) -> np.ndarray:
             shape = (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
             return rng.uniform(-1, 1, shape).astype(np.float32)
@@ -170,11 +166,6 @@ class Gemm(Declaration):
                 trans_a=trans_a,
                 trans_b=trans_b,
             )
-
-
-def _broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
-    pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    return tuple(y if x == 1 else x for x, y in pairs) if all(x == y or 1 in (x, y) for x, y in pairs) else None
 
 
 def _starts(operand: Operand) -> np.ndarray:

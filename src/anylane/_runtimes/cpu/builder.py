@@ -1,6 +1,7 @@
 """What an operator uses to lay out its work on the CPU."""
 
 import math
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from ...cpu_variants.signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
 from ..contract import Builder, KernelInfo, Program, flattened
-from ..operand import Constant, Operand
+from ..operand import Constant, Operand, Temporary
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
 from . import objects
@@ -23,7 +24,7 @@ _CHUNKS_PER_THREAD = 16
 class Kernel(NamedTuple):
     name: str
     function: Callable[..., None]  # (begin, end, *arguments), in the vector layer
-    tile: tuple[int, ...]
+    tile: tuple[int, ...] = ()
 
 
 class Scratch(NamedTuple):
@@ -52,11 +53,11 @@ class CpuBuilder(Builder):
         super().__init__(target)
         self.variant = VARIANTS[target]
         self.threads = get_num_threads()
-        self._steps: list[Step] = []
-        self._kernels: list[KernelInfo] = []
-        self._copied: set[int] = set()
-        self._owned: list[object] = []
-        self._scratch_used = self._scratch_bytes = 0
+        self.steps: list[Step] = []
+        self.kernels: list[KernelInfo] = []
+        self.copied: set[int] = set()  # the arrays that kernels cannot take as they are
+        self.owned: list[object] = []  # what the steps point into
+        self._scratch_used = self.scratch_bytes = 0
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         operand = super().argument(spec, example)
@@ -64,14 +65,14 @@ class CpuBuilder(Builder):
             return operand
         size = spec.dtype.itemsize
         if not example.dtype.isnative or any(stride % size for stride in example.strides):
-            self._copied.add(len(self.specs) - 1)
+            self.copied.add(len(self.specs) - 1)
             return operand
         return operand._replace(strides=tuple(stride // size for stride in example.strides))
 
     def dense(self, operand: Operand, axes: int) -> Operand:
-        if isinstance(operand.buffer, Constant) or operand.is_dense(axes):
+        if not isinstance(operand.buffer, int) or operand.is_dense(axes):
             return operand
-        self._copied.add(operand.buffer)
+        self.copied.add(operand.buffer)
         return Operand.dense(operand.buffer, operand.spec)
 
     def scratch(self, count: int, dtype: Any) -> Any:
@@ -89,9 +90,9 @@ class CpuBuilder(Builder):
         parameters = tuple(self._encode(argument, words) for argument in arguments)
         function = self._address(kernel, parameters)
         threads = max(1, min(self.threads, items, int(items * nanoseconds / _NANOSECONDS_PER_THREAD)))
-        self._steps.append(Step(function, words, items, math.ceil(items / (threads * _CHUNKS_PER_THREAD)), threads))
-        self._kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
-        self._scratch_bytes, self._scratch_used = max(self._scratch_bytes, self._scratch_used), 0
+        self.steps.append(Step(function, words, items, math.ceil(items / (threads * _CHUNKS_PER_THREAD)), threads))
+        self.kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
+        self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
 
     def prepare(
         self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]
@@ -107,16 +108,15 @@ class CpuBuilder(Builder):
         if prepared is None:
             arrays = [aligned_empty(spec.size, spec.dtype).reshape(spec.shape) for spec in outputs]
             prepared = _Prepared([Operand.of_constant(Constant(array)) for array in arrays])
-            now = type(self)(self.target)
-            now.argument(Spec((0,), np.uint8), None)
+            now = CpuBuilder(self.target)
             now.run(kernel, items, nanoseconds, *arguments, *prepared.operands)
             now.finish().run([], None)
             derived[key] = prepared
-        self._owned.append(prepared)
+        self.owned.append(prepared)
         return prepared.operands
 
     def finish(self) -> Program:
-        return CpuProgram(self._steps, self._kernels, self.specs, self._copied, self._scratch_bytes, self._owned)
+        return CpuProgram(self)
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
         return objects.address(kernel.name, kernel.function, parameters, self.variant)
@@ -126,11 +126,13 @@ class CpuBuilder(Builder):
         if isinstance(argument, Operand):
             offset = argument.offset * argument.dtype.itemsize
             if isinstance(argument.buffer, Constant):
-                self._owned.append(argument.buffer)
+                self.owned.append(argument.buffer)
                 words += [0, argument.buffer.array.ctypes.data + offset]
+            elif isinstance(argument.buffer, Temporary):
+                words += [1, argument.buffer.place + offset]
             else:
-                words += [argument.buffer + 1, offset]
-            return Kind(argument.dtype.name, pointer=True)
+                words += [argument.buffer + 2, offset]
+            return Kind("uint8" if argument.dtype == bool else argument.dtype.name, pointer=True)
         if isinstance(argument, Scratch):
             words += [SCRATCH_BASE, argument.offset]
             return Kind(argument.dtype.name, pointer=True)
@@ -139,5 +141,5 @@ class CpuBuilder(Builder):
         if isinstance(argument, float | np.floating):
             words += struct.unpack("I", struct.pack("f", argument))
             return FLOAT
-        words.append(int(argument))
+        words.append(operator.index(argument))
         return INT

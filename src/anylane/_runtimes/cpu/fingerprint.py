@@ -8,7 +8,7 @@ import functools
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ... import _cache
@@ -27,7 +27,16 @@ def _spell(parameter: signature.Parameter) -> object:
     return tuple(parameter)
 
 
-def _ingredients(value: Any, seen: dict[FunctionType, int]) -> Iterator[str]:
+def _ingredients(value: Any, seen: dict[Any, int], names: Sequence[str] = ()) -> Iterator[str]:
+    """`names` are those that the function which refers to `value` uses, and so the attributes that it may take."""
+    value = getattr(value, "py_func", value)
+    if isinstance(value, ModuleType):
+        yield value.__name__
+        for name in names:
+            if name in vars(value):
+                yield name
+                yield from _ingredients(vars(value)[name], seen, [other for other in names if other != name])
+        return
     if not isinstance(value, FunctionType):
         yield f"{value.__name__}{getattr(value, '_fields', '')}" if isinstance(value, type) else repr(value)
         return
@@ -43,7 +52,7 @@ def _ingredients(value: Any, seen: dict[FunctionType, int]) -> Iterator[str]:
     reached |= {name: value.__globals__[name] for name in code.co_names if name in value.__globals__}
     for name in sorted(reached):
         yield name
-        yield from _ingredients(reached[name], seen)
+        yield from _ingredients(reached[name], seen, sorted(code.co_names))
 
 
 _VERB_MODULES = {f"{signature.__package__}.{name}" for name in ("vector", "machine")}

@@ -25,7 +25,7 @@ def object_code(
 ) -> tuple[bytes, str]:
     """The object file, for any variant whether or not it can run here, and the symbol that it exports."""
     key = fingerprint(function, parameters, variant)
-    entry, symbol = f"cpu/{variant.name}/{name}-{key}", f"anylane_{key}"
+    entry, symbol = f"cpu/{variant.name}/{_cache.file_name(name)}-{key}", f"anylane_{key}"
     code = _cache.read(entry)
     if code is None:
         started = time.perf_counter()
@@ -65,7 +65,9 @@ def _load(code: bytes, symbol: str) -> int:
         llvm.initialize_native_asmprinter()
         triple = llvm.get_process_triple() + ("-elf" if sys.platform == "win32" else "")
         machine = llvm.Target.from_triple(triple).create_target_machine(jit=True)
-        _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        # llvmlite's memory manager keeps an object's code and constants together. LLVM's own can put them too far apart
+        # for their relative addresses, and then aborts.
+        _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
         # Worker threads may be inside this code while the interpreter exits, so it is never freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(_engine))
     if not _engine.get_function_address(symbol):

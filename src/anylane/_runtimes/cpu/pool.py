@@ -38,6 +38,8 @@ def grow(count: int) -> None:
     """Starts workers until there are `count` threads. If the OS refuses one, jobs make do with fewer."""
     global threads
     with _locks.setup:
+        if count <= threads:
+            return
         if threads == 1:
             _words[scheduler.NAP_LOCK] = _held_lock()
             for word, name in (
@@ -55,7 +57,7 @@ def grow(count: int) -> None:
             if _start_thread(work, ADDRESS + worker * 8) == -1:
                 break
             _words[scheduler.WORKERS] = index + 1
-        threads = max(threads, count)
+        threads = count
 
 
 def _forget_workers() -> None:

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from ..._errors import TargetUnavailable
 from ..._hardware.cpu import architecture
 from ...cpu_variants import scheduler
 from ...cpu_variants.variants import baseline
-from ..contract import KernelInfo, Program
-from ..spec import Spec, aligned_empty, empty
+from ..contract import Program
+from ..spec import aligned_empty, empty
 from . import objects, pool
 
-_KEPT_WORKSPACE = 32 << 20  # a larger one is given back after each run
+if TYPE_CHECKING:
+    from .builder import CpuBuilder
+
+_SHARED_WORKSPACE = 32 << 20  # a thread keeps this much for all programs. A larger one goes when its program does
 
 # Asking NumPy for an address costs over a microsecond an array. The scheduler instead reads the tuple of arrays, and
 # each array's data pointer, as C macros would.
@@ -59,55 +62,65 @@ def _twin(array: np.ndarray) -> np.ndarray:
 
 
 class CpuProgram(Program):
-    def __init__(
-        self,
-        steps: Sequence[Step],
-        kernels: Sequence[KernelInfo],
-        specs: Sequence[Spec],
-        copied: set[int],
-        scratch_bytes: int,
-        owned: Sequence[object],
-    ) -> None:
-        """`copied` lists the arrays that the kernels cannot take as they are. `owned` is what the steps point into."""
-        self.kernels, self._owned = tuple(kernels), tuple(owned)
-        self._shape, self._dtype = specs[-1].shape, specs[-1].dtype
-        self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:-1]) if slot in copied]
-        self._copied_output = len(specs) - 1 in copied
+    def __init__(self, build: "CpuBuilder") -> None:
+        steps, specs, inputs = build.steps, build.specs, len(build.specs) - len(build.outputs)
+        self.kernels, self._owned = tuple(build.kernels), tuple(build.owned)
+        self._outputs = [(spec.shape, spec.dtype, inputs + n in build.copied) for n, spec in enumerate(build.outputs)]
+        self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:inputs]) if slot in build.copied]
         self._threads = max((step.threads for step in steps), default=1)
-        bases_bytes = -(-8 * (len(specs) + 1) // 64) * 64
-        self._workspace_bytes = bases_bytes + self._threads * scratch_bytes
+        # The workspace holds the temporaries, then the table of bases, then each thread's scratch.
+        bases_bytes = -(-8 * (len(specs) + 2) // 64) * 64
+        scratch_start = build.temporary_bytes + bases_bytes
+        self._workspace_bytes = scratch_start + self._threads * build.scratch_bytes
+        self._spare_workspaces: list[np.ndarray] = []
 
-        words = [pool.ADDRESS, _TUPLE_ITEMS, _ARRAY_DATA, len(specs), bases_bytes, scratch_bytes, len(steps)]
+        words = [pool.ADDRESS, _TUPLE_ITEMS, _ARRAY_DATA, len(specs), build.temporary_bytes, scratch_start]
+        words += [build.scratch_bytes, len(steps)]
         for step in steps:
             words += [step.function, step.items, step.grain, step.threads, len(step.arguments), *step.arguments]
         self._table = np.array(words, np.int64)
         self._address = self._table.ctypes.data
         self._run = _runner()
+        pool.grow(self._threads)
 
-    def run(self, arrays: list[Any], out: Any) -> Any:
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         for slot, spec in self._copied_inputs:
             copy = empty(spec.shape, spec.dtype)
             copy[...] = arrays[slot]
             arrays[slot] = copy
-        result = None if self._copied_output else out
-        if result is not None:
+        results = []
+        for index, (shape, dtype, copied) in enumerate(self._outputs):
+            if outs is None or copied:
+                results.append(empty(shape, dtype))
+                continue
+            result = outs[index]
             for array in arrays:
                 if np.may_share_memory(array, result):
-                    result = None
+                    result = _twin(result)
                     break
-        if result is None:
-            result = empty(self._shape, self._dtype) if out is None or self._copied_output else _twin(out)
+            results.append(result)
 
         workspace = _workspace.block
         if len(workspace) < self._workspace_bytes:
-            workspace = aligned_empty(self._workspace_bytes, np.uint8)
-            if len(workspace) <= _KEPT_WORKSPACE:
-                _workspace.block = workspace
-        if self._threads > pool.threads:
+            workspace = self._larger_workspace()
+        if self._threads > pool.threads:  # after a fork
             pool.grow(self._threads)
-        self._run(self._address, (*arrays, result, workspace))
+        self._run(self._address, (*arrays, *results, workspace))
+        if workspace is not _workspace.block:
+            self._spare_workspaces.append(workspace)
 
-        if out is None or out is result:
-            return result
-        out[...] = result
-        return out
+        if outs is None:
+            return results
+        for out, result in zip(outs, results):
+            if out is not result:
+                out[...] = result
+        return outs
+
+    def _larger_workspace(self) -> np.ndarray:
+        if self._workspace_bytes <= _SHARED_WORKSPACE:
+            _workspace.block = aligned_empty(self._workspace_bytes, np.uint8)
+            return _workspace.block
+        try:
+            return self._spare_workspaces.pop()
+        except IndexError:
+            return aligned_empty(self._workspace_bytes, np.uint8)

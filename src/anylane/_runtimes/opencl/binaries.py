@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import shlex
 import warnings
 from collections.abc import Sequence
 from importlib import resources
@@ -12,6 +13,7 @@ from ..._errors import CompileError
 from .device import Device, cl
 
 _log = logging.getLogger("anylane")
+_STANDARD = "-cl-std=CL1.2"
 
 
 def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) -> str:
@@ -24,13 +26,13 @@ def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) 
 
 def _options(device: Device) -> list[str]:
     # Oclgrind cannot interpret all that its own optimiser makes.
-    return ["-cl-std=CL1.2"] + ["-cl-opt-disable"] * (device.info.platform == "Oclgrind")
+    return ["-cl-opt-disable"] * (device.info.platform == "Oclgrind")
 
 
-def _built(device: Device, program: Any) -> Any:
+def _built(device: Device, program: Any, *options: str) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
-        return program.build(_options(device), cache_dir=False)
+        return program.build([*_options(device), *options], cache_dir=False)
 
 
 @functools.cache
@@ -42,14 +44,23 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
     entry = f"opencl/{files[-1].removesuffix('.cl')}-{key}"
     if binary := _cache.read(entry):
         try:
-            return _built(device, cl.Program(device.context, [device.handle], [binary]))
+            return _built(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
         except cl.Error:
             _log.info("%s refused the cached %s", info.name, entry)
     try:
-        built = _built(device, cl.Program(device.context, source))
+        built = _built(device, cl.Program(device.context, source), _STANDARD)
     except cl.Error as error:
         raise CompileError(f"{files[-1]} did not build for {info.name}: {error}") from None
     _log.info("compiled %s for %s", files[-1], info.name)
     if binary := bytes(built.binaries[0]):
         _cache.write(entry, binary)
     return built
+
+
+@functools.lru_cache(256)
+def foreign_program(device: Device, source: str, options: str) -> Any:
+    """A user's source, with nothing put before it. It is not cached on disk: binaries lose their signatures."""
+    try:
+        return _built(device, cl.Program(device.context, source), "-cl-kernel-arg-info", *shlex.split(options))
+    except (cl.Error, ValueError) as error:
+        raise CompileError(f"the OpenCL source did not build for {device.info.name}: {error}") from None

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..contract import Builder, KernelInfo, Program, flattened
-from ..operand import Constant, Operand
+from ..operand import Constant, Operand, Temporary
 from ..spec import Spec
 from . import binaries
 from .device import Device, cl, open_device
-from .program import Launch, OpenCLProgram
+from .program import Command, Launch, OpenCLProgram
 from .tensor import DeviceTensor
 
 # A display's watchdog resets the GPU after about two seconds. This much work takes a tablet's well under one.
@@ -41,24 +41,23 @@ class OpenCLBuilder(Builder):
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
-        self._device = open_device(target)
-        self._launches: list[Launch] = []
-        self._kernels: list[KernelInfo] = []
-        self._owned: list[DeviceTensor] = []
-        self._resident = False
+        self.device = open_device(target)
+        self.commands: list[Command] = []
+        self.kernels: list[KernelInfo] = []
+        self.owned: list[object] = []  # what the launches have bound
 
     def argument(self, spec: Spec, example: Any) -> Operand:
-        self._resident |= isinstance(example, DeviceTensor)
+        self.resident |= isinstance(example, DeviceTensor)
         return super().argument(spec, example)
 
     def allows(self, group: Sequence[int]) -> bool:
         """Whether the device takes this work-group size at all. A kernel may still not."""
-        device = self._device
+        device = self.device
         return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.group_sides))
 
     def kernel(self, files: tuple[str, ...], name: str, defines: Mapping[str, str | int]) -> Kernel:
-        with self._device.failures():
-            return Kernel(self._device, binaries.program(self._device, files, tuple(defines.items())), name)
+        with self.device.failures():
+            return Kernel(self.device, binaries.program(self.device, files, tuple(defines.items())), name)
 
     def launch(
         self, kernel: Kernel, grid: Sequence[int], operations: int, *arguments: Any, group: Sequence[int] | None = None
@@ -69,38 +68,83 @@ class OpenCLBuilder(Builder):
         `float`, an operand a pointer and a `long` offset in elements, and a NamedTuple its fields.
         """
         group = (*(group or self._group(kernel, grid)), 1)
-        slots, position = [], itertools.count()
-        with self._device.failures():
+        slots: list[tuple[int, int]] = []
+        position = itertools.count()
+        with self.device.failures():
             for argument in flattened(arguments):
                 if isinstance(argument, Operand):
-                    if isinstance(argument.buffer, Constant):
-                        kernel.handle.set_arg(next(position), self._uploaded(argument.buffer)._buffer)
-                    else:
-                        slots.append((next(position), argument.buffer))
+                    self.bind(kernel.handle, next(position), argument, slots)
                     argument = argument.offset
                 kernel.handle.set_arg(
                     next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
                 )
-        most_groups = OPERATIONS_PER_UNIT * self._device.info.compute_units // (operations * math.prod(group))
-        self._launches.append(Launch(kernel.handle, slots, group, list(_pieces(grid, group, most_groups))))
-        self._kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
+        most_groups = OPERATIONS_PER_UNIT * self.device.info.compute_units // (operations * math.prod(group))
+        self.commands.append(Launch(kernel.handle, slots, group, list(_pieces(grid, group, most_groups))))
+        self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
+
+    def run_source(
+        self,
+        source: str,
+        name: str,
+        global_size: Sequence[int],
+        *arguments: Any,
+        local_size: Sequence[int] | None = None,
+        options: str = "",
+    ) -> None:
+        """Adds a launch of a user's kernel, exactly as it is. Arguments are checked against its signature."""
+        from .foreign import add_launch
+
+        with self.device.failures():
+            add_launch(self, source, name, options, tuple(global_size), local_size and tuple(local_size), arguments)
+
+    def _place(self, size: int) -> Any:
+        self.owned.append(buffer := self.device.allocate(size))
+        return buffer
+
+    def is_writable(self, operand: Operand) -> bool:
+        return any(operand.buffer == each.buffer for each in self.writable)
+
+    def copier(self, to: Any, source: Any) -> Command:
+        """A copy between two operands, or an operand and an image."""
+        ends = [self.locate(end) if isinstance(end, Operand) else end for end in (to, source)]
+        operand = to if isinstance(to, Operand) else source
+        whole = {"offset": 0, "origin": (0, 0), "region": operand.shape[1::-1]}
+        extent = {"byte_count": operand.spec.nbytes} if type(to) is type(source) else whole
+
+        def copy(queue: Any, tensors: list[DeviceTensor]) -> None:
+            if operand.size:
+                cl.enqueue_copy(
+                    queue, *(tensors[end]._buffer if isinstance(end, int) else end for end in ends), **extent
+                )
+
+        return copy
+
+    def locate(self, operand: Operand) -> Any:
+        """An operand's buffer, or if that changes from run to run, its position among the run's arrays."""
+        if isinstance(operand.buffer, Constant):
+            return self._uploaded(operand.buffer)._buffer
+        return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
+
+    def bind(self, kernel: Any, parameter: int, operand: Operand, slots: list[tuple[int, int]]) -> None:
+        if isinstance(place := self.locate(operand), int):
+            slots.append((parameter, place))
+        else:
+            kernel.set_arg(parameter, place)
 
     def finish(self) -> Program:
-        return OpenCLProgram(
-            self._device, self.target, self._launches, self._kernels, self.specs[-1], self._resident, self._owned
-        )
+        return OpenCLProgram(self)
 
     def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, int]:
         """A run along a row, or for short rows a square: a driver that compiles for each size meets only two."""
         total = _power_of_two(min(kernel.group_limit, _USUAL_GROUP))
-        across = min(total, _power_of_two(self._device.group_sides[0]), total if grid[0] > 16 else 8)
-        return across, min(total // across, _power_of_two(self._device.group_sides[1]))
+        across = min(total, _power_of_two(self.device.group_sides[0]), total if grid[0] > 16 else 8)
+        return across, min(total // across, _power_of_two(self.device.group_sides[1]))
 
     def _uploaded(self, constant: Constant) -> DeviceTensor:
-        tensor = constant.derived.get(self._device)
+        tensor = constant.derived.get(self.device)
         if tensor is None:
-            tensor = constant.derived[self._device] = DeviceTensor._upload(self._device, self.target, constant.array)
-        self._owned.append(tensor)
+            tensor = constant.derived[self.device] = DeviceTensor._upload(self.device, self.target, constant.array)
+        self.owned.append(tensor)
         return tensor
 
 

@@ -78,9 +78,15 @@ class Device:
             return self._take(max(size + -size % 4, 4))  # kernels may load the whole word that holds the last byte
 
     def _take(self, size: int) -> Any:
+        if self.info.platform == "Oclgrind":  # from which larger and reused buffers would hide mistakes
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
         if self._pool.managed_bytes - self._pool.active_bytes > self.info.memory // _IDLE_SHARE:
             self._pool.free_held()
         return self._pool.allocate(size)
+
+    def finish(self) -> None:
+        with self.failures():
+            self.queue.finish()
 
     def copy(self, to: Any, source: Any, size: int) -> None:
         """Between buffers and dense host arrays. It waits if either is in host memory."""

@@ -1,60 +1,68 @@
 """A list of OpenCL launches, with everything but the caller's buffers already bound."""
 
 import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from ..contract import KernelInfo, Program
-from ..spec import Spec
-from .device import Device, cl
+from ..contract import Program
+from .device import cl
 from .tensor import DeviceTensor
 
+if TYPE_CHECKING:
+    from .builder import OpenCLBuilder
 
-class Launch(NamedTuple):
+Command = Callable[[Any, list[DeviceTensor]], object]  # enqueues something, given the queue and the run's arrays
+
+
+@dataclass(frozen=True)
+class Launch:
     kernel: Any
     slots: list[tuple[int, int]]  # a kernel parameter, and which of the run's arrays it takes
-    group: tuple[int, ...]
-    pieces: list[tuple[tuple[int, ...], tuple[int, ...]]]  # global offset and size
+    group: tuple[int, ...] | None
+    pieces: list[tuple[tuple[int, ...] | None, tuple[int, ...]]]  # global offset and size
+
+    def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
+        for parameter, slot in self.slots:
+            self.kernel.set_arg(parameter, tensors[slot]._buffer)
+        for offset, size in self.pieces:
+            cl.enqueue_nd_range_kernel(queue, self.kernel, size, self.group, offset)
+            if len(self.pieces) > 1:
+                queue.flush()  # so that the driver cannot join them again
 
 
 class OpenCLProgram(Program):
-    def __init__(
-        self,
-        device: Device,
-        target: str,
-        launches: Sequence[Launch],
-        kernels: Sequence[KernelInfo],
-        output: Spec,
-        resident: bool,
-        owned: Sequence[DeviceTensor],
-    ) -> None:
-        """If `resident`, a new result stays on the device. `owned` is what the launches have bound."""
-        self._device, self._target, self._launches, self._output = device, target, launches, output
-        self.kernels, self._resident, self._owned = tuple(kernels), resident, owned
-        self._binding = threading.Lock()
+    def __init__(self, build: "OpenCLBuilder") -> None:
+        self._device, self._target, self._commands, self._outputs = (
+            build.device,
+            build.target,
+            build.commands,
+            build.outputs,
+        )
+        self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
+        self._enqueuing = (
+            threading.Lock()
+        )  # with the queue in order, this also keeps runs out of each other's temporaries
 
-    def run(self, arrays: list[Any], out: Any) -> Any:
-        device = self._device
-        tensors = [a if isinstance(a, DeviceTensor) else DeviceTensor._upload(device, self._target, a) for a in arrays]
-        in_place = isinstance(out, DeviceTensor) and out not in tensors
-        result = out if in_place else DeviceTensor(device, self._target, self._output)
-        tensors.append(result)
-        with device.failures(), self._binding:
-            for kernel, slots, group, pieces in self._launches:
-                for parameter, slot in slots:
-                    kernel.set_arg(parameter, tensors[slot]._buffer)
-                for offset, size in pieces:
-                    cl.enqueue_nd_range_kernel(device.queue, kernel, size, group, offset)
-                    if len(pieces) > 1:
-                        device.queue.flush()  # so that the driver cannot join them again
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        device, target = self._device, self._target
+        tensors = [a if isinstance(a, DeviceTensor) else DeviceTensor._upload(device, target, a) for a in arrays]
+        results = [
+            out if isinstance(out, DeviceTensor) and out not in tensors else DeviceTensor(device, target, spec)
+            for out, spec in zip(outs or [None] * len(self._outputs), self._outputs)
+        ]
+        tensors += results
+        with device.failures(), self._enqueuing:
+            for command in self._commands:
+                command(device.queue, tensors)
 
-        if out is None:
-            return result if self._resident else result.numpy()
-        if isinstance(out, DeviceTensor):
-            if not in_place:
-                device.copy(out._buffer, result._buffer, self._output.nbytes)
-        elif out.flags.c_contiguous and out.dtype.isnative:
-            device.copy(out, result._buffer, out.nbytes)
-        else:
-            out[...] = result.numpy()
-        return out
+        if outs is None:
+            return results if self._resident else [result.numpy() for result in results]
+        for out, result in zip(outs, results):
+            if isinstance(out, DeviceTensor):
+                device.copy(out._buffer, result._buffer, result._spec.nbytes * (out is not result))
+            elif out.flags.c_contiguous and out.dtype.isnative:
+                device.copy(out, result._buffer, out.nbytes)
+            else:
+                out[...] = result.numpy()
+        return outs

@@ -1,0 +1,173 @@
+"""Element-wise formulas, put together from primitives. A work item is one segment of one row.
+
+A formula is a tree, and so is its record of arguments. Each node becomes a function that calls its children, so a whole
+fused chain is inlined into one loop. Every array is dense or constant along a row. `layout` has the lengths of the
+other axes, and then each array's strides along them, the output's first.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32, uint8
+
+from .vector import (
+    Buffer,
+    Pointer,
+    Vector,
+    cast,
+    load,
+    maximum,
+    minimum,
+    nearest,
+    prefetch,
+    saturate,
+    splat,
+    store,
+    take,
+    where,
+)
+
+SEGMENT = 16384
+_AHEAD = 2048  # bytes
+
+
+class Formula(NamedTuple):
+    """`primitive` is one of those below, or a leaf: "row", "repeated" (along a row), "number" or "table"."""
+
+    primitive: str
+    dtype: str
+    children: tuple["Formula", ...] = ()
+
+
+class Array(NamedTuple):
+    data: Buffer
+    number: int  # among the arrays of `layout`
+
+
+class Pair(NamedTuple):
+    left: Any
+    right: Any
+
+
+Evaluate = Callable[[Any, Pointer, int], Vector]  # (arguments, each array's row, column)
+
+
+def _round(x: Vector) -> Vector:
+    """To nearest, saturating, with NaN as 0."""
+    bounded = minimum(maximum(where(x == x, x, 0.0), -2147483648.0), 2147483520.0)
+    return where(x >= 2147483648.0, 2147483647, nearest(bounded))
+
+
+def _quotient(a: Vector, b: Vector) -> Vector:
+    """Of 16-bit values, whose float32 quotient is near enough to round exactly."""
+    return where(b == 0, 0, nearest(cast(a, float32) / cast(where(b == 0, 1, b), float32)))
+
+
+_PRIMITIVES: dict[str, Callable[..., Vector]] = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "multiply": lambda a, b: a * b,
+    "divide": lambda a, b: a / b,
+    "quotient": _quotient,
+    "minimum": lambda a, b: where((a < b) | (a != a), a, b),
+    "maximum": lambda a, b: where((a > b) | (a != a), a, b),
+    "and": lambda a, b: a & b,
+    "or": lambda a, b: a | b,
+    "xor": lambda a, b: a ^ b,
+    "less": lambda a, b: cast(a < b, uint8),
+    "less_equal": lambda a, b: cast(a <= b, uint8),
+    "equal": lambda a, b: cast(a == b, uint8),
+    "not_equal": lambda a, b: cast(a != b, uint8),
+    "select": lambda mask, a, b: where(mask != 0, a, b),
+    "abs": lambda a: abs(a),
+    "round": _round,
+    "lookup": lambda table, indices: take(table, indices),
+}
+
+
+def _primitive(formula: Formula) -> Callable[..., Vector]:
+    ELEMENT = np.dtype(formula.dtype).type
+    if formula.primitive == "cast":
+        return lambda a: cast(a, ELEMENT)
+    if formula.primitive == "saturate":
+        return lambda a: saturate(a, ELEMENT)
+    return _PRIMITIVES[formula.primitive]
+
+
+@functools.cache
+def _evaluator(formula: Formula, LANES: int) -> Evaluate:
+    """A node's arguments are its child's, or a `Pair` of its first child's and the others'."""
+    ELEMENT, ITEM = np.dtype(formula.dtype).type, np.dtype(formula.dtype).itemsize
+
+    def row(array: Array, rows: Pointer, x: int) -> Vector:
+        for line in range(0, LANES * ITEM, 64):
+            prefetch(array.data, rows[array.number] + x + (_AHEAD + line) // ITEM)
+        return load(array.data, rows[array.number] + x, LANES)
+
+    def repeated(array: Array, rows: Pointer, x: int) -> Vector:
+        return splat(array.data[rows[array.number]], ELEMENT, LANES)
+
+    def number(value: Any, rows: Pointer, x: int) -> Vector:
+        return splat(value, ELEMENT, LANES)
+
+    def table(data: Pointer, rows: Pointer, x: int) -> Pointer:
+        return data
+
+    if not formula.children:
+        leaves: dict[str, Evaluate] = {"row": row, "repeated": repeated, "number": number, "table": table}
+        return leaves[formula.primitive]
+    apply = _primitive(formula)
+    a, b, c = ([_evaluator(child, LANES) for child in formula.children] * 3)[:3]
+
+    def unary(node: Any, rows: Pointer, x: int) -> Vector:
+        return apply(a(node, rows, x))
+
+    def binary(node: Pair, rows: Pointer, x: int) -> Vector:
+        return apply(a(node.left, rows, x), b(node.right, rows, x))
+
+    def ternary(node: Pair, rows: Pointer, x: int) -> Vector:
+        return apply(a(node.left, rows, x), b(node.right.left, rows, x), c(node.right.right, rows, x))
+
+    return (unary, binary, ternary)[len(formula.children) - 1]
+
+
+def find_rows(row: int, layout: Pointer, axes: int, arrays: int, rows: Pointer) -> None:
+    """Where each array has this row."""
+    for array in range(arrays):
+        rows[array] = 0
+    for axis in range(axes - 1, -1, -1):
+        row, index = row // layout[axis], row % layout[axis]
+        for array in range(arrays):
+            rows[array] += index * layout[(array + 1) * axes + axis]
+
+
+@functools.cache
+def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
+    """Rows are at least `LANES` long."""
+    evaluate, ITEM = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize
+
+    def elementwise(
+        begin: int,
+        end: int,
+        out: Pointer,
+        width: int,
+        layout: Pointer,
+        axes: int,
+        arrays: int,
+        rows: Pointer,
+        root: Any,
+    ) -> None:
+        segments = (width + SEGMENT - 1) // SEGMENT
+        for item in range(begin, end):
+            find_rows(item // segments, layout, axes, arrays, rows)
+            dst, first = out + rows[0], item % segments * SEGMENT
+            for start in range(first, min(first + SEGMENT, width), LANES):
+                # A short last segment overlaps the one before. Both write the same values there.
+                x = min(start, width - LANES)
+                for line in range(0, LANES * ITEM, 64):
+                    prefetch(dst, x + (_AHEAD + line) // ITEM)
+                store(dst, x, evaluate(root, rows, x))
+
+    return elementwise

@@ -1,0 +1,111 @@
+"""Kernels that only move bytes: rearranging by strides, and padding."""
+
+import functools
+from collections.abc import Callable
+
+from numpy import uint8
+
+from .elementwise import find_rows
+from .memory import copier
+from .pixels import Image
+from .resize import Line
+from .vector import Pattern, Pointer, concat, load, load_strided, prefetch, registers, shuffle, splat, store
+
+BAND = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
+LONG = 0
+
+
+@functools.cache
+def _block_transposer(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer, int], None]:
+    """Transposes a square of pieces in each 16 bytes of a register, by interleaving its rows log2(side) times."""
+    SIDE, HALF, BYTES, SQUARES = 16 // piece, 8 // piece, 4 * lanes, lanes // 4
+    ROUNDS = SIDE.bit_length() - 1
+    LOW = Pattern(
+        (at & -16) + at % 16 // (2 * piece) * piece + at % piece + at // piece % 2 * BYTES for at in range(BYTES)
+    )
+    HIGH = Pattern(at + 8 for at in LOW)
+
+    def transpose(src: Pointer, step: int, dst: Pointer, stride: int) -> None:
+        rows, mixed = registers(splat(0, uint8, BYTES), SIDE), registers(splat(0, uint8, BYTES), SIDE)
+        for k in range(SIDE):
+            rows[k] = load_strided(src + k * step, SIDE * step, SQUARES, 16)
+        for _ in range(ROUNDS):
+            for k in range(HALF):
+                both = concat(rows[k], rows[k + HALF])
+                mixed[2 * k], mixed[2 * k + 1] = shuffle(both, LOW), shuffle(both, HIGH)
+            for k in range(SIDE):
+                rows[k] = mixed[k]
+        for k in range(SIDE):
+            prefetch(dst, k * stride + 128)
+            store(dst, k * stride, rows[k])
+
+    return transpose
+
+
+@functools.cache
+def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
+    """Fills dense rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `LONG`."""
+    BYTES, copy = PIECE or 1, copier(lanes)
+    COUNT = -(-4 * lanes // BYTES)  # pieces to a step
+    BLOCKS = PIECE in (1, 2, 4)
+    SIDE, transpose = 16 // BYTES, _block_transposer(lanes, PIECE if BLOCKS else 1)
+
+    def rearrange(
+        begin: int,
+        end: int,
+        src: Pointer,
+        dst: Pointer,
+        layout: Pointer,
+        axes: int,
+        rows: Pointer,
+        height: int,
+        width: int,
+        size: int,
+        stride: int,
+        step: int,
+    ) -> None:
+        bands = (height + BAND - 1) // BAND
+        for item in range(begin, end):
+            find_rows(item // bands, layout, axes, 2, rows)
+            top = item % bands * BAND
+            for start in range(0, width, COUNT):
+                x = max(min(start, width - COUNT), 0)
+                first, last = top, min(top + BAND, height)
+                for i in range(COUNT):
+                    prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step)
+                if BLOCKS:
+                    while stride == BYTES and width >= COUNT and first + SIDE <= last:
+                        corner = dst + (rows[0] + (first * width + x) * size)
+                        transpose(src + (rows[1] + first * stride + x * step), step, corner, width * size)
+                        first += SIDE
+                for y in range(first, last):
+                    source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + (y * width + x) * size)
+                    if PIECE and width >= COUNT:
+                        store(to, 0, load_strided(source, step, COUNT, BYTES))
+                        continue
+                    for i in range(min(width, COUNT)):
+                        if PIECE:
+                            store(to, i * BYTES, load(source, i * step, BYTES))
+                        else:
+                            copy(to + i * size, source + i * step, size)
+
+    return rearrange
+
+
+@functools.cache
+def pad_kernel(lanes: int) -> Callable[..., None]:
+    """Images are described in bytes. `rows` has each output row's source row, or -1 for the constant."""
+    copy = copier(lanes)
+
+    def pad(begin: int, end: int, src: Image, dst: Image, line: Line, rows: Pointer) -> None:
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            row, to = (
+                src.data + (n * src.batch_stride + rows[y] * src.stride),
+                dst.data + (n * dst.batch_stride + y * dst.stride),
+            )
+            for span in range(0, 3 * line.span_count, 3):
+                source = row + line.spans[span] if min(rows[y], line.spans[span]) >= 0 else line.constant
+                copy(to + line.spans[span + 1], source, line.spans[span + 2])
+
+    return pad

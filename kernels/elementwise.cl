@@ -1,0 +1,53 @@
+// Element-wise formulas, and copies by strides. A work-item makes one element: axis 0 runs along a row, and axis 1
+// over all the rows. `layout` has the lengths of the other axes, and then each array's strides, the output's first.
+//
+// Defines: RESULT, the output's type; AXES; PARAMETERS, the leaves; FORMULA, in the primitives below.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+// Signed overflow is undefined, so integers wrap as unsigned ones.
+#define WRAPPING(T, a, op, b) ((T)((ulong)(a) op (ulong)(b)))
+
+#define ARRAY(T, name) , global const T *restrict name, long name##_offset, long name##_number, long name##_step
+#define TABLE(T, name) , global const T *restrict name, long name##_offset
+#define ELEMENT(name) name[name##_offset + find_row(layout, row, name##_number) + x * name##_step]
+
+// Primitives that use an operand twice are functions, so that a chain of them does not double in length at each step.
+#define EXTREMES(T) \
+    static inline T minimum_##T(T a, T b) { return a < b || a != a ? a : b; } \
+    static inline T maximum_##T(T a, T b) { return a > b || a != a ? a : b; }
+EXTREMES(uchar) EXTREMES(char) EXTREMES(ushort) EXTREMES(short) EXTREMES(int) EXTREMES(float)
+
+static inline int round_to_int(float x)
+{
+    return x == x ? convert_int_sat_rte(x) : 0;
+}
+
+// a / b to nearest, ties to even, and 0 if b is 0. A GPU's float division is not exact enough to decide the ties.
+static inline int quotient(int a, int b)
+{
+    if (b == 0)
+        return 0;
+    const uint top = abs(a), bottom = abs(b), whole = top / bottom, twice_rest = 2 * (top - whole * bottom);
+    const int size = whole + (twice_rest > bottom || (twice_rest == bottom && (whole & 1)));
+    return (a < 0) != (b < 0) ? -size : size;
+}
+
+static inline long find_row(global const long *layout, long row, long number)
+{
+    long offset = 0;
+    for (int axis = AXES - 1; axis > 0; axis--) {
+        offset += row % layout[axis] * layout[(number + 1) * AXES + axis];
+        row /= layout[axis];
+    }
+    return AXES ? offset + row * layout[(number + 1) * AXES] : 0;
+}
+
+kernel void elementwise(global RESULT *restrict out, long out_offset, long width, long rows,
+                        global const long *restrict layout, long layout_offset PARAMETERS)
+{
+    const long x = get_global_id(0), row = get_global_id(1);
+    layout += layout_offset;
+    if (x < width && row < rows)
+        out[out_offset + find_row(layout, row, 0) + x] = FORMULA;
+}

@@ -1,0 +1,44 @@
+"""`anylane debug`: runs a recorded node again."""
+
+from typing import Any
+
+from .._debugging import probing, recording
+from .._debugging.debugger import Debugger, compare, one_node
+from .failure import CommandFailed, printable, reason
+
+
+def debug(options: Any) -> None:
+    recorded = recording.load(options.recording)
+    graph, inputs = one_node(recorded)
+    debugger, name = Debugger(graph, inputs, options.target), recorded.node
+    print(printable(f"{name!r} ({recorded.source}) was recorded on {recorded.target} as {recorded.status}."))
+    if options.pdb:
+        debugger.pdb(name)
+        return
+    if options.work_item:
+        debugger.step_work_item(name, options.work_item)
+        return
+
+    faults: list[object] = []
+    if options.oclgrind or options.check_bounds:  # instead of a real run, which a bad access could end
+        faults += debugger.oclgrind(name) if options.oclgrind else debugger.check_bounds(name)
+    else:
+        stop, record = debugger.run(), debugger.nodes[name]
+        kernels = ", ".join(kernel.name for kernel in record.kernels)
+        print(printable(f"On {record.target}: {record.status}, in {record.seconds * 1e3:.3f} ms ({kernels})."))
+        faults += [stop] * (stop.reason != "finished")
+        tolerance = 2 * recorded.declaration.tolerance(*recorded.inputs)
+        if fault := probing.difference(list(debugger.outputs.values()), recorded.results, tolerance):
+            faults.append(f"{fault.text} in the recording")
+        if options.against and (differs := compare(graph, inputs, record.target, options.against)):
+            faults.append(differs)
+        if options.report:
+            try:
+                debugger.report(options.report, against=options.against)
+            except OSError as error:
+                raise CommandFailed(f"cannot write {options.report}: {reason(error)}") from None
+    for each in faults:
+        print(*map(printable, str(each).splitlines()), sep="\n")
+    if faults:
+        raise CommandFailed(f"{len(faults)} fault(s) found")
+    print("No fault was found.")

@@ -1,0 +1,1 @@
+"""What `anylane.debug` is made of."""

@@ -1,0 +1,257 @@
+"""Runs a graph one node at a time, unoptimised, keeping every value."""
+
+import pdb
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._errors import Error, ValidationError
+from .._files import replacing
+from .._graphs.compiled import bound
+from .._graphs.graph import Graph
+from .._graphs.nodes import Node
+from .._operators.arguments import spec_of
+from .._operators.lowering import lacks, require
+from .._runtimes.spec import describe
+from .._runtimes.targets import resolve
+from ..cpu_variants.variants import VARIANTS
+from . import oclgrind, probing, recording, report
+from .oclgrind import Finding
+from .records import NodeRecord, Stop
+
+
+class Debugger:
+    """One run of a graph, which needs no change. `inputs` are its arrays by name.
+
+    `debugger[name]` reads the value of that name: an input, a constant, a node that has run, or an output. Assigning to
+    it replaces the value, and makes the nodes that depend on it pending again.
+
+    >>> g = Graph()
+    >>> g.output("y", divide(g.input("x", (2,), "float32"), 0).named("ratio"))
+    >>> stop = Debugger(g, {"x": np.float32([1, 0])}).run()
+    >>> stop.reason, stop.node.name, stop.index
+    ('nan', 'ratio', (1,))
+    """
+
+    __module__ = "anylane.debug"
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Any],
+        target: str | None = None,
+        *,
+        stop_on_nan: bool = True,
+        stop_on_unwritten: bool = True,
+    ) -> None:
+        self._graph, self._stops = graph, {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
+        self._nodes = {node.name: node for node in graph._verified()}
+        self._inputs = {value: np.array(array) for value, array in bound(graph._inputs, (), inputs).items()}
+        self._values = {v: v._constant.array for v in graph._values.values() if v._constant} | self._inputs
+        self._breakpoints: set[str] = set()
+        self._conditions: list[Callable[..., Any]] = []
+        self._paused_before: str | None = None
+        self.nodes: dict[str, NodeRecord] = {}  # each node's state, in running order
+        for name, node in self._nodes.items():
+            try:
+                reads, writes = (tuple(value.name for value in values) for values in (node.arrays, node.outputs))
+                self.nodes[name] = NodeRecord(
+                    name, node.declaration.name, node.source, node.placed(target), reads, writes
+                )
+            except Error as error:
+                raise node.blamed(error) from None
+        self._pending = dict.fromkeys(reversed(self._nodes))  # the next is last
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        value = self._value(name)
+        if value not in self._values:
+            raise ValidationError(f"{name!r} has not been computed yet")
+        array: np.ndarray = self._values[value].view()
+        array.flags.writeable = False
+        return array
+
+    def __setitem__(self, name: str, array: Any) -> None:
+        value = self._value(name)
+        self[name]  # a value that is still to be computed would be overwritten
+        if (spec := spec_of(name, array)) != value.spec:
+            raise ValidationError(f"{name}: expected {describe(value.spec)}, got {describe(spec)}")
+        self._values[value], stale = np.array(array), {value}
+        for node in self._nodes.values():
+            if stale.intersection(node.arrays):
+                stale.update(node.outputs)
+                self.nodes[node.name].status, self.nodes[node.name].detail = "pending", ""
+                for output in node.outputs:
+                    self._values.pop(output, None)
+        self._pending = {n: None for n in reversed(self._nodes) if self.nodes[n].status in ("pending", "failed")}
+
+    @property
+    def outputs(self) -> dict[str, np.ndarray]:
+        """Those that have been computed."""
+        return {name: self._values[value] for name, value in self._graph._outputs.items() if value in self._values}
+
+    def break_at(self, node: str) -> None:
+        """Makes `run` stop before this node."""
+        self._breakpoints.add(self._node(node).name)
+
+    def break_when(self, condition: Callable[..., Any]) -> None:
+        """Makes `run` stop after a node for which `condition(record, *results)` is true."""
+        self._conditions.append(condition)
+
+    def step(self) -> Stop:
+        """Runs the next node. One that failed stays the next."""
+        if not self._pending:
+            return Stop("finished")
+        name = next(reversed(self._pending))
+        node, record = self._nodes[name], self.nodes[name]
+        self._paused_before = None
+        try:
+            outcome = probing.run(node.declaration, record.target, self._arrays(node))
+        except Error as error:
+            record.status, record.detail = "failed", str(error)
+            return Stop("failed", record, record.detail)
+        del self._pending[name]
+        self._values.update(zip(node.outputs, outcome.results))
+        record.status, record.detail, record.kernels, record.seconds = "done", "", outcome.kernels, outcome.seconds
+
+        nan = probing.first([np.asarray(result != result) for result in outcome.results], "are NaN")
+        inherited = (
+            [value.name for value in node.arrays if (self._values[value] != self._values[value]).any()] if nan else []
+        )
+        if any(self.nodes[v._node.name].status == "nan" for v in node.arrays if v._node and v.name in inherited):
+            record.status, record.detail, nan = "nan", f"NaN from {inherited[0]!r}", None  # only the first is a stop
+        for status, fault in (("unwritten", outcome.unwritten), ("nan", nan)):
+            if fault:
+                record.status = status
+                record.detail = fault.text + (f"; its input {inherited[0]!r} has NaN too" if inherited else "")
+                if self._stops[status]:
+                    return Stop(status, record, record.detail, fault.element)
+        met = any(condition(record, *(self[value.name] for value in node.outputs)) for condition in self._conditions)
+        return Stop("condition" if met else "step", record)
+
+    def run(self) -> Stop:
+        """Goes on to the next breakpoint or fault, or to the end."""
+        while True:
+            upcoming = next(reversed(self._pending), None)
+            if upcoming in self._breakpoints and upcoming != self._paused_before:
+                self._paused_before = upcoming
+                return Stop("breakpoint", self.nodes[upcoming])
+            if (stop := self.step()).reason != "step":
+                return stop
+
+    def save(self, node: str, path: Any) -> None:
+        """Writes a node, its inputs, and its results if it has run, for `anylane debug` or `replay`."""
+        found = self._node(node)
+        results = [self._values[value] for value in found.outputs if value in self._values]
+        recording.save(path, self.nodes[found.name], found.declaration, self._arrays(found), results)
+
+    def check_bounds(self, node: str) -> list[Finding]:
+        """Runs a node's CPU kernel as plain Python, slowly, and reports its first access outside an array."""
+        from .interpreter import faulting_line
+
+        try:
+            self._interpret(node)
+        except IndexError as error:
+            frame = faulting_line(error)
+            return [Finding("out of bounds", f"out of bounds: {error}", frame.filename, frame.lineno or 0)]
+        return []
+
+    def pdb(self, node: str) -> None:
+        """Runs a node's CPU kernel as plain Python under pdb, stopped at its first line."""
+        self._interpret(node, pdb.Pdb().runcall)
+
+    def oclgrind(self, node: str) -> list[Finding]:
+        """Runs a node's OpenCL kernel under Oclgrind: bad accesses, races and uninitialised values, by source line."""
+        return oclgrind.check(*self._for_oclgrind(node))
+
+    def step_work_item(self, node: str, work_item: Sequence[int], commands: Iterable[str] | None = None) -> str:
+        """Opens Oclgrind's debugger on one work-item. Given `commands`, it runs them and returns what was printed."""
+        return oclgrind.step(*self._for_oclgrind(node), work_item, commands)
+
+    def report(self, path: Any, *, against: str | None = None) -> None:
+        """Writes the run so far as one HTML file. With `against`, it also draws the differences from that target."""
+        others = {} if against is None else {name: self._on_other(name, against) for name in self.nodes}
+        values = {value.name: array for value, array in self._values.items()}
+        page = report.page(list(self.nodes.values()), values, [value.name for value in self._inputs], against, others)
+        with replacing(path) as file:
+            file.write(page.encode("utf-8", "replace"))
+
+    def trace(self, path: Any) -> None:
+        """Writes the nodes' times in Chrome's trace format, for Perfetto or chrome://tracing."""
+        with replacing(path) as file:
+            file.write(report.chrome_trace(list(self.nodes.values())).encode())
+
+    def _value(self, name: str) -> Any:
+        value = self._graph._values.get(name, self._graph._outputs.get(name))
+        if value is None:
+            raise ValidationError(f"the graph has no value {name!r}")
+        return value
+
+    def _node(self, name: str) -> Node:
+        if name not in self._nodes:
+            raise ValidationError(f"the graph has no node {name!r}")
+        return self._nodes[name]
+
+    def _arrays(self, node: Node) -> list[Any]:
+        if missing := [value.name for value in node.arrays if value not in self._values]:
+            raise ValidationError(f"node {node.name!r} needs {missing[0]!r}: break_at it, and run, first")
+        return [None if value is None else self._values[value] for value in node.inputs]
+
+    def _for_oclgrind(self, name: str) -> tuple[Any, list[Any]]:
+        node = self._node(name)
+        require(node.declaration, "opencl")
+        return node.declaration, self._arrays(node)
+
+    def _interpret(self, name: str, *call: Any) -> None:
+        from .interpreter import Interpreter
+
+        node, target = self._node(name), self.nodes[name].target
+        outs = [np.zeros(value.shape, value.dtype) for value in node.outputs]
+        build = Interpreter(target if target in VARIANTS else resolve("cpu"), *call)
+        probing.run_into(node.declaration, build, self._arrays(node), outs)
+
+    def _on_other(self, name: str, target: str) -> tuple[list[np.ndarray], probing.Fault | None] | None:
+        """A node's results on another target, from the same inputs, and their first difference, if it can run."""
+        node, target = self._nodes[name], resolve(target)
+        if name in self._pending or lacks(node.declaration, target):
+            return None
+        arrays = self._arrays(node)
+        results = probing.run(node.declaration, target, arrays).results
+        # Each of two compiled targets may be a whole tolerance from the reference.
+        slack = 1 if "reference" in (target, self.nodes[name].target) else 2
+        ours = [self._values[value] for value in node.outputs]
+        return results, probing.difference(ours, results, slack * np.asarray(node.declaration.tolerance(*arrays)))
+
+
+def compare(graph: Graph, inputs: Mapping[str, Any], first: str, second: str) -> Stop | None:
+    """Runs a graph on two targets side by side. Returns the first node and element where they differ, or None.
+
+    Both targets get the first one's inputs at every node, so rounding does not build up. Nodes that the second has no
+    kernel for are passed over.
+    """
+    debugger = Debugger(graph, inputs, first, stop_on_nan=False, stop_on_unwritten=False)
+    while (stop := debugger.step()).node is not None:
+        if stop.reason == "failed":
+            return stop
+        if (other := debugger._on_other(stop.node.name, second)) and (fault := other[1]):
+            return Stop("differs", stop.node, f"{fault.text} on {second}", fault.element)
+    return None
+
+
+def one_node(recorded: recording.Recording) -> tuple[Graph, dict[str, np.ndarray]]:
+    graph = Graph()
+    inputs = {f"{recorded.node}:input{n}": array for n, array in enumerate(recorded.inputs) if array is not None}
+    values = iter([graph.input(name, array.shape, array.dtype) for name, array in inputs.items()])
+    graph._add(recorded.declaration, [None if each is None else next(values) for each in recorded.inputs], None, None)
+    (node,) = graph._nodes
+    node.source = recorded.source
+    if node.name != recorded.node:
+        node.outputs[0].named(recorded.node)
+    for value in node.outputs:
+        graph.output(value.name, value)
+    return graph, inputs
+
+
+def replay(path: Any, target: str | None = None) -> Debugger:
+    """A debugger for the one node in a recording. A recording of an OpenCL kernel holds its source, which will run."""
+    return Debugger(*one_node(recording.load(path)), target)

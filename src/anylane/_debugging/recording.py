@@ -1,0 +1,135 @@
+"""A node and its inputs in a file, to be run again elsewhere.
+
+Version 1 is an uncompressed .npz. Its member `recording` is UTF-8 JSON with `version`, `node`, `source`, `target`,
+`status`, `operator`, `arguments`, and `inputs` and `results`, which name the other members. Nothing in it is pickled,
+and it cannot name a module to import.
+"""
+
+import dataclasses
+import json
+import math
+import zipfile
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import Error, ValidationError
+from .._files import replacing
+from .._operators.declaration import Declaration
+from .._operators.opencl_kernel import WRAPPERS, KernelCall, Read
+from .._operators.registry import find
+from .._runtimes.spec import Spec
+from .records import NodeRecord
+
+VERSION = 1
+_MAX_DEPTH = 16
+
+
+class Recording(NamedTuple):
+    node: str
+    source: str
+    target: str
+    status: str
+    declaration: Declaration
+    inputs: list[np.ndarray | None]
+    results: list[np.ndarray]
+
+
+def _encoded(value: Any) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Spec):
+        return {"Spec": [value.shape, value.dtype.name]}
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        return {"array": [value.tolist(), value.dtype.name]}
+    if isinstance(value, list | tuple):
+        return {"list" if isinstance(value, list) else "tuple": [_encoded(item) for item in value]}
+    if isinstance(value, bytes):
+        return {"bytes": [value.hex()]}
+    if type(value) in WRAPPERS.values():
+        return {type(value).__name__: [_encoded(getattr(value, field.name)) for field in dataclasses.fields(value)]}
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic | int | float)):
+        return np.dtype(value).name
+    raise ValidationError(f"a recording cannot hold the argument {value!r}")
+
+
+def _decoded(value: Any, depth: int = 0) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((kind, items),) = value.items()
+    if depth > _MAX_DEPTH:
+        raise ValueError("its arguments are nested too deeply")
+    if kind in ("Spec", "array") and np.dtype(items[1]).kind in "biuf":
+        return Spec(*items) if kind == "Spec" else np.array(*items)[()]
+    if kind == "bytes":
+        return bytes.fromhex(*items)
+    items = [_decoded(item, depth + 1) for item in items]
+    return items if kind == "list" else tuple(items) if kind == "tuple" else WRAPPERS[kind](*items)
+
+
+def save(
+    path: Any, record: NodeRecord, declaration: Declaration, inputs: Sequence[Any], results: Sequence[np.ndarray]
+) -> None:
+    operator, arguments = declaration.recipe
+    arrays = {f"input{n}": array for n, array in enumerate(inputs) if array is not None}
+    arrays |= {f"result{n}": array for n, array in enumerate(results)}
+    description = {
+        "version": VERSION,
+        "node": record.name,
+        "source": record.source,
+        "target": record.target,
+        "status": record.status,
+        "operator": operator,
+        "arguments": {name: _encoded(value) for name, value in arguments.items()},
+        "inputs": [None if array is None else f"input{n}" for n, array in enumerate(inputs)],
+        "results": [f"result{n}" for n in range(len(results))],
+    }
+    with replacing(path) as file:
+        np.savez(file, recording=np.frombuffer(json.dumps(description).encode(), np.uint8), **arrays)
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """Stored members cannot be larger than their file, and a header may not claim more than its member."""
+    info = archive.getinfo(f"{name}.npy")
+    if info.compress_type != zipfile.ZIP_STORED:
+        raise ValueError("it is compressed")
+    with archive.open(info) as file:
+        np.lib.format.read_magic(file)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        data = file.read()
+    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(data):
+        raise ValueError(f"{name} is not the array that its header describes")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+
+
+def _read(archive: zipfile.ZipFile) -> Recording:
+    found = json.loads(_member(archive, "recording").tobytes())
+    if found["version"] != VERSION:
+        raise ValidationError(f"it has version {found['version']!r}, and this anylane reads {VERSION}: upgrade anylane")
+    arguments = {name: _decoded(value) for name, value in found["arguments"].items()}
+    inputs = [None if name is None else _member(archive, name) for name in found["inputs"]]
+    results = [_member(archive, name) for name in found["results"]]
+    declaration: Declaration
+    if found["operator"] == "OpenCLKernel":
+        declaration = KernelCall(**arguments)
+        inner = [getattr(argument, "array", argument) for argument in declaration.arguments]
+        specs = [each.spec for each in inner if isinstance(each, Read)]
+    else:
+        operator = find(found["operator"])
+        declaration, specs = operator._declare(operator._bind((), arguments)), operator._inputs(arguments)
+    described = [None if array is None else Spec(array.shape, array.dtype) for array in (*inputs, *results)]
+    if described != [*specs, *declaration.outputs[: len(results)]]:
+        raise ValueError("its arrays do not match its node")
+    node, source, target, status = (str(found[key]) for key in ("node", "source", "target", "status"))
+    return Recording(node, source, target, status, declaration, inputs, results)
+
+
+def load(path: Any) -> Recording:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read(archive)
+    except (Error, FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise ValidationError(f"cannot replay {path}: {getattr(error, 'strerror', None) or error}") from None
+    except Exception as error:  # a damaged archive can raise nearly anything
+        raise ValidationError(f"cannot replay {path}: it is damaged, or not a recording ({error})") from None

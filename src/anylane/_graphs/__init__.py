@@ -1,0 +1,1 @@
+"""Graphs of operators: building, optimising and running them."""

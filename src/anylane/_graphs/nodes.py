@@ -1,0 +1,103 @@
+"""The parts of a graph, and the order in which they can run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import ValidationError
+from .._operators.arguments import Symbol
+from .._operators.declaration import Declaration
+from .._operators.lowering import home, require
+from .._runtimes import targets
+from .._runtimes.operand import Constant
+from .._runtimes.spec import Spec
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+class Value(Symbol):
+    """An array in a graph. Pass it to operators as you would the array."""
+
+    def __init__(self, graph: "Graph", name: str, spec: Spec, constant: Constant | None = None) -> None:
+        self._graph, self._name, self.spec, self._constant = graph, name, spec, constant
+        self._node: Node | None = None
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.spec.dtype
+
+    def named(self, name: str) -> "Value":
+        """Names the node that makes this value, for errors and the debugger. Returns the value."""
+        self._graph._rename(self, name)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<anylane value {self._name!r}: {self.dtype.name} {self.shape}>"
+
+    def __bool__(self) -> bool:
+        raise ValidationError(
+            f"the graph's value {self._name!r} has no data yet, so it cannot decide a branch: use select"
+        )
+
+    def _add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any:
+        return self._graph._add(declaration, inputs, out, target)
+
+    def _next_name(self, operator: str) -> str:
+        return self._graph._free_name(operator)
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    declaration: Declaration
+    inputs: list[Value | None]  # one for each of the declaration's arrays
+    outputs: list[Value]
+    target: str | None  # to which it is pinned
+    source: str  # the file and line that added it
+
+    @property
+    def arrays(self) -> list[Value]:
+        return [value for value in self.inputs if value is not None]
+
+    def blamed(self, error: Exception) -> Exception:
+        """The same kind of error, naming this node."""
+        kind = ValidationError if isinstance(error, ValidationError) else type(error)
+        return kind(f"node {self.name!r} ({self.source}): {error}")
+
+    def placed(self, target: str | None) -> str:
+        """Where it runs in a graph that was asked to run on `target`."""
+        return require(
+            self.declaration, targets.resolve(self.target or target or targets.requested() or home(self.declaration))
+        )
+
+
+def ordered(nodes: Sequence[Node], given: set[Value]) -> list[Node]:
+    """Each node after those that feed it, and otherwise as they were added. `given` are the graph's inputs."""
+    order: dict[Node, None] = {}
+    for root in nodes:
+        path = {root: iter(root.arrays)}
+        while path:
+            node = next(reversed(path))
+            value = next(path[node], None)
+            if value is None:
+                order[path.popitem()[0]] = None
+            elif value._node is None and value._constant is None and value not in given:
+                raise node.blamed(ValidationError(f"it reads {value.name!r}, which no node writes"))
+            elif value._node in path:
+                names = [each.name for each in path]
+                loop = names[names.index(value._node.name) :]
+                raise ValidationError(f"the graph has a cycle: {' -> '.join(map(repr, [loop[0], *loop[::-1]]))}")
+            elif value._node is not None and value._node not in order:
+                path[value._node] = iter(value._node.arrays)
+    return list(order)

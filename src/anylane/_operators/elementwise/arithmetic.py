@@ -1,0 +1,270 @@
+"""Arithmetic, and conversion between types."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._runtimes.spec import Spec
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example
+from ..operator import Operator
+from .base import ANY, NUMBERS, OVERFLOWS, Elementwise, converted, noise
+from .expression import Expression, apply, cast, convert, number
+
+_SUM = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
+_PRODUCT = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}
+
+
+def _wide(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype.kind == "f" else values.astype(np.int64)
+
+
+def _times(x: Expression, factor: float) -> Expression:
+    return cast(x, "float32") if factor == 1 else apply("multiply", cast(x, "float32"), number(factor, "float32"))
+
+
+def _plus(x: Expression, offset: float) -> Expression:
+    return apply("add", x, number(offset, "float32")) if offset else x
+
+
+def _exact(primitive: str, a: Expression, b: Expression, overflow: str, wider: dict[str, str]) -> Expression:
+    if overflow == "wrap" or a.dtype == "float32":
+        return apply(primitive, a, b)
+    return convert(apply(primitive, cast(a, wider[a.dtype]), cast(b, wider[a.dtype])), a.dtype)
+
+
+class _Sum(Elementwise):
+    function: ClassVar[Any]
+
+    def __init__(self, a: Spec | float, b: Spec | float, *, overflow: str = "saturate") -> None:
+        self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
+        x, y = self.operands(NUMBERS, a=a, b=b)
+        self.expression = _exact(self.name, x, y, overflow, _SUM)
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return converted(np.asarray(self.function(_wide(a), _wide(b))), self.dtype, self.overflow)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        yield Example(noise(rng, "int32"), noise(rng, "int32"), overflow="wrap")
+        yield Example(200, noise(rng, "uint8"), overflow="wrap")
+
+
+class Add(_Sum):
+    """`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits.
+
+    >>> add(np.uint8([1, 250]), 10)
+    array([ 11, 255], dtype=uint8)
+    """
+
+    name, function = "add", np.add
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        # Broadcasting and row lengths are the same for the whole family.
+        shapes = [((9, 40, 3), (3,)), ((9, 40, 3), (9, 40, 1)), ((5, 1), (70,)), ((2, 1, 3, 65), (4, 1, 1)), ((), ())]
+        shapes += [((n,), (n,)) for n in (1, 15, 16, 17, 63, 64, 65, 16384 + 5)]
+        for a, b in shapes:
+            yield Example(noise(rng, "uint8", a), noise(rng, "uint8", b))
+
+
+class Subtract(_Sum):
+    """`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits.
+
+    >>> subtract(np.uint8([1, 250]), 10)
+    array([  0, 240], dtype=uint8)
+    """
+
+    name, function = "subtract", np.subtract
+
+
+class Multiply(Elementwise):
+    """`a * b * scale`. With a scale, the product is taken in float32 and rounded.
+
+    >>> multiply(np.uint8([10, 200]), np.uint8([51, 255]), scale=1 / 255)
+    array([  2, 200], dtype=uint8)
+    """
+
+    name = "multiply"
+
+    def __init__(self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: str = "saturate") -> None:
+        self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
+        x, y = self.operands(NUMBERS, a=a, b=b)
+        scaled = convert(_times(apply("multiply", _times(x, 1), _times(y, 1)), self.scale), self.dtype, overflow)
+        self.expression = _exact("multiply", x, y, overflow, _PRODUCT) if self.scale == 1 else scaled
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        scaled = a.astype(np.float32) * b.astype(np.float32) * np.float32(self.scale)
+        return converted(np.asarray(_wide(a) * _wide(b) if self.scale == 1 else scaled), self.dtype, self.overflow)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        yield Example(noise(rng, "uint16"), noise(rng, "uint16"), overflow="wrap")
+        yield Example(noise(rng, "uint8"), noise(rng, "uint8"), scale=1 / 64)
+        yield Example(noise(rng, "int16"), 3, scale=0.5, overflow="wrap")
+
+
+class Divide(Elementwise):
+    """`a / b`. Integers, of up to 16 bits, are rounded to nearest, and give 0 where `b` is 0.
+
+    >>> divide(np.uint8([7, 5, 9]), np.uint8([2, 2, 0]))
+    array([4, 2, 0], dtype=uint8)
+    """
+
+    name, dtypes = "divide", ("uint8", "int8", "uint16", "int16", "float32")
+
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        x, y = self.operands(self.dtypes, a=a, b=b)
+        whole = convert(apply("quotient", cast(x, "int32"), cast(y, "int32")), x.dtype)
+        self.expression = apply("divide", x, y) if self.dtype == "float32" else whole
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if self.dtype == "float32":
+            return a / b
+        return converted(
+            np.where(b == 0, 0, np.rint(a / np.where(b == 0, 1.0, b.astype(float)))).astype(np.int64), self.dtype
+        )
+
+    def tolerance(self, a: Any, b: Any) -> Any:
+        """OpenCL allows a division 2.5 units in the last place."""
+        with np.errstate(all="ignore"):
+            return (
+                np.nan_to_num(np.abs(self.reference(a, b)), posinf=0) * 3 * 2.0**-23 if self.dtype == "float32" else 0
+            )
+
+
+class Absdiff(Elementwise):
+    """`|a - b|`, saturating.
+
+    >>> absdiff(np.uint8([1, 250]), 10)
+    array([  9, 240], dtype=uint8)
+    """
+
+    name = "absdiff"
+
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        x, y = self.operands(NUMBERS, a=a, b=b)
+        if self.dtype == "float32":
+            self.expression = apply("abs", apply("subtract", x, y))
+        else:
+            overflow = "wrap" if self.dtype[0] == "u" else "saturate"
+            self.expression = _exact("subtract", apply("maximum", x, y), apply("minimum", x, y), overflow, _SUM)
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return converted(np.asarray(np.abs(_wide(a) - _wide(b))), self.dtype)
+
+
+class _Extreme(Elementwise):
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        self.expression = apply(self.name, *self.operands(NUMBERS, a=a, b=b))
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return getattr(np, self.name)(a, b)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(noise(rng, dtype), noise(rng, dtype)) for dtype in ("uint8", "int16"))
+        yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
+
+
+class Minimum(_Extreme):
+    """The smaller of `a` and `b`, or NaN if either is.
+
+    >>> minimum(np.uint8([1, 250]), 10)
+    array([ 1, 10], dtype=uint8)
+    """
+
+    name = "minimum"
+
+
+class Maximum(_Extreme):
+    """The larger of `a` and `b`, or NaN if either is.
+
+    >>> maximum(np.uint8([1, 250]), 10)
+    array([ 10, 250], dtype=uint8)
+    """
+
+    name = "maximum"
+
+
+class AddWeighted(Elementwise):
+    """`a * alpha + b * beta + gamma`, in float32, then rounded and saturated.
+
+    >>> add_weighted(np.uint8([100]), np.uint8([200]), alpha=0.75, beta=0.25)
+    array([125], dtype=uint8)
+    """
+
+    name, dtypes = "add_weighted", ("uint8", "uint16", "float32")
+
+    def __init__(self, a: Spec, b: Spec, *, alpha: float = 0.5, beta: float = 0.5, gamma: float = 0.0) -> None:
+        self.weights = [checks.float32(*pair) for pair in (("alpha", alpha), ("beta", beta), ("gamma", gamma))]
+        x, y = (_times(leaf, weight) for leaf, weight in zip(self.operands(NUMBERS, a=a, b=b), self.weights))
+        self.expression = convert(_plus(apply("add", x, y), self.weights[2]), self.dtype)
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        alpha, beta, gamma = map(np.float32, self.weights)
+        return converted(np.asarray(a.astype(np.float32) * alpha + b.astype(np.float32) * beta + gamma), self.dtype)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype in cls.dtypes:
+            yield Example(noise(rng, dtype), noise(rng, dtype), alpha=0.7, beta=0.5, gamma=-3.5)
+
+
+def element_type(argument: str, dtype: Any, names: tuple[str, ...]) -> str:
+    try:
+        name = np.dtype(dtype).name
+    except (TypeError, ValueError):
+        name = ""
+    if name not in names:
+        raise BadArgument(argument, f"one of {', '.join(names)}", checks.shown(dtype))
+    return name
+
+
+class ConvertDepth(Elementwise):
+    """`src * scale + offset` as another type. Floats are rounded to nearest, and NaN becomes 0.
+
+    >>> convert_depth(np.float32([-1, 0.5, 2]), "uint8", scale=255)
+    array([  0, 128, 255], dtype=uint8)
+    """
+
+    name = "convert_depth"
+
+    def __init__(
+        self, src: Spec, dtype: Any, *, scale: float = 1.0, offset: float = 0.0, overflow: str = "saturate"
+    ) -> None:
+        self.scale, self.offset = checks.float32("scale", scale), checks.float32("offset", offset)
+        self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
+        (x,) = self.operands(ANY, src=src)
+        self.output = Spec(src.shape, element_type("dtype", dtype, NUMBERS))
+        self.scaled = (self.scale, self.offset) != (1, 0)
+        x = _plus(_times(x, self.scale), self.offset) if self.scaled else x
+        self.expression = convert(x, self.output.dtype.name, overflow)
+
+    def definition(self, src: np.ndarray) -> np.ndarray:
+        scaled = src.astype(np.float32) * np.float32(self.scale) + np.float32(self.offset)
+        return converted(np.asarray(scaled if self.scaled else _wide(src)), self.output.dtype, self.overflow)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for source, to in (
+            ("uint8", "int8"),
+            ("int8", "uint16"),
+            ("uint16", "int16"),
+            ("int32", "uint8"),
+            ("bool", "float32"),
+        ):
+            yield Example(noise(rng, source), to)
+        yield Example(noise(rng, "uint8"), "float32", scale=1 / 255, offset=-0.5)
+        wild = rng.choice(np.array([np.nan, np.inf, -np.inf, 3e9, -3e9, 2**31, 0.5, 1.5, -2.5, 300], "float32"), 99)
+        yield from (Example(wild, "int32"), Example(wild, "uint8"), Example(wild, "uint8", overflow="wrap"))
+
+
+add, subtract, multiply, divide = map(Operator, (Add, Subtract, Multiply, Divide))
+absdiff, minimum, maximum = map(Operator, (Absdiff, Minimum, Maximum))
+add_weighted, convert_depth = Operator(AddWeighted), Operator(ConvertDepth)

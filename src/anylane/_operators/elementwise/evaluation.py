@@ -1,0 +1,146 @@
+"""Lays out the work of one expression, on the CPU or on OpenCL."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import elementwise as cpu, movement
+from ..broadcasting import merged, outer_layout
+from .expression import Expression, stored
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+_SHORT_ROW = 64
+_C_TYPES = dict(
+    zip(
+        ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float32"),
+        ("uchar", "char", "ushort", "short", "uint", "int", "long", "float"),
+    )
+)
+_C_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|", "xor": "^"}
+_C_OPERATORS |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="}
+_C_FORMS = {
+    "minimum": "minimum_{T}({0}, {1})",
+    "maximum": "maximum_{T}({0}, {1})",
+    "quotient": "quotient({0}, {1})",
+    "select": "({0} ? {1} : {2})",
+    "abs": "fabs({0})",
+    "round": "round_to_int({0})",
+    "lookup": "{0}[{1}]",
+    "cast": "{0}",
+    "saturate": "convert_{T}_sat({0})",
+}
+
+
+def _walked(expression: Expression) -> list[int]:
+    return sorted({node.value for node in expression.nodes() if node.primitive == "array"})
+
+
+def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
+    """Copies `src`, whatever its strides, to a dense `out` of the same shape."""
+    out, src = merged([operand.with_axis(len(out.shape)).as_bytes() for operand in (out, src)], 3)
+    if src.strides[-1] != 1:  # single bytes that are not neighbours
+        out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
+    *_, height, width, size = out.shape
+    piece = size if size in (1, 2, 3, 4, 8, 12, 16) else movement.LONG
+    function = movement.rearrange_kernel(build.variant.lanes, piece)
+    build.run(
+        build.kernel(f"rearrange_{piece or 'n'}", function, (movement.BAND, 4 * build.variant.lanes)),
+        math.prod(out.shape[:-3]) * math.ceil(height / movement.BAND),
+        min(height, movement.BAND) * width * (0.5 + size / 10),
+        *(src, out, build.table(outer_layout([out, src], 3), "int64"), len(out.shape) - 3, build.scratch(2, "int64")),
+        *(height, width, size, *src.strides[-3:-1]),
+    )
+
+
+def _lengthened(build: "CpuBuilder", operand: Operand) -> Operand:
+    """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
+    *outer, stride, step = operand.strides
+    if stride == step * operand.shape[-1]:
+        return operand
+    shape = (*(side if each else 1 for side, each in zip(operand.shape, outer)), *operand.shape[-2:])
+    copy = build.temporary(Spec(shape, operand.dtype))
+    rearrange_on_cpu(build, copy, operand._replace(shape=shape))
+    return copy.broadcast(operand.shape)
+
+
+def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+    """Arrays have the output's shape, and are dense or constant along its last axis. Tables are dense."""
+    walked = _walked(expression)
+    out, *operands = merged([out, *(arrays[index] for index in walked)])
+    if out.strides[-1] != 1 or any(operand.strides[-1] not in (0, 1) for operand in operands):
+        out, *operands = (o._replace(shape=(*o.shape, 1), strides=(*o.strides, 1)) for o in (out, *operands))
+    if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW < out.size and out.is_dense(2):
+        out, *operands = merged([out, *(_lengthened(build, operand) for operand in operands)])
+
+    def translated(node: Expression) -> tuple[cpu.Formula, Any]:
+        if node.primitive == "array":
+            operand = operands[walked.index(node.value)]
+            leaf = cpu.Formula("row" if operand.strides[-1] else "repeated", node.dtype)
+            return leaf, cpu.Array(operand, 1 + walked.index(node.value))
+        if not node.children:
+            return cpu.Formula(node.primitive, node.dtype), arrays[
+                node.value
+            ] if node.primitive == "table" else node.value
+        formulas, (*earlier, arguments) = zip(*map(translated, node.children))
+        for argument in reversed(earlier):
+            arguments = cpu.Pair(argument, arguments)
+        return cpu.Formula(node.primitive, node.dtype, formulas), arguments
+
+    formula, arguments = translated(expression)
+    sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
+    lanes, width = build.variant.lanes * (4 if min(sizes) == 1 else 2), out.shape[-1]
+    lanes = lanes if width >= lanes else 1
+    build.run(
+        build.kernel(
+            f"{name}_{expression.dtype}" + "_short" * (lanes == 1), cpu.elementwise_kernel(formula, lanes), (lanes,)
+        ),
+        out.size // width * math.ceil(width / cpu.SEGMENT),
+        20 + min(width, cpu.SEGMENT) * sum(sizes) / 60,
+        *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
+        *(build.scratch(1 + len(operands), "int64"), arguments),
+    )
+
+
+def on_opencl(build: "OpenCLBuilder", expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+    """Arrays have the output's shape, and any strides."""
+    walked = _walked(expression)
+    out, *operands = merged([out, *(arrays[index] for index in walked)])
+    parameters: list[str] = []
+    arguments: list[Any] = []
+
+    def text(node: Expression) -> str:
+        kind, name = _C_TYPES[node.dtype], f"p{len(parameters)}"
+        if node.primitive == "array":
+            operand = operands[walked.index(node.value)]
+            parameters.append(f"ARRAY({kind}, {name})")
+            arguments.extend((operand, 1 + walked.index(node.value), operand.strides[-1]))
+            return f"ELEMENT({name})"
+        if node.primitive == "table":
+            parameters.append(f"TABLE({kind}, {name})")
+            arguments.append(arrays[node.value])
+            return f"({name} + {name}_offset)"
+        if node.primitive == "number":
+            parameters.append(f", {'float' if kind == 'float' else 'long'} {name}")
+            arguments.append(node.value)
+            return f"(({kind}){name})"
+        form = _C_FORMS.get(node.primitive) or f"({{0}} {_C_OPERATORS[node.primitive]} {{1}})"
+        if node.primitive in ("add", "subtract", "multiply") and kind != "float":
+            form = f"WRAPPING({{T}}, {{0}}, {_C_OPERATORS[node.primitive]}, {{1}})"
+        return f"(({kind}){form.format(*map(text, node.children), T=kind)})"
+
+    defines: dict[str, str | int] = {"FORMULA": text(expression), "RESULT": _C_TYPES[stored(out.dtype)]}
+    defines |= {"AXES": len(out.shape) - 1, "PARAMETERS": " ".join(parameters)}
+    width, rows = out.shape[-1], math.prod(out.shape[:-1])
+    build.launch(
+        build.kernel(("elementwise.cl",), "elementwise", defines),
+        (width, rows, 1),
+        8 * len(parameters),
+        *(out, width, rows, build.table(outer_layout([out, *operands], 1), "int64"), *arguments),
+    )

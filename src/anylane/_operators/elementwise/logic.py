@@ -1,0 +1,92 @@
+"""Bitwise and logical operators, and comparisons. They differ only in a row of a table."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.spec import Spec
+from ..declaration import Example
+from ..operator import Operator
+from .base import ANY, INTEGERS, Elementwise, noise
+from .expression import Expression, apply, compare, number
+
+
+class _Bitwise(Elementwise):
+    primitive: str
+    dtypes = ("uint8", "int32")
+
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        self.expression = apply(self.primitive, *self.operands(INTEGERS, a=a, b=b))
+
+
+class _BitwiseNot(Elementwise):
+    def __init__(self, src: Spec) -> None:
+        (x,) = self.operands(INTEGERS, src=src)
+        self.expression = apply("xor", x, number(~np.zeros((), self.dtype), self.dtype))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(noise(rng, dtype)) for dtype in ("uint8", "int16"))
+
+
+def _truth(primitive: str, x: Expression) -> Expression:
+    return compare(primitive, x, number(0, x.dtype))
+
+
+class _Logical(Elementwise):
+    primitive: str
+    dtypes = ("bool", "float32")
+
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        self.expression = apply(self.primitive, *(_truth("not_equal", x) for x in self.operands(ANY, a=a, b=b)))
+        self.output = Spec(self.shape, bool)
+
+
+class _LogicalNot(_BitwiseNot):
+    def __init__(self, src: Spec) -> None:
+        self.expression = _truth("equal", *self.operands(ANY, src=src))
+        self.output = Spec(self.shape, bool)
+
+
+class _Comparison(Elementwise):
+    primitive: str
+
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        x, y = self.operands(ANY, a=a, b=b)
+        self.expression = compare(self.primitive, *((y, x) if self.name.startswith("greater") else (x, y)))
+        self.output = Spec(self.shape, bool)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(noise(rng, "uint8"), noise(rng, "uint8"))
+        yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
+
+
+def _operator(base: type[Elementwise], name: str, primitive: str, meaning: str, result: str) -> Operator:
+    function: Callable[..., Any] = getattr(np, name)
+    arguments = "np.uint8([0, 3, 6])" + ", 3" * bool(primitive)
+    members = {
+        "__doc__": f"{meaning}\n\n>>> {name}({arguments}).tolist()\n{result}\n",
+        "__module__": __name__,
+        "name": name,
+        "primitive": primitive,
+        "definition": staticmethod(function),
+    }
+    return Operator(type(name, (base,), members))
+
+
+bitwise_and = _operator(_Bitwise, "bitwise_and", "and", "`a & b`, of integers.", "[0, 3, 2]")
+bitwise_or = _operator(_Bitwise, "bitwise_or", "or", "`a | b`, of integers.", "[3, 3, 7]")
+bitwise_xor = _operator(_Bitwise, "bitwise_xor", "xor", "`a ^ b`, of integers.", "[3, 0, 5]")
+bitwise_not = _operator(_BitwiseNot, "bitwise_not", "", "`~src`, of integers.", "[255, 252, 249]")
+logical_and = _operator(_Logical, "logical_and", "and", "Whether both are not zero.", "[False, True, True]")
+logical_or = _operator(_Logical, "logical_or", "or", "Whether either is not zero.", "[True, True, True]")
+logical_xor = _operator(_Logical, "logical_xor", "xor", "Whether just one is not zero.", "[True, False, False]")
+logical_not = _operator(_LogicalNot, "logical_not", "", "Whether `src` is zero.", "[True, False, False]")
+equal = _operator(_Comparison, "equal", "equal", "`a == b`, as booleans.", "[False, True, False]")
+not_equal = _operator(_Comparison, "not_equal", "not_equal", "`a != b`, as booleans.", "[True, False, True]")
+less = _operator(_Comparison, "less", "less", "`a < b`, as booleans.", "[True, False, False]")
+less_equal = _operator(_Comparison, "less_equal", "less_equal", "`a <= b`, as booleans.", "[True, True, False]")
+greater = _operator(_Comparison, "greater", "less", "`a > b`, as booleans.", "[False, False, True]")
+greater_equal = _operator(_Comparison, "greater_equal", "less_equal", "`a >= b`, as booleans.", "[False, True, True]")

@@ -1,0 +1,66 @@
+"""The declaration of `transpose`."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Declaration, Example
+from ..elementwise import evaluation
+from ..elementwise.base import ANY, noise
+from ..elementwise.expression import Expression, stored
+from ..operator import Operator
+
+
+class Transpose(Declaration):
+    """A copy with its axes in another order. Axis `i` of the result is axis `axes[i]` of `src`.
+
+    By default an image's rows and columns swap, and its batch and channels stay where they are.
+
+    >>> transpose(np.uint8([[1, 2, 3]])).shape, transpose(np.zeros((4, 5, 3), np.uint8), (2, 0, 1)).shape
+    ((3, 1), (3, 4, 5))
+    """
+
+    name = "transpose"
+    strided = True
+    whole_axes = ()
+
+    def __init__(self, src: Spec, axes: Any = None) -> None:
+        checks.dtype("src", src, *ANY)
+        order: Any = {2: (1, 0), 3: (1, 0, 2), 4: (0, 2, 1, 3)}.get(src.ndim) if axes is None else axes
+        try:
+            self.axes = tuple(range(src.ndim)[operator.index(axis)] for axis in order)
+        except (TypeError, IndexError):
+            self.axes = (-1,)
+        if sorted(self.axes) != list(range(src.ndim)):
+            raise BadArgument("axes", f"an order of the {src.ndim} axes of src", checks.shown(axes))
+        self.output = Spec([src.shape[axis] for axis in self.axes], src.dtype)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        return src.transpose(self.axes)
+
+    def _source(self, build: Any, src: Operand) -> Operand:
+        strides = tuple(src.strides[axis] for axis in self.axes)
+        return src._replace(shape=self.output.shape, strides=strides).cropped(build.window)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        evaluation.rearrange_on_cpu(build, build.dense(out, len(out.shape)), self._source(build, src))
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        evaluation.on_opencl(build, Expression("array", stored(src.dtype), value=0), out, [self._source(build, src)])
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype, shape in (("uint8", (65, 83)), ("int16", (35, 43)), ("float32", (17, 7)), ("uint8", (23, 34, 3))):
+            yield Example(noise(rng, dtype, shape))
+        yield Example(noise(rng, "float32", (2, 9, 7, 5)))
+        yield Example(noise(rng, "float32", (2, 9, 7, 3)), (0, -1, 1, 2))
+        yield Example(noise(rng, "uint8", (3, 4, 5, 70)), (3, 1, 0, 2))
+
+
+transpose = Operator(Transpose)

@@ -1,0 +1,45 @@
+"""Users' operators by name: those declared in this process, and those that installed packages offer."""
+
+from importlib import metadata
+
+from .._errors import ValidationError
+from .declaration import Declaration
+from .operator import Operator
+
+ENTRY_POINTS = "anylane.operators"
+
+_declared: dict[str, Operator] = {}
+
+
+def operator(declaration: type[Declaration]) -> Operator:
+    """Decorates a subclass of `Declaration`, making it a function with `validate` and `configure`."""
+    if not (isinstance(declaration, type) and issubclass(declaration, Declaration)):
+        raise TypeError(f"operator: expected a subclass of Declaration, got {declaration!r}")
+    if not any(hasattr(declaration, method) for method in ("on_cpu", "on_opencl", "reference")):
+        raise TypeError(f"operator: {declaration.__name__} needs at least one of on_cpu, on_opencl and reference")
+    declaration.name = vars(declaration).get("name", declaration.__name__)
+    _declared[declaration.name] = made = Operator(declaration)
+    return made
+
+
+def installed() -> list[str]:
+    """The names that installed packages offer under the entry point group "anylane.operators". Imports none of them."""
+    return sorted(metadata.entry_points(group=ENTRY_POINTS).names)
+
+
+def find(name: str) -> Operator:
+    """An operator that was declared in this process, or is built in, or is offered by an installed package."""
+    import anylane
+
+    found = _declared.get(name) or (getattr(anylane, name) if name in anylane.__all__ else None)
+    if isinstance(found, Operator):
+        return found
+    for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
+        try:
+            found = entry.load()
+        except Exception as error:
+            raise ValidationError(f"the operator {name!r} cannot be loaded from {entry.value}: {error}") from error
+        if not isinstance(found, Operator):
+            raise ValidationError(f"the entry point {name!r}, {entry.value}, is not an operator")
+        return found
+    raise ValidationError(f"there is no operator {name!r}: install the package that has it, or import its module first")

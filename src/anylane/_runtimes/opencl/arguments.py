@@ -1,0 +1,38 @@
+"""The arguments of a user's OpenCL kernel that are neither arrays nor numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Local:
+    """`size` bytes of local memory."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """`addressing` is "none", "clamp_to_edge", "clamp", "repeat" or "mirrored_repeat"."""
+
+    normalized_coordinates: bool = False
+    addressing: str = "clamp_to_edge"
+    filter: str = "nearest"  # or "linear"
+
+
+@dataclass(frozen=True)
+class Image:
+    """An array or a Spec for an `image2d_t`, saying whether its integers stand for 0 to 1.
+
+    Without this wrapper they do if the source calls `read_imagef` or `write_imagef` on a parameter of that name.
+    """
+
+    array: Any
+    normalized: bool
+
+
+@dataclass(frozen=True)
+class Updated:
+    """An array that the kernel changes. It works on a copy, which is one of its results."""
+
+    array: Any
