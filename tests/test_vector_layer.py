@@ -123,7 +123,7 @@ def test_verbs_match_their_definitions(variant, lanes):
 def test_every_verb_is_lowered_and_exercised():
     verbs = {name for name, value in vars(vector).items() if getattr(value, "__module__", None) == vector.__name__}
     verbs -= {"Pattern", "Pointer"}
-    assert verbs == {verb.__name__ for verb in VERBS if verb.__module__ == vector.__name__}
+    assert verbs == {verb.__name__ for verb in VERBS if getattr(verb, "__module__", None) == vector.__name__}
     assert verbs <= set(globals())
 
 

@@ -43,7 +43,8 @@ class _TypingContext(typing_context.BaseContext):
             importlib.import_module(module)
 
         def basic(template: Any) -> bool:  # an overload would be compiled for the host
-            return template.__module__ in _BASICS or issubclass(template, templates.ConcreteTemplate)
+            module = template.__module__.replace(".old_", ".")  # as some releases of numba name them
+            return module in _BASICS or issubclass(template, templates.ConcreteTemplate)
 
         everything, chosen = templates.builtin_registry, templates.Registry()
         chosen.functions += filter(basic, everything.functions)
