@@ -46,7 +46,9 @@ def _block_transposer(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer
 def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
     """Fills dense rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `LONG`."""
     BYTES, copy = PIECE or 1, copier(lanes)
-    COUNT = -(-4 * lanes // BYTES)  # pieces to a step
+    TRIPLES = PIECE == 3
+    COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
+    THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
     BLOCKS = PIECE in (1, 2, 4)
     SIDE, transpose = 16 // BYTES, _block_transposer(lanes, PIECE if BLOCKS else 1)
 
@@ -80,6 +82,10 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
                         first += SIDE
                 for y in range(first, last):
                     source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + (y * width + x) * size)
+                    if TRIPLES and stride == 3 and y + 1 < height and width >= COUNT:
+                        # A word is quicker to load, and its fourth byte is the next row's first.
+                        store(to, 0, shuffle(load_strided(source, step, COUNT, 4), THREE_OF_FOUR))
+                        continue
                     if PIECE and width >= COUNT:
                         store(to, 0, load_strided(source, step, COUNT, BYTES))
                         continue

@@ -99,6 +99,10 @@ def test_operators_behave_like_functions(name):
         operator(*[A] * 4)
 
 
+def test_an_option_may_be_an_iterator():
+    assert al.resize(GREY, (side // 2 for side in GREY.shape)).shape == (20, 25)
+
+
 def test_arguments_by_name_in_any_order():
     assert_array_equal(al.remap(map_y=Y, src=GREY, map_x=X), al.remap(GREY, X, Y))
     assert_array_equal(al.remap(GREY, map_y=X, map_x=Y), al.remap(GREY, Y, X))

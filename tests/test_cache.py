@@ -9,7 +9,7 @@ import pytest
 import anylane as al
 from anylane import _cache, cpu_variants, kernels
 from support import workload
-from support.machine import NATIVE, finish, linux_only, python, start_python
+from support.machine import NATIVE, ROOT, finish, linux_only, python, start_python
 
 REPORT = """
     import logging, sys, anylane as al
@@ -80,6 +80,19 @@ def test_an_edited_helper_recompiles_its_users(cache, moved, file, recompiled):
     with open(moved / "cpu_variants" / file, "a") as source:
         source.write("EDITED = True\n")
     assert run(cache, first_on_path=[moved.parent]) == recompiled
+
+
+def test_a_file_edited_under_a_running_process_does_not_poison_the_cache(tmp_path):
+    module = tmp_path / "edited.py"
+    module.write_text((ROOT / "tests" / "support" / "faults.py").read_text())
+    script = """
+        import pathlib, time, edited
+        time.sleep(0.05)  # file times are coarser than the clock
+        path = pathlib.Path(edited.__file__)
+        path.write_text(path.read_text().replace("x] * 2 ", "x] * 30 "))
+        print(edited.double_it(edited.IMAGE)[0, 1])
+    """
+    assert [python(script, first_on_path=[tmp_path]).stdout for _ in range(2)] == ["2.0\n", "30.0\n"]
 
 
 @pytest.mark.parametrize("damage", ["truncated", "flipped", "swapped"])

@@ -165,6 +165,35 @@ def test_recordings_of_built_in_and_opencl_nodes_replay_elsewhere(opencl, tmp_pa
         assert "No fault was found" in result.stdout
 
 
+def test_version_1_recordings_still_open(tmp_path):
+    """Written out by hand, so that a change to `save` cannot hide a change to the format."""
+    description = """{"version": 1, "node": "small", "source": "app.py:3", "target": "sse4", "status": "done",
+        "operator": "resize", "inputs": ["input0"], "results": ["result0"], "arguments": {
+        "src": {"Spec": [[1, 2], "uint8"]}, "shape": {"tuple": [1, 4]}, "border_value": {"array": [[0], "uint8"]}}}"""
+    arrays = {"input0": np.uint8([[0, 12]]), "result0": np.uint8([[0, 3, 9, 12]])}
+    np.savez(tmp_path / "old.npz", recording=np.frombuffer(description.encode(), np.uint8), **arrays)
+    debugger = replay(tmp_path / "old.npz")
+    assert debugger.run().reason == "finished"
+    assert_array_equal(debugger["small"], arrays["result0"])
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("flags", "typed", "status", "printed"),
+    [
+        (["--oclgrind"], "", 1, f"<source>:{line_of(faults.OPENCL, '// overrun')}: Invalid write"),
+        (["--check-bounds"], "", 1, "out of bounds: elements 48"),
+        (["--work-item", "3", "1"], "next\nnext\nnext\nprint i\nquit\n", 0, "i = 11"),
+    ],
+)
+def test_kernel_tools_from_the_command(tmp_path, monkeypatch, capfd, flags, typed, status, printed):
+    require_program("oclgrind")
+    stopped_before("overrun").save("planted", tmp_path / "fault")
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    assert main(["debug", str(tmp_path / "fault"), *flags]) == status
+    assert printed in capfd.readouterr().out
+
+
 def rewritten(path, change):
     with np.load(path) as archive:
         arrays = dict(archive)

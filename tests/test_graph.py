@@ -196,6 +196,7 @@ def test_a_cycle_is_spelled_out():
         (lambda g, x: g.output("y", x), "no other output has"),
         (lambda g, x: g.output("z", IMAGE), "expected a value of this graph"),
         (lambda g, x: al.Graph().compile(), "has no output"),
+        (lambda g, x: al.copy.configure(x), "copy: src: expected an array, got a graph's value"),
         (lambda g, x: bool(x), "cannot decide a branch"),
     ],
 )

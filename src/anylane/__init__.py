@@ -7,6 +7,7 @@ array([[ 0,  3,  9, 12]], dtype=uint8)
 
 import importlib as _importlib
 import os as _os
+import time as _time
 import typing as _typing
 
 from ._errors import CompileError, Error, ResourceError, TargetUnavailable, ValidationError
@@ -60,6 +61,7 @@ if _typing.TYPE_CHECKING:
     from ._runtimes.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
 
 __version__ = "0.1.0"
+_IMPORTED = _time.time()
 
 # Names load on first use, so that importing anylane cannot die inside NumPy on an old CPU.
 _MODULES = {

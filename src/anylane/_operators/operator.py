@@ -1,5 +1,6 @@
 """The callable that users see, derived from a declaration."""
 
+import contextlib
 import copy
 import inspect
 from collections.abc import Hashable
@@ -136,7 +137,9 @@ class Operator:
         try:
             declaration = self._declare(given)
             inputs = {
-                name: value if value is None or isinstance(value, Spec) else Constant.copy_of(np.asarray(value))
+                name: value
+                if value is None or isinstance(value, Spec)
+                else Constant.copy_of(np.asarray(as_array(name, value)))
                 for name, value in zip(self._arrays, self._inputs(given))
             }
             if target != "auto":
@@ -169,7 +172,9 @@ class Operator:
     def _declare(self, given: dict[str, Any]) -> Declaration:
         arguments = given | {name: spec_of(name, given[name]) for name in self._given_arrays(given)}
         declaration = self._declaration(**arguments)
-        declaration.recipe = (self.__name__, copy.deepcopy(arguments))
+        with contextlib.suppress(TypeError):  # an iterator cannot be copied, nor recorded later
+            arguments = copy.deepcopy(arguments)
+        declaration.recipe = (self.__name__, arguments)
         for spec in declaration.outputs:
             within_limits("the result", spec)
         return declaration

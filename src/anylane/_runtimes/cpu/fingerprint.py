@@ -7,11 +7,12 @@ source and the OS. Paths, file times, the CPU's model and the versions of Python
 import functools
 import os
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ... import _cache
+from ... import _IMPORTED, _cache
 from ...cpu_variants import signature
 from ...cpu_variants.variants import Variant
 
@@ -61,6 +62,8 @@ _VERB_MODULES = {f"{signature.__package__}.{name}" for name in ("vector", "machi
 def _source(path: str) -> str | None:
     try:
         status = os.stat(path)
+        if _IMPORTED < status.st_mtime <= time.time():  # the running code may be older than this file
+            return None
         return _digest_file(path, status.st_mtime_ns, status.st_size)
     except OSError:
         return None
@@ -73,7 +76,7 @@ def _digest_file(path: str, modified: int, size: int) -> str:
 
 
 def _bytecode(code: CodeType) -> str:
-    """For a function with no source file, as in a frozen application."""
+    """For a function with no source file, as in a frozen application, or whose file has just been edited."""
     constants = [_bytecode(item) if isinstance(item, CodeType) else repr(item) for item in code.co_consts]
     return _cache.digest(code.co_code, repr(code.co_names), *constants)
 
