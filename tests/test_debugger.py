@@ -128,7 +128,7 @@ def test_printf_passes_through_and_a_work_item_can_be_stepped(opencl, capfd):
     assert capfd.readouterr().out == "five is 6\n"
     script = "import anylane as al; from support.faults import *; double_it(IMAGE, fault='talk', target='opencl')"
     assert python(script).stdout == "five is 5\n"
-    assert "value = 24" in debugger.step_work_item("planted", (3, 1), ["next"] * 3 + ["print value"])
+    assert "value = 24" in debugger.step_work_item("planted", (3, 1), ["next"] * 4 + ["print value"])
 
 
 @pytest.fixture

@@ -34,6 +34,20 @@ _BASICS = (
 )
 
 
+class _Remembering(types.Function):
+    """numba resolves `a + b` afresh at each use, by rating every signature."""
+
+    def __init__(self, candidates: Any) -> None:
+        super().__init__(candidates)
+        self.known: dict[tuple[Any, ...], Any] = {}
+
+    def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
+        key = (*args, *dict(kws).items())
+        if key not in self.known:
+            self.known[key] = super().get_call_type(context, args, kws)
+        return self.known[key]
+
+
 class _TypingContext(typing_context.BaseContext):
     """Scalars, tuples and ranges, without the NumPy and SciPy support that takes numba a second to load."""
 
@@ -53,6 +67,9 @@ class _TypingContext(typing_context.BaseContext):
         chosen.globals = [(v, t) for v, t in chosen.globals if v is not bool] + [(bool, _Callee(bool, _ANY_VARIANT))]
         self.install_registry(chosen)
         self.install_registry(_TYPINGS)
+        for value, kind in list(self._globals.items()):
+            if type(kind) is types.Function:
+                self._globals[value] = _Remembering(self._globals.pop(value).templates)
 
     def refresh(self) -> None:
         pass
@@ -147,8 +164,8 @@ class _Callee(_Constant, types.Callable):
         return _Callee
 
 
-register_model(_Constant)(models.OpaqueModel)
-register_model(_Callee)(models.OpaqueModel)
+for _opaque in (_Constant, _Callee, _Remembering):
+    register_model(_opaque)(models.OpaqueModel)
 
 
 def _numba_type(parameter: Parameter) -> Any:

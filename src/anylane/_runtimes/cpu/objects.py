@@ -1,10 +1,12 @@
 """From a kernel to the address of its machine code: out of the cache if it is there, through numba if not."""
 
+import contextlib
 import ctypes
+import gc
 import logging
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -29,11 +31,23 @@ def object_code(
     code = _cache.read(entry)
     if code is None:
         started = time.perf_counter()
-        with _locks.setup:
+        with _locks.setup, _collector_paused():
             code = _compile(name, function, parameters, variant, symbol)
         _log.info("compiled %s for %s in %.2f s", name, variant.name, time.perf_counter() - started)
         _cache.write(entry, code)
     return code, symbol
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """numba makes so many objects that the garbage collector would take a tenth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _compile(name: str, function: Any, parameters: Sequence[Parameter] | None, variant: Variant, symbol: str) -> bytes:
