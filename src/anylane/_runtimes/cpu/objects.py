@@ -40,7 +40,7 @@ def object_code(
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """numba makes so many objects that the garbage collector would take a tenth of its time."""
+    """numba makes so many objects that collecting while it runs slows it by several percent."""
     enabled = gc.isenabled()
     gc.disable()
     try:
