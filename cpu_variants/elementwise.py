@@ -10,19 +10,24 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, uint8
+from numpy import float32, int8, int16, uint8
 
 from .vector import (
     Buffer,
+    Pattern,
     Pointer,
     Vector,
+    bitcast,
     cast,
     load,
+    lookup,
     maximum,
     minimum,
     nearest,
     prefetch,
+    registers,
     saturate,
+    shuffle,
     splat,
     store,
     take,
@@ -65,6 +70,24 @@ def _quotient(a: Vector, b: Vector) -> Vector:
     return where(b == 0, 0, nearest(cast(a, float32) / cast(where(b == 0, 1, b), float32)))
 
 
+# atan(t) / 2 pi on [0, 1] is t times a polynomial in t * t. These are its coefficients, highest first.
+ARCTANGENT = (-0.0018651554, 0.0083790785, -0.018529844, 0.030802906, -0.052938566, 0.15915132)
+_A0, _A1, _A2, _A3, _A4, _A5 = ARCTANGENT
+
+
+def _turns(x: Vector, y: Vector) -> Vector:
+    """The direction of (x, y), from 0 up to 1."""
+    steep = abs(y) > abs(x)
+    larger = where(steep, abs(y), abs(x))
+    t = where(steep, abs(x), abs(y)) / where(larger == 0.0, 1.0, larger)
+    s = t * t
+    angle = (((((s * _A0 + _A1) * s + _A2) * s + _A3) * s + _A4) * s + _A5) * t
+    angle = where(steep, 0.25 - angle, angle)
+    angle = where(x < 0.0, 0.5 - angle, angle)
+    angle = where(y < 0.0, 1.0 - angle, angle)
+    return where(angle == 1.0, 0.0, angle)
+
+
 _PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "add": lambda a, b: a + b,
     "subtract": lambda a, b: a - b,
@@ -83,16 +106,43 @@ _PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "select": lambda mask, a, b: where(mask != 0, a, b),
     "abs": lambda a: abs(a),
     "round": _round,
+    "shift_right": lambda a, b: a >> b,
+    "sqrt": lambda a: np.sqrt(a),
+    "turns": _turns,
     "lookup": lambda table, indices: take(table, indices),
 }
 
 
-def _primitive(formula: Formula) -> Callable[..., Vector]:
+def _byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
+    """Looks in each sixteenth of the table by the low four bits, and chooses among those by the high four."""
+    REPEATED = Pattern(lane % 16 for lane in range(LANES))
+
+    def find_in_two(table: Pointer, low: Vector, bit: Vector) -> Vector:
+        first, second = shuffle(load(table, 0, 16), REPEATED), shuffle(load(table, 16, 16), REPEATED)
+        return where(bit, lookup(second, low), lookup(first, low))
+
+    def find(table: Pointer, indices: Vector) -> Vector:
+        low, words = indices & 15, bitcast(indices, int16)
+        found = registers(low, 8)
+        for k in range(8):
+            found[k] = find_in_two(table + 32 * k, low, bitcast(words << 3, int8) < 0)
+        for shift in range(2, -1, -1):
+            for k in range(1 << shift):
+                found[k] = where(bitcast(words << shift, int8) < 0, found[2 * k + 1], found[2 * k])
+        return found[0]
+
+    return find
+
+
+def _primitive(formula: Formula, lanes: int) -> Callable[..., Vector]:
     ELEMENT = np.dtype(formula.dtype).type
     if formula.primitive == "cast":
         return lambda a: cast(a, ELEMENT)
     if formula.primitive == "saturate":
         return lambda a: saturate(a, ELEMENT)
+    # Sixteen shuffles beat a load for each byte only if a register holds 32 of them.
+    if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8" and lanes >= 32:
+        return _byte_finder(lanes)
     return _PRIMITIVES[formula.primitive]
 
 
@@ -118,7 +168,7 @@ def _evaluator(formula: Formula, LANES: int) -> Evaluate:
     if not formula.children:
         leaves: dict[str, Evaluate] = {"row": row, "repeated": repeated, "number": number, "table": table}
         return leaves[formula.primitive]
-    apply = _primitive(formula)
+    apply = _primitive(formula, LANES)
     a, b, c = ([_evaluator(child, LANES) for child in formula.children] * 3)[:3]
 
     def unary(node: Any, rows: Pointer, x: int) -> Vector:
@@ -146,7 +196,7 @@ def find_rows(row: int, layout: Pointer, axes: int, arrays: int, rows: Pointer) 
 @functools.cache
 def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
     """Rows are at least `LANES` long."""
-    evaluate, ITEM = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize
+    evaluate, ITEM, ELEMENT = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize, np.dtype(formula.dtype).type
 
     def elementwise(
         begin: int,
@@ -159,15 +209,22 @@ def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
         rows: Pointer,
         root: Any,
     ) -> None:
-        segments = (width + SEGMENT - 1) // SEGMENT
+        segments = max(width // SEGMENT, 1)
         for item in range(begin, end):
             find_rows(item // segments, layout, axes, arrays, rows)
             dst, first = out + rows[0], item % segments * SEGMENT
-            for start in range(first, min(first + SEGMENT, width), LANES):
-                # A short last segment overlaps the one before. Both write the same values there.
-                x = min(start, width - LANES)
+            count = width - first if item % segments == segments - 1 else SEGMENT
+            # The last vector overlaps the one before. Each is stored only once the next has been worked out, so that
+            # the output may be an input.
+            held, at = splat(0, ELEMENT, LANES), -1
+            for start in range(0, count, LANES):
+                x = first + min(start, count - LANES)
                 for line in range(0, LANES * ITEM, 64):
                     prefetch(dst, x + (_AHEAD + line) // ITEM)
-                store(dst, x, evaluate(root, rows, x))
+                value = evaluate(root, rows, x)
+                if at >= 0:
+                    store(dst, at, held)
+                held, at = value, x
+            store(dst, at, held)
 
     return elementwise

@@ -33,6 +33,8 @@ _SSE2_INSTRUCTIONS = {
     "truncate": "llvm.x86.sse2.cvttps2dq",
     "saturate_int16": "llvm.x86.sse2.packssdw.128",
     "saturate_uint8": "llvm.x86.sse2.packuswb.128",
+    "multiply_pairs": "llvm.x86.sse2.pmadd.wd",
+    "multiply_high": "llvm.x86.sse2.pmulhu.w",
 }
 
 # Best first within an architecture.
@@ -55,6 +57,8 @@ VARIANTS = {
                 "lookup": "llvm.x86.avx512.pshuf.b.512",
                 "dot_pairs": "llvm.x86.avx512.pmaddubs.w.512",
                 "multiply_q15": "llvm.x86.avx512.pmul.hr.sw.512",
+                "multiply_pairs": "llvm.x86.avx512.pmaddw.d.512",
+                "multiply_high": "llvm.x86.avx512.pmulhu.w.512",
             },
             tune="x86-64-v4",
         ),
@@ -74,6 +78,8 @@ VARIANTS = {
                 "lookup": "llvm.x86.avx2.pshuf.b",
                 "dot_pairs": "llvm.x86.avx2.pmadd.ub.sw",
                 "multiply_q15": "llvm.x86.avx2.pmul.hr.sw",
+                "multiply_pairs": "llvm.x86.avx2.pmadd.wd",
+                "multiply_high": "llvm.x86.avx2.pmulhu.w",
             },
             tune="x86-64-v3",
         ),

@@ -19,7 +19,7 @@ DType: TypeAlias = Any
 
 
 class Pattern(tuple[int, ...]):
-    """Constant lane numbers, for `shuffle`."""
+    """Constant whole numbers, such as the lanes for `shuffle`."""
 
 
 class Pointer:
@@ -56,6 +56,17 @@ def load(p: Pointer, index: int, lanes: Lanes) -> Vector:
 
 def store(p: Pointer, index: int, v: Vector) -> None:
     p.span(index, len(v))[:] = v
+
+
+def load_first(p: Pointer, index: int, count: int, lanes: Lanes) -> Vector:
+    """`load` that reads at most `count` elements, which is at least 1. The other lanes are 0."""
+    part = load(p, index, min(count, lanes))
+    return np.concatenate([part, np.zeros(lanes - len(part), part.dtype)])
+
+
+def store_first(p: Pointer, index: int, count: int, v: Vector) -> None:
+    """`store` that writes at most `count` elements, which is at least 1."""
+    store(p, index, v[:count])
 
 
 def gather(p: Pointer, offsets: Pointer, count: Lanes, width: Lanes) -> Vector:
@@ -96,6 +107,21 @@ def splat(x: Any, dtype: DType, lanes: Lanes) -> Vector:
 def registers(v: Vector, count: Lanes) -> Any:
     """`count` assignable copies of `v`. Indexed only by loops of constant length, they stay in registers."""
     return [v] * count
+
+
+def exchange(values: Any, pairs: Pattern) -> None:
+    """A sorting network on `registers`: of each two numbers, the first register gets the lesser lanes."""
+    for a, b in zip(pairs[::2], pairs[1::2]):
+        values[a], values[b] = minimum(values[a], values[b]), maximum(values[a], values[b])
+
+
+def entry(pattern: Pattern, index: int) -> int:
+    """In a loop of constant length, this is a constant."""
+    return pattern[index]
+
+
+def constant(pattern: Pattern, dtype: DType) -> Vector:
+    return np.array(pattern, dtype)
 
 
 def shuffle(v: Vector, pattern: Pattern) -> Vector:
@@ -158,6 +184,29 @@ def any_bits(v: Vector, bits: int) -> bool:
     return bool((v & bits).any())
 
 
+def bits_of(mask: Vector) -> int:
+    """Bit i is lane i, of at most 64. `lowest_bit` walks them."""
+    return sum(1 << int(lane) for lane in np.flatnonzero(mask))
+
+
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest bit that is set. There is one."""
+    return (bits & -bits).bit_length() - 1
+
+
+def sum_of(v: Vector) -> int:
+    """Of integer lanes, wrapping in their type."""
+    return int(v.sum(dtype=v.dtype))
+
+
+def least_of(v: Vector) -> int:
+    return int(v.min())
+
+
+def greatest_of(v: Vector) -> int:
+    return int(v.max())
+
+
 def muladd(a: Vector, b: Vector, c: Vector) -> Vector:
     """`a * b + c`, rounded once or twice as the variant prefers. Not for results that must be identical everywhere."""
     return a * b + c
@@ -166,6 +215,17 @@ def muladd(a: Vector, b: Vector, c: Vector) -> Vector:
 def dot_pairs(v: Vector, weights: Pattern) -> Vector:
     """Each two neighbouring uint8 lanes times two weights from -64 to 64, summed to one int16."""
     return v[0::2].astype(np.int16) * np.int16(weights[0]) + v[1::2].astype(np.int16) * np.int16(weights[1])
+
+
+def multiply_pairs(a: Vector, b: Vector) -> Vector:
+    """The products of int16 lanes, with each two neighbours summed to one int32."""
+    products = a.astype(np.int32) * b
+    return products[0::2] + products[1::2]
+
+
+def multiply_high(a: Vector, b: Vector) -> Vector:
+    """The upper half of the uint16 product."""
+    return (a.astype(np.uint32) * np.asarray(b, np.uint32) >> 16).astype(np.uint16)
 
 
 def multiply_q15(a: Vector, b: Vector) -> Vector:

@@ -1,9 +1,9 @@
-// Element-wise formulas, and copies by strides. A work-item makes one element: axis 0 runs along a row, and axis 1
-// over all the rows. `layout` has the lengths of the other axes, and then each array's strides, the output's first.
+// Element-wise formulas, and copies by strides. Follows exact.cl.
+//
+// A work-item makes one element: axis 0 runs along a row, and axis 1 over all the rows.
+// `layout` has the lengths of the other axes, and then each array's strides, the output's first.
 //
 // Defines: RESULT, the output's type; AXES; PARAMETERS, the leaves; FORMULA, in the primitives below.
-
-#pragma OPENCL FP_CONTRACT OFF
 
 // Signed overflow is undefined, so integers wrap as unsigned ones.
 #define WRAPPING(T, a, op, b) ((T)((ulong)(a) op (ulong)(b)))
@@ -31,6 +31,20 @@ static inline int quotient(int a, int b)
     const uint top = abs(a), bottom = abs(b), whole = top / bottom, twice_rest = 2 * (top - whole * bottom);
     const int size = whole + (twice_rest > bottom || (twice_rest == bottom && (whole & 1)));
     return (a < 0) != (b < 0) ? -size : size;
+}
+
+// The direction of (x, y), from 0 up to 1, by the steps of cpu_variants/elementwise.py.
+static inline float turns(float x, float y)
+{
+    const bool steep = fabs(y) > fabs(x);
+    const float larger = steep ? fabs(y) : fabs(x);
+    const float t = exact_divide(steep ? fabs(x) : fabs(y), larger == 0.0f ? 1.0f : larger), s = t * t;
+    float angle = (((((s * -0.0018651554f + 0.0083790785f) * s + -0.018529844f) * s + 0.030802906f) * s + -0.052938566f) * s
+                   + 0.15915132f) * t;
+    angle = steep ? 0.25f - angle : angle;
+    angle = x < 0.0f ? 0.5f - angle : angle;
+    angle = y < 0.0f ? 1.0f - angle : angle;
+    return angle == 1.0f ? 0.0f : angle;
 }
 
 static inline long find_row(global const long *layout, long row, long number)

@@ -14,8 +14,8 @@ PRELUDE = """
 """
 
 EXAMPLES = """
-    from support.declared import examples, tolerance
-    from support.sweep import assert_matches
+    from support.declared import as_tuple, examples, tolerance
+    from support.sweep import assert_all_match
     for name in sys.argv[1:]:
         operator, more = getattr(al, name), 6
         for index, e in enumerate(examples(name)):
@@ -23,12 +23,12 @@ EXAMPLES = """
             built = binaries.program.cache_info().misses
             operator.configure(*e.args, **e.options, target="opencl")
             if binaries.program.cache_info().misses == built:
-                if not more or index % 7 or sum(map(np.size, e.args)) > 1000:
+                if not more or index % 7 or sum(getattr(arg, "size", 0) for arg in e.args) > 1000:
                     continue
                 more -= 1
             expected = operator(*e.args, **e.options, target="reference")
             got = operator(*e.args, **e.options, target="opencl")
-            assert_matches(got, expected, tolerance(operator, e), f"{name} {e.options}")
+            assert_all_match(got, as_tuple(expected), tolerance(operator, e), f"{name} {e.options}")
 """
 
 

@@ -10,16 +10,26 @@ from anylane.cpu_variants.vector import (
     all_of,
     any_bits,
     bitcast,
+    bits_of,
     cast,
     concat,
+    constant,
     dot_pairs,
+    entry,
+    exchange,
     gather,
+    greatest_of,
+    least_of,
     load,
+    load_first,
     load_strided,
     lookup,
+    lowest_bit,
     maximum,
     minimum,
     muladd,
+    multiply_high,
+    multiply_pairs,
     multiply_q15,
     nearest,
     prefetch,
@@ -29,7 +39,9 @@ from anylane.cpu_variants.vector import (
     shuffle,
     splat,
     store,
+    store_first,
     store_strided,
+    sum_of,
     take,
     truncate,
     view,
@@ -41,7 +53,7 @@ import anylane as al
 from anylane._runtimes.cpu.builder import CpuBuilder
 from support.machine import NATIVE, require_target
 
-PAIR, ODD_ORDER = Pattern((-64, 64)), Pattern((2, 0, 2, 1))
+PAIR, ODD_ORDER, NETWORK = Pattern((-64, 64)), Pattern((2, 0, 2, 1)), Pattern((0, 1, 1, 2, 0, 1))
 
 
 def exercise(N):
@@ -86,7 +98,22 @@ def exercise(N):
         kept[1] = shuffle(load(i, 0, 4), ODD_ORDER)
         store(out, 896, concat(kept[0], kept[1]))
 
+    def more(i, offsets, out):
+        a, b = load(i, 0, N), load(i, N, N)
+        store(out, 0, multiply_pairs(bitcast(a, int16), bitcast(b, int16)))
+        store(out, 128, cast(multiply_high(cast(a, uint16), cast(b, uint16)), int32))
+        store(out, 256, load_first(i, 3, offsets[0] + 1, N))
+        store_first(out, 384, offsets[1] + 1, a)
+        three = registers(a, 3)
+        three[1], three[2] = b, a ^ b
+        exchange(three, NETWORK)
+        store(out, 512, three[1])
+        store(out, 640, constant(ODD_ORDER, int32) + entry(ODD_ORDER, offsets[2] & 3))
+        out[768], out[769], out[770] = sum_of(a), least_of(a), greatest_of(cast(a, uint16))
+        out[771], out[772] = bits_of(a > b) & 0x7FFFFFFF, lowest_bit(bits_of((a > b) | (a == greatest_of(a))))
+
     def kernel(begin, end, f, wild, i, offsets, out):
+        more(i, offsets, out + 6000)
         floats(f, wild, out)
         integers(i, out + 2048)
         moves(i, offsets, out + 4096)
@@ -114,10 +141,10 @@ def test_verbs_match_their_definitions(variant, lanes):
             rng.integers(-(2**31), 2**31, 128).astype(int32),
             rng.integers(0, 100, 8).astype(int32),
         ]
-        expected = np.zeros(6000, int32)
+        expected = np.zeros(7000, int32)
         with np.errstate(all="ignore"):
             kernel(0, 1, *map(Pointer, arrays), Pointer(expected))
-        np.testing.assert_array_equal(run_compiled(variant, kernel, arrays, 6000), expected)
+        np.testing.assert_array_equal(run_compiled(variant, kernel, arrays, 7000), expected)
 
 
 def test_every_verb_is_lowered_and_exercised():

@@ -124,6 +124,44 @@ def store(e: Emitter, p: Value, index: Value, v: Value) -> None:
     e.b.store(v.ir, e.address(p, index, v.ir.type), align=1)
 
 
+def _copy_part(e: Emitter, to: Any, source: Any, count: Value, kind: Kind) -> None:
+    """Fewer elements than `kind` has, in one piece for each bit of `count`: a loop would be slower, and longer."""
+    done = I64(0)
+    for power in reversed(range((kind.lanes - 1).bit_length())):
+        piece, taken = llvm_type(Kind(kind.dtype, 1 << power)).as_pointer(), e.b.and_(count.ir, I64(1 << power))
+        with e.b.if_then(e.b.icmp_unsigned("!=", taken, I64(0))):
+            dst, src = (e.b.bitcast(e.b.gep(p, [done]), piece) for p in (to, source))
+            e.b.store(e.b.load(src, align=1), dst, align=1)
+        done = e.b.add(done, taken)
+
+
+@_lowers(vector.load_first)
+def load_first(e: Emitter, p: Value, index: Value, count: Value, lanes: int) -> Value:
+    kind, count = Kind(p.kind.dtype, lanes), e.convert(count, "int64")
+    stack = Value(_allocate(e, element_type(kind.dtype), lanes), p.kind)
+    start, before = e.address(p, index), e.b.block
+    with e.b.if_then(e.b.icmp_signed("<", count.ir, I64(lanes)), likely=False):
+        store(e, stack, _int(0), e.constant(0, kind))
+        _copy_part(e, stack.ir, start, count, kind)
+        copied = e.b.block
+    source = e.b.phi(start.type)
+    source.add_incoming(start, before)
+    source.add_incoming(stack.ir, copied)
+    return load(e, Value(source, p.kind), _int(0), lanes)
+
+
+@_lowers(vector.store_first)
+def store_first(e: Emitter, p: Value, index: Value, count: Value, v: Value) -> None:
+    count = e.convert(count, "int64")
+    stack = Value(_allocate(e, element_type(v.kind.dtype), v.kind.lanes), p.kind)
+    with e.b.if_else(e.b.icmp_signed(">=", count.ir, I64(v.kind.lanes)), likely=True) as (whole, part):
+        with whole:
+            store(e, p, index, v)
+        with part:
+            store(e, stack, _int(0), v)
+            _copy_part(e, e.address(p, index), stack.ir, count, v.kind)
+
+
 def _load_pieces(e: Emitter, p: Value, offsets: list[Value], width: int) -> Value:
     kind = Kind(p.kind.dtype, len(offsets) * width)
     size = width * bits(kind.dtype)
@@ -193,8 +231,31 @@ def registers(e: Emitter, v: Value, count: int) -> Value:
 
 
 def _allocate(e: Emitter, item: Any, count: int) -> Any:
-    with e.b.goto_entry_block():
-        return e.b.alloca(item, size=count)
+    first = ir.IRBuilder()
+    first.position_at_start(e.b.function.entry_basic_block)
+    slot = first.alloca(item, size=count)
+    e.b.position_at_end(e.b.block)
+    return slot
+
+
+@_lowers(vector.exchange)
+def exchange(e: Emitter, values: Value, pairs: vector.Pattern) -> None:
+    held = {k: getitem(e, values, _int(k)) for k in sorted(set(pairs))}
+    for a, b in zip(pairs[::2], pairs[1::2]):
+        held[a], held[b] = minimum(e, held[a], held[b]), maximum(e, held[a], held[b])
+    for k, v in held.items():
+        setitem(e, values, _int(k), v)
+
+
+@_lowers(vector.constant)
+def constant(e: Emitter, pattern: vector.Pattern, dtype: str) -> Value:
+    kind = Kind(dtype, len(pattern))
+    return Value(ir.Constant(llvm_type(kind), list(pattern)), kind)
+
+
+@_lowers(vector.entry)
+def entry(e: Emitter, pattern: vector.Pattern, index: Value) -> Value:
+    return Value(e.b.extract_element(constant(e, pattern, "int64").ir, index.ir), INT)
 
 
 # Moving lanes
@@ -254,6 +315,8 @@ def bitcast(e: Emitter, v: Value, dtype: str) -> Value:
 
 @_lowers(vector.saturate)
 def saturate(e: Emitter, v: Value, dtype: str) -> Value:
+    if (v.kind.dtype, dtype) == ("int32", "uint8") and v.kind.lanes % (4 * e.variant.lanes) == 0:
+        v = saturate(e, v, "int16")
     # LLVM can find x86's packs by itself, but loses them as soon as a shuffle follows.
     name, register = e.variant.instructions.get(f"saturate_{dtype}"), e.variant.lanes * 32 // bits(v.kind.dtype)
     if name and bits(v.kind.dtype) == 2 * bits(dtype) and v.kind.lanes % (2 * register) == 0:
@@ -327,9 +390,41 @@ def all_of(e: Emitter, mask: Value) -> Value:
 @_lowers(vector.any_bits)
 def any_bits(e: Emitter, v: Value, mask: Value) -> Value:
     v, mask = e.match(v, mask)
+    return truth(e, _reduced(e, "or", Value(e.b.and_(v.ir, mask.ir), v.kind)))
+
+
+def _reduced(e: Emitter, how: str, v: Value) -> Value:
+    if is_float(v.kind.dtype) or not v.kind.lanes:
+        raise TypeError(f"expected a vector of integers, got {v.kind}")
     element = element_type(v.kind.dtype)
-    merged = e.intrinsic(f"llvm.vector.reduce.or.v{v.kind.lanes}{element}", element, [e.b.and_(v.ir, mask.ir)])
-    return Value(e.b.icmp_unsigned("!=", merged, element(0)), BOOL)
+    result = e.intrinsic(f"llvm.vector.reduce.{how}.v{v.kind.lanes}{element}", element, [v.ir])
+    return e.convert(Value(result, Kind(v.kind.dtype)), "int64")
+
+
+@_lowers(vector.sum_of)
+def sum_of(e: Emitter, v: Value) -> Value:
+    return _reduced(e, "add", v)
+
+
+@_lowers(vector.least_of)
+def least_of(e: Emitter, v: Value) -> Value:
+    return _reduced(e, "smin" if is_signed(v.kind.dtype) else "umin", v)
+
+
+@_lowers(vector.greatest_of)
+def greatest_of(e: Emitter, v: Value) -> Value:
+    return _reduced(e, "smax" if is_signed(v.kind.dtype) else "umax", v)
+
+
+@_lowers(vector.bits_of)
+def bits_of(e: Emitter, mask: Value) -> Value:
+    _require(mask, "bool")
+    return Value(e.b.zext(e.b.bitcast(mask.ir, ir.IntType(mask.kind.lanes)), I64), INT)
+
+
+@_lowers(vector.lowest_bit)
+def lowest_bit(e: Emitter, word: Value) -> Value:
+    return Value(e.intrinsic("llvm.cttz.i64", I64, [word.ir, element_type("bool")(1)]), INT)
 
 
 @_lowers(vector.muladd)
@@ -351,6 +446,28 @@ def dot_pairs(e: Emitter, v: Value, weights: vector.Pattern) -> Value:
     high = e.b.lshr(pairs.ir, e.constant(8, pairs.kind).ir)
     first, second = (e.b.mul(byte, e.constant(weight, pairs.kind).ir) for byte, weight in zip((low, high), weights))
     return Value(e.b.add(first, second), pairs.kind)
+
+
+@_lowers(vector.multiply_pairs)
+def multiply_pairs(e: Emitter, a: Value, b: Value) -> Value:
+    _require(a, "int16")
+    a, b = e.match(a, b)
+    if special := e.special("multiply_pairs", "int32", a, b):
+        return special
+    products = e.b.mul(e.convert(a, "int32").ir, e.convert(b, "int32").ir)
+    even, odd = (e.shuffle(products, range(first, a.kind.lanes, 2)) for first in (0, 1))
+    return Value(e.b.add(even, odd), Kind("int32", a.kind.lanes // 2))
+
+
+@_lowers(vector.multiply_high)
+def multiply_high(e: Emitter, a: Value, b: Value) -> Value:
+    _require(a, "uint16")
+    a, b = e.match(a, b)
+    if special := e.special("multiply_high", "uint16", a, b):
+        return special
+    wide = e.convert(a, "uint32")
+    product = e.b.mul(wide.ir, e.convert(b, "uint32").ir)
+    return Value(e.b.trunc(e.b.lshr(product, e.constant(16, wide.kind).ir), a.ir.type), a.kind)
 
 
 @_lowers(vector.multiply_q15)

@@ -48,8 +48,30 @@ if _typing.TYPE_CHECKING:
         logical_xor as logical_xor,
         not_equal as not_equal,
     )
+    from ._operators.filters.bilateral import bilateral_filter as bilateral_filter
+    from ._operators.filters.linear import (
+        box_blur as box_blur,
+        filter2d as filter2d,
+        gaussian_blur as gaussian_blur,
+        separable_filter as separable_filter,
+    )
+    from ._operators.filters.ranks import (
+        dilate as dilate,
+        erode as erode,
+        median_blur as median_blur,
+        rank_filter as rank_filter,
+        suppress_non_maxima as suppress_non_maxima,
+    )
     from ._operators.geometry.remap import remap as remap
     from ._operators.geometry.resize import resize as resize
+    from ._operators.gradients.canny import canny as canny
+    from ._operators.gradients.derivatives import (
+        derivative as derivative,
+        laplacian as laplacian,
+        scharr as scharr,
+        sobel as sobel,
+    )
+    from ._operators.gradients.polar import magnitude as magnitude, phase as phase
     from ._operators.linear.gemm import gemm as gemm
     from ._operators.movement.pad import pad as pad
     from ._operators.movement.transpose import transpose as transpose
@@ -75,6 +97,12 @@ _MODULES = {
     "_operators.geometry.remap": "remap",
     "_operators.geometry.resize": "resize",
     "_operators.linear.gemm": "gemm",
+    "_operators.filters.linear": "box_blur filter2d gaussian_blur separable_filter",
+    "_operators.filters.ranks": "dilate erode median_blur rank_filter suppress_non_maxima",
+    "_operators.filters.bilateral": "bilateral_filter",
+    "_operators.gradients.derivatives": "derivative laplacian scharr sobel",
+    "_operators.gradients.polar": "magnitude phase",
+    "_operators.gradients.canny": "canny",
     "_operators.plan": "Plan",
     "_graphs.graph": "Graph",
     "_runtimes.devices": "to_device",

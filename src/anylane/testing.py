@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._debugging import probing
+from ._operators.arguments import returned
 from ._operators.declaration import Example
 from ._operators.lowering import lacks
 from ._operators.movement.pad import pad
@@ -78,6 +79,6 @@ def harness(
         inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
         outs = [np.full(spec.shape, fill, spec.dtype) for spec in declaration.outputs]
         results = probing.run_into(declaration, operator._target(declaration, target, {}, None), inputs, outs).results
-        return results[0] if len(results) == 1 else tuple(results)
+        return returned(results)
 
     return call

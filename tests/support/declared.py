@@ -1,11 +1,13 @@
 """Every operator, and its examples, taken from the declarations."""
 
 import functools
+import os
 from unittest import mock
 
 import numpy as np
 
 import anylane as al
+from anylane._operators.declaration import Extra
 from anylane._operators.operator import Operator
 from anylane._runtimes import targets
 from anylane._runtimes.cpu import objects, program
@@ -15,11 +17,16 @@ OPERATORS = [name for name in al.__all__ if isinstance(getattr(al, name), Operat
 
 @functools.cache
 def examples(name):
-    return list(getattr(al, name)._declaration.examples(np.random.default_rng(2026)))
+    every = getattr(al, name)._declaration.examples(np.random.default_rng(2026))
+    return [example for example in every if os.environ.get("ANYLANE_TEST_ALL") or not isinstance(example, Extra)]
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
 
 
 def spec(array):
-    return al.Spec(array.shape, array.dtype)
+    return list(map(spec, array)) if isinstance(array, list) else al.Spec(array.shape, array.dtype)
 
 
 def tolerance(operator, example):
@@ -32,8 +39,10 @@ def with_variable(example, position):
     return [spec(arg) if index == position else arg for index, arg in enumerate(example.args)]
 
 
-def array_positions(example):
-    return [index for index, arg in enumerate(example.args) if isinstance(arg, np.ndarray)]
+def array_positions(operator, example):
+    """Of the arguments that are arrays or lists of them, and not options such as a matrix."""
+    roles = zip(operator._roles.values(), example.args)
+    return [index for index, (role, arg) in enumerate(roles) if role and isinstance(arg, np.ndarray | list)]
 
 
 def object_files(name, variant, chosen):
@@ -54,6 +63,6 @@ def object_files(name, variant, chosen):
         mock.patch.object(program.CpuProgram, "run"),
     ):
         for example in chosen:
-            for position in array_positions(example) or [None]:
+            for position in array_positions(getattr(al, name), example) or [None]:
                 getattr(al, name).configure(*with_variable(example, position), **example.options, target=variant)
     return list(found.values())

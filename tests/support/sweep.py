@@ -11,7 +11,7 @@ from anylane._runtimes.cpu import builder, objects
 from anylane._runtimes.cpu.program import CpuProgram
 from anylane._runtimes.reference import ReferenceBuilder
 
-from .declared import array_positions, tolerance, with_variable
+from .declared import array_positions, as_tuple, spec, tolerance, with_variable
 from .guards import LAYOUTS, Guarded, fenced_empty
 
 
@@ -72,31 +72,45 @@ def _random_window(rng, shape, whole_axes):
     return tuple(slice(None) if axis in whole_axes else slice(*cut) for axis, cut in enumerate(cuts))
 
 
+def assert_all_match(got, expected, allowed, context):
+    for index, pair in enumerate(zip(as_tuple(got), expected, strict=True)):
+        assert_matches(*pair, allowed, f"result {index} of {context}")
+
+
 def check_example(operator, example, target, rng):
-    expected = operator(*example.args, **example.options, target="reference")
-    allowed = np.broadcast_to(tolerance(operator, example), expected.shape)
-    context = f"{[getattr(arg, 'shape', arg) for arg in example.args]} {expected.dtype} {example.options}"
-    positions = array_positions(example)
+    expected = as_tuple(operator(*example.args, **example.options, target="reference"))
+    allowed, positions = tolerance(operator, example), array_positions(operator, example)
+    context = f"{[spec(arg) if p in positions else arg for p, arg in enumerate(example.args)]} {example.options}"
 
     with watching() as ran, _fenced_internals():
         for layouts, at_end in ((["dense"], True), (["dense", "padded"], False), (list(LAYOUTS), rng.random() < 0.5)):
-            chosen = {position: str(rng.choice(layouts)) for position in [*positions, "out"]}
-            inputs = {p: Guarded.copy_of(example.args[p], chosen[p], at_end) for p in positions}
-            out = Guarded(expected.shape, expected.dtype, chosen["out"], at_end)
-            args = [inputs[p].array if p in inputs else arg for p, arg in enumerate(example.args)]
-            assert operator(*args, **example.options, out=out.array, target=target) is out.array
-            assert_matches(out.take(), expected, allowed, f"{context} {chosen}")
-            for position, guarded in inputs.items():
-                assert guarded.take().tobytes() == example.args[position].tobytes(), "an input was changed"
+            args, inputs, chosen = list(example.args), [], []
+            for position in positions:
+                listed = isinstance(args[position], list)
+                originals = args[position] if listed else [args[position]]
+                chosen += rng.choice(layouts, len(originals)).tolist()
+                copies = [Guarded.copy_of(*pair, at_end) for pair in zip(originals, chosen[-len(originals) :])]
+                args[position] = [copy.array for copy in copies] if listed else copies[0].array
+                inputs += zip(copies, originals)
+            chosen += rng.choice(layouts, len(expected)).tolist()
+            outs = [Guarded(e.shape, e.dtype, layout, at_end) for e, layout in zip(expected, chosen[len(inputs) :])]
+            out = tuple(each.array for each in outs)
+            assert operator(*args, **example.options, out=out, target=target) is out
+            assert_all_match(tuple(each.take() for each in outs), expected, allowed, f"{context} {chosen}")
+            for guarded, original in inputs:
+                assert guarded.take().tobytes() == original.tobytes(), "an input was changed"
         operator._programs.clear()
 
-        for position in positions[:2]:
+        for position in positions[:2] or [None]:
             plan = operator.configure(*with_variable(example, position), **example.options, target=target)
             assert {kernel.target for kernel in plan.kernels} == {target}
-            whole = plan(example.args[position])
-            assert_matches(whole, expected, allowed, f"{context} as a plan of argument {position}")
-            if not expected.ndim:
+            given = [] if position is None else example.args[position]
+            given = given if isinstance(given, list) else [given]
+            whole = as_tuple(plan(*given))
+            assert_all_match(whole, expected, allowed, f"{context} as a plan of argument {position}")
+            if plan._declaration.whole_axes is None or not expected[0].ndim:
                 continue
-            window = _random_window(rng, expected.shape, plan._declaration.whole_axes)
-            assert_matches(plan(example.args[position], window=window), whole[window], 0, f"{context} in {window}")
+            window = _random_window(rng, expected[0].shape, plan._declaration.whole_axes)
+            parts = [each[window] for each in whole]
+            assert_all_match(plan(*given, window=window), parts, 0, f"{context} in {window}")
     assert ran == {target}, f"{target} was asked for, and {ran or 'nothing'} ran"

@@ -73,6 +73,11 @@ def as_outputs(out: Any) -> list[Any]:
     return [as_output(each) for each in out] if type(out) is tuple else [as_output(out)]
 
 
+def returned(results: Sequence[Any]) -> Any:
+    """An operator's results as its caller gets them."""
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def check_outputs(outs: Sequence[Any] | None, expected: Sequence[Spec]) -> None:
     if outs is not None and len(outs) != len(expected):
         raise BadArgument("out", f"{len(expected)} array(s)", str(len(outs)))

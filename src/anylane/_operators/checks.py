@@ -2,8 +2,9 @@
 
 import math
 import numbers
+import operator
 import reprlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,67 @@ def flag(argument: str, value: Any) -> bool:
     if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
         raise BadArgument(argument, "True or False", shown(value))
     return bool(value)
+
+
+def whole(argument: str, value: Any, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        raise BadArgument(argument, f"a whole number from {low} to {high}", shown(value))
+    return int(value)
+
+
+def real(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """A finite number, which float32 could hold."""
+    amount: Any = value if isinstance(value, numbers.Real) else math.nan
+    if not (low <= amount <= high and abs(amount) <= float(np.finfo(np.float32).max)):
+        bounds = f" from {low:g}" * (low > -math.inf) + f" to {high:g}" * (high < math.inf)
+        raise BadArgument(argument, f"a finite number{bounds}", shown(value))
+    return float(amount)
+
+
+def sides(argument: str, value: Any, most: int, odd: bool = False) -> tuple[int, int]:
+    """One number, or `(height, width)`."""
+    pair = value.tolist() if isinstance(value, np.ndarray) else value
+    pair = pair if isinstance(pair, list | tuple) else (pair, pair)
+    fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= most for n in pair[:2])
+    if len(pair) != 2 or not fits or (odd and not pair[0] & pair[1] & 1):
+        raise BadArgument(argument, f"{'an odd' if odd else 'a whole'} number from 1 to {most}, or two", shown(value))
+    return int(pair[0]), int(pair[1])
+
+
+def image_size(argument: str, value: Any) -> tuple[int, int]:
+    try:
+        height, width = (-1 if isinstance(side, bool) else operator.index(side) for side in value)
+    except (TypeError, ValueError):
+        height = width = -1
+    if min(height, width) < 0:
+        raise BadArgument(argument, "(height, width), two whole numbers that are not negative", shown(value))
+    return height, width
+
+
+def coefficients(argument: str, value: Any, expected: str, fits: Callable[[tuple[int, ...]], bool]) -> np.ndarray:
+    """An option that is a small array of finite numbers, as float64. `fits` judges its shape."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise BadArgument(argument, f"{expected}, given as numbers", shown(value))
+    if not fits(array.shape):
+        raise BadArgument(argument, expected, f"shape {array.shape}")
+    array = array.astype(np.float64)
+    if not (np.abs(array) <= np.finfo(np.float32).max).all():
+        raise BadArgument(argument, "finite numbers that fit float32", shown(array.tolist()))
+    return array
+
+
+def element_type(argument: str, value: Any, names: Collection[str]) -> str:
+    try:
+        name = np.dtype(value).name
+    except (TypeError, ValueError):
+        name = ""
+    if name not in names:
+        raise BadArgument(argument, f"one of {', '.join(names)}", shown(value))
+    return name
 
 
 def float32(argument: str, value: Any) -> float:

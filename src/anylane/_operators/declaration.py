@@ -25,18 +25,23 @@ class Example:
         self.args, self.options = args, options
 
 
+class Extra(Example):
+    """An example whose kernel only recombines parts that other examples reach. Quick test runs leave it out."""
+
+
 class Declaration:
     """An operator is a subclass. An instance is one valid use of it, for certain shapes, types and options.
 
     `__init__` has the operator's own signature. Its arrays are the parameters annotated `Spec`, or `Spec | None`, or
-    `Spec | float` if a number will do. It raises `BadArgument`, or sets `output`. It may define:
+    `Spec | float` if a number will do, or `list[Spec]`. It raises `BadArgument`, or sets `output`.
+    It may define:
 
         reference(self, *arrays)                 the definition, in NumPy
         on_cpu(self, build, out, *arrays)        adds the kernel calls that fill `out`
         on_opencl(self, build, out, *arrays)     likewise
 
-    Arrays come in the signature's order, with None for one that was left out or was a number. For several results,
-    `output` is a tuple, and so are `out` and what `reference` returns.
+    Arrays come in the signature's order, a list's one by one, with None for one that was left out or was a number.
+    For several results, `output` is a tuple, and so are `out` and what `reference` returns.
     """
 
     name: str
@@ -44,6 +49,7 @@ class Declaration:
     output: Any  # a Spec, or a tuple of them
     border = Border()
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
+    in_place = False  # whether its CPU kernel may be given one array as both an input and the result
     whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
     recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
 

@@ -1,13 +1,16 @@
 """What image operators share: shapes, element types and borders."""
 
+import itertools
 import numbers
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtimes.opencl.types import C_TYPES
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
-from ..cpu_variants.pixels import Image
+from ..cpu_variants.pixels import Image, channel_class
 from . import checks
 from .checks import BadArgument
 
@@ -15,6 +18,7 @@ DTYPES = ("uint8", "uint16", "int16", "float32")
 BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # kernels know a mode by its position here
 MAX_SIDE = 2**28  # for a row, counted in elements
 MAX_CHANNELS = 2**20
+MAX_COUNTED = 2**30  # pixels, for operators that count or number them
 
 
 class ImageShape(NamedTuple):
@@ -27,14 +31,27 @@ class ImageShape(NamedTuple):
     channels: int
 
     @classmethod
-    def of(cls, argument: str, spec: Spec) -> "ImageShape":
+    def of(cls, argument: str, spec: Spec, dtypes: Sequence[str] = DTYPES) -> "ImageShape":
         if not 2 <= spec.ndim <= 4:
             raise BadArgument(argument, "shape (H, W), (H, W, C) or (N, H, W, C)", str(spec.shape))
-        checks.dtype(argument, spec, *DTYPES)
+        checks.dtype(argument, spec, *dtypes)
         batch, height, width, channels = spec.shape if spec.ndim == 4 else (1, *spec.shape, 1)[:4]
         if channels > MAX_CHANNELS:
             raise BadArgument(argument, "at most 2**20 channels", str(channels))
         return cls(spec.ndim, batch, 0, 0, channels).resized(argument, height, width)
+
+    @classmethod
+    def of_grey(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> "ImageShape":
+        """One channel, and few enough pixels to count in an int32."""
+        shape = cls.of(argument, spec, dtypes)
+        if shape.channels != 1:
+            raise BadArgument(argument, "one channel (see convert_color and extract_channel)", f"shape {spec.shape}")
+        return shape.counted(argument)
+
+    def counted(self, argument: str) -> "ImageShape":
+        if self.height * self.width > MAX_COUNTED:
+            raise BadArgument(argument, "at most 2**30 pixels in an image", f"{self.height} × {self.width}")
+        return self
 
     def resized(self, argument: str, height: int, width: int) -> "ImageShape":
         if max(height, width, width * self.channels) > MAX_SIDE:
@@ -46,6 +63,11 @@ class ImageShape(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         return self[1:] if self.ndim == 4 else self[2 : 2 + self.ndim]
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """What a result for each image starts with."""
+        return (self.batch,) if self.ndim == 4 else ()
 
     @property
     def channel_axes(self) -> tuple[int, ...]:
@@ -119,11 +141,34 @@ class Padding(NamedTuple):
         return np.where(phase < size, phase, period - phase - (self.mode == "reflect"))
 
 
+def opencl_pixels(dtype: Any, channels: int = 0) -> dict[str, str | int]:
+    """What kernels/image.cl asks for."""
+    name = np.dtype(dtype).name
+    return {"PIXEL": C_TYPES[name], "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
+
+
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """From float32 to an image's type: to nearest, ties to even, saturating."""
     if dtype.kind == "f":
         return values
     return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def shapes(*channels: int) -> Iterator[tuple[int, ...]]:
+    """For examples, without end: sizes on both sides of the vector widths, single pixels and lines, and batches."""
+    sides = ((7, 67), (1, 1), (5, 129), (19, 3), (1, 260), (4, 32), (11, 17), (3, 257), (12, 1), (6, 63), (2, 2))
+    for index, (size, count) in enumerate(zip(itertools.cycle(sides), itertools.cycle(channels))):
+        yield (2, *size, count) if index % 5 == 3 else size if count == 1 else (*size, count)
+
+
+def random_scene(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarray:
+    """A grey uint8 image of overlapping rectangles under faint noise, which has edges and corners to find."""
+    images = np.zeros(ImageShape.of("shape", Spec(shape, "uint8"))[1:4], np.int64)
+    for image in images:
+        for _ in range(image.size // 60 + 1):
+            (y, x), (height, width) = rng.integers(-3, image.shape), rng.integers(3, 14, 2)
+            image[max(y, 0) : y + height, max(x, 0) : x + width] = rng.integers(0, 250)
+    return (images + rng.integers(0, 6, images.shape)).astype(np.uint8).reshape(shape)
 
 
 def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str) -> np.ndarray:

@@ -49,6 +49,7 @@ def add(
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]
         operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
+    outer = build.window, build.writable  # an operator may add others, as steps of its own work
     build.window = [range(side) for side in outs[0].shape] if window is None else window
     build.writable = list(outs)
     getattr(declaration, build.hook)(
@@ -56,6 +57,7 @@ def add(
     )
     for temporary in build.writable[len(outs) :]:
         build.give_back(temporary)
+    build.window, build.writable = outer
 
 
 def lower(
@@ -67,7 +69,7 @@ def lower(
     window: Window | None = None,
 ) -> Program:
     """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
-    specs = declaration.outputs if window is None else [Spec(map(len, window), declaration.output.dtype)]
+    specs = declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
     check_outputs(outs, specs)
     with _locks.setup:
         build = new_builder(target) if isinstance(target, str) else target
@@ -77,6 +79,7 @@ def lower(
             Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
             for source in inputs
         ]
+        build.in_place = declaration.in_place
         add(build, declaration, results, operands, window)
         return build.finish()
 

@@ -13,7 +13,7 @@ from .._runtimes.opencl.arguments import Image, Local, Sampler, Updated
 from .._runtimes.opencl.tensor import DeviceTensor
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
-from .arguments import Symbol, as_outputs, choose_target, first_symbol, layout, spec_of
+from .arguments import Symbol, as_outputs, choose_target, first_symbol, layout, returned, spec_of
 from .checks import BadArgument, shown
 from .declaration import Declaration
 from .lowering import ProgramCache, lower
@@ -139,7 +139,7 @@ class OpenCLKernel:
         except BadArgument as error:
             raise ValidationError(f"{self._identity[1]}: {error}") from None
         results = program.run(arrays, outs)
-        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+        return returned(results) if out is None else out
 
 
 WRAPPERS: dict[str, Any] = {kind.__name__: kind for kind in (Image, Local, Read, Sampler, Updated)}

@@ -22,6 +22,7 @@ from .arguments import (
     choose_target,
     frozen,
     layout,
+    returned,
     spec_of,
     within_limits,
 )
@@ -43,14 +44,21 @@ class Status(NamedTuple):
         return self.ok
 
 
-_OPTION, _ARRAY, _OPTIONAL_ARRAY, _ARRAY_OR_NUMBER = range(4)
-_ROLES = ((Spec, _ARRAY), (Spec | None, _OPTIONAL_ARRAY), (Spec | float, _ARRAY_OR_NUMBER))
+_OPTION, _ARRAY, _OPTIONAL_ARRAY, _ARRAY_OR_NUMBER, _ARRAYS = range(5)
+_ROLES = ((Spec, _ARRAY), (Spec | None, _OPTIONAL_ARRAY), (Spec | float, _ARRAY_OR_NUMBER), (list[Spec], _ARRAYS))
+_MOST_ARRAYS = 1024  # in one list
 
 
-def _is_array(role: int, value: Any) -> bool:
+def _arrays_in(name: str, role: int, value: Any) -> dict[str, Any]:
+    """The arrays that one argument holds, by name. Those of a list are `name[0]`, `name[1]`..."""
+    if role == _ARRAYS:
+        if not isinstance(value, list | tuple) or not 0 < len(value) <= _MOST_ARRAYS:
+            got = f"{len(value)}" if isinstance(value, list | tuple) else type(value).__name__
+            raise BadArgument(name, f"a list of 1 to {_MOST_ARRAYS} arrays", got)
+        return {f"{name}[{index}]": item for index, item in enumerate(value)}
     if role == _ARRAY_OR_NUMBER:
-        return not isinstance(value, int | float | np.generic)
-    return role == _ARRAY or (role == _OPTIONAL_ARRAY and value is not None)
+        return {} if isinstance(value, int | float | np.generic) else {name: value}
+    return {name: value} if role == _ARRAY or (role == _OPTIONAL_ARRAY and value is not None) else {}
 
 
 class Operator:
@@ -66,7 +74,6 @@ class Operator:
             name: next((role for annotation, role in _ROLES if p.annotation == annotation), _OPTION)
             for name, p in parameters.items()
         }
-        self._arrays = [name for name, role in self._roles.items() if role]
         self._forms: dict[Hashable, tuple[tuple[str, int], ...]] = {}
         self._programs = ProgramCache()
 
@@ -88,18 +95,23 @@ class Operator:
         form = self._forms.get(shape_of_call) or self._form(shape_of_call, args, named)
         key: list[Any] = [shape_of_call, (requested(),) if target is None else frozen(target), get_num_threads()]
         values = (*args, *named.values()) if named else args
-        arrays, outs = [], None
+        arrays: list[Any] = []
+        outs = None
         try:
             for (name, role), value in zip(form, values):
-                if not (role and type(value) is np.ndarray):
-                    if not _is_array(role, value):
-                        key.append(frozen(value))
-                        continue
-                    if isinstance(value, Symbol):
-                        return self._trace(value, self._bind(args, named), out, target)
-                    value = as_array(name, value)
-                arrays.append(value)
-                key.append(layout(value))
+                if not role:
+                    key.append(frozen(value))
+                elif type(value) is np.ndarray and role != _ARRAYS:
+                    arrays.append(value)
+                    key.append(layout(value))
+                else:
+                    held = _arrays_in(name, role, value)
+                    key.append((len(held), None if held else frozen(value)))
+                    for each, item in held.items():
+                        if isinstance(item, Symbol):
+                            return self._trace(item, self._bind(args, named), out, target)
+                        arrays.append(as_array(each, item))
+                        key.append(layout(arrays[-1]))
             if out is not None:
                 if isinstance(out, Symbol):
                     return self._trace(out, self._bind(args, named), out, target)
@@ -112,7 +124,7 @@ class Operator:
         except BadArgument as error:
             raise self._refusal(error) from None
         results = program.run(arrays, outs)
-        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+        return returned(results) if out is None else out
 
     def validate(self, *args: Any, out: Any = None, target: str | None = None, **named: Any) -> Status:
         """Says whether a call would be accepted, and if not, why. Any array may be a `Spec`. Runs nothing."""
@@ -140,7 +152,7 @@ class Operator:
                 name: value
                 if value is None or isinstance(value, Spec)
                 else Constant.copy_of(np.asarray(as_array(name, value)))
-                for name, value in zip(self._arrays, self._inputs(given))
+                for name, value in self._slots(given).items()
             }
             if target != "auto":
                 return Plan(declaration, self._target(declaration, target, given, None), inputs)
@@ -161,16 +173,27 @@ class Operator:
         form = self._forms[key] = tuple((name, self._roles[name]) for name in [*list(self._roles)[: len(args)], *named])
         return form
 
-    def _given_arrays(self, given: dict[str, Any]) -> list[str]:
-        return [name for name, value in given.items() if _is_array(self._roles[name], value)]
+    def _given_arrays(self, given: dict[str, Any]) -> dict[str, Any]:
+        """In the order given."""
+        held = (_arrays_in(name, self._roles[name], value) for name, value in given.items())
+        return {name: array for each in held for name, array in each.items()}
+
+    def _slots(self, given: dict[str, Any]) -> dict[str, Any]:
+        """What was given for each of the operator's arrays, in its own order, or None where that was not an array."""
+        slots: dict[str, Any] = {}
+        for name, role in self._roles.items():
+            if role:
+                slots |= (name in given and _arrays_in(name, role, given[name])) or {name: None}
+        return slots
 
     def _inputs(self, given: dict[str, Any]) -> list[Any]:
-        """What was given for each of the operator's arrays, or None where that was not an array."""
-        names = self._given_arrays(given)
-        return [given[name] if name in names else None for name in self._arrays]
+        return list(self._slots(given).values())
 
     def _declare(self, given: dict[str, Any]) -> Declaration:
-        arguments = given | {name: spec_of(name, given[name]) for name in self._given_arrays(given)}
+        arguments = dict(given)
+        for name, value in given.items():
+            if specs := [spec_of(*pair) for pair in _arrays_in(name, self._roles[name], value).items()]:
+                arguments[name] = specs if self._roles[name] == _ARRAYS else specs[0]
         declaration = self._declaration(**arguments)
         with contextlib.suppress(TypeError):  # an iterator cannot be copied, nor recorded later
             arguments = copy.deepcopy(arguments)
@@ -179,16 +202,13 @@ class Operator:
             within_limits("the result", spec)
         return declaration
 
-    @staticmethod
-    def _target(declaration: Declaration, target: Any, given: dict[str, Any], outs: list[Any] | None) -> str:
-        values = [*given.items(), *(("out", out) for out in outs or ())]
+    def _target(self, declaration: Declaration, target: Any, given: dict[str, Any], outs: list[Any] | None) -> str:
+        values = [*self._given_arrays(given).items(), *(("out", out) for out in outs or ())]
         return require(declaration, choose_target(target, values, home(declaration)))
 
     def _lower(self, given: dict[str, Any], arrays: list[Any], outs: list[Any] | None, target: Any) -> Program:
-        names = self._given_arrays(given)
-        given = given | dict(zip(names, arrays))
-        declaration = self._declare(given)
-        inputs = [names.index(name) if name in names else None for name in self._arrays]
+        declaration, names = self._declare(given), list(self._given_arrays(given))
+        inputs = [names.index(name) if name in names else None for name in self._slots(given)]
         return lower(declaration, self._target(declaration, target, given, outs), inputs, arrays, outs)
 
     def _trace(self, symbol: Symbol, given: dict[str, Any], out: Any, target: str | None) -> Any:

@@ -10,7 +10,7 @@ from .._runtimes.contract import KernelInfo, Program
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
 from .._runtimes.threads import get_num_threads
-from .arguments import as_array, as_outputs, choose_target, layout, spec_of
+from .arguments import as_array, as_outputs, choose_target, layout, returned, spec_of
 from .checks import BadArgument, shown
 from .declaration import Border, Declaration
 from .lowering import ProgramCache, lower
@@ -79,7 +79,7 @@ class Plan:
         except BadArgument as error:
             raise ValidationError(f"{self._declaration.name}: {error}") from None
         results = program.run(arrays, outs)
-        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+        return returned(results) if out is None else out
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(args) :]
@@ -98,7 +98,7 @@ class Plan:
     def _ranges(self, window: Any) -> tuple[range, ...]:
         if self._declaration.whole_axes is None:
             raise BadArgument("window", "none, since this operator computes its whole output", shown(window))
-        shape = self.output.shape
+        shape = self._declaration.outputs[0].shape
         parts = tuple(window) if isinstance(window, tuple | list) else (window,)
         try:
             if len(parts) > len(shape) or any(operator.index(1 if p.step is None else p.step) != 1 for p in parts):

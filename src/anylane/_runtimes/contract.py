@@ -43,6 +43,7 @@ class Builder(ABC):
         self.specs: list[Spec] = []  # of the inputs, and then of the outputs
         self.outputs: list[Spec] = []
         self.resident = False  # whether new results stay on the device
+        self.in_place = False  # whether a result may be written straight over an argument that is the same array
         self.reuses_memory, self.temporary_bytes = True, 0
         self.writable: list[Operand] = []  # the results, and then the temporaries, of the operator now being added
         self._free: list[Temporary] = []

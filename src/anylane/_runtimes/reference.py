@@ -39,7 +39,7 @@ class ReferenceBuilder(Builder, Program):
                 with np.errstate(all="ignore"):  # NaN and infinity are data, as they are on the other targets
                     made = definition(*(None if operand is None else data(operand) for operand in operands))
                     for result, array in zip(results, made if len(results) > 1 else [made], strict=True):
-                        part = np.asarray(array)[window if len(results) == 1 else ()]
+                        part = np.asarray(array)[window if result.shape == results[0].shape else ()]
                         values[result.buffer] = np.array(part, result.dtype, order="C").reshape(result.shape)
             except MemoryError:
                 raise ResourceError(f"out of memory in the reference of {name}") from None

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._runtimes.spec import Spec
 from .. import checks
-from ..checks import BadArgument
 from ..declaration import Example
 from ..operator import Operator
 from .base import ANY, NUMBERS, OVERFLOWS, Elementwise, converted, noise
@@ -216,16 +215,6 @@ class AddWeighted(Elementwise):
             yield Example(noise(rng, dtype), noise(rng, dtype), alpha=0.7, beta=0.5, gamma=-3.5)
 
 
-def element_type(argument: str, dtype: Any, names: tuple[str, ...]) -> str:
-    try:
-        name = np.dtype(dtype).name
-    except (TypeError, ValueError):
-        name = ""
-    if name not in names:
-        raise BadArgument(argument, f"one of {', '.join(names)}", checks.shown(dtype))
-    return name
-
-
 class ConvertDepth(Elementwise):
     """`src * scale + offset` as another type. Floats are rounded to nearest, and NaN becomes 0.
 
@@ -241,7 +230,7 @@ class ConvertDepth(Elementwise):
         self.scale, self.offset = checks.float32("scale", scale), checks.float32("offset", offset)
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
         (x,) = self.operands(ANY, src=src)
-        self.output = Spec(src.shape, element_type("dtype", dtype, NUMBERS))
+        self.output = Spec(src.shape, checks.element_type("dtype", dtype, NUMBERS))
         self.scaled = (self.scale, self.offset) != (1, 0)
         x = _plus(_times(x, self.scale), self.offset) if self.scaled else x
         self.expression = convert(x, self.output.dtype.name, overflow)

@@ -49,7 +49,7 @@ def converted(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.
 class Elementwise(Declaration):
     """A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars."""
 
-    strided = True
+    strided = in_place = True
     whole_axes = ()
     expression: Expression
     dtypes: ClassVar[Sequence[str]] = NUMBERS

@@ -11,7 +11,6 @@ from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example
 from ..operator import Operator
-from .arithmetic import element_type
 from .base import ANY, NUMBERS, Elementwise, noise, scalar
 from .expression import Expression, apply, compare, number, stored
 
@@ -87,6 +86,7 @@ class Lookup(Elementwise):
     """
 
     name = "lookup"
+    in_place = False  # the array could be the table
 
     def __init__(self, src: Spec, table: Spec) -> None:
         (x,) = self.operands(("uint8", "uint16"), src=src)
@@ -119,7 +119,7 @@ class Fill(Elementwise):
     name = "fill"
 
     def __init__(self, shape: Any, dtype: Any, value: float) -> None:
-        name = element_type("dtype", dtype, ANY)
+        name = checks.element_type("dtype", dtype, ANY)
         try:
             self.output = Spec(shape, name)
         except ValidationError:

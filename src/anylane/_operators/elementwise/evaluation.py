@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import elementwise as cpu, movement
@@ -17,20 +18,16 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _SHORT_ROW = 64
-_C_TYPES = dict(
-    zip(
-        ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float32"),
-        ("uchar", "char", "ushort", "short", "uint", "int", "long", "float"),
-    )
-)
 _C_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|", "xor": "^"}
-_C_OPERATORS |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="}
+_C_OPERATORS |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=", "shift_right": ">>"}
 _C_FORMS = {
     "minimum": "minimum_{T}({0}, {1})",
     "maximum": "maximum_{T}({0}, {1})",
     "quotient": "quotient({0}, {1})",
     "select": "({0} ? {1} : {2})",
     "abs": "fabs({0})",
+    "sqrt": "exact_sqrt({0})",
+    "turns": "turns({0}, {1})",
     "round": "round_to_int({0})",
     "lookup": "{0}[{1}]",
     "cast": "{0}",
@@ -101,7 +98,7 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
         build.kernel(
             f"{name}_{expression.dtype}" + "_short" * (lanes == 1), cpu.elementwise_kernel(formula, lanes), (lanes,)
         ),
-        out.size // width * math.ceil(width / cpu.SEGMENT),
+        out.size // width * max(width // cpu.SEGMENT, 1),
         20 + min(width, cpu.SEGMENT) * sum(sizes) / 60,
         *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
         *(build.scratch(1 + len(operands), "int64"), arguments),
@@ -116,7 +113,7 @@ def on_opencl(build: "OpenCLBuilder", expression: Expression, out: Operand, arra
     arguments: list[Any] = []
 
     def text(node: Expression) -> str:
-        kind, name = _C_TYPES[node.dtype], f"p{len(parameters)}"
+        kind, name = C_TYPES[node.dtype], f"p{len(parameters)}"
         if node.primitive == "array":
             operand = operands[walked.index(node.value)]
             parameters.append(f"ARRAY({kind}, {name})")
@@ -135,11 +132,11 @@ def on_opencl(build: "OpenCLBuilder", expression: Expression, out: Operand, arra
             form = f"WRAPPING({{T}}, {{0}}, {_C_OPERATORS[node.primitive]}, {{1}})"
         return f"(({kind}){form.format(*map(text, node.children), T=kind)})"
 
-    defines: dict[str, str | int] = {"FORMULA": text(expression), "RESULT": _C_TYPES[stored(out.dtype)]}
+    defines: dict[str, str | int] = {"FORMULA": text(expression), "RESULT": C_TYPES[stored(out.dtype)]}
     defines |= {"AXES": len(out.shape) - 1, "PARAMETERS": " ".join(parameters)}
     width, rows = out.shape[-1], math.prod(out.shape[:-1])
     build.launch(
-        build.kernel(("elementwise.cl",), "elementwise", defines),
+        build.kernel(("exact.cl", "elementwise.cl"), "elementwise", defines),
         (width, rows, 1),
         8 * len(parameters),
         *(out, width, rows, build.table(outer_layout([out, *operands], 1), "int64"), *arguments),

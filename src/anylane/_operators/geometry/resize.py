@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -65,12 +64,7 @@ class Resize(Declaration):
         border_value: Any = 0,
     ) -> None:
         self.source = source = ImageShape.of("src", src)
-        try:
-            height, width = (-1 if isinstance(side, bool) else operator.index(side) for side in shape)
-        except (TypeError, ValueError):
-            height = width = -1
-        if min(height, width) < 0:
-            raise BadArgument("shape", "(height, width), two whole numbers that are not negative", checks.shown(shape))
+        height, width = checks.image_size("shape", shape)
         self.interpolation = checks.choice("interpolation", interpolation, INTERPOLATIONS)
         self.sampling = checks.choice("sampling", sampling, SAMPLINGS)
         self.padding = Padding.of(border, border_value, src.dtype, source.channels)

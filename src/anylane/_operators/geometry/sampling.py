@@ -6,9 +6,8 @@ import numpy as np
 
 from ...cpu_variants.edges import FAR
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
-from ...cpu_variants.pixels import channel_class
 from ..declaration import Border
-from ..images import Padding, rounded
+from ..images import Padding, opencl_pixels, rounded
 
 _F = np.float32
 
@@ -73,11 +72,5 @@ def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, interpolation: str, 
 
 
 def opencl_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
-    """What kernels/image.cl asks for."""
-    return {
-        "PIXEL": {"uint8": "uchar", "uint16": "ushort", "int16": "short", "float32": "float"}[dtype.name],
-        "FLOATING": dtype.kind == "f",
-        "FIXED_POINT": is_fixed_point(dtype.name, interpolation),
-        "TAPS": TAPS.get(interpolation, 0),
-        "CHANNELS": channel_class(channels),
-    }
+    fixed_point = is_fixed_point(dtype.name, interpolation)
+    return opencl_pixels(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}

@@ -67,6 +67,7 @@ class CpuProgram(Program):
         self.kernels, self._owned = tuple(build.kernels), tuple(build.owned)
         self._outputs = [(spec.shape, spec.dtype, inputs + n in build.copied) for n, spec in enumerate(build.outputs)]
         self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:inputs]) if slot in build.copied]
+        self._in_place = build.in_place
         self._threads = max((step.threads for step in steps), default=1)
         # The workspace holds the temporaries, then the table of bases, then each thread's scratch.
         bases_bytes = -(-8 * (len(specs) + 2) // 64) * 64
@@ -95,7 +96,7 @@ class CpuProgram(Program):
                 continue
             result = outs[index]
             for array in arrays:
-                if np.may_share_memory(array, result):
+                if not (array is result and self._in_place) and np.may_share_memory(array, result):
                     result = _twin(result)
                     break
             results.append(result)

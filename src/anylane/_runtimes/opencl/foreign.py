@@ -17,21 +17,12 @@ from .arguments import Image, Local, Sampler
 from .builder import Kernel
 from .device import cl
 from .program import Launch
+from .types import C_TYPES
 
 if TYPE_CHECKING:
     from .builder import OpenCLBuilder
 
-_TYPES = {
-    "char": "i1",
-    "uchar": "u1",
-    "short": "i2",
-    "ushort": "u2",
-    "int": "i4",
-    "uint": "u4",
-    "long": "i8",
-    "ulong": "u8",
-}
-_TYPES |= {"half": "f2", "float": "f4", "double": "f8"}
+_TYPES = {name: dtype for dtype, name in C_TYPES.items()} | {"half": "float16", "double": "float64"}
 _ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
 _CHANNEL_TYPES = {
     "uint8": ("UNSIGNED_INT8", "UNORM_INT8"),

@@ -1,0 +1,127 @@
+"""The declaration of `bilateral_filter`."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import bilateral as cpu
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example, Extra
+from ..images import DTYPES, ImageShape, random_image, rounded, shapes
+from ..operator import Operator
+from .neighbourhood import MAX_MASK, Local, borders, pixels, result, slide
+
+_LOG2_E = 1.4426950408889634
+
+
+def _weight(exponent: np.ndarray) -> np.ndarray:
+    bits = np.where(exponent > 0, exponent, 0).astype(np.int32)
+    m, (a, b, c, d) = (bits & 0x7FFFFF | 0x3F800000).view(np.float32), np.array(cpu.POWER, np.float32)
+    return (bits & 0x7F800000).view(np.float32) * (((m * a + b) * m + c) * m + d)
+
+
+class BilateralFilter(Local):
+    """Blurs, but not across edges: a neighbour counts for less the further it is, and the more it differs.
+
+    As in OpenCV, the neighbours lie in a disc, and the difference between two pixels is summed over their channels.
+
+    src: up to 4 channels.
+    size: the disc's diameter; odd, up to 255.
+    sigma_color, sigma_space: of the Gaussians over the difference, and over the distance in pixels.
+    border, border_value: as for `remap`.
+
+    >>> bilateral_filter(np.uint8([[10, 16, 10, 200, 200]]), 3, 20, 5)
+    array([[12, 14, 11, 200, 200]], dtype=uint8)
+    """
+
+    name = "bilateral_filter"
+
+    def __init__(
+        self,
+        src: Spec,
+        size: int,
+        sigma_color: float,
+        sigma_space: float,
+        *,
+        border: str = "reflect101",
+        border_value: Any = 0,
+    ) -> None:
+        source, size = ImageShape.of("src", src), checks.whole("size", size, 1, MAX_MASK)
+        if not 1 <= source.channels <= 4:
+            raise BadArgument("src", "1 to 4 channels", f"shape {src.shape}")
+        self.surround(src, source, checks.sides("size", size, MAX_MASK, odd=True), border, border_value)
+        colour, space = (
+            cpu.UNIT * _LOG2_E / (2 * sigma * sigma)
+            for sigma in (
+                checks.real("sigma_color", sigma_color, 1e-9, 1e12),
+                checks.real("sigma_space", sigma_space, 1e-9, 1e12),
+            )
+        )
+        distances = ((np.indices((size, size)) - size // 2) ** 2).sum(0)
+        self.places = np.concatenate(
+            [np.argwhere(distances == 0), np.argwhere((distances > 0) & (distances <= (size // 2) ** 2))]
+        )
+        self.exponents = ((1 - cpu.SMALLEST_POWER) * cpu.UNIT - space * distances[tuple(self.places.T)]).astype(
+            np.float32
+        )
+        self.falloff = float(np.float32(colour))
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        values = self.extended(src).astype(np.float32)
+        centre = self.shifted(values, *self.places[0])
+        sums, total = np.zeros_like(centre), np.ones_like(centre[..., :1])
+        for place, exponent in zip(self.places[1:], self.exponents[1:]):
+            differences = self.shifted(values, *place) - centre
+            distance = np.abs(differences).cumsum(-1)[..., -1:]
+            weight = _weight(exponent - distance * distance * np.float32(self.falloff))
+            sums, total = sums + differences * weight, total + weight
+        return rounded(centre + sums / total, src.dtype).reshape(src.shape)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        part = self.placed(build, src)
+        size, lanes, taps = self.around.size[0], build.variant.lanes, len(self.places)
+        frame = self.around.frame(build, part, self.dtype, 4 * size // src.dtype.itemsize)
+        plane = 16 * (-(-(frame.strip + size + 2 * lanes) // 16) | 1)
+        work = cpu.Bilateral(
+            result(build, out),
+            *(build.table(self.places[:, 0], "int32"), build.table(self.places[:, 1], "int64")),
+            *(build.table(self.exponents), taps, self.falloff, build.scratch(taps, "int64")),
+            *(plane, build.scratch((size + 1) * part.image.channels * plane, "float32")),
+        )
+        function = cpu.bilateral_kernel(lanes, self.dtype, part.image.channels)
+        slide(build, f"bilateral_{self.dtype}_c{part.image.channels}", function, taps / 6, part.image, frame, work)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        dst = result(build, out)
+        build.launch(
+            self.opencl_kernel(build, "bilateral.cl", "bilateral", {}),
+            pixels(dst),
+            (20 + 8 * dst.channels) * len(self.places),
+            *(dst, *self.around.tables(build, self.placed(build, src))),
+            *(
+                build.table(self.places, "int32"),
+                build.table(self.exponents),
+                len(self.places),
+                self.falloff,
+                *cpu.POWER,
+            ),
+        )
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        more = borders()
+        for size, shape in zip((5, 3, 9, 1, 5, 3), shapes(1, 3)):
+            yield Example(random_image(rng, shape, "uint8"), size, rng.uniform(20, 150), 2.0, **next(more))
+        yield Example(random_image(rng, (2, 2100), "uint8"), 3, 80, 1, **next(more))
+        for dtype, channels in itertools.product(DTYPES, range(1, 5)):
+            kind = Example if (dtype, channels) == ("float32", 2) else Extra
+            sigma = {"uint8": 90, "float32": 700}.get(dtype, 30000)
+            yield kind(random_image(rng, (5, 35, channels), dtype), 5, sigma, 1.5, **next(more))
+
+
+bilateral_filter = Operator(BilateralFilter)

@@ -1,0 +1,253 @@
+"""Weighted sums of neighbours: `filter2d`, `separable_filter`, `box_blur` and `gaussian_blur`."""
+
+import decimal
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.spec import Spec
+from ...cpu_variants.combining import Arithmetic, Finish
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example, Extra
+from ..images import DTYPES, ImageShape, random_image, shapes
+from ..operator import Operator
+from .neighbourhood import MAX_LINE, MAX_MASK, Neighbourhood, borders
+from .taps import Filtering, Stage, TapFilter, mean_finish, separable
+
+# What OpenCV takes for a Gaussian when no sigma is given.
+USUAL_GAUSSIANS = {
+    1: (1,),
+    3: (1, 2, 1),
+    5: (1, 4, 6, 4, 1),
+    7: (2, 7, 14, 18, 14, 7, 2),
+    9: (4, 13, 30, 51, 60, 51, 30, 13, 4),
+}
+_LONGEST_Q15 = 31  # each tap may lose 1/256 of a level
+
+
+def weighted(around: Neighbourhood, source: str, dtype: Any, stages: list[Stage], offset: float = 0.0) -> TapFilter:
+    """The sum in float32. Where 16-bit integers give exactly the same, they are used instead."""
+    allowed = ("float32",) if source == "float32" else (*DTYPES, "int32")
+    dtype = source if dtype is None else checks.element_type("dtype", dtype, allowed)
+    stages = [stage._replace(weights=stage.weights.astype(np.float32).astype(np.float64)) for stage in stages]
+    if dtype != "float32":
+        low, high = float(np.iinfo(source).min), float(np.iinfo(source).max)
+        for stage in stages:
+            products = np.outer(stage.weights, [low, high])
+            low, high = math.fsum(products.min(1)), math.fsum(products.max(1))
+        size = max(high, -low) + abs(offset)
+        if size > 2**30:
+            raise BadArgument("kernel", "weights whose sums stay within 2**30, or a float32 result", f"up to {size:g}")
+        exact = offset.is_integer() and not any((stage.weights % 1).any() for stage in stages)
+        if exact and source == "uint8" and dtype in ("uint8", "int16") and high - low > 0 and size < 2**15:
+            return TapFilter(around, Arithmetic.of("integer", source, dtype), stages, Finish(bias=int(offset)))
+    return TapFilter(around, Arithmetic.of("float", source, dtype), stages, Finish(offset))
+
+
+class Filter2d(Filtering):
+    """Each pixel becomes the sum of its neighbours times `kernel`.
+
+    The kernel is not mirrored, as in OpenCV: `out[y, x]` is the sum of
+    `kernel[i, j] * src[y + i - h // 2, x + j - w // 2]`.
+
+    kernel: `(h, w)` numbers, up to 255 on a side.
+    offset: is added before the result is rounded and saturated.
+    dtype: of the result; by default that of `src`.
+    border, border_value: as for `remap`.
+
+    >>> filter2d(np.uint8([[0, 0, 10, 0, 0]]), [[1, 2, -3]], dtype="int16")
+    array([[  0, -30,  20,  10,   0]], dtype=int16)
+    """
+
+    name = "filter2d"
+
+    def __init__(
+        self,
+        src: Spec,
+        kernel: Any,
+        *,
+        offset: float = 0.0,
+        dtype: Any = None,
+        border: str = "reflect101",
+        border_value: Any = 0,
+    ) -> None:
+        source, expected = ImageShape.of("src", src), f"a matrix of 1 to {MAX_MASK} on a side"
+        weights = checks.coefficients(
+            "kernel", kernel, expected, lambda s: len(s) == 2 and 0 < min(s) <= max(s) <= MAX_MASK
+        )
+        self.surround(src, source, weights.shape, border, border_value)
+        self.filter = weighted(self.around, self.dtype, dtype, [Stage.of(weights)], checks.real("offset", offset))
+        self.output = Spec(src.shape, self.filter.arithmetic.result)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(1, 3, 1, 5), borders()
+        for size in ((3, 3), (1, 1), (11, 3), (2, 4), (5, 9), (1, 6)):
+            src = random_image(rng, next(sizes), "uint8")
+            yield Example(src, rng.normal(0.1, 0.3, size).tolist(), offset=3.5, **next(more))
+            yield Example(src, rng.integers(-1, 3, size).tolist(), offset=-2, **next(more))
+        yield Example(random_image(rng, (3, 1500, 3), "uint8"), rng.normal(0.1, 0.3, (3, 5)).tolist(), **next(more))
+        yield Example(random_image(rng, next(sizes), "float32"), rng.normal(0, 1, (3, 4)).tolist(), **next(more))
+        for source in DTYPES[:3]:
+            for dtype in (*DTYPES, "int32"):
+                kind = Example if (source, dtype) in (("uint16", "int16"), ("int16", "uint16")) else Extra
+                yield kind(random_image(rng, next(sizes), source), [[0.5, -1], [0, 2.25]], dtype=dtype, **next(more))
+
+
+class SeparableFilter(Filtering):
+    """`filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
+
+    down, across: the weights for rows and for columns, up to 1023 of each.
+    offset, dtype, border, border_value: as for `filter2d`.
+
+    >>> separable_filter(np.uint8([[0, 0, 40, 0, 0]]), [1], [0.25, 0.5, 0.25])
+    array([[ 0, 10, 20, 10,  0]], dtype=uint8)
+    """
+
+    name = "separable_filter"
+
+    def __init__(
+        self,
+        src: Spec,
+        down: Any,
+        across: Any,
+        *,
+        offset: float = 0.0,
+        dtype: Any = None,
+        border: str = "reflect101",
+        border_value: Any = 0,
+    ) -> None:
+        def is_line(shape: tuple[int, ...]) -> bool:
+            return 0 < math.prod(shape) == max(shape, default=0) <= MAX_LINE
+
+        source, expected = ImageShape.of("src", src), f"a row or column of 1 to {MAX_LINE} weights"
+        lines = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
+        self.surround(src, source, (lines[0].size, lines[1].size), border, border_value)
+        self.filter = weighted(self.around, self.dtype, dtype, separable(*lines), checks.real("offset", offset))
+        self.output = Spec(src.shape, self.filter.arithmetic.result)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(3, 1, 2), borders()
+        for dtype, down, across in (("uint8", 3, 11), ("uint8", 24, 1), ("float32", 1, 2), ("float32", 5, 40)):
+            src = random_image(rng, next(sizes), dtype)
+            yield Example(src, *(rng.normal(1 / n, 0.2, n).tolist() for n in (down, across)), **next(more))
+        yield Example(random_image(rng, next(sizes), "uint8"), [3, 0, -3], [1, 7, 2, -4], dtype="int16", **next(more))
+
+
+class BoxBlur(Filtering):
+    """The mean of a rectangle around each pixel. Halves round up.
+
+    size: one number or `(height, width)`, up to 1023. For integer images the time hardly depends on it.
+    border, border_value: as for `remap`.
+
+    >>> box_blur(np.uint8([[0, 0, 30, 0, 0]]), (1, 3))
+    array([[ 0, 10, 10, 10,  0]], dtype=uint8)
+    """
+
+    name = "box_blur"
+
+    def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        source, (height, width) = ImageShape.of("src", src), checks.sides("size", size, MAX_LINE)
+        self.surround(src, source, (height, width), border, border_value)
+        if self.dtype == "float32" or (self.dtype != "uint8" and height * width >= 2**15):
+            stages = separable(np.full(height, 1 / height), np.full(width, 1 / width))
+            self.filter = weighted(self.around, self.dtype, None, stages)
+            return
+        finish = _mean_finish(height * width, self.dtype, False)
+        arithmetic = Arithmetic.of("mean", self.dtype, wide=finish is None)
+        fixed = (1,) * width if finish and height == width in (3, 5) else ()
+        finish = finish or _mean_finish(height * width, self.dtype, True)
+        self.filter = TapFilter(
+            self.around, arithmetic, separable([1] * height, [1] * width), finish or Finish(), fixed
+        )
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(1, 3, 1, 6), borders()
+        for size in (3, 3, 5, 5, 7, (2, 9), (4, 4), 15, (3, 23), 1, 17, (31, 2), 51):
+            yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
+        yield Example(random_image(rng, (3, 4300), "uint8"), 3, **next(more))
+        yield Example(random_image(rng, (9, 1700, 2), "uint8"), 11, **next(more))
+        for dtype in DTYPES[1:]:
+            for size in (2, (5, 11)):
+                kind = Extra if dtype == "uint16" else Example
+                yield kind(random_image(rng, next(sizes), dtype), size, **next(more))
+
+
+_mean_finish = functools.lru_cache(64)(mean_finish)
+
+
+@functools.lru_cache(64)
+def _gaussian(size: int, sigma: float | None) -> np.ndarray:
+    """In decimal arithmetic, because `exp` differs between maths libraries."""
+    if sigma is None and size in USUAL_GAUSSIANS:
+        return np.array(USUAL_GAUSSIANS[size]) / sum(USUAL_GAUSSIANS[size])
+    with decimal.localcontext(decimal.Context(prec=20, traps=[])):
+        spread = decimal.Decimal(sigma or 0.15 * size + 0.35)
+        heights = [(-((k / spread) ** 2) / 2).exp() for k in range(-(size // 2), size // 2 + 1)]
+        total = sum(heights)
+        weights = np.array([float(height / total) for height in heights])
+    return np.where(weights < 1e-12, 0, weights)  # which keeps products clear of denormals
+
+
+def _in_q15(weights: np.ndarray) -> np.ndarray:
+    whole = np.rint(weights * 32768).astype(np.int64)
+    whole[len(whole) // 2] += 32768 - whole.sum()
+    return np.minimum(whole, 32767)
+
+
+def gaussian(around: Neighbourhood, dtype: str, sigmas: tuple[float | None, ...] = (None, None)) -> TapFilter:
+    height, width = around.size
+    if dtype == "uint8" and sigmas == (None, None) and height == width in (3, 5):
+        weights = USUAL_GAUSSIANS[width]
+        finish = _mean_finish(sum(weights) ** 2, dtype, False) or Finish()
+        return TapFilter(around, Arithmetic.of("mean", dtype), separable(weights, weights), finish, weights)
+    lines = [_gaussian(side, sigma) for side, sigma in zip(around.size, sigmas)]
+    if dtype == "uint8" and max(height, width) <= _LONGEST_Q15:
+        return TapFilter(around, Arithmetic.of("q15", dtype), separable(*map(_in_q15, lines)))
+    return weighted(around, dtype, None, separable(*lines))
+
+
+class GaussianBlur(Filtering):
+    """Blurs with a Gaussian.
+
+    size: one odd number or `(height, width)`, up to 1023. None reaches three sigmas for uint8, and four otherwise.
+    sigma: one number or `(down, across)`. By default it follows from the size, as in OpenCV.
+    border, border_value: as for `remap`.
+
+    >>> gaussian_blur(np.uint8([[0, 0, 160, 0, 0]]), 5, border="replicate")
+    array([[10, 40, 60, 40, 10]], dtype=uint8)
+    """
+
+    name = "gaussian_blur"
+
+    def __init__(
+        self, src: Spec, size: Any = None, *, sigma: Any = None, border: str = "reflect101", border_value: Any = 0
+    ) -> None:
+        source = ImageShape.of("src", src)
+        pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
+        sigmas = (None, None) if sigma is None else tuple(checks.real("sigma", each, 1e-6, 1e6) for each in pair)
+        if size is None and sigma is not None:
+            size = [round((each or 0) * (6 if src.dtype == np.uint8 else 8) + 1) | 1 for each in sigmas]
+        self.surround(src, source, checks.sides("size", size, MAX_LINE, odd=True), border, border_value)
+        self.filter = gaussian(self.around, self.dtype, sigmas)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(1, 3, 4, 1, 7), borders()
+        for size in (3, 3, 3, 5, 5, 5, 7, (1, 9), (31, 3), 33, 1):
+            yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
+        yield Example(random_image(rng, (4, 1400, 3), "uint8"), 5, **next(more))
+        yield Example(random_image(rng, next(sizes), "uint8"), sigma=(0.1, 2.5), **next(more))
+        for dtype in DTYPES[1:]:
+            kind = Example if dtype == "float32" else Extra
+            yield kind(random_image(rng, next(sizes), dtype), 5, sigma=1.3, **next(more))
+
+
+filter2d, separable_filter = Operator(Filter2d), Operator(SeparableFilter)
+box_blur, gaussian_blur = Operator(BoxBlur), Operator(GaussianBlur)

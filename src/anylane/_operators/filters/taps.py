@@ -1,0 +1,185 @@
+"""Filters that are lists of taps: their definition in NumPy, and their work on the CPU and on OpenCL."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtimes.opencl.types import C_TYPES
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import filters as cpu
+from ...cpu_variants.combining import Q15_BITS, Arithmetic, Finish
+from ...cpu_variants.pixels import Image
+from ..images import opencl_pixels, rounded
+from .neighbourhood import Local, Neighbourhood, Part, elements, result, slide
+from .order import from_keys, to_keys
+
+_KINDS = ("float", "integer", "mean", "q15", "minimum", "maximum")  # kernels/filters.cl knows each by its position
+
+
+class Stage(NamedTuple):
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, kernel: np.ndarray) -> "Stage":
+        """In raster order, and without the taps of weight 0, so that a NaN there does not spread."""
+        rows, columns = np.nonzero(kernel) if kernel.any() else np.zeros((2, 1), int)
+        return cls(rows, columns, kernel[rows, columns])
+
+
+def separable(down: Any, across: Any) -> list[Stage]:
+    return [Stage.of(np.reshape(down, (-1, 1))), Stage.of(np.reshape(across, (1, -1)))]
+
+
+def _across(columns: Sequence[int]) -> Stage:
+    return Stage(np.zeros(len(columns), int), np.array(columns), np.ones(len(columns)))
+
+
+def mean_finish(divisor: int, dtype: str, wide: bool) -> Finish | None:
+    """None if 16-bit totals will not do."""
+    if wide:
+        return Finish(bias=divisor // 2 + 32768 * divisor * (dtype == "int16"), divisor=divisor)
+    if dtype != "uint8" or not 1 < divisor <= 256:
+        return None
+    totals = np.arange(255 * divisor + 1) + divisor // 2
+    for shift in range((divisor - 1).bit_length()):
+        multiplier = -(-(2 ** (16 + shift)) // divisor)
+        if ((totals * multiplier >> 16 + shift) == totals // divisor).all():
+            return Finish(0.0, divisor // 2, divisor, multiplier, shift)
+    return None
+
+
+class TapFilter(NamedTuple):
+    """One stage, or one down and then one across."""
+
+    around: Neighbourhood
+    arithmetic: Arithmetic
+    stages: list[Stage]
+    finish: Finish = Finish()
+    fixed: tuple[int, ...] = ()  # the weights of both stages, if they are to be compiled in
+
+    def _merged(self, terms: Any, weights: np.ndarray) -> np.ndarray:
+        kind, total = self.arithmetic.kind, None
+        for term, weight in zip(terms, weights.astype(np.float32 if kind == "float" else np.int64)):
+            if kind in ("minimum", "maximum"):
+                total = term if total is None else getattr(np, kind)(total, term)
+            else:
+                term = (term * weight + 16384) >> 15 if kind == "q15" else term * weight
+                total = term if total is None else total + term
+        return np.asarray(total)
+
+    def reference(self, images: np.ndarray) -> np.ndarray:
+        """Of `(N, H, W, C)`."""
+        (kind, source, dtype, _), step = self.arithmetic, self.around.step
+        values = self.around.extended(images)
+        if kind in ("minimum", "maximum"):
+            values = to_keys(values)
+        else:
+            values = (
+                values.astype(np.float32) if kind == "float" else values.astype(np.int64) << Q15_BITS * (kind == "q15")
+            )
+        depth, breadth = self.around.size
+        for stage, (tall, wide) in zip(
+            self.stages, [(depth, 1), (1, breadth)] if self.stages[1:] else [(depth, breadth)]
+        ):
+            height, width = values.shape[1] - tall + 1, values.shape[2] - wide + 1
+            terms = (values[:, r : r + height, c : c + width] for r, c in zip(stage.rows, stage.columns))
+            values = self._merged(terms, stage.weights)
+        values = values[:, ::step, ::step]
+        if kind == "float":
+            return rounded(values + np.float32(self.finish.offset), np.dtype(dtype)).astype(dtype)
+        if kind == "integer":
+            return np.clip(values + self.finish.bias, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        if kind in ("minimum", "maximum"):
+            return from_keys(values, source)
+        divisor = 1 << Q15_BITS if kind == "q15" else self.finish.divisor
+        return ((values + divisor // 2) // divisor).astype(dtype)
+
+    def _shortened(self, stage: Stage) -> list[Stage]:
+        """A long run of equal taps across, as overlapping runs of runs."""
+        count = len(stage.columns)
+        if count < 9 or self.arithmetic.kind not in ("minimum", "maximum"):
+            return [stage]
+        run = math.isqrt(count)
+        return [_across(range(run)), _across([*range(0, count - run, run), count - run])]
+
+    def on_cpu(self, build: Any, name: str, dst: Image, part: Part) -> None:
+        lanes, arithmetic, line, src = build.variant.lanes, self.arithmetic, self.arithmetic.line, part.image
+        name = f"{name}_{arithmetic.source}" + f"_to_{arithmetic.result}" * (arithmetic.result != arithmetic.source)
+        cost = (4 + sum(len(stage.rows) for stage in self.stages)) * np.dtype(line).itemsize / 200
+        if self.fixed:
+            frame = self.around.frame(build, part, line)
+            work = cpu.FixedFilter(dst, self.finish, build.scratch(frame.pitch, line))
+            function = cpu.fixed_kernel(lanes, arithmetic, self.fixed)
+            slide(build, f"{name}_{len(self.fixed)}", function, cost, src, frame, work)
+            return
+        if arithmetic.kind == "mean":
+            around = self.around._replace(reach=self.around.reach._replace(top=self.around.reach.top + 1))
+            frame = around.frame(build, part, arithmetic.source, 6)
+            stages, function = _sums_across(around.size[1]), cpu.box_kernel(lanes, arithmetic)
+        else:
+            frame = self.around.frame(build, part, line, len(self.stages) - 1)
+            stages = [self.stages[0], *(part for stage in self.stages[1:] for part in self._shortened(stage))]
+            function = cpu.filter_kernel(lanes, arithmetic)
+        lines, across, weights = (np.concatenate(each) for each in zip(*stages))
+        taps = cpu.Taps(
+            build.table(lines, "int32"),
+            build.table(across * src.channels + lines * frame.pitch * (arithmetic.kind == "mean"), "int64"),
+            build.table(weights, line),
+            build.table(np.cumsum([0, *(len(stage.rows) for stage in stages)]), "int32"),
+            len(stages),
+        )
+        scratch = build.scratch(len(lines), "int64"), build.scratch((len(stages) + 1) * frame.pitch, line)
+        slide(
+            build, f"{name}_{arithmetic.kind}", function, cost, src, frame, cpu.Filter(dst, self.finish, taps, *scratch)
+        )
+
+    def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
+        kind, source, dtype, _ = self.arithmetic
+        total = "float32" if kind == "float" else "int32"
+        defines = opencl_pixels(source) | {"KIND": _KINDS.index(kind), "RESULT": C_TYPES[dtype]}
+        defines["FLOATING_RESULT"] = dtype == "float32"
+        files, frame = ("image.cl", "frame.cl", "filters.cl"), self.around.tables(build, part)
+        finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
+
+        def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:
+            places = build.table(np.stack(stage[:2], 1), "int32")
+            taps = (places, build.table(stage.weights, total), len(stage.rows), self.around.step)
+            build.launch(build.kernel(files, name, defines), elements(to), 8 * len(stage.rows), to, *taps, *more)
+
+        if len(self.stages) == 1:
+            launch("filter", self.stages[0], dst, *frame, *finish)
+            return
+        shape = (dst.data.shape[0], dst.height, frame[2].size, dst.channels)
+        lines = result(build, build.temporary(Spec(shape, total)))
+        launch("filter_down", self.stages[0], lines, *frame)
+        launch("filter_across", self.stages[1], dst, lines, *finish)
+
+
+def _sums_across(count: int) -> list[Stage]:
+    """Sums of runs, then of those and of what is left over, which lies one line further on."""
+    if count < 9:
+        return [_across(range(count))]
+    run = min(range(2, count), key=lambda run: run + count // run + count % run)
+    second = _across([*range(0, count - run + 1, run), *range(count - count % run, count)])
+    second.rows[count // run :] = 1
+    return [_across(range(run)), second]
+
+
+class Filtering(Local):
+    """A subclass calls `surround`, and sets `filter`."""
+
+    filter: TapFilter
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        return self.filter.reference(src.reshape(self.source[1:])).reshape(self.output.shape)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        self.filter.on_cpu(build, self.name, result(build, out), self.placed(build, src))
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        self.filter.on_opencl(build, result(build, out), self.placed(build, src))

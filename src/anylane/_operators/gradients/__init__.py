@@ -1,0 +1,1 @@
+"""Derivatives, and the edges that they show."""

@@ -1,0 +1,144 @@
+"""`sobel`, `scharr`, `derivative` and `laplacian`."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.gradients import Gradients, Stencil, gradient_kernel
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example
+from ..filters.linear import weighted
+from ..filters.neighbourhood import Local, borders, result, slide
+from ..filters.taps import Filtering, Stage, TapFilter, separable
+from ..images import ImageShape, random_image, shapes
+from ..operator import Operator
+
+SOBEL = {
+    3: Stencil((1, 2, 1), (-1, 0, 1)),
+    5: Stencil((1, 4, 6, 4, 1), (-1, -2, 0, 2, 1)),
+    7: Stencil((1, 6, 15, 20, 15, 6, 1), (-1, -4, -5, 0, 5, 4, 1)),
+}
+_SECOND_DIFFERENCES = {1: (1, -2, 1), 3: (1, -2, 1), 5: (1, 0, -2, 0, 1), 7: (1, 2, -1, -4, -1, 2, 1)}
+_DTYPES = ("uint8", "float32")
+
+
+def stencil_size(size: Any, sizes: Any = SOBEL) -> int:
+    if not isinstance(size, int | np.integer) or isinstance(size, bool) or size not in sizes:
+        raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.shown(size))
+    return int(size)
+
+
+class _Derivatives(Local):
+    stencil: Stencil
+
+    def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        self.surround(src, ImageShape.of("src", src, _DTYPES), (len(self.stencil.smoothing),) * 2, border, border_value)
+        self.output = (Spec(src.shape, self.stencil.dtype if self.dtype == "uint8" else "float32"),) * 2
+
+    def _filters(self) -> list[TapFilter]:
+        orders = (self.stencil, self.stencil[::-1])
+        return [weighted(self.around, self.dtype, self.output[0].dtype, separable(*order)) for order in orders]
+
+    def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self._filters())
+
+    def on_cpu(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
+        part, (dx, dy) = self.placed(build, src), (result(build, out) for out in outs)
+        if self.dtype == "float32":
+            for each, dst in zip(self._filters(), (dx, dy)):
+                each.on_cpu(build, self.name, dst, part)
+            return
+        frame, size = self.around.frame(build, part, "int16", 2), self.around.size[0]
+        function, work = (
+            gradient_kernel(build.variant.lanes, self.stencil),
+            Gradients(dx, dy, build.scratch(2 * frame.pitch, "int16")),
+        )
+        slide(build, f"{self.name}_uint8_{size}", function, size / 15, part.image, frame, work)
+
+    def on_opencl(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
+        for each, out in zip(self._filters(), outs):
+            each.on_opencl(build, result(build, out), self.placed(build, src))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype, shape, border in zip(("uint8", "uint8", "uint8", "float32"), shapes(1, 3), borders()):
+            yield Example(random_image(rng, shape, dtype), **border)
+
+
+class Sobel(_Derivatives):
+    """`(dx, dy)`: how fast the image brightens to the right and downwards, by Sobel's kernels, unscaled.
+
+    src: uint8, which gives int16, or int32 for size 7; or float32.
+    size: 3, 5 or 7.
+    border, border_value: as for `remap`.
+
+    >>> sobel(np.uint8([[0, 0, 10, 10]]))[0]
+    array([[ 0, 40, 40,  0]], dtype=int16)
+    """
+
+    name = "sobel"
+
+    def __init__(self, src: Spec, size: int = 3, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        self.stencil = SOBEL[stencil_size(size)]
+        super().__init__(src, border=border, border_value=border_value)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for size in SOBEL:
+            yield from (Example(*example.args, size, **example.options) for example in super().examples(rng))
+        yield Example(random_image(rng, (3, 2700), "uint8"))
+
+
+class Scharr(_Derivatives):
+    """`(dx, dy)` as from `sobel`, by Scharr's 3×3 kernels, whose direction is more accurate.
+
+    >>> scharr(np.uint8([[0, 0, 10, 10]]))[0]
+    array([[  0, 160, 160,   0]], dtype=int16)
+    """
+
+    name, stencil = "scharr", Stencil((3, 10, 3), (-1, 0, 1))
+
+
+class Derivative(_Derivatives):
+    """`(dx, dy)` as from `sobel`, without smoothing: the next pixel less the one before.
+
+    >>> derivative(np.uint8([[0, 0, 10, 10]]))[0]
+    array([[ 0, 10, 10,  0]], dtype=int16)
+    """
+
+    name, stencil = "derivative", Stencil((0, 1, 0), (-1, 0, 1))
+
+
+class Laplacian(Filtering):
+    """The sum of the second derivatives across and down, unscaled.
+
+    src: uint8, which gives int16, or int32 for size 7; or float32.
+    size: 1 for the four nearest neighbours, or 3, 5 or 7 for Sobel's kernels, as in OpenCV.
+    border, border_value: as for `remap`.
+
+    >>> laplacian(np.uint8([[0, 0, 10, 0, 0]]))
+    array([[  0,  10, -20,  10,   0]], dtype=int16)
+    """
+
+    name = "laplacian"
+    sizes: ClassVar[tuple[int, ...]] = tuple(_SECOND_DIFFERENCES)
+
+    def __init__(self, src: Spec, size: int = 1, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        source, size = ImageShape.of("src", src, _DTYPES), stencil_size(size, self.sizes)
+        stencil = SOBEL.get(size, Derivative.stencil)
+        kernel = np.outer(stencil.smoothing, _SECOND_DIFFERENCES[size])
+        self.surround(src, source, kernel.shape, border, border_value)
+        self.output = Spec(src.shape, stencil.dtype if self.dtype == "uint8" else "float32")
+        self.filter = weighted(self.around, self.dtype, self.output.dtype, [Stage.of(kernel + kernel.T)])
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for size, shape, border in zip(cls.sizes, shapes(1, 3), borders()):
+            yield from (Example(random_image(rng, shape, dtype), size, **border) for dtype in _DTYPES)
+
+
+sobel, scharr, derivative, laplacian = map(Operator, (Sobel, Scharr, Derivative, Laplacian))

@@ -1,0 +1,89 @@
+"""`magnitude` and `phase`, which are element-wise."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._runtimes.spec import Spec
+from ...cpu_variants.elementwise import ARCTANGENT
+from .. import checks
+from ..declaration import Example
+from ..elementwise.base import Elementwise, converted, noise
+from ..elementwise.expression import apply, cast, convert, number
+from ..operator import Operator
+
+_DTYPES = ("int16", "int32", "float32")
+_UNITS = {"radians": 2 * math.pi, "degrees": 360.0, "bytes": 256.0}  # to a full turn
+
+
+class Magnitude(Elementwise):
+    """The length of each `(dx, dy)`, worked out in float32. Integers are rounded, and saturate.
+
+    dx, dy: int16, int32 or float32.
+    norm: "l2" for `sqrt(dx² + dy²)`, or "l1" for `|dx| + |dy|`.
+
+    >>> magnitude(np.int16([3, -32768]), np.int16([4, 9]))
+    array([    5, 32767], dtype=int16)
+    """
+
+    name = "magnitude"
+
+    def __init__(self, dx: Spec, dy: Spec, *, norm: str = "l2") -> None:
+        self.norm = checks.choice("norm", norm, ("l2", "l1"))
+        x, y = (cast(leaf, "float32") for leaf in self.operands(_DTYPES, dx=dx, dy=dy))
+        if norm == "l1":
+            length = apply("add", apply("abs", x), apply("abs", y))
+        else:
+            length = apply("sqrt", apply("add", apply("multiply", x, x), apply("multiply", y, y)))
+        self.expression = convert(length, self.dtype)
+
+    def definition(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
+        x, y = dx.astype(np.float32), dy.astype(np.float32)
+        return converted(np.asarray(np.abs(x) + np.abs(y) if self.norm == "l1" else np.sqrt(x * x + y * y)), self.dtype)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype, norm in (("int16", "l2"), ("float32", "l2"), ("int32", "l1")):
+            yield Example(noise(rng, dtype), noise(rng, dtype), norm=norm)
+
+
+class Phase(Elementwise):
+    """The direction of each `(dx, dy)`, from 0 along x, through a quarter turn along y. `(0, 0)` gives 0.
+
+    dx, dy: int16, int32 or float32.
+    unit: "radians" or "degrees", in float32; or "bytes", 256 to a turn in uint8, as in OpenVX.
+
+    >>> phase(np.int16([5, 0, -5]), np.int16([5, 2, 0]), unit="bytes")
+    array([ 32,  64, 128], dtype=uint8)
+    """
+
+    name = "phase"
+
+    def __init__(self, dx: Spec, dy: Spec, *, unit: str = "radians") -> None:
+        self.unit = checks.choice("unit", unit, _UNITS)
+        x, y = (cast(leaf, "float32") for leaf in self.operands(_DTYPES, dx=dx, dy=dy))
+        self.output = Spec(self.shape, "uint8" if unit == "bytes" else "float32")
+        angle = apply("multiply", apply("turns", x, y), number(np.float32(_UNITS[unit]), "float32"))
+        self.expression = convert(angle, self.output.dtype.name, "wrap")
+
+    def definition(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
+        x, y = dx.astype(np.float32), dy.astype(np.float32)
+        steep = np.abs(y) > np.abs(x)
+        larger = np.abs(np.where(steep, y, x))
+        t = np.abs(np.where(steep, x, y)) / np.where(larger == 0, 1, larger)
+        angle = np.full_like(t, ARCTANGENT[0])
+        for coefficient in ARCTANGENT[1:]:
+            angle = angle * (t * t) + np.float32(coefficient)
+        turns = angle * t
+        for mirrored, about in ((steep, 0.25), (x < 0, 0.5), (y < 0, 1.0)):
+            turns = np.where(mirrored, about - turns, turns)
+        return converted(np.where(turns == 1, 0, turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype, unit in (("int16", "bytes"), ("float32", "radians"), ("float32", "degrees")):
+            yield Example(noise(rng, dtype), noise(rng, dtype), unit=unit)
+
+
+magnitude, phase = Operator(Magnitude), Operator(Phase)
