@@ -113,8 +113,11 @@ _PRIMITIVES: dict[str, Callable[..., Vector]] = {
 }
 
 
-def _byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
+@functools.cache
+def byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
     """Looks in each sixteenth of the table by the low four bits, and chooses among those by the high four."""
+    if LANES < 32:  # sixteen shuffles then take longer than a load for each byte
+        return _PRIMITIVES["lookup"]
     REPEATED = Pattern(lane % 16 for lane in range(LANES))
 
     def find_in_two(table: Pointer, low: Vector, bit: Vector) -> Vector:
@@ -140,9 +143,8 @@ def _primitive(formula: Formula, lanes: int) -> Callable[..., Vector]:
         return lambda a: cast(a, ELEMENT)
     if formula.primitive == "saturate":
         return lambda a: saturate(a, ELEMENT)
-    # Sixteen shuffles beat a load for each byte only if a register holds 32 of them.
-    if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8" and lanes >= 32:
-        return _byte_finder(lanes)
+    if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8":
+        return byte_finder(lanes)
     return _PRIMITIVES[formula.primitive]
 
 

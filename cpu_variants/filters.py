@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .combining import Arithmetic, Finish, steps, unweighted
+from .halving import halving
 from .pixels import Image
 from .sliding import Ring, Spot, destination, line, line_offset, prefetcher, sliding, unchanged
 from .vector import Buffer, Pattern, Pointer, Vector, cast, entry, load, splat, store, store_first
@@ -90,7 +91,7 @@ def place_taps(ring: Ring, rows: Pointer, columns: Pointer, count: int, offsets:
 
 
 @functools.cache
-def filter_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
+def filter_kernel(lanes: int, arithmetic: Arithmetic, halved: int) -> Callable[..., None]:
     vector = step_size(lanes, arithmetic.line)
     run = _stages(vector, arithmetic, True)
 
@@ -98,7 +99,7 @@ def filter_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
         place_taps(ring, work.taps.rows, work.taps.columns, work.taps.ends[1], work.offsets)
         run(ring.data, work.offsets, ring.pitch, spot, work)
 
-    return sliding(vector // 2, steps(arithmetic).enter, compute)
+    return sliding(vector // 2, steps(arithmetic).enter, halving(lanes, halved, compute))
 
 
 @functools.cache
@@ -146,7 +147,7 @@ def fixed_taps(VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]) ->
 
 
 @functools.cache
-def fixed_kernel(lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...]) -> Callable[..., None]:
+def fixed_kernel(lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...], halved: int) -> Callable[..., None]:
     """The same whole weights down and across."""
     VECTOR = step_size(lanes, arithmetic.line, 2)
     (down, across), emit = fixed_taps(VECTOR, arithmetic, weights), _emitter(VECTOR, arithmetic)
@@ -157,4 +158,4 @@ def fixed_kernel(lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...]) -
         for x in range(0, spot.pixels * spot.channels, VECTOR):
             emit(across(work.line, x, spot.channels), x, spot, work)
 
-    return sliding(VECTOR, steps(arithmetic).enter, compute)
+    return sliding(VECTOR, steps(arithmetic).enter, halving(lanes, halved, compute))

@@ -44,7 +44,7 @@ def _block_transposer(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer
 
 @functools.cache
 def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
-    """Fills dense rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `LONG`."""
+    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `LONG`."""
     BYTES, copy = PIECE or 1, copier(lanes)
     TRIPLES = PIECE == 3
     COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
@@ -65,6 +65,7 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
         size: int,
         stride: int,
         step: int,
+        pitch: int,
     ) -> None:
         bands = (height + BAND - 1) // BAND
         for item in range(begin, end):
@@ -77,11 +78,11 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
                     prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step)
                 if BLOCKS:
                     while stride == BYTES and width >= COUNT and first + SIDE <= last:
-                        corner = dst + (rows[0] + (first * width + x) * size)
-                        transpose(src + (rows[1] + first * stride + x * step), step, corner, width * size)
+                        corner = dst + (rows[0] + first * pitch + x * size)
+                        transpose(src + (rows[1] + first * stride + x * step), step, corner, pitch)
                         first += SIDE
                 for y in range(first, last):
-                    source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + (y * width + x) * size)
+                    source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + y * pitch + x * size)
                     if TRIPLES and stride == 3 and y + 1 < height and width >= COUNT:
                         # A word is quicker to load, and its fourth byte is the next row's first.
                         store(to, 0, shuffle(load_strided(source, step, COUNT, 4), THREE_OF_FOUR))

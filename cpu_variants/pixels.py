@@ -41,6 +41,15 @@ class Image(NamedTuple):
     channels: int
 
 
+def row_of(image: Image, n: int, y: int) -> Pointer:
+    return image.data + (n * image.batch_stride + y * image.stride)
+
+
+def band_rows(band: int, bands: int, height: int) -> tuple[int, int]:
+    """The first row of one of several equal bands, and the first of the next."""
+    return band * height // bands, (band + 1) * height // bands
+
+
 def channel_class(channels: int) -> int:
     return channels if channels <= 4 else MANY
 

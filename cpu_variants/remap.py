@@ -4,10 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .edges import BorderRule, Staging
 from .locating import Inside, Located, locator
-from .pixels import Image
-from .sampler import sampler, shifter
+from .sampler import Sampler, sampler, shifter
 from .smooth import window_locator
 from .vector import Buffer, Pointer
 
@@ -29,40 +27,28 @@ class Prepared(NamedTuple):
     located: Located
 
 
-def _segment(item: int, map_x: Map, map_y: Map, height: int, width: int) -> tuple[int, int, int, Pointer, Pointer]:
-    """The image, row and first column, and the maps from there."""
+def segment(item: int, height: int, width: int) -> tuple[int, int, int]:
+    """The image, the row and the first column."""
     per_row = (width + SEGMENT - 1) // SEGMENT
-    n, y, x = item // per_row // height, item // per_row % height, item % per_row * SEGMENT
-    xs = map_x.data + (n * map_x.batch_stride + y * map_x.stride + x)
-    return n, y, x, xs, map_y.data + (n * map_y.batch_stride + y * map_y.stride + x)
+    return item // per_row // height, item // per_row % height, item % per_row * SEGMENT
+
+
+def _from(coordinates: Map, n: int, y: int, x: int) -> Pointer:
+    return coordinates.data + (n * coordinates.batch_stride + y * coordinates.stride + x)
 
 
 @functools.cache
 def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, smooth: bool) -> Callable[..., None]:
     VECTOR, sample, shifted = 2 * lanes, sampler(lanes, dtype, channels, interpolation, smooth), shifter(smooth)
 
-    def remap(
-        begin: int,
-        end: int,
-        src: Image,
-        map_x: Map,
-        map_y: Map,
-        dst: Image,
-        box: Inside,
-        border: BorderRule,
-        scratch: Located,
-        staging: Staging,
-        prepared: Prepared,
-    ) -> None:
+    def remap(begin: int, end: int, sampler: Sampler, map_x: Map, map_y: Map, prepared: Prepared) -> None:
+        dst = sampler.dst
         for item in range(begin, end):
-            n, y, x, xs, ys = _segment(item, map_x, map_y, dst.height, dst.width)
-            image, to = (
-                src.data + n * src.batch_stride,
-                dst.data + (n * dst.batch_stride + y * dst.stride + x * dst.channels),
-            )
+            n, y, x = segment(item, dst.height, dst.width)
             at = item % prepared.segments * prepared.pitch
             runs, known = prepared.runs + at // VECTOR, shifted(prepared.located, at)
-            sample(src, image, xs, ys, to, min(dst.width - x, SEGMENT), box, border, scratch, staging, runs, known)
+            xs, ys = _from(map_x, n, y, x), _from(map_y, n, y, x)
+            sample(sampler, n, y, x, xs, ys, min(dst.width - x, SEGMENT), runs, known)
 
     return remap
 
@@ -91,7 +77,8 @@ def prepare_kernel(lanes: int, channels: int, smooth: bool) -> Callable[..., Non
         picks: Pointer,
     ) -> None:
         for item in range(begin, end):
-            _, _, x, xs, ys = _segment(item, map_x, map_y, height, width)
+            n, y, x = segment(item, height, width)
+            xs, ys = _from(map_x, n, y, x), _from(map_y, n, y, x)
             count = min(width - x, SEGMENT)
             i = 0
             while i < count:

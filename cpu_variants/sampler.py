@@ -1,4 +1,4 @@
-"""Samples an image at a row of coordinates. The engine of `remap`, whatever makes the coordinates.
+"""Samples an image at a row of coordinates. The engine of `remap` and of the warps.
 
 A row goes through in vectors of `2 * lanes` pixels, each by the first way that fits it: a smooth window, a gather from
 inside the image, a copy of the constant, or a patch at the edge. A run of vectors is first located, into scratch, and
@@ -7,6 +7,7 @@ then interpolated: offsets reach the loads faster through memory than out of reg
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,15 @@ from .memory import copier
 from .pixels import Image
 from .smooth import window_interpolator, window_locator
 from .vector import Pointer
+
+
+class Sampler(NamedTuple):
+    src: Image
+    dst: Image
+    box: Inside
+    border: BorderRule
+    scratch: Located
+    staging: Staging
 
 
 @functools.cache
@@ -32,7 +42,7 @@ def shifter(SMOOTH: bool) -> Callable[[Located, int], Located]:
 
 @functools.cache
 def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: bool) -> Callable[..., None]:
-    """`sample(src, image, xs, ys, dst, count, inside, border, scratch, staging, runs, known)`.
+    """`sample(sampler, n, y, x, xs, ys, count, runs, known)` makes `count` pixels from there on.
 
     `known` may hold this row located beforehand, in windows if `SMOOTH`. `runs` then says, for each vector, how many
     pixels from there on it covers. Otherwise `runs[0]` is -1.
@@ -48,20 +58,11 @@ def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: b
     fill_outside, copy, shifted = outside_filler(lanes, taps, CHANNELS, ITEM), copier(lanes), shifter(SMOOTH)
 
     def sample(
-        src: Image,
-        image: Pointer,
-        xs: Pointer,
-        ys: Pointer,
-        dst: Pointer,
-        count: int,
-        box: Inside,
-        border: BorderRule,
-        scratch: Located,
-        staging: Staging,
-        runs: Pointer,
-        known: Located,
+        given: Sampler, n: int, y: int, left: int, xs: Pointer, ys: Pointer, count: int, runs: Pointer, known: Located
     ) -> None:
-        channels = CHANNELS or src.channels
+        src, result, box, border, scratch, staging = given
+        channels, image = CHANNELS or src.channels, src.data + n * src.batch_stride
+        dst = result.data + (n * result.batch_stride + y * result.stride + left * channels)
         done = 0
         while done < count:
             x = max(min(done, count - VECTOR), 0)  # the last vector overlaps the one before

@@ -96,6 +96,17 @@ def store_strided(p: Pointer, step: int, v: Vector, width: Lanes) -> None:
         store(p, k * step, piece)
 
 
+def load_at(p: Pointer, offsets: Pattern, width: Lanes) -> Vector:
+    """`gather` from constant offsets."""
+    return np.concatenate([load(p, offset, width) for offset in offsets])
+
+
+def store_at(p: Pointer, offsets: Pattern, v: Vector, width: Lanes) -> None:
+    """`scatter` to constant offsets."""
+    for offset, piece in zip(offsets, v.reshape(-1, width)):
+        store(p, offset, piece)
+
+
 def prefetch(p: Pointer, index: int) -> None:
     """A hint that an element will be needed. It is not an access, so any index will do."""
 

@@ -8,7 +8,7 @@
 
 static inline bool is_moderate(float x)
 {
-    return fabs(x) > 0x1p-100f && fabs(x) < 0x1p100f;
+    return fabs(x) > 0x1p-100f && fabs(x) < 0x1p120f;
 }
 
 static inline float exact_divide(float a, float b)

@@ -1,46 +1,77 @@
-// remap. Follows sampler.cl. A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
+// remap and the warps. Follows sampler.cl and projection.cl.
+// A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
 //
 // Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
 
-#define MAP(name) global const float *restrict name, long name##_offset, long name##_batch_stride, long name##_stride
+#define SAMPLING IMAGE(src), ARRAY(PIXEL, dst), long height, long width, long border, ARRAY(const PIXEL, border_value)
+#define MAP(name) ARRAY(const float, name), long name##_batch_stride, long name##_stride
 #define AT(name, n, y) ((Offset)name##_offset + n * (Offset)name##_batch_stride + y * (Offset)name##_stride)
 
-kernel void remap(IMAGE(src), MAP(map_x), MAP(map_y), global PIXEL *restrict dst, long dst_offset, long height,
-                  long width, long border, global const PIXEL *restrict border_value, long border_value_offset)
-{
-    const int x = 4 * get_global_id(0), y = get_global_id(1), n = get_global_id(2);
-    if (x >= (int)width || y >= (int)height)
-        return;
-    const int channels = CHANNELS ? CHANNELS : (int)src_channels;
-    const Source source = {
-        src + AT(src, n, 0), border_value + border_value_offset, (Offset)src_stride,
-        (int)src_height, (int)src_width, channels, (int)border,
-    };
-    map_x += AT(map_x, n, y) + x;
-    map_y += AT(map_y, n, y) + x;
-    dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * channels;
+#define BEGIN \
+    const int x = 4 * get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
+    if (x >= (int)width || y >= (int)height) \
+        return; \
+    const Source source = { \
+        src + AT(src, n, 0), border_value + border_value_offset, (Offset)src_stride, \
+        (int)src_height, (int)src_width, CHANNELS ? CHANNELS : (int)src_channels, (int)border, \
+    }; \
+    dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * source.channels
 
 #if ALIGNED && CHANNELS
-    const float4 xs = *(global const float4 *)map_x, ys = *(global const float4 *)map_y;
+// Does nothing, and returns false, if any of the four needs the border.
+static inline bool sample_four(const Source *source, float4 xs, float4 ys, global PIXEL *dst)
+{
     Place places[4];
-    if (locate_inside(&source, xs.s0, ys.s0, &places[0]) & locate_inside(&source, xs.s1, ys.s1, &places[1]) &
-        locate_inside(&source, xs.s2, ys.s2, &places[2]) & locate_inside(&source, xs.s3, ys.s3, &places[3])) {
-        PIXEL result[4 * CHANNELS];
+    if (!(locate_inside(source, xs.s0, ys.s0, &places[0]) & locate_inside(source, xs.s1, ys.s1, &places[1]) &
+          locate_inside(source, xs.s2, ys.s2, &places[2]) & locate_inside(source, xs.s3, ys.s3, &places[3])))
+        return false;
+    PIXEL result[4 * CHANNELS];
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            sample_pixel_inside(&source, places[i], result + i * CHANNELS);
+    for (int i = 0; i < 4; i++)
+        sample_pixel_inside(source, places[i], result + i * CHANNELS);
 #pragma unroll
-        for (int i = 0; i < CHANNELS; i++)
-            ((global JOIN(PIXEL, 4, ) *)dst)[i] = vload4(i, result);
-        return;
-    }
+    for (int i = 0; i < CHANNELS; i++)
+        ((global JOIN(PIXEL, 4, ) *)dst)[i] = vload4(i, result);
+    return true;
+}
 #endif
-    for (int i = 0; i < min(4, (int)width - x); i++) {
-        Place place;
-        const bool inside = locate_inside(&source, map_x[i], map_y[i], &place);
-        if (!inside)
-            place = locate(map_x[i], map_y[i]);
-        for (int c = 0; c < channels; c++)
-            dst[i * channels + c] = inside ? sample_inside(&source, place, c) : sample_anywhere(&source, place, c);
+
+static inline void sample_one(const Source *source, float x, float y, global PIXEL *dst)
+{
+    Place place;
+    const bool inside = locate_inside(source, x, y, &place);
+    if (!inside)
+        place = locate(x, y);
+    for (int c = 0; c < source->channels; c++)
+        dst[c] = inside ? sample_inside(source, place, c) : sample_anywhere(source, place, c);
+}
+
+kernel void remap(SAMPLING, MAP(map_x), MAP(map_y))
+{
+    BEGIN;
+    map_x += AT(map_x, n, y) + x;
+    map_y += AT(map_y, n, y) + x;
+#if ALIGNED && CHANNELS
+    if (sample_four(&source, *(global const float4 *)map_x, *(global const float4 *)map_y, dst))
+        return;
+#endif
+    for (int i = 0; i < min(4, (int)width - x); i++)
+        sample_one(&source, map_x[i], map_y[i], dst + i * source.channels);
+}
+
+kernel void warp(SAMPLING, ARRAY(const float, matrix), long perspective, long top, long left)
+{
+    BEGIN;
+    float xs[4], ys[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        xs[i] = (int)left + x + i, ys[i] = (int)top + y;
+        transform(matrix + matrix_offset, perspective, xs + i, ys + i);
     }
+#if ALIGNED && CHANNELS
+    if (sample_four(&source, vload4(0, xs), vload4(0, ys), dst))
+        return;
+#endif
+    for (int i = 0; i < min(4, (int)width - x); i++)
+        sample_one(&source, xs[i], ys[i], dst + i * source.channels);
 }

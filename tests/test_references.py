@@ -10,7 +10,8 @@ import scipy.ndimage
 import skimage.data
 
 import anylane as al
-from anylane._operators.images import BORDERS, DTYPES, random_image
+from anylane._operators.images import BORDERS, DTYPES
+from anylane._operators.samples import random_image
 
 SCIPY_MODES = dict(zip(BORDERS, ("grid-constant", "nearest", "reflect", "mirror", "grid-wrap")))
 NUMPY_MODES = dict(zip(BORDERS, ("constant", "edge", "symmetric", "reflect", "wrap")))

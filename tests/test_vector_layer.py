@@ -21,6 +21,7 @@ from anylane.cpu_variants.vector import (
     greatest_of,
     least_of,
     load,
+    load_at,
     load_first,
     load_strided,
     lookup,
@@ -39,6 +40,7 @@ from anylane.cpu_variants.vector import (
     shuffle,
     splat,
     store,
+    store_at,
     store_first,
     store_strided,
     sum_of,
@@ -94,6 +96,7 @@ def exercise(N):
         scatter(out + 512, offsets, load(i, 0, 8), 2)
         store_strided(out + 768, 3, load(i, 0, 8), 4)
         store(out, 1024, take(i, load(offsets, 0, 8)))
+        store_at(out + 1100, NETWORK, load_at(i, ODD_ORDER, 6), 4)
         kept = registers(splat(7, int32, 4), 2)
         kept[1] = shuffle(load(i, 0, 4), ODD_ORDER)
         store(out, 896, concat(kept[0], kept[1]))

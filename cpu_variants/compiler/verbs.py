@@ -216,6 +216,16 @@ def store_strided(e: Emitter, p: Value, step: Value, v: Value, width: int) -> No
     _store_pieces(e, p, _stepped(e, step, v.kind.lanes // width), v, width)
 
 
+@_lowers(vector.load_at)
+def load_at(e: Emitter, p: Value, offsets: vector.Pattern, width: int) -> Value:
+    return _load_pieces(e, p, list(map(_int, offsets)), width)
+
+
+@_lowers(vector.store_at)
+def store_at(e: Emitter, p: Value, offsets: vector.Pattern, v: Value, width: int) -> None:
+    _store_pieces(e, p, list(map(_int, offsets)), v, width)
+
+
 @_lowers(vector.prefetch)
 def prefetch(e: Emitter, p: Value, index: Value) -> None:
     read, keep_in_l1, data = I32(0), I32(3), I32(1)

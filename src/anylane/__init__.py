@@ -14,6 +14,8 @@ from ._errors import CompileError, Error, ResourceError, TargetUnavailable, Vali
 
 if _typing.TYPE_CHECKING:
     from ._graphs.graph import Graph as Graph
+    from ._operators.colour.channels import combine_channels as combine_channels, extract_channel as extract_channel
+    from ._operators.colour.conversion import convert_color as convert_color
     from ._operators.elementwise.arithmetic import (
         absdiff as absdiff,
         add as add,
@@ -48,6 +50,11 @@ if _typing.TYPE_CHECKING:
         logical_xor as logical_xor,
         not_equal as not_equal,
     )
+    from ._operators.features.fast import fast_corners as fast_corners
+    from ._operators.features.flow import optical_flow as optical_flow
+    from ._operators.features.harris import harris_corners as harris_corners, harris_response as harris_response
+    from ._operators.features.hog import hog as hog, hog_detect as hog_detect
+    from ._operators.features.matching import match_template as match_template
     from ._operators.filters.bilateral import bilateral_filter as bilateral_filter
     from ._operators.filters.linear import (
         box_blur as box_blur,
@@ -62,8 +69,10 @@ if _typing.TYPE_CHECKING:
         rank_filter as rank_filter,
         suppress_non_maxima as suppress_non_maxima,
     )
+    from ._operators.geometry.lens import undistort_maps as undistort_maps
     from ._operators.geometry.remap import remap as remap
     from ._operators.geometry.resize import resize as resize
+    from ._operators.geometry.warp import warp_affine as warp_affine, warp_perspective as warp_perspective
     from ._operators.gradients.canny import canny as canny
     from ._operators.gradients.derivatives import (
         derivative as derivative,
@@ -75,7 +84,22 @@ if _typing.TYPE_CHECKING:
     from ._operators.linear.gemm import gemm as gemm
     from ._operators.movement.pad import pad as pad
     from ._operators.movement.transpose import transpose as transpose
+    from ._operators.movement.turning import flip as flip, rotate as rotate
     from ._operators.plan import Plan as Plan
+    from ._operators.pyramids.stacks import (
+        gaussian_pyramid as gaussian_pyramid,
+        laplacian_pyramid as laplacian_pyramid,
+        reconstruct_pyramid as reconstruct_pyramid,
+    )
+    from ._operators.pyramids.steps import pyramid_down as pyramid_down, pyramid_up as pyramid_up
+    from ._operators.statistics.accumulation import (
+        accumulate as accumulate,
+        accumulate_squared as accumulate_squared,
+        accumulate_weighted as accumulate_weighted,
+    )
+    from ._operators.statistics.histogram import equalize_histogram as equalize_histogram, histogram as histogram
+    from ._operators.statistics.integral import integral as integral
+    from ._operators.statistics.reductions import mean_deviation as mean_deviation, min_max as min_max
     from ._runtimes.devices import to_device as to_device
     from ._runtimes.opencl.tensor import DeviceTensor as DeviceTensor
     from ._runtimes.spec import Spec as Spec
@@ -103,6 +127,22 @@ _MODULES = {
     "_operators.gradients.derivatives": "derivative laplacian scharr sobel",
     "_operators.gradients.polar": "magnitude phase",
     "_operators.gradients.canny": "canny",
+    "_operators.geometry.warp": "warp_affine warp_perspective",
+    "_operators.geometry.lens": "undistort_maps",
+    "_operators.movement.turning": "flip rotate",
+    "_operators.colour.conversion": "convert_color",
+    "_operators.colour.channels": "combine_channels extract_channel",
+    "_operators.statistics.histogram": "equalize_histogram histogram",
+    "_operators.statistics.reductions": "mean_deviation min_max",
+    "_operators.statistics.integral": "integral",
+    "_operators.statistics.accumulation": "accumulate accumulate_squared accumulate_weighted",
+    "_operators.pyramids.steps": "pyramid_down pyramid_up",
+    "_operators.pyramids.stacks": "gaussian_pyramid laplacian_pyramid reconstruct_pyramid",
+    "_operators.features.fast": "fast_corners",
+    "_operators.features.harris": "harris_corners harris_response",
+    "_operators.features.flow": "optical_flow",
+    "_operators.features.hog": "hog hog_detect",
+    "_operators.features.matching": "match_template",
     "_operators.plan": "Plan",
     "_graphs.graph": "Graph",
     "_runtimes.devices": "to_device",

@@ -1,8 +1,7 @@
 """What image operators share: shapes, element types and borders."""
 
-import itertools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +69,11 @@ class ImageShape(NamedTuple):
         return (self.batch,) if self.ndim == 4 else ()
 
     @property
+    def per_channel(self) -> tuple[int, ...]:
+        """The shape of a result with one value for each channel of each image."""
+        return (*self.batch_shape, self.channels) if self.ndim > 2 else ()
+
+    @property
     def channel_axes(self) -> tuple[int, ...]:
         return (self.ndim - 1,) if self.ndim > 2 else ()
 
@@ -96,6 +100,25 @@ def batched(build: Any, operand: Operand, images: range | None = None) -> Operan
 def image_argument(operand: Operand) -> Image:
     """A batched operand, as kernels take it."""
     return Image(operand, *operand.strides[:2], *operand.shape[1:])
+
+
+def image_of(build: Any, operand: Operand) -> Image:
+    return image_argument(batched(build, operand))
+
+
+def elements(image: Image) -> tuple[int, int, int]:
+    """An OpenCL grid with a work-item for each element."""
+    return image.width * image.channels, image.height, image.data.shape[0]
+
+
+def pixels(image: Image) -> tuple[int, int, int]:
+    return image.width, image.height, image.data.shape[0]
+
+
+def bands(build: Any, source: ImageShape, least: int = 2**15) -> int:
+    """Into how many bands of rows, of at least so many pixels, to cut each image so that every thread has work."""
+    wanted = -(-2 * build.threads // source.batch) if build.threads > 1 else 1
+    return int(max(min(wanted, source.height, source.height * source.width // least), 1))
 
 
 class Padding(NamedTuple):
@@ -152,29 +175,3 @@ def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "f":
         return values
     return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-
-
-def shapes(*channels: int) -> Iterator[tuple[int, ...]]:
-    """For examples, without end: sizes on both sides of the vector widths, single pixels and lines, and batches."""
-    sides = ((7, 67), (1, 1), (5, 129), (19, 3), (1, 260), (4, 32), (11, 17), (3, 257), (12, 1), (6, 63), (2, 2))
-    for index, (size, count) in enumerate(zip(itertools.cycle(sides), itertools.cycle(channels))):
-        yield (2, *size, count) if index % 5 == 3 else size if count == 1 else (*size, count)
-
-
-def random_scene(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarray:
-    """A grey uint8 image of overlapping rectangles under faint noise, which has edges and corners to find."""
-    images = np.zeros(ImageShape.of("shape", Spec(shape, "uint8"))[1:4], np.int64)
-    for image in images:
-        for _ in range(image.size // 60 + 1):
-            (y, x), (height, width) = rng.integers(-3, image.shape), rng.integers(3, 14, 2)
-            image[max(y, 0) : y + height, max(x, 0) : x + width] = rng.integers(0, 250)
-    return (images + rng.integers(0, 6, images.shape)).astype(np.uint8).reshape(shape)
-
-
-def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    """Noise over the type's whole range, a fifth of it at the two extremes."""
-    if dtype == "float32":
-        return rng.uniform(-1000, 1000, shape).astype(dtype)
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    margin = (high - low) // 8
-    return np.clip(rng.integers(low - margin, high + margin, shape), low, high).astype(dtype)

@@ -84,6 +84,15 @@ class Operand(NamedTuple):
         shape, strides = ((*t[:-2], t[-1], t[-2]) for t in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
+    def reversed(self, axis: int) -> "Operand":
+        strides = list(self.strides)
+        strides[axis] *= -1
+        return self._replace(strides=tuple(strides), offset=self.offset + (self.shape[axis] - 1) * self.strides[axis])
+
+    def reshaped(self, shape: Sequence[int]) -> "Operand":
+        """Of a dense operand. A smaller shape takes its first elements."""
+        return self._replace(shape=tuple(shape), strides=dense_strides(shape))
+
     def broadcast(self, shape: tuple[int, ...]) -> "Operand":
         own = (0 if side == 1 else stride for side, stride in zip(self.shape, self.strides))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + tuple(own))

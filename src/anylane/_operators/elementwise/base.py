@@ -13,7 +13,7 @@ from .. import checks
 from ..broadcasting import broadcast
 from ..checks import BadArgument
 from ..declaration import Declaration, Example
-from ..images import random_image
+from ..samples import random_image
 from . import evaluation
 from .expression import Expression, number, stored
 

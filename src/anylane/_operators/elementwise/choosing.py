@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..._errors import ValidationError
+from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example
+from ..lowering import add
 from ..operator import Operator
 from .base import ANY, NUMBERS, Elementwise, noise, scalar
 from .expression import Expression, apply, compare, number, stored
@@ -156,3 +158,8 @@ class Copy(Elementwise):
 
 
 select, threshold, lookup, fill, copy = map(Operator, (Select, Threshold, Lookup, Fill, Copy))
+
+
+def fill_with(build: Any, out: Operand, value: float) -> None:
+    """As a step of another operator."""
+    add(build, Fill(out.shape, out.dtype, value), [out], [])

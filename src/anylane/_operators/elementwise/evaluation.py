@@ -45,6 +45,8 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
     if src.strides[-1] != 1:  # single bytes that are not neighbours
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
     *_, height, width, size = out.shape
+    if src.strides[-3] < 0:  # blocks are transposed only forwards
+        out, src = out.reversed(-3), src.reversed(-3)
     piece = size if size in (1, 2, 3, 4, 8, 12, 16) else movement.LONG
     function = movement.rearrange_kernel(build.variant.lanes, piece)
     build.run(
@@ -52,7 +54,7 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
         math.prod(out.shape[:-3]) * math.ceil(height / movement.BAND),
         min(height, movement.BAND) * width * (0.5 + size / 10),
         *(src, out, build.table(outer_layout([out, src], 3), "int64"), len(out.shape) - 3, build.scratch(2, "int64")),
-        *(height, width, size, *src.strides[-3:-1]),
+        *(height, width, size, *src.strides[-3:-1], out.strides[-3]),
     )
 
 

@@ -12,9 +12,10 @@ from ...cpu_variants import bilateral as cpu
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
-from ..images import DTYPES, ImageShape, random_image, rounded, shapes
+from ..images import DTYPES, ImageShape, image_of, pixels, rounded
 from ..operator import Operator
-from .neighbourhood import MAX_MASK, Local, borders, pixels, result, slide
+from ..samples import borders, random_image, shapes
+from .neighbourhood import MAX_MASK, Local, slide
 
 _LOG2_E = 1.4426950408889634
 
@@ -88,7 +89,7 @@ class BilateralFilter(Local):
         frame = self.around.frame(build, part, self.dtype, 4 * size // src.dtype.itemsize)
         plane = 16 * (-(-(frame.strip + size + 2 * lanes) // 16) | 1)
         work = cpu.Bilateral(
-            result(build, out),
+            image_of(build, out),
             *(build.table(self.places[:, 0], "int32"), build.table(self.places[:, 1], "int64")),
             *(build.table(self.exponents), taps, self.falloff, build.scratch(taps, "int64")),
             *(plane, build.scratch((size + 1) * part.image.channels * plane, "float32")),
@@ -97,7 +98,7 @@ class BilateralFilter(Local):
         slide(build, f"bilateral_{self.dtype}_c{part.image.channels}", function, taps / 6, part.image, frame, work)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        dst = result(build, out)
+        dst = image_of(build, out)
         build.launch(
             self.opencl_kernel(build, "bilateral.cl", "bilateral", {}),
             pixels(dst),

@@ -13,9 +13,10 @@ from ...cpu_variants.combining import Arithmetic, Finish
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
-from ..images import DTYPES, ImageShape, random_image, shapes
+from ..images import DTYPES, ImageShape
 from ..operator import Operator
-from .neighbourhood import MAX_LINE, MAX_MASK, Neighbourhood, borders
+from ..samples import borders, random_image, shapes
+from .neighbourhood import MAX_LINE, MAX_MASK, Neighbourhood
 from .taps import Filtering, Stage, TapFilter, mean_finish, separable
 
 # What OpenCV takes for a Gaussian when no sigma is given.

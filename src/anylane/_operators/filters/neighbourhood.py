@@ -1,7 +1,7 @@
 """What local operators share: the pixels around each one, in NumPy, on the CPU and on OpenCL."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.pixels import Image
 from ...cpu_variants.sliding import Frame
 from ..declaration import Border, Declaration
-from ..images import BORDERS, ImageShape, Padding, batched, image_argument, opencl_pixels
+from ..images import ImageShape, Padding, batched, image_argument, opencl_pixels
 
 MAX_LINE = 1023  # taps on each axis of a separable filter
 MAX_MASK = 255  # and of any other
@@ -87,15 +87,6 @@ def slide(build: Any, name: str, function: Any, cost: float, src: Image, frame: 
     build.run(kernel, items, 20 + frame.strip * src.channels * cost, src, frame, work)
 
 
-def elements(image: Image) -> tuple[int, int, int]:
-    """A grid with a work-item for each element."""
-    return image.width * image.channels, image.height, image.data.shape[0]
-
-
-def pixels(image: Image) -> tuple[int, int, int]:
-    return image.width, image.height, image.data.shape[0]
-
-
 class Local(Declaration):
     """An operator whose result has the size of its source. A subclass calls `surround`."""
 
@@ -120,13 +111,3 @@ class Local(Declaration):
     def opencl_kernel(self, build: Any, file: str, name: str, defines: Mapping[str, str | int]) -> Any:
         defines = opencl_pixels(self.dtype, self.source.channels) | dict(defines)
         return build.kernel(("exact.cl", "image.cl", "frame.cl", file), name, defines)
-
-
-def result(build: Any, out: Operand) -> Image:
-    return image_argument(batched(build, out))
-
-
-def borders() -> Iterator[dict[str, Any]]:
-    """Options for examples, without end."""
-    while True:
-        yield from ({"border": border, "border_value": 201} for border in BORDERS[::-1])

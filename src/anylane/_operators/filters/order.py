@@ -19,11 +19,3 @@ def from_keys(keys: np.ndarray, dtype: str) -> np.ndarray:
 
 def lowest(dtype: str) -> float:
     return -np.inf if dtype == "float32" else np.iinfo(dtype).min
-
-
-def with_specials(rng: "np.random.Generator", image: np.ndarray) -> np.ndarray:
-    """For examples: a float image with some NaNs, infinities and zeros of both signs."""
-    if image.dtype.kind != "f":
-        return image
-    specials = rng.choice(np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0], "float32"), image.shape)
-    return np.where(rng.random(image.shape) < 0.1, specials, image)

@@ -14,10 +14,11 @@ from ...cpu_variants.ordering import key_type
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
-from ..images import DTYPES, ImageShape, random_image, shapes
+from ..images import DTYPES, ImageShape, elements, image_of
 from ..operator import Operator
-from .neighbourhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, borders, elements, result, slide
-from .order import from_keys, lowest, to_keys, with_specials
+from ..samples import borders, random_image, shapes, with_specials
+from .neighbourhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, slide
+from .order import from_keys, lowest, to_keys
 from .taps import Filtering, Stage, TapFilter, separable
 
 _CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
@@ -102,18 +103,18 @@ class _Ranked(Local):
         part = self.placed(build, src)
         frame, (rows, columns) = self.around.frame(build, part, line, 0), np.nonzero(self.mask)
         taps = build.table(rows, "int32"), build.table(columns * part.image.channels, "int64"), len(rows)
-        work = cpu.Ranking(result(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
+        work = cpu.Ranking(image_of(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
         slide(build, f"{self.name}_{self.dtype}", function, cost * len(rows), part.image, frame, work)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
         if self.rank in (0, self.mask.sum() - 1):
             extreme = _extreme("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask)
-            extreme.on_cpu(build, self.name, result(build, out), self.placed(build, src))
+            extreme.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
             part = self.placed(build, src)
             frame = self.around.frame(build, part, key_type(self.dtype), size)
-            work = cpu.Median(result(build, out), build.scratch(size * frame.pitch, key_type(self.dtype)))
+            work = cpu.Median(image_of(build, out), build.scratch(size * frame.pitch, key_type(self.dtype)))
             function = cpu.median_kernel(lanes, self.dtype, size)
             slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
         else:
@@ -122,7 +123,7 @@ class _Ranked(Local):
             )
 
     def _launch(self, build: Any, out: Operand, src: Operand, name: str, passes: int) -> None:
-        dst, places = result(build, out), np.argwhere(self.mask)
+        dst, places = image_of(build, out), np.argwhere(self.mask)
         build.launch(
             self.opencl_kernel(build, "ranking.cl", name, {"CHANNELS": 0}),
             elements(dst),

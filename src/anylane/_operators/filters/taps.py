@@ -11,9 +11,11 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import filters as cpu
 from ...cpu_variants.combining import Q15_BITS, Arithmetic, Finish
+from ...cpu_variants.halving import Halving
 from ...cpu_variants.pixels import Image
-from ..images import opencl_pixels, rounded
-from .neighbourhood import Local, Neighbourhood, Part, elements, result, slide
+from ...cpu_variants.sliding import Frame
+from ..images import elements, image_of, opencl_pixels, rounded
+from .neighbourhood import Local, Neighbourhood, Part, slide
 from .order import from_keys, to_keys
 
 _KINDS = ("float", "integer", "mean", "q15", "minimum", "maximum")  # kernels/filters.cl knows each by its position
@@ -111,11 +113,20 @@ class TapFilter(NamedTuple):
         lanes, arithmetic, line, src = build.variant.lanes, self.arithmetic, self.arithmetic.line, part.image
         name = f"{name}_{arithmetic.source}" + f"_to_{arithmetic.result}" * (arithmetic.result != arithmetic.source)
         cost = (4 + sum(len(stage.rows) for stage in self.stages)) * np.dtype(line).itemsize / 200
+        halved = dst.channels * dst.data.dtype.itemsize * (self.around.step == 2)
+        name += f"_{halved}_bytes" * bool(halved)
+
+        def run(name: str, function: Any, frame: Frame, work: Any) -> None:
+            if halved:
+                row = Image(build.scratch(2 * frame.strip * dst.channels, arithmetic.result), 0, 0, 1, 0, dst.channels)
+                work = Halving(dst, work._replace(dst=row))
+            slide(build, name, function, cost, src, frame, work)
+
         if self.fixed:
             frame = self.around.frame(build, part, line)
             work = cpu.FixedFilter(dst, self.finish, build.scratch(frame.pitch, line))
-            function = cpu.fixed_kernel(lanes, arithmetic, self.fixed)
-            slide(build, f"{name}_{len(self.fixed)}", function, cost, src, frame, work)
+            function = cpu.fixed_kernel(lanes, arithmetic, self.fixed, halved)
+            run(f"{name}_{len(self.fixed)}", function, frame, work)
             return
         if arithmetic.kind == "mean":
             around = self.around._replace(reach=self.around.reach._replace(top=self.around.reach.top + 1))
@@ -124,7 +135,7 @@ class TapFilter(NamedTuple):
         else:
             frame = self.around.frame(build, part, line, len(self.stages) - 1)
             stages = [self.stages[0], *(part for stage in self.stages[1:] for part in self._shortened(stage))]
-            function = cpu.filter_kernel(lanes, arithmetic)
+            function = cpu.filter_kernel(lanes, arithmetic, halved)
         lines, across, weights = (np.concatenate(each) for each in zip(*stages))
         taps = cpu.Taps(
             build.table(lines, "int32"),
@@ -134,9 +145,7 @@ class TapFilter(NamedTuple):
             len(stages),
         )
         scratch = build.scratch(len(lines), "int64"), build.scratch((len(stages) + 1) * frame.pitch, line)
-        slide(
-            build, f"{name}_{arithmetic.kind}", function, cost, src, frame, cpu.Filter(dst, self.finish, taps, *scratch)
-        )
+        run(f"{name}_{arithmetic.kind}", function, frame, cpu.Filter(dst, self.finish, taps, *scratch))
 
     def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
         kind, source, dtype, _ = self.arithmetic
@@ -155,7 +164,7 @@ class TapFilter(NamedTuple):
             launch("filter", self.stages[0], dst, *frame, *finish)
             return
         shape = (dst.data.shape[0], dst.height, frame[2].size, dst.channels)
-        lines = result(build, build.temporary(Spec(shape, total)))
+        lines = image_of(build, build.temporary(Spec(shape, total)))
         launch("filter_down", self.stages[0], lines, *frame)
         launch("filter_across", self.stages[1], dst, lines, *finish)
 
@@ -179,7 +188,7 @@ class Filtering(Local):
         return self.filter.reference(src.reshape(self.source[1:])).reshape(self.output.shape)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
-        self.filter.on_cpu(build, self.name, result(build, out), self.placed(build, src))
+        self.filter.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        self.filter.on_opencl(build, result(build, out), self.placed(build, src))
+        self.filter.on_opencl(build, image_of(build, out), self.placed(build, src))

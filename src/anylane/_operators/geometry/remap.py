@@ -10,23 +10,23 @@ import numpy as np
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import remap as cpu, smooth
-from ...cpu_variants.edges import BorderRule, Staging
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
-from ...cpu_variants.locating import BLOCK, Inside, Located, inside
+from ...cpu_variants.locating import Inside, Located
 from ...cpu_variants.pixels import Image, channel_class
 from .. import checks
 from ..checks import BadArgument
-from ..declaration import Declaration, Example
-from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, random_image, require_pixels
+from ..declaration import Example, Extra
+from ..images import BORDERS, DTYPES, ImageShape
 from ..operator import Operator
-from . import sampling
+from ..samples import random_image
+from .sampled import Sampling, is_usual
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-class Remap(Declaration):
+class Remap(Sampling):
     """Samples an image where two maps say: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
 
     src: `(H, W)`, `(H, W, C)` or `(N, H, W, C)`; uint8, uint16, int16 or float32.
@@ -42,7 +42,6 @@ class Remap(Declaration):
     """
 
     name = "remap"
-    strided = True
 
     def __init__(
         self,
@@ -62,24 +61,11 @@ class Remap(Declaration):
             raise BadArgument("map_x", expected, str(map_x.shape))
         if map_y.shape != map_x.shape:
             raise BadArgument("map_y", f"the shape of map_x, {map_x.shape}", str(map_y.shape))
-        if isinstance(interpolation, str) and interpolation == "area":
-            raise BadArgument("interpolation", "'nearest', 'bilinear' or 'bicubic'", "'area', which only resize has")
-        self.interpolation = checks.choice("interpolation", interpolation, TAPS)
-        self.padding = Padding.of(border, border_value, src.dtype, source.channels)
-        self.output = Spec(source.resized("map_x", *map_x.shape[-2:]).shape, src.dtype)
-        require_pixels("src", source, self.output)
-        self.border, self.whole_axes = sampling.reach(interpolation), source.channel_axes
+        self.sample(src, source.resized("map_x", *map_x.shape[-2:]), interpolation, border, border_value)
 
-    def reference(self, src: np.ndarray, map_x: np.ndarray, map_y: np.ndarray) -> np.ndarray:
-        images = src.reshape(self.source[1:])
-        maps = (np.broadcast_to(m, (len(images), *m.shape[-2:])) for m in (map_x, map_y))
-        out = np.empty((len(images), *map_x.shape[-2:], self.source.channels), src.dtype)
-        band = max(1, 2**18 // out[0, 0].size)  # rows at a time, which bounds the temporaries
-        for image, x, y, result in zip(images, *maps, out):
-            for top in range(0, len(result), band):
-                rows = slice(top, top + band)
-                result[rows] = sampling.sample(image, x[rows], y[rows], self.interpolation, self.padding)
-        return out.reshape(self.output.shape)
+    def reference(self, src: np.ndarray, *maps: np.ndarray) -> np.ndarray:
+        map_x, map_y = (np.broadcast_to(each, self.result[1:4]) for each in maps)
+        return self.sampled(src, lambda n, rows: (map_x[n, rows], map_y[n, rows]))
 
     def _map(self, build: Any, operand: Operand) -> cpu.Map:
         operand = build.dense(operand, 1)
@@ -87,39 +73,12 @@ class Remap(Declaration):
         return cpu.Map(part, *part.strides[:2])
 
     def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand, *maps: Operand) -> None:
-        images = self.source.window(build.window)[0]
-        source, result = batched(build, src, images), batched(build, out)
-        pixel = self.padding.pixel
-        if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
-            bits = f"uint{8 * src.dtype.itemsize}"
-            source, result, pixel = source.viewed_as(bits), result.viewed_as(bits), pixel.view(bits)
-        dtype, lanes, taps = source.dtype.name, build.variant.lanes, TAPS[self.interpolation]
-        image, dst, vector, channels = image_argument(source), image_argument(result), 2 * lanes, self.source.channels
-        map_x, map_y = (self._map(build, operand) for operand in maps)
-        box, kind = inside(self.interpolation, image), channel_class(channels)
-        fixed_point = is_fixed_point(dtype, self.interpolation)
-        windows = smooth.applies(build.variant, fixed_point, channels)
-
-        fraction = "int16" if fixed_point else "float32"
-        scratch = Located(*(build.scratch(BLOCK, element) for element in ("int32", fraction, fraction, "int16")))
-        if fixed_point and all(operand.constant for operand in maps):
-            prepared = self._prepared(build, map_x, map_y, image, dst, box, windows)
+        sampler, (map_x, map_y) = self.sampler(build, out, src), (self._map(build, operand) for operand in maps)
+        if is_fixed_point(src.dtype.name, self.interpolation) and all(operand.constant for operand in maps):
+            prepared = self._prepared(build, map_x, map_y, sampler.src, sampler.dst, sampler.box, self.is_smooth(build))
         else:
-            prepared = cpu.Prepared(0, 1, build.table([-1], "int32"), scratch)
-        staging = Staging(
-            coordinates=build.scratch(2 * vector, "float32"),
-            indices=build.scratch(2 * taps * vector, "int32"),
-            patch=build.scratch((vector * taps * taps + 1) * channels, dtype),
-            result=build.scratch(vector * channels, dtype),
-        )
-        border = BorderRule(self.padding.code, build.table(np.tile(pixel, vector)))
-        function = cpu.remap_kernel(lanes, dtype, kind, self.interpolation, windows)
-        build.run(
-            build.kernel(f"remap_{self.interpolation}_{dtype}_c{kind or 'n'}", function, (1, vector)),
-            len(images) * dst.height * math.ceil(dst.width / cpu.SEGMENT),
-            min(dst.width, cpu.SEGMENT) * (channels + 1) * taps * taps / 8,
-            *(image, map_x, map_y, dst, box, border, scratch, staging, prepared),
-        )
+            prepared = cpu.Prepared(0, 1, build.table([-1], "int32"), sampler.scratch)
+        self.run(build, "remap", cpu.remap_kernel, sampler, map_x, map_y, prepared)
 
     @staticmethod
     def _prepared(
@@ -143,39 +102,21 @@ class Remap(Declaration):
         return cpu.Prepared(pitch, segments, runs, Located(*located))
 
     def on_opencl(self, build: "OpenCLBuilder", out: Operand, src: Operand, *maps: Operand) -> None:
-        source = batched(build, src, self.source.window(build.window)[0])
-        images, height, width, channels = batched(build, out).shape
         map_x, map_y = (self._map(build, operand) for operand in maps)
-        defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)
-        # Four pixels move at once where the addresses allow it.
-        defines["ALIGNED"] = not any(n % 4 for n in (width, map_x.data.offset, map_x.batch_stride, map_x.stride))
-        defines["SMALL"] = max(operand.spec.size for operand in (src, out, *maps)) < 2**31
-        build.launch(
-            build.kernel(("image.cl", "sampler.cl", "remap.cl"), "remap", defines),
-            (math.ceil(width / 4), height, images),
-            16 * channels * TAPS[self.interpolation] ** 2,
-            *(
-                image_argument(source),
-                map_x,
-                map_y,
-                out,
-                height,
-                width,
-                self.padding.code,
-                build.table(self.padding.pixel),
-            ),
-        )
+        aligned = not any(n % 4 for n in (map_x.data.offset, map_x.batch_stride, map_x.stride))
+        self.launch(build, "remap", out, src, aligned, max(each.size for each in maps), map_x, map_y)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
+            kind = Example if is_usual(dtype, interpolation, channels) else Extra
             for border in BORDERS:
                 batch = () if rng.random() < 0.7 else (2,)
                 height, width = (1, 1) if rng.random() < 0.05 else rng.integers(2, 40, 2)
                 src = random_image(rng, (*batch, height, width, channels), dtype)
                 shape = (*(batch if rng.random() < 0.5 else ()), 6, next(whole if border == "constant" else widths))
-                yield Example(
+                yield kind(
                     src[..., 0] if channels == 1 and not batch else src,
                     _random_map(rng, shape, width),
                     _random_map(rng, shape, height),

@@ -12,20 +12,12 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from .. import checks
 from ..checks import BadArgument
-from ..declaration import Border, Declaration, Example
-from ..images import (
-    BORDERS,
-    DTYPES,
-    ImageShape,
-    Padding,
-    batched,
-    image_argument,
-    random_image,
-    require_pixels,
-    rounded,
-)
+from ..declaration import Border, Declaration, Example, Extra
+from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, require_pixels, rounded
 from ..operator import Operator
+from ..samples import random_image
 from . import resize_on_cpu
+from .sampled import is_usual
 from .sampling import fixed_bilinear, opencl_defines, reach
 from .scaling import SAMPLINGS, Axis, scale_axis
 
@@ -128,7 +120,7 @@ class Resize(Declaration):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():
                 batch = () if rng.random() < 0.7 else (2,)
                 src = random_image(rng, (*batch, rng.choice(sides[:10]), rng.choice(sides), channels), dtype)
-                yield Example(
+                yield (Example if is_usual(dtype, interpolation, channels) else Extra)(
                     src[..., 0] if channels == 1 and not batch else src,
                     (int(rng.choice(sides[:10])), int(rng.choice(sides))),
                     interpolation=interpolation,

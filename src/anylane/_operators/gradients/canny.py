@@ -12,10 +12,11 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants import canny as cpu
 from .. import checks
 from ..declaration import Example, Extra
-from ..filters.neighbourhood import Local, pixels, result, slide
-from ..images import ImageShape, opencl_pixels, random_scene, shapes
+from ..filters.neighbourhood import Local, slide
+from ..images import ImageShape, image_of, opencl_pixels, pixels
 from ..lowering import add
 from ..operator import Operator
+from ..samples import random_scene, shapes
 from .derivatives import SOBEL, Sobel, stencil_size
 
 
@@ -81,7 +82,7 @@ class Canny(Local):
         return (_connected(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(src.shape)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
-        part, dst, lanes = self.placed(build, src), result(build, out), build.variant.lanes
+        part, dst, lanes = self.placed(build, src), image_of(build, out), build.variant.lanes
         frame = self.around.frame(build, part, "int16", 0)
         lines, dx, dy = (build.scratch(count * frame.pitch, "int16") for count in (2, 3, 3))
         work = cpu.Ridges(
@@ -105,7 +106,7 @@ class Canny(Local):
         derivatives = [build.temporary(spec) for spec in self.sobel.outputs]
         add(build, self.sobel, derivatives, [src])
         dst, parents = (
-            result(build, out),
+            image_of(build, out),
             build.temporary(Spec((self.source.batch, src.size // self.source.batch + 1), "int32")),
         )
         defines = opencl_pixels("uint8", 1) | {"DERIVATIVE": C_TYPES[derivatives[0].dtype.name]}

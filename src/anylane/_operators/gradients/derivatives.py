@@ -12,10 +12,11 @@ from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example
 from ..filters.linear import weighted
-from ..filters.neighbourhood import Local, borders, result, slide
+from ..filters.neighbourhood import Local, slide
 from ..filters.taps import Filtering, Stage, TapFilter, separable
-from ..images import ImageShape, random_image, shapes
+from ..images import ImageShape, image_of
 from ..operator import Operator
+from ..samples import borders, random_image, shapes
 
 SOBEL = {
     3: Stencil((1, 2, 1), (-1, 0, 1)),
@@ -39,17 +40,17 @@ class _Derivatives(Local):
         self.surround(src, ImageShape.of("src", src, _DTYPES), (len(self.stencil.smoothing),) * 2, border, border_value)
         self.output = (Spec(src.shape, self.stencil.dtype if self.dtype == "uint8" else "float32"),) * 2
 
-    def _filters(self) -> list[TapFilter]:
+    def filters(self) -> list[TapFilter]:
         orders = (self.stencil, self.stencil[::-1])
         return [weighted(self.around, self.dtype, self.output[0].dtype, separable(*order)) for order in orders]
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self._filters())
+        return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self.filters())
 
     def on_cpu(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
-        part, (dx, dy) = self.placed(build, src), (result(build, out) for out in outs)
+        part, (dx, dy) = self.placed(build, src), (image_of(build, out) for out in outs)
         if self.dtype == "float32":
-            for each, dst in zip(self._filters(), (dx, dy)):
+            for each, dst in zip(self.filters(), (dx, dy)):
                 each.on_cpu(build, self.name, dst, part)
             return
         frame, size = self.around.frame(build, part, "int16", 2), self.around.size[0]
@@ -60,8 +61,8 @@ class _Derivatives(Local):
         slide(build, f"{self.name}_uint8_{size}", function, size / 15, part.image, frame, work)
 
     def on_opencl(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
-        for each, out in zip(self._filters(), outs):
-            each.on_opencl(build, result(build, out), self.placed(build, src))
+        for each, out in zip(self.filters(), outs):
+            each.on_opencl(build, image_of(build, out), self.placed(build, src))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -16,8 +16,9 @@ from ..declaration import Declaration, Example
 from ..geometry.resize import launch_resize
 from ..geometry.resize_on_cpu import bordered_line
 from ..geometry.scaling import Axis
-from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, random_image, require_pixels
+from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, require_pixels
 from ..operator import Operator
+from ..samples import random_image
 
 
 class Pad(Declaration):

@@ -1,0 +1,1 @@
+"""Colour formats, and channels."""

@@ -1,0 +1,1 @@
+"""Corners, flow, descriptors and matching."""

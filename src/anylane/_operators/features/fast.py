@@ -1,0 +1,94 @@
+"""The declaration of `fast_corners`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import fast as cpu
+from .. import checks
+from ..declaration import Border, Example
+from ..images import bands, image_of, opencl_pixels, pixels
+from ..operator import Operator
+from ..samples import random_image, random_scene, shapes
+from .points import Detector
+
+
+class FastCorners(Detector):
+    """FAST corners as `(points, scores, count)`, in raster order.
+
+    A corner has nine pixels in a row, on a circle of sixteen around it, that are all brighter than it by more than
+    `threshold`, or all darker. Its score is the highest threshold at which it would still be one.
+
+    src: uint8, with one channel.
+    suppress: whether a corner must also outscore its eight neighbours.
+    max_corners: the room in the results. `count` says how many were found, and so may be more.
+
+    >>> image = np.zeros((9, 9), np.uint8)
+    >>> image[3, 5] = 100
+    >>> points, scores, count = fast_corners(image)
+    >>> points[:count].tolist(), scores[:count].tolist()
+    ([[5.0, 3.0]], [99.0])
+    """
+
+    name = "fast_corners"
+    border = Border(*[cpu.RADIUS + 1] * 4)
+
+    def __init__(self, src: Spec, threshold: int = 10, *, suppress: bool = True, max_corners: int = 10000) -> None:
+        self.detect(src, "max_corners", max_corners)
+        self.threshold, self.suppress = checks.whole("threshold", threshold, 0, 255), checks.flag("suppress", suppress)
+        self.roomy = min(self.source.height, self.source.width) > 2 * cpu.RADIUS
+
+    def _corners(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
+        def around(values: np.ndarray, reach: int) -> np.ndarray:
+            return np.lib.stride_tricks.sliding_window_view(values, (2 * reach + 1,) * 2)
+
+        squares = around(image.astype(np.int16), cpu.RADIUS)
+        circle = squares[..., np.add(cpu.DOWN, cpu.RADIUS), np.add(cpu.RIGHT, cpu.RADIUS)] - squares[..., 3, 3:4]
+        arcs = np.lib.stride_tricks.sliding_window_view(np.concatenate([circle, circle[..., :8]], -1), 9, -1)
+        strengths = np.maximum(arcs.min(-1), -arcs.max(-1)).max(-1)
+        strengths = np.where(strengths > self.threshold, strengths, 0)
+        if self.suppress:
+            strengths *= (around(np.pad(strengths, 1), 1) >= strengths[..., None, None]).sum((2, 3)) == 1
+        y, x = np.nonzero(strengths)
+        return x + cpu.RADIUS, y + cpu.RADIUS, strengths[y, x] - 1
+
+    def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
+        images: Any = src.reshape(self.source[1:4]) if self.roomy else ()
+        return self.listed(map(self._corners, images))
+
+    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+        if not self.roomy:
+            return self.nothing(build, outs)
+        lanes, lists = build.variant.lanes, self.lists(build, bands(build, self.source))
+        pitch = 64 * ((self.source.width + 8 * lanes) // 64 + 1)
+        build.run(
+            build.kernel("fast", cpu.fast_kernel(lanes), (1, 4 * lanes)),
+            self.source.batch * lists.bands,
+            self.source.height * self.source.width / lists.bands / 4,
+            *(image_of(build, src), self.threshold, int(self.suppress), pitch),
+            *(build.scratch(3 * pitch + 7 * 8 * lanes, "uint8"), lists),
+        )
+        self.join(build, lists, outs)
+
+    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+        if not self.roomy:
+            return self.nothing(build, outs)
+        image = image_of(build, src)
+        for name, more in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
+            source, image = image, image_of(build, build.temporary(src.spec))
+            kernel = build.kernel(("image.cl", "fast.cl"), name, opencl_pixels("uint8"))
+            build.launch(kernel, pixels(image), 300, source, image, *more)
+        self.launch_listing(build, outs, image, 0.0, 1, 1.0)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(random_scene(rng, shape), max_corners=9) for _, shape in zip(range(4), shapes(1)))
+        for width in (7, 21, 22, 23, 38, 39, 70, 71, 140):
+            yield Example(random_image(rng, (2, 11, width, 1), "uint8"), 30, suppress=width % 2 == 0, max_corners=60)
+        yield Example(random_scene(rng, (30, 80)), 0, max_corners=500)
+
+
+fast_corners = Operator(FastCorners)

@@ -1,0 +1,219 @@
+"""`harris_response` and `harris_corners`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.harris import Harris, harris_kernel
+from ...cpu_variants.strongest import Spacing, strongest_kernel
+from .. import checks
+from ..declaration import Example, Extra
+from ..elementwise.choosing import fill_with
+from ..filters.neighbourhood import Local, slide
+from ..filters.ranks import SuppressNonMaxima
+from ..gradients.derivatives import Sobel, stencil_size
+from ..images import ImageShape, image_of, opencl_pixels, pixels
+from ..lowering import add
+from ..operator import Operator
+from ..samples import borders, random_scene, shapes
+from ..statistics.reductions import MinMax
+from .points import Detector
+
+_FILES = ("image.cl", "harris.cl")
+
+
+class HarrisResponse(Local):
+    """Harris's measure of a corner at each pixel, in float32: `det(M) - k * trace(M)²`, scaled as in OpenCV.
+
+    src: uint8, with one channel.
+    block: the side of the square over which `M` sums products of derivatives; up to 31.
+    size: of Sobel's kernels; 3, 5 or 7.
+    border, border_value: as for `remap`.
+
+    >>> image = np.zeros((7, 7), np.uint8)
+    >>> image[3:, 3:] = 255
+    >>> min_max(harris_response(image))[3]
+    array([3, 3], dtype=int32)
+    """
+
+    name = "harris_response"
+
+    def __init__(
+        self,
+        src: Spec,
+        block: int = 3,
+        *,
+        size: int = 3,
+        k: float = 0.04,
+        border: str = "reflect101",
+        border_value: Any = 0,
+    ) -> None:
+        source, self.block, size = (
+            ImageShape.of_grey("src", src),
+            checks.whole("block", block, 1, 31),
+            stencil_size(size),
+        )
+        self.surround(src, source, (self.block + size - 1,) * 2, border, border_value)
+        self.k, self.scale = checks.real("k", k, 0, 1), (255 * self.block << size - 1) ** -2
+        self.output, self.sobel = Spec(src.shape, "float32"), Sobel(src, size, border=border, border_value=border_value)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        extended, size, (height, width) = self.extended(src), self.sobel.around.size[0], self.source[2:4]
+        inner = np.s_[:, size // 2 : -(size // 2), size // 2 : -(size // 2)]
+        dx, dy = (
+            each[inner].astype(np.float32) for each in Sobel(Spec(extended.shape, "uint8"), size).reference(extended)
+        )
+        across = (sum(each[:, :, k : k + width] for k in range(self.block)) for each in (dx * dx, dx * dy, dy * dy))
+        a, b, c = (
+            sum(np.asarray(each)[:, r : r + height] for r in range(self.block)) * np.float32(self.scale)
+            for each in across
+        )
+        return np.reshape(a * c - b * b - (a + c) * (a + c) * np.float32(self.k), src.shape)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        part = self.placed(build, src)
+        frame = self.around.frame(build, part, "int16", 6 * self.block)
+        lines, products = (
+            build.scratch(2 * frame.pitch, "int16"),
+            build.scratch(3 * (self.block + 1) * frame.pitch, "float32"),
+        )
+        work = Harris(image_of(build, out), self.block, self.scale, self.k, lines, products)
+        function = harris_kernel(build.variant.lanes, self.sobel.stencil)
+        slide(build, f"harris_{self.sobel.around.size[0]}", function, 0.3 * self.block, part.image, frame, work)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        dst, part, dtype = image_of(build, out), self.placed(build, src), self.sobel.output[0].dtype
+        rows, columns = (
+            range(each.start - self.block // 2, each.stop + (self.block - 1) // 2)
+            for each in part[1:]
+            if isinstance(each, range)
+        )
+        spec = Spec((dst.data.shape[0], len(rows), len(columns), 1), dtype)
+        derivatives = [image_of(build, build.temporary(spec)) for _ in "xy"]
+        for each, to in zip(self.sobel.filters(), derivatives):
+            each.on_opencl(build, to, part._replace(rows=rows, columns=columns))
+        kernel = build.kernel(_FILES, "harris", opencl_pixels(dtype))
+        build.launch(kernel, pixels(dst), 12 * self.block**2, dst, *derivatives, self.block, self.scale, self.k)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for block, shape, border in zip((3, 2, 5, 1, 3, 8), shapes(1), borders()):
+            yield Example(random_scene(rng, shape), block, **border)
+        yield Example(random_scene(rng, (4, 600)), k=0.1)
+        yield from (Extra(random_scene(rng, (12, 40)), size=size) for size in (5, 7))
+
+
+class HarrisCorners(Detector):
+    """The strongest peaks of `harris_response` as `(points, scores, count)`, strongest first, and ties in raster order.
+
+    src: uint8, with one channel. Pixels on its very edge are never corners.
+    max_corners: how many at most.
+    quality, threshold: a corner's response exceeds `quality` times the image's greatest, and also `threshold`.
+    min_distance: a peak is passed over if it is nearer than this to one that was taken.
+    block, size, k: as for `harris_response`.
+
+    >>> image = np.zeros((7, 9), np.uint8)
+    >>> image[3:, 4:] = 255
+    >>> points, scores, count = harris_corners(image)
+    >>> points[:count]
+    array([[4., 3.]], dtype=float32)
+    """
+
+    name = "harris_corners"
+
+    def __init__(
+        self,
+        src: Spec,
+        max_corners: int = 1000,
+        *,
+        quality: float = 0.01,
+        threshold: float = 0.0,
+        min_distance: float = 1.0,
+        block: int = 3,
+        size: int = 3,
+        k: float = 0.04,
+    ) -> None:
+        self.detect(src, "max_corners", max_corners)
+        self.response = HarrisResponse(src, block, size=size, k=k)
+        self.levels = checks.real("quality", quality, 0, 1), checks.real("threshold", threshold, 0)
+        distance, (height, width) = checks.real("min_distance", min_distance, 0, 2**24), self.source[2:4]
+        cell = max(math.ceil(distance), 8)
+        self.grid = math.ceil(distance * distance), cell, -(-width // cell), -(-height // cell)
+        self.room = max((height - 1) // 2, 0) * max((width - 1) // 2, 0)  # no two peaks are neighbours
+
+    def _corners(self, response: np.ndarray) -> tuple[np.ndarray, ...]:
+        peaks = SuppressNonMaxima(Spec(response.shape, "float32")).reference(response)[1:-1, 1:-1]
+        y, x = np.nonzero(peaks > max(response.max() * np.float32(self.levels[0]), np.float32(self.levels[1])))
+        taken: list[int] = []
+        for index in np.argsort(-peaks[y, x], kind="stable"):
+            if len(taken) == self.capacity:
+                break
+            if not ((x[taken] - x[index]) ** 2 + (y[taken] - y[index]) ** 2 < self.grid[0]).any():
+                taken.append(index)
+        return x[taken] + 1, y[taken] + 1, peaks[y[taken], x[taken]]
+
+    def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
+        responses: Any = self.response.reference(src).reshape(self.source[1:4]) if self.room else ()
+        return self.listed(map(self._corners, responses))
+
+    def _measured(self, build: Any, src: Operand) -> tuple[Any, ...]:
+        """The response, its greatest values, and the levels."""
+        add(build, self.response, [response := build.temporary(self.response.output)], [src])
+        extremes = MinMax(response.spec)
+        add(build, extremes, found := [build.temporary(spec) for spec in extremes.outputs], [response])
+        return image_of(build, response), found[1], *self.levels
+
+    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+        if not self.room:
+            return self.nothing(build, outs)
+        measured, lists, lanes = self._measured(build, src), self.lists(build, 1), build.variant.lanes
+        spacing = Spacing(
+            *self.grid, build.scratch(math.prod(self.grid[2:]), "int32"), build.scratch(self.capacity, "int32")
+        )
+        kernel = build.kernel("strongest_peaks", strongest_kernel(lanes), (1, 2 * lanes))
+        build.run(
+            kernel, self.source.batch, 2 * self.room, *measured, build.scratch(self.room, "int64"), spacing, lists
+        )
+        self.join(build, lists, outs)
+
+    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+        if not self.room:
+            return self.nothing(build, outs)
+        measured, batch = self._measured(build, src), self.source.batch
+        counts, heads, earlier = (
+            build.temporary(Spec((batch, n), "int32")) for n in (1, math.prod(self.grid[2:]), self.capacity)
+        )
+        fill_with(build, counts, 0)
+        fill_with(build, heads, -1)
+        peaks, defines = (build.temporary(Spec((batch, self.room), "int64")), counts, self.room), opencl_pixels("int16")
+        find, sort, choose = (build.kernel(_FILES, f"{name}_peaks", defines) for name in ("find", "sort", "choose"))
+        build.launch(find, pixels(measured[0]), 30, *measured, *peaks)
+        group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))
+        build.launch(sort, (group, 1, batch), self.room, *peaks, group=(group, 1))
+        build.launch(
+            choose,
+            (1, 1, batch),
+            self.room,
+            *peaks,
+            self.source.width,
+            *self.grid,
+            heads,
+            earlier,
+            *outs,
+            self.capacity,
+        )
+        self.launch_padding(build, outs)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(random_scene(rng, shape), 12) for _, shape in zip(range(4), shapes(1)))
+        yield Example(random_scene(rng, (2, 25, 40, 1)), 50, min_distance=9.5, quality=0)
+        yield Example(random_scene(rng, (30, 35)), 400, min_distance=3, threshold=1e-9, quality=0, block=2)
+        yield Example(np.tile(random_scene(rng, (8, 8)), (3, 5)), 7)
+
+
+harris_response, harris_corners = Operator(HarrisResponse), Operator(HarrisCorners)

@@ -1,0 +1,224 @@
+"""`hog` and `hog_detect`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import hog as cpu
+from ...cpu_variants.listing import select_kernel
+from ...cpu_variants.pixels import Image
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Border, Declaration, Example
+from ..filters.neighbourhood import Neighbourhood, Part, slide
+from ..images import ImageShape, Padding, image_of, opencl_pixels, pixels
+from ..lowering import add
+from ..movement.transpose import Transpose
+from ..operator import Operator
+from ..samples import random_scene
+from .points import Detector
+
+_F = np.float32
+
+
+def _planar(build: Any, shape: tuple[int, ...], dtype: str, spare: int = 0) -> Image:
+    """A temporary of `(N, rows, features, columns)`."""
+    data = build.temporary(Spec((math.prod(shape) + spare,), dtype)).reshaped(shape)
+    return Image(data, data.strides[0], data.strides[1], shape[1], shape[3], shape[2])
+
+
+def _opencl_kernel(build: Any, name: str) -> Any:
+    return build.kernel(("exact.cl", "image.cl", "frame.cl", "hog.cl"), name, opencl_pixels("uint8", 1))
+
+
+class Hog(Declaration):
+    """Histograms of oriented gradients, as float32 `(rows, columns, block, block, bins)`, like scikit-image's.
+
+    Each cell sums the magnitudes of its gradients by their direction, from 0 to 180 degrees. A block of cells starts at
+    each cell, and is scaled to length 1, clipped, and scaled again. What does not fill a cell is left out.
+
+    src: uint8, with one channel. For a batch the result gains an axis at the front.
+    cell: its side in pixels, up to 32.
+    block: its side in cells, up to 8.
+    bins: up to 64.
+    clip: 1 leaves a plain L2 norm.
+
+    >>> hog(np.uint8([[0, 9], [0, 9], [0, 9]]).repeat(2, 1), cell=3, block=1, bins=2).round(2).ravel()
+    array([1., 0.], dtype=float32)
+    """
+
+    name = "hog"
+    strided = True
+
+    def __init__(self, src: Spec, *, cell: int = 8, block: int = 2, bins: int = 9, clip: float = 0.2) -> None:
+        self.source = source = ImageShape.of_grey("src", src)
+        self.cell, self.block = checks.whole("cell", cell, 1, 32), checks.whole("block", block, 1, 8)
+        self.bins, self.clip = checks.whole("bins", bins, 1, 64), checks.real("clip", clip, 1e-6, 1)
+        self.cells = source.height // self.cell, source.width // self.cell
+        self.blocks = rows, columns = [max(count - self.block + 1, 0) for count in self.cells]
+        self.output = Spec((*source.batch_shape, rows, columns, self.block, self.block, self.bins), "float32")
+        self.around = Neighbourhood(
+            Border(1, self.cell, 1, self.cell), Padding.of("reflect101", 0, src.dtype, 1), self.cell
+        )
+        # Rounding makes a right angle exact, and hides the differences between maths libraries.
+        angles = (math.pi * k / self.bins for k in range(self.bins))
+        self.boundaries = np.array([(round(math.cos(angle), 9), round(math.sin(angle), 9)) for angle in angles], _F)
+        self.scale = 1 / (cpu.UNIT * self.cell**2)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        (rows, columns), side = self.cells, self.cell
+        values = self.around.extended(src.reshape(self.source[1:]))[
+            :, : rows * side + 2, : columns * side + 2, 0
+        ].astype(_F)
+        dx, dy = values[:, 1:-1, 2:] - values[:, 1:-1, :-2], values[:, 2:, 1:-1] - values[:, :-2, 1:-1]
+        magnitudes = np.rint(np.sqrt(dx * dx + dy * dy) * cpu.UNIT).astype(np.int64)
+        across = np.where(dy == 0, 1, dx * np.sign(dy))
+        places = sum(np.abs(dy) * cosine >= across * sine for cosine, sine in self.boundaries[1:])
+        sums = [
+            (magnitudes * (places == k)).reshape(-1, rows, side, columns, side).sum((2, 4)) for k in range(self.bins)
+        ]
+        cells = np.stack(sums, -1).astype(_F) * _F(self.scale)
+        blocks = np.moveaxis(np.lib.stride_tricks.sliding_window_view(cells, (self.block,) * 2, (1, 2)), 3, -1)
+        features = blocks.reshape(*blocks.shape[:3], -1)
+
+        def shortened(features: np.ndarray) -> np.ndarray:
+            total = sum((each * each for each in np.moveaxis(features, -1, 0)), _F(cpu.FLOOR))
+            return features * (1 / np.sqrt(total))[..., None]
+
+        return shortened(np.minimum(shortened(features), _F(self.clip))).reshape(self.output.shape)
+
+    def planar_features(self, build: Any, src: Operand, spare: int = 0) -> Image:
+        """Adds the work for all but the last transposition. `spare` floats follow the result."""
+        batch, (rows, columns), side = self.source.batch, self.cells, self.cell
+        part, boundaries = Part(image_of(build, src), range(rows), range(columns)), build.table(self.boundaries)
+        cells = _planar(build, (batch, rows, self.bins, columns), "int32")
+        blocks = _planar(build, (batch, self.blocks[0], self.block**2 * self.bins, self.blocks[1]), "float32", spare)
+        normalising = cells, blocks, self.block, self.scale, self.clip
+        if build.hook == "on_opencl":
+            frame = self.around.tables(build, part)
+            build.launch(
+                _opencl_kernel(build, "hog_cells"), pixels(cells), 80 * side * side, cells, *frame, side, boundaries
+            )
+            build.launch(
+                _opencl_kernel(build, "hog_blocks"), pixels(blocks), 30 * blocks.channels, *normalising, cpu.FLOOR
+            )
+            return blocks
+        lanes, lines = build.variant.lanes, self.around.frame(build, part, "int16", 4)
+        work = cpu.Cells(cells, side, boundaries, *(build.scratch(lines.pitch, "int32") for _ in range(2)))
+        slide(build, "hog_cells", cpu.cells_kernel(lanes), 1.5 * side * side, part.image, lines, work)
+        kernel, values = (
+            build.kernel("hog_blocks", cpu.blocks_kernel(lanes), (1, 2 * lanes)),
+            build.scratch(2 * lanes * blocks.channels, "float32"),
+        )
+        build.run(kernel, batch * blocks.height, blocks.stride, *normalising, values)
+        return blocks
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        planar = self.planar_features(build, src).data
+        transpose = Transpose(planar.spec, (0, 1, 3, 2))
+        add(build, transpose, [build.dense(out, len(out.shape)).reshaped(transpose.output.shape)], [planar])
+
+    on_opencl = on_cpu
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(random_scene(rng, (17, 35)))
+        yield Example(random_scene(rng, (2, 9, 105, 1)), cell=3, block=3, bins=4, clip=1)
+        yield Example(random_scene(rng, (1, 1)), cell=1, block=1, bins=1)
+        yield Example(random_scene(rng, (4, 3200)), cell=2, block=1, bins=3)
+
+
+class HogDetect(Detector):
+    """Slides a linear classifier over `hog`, a cell at a time. Gives `(points, scores, count)`, in raster order.
+
+    A point is the top left pixel of a window whose score, `bias + sum(weights * features)`, exceeds `threshold`.
+
+    src: uint8, with one channel.
+    weights: float32, in the shape that `hog` gives for one window, which also says `block` and `bins`.
+    cell, clip: as for `hog`.
+    max_points: the room in the results. `count` says how many were found, and so may be more.
+
+    >>> image = np.zeros((12, 18), np.uint8)
+    >>> image[4:8, 10:14] = 200
+    >>> points, scores, count = hog_detect(image, hog(image[2:10, 8:16], cell=2), cell=2, threshold=8.9)
+    >>> points[:count]
+    array([[8., 2.]], dtype=float32)
+    """
+
+    name = "hog_detect"
+
+    def __init__(
+        self,
+        src: Spec,
+        weights: Spec,
+        *,
+        bias: float = 0.0,
+        threshold: float = 0.0,
+        cell: int = 8,
+        clip: float = 0.2,
+        max_points: int = 10000,
+    ) -> None:
+        self.detect(src, "max_points", max_points)
+        checks.dtype("weights", weights, "float32")
+        if weights.ndim != 5 or not weights.size or weights.shape[2] != weights.shape[3]:
+            raise BadArgument("weights", "shape (rows, columns, block, block, bins)", str(weights.shape))
+        self.hog = Hog(src, cell=cell, block=weights.shape[2], bins=weights.shape[4], clip=clip)
+        self.bias, self.threshold = checks.real("bias", bias), checks.float32("threshold", threshold)
+        self.window = weights.shape[:2]
+        self.windows = [max(count - side + 1, 0) for count, side in zip(self.hog.blocks, self.window)]
+
+    def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not all(self.windows):
+            return self.listed(())
+        features, (rows, columns) = (
+            self.hog.reference(src).reshape(self.source.batch, *self.hog.blocks, -1),
+            self.windows,
+        )
+        scores = np.full((self.source.batch, rows, columns), self.bias, _F)
+        for (y, x, f), weight in np.ndenumerate(weights.reshape(*self.window, -1)):
+            scores += features[:, y : y + rows, x : x + columns, f] * weight
+        places: Any = ((each, *np.nonzero(each > self.threshold)) for each in scores)
+        return self.listed((x * self.hog.cell, y * self.hog.cell, each[y, x]) for each, y, x in places)
+
+    def _scoring(self, build: Any, src: Operand, weights: Operand, spare: int) -> tuple[Any, ...]:
+        blocks = self.hog.planar_features(build, src, spare)
+        scores = image_of(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
+        return blocks, scores, build.dense(weights, 5), *self.window, self.bias
+
+    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
+        if not all(self.windows):
+            return self.nothing(build, outs)
+        lanes, batch, (rows, columns) = build.variant.lanes, self.source.batch, self.windows
+        arguments, lists = self._scoring(build, src, weights, cpu.window_vector(lanes)), self.lists(build, 1)
+        kernel = build.kernel("hog_windows", cpu.windows_kernel(lanes), (1, cpu.window_vector(lanes)))
+        build.run(kernel, batch * rows, columns * weights.size / 16, *arguments)
+        kernel = build.kernel("select_points", select_kernel(lanes), (1, lanes))
+        build.run(kernel, batch, rows * columns, arguments[1], self.threshold, self.hog.cell, lists)
+        self.join(build, lists, outs)
+
+    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
+        if not all(self.windows):
+            return self.nothing(build, outs)
+        arguments = self._scoring(build, src, weights, 0)
+        build.launch(_opencl_kernel(build, "hog_windows"), pixels(arguments[1]), 4 * weights.size, *arguments)
+        self.launch_listing(build, outs, arguments[1], self.threshold, self.hog.cell, 0.0)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for shape, room in (((13, 30), 100), ((2, 8, 270, 1), 20), ((5, 5), 3)):
+            weights = rng.normal(0, 1, (2, 3, 2, 2, 3)).astype(_F)
+            yield Example(
+                random_scene(rng, shape),
+                weights,
+                bias=-0.3 * float(weights.sum()),
+                threshold=-0.1,
+                cell=2,
+                max_points=room,
+            )
+
+
+hog, hog_detect = Operator(Hog), Operator(HogDetect)

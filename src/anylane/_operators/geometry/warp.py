@@ -1,0 +1,104 @@
+"""`warp_affine` and `warp_perspective`."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import warp as cpu
+from ...cpu_variants.interpolation import TAPS
+from .. import checks
+from ..declaration import Example, Extra
+from ..images import BORDERS, DTYPES, ImageShape
+from ..operator import Operator
+from ..samples import random_image
+from . import matrices
+from .sampled import Sampling
+
+
+class _Warp(Sampling):
+    rows: ClassVar[int]  # of its matrix
+
+    def __init__(
+        self,
+        src: Spec,
+        matrix: Any,
+        shape: Any = None,
+        *,
+        inverse: bool = False,
+        interpolation: str = "bilinear",
+        border: str = "constant",
+        border_value: Any = 0,
+    ) -> None:
+        self.source = source = ImageShape.of("src", src)
+        given = checks.coefficients("matrix", matrix, f"shape ({self.rows}, 3)", lambda s: s == (self.rows, 3))
+        whole = matrices.exact(np.vstack([given, [0, 0, 1]])[:3])
+        self.matrix = matrices.in_float32(
+            "matrix", whole if checks.flag("inverse", inverse) else matrices.inverted("matrix", whole)
+        )
+        result = source if shape is None else source.resized("shape", *checks.image_size("shape", shape))
+        self.sample(src, result, interpolation, border, border_value)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        y, x = (np.arange(side).astype(np.float32) for side in self.result[2:4])
+        return self.sampled(src, lambda n, rows: matrices.projected(self.matrix, x, y[rows, None]))
+
+    def _where(self, build: Any) -> tuple[Operand, int, int, int]:
+        _, rows, columns = self.source.window(build.window)
+        return build.table(self.matrix), int(self.matrix[2].tolist() != [0, 0, 1]), rows.start, columns.start
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        xs, ys = (build.scratch(cpu.RUN, "float32") for _ in "xy")
+        how = cpu.Warp(*self._where(build), xs, ys, build.table([-1], "int32"))
+        self.run(build, "warp", cpu.warp_kernel, self.sampler(build, out, src), how)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        self.launch(build, "warp", out, src, True, 0, *self._where(build))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        def example(kind: type[Example], src: np.ndarray, width: int, **options: Any) -> Example:
+            matrix = np.eye(3) + rng.normal(0, [[0.2, 0.3, 4], [0.02, 0.2, 2], [0.002, 0.02, 0.1]])
+            return kind(src, matrix[: cls.rows].tolist(), (7, width), border_value=5, **options)
+
+        for border, width in zip(BORDERS * 2, (1, 15, 32, 33, 64, 513, 600, 530, 9)):
+            src = random_image(rng, (2, 9, width + 5, 1), "uint8")
+            yield example(Example, src, width, border=border, inverse=border == "wrap")
+        yield example(Example, random_image(rng, (1, 1), "uint8"), 8)
+        for dtype, interpolation in itertools.product(DTYPES, TAPS):
+            kind = Example if (dtype, interpolation) == ("float32", "nearest") else Extra
+            yield example(kind, random_image(rng, (9, 40, 3), dtype), 36, interpolation=interpolation)
+
+
+class WarpAffine(_Warp):
+    """Moves each `(x, y)` of an image to `matrix @ (x, y, 1)`.
+
+    matrix: `(2, 3)` numbers.
+    shape: the result's `(height, width)`; by default that of `src`.
+    inverse: whether the matrix instead leads from the result to `src`.
+    interpolation, border, border_value: as for `remap`.
+
+    >>> warp_affine(np.uint8([[10, 20, 30]]), [[1, 0, 0.5], [0, 1, 0]], (1, 4))
+    array([[ 5, 15, 25, 15]], dtype=uint8)
+    """
+
+    name, rows = "warp_affine", 2
+
+
+class WarpPerspective(_Warp):
+    """Moves each `(x, y)` of an image to `(u / w, v / w)`, where `(u, v, w)` is `matrix @ (x, y, 1)`.
+
+    matrix: `(3, 3)` numbers. A divisor of 0 gives a position infinitely far away.
+    shape, inverse, interpolation, border, border_value: as for `warp_affine`.
+
+    >>> warp_perspective(np.uint8([[10, 20, 30]]), [[1, 0, 0], [0, 1, 0], [0, 0, 0.5]], (1, 5))
+    array([[10, 15, 20, 25, 30]], dtype=uint8)
+    """
+
+    name, rows = "warp_perspective", 3
+
+
+warp_affine, warp_perspective = Operator(WarpAffine), Operator(WarpPerspective)

@@ -1,0 +1,1 @@
+"""Operators that sum up an image."""

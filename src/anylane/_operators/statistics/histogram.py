@@ -1,0 +1,161 @@
+"""`histogram` and `equalize_histogram`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import histogram as cpu
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Declaration, Example
+from ..elementwise.choosing import fill_with
+from ..images import ImageShape, bands, batched, image_argument, image_of, opencl_pixels, pixels
+from ..lowering import add
+from ..operator import Operator
+from ..samples import random_image, shapes
+
+_FILES = ("exact.cl", "image.cl", "histogram.cl")
+
+
+class Histogram(Declaration):
+    """How many pixels fall in each of some equal bins, as int32: `(bins,)`, `(C, bins)` or `(N, C, bins)`.
+
+    src: uint8, uint16 or int16.
+    bins: up to 65536.
+    range: `(low, high)`, whole numbers. Values from `low` up to, but not including, `high` count. By default all do.
+
+    >>> histogram(np.uint8([[0, 1, 70, 255]]), 4)
+    array([2, 1, 0, 1], dtype=int32)
+    """
+
+    name = "histogram"
+    strided = True
+
+    def __init__(self, src: Spec, bins: int = 256, *, range: Any = None) -> None:
+        self.source = ImageShape.of("src", src, ("uint8", "uint16", "int16")).counted("src")
+        self.bins, limits = checks.whole("bins", bins, 1, 65536), np.iinfo(src.dtype)
+        if range is not None and not (isinstance(range, list | tuple) and len(range) == 2):
+            raise BadArgument("range", "(low, high)", checks.shown(range))
+        low, high = range or (limits.min, limits.max + 1)
+        self.low = checks.whole("range", low, -(2**31), 2**31 - 1)
+        self.high = checks.whole("range", high, self.low + 1, 2**31)
+        self.output = Spec((*self.source.per_channel, self.bins), "int32")
+
+    def _bin_of(self, values: np.ndarray) -> np.ndarray:
+        values = values.astype(np.int64)
+        return np.where(
+            (values >= self.low) & (values < self.high), (values - self.low) * self.bins // (self.high - self.low), -1
+        )
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        planes = np.moveaxis(src.reshape(self.source[1:]), 3, 1)
+        counts = [
+            np.bincount(self._bin_of(plane).ravel() + 1, minlength=self.bins + 1)[1:]
+            for image in planes
+            for plane in image
+        ]
+        return np.reshape(counts, self.output.shape)
+
+    def _unsigned(self, build: Any, src: Operand) -> tuple[Any, Operand]:
+        """The images as their bits, and the bin for each pattern of those."""
+        bits = np.dtype(f"uint{8 * src.dtype.itemsize}")
+        table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
+        return image_argument(batched(build, src).viewed_as(bits)), build.table(table, "int32")
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        out = build.dense(out, len(out.shape))
+        if not src.size:
+            return fill_with(build, out, 0)
+        (image, bin_of), lanes, batch = self._unsigned(build, src), build.variant.lanes, self.source.batch
+        values, count = bin_of.size, bands(build, self.source, 8 * bin_of.size)
+        unrolled = cpu.TABLES * (values == 256 and cpu.TABLES % image.channels == 0)
+        tables = unrolled or image.channels
+        counts = build.temporary(Spec((batch * count * tables, values + cpu.GAP), "int32"))
+        kernel = build.kernel(
+            f"count_{values}_{unrolled or 'n'}", cpu.count_kernel(lanes, values, unrolled), (1, tables)
+        )
+        build.run(kernel, batch * count, src.size / batch / count / 2, image, count, tables, counts)
+        build.run(
+            build.kernel(f"bin_{values}", cpu.bin_kernel(lanes, values), (lanes,)),
+            batch * image.channels,
+            values * count,
+            *(counts, count * tables, image.channels, bin_of, build.scratch(values, "int32"), out, self.bins),
+        )
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        fill_with(build, out, 0)
+        if src.size:
+            image, bin_of = self._unsigned(build, src)
+            kernel, stride = (
+                build.kernel(_FILES, "count", opencl_pixels(image.data.dtype)),
+                math.ceil(image.height / 32),
+            )
+            grid = (image.width, stride, self.source.batch * image.channels)
+            build.launch(kernel, grid, 1500, image, stride, bin_of, out, self.bins)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes = shapes(1, 3, 5, 2)
+        for bins, span in ((256, None), (256, None), (7, (10, 200)), (1, None), (300, (-5, 300)), (16, None)):
+            yield Example(random_image(rng, next(sizes), "uint8"), bins, range=span)
+        yield Example(random_image(rng, (70, 35), "uint16"), 2000)
+        yield Example(random_image(rng, (5, 35, 2), "int16"), 10, range=(-9000, 20000))
+
+
+class EqualizeHistogram(Declaration):
+    """Spreads an image's levels so that each is about as common as any other. The darkest becomes 0.
+
+    src: uint8, with one channel.
+
+    >>> equalize_histogram(np.uint8([[50, 51, 52, 90]]))
+    array([[  0,  85, 170, 255]], dtype=uint8)
+    """
+
+    name = "equalize_histogram"
+    strided = True
+
+    def __init__(self, src: Spec) -> None:
+        self.source, self.output = ImageShape.of_grey("src", src), src
+        self.histogram = Histogram(src)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        out = src.reshape(self.source[1:]).copy()
+        for image, counts in zip(out, self.histogram.reference(src).reshape(-1, 256)):
+            totals = counts.cumsum() - counts[image.min()]
+            if totals[-1]:
+                scale = np.float32(255) / np.float32(totals[-1])
+                image[...] = np.rint(totals.astype(np.float32) * scale).clip(0, 255)[image]
+        return out.reshape(src.shape)
+
+    def _counted(self, build: Any, src: Operand) -> Operand:
+        add(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
+        return counts
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        counts, lanes = self._counted(build, src), build.variant.lanes
+        build.run(
+            build.kernel("equalize", cpu.equalize_kernel(lanes), (1, 4 * lanes)),
+            self.source.batch * self.source.height,
+            self.source.width / 4,
+            *(image_of(build, src), image_of(build, out), counts, build.scratch(256, "uint8")),
+        )
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        counts, batch, dst = self._counted(build, src), self.source.batch, image_of(build, out)
+        tables, defines = build.temporary(Spec((batch, 256), "uint8")), opencl_pixels("uint8")
+        build.launch(
+            build.kernel(_FILES, "equalize_table", defines), (256, 1, batch), 600, counts, src.size // batch, tables
+        )
+        build.launch(build.kernel(_FILES, "equalize", defines), pixels(dst), 10, image_of(build, src), dst, tables)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for spread, shape in zip((256, 9, 40, 200, 1, 100), shapes(1)):
+            yield Example((255 - rng.integers(0, spread, shape)).astype(np.uint8))
+
+
+histogram, equalize_histogram = Operator(Histogram), Operator(EqualizeHistogram)

@@ -1,0 +1,76 @@
+"""The declaration of `integral`."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.opencl.types import C_TYPES
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.integral import integral_kernel
+from ...cpu_variants.pixels import channel_class
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Declaration, Example, Extra
+from ..images import ImageShape, image_of, opencl_pixels
+from ..operator import Operator
+from ..samples import random_image, shapes
+
+_DTYPES = ("uint8", "uint16", "int16")
+
+
+class Integral(Declaration):
+    """The summed-area table: `out[y, x]` is the sum of `src[:y, :x]`, so it has one more row and column, as in OpenCV.
+
+    src: uint8, uint16 or int16.
+    dtype: "int32", which is refused if a sum could overflow it, or "int64".
+
+    >>> integral(np.uint8([[1, 2], [3, 4]]))
+    array([[ 0,  0,  0],
+           [ 0,  1,  3],
+           [ 0,  4, 10]], dtype=int32)
+    """
+
+    name = "integral"
+    strided = True
+
+    def __init__(self, src: Spec, *, dtype: Any = "int32") -> None:
+        self.source = source = ImageShape.of("src", src, _DTYPES)
+        dtype, limits = checks.element_type("dtype", dtype, ("int32", "int64")), np.iinfo(src.dtype)
+        if dtype == "int32" and source.height * source.width * max(limits.max, -limits.min) >= 2**31:
+            raise BadArgument(
+                "dtype", f"'int64', to hold the sum of {source.height} × {source.width} pixels", "'int32'"
+            )
+        self.output = Spec(source.resized("src", source.height + 1, source.width + 1).shape, dtype)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        sums = src.reshape(self.source[1:]).cumsum(1, np.int64).cumsum(2)
+        return np.pad(sums, ((0, 0), (1, 0), (1, 0), (0, 0))).reshape(self.output.shape)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        lanes, kind, types = build.variant.lanes, channel_class(self.source.channels), (src.dtype.name, out.dtype.name)
+        kernel = build.kernel(
+            f"integral_{'_to_'.join(types)}_c{kind or 'n'}", integral_kernel(lanes, *types, kind), (1, lanes)
+        )
+        build.run(
+            kernel, self.source.batch, out.size / self.source.batch / 4, image_of(build, src), image_of(build, out)
+        )
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        dst, defines = image_of(build, out), opencl_pixels(src.dtype) | {"RESULT": C_TYPES[out.dtype.name]}
+        down, along = (build.kernel(("image.cl", "integral.cl"), name, defines) for name in ("sum_down", "sum_along"))
+        build.launch(down, (dst.width * dst.channels, 1, self.source.batch), 5 * dst.height, image_of(build, src), dst)
+        build.launch(along, (dst.height, dst.channels, self.source.batch), 5 * dst.width, dst)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for _, shape in zip(range(9), shapes(1, 3, 1, 19)):
+            yield Example(random_image(rng, shape, "uint8"))
+        for source, dtype, channels in itertools.product(_DTYPES, ("int32", "int64"), (2, 4)):
+            kind = Example if (source, dtype, channels) == ("int16", "int64", 2) else Extra
+            yield kind(random_image(rng, (4, 37, channels), source), dtype=dtype)
+
+
+integral = Operator(Integral)
