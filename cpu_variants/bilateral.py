@@ -60,7 +60,7 @@ def _weight(exponent: Vector) -> Vector:
 
 @functools.cache
 def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    VECTOR = lanes * (2 if CHANNELS == 1 else 1)
+    VECTOR = lanes * (4 if CHANNELS == 1 else 2)
     ELEMENTS, finish = VECTOR * CHANNELS, rounder(dtype)
     APART = Pattern(np.arange(ELEMENTS).reshape(-1, CHANNELS).T.ravel().tolist())
     TOGETHER = Pattern(np.argsort(APART).tolist())
@@ -80,7 +80,7 @@ def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
                 tap = work.planes + (work.offsets[t] + x)
                 for c in range(CHANNELS):
                     differences[c] = load(tap, c * work.plane, VECTOR) - load(centre, c * work.plane, VECTOR)
-                distance = abs(differences[0])
+                distance = abs(differences[0]) if CHANNELS > 1 else differences[0]
                 for c in range(1, CHANNELS):
                     distance = distance + abs(differences[c])
                 weight = _weight(work.exponents[t] - distance * distance * work.falloff)

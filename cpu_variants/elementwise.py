@@ -35,6 +35,7 @@ from .vector import (
 )
 
 SEGMENT = 16384
+MOST_ARRAYS = 32
 _AHEAD = 2048  # bytes
 
 
@@ -81,7 +82,7 @@ def _turns(x: Vector, y: Vector) -> Vector:
     larger = where(steep, abs(y), abs(x))
     t = where(steep, abs(x), abs(y)) / where(larger == 0.0, 1.0, larger)
     s = t * t
-    angle = (((((s * _A0 + _A1) * s + _A2) * s + _A3) * s + _A4) * s + _A5) * t
+    angle = (((s * _A0 + _A1) * (s * s) + (s * _A2 + _A3)) * (s * s) + (s * _A4 + _A5)) * t
     angle = where(steep, 0.25 - angle, angle)
     angle = where(x < 0.0, 0.5 - angle, angle)
     angle = where(y < 0.0, 1.0 - angle, angle)
@@ -198,7 +199,7 @@ def find_rows(row: int, layout: Pointer, axes: int, arrays: int, rows: Pointer) 
 @functools.cache
 def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
     """Rows are at least `LANES` long."""
-    evaluate, ITEM, ELEMENT = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize, np.dtype(formula.dtype).type
+    evaluate, ITEM = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize
 
     def elementwise(
         begin: int,
@@ -208,25 +209,21 @@ def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
         layout: Pointer,
         axes: int,
         arrays: int,
-        rows: Pointer,
         root: Any,
     ) -> None:
+        rows = registers(0, MOST_ARRAYS)  # where no store can reach them, so that they stay in registers
         segments = max(width // SEGMENT, 1)
         for item in range(begin, end):
             find_rows(item // segments, layout, axes, arrays, rows)
             dst, first = out + rows[0], item % segments * SEGMENT
             count = width - first if item % segments == segments - 1 else SEGMENT
-            # The last vector overlaps the one before. Each is stored only once the next has been worked out, so that
-            # the output may be an input.
-            held, at = splat(0, ELEMENT, LANES), -1
-            for start in range(0, count, LANES):
-                x = first + min(start, count - LANES)
+            # The last vector overlaps the one before. It is worked out first, so that the output may be an input.
+            last = first + count - LANES
+            held = evaluate(root, rows, last)
+            for x in range(first, last, LANES):
                 for line in range(0, LANES * ITEM, 64):
                     prefetch(dst, x + (_AHEAD + line) // ITEM)
-                value = evaluate(root, rows, x)
-                if at >= 0:
-                    store(dst, at, held)
-                held, at = value, x
-            store(dst, at, held)
+                store(dst, x, evaluate(root, rows, x))
+            store(dst, last, held)
 
     return elementwise

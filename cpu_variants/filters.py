@@ -99,7 +99,7 @@ def filter_kernel(lanes: int, arithmetic: Arithmetic, halved: int) -> Callable[.
         place_taps(ring, work.taps.rows, work.taps.columns, work.taps.ends[1], work.offsets)
         run(ring.data, work.offsets, ring.pitch, spot, work)
 
-    return sliding(vector // 2, steps(arithmetic).enter, halving(lanes, halved, compute))
+    return sliding(vector, steps(arithmetic).enter, halving(lanes, halved, compute))
 
 
 @functools.cache
@@ -149,7 +149,7 @@ def fixed_taps(VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]) ->
 @functools.cache
 def fixed_kernel(lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...], halved: int) -> Callable[..., None]:
     """The same whole weights down and across."""
-    VECTOR = step_size(lanes, arithmetic.line, 2)
+    VECTOR = step_size(lanes, arithmetic.line)
     (down, across), emit = fixed_taps(VECTOR, arithmetic, weights), _emitter(VECTOR, arithmetic)
 
     def compute(ring: Ring, spot: Spot, work: FixedFilter) -> None:

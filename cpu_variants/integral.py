@@ -22,12 +22,12 @@ def _running_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector],
 @functools.cache
 def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Callable[..., None]:
     narrow = "uint16" if source == "uint8" else "int32"
-    ELEMENTS, RESULT, NARROW = lanes * (CHANNELS if CHANNELS > 1 else 2), np.dtype(result).type, np.dtype(narrow).type
+    ELEMENTS, RESULT, NARROW = 2 * lanes, np.dtype(result).type, np.dtype(narrow).type
     running_sum, fetch = (
         _running_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow),
         prefetcher(ELEMENTS, np.dtype(result).itemsize),
     )
-    LAST = Pattern(ELEMENTS - max(CHANNELS, 1) + lane % max(CHANNELS, 1) for lane in range(ELEMENTS))
+    LAST = Pattern(ELEMENTS - (CHANNELS or 1) + lane % (CHANNELS or 1) for lane in range(ELEMENTS))
 
     def clear(to: Pointer, count: int) -> None:
         for x in range(0, count, ELEMENTS):
@@ -42,13 +42,17 @@ def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Call
             carried = carried + shuffle(sums, LAST)
 
     def along_channels(row: Pointer, above: Pointer, to: Pointer, count: int, channels: int) -> None:
-        for c in range(0, channels, ELEMENTS):
-            carried = splat(0, RESULT, ELEMENTS)
+        """Three channels go as four: the spare lane is overwritten by the next pixel."""
+        for c in range(0, channels, GROUP):
+            carried = splat(0, RESULT, GROUP)
             for x in range(c, count, channels):
-                carried = carried + cast(load_first(row, x, channels - c, ELEMENTS), RESULT)
-                store_first(to, x, channels - c, carried + load_first(above, x, channels - c, ELEMENTS))
+                left = count - x if CHANNELS else channels - c
+                fetch_group(to, x + 512)
+                carried = carried + cast(load_first(row, x, left, GROUP), RESULT)
+                store_first(to, x, left, carried + load_first(above, x, left, GROUP))
 
-    along = along_channels if CHANNELS == MANY else along_pixels
+    GROUP, fetch_group = 4 if CHANNELS else lanes, prefetcher(1, 4)
+    along = along_channels if CHANNELS in (MANY, 3) else along_pixels
 
     def integral(begin: int, end: int, src: Image, dst: Image) -> None:
         channels = CHANNELS or src.channels

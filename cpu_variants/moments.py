@@ -30,7 +30,7 @@ _RUN = 256  # vectors, whose sum fits 16 bits if they are bytes
 
 
 def vector_size(lanes: int, dtype: str) -> int:
-    return 4 * lanes if dtype == "uint8" else 2 * lanes
+    return 8 * lanes if dtype == "uint8" else 2 * lanes
 
 
 def total_type(dtype: str) -> str:

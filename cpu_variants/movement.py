@@ -59,7 +59,6 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
         dst: Pointer,
         layout: Pointer,
         axes: int,
-        rows: Pointer,
         height: int,
         width: int,
         size: int,
@@ -67,7 +66,7 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
         step: int,
         pitch: int,
     ) -> None:
-        bands = (height + BAND - 1) // BAND
+        rows, bands = registers(0, 2), (height + BAND - 1) // BAND
         for item in range(begin, end):
             find_rows(item // bands, layout, axes, 2, rows)
             top = item % bands * BAND
@@ -75,18 +74,21 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
                 x = max(min(start, width - COUNT), 0)
                 first, last = top, min(top + BAND, height)
                 for i in range(COUNT):
-                    prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step)
+                    for line in range(0, BAND * BYTES if BYTES < 4 else 1, 64):
+                        prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step + line)
                 if BLOCKS:
                     while stride == BYTES and width >= COUNT and first + SIDE <= last:
                         corner = dst + (rows[0] + first * pitch + x * size)
                         transpose(src + (rows[1] + first * stride + x * step), step, corner, pitch)
                         first += SIDE
+                if TRIPLES:  # a word is quicker to load, and its fourth byte is the next row's first
+                    while stride == 3 and width >= COUNT and first < min(last, height - 1):
+                        source, to = src + (rows[1] + first * 3 + x * step), dst + (rows[0] + first * pitch + x * 3)
+                        prefetch(to, 128)
+                        store(to, 0, shuffle(load_strided(source, step, COUNT, 4), THREE_OF_FOUR))
+                        first += 1
                 for y in range(first, last):
                     source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + y * pitch + x * size)
-                    if TRIPLES and stride == 3 and y + 1 < height and width >= COUNT:
-                        # A word is quicker to load, and its fourth byte is the next row's first.
-                        store(to, 0, shuffle(load_strided(source, step, COUNT, 4), THREE_OF_FOUR))
-                        continue
                     if PIECE and width >= COUNT:
                         store(to, 0, load_strided(source, step, COUNT, BYTES))
                         continue

@@ -13,7 +13,7 @@ from numpy import uint8
 
 from .pixels import Image, row_of
 from .sliding import prefetcher
-from .vector import Pattern, Pointer, Vector, concat, constant, entry, load_at, shuffle, store_at
+from .vector import Pattern, Pointer, Vector, concat, constant, entry, load_at, shuffle, store
 
 LONGEST = 32  # bytes in a pixel
 
@@ -35,9 +35,15 @@ class Sources(NamedTuple):
 
 
 def group_offsets(lanes: int, pieces: int, backwards: bool = False) -> Pattern:
-    """For `load_at` and `store_at`: register j gets piece j of each group."""
+    """For `load_at`: register j gets piece j of each group."""
     groups = range(lanes // 4)[:: -1 if backwards else 1]
     return Pattern(16 * (group * pieces + piece) for piece in range(pieces) for group in groups)
+
+
+def in_memory_order(lanes: int, pieces: int) -> Pattern:
+    """Undoes `group_offsets`."""
+    places = [offset + byte for offset in group_offsets(lanes, pieces) for byte in range(16)]
+    return Pattern(sorted(range(len(places)), key=places.__getitem__))
 
 
 def within_groups(lanes: int, picks: list[int]) -> Pattern:
@@ -57,6 +63,7 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
     SOURCES, SIZE, picks, MIRRORED = remix
     RESULT, PICKS = len(picks), Pattern(picks)
     group = 16 // math.gcd(16, SIZE, RESULT)
+    group *= 2 if group * max(SIZE, RESULT) <= 16 else 1
     PIXELS, order = group * lanes // 4, range(group)[:: -1 if MIRRORED else 1]
     chosen = [
         (pick // SIZE * group + pixel) * SIZE + pick % SIZE if pick >= 0 else pick for pixel in order for pick in picks
@@ -67,7 +74,7 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
     )
     by_register = [chosen[at % 16 + at // (4 * lanes) * 16] for at in range(len(SHUFFLE))]
     KEPT, CONSTANT = Pattern(255 * (pick >= 0) for pick in by_register), Pattern(max(~pick, 0) for pick in by_register)
-    READ, WRITE = group_offsets(lanes, group * SIZE // 16, MIRRORED), group_offsets(lanes, group * RESULT // 16)
+    READ, WRITE = group_offsets(lanes, group * SIZE // 16, MIRRORED), in_memory_order(lanes, group * RESULT // 16)
     fetch_source, fetch_result, AHEAD = prefetcher(PIXELS * SIZE, 1), prefetcher(PIXELS * RESULT, 1), 1024
 
     def read(source: Pointer, x: int) -> Vector:
@@ -88,7 +95,7 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
                 x = min(start, pixels - PIXELS)
                 fetch_result(dst, x * RESULT + AHEAD)
                 moved = shuffle(read_all(a, b, c, d, pixels - PIXELS - x if MIRRORED else x), SHUFFLE)
-                store_at(dst + x * RESULT, WRITE, moved & constant(KEPT, uint8) | constant(CONSTANT, uint8), 16)
+                store(dst, x * RESULT, shuffle(moved & constant(KEPT, uint8) | constant(CONSTANT, uint8), WRITE))
             return
         for at in range(pixels * RESULT):
             x, pick = pixels - 1 - at // RESULT if MIRRORED else at // RESULT, entry(PICKS, at % RESULT)

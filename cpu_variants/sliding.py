@@ -93,9 +93,10 @@ def _filler(VECTOR: int, enter: Callable[[Vector], Vector]) -> Callable[..., Non
         source = row + (left + low) * channels if y >= 0 else frame.constant
         inside, count = to + low * channels, (high - low) * channels
         if count >= VECTOR:
-            for start in range(-(low * channels & VECTOR - 1), count, VECTOR):  # so that the stores are aligned
-                x = max(min(start, count - VECTOR), 0)
+            for x in range(-low * channels & VECTOR - 1, count - VECTOR, VECTOR):  # so that the stores are aligned
                 store(inside, x, enter(load(source, x, VECTOR)))
+            store(inside, 0, enter(load(source, 0, VECTOR)))
+            store(inside, count - VECTOR, enter(load(source, count - VECTOR, VECTOR)))
         elif count:
             store(inside, 0, enter(load_first(source, 0, count, VECTOR)))
         for k in range(pixels - (high - low)):

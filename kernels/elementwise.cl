@@ -39,8 +39,8 @@ static inline float turns(float x, float y)
     const bool steep = fabs(y) > fabs(x);
     const float larger = steep ? fabs(y) : fabs(x);
     const float t = exact_divide(steep ? fabs(x) : fabs(y), larger == 0.0f ? 1.0f : larger), s = t * t;
-    float angle = (((((s * -0.0018651554f + 0.0083790785f) * s + -0.018529844f) * s + 0.030802906f) * s + -0.052938566f) * s
-                   + 0.15915132f) * t;
+    float angle = (((s * -0.0018651554f + 0.0083790785f) * (s * s) + (s * -0.018529844f + 0.030802906f)) * (s * s)
+                   + (s * -0.052938566f + 0.15915132f)) * t;
     angle = steep ? 0.25f - angle : angle;
     angle = x < 0.0f ? 0.5f - angle : angle;
     angle = y < 0.0f ? 1.0f - angle : angle;

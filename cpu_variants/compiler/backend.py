@@ -29,12 +29,18 @@ def _machine(variant: Variant) -> Any:
     )
 
 
+def _rolled(text: str) -> str:
+    """Only loops of constant length may be unrolled. Unrolling the others slows compiling, and seldom gains anything."""
+    marked = re.sub(r"(?m)^  br label .*", r"\g<0>, !llvm.loop !1000000", text)
+    return f'{marked}\n!1000000 = distinct !{{!1000000, !{{!"llvm.loop.unroll.runtime.disable"}}}}\n'
+
+
 def _link(modules: Sequence[str], variant: Variant, symbol: str, machine: Any) -> Any:
     # no-builtins keeps loops from becoming calls of memcpy, and no-stack-arg-probe keeps Windows from calling __chkstk.
     attributes = f'nounwind "no-builtins" "no-stack-arg-probe" "no-jump-tables"="true" "tune-cpu"="{variant.tune}"'
     attributes += f' "prefer-vector-width"="{32 * variant.lanes}"'
     linked = None
-    for text in modules:
+    for text in map(_rolled, modules):
         module = llvm.parse_assembly(re.sub(r"(?m)^(define .*)\n\{", rf"\1 {attributes} {{", text))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         if linked is None:

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 import cv2
-import numpy as np
 import threadpoolctl
-from rows import ROWS, Contest
+from contest import Contest
+from rows import ROWS
 from timing import interleaved
 
 import anylane as al
@@ -19,12 +19,8 @@ import anylane as al
 _LONG_TURN = 0.1  # seconds; a virtual core that has been idle takes a while to run at full speed
 
 
-def _chosen(pattern: str) -> Iterator[tuple[str, str, Contest, np.ndarray]]:
-    for (group, name), make in ROWS.items():
-        if re.search(pattern, f"{group}: {name}"):
-            contest = make()
-            output = contest.operator.validate(*contest.args, **contest.options).output
-            yield group, name, contest, np.zeros(output.shape, output.dtype)
+def _chosen(pattern: str) -> Iterator[tuple[str, str, Contest]]:
+    return ((group, name, make()) for (group, name), make in ROWS.items() if re.search(pattern, f"{group}: {name}"))
 
 
 def against_peers(options: Any) -> Iterator[dict[str, Any]]:
@@ -33,15 +29,12 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
     cv2.setNumThreads(options.threads)
     threadpoolctl.threadpool_limits(options.threads)
     ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for group, name, contest, out in _chosen(options.filter):
-        expected = np.zeros_like(out)
-        contenders = {"peer": partial(contest.peer, expected)}
-        contenders["peer"]()
+    for group, name, contest in _chosen(options.filter):
+        contenders = {"peer": partial(contest.peer, contest.outputs())}
+        expected = contenders["peer"]()
         for target in options.targets:
-            out.fill(1)
-            contenders[target] = contest.ours(target, out)
-            contenders[target]()
-            if not (error := np.abs(out.astype(np.float64) - expected).max()) <= contest.tolerance:
+            contenders[target] = contest.ours(target, contest.outputs())
+            if not (error := contest.error(contenders[target](), expected)) <= contest.tolerance:
                 raise SystemExit(f"{group}: {name}: {target} is {error} from the peer; {contest.tolerance} is allowed")
         seconds = interleaved(contenders, options.rounds)
         for target in options.targets:
@@ -74,8 +67,8 @@ def scaling(options: Any) -> Iterator[dict[str, Any]]:
         return seconds[0] / seconds[1]
 
     counts = sorted({1, 2, max(options.threads, 2)})
-    for group, name, contest, out in _chosen(options.filter or "^(remap|resize|gemm).*(barrel|720p|4K|1024|12544)"):
-        call = contest.ours(options.targets[0], out)
+    for group, name, contest in _chosen(options.filter or "^(remap|resize|gemm).*(barrel|720p|4K|1024|12544)"):
+        call = contest.ours(options.targets[0], out := contest.outputs())
         seconds = interleaved({str(count): partial(on, count, call) for count in counts}, options.rounds, _LONG_TURN)
         row = {"row": f"{group}: {name}", "1 thread ms": seconds["1"] * 1e3}
         yield (

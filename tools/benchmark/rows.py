@@ -2,31 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
+import vision
+from contest import Contest
 from inputs import BARREL, PINCUSHION, lens_maps, matrix, photo, rotation_maps
 
 import anylane as al
-
-
-class Contest(NamedTuple):
-    """Both sides write into `out=`, so neither is timed allocating."""
-
-    operator: Any
-    args: tuple[Any, ...]
-    options: dict[str, Any]
-    peer: Callable[[np.ndarray], object]
-    tolerance: float
-    plan: bool = False  # with everything but the first argument constant
-
-    def ours(self, target: str, out: np.ndarray) -> Callable[[], object]:
-        first, *rest = self.args
-        if not self.plan:
-            return partial(self.operator, *self.args, **self.options, out=out, target=target)
-        plan = self.operator.configure(al.Spec(first.shape, first.dtype), *rest, **self.options, target=target)
-        return partial(plan, first, out=out)
 
 
 def remap(
@@ -114,4 +98,5 @@ ROWS: dict[tuple[str, str], Callable[[], Contest]] = {
     ("other gemm", "1024³, B transposed"): partial(gemm, 1024, 1024, 1024, trans_b=True),
     ("other gemm", "32×1024×1024, B constant"): partial(gemm, 32, 1024, 1024, plan=True),
     ("other gemm", "1×1024×1024"): partial(gemm, 1, 1024, 1024),
+    **{("vision", name): make for name, make in vision.ROWS.items()},
 }

@@ -53,7 +53,7 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
         build.kernel(f"rearrange_{piece or 'n'}", function, (movement.BAND, 4 * build.variant.lanes)),
         math.prod(out.shape[:-3]) * math.ceil(height / movement.BAND),
         min(height, movement.BAND) * width * (0.5 + size / 10),
-        *(src, out, build.table(outer_layout([out, src], 3), "int64"), len(out.shape) - 3, build.scratch(2, "int64")),
+        *(src, out, build.table(outer_layout([out, src], 3), "int64"), len(out.shape) - 3),
         *(height, width, size, *src.strides[-3:-1], out.strides[-3]),
     )
 
@@ -94,7 +94,10 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
 
     formula, arguments = translated(expression)
     sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
-    lanes, width = build.variant.lanes * (4 if min(sizes) == 1 else 2), out.shape[-1]
+    # An arctangent is one long chain of steps, so several go side by side.
+    wide = min(sizes) == 1 or any(node.primitive == "turns" for node in expression.nodes())
+    lanes, width = build.variant.lanes * (4 if wide else 2), out.shape[-1]
+    lanes *= 2 if max(sizes) == 1 and width >= 2 * lanes else 1
     lanes = lanes if width >= lanes else 1
     build.run(
         build.kernel(
@@ -103,7 +106,7 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
         out.size // width * max(width // cpu.SEGMENT, 1),
         20 + min(width, cpu.SEGMENT) * sum(sizes) / 60,
         *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
-        *(build.scratch(1 + len(operands), "int64"), arguments),
+        arguments,
     )
 
 

@@ -87,7 +87,7 @@ class BilateralFilter(Local):
         part = self.placed(build, src)
         size, lanes, taps = self.around.size[0], build.variant.lanes, len(self.places)
         frame = self.around.frame(build, part, self.dtype, 4 * size // src.dtype.itemsize)
-        plane = 16 * (-(-(frame.strip + size + 2 * lanes) // 16) | 1)
+        plane = 16 * (-(-(frame.strip + size + 4 * lanes) // 16) | 1)
         work = cpu.Bilateral(
             image_of(build, out),
             *(build.table(self.places[:, 0], "int32"), build.table(self.places[:, 1], "int64")),

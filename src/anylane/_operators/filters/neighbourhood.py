@@ -56,13 +56,13 @@ class Neighbourhood(NamedTuple):
         return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, images[:, y[:, None], x])
 
     def frame(self, build: Any, part: Part, dtype: str, more_lines: int = 1) -> Frame:
-        """For lines of `dtype`. `more_lines` says about how many more the kernel will keep."""
+        """For lines of `dtype`. The kernel uses about `more_lines` besides them, or fewer if that is negative."""
         (src, rows, columns), (depth, breadth), itemsize = part, self.size, np.dtype(dtype).itemsize
         elements = max(_STRIP_BYTES // itemsize // (depth + more_lines), _SHORTEST_STRIP)
         strips = math.ceil(len(columns) / max(elements // (src.channels * self.step), 4 * breadth))
         strip = min(math.ceil(len(columns) / strips / 64) * 64, len(columns))
         span = (strip - 1) * self.step + breadth
-        pitch = 64 * (math.ceil((span * src.channels + 16 * build.variant.lanes // itemsize) / 64) | 1)
+        pitch = 64 * (math.ceil((span * src.channels + 16 * build.variant.lanes) / 64) | 1)
         left, right = columns.start * self.step - self.reach.left, (columns.stop - 1) * self.step + self.reach.right
         outside = np.r_[min(left, 0) : 0, src.width : max(right, src.width) + 1]
         return Frame(

@@ -130,7 +130,7 @@ class TapFilter(NamedTuple):
             return
         if arithmetic.kind == "mean":
             around = self.around._replace(reach=self.around.reach._replace(top=self.around.reach.top + 1))
-            frame = around.frame(build, part, arithmetic.source, 6)
+            frame = around.frame(build, part, arithmetic.source, 12 - around.size[0])
             stages, function = _sums_across(around.size[1]), cpu.box_kernel(lanes, arithmetic)
         else:
             frame = self.around.frame(build, part, line, len(self.stages) - 1)

@@ -72,10 +72,9 @@ class Phase(Elementwise):
         steep = np.abs(y) > np.abs(x)
         larger = np.abs(np.where(steep, y, x))
         t = np.abs(np.where(steep, x, y)) / np.where(larger == 0, 1, larger)
-        angle = np.full_like(t, ARCTANGENT[0])
-        for coefficient in ARCTANGENT[1:]:
-            angle = angle * (t * t) + np.float32(coefficient)
-        turns = angle * t
+        a, b, c = (t * t * np.float32(high) + np.float32(low) for high, low in zip(ARCTANGENT[::2], ARCTANGENT[1::2]))
+        fourth = (t * t) * (t * t)
+        turns = ((a * fourth + b) * fourth + c) * t
         for mirrored, about in ((steep, 0.25), (x < 0, 0.5), (y < 0, 1.0)):
             turns = np.where(mirrored, about - turns, turns)
         return converted(np.where(turns == 1, 0, turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")

@@ -1,0 +1,46 @@
+"""One operator beside its peer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import anylane as al
+
+
+def distance(ours: Any, theirs: Any) -> float:
+    """The largest difference, between two arrays or two sequences of them."""
+    pairs = zip(ours, theirs, strict=True) if isinstance(ours, tuple) else [(ours, theirs)]
+    return max(np.abs(a.astype(np.float64) - np.reshape(b, a.shape)).max() for a, b in pairs)
+
+
+class Contest(NamedTuple):
+    """Both sides write into `out=` where they can, so that neither is timed allocating."""
+
+    operator: Any
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    peer: Callable[[Any], Any]  # takes arrays like our results, and returns its own
+    tolerance: float
+    plan: bool = False  # with everything but the first argument constant
+    error: Callable[[Any, Any], float] = distance
+
+    def outputs(self) -> Any:
+        specs = self.operator.validate(*self.args, **self.options).output
+        return (
+            tuple(np.ones(s.shape, s.dtype) for s in specs)
+            if isinstance(specs, tuple)
+            else np.ones(specs.shape, specs.dtype)
+        )
+
+    def ours(self, target: str, out: Any) -> Callable[[], Any]:
+        args = [out if arg is IN_PLACE else arg for arg in self.args]
+        if not self.plan:
+            return partial(self.operator, *args, **self.options, out=out, target=target)
+        first, *rest = args
+        plan = self.operator.configure(al.Spec(first.shape, first.dtype), *rest, **self.options, target=target)
+        return partial(plan, first, out=out)
+
+
+IN_PLACE = np.ones((1080, 1920), np.float32)  # an argument that stands for the output
