@@ -33,11 +33,10 @@ from .vector import (
 
 SMALLEST_POWER = -30  # below 2 to this, a weight is 0. That also keeps products clear of denormals
 UNIT = 2**23
-# 2 ** (m - 1) on [1, 2], highest first, times the power that moves the exponent from SMALLEST_POWER to the bottom.
-POWER = tuple(
-    float(float32(c)) * 2.0 ** (126 + SMALLEST_POWER) for c in (0.07802445, -0.008005343, 0.47777018, 0.45213607)
-)
-_P0, _P1, _P2, _P3 = POWER
+# On [1, 2], 2 ** (m - 1) is in proportion to (m + LINEAR) * m + CONSTANT within 0.2%. m is made 2**48 times that, so
+# that its square lifts the exponent from the bottom of the range. CENTRE is the weight that then stands for 1.
+LINEAR, CONSTANT, CENTRE = -0.049616687 * 2.0**48, 2.0204513 * 2.0**96, 2.9657238
+LIFTED = 127 + 48 << 23
 
 
 class Bilateral(NamedTuple):
@@ -46,7 +45,7 @@ class Bilateral(NamedTuple):
     columns: Buffer  # in pixels
     exponents: Buffer  # of the weight for distance, less SMALLEST_POWER - 1, times UNIT
     taps: int
-    falloff: float  # of that exponent, with the squared difference
+    scale: float  # of the planes, such that a squared difference is what it takes from that exponent
     offsets: Buffer  # scratch
     plane: int
     planes: Buffer  # scratch: `channels` planes for each line, and for the result
@@ -54,8 +53,8 @@ class Bilateral(NamedTuple):
 
 def _weight(exponent: Vector) -> Vector:
     bits = cast(maximum(exponent, 0.0), int32)
-    m = bitcast(bits & 0x7FFFFF | 0x3F800000, float32)
-    return bitcast(bits & 0x7F800000, float32) * (((m * _P0 + _P1) * m + _P2) * m + _P3)
+    m = bitcast(bits & 0x7FFFFF | LIFTED, float32)
+    return bitcast(bits & 0x7F800000, float32) * ((m + LINEAR) * m + CONSTANT)
 
 
 @functools.cache
@@ -70,12 +69,12 @@ def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
         for k in range(0 if spot.fresh else ring.depth - 1, ring.depth):
             for x in range(0, spot.length // CHANNELS, VECTOR):
                 apart = shuffle(load(line(ring, k), x * CHANNELS, ELEMENTS), APART)
-                store_strided(line(planes, k) + x, work.plane, cast(apart, float32), VECTOR)
+                store_strided(line(planes, k) + x, work.plane, cast(apart, float32) * work.scale, VECTOR)
         place_taps(planes, work.rows, work.columns, work.taps, work.offsets)
         dst, result = destination(work.dst, spot), work.planes + ring.depth * planes.pitch
         for x in range(0, spot.pixels, VECTOR):
             centre, zero = work.planes + (work.offsets[0] + x), splat(0, float32, VECTOR)
-            sums, differences, total = registers(zero, CHANNELS), registers(zero, CHANNELS), zero + 1.0
+            sums, differences, total = registers(zero, CHANNELS), registers(zero, CHANNELS), zero + CENTRE
             for t in range(1, work.taps):
                 tap = work.planes + (work.offsets[t] + x)
                 for c in range(CHANNELS):
@@ -83,13 +82,14 @@ def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
                 distance = abs(differences[0]) if CHANNELS > 1 else differences[0]
                 for c in range(1, CHANNELS):
                     distance = distance + abs(differences[c])
-                weight = _weight(work.exponents[t] - distance * distance * work.falloff)
+                weight = _weight(work.exponents[t] - distance * distance)
                 total = total + weight
                 for c in range(CHANNELS):
                     sums[c] = sums[c] + differences[c] * weight
             for c in range(CHANNELS):
-                store(result, c * VECTOR, load(centre, c * work.plane, VECTOR) + sums[c] / total)
-            pixels = shuffle(finish(load_strided(result, VECTOR, CHANNELS, VECTOR)), TOGETHER)
+                store(result, c * VECTOR, sums[c] / (total * work.scale))
+            own = cast(load(line(ring, work.rows[0]), (x + work.columns[0]) * CHANNELS, ELEMENTS), float32)
+            pixels = finish(own + shuffle(load_strided(result, VECTOR, CHANNELS, VECTOR), TOGETHER))
             store_first(dst, x * CHANNELS, (spot.pixels - x) * CHANNELS, pixels)
 
     return sliding(4 * lanes, unchanged, compute)

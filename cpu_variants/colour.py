@@ -14,7 +14,7 @@ from numpy import float32, int16, int32, uint8, uint16
 
 from .memory import copier
 from .pixels import Image, rounder, row_of
-from .remixing import group_offsets, within_groups
+from .remixing import group_offsets, mixer
 from .sliding import prefetcher
 from .vector import (
     Buffer,
@@ -155,7 +155,7 @@ def _weigher(LANES: int) -> Callable[..., Vector]:
 def _rgb_writer(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, Colour], None]:
     """Even and odd pixels are worked out apart, in the lanes of the chroma that they share."""
     VECTOR, WOVEN, PIECES = 4 * lanes, _woven(4 * lanes), group_offsets(lanes, len(name))
-    INTERLEAVED = within_groups(lanes, [16 * "rgba".index(channel) + pixel for pixel in range(16) for channel in name])
+    interleave = mixer(lanes, [16 * "rgba".index(channel) + pixel for pixel in range(16) for channel in name])
 
     def level(even: Vector, odd: Vector, chroma: Vector) -> Vector:
         return shuffle(saturate(concat((even + chroma) >> RGB_BITS, (odd + chroma) >> RGB_BITS), uint8), WOVEN)
@@ -168,7 +168,7 @@ def _rgb_writer(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, Colour
         green = level(even, odd, multiply_q15(u, m.green_u) + multiply_q15(v, m.green_v) + m.bias)
         blue = level(even, odd, multiply_q15(u, m.blue_u) + m.bias)
         planes = concat(concat(red, green), concat(blue, splat(255, uint8, VECTOR)))
-        store_at(rows.first, PIECES, shuffle(planes, INTERLEAVED), 16)
+        store_at(rows.first, PIECES, interleave(planes), 16)
 
     return write
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float64, int16, int32, uint8, uint16
+from numpy import float32, float64, int16, int32, uint8, uint16
 
 from .ordering import key_type, keys
 from .pixels import rounder
@@ -89,7 +89,7 @@ def caster(dtype: str) -> Callable[[Vector], Vector]:
 @functools.cache
 def steps(arithmetic: Arithmetic) -> Steps:
     kind, source, result, line = arithmetic
-    RESULT, LIFT = np.dtype(result).type, 32768 * (source == "int16")
+    RESULT, LIFT, BYTES = np.dtype(result).type, 32768 * (source == "int16"), source == "uint8"
     if kind in ("minimum", "maximum"):
         to_key, from_key = keys(source)
         return Steps(to_key, unweighted, minimum if kind == "minimum" else maximum, lambda v, finish: from_key(v))
@@ -104,8 +104,11 @@ def steps(arithmetic: Arithmetic) -> Steps:
         return narrowed(total + finish.bias)
 
     def leave_wide_mean(total: Vector, finish: Finish) -> Vector:
-        """The bias lifts the total above 0. Half a unit is far more than a float64 product can be out."""
-        quotient = cast((cast(total, float64) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
+        """The bias lifts the total above 0. Half a unit is more than the product can be out."""
+        if BYTES and finish.divisor <= 8192:
+            quotient = cast((cast(total, float32) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
+        else:
+            quotient = cast((cast(total, float64) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
         return saturate(quotient - LIFT, RESULT)
 
     leaves = {"float": leave_float, "integer": leave_integer}

@@ -74,19 +74,18 @@ def _quotient(a: Vector, b: Vector) -> Vector:
 # atan(t) / 2 pi on [0, 1] is t times a polynomial in t * t. These are its coefficients, highest first.
 ARCTANGENT = (-0.0018651554, 0.0083790785, -0.018529844, 0.030802906, -0.052938566, 0.15915132)
 _A0, _A1, _A2, _A3, _A4, _A5 = ARCTANGENT
+_TINY = 2.0**-126
 
 
 def _turns(x: Vector, y: Vector) -> Vector:
-    """The direction of (x, y), from 0 up to 1."""
+    """The direction of (x, y), from 0 to 1."""
     steep = abs(y) > abs(x)
-    larger = where(steep, abs(y), abs(x))
-    t = where(steep, abs(x), abs(y)) / where(larger == 0.0, 1.0, larger)
+    t = where(steep, abs(x), abs(y)) / maximum(_TINY, where(steep, abs(y), abs(x)))
     s = t * t
     angle = (((s * _A0 + _A1) * (s * s) + (s * _A2 + _A3)) * (s * s) + (s * _A4 + _A5)) * t
     angle = where(steep, 0.25 - angle, angle)
     angle = where(x < 0.0, 0.5 - angle, angle)
-    angle = where(y < 0.0, 1.0 - angle, angle)
-    return where(angle == 1.0, 0.0, angle)
+    return where(y < 0.0, 1.0 - angle, angle)
 
 
 _PRIMITIVES: dict[str, Callable[..., Vector]] = {
@@ -108,6 +107,7 @@ _PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "abs": lambda a: abs(a),
     "round": _round,
     "shift_right": lambda a, b: a >> b,
+    "square": lambda a: a * a,
     "sqrt": lambda a: np.sqrt(a),
     "turns": _turns,
     "lookup": lambda table, indices: take(table, indices),

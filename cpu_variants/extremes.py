@@ -1,4 +1,4 @@
-"""`min_max`. Bands of rows find their extremes and where to start looking for each. One item for each image finishes."""
+"""`min_max`. Bands of rows find their extremes, and roughly where. One item for each image finishes."""
 
 import functools
 from collections.abc import Callable

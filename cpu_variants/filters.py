@@ -91,15 +91,15 @@ def place_taps(ring: Ring, rows: Pointer, columns: Pointer, count: int, offsets:
 
 
 @functools.cache
-def filter_kernel(lanes: int, arithmetic: Arithmetic, halved: int) -> Callable[..., None]:
-    vector = step_size(lanes, arithmetic.line)
+def filter_kernel(lanes: int, arithmetic: Arithmetic, halved: int, registers: int) -> Callable[..., None]:
+    vector = step_size(lanes, arithmetic.line, registers)
     run = _stages(vector, arithmetic, True)
 
     def compute(ring: Ring, spot: Spot, work: Filter) -> None:
         place_taps(ring, work.taps.rows, work.taps.columns, work.taps.ends[1], work.offsets)
         run(ring.data, work.offsets, ring.pitch, spot, work)
 
-    return sliding(vector, steps(arithmetic).enter, halving(lanes, halved, compute))
+    return sliding(step_size(lanes, arithmetic.line), steps(arithmetic).enter, halving(lanes, halved, compute))
 
 
 @functools.cache

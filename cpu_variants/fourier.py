@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .vector import Buffer, Pattern, Pointer, Vector, load, load_strided, shuffle, store, store_strided
+from .sliding import prefetcher
+from .vector import Buffer, Pattern, Pointer, Vector, load, load_strided, muladd, shuffle, store, store_strided
+
+Root = tuple[float, float]
 
 
 class Tile(NamedTuple):
@@ -34,9 +37,14 @@ def roots_of_unity(count: int) -> np.ndarray:
     return np.stack([np.cos(np.pi * angles), -np.sin(np.pi * angles)], 1)
 
 
+def _root(roots: Pointer, k: int) -> Root:
+    return roots[2 * k], roots[2 * k + 1]
+
+
 @functools.cache
 def transforms(lanes: int) -> Transforms:
     V, STEP = lanes // 2, lanes
+    fetch, AHEAD = prefetcher(V * STEP, 8), 16 // V * STEP
     TRANSPOSED = Pattern(np.arange(V * V).reshape(V, V).T.ravel().tolist())
 
     def get(at: Pointer) -> tuple[Vector, Vector]:
@@ -46,12 +54,13 @@ def transforms(lanes: int) -> Transforms:
         store(at, 0, real)
         store(at, V, imaginary)
 
-    def split(a: Vector, b: Vector, c: Vector, d: Vector, root: Pointer) -> tuple[Vector, Vector, Vector, Vector]:
-        p, q = a - c, b - d
-        return a + c, b + d, p * root[0] - q * root[1], p * root[1] + q * root[0]
+    def split(a: Vector, b: Vector, c: Vector, d: Vector, root: Root) -> tuple[Vector, Vector, Vector, Vector]:
+        (cosine, sine), p, q = root, a - c, b - d
+        return a + c, b + d, muladd(q, -sine, p * cosine), muladd(p, sine, q * cosine)
 
-    def merge(a: Vector, b: Vector, c: Vector, d: Vector, root: Pointer) -> tuple[Vector, Vector, Vector, Vector]:
-        p, q = c * root[0] + d * root[1], d * root[0] - c * root[1]
+    def merge(a: Vector, b: Vector, c: Vector, d: Vector, root: Root) -> tuple[Vector, Vector, Vector, Vector]:
+        cosine, sine = root
+        p, q = muladd(d, sine, c * cosine), muladd(c, -sine, d * cosine)
         return a + p, b + q, a - p, b - q
 
     def neighbours(run: Pointer, count: int) -> None:
@@ -65,11 +74,8 @@ def transforms(lanes: int) -> Transforms:
         def stages(run: Pointer, count: int, quarter: int, roots: Pointer) -> None:
             gap = quarter * STEP
             for k in range(quarter):
-                near, first, second = (
-                    roots + 2 * (quarter + k),
-                    roots + 2 * (2 * quarter + k),
-                    roots + 2 * (3 * quarter + k),
-                )
+                near, first = _root(roots, quarter + k), _root(roots, 2 * quarter + k)
+                second = _root(roots, 3 * quarter + k)
                 for at in range(k * STEP, count * STEP, 4 * gap):
                     p = run + at
                     (a, b), (c, d), (e, f), (g, h) = get(p), get(p + gap), get(p + 2 * gap), get(p + 3 * gap)
@@ -111,10 +117,14 @@ def transforms(lanes: int) -> Transforms:
 
     def scatter(tile: Tile, runs: Pointer, x: int) -> None:
         for y in range(0, tile.height, V):
-            transpose(runs + (y // V * (tile.width + 1) + x) * STEP, tile.run + y * STEP)
+            at = (y // V * (tile.width + 1) + x) * STEP
+            fetch(runs, at + AHEAD * (tile.width + 1))
+            transpose(runs + at, tile.run + y * STEP)
 
     def gather(tile: Tile, runs: Pointer, x: int) -> None:
         for y in range(0, tile.height, V):
-            transpose(tile.run + y * STEP, runs + (y // V * (tile.width + 1) + x) * STEP)
+            at = (y // V * (tile.width + 1) + x) * STEP
+            fetch(runs, at + AHEAD * (tile.width + 1))
+            transpose(tile.run + y * STEP, runs + at)
 
     return Transforms(forward, inverse, scatter, gather)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .combining import Arithmetic, caster
+from .combining import Arithmetic
 from .filters import fixed_taps
 from .pixels import Image
-from .sliding import Ring, Spot, destination, prefetcher, sliding
+from .sliding import Ring, Spot, destination, prefetcher, sliding, unchanged
 from .vector import Buffer, Pointer, Vector, store, store_first
 
 
@@ -53,7 +53,7 @@ def differentiator(VECTOR: int, stencil: Stencil) -> tuple[Callable[..., None], 
 
 @functools.cache
 def gradient_kernel(lanes: int, stencil: Stencil) -> Callable[..., None]:
-    VECTOR = 4 * lanes
+    VECTOR = lanes * (8 if stencil.dtype == "int16" else 4)
     begin, at = differentiator(VECTOR, stencil)
     fetch_source, fetch_result = prefetcher(VECTOR, 1), prefetcher(VECTOR, np.dtype(stencil.dtype).itemsize)
 
@@ -68,4 +68,4 @@ def gradient_kernel(lanes: int, stencil: Stencil) -> Callable[..., None]:
             store_first(to_dx, x, count - x, dx)
             store_first(to_dy, x, count - x, dy)
 
-    return sliding(VECTOR, caster("int16"), compute)
+    return sliding(VECTOR, unchanged, compute)

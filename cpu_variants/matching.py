@@ -13,7 +13,21 @@ from numpy import float32, float64, int32, uint16
 
 from .fourier import Tile, transforms
 from .pixels import Image, row_of
-from .vector import Buffer, Pointer, Vector, cast, load, load_first, maximum, minimum, splat, store, store_first, where
+from .vector import (
+    Buffer,
+    Pointer,
+    Vector,
+    cast,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    store_first,
+    where,
+)
 
 SQDIFF, CCORR, CCOEFF = range(3)
 _ROUNDER = 1.5 * 2.0**52
@@ -47,7 +61,7 @@ def _corner(image: Image, n: int, y: int, x: int, channel: int) -> Image:
 
 @functools.cache
 def _transformer(lanes: int) -> Callable[[Image, Image, Tile, Pointer], None]:
-    """`transform(real, imaginary, tile, runs)`. Zeros stand in for what is outside the images."""
+    """The first half of a transform, into `runs`. Zeros stand in for what is outside the images."""
     V, STEP, (forward, _, scatter, _) = lanes // 2, lanes, transforms(lanes)
 
     def fill(run: Pointer, image: Image, x: int, height: int) -> None:
@@ -60,37 +74,32 @@ def _transformer(lanes: int) -> Callable[[Image, Image, Tile, Pointer], None]:
             for k in range(min(V, image.width - x) if y < rows else 0):
                 run[y * STEP + k] = first[y * image.stride + k * image.channels]
 
-    def transform(real: Image, imaginary: Image, tile: Tile, runs: Pointer) -> None:
-        for at in range(2 * (tile.width // V + tile.height // V)):
-            x, part = (at >> 1) * V, at & 1
-            if x < tile.width:
+    def transform_down(real: Image, imaginary: Image, tile: Tile, runs: Pointer) -> None:
+        for x in range(0, tile.width, V):
+            for part in range(2):
                 fill(tile.run + part * V, imaginary if part else real, x, tile.height)
-            if part:
-                across = runs + (x - tile.width) // V * (tile.width + 1) * STEP
-                forward(
-                    tile.run if x < tile.width else across, tile.height if x < tile.width else tile.width, tile.roots
-                )
-                if x < tile.width:
-                    scatter(tile, runs, x)
+            forward(tile.run, tile.height, tile.roots)
+            scatter(tile, runs, x)
 
-    return transform
+    return transform_down
 
 
 @functools.cache
 def template_kernel(lanes: int) -> Callable[..., None]:
     """A work item is one channel."""
-    transform = _transformer(lanes)
+    transform_down, forward = _transformer(lanes), transforms(lanes).forward
 
     def prepare(begin: int, end: int, template: Template, tile: Tile) -> None:
         image = template.image
         for c in range(begin, end):
             own, total, squares = _corner(image, 0, 0, 0, c), 0, 0
-            transform(
-                own,
-                _corner(image, 0, 0, image.width, 0),
-                tile,
+            runs, size = (
                 template.spectra + c * spectrum_size(tile.height, tile.width),
+                spectrum_size(tile.height, tile.width),
             )
+            transform_down(own, _corner(image, 0, 0, image.width, 0), tile, runs)
+            for at in range(0, size, (tile.width + 1) * lanes):
+                forward(runs + at, tile.width, tile.roots)
             for y in range(image.height):
                 for at in range(y * image.stride, y * image.stride + image.width * image.channels, image.channels):
                     total, squares = total + int(own.data[at]), squares + int(own.data[at]) * int(own.data[at])
@@ -171,28 +180,29 @@ def _scorer(lanes: int) -> Callable[..., None]:
 @functools.cache
 def match_kernel(lanes: int) -> Callable[..., None]:
     """`runs` is scratch for one spectrum, or for two if there are several channels."""
-    V, STEP, (_, inverse, _, gather) = lanes // 2, lanes, transforms(lanes)
-    transform, score = _transformer(lanes), _scorer(lanes)
+    V, STEP, (forward, inverse, _, gather) = lanes // 2, lanes, transforms(lanes)
+    transform_down, score = _transformer(lanes), _scorer(lanes)
 
-    def multiply(to: Pointer, runs: Pointer, spectrum: Pointer, tile: Tile, adding: bool) -> None:
+    def multiply(to: Pointer, run: Pointer, spectrum: Pointer, tile: Tile, adding: bool) -> None:
         """By the conjugate."""
         scale = 1.0 / (tile.height * tile.width)
-        for start in range(0, spectrum_size(tile.height, tile.width), (tile.width + 1) * STEP):
-            for at in range(start, start + tile.width * STEP, STEP):
-                a, b, c, d = load(runs, at, V), load(runs, at + V, V), load(spectrum, at, V), load(spectrum, at + V, V)
-                real, imaginary = (a * c + b * d) * scale, (b * c - a * d) * scale
-                store(to, at, real + load(to, at, V) if adding else real)
-                store(to, at + V, imaginary + load(to, at + V, V) if adding else imaginary)
+        for at in range(0, tile.width * STEP, STEP):
+            prefetch(run, at + (tile.width + 1) * STEP)
+            prefetch(spectrum, at + 32 * STEP)
+            a, b, c, d = load(run, at, V), load(run, at + V, V), load(spectrum, at, V), load(spectrum, at + V, V)
+            real, imaginary = (a * c + b * d) * scale, (b * c - a * d) * scale
+            store(to, at, real + load(to, at, V) if adding else real)
+            store(to, at + V, imaginary + load(to, at + V, V) if adding else imaginary)
 
-    def back(runs: Pointer, tile: Tile, height: int, width: int, scoring: Scoring) -> None:
-        for at in range(-tile.height, width, V):
-            if at >= 0:
-                gather(tile, runs, at)
-            across = runs + (at + tile.height) // V * (tile.width + 1) * STEP
-            inverse(tile.run if at >= 0 else across, tile.height if at >= 0 else tile.width, tile.roots)
-            for y in range(height if at >= 0 else 0):
-                store(scoring.correlations, y * scoring.pitch + at, load(tile.run, y * STEP, V))
-                store(scoring.correlations, (height + y) * scoring.pitch + at, load(tile.run, y * STEP + V, V))
+    def back_up(runs: Pointer, tile: Tile, height: int, width: int, scoring: Scoring) -> None:
+        for x in range(0, width, V):
+            gather(tile, runs, x)
+            inverse(tile.run, tile.height, tile.roots)
+            for y in range(height):
+                for part in range(2):
+                    to = scoring.correlations + ((part * height + y) * scoring.pitch + x)
+                    prefetch(to, 8 * scoring.pitch)
+                    store(to, 0, load(tile.run, y * STEP + part * V, V))
 
     def match(
         begin: int, end: int, src: Image, template: Template, tile: Tile, scoring: Scoring, runs: Pointer
@@ -207,9 +217,14 @@ def match_kernel(lanes: int) -> Callable[..., None]:
             for c in range(src.channels):
                 real = _corner(src, n, first // across * height, first % across * width, c)
                 imaginary = _corner(src, n, second // across * height, second % across * width, c)
-                transform(real, imaginary, tile, runs + size * (c > 0))
-                multiply(runs, runs + size * (c > 0), template.spectra + c * size, tile, c > 0)
-            back(runs, tile, height, width, scoring)
+                own = runs + size * (c > 0)
+                transform_down(real, imaginary, tile, own)
+                for at in range(0, size, (tile.width + 1) * STEP):  # each run goes on while it is in the cache
+                    forward(own + at, tile.width, tile.roots)
+                    multiply(runs + at, own + at, template.spectra + (c * size + at), tile, c > 0)
+                    if c == src.channels - 1:
+                        inverse(runs + at, tile.width, tile.roots)
+            back_up(runs, tile, height, width, scoring)
             for each in range(first, second + 1):
                 y, x = each // across * height, each % across * width
                 correlations = scoring.correlations + (each - first) * height * scoring.pitch

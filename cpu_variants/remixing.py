@@ -13,7 +13,7 @@ from numpy import uint8
 
 from .pixels import Image, row_of
 from .sliding import prefetcher
-from .vector import Pattern, Pointer, Vector, concat, constant, entry, load_at, shuffle, store
+from .vector import Pattern, Pointer, Vector, concat, constant, entry, load_at, shuffle, store_at
 
 LONGEST = 32  # bytes in a pixel
 
@@ -35,18 +35,12 @@ class Sources(NamedTuple):
 
 
 def group_offsets(lanes: int, pieces: int, backwards: bool = False) -> Pattern:
-    """For `load_at`: register j gets piece j of each group."""
+    """For `load_at` and `store_at`: register j gets piece j of each group."""
     groups = range(lanes // 4)[:: -1 if backwards else 1]
     return Pattern(16 * (group * pieces + piece) for piece in range(pieces) for group in groups)
 
 
-def in_memory_order(lanes: int, pieces: int) -> Pattern:
-    """Undoes `group_offsets`."""
-    places = [offset + byte for offset in group_offsets(lanes, pieces) for byte in range(16)]
-    return Pattern(sorted(range(len(places)), key=places.__getitem__))
-
-
-def within_groups(lanes: int, picks: list[int]) -> Pattern:
+def _within_groups(lanes: int, picks: list[int]) -> Pattern:
     """A shuffle of whole registers that does `picks` in every group."""
     pieces = (picks[start : start + 16] for start in range(0, len(picks), 16))
     return Pattern(
@@ -55,6 +49,18 @@ def within_groups(lanes: int, picks: list[int]) -> Pattern:
         for group in range(lanes // 4)
         for pick in piece
     )
+
+
+def mixer(lanes: int, picks: list[int]) -> Callable[[Vector], Vector]:
+    """Does `picks` in every group. If one shuffle of each piece serves all its uses, the rest is only blending."""
+    shuffled: dict[int, int] = {}
+    places = [pick & -16 | at % 16 for at, pick in enumerate(picks)]
+    if any(shuffled.setdefault(place, pick) != pick for place, pick in zip(places, picks)):
+        WHOLE = _within_groups(lanes, picks)
+        return lambda v: shuffle(v, WHOLE)
+    FIRST = _within_groups(lanes, [shuffled.get(place, place) for place in range((max(picks) | 15) + 1)])
+    SECOND = _within_groups(lanes, places)
+    return lambda v: shuffle(shuffle(v, FIRST), SECOND)
 
 
 @functools.cache
@@ -69,16 +75,15 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
         (pick // SIZE * group + pixel) * SIZE + pick % SIZE if pick >= 0 else pick for pixel in order for pick in picks
     ]
     # A constant's place takes its neighbour's byte, which needs no other register, and is then overwritten.
-    SHUFFLE = within_groups(
+    mix = mixer(
         lanes, [pick if pick >= 0 else max(chosen[at & -16 :][:16][at % 16 :: -1]) for at, pick in enumerate(chosen)]
     )
-    by_register = [chosen[at % 16 + at // (4 * lanes) * 16] for at in range(len(SHUFFLE))]
+    by_register = [chosen[at % 16 + at // (4 * lanes) * 16] for at in range(PIXELS * RESULT)]
     KEPT, CONSTANT = Pattern(255 * (pick >= 0) for pick in by_register), Pattern(max(~pick, 0) for pick in by_register)
-    READ, WRITE = group_offsets(lanes, group * SIZE // 16, MIRRORED), in_memory_order(lanes, group * RESULT // 16)
+    READ, WRITE = group_offsets(lanes, group * SIZE // 16, MIRRORED), group_offsets(lanes, group * RESULT // 16)
     fetch_source, fetch_result, AHEAD = prefetcher(PIXELS * SIZE, 1), prefetcher(PIXELS * RESULT, 1), 1024
 
     def read(source: Pointer, x: int) -> Vector:
-        fetch_source(source, x * SIZE + (-AHEAD if MIRRORED else AHEAD))
         return load_at(source + x * SIZE, READ, 16)
 
     def read_one(a: Pointer, b: Pointer, c: Pointer, d: Pointer, x: int) -> Vector:
@@ -94,8 +99,11 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
             for start in range(0, pixels, PIXELS):
                 x = min(start, pixels - PIXELS)
                 fetch_result(dst, x * RESULT + AHEAD)
-                moved = shuffle(read_all(a, b, c, d, pixels - PIXELS - x if MIRRORED else x), SHUFFLE)
-                store(dst, x * RESULT, shuffle(moved & constant(KEPT, uint8) | constant(CONSTANT, uint8), WRITE))
+                for k in range(SOURCES):
+                    source = a if k == 0 else b if k == 1 else c if k == 2 else d
+                    fetch_source(source, x * SIZE + (pixels * SIZE if MIRRORED else AHEAD))
+                moved = mix(read_all(a, b, c, d, pixels - PIXELS - x if MIRRORED else x))
+                store_at(dst + x * RESULT, WRITE, moved & constant(KEPT, uint8) | constant(CONSTANT, uint8), 16)
             return
         for at in range(pixels * RESULT):
             x, pick = pixels - 1 - at // RESULT if MIRRORED else at // RESULT, entry(PICKS, at % RESULT)

@@ -48,7 +48,8 @@ VARIANTS = {
             lanes=16,
             gemm=GemmTiling(rows=6, vectors=4, depth=256, columns=512),
             instructions={
-                "muladd": "llvm.fma.v16f32",
+                "muladd_float32": "llvm.fma.v16f32",
+                "muladd_float64": "llvm.fma.v8f64",
                 "nearest": "llvm.x86.avx512.mask.cvtps2dq.512",
                 "truncate": "llvm.x86.avx512.mask.cvttps2dq.512",
                 "saturate_int16": "llvm.x86.avx512.packssdw.512",
@@ -69,7 +70,8 @@ VARIANTS = {
             lanes=8,
             gemm=GemmTiling(rows=6, vectors=2, depth=256, columns=256),
             instructions={
-                "muladd": "llvm.fma.v8f32",
+                "muladd_float32": "llvm.fma.v8f32",
+                "muladd_float64": "llvm.fma.v4f64",
                 "nearest": "llvm.x86.avx.cvt.ps2dq.256",
                 "truncate": "llvm.x86.avx.cvtt.ps2dq.256",
                 "saturate_int16": "llvm.x86.avx2.packssdw",
@@ -112,7 +114,8 @@ VARIANTS = {
             lanes=4,
             gemm=GemmTiling(rows=6, vectors=4, depth=256, columns=256),
             instructions={
-                "muladd": "llvm.fma.v4f32",
+                "muladd_float32": "llvm.fma.v4f32",
+                "muladd_float64": "llvm.fma.v2f64",
                 "nearest": "llvm.aarch64.neon.fcvtns.v4i32.v4f32",
                 "lookup": "llvm.aarch64.neon.tbl1.v16i8",
                 "multiply_q15": "llvm.aarch64.neon.sqrdmulh.v8i16",

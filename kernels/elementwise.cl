@@ -18,6 +18,9 @@
     static inline T maximum_##T(T a, T b) { return a > b || a != a ? a : b; }
 EXTREMES(uchar) EXTREMES(char) EXTREMES(ushort) EXTREMES(short) EXTREMES(int) EXTREMES(float)
 
+#define SQUARE(T) static inline T square_##T(T a) { return a * a; }
+SQUARE(int) SQUARE(long) SQUARE(float)
+
 static inline int round_to_int(float x)
 {
     return x == x ? convert_int_sat_rte(x) : 0;
@@ -33,18 +36,17 @@ static inline int quotient(int a, int b)
     return (a < 0) != (b < 0) ? -size : size;
 }
 
-// The direction of (x, y), from 0 up to 1, by the steps of cpu_variants/elementwise.py.
+// The direction of (x, y), from 0 to 1, by the steps of cpu_variants/elementwise.py.
 static inline float turns(float x, float y)
 {
     const bool steep = fabs(y) > fabs(x);
     const float larger = steep ? fabs(y) : fabs(x);
-    const float t = exact_divide(steep ? fabs(x) : fabs(y), larger == 0.0f ? 1.0f : larger), s = t * t;
+    const float t = exact_divide(steep ? fabs(x) : fabs(y), larger < FLT_MIN ? FLT_MIN : larger), s = t * t;
     float angle = (((s * -0.0018651554f + 0.0083790785f) * (s * s) + (s * -0.018529844f + 0.030802906f)) * (s * s)
                    + (s * -0.052938566f + 0.15915132f)) * t;
     angle = steep ? 0.25f - angle : angle;
     angle = x < 0.0f ? 0.5f - angle : angle;
-    angle = y < 0.0f ? 1.0f - angle : angle;
-    return angle == 1.0f ? 0.0f : angle;
+    return y < 0.0f ? 1.0f - angle : angle;
 }
 
 static inline long find_row(global const long *layout, long row, long number)

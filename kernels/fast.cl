@@ -7,18 +7,20 @@ kernel void fast_strengths(IMAGE(src), IMAGE_OF(uchar, dst), long level)
     EACH_PIXEL(dst);
     int strength = 0;
     if (min(x, y) >= 3 && x < src_width - 3 && y < src_height - 3) {
-        int circle[16];
+        const int own = ROW(src, n, y)[x];
+        int circle[16], brightest = own, darkest = own;
 #pragma unroll
         for (int k = 0; k < 16; k++)
-            circle[k] = ROW(src, n, y + DOWN[k])[x + DOWN[(k + 4) & 15]] - ROW(src, n, y)[x];
+            circle[k] = ROW(src, n, y + DOWN[k])[x + DOWN[(k + 4) & 15]];
 #pragma unroll
         for (int first = 0; first < 16; first++) {
-            int least = 255, greatest = -255;
+            int least = 255, greatest = 0;
 #pragma unroll
             for (int k = first; k < first + 9; k++)
                 least = min(least, circle[k & 15]), greatest = max(greatest, circle[k & 15]);
-            strength = max(strength, max(least, -greatest));
+            brightest = max(brightest, least), darkest = min(darkest, greatest);
         }
+        strength = max(brightest - own, own - darkest);
     }
     ROW(dst, n, y)[x] = strength > level ? strength : 0;
 }

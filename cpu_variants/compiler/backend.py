@@ -30,7 +30,7 @@ def _machine(variant: Variant) -> Any:
 
 
 def _rolled(text: str) -> str:
-    """Only loops of constant length may be unrolled. Unrolling the others slows compiling, and seldom gains anything."""
+    """Only loops of constant length may be unrolled. Unrolling others makes long code that is no faster."""
     marked = re.sub(r"(?m)^  br label .*", r"\g<0>, !llvm.loop !1000000", text)
     return f'{marked}\n!1000000 = distinct !{{!1000000, !{{!"llvm.loop.unroll.runtime.disable"}}}}\n'
 

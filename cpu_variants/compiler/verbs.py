@@ -439,9 +439,10 @@ def lowest_bit(e: Emitter, word: Value) -> Value:
 
 @_lowers(vector.muladd)
 def muladd(e: Emitter, a: Value, b: Value, c: Value) -> Value:
-    _require(c, "float32")
+    _require(c, "float64" if c.kind.dtype == "float64" else "float32")
     (a, c), (b, c) = e.match(a, c), e.match(b, c)
-    return e.special("muladd", "float32", a, b, c) or Value(e.b.fadd(e.b.fmul(a.ir, b.ir), c.ir), c.kind)
+    fused = e.special(f"muladd_{c.kind.dtype}", c.kind.dtype, a, b, c)
+    return fused or Value(e.b.fadd(e.b.fmul(a.ir, b.ir), c.ir), c.kind)
 
 
 @_lowers(vector.dot_pairs)

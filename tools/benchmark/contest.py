@@ -36,6 +36,10 @@ class Contest(NamedTuple):
 
     def ours(self, target: str, out: Any) -> Callable[[], Any]:
         args = [out if arg is IN_PLACE else arg for arg in self.args]
+        if (
+            sum(each.nbytes for each in (out if isinstance(out, tuple) else [out])) < 100
+        ):  # a few numbers are simply returned
+            out = None
         if not self.plan:
             return partial(self.operator, *args, **self.options, out=out, target=target)
         first, *rest = args

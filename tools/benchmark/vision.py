@@ -1,5 +1,6 @@
 """The rows for the vision operators, each beside the quickest way that we found to do the same in OpenCV."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -55,17 +56,23 @@ row("flip", "grey RGB", (), _call(cv2.flip, 1))
 row("flip vertical", "RGB", ("vertical",), _call(cv2.flip, 0))
 row("rotate 90°", "grey RGB", (90,), _call(cv2.rotate, cv2.ROTATE_90_COUNTERCLOCKWISE))
 row(
-    "undistort_maps", "float32", lambda src: (CAMERA, LENS, FULL_HD),
-    lambda camera, lens, shape, out: cv2.initUndistortRectifyMap(camera, lens, None, camera, SIZE, cv2.CV_32FC1, *out), 1e-3,
-)  # fmt: skip
+    "undistort_maps",
+    "float32",
+    lambda src: (CAMERA, LENS, FULL_HD),
+    lambda camera, lens, shape, out: cv2.initUndistortRectifyMap(camera, lens, None, camera, SIZE, cv2.CV_32FC1, *out),
+    1e-3,
+)
 
 
 def _from_yuv(name: str) -> None:
     code = getattr(cv2, f"COLOR_YUV2RGB_{name.upper()}")
     row(
-        f"convert_color from {name}", "RGB", lambda src: (al.convert_color(src, "rgb", name, target="reference"), name, "rgb"),
-        lambda yuv, source, destination, out: cv2.cvtColor(yuv, code, out), 1,
-    )  # fmt: skip
+        f"convert_color from {name}",
+        "RGB",
+        lambda src: (al.convert_color(src, "rgb", name, target="reference"), name, "rgb"),
+        lambda yuv, source, destination, out: cv2.cvtColor(yuv, code, out),
+        1,
+    )
 
 
 def _luma(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -150,7 +157,7 @@ _accumulation("accumulate_squared", cv2.accumulateSquare)
 
 def _gaussian_pyramid(src: np.ndarray, out: tuple[np.ndarray, ...]) -> Any:
     out[0][...] = src
-    for larger, smaller in zip(out, out[1:]):
+    for larger, smaller in itertools.pairwise(out):
         cv2.pyrDown(larger, smaller)
     return out
 
@@ -182,6 +189,9 @@ row("laplacian_pyramid", "grey", (4,), _laplacian_pyramid)
 row("reconstruct_pyramid", "grey", lambda src: (al.laplacian_pyramid(src, 4),), _reconstruct)
 
 
+_FAST = cv2.FastFeatureDetector_create(10)
+
+
 def _share_missed(ours: tuple[np.ndarray, ...], theirs: Any) -> float:
     found = {tuple(point) for point in ours[0][: ours[2]].tolist()}
     wanted = {
@@ -206,15 +216,21 @@ row(
     "fast_corners",
     "grey",
     (10,),
-    lambda src, out, fast=cv2.FastFeatureDetector_create(10): fast.detect(src),
+    lambda src, out: _FAST.detect(src),
     0,
     _share_missed,
 )
 row("harris_response", "grey", (), _call(cv2.cornerHarris, 3, 3, 0.04), 1e-7, _inside)
 row(
-    "harris_corners", "grey", (500,), lambda src, out: cv2.goodFeaturesToTrack(src, 500, 1e-3, 10, useHarrisDetector=True),
-    0.05, _share_missed, quality=1e-3, min_distance=10,
-)  # fmt: skip
+    "harris_corners",
+    "grey",
+    (500,),
+    lambda src, out: cv2.goodFeaturesToTrack(src, 500, 1e-3, 10, useHarrisDetector=True),
+    0.05,
+    _share_missed,
+    quality=1e-3,
+    min_distance=10,
+)
 row(
     "optical_flow of 1000 points",
     "grey",
@@ -231,10 +247,14 @@ def _matching(method: str, side: int, images: str) -> None:
         return float(np.percentile(np.abs(ours - theirs), 75) / np.abs(theirs).max())
 
     row(
-        f"match_template {method} {side}", images, lambda src: (src, src[200 : 200 + side, 800 : 800 + side].copy()),
+        f"match_template {method} {side}",
+        images,
+        lambda src: (src, src[200 : 200 + side, 800 : 800 + side].copy()),
         lambda src, template, out: cv2.matchTemplate(src, template, getattr(cv2, f"TM_{method.upper()}"), out),
-        1e-3, typical, method=method,
-    )  # fmt: skip
+        1e-3,
+        typical,
+        method=method,
+    )
 
 
 _matching("ccoeff_normed", 32, "grey RGB")

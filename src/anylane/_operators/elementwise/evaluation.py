@@ -26,6 +26,7 @@ _C_FORMS = {
     "quotient": "quotient({0}, {1})",
     "select": "({0} ? {1} : {2})",
     "abs": "fabs({0})",
+    "square": "square_{T}({0})",
     "sqrt": "exact_sqrt({0})",
     "turns": "turns({0}, {1})",
     "round": "round_to_int({0})",

@@ -117,7 +117,7 @@ class MatchTemplate(Declaration):
         def tile() -> Tile:
             return Tile(height, width, roots, build.scratch(height * lanes, "float64"))
 
-        spectrum, pairs, pitch = cpu.spectrum_size(height, width), -(-self._tiles(size) // 2), width + 2 * lanes
+        spectrum, pairs, pitch = cpu.spectrum_size(height, width), -(-self._tiles(size) // 2), width + 2 * lanes + 8
         spectra = build.temporary(Spec((channels, spectrum), "float64"))
         known = cpu.Template(patch, spectra, build.temporary(Spec((channels, 2), "int64")))
         build.run(

@@ -1,6 +1,7 @@
 """The declaration of `bilateral_filter`."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,8 +23,8 @@ _LOG2_E = 1.4426950408889634
 
 def _weight(exponent: np.ndarray) -> np.ndarray:
     bits = np.where(exponent > 0, exponent, 0).astype(np.int32)
-    m, (a, b, c, d) = (bits & 0x7FFFFF | 0x3F800000).view(np.float32), np.array(cpu.POWER, np.float32)
-    return (bits & 0x7F800000).view(np.float32) * (((m * a + b) * m + c) * m + d)
+    m = (bits & 0x7FFFFF | cpu.LIFTED).view(np.float32)
+    return (bits & 0x7F800000).view(np.float32) * ((m + cpu.LINEAR) * m + cpu.CONSTANT)
 
 
 class BilateralFilter(Local):
@@ -70,18 +71,18 @@ class BilateralFilter(Local):
         self.exponents = ((1 - cpu.SMALLEST_POWER) * cpu.UNIT - space * distances[tuple(self.places.T)]).astype(
             np.float32
         )
-        self.falloff = float(np.float32(colour))
+        self.scale = float(np.float32(math.sqrt(colour)))
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        values = self.extended(src).astype(np.float32)
+        values = self.extended(src).astype(np.float32) * np.float32(self.scale)
         centre = self.shifted(values, *self.places[0])
-        sums, total = np.zeros_like(centre), np.ones_like(centre[..., :1])
+        sums, total = np.zeros_like(centre), np.full_like(centre[..., :1], cpu.CENTRE)
         for place, exponent in zip(self.places[1:], self.exponents[1:]):
             differences = self.shifted(values, *place) - centre
             distance = np.abs(differences).cumsum(-1)[..., -1:]
-            weight = _weight(exponent - distance * distance * np.float32(self.falloff))
+            weight = _weight(exponent - distance * distance)
             sums, total = sums + differences * weight, total + weight
-        return rounded(centre + sums / total, src.dtype).reshape(src.shape)
+        return rounded(src + (sums / (total * np.float32(self.scale))).reshape(src.shape), src.dtype)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         part = self.placed(build, src)
@@ -91,7 +92,7 @@ class BilateralFilter(Local):
         work = cpu.Bilateral(
             image_of(build, out),
             *(build.table(self.places[:, 0], "int32"), build.table(self.places[:, 1], "int64")),
-            *(build.table(self.exponents), taps, self.falloff, build.scratch(taps, "int64")),
+            *(build.table(self.exponents), taps, self.scale, build.scratch(taps, "int64")),
             *(plane, build.scratch((size + 1) * part.image.channels * plane, "float32")),
         )
         function = cpu.bilateral_kernel(lanes, self.dtype, part.image.channels)
@@ -108,8 +109,8 @@ class BilateralFilter(Local):
                 build.table(self.places, "int32"),
                 build.table(self.exponents),
                 len(self.places),
-                self.falloff,
-                *cpu.POWER,
+                self.scale,
+                *(cpu.LIFTED, cpu.LINEAR, cpu.CONSTANT, cpu.CENTRE),
             ),
         )
 

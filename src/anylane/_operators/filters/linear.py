@@ -87,7 +87,7 @@ class Filter2d(Filtering):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         sizes, more = shapes(1, 3, 1, 5), borders()
-        for size in ((3, 3), (1, 1), (11, 3), (2, 4), (5, 9), (1, 6)):
+        for size in ((3, 3), (1, 1), (11, 3), (2, 4), (7, 9), (1, 6)):
             src = random_image(rng, next(sizes), "uint8")
             yield Example(src, rng.normal(0.1, 0.3, size).tolist(), offset=3.5, **next(more))
             yield Example(src, rng.integers(-1, 3, size).tolist(), offset=-2, **next(more))
@@ -170,7 +170,7 @@ class BoxBlur(Filtering):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         sizes, more = shapes(1, 3, 1, 6), borders()
-        for size in (3, 3, 5, 5, 7, (2, 9), (4, 4), 15, (3, 23), 1, 17, (31, 2), 51):
+        for size in (3, 3, 5, 5, 7, (2, 9), (4, 4), 15, (3, 23), 1, 17, (31, 2), 51, 92):
             yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
         yield Example(random_image(rng, (3, 4300), "uint8"), 3, **next(more))
         yield Example(random_image(rng, (9, 1700, 2), "uint8"), 11, **next(more))

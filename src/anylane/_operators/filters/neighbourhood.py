@@ -16,7 +16,7 @@ from ..images import ImageShape, Padding, batched, image_argument, opencl_pixels
 MAX_LINE = 1023  # taps on each axis of a separable filter
 MAX_MASK = 255  # and of any other
 
-_STRIP_BYTES = 24 << 10  # for all the lines of a strip, so that they stay in L1
+_STRIP_BYTES = 64 << 10  # for all the lines of a strip. Less would stay in L1, but fetches memory in pieces too short
 _SHORTEST_STRIP = 512  # elements
 
 
@@ -45,6 +45,10 @@ class Neighbourhood(NamedTuple):
     def size(self) -> tuple[int, int]:
         return self.reach.top + 1 + self.reach.bottom, self.reach.left + 1 + self.reach.right
 
+    def with_leaving_row(self) -> "Neighbourhood":
+        """For a kernel that keeps running totals: with the row that has just left, at the top."""
+        return self._replace(reach=self.reach._replace(top=self.reach.top + 1))
+
     def _indices(self, outputs: range, axis: int, side: int, spare: int = 0) -> np.ndarray:
         before, after = self.reach[2 * axis : 2 * axis + 2]
         positions = np.arange(outputs.start * self.step - before, (outputs.stop - 1) * self.step + after + 1 + spare)
@@ -62,7 +66,7 @@ class Neighbourhood(NamedTuple):
         strips = math.ceil(len(columns) / max(elements // (src.channels * self.step), 4 * breadth))
         strip = min(math.ceil(len(columns) / strips / 64) * 64, len(columns))
         span = (strip - 1) * self.step + breadth
-        pitch = 64 * (math.ceil((span * src.channels + 16 * build.variant.lanes) / 64) | 1)
+        pitch = 64 * (math.ceil((span * src.channels + 32 * build.variant.lanes) / 64) | 1)
         left, right = columns.start * self.step - self.reach.left, (columns.stop - 1) * self.step + self.reach.right
         outside = np.r_[min(left, 0) : 0, src.width : max(right, src.width) + 1]
         return Frame(

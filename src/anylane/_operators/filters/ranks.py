@@ -11,6 +11,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants import ranking as cpu
 from ...cpu_variants.combining import Arithmetic
 from ...cpu_variants.ordering import key_type
+from ...cpu_variants.rank_histogram import COLUMN, MOST_TAPS, Histograms, histogram_rank_kernel
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
@@ -21,6 +22,7 @@ from .neighbourhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, slide
 from .order import from_keys, lowest, to_keys
 from .taps import Filtering, Stage, TapFilter, separable
 
+_FEWEST_COUNTED = 80  # taps, from which histograms are quicker
 _CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
 
 
@@ -114,9 +116,15 @@ class _Ranked(Local):
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
             part = self.placed(build, src)
             frame = self.around.frame(build, part, key_type(self.dtype), size)
-            work = cpu.Median(image_of(build, out), build.scratch(size * frame.pitch, key_type(self.dtype)))
+            work: Any = cpu.Median(image_of(build, out), build.scratch(size * frame.pitch, key_type(self.dtype)))
             function = cpu.median_kernel(lanes, self.dtype, size)
             slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
+        elif self.dtype == "uint8" and self.mask.all() and _FEWEST_COUNTED <= self.mask.size <= MOST_TAPS:
+            part, width = self.placed(build, src), self.mask.shape[1]
+            frame = self.around.with_leaving_row().frame(build, part, "uint8", 24 - size)
+            columns = build.scratch(frame.pitch * COLUMN, "uint8"), build.scratch(COLUMN, "int16")
+            work = Histograms(image_of(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns)
+            slide(build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, part.image, frame, work)
         else:
             self._slide(
                 build, out, src, cpu.rank_kernel(lanes, self.dtype), cpu.signed_type(self.dtype), itemsize**2 / 20
@@ -158,7 +166,8 @@ class MedianBlur(_Ranked):
         sizes, more = shapes(1, 3, 1, 5), borders()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 3), 1):
             yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
-        yield Example(random_image(rng, (3, 9), "uint8"), 17, **next(more))
+        for shape, size in (((3, 9), 17), ((12, 70, 3), 9), ((2, 1, 1, 1), (3, 31)), ((3, 1100), 11)):
+            yield Example(random_image(rng, shape, "uint8"), size, **next(more))
         for dtype in DTYPES[1:]:
             for size in (3, 5):
                 kind = Example if (dtype, size) == ("float32", 3) else Extra
@@ -190,7 +199,14 @@ class RankFilter(_Ranked):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         sizes, more = shapes(3, 1), borders()
-        for footprint, rank in ((_CROSS, "median"), (_CROSS, 0), ((2, 5), -2), (3, 1)):
+        for footprint, rank in (
+            (_CROSS, "median"),
+            (_CROSS, 0),
+            ((2, 5), -2),
+            (3, 1),
+            ((10, 8), 70),
+            (np.tri(23).tolist(), 260),
+        ):
             yield Example(random_image(rng, next(sizes), "uint8"), footprint, rank, **next(more))
         for dtype in DTYPES[1:]:
             kind = Extra if dtype == "int16" else Example

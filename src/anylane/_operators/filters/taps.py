@@ -129,13 +129,13 @@ class TapFilter(NamedTuple):
             run(f"{name}_{len(self.fixed)}", function, frame, work)
             return
         if arithmetic.kind == "mean":
-            around = self.around._replace(reach=self.around.reach._replace(top=self.around.reach.top + 1))
+            around = self.around.with_leaving_row()
             frame = around.frame(build, part, arithmetic.source, 12 - around.size[0])
             stages, function = _sums_across(around.size[1]), cpu.box_kernel(lanes, arithmetic)
         else:
             frame = self.around.frame(build, part, line, len(self.stages) - 1)
             stages = [self.stages[0], *(part for stage in self.stages[1:] for part in self._shortened(stage))]
-            function = cpu.filter_kernel(lanes, arithmetic, halved)
+            function = cpu.filter_kernel(lanes, arithmetic, halved, 8 if len(stages[0].rows) > 40 else 4)
         lines, across, weights = (np.concatenate(each) for each in zip(*stages))
         taps = cpu.Taps(
             build.table(lines, "int32"),

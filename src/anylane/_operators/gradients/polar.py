@@ -35,7 +35,7 @@ class Magnitude(Elementwise):
         if norm == "l1":
             length = apply("add", apply("abs", x), apply("abs", y))
         else:
-            length = apply("sqrt", apply("add", apply("multiply", x, x), apply("multiply", y, y)))
+            length = apply("sqrt", apply("add", apply("square", x), apply("square", y)))
         self.expression = convert(length, self.dtype)
 
     def definition(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
@@ -71,13 +71,13 @@ class Phase(Elementwise):
         x, y = dx.astype(np.float32), dy.astype(np.float32)
         steep = np.abs(y) > np.abs(x)
         larger = np.abs(np.where(steep, y, x))
-        t = np.abs(np.where(steep, x, y)) / np.where(larger == 0, 1, larger)
+        t = np.abs(np.where(steep, x, y)) / np.maximum(larger, np.finfo(np.float32).tiny)
         a, b, c = (t * t * np.float32(high) + np.float32(low) for high, low in zip(ARCTANGENT[::2], ARCTANGENT[1::2]))
         fourth = (t * t) * (t * t)
         turns = ((a * fourth + b) * fourth + c) * t
         for mirrored, about in ((steep, 0.25), (x < 0, 0.5), (y < 0, 1.0)):
             turns = np.where(mirrored, about - turns, turns)
-        return converted(np.where(turns == 1, 0, turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
+        return converted(np.asarray(turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

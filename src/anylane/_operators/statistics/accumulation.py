@@ -100,10 +100,10 @@ class AccumulateSquared(_Accumulation):
     def __init__(self, total: Spec, src: Spec, *, shift: int = 0) -> None:
         self.shift = checks.whole("shift", shift, 0, 15)
         old, new = self.leaves(total, src, _enough(total, src))
-        square = apply("multiply", new, new)
-        if self.wide == "float32":
+        square = apply("square", new)
+        if shift and self.wide == "float32":
             square = apply("multiply", square, number(0.5**shift, self.wide))
-        else:
+        elif shift:
             square = apply("shift_right", square, number(shift, self.wide))
         self.expression = convert(apply("add", old, square), total.dtype.name)
 
