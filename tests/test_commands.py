@@ -192,7 +192,7 @@ def _bad_files():
         ("resize in.png folder.png --scale 2", "not a writable file"),
         ("remap in.png out.png --lens 0.1 --interpolation area", "which only resize has"),
         ("remap in.png out.png --lens 0.1 --border-value 300", "from 0 to 255"),
-        ("remap in.png out.png --lens 1 2 3 4 5 6", "at most 5"),
+        ("remap in.png out.png --lens" + " 1" * 15, "at most 14"),
         ("remap in.png out.png --maps x.npy", r"expected two arrays.*got \(3, 3\)"),
         ("remap in.png out.png --maps x.npy pickled.npy", "cannot read pickled.npy"),
         ("remap in.png out.png --maps x.npy cut.npy", "cannot read cut.npy"),

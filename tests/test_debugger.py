@@ -18,7 +18,7 @@ from anylane._debugging import probing
 from anylane._debugging.interpreter import Interpreter
 from anylane.debug import Debugger, compare, replay
 from support import faults
-from support.declared import examples
+from support.declared import OPERATORS, as_tuple, examples
 from support.faults import IMAGE, graph, line_of
 from support.machine import linux_only, python, require_program
 
@@ -92,16 +92,16 @@ def test_an_overrun_on_the_cpu():
     assert stopped_before("none").check_bounds("planted") == []
 
 
-@pytest.mark.parametrize("name", ["remap", "resize", "gemm", "add", "lookup", "transpose", "pad"])
+@pytest.mark.parametrize("name", OPERATORS)
 def test_built_in_kernels_run_as_plain_python(name):
     operator, every = getattr(al, name), examples(name)
-    for example in every[:: len(every) // 6 + 1]:
+    for example in every[:: len(every) // 3 + 1]:
         given = operator._bind(example.args, example.options)
-        declaration, expected = operator._declare(given), operator(*example.args, **example.options)
+        declaration, expected = operator._declare(given), as_tuple(operator(*example.args, **example.options))
         build = Interpreter(al.current_target())
-        outcome = probing.run_into(declaration, build, operator._inputs(given), [np.zeros_like(expected)])
+        outcome = probing.run_into(declaration, build, operator._inputs(given), list(map(np.zeros_like, expected)))
         tolerance = 2 * declaration.tolerance(*operator._inputs(given))
-        assert probing.difference(outcome.results, [expected], tolerance) is None
+        assert probing.difference(outcome.results, expected, tolerance) is None
 
 
 def test_pdb(monkeypatch, capsys):

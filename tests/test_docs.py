@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import anylane as al
+import write_reference
 from support.machine import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,6 +31,10 @@ def test_manual(opencl, page, tmp_path, monkeypatch):
     names = {"__name__": "example"}
     exec(compile(script.read_text("utf-8"), script, "exec"), names)
     assert names["al"] is al
+
+
+def test_the_operator_reference_is_up_to_date():
+    assert (ROOT / "docs" / "reference.md").read_text("utf-8") == write_reference.page(), "run tools/write_reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -26,9 +26,11 @@ REPLAY = """
     assert "wheel" in al.__file__
     al.set_num_threads(2)
     arrays, sums = np.load(sys.argv[1] + "/arrays.npz"), []
+    def loaded(arg):
+        return arrays[arg] if type(arg) is str else list(map(loaded, arg)) if type(arg) is list else arg["value"]
     for name, args, options in json.load(open(sys.argv[1] + "/calls.json")):
-        result = getattr(al, name)(*(arrays[arg] if isinstance(arg, str) else arg["value"] for arg in args), **options)
-        sums.append(hashlib.sha256(result.tobytes()).hexdigest())
+        result = getattr(al, name)(*map(loaded, args), **options)
+        sums += [hashlib.sha256(each.tobytes()).hexdigest() for each in (result if type(result) is tuple else [result])]
     report = diagnose()
     print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
 """
@@ -43,6 +45,8 @@ def folder(tmp_path_factory):
     arrays, calls = {}, []
 
     def saved(arg):
+        if isinstance(arg, list) and isinstance(arg[0], np.ndarray):
+            return list(map(saved, arg))
         if not isinstance(arg, np.ndarray):
             return {"value": arg}
         arrays[name := f"a{len(arrays)}"] = arg

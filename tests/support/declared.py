@@ -8,11 +8,11 @@ import numpy as np
 
 import anylane as al
 from anylane._operators.declaration import Extra
-from anylane._operators.operator import Operator
+from anylane._operators.registry import built_in
 from anylane._runtimes import targets
 from anylane._runtimes.cpu import objects, program
 
-OPERATORS = [name for name in al.__all__ if isinstance(getattr(al, name), Operator)]
+OPERATORS = list(built_in())
 
 
 @functools.cache

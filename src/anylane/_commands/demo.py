@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
+from .._operators.geometry.lens import undistort_maps
 from .._operators.geometry.remap import remap
 from .._runtimes.spec import Spec
 from .._runtimes.targets import targets
 from .._runtimes.threads import get_num_threads
+from ..cpu_variants.warp import distorted
 from . import image_files
 from .failure import CommandFailed
-from .lens import Lens
+from .lens import camera
 
 _BARREL = (-0.3, 0.05)
 _COLOURS = np.array([(230, 76, 60), (241, 196, 15), (46, 184, 113), (52, 152, 219), (155, 89, 182)], np.uint8)
@@ -22,12 +24,13 @@ _COLOURS = np.array([(230, 76, 60), (241, 196, 15), (46, 184, 113), (52, 152, 21
 
 def chart(height: int = 720, width: int = 1280) -> np.ndarray:
     """A chequerboard with coloured discs, as the demo's lens would show it."""
-    lens = Lens.centred(height, width, _BARREL)
+    (focal, _, left), (_, _, top), _ = camera(height, width)
+    terms: Any = (*_BARREL, *[0] * 10)
     row, column = np.indices((height, width), np.float32)
     x, y = column, row
     for _ in range(6):  # inverts the lens
-        seen_x, seen_y = lens.distort(x, y)
-        x, y = x + (column - seen_x), y + (row - seen_y)
+        seen_x, seen_y = distorted(terms, (x - left) / focal, (y - top) / focal)
+        x, y = x + (column - left - focal * seen_x), y + (row - top - focal * seen_y)
     (across, u), (down, v) = np.divmod(x, 80), np.divmod(y, 80)
     picture = np.where((across + down) % 2 == 0, np.uint8(240), np.uint8(40))[..., None].repeat(3, 2)
     disc = (u - 40) * (u - 40) + (v - 40) * (v - 40) < 22 * 22
@@ -52,7 +55,7 @@ def demo(options: Any) -> None:
     picture = image_files.read(options.photo) if options.photo else image_files.Picture(chart())
     pixels = picture.pixels
     height, width = pixels.shape[:2]
-    maps = Lens.centred(height, width, _BARREL).maps(height, width)
+    maps = undistort_maps(camera(height, width), _BARREL, (height, width))
     print(
         f"Undistorting a {width}x{height} {'photo' if options.photo else 'chart'} with {get_num_threads()} thread(s)."
     )

@@ -114,11 +114,15 @@ def check_destination(path: str) -> str:
     kind = Image.registered_extensions().get(extension)
     if kind not in _WRITTEN:
         raise CommandFailed(f"cannot write {path}: expected an extension such as .png, .jpg or .tif, got {extension!r}")
+    check_writable(path)
+    return str(kind)
+
+
+def check_writable(path: str) -> None:
     if not os.path.isdir(os.path.dirname(path) or "."):
         raise CommandFailed(f"cannot write {path}: its folder does not exist")
     if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
         raise CommandFailed(f"cannot write {path}: it exists, and is not a writable file")
-    return str(kind)
 
 
 def _fitted(picture: Picture, kind: str) -> tuple[np.ndarray, list[str]]:

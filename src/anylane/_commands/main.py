@@ -5,29 +5,20 @@ import importlib
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from .. import __version__
 from .._errors import Error
 from .failure import tell
+from .parsing import Parser
 
 _HANDLERS = {
     "remap": ("transform", "remap_file"),
     "resize": ("transform", "resize_file"),
+    "run": ("run", "run"),
     "demo": ("demo", "demo"),
     "debug": ("replay", "debug"),
 }
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        # Without abbreviations, a new flag can never change what an old command line means.
-        super().__init__(allow_abbrev=False, **options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse would take -1e-3 for a flag
-
-    def error(self, message: str) -> NoReturn:
-        tell(f"{message} (see '{self.prog} --help')")
-        raise SystemExit(2)
 
 
 def number(text: str) -> float:
@@ -71,7 +62,7 @@ def _file_command(commands: Any, name: str, summary: str, interpolations: str, b
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="anylane", description="Image operators that give the same pixels on every machine.")
+    parser = Parser(prog="anylane", description="Image operators that give the same pixels on every machine.")
     parser.add_argument("--version", action="version", version=f"anylane {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -80,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     where = remap.add_mutually_exclusive_group(required=True)
     maps = "source x and y for each output pixel: two .npy files of (H, W), or one of (H, W, 2)"
     where.add_argument("--maps", nargs="+", metavar="FILE", help=maps)
-    lens = "the distortion to undo, in OpenCV's order: k1 [k2 [p1 [p2 [k3]]]]"
+    lens = "the distortion to undo, in OpenCV's order: k1 [k2 [p1 [p2 [k3 ...]]]]"
     where.add_argument("--lens", type=number, nargs="+", metavar="K", help=lens)
     focal = "with --lens: the focal length in pixels, or fx and fy (default: the longer side)"
     remap.add_argument("--focal", type=_positive, nargs="+", metavar="F", help=focal)
@@ -95,6 +86,13 @@ def _parser() -> argparse.ArgumentParser:
     size.add_argument("--scale", type=_positive, metavar="FACTOR")
     resize.add_argument(
         "--sampling", default="center", metavar="NAME", help="center (default), top_left or align_corners"
+    )
+
+    summary = "run any operator on files"
+    run = commands.add_parser("run", help=summary, description=f"{summary.capitalize()}.")
+    run.add_argument("operator", nargs="?", metavar="OPERATOR", help="without one, they are listed")
+    run.add_argument(
+        "arguments", nargs=argparse.REMAINDER, metavar="IN... OUT", help="see 'anylane run OPERATOR --help'"
     )
 
     summary = "undistort a picture on every usable target, and compare them"

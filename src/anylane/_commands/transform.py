@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from .._operators.geometry.lens import undistort_maps
 from .._operators.geometry.remap import remap
 from .._operators.geometry.resize import resize
 from .._operators.images import rounded
 from . import image_files
-from .failure import CommandFailed, reason
-from .lens import Lens
+from .array_files import read_npy
+from .failure import CommandFailed
+from .lens import camera
 
 _TRACE = np.float32(1 / 1024)  # of weight, so that a wholly transparent area keeps its colour
 
@@ -49,10 +51,7 @@ def _file_command(command: Callable[[Any, image_files.Picture], None]) -> Callab
 
 
 def _read_map(path: str) -> np.ndarray:
-    try:
-        array = np.lib.format.open_memmap(path, mode="r")  # never unpickles, and allocates nothing on a header's word
-    except Exception as error:
-        raise CommandFailed(f"cannot read {path} as a .npy file: {reason(error)}") from None
+    array = read_npy(path)
     if array.dtype.kind not in "iuf" or not array.size:
         raise CommandFailed(f"{path}: expected coordinates, got {array.dtype} of shape {array.shape}")
     with np.errstate(over="ignore"):
@@ -70,13 +69,10 @@ def _maps(options: Any, height: int, width: int) -> list[np.ndarray]:
             shapes = " and ".join(str(each.shape) for each in maps)
             raise CommandFailed(f"--maps: expected two arrays of one shape (H, W), or one of (H, W, 2), got {shapes}")
         return maps
-    if len(options.lens) > 5 or len(options.focal or ()) > 2:
-        raise CommandFailed("--lens takes at most 5 coefficients, and --focal at most 2 lengths")
-    lens = Lens.centred(height, width, options.lens)
-    lens = lens._replace(
-        focal=(options.focal * 2)[:2] if options.focal else lens.focal, center=options.center or lens.center
-    )
-    return list(lens.maps(height, width))
+    if len(options.lens) > 14 or len(options.focal or ()) > 2:
+        raise CommandFailed("--lens takes at most 14 coefficients, and --focal at most 2 lengths")
+    matrix = camera(height, width, options.focal, options.center)
+    return list(undistort_maps(matrix, options.lens, (height, width), target=options.target))
 
 
 @_file_command

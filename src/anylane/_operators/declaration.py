@@ -47,6 +47,7 @@ class Declaration:
     name: str
 
     output: Any  # a Spec, or a tuple of them
+    results: tuple[str, ...] = ()  # their names, if there are several. By default they are numbered
     border = Border()
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
     in_place = False  # whether its CPU kernel may be given one array as both an input and the result
@@ -56,6 +57,13 @@ class Declaration:
     @property
     def outputs(self) -> tuple[Spec, ...]:
         return self.output if isinstance(self.output, tuple) else (self.output,)
+
+    def presented(self, results: Any) -> dict[str, np.ndarray]:
+        """Its results by name, as `anylane run` writes them."""
+        arrays = results if isinstance(results, tuple) else (results,)
+        return (
+            dict(zip(self.results or map(str, range(len(arrays))), arrays)) if len(arrays) > 1 else {"result": results}
+        )
 
     def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
         definition = self.reference  # type: ignore[attr-defined]

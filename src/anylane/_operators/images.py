@@ -17,6 +17,7 @@ DTYPES = ("uint8", "uint16", "int16", "float32")
 BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # kernels know a mode by its position here
 MAX_SIDE = 2**28  # for a row, counted in elements
 MAX_CHANNELS = 2**20
+_SMALLEST_BAND = 2**15  # pixels
 MAX_COUNTED = 2**30  # pixels, for operators that count or number them
 
 
@@ -115,10 +116,10 @@ def pixels(image: Image) -> tuple[int, int, int]:
     return image.width, image.height, image.data.shape[0]
 
 
-def bands(build: Any, source: ImageShape, least: int = 2**15) -> int:
-    """Into how many bands of rows, of at least so many pixels, to cut each image so that every thread has work."""
+def bands(build: Any, source: ImageShape, pixels_each: int = 1) -> int:
+    """Into how many bands of rows to cut each image so that every thread has work."""
     wanted = -(-2 * build.threads // source.batch) if build.threads > 1 else 1
-    return int(max(min(wanted, source.height, source.height * source.width // least), 1))
+    return int(max(min(wanted, source.height, source.height * source.width // max(pixels_each, _SMALLEST_BAND)), 1))
 
 
 class Padding(NamedTuple):

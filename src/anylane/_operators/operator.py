@@ -173,6 +173,12 @@ class Operator:
         form = self._forms[key] = tuple((name, self._roles[name]) for name in [*list(self._roles)[: len(args)], *named])
         return form
 
+    def _array_names(self) -> list[str]:
+        return [name for name, role in self._roles.items() if role]
+
+    def _takes_list(self, name: str) -> bool:
+        return self._roles[name] == _ARRAYS
+
     def _given_arrays(self, given: dict[str, Any]) -> dict[str, Any]:
         """In the order given."""
         held = (_arrays_in(name, self._roles[name], value) for name, value in given.items())

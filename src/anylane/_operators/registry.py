@@ -22,6 +22,12 @@ def operator(declaration: type[Declaration]) -> Operator:
     return made
 
 
+def built_in() -> dict[str, Operator]:
+    import anylane
+
+    return {name: value for name in anylane.__all__ if isinstance(value := getattr(anylane, name), Operator)}
+
+
 def installed() -> list[str]:
     """The names that installed packages offer under the entry point group "anylane.operators". Imports none of them."""
     return sorted(metadata.entry_points(group=ENTRY_POINTS).names)

@@ -100,6 +100,7 @@ class OpticalFlow(Declaration):
     """
 
     name = "optical_flow"
+    results = ("moved", "found", "errors")
     strided = True
 
     def __init__(

@@ -33,6 +33,12 @@ class Detector(Declaration):
             Spec((*source.batch_shape, *shape), dtype) for shape, dtype in zip(shapes, ("float32", "float32", "int32"))
         )
 
+    def presented(self, results: Any) -> dict[str, np.ndarray]:
+        """One image's lists are cut to their length."""
+        points, scores, count = results
+        found = slice(None) if count.ndim else slice(count)
+        return {"points": points[found], "scores": scores[found], "count": count}
+
     def listed(self, found: Iterable[tuple[Any, ...]]) -> tuple[np.ndarray, ...]:
         """The results, from the x, y and score of each image's points."""
         entries = np.full((self.source.batch, self.capacity, 3), np.nan, np.float32)

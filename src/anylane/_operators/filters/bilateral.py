@@ -38,7 +38,7 @@ class BilateralFilter(Local):
     border, border_value: as for `remap`.
 
     >>> bilateral_filter(np.uint8([[10, 16, 10, 200, 200]]), 3, 20, 5)
-    array([[12, 14, 11, 200, 200]], dtype=uint8)
+    array([[ 12,  14,  11, 200, 200]], dtype=uint8)
     """
 
     name = "bilateral_filter"

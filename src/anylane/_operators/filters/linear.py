@@ -235,6 +235,8 @@ class GaussianBlur(Filtering):
         sigmas = (None, None) if sigma is None else tuple(checks.real("sigma", each, 1e-6, 1e6) for each in pair)
         if size is None and sigma is not None:
             size = [round((each or 0) * (6 if src.dtype == np.uint8 else 8) + 1) | 1 for each in sigmas]
+            if max(size) > MAX_LINE:
+                raise BadArgument("sigma", f"one that needs a size of at most {MAX_LINE}", checks.shown(sigma))
         self.surround(src, source, checks.sides("size", size, MAX_LINE, odd=True), border, border_value)
         self.filter = gaussian(self.around, self.dtype, sigmas)
 

@@ -40,6 +40,7 @@ class UndistortMaps(Declaration):
     """
 
     name = "undistort_maps"
+    results = ("map_x", "map_y")
     whole_axes = ()
 
     def __init__(

@@ -34,6 +34,7 @@ def stencil_size(size: Any, sizes: Any = SOBEL) -> int:
 
 
 class _Derivatives(Local):
+    results = ("dx", "dy")
     stencil: Stencil
 
     def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:

@@ -126,7 +126,7 @@ class LaplacianPyramid(_Composite):
     levels: how many arrays; from 2 to 64.
 
     >>> laplacian_pyramid(np.uint8([[0, 0, 160, 0]]), 2)
-    (array([[-32, -45, 102, -60]], dtype=int16), array([[20, 70]], dtype=uint8))
+    (array([[-33, -45,  96, -70]], dtype=int16), array([[20, 70]], dtype=uint8))
     """
 
     name = "laplacian_pyramid"

@@ -62,7 +62,7 @@ class PyramidUp(Local):
 
     shape: the result's `(height, width)`, each twice that of `src` or one less. By default, twice.
 
-    >>> pyramid_up(np.uint8([[0, 80, 0]]))
+    >>> pyramid_up(np.uint8([[0, 80, 0]]), (1, 6))
     array([[20, 40, 60, 40, 10,  0]], dtype=uint8)
     """
 

@@ -71,7 +71,7 @@ class Histogram(Declaration):
         if not src.size:
             return fill_with(build, out, 0)
         (image, bin_of), lanes, batch = self._unsigned(build, src), build.variant.lanes, self.source.batch
-        values, count = bin_of.size, bands(build, self.source, 8 * bin_of.size)
+        values, count = bin_of.size, bands(build, self.source, 8 * bin_of.size * (bin_of.size > 256))
         unrolled = cpu.TABLES * (values == 256 and cpu.TABLES % image.channels == 0)
         tables = unrolled or image.channels
         counts = build.temporary(Spec((batch * count * tables, values + cpu.GAP), "int32"))

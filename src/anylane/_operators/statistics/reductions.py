@@ -40,6 +40,7 @@ class MeanDeviation(_Reduction):
     """
 
     name = "mean_deviation"
+    results = ("mean", "deviation")
 
     def __init__(self, src: Spec) -> None:
         self.source = ImageShape.of("src", src).counted("src")
@@ -99,6 +100,7 @@ class MinMax(_Reduction):
     """
 
     name = "min_max"
+    results = ("least", "greatest", "least_at", "greatest_at")
 
     def __init__(self, src: Spec) -> None:
         self.source = ImageShape.of_grey("src", src, DTYPES)

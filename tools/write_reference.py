@@ -1,0 +1,144 @@
+"""Writes docs/reference.md from the operators' declarations, and with --pictures also docs/pictures/."""
+
+import argparse
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import skimage.data
+from PIL import Image, ImageDraw
+
+import anylane as al
+from anylane._operators.registry import built_in
+
+DOCS = Path(__file__).parents[1] / "docs"
+SIDE = 192
+FAMILIES = {
+    "geometry": "Geometry",
+    "movement": "Moving pixels",
+    "colour": "Colour",
+    "filters": "Filters",
+    "gradients": "Gradients",
+    "statistics": "Statistics",
+    "pyramids": "Pyramids",
+    "features": "Features",
+    "elementwise": "Element-wise",
+    "linear": "Linear algebra",
+}
+INTRODUCTION = """\
+# Operator reference
+
+<!-- Written by tools/write_reference.py from the declarations' docstrings. Edit those. -->
+
+Every operator also takes `out=` and `target=`. [Operators](operators.md) has what they share, and [Vision](vision.md)
+how they compare with OpenCV. The examples assume `import numpy as np` and `from anylane import *`. The pictures show
+NASA's portrait of Eileen Collins (public domain, from scikit-image) on the left, and the result on the right.
+"""
+
+
+def _grey(photo: np.ndarray) -> np.ndarray:
+    return al.convert_color(photo, "rgb", "gray")
+
+
+def _stretched(values: np.ndarray) -> np.ndarray:
+    """With 0 as mid-grey if there are values below it."""
+    top = np.percentile(np.abs(values), 99)
+    return np.clip(128 + 127 * (values / top) if values.min() < 0 else 255 * (values / top), 0, 255).astype(np.uint8)
+
+
+def _marked(photo: np.ndarray, points: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
+    draw = ImageDraw.Draw(canvas := Image.fromarray(photo // 2))
+    for (x, y), end in zip(points.tolist(), (points if ends is None else ends).tolist()):
+        if x == x:
+            draw.ellipse((x - 1, y - 1, x + 1, y + 1), "yellow")
+            draw.line((x, y, *end), "yellow")
+    return np.asarray(canvas)
+
+
+def _side_by_side(images: Any) -> np.ndarray:
+    return np.hstack([np.pad(image, [(0, SIDE - len(image))] + [(0, 0)] * (image.ndim - 1)) for image in images])
+
+
+def _flow(photo: np.ndarray) -> np.ndarray:
+    before = _grey(photo)
+    points = al.harris_corners(before, 60, quality=1e-3, min_distance=10)[0]
+    after = al.warp_affine(before, [[1, 0.08, -7.7], [-0.08, 1, 7.7]], border="reflect")
+    moved, found, _ = al.optical_flow(before, after, points)
+    return _marked(photo, points[found], moved[found])
+
+
+def _bands(photo: np.ndarray) -> np.ndarray:
+    *bands, smallest = al.laplacian_pyramid(_grey(photo), 3)
+    return _side_by_side([*map(_stretched, bands), smallest])
+
+
+_CAMERA = [[130, 0, 96], [0, 130, 96], [0, 0, 1]]
+PICTURES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    "warp_affine": ("Turned and shrunk", lambda p: al.warp_affine(p, [[0.7, 0.3, 0], [-0.3, 0.7, 58]])),
+    "warp_perspective": ("Tilted", lambda p: al.warp_perspective(p, [[1, 0.4, 0], [0, 1.5, 0], [0, 0.004, 1]])),
+    "undistort_maps": ("With k1 = 0.5", lambda p: al.remap(p, *al.undistort_maps(_CAMERA, [0.5], (SIDE, SIDE)))),
+    "gaussian_blur": ("Size 11", lambda p: al.gaussian_blur(p, 11)),
+    "median_blur": ("Size 7", lambda p: al.median_blur(p, 7)),
+    "bilateral_filter": ("Size 11, sigmas 70 and 4", lambda p: al.bilateral_filter(p, 11, 70, 4)),
+    "erode": ("Size 5", lambda p: al.erode(p, 5)),
+    "dilate": ("Size 5", lambda p: al.dilate(p, 5)),
+    "sobel": ("dx and dy", lambda p: _side_by_side(map(_stretched, al.sobel(_grey(p))))),
+    "laplacian": ("Size 3", lambda p: _stretched(al.laplacian(_grey(p), 3))),
+    "magnitude": ("Of Sobel's derivatives", lambda p: _stretched(al.magnitude(*al.sobel(_grey(p))))),
+    "canny": ("From 100 to 300", lambda p: al.canny(_grey(p), 100, 300)),
+    "equalize_histogram": ("Of the grey image", lambda p: al.equalize_histogram(_grey(p))),
+    "gaussian_pyramid": ("The smaller levels", lambda p: _side_by_side(al.gaussian_pyramid(p, 5)[1:])),
+    "laplacian_pyramid": ("Three levels", _bands),
+    "fast_corners": ("Threshold 50", lambda p: _marked(p, al.fast_corners(_grey(p), 50)[0])),
+    "harris_corners": ("The best 40", lambda p: _marked(p, al.harris_corners(_grey(p), 40, min_distance=8)[0])),
+    "optical_flow": ("Towards a turned copy", _flow),
+    "match_template": ("For the face", lambda p: _side_by_side([_stretched(al.match_template(p, p[28:66, 68:100]))])),
+}
+
+
+def _signature(name: str, operator: Any) -> str:
+    parameters = list(inspect.signature(operator).parameters.values())[:-2]
+    return name + str(inspect.Signature(parameters)).replace("'", '"')
+
+
+def _entry(name: str, operator: Any) -> Iterator[str]:
+    text, example = (inspect.getdoc(operator._declaration) or "").split(">>>", 1)
+    yield from (f"### {name}", f"`{_signature(name, operator)}`")
+    for paragraph in text.strip().split("\n\n"):
+        yield re.sub(r"(?m)^(\w+(?:, \w+)*): ", r"- **\1**: ", paragraph).replace("\n    ", "\n  ")
+    if name in PICTURES:
+        yield f"![{name}](pictures/{name}.jpg)<br>{PICTURES[name][0]}."
+    yield f"```pycon\n>>>{example}\n```"
+
+
+def page() -> str:
+    families: dict[str, dict[str, Any]] = {family: {} for family in FAMILIES}
+    for name, operator in built_in().items():
+        families[operator._declaration.__module__.split(".")[2]][name] = operator
+    rows = (
+        f"| {FAMILIES[key]} | {', '.join(f'[{name}](#{name})' for name in names)} |" for key, names in families.items()
+    )
+    parts = [INTRODUCTION.strip(), "\n".join(["| Family | Operators |", "| --- | --- |", *rows])]
+    for key, operators in families.items():
+        parts += [f"## {FAMILIES[key]}", *(part for pair in operators.items() for part in _entry(*pair))]
+    return "\n\n".join(parts) + "\n"
+
+
+def draw_pictures() -> None:
+    photo = al.resize(skimage.data.astronaut(), (SIDE, SIDE), interpolation="area")
+    (DOCS / "pictures").mkdir(exist_ok=True)
+    for name, (_, make) in PICTURES.items():
+        result = make(photo)
+        colour = result if result.ndim == 3 else al.convert_color(result, "gray", "rgb")
+        Image.fromarray(np.hstack([photo, colour])).save(DOCS / "pictures" / f"{name}.jpg", quality=75, optimize=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pictures", action="store_true")
+    if parser.parse_args().pictures:
+        draw_pictures()
+    (DOCS / "reference.md").write_text(page(), "utf-8")
