@@ -127,7 +127,7 @@ def test_in_a_graph_and_a_recording(name, tmp_path):
     expected = as_tuple(operator(*example.args, **example.options))
     assert_all_match(tuple(graph.compile(fuse=False)(**inputs).values()), expected * 2, 0, name)
 
-    debugger = al.debug.Debugger(graph, inputs)
+    debugger = al.debug.Debugger(graph, inputs, stop_on_nan=False)
     debugger.run()
     debugger.save(values[0]._node.name, tmp_path / "node.npz")
     for got, result in zip(recording.load(tmp_path / "node.npz").results, expected, strict=True):

@@ -63,15 +63,14 @@ def test_nan_ranks_last(target):
 
 
 def test_one_long_weak_edge_is_followed_to_its_end(target):
-    """Along the two sides of a spiral, of which only the outer end is bright."""
-    y, x = np.indices((150, 170)) - 75
-    radius = np.hypot(x, y)
-    spiral = (1 + np.sin(radius / 2.5 - np.arctan2(y, x))) * (radius < 70)
-    assert not al.canny((30 * spiral).astype(np.uint8), 40, 400).any()
-    lit = (np.clip(4 * radius - 200, 30, 120) * spiral).astype(np.uint8)
-    edges = al.canny(lit, 40, 400)
-    assert edges[radius < 12].any()
-    assert_array_equal(edges, cv2.Canny(lit, 40, 400))
+    """It winds from side to side, and is strong only at the bottom."""
+    y, x = np.indices((300, 170))
+    side = 1 + np.tanh((x - 85 - 20 * np.sin(y / 40)) / 1.5)
+    assert not al.canny((25 * side).astype(np.uint8), 40, 300).any()
+    lit = (np.clip(y - 175, 25, 125) * side).astype(np.uint8)
+    edges = al.canny(lit, 40, 300)
+    assert edges.any(1).all()
+    assert_array_equal(edges, cv2.Canny(lit, 40, 300))
 
 
 def test_quotients_and_roots_are_rounded_correctly(target):
