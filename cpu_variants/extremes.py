@@ -31,6 +31,7 @@ def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     """`found` gets four for each band: the least key and its row, then the greatest and its row."""
     VECTOR, to_key, FLOATING = step_size(lanes, dtype), keys(dtype)[0], dtype == "float32"
     ELEMENT, KEY, UNSIGNED = (np.dtype(name).type for name in (dtype, key_type(dtype), f"u{np.dtype(dtype).itemsize}"))
+    LOWEST, HIGHEST = np.iinfo(KEY).min, np.iinfo(KEY).max
 
     def one_by_one(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
         least = greatest = to_key(load(row, 0, 1))
@@ -69,6 +70,8 @@ def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                     own[0], own[1] = least, y
                 if y == first or greatest > own[2]:
                     own[2], own[3] = greatest, y
+                if own[0] == LOWEST and own[2] == HIGHEST:  # as in many 8-bit photos
+                    break
 
     return search
 

@@ -32,7 +32,7 @@ from .vector import (
 
 class Median(NamedTuple):
     dst: Image
-    sorted: Buffer  # scratch: a line for each row of the square
+    sorted: Buffer  # scratch: a second ring, with a line for each place in a sorted run
 
 
 class Ranking(NamedTuple):
@@ -46,28 +46,34 @@ class Ranking(NamedTuple):
 
 @functools.cache
 def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
-    """Each column is sorted once, for all the squares that hold it."""
+    """Each run across is sorted once, for all the squares that hold it. To the network it is a column."""
     VECTOR, KEY = step_size(lanes, dtype, 2 if SIZE == 3 else 1), np.dtype(key_type(dtype)).type
     (to_key, from_key), fetch = keys(dtype), prefetcher(VECTOR, np.dtype(dtype).itemsize)
     pairs, MIDDLE = networks.median_of_sorted_columns(SIZE)
     SORT, SELECT, AREA = Pattern(networks.sort(SIZE)), Pattern(pairs), SIZE * SIZE
 
+    def sort_across(source: Pointer, channels: int, to: Pointer) -> None:
+        run = registers(splat(0, KEY, VECTOR), SIZE)
+        for k in range(SIZE):
+            run[k] = load(source, k * channels, VECTOR)
+        exchange(run, SORT)
+        for k in range(SIZE):
+            store(to, k * VECTOR, run[k])
+
     def compute(ring: Ring, spot: Spot, work: Median) -> None:
-        for x in range(0, spot.length, VECTOR):
-            column = registers(splat(0, KEY, VECTOR), SIZE)
-            for r in range(SIZE):
-                column[r] = load(line(ring, r), x, VECTOR)
-            exchange(column, SORT)
-            for r in range(SIZE):
-                store(work.sorted, r * ring.pitch + x, column[r])
+        runs = Ring(work.sorted, SIZE * ring.pitch, SIZE, ring.top)
         dst, count = destination(work.dst, spot), spot.pixels * spot.channels
+        for r in range(SIZE - 1 if spot.fresh else 0):
+            for x in range(0, count, VECTOR):
+                sort_across(line(ring, r) + x, spot.channels, line(runs, r) + SIZE * x)
         for x in range(0, count, VECTOR):
             fetch(spot.ahead, x)
             fetch(dst + work.dst.stride, x)
+            sort_across(line(ring, SIZE - 1) + x, spot.channels, line(runs, SIZE - 1) + SIZE * x)
             square = registers(splat(0, KEY, VECTOR), AREA)
             for r in range(SIZE):
-                for c in range(SIZE):
-                    square[r * SIZE + c] = load(work.sorted, r * ring.pitch + c * spot.channels + x, VECTOR)
+                for k in range(SIZE):
+                    square[k * SIZE + r] = load(line(runs, r) + SIZE * x, k * VECTOR, VECTOR)
             exchange(square, SELECT)
             store_first(dst, x, count - x, from_key(square[MIDDLE]))
 

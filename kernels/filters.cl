@@ -1,7 +1,7 @@
 // Filters that combine a list of taps, in the arithmetic of cpu_variants/combining.py. Follows frame.cl.
 // A work-item makes one element. A separable filter goes down into `lines`, which keep their border, and then across.
 //
-// Defines: KIND, one of those below; RESULT, the output's type; FLOATING_RESULT, if that is float.
+// Defines: KIND, one of those below; RESULT, the output's type; FLOATING_RESULT, if that is float; SEPARABLE.
 
 #define FLOAT 0
 #define INTEGER 1
@@ -61,6 +61,7 @@ static inline Total combined(const Frame *frame, int c, global const int *places
     return total;
 }
 
+#if !SEPARABLE
 kernel void filter(IMAGE_OF(RESULT, dst), TAP_LIST, FRAME, FINISH)
 {
     EACH_ELEMENT(dst);
@@ -68,7 +69,7 @@ kernel void filter(IMAGE_OF(RESULT, dst), TAP_LIST, FRAME, FINISH)
     const Total total = combined(&frame, c, places + places_offset, weights + weights_offset, taps);
     ROW(dst, n, y)[i] = leave(total, offset, bias, divisor, lift);
 }
-
+#else
 kernel void filter_down(IMAGE_OF(Total, lines), TAP_LIST, FRAME)
 {
     EACH_ELEMENT(lines);
@@ -86,3 +87,4 @@ kernel void filter_across(IMAGE_OF(RESULT, dst), TAP_LIST, IMAGE_OF(const Total,
         total = combine(total, first[places[2 * t + 1] * channels], weights[t], t);
     ROW(dst, n, y)[i] = leave(total, offset, bias, divisor, lift);
 }
+#endif

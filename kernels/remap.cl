@@ -2,6 +2,7 @@
 // A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
 //
 // Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
+// WARP chooses the kernel, since some drivers compile all that a program has.
 
 #define SAMPLING IMAGE(src), ARRAY(PIXEL, dst), long height, long width, long border, ARRAY(const PIXEL, border_value)
 #define MAP(name) ARRAY(const float, name), long name##_batch_stride, long name##_stride
@@ -46,6 +47,7 @@ static inline void sample_one(const Source *source, float x, float y, global PIX
         dst[c] = inside ? sample_inside(source, place, c) : sample_anywhere(source, place, c);
 }
 
+#if !WARP
 kernel void remap(SAMPLING, MAP(map_x), MAP(map_y))
 {
     BEGIN;
@@ -58,7 +60,7 @@ kernel void remap(SAMPLING, MAP(map_x), MAP(map_y))
     for (int i = 0; i < min(4, (int)width - x); i++)
         sample_one(&source, map_x[i], map_y[i], dst + i * source.channels);
 }
-
+#else
 kernel void warp(SAMPLING, ARRAY(const float, matrix), long perspective, long top, long left)
 {
     BEGIN;
@@ -75,3 +77,4 @@ kernel void warp(SAMPLING, ARRAY(const float, matrix), long perspective, long to
     for (int i = 0; i < min(4, (int)width - x); i++)
         sample_one(&source, xs[i], ys[i], dst + i * source.channels);
 }
+#endif

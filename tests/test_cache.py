@@ -146,3 +146,14 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, monkeypatch):
     with pytest.warns(RuntimeWarning, match="No space left"):
         _cache.write("entry", b"code")
     assert _cache.read("entry") is None and not os.listdir(tmp_path)
+
+
+def test_every_kernel_has_the_same_name_in_another_process():
+    script = """
+        from support.declared import OPERATORS, examples, object_files, objects
+        objects.object_code = lambda name, *rest: print(name, objects.fingerprint(*rest)) or (b"", "")
+        for name in OPERATORS:
+            object_files(name, "sse4", examples(name))
+    """
+    first, second = (python(script, PYTHONHASHSEED=seed).stdout for seed in (1, 2))
+    assert "hog_cells" in first and first == second

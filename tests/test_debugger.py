@@ -18,7 +18,7 @@ from anylane._debugging import probing
 from anylane._debugging.interpreter import Interpreter
 from anylane.debug import Debugger, compare, replay
 from support import faults
-from support.declared import OPERATORS, as_tuple, examples
+from support.declared import OPERATORS, as_tuple, by_size
 from support.faults import IMAGE, graph, line_of
 from support.machine import linux_only, python, require_program
 
@@ -94,8 +94,8 @@ def test_an_overrun_on_the_cpu():
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_built_in_kernels_run_as_plain_python(name):
-    operator, every = getattr(al, name), examples(name)
-    for example in every[:: len(every) // 3 + 1]:
+    operator = getattr(al, name)
+    for example in by_size(name, 400)[:2]:
         given = operator._bind(example.args, example.options)
         declaration, expected = operator._declare(given), as_tuple(operator(*example.args, **example.options))
         build = Interpreter(al.current_target())

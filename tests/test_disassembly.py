@@ -32,34 +32,32 @@ def x86_profile(code):
     features, widest = set(), 0
     for instruction in iced.Decoder(64, text_of(code)):
         assert instruction.code != iced.Code.INVALID
-        features |= {FEATURE_NAMES[feature] for feature in instruction.cpuid_features()}
+        if instruction.mnemonic != iced.Mnemonic.TZCNT:  # `rep bsf`: older CPUs ignore the prefix
+            features |= {FEATURE_NAMES[feature] for feature in instruction.cpuid_features()}
         sizes = [iced.RegisterExt.size(instruction.op_register(k)) for k in range(instruction.op_count)]
         widest = max([widest, *sizes])
     return features, widest
 
 
 def narrow_by_design(kernel):
-    """Rows shorter than a vector, and strips of A, which are 6 floats wide."""
-    return kernel.endswith("_short") or kernel == "gemm_pack_6"
+    """Less than a vector of work; strips of A, which are 6 floats wide; turning 3-byte pixels; and counting."""
+    return kernel.endswith("_short") or kernel in ("gemm_pack_6", "rearrange_3") or kernel.startswith("count_")
 
 
-@pytest.mark.parametrize("name", OPERATORS)
-@pytest.mark.parametrize("variant", WIDTH)
-def test_x86(variant, name):
+def check_x86(variant, name):
     used = set()
     for kernel, code in object_files(name, variant, examples(name)):
         features, widest = x86_profile(code)
-        assert features <= ALLOWED[variant], kernel
+        assert features <= ALLOWED[variant], (variant, kernel)
         if not narrow_by_design(kernel):
-            assert widest == WIDTH[variant], kernel
+            assert widest == WIDTH[variant], (variant, kernel)
         used |= features
     below = list(ALLOWED)[list(ALLOWED).index(variant) - 1]
     if variant not in ("sse2", "sse4") or (variant == "sse4" and name in ("remap", "resize")):
         assert used - ALLOWED[below]
 
 
-@pytest.mark.parametrize("name", OPERATORS)
-def test_neon(name):
+def check_neon(name):
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
     for kernel, code in object_files(name, "neon", examples(name)):
         text = text_of(code)
@@ -69,6 +67,14 @@ def test_neon(name):
             kernel
         )
         assert not any(re.search(r"\bz\d+\.", each) for each in operands), kernel  # SVE
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_every_variant(name):
+    """In one process, where variants of one width share the slower half of compiling."""
+    for variant in WIDTH:
+        check_x86(variant, name)
+    check_neon(name)
 
 
 @pytest.mark.parametrize("variant", ["avx2", "avx512"])

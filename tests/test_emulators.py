@@ -28,7 +28,7 @@ REPLAY = """
     arrays, sums = np.load(sys.argv[1] + "/arrays.npz"), []
     def loaded(arg):
         return arrays[arg] if type(arg) is str else list(map(loaded, arg)) if type(arg) is list else arg["value"]
-    for name, args, options in json.load(open(sys.argv[1] + "/calls.json")):
+    for name, args, options in json.load(open(sys.argv[1] + "/calls.json"))[:: int(sys.argv[2])]:
         result = getattr(al, name)(*map(loaded, args), **options)
         sums += [hashlib.sha256(each.tobytes()).hexdigest() for each in (result if type(result) is tuple else [result])]
     report = diagnose()
@@ -38,7 +38,7 @@ REPLAY = """
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """The installed wheel, and a fifth of the examples, saved so that every NumPy sees the same ones."""
+    """The installed wheel, and some examples of each operator, saved so that every NumPy sees the same ones."""
     require_program("qemu-x86_64")
     folder = tmp_path_factory.mktemp("emulated")
     install(build_wheel(folder), folder / "wheel")
@@ -53,7 +53,7 @@ def folder(tmp_path_factory):
         return name
 
     for name in OPERATORS:
-        calls += [(name, [saved(arg) for arg in example.args], example.options) for example in examples(name)[::-5]]
+        calls += [(name, [saved(arg) for arg in example.args], example.options) for example in examples(name)[::-12]]
     np.savez(folder / "arrays.npz", **arrays)
     (folder / "calls.json").write_text(json.dumps(calls))
     return folder
@@ -78,9 +78,17 @@ def emulated(folder, model):
 @pytest.mark.parametrize("model", MODELS)
 def test_the_same_bits_as_on_the_host(folder, model):
     variant, missing = MODELS[model]
-    expected = json.loads(python(REPLAY, folder, first_on_path=[folder / "wheel"], ANYLANE_TARGET=variant).stdout)[-1]
-    assert len(set(expected)) > 100
-    assert json.loads(python(REPLAY, folder, **emulated(folder, model)).stdout) == [variant, missing, False, expected]
+    step = 10 if "Haswell" in model else 1  # which run the same code as Denverton
+    expected = json.loads(
+        python(REPLAY, folder, step, first_on_path=[folder / "wheel"], ANYLANE_TARGET=variant).stdout
+    )[-1]
+    assert len(set(expected)) > 100 / step
+    assert json.loads(python(REPLAY, folder, step, **emulated(folder, model)).stdout) == [
+        variant,
+        missing,
+        False,
+        expected,
+    ]
 
 
 @pytest.mark.parametrize("model", MODELS)

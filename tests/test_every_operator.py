@@ -9,12 +9,18 @@ from numpy.testing import assert_array_equal
 
 import anylane as al
 from anylane._debugging import recording
+from anylane._operators.elementwise.base import Elementwise
 from anylane._runtimes.cpu import builder
 from support.declared import OPERATORS, array_positions, as_tuple, examples, tolerance
 from support.machine import require_target
 from support.sweep import assert_all_match
 
 WITH_ARRAYS = [name for name in OPERATORS if array_positions(getattr(al, name), examples(name)[0])]
+
+
+def is_elementwise(name):
+    """These share all their handling of shapes."""
+    return issubclass(getattr(al, name)._declaration, Elementwise)
 
 
 def changed(name, change):
@@ -38,7 +44,7 @@ SHAPES += [lambda a: np.resize(a, (0, 6, 6, a.shape[2] if a.ndim > 2 else 1)), l
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
-@pytest.mark.parametrize("name", WITH_ARRAYS)
+@pytest.mark.parametrize("name", [name for name in WITH_ARRAYS if name in ("add", "phase") or not is_elementwise(name)])
 def test_empty_and_tiny_images_give_the_reference_or_a_clear_error(name, target):
     if target == "opencl":
         require_target(target)

@@ -14,18 +14,16 @@ PRELUDE = """
 """
 
 EXAMPLES = """
-    from support.declared import as_tuple, examples, tolerance
+    from support.declared import as_tuple, by_size, tolerance
     from support.sweep import assert_all_match
     for name in sys.argv[1:]:
-        operator, more = getattr(al, name), 6
-        for index, e in enumerate(examples(name)):
-            # Oclgrind interprets, so this runs the first example of each program, and a few small ones more.
+        # Oclgrind interprets, so this runs a few small examples of each operator, and one of each other program.
+        operator = getattr(al, name)
+        for index, e in enumerate(by_size(name, 300)):
             built = binaries.program.cache_info().misses
             operator.configure(*e.args, **e.options, target="opencl")
-            if binaries.program.cache_info().misses == built:
-                if not more or index % 7 or sum(getattr(arg, "size", 0) for arg in e.args) > 1000:
-                    continue
-                more -= 1
+            if index > 2 and binaries.program.cache_info().misses == built:
+                continue
             expected = operator(*e.args, **e.options, target="reference")
             got = operator(*e.args, **e.options, target="opencl")
             assert_all_match(got, as_tuple(expected), tolerance(operator, e), f"{name} {e.options}")

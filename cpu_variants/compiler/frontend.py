@@ -2,7 +2,9 @@
 
 numba compiles its own kind of helper for the host, which would put the wrong instructions in another variant's object.
 So each function is copied first, and in the copy every verb and every plain Python function that it names is replaced
-by a callable tied to one variant. Nothing is registered with numba for the user's own functions or types.
+by a callable of ours. Nothing is registered with numba for the user's own functions or types.
+
+The IR is the same for every variant, and is made once: verbs that differ between them are calls, defined afterwards.
 """
 
 import builtins
@@ -23,10 +25,10 @@ from ..signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ..variants import VARIANTS, Variant
 from ..vector import Pattern
 from .emitter import I8, I32, I64, Emitter, Value, llvm_type
-from .verbs import OPERATORS, VERBS, Lowering
+from .verbs import BY_VARIANT, OPERATORS, VERBS, Lowering
 
 _TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
-_ANY_VARIANT = VARIANTS["avx2"]  # for types, and for operators, on which all variants agree
+_ANY_VARIANT = VARIANTS["avx2"]  # for types, and for the verbs on which all variants agree
 _BASICS = (
     "numba.core.typing.builtins",
     "numba.core.typing.collections",
@@ -64,7 +66,7 @@ class _TypingContext(typing_context.BaseContext):
         chosen.functions += filter(basic, everything.functions)
         chosen.attributes += filter(basic, everything.attributes)
         chosen.globals += [(v, t) for v, t in everything.globals if all(map(basic, getattr(t, "templates", ())))]
-        chosen.globals = [(v, t) for v, t in chosen.globals if v is not bool] + [(bool, _Callee(bool, _ANY_VARIANT))]
+        chosen.globals = [(v, t) for v, t in chosen.globals if v is not bool] + [(bool, _Callee(bool))]
         self.install_registry(chosen)
         self.install_registry(_TYPINGS)
         for value, kind in list(self._globals.items()):
@@ -136,15 +138,7 @@ class _Constant(types.Dummy):
 
 
 class _Callee(_Constant, types.Callable):
-    """A verb or a helper, as one variant sees it."""
-
-    def __init__(self, function: Callable[..., Any], variant: Variant) -> None:
-        self.variant = variant
-        super().__init__(function)
-
-    @property
-    def key(self) -> Any:
-        return self.value, self.variant.name
+    """A verb or a helper."""
 
     def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
         if kws:
@@ -154,7 +148,7 @@ class _Callee(_Constant, types.Callable):
             result = _verb_result(VERBS[self.value], args)
         else:
             args = tuple(types.unliteral(arg) for arg in args)
-            result = _compile(self.value, args, self.variant.name).signature.return_type
+            result = _compile(self.value, args).signature.return_type
         return templates.signature(result, *args, recvr=self)
 
     def get_call_signatures(self) -> Any:
@@ -226,9 +220,32 @@ def _verb_result(lowering: Lowering, args: tuple[Any, ...]) -> Any:
     return types.none if result is None else _numba_type(result.kind)
 
 
-def _lower(lowering: Lowering, variant: Variant, context: Any, builder: Any, args: Any, values: Any) -> Any:
-    result = _emit(lowering, Emitter(builder, variant), args, values)
-    return context.get_dummy_value() if result is None else result.ir
+def _declared(module: Any, lowering: Lowering, args: tuple[Any, ...]) -> Any:
+    """The function that stands for a verb until the variant is known."""
+    name, result = ".".join(["anylane", lowering.__name__, *map(str, args)]), _verb_result(lowering, args)
+    parameters = [llvm_type(_kind(arg)) for arg, flag in zip(args, _run_time_flags(lowering)) if flag]
+    kind = ir.FunctionType(ir.VoidType() if result is types.none else llvm_type(_kind(result)), parameters)
+    return module.globals.get(name) or ir.Function(module, kind, name)
+
+
+@functools.cache
+def _definition(lowering: Lowering, args: tuple[Any, ...], variant_name: str) -> str:
+    function = _declared(ir.Module(), lowering, args)
+    function.attributes.add("alwaysinline")
+    emitter, given = Emitter(ir.IRBuilder(function.append_basic_block()), VARIANTS[variant_name]), iter(function.args)
+    result = _emit(lowering, emitter, args, [next(given) if flag else None for flag in _run_time_flags(lowering)])
+    emitter.b.ret_void() if result is None else emitter.b.ret(result.ir)
+    return str(function.module)
+
+
+def _lower(lowering: Lowering, context: Any, builder: Any, args: Any, values: Any) -> Any:
+    if lowering not in BY_VARIANT:
+        result = _emit(lowering, Emitter(builder, _ANY_VARIANT), args, values)
+        return context.get_dummy_value() if result is None else result.ir
+    context.active_code_library.verbs[lowering, tuple(args)] = None
+    given = [value for value, flag in zip(values, _run_time_flags(lowering)) if flag]
+    call = builder.call(_declared(builder.module, lowering, tuple(args)), given)
+    return context.get_dummy_value() if call.type == ir.VoidType() else call
 
 
 @_LOWERINGS.lower(_Callee, types.VarArg(types.Any))
@@ -236,8 +253,8 @@ def _lower_call(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> 
     callee, args = sig.args[0], sig.args[1:]
     values = values[len(values) - len(args) :]  # numba does not always pass the callee itself
     if callee.value in VERBS:
-        return _lower(VERBS[callee.value], callee.variant, context, builder, args, values)
-    helper = _compile(callee.value, args, callee.variant.name)
+        return _lower(VERBS[callee.value], context, builder, args, values)
+    helper = _compile(callee.value, args)
     context.active_code_library.add_linking_library(helper.library)
     return context.call_internal_no_propagate(builder, helper.fndesc, helper.signature, values)[1]
 
@@ -252,7 +269,7 @@ def _register_operator(function: Callable[..., Any], lowering: Lowering) -> None
             return templates.signature(_verb_result(lowering, args), *args)
 
     def lower(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> Any:
-        return _lower(lowering, _ANY_VARIANT, context, builder, sig.args, values)
+        return _lower(lowering, context, builder, sig.args, values)
 
     rest = (types.Any,) * (len(_run_time_flags(lowering)) - 1)
     _LOWERINGS.lower(function, _Native, *rest)(lower)
@@ -269,40 +286,39 @@ class _Library(codegen.CPUCodeLibrary):
     def __init__(self) -> None:
         super().__init__(_context().codegen(), "anylane")
         self.modules: dict[str, None] = {}
+        self.verbs: dict[tuple[Lowering, tuple[Any, ...]], None] = {}  # that they declare, but do not define
 
     def add_ir_module(self, module: Any) -> None:
         self.modules[str(module)] = None
 
     def add_linking_library(self, library: Any) -> None:
         self.modules.update(library.modules)
+        self.verbs.update(library.verbs)
 
     def finalize(self) -> None:
         pass
 
 
-def _tied(value: Any, variant: Variant, names: Sequence[str]) -> Any:
+def _tied(value: Any, names: Sequence[str]) -> Any:
     """`names` are those that the function which refers to `value` uses, and so the attributes that it may take."""
     value = getattr(value, "py_func", value)  # a helper that its author gave to numba.njit
     if isinstance(value, python_types.ModuleType):
         module = python_types.ModuleType(value.__name__)
         for name in set(names) & set(vars(value)):
-            setattr(module, name, _tied(vars(value)[name], variant, [other for other in names if other != name]))
+            setattr(module, name, _tied(vars(value)[name], [other for other in names if other != name]))
         return module
     if isinstance(value, Pattern):
         return python_types.SimpleNamespace(_numba_type_=_Constant(value))
     if isinstance(value, python_types.FunctionType) or (callable(value) and value in VERBS and value is not bool):
-        return python_types.SimpleNamespace(_numba_type_=_Callee(value, variant))
+        return python_types.SimpleNamespace(_numba_type_=_Callee(value))
     return value
 
 
 @functools.cache
-def _compile(function: Any, args: tuple[Any, ...], variant_name: str) -> Any:
-    variant = VARIANTS[variant_name]
+def _compile(function: Any, args: tuple[Any, ...]) -> Any:
     scope, used = {**vars(builtins), **function.__globals__}, function.__code__.co_names
-    names = {name: _tied(scope[name], variant, used) for name in used if name in scope}
-    cells = tuple(
-        python_types.CellType(_tied(cell.cell_contents, variant, used)) for cell in function.__closure__ or ()
-    )
+    names = {name: _tied(scope[name], used) for name in used if name in scope}
+    cells = tuple(python_types.CellType(_tied(cell.cell_contents, used)) for cell in function.__closure__ or ())
     copy = python_types.FunctionType(function.__code__, {**names, "__name__": function.__module__}, None, None, cells)
 
     flags = compiler.Flags()
@@ -341,11 +357,11 @@ def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Va
         count, byte_pointer = 2, I8.as_pointer()
         convention = [I64.as_pointer(), byte_pointer.as_pointer(), byte_pointer, I64, I64]
         entry = ir.Function(module, ir.FunctionType(ir.VoidType(), convention), symbol)
-    body = _compile(function, tuple(map(_numba_type, [INT] * count + list(parameters or ()))), variant.name)
+    body = _compile(function, tuple(map(_numba_type, [INT] * count + list(parameters or ()))))
 
     context, builder = body.target_context, ir.IRBuilder(entry.append_basic_block())
     words = (builder.load(builder.gep(entry.args[0], [I64(index)])) for index in range(1 << 16))
     unpacked = [_unpack(context, builder, entry, parameter, words.__next__) for parameter in parameters or ()]
     context.call_internal_no_propagate(builder, body.fndesc, body.signature, [*entry.args[-count:], *unpacked])
     builder.ret_void()
-    return [str(module), *body.library.modules]
+    return [str(module), *body.library.modules, *(_definition(*verb, variant.name) for verb in body.library.verbs)]

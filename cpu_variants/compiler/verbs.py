@@ -216,14 +216,23 @@ def store_strided(e: Emitter, p: Value, step: Value, v: Value, width: int) -> No
     _store_pieces(e, p, _stepped(e, step, v.kind.lanes // width), v, width)
 
 
+def _fenced(e: Emitter, v: Value) -> Value:
+    """In whole registers. LLVM would otherwise see the pieces through a shuffle, and shuffle each by itself."""
+    if v.kind.lanes * bits(v.kind.dtype) % (32 * e.variant.lanes):
+        return v
+    name, floats = f"llvm.arithmetic.fence.v{e.variant.lanes}f32", bitcast(e, v, "float32")
+    pieces = [e.intrinsic(name, piece.type, [piece]) for piece in e.split(floats.ir, e.variant.lanes)]
+    return bitcast(e, Value(e.join(pieces), floats.kind), v.kind.dtype)
+
+
 @_lowers(vector.load_at)
 def load_at(e: Emitter, p: Value, offsets: vector.Pattern, width: int) -> Value:
-    return _load_pieces(e, p, list(map(_int, offsets)), width)
+    return _fenced(e, _load_pieces(e, p, list(map(_int, offsets)), width))
 
 
 @_lowers(vector.store_at)
 def store_at(e: Emitter, p: Value, offsets: vector.Pattern, v: Value, width: int) -> None:
-    _store_pieces(e, p, list(map(_int, offsets)), v, width)
+    _store_pieces(e, p, list(map(_int, offsets)), _fenced(e, v), width)
 
 
 @_lowers(vector.prefetch)
@@ -565,3 +574,20 @@ def atomic_replace(e: Emitter, p: Value, index: Value, old: Value, new: Value) -
 def pause(e: Emitter) -> None:
     if name := e.variant.instructions.get("pause"):
         e.intrinsic(name, ir.VoidType(), [])
+
+
+# The lowerings that consult the variant. The others are emitted once for all of them.
+BY_VARIANT = {
+    load_at,
+    store_at,
+    lookup,
+    saturate,
+    nearest,
+    truncate,
+    muladd,
+    dot_pairs,
+    multiply_pairs,
+    multiply_high,
+    multiply_q15,
+    pause,
+}

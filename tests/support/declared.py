@@ -21,6 +21,11 @@ def examples(name):
     return [example for example in every if os.environ.get("ANYLANE_TEST_ALL") or not isinstance(example, Extra)]
 
 
+def by_size(name, wanted):
+    """The examples, those first whose arrays have most nearly so many elements."""
+    return sorted(examples(name), key=lambda e: abs(np.log((1 + sum(getattr(a, "size", 0) for a in e.args)) / wanted)))
+
+
 def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 

@@ -141,6 +141,7 @@ row("histogram", "grey", (), lambda src, out: cv2.calcHist([src], [0], None, [25
 row("equalize_histogram", "grey", (), cv2.equalizeHist)
 row("integral", "grey RGB", (), cv2.integral)
 row("mean_deviation", "grey RGB float32", (), lambda src, out: cv2.meanStdDev(src), 1e-3)
+row("min_max without 0 or 255", "grey", lambda src: (src // 2 + 9,), lambda src, out: cv2.minMaxLoc(src))
 row("min_max", "grey float32", (), lambda src, out: cv2.minMaxLoc(src))
 
 

@@ -11,7 +11,7 @@ from .._runtimes.opencl.tensor import DeviceTensor
 from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
 from .checks import BadArgument, shown
 
-_MAX_OPTION_DEPTH = 8
+_MAX_OPTION_DEPTH, _LARGEST_OPTION = 8, 2**16
 
 
 class Symbol(ABC):
@@ -121,7 +121,7 @@ def frozen(value: Any, depth: int = 0) -> Any:
         return value
     if (kind is tuple or kind is list) and depth < _MAX_OPTION_DEPTH:
         return tuple([frozen(item, depth + 1) for item in value])
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O":
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O" and value.size <= _LARGEST_OPTION:
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, np.dtype | type | Spec):
         return kind, value

@@ -63,7 +63,7 @@ def real(argument: str, value: Any, low: float = -math.inf, high: float = math.i
 
 def sides(argument: str, value: Any, most: int, odd: bool = False) -> tuple[int, int]:
     """One number, or `(height, width)`."""
-    pair = value.tolist() if isinstance(value, np.ndarray) else value
+    pair = value.tolist() if isinstance(value, np.ndarray) and value.size <= 2 else value
     pair = pair if isinstance(pair, list | tuple) else (pair, pair)
     fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= most for n in pair[:2])
     if len(pair) != 2 or not fits or (odd and not pair[0] & pair[1] & 1):

@@ -36,15 +36,15 @@ def weighted(around: Neighbourhood, source: str, dtype: Any, stages: list[Stage]
     dtype = source if dtype is None else checks.element_type("dtype", dtype, allowed)
     stages = [stage._replace(weights=stage.weights.astype(np.float32).astype(np.float64)) for stage in stages]
     if dtype != "float32":
-        low, high = float(np.iinfo(source).min), float(np.iinfo(source).max)
+        low, high, size = float(np.iinfo(source).min), float(np.iinfo(source).max), 0.0
         for stage in stages:
             products = np.outer(stage.weights, [low, high])
             low, high = math.fsum(products.min(1)), math.fsum(products.max(1))
-        size = max(high, -low) + abs(offset)
+            size = max(size, high + abs(offset), abs(offset) - low)
         if size > 2**30:
             raise BadArgument("kernel", "weights whose sums stay within 2**30, or a float32 result", f"up to {size:g}")
         exact = offset.is_integer() and not any((stage.weights % 1).any() for stage in stages)
-        if exact and source == "uint8" and dtype in ("uint8", "int16") and high - low > 0 and size < 2**15:
+        if exact and source == "uint8" and dtype in ("uint8", "int16") and high > low and size < 2**15:
             return TapFilter(around, Arithmetic.of("integer", source, dtype), stages, Finish(bias=int(offset)))
     return TapFilter(around, Arithmetic.of("float", source, dtype), stages, Finish(offset))
 

@@ -151,7 +151,7 @@ class TapFilter(NamedTuple):
         kind, source, dtype, _ = self.arithmetic
         total = "float32" if kind == "float" else "int32"
         defines = opencl_pixels(source) | {"KIND": _KINDS.index(kind), "RESULT": C_TYPES[dtype]}
-        defines["FLOATING_RESULT"] = dtype == "float32"
+        defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
         files, frame = ("image.cl", "frame.cl", "filters.cl"), self.around.tables(build, part)
         finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
 

@@ -23,9 +23,11 @@ from . import sampling
 
 
 def is_usual(dtype: str, interpolation: str, channels: int) -> bool:
-    """For examples: the 8-bit kernels, and one other type for each of the others."""
+    """For examples: the common 8-bit kernels, and enough of the rest to meet every type, tap and count of channels."""
     turn = [*TAPS, "area"].index(interpolation) + min(channels, 5)
-    return (dtype == "uint8" and (interpolation == "bilinear" or channels in (1, 3))) or dtype == DTYPES[1 + turn % 3]
+    if dtype == "uint8":
+        return interpolation == "bilinear" or channels == 3
+    return turn % 2 == 0 and dtype == DTYPES[1 + turn // 2 % 3]
 
 
 class Sampling(Declaration):
@@ -104,6 +106,7 @@ class Sampling(Declaration):
         images, height, width, channels = batched(build, out).shape
         defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)
         defines |= {"ALIGNED": aligned and width % 4 == 0, "SMALL": max(src.size, out.size, size) < 2**31}
+        defines["WARP"] = name == "warp"
         build.launch(
             build.kernel(("exact.cl", "projection.cl", "image.cl", "sampler.cl", "remap.cl"), name, defines),
             (math.ceil(width / 4), height, images),

@@ -4,6 +4,7 @@ That is its source and its helpers', the constants that they see, its parameter 
 source and the OS. Paths, file times, the CPU's model and the versions of Python and numba play no part.
 """
 
+import dis
 import functools
 import os
 import sys
@@ -28,15 +29,23 @@ def _spell(parameter: signature.Parameter) -> object:
     return tuple(parameter)
 
 
-def _ingredients(value: Any, seen: dict[Any, int], names: Sequence[str] = ()) -> Iterator[str]:
-    """`names` are those that the function which refers to `value` uses, and so the attributes that it may take."""
+def _attributes(code: CodeType, name: str) -> set[tuple[str, ...]]:
+    """What the code takes from the module of that name: `("sqrt",)` for `np.sqrt`, and () if it is used by itself."""
+    chains: list[list[str]] = []
+    following = False
+    for instruction in dis.get_instructions(code):
+        if following and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            chains[-1].append(instruction.argval)
+        elif instruction.opname != "EXTENDED_ARG":
+            following = instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and instruction.argval == name
+            chains += [[]] * following
+    return set(map(tuple, chains))
+
+
+def _ingredients(value: Any, seen: dict[Any, int]) -> Iterator[str]:
     value = getattr(value, "py_func", value)
     if isinstance(value, ModuleType):
         yield value.__name__
-        for name in names:
-            if name in vars(value):
-                yield name
-                yield from _ingredients(vars(value)[name], seen, [other for other in names if other != name])
         return
     if not isinstance(value, FunctionType):
         yield f"{value.__name__}{getattr(value, '_fields', '')}" if isinstance(value, type) else repr(value)
@@ -53,7 +62,13 @@ def _ingredients(value: Any, seen: dict[Any, int], names: Sequence[str] = ()) ->
     reached |= {name: value.__globals__[name] for name in code.co_names if name in value.__globals__}
     for name in sorted(reached):
         yield name
-        yield from _ingredients(reached[name], seen, sorted(code.co_names))
+        for chain in sorted(_attributes(code, name)) if isinstance(reached[name], ModuleType) else [()]:
+            yield from chain
+            yield from _ingredients(functools.reduce(_taken, chain, reached[name]), seen)
+
+
+def _taken(owner: Any, name: str) -> Any:
+    return getattr(owner, name, None) if isinstance(owner, ModuleType) else owner
 
 
 _VERB_MODULES = {f"{signature.__package__}.{name}" for name in ("vector", "machine")}

@@ -59,7 +59,8 @@ class Device:
             self.group_limit: int = self.handle.max_work_group_size
             self.group_sides: tuple[int, ...] = tuple(self.handle.max_work_item_sizes)
             self._largest_buffer: int = self.handle.max_mem_alloc_size
-            self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+            self._kept: list[Any] = []
+        self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
 
     @contextlib.contextmanager
     def failures(self) -> Iterator[None]:
@@ -79,7 +80,9 @@ class Device:
 
     def _take(self, size: int) -> Any:
         if self.info.platform == "Oclgrind":  # from which larger and reused buffers would hide mistakes
-            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+            # None is ever freed: its check for uninitialised values would take the next buffer for that one.
+            self._kept.append(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size))
+            return self._kept[-1]
         if self._pool.managed_bytes - self._pool.active_bytes > self.info.memory // _IDLE_SHARE:
             self._pool.free_held()
         return self._pool.allocate(size)
