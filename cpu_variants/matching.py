@@ -68,6 +68,7 @@ def _transformer(lanes: int) -> Callable[[Image, Image, Tile, Pointer], None]:
         rows, first = min(image.height, height) * (x < image.width), image.data + x * image.channels
         whole = rows if image.channels == 1 and x + V <= image.width else 0
         for y in range(whole):
+            prefetch(first, (y + 12) * image.stride)
             store(run, y * STEP, cast(cast(load(first, y * image.stride, V), int32), float64))
         for y in range(whole, height):
             store(run, y * STEP, splat(0, float64, V))
@@ -170,6 +171,9 @@ def _scorer(lanes: int) -> Callable[..., None]:
                 sum_along(template, scoring, width)
                 add_row(src.data + y * src.stride, count, -1, scoring.columns, squares)
             for x in range(0, width, VECTOR):
+                prefetch(dst.data, (y + 2) * dst.stride + x)
+                prefetch(correlations, (y + 1) * scoring.pitch + x)
+                prefetch(correlations, (y + 1) * scoring.pitch + x + 8)
                 correlation = (load(correlations, y * scoring.pitch + x, VECTOR) + _ROUNDER) - _ROUNDER
                 result = combined(correlation, scoring.totals + x, scoring, tall * wide, energy)
                 store_first(dst.data, y * dst.stride + x, width - x, result)

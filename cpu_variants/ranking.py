@@ -46,10 +46,13 @@ class Ranking(NamedTuple):
 
 @functools.cache
 def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
-    """Each run across is sorted once, for all the squares that hold it. To the network it is a column."""
-    VECTOR, KEY = step_size(lanes, dtype, 2 if SIZE == 3 else 1), np.dtype(key_type(dtype)).type
+    """Each run across, which to the network is a column, is sorted once and kept for all the squares that hold it."""
+    KEPT = SIZE > 3 or dtype != "uint8"  # three bytes are sorted sooner than they are stored and loaded
+    VECTOR, KEY = step_size(lanes, dtype, 2 if SIZE == 3 and KEPT else 1), np.dtype(key_type(dtype)).type
     (to_key, from_key), fetch = keys(dtype), prefetcher(VECTOR, np.dtype(dtype).itemsize)
     pairs, MIDDLE = networks.median_of_sorted_columns(SIZE)
+    if not KEPT:
+        pairs = (*(k * SIZE + r for r in range(SIZE) for k in networks.sort(SIZE)), *pairs)
     SORT, SELECT, AREA = Pattern(networks.sort(SIZE)), Pattern(pairs), SIZE * SIZE
 
     def sort_across(source: Pointer, channels: int, to: Pointer) -> None:
@@ -63,17 +66,19 @@ def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
     def compute(ring: Ring, spot: Spot, work: Median) -> None:
         runs = Ring(work.sorted, SIZE * ring.pitch, SIZE, ring.top)
         dst, count = destination(work.dst, spot), spot.pixels * spot.channels
-        for r in range(SIZE - 1 if spot.fresh else 0):
+        for r in range(SIZE - 1 if spot.fresh and KEPT else 0):
             for x in range(0, count, VECTOR):
                 sort_across(line(ring, r) + x, spot.channels, line(runs, r) + SIZE * x)
         for x in range(0, count, VECTOR):
             fetch(spot.ahead, x)
             fetch(dst + work.dst.stride, x)
-            sort_across(line(ring, SIZE - 1) + x, spot.channels, line(runs, SIZE - 1) + SIZE * x)
+            if KEPT:
+                sort_across(line(ring, SIZE - 1) + x, spot.channels, line(runs, SIZE - 1) + SIZE * x)
             square = registers(splat(0, KEY, VECTOR), AREA)
             for r in range(SIZE):
+                run, step = (line(runs, r) + SIZE * x, VECTOR) if KEPT else (line(ring, r) + x, spot.channels)
                 for k in range(SIZE):
-                    square[k * SIZE + r] = load(line(runs, r) + SIZE * x, k * VECTOR, VECTOR)
+                    square[k * SIZE + r] = load(run, k * step, VECTOR)
             exchange(square, SELECT)
             store_first(dst, x, count - x, from_key(square[MIDDLE]))
 

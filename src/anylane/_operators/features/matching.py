@@ -100,7 +100,7 @@ class MatchTemplate(Declaration):
             (-(-self._tiles(tile) // 2) + 0.5)
             * area
             * (6 + math.log2(area))
-            * (0.3 if area <= 2**14 else 0.35 if area <= 2**16 else 0.5)
+            * (0.3 if area <= 2**14 else 0.35 if area <= 2**16 else 0.42 if area <= 2**17 else 0.6)
         )
 
     def on_cpu(self, build: Any, out: Operand, src: Operand, template: Operand) -> None:

@@ -115,7 +115,7 @@ class _Ranked(Local):
             extreme.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
             part = self.placed(build, src)
-            frame = self.around.frame(build, part, key_type(self.dtype), size * size)
+            frame = self.around.frame(build, part, key_type(self.dtype), size * size * (size > 3))
             work: Any = cpu.Median(image_of(build, out), build.scratch(size * size * frame.pitch, key_type(self.dtype)))
             function = cpu.median_kernel(lanes, self.dtype, size)
             slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
