@@ -126,7 +126,7 @@ class MatchTemplate(Declaration):
         scoring = cpu.Scoring(
             *(dst, _MEASURES.index(self.measure), int(self.normed), pitch),
             correlations=build.scratch(2 * (height - patch.height + 1) * pitch, "float64"),
-            columns=build.scratch(2 * channels * pitch, "int32"),
+            columns=build.scratch(2 * channels * pitch + 2 * lanes, "int32"),
             totals=build.scratch(3 * pitch, "float64"),
         )
         build.run(

@@ -16,7 +16,7 @@ from ..images import ImageShape, Padding, batched, image_argument, opencl_pixels
 MAX_LINE = 1023  # taps on each axis of a separable filter
 MAX_MASK = 255  # and of any other
 
-_STRIP_BYTES = 64 << 10  # for all the lines of a strip. Less would stay in L1, but fetches memory in pieces too short
+_STRIP_BYTES = 24 << 10  # for all the lines of a strip, so that they stay in L1
 _SHORTEST_STRIP = 512  # elements
 
 
@@ -59,10 +59,13 @@ class Neighbourhood(NamedTuple):
         y, x = (self._indices(range(-(-side // self.step)), axis, side) for axis, side in enumerate(images.shape[1:3]))
         return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, images[:, y[:, None], x])
 
-    def frame(self, build: Any, part: Part, dtype: str, more_lines: int = 1) -> Frame:
-        """For lines of `dtype`. The kernel uses about `more_lines` besides them, or fewer if that is negative."""
+    def frame(self, build: Any, part: Part, dtype: str, more_lines: int = 1, wide: bool = False) -> Frame:
+        """For lines of `dtype`. The kernel uses about `more_lines` besides them, or fewer if that is negative.
+
+        Strips are `wide` for a kernel that gains more from long runs of memory than from L1.
+        """
         (src, rows, columns), (depth, breadth), itemsize = part, self.size, np.dtype(dtype).itemsize
-        elements = max(_STRIP_BYTES // itemsize // (depth + more_lines), _SHORTEST_STRIP)
+        elements = max(_STRIP_BYTES * (4 if wide else 1) // itemsize // (depth + more_lines), _SHORTEST_STRIP)
         strips = math.ceil(len(columns) / max(elements // (src.channels * self.step), 4 * breadth))
         strip = min(math.ceil(len(columns) / strips / 64) * 64, len(columns))
         span = (strip - 1) * self.step + breadth

@@ -115,13 +115,13 @@ class _Ranked(Local):
             extreme.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
             part = self.placed(build, src)
-            frame = self.around.frame(build, part, key_type(self.dtype), size * size * (size > 3))
+            frame = self.around.frame(build, part, key_type(self.dtype), size * size, wide=self.dtype == "uint8")
             work: Any = cpu.Median(image_of(build, out), build.scratch(size * size * frame.pitch, key_type(self.dtype)))
             function = cpu.median_kernel(lanes, self.dtype, size)
             slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
         elif self.dtype == "uint8" and self.mask.all() and _FEWEST_COUNTED <= self.mask.size <= MOST_TAPS:
             part, width = self.placed(build, src), self.mask.shape[1]
-            frame = self.around.with_leaving_row().frame(build, part, "uint8", 24 - size)
+            frame = self.around.with_leaving_row().frame(build, part, "uint8", 24 - size, wide=True)
             columns = build.scratch(frame.pitch * COLUMN, "uint8"), build.scratch(COLUMN, "int16")
             work = Histograms(image_of(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns)
             slide(build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, part.image, frame, work)

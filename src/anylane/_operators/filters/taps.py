@@ -130,7 +130,7 @@ class TapFilter(NamedTuple):
             return
         if arithmetic.kind == "mean":
             around = self.around.with_leaving_row()
-            frame = around.frame(build, part, arithmetic.source, 12 - around.size[0])
+            frame = around.frame(build, part, arithmetic.source, 12 - around.size[0], wide=True)
             stages, function = _sums_across(around.size[1]), cpu.box_kernel(lanes, arithmetic)
         else:
             frame = self.around.frame(build, part, line, len(self.stages) - 1)

@@ -54,7 +54,7 @@ class _Derivatives(Local):
             for each, dst in zip(self.filters(), (dx, dy)):
                 each.on_cpu(build, self.name, dst, part)
             return
-        frame, size = self.around.frame(build, part, "uint8", 4), self.around.size[0]
+        frame, size = self.around.frame(build, part, "uint8", 4, wide=True), self.around.size[0]
         function, work = (
             gradient_kernel(build.variant.lanes, self.stencil),
             Gradients(dx, dy, build.scratch(2 * frame.pitch, "int16")),

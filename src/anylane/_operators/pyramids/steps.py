@@ -95,7 +95,7 @@ class PyramidUp(Local):
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         part, line, channels = self._whole(build, src), cpu.line_type(self.dtype), self.source.channels
-        frame = self.around.frame(build, part, line, 2)
+        frame = self.around.frame(build, part, line, 2, wide=True)
         work = cpu.Doubling(
             image_of(build, out), build.scratch(frame.pitch, line), build.scratch(2 * frame.pitch, self.dtype)
         )

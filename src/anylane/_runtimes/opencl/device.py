@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -51,6 +52,8 @@ def _require_owner() -> None:
 class Device:
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
+        # Held while the queue is used. With the queue in order, it also keeps runs out of each other's temporaries.
+        self.turn = threading.RLock()
         with self.failures():
             platform, index = info.position
             self.handle = cl.get_platforms()[platform].get_devices()[index]
@@ -59,8 +62,8 @@ class Device:
             self.group_limit: int = self.handle.max_work_group_size
             self.group_sides: tuple[int, ...] = tuple(self.handle.max_work_item_sizes)
             self._largest_buffer: int = self.handle.max_mem_alloc_size
-            self._kept: list[Any] = []
-        self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+            self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+        self._kept: list[Any] = []
 
     @contextlib.contextmanager
     def failures(self) -> Iterator[None]:
@@ -75,7 +78,7 @@ class Device:
         """A buffer that returns to the pool when it is dropped. The queue is in order, so it can be reused at once."""
         if size > self._largest_buffer:
             raise ResourceError(f"{self.info.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
-        with self.failures():
+        with self.failures(), self.turn:
             return self._take(max(size + -size % 4, 4))  # kernels may load the whole word that holds the last byte
 
     def _take(self, size: int) -> Any:
@@ -88,12 +91,12 @@ class Device:
         return self._pool.allocate(size)
 
     def finish(self) -> None:
-        with self.failures():
+        with self.failures(), self.turn:
             self.queue.finish()
 
     def copy(self, to: Any, source: Any, size: int) -> None:
         """Between buffers and dense host arrays. It waits if either is in host memory."""
-        with self.failures():
+        with self.failures(), self.turn:
             if size and all(isinstance(end, cl.MemoryObjectHolder) for end in (to, source)):
                 cl.enqueue_copy(self.queue, to, source, byte_count=size)
             elif size:

@@ -1,6 +1,5 @@
 """A list of OpenCL launches, with everything but the caller's buffers already bound."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -40,9 +39,6 @@ class OpenCLProgram(Program):
             build.outputs,
         )
         self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
-        self._enqueuing = (
-            threading.Lock()
-        )  # with the queue in order, this also keeps runs out of each other's temporaries
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         device, target = self._device, self._target
@@ -52,7 +48,7 @@ class OpenCLProgram(Program):
             for out, spec in zip(outs or [None] * len(self._outputs), self._outputs)
         ]
         tensors += results
-        with device.failures(), self._enqueuing:
+        with device.failures(), device.turn:
             for command in self._commands:
                 command(device.queue, tensors)
 
