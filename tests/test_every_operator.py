@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_array_equal
 import anylane as al
 from anylane._debugging import recording
 from anylane._operators.elementwise.base import Elementwise
+from anylane._operators.filters import neighbourhood
 from anylane._runtimes.cpu import builder
 from support.declared import OPERATORS, array_positions, as_tuple, examples, tolerance
 from support.machine import require_target
@@ -102,7 +104,7 @@ def test_any_option_is_accepted_or_refused_by_name(name):
 
 
 @pytest.mark.parametrize("name", OPERATORS)
-def test_threads_change_nothing(name, monkeypatch):
+def test_threads_and_strips_change_nothing(name, monkeypatch):
     operator = getattr(al, name)
     monkeypatch.setattr(builder, "_NANOSECONDS_PER_THREAD", 1e-3)  # so that even these are shared, row by row
     monkeypatch.setattr("anylane._operators.images._SMALLEST_BAND", 1)
@@ -111,7 +113,8 @@ def test_threads_change_nothing(name, monkeypatch):
         expected = as_tuple(operator(*example.args, **example.options))
         al.set_num_threads(3)
         allowed = tolerance(operator, example) if name == "mean_deviation" else 0
-        assert_all_match(operator(*example.args, **example.options), expected, allowed, str(example.options))
+        with mock.patch.multiple(neighbourhood, _STRIP_BYTES=0, _SHORTEST_STRIP=1):
+            assert_all_match(operator(*example.args, **example.options), expected, allowed, str(example.options))
     operator._programs.clear()
 
 
