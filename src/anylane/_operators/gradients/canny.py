@@ -35,7 +35,7 @@ class Canny(Local):
     """Thin edges: 255 on them and 0 elsewhere.
 
     An edge pixel is a ridge of the gradient's magnitude that exceeds `high`, or that exceeds `low` and is joined to
-    such a one. Nothing is blurred first. The edge pixels are replicated, as in OpenCV.
+    such a one. Nothing is blurred first. The border is "replicate", as in OpenCV.
 
     src: uint8, with one channel.
     size: of Sobel's kernels; 3, 5 or 7.
