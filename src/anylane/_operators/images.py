@@ -171,6 +171,11 @@ def opencl_pixels(dtype: Any, channels: int = 0) -> dict[str, str | int]:
     return {"PIXEL": C_TYPES[name], "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
 
 
+def times_q15(values: np.ndarray, weight: Any) -> np.ndarray:
+    """`values * weight / 32768`, rounded half up. The integers are wide enough for the product."""
+    return (values * weight + 16384) >> 15
+
+
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """From float32 to an image's type: to nearest, ties to even, saturating."""
     if dtype.kind == "f":

@@ -12,7 +12,7 @@ from ...cpu_variants import colour as cpu
 from ...cpu_variants.pixels import Image
 from .. import checks
 from ..declaration import Declaration, Example, Extra
-from ..images import ImageShape, batched, image_argument, image_of, pixels, rounded
+from ..images import ImageShape, batched, image_argument, image_of, pixels, rounded, times_q15
 from ..movement import remixing
 from ..operator import Operator
 from ..samples import random_image
@@ -157,8 +157,9 @@ class ConvertColor(Declaration):
         elif self.result.format in RGBS:
             m, (y, *chroma) = self.how[1], self._yuv(src)
             u, v = ((plane.repeat(2, 2) - 128) * 256 for plane in chroma)
-            for name, terms in (("r", [v * m.red_v]), ("g", [u * m.green_u, v * m.green_v]), ("b", [u * m.blue_u])):
-                total = (y * m.luma >> 8) + m.bias + sum((term + 16384) >> 15 for term in terms)
+            green = times_q15(u, m.green_u) + times_q15(v, m.green_v)
+            for name, shift in (("r", times_q15(v, m.red_v)), ("g", green), ("b", times_q15(u, m.blue_u))):
+                total = (y * m.luma >> 8) + m.bias + shift
                 out[..., self.result.format.index(name)] = (total >> cpu.RGB_BITS).clip(0, 255)
             out[..., 3:] = 255
         else:

@@ -12,7 +12,7 @@ from .. import checks
 from ..checks import BadArgument
 from ..declaration import Declaration, Example
 from ..filters.linear import GaussianBlur
-from ..images import ImageShape, Padding, image_of, opencl_pixels
+from ..images import ImageShape, Padding, image_of, opencl_pixels, times_q15
 from ..lowering import add
 from ..operator import Operator
 from ..pyramids.steps import PyramidDown
@@ -20,10 +20,6 @@ from ..samples import random_scene
 
 MAX_WINDOW, MAX_SIDE = 127, 2**20
 _F, _REFLECTING = np.float32, Padding("reflect101", np.zeros(1))
-
-
-def _times(values: np.ndarray, weight: int) -> np.ndarray:
-    return (values * weight + 16384) >> 15
 
 
 def _patch(image: np.ndarray, corner: np.ndarray, search: cpu.Search, margin: int = 0) -> np.ndarray:
@@ -34,13 +30,13 @@ def _patch(image: np.ndarray, corner: np.ndarray, search: cpu.Search, margin: in
     columns = _REFLECTING.fold(left + np.arange(-margin, search.width + margin + 1), image.shape[1])
     values = image[rows[:, None], columns].astype(np.int64) << cpu.LEVEL_BITS
     for fraction in fractions << 15 - cpu.POSITION_BITS:
-        values = (values[:, :-1] + _times(np.diff(values), fraction)).T
+        values = (values[:, :-1] + times_q15(np.diff(values), fraction)).T
     return values
 
 
 def _slope(patch: np.ndarray) -> np.ndarray:
     steps = patch[:, 2:] - patch[:, :-2]
-    return _times(steps[:-2] + steps[2:], cpu.SIDE) + _times(steps[1:-1], cpu.MIDDLE)
+    return times_q15(steps[:-2] + steps[2:], cpu.SIDE) + times_q15(steps[1:-1], cpu.MIDDLE)
 
 
 def _follow(

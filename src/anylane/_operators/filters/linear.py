@@ -16,8 +16,8 @@ from ..declaration import Example, Extra
 from ..images import DTYPES, ImageShape
 from ..operator import Operator
 from ..samples import borders, random_image, shapes
-from .neighbourhood import MAX_LINE, MAX_MASK, Neighbourhood
-from .taps import Filtering, Stage, TapFilter, mean_finish, separable
+from .neighbourhood import MAX_LINE, MAX_MASK, Neighbourhood, is_mask
+from .taps import Filtering, Stage, TapFilter, separable
 
 # What OpenCV takes for a Gaussian when no sigma is given.
 USUAL_GAUSSIANS = {
@@ -77,9 +77,7 @@ class Filter2d(Filtering):
         border_value: Any = 0,
     ) -> None:
         source, expected = ImageShape.of("src", src), f"a matrix of 1 to {MAX_MASK} on a side"
-        weights = checks.coefficients(
-            "kernel", kernel, expected, lambda s: len(s) == 2 and 0 < min(s) <= max(s) <= MAX_MASK
-        )
+        weights = checks.coefficients("kernel", kernel, expected, is_mask)
         self.surround(src, source, weights.shape, border, border_value)
         self.filter = weighted(self.around, self.dtype, dtype, [Stage.of(weights)], checks.real("offset", offset))
         self.output = Spec(src.shape, self.filter.arithmetic.result)
@@ -158,14 +156,8 @@ class BoxBlur(Filtering):
         if self.dtype == "float32" or (self.dtype != "uint8" and height * width >= 2**15):
             stages = separable(np.full(height, 1 / height), np.full(width, 1 / width))
             self.filter = weighted(self.around, self.dtype, None, stages)
-            return
-        finish = _mean_finish(height * width, self.dtype, False)
-        arithmetic = Arithmetic.of("mean", self.dtype, wide=finish is None)
-        fixed = (1,) * width if finish and height == width in (3, 5) else ()
-        finish = finish or _mean_finish(height * width, self.dtype, True)
-        self.filter = TapFilter(
-            self.around, arithmetic, separable([1] * height, [1] * width), finish or Finish(), fixed
-        )
+        else:
+            self.filter = TapFilter.box(self.around, self.dtype)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -178,9 +170,6 @@ class BoxBlur(Filtering):
             for size in (2, (5, 11)):
                 kind = Extra if dtype == "uint16" else Example
                 yield kind(random_image(rng, next(sizes), dtype), size, **next(more))
-
-
-_mean_finish = functools.lru_cache(64)(mean_finish)
 
 
 @functools.lru_cache(64)
@@ -205,9 +194,7 @@ def _in_q15(weights: np.ndarray) -> np.ndarray:
 def gaussian(around: Neighbourhood, dtype: str, sigmas: tuple[float | None, ...] = (None, None)) -> TapFilter:
     height, width = around.size
     if dtype == "uint8" and sigmas == (None, None) and height == width in (3, 5):
-        weights = USUAL_GAUSSIANS[width]
-        finish = _mean_finish(sum(weights) ** 2, dtype, False) or Finish()
-        return TapFilter(around, Arithmetic.of("mean", dtype), separable(weights, weights), finish, weights)
+        return TapFilter.fixed_mean(around, dtype, USUAL_GAUSSIANS[width])
     lines = [_gaussian(side, sigma) for side, sigma in zip(around.size, sigmas)]
     if dtype == "uint8" and max(height, width) <= _LONGEST_Q15:
         return TapFilter(around, Arithmetic.of("q15", dtype), separable(*map(_in_q15, lines)))

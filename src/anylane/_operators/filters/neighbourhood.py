@@ -20,6 +20,10 @@ _STRIP_BYTES = 24 << 10  # for all the lines of a strip, so that they stay in L1
 _SHORTEST_STRIP = 512  # elements
 
 
+def is_mask(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 and 0 < min(shape) <= max(shape) <= MAX_MASK
+
+
 class Part(NamedTuple):
     """A source, and the rows and columns of the output that are wanted from it."""
 

@@ -18,7 +18,7 @@ from ..declaration import Example, Extra
 from ..images import DTYPES, ImageShape, elements, image_of
 from ..operator import Operator
 from ..samples import borders, random_image, shapes, with_specials
-from .neighbourhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, slide
+from .neighbourhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, is_mask, slide
 from .order import from_keys, lowest, to_keys
 from .taps import Filtering, Stage, TapFilter, separable
 
@@ -31,7 +31,7 @@ def _footprint(value: Any, longest: int) -> np.ndarray:
     if listed or isinstance(value, numbers.Number):
         return np.ones(checks.sides("footprint", value, longest), bool)
     expected = f"a size, or a mask of 1 to {MAX_MASK} on a side"
-    mask = checks.coefficients("footprint", value, expected, lambda s: len(s) == 2 and 0 < min(s) <= max(s) <= MAX_MASK)
+    mask = checks.coefficients("footprint", value, expected, is_mask)
     if not mask.any():
         raise BadArgument("footprint", "a mask with something in it", "only zeros")
     return mask != 0

@@ -1,5 +1,6 @@
 """Filters that are lists of taps: their definition in NumPy, and their work on the CPU and on OpenCL."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from ...cpu_variants.combining import Q15_BITS, Arithmetic, Finish
 from ...cpu_variants.halving import Halving
 from ...cpu_variants.pixels import Image
 from ...cpu_variants.sliding import Frame
-from ..images import elements, image_of, opencl_pixels, rounded
+from ..images import elements, image_of, opencl_pixels, rounded, times_q15
 from .neighbourhood import Local, Neighbourhood, Part, slide
 from .order import from_keys, to_keys
 
@@ -41,11 +42,10 @@ def _across(columns: Sequence[int]) -> Stage:
     return Stage(np.zeros(len(columns), int), np.array(columns), np.ones(len(columns)))
 
 
-def mean_finish(divisor: int, dtype: str, wide: bool) -> Finish | None:
-    """None if 16-bit totals will not do."""
-    if wide:
-        return Finish(bias=divisor // 2 + 32768 * divisor * (dtype == "int16"), divisor=divisor)
-    if dtype != "uint8" or not 1 < divisor <= 256:
+@functools.lru_cache(64)
+def _narrow_finish(divisor: int) -> Finish | None:
+    """A multiplier that divides every 16-bit total of bytes exactly, if there is one."""
+    if not 1 < divisor <= 256:
         return None
     totals = np.arange(255 * divisor + 1) + divisor // 2
     for shift in range((divisor - 1).bit_length()):
@@ -53,6 +53,13 @@ def mean_finish(divisor: int, dtype: str, wide: bool) -> Finish | None:
         if ((totals * multiplier >> 16 + shift) == totals // divisor).all():
             return Finish(0.0, divisor // 2, divisor, multiplier, shift)
     return None
+
+
+def _mean(dtype: str, divisor: int) -> tuple[Arithmetic, Finish]:
+    if dtype == "uint8" and (finish := _narrow_finish(divisor)):
+        return Arithmetic.of("mean", dtype), finish
+    bias = divisor // 2 + 32768 * divisor * (dtype == "int16")
+    return Arithmetic.of("mean", dtype, wide=True), Finish(bias=bias, divisor=divisor)
 
 
 class TapFilter(NamedTuple):
@@ -64,13 +71,28 @@ class TapFilter(NamedTuple):
     finish: Finish = Finish()
     fixed: tuple[int, ...] = ()  # the weights of both stages, if they are to be compiled in
 
+    @classmethod
+    def fixed_mean(cls, around: Neighbourhood, dtype: str, weights: tuple[int, ...]) -> "TapFilter":
+        """The exact mean of an integer image, with the same whole weights down and across."""
+        arithmetic, finish = _mean(dtype, sum(weights) ** 2)
+        return cls(around, arithmetic, separable(weights, weights), finish, weights)
+
+    @classmethod
+    def box(cls, around: Neighbourhood, dtype: str) -> "TapFilter":
+        """The exact mean of an integer image over the whole neighbourhood."""
+        height, width = around.size
+        if dtype == "uint8" and height == width in (3, 5):
+            return cls.fixed_mean(around, dtype, (1,) * width)
+        arithmetic, finish = _mean(dtype, height * width)
+        return cls(around, arithmetic, separable([1] * height, [1] * width), finish)
+
     def _merged(self, terms: Any, weights: np.ndarray) -> np.ndarray:
         kind, total = self.arithmetic.kind, None
         for term, weight in zip(terms, weights.astype(np.float32 if kind == "float" else np.int64)):
             if kind in ("minimum", "maximum"):
                 total = term if total is None else getattr(np, kind)(total, term)
             else:
-                term = (term * weight + 16384) >> 15 if kind == "q15" else term * weight
+                term = times_q15(term, weight) if kind == "q15" else term * weight
                 total = term if total is None else total + term
         return np.asarray(total)
 

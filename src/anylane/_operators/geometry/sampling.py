@@ -7,7 +7,7 @@ import numpy as np
 from ...cpu_variants.edges import FAR
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from ..declaration import Border
-from ..images import Padding, opencl_pixels, rounded
+from ..images import Padding, opencl_pixels, rounded, times_q15
 
 _F = np.float32
 
@@ -27,7 +27,7 @@ def fixed_bilinear(taps: Sequence[Sequence[np.ndarray]], fx: np.ndarray, fy: np.
     """`taps[row][column]` are uint8, and the fractions count 1/32768."""
 
     def between(a: np.ndarray, b: np.ndarray, fraction: np.ndarray) -> np.ndarray:
-        return a + (((b - a) * fraction + 16384) >> 15)
+        return a + times_q15(b - a, fraction)
 
     top, bottom = (between(left.astype(np.int32) * 64, right.astype(np.int32) * 64, fx) for left, right in taps)
     return ((between(top, bottom, fy) + 32) >> 6).astype(np.uint8)

@@ -8,13 +8,12 @@ import numpy as np
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import doubling as cpu
-from ...cpu_variants.combining import Arithmetic
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
 from ..filters.linear import USUAL_GAUSSIANS, gaussian
 from ..filters.neighbourhood import Local, Part, slide
-from ..filters.taps import Filtering, TapFilter, mean_finish, separable
+from ..filters.taps import Filtering, TapFilter
 from ..images import DTYPES, ImageShape, Padding, elements, image_of
 from ..operator import Operator
 from ..samples import borders, random_image, shapes
@@ -34,12 +33,12 @@ class PyramidDown(Filtering):
     def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
         source = ImageShape.of("src", src)
         self.surround(src, source, (5, 5), border, border_value)
-        self.around, weights = self.around._replace(step=2), USUAL_GAUSSIANS[5]
+        self.around = self.around._replace(step=2)
         self.output = Spec(source.resized("src", -(-source.height // 2), -(-source.width // 2)).shape, src.dtype)
-        self.filter = gaussian(self.around, self.dtype)
-        if src.dtype.itemsize == 2 and (finish := mean_finish(256, self.dtype, True)):
-            arithmetic = Arithmetic.of("mean", self.dtype, wide=True)
-            self.filter = TapFilter(self.around, arithmetic, separable(weights, weights), finish, weights)
+        if self.dtype == "float32":
+            self.filter = gaussian(self.around, self.dtype)
+        else:
+            self.filter = TapFilter.fixed_mean(self.around, self.dtype, USUAL_GAUSSIANS[5])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
