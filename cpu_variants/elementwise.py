@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int8, int16, uint8
 
+from . import functions
 from .vector import (
     Buffer,
     Pattern,
@@ -111,6 +112,7 @@ _PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "sqrt": lambda a: np.sqrt(a),
     "turns": _turns,
     "lookup": lambda table, indices: take(table, indices),
+    **functions.PRIMITIVES,
 }
 
 

@@ -111,6 +111,10 @@ def prefetch(p: Pointer, index: int) -> None:
     """A hint that an element will be needed. It is not an access, so any index will do."""
 
 
+def prefetch_far(p: Pointer, index: int) -> None:
+    """`prefetch` of what is needed later, and should not yet take room in L1."""
+
+
 def splat(x: Any, dtype: DType, lanes: Lanes) -> Vector:
     return np.full(lanes, x, dtype)
 
@@ -216,6 +220,11 @@ def least_of(v: Vector) -> int:
 
 def greatest_of(v: Vector) -> int:
     return int(v.max())
+
+
+def quotient(a: Vector, b: Vector) -> Vector:
+    """Of signed integers, cut towards zero. `b` is neither 0 nor -1."""
+    return (a - np.fmod(a, b)) // b
 
 
 def muladd(a: Vector, b: Vector, c: Vector) -> Vector:

@@ -1,4 +1,4 @@
-// Element-wise formulas, and copies by strides. Follows exact.cl.
+// Element-wise formulas, and copies by strides. Follows exact.cl and functions.cl.
 //
 // A work-item makes one element: axis 0 runs along a row, and axis 1 over all the rows.
 // `layout` has the lengths of the other axes, and then each array's strides, the output's first.
@@ -16,7 +16,11 @@
 #define EXTREMES(T) \
     static inline T minimum_##T(T a, T b) { return a < b || a != a ? a : b; } \
     static inline T maximum_##T(T a, T b) { return a > b || a != a ? a : b; }
-EXTREMES(uchar) EXTREMES(char) EXTREMES(ushort) EXTREMES(short) EXTREMES(int) EXTREMES(float)
+EXTREMES(uchar) EXTREMES(char) EXTREMES(ushort) EXTREMES(short) EXTREMES(int) EXTREMES(long) EXTREMES(float)
+
+#define ABS(T) static inline T abs_##T(T a) { return abs(a); }
+ABS(uchar) ABS(char) ABS(ushort) ABS(short) ABS(int) ABS(long)
+#define abs_float fabs
 
 #define SQUARE(T) static inline T square_##T(T a) { return a * a; }
 SQUARE(int) SQUARE(long) SQUARE(float)

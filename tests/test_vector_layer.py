@@ -34,6 +34,8 @@ from anylane.cpu_variants.vector import (
     multiply_q15,
     nearest,
     prefetch,
+    prefetch_far,
+    quotient,
     registers,
     saturate,
     scatter,
@@ -49,7 +51,7 @@ from anylane.cpu_variants.vector import (
     view,
     where,
 )
-from numpy import float32, int16, int32, uint8, uint16
+from numpy import float32, int16, int32, int64, uint8, uint16
 
 import anylane as al
 from anylane._runtimes.cpu.builder import CpuBuilder
@@ -84,11 +86,14 @@ def exercise(N):
         store(out, 768, cast(dot_pairs(load(view(i, uint8), 0, N), PAIR), int32))
         store(out, 896, cast(cast(a, uint16) >> 3, int32))
         store(out, 1024, bitcast(lookup(bitcast(a, uint8), bitcast(b, uint8) & 15), int32))
+        store(out, 1280, quotient(a, b >> 20 & -4 | 2))
+        store(out, 1408, cast(quotient(cast(a, int64) << 9, cast(b >> 9 & -4 | 2, int64)), int32))
         out[1152], out[1153] = all_of(a == a), all_of((a > 0) | (b > 0))
         out[1154], out[1155] = any_bits(a & 6, 9), any_bits(a, 1)
 
     def moves(i, offsets, out):
         prefetch(i, 10**9)
+        prefetch_far(i, -(10**9))
         store(out, 0, gather(i, offsets, 4, 1))
         store(out, 128, gather(i, offsets, 3, 2))
         store(view(out, uint8), 1024, gather(view(i, uint8), offsets, 5, 3))

@@ -27,6 +27,9 @@ FAMILIES = {
     "features": "Features",
     "elementwise": "Element-wise",
     "linear": "Linear algebra",
+    "tensors": "Tensors",
+    "layers": "Network layers",
+    "detection": "Detection",
 }
 INTRODUCTION = """\
 # Operator reference

@@ -235,10 +235,19 @@ def store_at(e: Emitter, p: Value, offsets: vector.Pattern, v: Value, width: int
     _store_pieces(e, p, list(map(_int, offsets)), _fenced(e, v), width)
 
 
+def _prefetch(e: Emitter, p: Value, index: Value, level: int) -> None:
+    read, locality, data = I32(0), I32(4 - level), I32(1)
+    e.intrinsic("llvm.prefetch.p0", ir.VoidType(), [e.address(p, index, I8), read, locality, data])
+
+
 @_lowers(vector.prefetch)
 def prefetch(e: Emitter, p: Value, index: Value) -> None:
-    read, keep_in_l1, data = I32(0), I32(3), I32(1)
-    e.intrinsic("llvm.prefetch.p0", ir.VoidType(), [e.address(p, index, I8), read, keep_in_l1, data])
+    _prefetch(e, p, index, 1)
+
+
+@_lowers(vector.prefetch_far)
+def prefetch_far(e: Emitter, p: Value, index: Value) -> None:
+    _prefetch(e, p, index, 2)
 
 
 @_lowers(vector.registers)
@@ -446,10 +455,20 @@ def lowest_bit(e: Emitter, word: Value) -> Value:
     return Value(e.intrinsic("llvm.cttz.i64", I64, [word.ir, element_type("bool")(1)]), INT)
 
 
+@_lowers(vector.quotient)
+def quotient(e: Emitter, a: Value, b: Value) -> Value:
+    a, b = e.match(a, b)
+    if bits(a.kind.dtype) < 64:  # no CPU divides integer vectors, but float64 does it exactly
+        wide = (e.convert(each, "float64") for each in (a, b))
+        return e.convert(OPERATORS[operator.truediv](e, *wide) or a, a.kind.dtype)
+    return Value(e.b.sdiv(a.ir, b.ir), a.kind)
+
+
 @_lowers(vector.muladd)
 def muladd(e: Emitter, a: Value, b: Value, c: Value) -> Value:
+    a, c = e.match(a, c)
     _require(c, "float64" if c.kind.dtype == "float64" else "float32")
-    (a, c), (b, c) = e.match(a, c), e.match(b, c)
+    b, c = e.match(b, c)
     fused = e.special(f"muladd_{c.kind.dtype}", c.kind.dtype, a, b, c)
     return fused or Value(e.b.fadd(e.b.fmul(a.ir, b.ir), c.ir), c.kind)
 

@@ -16,6 +16,28 @@ if _typing.TYPE_CHECKING:
     from ._graphs.graph import Graph as Graph
     from ._operators.colour.channels import combine_channels as combine_channels, extract_channel as extract_channel
     from ._operators.colour.conversion import convert_color as convert_color
+    from ._operators.detection.ctc import ctc_greedy_decode as ctc_greedy_decode
+    from ._operators.detection.decoding import detection_output as detection_output, proposal as proposal
+    from ._operators.detection.priors import prior_box as prior_box, prior_box_clustered as prior_box_clustered
+    from ._operators.detection.regions import ps_roi_pool as ps_roi_pool, roi_align as roi_align, roi_pool as roi_pool
+    from ._operators.detection.suppression import (
+        box_nms_with_limit as box_nms_with_limit,
+        non_max_suppression as non_max_suppression,
+    )
+    from ._operators.detection.yolo import region_yolo as region_yolo, reorg_yolo as reorg_yolo
+    from ._operators.elementwise.activations import (
+        clip as clip,
+        elu as elu,
+        gelu as gelu,
+        hard_sigmoid as hard_sigmoid,
+        hard_swish as hard_swish,
+        leaky_relu as leaky_relu,
+        relu as relu,
+        sigmoid as sigmoid,
+        softplus as softplus,
+        swish as swish,
+        tanh as tanh,
+    )
     from ._operators.elementwise.arithmetic import (
         absdiff as absdiff,
         add as add,
@@ -33,6 +55,22 @@ if _typing.TYPE_CHECKING:
         lookup as lookup,
         select as select,
         threshold as threshold,
+    )
+    from ._operators.elementwise.functions import (
+        absolute as absolute,
+        cast as cast,
+        ceil as ceil,
+        cos as cos,
+        erf as erf,
+        exp as exp,
+        floor as floor,
+        log as log,
+        negative as negative,
+        power as power,
+        reciprocal as reciprocal,
+        rint as rint,
+        sin as sin,
+        sqrt as sqrt,
     )
     from ._operators.elementwise.logic import (
         bitwise_and as bitwise_and,
@@ -81,6 +119,26 @@ if _typing.TYPE_CHECKING:
         sobel as sobel,
     )
     from ._operators.gradients.polar import magnitude as magnitude, phase as phase
+    from ._operators.layers.columns import col2im as col2im, im2col as im2col
+    from ._operators.layers.convolution import (
+        conv as conv,
+        conv_transpose as conv_transpose,
+        fully_connected as fully_connected,
+    )
+    from ._operators.layers.dropout import dropout as dropout
+    from ._operators.layers.normalisation import (
+        batch_norm as batch_norm,
+        instance_norm as instance_norm,
+        lp_normalize as lp_normalize,
+        mean_variance_norm as mean_variance_norm,
+        normalize_planar_yuv as normalize_planar_yuv,
+    )
+    from ._operators.layers.pooling import average_pool as average_pool, max_pool as max_pool
+    from ._operators.layers.rows import (
+        layer_norm as layer_norm,
+        local_response_norm as local_response_norm,
+        softmax as softmax,
+    )
     from ._operators.linear.gemm import gemm as gemm
     from ._operators.movement.pad import pad as pad
     from ._operators.movement.transpose import transpose as transpose
@@ -100,6 +158,17 @@ if _typing.TYPE_CHECKING:
     from ._operators.statistics.histogram import equalize_histogram as equalize_histogram, histogram as histogram
     from ._operators.statistics.integral import integral as integral
     from ._operators.statistics.reductions import mean_deviation as mean_deviation, min_max as min_max
+    from ._operators.tensors.grids import grid_sample as grid_sample
+    from ._operators.tensors.indexing import gather as gather
+    from ._operators.tensors.interpolation import interpolate as interpolate
+    from ._operators.tensors.joining import concatenate as concatenate, pad_tensor as pad_tensor, shift as shift
+    from ._operators.tensors.reducing import argmax as argmax, argmin as argmin, reduce as reduce
+    from ._operators.tensors.shaping import (
+        broadcast_to as broadcast_to,
+        reshape as reshape,
+        strided_slice as strided_slice,
+    )
+    from ._operators.tensors.sorting import top_k as top_k
     from ._runtimes.devices import to_device as to_device
     from ._runtimes.opencl.tensor import DeviceTensor as DeviceTensor
     from ._runtimes.spec import Spec as Spec
@@ -143,6 +212,29 @@ _MODULES = {
     "_operators.features.flow": "optical_flow",
     "_operators.features.hog": "hog hog_detect",
     "_operators.features.matching": "match_template",
+    "_operators.elementwise.functions": "absolute cast ceil cos erf exp floor log "
+    "negative power reciprocal rint sin sqrt",
+    "_operators.elementwise.activations": "clip elu gelu hard_sigmoid hard_swish "
+    "leaky_relu relu sigmoid softplus swish tanh",
+    "_operators.tensors.shaping": "broadcast_to reshape strided_slice",
+    "_operators.tensors.joining": "concatenate pad_tensor shift",
+    "_operators.tensors.indexing": "gather",
+    "_operators.tensors.reducing": "argmax argmin reduce",
+    "_operators.tensors.sorting": "top_k",
+    "_operators.tensors.interpolation": "interpolate",
+    "_operators.tensors.grids": "grid_sample",
+    "_operators.layers.convolution": "conv conv_transpose fully_connected",
+    "_operators.layers.pooling": "average_pool max_pool",
+    "_operators.layers.normalisation": "batch_norm instance_norm lp_normalize mean_variance_norm normalize_planar_yuv",
+    "_operators.layers.rows": "layer_norm local_response_norm softmax",
+    "_operators.layers.columns": "col2im im2col",
+    "_operators.layers.dropout": "dropout",
+    "_operators.detection.priors": "prior_box prior_box_clustered",
+    "_operators.detection.suppression": "box_nms_with_limit non_max_suppression",
+    "_operators.detection.decoding": "detection_output proposal",
+    "_operators.detection.regions": "ps_roi_pool roi_align roi_pool",
+    "_operators.detection.yolo": "region_yolo reorg_yolo",
+    "_operators.detection.ctc": "ctc_greedy_decode",
     "_operators.plan": "Plan",
     "_graphs.graph": "Graph",
     "_runtimes.devices": "to_device",
@@ -163,7 +255,7 @@ if not _os.path.isdir(_os.path.join(__path__[0], "cpu_variants")):
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("debug", "extend", "testing"):
+        if name in ("debug", "extend", "onnx", "testing"):
             return _importlib.import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'anylane' has no attribute {name!r}")

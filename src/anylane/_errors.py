@@ -8,7 +8,7 @@ class Error(Exception):
 
 
 class ValidationError(Error, ValueError):
-    """An argument is wrong. Raised before anything runs."""
+    """An argument or a model is wrong. Raised before anything runs, unless it is for an index that is data."""
 
     __module__ = "anylane"
 

@@ -73,8 +73,11 @@ def _random_window(rng, shape, whole_axes):
 
 
 def assert_all_match(got, expected, allowed, context):
+    has_floats = any(each.dtype.kind == "f" for each in expected)
     for index, pair in enumerate(zip(as_tuple(got), expected, strict=True)):
-        assert_matches(*pair, allowed, f"result {index} of {context}")
+        assert_matches(
+            *pair, 0 if has_floats and pair[1].dtype.kind != "f" else allowed, f"result {index} of {context}"
+        )
 
 
 def check_example(operator, example, target, rng):

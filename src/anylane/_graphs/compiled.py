@@ -11,7 +11,6 @@ from .. import _locks
 from .._errors import Error, ValidationError
 from .._operators.arguments import as_array, spec_of
 from .._operators.checks import BadArgument
-from .._operators.lowering import add
 from .._runtimes.contract import KernelInfo, Program
 from .._runtimes.devices import new_builder
 from .._runtimes.opencl.tensor import DeviceTensor
@@ -19,8 +18,9 @@ from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import opencl_index, resolve
 from .._runtimes.threads import get_num_threads
-from . import passes
+from . import layer_fusion, passes
 from .nodes import Node, Value
+from .placement import Placement
 
 
 class Optimisations(NamedTuple):
@@ -30,6 +30,14 @@ class Optimisations(NamedTuple):
     reuse_memory: bool
 
 
+class NodeTime(NamedTuple):
+    name: str
+    operator: str
+    shape: tuple[int, ...]  # of its first result
+    kernels: tuple[str, ...]
+    seconds: float
+
+
 class _Segment(NamedTuple):
     program: Program
     device: int | None
@@ -37,6 +45,7 @@ class _Segment(NamedTuple):
     outputs: list[Value]
     finished: list[Value]  # which no later segment reads
     temporary_bytes: int
+    owners: list[Node]  # of each of its kernels
 
 
 def bound(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[Value, Any]:
@@ -90,7 +99,7 @@ class CompiledGraph:
                 raise node.blamed(error) from None
         self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
         placed = passes.folded(placed, kept, self._constants) if wanted.fold_constants else placed
-        self._nodes = passes.fused(placed, kept) if wanted.fuse else placed
+        self._nodes = passes.fused(layer_fusion.fused(placed, kept, self._constants), kept) if wanted.fuse else placed
         self._constants = {v: self._constants[v] for node in self._nodes for v in node.arrays if v in self._constants}
         self._built = get_num_threads(), self._segments()
 
@@ -117,11 +126,28 @@ class CompiledGraph:
         return sum(segment.temporary_bytes for segment in self._built[1])
 
     def __call__(self, /, *args: Any, **named: Any) -> dict[str, Any]:
-        arrays = bound(self._inputs, args, named)
-        resident = any(isinstance(array, DeviceTensor) for array in arrays.values())
+        return self._run(self._current(), bound(self._inputs, args, named))
+
+    def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
+        """Runs it once, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
+        seconds: list[float] = []
+        segments = [segment._replace(program=segment.program.timed(seconds)) for segment in self._current()]
+        self._run(segments, bound(self._inputs, args, named))
+        steps = [pair for segment in segments for pair in zip(segment.owners, segment.program.kernels)]
+        rows = []
+        for node, run in itertools.groupby(zip(steps, seconds), key=lambda step: step[0][0]):
+            names, times = zip(*((kernel.name, time) for (_, kernel), time in run))
+            rows.append(NodeTime(node.name, node.declaration.name, node.outputs[0].shape, names, sum(times)))
+        return rows
+
+    def _current(self) -> list[_Segment]:
         threads, segments = self._built
         if threads != get_num_threads():
             _, segments = self._built = get_num_threads(), self._segments()
+        return segments
+
+    def _run(self, segments: list[_Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
+        resident = any(isinstance(array, DeviceTensor) for array in arrays.values())
         for segment in segments:
             given = [_reachable(arrays[value], segment.device) for value in segment.inputs]
             arrays.update(zip(segment.outputs, segment.program.run(given, None)))
@@ -144,21 +170,18 @@ class CompiledGraph:
 
         build = new_builder(target)
         build.resident, build.reuses_memory = True, self._reuse
-        operands = {value: Operand.of_constant(self._constants[value]) for value in read if value in self._constants}
-        operands |= {value: build.argument(value.spec, None) for value in inputs}
-        operands |= {value: build.result(value.spec, None) for value in outputs}
+        given = {value: Operand.of_constant(self._constants[value]) for value in read if value in self._constants}
+        given |= {value: build.argument(value.spec, None) for value in inputs}
+        given |= {value: build.result(value.spec, None) for value in outputs}
+        placement, owners = Placement(build, given, nodes.values()), list[Node]()
         for index, node in nodes.items():
-            operands |= {value: build.take(value.spec) for value in node.outputs if value not in operands}
-            arrays = [None if value is None else operands[value] for value in node.inputs]
-            try:
-                add(build, node.declaration, [operands[value] for value in node.outputs], arrays)
-            except Error as error:
-                raise node.blamed(error) from None
+            placement.add(node)
+            owners += [node] * (len(build.kernels) - len(owners))
             for value in dict.fromkeys((*node.arrays, *node.outputs)):
                 if last_use[value] == index and value in made:
-                    build.give_back(operands[value])
+                    placement.release(value)
         finished = [value for value in inputs if last_use[value] <= end]
-        return _Segment(build.finish(), opencl_index(target), inputs, outputs, finished, build.temporary_bytes)
+        return _Segment(build.finish(), opencl_index(target), inputs, outputs, finished, build.temporary_bytes, owners)
 
 
 def _reachable(array: Any, device: int | None) -> Any:

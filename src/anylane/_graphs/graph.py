@@ -59,9 +59,10 @@ class Graph:
 
     def constant(self, array: Any, name: str | None = None) -> Value:
         """A copy of an array. Operators take plain arrays as constants too; this lets them fold, or share one."""
-        constant = Constant.copy_of(np.asarray(as_array("Graph.constant: array", array)))
-        spec = Spec(constant.array.shape, constant.array.dtype)
-        return self._new_value(self._free_name("constant") if name is None else name, spec, constant)
+        return self._shared(Constant.copy_of(np.asarray(as_array("Graph.constant: array", array))), name)
+
+    def _shared(self, constant: Constant, name: str | None = None) -> Value:
+        return self._new_value(self._free_name("constant") if name is None else name, constant.spec, constant)
 
     def output(self, name: str, value: Value) -> None:
         """Makes a value part of each run's result."""
@@ -108,12 +109,15 @@ class Graph:
         return nodes
 
     def _free_name(self, stem: str) -> str:
-        while (name := f"{stem}_{self._counts[stem] + 1}") in self._values or f"{name}.0" in self._values:
+        while not self._is_free(name := f"{stem}_{self._counts[stem] + 1}"):
             self._counts[stem] += 1
         return name
 
+    def _is_free(self, name: Any) -> bool:
+        return isinstance(name, str) and name != "" and name not in self._values and f"{name}.0" not in self._values
+
     def _check_name(self, name: Any) -> None:
-        if not isinstance(name, str) or not name or name in self._values or f"{name}.0" in self._values:
+        if not self._is_free(name):
             raise ValidationError(f"Graph: name: expected a string that nothing else in it has, got {shown(name)}")
 
     def _new_value(self, name: str, spec: Spec, constant: Constant | None = None) -> Value:

@@ -52,6 +52,39 @@ def whole(argument: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def axis(argument: str, value: Any, axes: int) -> int:
+    """Counted from the first, whichever end it was given from."""
+    if not axes:
+        raise BadArgument(argument, "an array that has axes", "a single number")
+    return whole(argument, value, -axes, axes - 1) % axes
+
+
+def wholes(argument: str, value: Any, low: int, high: int, *counts: int) -> tuple[int, ...]:
+    """A list of one of these lengths, or of up to 64. One number stands for the first length."""
+    given = value.tolist() if isinstance(value, np.ndarray) and value.size <= 64 else value
+    given = given if isinstance(given, list | tuple) else (given,) * (counts or (1,))[0]
+    if len(given) not in (counts or range(65)):
+        raise BadArgument(argument, f"{_either(list(map(str, counts)) or ['up to 64'])} numbers", shown(value))
+    return tuple(whole(argument, each, low, high) for each in given)
+
+
+def axes(argument: str, value: Any, count: int) -> tuple[int, ...]:
+    """Some different axes, in the order given. None is all of them."""
+    if value is None:
+        return tuple(range(count))
+    chosen = tuple(axis(argument, each, count) for each in wholes(argument, value, -count, count - 1))
+    if len(set(chosen)) < len(chosen):
+        raise BadArgument(argument, "no axis twice", shown(value))
+    return chosen
+
+
+def tensor(argument: str, spec: Spec, layout: str, *sides: int | None) -> None:
+    """A float32 array with these sides, of which None is any. `layout` names them."""
+    dtype(argument, spec, "float32")
+    if spec.ndim != len(sides) or any(side not in (None, own) for side, own in zip(sides, spec.shape)):
+        raise BadArgument(argument, f"shape {layout}", f"shape {spec.shape}")
+
+
 def real(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number, which float32 could hold."""
     amount: Any = value if isinstance(value, numbers.Real) else math.nan

@@ -33,13 +33,15 @@ def installed() -> list[str]:
     return sorted(metadata.entry_points(group=ENTRY_POINTS).names)
 
 
-def find(name: str) -> Operator:
-    """An operator that was declared in this process, or is built in, or is offered by an installed package."""
+def named(name: str, built_in: bool) -> Operator | None:
+    """One that is built in, or else one that is not."""
     import anylane
 
-    found = _declared.get(name) or (getattr(anylane, name) if name in anylane.__all__ else None)
-    if isinstance(found, Operator):
-        return found
+    if built_in:
+        found = getattr(anylane, name) if name in anylane.__all__ else None
+        return found if isinstance(found, Operator) else None
+    if name in _declared:
+        return _declared[name]
     for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
         try:
             found = entry.load()
@@ -47,5 +49,12 @@ def find(name: str) -> Operator:
             raise ValidationError(f"the operator {name!r} cannot be loaded from {entry.value}: {error}") from error
         if not isinstance(found, Operator):
             raise ValidationError(f"the entry point {name!r}, {entry.value}, is not an operator")
+        return found
+    return None
+
+
+def find(name: str) -> Operator:
+    """An operator that was declared in this process, or is built in, or is offered by an installed package."""
+    if found := _declared.get(name) or named(name, built_in=True) or named(name, built_in=False):
         return found
     raise ValidationError(f"there is no operator {name!r}: install the package that has it, or import its module first")

@@ -1,4 +1,4 @@
-"""Data for the examples of image operators."""
+"""Data for the examples of operators."""
 
 import itertools
 from collections.abc import Iterator
@@ -32,8 +32,14 @@ def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str)
     if dtype == "float32":
         return rng.uniform(-1000, 1000, shape).astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype == "int64":
+        return rng.integers(low, high, shape) >> rng.integers(0, 64, shape)
     margin = (high - low) // 8
     return np.clip(rng.integers(low - margin, high + margin, shape), low, high).astype(dtype)
+
+
+def tensor(rng: "np.random.Generator", *shape: int) -> np.ndarray:
+    return rng.uniform(-1, 1, shape).astype(np.float32)
 
 
 def with_specials(rng: "np.random.Generator", image: np.ndarray) -> np.ndarray:

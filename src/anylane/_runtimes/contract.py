@@ -2,7 +2,7 @@
 
 import bisect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -31,11 +31,21 @@ class Program(ABC):
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         """Returns the results: `outs`, which may overlap the inputs, or else new arrays. `arrays` may be changed."""
 
+    def timed(self, seconds: list[float]) -> "Program":
+        """A twin that runs its kernels one by one, and appends the time of each to `seconds`."""
+        raise NotImplementedError
+
+
+class Watch(NamedTuple):
+    operand: Operand
+    check: Callable[[np.ndarray], None]
+
 
 class Builder(ABC):
     """Declare each input in order, then each output, then let operators add their work, then finish."""
 
     hook: ClassVar[str]  # the method of a declaration that adds work to this kind of builder
+    kernels: Sequence[KernelInfo]  # that have been added so far
     window: Window = ()  # the part of its output that the operator now being added must compute
 
     def __init__(self, target: str) -> None:
@@ -46,6 +56,7 @@ class Builder(ABC):
         self.in_place = False  # whether a result may be written straight over an argument that is the same array
         self.reuses_memory, self.temporary_bytes = True, 0
         self.writable: list[Operand] = []  # the results, and then the temporaries, of the operator now being added
+        self.watches: list[Watch] = []
         self._free: list[Temporary] = []
 
     def argument(self, spec: Spec, example: Any) -> Operand:
@@ -78,6 +89,11 @@ class Builder(ABC):
         """Uninitialised memory for one of an operator's kernels to write and a later one to read."""
         self.writable.append(operand := self.take(spec))
         return operand
+
+    def watched(self, spec: Spec, check: Callable[[np.ndarray], None]) -> Operand:
+        """A temporary that `check` is shown after each run. By raising, it refuses data that only a run could see."""
+        self.watches.append(Watch(self.take(spec), check))
+        return self.watches[-1].operand
 
     def dense(self, operand: Operand, axes: int) -> Operand:
         """A whole argument or constant with its last `axes` axes dense. If they are not, each run works on a copy."""

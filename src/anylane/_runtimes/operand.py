@@ -1,7 +1,7 @@
 """What an operator sees of an array while it lays out its work: where it is and how it is strided, but no data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -16,15 +16,38 @@ class Constant:
     is_table = False
 
     def __init__(self, array: np.ndarray) -> None:
-        self.array = array
+        self._array = array
+        self._describe(Spec(array.shape, array.dtype))
+
+    def _describe(self, spec: Spec) -> None:
+        self.spec = spec
         # Packed forms and device copies. They last as long as a program uses them, and programs share them.
         self.derived: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
-    @classmethod
-    def copy_of(cls, array: np.ndarray) -> "Constant":
+    @property
+    def array(self) -> np.ndarray:
+        return self._array
+
+    @staticmethod
+    def copy_of(array: np.ndarray) -> "Constant":
         copy = aligned_empty(array.size, array.dtype.newbyteorder("=")).reshape(array.shape)
         copy[...] = array
-        return cls(copy)
+        return Constant(copy)
+
+
+class LazyConstant(Constant):
+    """In memory only while something holds its array, so that weights need not stay beside their packed form."""
+
+    def __init__(self, spec: Spec, load: Callable[[], np.ndarray]) -> None:
+        self._load = load
+        self._describe(spec)
+
+    @property
+    def array(self) -> np.ndarray:
+        array = self.derived.get("array")
+        if array is None:
+            array = self.derived["array"] = self._load()
+        return array
 
 
 class Temporary:
@@ -49,7 +72,7 @@ class Operand(NamedTuple):
 
     @classmethod
     def of_constant(cls, constant: Constant) -> "Operand":
-        return cls.dense(constant, Spec(constant.array.shape, constant.array.dtype))
+        return cls.dense(constant, constant.spec)
 
     @property
     def constant(self) -> bool:
@@ -67,6 +90,47 @@ class Operand(NamedTuple):
         """Whether the last `axes` axes are laid out as in a C array."""
         triples = list(zip(self.shape, self.strides, dense_strides(self.shape)))
         return all(side == 1 or stride == dense for side, stride, dense in triples[max(len(triples) - axes, 0) :])
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """Its axes as they lie in memory, the outermost first."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+
+    def permuted(self, order: Sequence[int]) -> "Operand":
+        shape, strides = (tuple(each[axis] for axis in order) for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def sliced(self, axis: int, part: range) -> "Operand":
+        shape, strides = list(self.shape), list(self.strides)
+        offset = self.offset + part.start * strides[axis] * bool(part)
+        shape[axis], strides[axis] = len(part), strides[axis] * (part.step if len(part) > 1 else 1)
+        return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)
+
+    def at(self, axis: int, index: int) -> "Operand":
+        """Without that axis."""
+        others = [other for other in range(len(self.shape)) if other != axis % len(self.shape)]
+        return self.sliced(axis, range(index, index + 1)).permuted(others)
+
+    def viewed(self, shape: Sequence[int]) -> "Operand | None":
+        """The same elements in another shape, if strides can say that."""
+        if not self.size:
+            return self.reshaped(shape)
+        axes = [pair for pair in zip(self.shape, self.strides) if pair[0] > 1]
+        strides, left, step = [], 1, 1
+        for side in reversed(shape):
+            while left % side:
+                more, stride = axes.pop()
+                if left > 1 and stride != left * step:
+                    return None
+                left, step = left * more, step if left > 1 else stride
+            strides.append(step)
+            left, step = left // side, step * side
+        return self._replace(shape=tuple(shape), strides=tuple(reversed(strides)))
+
+    def laid_out(self, order: Sequence[int]) -> "Operand":
+        """The memory of a dense operand, with its axes lying in this order instead."""
+        strides = dense_strides([self.shape[axis] for axis in order])
+        return self._replace(strides=tuple(strides[order.index(axis)] for axis in range(len(order))))
 
     def cropped(self, window: Sequence[range]) -> "Operand":
         offset = self.offset + sum(part.start * stride for part, stride in zip(window, self.strides, strict=True))

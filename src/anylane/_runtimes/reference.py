@@ -1,5 +1,7 @@
 """The `reference` target: runs an operator's NumPy definition."""
 
+import copy
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,19 +15,34 @@ from .spec import empty
 
 class ReferenceBuilder(Builder, Program):
     hook = "on_reference"
+    kernels: tuple[KernelInfo, ...]
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
         self._steps: list[tuple[Any, ...]] = []
+        self.kernels = ()
 
     def evaluate(
         self, name: str, definition: Callable[..., Any], outs: Sequence[Operand], operands: Sequence[Operand | None]
     ) -> None:
         self._steps.append((name, definition, outs, operands, tuple(slice(r.start, r.stop) for r in self.window)))
+        self.kernels += (KernelInfo(name, self.target, ()),)
 
     def finish(self) -> Program:
-        self.kernels = tuple(KernelInfo(step[0], self.target, ()) for step in self._steps)
         return self
+
+    def timed(self, seconds: list[float]) -> Program:
+        def clocked(definition: Callable[..., Any]) -> Callable[..., Any]:
+            def run(*arrays: Any) -> Any:
+                start, made = time.perf_counter(), definition(*arrays)
+                seconds.append(time.perf_counter() - start)
+                return made
+
+            return run
+
+        twin = copy.copy(self)
+        twin._steps = [(name, clocked(definition), *rest) for name, definition, *rest in self._steps]
+        return twin
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         values: dict[Any, Any] = dict(enumerate([*arrays, *(empty(s.shape, s.dtype) for s in self.outputs)]))

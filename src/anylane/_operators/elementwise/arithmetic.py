@@ -9,7 +9,7 @@ from ..._runtimes.spec import Spec
 from .. import checks
 from ..declaration import Example
 from ..operator import Operator
-from .base import ANY, NUMBERS, OVERFLOWS, Elementwise, converted, noise
+from .base import ANY, COUNTABLE, NUMBERS, OVERFLOWS, Elementwise, converted, noise
 from .expression import Expression, apply, cast, convert, number
 
 _SUM = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
@@ -29,7 +29,7 @@ def _plus(x: Expression, offset: float) -> Expression:
 
 
 def _exact(primitive: str, a: Expression, b: Expression, overflow: str, wider: dict[str, str]) -> Expression:
-    if overflow == "wrap" or a.dtype == "float32":
+    if overflow == "wrap" or a.dtype not in wider:
         return apply(primitive, a, b)
     return convert(apply(primitive, cast(a, wider[a.dtype]), cast(b, wider[a.dtype])), a.dtype)
 
@@ -39,7 +39,7 @@ class _Sum(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float, *, overflow: str = "saturate") -> None:
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(NUMBERS, a=a, b=b)
+        x, y = self.operands(COUNTABLE, a=a, b=b)
         self.expression = _exact(self.name, x, y, overflow, _SUM)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ class _Sum(Elementwise):
 
 
 class Add(_Sum):
-    """`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits.
+    """`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as int64 always does.
 
     >>> add(np.uint8([1, 250]), 10)
     array([ 11, 255], dtype=uint8)
@@ -69,10 +69,11 @@ class Add(_Sum):
         shapes += [((n,), (n,)) for n in (1, 15, 16, 17, 63, 64, 65, 16384 + 5)]
         for a, b in shapes:
             yield Example(noise(rng, "uint8", a), noise(rng, "uint8", b))
+        yield Example(noise(rng, "int64"), noise(rng, "int64"))
 
 
 class Subtract(_Sum):
-    """`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits.
+    """`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as int64 always does.
 
     >>> subtract(np.uint8([1, 250]), 10)
     array([  0, 240], dtype=uint8)
@@ -92,7 +93,7 @@ class Multiply(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: str = "saturate") -> None:
         self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(NUMBERS, a=a, b=b)
+        x, y = self.operands(COUNTABLE if self.scale == 1 else NUMBERS, a=a, b=b)
         scaled = convert(_times(apply("multiply", _times(x, 1), _times(y, 1)), self.scale), self.dtype, overflow)
         self.expression = _exact("multiply", x, y, overflow, _PRODUCT) if self.scale == 1 else scaled
 
@@ -109,7 +110,9 @@ class Multiply(Elementwise):
 
 
 class Divide(Elementwise):
-    """`a / b`. Integers, of up to 16 bits, are rounded to nearest, and give 0 where `b` is 0.
+    """`a / b`. Integers give 0 where `b` is 0.
+
+    rounding: for integers. "nearest" takes up to 16 bits, and saturates. "truncate" cuts towards zero, and wraps.
 
     >>> divide(np.uint8([7, 5, 9]), np.uint8([2, 2, 0]))
     array([4, 2, 0], dtype=uint8)
@@ -117,14 +120,23 @@ class Divide(Elementwise):
 
     name, dtypes = "divide", ("uint8", "int8", "uint16", "int16", "float32")
 
-    def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        x, y = self.operands(self.dtypes, a=a, b=b)
-        whole = convert(apply("quotient", cast(x, "int32"), cast(y, "int32")), x.dtype)
+    def __init__(self, a: Spec | float, b: Spec | float, *, rounding: str = "nearest") -> None:
+        self.truncates = checks.choice("rounding", rounding, ("nearest", "truncate")) == "truncate"
+        x, y = self.operands(COUNTABLE if self.truncates else self.dtypes, a=a, b=b)
+        wide = [cast(each, "int64" if self.dtype == "int64" else "int32") for each in (x, y)]
+        whole = (
+            cast(apply("whole_quotient", *wide), x.dtype)
+            if self.truncates
+            else convert(apply("quotient", *wide), x.dtype)
+        )
         self.expression = apply("divide", x, y) if self.dtype == "float32" else whole
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if self.dtype == "float32":
             return a / b
+        if self.truncates:
+            a, b = _wide(a), _wide(b)
+            return np.asarray((a - np.fmod(a, b)) // b).astype(self.dtype)
         return converted(
             np.where(b == 0, 0, np.rint(a / np.where(b == 0, 1.0, b.astype(float)))).astype(np.int64), self.dtype
         )
@@ -135,6 +147,12 @@ class Divide(Elementwise):
             return (
                 np.nan_to_num(np.abs(self.reference(a, b)), posinf=0) * 3 * 2.0**-23 if self.dtype == "float32" else 0
             )
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        for dtype in ("int32", "int64"):
+            yield Example(noise(rng, dtype), noise(rng, dtype) - 1, rounding="truncate")
 
 
 class Absdiff(Elementwise):
@@ -160,7 +178,7 @@ class Absdiff(Elementwise):
 
 class _Extreme(Elementwise):
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(self.name, *self.operands(NUMBERS, a=a, b=b))
+        self.expression = apply(self.name, *self.operands(COUNTABLE, a=a, b=b))
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return getattr(np, self.name)(a, b)

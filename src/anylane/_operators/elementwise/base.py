@@ -12,7 +12,8 @@ from ..._runtimes.spec import Spec
 from .. import checks
 from ..broadcasting import broadcast
 from ..checks import BadArgument
-from ..declaration import Declaration, Example
+from ..declaration import Example
+from ..layouts import Flexible, arranged, followed
 from ..samples import random_image
 from . import evaluation
 from .expression import Expression, number, stored
@@ -20,6 +21,8 @@ from .expression import Expression, number, stored
 INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
 NUMBERS = (*INTEGERS, "float32")
 ANY = (*NUMBERS, "bool")
+COUNTABLE = (*NUMBERS, "int64")  # networks count and index in int64
+EVERY = (*ANY, "int64")
 OVERFLOWS = ("saturate", "wrap")
 
 
@@ -46,10 +49,10 @@ def converted(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.
     return values.astype(dtype)
 
 
-class Elementwise(Declaration):
+class Elementwise(Flexible):
     """A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars."""
 
-    strided = in_place = True
+    in_place = True
     whole_axes = ()
     expression: Expression
     dtypes: ClassVar[Sequence[str]] = NUMBERS
@@ -89,17 +92,19 @@ class Elementwise(Declaration):
     def tables(self) -> set[int]:
         return {node.value for node in self.expression.nodes() if node.primitive == "table"}
 
+    def order(self, *arrays: Operand | None) -> Sequence[int] | None:
+        return followed(array for array in arrays if array and array.shape == self.outputs[0].shape)
+
     def _placed(self, build: Any, arrays: Sequence[Operand | None]) -> list[Operand | None]:
         def placed(index: int, operand: Operand) -> Operand:
             if index in self.tables:
-                return build.dense(operand, 1)
-            operand = operand if operand.strides[-1:] == (0,) else build.dense(operand, 1)
+                return arranged(build, operand)
             return operand.broadcast(self.output.shape).cropped(build.window)
 
         return [operand and placed(index, operand) for index, operand in enumerate(arrays)]
 
     def on_cpu(self, build: Any, out: Operand, *arrays: Operand | None) -> None:
-        evaluation.on_cpu(build, self.name, self.expression, build.dense(out, 1), self._placed(build, arrays))
+        evaluation.on_cpu(build, self.name, self.expression, out, self._placed(build, arrays))
 
     def on_opencl(self, build: Any, out: Operand, *arrays: Operand | None) -> None:
         evaluation.on_opencl(build, self.expression, out, self._placed(build, arrays))

@@ -13,7 +13,7 @@ from ..checks import BadArgument
 from ..declaration import Example
 from ..lowering import add
 from ..operator import Operator
-from .base import ANY, NUMBERS, Elementwise, noise, scalar
+from .base import ANY, EVERY, NUMBERS, Elementwise, noise, scalar
 from .expression import Expression, apply, compare, number, stored
 
 # What each mode gives above the threshold, and otherwise.
@@ -36,7 +36,7 @@ class Select(Elementwise):
     name = "select"
 
     def __init__(self, mask: Spec, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply("select", *self.operands(("bool", "uint8"), mask=mask), *self.operands(ANY, a=a, b=b))
+        self.expression = apply("select", *self.operands(("bool", "uint8"), mask=mask), *self.operands(EVERY, a=a, b=b))
 
     def definition(self, mask: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.where(mask, a, b)
@@ -121,7 +121,7 @@ class Fill(Elementwise):
     name = "fill"
 
     def __init__(self, shape: Any, dtype: Any, value: float) -> None:
-        name = checks.element_type("dtype", dtype, ANY)
+        name = checks.element_type("dtype", dtype, EVERY)
         try:
             self.output = Spec(shape, name)
         except ValidationError:
@@ -147,7 +147,7 @@ class Copy(Elementwise):
     name = "copy"
 
     def __init__(self, src: Spec) -> None:
-        (self.expression,) = self.operands(ANY, src=src)
+        (self.expression,) = self.operands(EVERY, src=src)
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         return src

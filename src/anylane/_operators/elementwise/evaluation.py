@@ -9,7 +9,7 @@ import numpy as np
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import elementwise as cpu, movement
+from ...cpu_variants import elementwise as cpu, functions, movement
 from ..broadcasting import merged, outer_layout
 from .expression import Expression, stored
 
@@ -25,14 +25,19 @@ _C_FORMS = {
     "maximum": "maximum_{T}({0}, {1})",
     "quotient": "quotient({0}, {1})",
     "select": "({0} ? {1} : {2})",
-    "abs": "fabs({0})",
+    "abs": "abs_{T}({0})",
     "square": "square_{T}({0})",
     "sqrt": "exact_sqrt({0})",
+    "exact_divide": "exact_divide({0}, {1})",
     "turns": "turns({0}, {1})",
     "round": "round_to_int({0})",
     "lookup": "{0}[{1}]",
     "cast": "{0}",
     "saturate": "convert_{T}_sat({0})",
+    **{name: f"{name}({{0}})" for name in ("exp", "log", "erf", "tanh", "sin", "cos", "floor", "ceil", "rint")},
+    **{name: f"{name}({{0}})" for name in ("sigmoid", "swish", "hard_swish", "gelu", "gelu_tanh", "softplus")},
+    **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled")},
+    **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
 }
 
 
@@ -41,10 +46,12 @@ def _walked(expression: Expression) -> list[int]:
 
 
 def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
-    """Copies `src`, whatever its strides, to a dense `out` of the same shape."""
-    out, src = merged([operand.with_axis(len(out.shape)).as_bytes() for operand in (out, src)], 3)
-    if src.strides[-1] != 1:  # single bytes that are not neighbours
+    """Copies between two operands of one shape, whatever their strides."""
+    out, src = merged([o.permuted(out.order).with_axis(len(out.shape)).as_bytes() for o in (out, src)], 3)
+    if (out.strides[-1], src.strides[-1]) != (1, 1):  # single bytes that are not neighbours
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
+    if not out.is_dense(2):  # each piece is a row of its own
+        out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
     *_, height, width, size = out.shape
     if src.strides[-3] < 0:  # blocks are transposed only forwards
         out, src = out.reversed(-3), src.reversed(-3)
@@ -59,23 +66,42 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
     )
 
 
-def _lengthened(build: "CpuBuilder", operand: Operand) -> Operand:
-    """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
-    *outer, stride, step = operand.strides
-    if stride == step * operand.shape[-1]:
-        return operand
-    shape = (*(side if each else 1 for side, each in zip(operand.shape, outer)), *operand.shape[-2:])
+def copy(build: Any, out: Operand, src: Operand) -> None:
+    """On either kind of builder, whatever the strides. `src` is broadcast."""
+    if out.size and build.hook == "on_cpu":
+        rearrange_on_cpu(build, out, src.broadcast(out.shape))
+    elif out.size:
+        on_opencl(build, Expression("array", stored(src.dtype), value=0), out, [src.broadcast(out.shape)])
+
+
+def _aligned(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:
+    """The output and the arrays that are walked with it, on as few axes as can be, in the output's order."""
+    return merged([each.permuted(out.order) for each in (out, *(arrays[index] for index in _walked(expression)))])
+
+
+def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
+    """A dense copy, which is still broadcast, except over its last `axes` axes."""
+    sides = list(zip(operand.shape, operand.strides))
+    shape = (*(side if stride else 1 for side, stride in sides[:-axes]), *operand.shape[-axes:])
     copy = build.temporary(Spec(shape, operand.dtype))
     rearrange_on_cpu(build, copy, operand._replace(shape=shape))
     return copy.broadcast(operand.shape)
 
 
+def _lengthened(build: "CpuBuilder", operand: Operand) -> Operand:
+    """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
+    stride, step = operand.strides[-2:]
+    return operand if stride == step * operand.shape[-1] else _written_out(build, operand, 2)
+
+
 def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
-    """Arrays have the output's shape, and are dense or constant along its last axis. Tables are dense."""
-    walked = _walked(expression)
-    out, *operands = merged([out, *(arrays[index] for index in walked)])
-    if out.strides[-1] != 1 or any(operand.strides[-1] not in (0, 1) for operand in operands):
-        out, *operands = (o._replace(shape=(*o.shape, 1), strides=(*o.strides, 1)) for o in (out, *operands))
+    """Arrays have the output's shape, and any strides. Tables are dense."""
+    walked, (rows, *operands) = _walked(expression), _aligned(expression, out, arrays)
+    if rows.strides[-1] != 1:
+        on_cpu(build, name, expression, dense := build.temporary(out.spec).laid_out(out.order), arrays)
+        rearrange_on_cpu(build, out, dense)
+        return
+    out, operands = rows, [o if o.strides[-1] in (0, 1) else _written_out(build, o, 1) for o in operands]
     if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW < out.size and out.is_dense(2):
         out, *operands = merged([out, *(_lengthened(build, operand) for operand in operands)])
 
@@ -97,6 +123,7 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
     sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
     # An arctangent is one long chain of steps, so several go side by side.
     wide = min(sizes) == 1 or any(node.primitive == "turns" for node in expression.nodes())
+    cost = sum(sizes) + 60 * sum(node.primitive in functions.PRIMITIVES for node in expression.nodes())
     lanes, width = build.variant.lanes * (4 if wide else 2), out.shape[-1]
     lanes *= 2 if max(sizes) == 1 and width >= 2 * lanes else 1
     lanes = lanes if width >= lanes else 1
@@ -105,7 +132,7 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
             f"{name}_{expression.dtype}" + "_short" * (lanes == 1), cpu.elementwise_kernel(formula, lanes), (lanes,)
         ),
         out.size // width * max(width // cpu.SEGMENT, 1),
-        20 + min(width, cpu.SEGMENT) * sum(sizes) / 60,
+        20 + min(width, cpu.SEGMENT) * cost / 60,
         *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
         arguments,
     )
@@ -113,8 +140,9 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
 
 def on_opencl(build: "OpenCLBuilder", expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
     """Arrays have the output's shape, and any strides."""
-    walked = _walked(expression)
-    out, *operands = merged([out, *(arrays[index] for index in walked)])
+    walked, (out, *operands) = _walked(expression), _aligned(expression, out, arrays)
+    if out.strides[-1] != 1:
+        out, *operands = (operand.with_axis(len(out.shape)) for operand in (out, *operands))
     parameters: list[str] = []
     arguments: list[Any] = []
 
@@ -142,7 +170,7 @@ def on_opencl(build: "OpenCLBuilder", expression: Expression, out: Operand, arra
     defines |= {"AXES": len(out.shape) - 1, "PARAMETERS": " ".join(parameters)}
     width, rows = out.shape[-1], math.prod(out.shape[:-1])
     build.launch(
-        build.kernel(("exact.cl", "elementwise.cl"), "elementwise", defines),
+        build.kernel(("exact.cl", "functions.cl", "elementwise.cl"), "elementwise", defines),
         (width, rows, 1),
         8 * len(parameters),
         *(out, width, rows, build.table(outer_layout([out, *operands], 1), "int64"), *arguments),

@@ -8,7 +8,7 @@ import numpy as np
 from ..._runtimes.spec import Spec
 from ..declaration import Example
 from ..operator import Operator
-from .base import ANY, INTEGERS, Elementwise, noise
+from .base import ANY, EVERY, INTEGERS, Elementwise, noise
 from .expression import Expression, apply, compare, number
 
 
@@ -53,7 +53,7 @@ class _Comparison(Elementwise):
     primitive: str
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        x, y = self.operands(ANY, a=a, b=b)
+        x, y = self.operands(EVERY, a=a, b=b)
         self.expression = compare(self.primitive, *((y, x) if self.name.startswith("greater") else (x, y)))
         self.output = Spec(self.shape, bool)
 

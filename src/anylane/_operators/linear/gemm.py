@@ -13,7 +13,8 @@ from ...cpu_variants import gemm as cpu
 from .. import checks
 from ..broadcasting import broadcast
 from ..checks import BadArgument
-from ..declaration import Declaration, Example
+from ..declaration import Example
+from ..layouts import Flexible, arranged, written
 from ..operator import Operator
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ MAX_SIDE = 2**30
 MAX_BATCH = 2**24
 
 
-class Gemm(Declaration):
+class Gemm(Flexible):
     """The matrix product `alpha * a @ b + beta * c`, in float32.
 
     a, b: `(..., M, K)` and `(..., K, N)`, or their transposes with `trans_a` and `trans_b`. Leading axes are a batch,
@@ -38,7 +39,6 @@ class Gemm(Declaration):
     """
 
     name = "gemm"
-    strided = True
     whole_axes = ()
 
     def __init__(
@@ -90,19 +90,22 @@ class Gemm(Declaration):
     def _operands(self, build: Any, a: Operand, b: Operand, c: Operand | None, out: Operand) -> list[Operand]:
         """A as (..., M, K), B as (..., N, K), C and the output, all cut to the window and with its batch."""
         *images, rows, columns = build.window
-        out = build.dense(out, 1)
         parts = []
         for operand, transposed, part in ((a, self.trans_a, rows), (b, not self.trans_b, columns)):
-            operand = operand if operand.strides[-2] == 1 else build.dense(operand, 1)
+            operand = operand if operand.strides[-2] == 1 else arranged(build, operand, 1)
             operand = operand.transposed() if transposed else operand
             whole = operand.broadcast((*self.output.shape[:-2], *operand.shape[-2:]))
             parts.append(whole.cropped([*images, part, range(self.k)]))
         if c is not None and self.beta:
-            return [*parts, build.dense(c, 1).broadcast(self.output.shape).cropped(build.window), out]
+            return [*parts, arranged(build, c, 1).broadcast(self.output.shape).cropped(build.window), out]
         return [*parts, out, out]
 
-    def on_cpu(self, build: "CpuBuilder", out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
-        a, b, c, out = self._operands(build, a, b, c, out)
+    def compute(self, build: Any, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
+        with written(build, out, 1) as rows:
+            lay_out = self._on_cpu if build.hook == "on_cpu" else self._on_opencl
+            lay_out(build, *self._operands(build, a, b, c, rows))
+
+    def _on_cpu(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, tiling = build.variant.lanes, build.variant.gemm
         width, (m, n), batch = tiling.vectors * lanes, out.shape[-2:], math.prod(out.shape[:-2])
         left, right = _factor(build, a, tiling.rows), _factor(build, b, width)
@@ -122,8 +125,7 @@ class Gemm(Declaration):
             ),
         )
 
-    def on_opencl(self, build: "OpenCLBuilder", out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
-        a, b, c, out = self._operands(build, a, b, c, out)
+    def _on_opencl(self, build: "OpenCLBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         (m, n), batch = out.shape[-2:], math.prod(out.shape[:-2])
         for group in ((16, 16), (8, 8), (8, 1), (1, 1)):
             if not build.allows(group):

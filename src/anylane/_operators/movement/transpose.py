@@ -10,14 +10,13 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from .. import checks
 from ..checks import BadArgument
-from ..declaration import Declaration, Example
-from ..elementwise import evaluation
-from ..elementwise.base import ANY, noise
-from ..elementwise.expression import Expression, stored
+from ..declaration import Example
+from ..elementwise.base import EVERY, noise
+from ..layouts import View
 from ..operator import Operator
 
 
-class Transpose(Declaration):
+class Transpose(View):
     """A copy with its axes in another order. Axis `i` of the result is axis `axes[i]` of `src`.
 
     By default an image's rows and columns swap, and its batch and channels stay where they are.
@@ -27,11 +26,10 @@ class Transpose(Declaration):
     """
 
     name = "transpose"
-    strided = True
     whole_axes = ()
 
     def __init__(self, src: Spec, axes: Any = None) -> None:
-        checks.dtype("src", src, *ANY)
+        checks.dtype("src", src, *EVERY)
         order: Any = {2: (1, 0), 3: (1, 0, 2), 4: (0, 2, 1, 3)}.get(src.ndim) if axes is None else axes
         try:
             self.axes = tuple(range(src.ndim)[operator.index(axis)] for axis in order)
@@ -44,15 +42,8 @@ class Transpose(Declaration):
     def reference(self, src: np.ndarray) -> np.ndarray:
         return src.transpose(self.axes)
 
-    def _source(self, build: Any, src: Operand) -> Operand:
-        strides = tuple(src.strides[axis] for axis in self.axes)
-        return src._replace(shape=self.output.shape, strides=strides).cropped(build.window)
-
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
-        evaluation.rearrange_on_cpu(build, build.dense(out, len(out.shape)), self._source(build, src))
-
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        evaluation.on_opencl(build, Expression("array", stored(src.dtype), value=0), out, [self._source(build, src)])
+    def view(self, src: Operand) -> Operand:
+        return src.permuted(self.axes)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -126,8 +126,8 @@ class CpuBuilder(Builder):
         if isinstance(argument, Operand):
             offset = argument.offset * argument.dtype.itemsize
             if isinstance(argument.buffer, Constant):
-                self.owned.append(argument.buffer)
-                words += [0, argument.buffer.array.ctypes.data + offset]
+                self.owned += (argument.buffer, array := argument.buffer.array)
+                words += [0, array.ctypes.data + offset]
             elif isinstance(argument.buffer, Temporary):
                 words += [1, argument.buffer.place + offset]
             else:

@@ -1,8 +1,10 @@
 """A list of kernel calls that runs natively, start to end, in one call from Python."""
 
+import copy
 import ctypes
 import functools
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,7 +69,7 @@ class CpuProgram(Program):
         self.kernels, self._owned = tuple(build.kernels), tuple(build.owned)
         self._outputs = [(spec.shape, spec.dtype, inputs + n in build.copied) for n, spec in enumerate(build.outputs)]
         self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:inputs]) if slot in build.copied]
-        self._in_place = build.in_place
+        self._in_place, self._watches, self._steps = build.in_place, build.watches, steps
         self._threads = max((step.threads for step in steps), default=1)
         # The workspace holds the temporaries, then the table of bases, then each thread's scratch.
         bases_bytes = -(-8 * (len(specs) + 2) // 64) * 64
@@ -75,20 +77,37 @@ class CpuProgram(Program):
         self._workspace_bytes = scratch_start + self._threads * build.scratch_bytes
         self._spare_workspaces: list[np.ndarray] = []
 
-        words = [pool.ADDRESS, _TUPLE_ITEMS, _ARRAY_DATA, len(specs), build.temporary_bytes, scratch_start]
-        words += [build.scratch_bytes, len(steps)]
-        for step in steps:
-            words += [step.function, step.items, step.grain, step.threads, len(step.arguments), *step.arguments]
-        self._table = np.array(words, np.int64)
+        self._header = [pool.ADDRESS, _TUPLE_ITEMS, _ARRAY_DATA, len(specs), build.temporary_bytes, scratch_start]
+        self._header.append(build.scratch_bytes)
+        self._table = self._encoded(steps)
         self._address = self._table.ctypes.data
         self._run = _runner()
         pool.grow(self._threads)
 
+    def _encoded(self, steps: Sequence[Step]) -> np.ndarray:
+        words = [*self._header, len(steps)]
+        for step in steps:
+            words += [step.function, step.items, step.grain, step.threads, len(step.arguments), *step.arguments]
+        return np.array(words, np.int64)
+
+    def timed(self, seconds: list[float]) -> Program:
+        tables = [(table := self._encoded([step]), table.ctypes.data) for step in self._steps]
+
+        def run(whole: int, arrays: tuple[np.ndarray, ...]) -> None:
+            for _, address in tables:
+                start = time.perf_counter()
+                self._run(address, arrays)
+                seconds.append(time.perf_counter() - start)
+
+        twin = copy.copy(self)
+        twin._run = run
+        return twin
+
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         for slot, spec in self._copied_inputs:
-            copy = empty(spec.shape, spec.dtype)
-            copy[...] = arrays[slot]
-            arrays[slot] = copy
+            dense = empty(spec.shape, spec.dtype)
+            dense[...] = arrays[slot]
+            arrays[slot] = dense
         results = []
         for index, (shape, dtype, copied) in enumerate(self._outputs):
             if outs is None or copied:
@@ -107,6 +126,8 @@ class CpuProgram(Program):
         if self._threads > pool.threads:  # after a fork
             pool.grow(self._threads)
         self._run(self._address, (*arrays, *results, workspace))
+        for operand, check in self._watches:
+            check(np.ndarray(operand.shape, operand.dtype, workspace, operand.buffer.place))  # type: ignore[union-attr]
         if workspace is not _workspace.block:
             self._spare_workspaces.append(workspace)
 

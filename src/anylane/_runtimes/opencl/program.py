@@ -1,10 +1,13 @@
 """A list of OpenCL launches, with everything but the caller's buffers already bound."""
 
+import copy
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..contract import Program
+from ..spec import empty
 from .device import cl
 from .tensor import DeviceTensor
 
@@ -39,6 +42,21 @@ class OpenCLProgram(Program):
             build.outputs,
         )
         self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
+        self._watches = [(operand.spec, build.locate(operand), check) for operand, check in build.watches]
+
+    def timed(self, seconds: list[float]) -> Program:
+        def run(queue: Any, tensors: list[DeviceTensor]) -> None:
+            queue.finish()
+            start = time.perf_counter()
+            for command in self._commands:
+                command(queue, tensors)
+                if isinstance(command, Launch):
+                    queue.finish()
+                    seconds.append(-start + (start := time.perf_counter()))
+
+        twin = copy.copy(self)
+        twin._commands = [run]
+        return twin
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         device, target = self._device, self._target
@@ -51,6 +69,9 @@ class OpenCLProgram(Program):
         with device.failures(), device.turn:
             for command in self._commands:
                 command(device.queue, tensors)
+            for spec, buffer, check in self._watches:
+                device.copy(seen := empty(spec.shape, spec.dtype), buffer, spec.nbytes)
+                check(seen)
 
         if outs is None:
             return results if self._resident else [result.numpy() for result in results]

@@ -1,0 +1,102 @@
+"""Darknet's region and reorg layers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example
+from ..elementwise.activations import sigmoid
+from ..elementwise.evaluation import copy
+from ..layers import rows
+from ..layouts import Flexible, reshaped, written
+from ..operator import Operator
+from ..samples import tensor
+from ..steps import step
+
+
+class RegionYolo(Flexible):
+    """YOLO's last activations, as OpenVINO's RegionYolo, but never flattened.
+
+    For each anchor, `(N, C, H, W)` has `coordinates` channels, one for objectness, and then `classes`. The first two
+    and objectness go through a sigmoid. So do the classes, as in YOLOv3, unless `softmax=True`, as in YOLOv2.
+
+    >>> region_yolo(np.zeros((1, 6, 1, 1), "f4"), 1).ravel()
+    array([0.5, 0.5, 0. , 0. , 0.5, 0.5], dtype=float32)
+    """
+
+    name = "region_yolo"
+
+    def __init__(self, src: Spec, classes: int, *, coordinates: int = 4, softmax: bool = False) -> None:
+        checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
+        self.first = checks.whole("coordinates", coordinates, 2, 1024)
+        entries = self.first + 1 + checks.whole("classes", classes, 1, 2**24)
+        if src.shape[1] % entries:
+            raise BadArgument("src", f"a multiple of {entries} channels", f"shape {src.shape}")
+        self.split, self.output = (src.shape[0], src.shape[1] // entries, entries, *src.shape[2:]), src
+        self.exclusive = checks.flag("softmax", softmax)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        x = src.astype(np.float64).reshape(self.split)
+        result = 1 / (1 + np.exp(-x))
+        result[:, :, 2 : self.first] = x[:, :, 2 : self.first]
+        if self.exclusive:
+            classes = x[:, :, self.first + 1 :]
+            powers = np.exp(classes - classes.max(2, keepdims=True))
+            result[:, :, self.first + 1 :] = powers / powers.sum(2, keepdims=True)
+        return result.reshape(src.shape)
+
+    def tolerance(self, src: np.ndarray) -> Any:
+        return 2.0**-20
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        x, result = reshaped(build, src, self.split), reshaped(build, out, self.split)
+        sides, classes = range(2, self.first), range(self.first + 1, self.split[2])
+        step(build, sigmoid, x, out=result)
+        copy(build, result.sliced(2, sides), x.sliced(2, sides))
+        if self.exclusive:
+            step(build, rows.softmax, x.sliced(2, classes), 2, out=result.sliced(2, classes))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(tensor(rng, 2, 16, 5, 7) * 5, 3, softmax=flag) for flag in (True, False))
+
+
+class ReorgYolo(Flexible):
+    """YOLOv2's passthrough, as OpenVINO's ReorgYolo: `(N, C, H, W)` to `(N, C * stride**2, H / stride, W / stride)`.
+
+    The order is Darknet's own, which is not that of SpaceToDepth.
+
+    >>> reorg_yolo(np.arange(16, dtype="f4").reshape(1, 4, 2, 2), 2).ravel()[:8].tolist()
+    [0.0, 2.0, 8.0, 10.0, 1.0, 3.0, 9.0, 11.0]
+    """
+
+    name = "reorg_yolo"
+
+    def __init__(self, src: Spec, stride: int = 2) -> None:
+        checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
+        (n, c, h, w), s = src.shape, checks.whole("stride", stride, 1, 1024)
+        if c % (s * s) or h % s or w % s:
+            raise BadArgument(
+                "src", f"a multiple of {s * s} channels, and sides that {s} divides", f"shape {src.shape}"
+            )
+        self.split, self.output = (n, c // (s * s), h, s, w, s), Spec((n, c * s * s, h // s, w // s), "float32")
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        return src.reshape(self.split).transpose(0, 3, 5, 1, 2, 4).reshape(self.output.shape)
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        moved = reshaped(build, src, self.split).permuted((0, 3, 5, 1, 2, 4))
+        with written(build, out) as result:
+            copy(build, result.reshaped(moved.shape), moved)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(tensor(rng, 2, 8, 4, 18)), Example(tensor(rng, 1, 9, 3, 6), 3))
+
+
+region_yolo, reorg_yolo = Operator(RegionYolo), Operator(ReorgYolo)

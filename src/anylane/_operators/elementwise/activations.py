@@ -1,0 +1,190 @@
+"""Activation functions."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtimes.spec import Spec
+from ...cpu_variants import finishing
+from .. import checks
+from ..declaration import Example, Extra
+from ..operator import Operator
+from .base import COUNTABLE, noise
+from .expression import Expression, apply, number
+from .functions import ULP, Approximate, assorted, erfc64, function
+
+
+class Finish(NamedTuple):
+    """An activation as a layer applies it: one of `finishing`'s curves, with its two parameters, and then bounds."""
+
+    curve: int = finishing.NONE
+    alpha: float = 0.0
+    beta: float = 0.0
+    low: float = -np.inf
+    high: float = np.inf
+
+    def exact(self, x: np.ndarray) -> np.ndarray:
+        curved = {
+            finishing.NONE: lambda: x,
+            finishing.LINE: lambda: x * self.alpha + self.beta,
+            finishing.LEAKY: lambda: np.where(x < 0, x * self.alpha, x),
+            finishing.HARD_SWISH: lambda: x * np.clip(x / 6 + 0.5, 0, 1),
+            finishing.SIGMOID: lambda: _sigmoid(x),
+            finishing.SWISH: lambda: x * _sigmoid(x),
+            finishing.GELU: lambda: np.maximum(x, -40) * erfc64(-x * 0.5**0.5) / 2,
+        }[self.curve]()
+        return np.minimum(np.maximum(curved, self.low), self.high)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+def _between(x: Expression, low: float, high: float) -> Expression:
+    return apply("minimum", apply("maximum", x, number(low, x.dtype)), number(high, x.dtype))
+
+
+class Activation(Approximate):
+    finish: Finish | None = None  # if a layer can apply it in its last store
+
+
+class _Plain(Activation):
+    def __init__(self, src: Spec) -> None:
+        self.expression = apply(self.name, *self.operands(("float32",), src=src))
+
+
+class Relu(Activation):
+    """`max(src, 0)`.
+
+    >>> relu(np.float32([-1, 2]))
+    array([0., 2.], dtype=float32)
+    """
+
+    name, ulps, finish = "relu", 0, Finish(low=0.0)
+
+    def __init__(self, src: Spec) -> None:
+        (x,) = self.operands(COUNTABLE, src=src)
+        self.expression = apply("maximum", x, number(0, x.dtype))
+
+    def exact(self, src: np.ndarray) -> np.ndarray:
+        return np.maximum(src, 0)
+
+
+class Clip(Activation):
+    """`min(max(src, low), high)`.
+
+    >>> clip(np.float32([-1, 2, 7]), 0, 6)
+    array([0., 2., 6.], dtype=float32)
+    """
+
+    name, ulps = "clip", 0
+
+    def __init__(self, src: Spec, low: Spec | float, high: Spec | float) -> None:
+        x, *bounds = self.operands(COUNTABLE, src=src, low=low, high=high)
+        self.expression = apply("minimum", apply("maximum", x, bounds[0]), bounds[1])
+        if all(bound.primitive == "number" and bound.value == bound.value for bound in bounds):
+            self.finish = Finish(low=float(bounds[0].value), high=float(bounds[1].value))
+
+    def exact(self, src: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(src, low), high)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(assorted(rng), 0, 6), Extra(noise(rng, "int8"), noise(rng, "int8"), 9))
+
+
+class LeakyRelu(Activation):
+    """`src`, times `slope` where it is negative. With an array of slopes, this is PReLU.
+
+    >>> leaky_relu(np.float32([-4, 2]), 0.25)
+    array([-1.,  2.], dtype=float32)
+    """
+
+    name, ulps = "leaky_relu", 1
+
+    def __init__(self, src: Spec, slope: Spec | float) -> None:
+        x, factor = self.operands(("float32",), src=src, slope=slope)
+        self.expression = apply("leaky_relu", x, factor)
+        self.finish = Finish(finishing.LEAKY, factor.value) if factor.primitive == "number" else None
+
+    def exact(self, src: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        return np.where(src < 0, src * slope, src)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(assorted(rng), 0.1), Extra(noise(rng, "float32"), noise(rng, "float32", (3, 1))))
+
+
+class Elu(Activation):
+    """`scale * src`, or where that is negative `scale * alpha * (exp(src) - 1)`.
+
+    SELU has `alpha=1.6732632` and `scale=1.050701`.
+
+    >>> elu(np.float32([-100, 2]), alpha=0.5)
+    array([-0.5,  2. ], dtype=float32)
+    """
+
+    name, ulps = "elu", 6
+
+    def __init__(self, src: Spec, *, alpha: float = 1.0, scale: float = 1.0) -> None:
+        self.alpha, self.scale = checks.float32("alpha", alpha), checks.float32("scale", scale)
+        curve = apply("elu", *self.operands(("float32",), src=src), number(self.alpha, "float32"))
+        self.expression = apply("multiply", curve, number(self.scale, "float32"))
+
+    def exact(self, src: np.ndarray) -> np.ndarray:
+        return np.where(src < 0, self.alpha * np.expm1(src), src) * self.scale
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(assorted(rng), alpha=1.7, scale=1.05)
+
+
+class HardSigmoid(Activation):
+    """`alpha * src + beta`, clipped to 0 and 1.
+
+    >>> hard_sigmoid(np.float32([-3, 0, 3]))
+    array([0. , 0.5, 1. ], dtype=float32)
+    """
+
+    name, floor = "hard_sigmoid", ULP
+
+    def __init__(self, src: Spec, *, alpha: float = 0.2, beta: float = 0.5) -> None:
+        self.finish = line = Finish(
+            finishing.LINE, checks.float32("alpha", alpha), checks.float32("beta", beta), 0.0, 1.0
+        )
+        scaled = apply("multiply", *self.operands(("float32",), src=src), number(line.alpha, "float32"))
+        self.expression, self.exact = _between(apply("add", scaled, number(line.beta, "float32")), 0, 1), line.exact
+
+
+class Gelu(Activation):
+    """`src` times the normal distribution up to it, or with `approximate=True` the usual formula in tanh.
+
+    >>> gelu(np.float32([-1, 1])).round(3)
+    array([-0.159,  0.841], dtype=float32)
+    """
+
+    name, floor = "gelu", 4 * ULP
+
+    def __init__(self, src: Spec, *, approximate: bool = False) -> None:
+        self.finish = None if checks.flag("approximate", approximate) else Finish(finishing.GELU)
+        self.expression = apply("gelu" if self.finish else "gelu_tanh", *self.operands(("float32",), src=src))
+
+    def exact(self, x: np.ndarray) -> np.ndarray:
+        return self.finish.exact(x) if self.finish else x * _sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(assorted(rng), approximate=flag) for flag in (False, True))
+
+
+def _curve(name: str, meaning: str, curve: int, **members: Any) -> Operator:
+    return function(name, meaning, Finish(curve).exact, _Plain, finish=Finish(curve), **members)
+
+
+relu, clip, leaky_relu, elu, hard_sigmoid, gelu = map(Operator, (Relu, Clip, LeakyRelu, Elu, HardSigmoid, Gelu))
+sigmoid = _curve("sigmoid", "`1 / (1 + exp(-src))`.", finishing.SIGMOID, ulps=8)
+swish = _curve("swish", "`src * sigmoid(src)`, also called SiLU.", finishing.SWISH, ulps=8, floor=2.0**-110)
+hard_swish = _curve("hard_swish", "`src * clip(src / 6 + 0.5, 0, 1)`.", finishing.HARD_SWISH, floor=4 * ULP)
+tanh = function("tanh", "The hyperbolic tangent.", np.tanh, _Plain, ulps=6)
+softplus = function("softplus", "`log(1 + exp(src))`.", lambda x: np.logaddexp(0, x), _Plain, ulps=8)

@@ -1,0 +1,61 @@
+"""Weights in the order that a CPU kernel reads them. Constant ones are packed once."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import panels
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
+
+def rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def _registers(outputs: int, depth: int, widths: tuple[int, int, int]) -> Iterator[tuple[int, int, int]]:
+    """Each one's first channel, where it goes, and its panel's width."""
+    j = 0
+    while j < outputs:
+        width = panels.panel_width(outputs - j, *widths)
+        yield from ((j + c, j * depth + c, width) for c in range(0, width, widths[-1]))
+        j += width
+
+
+def packed(
+    build: "CpuBuilder", weights: Operand, taps: Sequence[int], mixing: np.ndarray | None = None, whole: bool = False
+) -> Operand:
+    """From (groups, outputs, channels, ...) to panels, or if `whole` to one panel that is as wide as need be.
+
+    With `mixing`, the last register of channels overlaps the one before, instead of repeating its last lane.
+    """
+    (groups, outputs, channels), lanes = weights.shape[:3], build.variant.lanes
+    depth, padded = channels * len(taps if mixing is None else mixing), rounded_up(outputs, lanes)
+    if not depth:
+        return build.table([0], "float32")
+    registers = _registers(outputs, depth, panels.widths(lanes, build.variant.gemm.vectors))
+    rows = ((j, j, padded) for j in range(0, outputs, lanes)) if whole else registers
+    places = []
+    for group, (first, to, pitch) in itertools.product(range(groups), rows):
+        first = first if mixing is None else min(first, outputs - lanes)
+        source = group * weights.strides[0] + first * weights.strides[1]
+        places.append((source, outputs - first, group * padded * depth + to, pitch))
+    spec = Spec((groups * padded * depth,), "float32")
+    call = (
+        build.kernel("pack_weights", panels.pack_kernel(lanes), (lanes,)),
+        *(len(places), depth * lanes),
+        panels.Weights(
+            weights, weights.strides[1], weights.strides[2], channels, build.table(taps, "int64"), len(taps)
+        ),
+        *(build.table(places, "int64"), build.table(0 if mixing is None else mixing, "float32")),
+        0 if mixing is None else len(mixing),
+    )
+    if weights.constant:
+        return build.prepare(*call, outputs=[spec])[0]
+    build.run(*call, result := build.temporary(spec))
+    return result

@@ -1,0 +1,66 @@
+"""Chooses and lays out Winograd's convolution on the CPU."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...cpu_variants import winograd as cpu
+from ..layouts import arranged, channels_last
+from .direct import blocks
+from .layer import Work, cpu_maps
+from .packing import packed, rounded_up
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
+FEWEST_CHANNELS = 16  # a register of the widest variant
+
+# Costs, in the time of one register's multiply-add.
+_TRANSFORM = 8  # of one position, into the products or out of them
+_FETCH = 1.5  # of one weight, from memory
+_PACK = 16  # of one register of weights that are not constant
+TILES = 24
+
+
+def _tiles(work: Work, side: int) -> tuple[int, int, int]:
+    batch, _, height, width = work.out.shape
+    rows, columns = -(-height // side), -(-width // side)
+    return rows, columns, batch * rows * columns
+
+
+def best_side(build: "CpuBuilder", work: Work) -> int:
+    """Of a tile: 1 is direct convolution. Larger tiles multiply less, but have more weights to fetch."""
+    (outputs, channels), lanes = work.weights.shape[1:3], build.variant.lanes
+
+    def cost(side: int) -> float:
+        positions, tiles = (side + 2) ** 2, _tiles(work, side)[2]
+        per_weight = tiles + _FETCH * lanes + _PACK * (not work.weights.constant)
+        return positions * (channels * outputs * per_weight + tiles * (channels + outputs) * _TRANSFORM * (side > 1))
+
+    return min((1, 2, 4), key=cost)
+
+
+def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) -> None:
+    (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
+    src, width, positions = arranged(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
+    tiles, transform = _tiles(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
+    taps = [y * work.weights.strides[3] + x * work.weights.strides[4] for y in range(3) for x in range(3)]
+    weights = packed(build, work.weights, taps, np.kron(transform, transform))
+    most = (TILES if channels * outputs <= 128 * 128 else 64), outputs + width
+    block = blocks(tiles[2], outputs, most, (2, width), build.threads, lambda m, n: (m + 6) * n + m * 2 * _TRANSFORM)
+    # The odd cache lines keep tiles, and positions, from all falling into the same sets.
+    pitch = rounded_up(channels, 16) + 16 * (channels % 256 == 0)
+    plane = rounded_up((block[0] + tiling.rows) * pitch, 32) + 16
+    function = cpu.winograd_kernel(lanes, tiling.rows, tiling.vectors, side)
+    build.run(
+        build.kernel(f"conv_winograd_{side}", function, (side, side, width)),
+        math.ceil(tiles[2] / block[0]) * math.ceil(outputs / block[1]),
+        math.prod(block) * positions * (channels + 16) / (5 * lanes),
+        *(cpu_maps(src), weights, cpu_maps(work.residual), cpu_maps(work.out)),
+        *(cpu.Problem(channels, outputs, top, left, *tiles, *block), work.ending),
+        cpu.Scratch(
+            *(build.scratch(positions * plane, "float32"), pitch, plane),
+            build.scratch((block[0] + tiling.rows) * positions * width, "float32"),
+        ),
+    )

@@ -1,0 +1,108 @@
+"""For operators whose work is other operators, and element-wise formulas in between."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._runtimes.operand import Operand
+from .._runtimes.spec import Spec
+from .elementwise.base import Fused
+from .elementwise.expression import Expression, apply, cast, compare, number, stored
+from .layouts import Flexible
+from .lowering import add
+from .operator import Operator
+
+
+def _binary(combine: Callable[..., Expression], primitive: str, swapped: bool = False) -> Callable[..., "Term"]:
+    def method(a: "Term", b: Any) -> "Term":
+        pair = a.expression, a.beside(b)
+        return Term(combine(primitive, *pair[:: -1 if swapped else 1]))
+
+    return method
+
+
+class Term:
+    """An operand, or a formula of operands. Arithmetic wraps, and a comparison gives 0 or 1 as uint8."""
+
+    def __init__(self, source: Operand | Expression) -> None:
+        self.expression = (
+            Expression("array", stored(source.dtype), value=source) if isinstance(source, Operand) else source
+        )
+
+    def beside(self, other: Any) -> Expression:
+        """A term, an operand, or a number of this one's type."""
+        if isinstance(other, Term | Operand):
+            return (other if isinstance(other, Term) else Term(other)).expression
+        return number(other, self.expression.dtype)
+
+    __add__ = __radd__ = _binary(apply, "add")
+    __mul__ = __rmul__ = _binary(apply, "multiply")
+    __sub__, __rsub__ = _binary(apply, "subtract"), _binary(apply, "subtract", swapped=True)
+    __truediv__, __rtruediv__ = _binary(apply, "divide"), _binary(apply, "divide", swapped=True)
+    __and__, __or__ = _binary(apply, "and"), _binary(apply, "or")
+    __lt__, __gt__ = _binary(compare, "less"), _binary(compare, "less", swapped=True)
+    __le__, __ge__ = _binary(compare, "less_equal"), _binary(compare, "less_equal", swapped=True)
+    equals, differs = _binary(compare, "equal"), _binary(compare, "not_equal")
+
+    def then(self, primitive: str, *others: Any) -> "Term":
+        return Term(apply(primitive, self.expression, *map(self.beside, others)))
+
+    def to(self, dtype: Any) -> "Term":
+        return Term(cast(self.expression, stored(dtype)))
+
+    def where(self, mask: "Term", otherwise: Any) -> "Term":
+        return Term(apply("select", mask.expression, self.expression, self.beside(otherwise)))
+
+    def clipped(self, low: Any, high: Any) -> "Term":
+        return self.then("maximum", low).then("minimum", high)
+
+
+def _results(build: Any, declaration: Any, operands: Sequence[Any]) -> list[Operand]:
+    first, *others = map(build.temporary, declaration.outputs)
+    order = declaration.order(*operands) if isinstance(declaration, Flexible) else None
+    return [first if order is None else first.laid_out(order), *others]
+
+
+def evaluate(build: Any, term: Term, out: Operand | None = None) -> Operand:
+    """Adds one kernel. Its operands are broadcast together, or to `out`."""
+    operands: list[Operand] = []
+
+    def numbered(node: Expression) -> Expression:
+        if node.primitive != "array":
+            return node._replace(children=tuple(map(numbered, node.children)))
+        operands.extend([node.value] * (node.value not in operands))
+        return node._replace(value=operands.index(node.value))
+
+    expression = numbered(term.expression)
+    spec = out.spec if out else Spec(np.broadcast_shapes(*(each.shape for each in operands)), expression.dtype)
+    declaration = Fused("formula", expression, spec)
+    out = out or _results(build, declaration, operands)[0]
+    add(build, declaration, [out], operands)
+    return out
+
+
+@functools.singledispatch
+def _described(value: Any) -> Any:
+    return value
+
+
+_described.register(Operand, lambda operand: operand.spec)
+_described.register(list, lambda items: list(map(_described, items)))
+
+
+def step(build: Any, operator: Operator, *args: Any, out: Any = None, **options: Any) -> Any:
+    """Adds a call of an operator, whose arrays are operands. Returns its results: `out`, or temporaries."""
+    given = operator._bind(args, options)
+    declaration = operator._declare({name: _described(value) for name, value in given.items()})
+    operands = operator._inputs(given)
+    outs = _results(build, declaration, operands) if out is None else [out] if isinstance(out, Operand) else out
+    add(build, declaration, outs, operands)
+    return outs[0] if len(outs) == 1 else tuple(outs)
+
+
+def counting(build: Any, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
+    """Each position along one axis, to be broadcast over the others."""
+    table: Operand = build.table(np.arange(shape[axis]), dtype)
+    return table.reshaped([side if each == axis % len(shape) else 1 for each, side in enumerate(shape)])

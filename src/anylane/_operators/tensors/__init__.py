@@ -1,0 +1,1 @@
+"""Shaping, joining, indexing and reducing arrays of any number of axes."""

@@ -1,0 +1,195 @@
+"""`interpolate`: ONNX's Resize, one axis at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example, Extra
+from ..elementwise.base import EVERY, NUMBERS, converted, noise, scalar
+from ..elementwise.evaluation import copy
+from ..elementwise.expression import convert
+from ..layouts import Flexible, followed
+from ..operator import Operator
+from ..samples import tensor
+from ..steps import Term, evaluate
+from .indexing import blend, pick
+
+_MOST_SIDE = 2**24
+_REACH = {"nearest": 0, "linear": 1, "cubic": 2}
+_ROUNDINGS: dict[str, Any] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+_COORDINATES = (
+    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
+    *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
+)
+
+
+class _Axis(NamedTuple):
+    number: int
+    length: int
+    size: int
+    scale: float
+    start: float  # of the region
+    end: float
+
+    def positions(self, coordinates: str) -> np.ndarray:
+        x, last = np.arange(self.size), self.length - 1
+        if coordinates in ("align_corners", "tf_crop_and_resize"):
+            start, end = (0, 1) if coordinates == "align_corners" else (self.start, self.end)
+            alone = np.full(1, (coordinates != "align_corners") * (start + end) / 2 * last)
+            return start * last + x * (end - start) * last / (self.size - 1) if self.size > 1 else alone
+        if coordinates in ("asymmetric", "tf_half_pixel_for_nn"):
+            return (x + 0.5 * (coordinates != "asymmetric")) / self.scale
+        centred = (x + 0.5) / self.scale - 0.5
+        if coordinates == "half_pixel_symmetric":
+            return centred + (self.length - self.size / self.scale) / 2
+        return centred * (self.size > 1 or coordinates == "half_pixel")
+
+
+class Interpolate(Flexible):
+    """Resizes any axes of a tensor, exactly as ONNX's Resize does. For images, `resize` is quicker.
+
+    shape: the result's, with every axis.
+    scales: for each axis, if they are not simply the ratios of the sides.
+    mode: "nearest", "linear" or "cubic". Integers are rounded and saturated.
+    coordinates, rounding, cubic_a, exclude_outside, antialias: Resize's coordinate_transformation_mode, nearest_mode,
+        cubic_coeff_a, exclude_outside and antialias.
+    region, outside: for "tf_crop_and_resize", every axis's start and then its end, and the value beyond the source.
+
+    >>> interpolate(np.float32([0, 12]), (4,), mode="linear")
+    array([ 0.,  3.,  9., 12.], dtype=float32)
+    """
+
+    name = "interpolate"
+
+    def __init__(
+        self,
+        src: Spec,
+        shape: Any,
+        *,
+        scales: Any = None,
+        mode: str = "nearest",
+        coordinates: str = "half_pixel",
+        rounding: str = "round_prefer_floor",
+        cubic_a: float = -0.75,
+        exclude_outside: bool = False,
+        antialias: bool = False,
+        region: Any = None,
+        outside: float = 0,
+    ) -> None:
+        self.reach, count = _REACH[checks.choice("mode", mode, _REACH)], src.ndim
+        checks.dtype("src", src, *(NUMBERS if self.reach else EVERY))
+        self.output = Spec(checks.wholes("shape", shape, 0, _MOST_SIDE, count), src.dtype)
+        if max(src.shape, default=0) > _MOST_SIDE or (self.output.size and not src.size):
+            raise BadArgument("src", "sides of 1 to 2**24", f"shape {src.shape}")
+        self.coordinates = checks.choice("coordinates", coordinates, _COORDINATES)
+        self.rounding = _ROUNDINGS[checks.choice("rounding", rounding, _ROUNDINGS)]
+        self.a, self.outside = checks.real("cubic_a", cubic_a, -8, 8), scalar("outside", outside, src.dtype.name)
+        self.excludes, self.antialias = (
+            checks.flag("exclude_outside", exclude_outside),
+            checks.flag("antialias", antialias),
+        )
+        ratios = [new / max(old, 1) for new, old in zip(self.output.shape, src.shape)]
+        given = checks.coefficients("scales", ratios if scales is None else scales, f"{count}", (count,).__eq__)
+        if (np.abs(given - ratios) * src.shape > 1).any() or (self.output.size and (given <= 0).any()):
+            raise BadArgument(
+                "scales", f"positive ones that take {src.shape} to {self.output.shape}", checks.shown(scales)
+            )
+        ends = checks.coefficients(
+            "region", [0] * count + [1] * count if region is None else region, f"{2 * count}", (2 * count,).__eq__
+        )
+        every = map(_Axis, range(count), src.shape, self.output.shape, given, ends[:count], ends[count:])
+        changed = (axis for axis in every if axis[2:] != (axis.length, 1, 0, 1)) if self.output.size else ()
+        self.axes = sorted(changed, key=lambda axis: axis.scale)  # shrinking first leaves less to do
+
+    def _taps(self, axis: _Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Indices and weights as (taps, results), and which results lie beyond the source."""
+        x = axis.positions(self.coordinates)
+        beyond = ((x < 0) | (x > axis.length - 1)) & (self.coordinates == "tf_crop_and_resize")
+        x = np.where(beyond, 0, x)
+        if not self.reach:
+            return np.clip(self.rounding(x), 0, axis.length - 1).astype(np.int64)[None], np.ones((1, axis.size)), beyond
+        squeeze = min(axis.scale, 1) if self.antialias else 1
+        half = math.ceil(self.reach / squeeze)
+        indices = np.floor(x).astype(np.int64) + np.arange(1 - half, half + 1)[:, None]
+        d, a = np.abs(indices - x) * squeeze, self.a
+        cubic = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+        weights = np.where(d < self.reach, 1 - d if self.reach == 1 else cubic, 0)
+        weights *= (not self.excludes) | (indices >= 0) & (indices < axis.length)
+        total = weights.sum(0)
+        return np.clip(indices, 0, axis.length - 1), weights / np.where(total == 0, 1, total), beyond
+
+    def _each_axis(self) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+        for axis in self.axes:
+            indices, weights, beyond = self._taps(axis)
+            yield axis.number, indices, weights, beyond.reshape(-1, *[1] * (self.output.ndim - 1 - axis.number))
+
+    def _blended(self, src: np.ndarray, magnitudes: bool = False) -> np.ndarray:
+        for axis, indices, weights, beyond in self._each_axis():
+            factors = (np.abs(weights) if magnitudes else weights).reshape(-1, *beyond.shape)
+            parts = (np.where(w == 0, 0, np.take(src, i, axis) * w) for i, w in zip(indices, factors))
+            src = np.where(beyond, self.outside, sum(parts) if self.reach else np.take(src, indices[0], axis))
+        return src
+
+    def _in_steps(self, src: np.ndarray) -> np.ndarray:
+        """Integer results are the same bits everywhere, so here the order of float32 operations is the definition."""
+        for axis, indices, weights, beyond in self._each_axis():
+            factors = weights.astype(np.float32).reshape(-1, *beyond.shape)
+            src = np.where(beyond, self.outside, sum(np.take(src, i, axis) * w for i, w in zip(indices, factors)))
+            src = src.astype(np.float32)
+        return src
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        if not self.output.size:
+            return np.empty(self.output.shape, src.dtype)
+        if self.reach and src.dtype.kind != "f" and self.axes:
+            return converted(self._in_steps(src.astype(np.float32)), src.dtype)
+        return self._blended(src.astype(np.float64) if self.reach else src)
+
+    def tolerance(self, src: np.ndarray) -> Any:
+        if not (self.reach and self.output.size) or src.dtype.kind != "f":
+            return 0
+        steps = sum(len(indices) + 2 for _, indices, _, _ in self._each_axis())
+        return steps * 2.0**-23 * np.abs(self._blended(np.abs(src, dtype=np.float64), magnitudes=True))
+
+    def order(self, src: Operand) -> Sequence[int] | None:
+        return followed([src])
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        converts = bool(self.reach and self.axes) and src.dtype.kind != "f"
+        src = evaluate(build, Term(src).to("float32")) if converts else src
+        for axis, indices, weights, beyond in self._each_axis():
+            to = out if axis == self.axes[-1].number and not (converts or beyond.any()) else None
+            src = (
+                blend(build, src, axis, indices, weights, to)
+                if self.reach
+                else pick(build, src, build.table(indices[0]), axis, 0, to)
+            )
+            if beyond.any():
+                src = evaluate(build, Term(src).where(Term(build.table(~beyond)), self.outside)).viewed_as(src.dtype)
+        if converts:
+            evaluate(build, Term(convert(Term(src).expression, out.dtype.name)), out)
+        elif src != out:
+            copy(build, out, src)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(tensor(rng, 2, 5, 7), (2, 10, 70))
+        yield Example(tensor(rng, 2, 5, 19), (2, 9, 37), mode="linear", coordinates="align_corners")
+        yield Example(tensor(rng, 20, 70), (6, 21), mode="cubic", antialias=True, exclude_outside=True)
+        crop = {"coordinates": "tf_crop_and_resize", "region": (-0.2, 0.1, 0.9, 1.3), "outside": 5}
+        yield from (Extra(tensor(rng, 6, 7), (5, 19), mode=mode, **crop) for mode in _REACH)
+        yield Extra(noise(rng, "uint8", (9, 40)), (13, 27), mode="cubic")
+
+
+interpolate = Operator(Interpolate)

@@ -1,0 +1,226 @@
+"""Reductions along any axes."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._runtimes.opencl.types import C_TYPES
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants import reducing as cpu
+from .. import checks
+from ..checks import BadArgument
+from ..declaration import Example, Extra
+from ..elementwise.base import COUNTABLE, EVERY, noise
+from ..elementwise.choosing import fill_with
+from ..elementwise.evaluation import copy
+from ..elementwise.expression import Expression
+from ..layouts import Flexible, arranged, followed
+from ..operator import Operator
+from ..samples import tensor, with_specials
+from ..steps import Term, counting, evaluate
+
+_OPERATIONS = ("sum", "mean", "product", "min", "max", "l1", "l2")
+_IN_C = {
+    "sum": "({T})((U)a + (U)b)",
+    "product": "({T})((U)a * (U)b)",
+    "min": "a < b || a != a ? a : b",
+    "max": "a > b || a != a ? a : b",
+}
+_STEPS = 128  # in one chunk, for each lane
+
+
+def _neutral(operation: str, dtype: np.dtype) -> Any:
+    if operation not in ("min", "max"):
+        return dtype.type(operation == "product").item()
+    ends = (
+        (-math.inf, math.inf)
+        if dtype.kind == "f"
+        else (0, 1)
+        if dtype.kind == "b"
+        else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+    return ends[operation == "min"]
+
+
+def _round(build: Any, operation: str, src: Operand, length: int, inner: int) -> tuple[Operand, int]:
+    """Of a dense operand. Returns the results, and how long that leaves the axis."""
+    on_cpu, dtype = build.hook == "on_cpu", src.dtype.name
+    lanes = build.variant.lanes * (2 if dtype == "int64" or inner == 1 else 4) if on_cpu else 1
+    chunk = _STEPS * (lanes if inner == 1 else 1)
+    chunks = math.ceil(length / chunk)
+    out = build.temporary(Spec((src.size // length * chunks,), dtype))
+    arguments = src, out, length, inner, chunk, _neutral(operation, src.dtype)
+    if on_cpu:
+        kernel = build.kernel(f"reduce_{operation}_{dtype}", cpu.reduce_kernel(operation, dtype, lanes), (lanes,))
+        items = out.size // inner * math.ceil(inner / lanes)
+        build.run(kernel, items, 10 + src.size / items / 4, *arguments)
+    else:
+        kind, floating = C_TYPES[dtype], dtype == "float32"
+        formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
+        defines = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
+        build.launch(
+            build.kernel(("reducing.cl",), "reduce", defines), (out.size, 1, 1), 4 * chunk, *arguments, out.size
+        )
+    return out, chunks
+
+
+def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int]) -> Operand:
+    """One of `cpu.COMBINE`, of float32, int32 or int64 that is not empty. The axes stay, with a length of 1."""
+    order = followed([src]) or range(len(src.shape))
+    values, inner = arranged(build, src, None, order), 1
+    runs = itertools.groupby((axis for axis in reversed(order) if src.shape[axis] > 1), axes.__contains__)
+    for is_reduced, run in runs:
+        length = math.prod(src.shape[axis] for axis in run)
+        while is_reduced and length > 1:
+            values, length = _round(build, operation, values, length, inner)
+        inner *= length
+    return values.reshaped([1 if axis in axes else side for axis, side in enumerate(src.shape)]).laid_out(order)
+
+
+def mean_of(build: Any, src: Operand, axes: Sequence[int]) -> Term:
+    return Term(reduced(build, "sum", src, axes)) / math.prod(src.shape[axis] for axis in axes)
+
+
+def _widened(build: Any, src: Operand) -> Operand:
+    return src if src.dtype.itemsize >= 4 else evaluate(build, Term(src).to("int32"))
+
+
+class _Reduction(Flexible):
+    def along(self, src: Spec, axes: tuple[int, ...], keepdims: Any, dtype: Any) -> None:
+        self.axes, self.count = axes, math.prod(src.shape[axis] for axis in axes)
+        self.kept = tuple(1 if axis in axes else side for axis, side in enumerate(src.shape))
+        others = (side for axis, side in enumerate(src.shape) if axis not in axes)
+        self.output = Spec(self.kept if checks.flag("keepdims", keepdims) else others, dtype)
+
+    def order(self, src: Operand) -> Sequence[int] | None:
+        return followed([src]) if self.output.shape == self.kept else None
+
+    def with_axes(self, out: Operand) -> Operand:
+        return out.viewed(self.kept) or out
+
+
+class Reduce(_Reduction):
+    """Combines the elements along some axes, by default all of them. The result keeps their type: integers wrap.
+
+    operation: "sum", "mean", "product", "min", "max", "l1" (the sum of magnitudes) or "l2" (the root of the sum of
+        squares). NaN wins a minimum or a maximum. An integer mean or root is cut towards zero. Booleans take only
+        "min" and "max".
+
+    >>> reduce(np.float32([[3, 4], [5, 12]]), "l2", axes=1)
+    array([ 5., 13.], dtype=float32)
+    """
+
+    name = "reduce"
+
+    def __init__(self, src: Spec, operation: str, *, axes: Any = None, keepdims: bool = False) -> None:
+        self.operation = checks.choice("operation", operation, _OPERATIONS)
+        checks.dtype("src", src, *(EVERY if operation in ("min", "max") else COUNTABLE))
+        self.along(src, checks.axes("axes", axes, src.ndim), keepdims, src.dtype)
+        self.combination = operation if operation in cpu.COMBINE else "sum"
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        floating = src.dtype.kind == "f"
+        wide: Any = src.astype(np.float64 if floating else np.int64 if src.itemsize == 8 else np.int32)
+        wide = np.abs(wide) if self.operation == "l1" else wide * wide if self.operation == "l2" else wide
+        function: Any = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}[self.combination]
+        total = function.reduce(wide, self.axes, wide.dtype, initial=_neutral(self.combination, src.dtype))
+        if self.operation == "mean":
+            count = max(self.count, 1)
+            total = total / np.float64(self.count) if floating else (total - np.fmod(total, count)) // count
+        elif self.operation == "l2":
+            total = np.sqrt(total) if floating else np.nan_to_num(np.sqrt(total.astype(np.float32))).astype(np.int64)
+        return np.asarray(total).astype(src.dtype).reshape(self.output.shape)
+
+    def tolerance(self, src: np.ndarray) -> Any:
+        if src.dtype.kind != "f" or self.operation in ("min", "max"):
+            return 0
+        with np.errstate(all="ignore"):
+            steps = self.count if self.operation == "product" else min(self.count, 4 * _STEPS)
+            return (steps + 8) * 2.0**-24 * np.nan_to_num(self.reference(np.abs(src)), posinf=0)
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        out, floating = self.with_axes(out), src.dtype.kind == "f"
+        if not self.count:
+            fill_with(
+                build, out, np.nan if floating and self.operation == "mean" else _neutral(self.combination, src.dtype)
+            )
+            return
+        src = _widened(build, src)
+        if self.operation in ("l1", "l2"):
+            src = evaluate(build, Term(src).then("abs" if self.operation == "l1" else "square"))
+        total = reduced(build, self.combination, src, self.axes)
+        result = Term(total)
+        if self.operation == "mean":
+            result = result / self.count if floating else result.then("whole_quotient", self.count)
+        elif self.operation == "l2":
+            result = result.to("float32").then("sqrt")
+            result = result if floating else Term(Expression("cut_to_long", "int64", (result.expression,)))
+        if result.to(out.dtype).expression.children:
+            evaluate(build, result.to(out.dtype), out)
+        else:
+            copy(build, out, total)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(tensor(rng, 3, 5, 70), "sum", axes=(0, 2))
+        yield Example(tensor(rng, 2, 300, 67), "mean", axes=1, keepdims=True)
+        yield Example(with_specials(rng, tensor(rng, 30, 5)), "max", axes=-1)
+        yield from (Example(tensor(rng, 9000), "l2"), Example(tensor(rng, 3, 0), "sum", axes=1))
+        for operation, dtype in itertools.product(_OPERATIONS, ("float32", "int64", "uint8")):
+            values = noise(rng, dtype, (4, 3, 37)) if dtype != "float32" else tensor(rng, 4, 3, 37)
+            yield Extra(values % 100 if operation == "l2" else values, operation, axes=int(rng.integers(3)))
+        yield Extra(noise(rng, "bool", (40, 3)), "min", axes=1)
+
+
+class _Place(_Reduction):
+    extreme: ClassVar[str]
+
+    def __init__(self, src: Spec, axis: int = -1, *, keepdims: bool = False, last: bool = False) -> None:
+        checks.dtype("src", src, *COUNTABLE)
+        self.along(src, (checks.axis("axis", axis, src.ndim),), keepdims, "int64")
+        self.last = checks.flag("last", last)
+        if not 0 < self.count < 2**31:
+            raise BadArgument("src", f"1 to 2**31 elements along axis {axis}", f"shape {src.shape}")
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        found = getattr(np, self.name)(np.flip(src, self.axes) if self.last else src, *self.axes)
+        return np.reshape(self.count - 1 - found if self.last else found, self.output.shape)
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        src = _widened(build, src)
+        is_extreme = Term(src).equals(reduced(build, self.extreme, src, self.axes)) | Term(src).differs(src)
+        places = Term(counting(build, src.shape, self.axes[0])).where(is_extreme, -1 if self.last else self.count)
+        found = reduced(build, "max" if self.last else "min", evaluate(build, places), self.axes)
+        evaluate(build, Term(found).to("int64"), self.with_axes(out))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(with_specials(rng, noise(rng, "float32", (40, 37))))
+        yield Extra(noise(rng, "uint8", (3, 9, 70)), 1, keepdims=True, last=True)
+
+
+class Argmax(_Place):
+    """Where along an axis the greatest element, or a NaN, first is. With `last=True`, where it last is.
+
+    >>> argmax(np.float32([[1, 5, 5], [7, 2, 3]]))
+    array([1, 0])
+    """
+
+    name, extreme = "argmax", "max"
+
+
+class Argmin(_Place):
+    """Where along an axis the least element, or a NaN, first is. With `last=True`, where it last is.
+
+    >>> argmin(np.float32([3, 1, 1]), last=True)
+    array(2)
+    """
+
+    name, extreme = "argmin", "min"
+
+
+reduce, argmax, argmin = map(Operator, (Reduce, Argmax, Argmin))

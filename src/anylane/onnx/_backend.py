@@ -1,0 +1,74 @@
+"""ONNX's backend interface."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from .._errors import Error, TargetUnavailable, ValidationError
+from .._runtimes.targets import targets
+from ._model import NEWEST_OPSET, Model
+from ._session import InferenceSession
+
+_TARGETS = {"CPU": None, "CUDA": "opencl"}
+
+
+class _Prepared(base.BackendRep):
+    def __init__(self, session: InferenceSession) -> None:
+        self._session = session
+
+    def run(self, inputs: Any, **unused: Any) -> tuple[Any, ...]:
+        names = [each.name for each in self._session.get_inputs()]
+        if not isinstance(inputs, Mapping):
+            arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
+            if len(arrays) != len(names):
+                raise ValidationError(f"expected the {len(names)} inputs {names}, got {len(arrays)}")
+            inputs = dict(zip(names, arrays))
+        outputs = base.namedtupledict("Outputs", [each.name for each in self._session.get_outputs()])
+        return outputs(*self._session.run(None, inputs))
+
+
+class Backend(base.Backend):
+    """An `onnx.backend.base.Backend`. The device "CPU" is the current target, and "CUDA" is OpenCL.
+
+    Other keywords, such as `target=`, go to `InferenceSession`.
+    """
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        kind = device.partition(":")[0]
+        return kind == "CPU" or (kind in _TARGETS and "opencl" in targets())
+
+    @classmethod
+    def is_compatible(cls, model: Any, device: str = "CPU", **options: Any) -> bool:
+        try:
+            Model(model, options.get("operators"))
+        except Error:
+            return False
+        return cls.supports_device(device)
+
+    @classmethod
+    def prepare(cls, model: Any, device: str = "CPU", **options: Any) -> base.BackendRep:
+        kind, colon, number = device.partition(":")
+        if kind not in _TARGETS:
+            raise TargetUnavailable(f"expected the device 'CPU' or 'CUDA', got {device!r}")
+        target = options.get("target") or (_TARGETS[kind] and f"{_TARGETS[kind]}{colon}{number}")
+        return _Prepared(InferenceSession(model, target=target, operators=options.get("operators")))
+
+    @classmethod
+    def run_node(
+        cls, node: Any, inputs: Sequence[Any], device: str = "CPU", outputs_info: Any = None, **options: Any
+    ) -> tuple[Any, ...]:
+        make, arrays = onnx.helper, dict(zip(filter(None, node.input), map(np.asarray, inputs)))
+        given = [
+            make.make_tensor_value_info(n, make.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in arrays.items()
+        ]
+        graph = make.make_graph(
+            [node], "node", given, list(map(make.make_empty_tensor_value_info, filter(None, node.output)))
+        )
+        version = options.pop("opset_version", min(NEWEST_OPSET, onnx.defs.onnx_opset_version()))
+        return cls.prepare(
+            make.make_model(graph, opset_imports=[make.make_opsetid("", version)]), device, **options
+        ).run(arrays)

@@ -1,0 +1,113 @@
+"""ONNX's element-wise operators."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import anylane as al
+
+from .._graphs.nodes import Value
+from .._operators.checks import choice
+from . import _patterns
+from ._files import DTYPES
+from ._translation import Handlers, Translation, number
+
+HANDLERS = handles = Handlers()
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    return lambda t, x: t(getattr(al, name), x)
+
+
+def _operands(a: Value, b: Value) -> tuple[Any, Any]:
+    return (a, b) if a._constant and b._constant else (number(a, b), number(b, a))
+
+
+def _binary(name: str, pattern: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
+    def translate(t: Translation, a: Value, b: Value) -> Any:
+        found = pattern(t, *_operands(a, b)) if pattern else None
+        return t(getattr(al, name), *_operands(a, b), **options) if found is None else found
+
+    return translate
+
+
+def _chained(binary: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda t, first, *others: functools.reduce(functools.partial(binary, t), others, first)
+
+
+_UNARY = {"Abs": "absolute", "Neg": "negative", "Round": "rint", "Not": "logical_not", "HardSwish": "hard_swish"}
+_SAME_NAME = "Sqrt Reciprocal Exp Log Erf Sin Cos Floor Ceil Relu Sigmoid Softplus Tanh"
+_UNARY |= {name: name.lower() for name in _SAME_NAME.split()}
+_BINARY = {"Equal": "equal", "Less": "less", "Greater": "greater", "LessOrEqual": "less_equal"}
+_BINARY |= {"GreaterOrEqual": "greater_equal", "And": "logical_and", "Or": "logical_or", "Xor": "logical_xor"}
+HANDLERS.update({kind: _unary(name) for kind, name in _UNARY.items()})
+HANDLERS.update({kind: _binary(name) for kind, name in _BINARY.items()})
+HANDLERS.update(
+    Add=_binary("add", _patterns.total, overflow="wrap"),
+    Sub=_binary("subtract", _patterns.difference, overflow="wrap"),
+    Mul=_binary("multiply", _patterns.product, overflow="wrap"),
+    Div=_binary("divide", _patterns.quotient, rounding="truncate"),
+    Min=_chained(_binary("minimum")),
+    Max=_chained(_binary("maximum")),
+    Sum=_chained(_binary("add", overflow="wrap")),
+    IsNaN=lambda t, x: t(al.not_equal, x, x),
+    Where=lambda t, mask, a, b: t(al.select, mask, a, b),
+    PRelu=lambda t, x, slope: t(al.leaky_relu, x, number(slope, x)),
+    LeakyRelu=lambda t, x, *, alpha=0.01: t(al.leaky_relu, x, alpha),
+    Elu=lambda t, x, *, alpha=1.0: t(al.elu, x, alpha=alpha),
+    Selu=lambda t, x, *, alpha=1.67326319, gamma=1.05070102: t(al.elu, x, alpha=alpha, scale=gamma),
+    HardSigmoid=lambda t, x, *, alpha=0.2, beta=0.5: t(al.hard_sigmoid, x, alpha=alpha, beta=beta),
+)
+
+
+def converted(t: Translation, x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else t(al.cast, x, np.dtype(dtype).name)
+
+
+@handles("Cast")
+def _cast(t: Translation, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
+    """The last two are for types that are refused."""
+    return converted(t, x, DTYPES[to])
+
+
+@handles("CastLike")
+def _cast_like(t: Translation, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Any:
+    return converted(t, x, like.dtype)
+
+
+@handles("Mean")
+def _mean(t: Translation, first: Value, *others: Value) -> Any:
+    return t(al.divide, HANDLERS["Sum"](t, first, *others), 1 + len(others))
+
+
+@handles("Pow")
+def _power(t: Translation, x: Value, y: Value) -> Any:
+    if x.dtype.kind == "f" or y.dtype.kind != "f":
+        return t(al.power, *_operands(x, converted(t, y, x.dtype)))
+    # float32 cannot hold every integer, so whole powers are taken in the base's own type.
+    rough = converted(t, t(al.power, converted(t, x, "float32"), y), x.dtype)
+    return t(al.select, t(al.equal, t(al.rint, y), y), t(al.power, x, converted(t, y, x.dtype)), rough)
+
+
+@handles("Gelu")
+def _gelu(t: Translation, x: Value, *, approximate: str = "none") -> Any:
+    return t(al.gelu, x, approximate=choice("approximate", approximate, ("none", "tanh")) == "tanh")
+
+
+@handles("Swish")
+def _swish(t: Translation, x: Value, *, alpha: float = 1.0) -> Any:
+    return t(al.swish, x) if alpha == 1 else t(al.multiply, x, t(al.sigmoid, t(al.multiply, x, alpha)))
+
+
+@handles("Clip")
+def _clip(
+    t: Translation, x: Value, low: Value | None = None, high: Value | None = None, *, min: Any = None, max: Any = None
+) -> Any:
+    limits = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype)
+    bounds = (
+        number(value, x) if value is not None else limit if attribute is None else attribute
+        for value, attribute, limit in ((low, min, limits.min), (high, max, limits.max))
+    )
+    return t(al.clip, x, *bounds)

@@ -1,0 +1,181 @@
+"""A model's nodes and constants, checked for all that can be known without the shapes of its inputs."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from .._errors import ValidationError
+from .._operators import registry
+from .._operators.checks import shown
+from .._operators.operator import Operator
+from .._runtimes.operand import Constant
+from . import _elementwise, _layers, _tensors
+from ._files import DTYPES, ModelFile, type_name
+from ._translation import Translation
+
+OLDEST_OPSET, NEWEST_OPSET = 9, 29
+HANDLERS = {**_elementwise.HANDLERS, **_layers.HANDLERS, **_tensors.HANDLERS}
+_STANDARD = ("", "ai.onnx")
+_signature = functools.cache(inspect.signature)
+
+
+@dataclass
+class NodeArg:
+    """An input or an output of a model. A side that is not fixed is a name, or None."""
+
+    __module__ = "anylane.onnx"
+
+    name: str
+    type: str  # as in "tensor(float)"
+    shape: list[int | str | None]
+
+
+class Port(NamedTuple):
+    described: NodeArg
+    dtype: np.dtype | None
+    has_shape: bool
+
+
+class Step(NamedTuple):
+    label: str
+    handler: Callable[..., Any]
+    inputs: list[str]  # "" for one that is left out
+    outputs: list[str]
+    attributes: dict[str, Any]
+
+
+def _is_known(operator: str, opset: int) -> bool:
+    """Whether the operator means in this opset what it does in the nearest one that is supported."""
+    nearest = min(max(opset, OLDEST_OPSET), NEWEST_OPSET)
+    if opset == nearest:
+        return True
+    try:
+        first, second = (onnx.defs.get_schema(operator, each).since_version for each in (opset, nearest))
+    except (onnx.defs.SchemaError, TypeError):
+        return False
+    return first == second and opset <= onnx.defs.onnx_opset_version()
+
+
+def _extension(operator: Operator) -> Callable[..., Any]:
+    def call(t: Translation, /, *inputs: Any, **attributes: Any) -> Any:
+        options = {name: value.array if isinstance(value, Constant) else value for name, value in attributes.items()}
+        takes_list = any(map(operator._takes_list, operator._array_names()[:1]))
+        return t.add(operator, (list(inputs),) if takes_list else inputs, options)
+
+    return call
+
+
+class Model:
+    def __init__(self, source: Any, operators: Mapping[str, Operator] | None) -> None:
+        self._operators = dict(operators or {})
+        for name, operator in self._operators.items():
+            if not isinstance(operator, Operator):
+                raise ValidationError(f"operators[{name!r}]: expected an anylane operator, got {shown(operator)}")
+        self._file, self._unsupported = ModelFile(source), dict[str, None]()
+        graph = self._file.proto.graph
+        self.opset = max(
+            (each.version for each in self._file.proto.opset_import if each.domain in _STANDARD), default=0
+        )
+        if graph.sparse_initializer:
+            self._unsupported["sparse initializers"] = None
+        self.steps = [step for index, node in enumerate(graph.node) if (step := self._step(index, node))]
+        self.inputs = {each.name: self._port(each) for each in graph.input}
+        self.outputs = [self._port(each) for each in graph.output]
+        used = {name for node in graph.node for name in node.input} | {each.name for each in graph.output}
+        self.constants = {
+            tensor.name: self._file.constant(tensor, raw)
+            for tensor, raw in self._file.initializers
+            if tensor.name in used and self._supports(tensor.data_type)
+        }
+        self.defaults = {tensor.name for tensor, _ in self._file.initializers}
+        if self._unsupported:
+            raise ValidationError(
+                f"the model needs what anylane does not support: {', '.join(sorted(self._unsupported))}"
+            )
+        self._check_wiring()
+
+    def _supports(self, number: Any) -> bool:
+        if not (known := isinstance(number, int) and number in DTYPES):
+            self._unsupported[f"the type {type_name(number) if isinstance(number, int) else number}"] = None
+        return known
+
+    def _port(self, info: Any) -> Port:
+        kind, tensor = info.type.WhichOneof("value"), info.type.tensor_type
+        if kind not in ("tensor_type", None):
+            self._unsupported[f"values of {kind.replace('_', ' ')}"] = None
+        dtype = DTYPES[tensor.elem_type] if tensor.elem_type and self._supports(tensor.elem_type) else None
+        shape = [
+            d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or None
+            for d in tensor.shape.dim
+        ]
+        return Port(
+            NodeArg(info.name, f"tensor({type_name(tensor.elem_type)})", shape), dtype, tensor.HasField("shape")
+        )
+
+    def _attribute(self, attribute: Any) -> Any:
+        kinds = onnx.AttributeProto
+        if attribute.type == kinds.TENSOR:
+            return self._file.constant(attribute.t) if self._supports(attribute.t.data_type) else None
+        if attribute.type == kinds.STRING:
+            return attribute.s.decode(errors="replace")
+        if attribute.type == kinds.STRINGS:
+            return [each.decode(errors="replace") for each in attribute.strings]
+        if attribute.type in (kinds.INT, kinds.FLOAT, kinds.INTS, kinds.FLOATS) and not attribute.ref_attr_name:
+            return onnx.helper.get_attribute_value(attribute)
+        self._unsupported[f"the attribute {attribute.name}"] = None
+        return None
+
+    def _handler(self, domain: str, kind: str) -> Callable[..., Any] | None:
+        if domain in _STANDARD and kind in HANDLERS:
+            if _is_known(kind, self.opset):
+                return HANDLERS[kind]
+            kind += f" of opset {self.opset}"
+        name = kind if domain in _STANDARD else f"{domain}.{kind}"
+        if name in self._operators:
+            return _extension(self._operators[name])
+        if domain not in _STANDARD and (operator := registry.named(kind, built_in=domain == "anylane")):
+            return _extension(operator)
+        self._unsupported[name] = None
+        return None
+
+    def _step(self, index: int, node: Any) -> Step | None:
+        if not (handler := self._handler(str(node.domain), str(node.op_type))):
+            return None
+        label, attributes = (
+            f"node {node.name or index!r} ({node.op_type})",
+            {a.name: self._attribute(a) for a in node.attribute},
+        )
+        inputs = list(node.input)
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        if HANDLERS.get(node.op_type) is handler:
+            if node.op_type == "Cast":
+                self._supports(attributes.get("to"))
+            known = (name for name, p in _signature(handler).parameters.items() if p.kind == p.KEYWORD_ONLY)
+            unknown = set(attributes).difference(known)
+            self._unsupported |= {f"{node.op_type} with {name}": None for name in unknown}
+            try:
+                _signature(handler).bind(None, *inputs, **{n: v for n, v in attributes.items() if n not in unknown})
+            except TypeError as error:
+                raise ValidationError(f"{label}: {error}") from None
+        return Step(label, handler, inputs, list(node.output), attributes)
+
+    def _check_wiring(self) -> None:
+        known = {"", *self.inputs, *self.constants}
+        for step in self.steps:
+            if missing := [name for name in step.inputs if name not in known]:
+                raise ValidationError(f"{step.label} reads {missing[0]!r}, which no earlier node writes")
+            if repeated := [name for name in step.outputs if name and name in known]:
+                raise ValidationError(f"{step.label} writes {repeated[0]!r}, which is already there")
+            known.update(step.outputs)
+        if missing := [port.described.name for port in self.outputs if port.described.name not in known - {""}]:
+            raise ValidationError(f"no node writes the model's output {missing[0]!r}")
+        if not self.outputs:
+            raise ValidationError("the model has no output")
+        if untyped := [name for name, port in self.inputs.items() if port.dtype is None or not name]:
+            raise ValidationError(f"the model's input {untyped[0]!r} needs a name and a type")

@@ -1,0 +1,145 @@
+"""`InferenceSession`."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._errors import ValidationError
+from .._graphs.compiled import NodeTime
+from .._graphs.graph import Graph
+from .._graphs.nodes import Value
+from .._operators.arguments import as_array
+from .._operators.checks import BadArgument, shown
+from .._operators.operator import Operator
+from .._runtimes import targets
+from .._runtimes.spec import Spec
+from ._model import Model, NodeArg
+from ._stages import Planner, Stage
+
+__all__ = ["InferenceSession", "NodeArg"]
+
+
+class InferenceSession:
+    """An ONNX model, ready to run. It stands in for ONNX Runtime's class of this name, and threads may share it.
+
+    model: a path, bytes or an `onnx.ModelProto`.
+    sess_options, providers, provider_options: ONNX Runtime's, which are accepted and ignored.
+    target: where it runs. By default, the target that is current now.
+    operators: extensions for nodes that anylane lacks, by "domain.OpType".
+
+    A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes.
+    """
+
+    __module__ = "anylane.onnx"
+
+    def __init__(
+        self,
+        model: Any,
+        sess_options: Any = None,
+        providers: Any = None,
+        provider_options: Any = None,
+        *,
+        target: str | None = None,
+        operators: Mapping[str, Operator] | None = None,
+    ) -> None:
+        chosen = target if target == "auto" else targets.resolve(target or targets.requested())
+        self._model = Model(model, operators)
+        self._planner = Planner(self._model, chosen)
+        self._required = [name for name in self._model.inputs if name not in self._model.defaults]
+        if len(fixed := self._fixed_specs()) == len(self._required):
+            self._planner.prepare(fixed)
+
+    def get_inputs(self) -> list[NodeArg]:
+        """Those that every run must be given."""
+        return [copy.deepcopy(self._model.inputs[name].described) for name in self._required]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [copy.deepcopy(port.described) for port in self._model.outputs]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
+    ) -> list[Any]:
+        """The outputs of these names, or with None all of them. If an input is a device tensor, they stay there too."""
+        names = [port.described.name for port in self._model.outputs]
+        if output_names is not None and (
+            not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
+        ):
+            raise BadArgument("output_names", f"None, or a list of some of {names}", shown(output_names))
+        *_, (stage, arrays) = self._stages(input_feed)
+        results = stage.run(arrays)
+        return [results[name] for name in output_names or names]
+
+    def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:
+        """Runs the model as `run` does, and gives the time of each layer. See `CompiledGraph.profile`."""
+        return [
+            row
+            for stage, arrays in self._stages(input_feed)
+            if stage.compiled
+            for row in stage.compiled.profile(**arrays)
+        ]
+
+    def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
+        """Adds the model to the graph that these values, its inputs, belong to. Returns its outputs by name."""
+        given = dict(zip(self._required, args), **named)
+        graphs = [value._graph for value in given.values() if isinstance(value, Value)]
+        if len(given) != len(args) + len(named) or not graphs:
+            raise ValidationError(
+                f"expected a graph's value for each of the inputs {self._required}. For arrays, use run"
+            )
+        values = {name: each if isinstance(each, Value) else graphs[0].constant(each) for name, each in given.items()}
+        return self._planner.whole(graphs[0], self._checked(values))
+
+    def graph(self, input_feed: Mapping[str, Any] | None = None) -> Graph:
+        """The model as a new graph, for the debugger, with values named as in the model.
+
+        input_feed: arrays or Specs, for the inputs whose shapes are not fixed.
+        """
+        graph, specs = Graph(), self._checked({**self._fixed_specs(), **(input_feed or {})}, Spec)
+        inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
+        for name, value in self._planner.whole(graph, inputs).items():
+            graph.output(name, value)
+        return graph
+
+    def _fixed_specs(self) -> dict[str, Spec]:
+        ports = (self._model.inputs[name] for name in self._required)
+        fixed = (
+            port for port in ports if port.has_shape and all(isinstance(side, int) for side in port.described.shape)
+        )
+        return {port.described.name: Spec(port.described.shape, port.dtype) for port in fixed}  # type: ignore[arg-type]
+
+    def _stages(self, input_feed: Mapping[str, Any]) -> Iterator[tuple[Stage, dict[str, Any]]]:
+        """Each with its inputs. All but the last are run."""
+        arrays = self._checked(input_feed)
+        stage = self._planner.stage(None, arrays)
+        yield stage, arrays
+        while not stage.is_last:
+            arrays = stage.run(arrays)
+            stage = self._planner.stage(stage, arrays)
+            yield stage, arrays
+
+    def _checked(self, given: Any, *also: type) -> dict[str, Any]:
+        """In the model's order."""
+        if not isinstance(given, Mapping):
+            raise BadArgument("input_feed", f"a dictionary with the inputs {self._required}", type(given).__name__)
+        missing = [name for name in self._required if name not in given]
+        unknown = [name for name in given if name not in self._model.inputs]
+        if missing or unknown:
+            problems = [f"{names} {what}" for names, what in ((missing, "missing"), (unknown, "unknown")) if names]
+            raise ValidationError(f"expected the inputs {self._required}: {'; '.join(problems)}")
+        return {name: self._input(name, given[name], also) for name in self._model.inputs if name in given}
+
+    def _input(self, name: str, value: Any, also: tuple[type, ...]) -> Any:
+        (described, dtype, has_shape), argument = self._model.inputs[name], f"input {name!r}"
+        array: Any = value if isinstance(value, (np.ndarray, Value, *also)) else as_array(argument, value)
+        assert dtype is not None
+        if isinstance(value, list | int | float) and np.can_cast(array.dtype, dtype, "same_kind"):
+            narrowed = array.astype(dtype)
+            array = narrowed if dtype.kind == "f" or (narrowed == array).all() else array
+        if array.dtype.newbyteorder("=") != dtype:
+            raise BadArgument(argument, dtype.name, f"{array.dtype} (convert it with astype)")
+        fixed = (side == own for side, own in zip(described.shape, array.shape) if isinstance(side, int))
+        if has_shape and (len(array.shape) != len(described.shape) or not all(fixed)):
+            raise BadArgument(argument, f"shape {described.shape}", str(list(array.shape)))
+        return array

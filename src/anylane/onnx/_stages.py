@@ -1,0 +1,140 @@
+"""A model made runnable for certain inputs.
+
+A graph's shapes are fixed. Most models are one graph for each set of input shapes. Where a shape is itself the result
+of a node, the model is cut there into stages, and each is planned when the one before it has run.
+"""
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _locks
+from .._errors import ValidationError
+from .._graphs.compiled import CompiledGraph
+from .._graphs.graph import Graph
+from .._graphs.nodes import Value
+from .._runtimes.operand import Constant
+from .._runtimes.spec import Spec
+from ._files import affordable
+from ._model import Model
+from ._translation import Counted, NeedsData, Translation
+
+MOST_PLANS = 16  # of each stage
+
+
+class Planner:
+    def __init__(self, model: Model, target: str) -> None:
+        self.model, self.target = model, target
+        self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
+        self._plans: dict[int, OrderedDict[Stage, Any]] = {}  # by depth, each with its key, the last used last
+
+    def translated(
+        self,
+        graph: Graph,
+        values: dict[str, Any],
+        constants: Mapping[str, Constant],
+        start: int,
+        data: Mapping[Value, Any],
+    ) -> tuple[int, Translation]:
+        """Adds nodes, and their names to `values`, as far as can be. Returns the number of the first that is left."""
+        t, steps = Translation(graph, self.model.opset, self._folded, data), self.model.steps
+
+        def value(name: str) -> Any:
+            if name not in values:
+                values[name] = graph._shared(constants[name], name if graph._is_free(name) else None)
+            return values[name]
+
+        for index in range(start, len(steps)):
+            try:
+                made = t.translate(steps[index], [value(name) if name else None for name in steps[index].inputs])
+            except NeedsData:
+                return index, t
+            values |= made
+            if any(isinstance(each, Counted) for each in made.values()):
+                return index + 1, t
+        for port in self.model.outputs:
+            value(port.described.name)
+        return len(steps), t
+
+    def whole(self, graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
+        """Adds all of the model to a graph. Returns its outputs."""
+        values = dict(inputs)
+        end, _ = self.translated(graph, values, self.model.constants, 0, {})
+        is_counted = any(isinstance(each, Counted) for each in values.values())
+        if is_counted or end < len(self.model.steps):
+            label = self.model.steps[end - is_counted].label
+            raise ValidationError(f"the model cannot be one graph: a shape at {label} depends on the data")
+        return {port.described.name: values[port.described.name] for port in self.model.outputs}
+
+    def stage(self, earlier: "Stage | None", arrays: Mapping[str, Any]) -> "Stage":
+        key = earlier, [(name, array.shape, array.dtype) for name, array in arrays.items()]
+        with _locks.setup:
+            plans = self._plans.setdefault(earlier.depth + 1 if earlier else 0, OrderedDict())
+            stage = next((each for each in reversed(plans) if plans[each] == key and each.fits(arrays)), None)
+            if stage is None:
+                plans[stage := Stage(self, earlier, arrays)] = key
+            plans.move_to_end(stage)
+            if len(plans) > MOST_PLANS:
+                plans.popitem(last=False)
+        return stage
+
+    def prepare(self, specs: Mapping[str, Spec]) -> None:
+        """Plans the first stage before there is data, unless that would cut it short."""
+        try:
+            self.stage(None, specs)
+        except NeedsData:
+            return
+
+
+class Stage:
+    def __init__(self, planner: Planner, earlier: "Stage | None", arrays: Mapping[str, Any]) -> None:
+        model, graph = planner.model, Graph()
+        self.depth: int = earlier.depth + 1 if earlier else 0
+        start, constants = (earlier.end, earlier.constants) if earlier else (0, model.constants)
+        specs = {name: affordable(f"input {name!r}", Spec(array.shape, array.dtype)) for name, array in arrays.items()}
+        inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
+        data = {inputs[name]: array for name, array in arrays.items() if not isinstance(array, Spec)}
+        values: dict[str, Any] = dict(inputs)
+        self.end: int
+        self.end, translation = planner.translated(graph, values, constants, start, data)
+        self.is_last = self.end == len(model.steps)
+        if not self.is_last and len(data) < len(arrays):
+            raise NeedsData
+        self._pinned = {value.name: array.tobytes() for value, array in translation.pinned.items()}
+
+        outputs = [port.described.name for port in model.outputs]
+        needed = dict.fromkeys([*(name for step in model.steps[self.end :] for name in step.inputs), *outputs])
+        self.constants: dict[str, Constant] = {
+            name: constants[name] for name in needed if name in constants and name not in values
+        }
+        self._passed: dict[str, str] = {}  # inputs that later stages read too, under each of their names
+        self._counted: list[str] = []
+        for name in filter(values.__contains__, needed):
+            value = values[name]
+            if isinstance(value, Counted):
+                self._counted.append(name)
+                graph.output(f"count:{name}", value.length)
+                graph.output(f"value:{name}", value.rows)
+            elif value._node or self.is_last:
+                graph.output(f"value:{name}", value)
+            elif value._constant:
+                self.constants[name] = value._constant
+            else:
+                self._passed[name] = value.name
+        self.compiled: CompiledGraph | None = graph.compile(planner.target) if graph._outputs else None
+
+    def fits(self, arrays: Mapping[str, Any]) -> bool:
+        return all(np.asarray(arrays[name]).tobytes() == data for name, data in self._pinned.items())
+
+    def run(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns what later stages read, and the model's outputs that are ready."""
+        made = self.compiled(**arrays) if self.compiled else {}
+        results = {name.removeprefix("value:"): array for name, array in made.items() if name.startswith("value:")}
+        for name in self._counted:
+            results[name] = np.asarray(results[name])[: int(np.asarray(made[f"count:{name}"]))].copy()
+        if self.is_last:
+            results |= {name: constant.array.copy() for name, constant in self.constants.items()}
+        return results | {name: arrays[source] for name, source in self._passed.items()}
