@@ -19,7 +19,7 @@ LeakyRelu PRelu Elu Selu Sigmoid HardSigmoid HardSwish Gelu Softplus Clip Tanh A
 Abs Neg Sqrt Reciprocal Exp Log Erf Sin Cos Floor Ceil Round Equal Less Greater LessOrEqual GreaterOrEqual And Or Not
 Xor Where Cast CastLike ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ArgMax ArgMin TopK
 Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather Pad Tile Expand DepthToSpace SpaceToDepth Shape
-Size Range Constant ConstantOfShape Identity Resize GridSample RoiAlign NonMaxSuppression Col2Im IsNaN Swish
+Size Range Constant ConstantOfShape Identity Resize GridSample RoiAlign NonMaxSuppression Col2Im GatherND IsNaN Swish
 Upsample"""
 ORDINARY = {
     getattr(onnx.TensorProto, name) for name in ("FLOAT", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64")

@@ -7,8 +7,8 @@ seeded random ones, with batch statistics gathered from noise, so that values ne
 import argparse
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -49,10 +49,12 @@ def _calibrated(model: nn.Module) -> nn.Module:
     return model
 
 
-def _timm(name: str) -> nn.Module:
+def _resnet(name: str, offline: bool) -> nn.Module:
     import timm
 
-    return timm.create_model(f"hf_hub:timm/{name}", pretrained=True)
+    if offline:
+        return _calibrated(timm.create_model(name, zero_init_last=False))
+    return timm.create_model(f"hf_hub:timm/{name}.a1_in1k", pretrained=True)
 
 
 def _torchvision(name: str) -> nn.Module:
@@ -61,38 +63,49 @@ def _torchvision(name: str) -> nn.Module:
     return _calibrated(torchvision.models.get_model(name))
 
 
-def _vit() -> nn.Module:
-    import transformers
+def _vit(offline: bool) -> nn.Module:
+    from transformers import ViTConfig, ViTForImageClassification as Vit
 
-    return transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
-
-
-MODELS: dict[str, Callable[[], Any]] = {
-    "resnet18": lambda: _timm("resnet18.a1_in1k"),
-    "resnet50": lambda: _timm("resnet50.a1_in1k"),
-    "mobilenet_v2": lambda: _torchvision("mobilenet_v2"),
-    "mobilenet_v3": lambda: _torchvision("mobilenet_v3_large"),
-    "unet": lambda: _calibrated(UNet()),
-    "vit": _vit,
-}
+    return Vit(ViTConfig(num_labels=1000)) if offline else Vit.from_pretrained("google/vit-base-patch16-224")
 
 
-def export(name: str, path: Path) -> None:
-    if name == "minilm":
+def _write_minilm(path: Path, offline: bool) -> None:
+    if not offline:
         import huggingface_hub
 
         shutil.copyfile(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
         return
-    torch.manual_seed(0)
-    example = (torch.randn(1, 3, 224, 224),)
-    torch.onnx.export(MODELS[name]().eval(), example, path, input_names=["input"], external_data=False, verbose=False)
+    from transformers import BertConfig, BertModel
 
+    config = BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536, attn_implementation="eager")
+    example = tuple(torch.ones(1, 128, dtype=torch.int64) for _ in range(2))
+    _write(BertModel(config, add_pooling_layer=False), example, path, ["input_ids", "attention_mask"])
+
+
+def _write(model: nn.Module, example: tuple[torch.Tensor, ...], path: Path, names: list[str]) -> None:
+    torch.onnx.export(model.eval(), example, path, input_names=names, external_data=False, verbose=False)
+
+
+MODELS: dict[str, Callable[[bool], nn.Module]] = {
+    "resnet18": partial(_resnet, "resnet18"),
+    "resnet50": partial(_resnet, "resnet50"),
+    "mobilenet_v2": lambda _: _torchvision("mobilenet_v2"),
+    "mobilenet_v3": lambda _: _torchvision("mobilenet_v3_large"),
+    "unet": lambda _: _calibrated(UNet()),
+    "vit": _vit,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODELS)} and minilm (default: all)")
+    parser.add_argument("--offline", action="store_true", help="give them all random weights, and download nothing")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     for name in options.names or [*MODELS, "minilm"]:
-        export(name, options.folder / f"{name}.onnx")
+        torch.manual_seed(0)
+        if name == "minilm":
+            _write_minilm(options.folder / "minilm.onnx", options.offline)
+        else:
+            image = torch.randn(1, 3, 224, 224)
+            _write(MODELS[name](options.offline), (image,), options.folder / f"{name}.onnx", ["input"])

@@ -13,6 +13,8 @@ SUITES = {
     "gpu": "gpu.gpu",
     "fusion": "graphs.fusion",
     "chains": "graphs.chains",
+    "models": "models.models",
+    "readiness": "models.readiness",
 }
 
 # The peers read these as they load.
@@ -20,6 +22,7 @@ _HELD_TO_SSE = {
     "OPENCV_CPU_DISABLE": "AVX,FP16,AVX2,AVX_VNNI,AVX512-SKX,AVX512-CLX,AVX512-ICL",
     "OPENCV_IPP": "sse42",
     "OPENBLAS_CORETYPE": "Nehalem",
+    "ONEDNN_MAX_CPU_ISA": "SSE41",
 }
 
 
@@ -51,7 +54,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="for both sides")
     parser.add_argument("--filter", default="", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--sse-peers", action="store_true", help="hold OpenCV and OpenBLAS to SSE")
+    parser.add_argument("--sse-peers", action="store_true", help="hold OpenCV, OpenBLAS and OpenVINO to SSE")
+    parser.add_argument("--models", metavar="FOLDER", help="what tools/export_models.py wrote")
     parser.add_argument("--json", metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):

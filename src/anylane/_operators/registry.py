@@ -1,6 +1,6 @@
 """Users' operators by name: those declared in this process, and those that installed packages offer."""
 
-from importlib import metadata
+from typing import Any
 
 from .._errors import ValidationError
 from .declaration import Declaration
@@ -28,9 +28,15 @@ def built_in() -> dict[str, Operator]:
     return {name: value for name in anylane.__all__ if isinstance(value := getattr(anylane, name), Operator)}
 
 
+def _entry_points() -> Any:
+    from importlib import metadata  # which is slow to import
+
+    return metadata.entry_points(group=ENTRY_POINTS)
+
+
 def installed() -> list[str]:
     """The names that installed packages offer under the entry point group "anylane.operators". Imports none of them."""
-    return sorted(metadata.entry_points(group=ENTRY_POINTS).names)
+    return sorted(_entry_points().names)
 
 
 def named(name: str, built_in: bool) -> Operator | None:
@@ -42,7 +48,7 @@ def named(name: str, built_in: bool) -> Operator | None:
         return found if isinstance(found, Operator) else None
     if name in _declared:
         return _declared[name]
-    for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
+    for entry in _entry_points().select(name=name):
         try:
             found = entry.load()
         except Exception as error:

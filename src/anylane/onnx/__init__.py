@@ -1,11 +1,17 @@
 """Runs ONNX models. See docs/models.md."""
 
-import importlib.util as _util
+import importlib as _importlib
+import typing as _typing
 
-if _util.find_spec("onnx") is None:
-    raise ImportError('anylane.onnx needs the onnx package: install anylane with its extra, "anylane[onnx]"')
-
-from ._backend import Backend as backend
 from ._session import InferenceSession, NodeArg
 
 __all__ = ["InferenceSession", "NodeArg", "backend"]
+
+if _typing.TYPE_CHECKING:
+    from ._backend import Backend as backend
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "backend":
+            raise AttributeError(f"module 'anylane.onnx' has no attribute {name!r}")
+        return _importlib.import_module("._backend", __name__).Backend

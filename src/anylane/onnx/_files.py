@@ -1,7 +1,7 @@
 """Reads a model, but leaves its large weights where they are until a kernel needs them.
 
 A parsed model would hold every weight beside its packed form, and double the memory. So the two outer messages, and
-each initializer, are walked here, and `onnx` parses all but the raw data.
+each initializer, are walked here, and protobuf parses all but the raw data.
 """
 
 import contextlib
@@ -15,27 +15,26 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
 
 from .._errors import ValidationError
 from .._hardware import memory
 from .._operators.arguments import within_limits
-from .._operators.elementwise.base import EVERY
 from .._runtimes.operand import Constant, LazyConstant
 from .._runtimes.spec import Spec, aligned_empty, describe
+from ._messages import DecodeError, ModelProto, TensorProto
 
 SMALL = 1 << 14  # bytes. Smaller constants are simply kept
 MOST_FIELDS = 1 << 20  # in the graph: nodes, weights and descriptions together
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
 _KEPT_OPEN = 16
-DTYPES: dict[Any, np.dtype] = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in EVERY}
+DTYPES = {
+    getattr(TensorProto, name): np.dtype("float32" if name == "FLOAT" else name.lower())
+    for name in ("FLOAT", "BOOL", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64")
+}
 
 
 def type_name(number: int) -> str:
-    return (
-        onnx.TensorProto.DataType.Name(number).lower() if number in onnx.TensorProto.DataType.values() else str(number)
-    )
+    return TensorProto.DataType.Name(number).lower() if number in TensorProto.DataType.values() else str(number)
 
 
 def affordable(name: str, spec: Spec) -> Spec:
@@ -138,8 +137,8 @@ class ModelFile:
         self._external: dict[str, _File] = {}
         self.initializers: list[tuple[Any, _Field | None]] = []
         self._read: Callable[[int, memoryview], None]
-        if isinstance(source, onnx.ModelProto):
-            self.proto = onnx.ModelProto()
+        if isinstance(source, ModelProto):
+            self.proto = ModelProto()
             self.proto.CopyFrom(source)  # the caller may go on to change theirs
             self.initializers = [(tensor, None) for tensor in self.proto.graph.initializer]
         elif isinstance(source, bytes | bytearray):
@@ -160,14 +159,14 @@ class ModelFile:
             )
 
     def _walk(self, name: str, file: Any, size: int) -> None:
-        self.proto = onnx.ModelProto()
+        self.proto = ModelProto()
         try:
             graphs = _parsed(file, self.proto, 0, size, _GRAPH)
             if not graphs or not self.proto.opset_import:
                 raise DecodeError
             for graph in graphs:
                 for each in _parsed(file, self.proto.graph, graph.content, graph.end, _INITIALIZER):
-                    raw = _parsed(file, tensor := onnx.TensorProto(), each.content, each.end, _RAW_DATA)
+                    raw = _parsed(file, tensor := TensorProto(), each.content, each.end, _RAW_DATA)
                     self.initializers.append((tensor, raw[-1] if raw else None))
         except DecodeError:
             raise ValidationError(f"cannot read {name}: it is cut short, or damaged, or not an ONNX model") from None
@@ -178,16 +177,16 @@ class ModelFile:
         if min(tensor.dims, default=0) < 0:
             raise ValidationError(f"{name}: expected no negative side, got {list(tensor.dims)}")
         spec = affordable(name, Spec(tensor.dims, DTYPES[tensor.data_type]))
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        listed = {"float32": tensor.float_data, "int64": tensor.int64_data}.get(spec.dtype.name, tensor.int32_data)
+        if tensor.data_location == TensorProto.EXTERNAL:
             read, offset, length = self._outside(name, {entry.key: entry.value for entry in tensor.external_data}, spec)
         elif raw:
             read, offset, length = self._read, raw.content, raw.end - raw.content
         else:
-            listed = len(tensor.float_data) + len(tensor.int32_data) + len(tensor.int64_data)
             read, offset, length = (
                 None,
                 0,
-                len(tensor.raw_data) if tensor.HasField("raw_data") else listed * spec.dtype.itemsize,
+                len(tensor.raw_data) if tensor.HasField("raw_data") else len(listed) * spec.dtype.itemsize,
             )
         if length != spec.nbytes:
             raise ValidationError(f"{name}: expected {spec.nbytes} bytes for {describe(spec)}, got {length}")
@@ -196,18 +195,13 @@ class ModelFile:
             array = aligned_empty(spec.size, spec.dtype)
             if read:
                 read(offset, array.view(np.uint8).data)
+            elif tensor.HasField("raw_data"):
+                array[...] = np.frombuffer(tensor.raw_data, spec.dtype)
             else:
-                array[...] = onnx.numpy_helper.to_array(tensor).ravel()
+                array[...] = np.array(listed, "int64" if spec.dtype.kind != "f" else spec.dtype)
             return (array.view(np.uint8) != 0 if spec.dtype == bool else array).reshape(spec.shape)
 
-        try:
-            return (
-                Constant(load())
-                if spec.nbytes <= SMALL or not (read or tensor.HasField("raw_data"))
-                else LazyConstant(spec, load)
-            )
-        except (ValueError, TypeError) as error:
-            raise ValidationError(f"{name} is damaged: {error}") from None
+        return Constant(load()) if spec.nbytes <= SMALL else LazyConstant(spec, load)
 
     def _outside(self, name: str, entries: dict[str, str], spec: Spec) -> tuple[Any, int, int]:
         location = str(entries.get("location", ""))

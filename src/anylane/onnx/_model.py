@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 
 from .._errors import ValidationError
 from .._operators import registry
@@ -16,6 +15,7 @@ from .._operators.operator import Operator
 from .._runtimes.operand import Constant
 from . import _elementwise, _layers, _tensors
 from ._files import DTYPES, ModelFile, type_name
+from ._messages import AttributeProto
 from ._translation import Translation
 
 OLDEST_OPSET, NEWEST_OPSET = 9, 29
@@ -54,6 +54,8 @@ def _is_known(operator: str, opset: int) -> bool:
     nearest = min(max(opset, OLDEST_OPSET), NEWEST_OPSET)
     if opset == nearest:
         return True
+    import onnx
+
     try:
         first, second = (onnx.defs.get_schema(operator, each).since_version for each in (opset, nearest))
     except (onnx.defs.SchemaError, TypeError):
@@ -118,15 +120,17 @@ class Model:
         )
 
     def _attribute(self, attribute: Any) -> Any:
-        kinds = onnx.AttributeProto
+        kinds = AttributeProto
         if attribute.type == kinds.TENSOR:
             return self._file.constant(attribute.t) if self._supports(attribute.t.data_type) else None
         if attribute.type == kinds.STRING:
             return attribute.s.decode(errors="replace")
         if attribute.type == kinds.STRINGS:
             return [each.decode(errors="replace") for each in attribute.strings]
-        if attribute.type in (kinds.INT, kinds.FLOAT, kinds.INTS, kinds.FLOATS) and not attribute.ref_attr_name:
-            return onnx.helper.get_attribute_value(attribute)
+        if attribute.type in (kinds.INT, kinds.FLOAT):
+            return attribute.i if attribute.type == kinds.INT else attribute.f
+        if attribute.type in (kinds.INTS, kinds.FLOATS):
+            return [*attribute.ints, *attribute.floats]
         self._unsupported[f"the attribute {attribute.name}"] = None
         return None
 

@@ -118,6 +118,18 @@ def _slice(
     return t(al.strided_slice, x, starts, ends, steps, axes=axes)
 
 
+@handles("GatherND")
+def _gather_nd(t: Translation, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
+    """PyTorch exports attention masks with it."""
+    first = checks.whole("batch_dims", batch_dims, 0, min(x.spec.ndim, indices.spec.ndim) - 1)
+    last, flat = first + checks.whole("the last side of indices", indices.shape[-1], 1, x.spec.ndim - first), None
+    for column, side in enumerate(x.shape[first:last]):
+        own = t(al.gather, np.arange(side), t(al.gather, indices, np.array(column), -1))  # which checks the range
+        flat = own if flat is None else t(al.add, t(al.multiply, flat, side), own)
+    rows = t.reshaped(x, (*x.shape[:first], math.prod(x.shape[first:last]), *x.shape[last:]))
+    return t(al.gather, rows, flat, first, batch_axes=first)
+
+
 def spread(values: Sequence[Any], axes: Any, defaults: Sequence[Any]) -> list[Any]:
     """One for every axis, from one for each of `axes`."""
     chosen = checks.axes("axes", axes, len(defaults))

@@ -1,0 +1,134 @@
+"""Whole networks at batch 1, beside ONNX Runtime and OpenVINO."""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from timing import interleaved
+
+import anylane as al
+from anylane.onnx import InferenceSession
+
+TOKENS = 128
+
+# Run in a process of its own, which imports nothing but the engine.
+_FIRST_RESULT = """
+import time
+start = time.perf_counter()
+import json, sys, numpy as np
+engine, path, inputs = sys.argv[1:]
+if engine == "anylane":
+    from anylane.onnx import InferenceSession
+    session = InferenceSession(path)
+else:
+    import onnxruntime
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(path, options)
+feed = dict(np.load(inputs))
+session.run(None, feed)
+seconds = time.perf_counter() - start
+session.run(None, feed)
+print(json.dumps([seconds, next(int(line.split()[1]) / 1024 for line in open("/proc/self/status") if "VmHWM" in line)]))
+"""
+
+
+def _paths(options: Any) -> Iterator[Path]:
+    exported = sorted(Path(options.models).glob("*.onnx")) if options.models else []
+    light = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
+    return (path for path in (*exported, *light) if re.search(options.filter, path.stem))
+
+
+def _onnx_runtime(path: Path, threads: int) -> Any:
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = threads, 3
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+
+
+def _feed(session: Any) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
+    tokens = {"input_ids": rng.integers(1000, 9000, (1, TOKENS))}
+    return {
+        each.name: rng.standard_normal(each.shape, np.float32)
+        if "float" in each.type
+        else tokens.get(each.name, np.ones((1, TOKENS), np.int64))
+        for each in session.get_inputs()
+    }
+
+
+def _openvino(path: Path, feed: dict[str, np.ndarray], options: Any) -> Callable[[], Any] | None:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # so that it reports nothing
+    try:
+        import openvino
+    except ImportError:
+        return None
+    model = (core := openvino.Core()).read_model(path)
+    model.reshape({name: array.shape for name, array in feed.items()})
+    settings = {
+        "INFERENCE_NUM_THREADS": options.threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    compiled = core.compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})  # which would pin us too
+    kernels = " ".join(op.get_rt_info()["primitiveType"].astype(str) for op in compiled.get_runtime_model().get_ops())
+    assert not (options.sse_peers and "avx" in kernels), f"OpenVINO was not held to SSE: {set(kernels.split())}"
+    return partial(compiled.create_infer_request().infer, feed, share_inputs=True)
+
+
+def models(options: Any) -> Iterator[dict[str, Any]]:
+    """With --sse-peers the ratio is to OpenVINO, since ONNX Runtime cannot be held back."""
+    al.set_num_threads(options.threads)
+    ratios: dict[str, list[float]] = {}
+    for path in _paths(options):
+        peer = _onnx_runtime(path, options.threads)
+        feed = _feed(peer)
+        calls = {target: partial(InferenceSession(path, target=target).run, None, feed) for target in options.targets}
+        expected = peer.run(None, feed)[0]
+        for target, call in calls.items():
+            assert np.abs(call()[0] - expected).max() <= 1e-4 * np.abs(expected).max(), (path, target)
+        calls |= {"ORT": partial(peer.run, None, feed), "OpenVINO": _openvino(path, feed, options)}
+        # Idle workers spin for a while, on cores that the next contender needs.
+        seconds = interleaved(
+            {n: c for n, c in calls.items() if c}, options.rounds, 0.1, rest=0.1 * (options.threads > 1)
+        )
+        row = {"model": path.stem} | {f"{name} ms": seconds[name] * 1e3 if name in seconds else None for name in calls}
+        for target in options.targets:
+            row[f"{target} ×"] = seconds["OpenVINO" if options.sse_peers else "ORT"] / seconds[target]
+            ratios.setdefault(f"{target} ×", []).append(row[f"{target} ×"])
+        yield row
+    if ratios:
+        yield (
+            dict.fromkeys(row)
+            | {"model": "geometric mean"}
+            | {n: statistics.geometric_mean(r) for n, r in ratios.items()}
+        )
+
+
+def readiness(options: Any) -> Iterator[dict[str, Any]]:
+    """From a process's start to its first result, and its peak resident memory, on one thread. Linux only."""
+    for path in _paths(options):
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(inputs := f"{folder}/inputs.npz", **_feed(_onnx_runtime(path, 1)))
+            environment = os.environ | {"ANYLANE_CACHE_DIR": folder, "ANYLANE_NUM_THREADS": "1"}
+            cold, warm, peer = (
+                json.loads(
+                    subprocess.check_output(
+                        [sys.executable, "-c", _FIRST_RESULT, engine, path, inputs], env=environment
+                    )
+                )
+                for engine in ("anylane", "anylane", "onnxruntime")
+            )
+        times = {"model": path.stem, "cold s": cold[0], "warm s": warm[0], "ORT s": peer[0]}
+        yield times | {"cold MiB": cold[1], "warm MiB": warm[1], "ORT MiB": peer[1], "warm/ORT": warm[1] / peer[1]}
