@@ -13,7 +13,7 @@ from numpy import float32, int64
 
 from .finishing import NONE, Ending, Maps, activated, bounded
 from .memory import copier
-from .panels import accumulator, panel_width, strip_height, widths
+from .panels import accumulator, first_channel, panel_width, strip_height, widths
 from .vector import (
     Buffer,
     Pattern,
@@ -132,15 +132,16 @@ def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., Non
     short_wide, short_half, short_narrow = (_tile(SHORT, width) for width in (WIDE, HALF, LANES))
 
     def finish(p: _Panel, starts: Starts, rows: range, sums: Pointer, width: int, left: int, ending: Ending) -> None:
-        """For the last channels, and for curves, which would crowd the tile out of its registers."""
-        for c in range(0, width, LANES):
-            scale = load_first(ending.scale, p.channel + c, left - c, LANES)
-            bias, at = load_first(ending.bias, p.channel + c, left - c, LANES), c
+        """For fewer channels than the panel has, and for curves, which would crowd the tile out of its registers."""
+        for register in range(0, width, LANES):
+            c, at = first_channel(0, register, width, left, LANES), register
+            scale = load_first(ending.scale, p.channel + c, left, LANES)
+            bias = load_first(ending.bias, p.channel + c, left, LANES)
             for i in rows:
                 v = muladd(load(sums, at, LANES), scale, bias)
                 if ending.has_residual:
-                    v = v + load_first(p.residual, starts.residual[i] + c, left - c, LANES)
-                store_first(p.out, starts.out[i] + c, left - c, activated(v, ending))
+                    v = v + load_first(p.residual, starts.residual[i] + c, left, LANES)
+                store_first(p.out, starts.out[i] + c, left, activated(v, ending))
                 at += width
 
     def convolve(
@@ -171,7 +172,8 @@ def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., Non
                 k, next_k, is_last = p.chunks[chunk + 1], p.chunks[chunk + 3], chunk + 2 == 2 * p.chunk_count
                 j = first
                 while j < last:
-                    width, channel = panel_width(p.outputs - j, WIDE, HALF, LANES), group * p.outputs + j
+                    width = panel_width(p.outputs - j, WIDE, HALF, LANES)
+                    channel = group * p.outputs + first_channel(j, 0, width, p.outputs, LANES)
                     ahead = own + ((j + width) * p.depth + k * WIDE)
                     if j + width >= last:
                         ahead = own + (
@@ -184,7 +186,7 @@ def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., Non
                         own + (j * p.depth + k * width),
                         pace,
                         chunk == 0,
-                        is_last and ending.curve == NONE and j + width <= p.outputs,
+                        is_last and ending.curve == NONE and width <= p.outputs,
                         out.data + channel,
                         residual.data + channel,
                         channel,
@@ -209,9 +211,7 @@ def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., Non
                         else:
                             short_narrow(panel, starts, i, ahead, partial, ending)
                         if is_last and not panel.finishes:
-                            finish(
-                                panel, starts, range(i, min(i + height, count)), partial, width, p.outputs - j, ending
-                            )
+                            finish(panel, starts, range(i, min(i + height, count)), partial, width, p.outputs, ending)
                         i, ahead = i + height, ahead + pace * (next_k - k)
                     j += width
 

@@ -37,6 +37,11 @@ def panel_width(left: int, wide: int, half: int, narrow: int) -> int:
     return wide if left > wide - narrow else half if left > half - narrow else narrow
 
 
+def first_channel(j: int, c: int, width: int, channels: int, lanes: int) -> int:
+    """Of the register at c in the panel at j. The last ones overlap earlier ones, rather than hang over the end."""
+    return max(min(max(min(j, channels - width), 0) + c, channels - lanes), 0)
+
+
 def strip_height(left: int, tall: int, short: int) -> int:
     """Of the next tile, when so many rows are left."""
     return short if left <= short or tall < left <= 2 * short else tall

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from numpy import float32
 
 from .finishing import Ending, Maps, activated
-from .panels import accumulator, panel_width, strip_height, widths
+from .panels import accumulator, first_channel, panel_width, strip_height, widths
 from .vector import Buffer, Pointer, load, muladd, prefetch, registers, splat, store
 
 _A, _B = 0.5**0.5, 2**0.5
@@ -201,7 +201,7 @@ def winograd_kernel(LANES: int, TALL: int, vectors: int, SIDE: int) -> Callable[
                 multiply(s, count, weights + j * depth, width, p.channels, following)
                 for i in range(count):
                     for c in range(0, width, LANES):
-                        channel = min(j + c, p.outputs - LANES)  # the last register of weights overlaps like this too
+                        channel = first_channel(j, c, width, p.outputs, LANES)
                         restore(s.products + (i * POSITIONS * WIDE + c), p, first + i, channel, residual, out, ending)
                 j += width
 

@@ -10,7 +10,7 @@ import pytest
 
 import anylane as al
 from anylane.onnx import backend
-from support.machine import require_target
+from support.machine import require, require_target
 
 PARTS = 6
 REQUIRED = """Conv ConvTranspose Gemm MatMul MaxPool AveragePool GlobalMaxPool GlobalAveragePool BatchNormalization
@@ -19,7 +19,8 @@ LeakyRelu PRelu Elu Selu Sigmoid HardSigmoid HardSwish Gelu Softplus Clip Tanh A
 Abs Neg Sqrt Reciprocal Exp Log Erf Sin Cos Floor Ceil Round Equal Less Greater LessOrEqual GreaterOrEqual And Or Not
 Xor Where Cast CastLike ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ArgMax ArgMin TopK
 Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather Pad Tile Expand DepthToSpace SpaceToDepth Shape
-Size Range Constant ConstantOfShape Identity Resize GridSample RoiAlign NonMaxSuppression Col2Im GatherND IsNaN Swish
+Size Range Constant ConstantOfShape Identity Resize GridSample RoiAlign NonMaxSuppression Col2Im GatherND
+GatherElements IsNaN Swish
 Upsample"""
 ORDINARY = {
     getattr(onnx.TensorProto, name) for name in ("FLOAT", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64")
@@ -99,7 +100,7 @@ def supported():
 def test_supported_cases_pass(target, part):
     if target == "opencl":
         require_target(target)
-    assert len(supported()) >= 850
+    assert supported()
     failures, each = [], -(-len(supported()) // PARTS)
     for case in supported()[part * each :][:each]:
         try:
@@ -107,6 +108,11 @@ def test_supported_cases_pass(target, part):
         except (AssertionError, al.Error) as error:
             failures.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
     assert not failures, "\n".join(failures)
+
+
+def test_enough_are_supported():
+    require(np.lib.NumpyVersion(onnx.__version__) >= "1.24.0", "onnx 1.24, since earlier ones have fewer cases")
+    assert len(supported()) >= 850
 
 
 def test_every_other_case_is_refused_by_name():

@@ -118,9 +118,18 @@ def _slice(
     return t(al.strided_slice, x, starts, ends, steps, axes=axes)
 
 
+@handles("GatherElements")
+def _gather_elements(t: Translation, x: Value, indices: Value, *, axis: int = 0) -> Any:
+    axis, count = checks.axis("axis", axis, x.spec.ndim), x.spec.ndim
+    others = [each for each in range(count) if each != axis]
+    part = t(al.strided_slice, x, [0] * len(others), [indices.shape[each] for each in others], axes=others)
+    rows, places = (t(al.transpose, each, [*others, axis]) for each in (part, indices))
+    picked = t(al.gather, rows, places, -1, batch_axes=count - 1)
+    return t(al.transpose, picked, np.argsort([*others, axis]).tolist())
+
+
 @handles("GatherND")
 def _gather_nd(t: Translation, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
-    """PyTorch exports attention masks with it."""
     first = checks.whole("batch_dims", batch_dims, 0, min(x.spec.ndim, indices.spec.ndim) - 1)
     last, flat = first + checks.whole("the last side of indices", indices.shape[-1], 1, x.spec.ndim - first), None
     for column, side in enumerate(x.shape[first:last]):

@@ -23,17 +23,15 @@ def _registers(outputs: int, depth: int, widths: tuple[int, int, int]) -> Iterat
     j = 0
     while j < outputs:
         width = panels.panel_width(outputs - j, *widths)
-        yield from ((j + c, j * depth + c, width) for c in range(0, width, widths[-1]))
+        for c in range(0, width, widths[-1]):
+            yield panels.first_channel(j, c, width, outputs, widths[-1]), j * depth + c, width
         j += width
 
 
 def packed(
     build: "CpuBuilder", weights: Operand, taps: Sequence[int], mixing: np.ndarray | None = None, whole: bool = False
 ) -> Operand:
-    """From (groups, outputs, channels, ...) to panels, or if `whole` to one panel that is as wide as need be.
-
-    With `mixing`, the last register of channels overlaps the one before, instead of repeating its last lane.
-    """
+    """From (groups, outputs, channels, ...) to panels, or if `whole` to one panel that is as wide as need be."""
     (groups, outputs, channels), lanes = weights.shape[:3], build.variant.lanes
     depth, padded = channels * len(taps if mixing is None else mixing), rounded_up(outputs, lanes)
     if not depth:
@@ -42,7 +40,6 @@ def packed(
     rows = ((j, j, padded) for j in range(0, outputs, lanes)) if whole else registers
     places = []
     for group, (first, to, pitch) in itertools.product(range(groups), rows):
-        first = first if mixing is None else min(first, outputs - lanes)
         source = group * weights.strides[0] + first * weights.strides[1]
         places.append((source, outputs - first, group * padded * depth + to, pitch))
     spec = Spec((groups * padded * depth,), "float32")

@@ -35,7 +35,8 @@ def best_side(build: "CpuBuilder", work: Work) -> int:
 
     def cost(side: int) -> float:
         positions, tiles = (side + 2) ** 2, _tiles(work, side)[2]
-        per_weight = tiles + _FETCH * lanes + _PACK * (not work.weights.constant)
+        shorter, longer = sorted((tiles, _FETCH * lanes))  # fetching mostly overlaps multiplying
+        per_weight = longer + shorter / 4 + _PACK * (not work.weights.constant)
         return positions * (channels * outputs * per_weight + tiles * (channels + outputs) * _TRANSFORM * (side > 1))
 
     return min((1, 2, 4), key=cost)
