@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
-from .finishing import NONE, Ending, Maps, activated, bounded
+from .finishing import HARD_SWISH, NONE, Ending, Maps, activated, bounded
+from .functions import hard_swish
 from .memory import copier
 from .panels import accumulator, first_channel, panel_width, strip_height, widths
 from .vector import (
     Buffer,
     Pattern,
     Pointer,
+    Vector,
     concat,
     constant,
     load,
@@ -68,6 +70,7 @@ class _Panel(NamedTuple):
     out: Buffer
     residual: Buffer
     channel: int
+    second_half: int  # how much further on its channels start
 
 
 def _find_starts(maps: Maps, first: int, count: int, starts: Pointer) -> None:
@@ -87,8 +90,17 @@ def _find_starts(maps: Maps, first: int, count: int, starts: Pointer) -> None:
 
 
 @functools.cache
-def _tile(ROWS: int, WIDTH: int) -> Callable[..., None]:
-    accumulate = accumulator(ROWS, WIDTH)
+def _tile(ROWS: int, WIDTH: int, lanes: int) -> Callable[..., None]:
+    accumulate, HALF = accumulator(ROWS, WIDTH), max(WIDTH // 2, lanes)
+    FIRST, SECOND = Pattern(range(HALF)), Pattern(range(WIDTH - HALF, WIDTH))
+
+    def load_halves(p: Pointer, index: int, second: int) -> Vector:
+        return concat(load(p, index, HALF), load(p, index + second, HALF))
+
+    def load_whole(p: Pointer, index: int, second: int) -> Vector:
+        return load(p, index, WIDTH)
+
+    fetch = load_halves if HALF < WIDTH else load_whole
 
     def tile(p: _Panel, starts: Starts, i: int, ahead: Pointer, partial: Pointer, ending: Ending) -> None:
         sums, own, done = registers(splat(0, float32, WIDTH), ROWS), registers(0, ROWS), 0
@@ -113,14 +125,20 @@ def _tile(ROWS: int, WIDTH: int) -> Callable[..., None]:
             for r in range(ROWS):
                 store(partial, r * WIDTH, sums[r])
             return
-        scale, bias = load(ending.scale, p.channel, WIDTH), load(ending.bias, p.channel, WIDTH)
+        scale, bias = fetch(ending.scale, p.channel, p.second_half), fetch(ending.bias, p.channel, p.second_half)
         for r in range(ROWS):
             sums[r] = muladd(sums[r], scale, bias)
         if ending.has_residual:
             for r in range(ROWS):
-                sums[r] = sums[r] + load(p.residual, starts.residual[i + r], WIDTH)
+                sums[r] = sums[r] + fetch(p.residual, starts.residual[i + r], p.second_half)
+        if ending.curve == HARD_SWISH:
+            for r in range(ROWS):
+                sums[r] = hard_swish(sums[r])
         for r in range(ROWS):
-            store(p.out, starts.out[i + r], bounded(sums[r], ending))
+            v = bounded(sums[r], ending)
+            store(p.out, starts.out[i + r], shuffle(v, FIRST))
+            if HALF < WIDTH:
+                store(p.out, starts.out[i + r] + p.second_half, shuffle(v, SECOND))
 
     return tile
 
@@ -128,13 +146,13 @@ def _tile(ROWS: int, WIDTH: int) -> Callable[..., None]:
 @functools.cache
 def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., None]:
     (WIDE, HALF, _), SHORT = widths(LANES, vectors), TALL - 2
-    tall_wide, tall_half, tall_narrow = (_tile(TALL, width) for width in (WIDE, HALF, LANES))
-    short_wide, short_half, short_narrow = (_tile(SHORT, width) for width in (WIDE, HALF, LANES))
+    tall_wide, tall_half, tall_narrow = (_tile(TALL, width, LANES) for width in (WIDE, HALF, LANES))
+    short_wide, short_half, short_narrow = (_tile(SHORT, width, LANES) for width in (WIDE, HALF, LANES))
 
     def finish(p: _Panel, starts: Starts, rows: range, sums: Pointer, width: int, left: int, ending: Ending) -> None:
-        """For fewer channels than the panel has, and for curves, which would crowd the tile out of its registers."""
+        """For fewer channels than a register has, and for the curves that would crowd the tile out of its registers."""
         for register in range(0, width, LANES):
-            c, at = first_channel(0, register, width, left, LANES), register
+            c, at = register if 2 * register < width else register - (width >> 1) + p.second_half, register
             scale = load_first(ending.scale, p.channel + c, left, LANES)
             bias = load_first(ending.bias, p.channel + c, left, LANES)
             for i in rows:
@@ -186,10 +204,11 @@ def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., Non
                         own + (j * p.depth + k * width),
                         pace,
                         chunk == 0,
-                        is_last and ending.curve == NONE and width <= p.outputs,
+                        is_last and (ending.curve == NONE or ending.curve == HARD_SWISH) and p.outputs >= LANES,
                         out.data + channel,
                         residual.data + channel,
                         channel,
+                        first_channel(j, width >> 1, width, p.outputs, LANES) - j,
                     )
                     i = 0
                     while i < count:

@@ -38,8 +38,9 @@ def panel_width(left: int, wide: int, half: int, narrow: int) -> int:
 
 
 def first_channel(j: int, c: int, width: int, channels: int, lanes: int) -> int:
-    """Of the register at c in the panel at j. The last ones overlap earlier ones, rather than hang over the end."""
-    return max(min(max(min(j, channels - width), 0) + c, channels - lanes), 0)
+    """Of the register at c in the panel at j. The last half-panel overlaps the one before, rather than hang over."""
+    half = max(width >> 1, lanes)
+    return max(min(j + (c & -half), channels - half), 0) + (c & half - 1)
 
 
 def strip_height(left: int, tall: int, short: int) -> int:
@@ -104,7 +105,8 @@ def accumulator(ROWS: int, WIDTH: int) -> Callable[..., None]:
     def accumulate(
         sums: Pointer, a: Pointer, starts: Pointer, b: Pointer, depth: int, ahead: Pointer, pace: int
     ) -> None:
-        for k in range(0, depth - 1, 2):
+        for pair in range(depth >> 1):
+            k = 2 * pair
             prefetch_far(ahead, k * pace)
             step(sums, a, starts, b, k)
             prefetch_far(ahead, k * pace + pace)

@@ -3,8 +3,11 @@
 A program is int64 words: a header, then for each step its function, items, grain, threads, and counted arguments.
 
 The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
-workers ASSIGNED, and takes chunks from a counter as they do. It then withdraws every assignment that was not taken up,
-so a worker that is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock.
+workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker that
+is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock.
+
+Each thread starts on its own stretch of the items, and only then helps with the others'. So from step to step it keeps
+to the same part of an image, which is still in its cache.
 """
 
 from .machine import atomic_add, atomic_read, atomic_replace, atomic_swap, call, pause, words_at
@@ -12,12 +15,12 @@ from .vector import Pointer
 
 # The pool. Words that different threads write are 128 bytes apart.
 OWNED, WORKERS, ACQUIRE, ACQUIRE_TIMED, RELEASE, NAP_LOCK = range(6)
-NEXT_ITEM = 16
-STEP, BASES, SCRATCH, SCRATCH_BYTES = range(32, 36)
-FIRST_WORKER, WORKER_WORDS = 48, 16
+STEP, BASES, SCRATCH, SCRATCH_BYTES, STRETCHES = range(16, 21)
+OWNER, FIRST_WORKER, WORKER_WORDS = 32, 48, 16
 
-# A worker.
+# A worker. The owner has the last two as well.
 STATE, LOCK, POOL, NUMBER = range(4)
+NEXT_ITEM, LAST_ITEM = 8, 9
 IDLE, ASSIGNED, RUNNING, ASLEEP = range(4)
 
 # A step.
@@ -30,12 +33,13 @@ NAP_MICROSECONDS = 20
 def _drain(pool: Pointer, number: int) -> None:
     step = words_at(pool[STEP])
     scratch = pool[SCRATCH] + number * pool[SCRATCH_BYTES]
-    while True:
-        begin = atomic_add(pool, NEXT_ITEM, step[GRAIN])
-        if begin >= step[ITEMS]:
-            return
-        end = min(begin + step[GRAIN], step[ITEMS])
-        call(step[FUNCTION], pool[STEP] + 8 * ARGUMENTS, pool[BASES], scratch, begin, end)
+    for turn in range(number, number + pool[STRETCHES]):
+        stretch = pool + (OWNER + turn % pool[STRETCHES] * WORKER_WORDS)
+        while atomic_read(stretch, NEXT_ITEM) < stretch[LAST_ITEM]:
+            begin = atomic_add(stretch, NEXT_ITEM, step[GRAIN])
+            end = min(begin + step[GRAIN], stretch[LAST_ITEM])
+            if begin < end:
+                call(step[FUNCTION], pool[STEP] + 8 * ARGUMENTS, pool[BASES], scratch, begin, end)
 
 
 def work(worker_address: int) -> None:
@@ -55,7 +59,11 @@ def work(worker_address: int) -> None:
 
 
 def _share(pool: Pointer, helpers: int) -> None:
-    pool[NEXT_ITEM] = 0
+    items, pool[STRETCHES] = words_at(pool[STEP])[ITEMS], helpers + 1
+    for number in range(helpers + 1):
+        stretch = pool + (OWNER + number * WORKER_WORDS)
+        stretch[NEXT_ITEM] = (items * number + helpers) // (helpers + 1)
+        stretch[LAST_ITEM] = (items * (number + 1) + helpers) // (helpers + 1)
     for index in range(helpers):
         worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
         if atomic_swap(worker, STATE, ASSIGNED) == ASLEEP:

@@ -1,6 +1,7 @@
 """ONNX's own node tests. Each passes, or is refused by name."""
 
 import functools
+import itertools
 import re
 import warnings
 
@@ -13,6 +14,7 @@ from anylane.onnx import backend
 from support.machine import require, require_target
 
 PARTS = 6
+IS_RECENT = np.lib.NumpyVersion(onnx.__version__) >= "1.24.0"
 REQUIRED = """Conv ConvTranspose Gemm MatMul MaxPool AveragePool GlobalMaxPool GlobalAveragePool BatchNormalization
 InstanceNormalization LayerNormalization LRN MeanVarianceNormalization LpNormalization Softmax LogSoftmax Dropout Relu
 LeakyRelu PRelu Elu Selu Sigmoid HardSigmoid HardSwish Gelu Softplus Clip Tanh Add Sub Mul Div Pow Min Max Sum Mean
@@ -95,6 +97,11 @@ def supported():
     return [case for case in cases() if not lacking(stored(case)[0]) and not refused_use(case)]
 
 
+def is_mistaken(case):
+    """Before 1.24, onnx itself had these wrong."""
+    return not IS_RECENT and re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name)
+
+
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
 def test_supported_cases_pass(target, part):
@@ -102,7 +109,7 @@ def test_supported_cases_pass(target, part):
         require_target(target)
     assert supported()
     failures, each = [], -(-len(supported()) // PARTS)
-    for case in supported()[part * each :][:each]:
+    for case in itertools.filterfalse(is_mistaken, supported()[part * each :][:each]):
         try:
             check(case, target)
         except (AssertionError, al.Error) as error:
@@ -111,7 +118,7 @@ def test_supported_cases_pass(target, part):
 
 
 def test_enough_are_supported():
-    require(np.lib.NumpyVersion(onnx.__version__) >= "1.24.0", "onnx 1.24, since earlier ones have fewer cases")
+    require(IS_RECENT, "onnx 1.24, since earlier ones have fewer cases")
     assert len(supported()) >= 850
 
 

@@ -18,7 +18,7 @@ from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import opencl_index, resolve
 from .._runtimes.threads import get_num_threads
-from . import layer_fusion, passes
+from . import banding, layer_fusion, passes
 from .nodes import Node, Value
 from .placement import Placement
 
@@ -99,7 +99,9 @@ class CompiledGraph:
                 raise node.blamed(error) from None
         self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
         placed = passes.folded(placed, kept, self._constants) if wanted.fold_constants else placed
-        self._nodes = passes.fused(layer_fusion.fused(placed, kept, self._constants), kept) if wanted.fuse else placed
+        if wanted.fuse:
+            placed = banding.banded(passes.fused(layer_fusion.fused(placed, kept, self._constants), kept), kept)
+        self._nodes = placed
         self._constants = {v: self._constants[v] for node in self._nodes for v in node.arrays if v in self._constants}
         self._built = get_num_threads(), self._segments()
 

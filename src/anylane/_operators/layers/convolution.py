@@ -11,7 +11,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from .. import checks
 from ..checks import BadArgument
-from ..declaration import Example
+from ..declaration import Example, Extra
 from ..layouts import arranged, channels_last, reshaped, written
 from ..operator import Operator
 from ..samples import tensor
@@ -156,6 +156,11 @@ class Conv(_Spatial):
         ):
             options = {"groups": channels, "stride": stride, "padding": size // 2, "dilation": 1 + (width == 13)}
             yield example((1 + (width == 7), channels, 5, width), (channels, 1, size, size), **options)
+        for size, stride, activation in itertools.product((3, 5), (1, 2), ("relu6", "hard_swish")):
+            for width, padding in ((1, size // 2), (9, (0, 0, 2, 1)), (14, (1, 6, 6, 5))):
+                arrays = tensor(rng, 1, 19, 6, width), tensor(rng, 19, 1, size, size), *tensor(rng, 2, 19)
+                kind = Example if (size, stride, activation) in ((3, 2, "relu6"), (5, 1, "hard_swish")) else Extra
+                yield kind(*arrays, groups=19, stride=stride, padding=padding, activation=activation)
         for src, outputs in (((1, 16, 12, 16), 16), ((2, 21, 17, 22), 35), ((1, 64, 6, 7), 83), ((1, 48, 6, 8), 112)):
             yield example(src, (outputs, src[1], 3, 3), padding=1 if src[0] == 1 else (0, 2, 1, 0))
 

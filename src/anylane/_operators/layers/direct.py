@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 CHUNK = 512
+SHARING = 48
 
 
 def blocks(
@@ -95,7 +96,7 @@ def _phase_on_cpu(build: "CpuBuilder", work: Work, down: Taps, across: Taps) -> 
     rows = min(room // max(chunk, 64), 200) if depth * outputs > room // 8 else 24
     most = rows, room // min(rows, pixels) // 2 if len(chunks) > 2 else outputs + width
     threads = -(-build.threads // groups)
-    block = blocks(pixels, outputs, most, (tiling.rows, width), threads, lambda m, n: (m + 8) * (n + 4))
+    block = blocks(pixels, outputs, most, (tiling.rows, width), threads, lambda m, n: (m + 6) * (n + SHARING))
     origins = src._replace(
         shape=out.shape, strides=tuple(np.multiply(src.strides, (1, 1, down.stride, across.stride)).tolist())
     )

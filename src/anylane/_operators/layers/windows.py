@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...cpu_variants import windows as cpu
+from ...cpu_variants.depthwise import depthwise_kernel
+from ...cpu_variants.finishing import HARD_SWISH, NONE
 from ..layouts import arranged, channels_last
 from .layer import Work, cpu_maps, opencl_maps
 from .packing import packed, rounded_up
@@ -34,12 +36,20 @@ def slide(build: Any, kind: str, work: Work, axes: Sequence[Slide], factors: Seq
             y * weights.strides[3] + x * weights.strides[4] for y in range(down.size) for x in range(across.size)
         ]
         weights = packed(build, weights.permuted((1, 0, 2, 3, 4)), offsets, whole=True)
+    window = cpu.Window(down, across, channels, rounded_up(channels, lanes))
+    items, nanoseconds = batch * height, width * channels * (taps + 8) / (4 * lanes)
+    is_usual = down.size == across.size in (3, 5) and down.dilation == across.dilation == 1 and across.stride <= 2
+    ends_simply = ending.curve in (NONE, HARD_SWISH) and not ending.has_residual
+    if kind == "weighted" and is_usual and ends_simply and channels >= lanes:
+        function = depthwise_kernel(lanes, down.size, across.stride, ending.curve == HARD_SWISH)
+        kernel, zeros = (
+            build.kernel(f"conv_depthwise_{down.size}", function, (1, lanes)),
+            build.table([0] * lanes, "float32"),
+        )
+        build.run(kernel, items, nanoseconds, cpu_maps(src), weights, cpu_maps(out), window, ending, zeros)
+        return
     tile = lanes if lanes == 4 else 16
     tile = tile if channels >= tile else 1
     name = ("conv_depthwise" if kind == "weighted" else f"pool_{kind}") + "_short" * (tile == 1)
-    build.run(
-        build.kernel(name, cpu.window_kernel(kind, tile), (cpu.PIXELS, tile)),
-        *(batch * height, width * channels * (taps + 8) / (4 * min(tile, lanes))),
-        *(cpu_maps(src), weights, cpu_maps(residual), cpu_maps(out)),
-        *(cpu.Window(down, across, channels, rounded_up(channels, lanes)), ending),
-    )
+    kernel = build.kernel(name, cpu.window_kernel(kind, tile), (cpu.PIXELS, tile))
+    build.run(kernel, items, nanoseconds, cpu_maps(src), weights, cpu_maps(residual), cpu_maps(out), window, ending)

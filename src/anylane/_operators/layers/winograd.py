@@ -20,7 +20,7 @@ FEWEST_CHANNELS = 16  # a register of the widest variant
 _TRANSFORM = 8  # of one position, into the products or out of them
 _FETCH = 1.5  # of one weight, from memory
 _PACK = 16  # of one register of weights that are not constant
-TILES = 24
+_TILES = 24
 
 
 def _tiles(work: Work, side: int) -> tuple[int, int, int]:
@@ -48,7 +48,12 @@ def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) ->
     tiles, transform = _tiles(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
     taps = [y * work.weights.strides[3] + x * work.weights.strides[4] for y in range(3) for x in range(3)]
     weights = packed(build, work.weights, taps, np.kron(transform, transform))
-    most = (TILES if channels * outputs <= 128 * 128 else 64), outputs + width
+    # Each block fetches all the weights again, unless they stay in L2.
+    room = 2 * tiling.depth * tiling.columns
+    most = (
+        _TILES * (1 + (weights.size > room) + (weights.size > 2 * room or (lanes > 8 and weights.size > room))),
+        outputs + width,
+    )
     block = blocks(tiles[2], outputs, most, (2, width), build.threads, lambda m, n: (m + 6) * n + m * 2 * _TRANSFORM)
     # The odd cache lines keep tiles, and positions, from all falling into the same sets.
     pitch = rounded_up(channels, 16) + 16 * (channels % 256 == 0)

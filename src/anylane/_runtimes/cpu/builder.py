@@ -18,6 +18,7 @@ from . import objects
 from .program import CpuProgram, Step
 
 _NANOSECONDS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
+_WHILE_AWAKE = 6  # times less repays one that is still spinning after an earlier step
 _CHUNKS_PER_THREAD = 16
 
 
@@ -58,6 +59,7 @@ class CpuBuilder(Builder):
         self.copied: set[int] = set()  # the arrays that kernels cannot take as they are
         self.owned: list[object] = []  # what the steps point into
         self._scratch_used = self.scratch_bytes = 0
+        self._alone = math.inf  # nanoseconds since the last step that was shared
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         operand = super().argument(spec, example)
@@ -89,7 +91,9 @@ class CpuBuilder(Builder):
         words: list[int] = []
         parameters = tuple(self._encode(argument, words) for argument in arguments)
         function = self._address(kernel, parameters)
-        threads = max(1, min(self.threads, items, int(items * nanoseconds / _NANOSECONDS_PER_THREAD)))
+        least = _NANOSECONDS_PER_THREAD / (_WHILE_AWAKE if self._alone < 2 * _NANOSECONDS_PER_THREAD else 1)
+        threads = max(1, min(self.threads, items, int(items * nanoseconds / least)))
+        self._alone = 0 if threads > 1 else self._alone + items * nanoseconds
         self.steps.append(Step(function, words, items, math.ceil(items / (threads * _CHUNKS_PER_THREAD)), threads))
         self.kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
         self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
