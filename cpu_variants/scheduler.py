@@ -3,8 +3,8 @@
 A program is int64 words: a header, then for each step its function, items, grain, threads, and counted arguments.
 
 The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
-workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker that
-is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock.
+workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker
+that is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock.
 
 Each thread starts on its own stretch of the items, and only then helps with the others'. So from step to step it keeps
 to the same part of an image, which is still in its cache.

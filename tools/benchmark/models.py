@@ -81,9 +81,15 @@ def _openvino(path: Path, feed: dict[str, np.ndarray], options: Any) -> Callable
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
     }
-    compiled = core.compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})  # which would pin us too
-    kernels = " ".join(op.get_rt_info()["primitiveType"].astype(str) for op in compiled.get_runtime_model().get_ops())
-    assert not (options.sse_peers and "avx" in kernels), f"OpenVINO was not held to SSE: {set(kernels.split())}"
+    try:
+        compiled = core.compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})  # which would pin us too
+    except RuntimeError:
+        if options.sse_peers:  # it cannot compile transformers for SSE
+            return None
+        raise
+    layers = [op.get_rt_info() for op in compiled.get_runtime_model().get_ops()]
+    kernels = {each["primitiveType"].astype(str) for each in layers if each["layerType"].astype(str) == "Convolution"}
+    assert not (options.sse_peers and "avx" in str(kernels)), f"OpenVINO was not held to SSE: {kernels}"
     return partial(compiled.create_infer_request().infer, feed, share_inputs=True)
 
 
@@ -104,15 +110,16 @@ def models(options: Any) -> Iterator[dict[str, Any]]:
             {n: c for n, c in calls.items() if c}, options.rounds, 0.1, rest=0.1 * (options.threads > 1)
         )
         row = {"model": path.stem} | {f"{name} ms": seconds[name] * 1e3 if name in seconds else None for name in calls}
+        against = seconds.get("OpenVINO" if options.sse_peers else "ORT")
         for target in options.targets:
-            row[f"{target} ×"] = seconds["OpenVINO" if options.sse_peers else "ORT"] / seconds[target]
-            ratios.setdefault(f"{target} ×", []).append(row[f"{target} ×"])
+            row[f"{target} ×"] = against and against / seconds[target]
+            ratios.setdefault(f"{target} ×", []).extend([row[f"{target} ×"]] if against else [])
         yield row
     if ratios:
         yield (
             dict.fromkeys(row)
             | {"model": "geometric mean"}
-            | {n: statistics.geometric_mean(r) for n, r in ratios.items()}
+            | {n: statistics.geometric_mean(r) for n, r in ratios.items() if r}
         )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -100,3 +101,11 @@ def write(path: str, results: dict[str, np.ndarray], source: Picture | None) -> 
                 np.save(file, first)
     except OSError as error:
         raise CommandFailed(f"cannot write {path}: {reason(error)}") from None
+
+
+def write_outputs(path: str, outputs: dict[str, np.ndarray]) -> None:
+    """A model chooses these names, so they are made fit for a file's."""
+    check_results(path, [Spec(each.shape, each.dtype) for each in outputs.values()])
+    names = [re.sub(r"[^\w.-]", "_", name)[:100] for name in outputs]
+    is_usable = len({name.lower() for name in names}) == len(names) and not {"file", "allow_pickle"} & set(names)
+    write(path, dict(zip(names if is_usable else map(str, range(len(names))), outputs.values())), None)

@@ -16,6 +16,7 @@ _HANDLERS = {
     "remap": ("transform", "remap_file"),
     "resize": ("transform", "resize_file"),
     "run": ("run", "run"),
+    "infer": ("infer", "infer"),
     "demo": ("demo", "demo"),
     "debug": ("replay", "debug"),
 }
@@ -36,6 +37,12 @@ def _positive(text: str) -> float:
 def _side(text: str) -> int:
     if not re.fullmatch(r"\d{1,9}", text) or not int(text):
         raise argparse.ArgumentTypeError(f"expected a positive number of pixels, got {text!r}")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"\d{1,9}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
     return int(text)
 
 
@@ -61,8 +68,27 @@ def _file_command(commands: Any, name: str, summary: str, interpolations: str, b
     return parser
 
 
+def _infer_command(commands: Any) -> None:
+    infer = commands.add_parser("infer", help="run an ONNX model", description="Run an ONNX model.")
+    infer.add_argument("model", metavar="MODEL.onnx")
+    inputs = "images or .npy files: one for each run, or if the model has several inputs, FILE or NAME=FILE for each"
+    infer.add_argument("inputs", nargs="+", metavar="INPUT", help=inputs)
+    infer.add_argument("--top", type=_count, default=5, metavar="K", help="how many classes to show (default: 5)")
+    infer.add_argument("--labels", metavar="FILE", help="class names: one on each line, or JSON such as a config.json")
+    infer.add_argument("--output", metavar="FILE", help="write the outputs to a .npz, .npy or .json file")
+    infer.add_argument("--profile", action="store_true", help="show the time of each layer")
+    infer.add_argument("--target", help="such as sse4 or opencl (default: the best CPU variant)")
+    images = infer.add_argument_group("images", "Each is scaled to cover the model's input, and its middle is used.")
+    images.add_argument("--size", type=_size, metavar="WIDTHxHEIGHT", help="if the model does not fix it")
+    zoom = "enlarge by this much more before cutting (default: 1)"
+    images.add_argument("--zoom", type=_positive, default=1.0, metavar="FACTOR", help=zoom)
+    for flag, meaning in (("--mean", "taken from values of 0 to 1"), ("--std", "what they are then divided by")):
+        images.add_argument(flag, type=number, nargs="+", metavar="V", help=f"{meaning} (default for RGB: ImageNet's)")
+    images.add_argument("--bgr", action="store_true", help="the model takes blue first")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="anylane", description="Image operators that give the same pixels on every machine.")
+    parser = Parser(prog="anylane", description="Image operators and neural networks, on any CPU and on OpenCL.")
     parser.add_argument("--version", action="version", version=f"anylane {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -94,6 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "arguments", nargs=argparse.REMAINDER, metavar="IN... OUT", help="see 'anylane run OPERATOR --help'"
     )
+
+    _infer_command(commands)
 
     summary = "undistort a picture on every usable target, and compare them"
     demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")

@@ -11,7 +11,7 @@ from .nodes import Node, Value
 
 
 def banded(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
-    """A chain is a convolution, a layer with a window, and perhaps a pointwise one: so only one set of rows overlaps."""
+    """A chain is a convolution, a layer with a window, and perhaps a pointwise one. Little is then made twice."""
     readers = Counter(value for node in nodes for value in node.arrays)
     result: dict[Node, None] = {}
     chains: dict[Value, tuple[Node, list[Node]]] = {}  # by their result, if one node alone reads it
@@ -27,7 +27,7 @@ def banded(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
                 node = replace(node, name=f"{earlier.name}+{node.name}", declaration=declaration, inputs=inputs)
                 del result[earlier]
             (made,) = node.outputs
-            is_large = made.spec.nbytes > band_bytes(VARIANTS[node.target]) * made.shape[0] * (
+            is_large = made.spec.nbytes > band_bytes(VARIANTS[str(node.target)]) * made.shape[0] * (
                 2 if len(layers) == 1 else 1
             )
             if is_large and readers[made] == 1 and made not in outputs and isinstance(layers[0].declaration, Conv):

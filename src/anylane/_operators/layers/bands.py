@@ -17,12 +17,11 @@ from .pooling import MaxPool
 
 _MOST_BANDS = 256  # each has its own kernel calls
 _FEWEST_ROWS = 4  # fewer would mostly repeat their neighbours' work
-FACTOR = 1.5
 
 
 def band_bytes(variant: Variant) -> int:
-    """What one thread's share of a band may take. gemm's block is half of L2."""
-    return int(FACTOR * 4 * variant.gemm.depth * variant.gemm.columns)
+    """What one thread's share of a band may take: one and a half of gemm's blocks, which are half of L2."""
+    return 6 * variant.gemm.depth * variant.gemm.columns
 
 
 def can_band(layer: Declaration) -> TypeGuard[Conv | MaxPool]:

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-CHUNK = 512
-SHARING = 48
+_CHUNK = 512  # the most steps of depth at a time
 
 
 def blocks(
@@ -89,14 +88,15 @@ def _phase_on_cpu(build: "CpuBuilder", work: Work, down: Taps, across: Taps) -> 
     (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
     offsets = [y * src.strides[2] + x * src.strides[3] for y in down.offsets for x in across.offsets]
     depth, width = len(offsets) * channels, tiling.vectors * lanes
-    chunk = rounded_up(math.ceil(depth / max(math.ceil(depth / CHUNK), 1)), 16) or 1
+    chunk = rounded_up(math.ceil(depth / max(math.ceil(depth / _CHUNK), 1)), 16) or 1
     runs, chunks = _runs(offsets, channels, chunk)
     # A block of the source, and the sums that wait between chunks, share the room that gemm gives its packed block.
     room = tiling.depth * tiling.columns
     rows = min(room // max(chunk, 64), 200) if depth * outputs > room // 8 else 24
     most = rows, room // min(rows, pixels) // 2 if len(chunks) > 2 else outputs + width
+    # Splitting the pixels is favoured: it leaves each thread with the part of the map that it made in the last layer.
     threads = -(-build.threads // groups)
-    block = blocks(pixels, outputs, most, (tiling.rows, width), threads, lambda m, n: (m + 6) * (n + SHARING))
+    block = blocks(pixels, outputs, most, (tiling.rows, width), threads, lambda m, n: (m + 6) * (n + 48))
     origins = src._replace(
         shape=out.shape, strides=tuple(np.multiply(src.strides, (1, 1, down.stride, across.stride)).tolist())
     )

@@ -94,7 +94,8 @@ class CpuBuilder(Builder):
         least = _NANOSECONDS_PER_THREAD / (_WHILE_AWAKE if self._alone < 2 * _NANOSECONDS_PER_THREAD else 1)
         threads = max(1, min(self.threads, items, int(items * nanoseconds / least)))
         self._alone = 0 if threads > 1 else self._alone + items * nanoseconds
-        self.steps.append(Step(function, words, items, math.ceil(items / (threads * _CHUNKS_PER_THREAD)), threads))
+        chunks = min(threads * _CHUNKS_PER_THREAD, 4 * items * nanoseconds / least)
+        self.steps.append(Step(function, words, items, math.ceil(items / max(chunks, 1)), threads))
         self.kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
         self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
 

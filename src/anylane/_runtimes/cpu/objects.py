@@ -30,6 +30,7 @@ def object_code(
     entry, symbol = f"cpu/{variant.name}/{_cache.file_name(name)}-{key}", f"anylane_{key}"
     code = _cache.read(entry)
     if code is None:
+        _log.debug("compiling %s for %s", name, variant.name)
         started = time.perf_counter()
         with _locks.setup, _collector_paused():
             code = _compile(name, function, parameters, variant, symbol)

@@ -47,6 +47,7 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
             return _built(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
         except cl.Error:
             _log.info("%s refused the cached %s", info.name, entry)
+    _log.debug("compiling %s for %s", files[-1], info.name)
     try:
         built = _built(device, cl.Program(device.context, source), _STANDARD)
     except cl.Error as error:
