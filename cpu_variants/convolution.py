@@ -14,7 +14,7 @@ from numpy import float32, int64
 from .finishing import HARD_SWISH, NONE, Ending, Maps, activated, bounded
 from .functions import hard_swish
 from .memory import copier
-from .panels import accumulator, first_channel, panel_width, strip_height, widths
+from .panels import SHORT, TALL, accumulator, first_channel, panel_width, strip_height, widths
 from .vector import (
     Buffer,
     Pattern,
@@ -144,8 +144,8 @@ def _tile(ROWS: int, WIDTH: int, lanes: int) -> Callable[..., None]:
 
 
 @functools.cache
-def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., None]:
-    (WIDE, HALF, _), SHORT = widths(LANES, vectors), TALL - 2
+def convolution_kernel(LANES: int, vectors: int) -> Callable[..., None]:
+    WIDE, HALF, _ = widths(LANES, vectors)
     tall_wide, tall_half, tall_narrow = (_tile(TALL, width, LANES) for width in (WIDE, HALF, LANES))
     short_wide, short_half, short_narrow = (_tile(SHORT, width, LANES) for width in (WIDE, HALF, LANES))
 
@@ -212,7 +212,7 @@ def convolution_kernel(LANES: int, TALL: int, vectors: int) -> Callable[..., Non
                     )
                     i = 0
                     while i < count:
-                        height, partial = strip_height(count - i, TALL, SHORT), partials
+                        height, partial = strip_height(count - i), partials
                         if p.chunk_count > 1:
                             partial = partials + ((j - first) * strips * TALL + i * width)
                         if width == WIDE:

@@ -25,6 +25,7 @@ from .vector import (
     take,
 )
 
+TALL, SHORT = 6, 4  # the rows of a tile. Between them they make any even number
 MIXED_TAPS = 9
 
 
@@ -43,9 +44,9 @@ def first_channel(j: int, c: int, width: int, channels: int, lanes: int) -> int:
     return max(min(j + (c & -half), channels - half), 0) + (c & half - 1)
 
 
-def strip_height(left: int, tall: int, short: int) -> int:
+def strip_height(left: int) -> int:
     """Of the next tile, when so many rows are left."""
-    return short if left <= short or tall < left <= 2 * short else tall
+    return SHORT if left <= SHORT or TALL < left <= 2 * SHORT else TALL
 
 
 class Weights(NamedTuple):

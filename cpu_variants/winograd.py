@@ -14,7 +14,7 @@ from typing import NamedTuple
 from numpy import float32
 
 from .finishing import Ending, Maps, activated
-from .panels import accumulator, first_channel, panel_width, strip_height, widths
+from .panels import SHORT, TALL, accumulator, first_channel, panel_width, strip_height, widths
 from .vector import Buffer, Pointer, load, muladd, prefetch, registers, splat, store
 
 _A, _B = 0.5**0.5, 2**0.5
@@ -89,8 +89,8 @@ def _tile(ROWS: int, WIDTH: int) -> Callable[..., None]:
 
 
 @functools.cache
-def winograd_kernel(LANES: int, TALL: int, vectors: int, SIDE: int) -> Callable[..., None]:
-    (WIDE, HALF, _), SHORT = widths(LANES, vectors), TALL - 2
+def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
+    WIDE, HALF, _ = widths(LANES, vectors)
     SPAN = SIDE + 2
     POSITIONS = SPAN * SPAN
     forward, back = (_forward_2, _back_2) if SIDE == 2 else (_forward_4, _back_4)
@@ -159,7 +159,7 @@ def winograd_kernel(LANES: int, TALL: int, vectors: int, SIDE: int) -> Callable[
             ahead = b + depth * width if position < POSITIONS - 1 else following
             while i < count:
                 a, to = s.transformed + (position * s.plane + i * s.pitch), s.products + (i * stride + position * WIDE)
-                height = strip_height(count - i, TALL, SHORT)
+                height = strip_height(count - i)
                 if width == WIDE:
                     if height == TALL:
                         tall_wide(a, s.pitch, b, depth, ahead, pace, to, stride)
@@ -192,7 +192,7 @@ def winograd_kernel(LANES: int, TALL: int, vectors: int, SIDE: int) -> Callable[
             first, j = item // across * p.block_tiles, item % across * p.block_outputs
             count, last, rows = min(p.tiles - first, p.block_tiles), min(j + p.block_outputs, p.outputs), 0
             while rows < count:
-                rows += strip_height(count - rows, TALL, SHORT)
+                rows += strip_height(count - rows)
             for i in range(rows if item == begin or not j else 0):  # spare rows could hold denormals, which are slow
                 transform(src, p, first + min(i, count - 1), s.transformed + i * s.pitch, s.plane)
             while j < last:

@@ -4,8 +4,10 @@ import json
 import signal
 
 import numpy as np
+import onnx
 import pytest
 
+from support import networks
 from support.declared import OPERATORS, examples, object_files
 from support.installing import build_wheel, install, pip
 from support.machine import ROOT, linux_only, python, require, require_program, x86_only
@@ -119,3 +121,17 @@ def test_the_example_extension_runs_on_the_atom(folder):
     on_the_host = python(script, first_on_path=[folder / "wheel", folder / "extension"], ANYLANE_TARGET="sse2")
     assert on_the_host.stdout.startswith("sse2")
     assert python(script, **options).stdout == "sse2 False\n"
+
+
+def test_resnet_gives_the_same_top_five_on_the_atom(folder):
+    script = """
+        import sys, numpy as np, anylane as al
+        from anylane.onnx import InferenceSession
+        (scores,) = InferenceSession("resnet.onnx").run(None, {"image": np.load("photo.npy")})
+        print(al.current_target(), "numba" in sys.modules, np.argsort(-scores[0])[:5].tolist())
+    """
+    onnx.save(networks.resnet(18), folder / "resnet.onnx")
+    np.save(folder / "photo.npy", networks.photo())
+    expected = np.argsort(-networks.peer(networks.resnet(18), {"image": networks.photo()})[0][0])[:5].tolist()
+    python(script, first_on_path=[folder / "wheel"], cwd=folder, ANYLANE_TARGET="sse2")
+    assert python(script, **emulated(folder, ATOM)).stdout == f"sse2 False {expected}\n"

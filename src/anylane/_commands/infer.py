@@ -88,9 +88,8 @@ def _show_profile(runs: Sequence[Sequence[Any]]) -> None:
     print(f"\n{'ms':>9} {'share':>6}  {'result':<20} {'kernels':<36} layer")
     for layer in layers:
         shape, kernels = "x".join(map(str, layer.shape)), " ".join(dict.fromkeys(layer.kernels))
-        print(
-            f"{layer.seconds * 1e3:9.3f} {layer.seconds / total:6.1%}  {shape:<20} {kernels:<36} {printable(layer.name)}"
-        )
+        time = f"{layer.seconds * 1e3:9.3f} {layer.seconds / total:6.1%}"
+        print(f"{time}  {shape:<20} {kernels:<36} {printable(layer.name)}")
     print(f"{total * 1e3:9.3f} in all, each layer's median of {len(runs)} runs")
 
 

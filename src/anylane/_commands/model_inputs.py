@@ -39,7 +39,7 @@ def _covering(pixels: np.ndarray, height: int, width: int, options: Any) -> np.n
     rows, columns = (min(max(round(side / scale), 1), own) for side, own in zip((height, width), pixels.shape))
     top, left = (pixels.shape[0] - rows) // 2, (pixels.shape[1] - columns) // 2
     interpolation = "area" if scale < 1 else "bilinear"
-    return al.resize(pixels[top : top + rows, left : left + columns], (height, width), interpolation=interpolation)  # type: ignore[no-any-return]
+    return al.resize(pixels[top : top + rows, left : left + columns], (height, width), interpolation=interpolation)
 
 
 def _from_image(path: str, port: Any, options: Any) -> np.ndarray:

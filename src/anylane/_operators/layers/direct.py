@@ -10,6 +10,7 @@ import numpy as np
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import convolution as cpu
+from ...cpu_variants.panels import TALL
 from ..layouts import arranged, channels_last
 from .layer import Taps, Work, cpu_maps, opencl_maps
 from .packing import packed, rounded_up
@@ -96,21 +97,21 @@ def _phase_on_cpu(build: "CpuBuilder", work: Work, down: Taps, across: Taps) -> 
     most = rows, room // min(rows, pixels) // 2 if len(chunks) > 2 else outputs + width
     # Splitting the pixels is favoured: it leaves each thread with the part of the map that it made in the last layer.
     threads = -(-build.threads // groups)
-    block = blocks(pixels, outputs, most, (tiling.rows, width), threads, lambda m, n: (m + 6) * (n + 48))
+    block = blocks(pixels, outputs, most, (TALL, width), threads, lambda m, n: (m + 6) * (n + 48))
     origins = src._replace(
         shape=out.shape, strides=tuple(np.multiply(src.strides, (1, 1, down.stride, across.stride)).tolist())
     )
     panels = packed(build, weights, work.weight_offsets(down, across))
     name = "pointwise" if len(offsets) == 1 else "direct"
     build.run(
-        build.kernel(f"conv_{name}", cpu.convolution_kernel(lanes, tiling.rows, tiling.vectors), (tiling.rows, width)),
+        build.kernel(f"conv_{name}", cpu.convolution_kernel(lanes, tiling.vectors), (TALL, width)),
         groups * math.ceil(pixels / block[0]) * math.ceil(outputs / block[1]),
         (block[0] + 8) * block[1] * (depth + 8) / (5 * lanes),
         *(cpu_maps(origins), panels, cpu_maps(residual), cpu_maps(out)),
         cpu.Problem(pixels, channels, outputs, depth, *block, build.table(runs), build.table(chunks), len(chunks) - 1),
         ending,
         cpu.Starts(*(build.scratch(block[0] + cpu.SPARE_STARTS, "int64") for _ in range(3))),
-        build.scratch(math.prod(block) if len(chunks) > 2 else tiling.rows * width, "float32"),
+        build.scratch(math.prod(block) if len(chunks) > 2 else TALL * width, "float32"),
     )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...cpu_variants import winograd as cpu
+from ...cpu_variants.panels import TALL
 from ..layouts import arranged, channels_last
 from .direct import blocks
 from .layer import Work, cpu_maps
@@ -57,8 +58,8 @@ def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) ->
     block = blocks(tiles[2], outputs, most, (2, width), build.threads, lambda m, n: (m + 6) * n + m * 2 * _TRANSFORM)
     # The odd cache lines keep tiles, and positions, from all falling into the same sets.
     pitch = rounded_up(channels, 16) + 16 * (channels % 256 == 0)
-    plane = rounded_up((block[0] + tiling.rows) * pitch, 32) + 16
-    function = cpu.winograd_kernel(lanes, tiling.rows, tiling.vectors, side)
+    plane = rounded_up((block[0] + TALL) * pitch, 32) + 16
+    function = cpu.winograd_kernel(lanes, tiling.vectors, side)
     build.run(
         build.kernel(f"conv_winograd_{side}", function, (side, side, width)),
         math.ceil(tiles[2] / block[0]) * math.ceil(outputs / block[1]),
@@ -67,6 +68,6 @@ def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) ->
         *(cpu.Problem(channels, outputs, top, left, *tiles, *block), work.ending),
         cpu.Scratch(
             *(build.scratch(positions * plane, "float32"), pitch, plane),
-            build.scratch((block[0] + tiling.rows) * positions * width, "float32"),
+            build.scratch((block[0] + TALL) * positions * width, "float32"),
         ),
     )
