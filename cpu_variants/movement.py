@@ -9,10 +9,11 @@ from .elementwise import find_rows
 from .memory import copier
 from .pixels import Image
 from .resize import Line
-from .vector import Pattern, Pointer, concat, load, load_strided, prefetch, registers, shuffle, splat, store
+from .vector import Pattern, Pointer, concat, load, load_strided, prefetch, registers, shuffle, splat, store, store_at
 
 BAND = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
 LONG = 0
+_WHOLE = Pattern((0,))  # `store_at` keeps LLVM from storing the pieces one by one
 
 
 @functools.cache
@@ -49,6 +50,7 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
     TRIPLES = PIECE == 3
     COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
+    STEP_BYTES = COUNT * BYTES
     BLOCKS = PIECE in (1, 2, 4)
     SIDE, transpose = 16 // BYTES, _block_transposer(lanes, PIECE if BLOCKS else 1)
 
@@ -90,7 +92,7 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
                 for y in range(first, last):
                     source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + y * pitch + x * size)
                     if PIECE and width >= COUNT:
-                        store(to, 0, load_strided(source, step, COUNT, BYTES))
+                        store_at(to, _WHOLE, load_strided(source, step, COUNT, BYTES), STEP_BYTES)
                         continue
                     for i in range(min(width, COUNT)):
                         if PIECE:

@@ -1,12 +1,12 @@
 // Softmax, layer normalisation and local response normalisation. A work-group takes one dense row: axis 1 runs over them.
 //
-// Defines: GROUP, a power of two; and whichever of SOFTMAX, LAYER_NORM and LOCAL_RESPONSE is wanted.
+// Defines: GROUP_X; and whichever of SOFTMAX, LAYER_NORM and LOCAL_RESPONSE is wanted.
 
 #define ROWS global const float *src, long src_offset, global float *out, long out_offset, long length
 #define OPEN_ROW \
     src += src_offset + get_global_id(1) * length; \
     out += out_offset + get_global_id(1) * length
-#define EACH(i) for (long i = get_local_id(0); i < length; i += GROUP)
+#define EACH(i) for (long i = get_local_id(0); i < length; i += GROUP_X)
 
 // Every work-item gets the sum, or the maximum, of all their values.
 static inline float shared(local float *values, float own, bool takes_max)
@@ -14,7 +14,7 @@ static inline float shared(local float *values, float own, bool takes_max)
     values[get_local_id(0)] = own;
     barrier(CLK_LOCAL_MEM_FENCE);
     float result = values[0];
-    for (int i = 1; i < GROUP; i++)
+    for (int i = 1; i < GROUP_X; i++)
         result = takes_max ? fmax(result, values[i]) : result + values[i];
     barrier(CLK_LOCAL_MEM_FENCE);
     return result;
@@ -23,7 +23,7 @@ static inline float shared(local float *values, float own, bool takes_max)
 #ifdef SOFTMAX
 kernel void softmax(ROWS, long logarithm)
 {
-    local float values[GROUP];
+    local float values[GROUP_X];
     OPEN_ROW;
     float top = -INFINITY, rest = 0.0f, ties = 0.0f;
     EACH(i)
@@ -45,7 +45,7 @@ kernel void softmax(ROWS, long logarithm)
 kernel void layer_norm(ROWS, global const float *scale, long scale_offset, global const float *bias, long bias_offset,
                        float epsilon)
 {
-    local float values[GROUP];
+    local float values[GROUP_X];
     OPEN_ROW;
     float total = 0.0f, squares = 0.0f;
     EACH(i)

@@ -32,7 +32,9 @@ REPLAY = """
         return arrays[arg] if type(arg) is str else list(map(loaded, arg)) if type(arg) is list else arg["value"]
     for name, args, options in json.load(open(sys.argv[1] + "/calls.json"))[:: int(sys.argv[2])]:
         result = getattr(al, name)(*map(loaded, args), **options)
-        sums += [hashlib.sha256(each.tobytes()).hexdigest() for each in (result if type(result) is tuple else [result])]
+        for each in result if type(result) is tuple else [result]:
+            each = np.where(each != each, np.nan, each) if each.dtype.kind == "f" else each  # qemu's NaNs have other bits
+            sums.append(name + " " + hashlib.sha256(each.tobytes()).hexdigest())
     report = diagnose()
     print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
 """

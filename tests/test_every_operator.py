@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from unittest import mock
 
 import numpy as np
@@ -56,7 +57,13 @@ def test_empty_and_tiny_images_give_the_reference_or_a_clear_error(name, target)
             with pytest.raises(al.ValidationError, match=rf"^{name}: [\w\[\] ]+: expected .+, got .+"):
                 operator(*example.args, **example.options, target=target)
             continue
-        expected = as_tuple(operator(*example.args, **example.options, target="reference"))
+        try:
+            expected = as_tuple(operator(*example.args, **example.options, target="reference"))
+        except al.ValidationError as error:  # which only the data can show
+            assert "expected indices from" in str(error)
+            with pytest.raises(al.ValidationError, match=re.escape(str(error))):
+                operator(*example.args, **example.options, target=target)
+            continue
         assert [al.Spec(each.shape, each.dtype) for each in expected] == list(as_tuple(status.output))
         got = operator(*example.args, **example.options, target=target)
         assert_all_match(got, expected, tolerance(operator, example), str(status.output))

@@ -77,7 +77,10 @@ def test_work_group_limits(device, monkeypatch, limit, sides):
     sample = al.remap.configure(spec(IMAGE), X, Y, target="opencl")
     assert (multiply(a) == 33).all()
     assert_array_equal(sample(IMAGE), al.remap(IMAGE, X, Y))
-    for (kernel,) in (multiply.kernels, sample.kernels):
+    layer = al.fully_connected.configure(spec(a), b, transposed=True, target="opencl")
+    shares = al.softmax.configure(spec(a), target="opencl")
+    assert (layer(a) == 33).all() and np.allclose(shares(a), 1 / 33)
+    for (kernel,) in (multiply.kernels, sample.kernels, layer.kernels, shares.kernels):
         assert np.prod(kernel.tile) <= limit and all(np.less_equal(kernel.tile, sides[:2]))
 
 

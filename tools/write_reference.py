@@ -36,8 +36,9 @@ INTRODUCTION = """\
 
 <!-- Written by tools/write_reference.py from the declarations' docstrings. Edit those. -->
 
-Every operator also takes `out=` and `target=`. [Operators](operators.md) has what they share, and [Vision](vision.md)
-how they compare with OpenCV. The examples assume `import numpy as np` and `from anylane import *`. The pictures show
+Every operator also takes `out=` and `target=`. [Operators](operators.md) has what they share, [Vision](vision.md)
+how they compare with OpenCV, and [Networks](networks.md) the layers' kernels and bounds.
+The examples assume `import numpy as np` and `from anylane import *`. The pictures show
 NASA's portrait of Eileen Collins (public domain, from scikit-image) on the left, and the result on the right.
 """
 

@@ -4,8 +4,8 @@ A graph's shapes are fixed. Most models are one graph for each set of input shap
 of a node, the model is cut there into stages, and each is planned when the one before it has run.
 """
 
+import itertools
 import weakref
-from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,7 +29,8 @@ class Planner:
     def __init__(self, model: Model, target: str) -> None:
         self.model, self.target = model, target
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
-        self._plans: dict[int, OrderedDict[Stage, Any]] = {}  # by depth, each with its key, the last used last
+        self._plans: dict[int, dict[Stage, Any]] = {}  # by depth, each with what it was made for
+        self._clock = itertools.count()
 
     def translated(
         self,
@@ -71,14 +72,19 @@ class Planner:
 
     def stage(self, earlier: "Stage | None", arrays: Mapping[str, Any]) -> "Stage":
         key = earlier, [(name, array.shape, array.dtype) for name, array in arrays.items()]
-        with _locks.setup:
-            plans = self._plans.setdefault(earlier.depth + 1 if earlier else 0, OrderedDict())
-            stage = next((each for each in reversed(plans) if plans[each] == key and each.fits(arrays)), None)
-            if stage is None:
-                plans[stage := Stage(self, earlier, arrays)] = key
-            plans.move_to_end(stage)
-            if len(plans) > MOST_PLANS:
-                plans.popitem(last=False)
+        plans = self._plans.setdefault(earlier.depth + 1 if earlier else 0, {})
+
+        def found() -> Stage | None:
+            return next((each for each, own in plans.copy().items() if own == key and each.fits(arrays)), None)
+
+        if not (stage := found()):  # without the lock, which is held for as long as anything compiles
+            with _locks.setup:
+                if not (stage := found()):
+                    stage = Stage(self, earlier, arrays)
+                    if len(plans) >= MOST_PLANS:
+                        del plans[min(plans, key=lambda each: each.last_use)]
+                    plans[stage] = key
+        stage.last_use = next(self._clock)
         return stage
 
     def prepare(self, specs: Mapping[str, Spec]) -> None:
@@ -90,6 +96,8 @@ class Planner:
 
 
 class Stage:
+    last_use = 0
+
     def __init__(self, planner: Planner, earlier: "Stage | None", arrays: Mapping[str, Any]) -> None:
         model, graph = planner.model, Graph()
         self.depth: int = earlier.depth + 1 if earlier else 0

@@ -120,12 +120,9 @@ def _phase_on_opencl(build: "OpenCLBuilder", work: Work, down: Taps, across: Tap
     (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
     places = itertools.product(down.offsets, across.offsets)
     taps = [(*place, offset) for place, offset in zip(places, work.weight_offsets(down, across))]
-    for group in ((8, 8), (8, 1), (1, 1)):
-        if build.allows(group):
-            files = ("functions.cl", "layer.cl", "convolution.cl")
-            kernel = build.kernel(files, "convolution", {"GROUP_X": group[0], "GROUP_Y": group[1]})
-            if kernel.allows(group):
-                break
+    kernel, group = build.grouped_kernel(
+        ("functions.cl", "layer.cl", "convolution.cl"), "convolution", {}, (8, 8), (8, 1)
+    )
     build.launch(
         kernel,
         (math.ceil(outputs / 4), math.ceil(pixels / 4), groups),

@@ -39,11 +39,7 @@ class _ByRow(Flexible):
                     build.kernel(name, make(lanes), (lanes,)), rows, 40 + length * 12 / lanes, *arguments, *scratch
                 )
                 return
-            for group in ((32, 1), (1, 1)):
-                if build.allows(group):
-                    kernel = build.kernel(("normalising.cl",), name, {"GROUP": group[0], name.upper(): 1})
-                    if kernel.allows(group):
-                        break
+            kernel, group = build.grouped_kernel(("normalising.cl",), name, {name.upper(): 1}, (32, 1))
             build.launch(kernel, (group[0], rows, 1), 64 * (length // group[0] + 1), *arguments, group=group)
 
     def scratch(self, build: Any, count: int) -> list[Any]:

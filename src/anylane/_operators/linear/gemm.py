@@ -127,18 +127,8 @@ class Gemm(Flexible):
 
     def _on_opencl(self, build: "OpenCLBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         (m, n), batch = out.shape[-2:], math.prod(out.shape[:-2])
-        for group in ((16, 16), (8, 8), (8, 1), (1, 1)):
-            if not build.allows(group):
-                continue
-            defines = {
-                "GROUP_X": group[0],
-                "GROUP_Y": group[1],
-                "A_ALONG_K": a.strides[-1] == 1,
-                "B_ALONG_K": b.strides[-1] == 1,
-            }
-            kernel = build.kernel(("gemm.cl",), "gemm", defines)
-            if kernel.allows(group):
-                break
+        defines = {"A_ALONG_K": a.strides[-1] == 1, "B_ALONG_K": b.strides[-1] == 1}
+        kernel, group = build.grouped_kernel(("gemm.cl",), "gemm", defines, (16, 16), (8, 8), (8, 1))
         build.launch(
             kernel,
             (math.ceil(n / 4), math.ceil(m / 4), batch),

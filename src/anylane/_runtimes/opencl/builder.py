@@ -59,6 +59,16 @@ class OpenCLBuilder(Builder):
         with self.device.failures():
             return Kernel(self.device, binaries.program(self.device, files, tuple(defines.items())), name)
 
+    def grouped_kernel(
+        self, files: tuple[str, ...], name: str, defines: Mapping[str, str | int], *groups: tuple[int, int]
+    ) -> tuple[Kernel, tuple[int, int]]:
+        """Built with GROUP_X and GROUP_Y for the first of these work-groups that it can have, or else for one of 1."""
+        for group in filter(self.allows, (*groups, (1, 1))):
+            kernel = self.kernel(files, name, {"GROUP_X": group[0], "GROUP_Y": group[1], **defines})
+            if kernel.allows(group):
+                break
+        return kernel, group
+
     def launch(
         self, kernel: Kernel, grid: Sequence[int], operations: int, *arguments: Any, group: Sequence[int] | None = None
     ) -> None:
