@@ -33,7 +33,7 @@ REPLAY = """
     for name, args, options in json.load(open(sys.argv[1] + "/calls.json"))[:: int(sys.argv[2])]:
         result = getattr(al, name)(*map(loaded, args), **options)
         for each in result if type(result) is tuple else [result]:
-            each = np.where(each != each, np.nan, each) if each.dtype.kind == "f" else each  # qemu's NaNs have other bits
+            each = np.where(each != each, np.nan, each) if each.dtype.kind == "f" else each  # qemu's NaNs differ
             sums.append(name + " " + hashlib.sha256(each.tobytes()).hexdigest())
     report = diagnose()
     print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
