@@ -3,13 +3,26 @@
 import functools
 from collections.abc import Callable
 
-from numpy import uint8
+from numpy import int32, uint8
 
 from .elementwise import find_rows
 from .memory import copier
 from .pixels import Image
 from .resize import Line
-from .vector import Pattern, Pointer, concat, load, load_strided, prefetch, registers, shuffle, splat, store, store_at
+from .vector import (
+    Pattern,
+    Pointer,
+    concat,
+    load,
+    load_strided,
+    prefetch,
+    registers,
+    shuffle,
+    splat,
+    store,
+    store_at,
+    view,
+)
 
 BAND = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
 LONG = 0
@@ -101,6 +114,25 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
                             copy(to + i * size, source + i * step, size)
 
     return rearrange
+
+
+@functools.cache
+def weave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
+    """Interleaves a few dense runs of 4-byte elements, each at least a vector long. A work item is one set of them."""
+    WOVEN = Pattern(lane // PLANES + lane % PLANES * LANES for lane in range(PLANES * LANES))
+
+    def weave(
+        begin: int, end: int, src: Pointer, dst: Pointer, layout: Pointer, axes: int, length: int, step: int
+    ) -> None:
+        rows = registers(0, 2)
+        for item in range(begin, end):
+            find_rows(item, layout, axes, 2, rows)
+            source, to = view(src + rows[1], int32), view(dst + rows[0], int32)
+            for start in range(0, length, LANES):
+                x = min(start, length - LANES)
+                store(to, x * PLANES, shuffle(load_strided(source + x, step, PLANES, LANES), WOVEN))
+
+    return weave
 
 
 @functools.cache

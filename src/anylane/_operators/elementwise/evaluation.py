@@ -55,13 +55,20 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
     *_, height, width, size = out.shape
     if src.strides[-3] < 0:  # blocks are transposed only forwards
         out, src = out.reversed(-3), src.reversed(-3)
+    lanes, layout = build.variant.lanes, build.table(outer_layout([out, src], 3), "int64")
+    is_woven = (size, src.strides[-3], src.strides[-2] % 4, out.is_dense(3)) == (4, 4, 0, True)
+    if is_woven and width in (2, 3, 4) and lanes <= height <= 1024:  # as when a network shuffles its channels
+        kernel = build.kernel(f"weave_{width}", movement.weave_kernel(lanes, width), (lanes, width))
+        arguments = src, out, layout, len(out.shape) - 3, height, src.strides[-2] // 4
+        build.run(kernel, math.prod(out.shape[:-3]), 5 + height * width / 8, *arguments)
+        return
     piece = size if size in (1, 2, 3, 4, 8, 12, 16) else movement.LONG
     function = movement.rearrange_kernel(build.variant.lanes, piece)
     build.run(
         build.kernel(f"rearrange_{piece or 'n'}", function, (movement.BAND, 4 * build.variant.lanes)),
         math.prod(out.shape[:-3]) * math.ceil(height / movement.BAND),
         min(height, movement.BAND) * width * (0.5 + size / 10),
-        *(src, out, build.table(outer_layout([out, src], 3), "int64"), len(out.shape) - 3),
+        *(src, out, layout, len(out.shape) - 3),
         *(height, width, size, *src.strides[-3:-1], out.strides[-3]),
     )
 

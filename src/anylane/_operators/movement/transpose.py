@@ -10,7 +10,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from .. import checks
 from ..checks import BadArgument
-from ..declaration import Example
+from ..declaration import Example, Extra
 from ..elementwise.base import EVERY, noise
 from ..layouts import View
 from ..operator import Operator
@@ -51,6 +51,8 @@ class Transpose(View):
             yield Example(noise(rng, dtype, shape))
         yield Example(noise(rng, "float32", (2, 9, 7, 5)))
         yield Example(noise(rng, "float32", (2, 9, 7, 3)), (0, -1, 1, 2))
+        yield Example(noise(rng, "float32", (2, 3, 4, 34)), (0, 1, 3, 2))
+        yield from (Extra(noise(rng, "float32", (5, planes, 17)), (0, 2, 1)) for planes in (2, 3))
         yield Example(noise(rng, "uint8", (3, 4, 5, 70)), (3, 1, 0, 2))
 
 
