@@ -1,5 +1,12 @@
 // Activations, and the functions that OpenCL C lacks. cpu_variants/functions.py has the CPU's.
 
+// Where a device has no fused multiply-add, fma() is a slow emulation.
+#ifdef FP_FAST_FMAF
+#define MULADD fma
+#else
+#define MULADD mad
+#endif
+
 static inline float sigmoid(float x)
 {
     const float e = exp(-fabs(x));

@@ -1,4 +1,4 @@
-// gemm. A is indexed (row, k) and B (column, k), by any strides; axis 2 is the batch.
+// gemm. A is indexed (row, k) and B (column, k), by any strides; axis 2 is the batch. Follows functions.cl.
 //
 // A work-group of GROUP_X by GROUP_Y makes a tile of 4 * GROUP_Y rows by 4 * GROUP_X columns. It walks along k, staging
 // DEPTH steps of A and B in local memory. A work-item sums 4 by 4 elements, spaced a group's side apart so that
@@ -11,13 +11,6 @@
 #define DEPTH 16
 #define ROWS (4 * GROUP_Y)
 #define COLUMNS (4 * GROUP_X)
-
-// Where a device has no fused multiply-add, fma() is a slow emulation.
-#ifdef FP_FAST_FMAF
-#define MULADD fma
-#else
-#define MULADD mad
-#endif
 
 #define MATRIX(qualifier, name) \
     global qualifier float *name, long name##_offset, global const long *name##_starts, long name##_starts_offset, \

@@ -13,13 +13,6 @@
     activated((sum) * scale[scale_offset + (c)] + bias[bias_offset + (c)] + (has_residual ? AT(residual, n, c, y, x) : 0.0f), \
               curve, alpha, beta, low, high)
 
-// Where a device has no fused multiply-add, fma() is a slow emulation.
-#ifdef FP_FAST_FMAF
-#define MULADD fma
-#else
-#define MULADD mad
-#endif
-
 // The curves are numbered as in cpu_variants/finishing.py.
 static inline float activated(float v, int curve, float alpha, float beta, float low, float high)
 {

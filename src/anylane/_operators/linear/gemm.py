@@ -128,7 +128,7 @@ class Gemm(Flexible):
     def _on_opencl(self, build: "OpenCLBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         (m, n), batch = out.shape[-2:], math.prod(out.shape[:-2])
         defines = {"A_ALONG_K": a.strides[-1] == 1, "B_ALONG_K": b.strides[-1] == 1}
-        kernel, group = build.grouped_kernel(("gemm.cl",), "gemm", defines, (16, 16), (8, 8), (8, 1))
+        kernel, group = build.grouped_kernel(("functions.cl", "gemm.cl"), "gemm", defines, (16, 16), (8, 8), (8, 1))
         build.launch(
             kernel,
             (math.ceil(n / 4), math.ceil(m / 4), batch),
