@@ -84,6 +84,15 @@ def test_new_shapes_replan_without_compiling_or_packing_again(caplog, monkeypatc
     assert "array" not in weights.derived  # only the packed form is in memory
 
 
+def test_a_long_branching_chain_of_large_constants_folds():
+    net = Net()
+    constant = net.name_of(np.ones((100, 80), np.float32))
+    for _ in range(400):
+        constant = net.Max(net.Abs(constant), net.Neg(constant))
+    session = InferenceSession(net.model(net.Add(net.input("x", [80]), constant)))
+    assert_array_equal(session.run(None, {"x": X[0]})[0], np.tile(X[0] + 1, (100, 1)))
+
+
 def test_threads_share_a_session():
     session, batches = InferenceSession(dense()), [X[:1].repeat(n, 0) * n for n in range(1, 25)] * 3
     with ThreadPoolExecutor(6) as pool:

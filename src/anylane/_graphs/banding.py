@@ -27,9 +27,8 @@ def banded(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
                 node = replace(node, name=f"{earlier.name}+{node.name}", declaration=declaration, inputs=inputs)
                 del result[earlier]
             (made,) = node.outputs
-            is_large = made.spec.nbytes > band_bytes(VARIANTS[str(node.target)]) * made.shape[0] * (
-                2 if len(layers) == 1 else 1
-            )
+            (batch, *_), room = made.shape, band_bytes(VARIANTS[str(node.target)])
+            is_large = made.spec.nbytes > batch * room * (2 if len(layers) == 1 else 1)
             if is_large and readers[made] == 1 and made not in outputs and isinstance(layers[0].declaration, Conv):
                 chains[made] = node, layers
         result[node] = None

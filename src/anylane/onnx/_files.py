@@ -183,11 +183,8 @@ class ModelFile:
         elif raw:
             read, offset, length = self._read, raw.content, raw.end - raw.content
         else:
-            read, offset, length = (
-                None,
-                0,
-                len(tensor.raw_data) if tensor.HasField("raw_data") else len(listed) * spec.dtype.itemsize,
-            )
+            read, offset = None, 0
+            length = len(tensor.raw_data) if tensor.HasField("raw_data") else len(listed) * spec.dtype.itemsize
         if length != spec.nbytes:
             raise ValidationError(f"{name}: expected {spec.nbytes} bytes for {describe(spec)}, got {length}")
 

@@ -18,11 +18,13 @@ from .._operators.lowering import lower
 from .._operators.operator import Operator
 from .._operators.tensors.shaping import reshape
 from .._runtimes.operand import Constant, LazyConstant
+from .._runtimes.spec import Spec
 from ._files import SMALL, affordable
 
 if TYPE_CHECKING:
     from ._model import Step
 
+_MOST_STEPS = 8  # after more, a constant is kept: a long chain would overflow the stack, and repeat its branches
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
 
@@ -46,6 +48,14 @@ class Counted(NamedTuple):
 
     rows: Value
     length: Value
+
+
+class _Derived(LazyConstant):
+    """A large constant that is worked out whenever it is needed, by so many operators."""
+
+    def __init__(self, spec: Spec, load: Callable[[], np.ndarray], steps: int) -> None:
+        super().__init__(spec, load)
+        self.steps = steps
 
 
 class Translation:
@@ -107,7 +117,12 @@ class Translation:
 
         if declaration.output.nbytes <= SMALL:
             return Constant(evaluate())
-        return self._folded.setdefault((repr(declaration.recipe), inputs), LazyConstant(declaration.output, evaluate))
+        key = repr(declaration.recipe), inputs
+        if (constant := self._folded.get(key)) is None:
+            steps = 1 + sum(each.steps for each in inputs if isinstance(each, _Derived))
+            constant = _Derived(declaration.output, evaluate, steps) if steps <= _MOST_STEPS else Constant(evaluate())
+            self._folded[key] = constant
+        return constant
 
     def constant(self, array: Any, dtype: Any = None) -> Value:
         return self.graph.constant(np.asarray(array, dtype))
