@@ -89,7 +89,7 @@ def _turns(x: Vector, y: Vector) -> Vector:
     return where(y < 0.0, 1.0 - angle, angle)
 
 
-_PRIMITIVES: dict[str, Callable[..., Vector]] = {
+PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "add": lambda a, b: a + b,
     "subtract": lambda a, b: a - b,
     "multiply": lambda a, b: a * b,
@@ -120,7 +120,7 @@ _PRIMITIVES: dict[str, Callable[..., Vector]] = {
 def byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
     """Looks in each sixteenth of the table by the low four bits, and chooses among those by the high four."""
     if LANES < 32:  # sixteen shuffles then take longer than a load for each byte
-        return _PRIMITIVES["lookup"]
+        return PRIMITIVES["lookup"]
     REPEATED = Pattern(lane % 16 for lane in range(LANES))
 
     def find_in_two(table: Pointer, low: Vector, bit: Vector) -> Vector:
@@ -148,7 +148,7 @@ def _primitive(formula: Formula, lanes: int) -> Callable[..., Vector]:
         return lambda a: saturate(a, ELEMENT)
     if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8":
         return byte_finder(lanes)
-    return _PRIMITIVES[formula.primitive]
+    return PRIMITIVES[formula.primitive]
 
 
 @functools.cache

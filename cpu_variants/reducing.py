@@ -10,15 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy import int32
 
+from .elementwise import PRIMITIVES
 from .vector import Pattern, Pointer, Vector, constant, load_first, shuffle, splat, store, store_first, where
 
 Combine = Callable[[Vector, Vector], Vector]
-COMBINE: dict[str, Combine] = {
-    "sum": lambda a, b: a + b,
-    "product": lambda a, b: a * b,
-    "min": lambda a, b: where((a < b) | (a != a), a, b),
-    "max": lambda a, b: where((a > b) | (a != a), a, b),
-}
+_STEPS = {"sum": "add", "product": "multiply", "min": "minimum", "max": "maximum"}
+COMBINE: dict[str, Combine] = {operation: PRIMITIVES[step] for operation, step in _STEPS.items()}
 _FIRST = Pattern((0,))
 
 

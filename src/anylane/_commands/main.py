@@ -34,16 +34,14 @@ def _positive(text: str) -> float:
     return value
 
 
+def _count(text: str, what: str = "whole number") -> int:
+    if not re.fullmatch(r"\d{1,9}", text) or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive {what}, got {text!r}")
+    return int(text)
+
+
 def _side(text: str) -> int:
-    if not re.fullmatch(r"\d{1,9}", text) or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a positive number of pixels, got {text!r}")
-    return int(text)
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"\d{1,9}", text) or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
-    return int(text)
+    return _count(text, "number of pixels")
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """For operators whose work is other operators, and element-wise formulas in between."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -59,10 +58,12 @@ class Term:
         return self.then("maximum", low).then("minimum", high)
 
 
-def _results(build: Any, declaration: Any, operands: Sequence[Any]) -> list[Operand]:
-    first, *others = map(build.temporary, declaration.outputs)
-    order = declaration.order(*operands) if isinstance(declaration, Flexible) else None
-    return [first if order is None else first.laid_out(order), *others]
+def _added(build: Any, declaration: Any, operands: Sequence[Any], out: Operand | None) -> Operand:
+    if out is None:
+        order = declaration.order(*operands) if isinstance(declaration, Flexible) else None
+        out = build.temporary(declaration.output).laid_out(order or range(declaration.output.ndim))
+    add(build, declaration, [out], operands)
+    return out
 
 
 def evaluate(build: Any, term: Term, out: Operand | None = None) -> Operand:
@@ -77,29 +78,14 @@ def evaluate(build: Any, term: Term, out: Operand | None = None) -> Operand:
 
     expression = numbered(term.expression)
     spec = out.spec if out else Spec(np.broadcast_shapes(*(each.shape for each in operands)), expression.dtype)
-    declaration = Fused("formula", expression, spec)
-    out = out or _results(build, declaration, operands)[0]
-    add(build, declaration, [out], operands)
-    return out
+    return _added(build, Fused("formula", expression, spec), operands, out)
 
 
-@functools.singledispatch
-def _described(value: Any) -> Any:
-    return value
-
-
-_described.register(Operand, lambda operand: operand.spec)
-_described.register(list, lambda items: list(map(_described, items)))
-
-
-def step(build: Any, operator: Operator, *args: Any, out: Any = None, **options: Any) -> Any:
-    """Adds a call of an operator, whose arrays are operands. Returns its results: `out`, or temporaries."""
+def step(build: Any, operator: Operator, *args: Any, out: Operand | None = None, **options: Any) -> Operand:
+    """Adds a call of an operator that has one result, and operands for its arrays. Returns `out`, or a temporary."""
     given = operator._bind(args, options)
-    declaration = operator._declare({name: _described(value) for name, value in given.items()})
-    operands = operator._inputs(given)
-    outs = _results(build, declaration, operands) if out is None else [out] if isinstance(out, Operand) else out
-    add(build, declaration, outs, operands)
-    return outs[0] if len(outs) == 1 else tuple(outs)
+    declaration = operator._declare({name: v.spec if isinstance(v, Operand) else v for name, v in given.items()})
+    return _added(build, declaration, operator._inputs(given), out)
 
 
 def counting(build: Any, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:

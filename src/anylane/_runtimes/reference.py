@@ -15,20 +15,21 @@ from .spec import empty
 
 class ReferenceBuilder(Builder, Program):
     hook = "on_reference"
-    kernels: tuple[KernelInfo, ...]
+    kernels: Any  # a list while it is being built
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
         self._steps: list[tuple[Any, ...]] = []
-        self.kernels = ()
+        self.kernels = []
 
     def evaluate(
         self, name: str, definition: Callable[..., Any], outs: Sequence[Operand], operands: Sequence[Operand | None]
     ) -> None:
         self._steps.append((name, definition, outs, operands, tuple(slice(r.start, r.stop) for r in self.window)))
-        self.kernels += (KernelInfo(name, self.target, ()),)
+        self.kernels.append(KernelInfo(name, self.target, ()))
 
     def finish(self) -> Program:
+        self.kernels = tuple(self.kernels)
         return self
 
     def timed(self, seconds: list[float]) -> Program:

@@ -1,6 +1,6 @@
 """ONNX's protobuf messages, without the rest of the `onnx` package.
 
-Importing all of that takes up to a second and 15 MB, which is more than a small model needs for everything else.
+Importing all of that takes up to a second and about 10 MB, which a small model would notice.
 protobuf gives the same classes to whoever asks later.
 """
 

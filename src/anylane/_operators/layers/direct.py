@@ -101,7 +101,7 @@ def _phase_on_cpu(build: "CpuBuilder", work: Work, down: Taps, across: Taps) -> 
     origins = src._replace(
         shape=out.shape, strides=tuple(np.multiply(src.strides, (1, 1, down.stride, across.stride)).tolist())
     )
-    panels = packed(build, weights, work.weight_offsets(down, across))
+    panels = packed(build, weights, work.weight_offsets(down.indices, across.indices))
     name = "pointwise" if len(offsets) == 1 else "direct"
     build.run(
         build.kernel(f"conv_{name}", cpu.convolution_kernel(lanes, tiling.vectors), (TALL, width)),
@@ -119,7 +119,7 @@ def _phase_on_opencl(build: "OpenCLBuilder", work: Work, down: Taps, across: Tap
     src, weights, residual, out, ending = work
     (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
     places = itertools.product(down.offsets, across.offsets)
-    taps = [(*place, offset) for place, offset in zip(places, work.weight_offsets(down, across))]
+    taps = [(*place, offset) for place, offset in zip(places, work.weight_offsets(down.indices, across.indices))]
     kernel, group = build.grouped_kernel(
         ("functions.cl", "layer.cl", "convolution.cl"), "convolution", {}, (8, 8), (8, 1)
     )

@@ -45,8 +45,8 @@ class Work(NamedTuple):
         residual, out = (o.sliced(2, down.outputs).sliced(3, across.outputs) for o in (self.residual, self.out))
         return self._replace(residual=residual, out=out)
 
-    def weight_offsets(self, down: Taps, across: Taps) -> list[int]:
-        return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in down.indices for x in across.indices]
+    def weight_offsets(self, rows: Sequence[int], columns: Sequence[int]) -> list[int]:
+        return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in rows for x in columns]
 
 
 class Layer(Flexible):
@@ -59,9 +59,9 @@ class Layer(Flexible):
         channels = self.output.shape[self.channel_axis]
         if self.depth > 2**30:
             raise BadArgument("weights", "at most 2**30 for one output", str(self.depth))
-        for name, spec, shape in (("bias", bias, (channels,)), ("scale", scale, (channels,))):
+        for name, spec in (("bias", bias), ("scale", scale)):
             if spec:
-                checks.tensor(name, spec, str(shape), *shape)
+                checks.tensor(name, spec, f"({channels},)", channels)
         if residual:
             checks.tensor("residual", residual, str(self.output.shape), *self.output.shape)
         self.activation = (

@@ -32,9 +32,7 @@ def slide(build: Any, kind: str, work: Work, axes: Sequence[Slide], factors: Seq
         return
     lanes, src = build.variant.lanes, arranged(build, src, 1, channels_last(4))
     if kind == "weighted":
-        offsets = [
-            y * weights.strides[3] + x * weights.strides[4] for y in range(down.size) for x in range(across.size)
-        ]
+        offsets = work.weight_offsets(range(down.size), range(across.size))
         weights = packed(build, weights.permuted((1, 0, 2, 3, 4)), offsets, whole=True)
     window = cpu.Window(down, across, channels, rounded_up(channels, lanes))
     items, nanoseconds = batch * height, width * channels * (taps + 8) / (4 * lanes)

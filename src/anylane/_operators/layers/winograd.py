@@ -47,8 +47,7 @@ def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) ->
     (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
     src, width, positions = arranged(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
     tiles, transform = _tiles(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
-    taps = [y * work.weights.strides[3] + x * work.weights.strides[4] for y in range(3) for x in range(3)]
-    weights = packed(build, work.weights, taps, np.kron(transform, transform))
+    weights = packed(build, work.weights, work.weight_offsets(range(3), range(3)), np.kron(transform, transform))
     # Each block fetches all the weights again, unless they stay in L2.
     room = 2 * tiling.depth * tiling.columns
     most = (

@@ -13,7 +13,7 @@ from ..checks import BadArgument
 from ..declaration import Declaration, Example, Extra
 from ..elementwise import evaluation
 from ..elementwise.base import ANY, noise
-from ..elementwise.expression import Expression, stored
+from ..elementwise.expression import stored
 from ..images import ImageShape, batched
 from ..operator import Operator
 from ..samples import shapes
@@ -41,10 +41,7 @@ class _Turn(Declaration):
         source = batched(build, src).viewed_as(stored(src.dtype))
         for axis in self.backwards:
             source = source.reversed(axis)
-        order = (0, 2, 1, 3) if self.swapped else range(4)
-        source = source._replace(
-            shape=tuple(source.shape[k] for k in order), strides=tuple(source.strides[k] for k in order)
-        )
+        source = source.permuted((0, 2, 1, 3)) if self.swapped else source
         return source.cropped([*self.source.window(build.window), range(self.source.channels)])
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
@@ -56,8 +53,7 @@ class _Turn(Declaration):
             evaluation.rearrange_on_cpu(build, batched(build, build.dense(out, len(out.shape))), source)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        copy = Expression("array", stored(src.dtype), value=0)
-        evaluation.on_opencl(build, copy, batched(build, out), [self._source(build, src)])
+        evaluation.copy(build, batched(build, out), self._source(build, src))
 
 
 class Flip(_Turn):

@@ -135,25 +135,21 @@ class Interpolate(Flexible):
             yield axis.number, indices, weights, beyond.reshape(-1, *[1] * (self.output.ndim - 1 - axis.number))
 
     def _blended(self, src: np.ndarray, magnitudes: bool = False) -> np.ndarray:
+        """In the type of `src`, tap by tap. In float32 that order is the definition of an integer result."""
         for axis, indices, weights, beyond in self._each_axis():
-            factors = (np.abs(weights) if magnitudes else weights).reshape(-1, *beyond.shape)
-            parts = (np.where(w == 0, 0, np.take(src, i, axis) * w) for i, w in zip(indices, factors))
-            src = np.where(beyond, self.outside, sum(parts) if self.reach else np.take(src, indices[0], axis))
-        return src
-
-    def _in_steps(self, src: np.ndarray) -> np.ndarray:
-        """Integer results are the same bits everywhere, so here the order of float32 operations is the definition."""
-        for axis, indices, weights, beyond in self._each_axis():
-            factors = weights.astype(np.float32).reshape(-1, *beyond.shape)
-            src = np.where(beyond, self.outside, sum(np.take(src, i, axis) * w for i, w in zip(indices, factors)))
-            src = src.astype(np.float32)
+            if self.reach:
+                factors = (np.abs(weights) if magnitudes else weights).astype(src.dtype).reshape(-1, *beyond.shape)
+                taken: Any = sum(np.where(w == 0, 0, np.take(src, i, axis) * w) for i, w in zip(indices, factors))
+            else:
+                taken = np.take(src, indices[0], axis)
+            src = np.where(beyond, self.outside, taken).astype(src.dtype)
         return src
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         if not self.output.size:
             return np.empty(self.output.shape, src.dtype)
         if self.reach and src.dtype.kind != "f" and self.axes:
-            return converted(self._in_steps(src.astype(np.float32)), src.dtype)
+            return converted(self._blended(src.astype(np.float32)), src.dtype)
         return self._blended(src.astype(np.float64) if self.reach else src)
 
     def tolerance(self, src: np.ndarray) -> Any:

@@ -14,6 +14,7 @@ from .. import checks
 from ..declaration import Example, Extra
 from ..elementwise.base import COUNTABLE, noise
 from ..elementwise.evaluation import copy
+from ..filters.order import to_keys
 from ..layouts import Flexible, arranged
 from ..operator import Operator
 from ..samples import with_specials
@@ -22,8 +23,7 @@ from .indexing import pick
 
 
 def _key(value: float) -> int:
-    bits = int((np.float32(value) + np.float32(0)).view(np.int32))
-    return bits ^ 0x7FFFFFFF if bits < 0 else bits
+    return int(to_keys(np.array([value], np.float32) + np.float32(0))[0])  # -0 counts as 0
 
 
 def best(build: Any, src: Operand, count: int, above: float | None = None, largest: bool = True) -> Operand:
