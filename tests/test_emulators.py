@@ -23,9 +23,10 @@ MODELS = {
 }
 
 REPLAY = """
-    import hashlib, json, sys, numpy as np, anylane as al
+    import hashlib, json, re, sys, numpy as np, anylane as al
     from anylane._commands.diagnose import diagnose
     assert "wheel" in al.__file__
+    MAKE_NANS = "layers|tensors|detection|functions|activations"
     al.set_num_threads(2)
     arrays, sums = np.load(sys.argv[1] + "/arrays.npz"), []
     def loaded(arg):
@@ -33,7 +34,8 @@ REPLAY = """
     for name, args, options in json.load(open(sys.argv[1] + "/calls.json"))[:: int(sys.argv[2])]:
         result = getattr(al, name)(*map(loaded, args), **options)
         for each in result if type(result) is tuple else [result]:
-            each = np.where(each != each, np.nan, each) if each.dtype.kind == "f" else each  # qemu's NaNs differ
+            if each.dtype.kind == "f" and re.search(MAKE_NANS, getattr(al, name)._declaration.__module__):
+                each = np.where(each != each, np.nan, each)  # qemu's NaNs differ
             sums.append(name + " " + hashlib.sha256(each.tobytes()).hexdigest())
     report = diagnose()
     print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
