@@ -1,6 +1,6 @@
 """Runs a program's steps, and shares each among the worker threads, with no Python in between.
 
-A program is int64 words: a header, then for each step its function, items, grain, threads, and counted arguments.
+A program is int64 words: a header, then for each step its function, range, grain, threads and counted arguments.
 
 The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
 workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker
@@ -24,7 +24,7 @@ NEXT_ITEM, LAST_ITEM = 8, 9
 IDLE, ASSIGNED, RUNNING, ASLEEP = range(4)
 
 # A step.
-FUNCTION, ITEMS, GRAIN, THREADS, ARGUMENT_WORDS, ARGUMENTS = range(6)
+FUNCTION, FIRST, ITEMS, GRAIN, THREADS, ARGUMENT_WORDS, ARGUMENTS = range(7)
 
 SPINS = 4000  # about 0.1 ms
 NAP_MICROSECONDS = 20
@@ -59,11 +59,11 @@ def work(worker_address: int) -> None:
 
 
 def _share(pool: Pointer, helpers: int) -> None:
-    items, pool[STRETCHES] = words_at(pool[STEP])[ITEMS], helpers + 1
+    step, pool[STRETCHES] = words_at(pool[STEP]), helpers + 1
     for number in range(helpers + 1):
         stretch = pool + (OWNER + number * WORKER_WORDS)
-        stretch[NEXT_ITEM] = (items * number + helpers) // (helpers + 1)
-        stretch[LAST_ITEM] = (items * (number + 1) + helpers) // (helpers + 1)
+        stretch[NEXT_ITEM] = step[FIRST] + (step[ITEMS] * number + helpers) // (helpers + 1)
+        stretch[LAST_ITEM] = step[FIRST] + (step[ITEMS] * (number + 1) + helpers) // (helpers + 1)
     for index in range(helpers):
         worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
         if atomic_swap(worker, STATE, ASSIGNED) == ASLEEP:
@@ -100,5 +100,5 @@ def run(program_address: int, tuple_address: int) -> None:
             _share(pool, min(step[THREADS] - 1, pool[WORKERS]))
             atomic_swap(pool, OWNED, 0)
         else:
-            call(step[FUNCTION], address + 8 * ARGUMENTS, table, scratch, 0, step[ITEMS])
+            call(step[FUNCTION], address + 8 * ARGUMENTS, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
         address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])

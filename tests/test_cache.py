@@ -1,6 +1,7 @@
 """The cache of compiled kernels, across processes."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 import anylane as al
 from anylane import _cache, cpu_variants, kernels
+from anylane._commands.main import main
 from support import workload
 from support.machine import NATIVE, ROOT, finish, linux_only, python, start_python
 
@@ -148,12 +150,70 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, monkeypatch):
     assert _cache.read("entry") is None and not os.listdir(tmp_path)
 
 
+@linux_only
+@pytest.mark.parametrize("moment", ["in mid-write", "before the rename"])
+def test_kill_9_during_a_write(cache, moment):
+    next(cache.rglob("resize_nearest-*")).unlink()
+    dying = f"""
+    import builtins, io, os
+    from anylane import _cache
+    class Dying(io.FileIO):
+        def write(self, data):
+            super().write(data[: len(data) // 2 if {moment!r} == "in mid-write" else None])
+            os.kill(os.getpid(), 9)
+    _cache.open = lambda path, mode: (Dying if "resize" in path and mode == "xb" else builtins.open)(path, mode)
+    """
+    python(dying + REPORT, status=-9, ANYLANE_CACHE_DIR=cache)
+    (left,) = cache.rglob("*.tmp")
+    os.utime(left, (0, 0))
+    assert run(cache) == ["True", "resize_nearest"] and not left.exists()
+    assert run(cache) == ["False"]
+
+
+@linux_only
+def test_a_full_disk(cache):
+    next(cache.rglob("resize_nearest-*")).unlink()
+    full = """
+    import resource, sys
+    sys.dont_write_bytecode = True
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))  # the system then fails a write part of the way through
+    """
+    done = python(full + REPORT, ANYLANE_CACHE_DIR=cache)
+    assert done.stdout.split() == [workload.quick(), "True", "resize_nearest"]
+    assert done.stderr.count("cannot write its cache") == 1 and not list(cache.rglob("*.tmp"))
+    assert run(cache) == ["True", "resize_nearest"]
+
+
+def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("ANYLANE_CACHE_LIMIT", "1")
+    monkeypatch.setattr(_cache, "_room", 0)
+    names = [f"cpu/sse2/kernel-{n:032x}" for n in range(100)]
+    for age, name in enumerate(names):
+        _cache.write(name, bytes(30_000))
+        os.utime(tmp_path / name, (age, age))
+        assert _cache.read(names[0]) and sum(entry.size for entry in _cache.entries()) <= 10**6
+    assert [name for name in names if (tmp_path / name).exists()][1:] == names[-len(_cache.entries()) + 1 :]
+    assert len(_cache.entries()) > 25
+
+
+def test_the_command_shows_and_clears_only_its_own_files(cache, monkeypatch, capsys):
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(cache))
+    mine = [cache / "notes.txt", cache / "cpu" / "notes.txt"]
+    for file in mine:
+        file.write_text("mine")
+    assert main(["cache"]) == 0
+    assert re.search(r"3 entries.* of at most 512 MB\n +cpu/", capsys.readouterr().out)
+    assert main(["cache", "clear"]) == 0 and "Removed 3 entries" in capsys.readouterr().out
+    assert sorted(file for file in cache.rglob("*") if file.is_file()) == sorted(mine)
+
+
 def test_every_kernel_has_the_same_name_in_another_process():
     script = """
-        from support.declared import OPERATORS, examples, object_files, objects
-        objects.object_code = lambda name, *rest: print(name, objects.fingerprint(*rest)) or (b"", "")
+        from support.declared import OPERATORS, examples, requests
         for name in OPERATORS:
-            object_files(name, "sse4", examples(name))
+            for request in requests(name, "sse4", examples(name)):
+                print(request.name, request.fingerprint().key)
     """
     first, second = (python(script, PYTHONHASHSEED=seed).stdout for seed in (1, 2))
     assert "hog_cells" in first and first == second

@@ -1,7 +1,6 @@
-"""`anylane remap`, `resize` and `demo`, and `diagnose-cpu`."""
+"""`anylane remap`, `resize` and `demo`."""
 
 import errno
-import json
 import os
 import re
 import stat
@@ -16,9 +15,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageCms
 
 import anylane as al
-from anylane._commands import demo, diagnose
+from anylane._commands import demo
 from anylane._commands.main import main
-from support.machine import linux_only, python
+from support.machine import linux_only
 
 PHOTO = skimage.data.astronaut()[:256:4, 100:420:4].copy()  # 64 by 80
 DEEP = np.random.default_rng(0).integers(0, 65536, (20, 30, 4), np.uint16)
@@ -242,28 +241,3 @@ def test_the_demo_fails_if_targets_disagree(monkeypatch, capsys):
     monkeypatch.setattr(demo, "_timed", lambda plan, image: (image + (plan.target == "reference"), 0))
     assert main(["demo", "in.png"]) == 1
     assert "not every target gave the same pixels" in capsys.readouterr().err
-
-
-def test_diagnose(capsys):
-    assert diagnose.main(["--json"]) == 0
-    report = json.loads(capsys.readouterr().out)
-    usable = [name for name, state in report["variants"].items() if state["usable"]]
-    assert usable + ["opencl"] * bool(report["opencl"]["devices"]) + ["reference"] == al.targets()
-    assert all(bool(state["missing"]) != state["usable"] for state in report["variants"].values())
-    assert (report["selected"], report["threads"]["used"]) == (al.current_target(), al.get_num_threads())
-    assert (report["cache"]["directory"], report["versions"]["numpy"]) == (
-        os.environ["ANYLANE_CACHE_DIR"],
-        np.__version__,
-    )
-
-    assert diagnose.main([]) == 0
-    text = capsys.readouterr().out
-    titles = " ".join(re.findall(r"(?m)^\w+", text))
-    assert titles == "Selected CPU Variants Features OpenCL Threads Cache Versions"
-    assert re.search(rf"{usable[0]} +usable", text)
-
-
-def test_diagnose_needs_no_numpy_and_reports_an_impossible_target(tmp_path):
-    (tmp_path / "numpy.py").write_text("import os; os.abort()")
-    script = "from anylane._commands.diagnose import main; raise SystemExit(main())"
-    assert "ANYLANE_TARGET: there is no target 'mmx'" in python(script, status=1, ANYLANE_TARGET="mmx").stdout

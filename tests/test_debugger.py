@@ -1,5 +1,6 @@
 """Planted faults are traced to the right node and line."""
 
+import contextlib
 import io
 import json
 import os
@@ -227,6 +228,27 @@ def test_a_damaged_recording_gets_one_line(recording, capsys):
         recording.write_bytes(bad)
         assert main(["debug", str(recording)]) == 1
         assert re.fullmatch(r"anylane: cannot replay .*damaged.*\n", capsys.readouterr().err)
+
+
+def test_no_damage_crashes_the_reader_of_recordings(recording):
+    from anylane._debugging.recording import load
+
+    good, rng, opened = recording.read_bytes(), np.random.default_rng(0), 0
+    junk = [None, -1, 1e99, "x", [], [[0]], {}, {"Spec": [[10**30], "uint8"]}, {"array": [[1], "O"]}, {"bytes": [0]}]
+    for turn in range(400):
+        data = np.frombuffer(good, np.uint8).copy()
+        data[rng.integers(0, len(data), turn % 2 * 2)] = rng.integers(256)
+        recording.write_bytes(data.tobytes())
+        if not turn % 2:
+
+            def change(description, arrays):
+                part = description["arguments"] if rng.random() < 0.3 else description
+                part[rng.choice(list(part))] = junk[rng.integers(len(junk))]
+
+            rewritten(recording, change)
+        with contextlib.suppress(al.ValidationError):
+            opened += bool(load(recording))
+    assert 0 < opened < 400
 
 
 HOSTILE = "<script>document.title='run'</script><img src=x>"

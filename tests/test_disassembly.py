@@ -4,11 +4,10 @@ import re
 
 import llvmlite.binding as llvm
 import pytest
-from anylane.cpu_variants import scheduler
 from anylane.cpu_variants.variants import VARIANTS
 
-from anylane._runtimes.cpu import objects
-from support.declared import OPERATORS, examples, object_files
+from anylane._runtimes.cpu import survey
+from support.declared import OPERATORS, examples, object_code, object_files
 
 iced = pytest.importorskip("iced_x86")
 capstone = pytest.importorskip("capstone")
@@ -85,9 +84,9 @@ def test_the_gemm_tile_stays_in_registers(variant):
     assert len(sums) >= VARIANTS[variant].gemm.rows * VARIANTS[variant].gemm.vectors
 
 
-@pytest.mark.parametrize(("name", "function"), [("scheduler", scheduler.run), ("worker", scheduler.work)])
-def test_the_scheduler_runs_on_any_x86(name, function):
-    assert x86_profile(objects.object_code(name, function, None, VARIANTS["sse2"])[0])[0] <= ALLOWED["sse2"]
+def test_the_scheduler_runs_on_any_x86():
+    parts = [request for request in survey.scheduling() if request.variant != "neon"]
+    assert len(parts) == 2 and all(x86_profile(object_code(part))[0] <= ALLOWED["sse2"] for part in parts)
 
 
 def test_every_variant_is_covered():

@@ -1,104 +1,85 @@
-"""The wheel on older CPUs, under qemu-user, with a cache that was filled on the host."""
+"""The portability matrix's quick rows, and what else is seen only on older CPUs, under qemu-user."""
 
+import fcntl
 import json
+import os
+import pickle
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
-from support import networks
-from support.declared import OPERATORS, examples, object_files
-from support.installing import build_wheel, install, pip
-from support.machine import ROOT, linux_only, python, require, require_program, x86_only
+import anylane as al
+import fleet
+from matrix import table
+from matrix.judging import Outcome, outcome
+from matrix.places import Places
+from matrix.rows import ROWS
+from matrix.work import Work
+from support.declared import examples, object_files
+from support.machine import ROOT, environment, linux_only, python, require, require_program, x86_only
 
 pytestmark = [linux_only, x86_only]
-
-ATOM = "n270,+lm,+syscall"
-MODELS = {
-    ATOM: ("sse2", ["sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma"]),
-    "Denverton": ("sse4", ["avx", "avx2", "fma"]),
-    "Haswell,-fma": ("sse4", ["fma"]),
-    "Haswell,-xsave": ("sse4", ["avx", "avx2", "fma"]),
-}
-
-REPLAY = """
-    import hashlib, json, re, sys, numpy as np, anylane as al
-    from anylane._commands.diagnose import diagnose
-    assert "wheel" in al.__file__
-    MAKE_NANS = "layers|tensors|detection|functions|activations"
-    al.set_num_threads(2)
-    arrays, sums = np.load(sys.argv[1] + "/arrays.npz"), []
-    def loaded(arg):
-        return arrays[arg] if type(arg) is str else list(map(loaded, arg)) if type(arg) is list else arg["value"]
-    for name, args, options in json.load(open(sys.argv[1] + "/calls.json"))[:: int(sys.argv[2])]:
-        result = getattr(al, name)(*map(loaded, args), **options)
-        for each in result if type(result) is tuple else [result]:
-            if each.dtype.kind == "f" and re.search(MAKE_NANS, getattr(al, name)._declaration.__module__):
-                each = np.where(each != each, np.nan, each)  # qemu's NaNs differ
-            sums.append(name + " " + hashlib.sha256(each.tobytes()).hexdigest())
-    report = diagnose()
-    print(json.dumps([report["selected"], report["variants"]["avx2"]["missing"], "numba" in sys.modules, sums]))
-"""
+BY_NAME = {row.name: row for row in ROWS}
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """The installed wheel, and some examples of each operator, saved so that every NumPy sees the same ones."""
+def matrix(tmp_path_factory):
+    """Made by whichever of the run's processes comes first."""
     require_program("qemu-x86_64")
-    folder = tmp_path_factory.mktemp("emulated")
-    install(build_wheel(folder), folder / "wheel")
-    arrays, calls = {}, []
-
-    def saved(arg):
-        if isinstance(arg, list) and isinstance(arg[0], np.ndarray):
-            return list(map(saved, arg))
-        if not isinstance(arg, np.ndarray):
-            return {"value": arg}
-        arrays[name := f"a{len(arrays)}"] = arg
-        return name
-
-    for name in OPERATORS:
-        calls += [(name, [saved(arg) for arg in example.args], example.options) for example in examples(name)[::-12]]
-    np.savez(folder / "arrays.npz", **arrays)
-    (folder / "calls.json").write_text(json.dumps(calls))
-    return folder
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if os.environ.get("PYTEST_XDIST_WORKER") else folder
+    with open(folder / "matrix.pickle", "a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not file.seek(0, os.SEEK_END):
+            work = Work(places := Places(folder / "matrix"), ["linux"])
+            assert work.bundle.exists() and work.differences({}, True) and BY_NAME["atom"].launch(places, work)
+            pickle.dump((places, work), file)
+        file.seek(0)
+        return pickle.load(file)
 
 
-def emulated(folder, model):
-    path = [folder / "wheel"]
-    if model == ATOM and np.lib.NumpyVersion(np.__version__) >= "2.4.0":  # which needs SSE4.2
-        path.append(folder / "numpy")
-        if not path[-1].exists():
-            result = pip("install", "--only-binary=:all:", "--target", path[-1], "numpy<2.4")
-            require(result.returncode == 0, f"numpy<2.4 from the package index: {result.stderr}")
-    # OpenBLAS, which NumPy loads, goes by the CPU's name, and dies on a Haswell without FMA.
-    return {
-        "prefix": ["qemu-x86_64", "-cpu", model],
-        "first_on_path": path,
-        "cwd": folder,
-        "OPENBLAS_CORETYPE": "Prescott",
-    }
+def emulated(matrix, row):
+    launch = BY_NAME[row].launch(*matrix)
+    return {"prefix": launch.command[:3], "first_on_path": launch.sites[:-1], **launch.variables}
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_the_same_bits_as_on_the_host(folder, model):
-    variant, missing = MODELS[model]
-    step = 10 if "Haswell" in model else 1  # which run the same code as Denverton
-    expected = json.loads(
-        python(REPLAY, folder, step, first_on_path=[folder / "wheel"], ANYLANE_TARGET=variant).stdout
-    )[-1]
-    assert len(set(expected)) > 100 / step
-    assert json.loads(python(REPLAY, folder, step, **emulated(folder, model)).stdout) == [
-        variant,
-        missing,
-        False,
-        expected,
-    ]
+@pytest.mark.parametrize("row", [row for row in ROWS if row.quick], ids=lambda row: row.name)
+def test_a_quick_row(matrix, row):
+    result = outcome(row, *matrix)
+    require(result.verdict != "not run", result.reason)
+    assert result.verdict == "pass", result.reason
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_avx2_code_does_die_there(folder, model):
+def test_a_row_can_fail(matrix):
+    places, work = matrix
+    result = outcome(BY_NAME["no-driver"]._replace(name="wrong", target="neon", extras=()), places, work)
+    assert result.verdict == "FAIL" and "not neon" in result.reason
+    results = dict(np.load(places.folder / "runs" / "row-wrong" / "results.npz"))
+    results["graph"][0, 0] ^= 1
+    results["transformer"] *= np.float32(1.01)
+    assert work.differences(results, False) == ["graph", "transformer"]
+
+
+def test_a_row_that_did_not_run_is_not_green():
+    lines = table.as_markdown({"atom": Outcome("FAIL")}).splitlines()[2:]
+    assert len(lines) == len(ROWS) and not any("pass" in line for line in lines)
+    assert all(row.machine in (ROOT / "docs" / "portability.md").read_text() for row in ROWS)
+
+
+@pytest.mark.parametrize(
+    ("row", "missing"),
+    [
+        ("atom", "sse4.1 sse4.2 popcnt avx avx2 fma"),
+        ("denverton", "avx avx2 fma"),
+        ("haswell-fma", "fma"),
+        ("haswell-xsave", "avx avx2 fma"),
+    ],
+)
+def test_avx2_code_does_die_there(matrix, row, missing):
     object_files("gemm", "avx2", examples("gemm")[:1])
     script = """
         import resource, numpy as np, anylane as al
@@ -107,35 +88,79 @@ def test_avx2_code_does_die_there(folder, model):
         a = np.ones((20, 20), np.float32)
         try:
             al.gemm(a, a, target="avx2")
-        except al.TargetUnavailable:
-            print("refused", flush=True)
+        except al.TargetUnavailable as error:
+            print(error, flush=True)
         targets.resolve = lambda target: target
         al.gemm(a, a, target="avx2")
     """
-    assert python(script, status=-signal.SIGILL, **emulated(folder, model)).stdout == "refused\n"
+    al.gemm(*[np.ones((20, 20), np.float32)] * 2)  # which leaves the scheduler in the cache
+    refusal = python(script, status=-signal.SIGILL, **emulated(matrix, row)).stdout
+    assert refusal.partition("this CPU lacks ")[2].partition("(")[0].replace(",", "").split() == missing.split()
 
 
-def test_the_example_extension_runs_on_the_atom(folder):
-    script = """
-        import sys, anylane as al
-        print(*al.testing.check(al.extend.find("solarize"), targets=[al.current_target()]), "numba" in sys.modules)
-    """
-    options = emulated(folder, ATOM)
-    options["first_on_path"].append(install(ROOT / "docs" / "example_extension", folder / "extension"))
-    on_the_host = python(script, first_on_path=[folder / "wheel", folder / "extension"], ANYLANE_TARGET="sse2")
-    assert on_the_host.stdout.startswith("sse2")
-    assert python(script, **options).stdout == "sse2 False\n"
+def test_diagnosing_a_generic_vm_where_numpy_dies(matrix, tmp_path):
+    require(np.lib.NumpyVersion(np.__version__) >= "2.4.0", "NumPy 2.4")
+    source = 'void __attribute__((constructor)) start(void) { __asm__("vzeroupper"); }'
+    command = [require_program("cc"), "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "too_new.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    script = "from anylane._commands.diagnose import main; raise SystemExit(main())"
+    arguments = ["--json", "--check", "too_new", "csv", "--scan", "too_new.so"]
+    done = python(script, *arguments, status=1, cwd=tmp_path, prefix=["qemu-x86_64", "-cpu", "qemu64"])
+    report = json.loads(done.stdout)
+    assert report["selected"] == "sse2" and report["imports"]["numpy"]["problem"]
+    assert "numpy<2.4" in report["problems"][0] and "CPU type" in report["problems"][0]
+    assert [each["illegal_instruction"] for each in report["checks"].values()] == [True, False]
+    assert list(report["scans"][0]["binaries"][0]["lacking"]) == ["avx"]
 
 
-def test_resnet_gives_the_same_top_five_on_the_atom(folder):
-    script = """
-        import sys, numpy as np, anylane as al
-        from anylane.onnx import InferenceSession
-        (scores,) = InferenceSession("resnet.onnx").run(None, {"image": np.load("photo.npy")})
-        print(al.current_target(), "numba" in sys.modules, np.argsort(-scores[0])[:5].tolist())
-    """
-    onnx.save(networks.resnet(18), folder / "resnet.onnx")
-    np.save(folder / "photo.npy", networks.photo())
-    expected = np.argsort(-networks.peer(networks.resnet(18), {"image": networks.photo()})[0][0])[:5].tolist()
-    python(script, first_on_path=[folder / "wheel"], cwd=folder, ANYLANE_TARGET="sse2")
-    assert python(script, **emulated(folder, ATOM)).stdout == f"sse2 False {expected}\n"
+def test_a_mixed_fleet_on_dask(matrix, tmp_path):
+    import dask
+    from distributed import Client, LocalCluster, wait
+
+    rng = np.random.default_rng(0)
+    frames, image = rng.integers(0, 256, (12, 90, 120, 3), np.uint8), rng.integers(0, 256, (2100, 2500), np.uint8)
+    warp = al.remap.configure(al.Spec(frames.shape[1:], "uint8"), *rng.uniform(-3, 125, (2, 64, 80)).astype("float32"))
+    blur = al.gaussian_blur.configure(al.Spec((512, 640), "uint8"), 7)
+    expected_frames, expected_image = [warp(frame) for frame in frames], al.gaussian_blur(image, 7)
+    with al.use("sse2"):  # so that the Atom finds its kernels in the cache
+        pickle.loads(pickle.dumps(warp))(frames[0]), pickle.loads(pickle.dumps(blur))(image[:512, :640])
+
+    def start(name, prefix=(), first_on_path=(), **variables):
+        command = [*prefix, sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        options = ["--name", name, "--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
+        variables = environment([*first_on_path, Path(fleet.__file__).parent], **variables)
+        return subprocess.Popen([*command, *options], env=variables, cwd=tmp_path, stderr=subprocess.DEVNULL)
+
+    def submitted():
+        return fleet.over_frames(client, warp, frames), fleet.over_tiles(client, blur, image)
+
+    def assert_right(futures, tiles):
+        assert np.array_equal(client.gather(futures), expected_frames)
+        assert np.array_equal(fleet.assembled(tiles, np.zeros_like(image)), expected_image)
+
+    quiet = {"dashboard_address": None, "host": "127.0.0.1", "processes": False, "protocol": "tcp"}
+    with LocalCluster(n_workers=0, **quiet) as cluster, Client(cluster) as client:
+        workers = {"atom": start("atom", **emulated(matrix, "atom")), "native": start("native")}
+        try:
+            client.wait_for_workers(2, timeout=600)
+            addresses = {info["name"]: address for address, info in client.scheduler_info()["workers"].items()}
+            targets = client.run(al.current_target)
+            assert (targets[addresses["atom"]], targets[addresses["native"]]) == ("sse2", al.current_target())
+
+            for name in workers:  # each does all of it, and then they share it
+                with dask.annotate(workers=[addresses[name]]):
+                    futures, tiles = submitted()
+                assert_right(futures, tiles)
+                assert set(client.who_has([*futures, *tiles]).values()) == {(addresses[name],)}
+            with dask.annotate(workers=[addresses["native"]], allow_other_workers=True):
+                futures, tiles = submitted()
+            wait(futures)
+            assert (addresses["native"],) in client.who_has(futures).values()
+            workers["native"].kill()
+            workers["native"].wait()
+            assert_right(futures, tiles)
+            assert client.run(lambda: "numba" in sys.modules, workers=[addresses["atom"]]).popitem()[1] is False
+        finally:
+            for worker in workers.values():
+                worker.kill()
+                worker.wait()

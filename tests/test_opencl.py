@@ -68,6 +68,37 @@ def test_an_array_too_large_for_the_device(device):
     assert al.resize(IMAGE, (2, 2), target="opencl").shape == (2, 2, 3)
 
 
+@pytest.mark.parametrize("kind", ["plan", "graph"])
+def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind):
+    from anylane._operators import measuring
+    from anylane._runtimes.opencl.device import cl
+
+    def made(target):
+        if kind == "plan":
+            return al.remap.configure(spec(IMAGE), X, Y, target=target)
+        graph = al.Graph()
+        graph.output("y", al.remap(graph.input("x", IMAGE.shape, "uint8"), X, Y))
+        compiled = graph.compile(target)
+        return lambda image: compiled(image)["y"]
+
+    def exhausted(*_):
+        raise cl.MemoryError("clEnqueueNDRangeKernel failed: OUT_OF_RESOURCES")
+
+    expected, times = al.remap(IMAGE, X, Y), iter([2, 1])
+    monkeypatch.setattr(measuring, "_seconds", lambda *_: next(times))
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
+    asked_for, automatic, tensor = made("opencl"), made("auto"), al.to_device(IMAGE)
+    with monkeypatch.context() as patch:
+        patch.setattr(cl, "enqueue_nd_range_kernel", exhausted)
+        for run, image in ((asked_for, IMAGE), (automatic, tensor)):
+            with pytest.raises(al.ResourceError, match="OUT_OF_RESOURCES"):
+                run(image)
+        with pytest.warns(RuntimeWarning, match="on the CPU instead.*OUT_OF_RESOURCES") as caught:
+            results = [automatic(IMAGE), automatic(IMAGE), al.remap(IMAGE, X, Y)]
+    assert len(caught) == 1
+    assert_array_equal([*results, asked_for(IMAGE), automatic(tensor).numpy()], [expected] * 5)
+
+
 @pytest.mark.parametrize(("limit", "sides"), [(1, (1, 1, 1)), (64, (64, 64, 64)), (1024, (1024, 1, 1))])
 def test_work_group_limits(device, monkeypatch, limit, sides):
     monkeypatch.setattr(device, "group_limit", limit)
@@ -179,13 +210,13 @@ def test_a_missing_or_broken_driver_leaves_the_cpu_working(only_these_drivers, t
     script = """
         import json, sys, anylane as al
         from anylane._hardware import opencl
-        from anylane._commands.diagnose import diagnose
+        from anylane._diagnosis.report import of_this_machine
         from support import workload
         opencl.LISTING_TIMEOUT = 2 if sys.argv[1] == "hung" else 60
         try:
             al.to_device([1], "opencl")
         except al.TargetUnavailable as error:
-            print(json.dumps([str(error), diagnose()["opencl"], al.targets(), workload.quick()]))
+            print(json.dumps([str(error), of_this_machine()["opencl"], al.targets(), workload.quick()]))
     """
     error, diagnosis, targets, checksum = json.loads(python(script, why, cwd=tmp_path, **only_these_drivers).stdout)
     assert why in error and "use the cpu target" in error

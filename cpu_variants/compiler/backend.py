@@ -10,17 +10,14 @@ import llvmlite.binding as llvm
 from ..variants import Variant
 
 _GENERIC_CPU = {"x86_64": "x86-64", "aarch64": "generic"}
+_SYSTEMS = {"linux": "unknown-linux-gnu", "win32": "pc-windows-msvc-elf"}  # LLVM's JIT loads no COFF
 
 
-def target_triple(variant: Variant) -> str:
-    system = llvm.get_process_triple().split("-", 1)[1]
-    return f"{variant.architecture}-{system}" + ("-elf" if "windows" in system else "")  # LLVM's JIT loads no COFF
-
-
-def _machine(variant: Variant) -> Any:
+def _machine(variant: Variant, system: str) -> Any:
+    triple = f"{variant.architecture}-{_SYSTEMS.get(system) or llvm.get_process_triple().split('-', 1)[1]}"
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target_triple(variant)).create_target_machine(
+    return llvm.Target.from_triple(triple).create_target_machine(
         cpu=_GENERIC_CPU[variant.architecture],
         features=",".join(f"+{feature}" for feature in variant.features),
         opt=3,
@@ -66,9 +63,9 @@ def _undefined_symbols(code: bytes) -> list[str]:
     return [names[name : names.index(0, name)].decode() for name, section in symbols if name and not section]
 
 
-def assemble(modules: Sequence[str], variant: Variant, symbol: str) -> bytes:
-    """Links, optimises and generates code. Only `symbol` is exported."""
-    machine = _machine(variant)
+def assemble(modules: Sequence[str], variant: Variant, symbol: str, system: str) -> bytes:
+    """Links, optimises and generates code. Only `symbol` is exported. `system` is as in `sys.platform`."""
+    machine = _machine(variant, system)
     module = _link(modules, variant, symbol, machine)
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     # A kernel that uses the vector layer has said what is a vector. One of plain loops leaves that to LLVM.

@@ -13,6 +13,7 @@ import typing as _typing
 from ._errors import CompileError, Error, ResourceError, TargetUnavailable, ValidationError
 
 if _typing.TYPE_CHECKING:
+    from ._bundles import load_bundle as load_bundle
     from ._graphs.graph import Graph as Graph
     from ._operators.colour.channels import combine_channels as combine_channels, extract_channel as extract_channel
     from ._operators.colour.conversion import convert_color as convert_color
@@ -237,6 +238,7 @@ _MODULES = {
     "_operators.detection.ctc": "ctc_greedy_decode",
     "_operators.plan": "Plan",
     "_graphs.graph": "Graph",
+    "_bundles": "load_bundle",
     "_runtimes.devices": "to_device",
     "_runtimes.opencl.tensor": "DeviceTensor",
     "_runtimes.spec": "Spec",
@@ -251,6 +253,8 @@ __all__ += sorted(_HOMES)
 if not _os.path.isdir(_os.path.join(__path__[0], "cpu_variants")):
     # In a checkout, kernels/ and cpu_variants/ stand beside src/. The wheel moves them inside the package.
     __path__.append(_os.path.dirname(_os.path.dirname(__path__[0])))
+
+_importlib.import_module("._threadpoolctl", __name__)  # now, since a limit may be set before any operator is used
 
 if not _typing.TYPE_CHECKING:
 

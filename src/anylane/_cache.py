@@ -1,16 +1,34 @@
 """The disk cache: one checksummed file per entry, written atomically, shared by any number of processes.
 
 An entry is `_HEADER`, the SHA-256 of its name and content, then the content. With the name under the checksum, a file
-that was swapped for another fails like one that was cut short. Anything that fails is a miss.
+that was swapped for another fails like one that was cut short. Anything that fails is a miss. When the folder outgrows
+its limit, the entries that have gone longest unused are removed.
 """
 
 import contextlib
 import hashlib
 import os
+import re
+import time
 import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
 
 _HEADER = b"anylane cache 1\n"
+KINDS = ("cpu", "opencl", "auto", "hardware")  # its folders
+DEFAULT_LIMIT = 512  # megabytes
+
+_OUR_FILE = re.compile(r"(\w*-)?[0-9a-f]{32}(\.[0-9a-f]{16}\.tmp)?")  # the folder may hold the user's files too
+_HOUR = 3600
 _warned = False
+_room = 0.0  # bytes that this process may write before it looks at the folder's size again
+
+
+class Entry(NamedTuple):
+    used: float
+    path: str
+    size: int
+    group: str  # as in "cpu/avx2"
 
 
 def digest(*parts: str | bytes) -> str:
@@ -40,8 +58,22 @@ def directory() -> str | None:
     return path if os.path.isabs(path) else None
 
 
+def limit() -> int:
+    """In bytes."""
+    text = os.environ.get("ANYLANE_CACHE_LIMIT", "").strip()
+    if text and not (text.isdecimal() and len(text) < 13):
+        message = f"ANYLANE_CACHE_LIMIT: expected a whole number of megabytes, got {text!r}; using {DEFAULT_LIMIT}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        text = ""
+    return int(text or DEFAULT_LIMIT) * 10**6
+
+
+def checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + b"\0" + content).digest()
+
+
 def _prefix(name: str, content: bytes) -> bytes:
-    return _HEADER + hashlib.sha256(name.encode() + b"\0" + content).digest()
+    return _HEADER + checksum(name, content)
 
 
 def read(name: str) -> bytes | None:
@@ -51,13 +83,18 @@ def read(name: str) -> bytes | None:
     try:
         with open(os.path.join(folder, name), "rb") as file:
             prefix, content = file.read(len(_HEADER) + 32), file.read()
+            used = os.fstat(file.fileno()).st_mtime
     except OSError:
         return None
+    if used < time.time() - _HOUR:
+        with contextlib.suppress(OSError):
+            os.utime(file.name)
     return content if prefix == _prefix(name, content) else None
 
 
 def write(name: str, content: bytes) -> None:
     """Stores an entry if it can. If not, it warns, once in a process."""
+    global _room
     folder = directory()
     if folder is None:
         _warn("there is no home folder")
@@ -74,6 +111,46 @@ def write(name: str, content: bytes) -> None:
             os.remove(partial)
         if read(name) is None:  # on Windows, replacing fails while another process reads the same entry
             _warn(f"{folder}: {error.strerror}")
+    _room -= len(content) + len(_HEADER) + 32
+    if _room < 0:
+        _room = _trim(limit())
+
+
+def entries() -> list[Entry]:
+    """The least recently used first."""
+    folder, found = directory(), []
+    for kind in KINDS if folder else ():
+        for parent, _, names in os.walk(os.path.join(str(folder), kind)):
+            group = os.path.relpath(parent, folder).replace(os.sep, "/")
+            for name in filter(_OUR_FILE.fullmatch, names):
+                with contextlib.suppress(OSError):  # another process may be replacing it
+                    status = os.lstat(path := os.path.join(parent, name))
+                    found.append(Entry(status.st_mtime, path, status.st_size, group))
+    return sorted(found)
+
+
+def remove(unwanted: Iterable[Entry]) -> list[OSError]:
+    failures = []
+    for entry in unwanted:
+        try:
+            os.remove(entry.path)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            failures.append(error)
+    return failures
+
+
+def _trim(most: int) -> float:
+    """Makes room for an eighth of the limit, and returns that. Files that a killed writer left go too."""
+    room, kept, unwanted = most / 8, 0, []
+    for entry in reversed(entries()):
+        is_partial = entry.path.endswith(".tmp")
+        kept += entry.size * (not is_partial)
+        if entry.used < time.time() - _HOUR if is_partial else kept > most - room:
+            unwanted.append(entry)
+    remove(unwanted)
+    return room
 
 
 def _warn(reason: str) -> None:

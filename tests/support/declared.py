@@ -2,15 +2,15 @@
 
 import functools
 import os
-from unittest import mock
+import sys
 
 import numpy as np
 
 import anylane as al
+from anylane._commands.subjects import example_works
 from anylane._operators.declaration import Extra
 from anylane._operators.registry import built_in
-from anylane._runtimes import targets
-from anylane._runtimes.cpu import objects, program
+from anylane._runtimes.cpu import objects, survey
 
 OPERATORS = list(built_in())
 
@@ -50,24 +50,14 @@ def array_positions(operator, example):
     return [index for index, (role, arg) in enumerate(roles) if role and isinstance(arg, np.ndarray | list)]
 
 
+def requests(name, variant, chosen):
+    return survey.requests(example_works(getattr(al, name), chosen), [variant])
+
+
+def object_code(request, system=sys.platform):
+    return objects.object_code(request, request.fingerprint(system).key, system)
+
+
 def object_files(name, variant, chosen):
     """Compiles what these examples need for any variant, running none of it. Gives names and objects."""
-    found = {}
-
-    def compile_only(kernel, function, parameters, record):
-        rest = function, parameters
-        if rest not in found:
-            found[rest] = kernel, objects.object_code(kernel, *rest, record)[0]
-        return 0
-
-    with (
-        mock.patch.object(targets, "resolve", lambda target: target),
-        mock.patch.object(objects, "address", compile_only),
-        mock.patch.object(program, "_runner"),
-        mock.patch.object(program.pool, "grow"),
-        mock.patch.object(program.CpuProgram, "run"),
-    ):
-        for example in chosen:
-            for position in array_positions(getattr(al, name), example) or [None]:
-                getattr(al, name).configure(*with_variable(example, position), **example.options, target=variant)
-    return list(found.values())
+    return [(request.name, object_code(request)) for request in requests(name, variant, chosen)]

@@ -21,8 +21,8 @@ def watching():
     ran = set()
 
     def variants(program):
-        owners = {address: key[2] for key, address in objects._addresses.items()}
-        return {owners[word] for word in program._table.tolist() if word in owners}
+        owners = {address: key.variant for key, address in objects._addresses.items()}
+        return {owners[word] for table in program._tables for word in table.tolist() if word in owners}
 
     def spy(cls, whose):
         def run(program, arrays, out, real=cls.run):

@@ -1,130 +1,95 @@
-"""`diagnose-cpu`: what this machine has, and what anylane will run on it. Imports neither NumPy nor numba."""
+"""`diagnose-cpu`: what a machine has, and what anylane will run on it. Imports neither NumPy nor numba."""
 
 import argparse
-import contextlib
 import json
 import os
-import platform
-import textwrap
-import warnings
-from collections.abc import Iterator, Sequence
-from importlib import metadata
+import sys
+from collections.abc import Sequence
 from typing import Any
 
-from .. import __version__, _cache
-from .._errors import Error
-from .._hardware import cores, cpu, opencl
-from .._runtimes.targets import current_target
-from .._runtimes.threads import get_num_threads
-from ..cpu_variants.variants import VARIANTS
+from .. import _bundles
+from .._diagnosis import imports, report as reports, scan, self_test
+from .._errors import Error, ValidationError
+from .diagnosis_text import as_text
+from .failure import tell
+from .parsing import Parser
 
-FORMAT_VERSION = 1
-_PACKAGES = ("numpy", "numba", "llvmlite", "py-cpuinfo", "pyopencl", "pillow")
+_EXITS = """Exits with 0 if all is well, 1 if the machine has a problem, 2 if the question could not be answered,
+and 3 if the only finding is a scan's, which may be harmless."""
 
 
-def _version(package: str) -> str | None:
+def _module(text: str) -> str:
+    if not all(part.isidentifier() for part in text.split(".")):
+        raise argparse.ArgumentTypeError(f"expected a name that can be imported, such as cv2, got {text!r}")
+    return text
+
+
+def _options(argv: Sequence[str] | None) -> argparse.Namespace:
+    summary = "Says what a machine has, and what anylane will run on it."
+    parser = Parser(prog="diagnose-cpu", description=summary, epilog=_EXITS)
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    parser.add_argument("--self-test", action="store_true", help="check and time some operators on each target")
+    parser.add_argument("--check", type=_module, metavar="MODULE", help="import each in a child process", **several)
+    lacks = "list the instruction sets in an ELF file, a PE file or a wheel that the CPU lacks"
+    parser.add_argument("--scan", metavar="FILE", help=lacks, **several)
+    parser.add_argument("--bundle", metavar="FILE", help="say whether a bundle serves the machine", **several)
+    parser.add_argument("--machine", metavar="FILE", help="answer for the machine whose --json was saved in this file")
+    options = parser.parse_args(argv)
+    if options.machine and (options.self_test or options.check):
+        parser.error("--self-test and --check run code, so they cannot answer for another --machine")
+    return options
+
+
+def _saved(path: str, bundles: Sequence[str]) -> dict[str, Any]:
     try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
+        report = reports.from_file(path, bundles)
+        as_text(report)
+    except Error:
+        raise
+    except reports.MALFORMED as error:
+        raise ValidationError(f"cannot read {path}: it is not from diagnose-cpu --json ({error!r})") from None
+    return report
 
 
-def _cache_state() -> dict[str, Any]:
-    folder, sizes = _cache.directory(), []
-    for kind in ("cpu", "opencl") if folder else ():
-        for parent, _, names in os.walk(f"{folder}/{kind}"):
-            for name in names:
-                with contextlib.suppress(OSError):  # another process may be replacing it
-                    sizes.append(os.path.getsize(os.path.join(parent, name)))
-    writable = folder is not None and os.path.isdir(folder) and os.access(folder, os.W_OK)
-    return {"directory": folder, "writable": writable, "kernels": len(sizes), "bytes": sum(sizes)}
+def _answer(options: argparse.Namespace) -> dict[str, Any]:
+    report = _saved(options.machine, options.bundle) if options.machine else reports.of_this_machine(options.bundle)
+    if options.scan:
+        report["scans"] = [scan.scanned(path, reports.cpu_of(report)) for path in options.scan]
+    if options.check:
+        sys.path.append(os.getcwd())
+        report["checks"] = {module: imports.attempt(module) for module in options.check}
+    if options.self_test:
+        if options.bundle:
+            os.environ["ANYLANE_BUNDLES"] = os.pathsep.join([*options.bundle, *_bundles.named_by_environment()])
+        report["self_test"] = {}
+        for target, outcomes in self_test.outcomes(report):
+            report["self_test"][target] = outcomes
+            if sys.stderr.isatty():
+                tell(f"tested {target}")
+    return report
 
 
-def diagnose() -> dict[str, Any]:
-    problems: list[str] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the report says the same
-        this = cpu.examine(afresh=True)
-        selected = threads = None
-        try:
-            selected = current_target()
-        except Error as error:
-            problems.append(f"ANYLANE_TARGET: {error}")
-        try:
-            threads = get_num_threads()
-        except Error as error:
-            problems.append(str(error))
-    supports = {name: this.support(variant) for name, variant in VARIANTS.items()}
-    devices, no_devices = opencl.listing()
-    return {
-        "format": FORMAT_VERSION,
-        "selected": selected,
-        "problems": problems,
-        "cpu": {"name": this.cpuinfo.name or this.llvm.name or None, "architecture": this.architecture},
-        "features": {"py-cpuinfo": this.cpuinfo._asdict(), "llvm": this.llvm._asdict()},
-        "variants": {name: {"usable": support.usable, **support._asdict()} for name, support in supports.items()},
-        "opencl": {
-            "devices": [{"target": f"opencl:{index}", **device._asdict()} for index, device in enumerate(devices)],
-            "problem": no_devices,
-        },
-        "threads": {"used": threads, "available": cores.available(), "installed": os.cpu_count()},
-        "cache": _cache_state(),
-        "versions": {
-            "anylane": __version__,
-            "python": platform.python_version(),
-            **{p: _version(p) for p in _PACKAGES},
-        },
-        "system": f"{platform.system()} {platform.release()}",
-    }
-
-
-def _sections(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
-    yield "Selected", [report["selected"] or "none", *report["problems"]]
-    yield "CPU", [f"{report['cpu']['name'] or 'unknown'} ({report['cpu']['architecture']}, {report['system']})"]
-    yield "Variants", [f"{name:<7} {state['reason'] or 'usable'}" for name, state in report["variants"].items()]
-    yield (
-        "Features",
-        [
-            f"{name}: {source['problem'] or ' '.join(source['features']) or 'none listed'}"
-            for name, source in report["features"].items()
-        ],
-    )
-    device = "{target}: {name} ({kind}, {compute_units} units; {platform}, driver {driver})"
-    yield "OpenCL", [device.format(**each) for each in report["opencl"]["devices"]] or [report["opencl"]["problem"]]
-    yield "Threads", ["{used} (this process may use {available} of {installed} cores)".format(**report["threads"])]
-    cache = report["cache"]
-    state = f"{cache['kernels']} kernels, {cache['bytes'] / 1e6:.1f} MB" + (
-        "" if cache["writable"] else "; not writable"
-    )
-    yield "Cache", [f"{cache['directory']} ({state})" if cache["directory"] else "none: set ANYLANE_CACHE_DIR"]
-    yield "Versions", [", ".join(f"{name} {version or 'missing'}" for name, version in report["versions"].items())]
-
-
-def as_text(report: dict[str, Any]) -> str:
-    return "\n".join(
-        textwrap.fill(
-            line,
-            110,
-            initial_indent=f"{'' if index else title:<10}",
-            subsequent_indent=" " * 12,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for title, lines in _sections(report)
-        for index, line in enumerate(lines)
-    )
+def _status(report: dict[str, Any]) -> int:
+    tested = (outcome for outcomes in report.get("self_test", {}).values() for outcome in outcomes.values())
+    if report["problems"] or any(outcome["problem"] for outcome in (*tested, *report.get("checks", {}).values())):
+        return 1
+    found = (binary for each in report.get("scans", ()) for binary in each["binaries"])
+    return 3 if any(binary["problem"] or binary["lacking"] for binary in found) else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="diagnose-cpu",
-        description="Says what this machine has, and what anylane will run on it.",
-        epilog="Exits with 1 if ANYLANE_TARGET or ANYLANE_NUM_THREADS asks for something impossible.",
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
-    options, report = parser.parse_args(argv), diagnose()
-    print(json.dumps(report, indent=2) if options.json else as_text(report))
-    return 1 if report["problems"] else 0
+    options = _options(argv)
+    try:
+        report = _answer(options)
+    except Error as error:
+        tell(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    text, encoding = json.dumps(report, indent=2) if options.json else as_text(report), sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    return _status(report)
 
 
 if __name__ == "__main__":

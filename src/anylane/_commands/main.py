@@ -19,6 +19,8 @@ _HANDLERS = {
     "infer": ("infer", "infer"),
     "demo": ("demo", "demo"),
     "debug": ("replay", "debug"),
+    "precompile": ("precompile", "precompile"),
+    "cache": ("cache", "cache"),
 }
 
 
@@ -85,6 +87,23 @@ def _infer_command(commands: Any) -> None:
     images.add_argument("--bgr", action="store_true", help="the model takes blue first")
 
 
+def _deploying_commands(commands: Any) -> None:
+    summary = "compile kernels for every variant, into a bundle"
+    precompile = commands.add_parser("precompile", help=summary, description=f"{summary.capitalize()}.")
+    subjects = "an operator, 'all', MODEL.onnx, a package or module, FILE.py, or MODULE:NAME for a graph or a function"
+    precompile.add_argument("subjects", nargs="+", metavar="WHAT", help=subjects)
+    precompile.add_argument("-o", "--output", default="anylane.bundle", metavar="FILE", help="default: %(default)s")
+    systems = "may be given twice (default: this one)"
+    precompile.add_argument("--system", action="append", choices=["linux", "windows"], help=systems)
+    inputs = "a model's input, as in ids=1x128 or ids=ids.npy; repeat it for other shapes"
+    precompile.add_argument("--input", action="append", metavar="NAME=SHAPE", help=inputs)
+    precompile.add_argument("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
+
+    summary = "show or clear the cache of compiled kernels"
+    cache = commands.add_parser("cache", help=summary, description=f"{summary.capitalize()}.")
+    cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="anylane", description="Image operators and neural networks, on any CPU and on OpenCL.")
     parser.add_argument("--version", action="version", version=f"anylane {__version__}")
@@ -120,6 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     _infer_command(commands)
+    _deploying_commands(commands)
 
     summary = "undistort a picture on every usable target, and compare them"
     demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")

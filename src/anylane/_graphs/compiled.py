@@ -1,26 +1,27 @@
-"""A graph made runnable: each run of nodes on one target becomes one program."""
+"""A graph made runnable."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _locks
-from .._errors import Error, ValidationError
+from .._errors import Error, ResourceError, ValidationError
 from .._operators.arguments import as_array, spec_of
 from .._operators.checks import BadArgument
-from .._runtimes.contract import KernelInfo, Program
-from .._runtimes.devices import new_builder
+from .._operators.measuring import Retreating
+from .._runtimes.contract import Builder, KernelInfo
+from .._runtimes.devices import Work, new_builder, note
 from .._runtimes.opencl.tensor import DeviceTensor
-from .._runtimes.operand import Constant, Operand
+from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import opencl_index, resolve
 from .._runtimes.threads import get_num_threads
+from ..cpu_variants.variants import VARIANTS
 from . import banding, layer_fusion, passes
 from .nodes import Node, Value
-from .placement import Placement
+from .segments import Segment, segmented
 
 
 class Optimisations(NamedTuple):
@@ -36,16 +37,6 @@ class NodeTime(NamedTuple):
     shape: tuple[int, ...]  # of its first result
     kernels: tuple[str, ...]
     seconds: float
-
-
-class _Segment(NamedTuple):
-    program: Program
-    device: int | None
-    inputs: list[Value]
-    outputs: list[Value]
-    finished: list[Value]  # which no later segment reads
-    temporary_bytes: int
-    owners: list[Node]  # of each of its kernels
 
 
 def bound(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[Value, Any]:
@@ -72,7 +63,7 @@ def bound(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, 
     return arrays
 
 
-class CompiledGraph:
+class CompiledGraph(Retreating):
     """Call it with the graph's inputs, by name or in order, for a dictionary of its outputs. Threads may share it.
 
     Outputs are NumPy arrays. If an input is a device tensor, those that a device computes stay there.
@@ -99,9 +90,9 @@ class CompiledGraph:
                 raise node.blamed(error) from None
         self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
         placed = passes.folded(placed, kept, self._constants) if wanted.fold_constants else placed
-        if wanted.fuse:
-            placed = banding.banded(passes.fused(layer_fusion.fused(placed, kept, self._constants), kept), kept)
-        self._nodes = placed
+        if here := next((node.target for node in placed if node.target in VARIANTS), None):
+            note(_as_work(placed, kept, dict(self._constants), wanted.fuse, here))
+        self._nodes = _arranged(placed, kept, self._constants, wanted.fuse)
         self._constants = {v: self._constants[v] for node in self._nodes for v in node.arrays if v in self._constants}
         self._built = get_num_threads(), self._segments()
 
@@ -128,7 +119,11 @@ class CompiledGraph:
         return sum(segment.temporary_bytes for segment in self._built[1])
 
     def __call__(self, /, *args: Any, **named: Any) -> dict[str, Any]:
-        return self._run(self._current(), bound(self._inputs, args, named))
+        try:
+            return self._run(self._current(), bound(self._inputs, args, named))
+        except ResourceError as error:
+            outputs: dict[str, Any] = self._on_the_cpu(error, (*args, *named.values()))(*args, **named)
+            return outputs
 
     def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
         """Runs it once, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
@@ -142,48 +137,37 @@ class CompiledGraph:
             rows.append(NodeTime(node.name, node.declaration.name, node.outputs[0].shape, names, sum(times)))
         return rows
 
-    def _current(self) -> list[_Segment]:
+    def _current(self) -> list[Segment]:
         threads, segments = self._built
         if threads != get_num_threads():
             _, segments = self._built = get_num_threads(), self._segments()
         return segments
 
-    def _run(self, segments: list[_Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
+    def _run(self, segments: list[Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
         resident = any(isinstance(array, DeviceTensor) for array in arrays.values())
         for segment in segments:
-            given = [_reachable(arrays[value], segment.device) for value in segment.inputs]
+            given = [_reachable(arrays[value], opencl_index(segment.target)) for value in segment.inputs]
             arrays.update(zip(segment.outputs, segment.program.run(given, None)))
             for value in segment.finished:
                 del arrays[value]
         return {name: arrays[v] if resident else _reachable(arrays[v], None) for name, v in self._outputs.items()}
 
-    def _segments(self) -> list[_Segment]:
-        last_use = {value: index for index, node in enumerate(self._nodes) for value in (*node.outputs, *node.arrays)}
-        last_use |= dict.fromkeys(self._outputs.values(), len(self._nodes))
-        runs = itertools.groupby(enumerate(self._nodes), key=lambda pair: pair[1].target)
-        with _locks.setup:
-            return [self._segment(str(target), dict(run), last_use) for target, run in runs]
+    def _segments(self) -> list[Segment]:
+        return segmented(self._nodes, self._outputs.values(), self._constants, self._reuse, new_builder)
 
-    def _segment(self, target: str, nodes: dict[int, Node], last_use: dict[Value, int]) -> _Segment:
-        made, end = dict.fromkeys(value for node in nodes.values() for value in node.outputs), max(nodes)
-        read = dict.fromkeys(value for node in nodes.values() for value in node.arrays)
-        inputs = [value for value in read if value not in made and value not in self._constants]
-        outputs = [value for value in made if last_use[value] > end]
 
-        build = new_builder(target)
-        build.resident, build.reuses_memory = True, self._reuse
-        given = {value: Operand.of_constant(self._constants[value]) for value in read if value in self._constants}
-        given |= {value: build.argument(value.spec, None) for value in inputs}
-        given |= {value: build.result(value.spec, None) for value in outputs}
-        placement, owners = Placement(build, given, nodes.values()), list[Node]()
-        for index, node in nodes.items():
-            placement.add(node)
-            owners += [node] * (len(build.kernels) - len(owners))
-            for value in dict.fromkeys((*node.arrays, *node.outputs)):
-                if last_use[value] == index and value in made:
-                    placement.release(value)
-        finished = [value for value in inputs if last_use[value] <= end]
-        return _Segment(build.finish(), opencl_index(target), inputs, outputs, finished, build.temporary_bytes, owners)
+def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool) -> Sequence[Node]:
+    return banding.banded(passes.fused(layer_fusion.fused(nodes, kept, constants), kept), kept) if fuse else nodes
+
+
+def _as_work(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool, here: str) -> Work:
+    """Folding is done, and what follows depends on the variant."""
+
+    def work(variant: str, builder: Callable[[str], Builder]) -> object:
+        moved, own = [replace(node, target=variant) if node.target == here else node for node in nodes], dict(constants)
+        return segmented(_arranged(moved, kept, own, fuse), kept, own, True, builder)
+
+    return work
 
 
 def _reachable(array: Any, device: int | None) -> Any:

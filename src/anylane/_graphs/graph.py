@@ -1,5 +1,6 @@
 """`Graph`: operators, recorded instead of run."""
 
+import functools
 import os
 import sys
 from collections import Counter
@@ -88,16 +89,34 @@ class Graph:
 
         With `target="auto"`, the candidates are timed once, and the fastest is remembered.
         """
-        nodes, wanted = self._verified(), Optimisations(fold_constants, drop_dead_nodes, fuse, reuse_memory)
+        wanted = Optimisations(fold_constants, drop_dead_nodes, fuse, reuse_memory)
+        return self._compiled(self._verified(), dict(self._inputs), dict(self._outputs), target, wanted)
 
+    def _compiled(
+        self,
+        nodes: list[Node],
+        inputs: dict[str, Value],
+        outputs: dict[str, Value],
+        target: str | None,
+        wanted: Optimisations,
+    ) -> CompiledGraph:
         def make(chosen: str | None) -> CompiledGraph:
-            return CompiledGraph(nodes, self._inputs, self._outputs, chosen, wanted)
+            return CompiledGraph(nodes, inputs, outputs, chosen, wanted)
 
-        if target != "auto":
-            return make(target)
-        wiring = [(n.declaration.recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]
-        work = repr((wiring, [value.name for value in self._outputs.values()], wanted))
-        return fastest(work, [value.spec for value in self._inputs.values()], make)
+        if target == "auto":
+            wiring = [(n.declaration.recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]
+            work = repr((wiring, [value.name for value in outputs.values()], wanted))
+            compiled = fastest(work, [value.spec for value in inputs.values()], make)
+        else:
+            compiled = make(target)
+        compiled._remake = functools.partial(self._compiled, nodes, inputs, outputs, target, wanted)
+        return compiled
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for node in self._nodes:
+            for value in node.outputs:
+                value._node = node
 
     def _verified(self) -> list[Node]:
         if not self._outputs:

@@ -21,9 +21,14 @@ if TYPE_CHECKING:
 class Value(Symbol):
     """An array in a graph. Pass it to operators as you would the array."""
 
+    _node: "Node | None" = None
+
     def __init__(self, graph: "Graph", name: str, spec: Spec, constant: Constant | None = None) -> None:
         self._graph, self._name, self.spec, self._constant = graph, name, spec, constant
-        self._node: Node | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The graph links it to its node again. Pickling through those links would recurse as deep as the graph is."""
+        return {name: value for name, value in vars(self).items() if name != "_node"}
 
     @property
     def name(self) -> str:
@@ -69,6 +74,16 @@ class Node:
     @property
     def arrays(self) -> list[Value]:
         return [value for value in self.inputs if value is not None]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An extension's declaration may hold anything, so it is made again from its arguments."""
+        maker = self.declaration._operator
+        return vars(self) | ({"declaration": (maker, self.declaration.recipe[1])} if maker else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["declaration"], tuple):
+            self.declaration = state["declaration"][0]._declare(state["declaration"][1])
 
     def blamed(self, error: Exception) -> Exception:
         """The same kind of error, naming this node."""

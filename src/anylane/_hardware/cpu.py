@@ -9,9 +9,10 @@ import importlib.util
 import json
 import platform
 import sys
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .. import _cache, _locks
+from .. import _bundles, _cache, _locks
 from ..cpu_variants.variants import VARIANTS, Variant, baseline
 from . import child
 
@@ -26,7 +27,8 @@ info = cpuinfo.get_cpu_info()
 answer = [str(info.get("brand_raw", "")), sorted(map(str, info.get("flags", ())))]
 """
 
-_ALIASES = {"pni": "sse3", "avx10": "avx", "fma3": "fma"}
+_ALIASES = {"pni": "sse3", "avx10": "avx", "fma3": "fma", "abm": "lzcnt", "bmi1": "bmi", "shani": "sha"}
+_ALIASES |= {"pclmulqdq": "pclmul", "rdrand": "rdrnd", "cmpxchg16b": "cx16"}
 
 
 class Source(NamedTuple):
@@ -39,8 +41,8 @@ class Source(NamedTuple):
     def lacks(self, variant: Variant) -> set[str]:
         if self.problem:
             return set()
-        present = {_plain(feature) for feature in self.features}
-        return {feature for feature in variant.features if _plain(feature) not in present}
+        present = {plain(feature) for feature in self.features}
+        return {feature for feature in variant.features if plain(feature) not in present}
 
 
 class Support(NamedTuple):
@@ -58,7 +60,9 @@ class Cpu(NamedTuple):
     architecture: str
     llvm: Source
     cpuinfo: Source
-    compiler_problem: str | None = None
+    compiler_problem: str | None = None  # which a bundle makes up for
+    system: str = sys.platform
+    bundles: Callable[[], Iterable[_bundles.Bundle]] = _bundles.loaded
 
     def support(self, variant: Variant) -> Support:
         if variant.architecture != self.architecture:
@@ -72,14 +76,22 @@ class Cpu(NamedTuple):
             if by_llvm - by_cpuinfo and not self.cpuinfo.problem:
                 reason += " (py-cpuinfo lists more than the OS or hypervisor has enabled)"
             return Support(missing, reason)
-        return Support((), self.llvm.problem or self.compiler_problem)
+        if self.llvm.problem or not self.compiler_problem:
+            return Support((), self.llvm.problem)
+        is_bundled = any((self.system, variant.name) in bundle.platforms for bundle in self.bundles())
+        return Support((), None if is_bundled else self.compiler_problem)
+
+    def has(self, feature: str) -> bool | None:
+        """By LLVM, which knows more features and checks the OS, or else by py-cpuinfo. None if neither answered."""
+        source = self.cpuinfo if self.llvm.problem else self.llvm
+        return None if source.problem else plain(feature) in map(plain, source.features)
 
     def usable(self) -> list[str]:
         """Best first."""
         return [name for name, variant in VARIANTS.items() if self.support(variant).usable]
 
 
-def _plain(flag: str) -> str:
+def plain(flag: str) -> str:
     """Flags are spelled differently on each OS: sse4.1 and sse4_1, sse3 and pni."""
     letters = "".join(filter(str.isalnum, flag.lower()))
     return _ALIASES.get(letters, letters)

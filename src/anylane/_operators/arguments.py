@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtimes import targets
+from .._runtimes import foreign_arrays, targets
 from .._runtimes.opencl.tensor import DeviceTensor
 from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
 from .checks import BadArgument, shown
@@ -39,8 +39,8 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
     if isinstance(value, Spec):
         raise BadArgument(argument, "an array", "a Spec, which only validate and configure take")
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
+        array = foreign_arrays.readable(value)
+    except foreign_arrays.REFUSALS as error:
         raise BadArgument(argument, "an array", f"{type(value).__name__} ({error})") from None
     if array.dtype.kind not in "biufc":
         raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else shown(value))
@@ -60,13 +60,14 @@ def within_limits(argument: str, spec: Spec) -> Spec:
 
 def as_output(out: Any) -> np.ndarray | DeviceTensor:
     """What every call must check of `out`, since its layout does not show it."""
-    if isinstance(out, np.ndarray):
-        if not out.flags.writeable:
-            raise BadArgument("out", "a writable array", "a read-only one")
-        return out if type(out) is np.ndarray else np.asarray(out)
-    if not isinstance(out, DeviceTensor):
-        raise BadArgument("out", "a NumPy array or a device tensor", type(out).__name__)
-    return out
+    if isinstance(out, DeviceTensor):
+        return out
+    array = out if isinstance(out, np.ndarray) else foreign_arrays.shared(out)
+    if array is None:
+        raise BadArgument("out", "a NumPy array, a device tensor, or a buffer in host memory", type(out).__name__)
+    if not array.flags.writeable:
+        raise BadArgument("out", "a writable array", "a read-only one")
+    return array if type(array) is np.ndarray else np.asarray(array)
 
 
 def as_outputs(out: Any) -> list[Any]:

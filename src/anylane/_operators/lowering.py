@@ -7,10 +7,11 @@ from typing import Any
 from .. import _locks
 from .._errors import TargetUnavailable
 from .._runtimes.contract import Builder, Program, Window
-from .._runtimes.devices import new_builder
+from .._runtimes.devices import new_builder, note
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec
 from .._runtimes.targets import opencl_index
+from ..cpu_variants.variants import VARIANTS
 from .arguments import check_outputs
 from .declaration import Declaration
 
@@ -71,6 +72,9 @@ def lower(
     """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
     specs = declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
     check_outputs(outs, specs)
+    if target in VARIANTS:
+        held = list(arrays)  # which a run may change
+        note(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
     with _locks.setup:
         build = new_builder(target) if isinstance(target, str) else target
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]

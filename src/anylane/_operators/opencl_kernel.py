@@ -110,6 +110,9 @@ class OpenCLKernel:
             )
         self._identity, self._programs = (source, name, options), ProgramCache()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_identity": self._identity, "_programs": ProgramCache()}
+
     def __call__(
         self,
         *arguments: Any,

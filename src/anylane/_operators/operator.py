@@ -2,7 +2,10 @@
 
 import contextlib
 import copy
+import functools
 import inspect
+import pickle
+import sys
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -10,6 +13,7 @@ import numpy as np
 
 from .._errors import Error, ValidationError
 from .._runtimes.contract import Program
+from .._runtimes.opencl.tensor import DeviceTensor
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from .._runtimes.targets import requested
@@ -86,8 +90,13 @@ class Operator:
     def __repr__(self) -> str:
         return f"<anylane operator {self.__name__}{self.__signature__}>"
 
-    def __reduce__(self) -> str:
-        return self.__name__
+    def __reduce__(self) -> Any:
+        """By name, unless it lives in a script, a notebook or a function."""
+        if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
+            return self.__name__
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(self._declaration),)
 
     def __call__(self, *args: Any, out: Any = None, target: str | None = None, **named: Any) -> Any:
         # A repeated call costs a key, a lookup and a run. All checking belongs to building the program.
@@ -155,11 +164,26 @@ class Operator:
                 for name, value in self._slots(given).items()
             }
             if target != "auto":
-                return Plan(declaration, self._target(declaration, target, given, None), inputs)
-            specs = [value for value in inputs.values() if isinstance(value, Spec)]
-            return fastest(repr((declaration.recipe, specs)), specs, lambda chosen: Plan(declaration, chosen, inputs))
+                self._target(declaration, target, given, None)
         except BadArgument as error:
             raise self._refusal(error) from None
+        resident = (array.target for array in self._given_arrays(given).values() if isinstance(array, DeviceTensor))
+        return self._planned(declaration, inputs, target or next(resident, None))
+
+    def _planned(self, declared: Declaration | dict[str, Any], inputs: dict[str, Any], target: str | None) -> Plan:
+        """From a declaration, or the arguments of its recipe."""
+        try:
+            declaration = self._declare(declared) if isinstance(declared, dict) else declared
+            if target == "auto":
+                specs = [value for value in inputs.values() if isinstance(value, Spec)]
+                work = repr((declaration.recipe, specs))
+                plan = fastest(work, specs, lambda chosen: Plan(declaration, chosen, inputs))
+            else:
+                plan = Plan(declaration, self._target(declaration, target, {}, None), inputs)
+        except BadArgument as error:
+            raise self._refusal(error) from None
+        plan._remake = functools.partial(self._planned, declaration.recipe[1], inputs, target)
+        return plan
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -203,7 +227,7 @@ class Operator:
         declaration = self._declaration(**arguments)
         with contextlib.suppress(TypeError):  # an iterator cannot be copied, nor recorded later
             arguments = copy.deepcopy(arguments)
-        declaration.recipe = (self.__name__, arguments)
+        declaration.recipe, declaration._operator = (self.__name__, arguments), self
         for spec in declaration.outputs:
             within_limits("the result", spec)
         return declaration
@@ -226,3 +250,8 @@ class Operator:
 
     def _refusal(self, error: BadArgument) -> ValidationError:
         return ValidationError(f"{self.__name__}: {error}")
+
+
+@functools.lru_cache(64)
+def _unpickled(declaration: bytes) -> Operator:
+    return Operator(pickle.loads(declaration))

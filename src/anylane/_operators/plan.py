@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ValidationError
+from .._errors import ResourceError, ValidationError
 from .._runtimes.contract import KernelInfo, Program
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
@@ -14,12 +14,13 @@ from .arguments import as_array, as_outputs, choose_target, layout, returned, sp
 from .checks import BadArgument, shown
 from .declaration import Border, Declaration
 from .lowering import ProgramCache, lower
+from .measuring import Retreating
 
 
-class Plan:
+class Plan(Retreating):
     """What an operator's `configure` returns. Call it with an array for each Spec that it was given.
 
-    A plan keeps the target that it was configured for, and may be called from many threads at once.
+    A plan keeps the target that it was configured for, may be called from many threads at once, and can be pickled.
 
     >>> import anylane as al
     >>> double = al.resize.configure(al.Spec((1, 2), "uint8"), (1, 4))
@@ -76,9 +77,13 @@ class Plan:
             ranges = None if window is None else self._ranges(window)
             key = (get_num_threads(), ranges, *map(layout, arrays), *map(layout, outs or ()))
             program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, outs, ranges))
+            results = program.run(arrays, outs)
         except BadArgument as error:
             raise ValidationError(f"{self._declaration.name}: {error}") from None
-        results = program.run(arrays, outs)
+        except ResourceError as error:
+            return self._on_the_cpu(error, [*args, *as_outputs(() if out is None else out)])(
+                *args, out=out, window=window
+            )
         return returned(results) if out is None else out
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:

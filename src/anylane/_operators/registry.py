@@ -22,6 +22,10 @@ def operator(declaration: type[Declaration]) -> Operator:
     return made
 
 
+def declared() -> list[Operator]:
+    return list(_declared.values())
+
+
 def built_in() -> dict[str, Operator]:
     import anylane
 

@@ -28,6 +28,9 @@ class Constant:
     def array(self) -> np.ndarray:
         return self._array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constant.copy_of, (self.array,)
+
     @staticmethod
     def copy_of(array: np.ndarray) -> "Constant":
         copy = aligned_empty(array.size, array.dtype.newbyteorder("=")).reshape(array.shape)

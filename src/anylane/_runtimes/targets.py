@@ -93,10 +93,13 @@ def _why_no_variant() -> str:
     return str(this.support(baseline(this.architecture)).reason)
 
 
-@functools.cache
 def _default() -> str:
-    if usable := cpu.this_cpu().usable():
-        return usable[0]
+    usable = cpu.this_cpu().usable()
+    return usable[0] if usable else _last_resort()
+
+
+@functools.cache
+def _last_resort() -> str:
     message = f"anylane runs on its slow reference target, because {_why_no_variant()}. diagnose-cpu says more."
     warnings.warn(message, RuntimeWarning, stacklevel=2)
     return "reference"

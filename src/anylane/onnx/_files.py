@@ -11,7 +11,7 @@ import os
 import stat
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -83,6 +83,21 @@ class _File:
             return int(file.readinto(into))
 
 
+class _Memory:
+    """A file's content."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self.size = data, len(data)
+
+    def read(self, offset: int, into: memoryview) -> None:
+        into[:] = memoryview(self._data)[offset : offset + len(into)]
+
+
+def _content(file: _File | _Memory) -> bytearray:
+    file.read(0, memoryview(data := bytearray(file.size)))
+    return data
+
+
 class _Field(NamedTuple):
     number: int
     start: int  # of its tag
@@ -132,31 +147,34 @@ def _parsed(file: IO[bytes], message: Any, start: int, end: int, left_out: int) 
 class ModelFile:
     """`proto` is the model, perhaps without its initializers. `initializers` has each, with its raw data's place."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, external: Mapping[str, bytes] | None = None) -> None:
         self._folders: list[str] = []
-        self._external: dict[str, _File] = {}
+        self._external: dict[str, _File | _Memory] = {name: _Memory(data) for name, data in (external or {}).items()}
         self.initializers: list[tuple[Any, _Field | None]] = []
-        self._read: Callable[[int, memoryview], None]
+        self._file: _File | _Memory | None = None
         if isinstance(source, ModelProto):
             self.proto = ModelProto()
             self.proto.CopyFrom(source)  # the caller may go on to change theirs
             self.initializers = [(tensor, None) for tensor in self.proto.graph.initializer]
         elif isinstance(source, bytes | bytearray):
             data = bytes(source)
-            self._read = lambda offset, into: into.__setitem__(
-                slice(None), memoryview(data)[offset : offset + len(into)]
-            )
+            self._file = _Memory(data)
             self._walk("the model", io.BytesIO(data), len(data))
         elif isinstance(source, str | os.PathLike):
             path = os.path.abspath(os.fsdecode(source))
             file = _File(path, keep=True)
             # In the model hub's cache, a model and its weights are links into another folder.
-            self._read, self._folders = file.read, [os.path.dirname(path), os.path.dirname(os.path.realpath(path))]
+            self._file, self._folders = file, [os.path.dirname(path), os.path.dirname(os.path.realpath(path))]
             self._walk(os.fsdecode(source), file.file, file.size)
         else:
             raise ValidationError(
                 f"the model: expected a path, bytes or an onnx.ModelProto, got {type(source).__name__}"
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With the content of its files, which another machine does not have."""
+        model = _content(self._file) if self._file else self.proto.SerializeToString()
+        return ModelFile, (model, {name: _content(file) for name, file in self._external.items()})
 
     def _walk(self, name: str, file: Any, size: int) -> None:
         self.proto = ModelProto()
@@ -180,8 +198,8 @@ class ModelFile:
         listed = {"float32": tensor.float_data, "int64": tensor.int64_data}.get(spec.dtype.name, tensor.int32_data)
         if tensor.data_location == TensorProto.EXTERNAL:
             read, offset, length = self._outside(name, {entry.key: entry.value for entry in tensor.external_data}, spec)
-        elif raw:
-            read, offset, length = self._read, raw.content, raw.end - raw.content
+        elif raw and self._file:
+            read, offset, length = self._file.read, raw.content, raw.end - raw.content
         else:
             read, offset = None, 0
             length = len(tensor.raw_data) if tensor.HasField("raw_data") else len(listed) * spec.dtype.itemsize
@@ -202,18 +220,21 @@ class ModelFile:
 
     def _outside(self, name: str, entries: dict[str, str], spec: Spec) -> tuple[Any, int, int]:
         location = str(entries.get("location", ""))
+        if location not in self._external:
+            self._external[location] = _File(self._beside(name, location), keep=len(self._external) < _KEPT_OPEN)
+        numbers = [str(entries.get(key, default)) for key, default in (("offset", 0), ("length", spec.nbytes))]
+        offset, length = (int(text) if text.isdecimal() and len(text) < 20 else math.inf for text in numbers)
+        if offset + length > (size := self._external[location].size):
+            raise ValidationError(
+                f"{name}: {location!r} has {size} bytes, and not {numbers[1]} from offset {numbers[0]}"
+            )
+        return self._external[location].read, int(offset), int(length)
+
+    def _beside(self, name: str, location: str) -> str:
         if not self._folders:
             raise ValidationError(f"{name} is in the file {location!r}, so the model must be given as a path")
         path = "" if "\0" in location else os.path.realpath(os.path.join(self._folders[0], location))
         folders = tuple(os.path.join(os.path.realpath(folder), "") for folder in self._folders)
         if os.path.isabs(location) or ".." in location.replace("\\", "/").split("/") or not path.startswith(folders):
             raise ValidationError(f"{name}: expected external data inside the model's folder, got {location!r}")
-        if path not in self._external:
-            self._external[path] = _File(path, keep=len(self._external) < _KEPT_OPEN)
-        numbers = [str(entries.get(key, default)) for key, default in (("offset", 0), ("length", spec.nbytes))]
-        offset, length = (int(text) if text.isdecimal() and len(text) < 20 else math.inf for text in numbers)
-        if offset + length > (size := self._external[path].size):
-            raise ValidationError(
-                f"{name}: {location!r} has {size} bytes, and not {numbers[1]} from offset {numbers[0]}"
-            )
-        return self._external[path].read, int(offset), int(length)
+        return path

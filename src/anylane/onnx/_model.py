@@ -78,11 +78,9 @@ class Model:
         for name, operator in self._operators.items():
             if not isinstance(operator, Operator):
                 raise ValidationError(f"operators[{name!r}]: expected an anylane operator, got {shown(operator)}")
-        self._file, self._unsupported = ModelFile(source), dict[str, None]()
-        graph = self._file.proto.graph
-        self.opset = max(
-            (each.version for each in self._file.proto.opset_import if each.domain in _STANDARD), default=0
-        )
+        self.file, self._unsupported = source if isinstance(source, ModelFile) else ModelFile(source), dict[str, None]()
+        graph = self.file.proto.graph
+        self.opset = max((each.version for each in self.file.proto.opset_import if each.domain in _STANDARD), default=0)
         if graph.sparse_initializer:
             self._unsupported["sparse initializers"] = None
         self.steps = [step for index, node in enumerate(graph.node) if (step := self._step(index, node))]
@@ -90,11 +88,11 @@ class Model:
         self.outputs = [self._port(each) for each in graph.output]
         used = {name for node in graph.node for name in node.input} | {each.name for each in graph.output}
         self.constants = {
-            tensor.name: self._file.constant(tensor, raw)
-            for tensor, raw in self._file.initializers
+            tensor.name: self.file.constant(tensor, raw)
+            for tensor, raw in self.file.initializers
             if tensor.name in used and self._supports(tensor.data_type)
         }
-        self.defaults = {tensor.name for tensor, _ in self._file.initializers}
+        self.defaults = {tensor.name for tensor, _ in self.file.initializers}
         if self._unsupported:
             raise ValidationError(
                 f"the model needs what anylane does not support: {', '.join(sorted(self._unsupported))}"
@@ -122,7 +120,7 @@ class Model:
     def _attribute(self, attribute: Any) -> Any:
         kinds = AttributeProto
         if attribute.type == kinds.TENSOR:
-            return self._file.constant(attribute.t) if self._supports(attribute.t.data_type) else None
+            return self.file.constant(attribute.t) if self._supports(attribute.t.data_type) else None
         if attribute.type == kinds.STRING:
             return attribute.s.decode(errors="replace")
         if attribute.type == kinds.STRINGS:

@@ -1,6 +1,7 @@
 """`InferenceSession`."""
 
 import copy
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,13 +16,14 @@ from .._operators.checks import BadArgument, shown
 from .._operators.operator import Operator
 from .._runtimes import targets
 from .._runtimes.spec import Spec
+from .._travelling import Travelling
 from ._model import Model, NodeArg
 from ._stages import Planner, Stage
 
 __all__ = ["InferenceSession", "NodeArg"]
 
 
-class InferenceSession:
+class InferenceSession(Travelling):
     """An ONNX model, ready to run. It stands in for ONNX Runtime's class of this name, and threads may share it.
 
     model: a path, bytes or an `onnx.ModelProto`.
@@ -29,7 +31,8 @@ class InferenceSession:
     target: where it runs. By default, the target that is current now.
     operators: extensions for nodes that anylane lacks, by "domain.OpType".
 
-    A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes.
+    A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes. A pickled
+    session carries its weights.
     """
 
     __module__ = "anylane.onnx"
@@ -46,6 +49,7 @@ class InferenceSession:
     ) -> None:
         chosen = target if target == "auto" else targets.resolve(target or targets.requested())
         self._model = Model(model, operators)
+        self._remake = functools.partial(InferenceSession, self._model.file, target=target, operators=operators)
         self._planner = Planner(self._model, chosen)
         self._required = [name for name in self._model.inputs if name not in self._model.defaults]
         if len(fixed := self._fixed_specs()) == len(self._required):

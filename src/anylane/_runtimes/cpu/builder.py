@@ -95,7 +95,7 @@ class CpuBuilder(Builder):
         threads = max(1, min(self.threads, items, int(items * nanoseconds / least)))
         self._alone = 0 if threads > 1 else self._alone + items * nanoseconds
         chunks = min(threads * _CHUNKS_PER_THREAD, 4 * items * nanoseconds / least)
-        self.steps.append(Step(function, words, items, math.ceil(items / max(chunks, 1)), threads))
+        self.steps.append(Step(function, words, range(items), math.ceil(items / max(chunks, 1)), threads, nanoseconds))
         self.kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
         self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
 
@@ -124,7 +124,7 @@ class CpuBuilder(Builder):
         return CpuProgram(self)
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
-        return objects.address(kernel.name, kernel.function, parameters, self.variant)
+        return objects.address(objects.Request(kernel.name, kernel.function, parameters, self.target))
 
     def _encode(self, argument: Any, words: list[int]) -> Parameter:
         """Appends an argument's words as `cpu_variants.signature` lays them out, and returns its type."""

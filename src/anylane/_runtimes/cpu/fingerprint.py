@@ -7,20 +7,31 @@ source and the OS. Paths, file times, the CPU's model and the versions of Python
 import dis
 import functools
 import os
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import _IMPORTED, _cache
 from ...cpu_variants import signature
 from ...cpu_variants.variants import Variant
 
 
-def fingerprint(function: Any, parameters: Sequence[signature.Parameter] | None, variant: Variant) -> str:
+class Fingerprint(NamedTuple):
+    key: str
+    sources: dict[str, str]  # the digest of each module that went into it
+
+
+def fingerprint(
+    function: Any, parameters: Sequence[signature.Parameter] | None, variant: Variant, system: str
+) -> Fingerprint:
+    """`system` is as in `sys.platform`."""
     kinds = "C" if parameters is None else repr([_spell(parameter) for parameter in parameters])
-    return _cache.digest(sys.platform, repr(variant), _compiler(), kinds, *_ingredients(function, {}))
+    seen: dict[Any, int] = {}
+    key = _cache.digest(system, repr(variant), _compiler(), kinds, *_ingredients(function, seen))
+    sources = {each.__module__: digest for each in seen if (digest := _source(each.__code__.co_filename))}
+    own = {f"the record of {variant.name}": _cache.digest(repr(variant)), "anylane's compiler": _compiler()}
+    return Fingerprint(key, own | sources)
 
 
 def _spell(parameter: signature.Parameter) -> object:

@@ -1,4 +1,4 @@
-"""From a kernel to the address of its machine code: out of the cache if it is there, through numba if not."""
+"""From a kernel to the address of its machine code: out of a bundle or the cache, or else through numba."""
 
 import contextlib
 import ctypes
@@ -6,37 +6,52 @@ import gc
 import logging
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from ... import _cache, _locks
+from ... import _bundles, _cache, _locks
 from ..._errors import CompileError, TargetUnavailable
 from ...cpu_variants.signature import Parameter
-from ...cpu_variants.variants import Variant
-from .fingerprint import fingerprint
+from ...cpu_variants.variants import VARIANTS
+from .fingerprint import Fingerprint, fingerprint
 
 _log = logging.getLogger("anylane")
-_addresses: dict[tuple[Any, ...], int] = {}
+_addresses: dict["Request", int] = {}
 _engine: Any = None
 
 
-def object_code(
-    name: str, function: Any, parameters: Sequence[Parameter] | None, variant: Variant
-) -> tuple[bytes, str]:
-    """The object file, for any variant whether or not it can run here, and the symbol that it exports."""
-    key = fingerprint(function, parameters, variant)
-    entry, symbol = f"cpu/{variant.name}/{_cache.file_name(name)}-{key}", f"anylane_{key}"
-    code = _cache.read(entry)
+class Request(NamedTuple):
+    """What one object file is made from."""
+
+    name: str
+    function: Any
+    parameters: tuple[Parameter, ...] | None
+    variant: str
+
+    def fingerprint(self, system: str = sys.platform) -> Fingerprint:
+        return fingerprint(self.function, self.parameters, VARIANTS[self.variant], system)
+
+    def entry(self, key: str) -> str:
+        return f"{self.variant}/{_cache.file_name(self.name)}-{key}"
+
+
+def cached(request: Request, key: str) -> bytes | None:
+    return _cache.read(f"cpu/{request.entry(key)}")
+
+
+def object_code(request: Request, key: str, system: str = sys.platform) -> bytes:
+    """For any variant and system, whether or not it can run here. It exports the symbol `anylane_KEY`."""
+    code = cached(request, key)
     if code is None:
-        _log.debug("compiling %s for %s", name, variant.name)
+        _log.debug("compiling %s for %s", request.name, request.variant)
         started = time.perf_counter()
         with _locks.setup, _collector_paused():
-            code = _compile(name, function, parameters, variant, symbol)
-        _log.info("compiled %s for %s in %.2f s", name, variant.name, time.perf_counter() - started)
-        _cache.write(entry, code)
-    return code, symbol
+            code = _compile(request, f"anylane_{key}", system)
+        _log.info("compiled %s for %s in %.2f s", request.name, request.variant, time.perf_counter() - started)
+        _cache.write(f"cpu/{request.entry(key)}", code)
+    return code
 
 
 @contextlib.contextmanager
@@ -51,26 +66,30 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _compile(name: str, function: Any, parameters: Sequence[Parameter] | None, variant: Variant, symbol: str) -> bytes:
+def _compile(request: Request, symbol: str, system: str) -> bytes:
+    name, variant = request.name, VARIANTS[request.variant]
     try:
         from ...cpu_variants.compiler import backend, frontend
     except ImportError as error:
         raise TargetUnavailable(
-            f"target {variant.name!r} is unavailable: {name} is not cached, and numba cannot be imported ({error})"
+            f"target {variant.name!r} is unavailable: {name} is neither in a bundle nor cached, and numba cannot be "
+            f"imported ({error})"
         ) from error
     try:
-        return backend.assemble(frontend.translate(function, parameters, variant, symbol), variant, symbol)
+        modules = frontend.translate(request.function, request.parameters, variant, symbol)
+        return backend.assemble(modules, variant, symbol, system)
     except Exception as error:
         raise CompileError(f"{name} did not compile for {variant.name}: {error}") from error
 
 
-def address(name: str, function: Any, parameters: tuple[Parameter, ...] | None, variant: Variant) -> int:
+def address(request: Request) -> int:
     """The caller has made sure that the variant can run here."""
-    key = (function, parameters, variant.name)
-    if key not in _addresses:
+    if request not in _addresses:
         with _locks.setup:
-            _addresses[key] = _load(*object_code(name, function, parameters, variant))
-    return _addresses[key]
+            key, sources = request.fingerprint()
+            code = _bundles.find(f"{sys.platform}/{request.entry(key)}", sources) or object_code(request, key)
+            _addresses[request] = _load(code, f"anylane_{key}")
+    return _addresses[request]
 
 
 def _load(code: bytes, symbol: str) -> int:

@@ -1,11 +1,12 @@
-"""A list of kernel calls that runs natively, start to end, in one call from Python."""
+"""A list of kernel calls that runs natively, in one call from Python. A long one comes up now and then, for Ctrl-C."""
 
 import copy
 import ctypes
 import functools
+import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .builder import CpuBuilder
 
 _SHARED_WORKSPACE = 32 << 20  # a thread keeps this much for all programs. A larger one goes when its program does
+SPELL_NANOSECONDS = 100e6  # of estimated work, between two chances for Python to handle a signal
 
 # Asking NumPy for an address costs over a microsecond an array. The scheduler instead reads the tuple of arrays, and
 # each array's data pointer, as C macros would.
@@ -32,9 +34,26 @@ _ARRAY_DATA = object.__basicsize__
 class Step(NamedTuple):
     function: int
     arguments: Sequence[int]
-    items: int
+    items: range
     grain: int
     threads: int
+    nanoseconds: float  # for each item, roughly
+
+
+def _spells(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    spell: list[Step] = []
+    taken = 0.0
+    for step in steps:
+        each = step.nanoseconds / step.threads
+        size = math.ceil(min(SPELL_NANOSECONDS / max(each, 1e-9), len(step.items)) / step.threads) * step.threads
+        for start in range(0, len(step.items), size or 1):
+            if taken >= SPELL_NANOSECONDS:
+                yield spell
+                spell, taken = [], 0.0
+            items = step.items[start : start + size]
+            spell.append(step._replace(items=items, grain=max(step.grain * len(items) // len(step.items), 1)))
+            taken += each * len(items)
+    yield spell
 
 
 class _Workspace(threading.local):
@@ -52,7 +71,7 @@ def _runner() -> Callable[[int, tuple[np.ndarray, ...]], None]:
     arrays = (np.empty(1),)
     if word(id(arrays) + _TUPLE_ITEMS) != id(arrays[0]) or word(id(arrays[0]) + _ARRAY_DATA) != arrays[0].ctypes.data:
         raise TargetUnavailable("the CPU targets are unavailable: this Python does not lay out objects as CPython does")
-    address = objects.address("scheduler", scheduler.run, None, baseline(architecture()))
+    address = objects.address(objects.Request("scheduler", scheduler.run, None, baseline(architecture()).name))
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(address)
 
 
@@ -79,15 +98,16 @@ class CpuProgram(Program):
 
         self._header = [pool.ADDRESS, _TUPLE_ITEMS, _ARRAY_DATA, len(specs), build.temporary_bytes, scratch_start]
         self._header.append(build.scratch_bytes)
-        self._table = self._encoded(steps)
-        self._address = self._table.ctypes.data
-        self._run = _runner()
+        self._tables = [self._encoded(spell) for spell in _spells(steps)]
+        self._addresses = [table.ctypes.data for table in self._tables]
+        self._run, self._is_plain = _runner(), len(self._tables) == 1 and not self._watches
         pool.grow(self._threads)
 
     def _encoded(self, steps: Sequence[Step]) -> np.ndarray:
         words = [*self._header, len(steps)]
         for step in steps:
-            words += [step.function, step.items, step.grain, step.threads, len(step.arguments), *step.arguments]
+            words += [step.function, step.items.start, len(step.items), step.grain, step.threads]
+            words += [len(step.arguments), *step.arguments]
         return np.array(words, np.int64)
 
     def timed(self, seconds: list[float]) -> Program:
@@ -100,7 +120,7 @@ class CpuProgram(Program):
                 seconds.append(time.perf_counter() - start)
 
         twin = copy.copy(self)
-        twin._run = run
+        twin._run, twin._addresses = run, self._addresses[:1]
         return twin
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
@@ -125,9 +145,10 @@ class CpuProgram(Program):
             workspace = self._larger_workspace()
         if self._threads > pool.threads:  # after a fork
             pool.grow(self._threads)
-        self._run(self._address, (*arrays, *results, workspace))
-        for operand, check in self._watches:
-            check(np.ndarray(operand.shape, operand.dtype, workspace, operand.buffer.place))  # type: ignore[union-attr]
+        if self._is_plain:
+            self._run(self._addresses[0], (*arrays, *results, workspace))
+        else:
+            self._run_in_spells((*arrays, *results, workspace))
         if workspace is not _workspace.block:
             self._spare_workspaces.append(workspace)
 
@@ -137,6 +158,18 @@ class CpuProgram(Program):
             if out is not result:
                 out[...] = result
         return outs
+
+    def _run_in_spells(self, arrays: tuple[np.ndarray, ...]) -> None:
+        """A signal handler may call an operator in between, so the thread's workspace is put out of its reach."""
+        shared, _workspace.block = _workspace.block, _Workspace.block
+        try:
+            for address in self._addresses:
+                self._run(address, arrays)
+            for operand, check in self._watches:
+                place = operand.buffer.place  # type: ignore[union-attr]
+                check(np.ndarray(operand.shape, operand.dtype, arrays[-1], place))
+        finally:
+            _workspace.block = shared
 
     def _larger_workspace(self) -> np.ndarray:
         if self._workspace_bytes <= _SHARED_WORKSPACE:

@@ -27,10 +27,13 @@ class Launch:
     def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
         for parameter, slot in self.slots:
             self.kernel.set_arg(parameter, tensors[slot]._buffer)
+        events = []
         for offset, size in self.pieces:
-            cl.enqueue_nd_range_kernel(queue, self.kernel, size, self.group, offset)
+            events.append(cl.enqueue_nd_range_kernel(queue, self.kernel, size, self.group, offset))
             if len(self.pieces) > 1:
                 queue.flush()  # so that the driver cannot join them again
+            if len(events) > 2:
+                events.pop(0).wait()  # with little in the queue, Ctrl-C ends a long launch
 
 
 class OpenCLProgram(Program):

@@ -1,0 +1,98 @@
+"""`anylane precompile`: a bundle of kernels for every variant."""
+
+import multiprocessing
+import os
+import pickle
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, NamedTuple
+
+import cloudpickle
+from tqdm import tqdm
+
+from .. import _bundles
+from .._files import replacing
+from .._hardware import cores
+from .._runtimes.cpu import objects, survey
+from .._runtimes.cpu.objects import Request
+from .failure import CommandFailed, printable, reason
+from .subjects import works_of
+
+SYSTEMS = {"linux": "linux", "windows": "win32"}
+_WORTH_A_PROCESS = 4  # kernels, against the second that one takes to start
+
+
+class Job(NamedTuple):
+    request: Request
+    key: str
+    system: str
+
+    @property
+    def entry(self) -> str:
+        return f"{self.system}/{self.request.entry(self.key)}"
+
+
+def _compiled(jobs: Sequence[Job]) -> dict[str, bytes]:
+    return {job.entry: objects.object_code(*job) for job in jobs}
+
+
+def _compiled_elsewhere(jobs: bytes) -> dict[str, bytes]:
+    return _compiled(pickle.loads(jobs))
+
+
+def _batches(jobs: Sequence[Job], processes: int) -> Iterator[dict[str, bytes]]:
+    """Kernels of one name go to one process, where variants and systems share the slower half of compiling."""
+    groups: dict[str, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.request.name, []).append(job)
+    processes = min(processes, len(groups) // _WORTH_A_PROCESS, 61)  # the most that Windows can wait for
+    if processes < 2:
+        yield from (_compiled([job]) for job in jobs)
+        return
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    try:
+        longest_first = sorted(groups.values(), key=len, reverse=True)
+        for done in as_completed([pool.submit(_compiled_elsewhere, cloudpickle.dumps(g)) for g in longest_first]):
+            yield done.result()
+    except BrokenProcessPool:
+        raise CommandFailed("a compiling process died, perhaps for want of memory: try --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _contents(requests: Sequence[Request], systems: Sequence[str], processes: int) -> tuple[dict[str, bytes], Any]:
+    entries, sources, missing = {}, dict[str, str](), {}
+    for request in requests:
+        for system in systems:
+            key, own = request.fingerprint(system)
+            sources |= own
+            job = Job(request, key, system)
+            if code := objects.cached(request, key):
+                entries[job.entry] = code
+            else:
+                missing[job.entry] = job
+    total = len(entries) + len(missing)
+    with tqdm(total=total, initial=len(entries), unit="kernel", disable=None, leave=False) as progress:
+        for batch in _batches(list(missing.values()), processes):
+            entries |= batch
+            progress.update(len(batch))
+    return entries, sources
+
+
+def precompile(options: Any) -> None:
+    systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
+    try:
+        with replacing(options.output) as file:  # opened first, so that a bad path costs no compiling
+            if os.path.isdir(options.output):
+                raise CommandFailed(f"cannot write {options.output}: it is a folder")
+            requests = [*survey.requests(works_of(options.subjects, options.input or [])), *survey.scheduling()]
+            entries, sources = _contents(requests, systems, options.jobs or cores.available())
+            _bundles.write(file, entries, sources)
+            size = file.tell()
+    except OSError as error:
+        raise CommandFailed(f"cannot write {options.output}: {reason(error)}") from None
+    variants = ", ".join(dict.fromkeys(request.variant for request in requests))
+    summary = f"{len(entries)} kernels, {size / 1e6:.1f} MB, for {variants} on {' and '.join(systems)}"
+    print(printable(f"Wrote {options.output}: {summary}."))

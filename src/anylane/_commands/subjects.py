@@ -1,0 +1,171 @@
+"""From what is named to `anylane precompile`, to the work that it stands for."""
+
+import functools
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from .._errors import Error
+from .._graphs.graph import Graph
+from .._operators import registry
+from .._operators.declaration import Declaration, Example
+from .._operators.lowering import lower
+from .._operators.operator import Operator
+from .._runtimes.contract import Builder
+from .._runtimes.cpu import survey
+from .._runtimes.devices import Work, noting
+from .._runtimes.operand import Constant
+from .._runtimes.targets import use
+from .._travelling import Travelling
+from . import array_files
+from .failure import CommandFailed
+
+
+def _call(
+    declaration: Declaration,
+    inputs: list[Any],
+    variable: Iterable[int],
+    variant: str,
+    builder: Callable[[str], Builder],
+) -> None:
+    """The other arrays are constants."""
+    places = [place for place in variable if inputs[place] is not None]
+    sources = [
+        places.index(place) if place in places else None if array is None else Constant.copy_of(array)
+        for place, array in enumerate(inputs)
+    ]
+    lower(declaration, builder(variant), sources, [inputs[place] for place in places], None)
+
+
+def example_works(operator: Operator, examples: Iterable[Example]) -> Iterator[Work]:
+    """Each example as a direct call, and as a plan of each of its arrays."""
+    for example in examples:
+        given = operator._bind(example.args, example.options)
+        declaration = operator._declare(given)
+        inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
+        present = tuple(place for place, array in enumerate(inputs) if array is not None)
+        for variable in dict.fromkeys([present, *zip(present)]) if hasattr(declaration, "on_cpu") else ():
+            yield functools.partial(_call, declaration, inputs, variable)
+
+
+def _operator_works(operators: Iterable[Operator]) -> list[Work]:
+    return [w for each in operators for w in example_works(each, each._declaration.examples(np.random.default_rng(0)))]
+
+
+def _model_input(text: str, dtype: str) -> np.ndarray:
+    if re.fullmatch(r"\d{1,9}([xX×]\d{1,9}){0,31}", text):
+        return np.broadcast_to(np.zeros((), dtype), tuple(map(int, re.split("[xX×]", text))))
+    if not text.lower().endswith(".npy"):
+        raise CommandFailed(f"--input: expected a shape such as 1x3x224x224, or a .npy file, got {text!r}")
+    return array_files.read(text).pixels
+
+
+def _run_model(path: str, inputs: dict[str, list[str]], used: set[str]) -> None:
+    """It is run, since what follows a shape that is data is planned only then."""
+    try:
+        from ..onnx import InferenceSession
+    except ImportError as error:
+        raise CommandFailed(str(error)) from None
+    session = InferenceSession(path)
+    choices = {}
+    for port in session.get_inputs():
+        dtype = str(session._model.inputs[port.name].dtype)
+        if port.name in inputs:
+            choices[port.name] = [_model_input(text, dtype) for text in inputs[port.name]]
+        elif fixed := session._fixed_specs().get(port.name):
+            choices[port.name] = [np.zeros(fixed.shape, dtype)]
+        else:
+            raise CommandFailed(
+                f"{path}: the input {port.name!r} has shape {port.shape}: give --input {port.name}=SHAPE"
+            )
+    used.update(choices)
+    for turn in range(max(map(len, choices.values()), default=1)):
+        session.run(None, {name: arrays[min(turn, len(arrays) - 1)] for name, arrays in choices.items()})
+
+
+def _imported(name: str) -> Any:
+    """A module, or a file, which is imported as its neighbours would import it."""
+    if not name.endswith(".py"):
+        sys.path.append(os.getcwd())
+        return importlib.import_module(name)
+    if not os.path.isfile(name):
+        raise CommandFailed(f"cannot read {name}: there is no such file")
+    folder, file = os.path.split(os.path.abspath(name))
+    sys.path.insert(0, folder)
+    module = importlib.import_module(file.removesuffix(".py"))
+    if not os.path.samefile(getattr(module, "__file__", None) or folder, name):
+        raise CommandFailed(f"cannot import {name}: another module has its name")
+    return module
+
+
+def _visit(value: Any, operators: list[Operator]) -> None:
+    """Plans, sessions and compiled graphs were noted as they were made."""
+    for each in value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else [value]:
+        if isinstance(each, Graph):
+            each.compile()
+        elif isinstance(each, Operator):
+            operators.append(each)
+
+
+def _code_operators(subject: str) -> list[Operator]:
+    """Imports it, and calls or compiles what it names. Returns the operators that it names or declares."""
+    name, attribute = match.groups() if (match := re.fullmatch(r"(.+):([\w.]+)", subject)) else (subject, None)
+    operators: list[Operator] = []
+    try:
+        module = _imported(name)
+        if attribute is None:
+            _visit([each for each in vars(module).values() if isinstance(each, Graph)], operators)
+            homes = (module.__name__, f"{module.__name__}.")
+            return [o for o in registry.declared() if o.__module__ == homes[0] or o.__module__.startswith(homes[1])]
+        value = functools.reduce(getattr, attribute.split("."), module)
+        _visit(value() if callable(value) and not isinstance(value, Operator | Travelling) else value, operators)
+    except Error:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and name == error.name:
+            raise CommandFailed(f"there is no operator, package or module {name!r}") from None
+        raise CommandFailed(f"{subject} raised {type(error).__name__}: {error}") from None
+    return operators
+
+
+def _named_operators(subject: str) -> list[Operator]:
+    """By their own name, or by that of the installed package which offers them."""
+    if subject == "all":
+        return list(registry.built_in().values())
+    if found := registry.named(subject, built_in=True) or registry.named(subject, built_in=False):
+        return [found]
+    try:
+        entries = metadata.distribution(subject).entry_points.select(group=registry.ENTRY_POINTS)
+    except (metadata.PackageNotFoundError, ValueError):
+        return []
+    return [registry.find(entry.name) for entry in entries]
+
+
+def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[Work]:
+    inputs: dict[str, list[str]] = {}
+    for name, _, value in (text.partition("=") for text in model_inputs):
+        inputs.setdefault(name, []).append(value)
+    works, used = [], set[str]()
+    for subject in subjects:
+        with use("cpu"), noting() as noted:
+            if subject.lower().endswith(".onnx"):
+                _run_model(subject, inputs, used)
+                operators = []
+            else:
+                operators = _named_operators(subject) or _code_operators(subject)
+        found = noted + _operator_works(operators)
+        if not any(survey.requests([work], ["sse2"]) for work in found):
+            raise CommandFailed(
+                f"{subject} needs no CPU kernel: name an operator that has examples, a graph, or a function that "
+                "makes the calls"
+            )
+        works += found
+    if unknown := sorted(inputs.keys() - used):
+        raise CommandFailed(f"--input: expected NAME=SHAPE for an input of a model, got {unknown[0]!r}")
+    return works

@@ -1,0 +1,1 @@
+"""What `diagnose-cpu` finds out. Only its child processes import NumPy or numba."""

@@ -1,0 +1,55 @@
+"""Whether packages can be imported here, and if not, what to do."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .._hardware import child
+from .._hardware.cpu import Cpu
+
+TIMEOUT = 120.0
+_X86_64_V2 = ("ssse3", "sse4.1", "sse4.2", "popcnt")
+_ANOTHER_CPU = "in a virtual machine, choose a CPU type that has them, such as 'host'"
+
+
+def attempt(module: str) -> dict[str, Any]:
+    """In a child. `problem` continues a sentence that starts "importing it"."""
+    try:
+        child.ask(f"import importlib\nimportlib.import_module({module!r})\nanswer = None", TIMEOUT, same_cpu=True)
+    except child.ChildFailed as failure:
+        return {"problem": str(failure), "illegal_instruction": failure.is_illegal_instruction}
+    return {"problem": None, "illegal_instruction": False}
+
+
+def _numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> str | None:
+    if version is None and outcome["problem"]:
+        return f"importing NumPy {outcome['problem']}. Run: pip install numpy"
+    lacking = [feature for feature in _X86_64_V2 if cpu.architecture == "x86_64" and cpu.has(feature) is False]
+    is_new = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:2])) >= (2, 4)
+    if is_new and lacking:
+        needs = f"NumPy {version} needs {', '.join(lacking)}, which this CPU lacks"
+        return f'{needs}. Run: pip install "numpy<2.4", or {_ANOTHER_CPU}'
+    if not outcome["problem"]:
+        return None
+    if outcome["illegal_instruction"] and cpu.has("avx2") and cpu.has("fma") is False:
+        advice = "Its OpenBLAS goes by the CPU's name, and this one lacks FMA. Set OPENBLAS_CORETYPE=Nehalem"
+    elif outcome["illegal_instruction"]:
+        advice = f'It uses instructions that this CPU lacks. Run: pip install "numpy<2.4", or {_ANOTHER_CPU}'
+    else:
+        advice = "Run: pip install --force-reinstall numpy"
+    return f"importing NumPy {outcome['problem']}. {advice}"
+
+
+def judged(
+    cpu: Cpu, versions: Mapping[str, str | None], outcomes: Mapping[str, Mapping[str, Any]]
+) -> tuple[list[str], list[str]]:
+    """Problems, which stop anylane, and advice."""
+    if numpy := _numpy_advice(cpu, versions.get("numpy"), outcomes["numpy"]):
+        return [numpy], []  # numba imports NumPy, so its own state is unknown
+    if cpu.compiler_problem:
+        without = "kernels come only from bundles" if cpu.usable() else "operators run on the slow reference target"
+        return [], [f"{cpu.compiler_problem}, so {without}. Run: pip install numba, which needs a 64-bit Python"]
+    if problem := outcomes["numba"]["problem"]:
+        remedy = "Run: pip install --upgrade numba, or set ANYLANE_TARGET=reference"
+        return [f"importing numba {problem}, so no kernel can be compiled. {remedy}"], []
+    return [], []

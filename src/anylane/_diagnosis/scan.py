@@ -1,0 +1,70 @@
+"""Which instruction sets are in a binary that a CPU lacks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from .._errors import ValidationError
+from .._hardware.cpu import Cpu, plain
+from . import binaries
+
+# LLVM's names for the sets that compilers use. The rest are on every x86-64, or run there as no-ops, or are the
+# operating system's, or are what data among the code decodes to.
+_SETS = """sse3 ssse3 sse4.1 sse4.2 sse4a popcnt cx16 movbe lzcnt bmi bmi2 adx aes pclmul sha rdrnd rdseed avx avx2 fma
+    fma4 xop f16c gfni vaes vpclmulqdq avxvnni avxifma avx512f avx512bw avx512cd avx512dq avx512vl avx512vnni avx512bf16
+    avx512fp16 avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq avx512vp2intersect amx-tile amx-int8
+    amx-bf16"""
+_STRETCH = 1 << 18  # instructions between two updates of the progress bar
+
+
+def _decoder() -> Any:
+    try:
+        import iced_x86
+    except ImportError:
+        raise ValidationError("--scan needs the iced-x86 package: pip install iced-x86") from None
+    return iced_x86
+
+
+def _instructions(binary: binaries.Binary, progress: Any) -> Iterator[tuple[Any, int]]:
+    """The first instruction of each kind, and how many there are."""
+    iced, firsts, counts = _decoder(), {}, Counter[int]()
+    for address, code in binary.sections:
+        decoder, done = iced.Decoder(64 if binary.architecture == "x86_64" else 32, code, ip=address), 0
+        while decoder.can_decode:
+            for _, instruction in zip(range(_STRETCH), decoder):
+                if (kind := instruction.code) not in firsts:
+                    firsts[kind] = instruction
+                counts[kind] += 1
+            progress.update(-done + (done := decoder.position))
+    return ((instruction, counts[kind]) for kind, instruction in firsts.items())
+
+
+def _examined(binary: binaries.Binary, cpu: Cpu, progress: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {"name": binary.name, "problem": binary.problem, "lacking": {}, "asks_the_cpu": False}
+    if binary.problem:
+        return found
+    if binary.architecture.removesuffix("_64") not in cpu.architecture.replace("i686", "x86"):
+        return found | {"problem": f"it is {binary.architecture} code, and this CPU is {cpu.architecture}"}
+    if not binary.architecture.startswith("x86"):
+        return found | {"problem": f"it is {binary.architecture} code, and only x86 code is examined"}
+    iced = _decoder()
+    ours = {plain(name): name for name in _SETS.split()}
+    names = {number: ours.get(plain(name)) for name, number in vars(iced.CpuidFeature).items() if name.isupper()}
+    for instruction, count in _instructions(binary, progress):
+        found["asks_the_cpu"] |= instruction.mnemonic == iced.Mnemonic.CPUID
+        if instruction.mnemonic == iced.Mnemonic.TZCNT:  # compilers use it for `bsf`, which older CPUs take it for
+            continue
+        for name in map(names.get, instruction.cpuid_features()):
+            if name and not cpu.has(name):
+                first = {"instructions": 0, "address": instruction.ip, "first": str(instruction)}
+                found["lacking"].setdefault(name, first)["instructions"] += count
+    return found
+
+
+def scanned(path: str, cpu: Cpu) -> dict[str, Any]:
+    from tqdm import tqdm
+
+    if cpu.llvm.problem and cpu.cpuinfo.problem:
+        raise ValidationError("cannot scan: nothing says what this CPU has. Install llvmlite or py-cpuinfo")
+    with tqdm(unit="B", unit_scale=True, desc="scanning", disable=None, leave=False, delay=1) as progress:
+        return {"path": path, "binaries": [_examined(binary, cpu, progress) for binary in binaries.in_file(path)]}

@@ -1,0 +1,3 @@
+"""What `_messages.py` imports by name."""
+
+hiddenimports = ["onnx", "google.protobuf.message"]

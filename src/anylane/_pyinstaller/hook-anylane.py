@@ -1,0 +1,15 @@
+"""anylane and its extensions are frozen as source, because that is what a bundle's kernels are named after."""
+
+from importlib import metadata
+
+from PyInstaller.utils import hooks
+
+_ON_DEMAND = ("anylane._pyinstaller", "anylane._commands", "anylane.onnx", "anylane.__main__")
+_extensions = metadata.entry_points(group="anylane.operators")
+
+hiddenimports = hooks.collect_submodules("anylane", lambda name: not name.startswith(_ON_DEMAND), on_error="ignore")
+hiddenimports += [entry.module for entry in _extensions]
+datas = hooks.collect_data_files("anylane")
+for _name in {entry.dist.name for entry in _extensions if entry.dist}:
+    datas += hooks.copy_metadata(_name)
+module_collection_mode = dict.fromkeys(["anylane", *(entry.module.partition(".")[0] for entry in _extensions)], "py")
