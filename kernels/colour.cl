@@ -1,93 +1,115 @@
-// Colour conversions, in the arithmetic of cpu_variants/colour.py. Follows image.cl.
+// 8-bit conversions to and from YUV and grey, in the arithmetic of cpu_variants/colour.py. Follows image.cl.
+// A work-item reads SPAN pixels in each of ROWS rows into `luma`, `u` and `v`, and writes them out in the other format.
+// A side is three planes, each from the first byte of whatever is interleaved in it.
 //
-// The host describes each of R, G, B, or of Y, U, V, as a plane with its own steps, so no kernel knows the formats.
-// A work-item makes two pixels in each of two rows, except in `remix` and `deep_gray`, where it makes one.
+// Defines: SPAN; WIDE, if spans are aligned. For each of FROM and TO: its layout, below; _SHARED, if two rows share their
+// chroma; _CHANNELS, for RGB; _SWAPPED, if blue comes before red, V before U, or chroma before luma.
 
-#define PLANE(name) global PIXEL *name, long name##_offset, long name##_batch_stride, long name##_stride, long name##_step
-#define AT(name, row, column) name[name##_offset + n * name##_batch_stride + (row) * name##_stride + (column) * name##_step]
+#define RGB 0
+#define GRAY 1
+#define SEMIPLANAR 2
+#define PLANAR 3
+#define INTERLEAVED 4
 
-// `shared` is 1 if two rows share their chroma. Without `has_chroma` there is only luma.
-#define YUV(name) PLANE(name##_y), PLANE(name##_u), PLANE(name##_v), long name##_has_chroma, long name##_shared
+#define ROWS (1 + (FROM_SHARED || TO_SHARED))
+#define PAIRS ((SPAN + 1) / 2)
 
-#define EACH_BLOCK \
-    const int x = 2 * get_global_id(0), y = 2 * get_global_id(1), n = get_global_id(2); \
-    if (x >= width || y >= height) \
-        return; \
-    const int rows = min(2, (int)height - y), columns = min(2, (int)width - x)
+#define SIDE(qualifier, name) IMAGE_OF(qualifier uchar, name##0), IMAGE_OF(qualifier uchar, name##1), IMAGE_OF(qualifier uchar, name##2)
+#define READ(plane, row, values, count) LOAD(uchar, values, ROW(from##plane, n, row) + item * (count), count, WIDE)
+#define WRITE(plane, row, values, count) STORE(uchar, ROW(to##plane, n, row) + item * (count), values, count, WIDE)
 
-// Channel c of the result is plane c, for c below `planes`, and otherwise the constant.
-kernel void remix(IMAGE_OF(PIXEL, dst), PLANE(a), PLANE(b), PLANE(c), PLANE(d), long planes, float opaque)
+static inline uchar clamped(int level)
 {
-    EACH_PIXEL(dst);
-    global PIXEL *to = ROW(dst, n, y) + x * dst_channels;
-    for (int k = 0; k < dst_channels; k++)
-        to[k] = k >= planes ? (PIXEL)opaque : k == 0 ? AT(a, y, x) : k == 1 ? AT(b, y, x) : k == 2 ? AT(c, y, x) : AT(d, y, x);
-}
-
-kernel void deep_gray(IMAGE_OF(PIXEL, dst), IMAGE(src), float w0, float w1, float w2)
-{
-    EACH_PIXEL(dst);
-    global const PIXEL *pixel = ROW(src, n, y) + x * src_channels;
-    ROW(dst, n, y)[x] = ROUNDED(pixel[0] * w0 + pixel[1] * w1 + pixel[2] * w2);
-}
-
-kernel void to_yuv(long height, long width, IMAGE(src), YUV(to), long y0, long y1, long y2, long black, long u0, long u1,
-                   long u2, long v0, long v1, long v2)
-{
-    EACH_BLOCK;
-    const int shift = 16 + to_shared;
-    int a = 0, b = 0, c = 0;
-    for (int r = 0; r < rows; r++) {
-        for (int k = 0; k < columns; k++) {
-            global const PIXEL *pixel = ROW(src, n, y + r) + (x + k) * src_channels;
-            const int p = pixel[0], q = pixel[1], s = pixel[2];
-            AT(to_y, y + r, x + k) = convert_uchar_sat((p * (int)y0 + q * (int)y1 + s * (int)y2 + (int)black) >> 15);
-            a += p, b += q, c += s;
-        }
-        if (!to_has_chroma || r < to_shared)
-            continue;
-        const int half_way = 257 << (shift - 1), row = (y + r) >> to_shared;
-        AT(to_u, row, x >> 1) = convert_uchar_sat((a * (int)u0 + b * (int)u1 + c * (int)u2 + half_way) >> shift);
-        AT(to_v, row, x >> 1) = convert_uchar_sat((a * (int)v0 + b * (int)v1 + c * (int)v2 + half_way) >> shift);
-        a = b = c = 0;
-    }
+    return clamp(level, 0, 255);
 }
 
 static inline int times(int chroma, int weight)
 {
-    return ((chroma - 128) * 256 * weight + 16384) >> 15;
+    return (chroma * weight + (64 - 128 * weight)) >> 7;
 }
 
-kernel void to_rgb(long height, long width, YUV(from), IMAGE_OF(PIXEL, dst), long red_at, long luma, long bias,
-                   long red_v, long green_u, long green_v, long blue_u)
+kernel void convert_colour(long height, long width, SIDE(const, from), SIDE(, to), long y0, long y1, long y2, long black,
+                           long u0, long u1, long u2, long v0, long v1, long v2, long gain, long bias, long red_v,
+                           long green_u, long green_v, long blue_u)
 {
-    EACH_BLOCK;
-    for (int r = 0; r < rows; r++) {
-        const int u = AT(from_u, (y + r) >> from_shared, x >> 1), v = AT(from_v, (y + r) >> from_shared, x >> 1);
-        for (int k = 0; k < 2; k++) {
-            const int level = ((int)AT(from_y, y + r, x + k) * (int)luma >> 8) + (int)bias;
-            global PIXEL *pixel = ROW(dst, n, y + r) + (x + k) * dst_channels;
-            pixel[red_at] = convert_uchar_sat((level + times(v, red_v)) >> 5);
-            pixel[1] = convert_uchar_sat((level + times(u, green_u) + times(v, green_v)) >> 5);
-            pixel[2 - red_at] = convert_uchar_sat((level + times(u, blue_u)) >> 5);
-            if (dst_channels == 4)
-                pixel[3] = 255;
+    const int item = get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
+    if (SPAN * item >= (int)width || top >= (int)height)
+        return;
+    uchar luma[ROWS][SPAN], u[ROWS][PAIRS], v[ROWS][PAIRS], bytes[4 * SPAN];
+
+#if FROM == RGB
+    int sums[PAIRS][3];
+    EACH(r, ROWS) {
+        READ(0, top + r, bytes, FROM_CHANNELS * SPAN)
+        EACH(i, SPAN) {
+            const uchar *p = bytes + i * FROM_CHANNELS;
+            luma[r][i] = clamped((p[0] * (int)y0 + p[1] * (int)y1 + p[2] * (int)y2 + (int)black) >> 15);
+            EACH(c, 3)
+                sums[i / 2][c] = p[c] + (r + i % 2 ? sums[i / 2][c] : 0);
         }
     }
-}
+    EACH(i, PAIRS) {
+        const int shift = 15 + ROWS, half_way = 257 << (shift - 1), *s = sums[i];
+        u[0][i] = clamped((s[0] * (int)u0 + s[1] * (int)u1 + s[2] * (int)u2 + half_way) >> shift);
+        v[0][i] = clamped((s[0] * (int)v0 + s[1] * (int)v1 + s[2] * (int)v2 + half_way) >> shift);
+    }
+#else
+    EACH(r, ROWS) {
+        const int row = (top + r) >> FROM_SHARED;
+#if FROM == INTERLEAVED
+        READ(0, row, bytes, 2 * SPAN)
+        EACH(i, SPAN)
+            luma[r][i] = bytes[2 * i + FROM_SWAPPED];
+        EACH(i, PAIRS)
+            u[r][i] = bytes[4 * i + 1 - FROM_SWAPPED], v[r][i] = bytes[4 * i + 3 - FROM_SWAPPED];
+#else
+        READ(0, top + r, luma[r], SPAN)
+        if (FROM == GRAY || (r && FROM_SHARED)) {
+            EACH(i, PAIRS)
+                u[r][i] = FROM == GRAY ? 128 : u[0][i], v[r][i] = FROM == GRAY ? 128 : v[0][i];
+        } else if (FROM == SEMIPLANAR) {
+            READ(1, row, bytes, SPAN)
+            EACH(i, PAIRS)
+                u[r][i] = bytes[2 * i + FROM_SWAPPED], v[r][i] = bytes[2 * i + 1 - FROM_SWAPPED];
+        } else {
+            READ(1, row, u[r], PAIRS)
+            READ(2, row, v[r], PAIRS)
+        }
+#endif
+    }
+#if TO_SHARED && !FROM_SHARED
+    EACH(i, PAIRS)
+        u[0][i] = (u[0][i] + u[1][i] + 1) >> 1, v[0][i] = (v[0][i] + v[1][i] + 1) >> 1;
+#endif
+#endif
 
-kernel void repack(long height, long width, YUV(from), YUV(to))
-{
-    EACH_BLOCK;
-    for (int r = 0; r < rows; r++) {
-        for (int k = 0; k < columns; k++)
-            AT(to_y, y + r, x + k) = AT(from_y, y + r, x + k);
-        if (!to_has_chroma || r < to_shared)
-            continue;
-        const int upper = (y + r - to_shared) >> from_shared, lower = (y + r) >> from_shared, row = (y + r) >> to_shared;
-        const int u = from_has_chroma ? AT(from_u, upper, x >> 1) + AT(from_u, lower, x >> 1) : 256;
-        const int v = from_has_chroma ? AT(from_v, upper, x >> 1) + AT(from_v, lower, x >> 1) : 256;
-        AT(to_u, row, x >> 1) = (u + 1) >> 1;
-        AT(to_v, row, x >> 1) = (v + 1) >> 1;
+    EACH(r, ROWS) {
+#if TO == RGB
+        EACH(i, SPAN) {
+            const int level = (luma[r][i] * (int)gain >> 8) + (int)bias;
+            uchar *p = bytes + i * TO_CHANNELS;
+            p[2 * TO_SWAPPED] = clamped((level + times(v[r][i / 2], red_v)) >> 5);
+            p[1] = clamped((level + (times(u[r][i / 2], green_u) + times(v[r][i / 2], green_v))) >> 5);
+            p[2 - 2 * TO_SWAPPED] = clamped((level + times(u[r][i / 2], blue_u)) >> 5);
+            if (TO_CHANNELS == 4)
+                p[3] = 255;
+        }
+        WRITE(0, top + r, bytes, TO_CHANNELS * SPAN)
+#elif TO == INTERLEAVED
+        EACH(i, SPAN)
+            bytes[2 * i + TO_SWAPPED] = luma[r][i], bytes[2 * i + 1 - TO_SWAPPED] = i % 2 ? v[r][i / 2] : u[r][i / 2];
+        WRITE(0, top + r, bytes, 2 * SPAN)
+#else
+        WRITE(0, top + r, luma[r], SPAN)
+        const int row = (top + r) >> TO_SHARED;
+        if (TO == SEMIPLANAR && !(r && TO_SHARED)) {
+            EACH(i, PAIRS)
+                bytes[2 * i + TO_SWAPPED] = u[r][i], bytes[2 * i + 1 - TO_SWAPPED] = v[r][i];
+            WRITE(1, row, bytes, SPAN)
+        } else if (TO == PLANAR && !(r && TO_SHARED)) {
+            WRITE(1, row, u[r], PAIRS)
+            WRITE(2, row, v[r], PAIRS)
+        }
+#endif
     }
 }

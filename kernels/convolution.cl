@@ -1,64 +1,87 @@
-// Convolution as a matrix product whose left factor is never made. Follows layer.cl. Axis 2 is the group of channels.
+// Convolution as a matrix product whose left factor is never made. Follows layer.cl and tiles.cl.
 //
-// A work-group of GROUP_X by GROUP_Y makes a tile of 4 * GROUP_Y pixels by 4 * GROUP_X output channels. It walks along
-// the taps and their channels, staging DEPTH steps of both factors in local memory. `taps` has each one's row and column
-// in the source, and its offset in the weights.
+// Rows are pixels, and columns output channels. k runs over the taps' rows, their columns, and then the channels.
+// The weights are dense, as [group][k][output]. Axis 2 is the group of channels, and within that the part of k: where
+// there are few tiles, several groups each sum a part into `partial`, as [part][pixel][channel], for gathering.cl.
 //
-// Defines: GROUP_X, GROUP_Y.
+// Defines: A_WIDE, if the source's channels can move in fours; POINTWISE, if there is one tap and it is never outside.
 
-#define DEPTH 16
-#define ROWS (4 * GROUP_Y)
-#define COLUMNS (4 * GROUP_X)
-#define ITEMS (GROUP_X * GROUP_Y)
+// Along one axis, tap t of output i reads `i * stride + first + t * dilation`.
+#define AXIS(name) long name##_stride, long name##_first, long name##_dilation
 
-kernel void convolution(MAPS(const, src), MAPS(const, residual), MAPS(, out), global const float *weights,
-                        long weights_offset, long group_stride, long output_stride, long channel_stride,
-                        global const long *taps, long taps_offset, long depth, long pixels, long channels, long outputs,
-                        long down, long across, ENDING)
+typedef struct {
+    Offset image;  // where it starts, or if POINTWISE where the pixel does
+    int row, column;  // of the first tap
+    bool exists;
+} Origin;
+
+#if POINTWISE
+#define TAP(origin, k, count, wide) \
+    load_four(src + (origin.image + (k) * (wide ? 1 : (Offset)src_channel_stride)), src_channel_stride, origin.exists ? count : 0, wide)
+#else
+#define TAP(origin, k, count, wide) \
+    tap_at(src, origin, origin.row + (int)QUOTIENT(QUOTIENT(k, channels), across) * (int)y_dilation, \
+           origin.column + (int)REMAINDER(QUOTIENT(k, channels), across) * (int)x_dilation, \
+           REMAINDER(k, channels) * (wide ? 1 : (Offset)src_channel_stride), src_height, src_width, src_stride, src_step, count, wide)
+
+static inline float4 tap_at(global const float *src, Origin origin, int row, int column, Offset channel, uint height,
+                            uint width, Offset stride, Offset step, int count, bool wide)
 {
-    local float staged_a[DEPTH * (ROWS + 1)], staged_b[DEPTH * (COLUMNS + 1)];
-    local long images[ROWS];  // or -1, past the last pixel
-    local int ys[ROWS], xs[ROWS];
-    const int x = get_local_id(0), y = get_local_id(1), item = y * GROUP_X + x;
-    const long first = 4 * (get_global_id(0) - x), top = 4 * (get_global_id(1) - y), group = get_global_id(2);
-    weights += weights_offset + group * group_stride + first * output_stride;
-    taps += taps_offset;
-    for (int i = item; i < ROWS; i += ITEMS) {
-        const long line = (top + i) / out_width;
-        images[i] = top + i < pixels ? line / out_height : -1;
-        ys[i] = line % out_height;
-        xs[i] = top + i - line * out_width;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    const bool is_inside = origin.exists & ((uint)row < height) & ((uint)column < width) & (count > 0);
+    return is_inside ? load_four(src + (origin.image + row * stride + column * step + channel), 0, 1, wide) : (float4)0.0f;
+}
+#endif
 
-    float sums[4][4] = {{0.0f}};
-    for (long start = 0; start < depth; start += DEPTH) {
-        for (uint k = item % DEPTH; k < DEPTH; k += ITEMS) {
-            const bool is_step = start + k < depth;
-            const uint step = is_step ? start + k : 0, tap = step / (uint)channels, c = step - tap * (uint)channels;
-            for (uint i = item / DEPTH; i < ROWS; i += (ITEMS + DEPTH - 1) / DEPTH) {
-                const long row = ys[i] * down + taps[3 * tap], column = xs[i] * across + taps[3 * tap + 1];
-                const bool inside = is_step && images[i] >= 0 && (ulong)row < src_height && (ulong)column < src_width;
-                staged_a[k * (ROWS + 1) + i] = inside ? AT(src, images[i], group * channels + c, row, column) : 0.0f;
-            }
-            for (uint j = item / DEPTH; j < COLUMNS; j += (ITEMS + DEPTH - 1) / DEPTH)
-                staged_b[k * (COLUMNS + 1) + j] = is_step && first + j < outputs
-                    ? weights[j * output_stride + c * channel_stride + taps[3 * tap + 2]] : 0.0f;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int k = 0; k < DEPTH; k++)
-            for (int i = 0; i < 4; i++)
-                for (int j = 0; j < 4; j++)
-                    sums[i][j] = MULADD(staged_a[k * (ROWS + 1) + y + i * GROUP_Y],
-                                        staged_b[k * (COLUMNS + 1) + x + j * GROUP_X], sums[i][j]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
+#define STEP(p, k) ((k) + piece_at(p, ROWS, true).k)
+#define ONE_TAP(p, k) TAP(origins[p], k, min(last - (k), 1), false).x
+#if A_WIDE || POINTWISE
+#define FETCH_A(p, k) TAP(origins[p], STEP(p, k), last - STEP(p, k), A_WIDE)
+#else
+#define FETCH_A(p, k) \
+    (float4)(ONE_TAP(p, STEP(p, k)), ONE_TAP(p, STEP(p, k) + 1), ONE_TAP(p, STEP(p, k) + 2), ONE_TAP(p, STEP(p, k) + 3))
+#endif
 
-    for (int i = 0; i < 4; i++)
-        for (int j = 0; j < 4; j++) {
-            const int p = y + i * GROUP_Y;
-            const long own = first + x + j * GROUP_X, c = group * outputs + own;
-            if (images[p] >= 0 && own < outputs)
-                AT(out, images[p], c, ys[p], xs[p]) = FINISHED(sums[i][j], images[p], c, ys[p], xs[p]);
-        }
+kernel TILED void convolution(MAPS(const, src), MAPS(const, residual), MAPS(, out), global const float *weights,
+                              long weights_offset, AXIS(y), AXIS(x), DIVISOR(across), DIVISOR(channels), DIVISOR(width),
+                              DIVISOR(height), long pixels, long outputs, long depth, DIVISOR(parts), long part_depth,
+                              global float *partial, long partial_offset, long partial_stride, ENDING)
+{
+    const Offset top = TILE_TOP, left = TILE_LEFT, group = QUOTIENT(get_global_id(2), parts);
+    const int part = get_global_id(2) - group * parts, columns = outputs - left;
+    const int first = part * (int)part_depth, last = min(first + (int)part_depth, (int)depth);
+    weights += weights_offset + group * depth * outputs + left;
+
+    Origin origins[PIECES(ROWS)];
+    EACH(p, PIECES(ROWS)) {
+        const Piece piece = piece_at(p, ROWS, true);
+        const Offset pixel = min(top + piece.i, (Offset)pixels - 1);
+        LOCATE(pixel);
+        origins[p].row = (int)y * (int)y_stride + (int)y_first, origins[p].column = (int)x * (int)x_stride + (int)x_first;
+        origins[p].image = PIXEL_OF(src, n, POINTWISE * origins[p].row, POINTWISE * origins[p].column)
+                         + group * (Offset)channels * (Offset)src_channel_stride;
+        origins[p].exists = piece.exists;
+    }
+    MULTIPLY(FETCH_A, first, last, weights, 1, outputs, columns)
+
+#define EACH_SUM(i, j) \
+    EACH(i, ITEM_ROWS) \
+        EACH(j, ITEM_COLUMNS / 4) \
+            if (top + SUM_ROW(i) < (Offset)pixels && SUM_COLUMN(j) < columns)
+    const Offset c = group * (Offset)outputs + left;
+    if (parts > 1) {
+        partial += partial_offset + (part * pixels + top) * partial_stride + c;
+        EACH_SUM(i, j)
+            store_four(partial + (SUM_ROW(i) * (Offset)partial_stride + SUM_COLUMN(j)), sums[i][j], columns - SUM_COLUMN(j), OUT_WIDE);
+        return;
+    }
+    // Sums that are not there are read as the last pixel's, so that no branch keeps the loads apart.
+    EACH(i, ITEM_ROWS) {
+        LOCATE(min(top + SUM_ROW(i), (Offset)pixels - 1));
+        EACH(j, ITEM_COLUMNS / 4)
+            sums[i][j] = LINEAR(sums[i][j], n, c + SUM_COLUMN(j), y, x, columns - SUM_COLUMN(j));
+    }
+    EACH_SUM(i, j) {
+        LOCATE(top + SUM_ROW(i));
+        FINISH(sums[i][j], n, c + SUM_COLUMN(j), y, x, columns - SUM_COLUMN(j));
+    }
 }

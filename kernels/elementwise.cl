@@ -1,16 +1,28 @@
 // Element-wise formulas, and copies by strides. Follows exact.cl and functions.cl.
 //
-// A work-item makes one element: axis 0 runs along a row, and axis 1 over all the rows.
-// `layout` has the lengths of the other axes, and then each array's strides, the output's first.
+// A work-item makes SPAN elements of a row. Axis 1 runs over the rows, or if it has length 1 they follow one another along
+// axis 0. `layout` has the lengths of the other axes, and then each array's strides, the output's first.
+// A short last axis is folded into the one before it. Arrays that are not dense over both then unfold it by `period`.
 //
-// Defines: RESULT, the output's type; AXES; PARAMETERS, the leaves; FORMULA, in the primitives below.
+// Defines: RESULT, the output's type; SPAN; AXES; PARAMETERS, the leaves; LOADS; FORMULA, in the primitives below.
 
 // Signed overflow is undefined, so integers wrap as unsigned ones.
 #define WRAPPING(T, a, op, b) ((T)((ulong)(a) op (ulong)(b)))
 
-#define ARRAY(T, name) , global const T *restrict name, long name##_offset, long name##_number, long name##_step
+#define ARRAY(T, name) , global const T *restrict name, long name##_offset, long name##_stride, long name##_step
 #define TABLE(T, name) , global const T *restrict name, long name##_offset
-#define ELEMENT(name) name[name##_offset + find_row(layout, row, name##_number) + x * name##_step]
+
+// The ways to load a leaf.
+#define OPEN_LEAF(T, name, number) \
+    T name##_values[SPAN]; \
+    name += (Offset)name##_offset + find_row(layout, row, number);
+#define DENSE(T, name, number) OPEN_LEAF(T, name, number) LOAD(T, name##_values, name + x, SPAN, true)
+#define REPEATED(T, name, number) OPEN_LEAF(T, name, number) EACH(i, SPAN) name##_values[i] = *name;
+#define STEPPED(T, name, number) OPEN_LEAF(T, name, number) EACH(i, SPAN) name##_values[i] = name[(x + i) * (Offset)name##_step];
+#define FOLDED(T, name, number) \
+    OPEN_LEAF(T, name, number) \
+    EACH(i, SPAN) \
+        name##_values[i] = name[QUOTIENT(x + i, period) * (Offset)name##_stride + REMAINDER(x + i, period) * (Offset)name##_step];
 
 // Primitives that use an operand twice are functions, so that a chain of them does not double in length at each step.
 #define EXTREMES(T) \
@@ -53,21 +65,30 @@ static inline float turns(float x, float y)
     return y < 0.0f ? 1.0f - angle : angle;
 }
 
-static inline long find_row(global const long *layout, long row, long number)
+static inline Offset find_row(global const long *restrict layout, Offset row, int number)
 {
-    long offset = 0;
-    for (int axis = AXES - 1; axis > 0; axis--) {
-        offset += row % layout[axis] * layout[(number + 1) * AXES + axis];
-        row /= layout[axis];
+    Offset offset = 0;
+    EACH(i, AXES - 1) {
+        const int axis = AXES - 1 - i;
+        offset += row % (Offset)layout[axis] * (Offset)layout[(number + 1) * AXES + axis];
+        row /= (Offset)layout[axis];
     }
-    return AXES ? offset + row * layout[(number + 1) * AXES] : 0;
+    return AXES ? offset + row * (Offset)layout[(number + 1) * AXES] : 0;
 }
 
-kernel void elementwise(global RESULT *restrict out, long out_offset, long width, long rows,
-                        global const long *restrict layout, long layout_offset PARAMETERS)
+// It makes `spans` spans of each row, from element `first`.
+kernel void elementwise(global RESULT *restrict out, long out_offset, long first, DIVISOR(spans), long items, long rows,
+                        DIVISOR(period), global const long *restrict layout, long layout_offset PARAMETERS)
 {
-    const long x = get_global_id(0), row = get_global_id(1);
+    const Offset item = get_global_id(0), passed = AXES ? QUOTIENT(item, spans) : 0, row = get_global_id(1) + passed;
+    if (item >= (Offset)items || get_global_id(1) >= rows)
+        return;
+    const Offset x = (Offset)first + (item - passed * (Offset)spans) * SPAN;
     layout += layout_offset;
-    if (x < width && row < rows)
-        out[out_offset + find_row(layout, row, 0) + x] = FORMULA;
+    LOADS
+    RESULT results[SPAN];
+    EACH(i, SPAN)
+        results[i] = FORMULA;
+    out += (Offset)out_offset + find_row(layout, row, 0) + x;
+    STORE(RESULT, out, results, SPAN, true)
 }

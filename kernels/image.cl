@@ -6,9 +6,6 @@
 // The CPU targets round after every multiply, and integer results must match theirs bit for bit.
 #pragma OPENCL FP_CONTRACT OFF
 
-#define JOIN_(a, b, c) a##b##c
-#define JOIN(a, b, c) JOIN_(a, b, c)
-
 #if FLOATING
 #define ROUNDED(value) (value)
 #else
@@ -20,7 +17,8 @@
     global T *restrict name, long name##_offset, long name##_batch_stride, long name##_stride, \
     long name##_height, long name##_width, long name##_channels
 #define IMAGE(name) IMAGE_OF(const PIXEL, name)
-#define ROW(name, n, y) (name + (name##_offset + (n) * name##_batch_stride + (y) * name##_stride))
+#define ROW(name, n, y) \
+    (name + ((Offset)name##_offset + (n) * (Offset)name##_batch_stride + (y) * (Offset)name##_stride))
 
 // Any other array. `OPEN` moves its pointer to its first element.
 #define ARRAY(T, name) global T *restrict name, long name##_offset
@@ -48,9 +46,17 @@ static inline PIXEL from_key(int key) { return key; }
 #endif
 
 // Levels carry 6 fraction bits and positions 15. This is the formula of cpu_variants/fixed_point.py, multiplied out.
+static inline uint fixed_across(uint a, uint b, uint fx)
+{
+    return (a * (32768 - fx) + b * fx + 256) >> 9;
+}
+
+static inline uint fixed_down(uint top, uint bottom, uint fy)
+{
+    return (top * (32768 - fy) + bottom * fy + (16384 + (32 << 15))) >> 21;
+}
+
 static inline uint fixed_bilinear(uint a, uint b, uint c, uint d, uint fx, uint fy)
 {
-    uint top = (a * (32768 - fx) + b * fx + 256) >> 9;
-    uint bottom = (c * (32768 - fx) + d * fx + 256) >> 9;
-    return (top * (32768 - fy) + bottom * fy + (16384 + (32 << 15))) >> 21;
+    return fixed_down(fixed_across(a, b, fx), fixed_across(c, d, fx), fy);
 }

@@ -1,20 +1,50 @@
-// Sums, products and extremes along the middle axis of a dense (outer, length, inner) array. A work-item reduces one chunk
-// of that axis, so a long one takes several rounds. Axis 0 runs over all the results.
+// Sums, products and extremes along the middle axis of a dense (outer, length, inner) array. That axis is cut into chunks,
+// which each give one result, so a long one takes several rounds. Follows groups.cl.
 //
 // Defines: T, the element type; NEUTRAL, the type in which its neutral value comes; COMBINED, a formula in a and b.
+// With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work-item takes one.
 
-kernel void reduce(global const T *src, long src_offset, global T *out, long out_offset, long length, long inner,
-                   long chunk, NEUTRAL neutral, long results)
+#define ARGUMENTS \
+    global const T *restrict src, long src_offset, global T *restrict out, long out_offset, long length, long inner, \
+    long chunk, NEUTRAL neutral, long results
+
+#ifdef GROUP_X
+kernel void reduce_rows(ARGUMENTS)
 {
-    const long item = get_global_id(0), row = item / inner, chunks = (length + chunk - 1) / chunk;
-    if (item >= results)
-        return;
-    const long first = row % chunks * chunk;
-    src += src_offset + (row / chunks * length + first) * inner + item % inner;
+    local T values[GROUP_X];
+    const Offset result = get_global_id(0) / GROUP_X, chunks = (length + chunk - 1) / chunk;
+    const Offset first = result % chunks * (Offset)chunk;
+    const int count = min((Offset)chunk, (Offset)length - first);
+    src += src_offset + result / chunks * (Offset)length + first;
     T a = neutral;
-    for (long i = 0; i < min(chunk, length - first); i++) {
-        const T b = src[i * inner];
+#pragma unroll 4
+    for (int at = SPAN * get_local_id(0); at < count; at += SPAN * GROUP_X) {
+        T span[SPAN];
+        LOAD(T, span, src + at, SPAN, true)
+        EACH(i, SPAN) {
+            const T b = span[i];
+            a = COMBINED;
+        }
+    }
+    COMBINE_ALL(values, a, COMBINED);
+    if (!get_local_id(0))
+        out[out_offset + result] = a;
+}
+#else
+kernel void reduce(ARGUMENTS)
+{
+    const Offset item = get_global_id(0), row = item / (Offset)inner, chunks = (length + chunk - 1) / chunk;
+    if (item >= results || get_global_id(1))
+        return;
+    const Offset first = row % chunks * (Offset)chunk;
+    const int count = min((Offset)chunk, (Offset)length - first);
+    src += src_offset + (row / chunks * (Offset)length + first) * (Offset)inner + item % (Offset)inner;
+    T a = neutral;
+#pragma unroll 8
+    for (int i = 0; i < count; i++) {
+        const T b = src[i * (Offset)inner];
         a = COMBINED;
     }
     out[out_offset + item] = a;
 }
+#endif

@@ -1,12 +1,6 @@
 // Samples one pixel of an image at real coordinates. Follows image.cl.
 //
-// Defines: SMALL, if every offset into every array fits an int.
-
-#if SMALL
-typedef int Offset;
-#else
-typedef long Offset;
-#endif
+// Defines: WHOLE_WORDS, if the source ends on a word.
 
 #if FIXED_POINT
 typedef int Fraction;
@@ -133,7 +127,7 @@ static inline PIXEL sample_inside(const Source *source, Place place, int c)
     return interpolate(p, place.tx, place.ty);
 }
 
-#if FIXED_POINT && CHANNELS >= 3
+#if FIXED_POINT && CHANNELS >= 3 && WHOLE_WORDS
 // A pixel and its right neighbour, each in a word, out of the aligned words that hold them. That takes a GPU a third
 // of the loads.
 static inline uint2 load_pair(global const uchar *address)

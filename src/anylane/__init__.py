@@ -171,7 +171,7 @@ if _typing.TYPE_CHECKING:
     )
     from ._operators.tensors.sorting import top_k as top_k
     from ._runtimes.devices import to_device as to_device
-    from ._runtimes.opencl.tensor import DeviceTensor as DeviceTensor
+    from ._runtimes.gpu.tensor import DeviceTensor as DeviceTensor
     from ._runtimes.spec import Spec as Spec
     from ._runtimes.targets import current_target as current_target, targets as targets, use as use
     from ._runtimes.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
@@ -240,7 +240,7 @@ _MODULES = {
     "_graphs.graph": "Graph",
     "_bundles": "load_bundle",
     "_runtimes.devices": "to_device",
-    "_runtimes.opencl.tensor": "DeviceTensor",
+    "_runtimes.gpu.tensor": "DeviceTensor",
     "_runtimes.spec": "Spec",
     "_runtimes.targets": "current_target targets use",
     "_runtimes.threads": "get_num_threads set_num_threads",

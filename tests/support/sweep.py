@@ -5,10 +5,10 @@ from unittest import mock
 
 import numpy as np
 
-import anylane as al
 from anylane._runtimes import operand
 from anylane._runtimes.cpu import builder, objects
 from anylane._runtimes.cpu.program import CpuProgram
+from anylane._runtimes.gpu.program import DeviceProgram
 from anylane._runtimes.reference import ReferenceBuilder
 
 from .declared import array_positions, as_tuple, spec, tolerance, with_variable
@@ -24,6 +24,9 @@ def watching():
         owners = {address: key.variant for key, address in objects._addresses.items()}
         return {owners[word] for table in program._tables for word in table.tolist() if word in owners}
 
+    def back_ends(program):
+        return {"gles" if ".gles." in type(program._device).__module__ else "opencl" for _ in program._commands}
+
     def spy(cls, whose):
         def run(program, arrays, out, real=cls.run):
             ran.update(whose(program))
@@ -34,10 +37,7 @@ def watching():
     with contextlib.ExitStack() as stack:
         stack.enter_context(spy(CpuProgram, variants))
         stack.enter_context(spy(ReferenceBuilder, lambda _: {"reference"}))
-        if "opencl" in al.targets():
-            from anylane._runtimes.opencl.program import OpenCLProgram
-
-            stack.enter_context(spy(OpenCLProgram, lambda program: {"opencl" for _ in program._commands}))
+        stack.enter_context(spy(DeviceProgram, back_ends))
         yield ran
 
 

@@ -11,7 +11,7 @@ from .._operators.declaration import Declaration
 from .._operators.lowering import lower, positions
 from .._runtimes.contract import Builder, KernelInfo
 from .._runtimes.devices import to_device
-from .._runtimes.targets import opencl_index
+from .._runtimes.targets import device_name
 
 _FILLS = (0xA5, 0x5A)  # neither makes a NaN, which would look like the kernel's own
 
@@ -34,7 +34,7 @@ def run_into(declaration: Declaration, target: str | Builder, inputs: Sequence[A
     arrays: list[Any] = [
         np.array(array, array.dtype.newbyteorder("="), order="C") for array in inputs if array is not None
     ]
-    on_device = isinstance(target, str) and opencl_index(target) is not None
+    on_device = isinstance(target, str) and device_name(target) is not None
     if on_device:
         arrays, outs = ([to_device(array, str(target)) for array in each] for each in (arrays, outs))
     program = lower(declaration, target, positions(inputs), arrays, outs)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from .._operators.layers.bands import Banded, band_bytes, can_band
 from .._operators.layers.convolution import Conv
@@ -24,7 +23,7 @@ def banded(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
                 layers = [*before, node]
                 inputs = [*earlier.inputs, *node.inputs[1:]]
                 declaration = Banded([(each.declaration, len(each.inputs) - 1) for each in layers])
-                node = replace(node, name=f"{earlier.name}+{node.name}", declaration=declaration, inputs=inputs)
+                node = node.joined(earlier, declaration, inputs)
                 del result[earlier]
             (made,) = node.outputs
             (batch, *_), room = made.shape, band_bytes(VARIANTS[str(node.target)])

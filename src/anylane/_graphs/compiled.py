@@ -1,7 +1,7 @@
 """A graph made runnable."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,12 +11,13 @@ from .._errors import Error, ResourceError, ValidationError
 from .._operators.arguments import as_array, spec_of
 from .._operators.checks import BadArgument
 from .._operators.measuring import Retreating
+from .._operators.streaming import streamed
 from .._runtimes.contract import Builder, KernelInfo
 from .._runtimes.devices import Work, new_builder, note
-from .._runtimes.opencl.tensor import DeviceTensor
+from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
-from .._runtimes.targets import opencl_index, resolve
+from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
 from . import banding, layer_fusion, passes
@@ -29,6 +30,7 @@ class Optimisations(NamedTuple):
     drop_dead_nodes: bool
     fuse: bool
     reuse_memory: bool
+    fallback: str | None = None
 
 
 class NodeTime(NamedTuple):
@@ -79,13 +81,14 @@ class CompiledGraph(Retreating):
     ) -> None:
         self._inputs, self._outputs, self._reuse = dict(inputs), dict(outputs), wanted.reuse_memory
         kept = set(outputs.values())
-        if target is not None:
-            resolve(target)
+        for asked in (target, wanted.fallback):
+            if asked is not None:
+                resolve(asked)
         nodes = passes.without_dead(nodes, kept) if wanted.drop_dead_nodes else nodes
         placed = []
         for node in nodes:
             try:
-                placed.append(replace(node, target=node.placed(target)))
+                placed.append(replace(node, target=node.placed(target, wanted.fallback)))
             except Error as error:
                 raise node.blamed(error) from None
         self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
@@ -125,6 +128,11 @@ class CompiledGraph(Retreating):
             outputs: dict[str, Any] = self._on_the_cpu(error, (*args, *named.values()))(*args, **named)
             return outputs
 
+    def stream(self, frames: Iterable[Any]) -> Iterator[dict[str, Any]]:
+        """The outputs for each frame in turn, as for a plan's `stream`."""
+        targets = {segment.target for segment in self._built[1]}
+        return streamed(self, targets.pop() if len(targets) == 1 else "cpu", frames)
+
     def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
         """Runs it once, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
         seconds: list[float] = []
@@ -146,7 +154,7 @@ class CompiledGraph(Retreating):
     def _run(self, segments: list[Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
         resident = any(isinstance(array, DeviceTensor) for array in arrays.values())
         for segment in segments:
-            given = [_reachable(arrays[value], opencl_index(segment.target)) for value in segment.inputs]
+            given = [_reachable(arrays[value], device_name(segment.target)) for value in segment.inputs]
             arrays.update(zip(segment.outputs, segment.program.run(given, None)))
             for value in segment.finished:
                 del arrays[value]
@@ -170,10 +178,10 @@ def _as_work(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Con
     return work
 
 
-def _reachable(array: Any, device: int | None) -> Any:
-    """Dense, and in host memory unless it is already on that device. An OpenCL program uploads what it is given."""
+def _reachable(array: Any, device: str | None) -> Any:
+    """Dense, and in host memory unless it is already on that device. A device's program uploads what it is given."""
     if isinstance(array, DeviceTensor):
-        return array if opencl_index(array.target) == device else array.numpy()
+        return array if device_name(array.target) == device else array.numpy()
     return (
         array
         if array.flags.c_contiguous and array.dtype.isnative

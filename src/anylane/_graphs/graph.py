@@ -7,10 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .._errors import ValidationError
-from .._operators.arguments import as_array, check_outputs, spec_of
+from .._operators.arguments import check_outputs, host_copy, spec_of
 from .._operators.checks import BadArgument, shown
 from .._operators.declaration import Declaration
 from .._operators.elementwise.choosing import copy
@@ -60,7 +58,7 @@ class Graph:
 
     def constant(self, array: Any, name: str | None = None) -> Value:
         """A copy of an array. Operators take plain arrays as constants too; this lets them fold, or share one."""
-        return self._shared(Constant.copy_of(np.asarray(as_array("Graph.constant: array", array))), name)
+        return self._shared(host_copy("Graph.constant: array", array), name)
 
     def _shared(self, constant: Constant, name: str | None = None) -> Value:
         return self._new_value(self._free_name("constant") if name is None else name, constant.spec, constant)
@@ -78,8 +76,9 @@ class Graph:
 
     def compile(
         self,
-        target: str | None = None,
+        target: Any = None,
         *,
+        fallback: str | None = None,
         fold_constants: bool = True,
         drop_dead_nodes: bool = True,
         fuse: bool = True,
@@ -87,9 +86,10 @@ class Graph:
     ) -> CompiledGraph:
         """Verifies and optimises the graph as it now is, for nodes that are not pinned to run on `target`.
 
-        With `target="auto"`, the candidates are timed once, and the fastest is remembered.
+        With `target="auto"`, the candidates are timed once, and the fastest is remembered. An operator that the
+        target lacks is refused, unless `fallback` names another target for it, such as "cpu".
         """
-        wanted = Optimisations(fold_constants, drop_dead_nodes, fuse, reuse_memory)
+        wanted = Optimisations(fold_constants, drop_dead_nodes, fuse, reuse_memory, fallback)
         return self._compiled(self._verified(), dict(self._inputs), dict(self._outputs), target, wanted)
 
     def _compiled(

@@ -75,7 +75,7 @@ def _absorbed(layer: Node, node: Node, constants: _Constants) -> Node | None:
         declaration.activation = node.declaration.finish
     else:
         return None
-    return replace(node, name=f"{layer.name}+{node.name}", declaration=declaration, inputs=inputs)
+    return node.joined(layer, declaration, inputs)
 
 
 def fused(nodes: Sequence[Node], outputs: Collection[Value], constants: _Constants) -> list[Node]:

@@ -1,15 +1,15 @@
 """The parts of a graph, and the order in which they can run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._errors import ValidationError
-from .._operators.arguments import Symbol
+from .._operators.arguments import Symbol, work_group_of
 from .._operators.declaration import Declaration
-from .._operators.lowering import home, require
+from .._operators.lowering import home, lacks, require
 from .._runtimes import targets
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
@@ -47,6 +47,13 @@ class Value(Symbol):
         self._graph._rename(self, name)
         return self
 
+    def work_group(self, across: int, down: int = 1) -> "Value":
+        """Hints at a work-group size for the OpenCL kernels that make this value. Returns the value."""
+        if self._node is None:
+            raise ValidationError(f"Graph: {self._name!r} is not made by a node, so it has no work-group")
+        self._node.work_group = work_group_of((across, down))
+        return self
+
     def __repr__(self) -> str:
         return f"<anylane value {self._name!r}: {self.dtype.name} {self.shape}>"
 
@@ -70,6 +77,7 @@ class Node:
     outputs: list[Value]
     target: str | None  # to which it is pinned
     source: str  # the file and line that added it
+    work_group: tuple[int, ...] | None = None
 
     @property
     def arrays(self) -> list[Value]:
@@ -85,16 +93,22 @@ class Node:
         if isinstance(state["declaration"], tuple):
             self.declaration = state["declaration"][0]._declare(state["declaration"][1])
 
+    def joined(self, earlier: "Node", declaration: Declaration, inputs: Sequence[Value | None]) -> "Node":
+        """One node that does the work of both."""
+        name, hint = f"{earlier.name}+{self.name}", self.work_group or earlier.work_group
+        return replace(self, name=name, declaration=declaration, inputs=list(inputs), work_group=hint)
+
     def blamed(self, error: Exception) -> Exception:
         """The same kind of error, naming this node."""
         kind = ValidationError if isinstance(error, ValidationError) else type(error)
         return kind(f"node {self.name!r} ({self.source}): {error}")
 
-    def placed(self, target: str | None) -> str:
+    def placed(self, target: Any, fallback: str | None = None) -> str:
         """Where it runs in a graph that was asked to run on `target`."""
-        return require(
-            self.declaration, targets.resolve(self.target or target or targets.requested() or home(self.declaration))
-        )
+        chosen = targets.resolve(self.target or target or targets.requested() or home(self.declaration))
+        if fallback and not self.target and lacks(self.declaration, chosen):
+            chosen = targets.resolve(fallback)
+        return require(self.declaration, chosen)
 
 
 def ordered(nodes: Sequence[Node], given: set[Value]) -> list[Node]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from .._errors import Error
 from .._operators.elementwise.base import Elementwise, Fused
@@ -13,6 +12,7 @@ from .nodes import Node, Value
 
 # A fused kernel stays quick to compile, and its parameters fit the 1024 bytes that OpenCL promises.
 _MOST_PRIMITIVES, _MOST_LEAVES = 64, 24
+_MOST_SHADER_ARRAYS = 6  # with the result and the layout, the 8 buffers that the gles target asks of a device
 
 
 def without_dead(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
@@ -54,9 +54,11 @@ def _absorbed(node: Node, producer: Node) -> Node | None:
     parts = list(fused.expression.nodes())
     if len(parts) > _MOST_PRIMITIVES or sum(not part.children for part in parts) > _MOST_LEAVES:
         return None
+    if node.target == "gles" and len(arrays) > _MOST_SHADER_ARRAYS:
+        return None
     if any(part.primitive == "array" and part.value in fused.tables for part in parts):
         return None
-    return replace(node, name=f"{producer.name}+{node.name}", declaration=fused, inputs=list(arrays))
+    return node.joined(producer, fused, arrays)
 
 
 def fused(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:

@@ -34,6 +34,7 @@ class Placement:
         build, declaration, watched = self._build, node.declaration, len(self._build.watches)
         arrays = [None if value is None else self._operands[value] for value in node.inputs]
         copies: list[Operand] = []
+        build.work_group = node.work_group
         try:
             if isinstance(declaration, Flexible) and self._has_strides:
                 first = node.outputs[0]

@@ -30,7 +30,7 @@ class Listing(NamedTuple):
     problem: str | None  # why there are none
 
 
-def _unfit(platform: Any, device: Any) -> str | None:
+def unfit(device: Any) -> str | None:
     import shutil
 
     if not device.available or not device.compiler_available:
@@ -39,9 +39,17 @@ def _unfit(platform: Any, device: Any) -> str | None:
         return "it is big-endian"
     if device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
         return "it is older than OpenCL 1.2"
-    if platform.name == _POCL and sys.platform == "linux" and not shutil.which("ld"):
+    if device.platform.name == _POCL and sys.platform == "linux" and not shutil.which("ld"):
         return "PoCL aborts without the system linker, ld: install binutils"
     return None
+
+
+def described(device: Any, position: tuple[int, int] = (-1, -1)) -> DeviceInfo:
+    from pyopencl import device_type
+
+    kind = "GPU" if device.type & device_type.GPU else "CPU" if device.type & device_type.CPU else "accelerator"
+    names = (device.name.strip(), kind, device.platform.name, device.version.strip(), device.driver_version)
+    return DeviceInfo(*names, device.max_compute_units, device.global_mem_size, device.max_work_group_size, position)
 
 
 def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
@@ -59,14 +67,10 @@ def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
                 hint = " (it needs a writable home folder, or POCL_CACHE_DIR)" * (platform.name == _POCL)
                 remarks.append(f"{platform.name} lists no device{hint}")
             for index, device in enumerate(platform.get_devices()):
-                if why := _unfit(platform, device):
+                if why := unfit(device):
                     remarks.append(f"{device.name.strip()} cannot be used: {why}")
                     continue
-                types = cl.device_type
-                kind = "GPU" if device.type & types.GPU else "CPU" if device.type & types.CPU else "accelerator"
-                names = (device.name.strip(), kind, platform.name, device.version.strip(), device.driver_version)
-                sizes = (device.max_compute_units, device.global_mem_size, device.max_work_group_size)
-                devices.append(DeviceInfo(*names, *sizes, (platform_index, index)))
+                devices.append(described(device, (platform_index, index)))
         except cl.Error as error:
             remarks.append(f"{platform.name} lists no device ({error})")
     return devices, remarks

@@ -1,15 +1,17 @@
 """Turns what a caller passed into arrays, specs and cache keys."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._runtimes import foreign_arrays, targets
-from .._runtimes.opencl.tensor import DeviceTensor
+from .._runtimes.gpu.tensor import DeviceTensor
+from .._runtimes.opencl import borrowing, queues
+from .._runtimes.operand import Constant
 from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
-from .checks import BadArgument, shown
+from .checks import BadArgument, shown, wholes
 
 _MAX_OPTION_DEPTH, _LARGEST_OPTION = 8, 2**16
 
@@ -31,9 +33,18 @@ def first_symbol(*values: Any) -> Symbol | None:
     return next((value for value in values if isinstance(value, Symbol)), None)
 
 
+def _borrowed(argument: str, array: Any, written: bool = False) -> DeviceTensor:
+    try:
+        return borrowing.borrowed(array, written)
+    except ValueError as error:
+        raise BadArgument(argument, "an array that a kernel can use as it is", str(error)) from None
+
+
 def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
     if isinstance(value, DeviceTensor):
         return value
+    if borrowing.is_array(value):
+        return _borrowed(argument, value)
     if isinstance(value, Symbol):
         raise BadArgument(argument, "an array", "a graph's value, which only operators take")
     if isinstance(value, Spec):
@@ -62,6 +73,8 @@ def as_output(out: Any) -> np.ndarray | DeviceTensor:
     """What every call must check of `out`, since its layout does not show it."""
     if isinstance(out, DeviceTensor):
         return out
+    if type(out) is not np.ndarray and borrowing.is_array(out):
+        return _borrowed("out", out, written=True)
     array = out if isinstance(out, np.ndarray) else foreign_arrays.shared(out)
     if array is None:
         raise BadArgument("out", "a NumPy array, a device tensor, or a buffer in host memory", type(out).__name__)
@@ -98,21 +111,38 @@ def _check_output(out: Any, expected: Spec) -> None:
             reach += stride * (side - 1)
 
 
+def on_devices(values: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Those that live on a device, as tensors."""
+    return [(n, as_array(n, v)) for n, v in values if isinstance(v, DeviceTensor) or borrowing.is_array(v)]
+
+
 def choose_target(target: Any, values: Sequence[tuple[str, Any]], default: str | None = None) -> str:
     """An explicit target comes first, then the place where the data lives, then the current target."""
-    resident = [(name, value) for name, value in values if isinstance(value, DeviceTensor)]
+    resident = on_devices(values)
     if target is None:
         target = resident[0][1].target if resident else targets.requested() or default
     chosen = targets.resolve(target)
     for name, tensor in resident:
-        if targets.opencl_index(tensor.target) != targets.opencl_index(chosen):
+        if targets.device_name(tensor.target) != targets.device_name(chosen):
             raise BadArgument(name, f"an array that {chosen} can reach", f"a tensor on {tensor.target} (call .numpy())")
     return chosen
 
 
+def host_copy(argument: str, value: Any) -> Constant:
+    return Constant.copy_of(np.asarray(as_array(argument, value)))
+
+
+def work_group_of(value: Any) -> tuple[int, ...] | None:
+    """A hint, as (across, down)."""
+    if value is None:
+        return None
+    sides = [value] if isinstance(value, int | np.integer) else value
+    return (*wholes("work_group", sides, 1, 2**16, 1, 2), 1)[:2]
+
+
 def layout(array: Any) -> Hashable:
     """An array as part of a cache key: everything about it that a program depends on."""
-    return array.shape, array.dtype, array.strides if type(array) is np.ndarray else array.target
+    return (array.shape, array.dtype, array.strides) if type(array) is np.ndarray else array._layout
 
 
 def frozen(value: Any, depth: int = 0) -> Any:
@@ -128,4 +158,6 @@ def frozen(value: Any, depth: int = 0) -> Any:
         return kind, value
     if kind is float or kind is bool:
         return kind, repr(value)
+    if queues.is_queue(value):
+        return kind, queues.name_of(value)
     return object()  # equal to nothing, so that the call is checked afresh

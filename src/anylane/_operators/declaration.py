@@ -53,6 +53,7 @@ class Declaration:
     in_place = False  # whether its CPU kernel may be given one array as both an input and the result
     whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
     recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
+    _in_gles = False  # whether `on_gles` serves it
     _operator: Any = None  # that made it
 
     @property

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtimes.opencl.addressing import is_aligned
 from .._runtimes.opencl.types import C_TYPES
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
@@ -105,6 +106,11 @@ def image_argument(operand: Operand) -> Image:
 
 def image_of(build: Any, operand: Operand) -> Image:
     return image_argument(batched(build, operand))
+
+
+def has_aligned_spans(batch: Operand, span: int) -> bool:
+    """Whether each row of a batched operand, from its first element, can move as aligned runs of `span`."""
+    return is_aligned(batch._replace(shape=(*batch.shape[:2], span), strides=(*batch.strides[:2], 1)), span)
 
 
 def elements(image: Image) -> tuple[int, int, int]:

@@ -16,7 +16,7 @@ from .elementwise.evaluation import copy
 class Flexible(Declaration):
     """Its arrays and results may have any strides, and may be parts of larger ones. So it never calls `build.dense`.
 
-    `compute(build, out, *arrays)` serves as both `on_cpu` and `on_opencl`.
+    `compute(build, out, *arrays)` serves as `on_cpu`, `on_opencl` and `on_gles`.
     """
 
     strided = True
@@ -35,8 +35,7 @@ class Flexible(Declaration):
     def on_cpu(self, build: Any, out: Any, *arrays: Any) -> None:
         self.compute(build, out, *arrays)
 
-    def on_opencl(self, build: Any, out: Any, *arrays: Any) -> None:
-        self.compute(build, out, *arrays)
+    on_opencl = on_gles = on_cpu
 
 
 class View(Flexible):

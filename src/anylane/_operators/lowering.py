@@ -1,7 +1,8 @@
 """From a declaration to a program for one target, and the bounded caches that keep such programs."""
 
+import contextlib
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .. import _locks
@@ -10,7 +11,7 @@ from .._runtimes.contract import Builder, Program, Window
 from .._runtimes.devices import new_builder, note
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec
-from .._runtimes.targets import opencl_index
+from .._runtimes.targets import device_name
 from ..cpu_variants.variants import VARIANTS
 from .arguments import check_outputs
 from .declaration import Declaration
@@ -20,7 +21,9 @@ def lacks(declaration: Declaration, target: str) -> str | None:
     """What a declaration would need in order to run on a resolved target."""
     if target == "reference":
         return None if hasattr(declaration, "reference") else "a reference"
-    if opencl_index(target) is None:
+    if target == "gles":
+        return None if declaration._in_gles else "an OpenGL ES shader"
+    if not device_name(target):
         return None if hasattr(declaration, "on_cpu") else "a CPU kernel"
     return None if hasattr(declaration, "on_opencl") else "an OpenCL kernel"
 
@@ -36,6 +39,19 @@ def home(declaration: Declaration) -> str | None:
     return None if hasattr(declaration, "on_cpu") else "opencl" if hasattr(declaration, "on_opencl") else "reference"
 
 
+_onlookers: list[Callable[..., None]] = []
+
+
+@contextlib.contextmanager
+def looking_on(onlooker: Callable[..., None]) -> Iterator[None]:
+    """Has it shown the first four arguments of `add`, for each operator that is not a step of another's work."""
+    _onlookers.append(onlooker)
+    try:
+        yield
+    finally:
+        _onlookers.remove(onlooker)
+
+
 def add(
     build: Builder,
     declaration: Declaration,
@@ -47,6 +63,9 @@ def add(
     require(declaration, build.target)
     if not any(out.size for out in outs):
         return
+    if not build.writable:
+        for onlooker in _onlookers:
+            onlooker(build, declaration, outs, operands)
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]
         operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
@@ -68,6 +87,7 @@ def lower(
     arrays: Sequence[Any],
     outs: Sequence[Any] | None,
     window: Window | None = None,
+    work_group: tuple[int, ...] | None = None,
 ) -> Program:
     """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
     specs = declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
@@ -83,7 +103,7 @@ def lower(
             Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
             for source in inputs
         ]
-        build.in_place = declaration.in_place
+        build.in_place, build.work_group = declaration.in_place, work_group
         add(build, declaration, results, operands, window)
         return build.finish()
 

@@ -15,10 +15,10 @@ import numpy as np
 from .. import _cache
 from .._errors import Error, ResourceError
 from .._hardware import cpu, opencl
-from .._runtimes.opencl.tensor import DeviceTensor
 from .._runtimes.spec import Spec
 from .._runtimes.threads import get_num_threads
 from .._travelling import Travelling
+from .arguments import on_devices
 
 _RUNS = 3
 _log = logging.getLogger("anylane")
@@ -33,7 +33,7 @@ class Retreating(Travelling):
 
     def _on_the_cpu(self, error: ResourceError, arrays: Iterable[Any]) -> Any:
         """The spare. The device gets its chance again at the next call."""
-        if self._spare is None or any(isinstance(array, DeviceTensor) for array in arrays):
+        if self._spare is None or on_devices(("an array", array) for array in arrays):
             raise error
         if not self._has_warned:
             self._has_warned = True

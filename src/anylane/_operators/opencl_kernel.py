@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._errors import ValidationError
+from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.opencl.arguments import Image, Local, Sampler, Updated
-from .._runtimes.opencl.tensor import DeviceTensor
+from .._runtimes.opencl.borrowing import is_array
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
-from .arguments import Symbol, as_outputs, choose_target, first_symbol, layout, returned, spec_of
+from .arguments import Symbol, as_array, as_outputs, choose_target, first_symbol, layout, returned, spec_of
 from .checks import BadArgument, shown
 from .declaration import Declaration
 from .lowering import ProgramCache, lower
@@ -121,7 +122,7 @@ class OpenCLKernel:
         out: Any = None,
         target: str | None = None,
     ) -> Any:
-        arrays = [a for a in map(_inner, arguments) if isinstance(a, np.ndarray | DeviceTensor | Symbol)]
+        arrays = [a for a in map(_inner, arguments) if isinstance(a, np.ndarray | DeviceTensor | Symbol) or is_array(a)]
         try:
             described = [
                 _with_inner(a, Read(spec_of(f"argument {n + 1}", _inner(a))))
@@ -132,7 +133,7 @@ class OpenCLKernel:
             call = KernelCall(*self._identity, described, global_size, local_size)
             if (symbol := first_symbol(*arrays, out)) is not None:
                 return symbol._add_node(call, arrays, out, target)
-            arrays = [a if isinstance(a, DeviceTensor) else np.asarray(a) for a in arrays]
+            arrays = [as_array("an array", a) for a in arrays]
             outs = None if out is None else as_outputs(out)
             chosen = choose_target(target, [("an array", each) for each in (*arrays, *(outs or ()))], "opencl")
             key = (chosen, repr((described, call.global_size, call.local_size)), *map(layout, (*arrays, *(outs or ()))))

@@ -13,8 +13,6 @@ import numpy as np
 
 from .._errors import Error, ValidationError
 from .._runtimes.contract import Program
-from .._runtimes.opencl.tensor import DeviceTensor
-from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from .._runtimes.targets import requested
 from .._runtimes.threads import get_num_threads
@@ -25,10 +23,13 @@ from .arguments import (
     check_outputs,
     choose_target,
     frozen,
+    host_copy,
     layout,
+    on_devices,
     returned,
     spec_of,
     within_limits,
+    work_group_of,
 )
 from .checks import BadArgument
 from .declaration import Declaration
@@ -70,10 +71,12 @@ class Operator:
         self._declaration = declaration
         self._signature = inspect.signature(declaration, eval_str=True)
         parameters = self._signature.parameters
-        if {"out", "target"} & set(parameters) or any(
+        if {"out", "target", "work_group"} & set(parameters) or any(
             p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()
         ):
-            raise TypeError(f"{declaration.name}: an operator's parameters are all named, and none is out or target")
+            raise TypeError(
+                f"{declaration.name}: an operator's parameters are all named, and none is out, target or work_group"
+            )
         self._roles = {
             name: next((role for annotation, role in _ROLES if p.annotation == annotation), _OPTION)
             for name, p in parameters.items()
@@ -98,7 +101,7 @@ class Operator:
 
         return _unpickled, (cloudpickle.dumps(self._declaration),)
 
-    def __call__(self, *args: Any, out: Any = None, target: str | None = None, **named: Any) -> Any:
+    def __call__(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Any:
         # A repeated call costs a key, a lookup and a run. All checking belongs to building the program.
         shape_of_call = (len(args), *named)
         form = self._forms.get(shape_of_call) or self._form(shape_of_call, args, named)
@@ -135,7 +138,7 @@ class Operator:
         results = program.run(arrays, outs)
         return returned(results) if out is None else out
 
-    def validate(self, *args: Any, out: Any = None, target: str | None = None, **named: Any) -> Status:
+    def validate(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Status:
         """Says whether a call would be accepted, and if not, why. Any array may be a `Spec`. Runs nothing."""
         try:
             given = self._bind(args, named)
@@ -149,40 +152,39 @@ class Operator:
             return Status(False, str(error))
         return Status(True, "", declaration.output)
 
-    def configure(self, *args: Any, target: str | None = None, **named: Any) -> Plan:
+    def configure(self, *args: Any, target: Any = None, work_group: Any = None, **named: Any) -> Plan:
         """Makes a reusable plan. Specs become its arguments. Arrays are constants, copied and prepared now.
 
-        With `target="auto"`, the candidates are timed once, and the fastest is remembered.
+        With `target="auto"`, the candidates are timed once, and the fastest is remembered. `work_group` is a hint for
+        OpenCL, as `(across, down)`: kernels that can have that size take it.
         """
         given = self._bind(args, named)
         try:
             declaration = self._declare(given)
             inputs = {
-                name: value
-                if value is None or isinstance(value, Spec)
-                else Constant.copy_of(np.asarray(as_array(name, value)))
+                name: value if value is None or isinstance(value, Spec) else host_copy(name, value)
                 for name, value in self._slots(given).items()
             }
             if target != "auto":
                 self._target(declaration, target, given, None)
+            hint, resident = work_group_of(work_group), on_devices(self._given_arrays(given).items())
         except BadArgument as error:
             raise self._refusal(error) from None
-        resident = (array.target for array in self._given_arrays(given).values() if isinstance(array, DeviceTensor))
-        return self._planned(declaration, inputs, target or next(resident, None))
+        return self._planned(declaration, inputs, target or next((each.target for _, each in resident), None), hint)
 
-    def _planned(self, declared: Declaration | dict[str, Any], inputs: dict[str, Any], target: str | None) -> Plan:
+    def _planned(self, declared: Any, inputs: dict[str, Any], target: Any, hint: tuple[int, ...] | None) -> Plan:
         """From a declaration, or the arguments of its recipe."""
         try:
             declaration = self._declare(declared) if isinstance(declared, dict) else declared
             if target == "auto":
                 specs = [value for value in inputs.values() if isinstance(value, Spec)]
                 work = repr((declaration.recipe, specs))
-                plan = fastest(work, specs, lambda chosen: Plan(declaration, chosen, inputs))
+                plan = fastest(work, specs, lambda chosen: Plan(declaration, chosen, inputs, hint))
             else:
-                plan = Plan(declaration, self._target(declaration, target, {}, None), inputs)
+                plan = Plan(declaration, self._target(declaration, target, {}, None), inputs, hint)
         except BadArgument as error:
             raise self._refusal(error) from None
-        plan._remake = functools.partial(self._planned, declaration.recipe[1], inputs, target)
+        plan._remake = functools.partial(self._planned, declaration.recipe[1], inputs, target, hint)
         return plan
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:

@@ -1,20 +1,26 @@
 """An operator with its options and constants fixed, ready to run again and again."""
 
 import operator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._errors import ResourceError, ValidationError
 from .._runtimes.contract import KernelInfo, Program
+from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
+from .._runtimes.targets import device_name
 from .._runtimes.threads import get_num_threads
 from .arguments import as_array, as_outputs, choose_target, layout, returned, spec_of
 from .checks import BadArgument, shown
 from .declaration import Border, Declaration
 from .lowering import ProgramCache, lower
 from .measuring import Retreating
+from .streaming import streamed
+
+_PLAIN = (np.ndarray, DeviceTensor)
 
 
 class Plan(Retreating):
@@ -30,14 +36,16 @@ class Plan(Retreating):
 
     __module__ = "anylane"
 
-    def __init__(self, declaration: Declaration, target: str, inputs: dict[str, Spec | Constant | None]) -> None:
-        self._declaration, self._target = declaration, target
+    def __init__(
+        self, declaration: Declaration, target: str, inputs: dict[str, Spec | Constant | None], hint: Any = None
+    ) -> None:
+        self._declaration, self._target, self._hint = declaration, target, hint
         self._specs = {name: value for name, value in inputs.items() if isinstance(value, Spec)}
         self._names = list(self._specs)
         self._inputs = [self._names.index(n) if isinstance(value, Spec) else value for n, value in inputs.items()]
-        self._programs = ProgramCache()
+        self._programs, self._on_host = ProgramCache(), not device_name(target)
         # Building now compiles the kernels, and keeps the prepared constants alive for the programs that follow.
-        self._whole = lower(declaration, target, self._inputs, list(self._specs.values()), None)
+        self._whole = lower(declaration, target, self._inputs, list(self._specs.values()), None, None, hint)
 
     @property
     def target(self) -> str:
@@ -72,10 +80,10 @@ class Plan(Retreating):
         if named or len(args) != len(self._names):
             args = self._bind(args, named)
         try:
-            arrays = [a if type(a) is np.ndarray else as_array(name, a) for name, a in zip(self._names, args)]
-            outs = None if out is None else as_outputs(out)
+            arrays = [a if type(a) in _PLAIN else as_array(name, a) for name, a in zip(self._names, args)]
+            outs = None if out is None else [out] if type(out) is DeviceTensor else as_outputs(out)
             ranges = None if window is None else self._ranges(window)
-            key = (get_num_threads(), ranges, *map(layout, arrays), *map(layout, outs or ()))
+            key = (self._on_host and get_num_threads(), ranges, *map(layout, arrays), *map(layout, outs or ()))
             program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, outs, ranges))
             results = program.run(arrays, outs)
         except BadArgument as error:
@@ -85,6 +93,13 @@ class Plan(Retreating):
                 *args, out=out, window=window
             )
         return returned(results) if out is None else out
+
+    def stream(self, frames: Iterable[Any]) -> Iterator[Any]:
+        """The result of each frame in turn, in host memory. A frame is an array, or a tuple or a dictionary of them.
+
+        On OpenCL it reads up to two frames ahead, so that uploading, computing and downloading overlap.
+        """
+        return streamed(self, self._target, frames)
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(args) :]
@@ -98,7 +113,7 @@ class Plan(Retreating):
             if (spec := spec_of(name, array)) != expected:
                 raise BadArgument(name, describe(expected), describe(spec))
         choose_target(self._target, [*zip(self._names, arrays), *(("out", out) for out in outs or ())])
-        return lower(self._declaration, self._target, self._inputs, arrays, outs, window)
+        return lower(self._declaration, self._target, self._inputs, arrays, outs, window, self._hint)
 
     def _ranges(self, window: Any) -> tuple[range, ...]:
         if self._declaration.whole_axes is None:

@@ -7,8 +7,8 @@ from typing import Any
 from .._errors import ValidationError
 from . import foreign_arrays
 from .contract import Builder
-from .opencl.tensor import DeviceTensor
-from .targets import opencl_index, resolve
+from .gpu.tensor import DeviceTensor
+from .targets import device_name, resolve
 
 # Lays something out again, given the CPU variant to use instead of this machine's, and what to make builders with.
 Work = Callable[[str, Callable[[str], Builder]], object]
@@ -37,25 +37,38 @@ def new_builder(target: str) -> Builder:
         from .reference import ReferenceBuilder
 
         return ReferenceBuilder(target)
-    if opencl_index(target) is not None:
+    if target == "gles":
+        from .gles.builder import GlesBuilder
+
+        return GlesBuilder(target, device_of(target))
+    if device_name(target):
         from .opencl.builder import OpenCLBuilder
 
-        return OpenCLBuilder(target)
+        return OpenCLBuilder(target, device_of(target))
     from .cpu.builder import CpuBuilder
 
     return CpuBuilder(target)
 
 
-def to_device(array: Any, target: str = "opencl") -> DeviceTensor:
-    """Copies an array to an OpenCL device. Operators given the result run there, and leave their results there."""
-    if opencl_index(resolve(target)) is None:
-        raise ValidationError(f"to_device: target: expected 'opencl' or 'opencl:N', got {target!r}")
+def device_of(target: str) -> Any:
+    """`target` has been resolved, and is not the host."""
+    if target == "gles":
+        from .gles.device import open_context
+
+        return open_context()
+    from .opencl.device import open_device
+
+    return open_device(target)
+
+
+def to_device(array: Any, target: Any = "opencl") -> DeviceTensor:
+    """Copies an array to a device. Operators given the result run there, and leave their results there."""
+    if not device_name(name := resolve(target)):
+        raise ValidationError(f"to_device: target: expected 'opencl', 'opencl:N', 'gles' or a queue, got {target!r}")
     try:
         host = foreign_arrays.readable(array)
     except foreign_arrays.REFUSALS as error:
         raise ValidationError(f"to_device: array: expected an array, got {type(array).__name__} ({error})") from None
     if host.dtype.kind not in "biuf":
         raise ValidationError(f"to_device: array: expected numbers, got {host.dtype}")
-    from .opencl.device import open_device
-
-    return DeviceTensor._upload(open_device(target), target, host)
+    return DeviceTensor._upload(device_of(name), name, host)

@@ -6,21 +6,24 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
 from .._errors import TargetUnavailable, ValidationError
-from .._hardware import cpu, opencl
+from .._hardware import cpu, gles, opencl
 from ..cpu_variants.variants import VARIANTS, baseline
+from .opencl import queues
 
 _chosen: ContextVar[str | None] = ContextVar("anylane.target", default=None)
 
 
 def targets() -> list[str]:
-    """The targets that can run here: CPU variants, best first; "opencl" if there is a device; "reference".
+    """The targets that can run here: CPU variants, best first; "opencl" and "gles" if they have a device; "reference".
 
     >>> targets()[-1]
     'reference'
     """
-    return [*cpu.this_cpu().usable(), *(["opencl"] if opencl.listing().devices else []), "reference"]
+    devices = ["opencl"] * bool(opencl.listing().devices) + ["gles"] * bool(gles.listing().device)
+    return [*cpu.this_cpu().usable(), *devices, "reference"]
 
 
 def current_target() -> str:
@@ -29,7 +32,7 @@ def current_target() -> str:
 
 
 @contextlib.contextmanager
-def use(target: str) -> Iterator[str]:
+def use(target: Any) -> Iterator[str]:
     """Makes `target` current for this thread or task, inside a `with` block.
 
     >>> with use("reference"):
@@ -49,13 +52,19 @@ def requested() -> str | None:
     return _chosen.get() or os.environ.get("ANYLANE_TARGET") or None
 
 
-def resolve(target: str | None) -> str:
+def resolve(target: Any) -> str:
     """The name of the target that will run, or `TargetUnavailable` with the reason."""
     if target is None:
         return _default()
     if not isinstance(target, str):
+        if queues.is_queue(target):
+            return queues.name_of(target)
         raise ValidationError(f"target: expected a name such as 'cpu' or 'opencl', got {target!r}")
-    if target == "reference":
+    if target == "reference" or queues.named(target) is not None:
+        return target
+    if target == "gles":
+        if problem := gles.listing().problem:
+            raise TargetUnavailable(f"target 'gles' is unavailable: {problem}")
         return target
     if target == "cpu":
         if usable := cpu.this_cpu().usable():
@@ -67,9 +76,9 @@ def resolve(target: str | None) -> str:
         return target
     if target == "auto":
         raise TargetUnavailable("target 'auto' is only for configure and Graph.compile, which can time the candidates")
-    index = opencl_index(target)
+    index = _opencl_index(target)
     if index is None:
-        known = ", ".join(["cpu", *VARIANTS, "opencl", "opencl:N", "reference"])
+        known = ", ".join(["cpu", *VARIANTS, "opencl", "opencl:N", "gles", "reference"])
         raise TargetUnavailable(f"there is no target {target!r}: expected one of {known}")
     devices, problem = opencl.listing()
     if index >= len(devices):
@@ -78,8 +87,14 @@ def resolve(target: str | None) -> str:
     return target
 
 
-def opencl_index(target: str) -> int | None:
-    """Which device a name means, or None if it is not OpenCL's."""
+def device_name(target: str) -> str | None:
+    """The one name of the device that a resolved target means, or None if it runs on the host."""
+    if (index := _opencl_index(target)) is not None:
+        return f"opencl:{index}"
+    return target if target == "gles" or target.startswith("opencl") else None
+
+
+def _opencl_index(target: str) -> int | None:
     if target == "opencl":
         return 0
     family, _, number = target.partition(":")

@@ -69,7 +69,10 @@ class ExtractChannel(Declaration):
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, channel = self._source(build, src)
-        remixing.on_opencl(build, batched(build, out), [source], [channel])
+        if source.shape[3] <= 4:
+            remixing.on_opencl(build, batched(build, out), [source], [channel])
+        else:
+            evaluation.copy(build, batched(build, out), source.sliced(3, range(channel, channel + 1)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

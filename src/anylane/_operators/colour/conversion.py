@@ -12,13 +12,15 @@ from ...cpu_variants import colour as cpu
 from ...cpu_variants.pixels import Image
 from .. import checks
 from ..declaration import Declaration, Example, Extra
-from ..images import ImageShape, batched, image_argument, image_of, pixels, rounded, times_q15
+from ..images import ImageShape, batched, image_of, rounded, times_q15
 from ..movement import remixing
 from ..operator import Operator
 from ..samples import random_image
+from . import on_opencl
 from .formats import FORMATS, RGBS, YUVS, Picture
 
 _STANDARDS = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}
+_NO_WEIGHTS = cpu.ToYuv(*[0] * 10), cpu.ToRgb(*[0] * 6)
 
 
 def _to_yuv(weights: Sequence[float], full: bool, backwards: bool) -> cpu.ToYuv:
@@ -40,7 +42,7 @@ def _to_rgb(weights: Sequence[float], full: bool) -> cpu.ToRgb:
     return cpu.ToRgb(*map(round, (256 * luma, bias, red_v, -blue_u * blue / green, -red_v * red / green, blue_u)))
 
 
-def _cpu_planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
+def _planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
     """The kernels want the first byte of whatever is interleaved."""
     first, *chroma = planes
     if chroma and chroma[0].strides[2] > 1:
@@ -54,21 +56,17 @@ def _cpu_planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
     return cpu.Planes(*images)
 
 
-def _opencl_planes(planes: Sequence[Operand], name: str) -> tuple[Any, ...]:
-    return *map(remixing.plane, [*planes, *planes, *planes][:3]), int(len(planes) == 3), int(cpu.PLANES[name][1])
-
-
 def convert_on_cpu(
     build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
 ) -> None:
     """Each side is its planes, or for RGB the batch itself."""
     lanes = build.variant.lanes
-    to_yuv, to_rgb = how or (cpu.ToYuv(*[0] * 10), cpu.ToRgb(*[0] * 6))
+    to_yuv, to_rgb = how or _NO_WEIGHTS
     build.run(
         build.kernel("{}_to_{}".format(*names), cpu.colour_kernel(lanes, *names), (2, 4 * lanes)),
         size.batch * -(-size.height // 2),
         20 + size.width / 2,
-        *(_cpu_planes(src, size), _cpu_planes(dst, size)),
+        *(_planes(src, size), _planes(dst, size)),
         cpu.Colour(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
     )
 
@@ -76,16 +74,7 @@ def convert_on_cpu(
 def convert_on_opencl(
     build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
 ) -> None:
-    sides = [
-        image_argument(side[0]) if name in RGBS else _opencl_planes(side, name) for side, name in zip((src, dst), names)
-    ]
-    name, more = "repack", []
-    if names[0] in RGBS:
-        name, more = "to_yuv", [how[0]]
-    elif names[1] in RGBS:
-        name, more = "to_rgb", [names[1].index("r"), how[1]]
-    grid = (-(-size.width // 2), -(-size.height // 2), size.batch)
-    build.launch(remixing.opencl_kernel(build, name, "uint8"), grid, 100, size.height, size.width, *sides, *more)
+    on_opencl.launch(build, names, size, [_planes(src, size), _planes(dst, size)], *(how or _NO_WEIGHTS))
 
 
 class ConvertColor(Declaration):
@@ -186,8 +175,9 @@ class ConvertColor(Declaration):
         if self.channels:
             remixing.on_opencl(build, batched(build, out), [batched(build, src)], self.channels)
         elif self.deep:
-            dst, kernel = image_of(build, out), remixing.opencl_kernel(build, "deep_gray", src.dtype)
-            build.launch(kernel, pixels(dst), 20, dst, image_of(build, src), *self.floats)
+            remixing.launch(
+                build, "deep_gray", {"TO_GRAY": 1}, batched(build, out), [batched(build, src)], *self.floats
+            )
         else:
             convert_on_opencl(build, self.names, self.source.size, *self._sides(build, out, src), *self.how)
 

@@ -46,6 +46,7 @@ def _between(x: Expression, low: float, high: float) -> Expression:
 
 
 class Activation(Approximate):
+    _in_gles = True
     finish: Finish | None = None  # if a layer can apply it in its last store
 
 

@@ -59,6 +59,7 @@ class Add(_Sum):
     array([ 11, 255], dtype=uint8)
     """
 
+    _in_gles = True
     name, function = "add", np.add
 
     @classmethod
@@ -89,6 +90,7 @@ class Multiply(Elementwise):
     array([  2, 200], dtype=uint8)
     """
 
+    _in_gles = True
     name = "multiply"
 
     def __init__(self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: str = "saturate") -> None:
@@ -162,6 +164,7 @@ class Absdiff(Elementwise):
     array([  9, 240], dtype=uint8)
     """
 
+    _in_gles = True
     name = "absdiff"
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:

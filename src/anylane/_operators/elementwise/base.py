@@ -103,11 +103,11 @@ class Elementwise(Flexible):
 
         return [operand and placed(index, operand) for index, operand in enumerate(arrays)]
 
-    def on_cpu(self, build: Any, out: Operand, *arrays: Operand | None) -> None:
-        evaluation.on_cpu(build, self.name, self.expression, out, self._placed(build, arrays))
-
-    def on_opencl(self, build: Any, out: Operand, *arrays: Operand | None) -> None:
-        evaluation.on_opencl(build, self.expression, out, self._placed(build, arrays))
+    def compute(self, build: Any, out: Operand, *arrays: Any, **unused: Any) -> None:
+        if build.hook == "on_cpu":
+            evaluation.on_cpu(build, self.name, self.expression, out, self._placed(build, arrays))
+        else:
+            evaluation.on_device(build, self.expression, out, self._placed(build, arrays))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -124,6 +124,8 @@ def noise(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...] = (3, 1
 
 class Fused(Elementwise):
     """Several operators as one. It is made by graphs, and has no reference of its own."""
+
+    _in_gles = True  # as its parts were
 
     def __init__(self, name: str, expression: Expression, output: Spec) -> None:
         self.name, self.expression, self.output = name, expression, output

@@ -118,6 +118,7 @@ class Fill(Elementwise):
     array([-3, -3], dtype=int16)
     """
 
+    _in_gles = True
     name = "fill"
 
     def __init__(self, shape: Any, dtype: Any, value: float) -> None:
@@ -144,6 +145,7 @@ class Copy(Elementwise):
     array([1, 2], dtype=uint8)
     """
 
+    _in_gles = True
     name = "copy"
 
     def __init__(self, src: Spec) -> None:

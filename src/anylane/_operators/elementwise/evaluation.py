@@ -1,4 +1,4 @@
-"""Lays out the work of one expression, on the CPU or on OpenCL."""
+"""Lays out the work of one expression, on the CPU or on a device."""
 
 import math
 from collections.abc import Sequence
@@ -6,39 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import elementwise as cpu, functions, movement
 from ..broadcasting import merged, outer_layout
+from . import on_gles, on_opencl
 from .expression import Expression, stored
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _SHORT_ROW = 64
-_C_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|", "xor": "^"}
-_C_OPERATORS |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=", "shift_right": ">>"}
-_C_FORMS = {
-    "minimum": "minimum_{T}({0}, {1})",
-    "maximum": "maximum_{T}({0}, {1})",
-    "quotient": "quotient({0}, {1})",
-    "select": "({0} ? {1} : {2})",
-    "abs": "abs_{T}({0})",
-    "square": "square_{T}({0})",
-    "sqrt": "exact_sqrt({0})",
-    "exact_divide": "exact_divide({0}, {1})",
-    "turns": "turns({0}, {1})",
-    "round": "round_to_int({0})",
-    "lookup": "{0}[{1}]",
-    "cast": "{0}",
-    "saturate": "convert_{T}_sat({0})",
-    **{name: f"{name}({{0}})" for name in ("exp", "log", "erf", "tanh", "sin", "cos", "floor", "ceil", "rint")},
-    **{name: f"{name}({{0}})" for name in ("sigmoid", "swish", "hard_swish", "gelu", "gelu_tanh", "softplus")},
-    **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled")},
-    **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
-}
 
 
 def _walked(expression: Expression) -> list[int]:
@@ -74,11 +52,11 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
 
 
 def copy(build: Any, out: Operand, src: Operand) -> None:
-    """On either kind of builder, whatever the strides. `src` is broadcast."""
+    """On any builder but the reference's, whatever the strides. `src` is broadcast."""
     if out.size and build.hook == "on_cpu":
         rearrange_on_cpu(build, out, src.broadcast(out.shape))
     elif out.size:
-        on_opencl(build, Expression("array", stored(src.dtype), value=0), out, [src.broadcast(out.shape)])
+        on_device(build, Expression("array", stored(src.dtype), value=0), out, [src.broadcast(out.shape)])
 
 
 def _aligned(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:
@@ -145,40 +123,11 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
     )
 
 
-def on_opencl(build: "OpenCLBuilder", expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
-    """Arrays have the output's shape, and any strides."""
-    walked, (out, *operands) = _walked(expression), _aligned(expression, out, arrays)
-    if out.strides[-1] != 1:
-        out, *operands = (operand.with_axis(len(out.shape)) for operand in (out, *operands))
-    parameters: list[str] = []
-    arguments: list[Any] = []
-
-    def text(node: Expression) -> str:
-        kind, name = C_TYPES[node.dtype], f"p{len(parameters)}"
-        if node.primitive == "array":
-            operand = operands[walked.index(node.value)]
-            parameters.append(f"ARRAY({kind}, {name})")
-            arguments.extend((operand, 1 + walked.index(node.value), operand.strides[-1]))
-            return f"ELEMENT({name})"
-        if node.primitive == "table":
-            parameters.append(f"TABLE({kind}, {name})")
-            arguments.append(arrays[node.value])
-            return f"({name} + {name}_offset)"
-        if node.primitive == "number":
-            parameters.append(f", {'float' if kind == 'float' else 'long'} {name}")
-            arguments.append(node.value)
-            return f"(({kind}){name})"
-        form = _C_FORMS.get(node.primitive) or f"({{0}} {_C_OPERATORS[node.primitive]} {{1}})"
-        if node.primitive in ("add", "subtract", "multiply") and kind != "float":
-            form = f"WRAPPING({{T}}, {{0}}, {_C_OPERATORS[node.primitive]}, {{1}})"
-        return f"(({kind}){form.format(*map(text, node.children), T=kind)})"
-
-    defines: dict[str, str | int] = {"FORMULA": text(expression), "RESULT": C_TYPES[stored(out.dtype)]}
-    defines |= {"AXES": len(out.shape) - 1, "PARAMETERS": " ".join(parameters)}
-    width, rows = out.shape[-1], math.prod(out.shape[:-1])
-    build.launch(
-        build.kernel(("exact.cl", "functions.cl", "elementwise.cl"), "elementwise", defines),
-        (width, rows, 1),
-        8 * len(parameters),
-        *(out, width, rows, build.table(outer_layout([out, *operands], 1), "int64"), *arguments),
-    )
+def on_device(build: Any, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+    """Arrays have the output's shape, and any strides. Tables are dense."""
+    out, *operands = _aligned(expression, out, arrays)
+    walked = dict(zip(_walked(expression), operands))
+    if build.hook == "on_gles":
+        on_gles.add_work(build, expression, out, walked)
+    else:
+        on_opencl.add_work(build, expression, out, walked, arrays)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import ranking as cpu
@@ -15,9 +16,10 @@ from ...cpu_variants.rank_histogram import COLUMN, MOST_TAPS, Histograms, histog
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
-from ..images import DTYPES, ImageShape, elements, image_of
+from ..images import DTYPES, ImageShape, elements, image_of, opencl_pixels
 from ..operator import Operator
 from ..samples import borders, random_image, shapes, with_specials
+from . import stencil
 from .neighbourhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, is_mask, slide
 from .order import from_keys, lowest, to_keys
 from .taps import Filtering, Stage, TapFilter, separable
@@ -101,6 +103,10 @@ class _Ranked(Local):
         rows = [np.partition(row[..., self.mask], self.rank)[..., self.rank] for row in windows.swapaxes(0, 1)]
         return from_keys(np.stack(rows, 1), self.dtype).reshape(src.shape)
 
+    def _as_extreme(self) -> TapFilter | None:
+        is_end = self.rank in (0, self.mask.sum() - 1)
+        return _extreme("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask) if is_end else None
+
     def _slide(self, build: Any, out: Operand, src: Operand, function: Any, line: str, cost: float) -> None:
         part = self.placed(build, src)
         frame, (rows, columns) = self.around.frame(build, part, line, 0), np.nonzero(self.mask)
@@ -110,8 +116,7 @@ class _Ranked(Local):
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
-        if self.rank in (0, self.mask.sum() - 1):
-            extreme = _extreme("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask)
+        if extreme := self._as_extreme():
             extreme.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
             part = self.placed(build, src)
@@ -141,7 +146,15 @@ class _Ranked(Local):
         )
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        self._launch(build, out, src, "rank", 8 * src.dtype.itemsize)
+        dst, part = image_of(build, out), self.placed(build, src)
+        is_usual = self.mask.shape == (3, 3) and self.mask.all() and self.rank == 4
+        if extreme := self._as_extreme():
+            extreme.on_opencl(build, dst, part)
+        elif is_usual and (shape := stencil.shape_for(build, "median", self.around, 18, dst, part)):
+            defines = opencl_pixels(self.dtype) | {"KIND": stencil.KINDS.index("median"), "RESULT": C_TYPES[self.dtype]}
+            stencil.launch(build, shape, self.around, defines, dst, part, out, 0.0, 0, 1, 0)
+        else:
+            self._launch(build, out, src, "rank", 8 * src.dtype.itemsize)
 
 
 class MedianBlur(_Ranked):

@@ -16,10 +16,9 @@ from ...cpu_variants.halving import Halving
 from ...cpu_variants.pixels import Image
 from ...cpu_variants.sliding import Frame
 from ..images import elements, image_of, opencl_pixels, rounded, times_q15
+from . import stencil
 from .neighbourhood import Local, Neighbourhood, Part, slide
 from .order import from_keys, to_keys
-
-_KINDS = ("float", "integer", "mean", "q15", "minimum", "maximum")  # kernels/filters.cl knows each by its position
 
 
 class Stage(NamedTuple):
@@ -172,10 +171,16 @@ class TapFilter(NamedTuple):
     def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
         kind, source, dtype, _ = self.arithmetic
         total = "float32" if kind == "float" else "int32"
-        defines = opencl_pixels(source) | {"KIND": _KINDS.index(kind), "RESULT": C_TYPES[dtype]}
+        defines = opencl_pixels(source) | {"KIND": stencil.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
         defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
-        files, frame = ("image.cl", "frame.cl", "filters.cl"), self.around.tables(build, part)
         finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
+        weights = np.concatenate([stage.weights for stage in self.stages])
+        if shape := stencil.shape_for(build, kind, self.around, len(weights), dst, part):
+            defines |= stencil.listed(self.stages, literal=kind in ("mean", "minimum", "maximum"))
+            defines |= {"DIVIDE_BY": self.finish.divisor, "PAIRED": kind == "mean" and self.arithmetic.line == "int16"}
+            stencil.launch(build, shape, self.around, defines, dst, part, build.table(weights, total), *finish)
+            return
+        files, frame = ("image.cl", "frame.cl", "combining.cl", "filters.cl"), self.around.tables(build, part)
 
         def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:
             places = build.table(np.stack(stage[:2], 1), "int32")

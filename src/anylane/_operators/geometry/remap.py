@@ -16,10 +16,11 @@ from ...cpu_variants.pixels import Image, channel_class
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
-from ..images import BORDERS, DTYPES, ImageShape
+from ..images import BORDERS, DTYPES, ImageShape, batched
 from ..operator import Operator
 from ..samples import random_image
 from .sampled import Sampling, is_usual
+from .sampling import opencl_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -41,6 +42,7 @@ class Remap(Sampling):
     array([[15, 30,  9]], dtype=uint8)
     """
 
+    _in_gles = True
     name = "remap"
 
     def __init__(
@@ -105,6 +107,18 @@ class Remap(Sampling):
         map_x, map_y = (self._map(build, operand) for operand in maps)
         aligned = not any(n % 4 for n in (map_x.data.offset, map_x.batch_stride, map_x.stride))
         self.launch(build, "remap", out, src, aligned, max(each.size for each in maps), map_x, map_y)
+
+    def on_gles(self, build: Any, out: Operand, src: Operand, *maps: Operand) -> None:
+        defines = opencl_defines(src.dtype, self.interpolation, 0)
+        build.each_element(
+            ("image.glsl", "remap.glsl"),
+            {name: defines[name] for name in ("FLOATING", "FIXED_POINT", "TAPS")},
+            *(batched(build, out), 32),
+            src=batched(build, src, self.source.window(build.window)[0]),
+            **{name: self._map(build, operand).data for name, operand in zip(("map_x", "map_y"), maps)},
+            border=self.padding.code,
+            border_value=build.table(self.padding.pixel),
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

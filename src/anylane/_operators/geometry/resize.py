@@ -13,17 +13,16 @@ from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Border, Declaration, Example, Extra
-from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, require_pixels, rounded
+from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, require_pixels, rounded
 from ..operator import Operator
 from ..samples import random_image
-from . import resize_on_cpu
+from . import resize_on_cpu, resize_on_devices
 from .sampled import is_usual
-from .sampling import fixed_bilinear, opencl_defines, reach
+from .sampling import fixed_bilinear, reach
 from .scaling import SAMPLINGS, Axis, scale_axis
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 INTERPOLATIONS = (*TAPS, "area")
 MAX_AREA_FACTOR = 16384  # beyond this, a float32 sum could be a whole 8-bit level out
@@ -42,6 +41,7 @@ class Resize(Declaration):
     array([[ 0,  4,  8, 12]], dtype=uint8)
     """
 
+    _in_gles = True
     name = "resize"
     strided = True
 
@@ -109,9 +109,11 @@ class Resize(Declaration):
         source, rows, columns = self._parts(build, src)
         resize_on_cpu.add_work(build, source, batched(build, out), rows, columns, self.interpolation, self.padding)
 
-    def on_opencl(self, build: "OpenCLBuilder", out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *axes = self._parts(build, src)
-        launch_resize(build, batched(build, out), source, axes, self.interpolation, self.padding)
+        resize_on_devices.add_work(build, batched(build, out), source, axes, self.interpolation, self.padding)
+
+    on_gles = on_opencl
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -132,27 +134,6 @@ class Resize(Declaration):
             yield Example(random_image(rng, (2, 6, 2 * width, 1), "uint8"), (3, width))
         for channels, width in itertools.product((1, 2, 3, 4, 7), (9, 33, 150)):
             yield Example(random_image(rng, (11, 200, channels), "uint8"), (5, width), border="reflect101")
-
-
-def launch_resize(
-    build: "OpenCLBuilder", out: Operand, source: Operand, axes: list[Axis], interpolation: str, padding: Padding
-) -> None:
-    images, height, width, channels = out.shape
-    defines = opencl_defines(source.dtype, interpolation, channels)
-    tables: list[Any] = []
-    for axis, size in zip(axes, source.shape[1:3]):
-        weights = axis.fractions if defines["FIXED_POINT"] else axis.weights
-        tables += [
-            build.table(padding.fold(axis.taps(), size), "int32"),
-            build.table(weights),
-            axis.weights.shape[1],
-        ]
-    build.launch(
-        build.kernel(("image.cl", "resize.cl"), "resize", defines),
-        (width, height, images),
-        4 * channels * math.prod(axis.weights.shape[1] for axis in axes),
-        *(image_argument(source), out, height, width, *tables, build.table(padding.pixel)),
-    )
 
 
 def _weighted_sum(images: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ class Sampling(Declaration):
         images, height, width, channels = batched(build, out).shape
         defines = sampling.opencl_defines(src.dtype, self.interpolation, channels)
         defines |= {"ALIGNED": aligned and width % 4 == 0, "SMALL": max(src.size, out.size, size) < 2**31}
-        defines["WARP"] = name == "warp"
+        defines |= {"WARP": name == "warp", "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3}
         build.launch(
             build.kernel(("exact.cl", "projection.cl", "image.cl", "sampler.cl", "remap.cl"), name, defines),
             (math.ceil(width / 4), height, images),

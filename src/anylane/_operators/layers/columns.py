@@ -28,6 +28,7 @@ class Im2col(Flexible):
     [[1.0, 2.0], [2.0, 3.0]]
     """
 
+    _in_gles = True
     name = "im2col"
 
     def __init__(self, src: Spec, size: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> None:
@@ -58,6 +59,7 @@ class Col2im(Flexible):
     array([[[ 1., 12., 20.]]], dtype=float32)
     """
 
+    _in_gles = True
     name = "col2im"
 
     def __init__(

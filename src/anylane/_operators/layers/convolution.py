@@ -15,7 +15,7 @@ from ..declaration import Example, Extra
 from ..layouts import arranged, channels_last, reshaped, written
 from ..operator import Operator
 from ..samples import tensor
-from . import direct, sliding, windows, winograd
+from . import direct, sliding, windows, winograd, winograd_on_opencl
 from .layer import ACTIVATIONS, Layer, Taps, Work, as_maps
 from .sliding import Slide
 from .winograd import FEWEST_CHANNELS
@@ -70,7 +70,7 @@ class Conv(_Spatial):
     stride, dilation: one number, or one for each axis.
     padding: likewise, or those before each axis and then those after, or "same_upper" or "same_lower".
     activation: "relu", "relu6", "hard_swish", "sigmoid", "swish" or "gelu".
-    winograd: whether a CPU may use Winograd's algorithm for a 3×3 window. That is up to three times as fast, but its
+    winograd: whether a target may use Winograd's algorithm for a 3×3 window. That is up to three times as fast, but its
         rounding errors follow the largest values nearby, and a NaN or an infinity spreads over up to 8×8 results.
 
     >>> conv(np.float32([[[1, 2, 3, 4]]]), np.float32([[[1, 10]]]), stride=2)
@@ -118,10 +118,11 @@ class Conv(_Spatial):
         return np.broadcast_to((src.max((2, 3)) @ weights.sum((2, 3)).T)[..., None, None], self.output.shape)
 
     def lay_out(self, build: Any, work: Work, down: Slide, across: Slide) -> None:
+        quicker: Any = {"on_cpu": winograd, "on_opencl": winograd_on_opencl}.get(build.hook) if self.winograd else None
         if self.groups > 1 and work.weights.shape[1:3] == (1, 1):
             windows.slide(build, "weighted", work, (down, across))
-        elif self.winograd and build.hook == "on_cpu" and (side := winograd.best_side(build, work)) > 1:
-            winograd.convolve(build, work, side, down.before, across.before)
+        elif quicker and (side := quicker.best_side(build, work)) > 1:
+            quicker.convolve(build, work, side, down.before, across.before)
         else:
             taps = (
                 [Taps(range(s.outputs), s.stride, range(-s.before, s.span - s.before, s.dilation), range(s.size))]

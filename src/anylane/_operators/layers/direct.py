@@ -1,4 +1,4 @@
-"""Lays out direct convolution, on the CPU and on OpenCL. A transposed one is several, each filling a lattice."""
+"""Lays out direct convolution, on the CPU. A transposed one is several, each filling a lattice."""
 
 import itertools
 import math
@@ -12,12 +12,12 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants import convolution as cpu
 from ...cpu_variants.panels import TALL
 from ..layouts import arranged, channels_last
-from .layer import Taps, Work, cpu_maps, opencl_maps
+from . import implicit
+from .layer import Taps, Work, cpu_maps
 from .packing import packed, rounded_up
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _CHUNK = 512  # the most steps of depth at a time
 
@@ -115,27 +115,10 @@ def _phase_on_cpu(build: "CpuBuilder", work: Work, down: Taps, across: Taps) -> 
     )
 
 
-def _phase_on_opencl(build: "OpenCLBuilder", work: Work, down: Taps, across: Taps) -> None:
-    src, weights, residual, out, ending = work
-    (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
-    places = itertools.product(down.offsets, across.offsets)
-    taps = [(*place, offset) for place, offset in zip(places, work.weight_offsets(down.indices, across.indices))]
-    kernel, group = build.grouped_kernel(
-        ("functions.cl", "layer.cl", "convolution.cl"), "convolution", {}, (8, 8), (8, 1)
-    )
-    build.launch(
-        kernel,
-        (math.ceil(outputs / 4), math.ceil(pixels / 4), groups),
-        32 * len(taps) * channels + 64,
-        *map(opencl_maps, (src, residual, out)),
-        *(weights, *weights.strides[:3], build.table(taps or [0], "int64"), len(taps) * channels),
-        *(pixels, channels, outputs, down.stride, across.stride, ending),
-        group=group,
-    )
-
-
 def convolve(build: Any, work: Work, down: Sequence[Taps], across: Sequence[Taps]) -> None:
-    on_cpu = build.hook == "on_cpu"
-    work = work._replace(src=_padded(build, work.src, down, across)) if on_cpu else work
+    if build.hook != "on_cpu":
+        implicit.convolve(build, work, down, across)
+        return
+    work = work._replace(src=_padded(build, work.src, down, across))
     for phase in itertools.product(down, across):
-        (_phase_on_cpu if on_cpu else _phase_on_opencl)(build, work.part(*phase), *phase)
+        _phase_on_cpu(build, work.part(*phase), *phase)

@@ -30,6 +30,7 @@ class Dropout(Flexible):
     ([0.0, 2.0], True)
     """
 
+    _in_gles = True
     name, results = "dropout", ("values", "kept")
 
     def __init__(self, src: Spec, ratio: float = 0.5, *, seed: int = 0) -> None:

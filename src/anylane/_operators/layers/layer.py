@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._runtimes.opencl.addressing import in_fours
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import finishing
@@ -12,6 +13,8 @@ from .. import checks
 from ..checks import BadArgument
 from ..elementwise.activations import Finish
 from ..layouts import Flexible, arranged
+
+LAYER_FILES = ("functions.cl", "fours.cl", "layer.cl")
 
 ACTIVATIONS = {
     "relu": Finish(low=0.0),
@@ -45,6 +48,20 @@ class Work(NamedTuple):
         residual, out = (o.sliced(2, down.outputs).sliced(3, across.outputs) for o in (self.residual, self.out))
         return self._replace(residual=residual, out=out)
 
+    @property
+    def ends_in_fours(self) -> bool:
+        """Whether it may have `OUT_WIDE` of kernels/layer.cl."""
+        return in_fours(1, self.residual, self.out) and not any(each.offset % 4 for each in self.ending[:2])
+
+    def shader_arguments(self) -> dict[str, Any]:
+        """For kernels/layer.glsl."""
+        return {
+            "src": self.src,
+            "weights": self.weights,
+            "residual": self.residual,
+            "dst": self.out,
+        } | self.ending._asdict()
+
     def weight_offsets(self, rows: Sequence[int], columns: Sequence[int]) -> list[int]:
         return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in rows for x in columns]
 
@@ -52,6 +69,7 @@ class Work(NamedTuple):
 class Layer(Flexible):
     """Its arrays are src, weights, bias, scale and residual. A subclass sets `output` and `depth`, then calls `end`."""
 
+    _in_gles = True
     channel_axis = 1
     depth: int  # the most products in one sum
 

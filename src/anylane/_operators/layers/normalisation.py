@@ -23,6 +23,7 @@ from ..tensors.reducing import mean_of, reduced
 class Affine(Elementwise):
     """What a graph makes of a batch normalisation by constants."""
 
+    _in_gles = True
     name = "batch_norm"
 
     def __init__(self, src: Spec, scale: Spec, bias: Spec) -> None:
@@ -62,6 +63,7 @@ class BatchNorm(_ByChannel):
     array([[[ 1., 11.]]], dtype=float32)
     """
 
+    _in_gles = True
     name = "batch_norm"
 
     def __init__(
@@ -107,6 +109,7 @@ class NormalizePlanarYuv(_ByChannel):
     array([[[[0., 1.]]]], dtype=float32)
     """
 
+    _in_gles = True
     name = "normalize_planar_yuv"
 
     def __init__(self, src: Spec, mean: Spec, deviation: Spec) -> None:

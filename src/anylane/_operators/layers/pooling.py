@@ -27,6 +27,7 @@ from .sliding import Slide
 
 
 class _Pool(Flexible):
+    _in_gles = True
     kind: str
     factors: Sequence[np.ndarray] = ()
 

@@ -39,8 +39,21 @@ class _ByRow(Flexible):
                     build.kernel(name, make(lanes), (lanes,)), rows, 40 + length * 12 / lanes, *arguments, *scratch
                 )
                 return
-            kernel, group = build.grouped_kernel(("normalising.cl",), name, {name.upper(): 1}, (32, 1))
+            if build.hook == "on_gles":
+                named: dict[str, Any] = dict(zip(("src", "dst", "size"), arguments)) | self.shader_arguments()
+                steps = 3 * (length // 64 + 8) * named.get("window", 1)
+                build.dispatch(
+                    ("functions.glsl", "rows.glsl"), {name.upper(): 1}, (64, rows, 1), steps, (64, 1), **named
+                )
+                return
+            groups = [(side, 1) for side in (*((128, 32) if length > 1024 else (32, 128)), 64, 256, 1)]
+            defines = {name.upper(): 1, "T": "float"}
+            files = ("groups.cl", "normalising.cl")
+            kernel, group = build.grouped_kernel(files, name, [(rows, length)], groups, lambda _: defines)
             build.launch(kernel, (group[0], rows, 1), 64 * (length // group[0] + 1), *arguments, group=group)
+
+    def shader_arguments(self) -> dict[str, Any]:
+        return {}
 
     def scratch(self, build: Any, count: int) -> list[Any]:
         return []
@@ -53,6 +66,7 @@ class Softmax(_ByRow):
     array([0.5, 0.5, 0. ], dtype=float32)
     """
 
+    _in_gles = True
     name = "softmax"
 
     def __init__(self, src: Spec, axis: int = -1, *, log: bool = False) -> None:
@@ -71,6 +85,9 @@ class Softmax(_ByRow):
         with np.errstate(all="ignore"):
             relative = (32 + np.nan_to_num(-self._lowered(src), posinf=0)) * ULP
             return relative if self.log else np.nan_to_num(relative * self.reference(src)) + TINY
+
+    def shader_arguments(self) -> dict[str, Any]:
+        return {"logarithm": self.log}
 
     def compute(self, build: Any, out: Operand, src: Operand) -> None:
         self.each_row(build, "softmax", cpu.softmax_kernel, out, src, self.log)
@@ -136,6 +153,7 @@ class LocalResponseNorm(_ByRow):
     array([[0.6, 0.8]], dtype=float32)
     """
 
+    _in_gles = True
     name = "local_response_norm"
 
     def __init__(self, src: Spec, size: int, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> None:
@@ -162,6 +180,9 @@ class LocalResponseNorm(_ByRow):
 
     def scratch(self, build: Any, count: int) -> list[Any]:
         return [build.scratch(count + self.response.size, "float32")]
+
+    def shader_arguments(self) -> dict[str, Any]:
+        return dict(zip(("window", "factor", "beta", "bias"), self.response))
 
     def compute(self, build: Any, out: Operand, src: Operand) -> None:
         self.each_row(build, "local_response", cpu.local_response_kernel, out, src, self.response)

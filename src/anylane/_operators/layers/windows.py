@@ -6,13 +6,47 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtimes.opencl.addressing import Divisor, in_fours, is_small
 from ...cpu_variants import windows as cpu
 from ...cpu_variants.depthwise import depthwise_kernel
 from ...cpu_variants.finishing import HARD_SWISH, NONE
 from ..layouts import arranged, channels_last
-from .layer import Work, cpu_maps, opencl_maps
+from .implicit import by_tap
+from .layer import LAYER_FILES, Work, cpu_maps, opencl_maps
 from .packing import packed, rounded_up
 from .sliding import Slide
+
+
+def _on_opencl(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+    (src, weights, residual, out, ending), (batch, channels, height, width) = work, work.out.shape
+    is_usual = down[:3] == across[:3] and down.size in (2, 3, 5, 7) and down.stride <= 2 and down.dilation == 1
+    wide = [(rows,) for rows in ((2, 4, 1) if is_usual else (1,)) if work.ends_in_fours and in_fours(1, src)]
+    (rows,) = build.choose_form("slide", (kind, out.shape, down[:3], across[:3]), src.size, wide, (0,))
+    defines: dict[str, Any] = {
+        "WEIGHTED": kind == "weighted",
+        "MEAN": kind == "mean",
+        "ROWS": rows or 1,
+        "OUT_WIDE": rows > 0,
+    }
+    defines |= {"SIZE": down.size, "STRIDE": down.stride} if rows and is_usual else {"SIZE": 0}
+    fours = -(-channels // 4)
+    build.launch(
+        build.kernel((*LAYER_FILES, "windows.cl"), "slide", defines | {"SMALL": is_small(src, weights, residual, out)}),
+        *((fours * width, -(-height // (rows or 1)), batch), (rows or 1) * (16 * down.size * across.size + 64)),
+        *(*map(opencl_maps, (src, residual, out)), weights, down, across, channels, Divisor.of(fours), ending),
+    )
+
+
+def _on_gles(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+    (batch, channels, height, width), arguments = work.out.shape, work.shader_arguments()
+    if kind != "weighted":  # these take the places of an ending
+        arguments |= {"scale": down[-1], "bias": across[-1]}
+    build.dispatch(
+        ("functions.glsl", "layer.glsl", "windows.glsl"),
+        {"WEIGHTED": kind == "weighted", "MEAN": kind == "mean"},
+        *((channels, batch * height * width, 1), down.size * (across.size + 1)),
+        **arguments | {"down": down[:4], "across": across[:4]},
+    )
 
 
 def slide(build: Any, kind: str, work: Work, axes: Sequence[Slide], factors: Sequence[np.ndarray] = ()) -> None:
@@ -21,14 +55,9 @@ def slide(build: Any, kind: str, work: Work, axes: Sequence[Slide], factors: Seq
     (batch, channels, height, width), taps = out.shape, math.prod(s.size for s in axes)
     tables = [build.table(each, "float32") for each in factors] or [out, out]
     down, across = (cpu.Axis(s.size, s.stride, s.dilation, s.before, table) for s, table in zip(axes, tables))
-    if build.hook == "on_opencl":
-        defines = {"WEIGHTED": kind == "weighted", "MEAN": kind == "mean"}
-        build.launch(
-            build.kernel(("functions.cl", "layer.cl", "windows.cl"), "slide", defines),
-            *((channels * width, height, batch), 8 * taps + 32),
-            *map(opencl_maps, (src, residual, out)),
-            *(arranged(build, weights) if kind == "weighted" else out, down, across, channels, ending),
-        )
+    if build.hook != "on_cpu":
+        work = work._replace(weights=by_tap(build, weights.permuted((1, 0, 2, 3, 4))) if kind == "weighted" else out)
+        (_on_gles if build.hook == "on_gles" else _on_opencl)(build, kind, work, down, across)
         return
     lanes, src = build.variant.lanes, arranged(build, src, 1, channels_last(4))
     if kind == "weighted":

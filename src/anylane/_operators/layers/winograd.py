@@ -24,7 +24,8 @@ _PACK = 16  # of one register of weights that are not constant
 _TILES = 24
 
 
-def _tiles(work: Work, side: int) -> tuple[int, int, int]:
+def tiles_of(work: Work, side: int) -> tuple[int, int, int]:
+    """Down an image, across it, and in all."""
     batch, _, height, width = work.out.shape
     rows, columns = -(-height // side), -(-width // side)
     return rows, columns, batch * rows * columns
@@ -35,7 +36,7 @@ def best_side(build: "CpuBuilder", work: Work) -> int:
     (outputs, channels), lanes = work.weights.shape[1:3], build.variant.lanes
 
     def cost(side: int) -> float:
-        positions, tiles = (side + 2) ** 2, _tiles(work, side)[2]
+        positions, tiles = (side + 2) ** 2, tiles_of(work, side)[2]
         shorter, longer = sorted((tiles, _FETCH * lanes))  # fetching mostly overlaps multiplying
         per_weight = longer + shorter / 4 + _PACK * (not work.weights.constant)
         return positions * (channels * outputs * per_weight + tiles * (channels + outputs) * _TRANSFORM * (side > 1))
@@ -46,7 +47,7 @@ def best_side(build: "CpuBuilder", work: Work) -> int:
 def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) -> None:
     (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
     src, width, positions = arranged(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
-    tiles, transform = _tiles(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
+    tiles, transform = tiles_of(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
     weights = packed(build, work.weights, work.weight_offsets(range(3), range(3)), np.kron(transform, transform))
     # Each block fetches all the weights again, unless they stay in L2.
     room = 2 * tiling.depth * tiling.columns

@@ -16,10 +16,10 @@ from ..checks import BadArgument
 from ..declaration import Example
 from ..layouts import Flexible, arranged, written
 from ..operator import Operator
+from .products import matrix_of, multiply, starts
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 MAX_SIDE = 2**30
 MAX_BATCH = 2**24
@@ -38,6 +38,7 @@ class Gemm(Flexible):
     array([[122.]], dtype=float32)
     """
 
+    _in_gles = True
     name = "gemm"
     whole_axes = ()
 
@@ -87,7 +88,9 @@ class Gemm(Flexible):
         size = abs(self.alpha) * self._product(np.abs(a), np.abs(b)) + (np.abs(self.beta * c) if self.beta else 0)
         return (self.k + 4) * 2.0**-24 * size
 
-    def _operands(self, build: Any, a: Operand, b: Operand, c: Operand | None, out: Operand) -> list[Operand]:
+    def _operands(
+        self, build: Any, a: Operand, b: Operand, c: Operand | None, out: Operand
+    ) -> tuple[Operand, Operand, Operand, Operand]:
         """A as (..., M, K), B as (..., N, K), C and the output, all cut to the window and with its batch."""
         *images, rows, columns = build.window
         parts = []
@@ -97,13 +100,16 @@ class Gemm(Flexible):
             whole = operand.broadcast((*self.output.shape[:-2], *operand.shape[-2:]))
             parts.append(whole.cropped([*images, part, range(self.k)]))
         if c is not None and self.beta:
-            return [*parts, arranged(build, c, 1).broadcast(self.output.shape).cropped(build.window), out]
-        return [*parts, out, out]
+            return parts[0], parts[1], arranged(build, c, 1).broadcast(self.output.shape).cropped(build.window), out
+        return parts[0], parts[1], out, out
 
     def compute(self, build: Any, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
         with written(build, out, 1) as rows:
-            lay_out = self._on_cpu if build.hook == "on_cpu" else self._on_opencl
-            lay_out(build, *self._operands(build, a, b, c, rows))
+            operands = self._operands(build, a, b, c, rows)
+            if build.hook == "on_cpu":
+                self._on_cpu(build, *operands)
+            else:
+                multiply(build, *operands, self.alpha, self.beta)
 
     def _on_cpu(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, tiling = build.variant.lanes, build.variant.gemm
@@ -115,7 +121,7 @@ class Gemm(Flexible):
             build.kernel("gemm_float32", cpu.gemm_kernel(lanes, tiling), (tiling.rows, width)),
             batch * math.ceil(m / rows) * math.ceil(n / columns),
             (rows + 16) * columns * (self.k + 8) / (5 * lanes),
-            *(left, right, _matrix(build, c), _matrix(build, out)),
+            *(left, right, matrix_of(build, c), matrix_of(build, out)),
             cpu.Problem(m, n, self.k, rows, columns, self.alpha, self.beta),
             cpu.Scratch(
                 *(
@@ -123,19 +129,6 @@ class Gemm(Flexible):
                     for size in (tiling.rows * depth, columns * depth, tiling.rows * width)
                 )
             ),
-        )
-
-    def _on_opencl(self, build: "OpenCLBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
-        (m, n), batch = out.shape[-2:], math.prod(out.shape[:-2])
-        defines = {"A_ALONG_K": a.strides[-1] == 1, "B_ALONG_K": b.strides[-1] == 1}
-        kernel, group = build.grouped_kernel(("functions.cl", "gemm.cl"), "gemm", defines, (16, 16), (8, 8), (8, 1))
-        build.launch(
-            kernel,
-            (math.ceil(n / 4), math.ceil(m / 4), batch),
-            16 * self.k + 16,
-            *(_matrix(build, operand) for operand in (a, b, c, out)),
-            *(m, n, self.k, self.alpha, self.beta),
-            group=group,
         )
 
     @classmethod
@@ -160,22 +153,12 @@ class Gemm(Flexible):
             )
 
 
-def _starts(operand: Operand) -> np.ndarray:
-    """Where each matrix of a batch begins."""
-    grids = np.indices(operand.shape[:-2], np.int64, sparse=True)
-    return np.ravel(sum((grid * stride for grid, stride in zip(grids, operand.strides)), np.int64(0)))
-
-
-def _matrix(build: Any, operand: Operand) -> cpu.Matrix:
-    return cpu.Matrix(operand, build.table(_starts(operand)), *operand.strides[-2:])
-
-
 def _factor(build: "CpuBuilder", operand: Operand, width: int) -> cpu.Factor:
     count, depth = operand.shape[-2:]
     strides = [stride if side > 1 else 1 for side, stride in zip((count, depth), operand.strides[-2:])]
     if not (operand.constant and depth):
-        return cpu.Factor(operand, build.table(_starts(operand)), strides[0], strides[1], False)
-    distinct, which = np.unique(_starts(operand), return_inverse=True)
+        return cpu.Factor(operand, build.table(starts(operand)), strides[0], strides[1], False)
+    distinct, which = np.unique(starts(operand), return_inverse=True)
     panels = math.ceil(count / width)
     (packed,) = build.prepare(
         build.kernel(f"gemm_pack_{width}", cpu.pack_kernel(build.variant.lanes, width), (width,)),

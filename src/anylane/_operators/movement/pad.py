@@ -13,7 +13,7 @@ from ...cpu_variants.movement import pad_kernel
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Declaration, Example
-from ..geometry.resize import launch_resize
+from ..geometry import resize_on_devices
 from ..geometry.resize_on_cpu import bordered_line
 from ..geometry.scaling import Axis
 from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, require_pixels
@@ -31,6 +31,7 @@ class Pad(Declaration):
     array([[3, 2, 1, 2, 3, 2]], dtype=uint8)
     """
 
+    _in_gles = True
     name = "pad"
     strided = True
 
@@ -75,7 +76,9 @@ class Pad(Declaration):
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *firsts = self._parts(build, src)
         axes = [Axis(first, np.ones((len(first), 1), np.float32), first) for first in firsts]
-        launch_resize(build, batched(build, out), source, axes, "nearest", self.padding)
+        resize_on_devices.add_work(build, batched(build, out), source, axes, "nearest", self.padding)
+
+    on_gles = on_opencl
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtimes.opencl.addressing import is_small
 from ..._runtimes.operand import Operand
 from ...cpu_variants.remixing import Remix, Sources, remix_kernel
-from ..images import image_argument, opencl_pixels, pixels
+from ..images import has_aligned_spans, image_argument, opencl_pixels
 
 OPAQUE = -1  # in place of a channel
 
@@ -36,18 +37,27 @@ def on_cpu(
     )
 
 
-def plane(operand: Operand, channel: int = 0) -> tuple[Any, ...]:
-    """One channel of a batched operand, as `PLANE` in kernels/colour.cl takes it."""
-    return operand._replace(offset=operand.offset + channel * operand.strides[3]), *operand.strides[:3]
-
-
-def opencl_kernel(build: Any, name: str, dtype: Any) -> Any:
-    return build.kernel(("image.cl", "colour.cl"), name, opencl_pixels(dtype))
+def launch(build: Any, name: str, defines: dict[str, Any], out: Operand, images: Sequence[Operand], *more: Any) -> None:
+    """One of the kernels of kernels/remixing.cl. Operands are batched."""
+    (batch, height, width, _), size = out.shape, out.dtype.itemsize
+    spans = (count // size for count in ((8, 16, 4) if size < 4 else (16, 8)))
+    wide = [
+        (span,)
+        for span in spans
+        if width % span == 0 and all(has_aligned_spans(each, span * each.shape[3]) for each in (out, *images))
+    ]
+    problem = out.dtype.name, out.shape, images[0].shape[3]
+    (span,) = build.choose_form(name, problem, out.size, wide, (1,))
+    defines = opencl_pixels(out.dtype, images[0].shape[3]) | defines | {"SPAN": span, "SMALL": is_small(out, *images)}
+    kernel, grid = build.kernel(("image.cl", "remixing.cl"), name, defines), (width // span, height, batch)
+    build.launch(kernel, grid, 20 * span, *map(image_argument, (out, *images)), *more)
 
 
 def on_opencl(build: Any, out: Operand, sources: Sequence[Operand], channels: Sequence[int]) -> None:
-    """At most four channels, of which only the last may be `OPAQUE`."""
-    each, dst = sources[0].shape[-1], image_argument(out)
-    planes = [plane(sources[c // each], c % each) for c in channels if c != OPAQUE]
-    arguments = (dst, *(planes * 4)[:4], len(planes), float(_opaque(out.dtype)[0]))
-    build.launch(opencl_kernel(build, "remix", out.dtype), pixels(dst), 20, *arguments)
+    """At most four sources, of at most four channels."""
+    each = sources[0].shape[-1]
+    picks = (
+        f"OPAQUE({to})" if c == OPAQUE else f"PICK({to}, {c // each}, {c % each})" for to, c in enumerate(channels)
+    )
+    defines = {"PICKS(PICK)": " ".join(picks), "TO_CHANNELS": len(channels), "SOURCES": len(sources)}
+    launch(build, "remix", defines, out, [*sources, *sources, *sources, *sources][:4], float(_opaque(out.dtype)[0]))

@@ -25,6 +25,7 @@ class Transpose(View):
     ((3, 1), (3, 4, 5))
     """
 
+    _in_gles = True
     name = "transpose"
     whole_axes = ()
 

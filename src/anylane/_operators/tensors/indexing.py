@@ -71,14 +71,20 @@ def blend(
     """Result j along `axis` is the sum over t of `weights[t, j] * src[indices[t, j]]`, in float32."""
     (taps, count), order = weights.shape, followed([src]) or range(len(src.shape))
     out = out or build.temporary(Spec((*src.shape[:axis], count, *src.shape[axis + 1 :]), "float32")).laid_out(order)
-    if build.hook == "on_opencl":
-        kernel = build.kernel(("indexing.cl",), "blend", {"T": "float", "BLEND": True})
-    else:
-        kernel = build.kernel("blend", cpu.blend_kernel(build.variant.lanes), (cpu.SPAN,))
     tables = build.table(indices, "int32"), build.table(weights, "float32")
     source = arranged(build, src, None, order).permuted(order)
     with written(build, out, None, order) as result:
-        _along(build, result, source, order.index(axis), count, kernel, taps, *tables, taps)
+        at = order.index(axis)
+        if build.hook == "on_gles":
+            sizes = {"size": source.shape[at], "inner": math.prod(source.shape[at + 1 :]), "picks": count, "taps": taps}
+            named = dict(zip(("indices", "weights"), tables), src=source)
+            build.each_element(("blending.glsl",), {}, result.permuted(order), taps, **named, **sizes)
+        elif build.hook == "on_opencl":
+            kernel = build.kernel(("indexing.cl",), "blend", {"T": "float", "BLEND": True})
+            _along(build, result, source, at, count, kernel, taps, *tables, taps)
+        else:
+            kernel = build.kernel("blend", cpu.blend_kernel(build.variant.lanes), (cpu.SPAN,))
+            _along(build, result, source, at, count, kernel, taps, *tables, taps)
     return out
 
 

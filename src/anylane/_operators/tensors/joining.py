@@ -35,6 +35,7 @@ class Concatenate(Flexible):
     array([1, 2, 3], dtype=uint8)
     """
 
+    _in_gles = True
     name = "concatenate"
 
     def __init__(self, arrays: list[Spec], axis: int = 0) -> None:
@@ -148,6 +149,7 @@ class Shift(_Framed):
     array([0, 1, 2, 3], dtype=uint8)
     """
 
+    _in_gles = True
     name = "shift"
 
     def __init__(self, src: Spec, offsets: Any, *, value: float = 0) -> None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._runtimes.opencl.addressing import is_small
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -30,6 +31,7 @@ _IN_C = {
     "min": "a < b || a != a ? a : b",
     "max": "a > b || a != a ? a : b",
 }
+_IN_GLSL = {"sum": "do_add", "product": "do_multiply", "min": "do_minimum", "max": "do_maximum"}
 _STEPS = 128  # in one chunk, for each lane
 
 
@@ -46,25 +48,46 @@ def _neutral(operation: str, dtype: np.dtype) -> Any:
     return ends[operation == "min"]
 
 
+def _round_on_opencl(build: Any, operation: str, src: Operand, length: int, inner: int) -> tuple[Operand, int]:
+    kind, floating, files = C_TYPES[src.dtype.name], src.dtype.kind == "f", ("groups.cl", "reducing.cl")
+    formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
+    defines: dict[str, str | int] = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
+    defines["SMALL"], group = is_small(src), None
+    if inner == 1 and length >= 32 and build.is_large(src.size):
+        span = 4 if length % 4 == 0 and src.offset % 4 == 0 else 1
+        groups = [(side, 1) for side in (*((256, 32) if length > 1024 * span else (32, 256)), 64, 128, 1)]
+        problem = kind, (src.size // length, length)
+        kernel, group = build.grouped_kernel(files, "reduce_rows", problem, groups, lambda _: defines | {"SPAN": span})
+        chunk = group[0] * _STEPS // 4
+    else:
+        # Shorter chunks make more work-items, which a large device needs to hide its latency.
+        few = src.size < 2 * _STEPS * build.device.family.latency * build.device.info.compute_units and length > _STEPS
+        kernel, chunk = build.kernel(files, "reduce", defines), _STEPS // 4 if few else _STEPS
+    chunks = math.ceil(length / chunk)
+    out = build.temporary(Spec((src.size // length * chunks,), src.dtype))
+    arguments = src, out, length, inner, chunk, _neutral(operation, src.dtype), out.size
+    build.launch(kernel, (out.size * (group[0] if group else 1), 1, 1), 4 * _STEPS, *arguments, group=group)
+    return out, chunks
+
+
 def _round(build: Any, operation: str, src: Operand, length: int, inner: int) -> tuple[Operand, int]:
     """Of a dense operand. Returns the results, and how long that leaves the axis."""
+    if build.hook == "on_opencl":
+        return _round_on_opencl(build, operation, src, length, inner)
     on_cpu, dtype = build.hook == "on_cpu", src.dtype.name
     lanes = build.variant.lanes * (2 if dtype == "int64" or inner == 1 else 4) if on_cpu else 1
     chunk = _STEPS * (lanes if inner == 1 else 1)
     chunks = math.ceil(length / chunk)
     out = build.temporary(Spec((src.size // length * chunks,), dtype))
-    arguments = src, out, length, inner, chunk, _neutral(operation, src.dtype)
     if on_cpu:
         kernel = build.kernel(f"reduce_{operation}_{dtype}", cpu.reduce_kernel(operation, dtype, lanes), (lanes,))
         items = out.size // inner * math.ceil(inner / lanes)
-        build.run(kernel, items, 10 + src.size / items / 4, *arguments)
-    else:
-        kind, floating = C_TYPES[dtype], dtype == "float32"
-        formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
-        defines = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
-        build.launch(
-            build.kernel(("reducing.cl",), "reduce", defines), (out.size, 1, 1), 4 * chunk, *arguments, out.size
+        build.run(
+            kernel, items, 10 + src.size / items / 4, src, out, length, inner, chunk, _neutral(operation, src.dtype)
         )
+    else:
+        files, combine = ("functions.glsl", "primitives.glsl", "reducing.glsl"), {"COMBINE": _IN_GLSL[operation]}
+        build.each_element(files, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
     return out, chunks
 
 
@@ -121,6 +144,7 @@ class Reduce(_Reduction):
         checks.dtype("src", src, *(EVERY if operation in ("min", "max") else COUNTABLE))
         self.along(src, checks.axes("axes", axes, src.ndim), keepdims, src.dtype)
         self.combination = operation if operation in cpu.COMBINE else "sum"
+        self._in_gles = src.dtype == np.float32  # for the pooling at a network's end
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         floating = src.dtype.kind == "f"

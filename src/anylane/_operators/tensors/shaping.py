@@ -25,6 +25,7 @@ class Reshape(Flexible):
     [[1, 2], [3, 4]]
     """
 
+    _in_gles = True
     name = "reshape"
 
     def __init__(self, src: Spec, shape: Any) -> None:

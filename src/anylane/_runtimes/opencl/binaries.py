@@ -10,16 +10,17 @@ from typing import Any
 
 from ... import _cache
 from ..._errors import CompileError
-from .device import Device, cl
+from .device import Device
+from .library import cl
 
 _log = logging.getLogger("anylane")
 _STANDARD = "-cl-std=CL1.2"
 
 
 def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) -> str:
-    """The files in order, each keeping its own name and line numbers in a build log."""
+    """common.cl and then the files, each keeping its own name and line numbers in a build log."""
     parts = [f"#define {name} {value if isinstance(value, str) else int(value)}" for name, value in defines]
-    for file in files:
+    for file in ("common.cl", *files):
         parts += [f'#line 1 "{file}"', resources.files("anylane.kernels").joinpath(file).read_text("utf-8")]
     return "\n".join(parts)
 

@@ -2,72 +2,106 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..contract import Builder, KernelInfo, Program, flattened
-from ..operand import Constant, Operand, Temporary
-from ..spec import Spec
-from . import binaries
-from .device import Device, cl, open_device
-from .program import Command, Launch, OpenCLProgram
-from .tensor import DeviceTensor
+from ... import _cache
+from ..contract import KernelInfo, flattened
+from ..gpu.builder import DeviceBuilder
+from ..gpu.device import Command
+from ..gpu.tensor import DeviceTensor
+from ..operand import Operand
+from . import binaries, tuning
+from .device import Device
+from .launch import Launch
+from .library import cl
 
-# A display's watchdog resets the GPU after about two seconds. This much work takes a tablet's well under one.
-OPERATIONS_PER_UNIT = 2**29
-_MOST_ITEMS = (2**30, 2**15, 2**15)  # in one launch, on each axis
-_USUAL_GROUP = 64
+Defines = Mapping[str, str | int]
+Setting = TypeVar("Setting", bound=tuple[int, ...])
+
+# What the tuner tries for a kernel that works with any group.
+_GROUPS = ((128, 1), (256, 1), (32, 8), (64, 1), (32, 4), (16, 8), (64, 4), (8, 16), (32, 2), (8, 8), (16, 16), (32, 1))
+
+
+class Choice(NamedTuple):
+    candidates: list[tuple[int, ...]]  # the most promising first
+    taken: tuple[int, ...]
 
 
 class Kernel:
     """Each launch has a kernel object of its own, so that its arguments stay bound."""
 
-    def __init__(self, device: Device, program: Any, name: str) -> None:
-        self.name, self.handle = name, cl.Kernel(program, name)
+    def __init__(self, device: Device, program: Any, name: str, variety: str = "") -> None:
+        self.name, self.variety, self.handle = name, variety, cl.Kernel(program, name)
         info = cl.kernel_work_group_info
         self.group_limit = min(device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle))
-        self._fits = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device.handle) <= device.handle.local_mem_size
+        self._fits = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device.handle) <= device.local_bytes
 
     def allows(self, group: Sequence[int]) -> bool:
         return bool(self._fits and math.prod(group) <= self.group_limit)
 
 
-class OpenCLBuilder(Builder):
-    """Everything on a device is dense: arrays are made so as they are uploaded."""
-
+class OpenCLBuilder(DeviceBuilder):
     hook = "on_opencl"
+    device: Device
 
-    def __init__(self, target: str) -> None:
-        super().__init__(target)
-        self.device = open_device(target)
-        self.commands: list[Command] = []
-        self.kernels: list[KernelInfo] = []
-        self.owned: list[object] = []  # what the launches have bound
+    def __init__(self, target: str, device: Device) -> None:
+        super().__init__(target, device)
+        self.settings: tuning.Settings = tuning.read(tuning.path()).get(device.identity, {})
+        self.choices: dict[str, Choice] = {}  # by configuration
 
-    def argument(self, spec: Spec, example: Any) -> Operand:
-        self.resident |= isinstance(example, DeviceTensor)
-        return super().argument(spec, example)
+    def _preferences(self, configuration: str, candidates: Sequence[Setting], grouped: bool) -> list[Setting]:
+        """The user's hint comes first, then what was tuned, and then the order given."""
+        tuned, hint = self.settings.get(configuration), self.work_group if grouped else None
+        return sorted(candidates, key=lambda each: (hint is not None and each[:2] != hint, each != tuned))
 
-    def allows(self, group: Sequence[int]) -> bool:
-        """Whether the device takes this work-group size at all. A kernel may still not."""
-        device = self.device
-        return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.group_sides))
+    def choose(
+        self, name: str, problem: Iterable[Any], candidates: Sequence[Setting], grouped: bool = False
+    ) -> Setting:
+        """One of the ways to lay something out, of which the first is the default. All must give a right result.
 
-    def kernel(self, files: tuple[str, ...], name: str, defines: Mapping[str, str | int]) -> Kernel:
+        `name` and `problem` make the configuration's id. If `grouped`, a setting starts with its work-group.
+        """
+        configuration = _id(name, problem)
+        taken = self._preferences(configuration, candidates, grouped)[0]
+        self.choices[configuration] = Choice(list(dict.fromkeys(candidates)), taken)
+        return taken
+
+    def is_large(self, elements: int) -> bool:
+        """Whether work of this size takes the wide form of a kernel, which is slower to compile, unless tuned."""
+        return elements >= self.device.family.wide_from
+
+    def choose_form(
+        self, name: str, problem: Iterable[Any], elements: int, wide: Sequence[Setting], portable: Setting
+    ) -> Setting:
+        return self.choose(name, problem, [*wide, portable] if self.is_large(elements) else [portable, *wide])
+
+    def kernel(self, files: tuple[str, ...], name: str, defines: Defines) -> Kernel:
         with self.device.failures():
-            return Kernel(self.device, binaries.program(self.device, files, tuple(defines.items())), name)
+            program = binaries.program(self.device, files, tuple(defines.items()))
+            return Kernel(self.device, program, name, _cache.digest(repr(defines))[:8])
 
     def grouped_kernel(
-        self, files: tuple[str, ...], name: str, defines: Mapping[str, str | int], *groups: tuple[int, int]
-    ) -> tuple[Kernel, tuple[int, int]]:
-        """Built with GROUP_X and GROUP_Y for the first of these work-groups that it can have, or else for one of 1."""
-        for group in filter(self.allows, (*groups, (1, 1))):
-            kernel = self.kernel(files, name, {"GROUP_X": group[0], "GROUP_Y": group[1], **defines})
-            if kernel.allows(group):
+        self,
+        files: tuple[str, ...],
+        name: str,
+        problem: Iterable[Any],
+        candidates: Sequence[Setting],
+        defines: Callable[[Setting], Defines],
+    ) -> tuple[Kernel, Setting]:
+        """Chooses among settings that start with a work-group, and builds for it with GROUP_X and GROUP_Y.
+
+        The last has a group of 1, which every device allows.
+        """
+        configuration, allowed = _id(name, problem), [each for each in candidates if self.allows(each[:2])]
+        for setting in self._preferences(configuration, allowed, True):
+            kernel = self.kernel(files, name, {"GROUP_X": setting[0], "GROUP_Y": setting[1], **defines(setting)})
+            if kernel.allows(setting[:2]):
                 break
-        return kernel, group
+        self.choices[configuration] = Choice(list(allowed), setting)
+        return kernel, setting
 
     def launch(
         self, kernel: Kernel, grid: Sequence[int], operations: int, *arguments: Any, group: Sequence[int] | None = None
@@ -77,7 +111,7 @@ class OpenCLBuilder(Builder):
         The grid is rounded up to whole groups, and may be split by global offsets. An int becomes a `long`, a float a
         `float`, an operand a pointer and a `long` offset in elements, and a NamedTuple its fields.
         """
-        group = (*(group or self._group(kernel, grid)), 1)
+        group = (*(group[:2] if group else self._group(kernel, grid)), 1)
         slots: list[tuple[int, int]] = []
         position = itertools.count()
         with self.device.failures():
@@ -88,8 +122,8 @@ class OpenCLBuilder(Builder):
                 kernel.handle.set_arg(
                     next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
                 )
-        most_groups = OPERATIONS_PER_UNIT * self.device.info.compute_units // (operations * math.prod(group))
-        self.commands.append(Launch(kernel.handle, slots, group, list(_pieces(grid, group, most_groups))))
+        pieces = [(start if any(start) else None, size) for start, size in self.pieces(grid, group, operations)]
+        self.commands.append(Launch(kernel.handle, slots, group, pieces))
         self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 
     def run_source(
@@ -106,10 +140,6 @@ class OpenCLBuilder(Builder):
 
         with self.device.failures():
             add_launch(self, source, name, options, tuple(global_size), local_size and tuple(local_size), arguments)
-
-    def _place(self, size: int) -> Any:
-        self.owned.append(buffer := self.device.allocate(size))
-        return buffer
 
     def is_writable(self, operand: Operand) -> bool:
         return any(operand.buffer == each.buffer for each in self.writable)
@@ -129,49 +159,26 @@ class OpenCLBuilder(Builder):
 
         return copy
 
-    def locate(self, operand: Operand) -> Any:
-        """An operand's buffer, or if that changes from run to run, its position among the run's arrays."""
-        if isinstance(operand.buffer, Constant):
-            return self._uploaded(operand.buffer)._buffer
-        return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
-
     def bind(self, kernel: Any, parameter: int, operand: Operand, slots: list[tuple[int, int]]) -> None:
         if isinstance(place := self.locate(operand), int):
             slots.append((parameter, place))
         else:
             kernel.set_arg(parameter, place)
 
-    def finish(self) -> Program:
-        return OpenCLProgram(self)
+    def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, ...]:
+        """By default one of three shapes, since some drivers compile again for each."""
+        (usual, tall), sides = self.device.family.group, self.device.group_sides
+        total = _power_of_two(min(kernel.group_limit, usual * tall))
+        across = min(total, _power_of_two(sides[0]), 8 if grid[0] <= 16 else total if grid[1] < tall else usual)
+        default = across, min(total // across, _power_of_two(sides[1]))
+        useful = [each for each in _GROUPS if each[0] < 2 * max(grid[0], 8) and each[1] < 2 * grid[1]]
+        others = (each for each in (*useful, self.work_group or default) if self.allows(each) and kernel.allows(each))
+        return self.choose(f"{kernel.name} group", (kernel.variety, grid), [default, *others], True)
 
-    def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, int]:
-        """A run along a row, or for short rows a square: a driver that compiles for each size meets only two."""
-        total = _power_of_two(min(kernel.group_limit, _USUAL_GROUP))
-        across = min(total, _power_of_two(self.device.group_sides[0]), total if grid[0] > 16 else 8)
-        return across, min(total // across, _power_of_two(self.device.group_sides[1]))
 
-    def _uploaded(self, constant: Constant) -> DeviceTensor:
-        tensor = constant.derived.get(self.device)
-        if tensor is None:
-            tensor = constant.derived[self.device] = DeviceTensor._upload(self.device, self.target, constant.array)
-        self.owned.append(tensor)
-        return tensor
+def _id(name: str, problem: Iterable[Any]) -> str:
+    return " ".join([name, *("x".join(map(str, p)) if isinstance(p, tuple | list) else str(p) for p in problem)])
 
 
 def _power_of_two(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)
-
-
-def _pieces(
-    grid: Sequence[int], group: Sequence[int], most_groups: int
-) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """Offsets and sizes that cover the grid."""
-    spans = []
-    for items, side, limit in zip(grid, group, _MOST_ITEMS):
-        groups = math.ceil(items / side)
-        step = max(min(groups, most_groups, limit // side), 1)
-        most_groups //= step
-        spans.append([(start * side, min(step, groups - start) * side) for start in range(0, groups, step)])
-    for piece in itertools.product(*spans):
-        offsets, sizes = zip(*piece)
-        yield offsets, sizes

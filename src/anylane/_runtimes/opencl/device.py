@@ -1,85 +1,90 @@
 """One OpenCL device: its context, its in-order queue and its pool of buffers."""
 
 import contextlib
-import importlib
+import functools
 import os
-import threading
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ... import _locks
 from ..._errors import ResourceError, TargetUnavailable
-from ..._hardware.opencl import DeviceInfo, listing
-from ..targets import opencl_index
+from ..._hardware import opencl
+from ..gpu import device as gpu
+from ..gpu.tensor import DeviceTensor
+from ..targets import device_name
+from . import queues
+from .families import family_of
+from .launch import Launch
+from .library import cl
 
 _IDLE_SHARE = 4  # the pool gives idle buffers back when they pass a quarter of the device's memory
+_OPERATIONS_PER_LANE = 2**26  # in one launch: a fraction of a second on a tablet
+
+_devices: dict[str, "Device"] = {}
+_is_forked = False  # from a process that had used the driver
 
 
-def _import_pyopencl() -> Any:
-    """pyopencl keeps a database in the user's cache folder, and raises if it cannot. It is told not to try."""
-    try:
-        import platformdirs
-
-        folder = platformdirs.user_cache_dir("pytools")
-        if os.path.isabs(folder):
-            os.makedirs(folder, exist_ok=True)
-        writable = os.access(folder, os.W_OK)
-    except (KeyError, OSError, RuntimeError):
-        writable = False
-    if not writable:
-        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        importlib.import_module("pyopencl.tools")
-        return importlib.import_module("pyopencl")
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = bool(_devices)
 
 
-cl = _import_pyopencl()
-
-_devices: dict[int, "Device"] = {}
-_owner: int | None = None  # the process that first touched the driver
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
-def _require_owner() -> None:
-    if _owner not in (None, os.getpid()):
-        raise TargetUnavailable(
-            "target 'opencl' is unavailable: this process was forked after OpenCL was used, and a driver does not "
-            "survive that. Start processes with 'spawn', or use the cpu target in them"
-        )
+def _refuse_fork() -> None:
+    raise TargetUnavailable(
+        "target 'opencl' is unavailable: this process was forked after OpenCL was used, and a driver does not "
+        "survive that. Start processes with 'spawn', or use the cpu target in them"
+    )
 
 
-class Device:
-    def __init__(self, info: DeviceInfo) -> None:
-        self.info = info
-        # Held while the queue is used. With the queue in order, it also keeps runs out of each other's temporaries.
-        self.turn = threading.RLock()
+class Device(gpu.Device):
+    def __init__(self, info: opencl.DeviceInfo, queue: Any = None) -> None:
+        super().__init__()
+        self.info, self.name = info, info.name
         with self.failures():
-            platform, index = info.position
-            self.handle = cl.get_platforms()[platform].get_devices()[index]
-            self.context = cl.Context([self.handle])
-            self.queue = cl.CommandQueue(self.context)
-            self.group_limit: int = self.handle.max_work_group_size
-            self.group_sides: tuple[int, ...] = tuple(self.handle.max_work_item_sizes)
+            if queue is None:
+                platform, index = info.position
+                queue = cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[index]]))
+            self.queue, self.handle, self.context = queue, queue.device, queue.context
+            self.group_limit, self.group_sides = self.handle.max_work_group_size, tuple(self.handle.max_work_item_sizes)
+            self.local_bytes: int = self.handle.local_mem_size
+            self.family = family_of(info.kind, f"{self.handle.vendor} {info.name}")
             self._largest_buffer: int = self.handle.max_mem_alloc_size
-            self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+            self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+        self.operations_at_once = _OPERATIONS_PER_LANE * self.family.lanes * info.compute_units
         self._kept: list[Any] = []
+
+    @property
+    def identity(self) -> str:
+        """What tuning is keyed by."""
+        return f"{self.name} | {self.info.platform} | {self.info.driver}"
+
+    def _failure(self, error: Exception) -> ResourceError:
+        return ResourceError(f"the OpenCL device {self.name} failed: {error}")
 
     @contextlib.contextmanager
     def failures(self) -> Iterator[None]:
-        """Surrounds every call into the driver."""
-        _require_owner()
+        """Surrounds calls into the driver. It takes a microsecond, so the two that a launch makes spell it out."""
+        if _is_forked:
+            _refuse_fork()
         try:
             yield
         except (cl.Error, MemoryError) as error:
-            raise ResourceError(f"the OpenCL device {self.info.name} failed: {error}") from error
+            raise self._failure(error) from error
 
     def allocate(self, size: int) -> Any:
-        """A buffer that returns to the pool when it is dropped. The queue is in order, so it can be reused at once."""
+        if _is_forked:
+            _refuse_fork()
         if size > self._largest_buffer:
-            raise ResourceError(f"{self.info.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
-        with self.failures(), self.turn:
-            return self._take(max(size + -size % 4, 4))  # kernels may load the whole word that holds the last byte
+            raise ResourceError(f"{self.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
+        try:
+            with self.turn:
+                return self._take(size or 1)
+        except (cl.Error, MemoryError) as error:
+            raise ResourceError(f"{self.name} has no memory left for {size} more bytes: {error}") from error
 
     def _take(self, size: int) -> Any:
         if self.info.platform == "Oclgrind":  # from which larger and reused buffers would hide mistakes
@@ -90,12 +95,34 @@ class Device:
             self._pool.free_held()
         return self._pool.allocate(size)
 
+    def execute(self, commands: Sequence[gpu.Command], tensors: list[DeviceTensor]) -> None:
+        if _is_forked:
+            _refuse_fork()
+        try:
+            for command in commands:
+                command(self.queue, tensors)
+        except (cl.Error, MemoryError) as error:
+            raise self._failure(error) from error
+
+    @functools.cached_property
+    def _profiled_queue(self) -> Any:
+        return cl.CommandQueue(self.context, self.handle, cl.command_queue_properties.PROFILING_ENABLE)
+
+    def measure(self, commands: Sequence[gpu.Command], tensors: list[DeviceTensor]) -> list[float]:
+        with self.failures():
+            self.queue.finish()
+            try:
+                events: list[Any] = [command(self._profiled_queue, tensors) for command in commands]
+            finally:
+                self._profiled_queue.finish()
+            launches = (each for each, command in zip(events, commands) if isinstance(command, Launch))
+            return [sum(event.profile.end - event.profile.start for event in each) * 1e-9 for each in launches]
+
     def finish(self) -> None:
         with self.failures(), self.turn:
             self.queue.finish()
 
     def copy(self, to: Any, source: Any, size: int) -> None:
-        """Between buffers and dense host arrays. It waits if either is in host memory."""
         with self.failures(), self.turn:
             if size and all(isinstance(end, cl.MemoryObjectHolder) for end in (to, source)):
                 cl.enqueue_copy(self.queue, to, source, byte_count=size)
@@ -105,11 +132,12 @@ class Device:
 
 def open_device(target: str) -> Device:
     """`target` has been resolved."""
-    global _owner
-    _require_owner()
-    index = opencl_index(target) or 0
+    if _is_forked:
+        _refuse_fork()
+    name = str(device_name(target))
     with _locks.setup:
-        if index not in _devices:
-            _owner = os.getpid()
-            _devices[index] = Device(listing().devices[index])
-        return _devices[index]
+        if name not in _devices and (queue := queues.named(name)) is not None:
+            _devices[name] = Device(opencl.described(queue.device), queue)
+        elif name not in _devices:
+            _devices[name] = Device(opencl.listing().devices[int(name.removeprefix("opencl:"))])
+        return _devices[name]

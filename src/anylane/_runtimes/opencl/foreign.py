@@ -15,8 +15,8 @@ from ..spec import describe
 from . import binaries
 from .arguments import Image, Local, Sampler
 from .builder import Kernel
-from .device import cl
-from .program import Launch
+from .launch import Launch
+from .library import cl
 from .types import C_TYPES
 
 if TYPE_CHECKING:

@@ -1,9 +1,10 @@
-"""An array that lives on an OpenCL device."""
+"""An array that lives on a device."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._errors import ValidationError
 from ..spec import Spec, empty
 
 if TYPE_CHECKING:
@@ -11,13 +12,14 @@ if TYPE_CHECKING:
 
 
 class DeviceTensor:
-    """A dense array on an OpenCL device, made by `to_device` or by an operator. `numpy()` copies it back."""
+    """A dense array on a device, made by `to_device` or by an operator. `numpy()` copies it back."""
 
     __module__ = "anylane"
 
-    def __init__(self, device: "Device", target: str, spec: Spec) -> None:
+    def __init__(self, device: "Device", target: str, spec: Spec, buffer: Any = None) -> None:
         self._device, self._target, self._spec = device, target, spec
-        self._buffer = device.allocate(spec.nbytes)
+        self._buffer = device.allocate(spec.nbytes) if buffer is None else buffer
+        self._memory, self._layout = self._buffer.int_ptr, (spec._shape, spec._dtype, target)
 
     @classmethod
     def _upload(cls, device: "Device", target: str, array: np.ndarray) -> "DeviceTensor":
@@ -46,6 +48,14 @@ class DeviceTensor:
         array = empty(self.shape, self.dtype)
         self._device.copy(array, self._buffer, array.nbytes)
         return array
+
+    def pyopencl(self) -> Any:
+        """A `pyopencl.array.Array` that shares its memory, on the queue that fills it."""
+        if not hasattr(self._device, "queue"):
+            raise ValidationError(f"DeviceTensor.pyopencl: expected a tensor on OpenCL, got one on {self._target}")
+        from pyopencl.array import Array
+
+        return Array(self._device.queue, self.shape, self.dtype, data=self._buffer)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

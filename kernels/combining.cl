@@ -1,0 +1,54 @@
+// The arithmetic of filters, as in cpu_variants/combining.py. Follows image.cl.
+//
+// Defines: KIND, one of those below; RESULT, the output's type; FLOATING_RESULT, if that is float.
+
+#define FLOAT 0
+#define INTEGER 1
+#define MEAN 2
+#define Q15 3
+#define MINIMUM 4
+#define MAXIMUM 5
+#define MEDIAN 6
+
+#if KIND == FLOAT
+typedef float Total;
+#elif KIND == MEAN && PAIRED
+typedef uint Total;
+#else
+typedef int Total;
+#endif
+
+#define FINISH float offset, long bias, long divisor, long lift
+
+static inline Total enter(PIXEL value)
+{
+    return KIND == Q15 ? (Total)((int)value << 7) : KIND >= MINIMUM ? (Total)to_key(value) : (Total)value;
+}
+
+static inline Total combine(Total total, Total value, Total weight, int t)
+{
+#if KIND >= MINIMUM
+    return t == 0 ? value : KIND == MINIMUM ? min(total, value) : max(total, value);
+#elif KIND == Q15
+    return total + ((value * weight + 16384) >> 15);
+#else
+    return t == 0 ? value * weight : total + value * weight;
+#endif
+}
+
+static inline RESULT leave(Total total, FINISH)
+{
+#if KIND >= MINIMUM
+    return from_key(total);
+#elif KIND == Q15
+    return JOIN(convert_, RESULT, _sat)((total + 64) >> 7);
+#elif KIND == MEAN
+    return (int)(((uint)total + (uint)bias) / (uint)divisor) - (int)lift;
+#elif KIND == INTEGER
+    return JOIN(convert_, RESULT, _sat)(total + (int)bias);
+#elif FLOATING_RESULT
+    return total + offset;
+#else
+    return JOIN(convert_, RESULT, _sat_rte)(total + offset);
+#endif
+}

@@ -1,0 +1,26 @@
+// Makes each element of `dst`, in order. Follows a shader that defines `RESULT result_at(int element, out int place)`, where
+// `place` is for `set_dst`. Elements smaller than a word are made a word at a time, which needs no atomics if `is_dense`.
+
+void main()
+{
+    int place;
+#if RESULT_BYTES >= 4
+    if (ITEM.x < count) {
+        RESULT value = result_at(ITEM.x, place);
+        set_dst(place, value);
+    }
+#else
+    const int EACH = 4 / RESULT_BYTES;
+    int first = ITEM.x * EACH, there = min(EACH, count - first);
+    bool is_whole = is_dense != 0 && there == EACH;
+    uint word = 0u;
+    for (int i = 0; i < there; i++) {
+        int value = result_at(first + i, place);
+        word = bitfieldInsert(word, uint(value), i * 8 * RESULT_BYTES, 8 * RESULT_BYTES);
+        if (!is_whole)
+            set_dst(place, value);
+    }
+    if (is_whole)
+        dst_words[dst_offset / EACH + ITEM.x] = word;
+#endif
+}

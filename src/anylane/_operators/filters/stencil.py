@@ -1,0 +1,81 @@
+"""Lays out a small filter on OpenCL as one kernel with wide loads, where the image allows that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.opencl.addressing import is_small
+from ...cpu_variants.pixels import Image
+from ..images import has_aligned_spans
+from .neighbourhood import Neighbourhood, Part
+
+KINDS = ("float", "integer", "mean", "q15", "minimum", "maximum", "median")  # as kernels/combining.cl numbers them
+
+_MOST_WORDS, _MOST_STEPS = 144, 4096  # that one work-item holds, and takes
+_SHAPES = ((16, 4), (16, 2), (8, 4), (32, 2), (8, 8), (16, 8), (8, 2), (32, 4), (16, 1), (32, 1), (4, 4))  # bytes, rows
+
+
+def listed(stages: Sequence[Any], literal: bool) -> dict[str, str | int]:
+    """The defines for stages of taps. Unless `literal`, their weights come one after another in a table."""
+    defines: dict[str, str | int] = {"SEPARABLE": len(stages) > 1}
+    for name, stage, start in zip(("FIRST", "SECOND"), stages, (0, len(stages[0].rows))):
+        taps = (
+            f"TAP({t}, {row}, {column}, {int(weight) if literal else f'weights[{start + t}]'})"
+            for t, (row, column, weight) in enumerate(zip(*stage))
+        )
+        defines[f"{name}(TAP)"] = " ".join(taps)
+    return defines
+
+
+def shape_for(
+    build: Any, kind: str, around: Neighbourhood, taps: int, dst: Image, part: Part
+) -> tuple[int, ...] | None:
+    """The span, halo and rows of a work-item, or None for the portable kernels."""
+    src, size = part.image, part.image.data.dtype.itemsize
+    if around.step != 1 or len(part.columns) != src.width or src.channels > 4:
+        return None
+    halo = max(1 << (max(*around.reach[2:], 1) * src.channels - 1).bit_length(), 4 // size)
+    shapes = [
+        (span, rows)
+        for span, rows in ((count // size, rows) for count, rows in _SHAPES)
+        if halo <= span
+        and src.width * src.channels % span == 0
+        and all(has_aligned_spans(image.data, span) for image in (src, dst))
+        and (span + 2 * halo) * size // 4 * (rows + around.size[0] - 1) <= _MOST_WORDS
+        and span * rows * taps <= _MOST_STEPS
+    ]
+    if not shapes:
+        return None
+    problem = kind, around.size, taps, src.data.dtype.name, dst.data.dtype.name, dst.data.shape
+    span, rows = build.choose_form("stencil", problem, dst.data.size, shapes, (0, 0))
+    return (span, halo, rows) if span else None
+
+
+def launch(
+    build: Any,
+    shape: tuple[int, ...],
+    around: Neighbourhood,
+    defines: Mapping[str, Any],
+    dst: Image,
+    part: Part,
+    *arguments: Any,
+) -> None:
+    """`arguments` are the weights, and those of `FINISH`."""
+    (span, halo, rows), src, reach = shape, part.image, around.reach
+    layout = {
+        "SPAN": span,
+        "HALO": halo,
+        "ROWS": rows,
+        "TALL": around.size[0],
+        "LEFT": reach.left,
+        "RIGHT": reach.right,
+    }
+    layout |= {"CHANNELS": src.channels, "SMALL": is_small(src.data, dst.data)}
+    border = np.tile(around.padding.pixel, src.width if around.padding.mode == "constant" else 1)
+    build.launch(
+        build.kernel(("image.cl", "frame.cl", "combining.cl", "stencil.cl"), "stencil", {**defines, **layout}),
+        (src.width * src.channels // span, -(-dst.height // rows), dst.data.shape[0]),
+        _MOST_STEPS,
+        *(dst, *around.tables(build, part)[:-1], build.table(border), part.rows.start - reach.top, *arguments),
+    )

@@ -1,0 +1,1 @@
+"""Runs compute shaders on OpenGL ES 3.1."""

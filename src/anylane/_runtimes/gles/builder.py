@@ -1,0 +1,83 @@
+"""What an operator uses to lay out its work on OpenGL ES."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._errors import TargetUnavailable
+from ..contract import KernelInfo
+from ..gpu.builder import DeviceBuilder
+from ..gpu.tensor import DeviceTensor
+from ..operand import Operand
+from . import preamble
+from .device import Buffer, Device
+
+Defines = Mapping[str, str | int]
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    program: int
+    block: Buffer  # of uniforms
+    buffers: list[Buffer | int]  # a number is a position among the run's arrays
+    pieces: list[tuple[tuple[int, ...], list[int]]]  # the first work-item, and how many groups
+
+    def __call__(self, gl: Any, tensors: list[DeviceTensor]) -> None:
+        gl.glUseProgram(self.program)
+        gl.glBindBufferBase(gl.GL_UNIFORM_BUFFER, 0, self.block.int_ptr)
+        for binding, place in enumerate(self.buffers):
+            buffer = tensors[place]._buffer if isinstance(place, int) else place
+            gl.glBindBufferBase(gl.GL_SHADER_STORAGE_BUFFER, binding, buffer.int_ptr)
+        for first, groups in self.pieces:
+            gl.glUniform3i(0, *first)
+            gl.glDispatchCompute(*groups)
+            if len(self.pieces) > 1:
+                gl.glFlush()  # so that the driver cannot join them again
+        gl.glMemoryBarrier(gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT)
+
+
+class GlesBuilder(DeviceBuilder):
+    hook, most_groups = "on_gles", (65535, 65535, 65535)
+    device: Device
+
+    def dispatch(
+        self,
+        files: Sequence[str],
+        defines: Defines,
+        grid: Sequence[int],
+        steps: int,
+        group: tuple[int, int] = (8, 8),
+        /,
+        **arguments: Any,
+    ) -> None:
+        """Adds a shader over three axes, whose loops each turn at most `steps` times in all.
+
+        The grid is rounded up to whole groups. `preamble` says what the arguments become.
+        """
+        name = [file for file in files if file != "elements.glsl"][-1].removesuffix(".glsl")
+        if steps > self.device.most_steps:
+            limit = f"{self.device.name} ends a shader after {self.device.most_steps} steps"
+            raise TargetUnavailable(f"target 'gles' is unavailable: {limit}, and this {name} takes {steps}")
+        source, values = preamble.shader(files, defines, group, arguments)
+        self.device.copy(block := self.device.allocate(len(values)), np.frombuffer(values, np.uint8), len(values))
+        buffers = [self.locate(each) for each in arguments.values() if isinstance(each, Operand)]
+        sides = (*group, 1)
+        pieces = [
+            (first, [count // side for count, side in zip(size, sides)])
+            for first, size in self.pieces(grid, sides, 8 * steps + 8)
+        ]
+        self.commands.append(Dispatch(self.device.program(name, source), block, buffers, pieces))
+        self.kernels.append(KernelInfo(name, self.target, group))
+
+    def each_element(
+        self, files: Sequence[str], defines: Defines, out: Operand, steps: int, /, **arguments: Any
+    ) -> None:
+        """Adds a shader that defines `result_at`, for kernels/elements.glsl."""
+        each = max(4 // out.dtype.itemsize, 1)
+        is_dense = out.is_dense(len(out.shape)) and out.offset % each == 0
+        grid, flags = (-(-out.size // each), 1, 1), {"count": out.size, "is_dense": is_dense}
+        self.dispatch(
+            (*files, "elements.glsl"), defines, grid, each * (steps + 2), (64, 1), dst=out, **flags, **arguments
+        )

@@ -1,0 +1,1 @@
+"""What the OpenCL and OpenGL ES back ends share."""

@@ -1,0 +1,86 @@
+"""Memory, constants and grids, as both kinds of device lay them out."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from ..contract import Builder, KernelInfo, Program
+from ..operand import Constant, Operand, Temporary
+from ..spec import Spec
+from .device import Command, Device
+from .program import DeviceProgram
+from .tensor import DeviceTensor
+
+_MOST_GROUPS = (2**22, 2**15, 2**15)  # in one launch, on each axis
+
+
+class DeviceBuilder(Builder):
+    """Everything on a device is dense: arrays are made so as they are uploaded."""
+
+    most_groups = _MOST_GROUPS
+
+    def __init__(self, target: str, device: Device) -> None:
+        super().__init__(target)
+        self.device: Any = device
+        self.commands: list[Command] = []
+        self.kernels: list[KernelInfo] = []
+        self.owned: list[object] = []  # what the commands have bound
+
+    def argument(self, spec: Spec, example: Any) -> Operand:
+        self.resident |= isinstance(example, DeviceTensor)
+        return super().argument(spec, example)
+
+    def allows(self, group: Sequence[int]) -> bool:
+        """Whether the device takes this work-group size at all. A kernel may still not."""
+        device = self.device
+        return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.group_sides))
+
+    def prepared(self, source: Operand, how: Hashable, spec: Spec, fill: Callable[[Any, Operand], object]) -> Operand:
+        """What `fill(build, out)` makes from `source`. If that is a constant, it is made once, now."""
+        if not isinstance(source.buffer, Constant):
+            fill(self, room := self.temporary(spec))
+            return room
+        key = self.device, source[1:], how
+        tensor = source.buffer.derived.get(key)
+        if tensor is None:
+            aside = type(self)(self.target, self.device)
+            aside.resident = True
+            fill(aside, aside.result(spec, None))
+            tensor = source.buffer.derived[key] = aside.finish().run([], None)[0]
+        self.owned.append(tensor)
+        return Operand.dense(Temporary(spec.nbytes, tensor._buffer), spec)
+
+    def locate(self, operand: Operand) -> Any:
+        """An operand's buffer, or if that changes from run to run, its position among the run's arrays."""
+        if isinstance(operand.buffer, Constant):
+            return self._uploaded(operand.buffer)._buffer
+        return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
+
+    def pieces(
+        self, grid: Sequence[int], group: Sequence[int], operations: int
+    ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """Offsets and sizes, in work-items, of launches that cover the grid and do not last long."""
+        spans, room = [], self.device.operations_at_once // (operations * math.prod(group))
+        for items, side, limit in zip(grid, group, self.most_groups):
+            groups = -(-items // side)
+            step = max(min(groups, room, limit), 1)
+            room //= step
+            spans.append([(start * side, min(step, groups - start) * side) for start in range(0, groups, step)])
+        for piece in itertools.product(*spans):
+            offsets, sizes = zip(*piece)
+            yield offsets, sizes
+
+    def finish(self) -> Program:
+        return DeviceProgram(self)
+
+    def _place(self, size: int) -> Any:
+        self.owned.append(buffer := self.device.allocate(size))
+        return buffer
+
+    def _uploaded(self, constant: Constant) -> DeviceTensor:
+        tensor = constant.derived.get(self.device)
+        if tensor is None:
+            tensor = constant.derived[self.device] = DeviceTensor._upload(self.device, self.target, constant.array)
+        self.owned.append(tensor)
+        return tensor

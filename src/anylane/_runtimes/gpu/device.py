@@ -1,0 +1,43 @@
+"""What tensors, builders and programs ask of a device."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .tensor import DeviceTensor
+
+Command = Callable[[Any, list["DeviceTensor"]], object]  # enqueues something, given the queue and the run's arrays
+
+
+class Device(ABC):
+    """Its work runs in the order in which it was given. A buffer has an `int_ptr`, which names its memory."""
+
+    name: str
+    group_limit: int
+    group_sides: tuple[int, ...]
+    operations_at_once: int  # in one launch. A display's watchdog resets the GPU after about two seconds
+
+    def __init__(self) -> None:
+        # Held while work is given. It also keeps runs out of each other's temporaries.
+        self.turn = threading.RLock()
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any:
+        """A buffer that is reused once it is dropped."""
+
+    @abstractmethod
+    def copy(self, to: Any, source: Any, size: int) -> None:
+        """Between buffers and dense host arrays. It waits if either is in host memory."""
+
+    @abstractmethod
+    def execute(self, commands: Sequence[Command], tensors: list["DeviceTensor"]) -> None:
+        """Does not wait."""
+
+    @abstractmethod
+    def measure(self, commands: Sequence[Command], tensors: list["DeviceTensor"]) -> list[float]:
+        """Executes them, and gives the seconds of each that runs a kernel."""
+
+    @abstractmethod
+    def finish(self) -> None: ...

@@ -1,0 +1,54 @@
+"""A list of launches, with everything but the caller's buffers already bound."""
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+from ..contract import Program
+from ..spec import empty
+from .tensor import DeviceTensor
+
+if TYPE_CHECKING:
+    from .builder import DeviceBuilder
+
+
+class DeviceProgram(Program):
+    def __init__(self, build: "DeviceBuilder") -> None:
+        self._device, self._target, self._commands = build.device, build.target, build.commands
+        self._outputs, self._execute = build.outputs, build.device.execute
+        self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
+        self._watches = [(operand.spec, build.locate(operand), check) for operand, check in build.watches]
+
+    def timed(self, seconds: list[float]) -> Program:
+        twin = copy.copy(self)
+        twin._execute = lambda *work: seconds.extend(self._device.measure(*work))
+        return twin
+
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        device, target = self._device, self._target
+        tensors = [a if type(a) is DeviceTensor else DeviceTensor._upload(device, target, a) for a in arrays]
+        if outs is None:
+            results = [DeviceTensor(device, target, spec) for spec in self._outputs]
+        else:
+            read = [tensor._memory for tensor in tensors]
+            results = [
+                out if type(out) is DeviceTensor and out._memory not in read else DeviceTensor(device, target, spec)
+                for out, spec in zip(outs, self._outputs)
+            ]
+        with device.turn:
+            self._execute(self._commands, tensors + results)
+            for spec, buffer, check in self._watches:
+                device.copy(seen := empty(spec.shape, spec.dtype), buffer, spec.nbytes)
+                check(seen)
+
+        if outs is None:
+            return results if self._resident else [result.numpy() for result in results]
+        for out, result in zip(outs, results):
+            if out is result:
+                continue
+            if type(out) is DeviceTensor:
+                device.copy(out._buffer, result._buffer, result._spec.nbytes)
+            elif out.flags.c_contiguous and out.dtype.isnative:
+                device.copy(out, result._buffer, out.nbytes)
+            else:
+                out[...] = result.numpy()
+        return outs

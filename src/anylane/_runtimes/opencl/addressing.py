@@ -1,0 +1,40 @@
+"""The host's side of kernels/common.cl: which offsets fit an int, and which loads are aligned."""
+
+from typing import NamedTuple
+
+from ..operand import Operand
+
+SMALL = 2**31 - 2**20  # leaves room for the work-items that round a grid up
+
+
+class Divisor(NamedTuple):
+    """For `DIVISOR`: `n * magic >> shift` is the quotient of any n below 2**31."""
+
+    value: int
+    magic: int
+    shift: int
+
+    @classmethod
+    def of(cls, value: int) -> "Divisor":
+        value = max(value, 1)
+        shift = 31 + (value - 1).bit_length()
+        return cls(value, -(-(1 << shift) // value), shift)
+
+
+def is_small(*operands: Operand) -> bool:
+    return all(
+        max(each.size, each.offset + sum(abs(stride) * side for side, stride in zip(each.shape, each.strides))) < SMALL
+        for each in operands
+    )
+
+
+def is_aligned(operand: Operand, span: int, axis: int = -1) -> bool:
+    """Whether runs of `span` elements along this axis, which is dense, can move in the widest words that divide one."""
+    unit, axis = min(span & -span, 16 // operand.dtype.itemsize), axis % len(operand.shape)
+    others = (stride for each, stride in enumerate(operand.strides) if each != axis and operand.shape[each] > 1)
+    return operand.strides[axis] == 1 and not any(n % unit for n in (operand.offset, *others))
+
+
+def in_fours(axis: int, *operands: Operand) -> bool:
+    """Whether floats can move as `float4` along this axis."""
+    return all(each.shape[axis] % 4 == 0 and is_aligned(each, 4, axis) for each in operands)
