@@ -46,15 +46,15 @@ kernel void canny_ridges(FOREST, ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVA
         parents[0] = 0;
 }
 
+// It returns the loop's own variable: llvmpipe loses the result of an atomic in a work-item that leaves a loop early.
 static inline int root(global int *parents, int node)
 {
-    for (;;) {
-        const int parent = atomic_or(parents + node, 0), grandparent = atomic_or(parents + parent, 0);
-        if (grandparent == parent)
-            return parent;
+    for (int parent; (parent = atomic_or(parents + node, 0)) != node;) {
+        const int grandparent = atomic_or(parents + parent, 0);
         atomic_min(parents + node, grandparent);
         node = grandparent;
     }
+    return node;
 }
 
 kernel void canny_join(FOREST)

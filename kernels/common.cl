@@ -51,7 +51,7 @@ typedef long Offset;
         EACH(unit_, (count) / PER_WORD(T) / UNIT(T, count)) { \
             const uint4 got_ = UNIT(T, count) == 4 ? ((global const uint4 *)(from))[unit_] \
                              : UNIT(T, count) == 2 ? ((global const uint2 *)(from))[unit_].xyxy \
-                                                   : (uint4)((global const uint *)(from))[unit_]; \
+                                                   : (uint4)(((global const uint *)(from))[unit_]); \
             const uint words_[4] = {got_.x, got_.y, got_.z, got_.w}; \
             EACH(i_, UNIT(T, count) * PER_WORD(T)) \
                 (values)[unit_ * UNIT(T, count) * PER_WORD(T) + i_] = UNPACKED(T, words_, i_); \

@@ -32,7 +32,7 @@ static inline float4 tap_at(global const float *src, Origin origin, int row, int
 }
 #endif
 
-#define STEP(p, k) ((k) + piece_at(p, ROWS, true).k)
+#define STEP(p, start) ((start) + piece_at(p, ROWS, true).k)
 #define ONE_TAP(p, k) TAP(origins[p], k, min(last - (k), 1), false).x
 #if A_WIDE || POINTWISE
 #define FETCH_A(p, k) TAP(origins[p], STEP(p, k), last - STEP(p, k), A_WIDE)

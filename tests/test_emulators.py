@@ -100,7 +100,7 @@ def test_avx2_code_does_die_there(matrix, row, missing):
 
 def test_diagnosing_a_generic_vm_where_numpy_dies(matrix, tmp_path):
     require(np.lib.NumpyVersion(np.__version__) >= "2.4.0", "NumPy 2.4")
-    source = 'void __attribute__((constructor)) start(void) { __asm__("vzeroupper"); }'
+    source = 'void __attribute__((constructor)) start(void) { __asm__("vaddps %ymm0, %ymm0, %ymm0"); }'
     command = [require_program("cc"), "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "too_new.so"]
     subprocess.run(command, input=source, text=True, check=True)
     script = "from anylane._commands.diagnose import main; raise SystemExit(main())"

@@ -79,6 +79,14 @@ def test_a_broken_py_cpuinfo_costs_nothing(tmp_path, source, why):
     assert why in report["features"]["py-cpuinfo"]["problem"]
 
 
+def test_the_windows_registry_alone_is_no_opinion(monkeypatch):
+    from anylane._hardware import child, cpu
+
+    monkeypatch.setattr(child, "ask", lambda *_: ["Some CPU", ["mmx", "sse", "sse2"]])
+    monkeypatch.setattr(cpu.sys, "platform", "win32")
+    assert "CPUID" in cpu.ask_cpuinfo().problem
+
+
 def test_py_cpuinfo_is_heeded_and_remembered(tmp_path):
     calls = tmp_path / "calls"
     (tmp_path / "cpuinfo.py").write_text(

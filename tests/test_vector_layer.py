@@ -177,4 +177,4 @@ def test_an_object_that_needs_a_library_is_refused():
 
     module = "declare void @elsewhere()\ndefine void @entry()\n{\n  call void @elsewhere()\n  ret void\n}"
     with pytest.raises(ValueError, match="needs elsewhere"):
-        assemble([module], VARIANTS[NATIVE[-1]], "entry")
+        assemble([module], VARIANTS[NATIVE[-1]], "entry", "linux")

@@ -1,49 +1,212 @@
-"""A resident 4K remap beside a kernel that only copies the same number of bytes."""
+"""Resident work on OpenCL: image operators beside a copy kernel, and gemm and ResNet-50 beside PyTorch on CUDA.
 
+`anylane tune tools/benchmark/gpu.py:everything` tunes all of it.
+"""
+
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from inputs import UHD, lens_maps, photo
+from inputs import FULL_HD, UHD, lens_maps, matrix, photo
 from timing import interleaved
 
 import anylane as al
 
-_COPY = "kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }"
-_SETS = 4  # of buffers, used in rotation so that neither side runs from the GPU's cache
-_LAUNCHES = 100
+_SOURCE = """
+kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }
+kernel void delay(global uint *a, uint turns) { uint x = *a; while (turns--) x = x * x + turns; *a = x; }
+"""
+_ROTATED = 300e6  # bytes of buffers that take turns, so that neither side runs from the GPU's cache
+_LAUNCHES, _DELAY_TURNS = 100, 1_000_000
+_TURN = [[0.97, 0.17, -130], [-0.17, 0.97, 360]]
 
 
-def gpu(options: Any) -> Iterator[dict[str, Any]]:
-    device = al.to_device(np.zeros(1))._device
-    program = cl.Program(device.context, _COPY).build()
+def _image_rows() -> Iterator[tuple[str, Any, Sequence[np.ndarray], Sequence[Any], dict[str, Any]]]:
+    """Each has its operator, the arrays that change, the other arguments, and the options."""
+    grey, rgb, real = photo(1, "uint8", UHD), photo(3, "uint8", UHD), photo(1, "float32", UHD)
+    nv12, yuyv = (al.convert_color(rgb, "rgb", name, target="cpu") for name in ("nv12", "yuyv"))
+    maps, sharpen = lens_maps(shape=UHD), [[-0.1, -0.2, -0.1], [-0.2, 2.2, -0.2], [-0.1, -0.2, -0.1]]
+    yield "element-wise: add, RGB", al.add, [rgb, rgb[::-1]], [], {}
+    yield "element-wise: absdiff, grey", al.absdiff, [grey, grey[::-1]], [], {}
+    yield "element-wise: multiply, float32", al.multiply, [real, real[::-1]], [], {}
+    yield "element-wise: RGB to float32", al.convert_depth, [rgb], ["float32"], {}
+    yield "element-wise: threshold, grey", al.threshold, [grey], [100], {}
+    for source, src, destination in (
+        *(("rgb", rgb, name) for name in ("gray", "bgra", "nv12")),
+        *(("nv12", nv12, "rgb"), ("yuyv", yuyv, "rgb")),
+    ):
+        yield f"colour: {source} to {destination}", al.convert_color, [src], [source, destination], {}
+    kinds = {"grey": grey, "RGB": rgb, "float32": real}
+    for name, src in kinds.items():
+        yield f"filter: Gaussian 5×5, {name}", al.gaussian_blur, [src], [5], {}
+    for operator in (al.box_blur, al.sobel, al.dilate, al.median_blur):
+        yield f"filter: {operator.__name__} 3×3, grey", operator, [grey], [3], {}
+    yield "filter: filter2d 3×3, grey", al.filter2d, [grey], [sharpen], {}
+    for name, src in kinds.items():
+        yield f"resize: 4K to 1080p, {name}", al.resize, [src], [FULL_HD], {}
+        yield f"resize: 1080p to 4K, {name}", al.resize, [src[::2, ::2]], [UHD], {}
+    for name, src in kinds.items():
+        yield f"remap: {name}", al.remap, [src, *maps], [], {}
+    for name, src in kinds.items():
+        yield f"warp: affine, {name}", al.warp_affine, [src], [_TURN, UHD], {}
 
-    def burst(launches: list[Callable[[], object]]) -> None:
+
+def _specs(arrays: Sequence[np.ndarray]) -> list[al.Spec]:
+    return [al.Spec(array.shape, array.dtype) for array in arrays]
+
+
+def _queue() -> cl.CommandQueue:
+    return al.to_device([0]).pyopencl().queue
+
+
+@functools.cache
+def _program() -> cl.Program:
+    return cl.Program(_queue().context, _SOURCE).build()
+
+
+def _back_to_back(contenders: dict[str, Sequence[Callable[[], object]]], rounds: int) -> dict[str, float]:
+    """Seconds for each launch. They are queued behind a slow kernel, whose time is taken off: the host is no brake."""
+    queue, delay, word = _queue(), cl.Kernel(_program(), "delay"), al.to_device(np.uint32([1])).pyopencl()
+    delay.set_args(word.data, np.uint32(_DELAY_TURNS))
+
+    def burst(launches: Sequence[Callable[[], object]]) -> float:
+        start = time.perf_counter()
+        cl.enqueue_nd_range_kernel(queue, delay, (1,), None)
+        queue.flush()
         for launch in itertools.islice(itertools.cycle(launches), _LAUNCHES):
             launch()
-        device.queue.finish()
+        queue.finish()
+        return time.perf_counter() - start
 
-    for name, channels, dtype in (("grey", 1, "uint8"), ("RGB", 3, "uint8"), ("grey float32", 1, "float32")):
-        src, maps = photo(channels, dtype, UHD), lens_maps(shape=UHD)
-        moved = 2 * src.nbytes + 2 * maps[0].nbytes
-        remaps, copies, buffers = [], [], []
-        for _ in range(_SETS):
-            plan = al.remap.configure(al.Spec(src.shape, dtype), *maps, target="opencl")
-            remaps.append(partial(plan, al.to_device(src), out=al.to_device(src)))
-            kernel = cl.Kernel(program, "copy")
-            for position in range(2):
-                buffers.append(al.to_device(np.resize(src.view(np.uint8), moved // 2)))
-                kernel.set_arg(position, buffers[-1]._buffer)
-            copies.append(partial(cl.enqueue_nd_range_kernel, device.queue, kernel, (moved // 32,), None))
-        if not np.array_equal(remaps[0]().numpy(), al.remap(src, *maps, target="cpu")):
-            raise SystemExit(f"4K remap, {name}: the device and the CPU disagree")
-        seconds = interleaved({"remap": partial(burst, remaps), "copy": partial(burst, copies)}, options.rounds)
-        yield {
-            "row": f"4K remap, {name}, on {device.info.name}",
-            "remap µs": seconds["remap"] / _LAUNCHES * 1e6,
-            "copy GB/s": moved * _LAUNCHES / seconds["copy"] / 1e9,
-            "share of copy": seconds["copy"] / seconds["remap"],
-        }
+    times = np.median([[burst(launches) for launches in ([], *contenders.values())] for _ in range(rounds)], 0)
+    return dict(zip(contenders, (times[1:] - times[0]) / _LAUNCHES))
+
+
+def _copies(size: int, sets: int, group: int) -> list[Callable[[], object]]:
+    launches, queue = [], _queue()
+    for _ in range(sets):
+        kernel, ends = cl.Kernel(_program(), "copy"), [al.to_device(np.ones(size, np.uint8)).pyopencl() for _ in "ab"]
+        kernel.set_args(*(end.data for end in ends))
+        items = size // 16 // group * group
+        launches.append(partial(lambda k, n, _: cl.enqueue_nd_range_kernel(queue, k, (n,), (group,)), kernel, items, ends))
+    return launches
+
+
+def images(options: Any) -> Iterator[dict[str, Any]]:
+    shares = []
+    for name, operator, arrays, rest, named in _image_rows():
+        if not re.search(options.filter, name):
+            continue
+        plan = operator.configure(*_specs(arrays), *rest, **named, target="opencl")
+        expected = operator(*arrays, *rest, **named, target="cpu")
+        expected = expected if isinstance(expected, tuple) else (expected,)
+        moved = sum(array.nbytes for array in (*arrays, *expected))
+        sets = int(_ROTATED // moved) + 2
+        outs = [tuple(al.to_device(np.zeros_like(each)) for each in expected) for _ in range(sets)]
+        ours = [partial(plan, *map(al.to_device, arrays), out=out) for out in outs]
+        if not all(map(np.array_equal, ours[0](), expected)):
+            raise SystemExit(f"{name}: the device and the CPU disagree")
+        copies = {f"copy {group}": _copies(moved // 2, sets, group) for group in (128, 256)}
+        seconds = _back_to_back({"ours": ours, **copies}, options.rounds)
+        copy = min(seconds[each] for each in copies)
+        shares += [copy / seconds["ours"]] * (not name.startswith("warp"))
+        yield {"row": name, "µs": seconds["ours"] * 1e6, "copy GB/s": moved / copy / 1e9, "share": copy / seconds["ours"]}
+    if shares:
+        mean = statistics.geometric_mean(shares)
+        yield {"row": f"geometric mean without warps, {_queue().device.name}", "µs": None, "copy GB/s": None, "share": mean}
+
+
+def _torch() -> Any:
+    import torch
+
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    return torch
+
+
+@functools.cache
+def _resnet(batch: int) -> tuple[Any, bytes]:
+    import torchvision
+
+    torch = _torch()
+    torch.manual_seed(0)
+    model = torchvision.models.resnet50().eval()
+    with tempfile.TemporaryDirectory() as folder:
+        path, example = Path(folder, "model.onnx"), (torch.zeros(batch, 3, 224, 224),)
+        torch.onnx.export(model, example, path, input_names=["input"], external_data=False, verbose=False)
+        return model, path.read_bytes()
+
+
+def networks(options: Any) -> Iterator[dict[str, Any]]:
+    """Each call is waited for."""
+    from anylane.onnx import InferenceSession
+
+    torch, queue = _torch(), _queue()
+
+    def row(name: str, operations: float, ours: Callable[[], Any], theirs: Callable[[], Any]) -> dict[str, Any]:
+        with torch.inference_mode():
+            got, expected = ours().numpy(), theirs().cpu().numpy()
+            if np.abs(got - expected).max() > 1e-3 * np.abs(expected).max():
+                raise SystemExit(f"{name}: anylane and PyTorch disagree")
+            waited = {"ours": lambda: (ours(), queue.finish()), "theirs": lambda: (theirs(), torch.cuda.synchronize())}
+            mine, peer = interleaved(waited, options.rounds, turn=0.03).values()
+        return {"row": name, "ms": mine * 1e3, "TFLOP/s": operations / mine / 1e12, "peer ms": peer * 1e3, "ratio": peer / mine}
+
+    for side in (1024, 4096):
+        if re.search(options.filter, name := f"gemm {side}³"):
+            pair = matrix(0, side, side), matrix(1, side, side)
+            plan = al.gemm.configure(*_specs(pair), target="opencl")
+            theirs = partial(torch.matmul, *(torch.from_numpy(each).cuda() for each in pair))
+            yield row(name, 2 * side**3, partial(plan, *map(al.to_device, pair)), theirs)
+    for batch in (1, 32):
+        if re.search(options.filter, name := f"ResNet-50, batch {batch}"):
+            (model, file), x = _resnet(batch), matrix(0, batch, 3, 224, 224)
+            run = partial(InferenceSession(file, target="opencl").run, None, {"input": al.to_device(x)})
+            yield row(name, 8.2e9 * batch, lambda run=run: run()[0], partial(model.cuda(), torch.from_numpy(x).cuda()))
+
+
+def launches(options: Any) -> Iterator[dict[str, Any]]:
+    """The host's time, with nothing waited for. And frames from host memory and back, one by one or as a stream."""
+    queue, small = _queue(), al.to_device(np.zeros((64, 64), np.uint8))
+    plan, out = al.absdiff.configure(al.Spec(small.shape, "uint8"), 3, target="opencl"), al.copy(small)
+    calls = {
+        "a planned launch, with out=": partial(plan, small, out=out),
+        "a planned launch, with a new result": partial(plan, small),
+        "a direct call": partial(al.absdiff, small, 3),
+        "pyopencl's own enqueue": _copies(4096, 1, 128)[0],
+    }
+    for name, call in calls.items():
+        times = []
+        for _ in range(3 * options.rounds):
+            start = time.perf_counter()
+            for _ in range(_LAUNCHES):
+                call()
+            times.append((time.perf_counter() - start) / _LAUNCHES)
+            queue.finish()
+        yield {"row": name, "µs": statistics.median(times) * 1e6}
+    frames = [photo(3, "uint8", UHD)] * 24
+    blur = al.gaussian_blur.configure(*_specs(frames[:1]), 5, target="opencl")
+    ways = {"one by one": lambda: sum(1 for _ in map(blur, frames)), "streamed": lambda: sum(1 for _ in blur.stream(frames))}
+    for name, seconds in interleaved(ways, max(options.rounds // 5, 1)).items():
+        yield {"row": f"a 4K RGB frame up, blurred and down, {name}", "µs": seconds / len(frames) * 1e6}
+
+
+def everything() -> None:
+    """For `anylane tune`."""
+    from anylane.onnx import InferenceSession
+
+    for _, operator, arrays, rest, named in _image_rows():
+        operator(*arrays, *rest, **named)
+    for side in (1024, 4096):
+        al.gemm.configure(*[al.Spec((side, side), "float32")] * 2)
+    for batch in (1, 32):
+        InferenceSession(_resnet(batch)[1])

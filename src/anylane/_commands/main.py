@@ -20,6 +20,7 @@ _HANDLERS = {
     "demo": ("demo", "demo"),
     "debug": ("replay", "debug"),
     "precompile": ("precompile", "precompile"),
+    "tune": ("tune", "tune"),
     "cache": ("cache", "cache"),
 }
 
@@ -98,6 +99,16 @@ def _deploying_commands(commands: Any) -> None:
     inputs = "a model's input, as in ids=1x128 or ids=ids.npy; repeat it for other shapes"
     precompile.add_argument("--input", action="append", metavar="NAME=SHAPE", help=inputs)
     precompile.add_argument("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
+
+    summary = "find the quickest settings of OpenCL kernels, and save them"
+    tune = commands.add_parser("tune", help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    subjects = "an operator, MODEL.onnx, FILE.py, or MODULE:NAME for a graph or a function"
+    tune.add_argument("subjects", nargs="+", metavar="WHAT", help=subjects)
+    inputs = "a model's input or an operator's argument, as in x=1x3x224x224, src=1080x1920:uint8 or size=5"
+    tune.add_argument("--input", action="append", metavar="NAME=VALUE", help=inputs)
+    tune.add_argument("--thorough", action="store_true", help="try every candidate, not only the likeliest")
+    tune.add_argument("--target", default="opencl", help="opencl or opencl:N (default: %(default)s)")
+    tune.add_argument("-o", "--output", metavar="FILE", help="default: ANYLANE_TUNING, or a file in your data folder")
 
     summary = "show or clear the cache of compiled kernels"
     cache = commands.add_parser("cache", help=summary, description=f"{summary.capitalize()}.")

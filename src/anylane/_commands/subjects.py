@@ -1,4 +1,4 @@
-"""From what is named to `anylane precompile`, to the work that it stands for."""
+"""From what is named to `anylane precompile` or `anylane tune`, to the work that it stands for."""
 
 import functools
 import importlib
@@ -58,7 +58,7 @@ def _operator_works(operators: Iterable[Operator]) -> list[Work]:
     return [w for each in operators for w in example_works(each, each._declaration.examples(np.random.default_rng(0)))]
 
 
-def _model_input(text: str, dtype: str) -> np.ndarray:
+def input_array(text: str, dtype: str) -> np.ndarray:
     if re.fullmatch(r"\d{1,9}([xX×]\d{1,9}){0,31}", text):
         return np.broadcast_to(np.zeros((), dtype), tuple(map(int, re.split("[xX×]", text))))
     if not text.lower().endswith(".npy"):
@@ -77,7 +77,7 @@ def _run_model(path: str, inputs: dict[str, list[str]], used: set[str]) -> None:
     for port in session.get_inputs():
         dtype = str(session._model.inputs[port.name].dtype)
         if port.name in inputs:
-            choices[port.name] = [_model_input(text, dtype) for text in inputs[port.name]]
+            choices[port.name] = [input_array(text, dtype) for text in inputs[port.name]]
         elif fixed := session._fixed_specs().get(port.name):
             choices[port.name] = [np.zeros(fixed.shape, dtype)]
         else:
@@ -147,18 +147,32 @@ def _named_operators(subject: str) -> list[Operator]:
     return [registry.find(entry.name) for entry in entries]
 
 
-def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[Work]:
+def grouped(assignments: Sequence[str]) -> dict[str, list[str]]:
+    """The values of each NAME=VALUE, by name."""
     inputs: dict[str, list[str]] = {}
-    for name, _, value in (text.partition("=") for text in model_inputs):
+    for name, _, value in (text.partition("=") for text in assignments):
         inputs.setdefault(name, []).append(value)
-    works, used = [], set[str]()
+    return inputs
+
+
+def require_all_used(inputs: dict[str, list[str]], used: set[str]) -> None:
+    if unknown := sorted(inputs.keys() - used):
+        raise CommandFailed(f"--input: expected NAME=SHAPE for an input of what was named, got {unknown[0]!r}")
+
+
+def visit(subject: str, inputs: dict[str, list[str]], used: set[str]) -> list[Operator]:
+    """Runs or compiles what it names on the current target, except for operators, which it returns."""
+    if subject.lower().endswith(".onnx"):
+        _run_model(subject, inputs, used)
+        return []
+    return _named_operators(subject) or _code_operators(subject)
+
+
+def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[Work]:
+    inputs, works, used = grouped(model_inputs), [], set[str]()
     for subject in subjects:
         with use("cpu"), noting() as noted:
-            if subject.lower().endswith(".onnx"):
-                _run_model(subject, inputs, used)
-                operators = []
-            else:
-                operators = _named_operators(subject) or _code_operators(subject)
+            operators = visit(subject, inputs, used)
         found = noted + _operator_works(operators)
         if not any(survey.requests([work], ["sse2"]) for work in found):
             raise CommandFailed(
@@ -166,6 +180,5 @@ def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[Work]
                 "makes the calls"
             )
         works += found
-    if unknown := sorted(inputs.keys() - used):
-        raise CommandFailed(f"--input: expected NAME=SHAPE for an input of a model, got {unknown[0]!r}")
+    require_all_used(inputs, used)
     return works

@@ -126,6 +126,8 @@ def ask_cpuinfo() -> Source:
         name, flags = child.ask(_CPUINFO_SCRIPT, CPUINFO_TIMEOUT)
     except child.ChildFailed as failure:
         return Source(problem=f"py-cpuinfo {failure}")
+    if sys.platform == "win32" and "sse3" not in map(plain, flags):  # the registry's list ends at SSE2
+        return Source(name, problem="py-cpuinfo could not read CPUID")
     return Source(name, tuple(flags), None if flags else "py-cpuinfo reported no features")
 
 

@@ -25,10 +25,12 @@ class DeviceBuilder(Builder):
         self.device: Any = device
         self.commands: list[Command] = []
         self.kernels: list[KernelInfo] = []
+        self.examples: dict[Any, Any] = {}  # by position
         self.owned: list[object] = []  # what the commands have bound
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         self.resident |= isinstance(example, DeviceTensor)
+        self.examples[len(self.specs)] = example
         return super().argument(spec, example)
 
     def allows(self, group: Sequence[int]) -> bool:

@@ -1,0 +1,1 @@
+"""Searches for the quickest settings of OpenCL kernels."""

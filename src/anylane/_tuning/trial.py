@@ -1,0 +1,110 @@
+"""One operator, taken out of its program, so that its candidates can be checked and timed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._hardware import cpu
+from .._operators.declaration import Declaration
+from .._operators.lowering import add, lacks, lower, positions
+from .._runtimes.contract import Program
+from .._runtimes.devices import new_builder, to_device
+from .._runtimes.operand import Constant, Operand
+from .._runtimes.spec import Spec
+
+_TOLERANCE = 1e-4  # of the largest result, for floats. Integers must be equal
+_POISON = 0xA5
+_LAUNCH_SECONDS = 1.5e-6  # between two kernels, which their events leave out
+_ROUND_SECONDS = 0.02
+
+
+class Step(NamedTuple):
+    """An operator as a program had it."""
+
+    declaration: Declaration
+    outs: Sequence[Operand]
+    operands: Sequence[Operand | None]
+    examples: Sequence[Any]  # for each operand, the array that it was laid out for, if that is known
+
+
+def _room(operand: Operand) -> np.ndarray:
+    """Flat memory that holds a strided operand."""
+    reach = operand.offset + sum(max(stride, 0) * (side - 1) for side, stride in zip(operand.shape, operand.strides))
+    return np.empty(max(reach + 1, 1), operand.dtype)
+
+
+def _seen(memory: np.ndarray, operand: Operand) -> np.ndarray:
+    strides = [stride * memory.itemsize for stride in operand.strides]
+    return np.lib.stride_tricks.as_strided(memory.reshape(-1)[operand.offset :], operand.shape, strides)
+
+
+def _filled(operand: Operand, example: Any, rng: np.random.Generator) -> np.ndarray:
+    if isinstance(operand.buffer, Constant):
+        return operand.buffer.array
+    if example is not None and np.any(values := np.ascontiguousarray(example, operand.dtype).reshape(-1)):
+        return values
+    memory = _room(operand)
+    if operand.dtype.kind == "f":
+        memory[...] = rng.random(memory.size, np.float32) * 2 - 1
+    else:  # a wider integer may be an index
+        memory[...] = rng.integers(0, 256 if memory.itemsize < 4 and memory.dtype != bool else 2, memory.size, np.uint8)
+    return memory
+
+
+def _agree(got: np.ndarray, expected: np.ndarray) -> bool:
+    if np.array_equal(got, expected) or got.dtype.kind != "f":
+        return np.array_equal(got, expected)
+    allowed = _TOLERANCE * np.abs(expected).max(where=np.isfinite(expected), initial=0)
+    with np.errstate(all="ignore"):
+        near = np.abs(got - expected) <= allowed
+    return bool(near.all() or (near | (got == expected) | np.isnan(got) & np.isnan(expected)).all())
+
+
+class Trial:
+    """Its inputs are the real ones where those are known, and otherwise noise. The host's result is the right one."""
+
+    def __init__(self, step: Step, target: str) -> None:
+        self._step, self._target, rng = step, target, np.random.default_rng(0)
+        memories = [each and _filled(each, example, rng) for each, example in zip(step.operands, step.examples)]
+        pairs = [(memory, each) for memory, each in zip(memories, step.operands) if each and memory is not None]
+        self._inputs = [to_device(memory.reshape(-1), target) for memory, each in pairs if not each.constant]
+        self._poison = [np.full(_room(out).nbytes, _POISON, np.uint8).view(out.dtype) for out in step.outs]
+        self._outs = [to_device(each, target) for each in self._poison]
+
+        judges = [each for each in (*cpu.this_cpu().usable()[:1], "reference") if not lacks(step.declaration, each)]
+        arrays = [np.array(_seen(*pair), order="C") for pair in pairs]
+        judge = judges[0] if judges else target
+        self._expected = lower(step.declaration, judge, positions(step.operands), arrays, None).run(arrays, None)
+
+    def laid_out(self, settings: Mapping[str, tuple[int, ...]]) -> tuple[Program, Mapping[str, Any]]:
+        """With these settings and no others. Also gives the choices that it met."""
+        build: Any = new_builder(self._target)
+        build.settings, inputs = settings, iter(self._inputs)
+
+        def moved(operand: Operand, declare: Any, tensor: Any) -> Operand:
+            return operand._replace(buffer=declare(Spec(tensor.shape, tensor.dtype), tensor).buffer)
+
+        operands = [o if not o or o.constant else moved(o, build.argument, next(inputs)) for o in self._step.operands]
+        outs = [moved(out, build.result, tensor) for out, tensor in zip(self._step.outs, self._outs)]
+        add(build, self._step.declaration, outs, operands)
+        return build.finish(), build.choices
+
+    def is_right(self, program: Program) -> bool:
+        for tensor, poison in zip(self._outs, self._poison):
+            tensor._device.copy(tensor._buffer, poison, poison.nbytes)
+        results = program.run(list(self._inputs), self._outs)
+        return all(
+            _agree(_seen(result.numpy(), out), expected)
+            for result, out, expected in zip(results, self._step.outs, self._expected)
+        )
+
+    def seconds(self, program: Program, rounds: int) -> float:
+        """By the device's own clock: the least of some runs, which are fewer if they are long."""
+        least, spent, runs = math.inf, 0.0, 0
+        while runs < 2 or (runs < 5 * rounds and spent < _ROUND_SECONDS * rounds):
+            times: list[float] = []
+            program.timed(times).run(list(self._inputs), self._outs)
+            least, spent, runs = min(least, sum(times) + _LAUNCH_SECONDS * (len(times) - 1)), spent + sum(times), runs + 1
+        return least
