@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import tempfile
@@ -5,6 +6,7 @@ import tempfile
 import pytest
 
 import anylane as al
+from support.forcing import forced
 from support.machine import TARGETS, require_target
 
 
@@ -15,6 +17,18 @@ def pytest_configure(config):
     if "ANYLANE_CACHE_DIR" not in os.environ:
         folder = os.environ["ANYLANE_CACHE_DIR"] = tempfile.mkdtemp(prefix="anylane-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    # The user's own tuning counts only if it is named.
+    os.environ.setdefault("ANYLANE_TUNING", os.path.join(os.environ["ANYLANE_CACHE_DIR"], "untuned.json"))
+    # PoCL would otherwise compile each kernel again for each size of work-group.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forms_from_the_environment():
+    """ANYLANE_TEST_FORCE=wide,limit=64 runs any test with OpenCL held so. See `forced`."""
+    how = os.environ.get("ANYLANE_TEST_FORCE")
+    with forced(how) if how else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture(params=TARGETS)
@@ -28,6 +42,11 @@ def target(request):
 @pytest.fixture
 def opencl():
     require_target("opencl")
+
+
+@pytest.fixture
+def gles():
+    require_target("gles")
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import pytest
 
 from support.declared import OPERATORS
+from support.forcing import WITH_FORMS
 from support.machine import linux_only, python, require_program
 
 pytestmark = linux_only
@@ -41,6 +42,15 @@ def complaints(tmp_path, script, *args):
 @pytest.mark.parametrize("part", range(4))
 def test_clean(tmp_path, part):
     assert complaints(tmp_path, EXAMPLES, *OPERATORS[part::4])[:3000] == ""
+
+
+@pytest.mark.parametrize("how", ["wide", "wide,far,seed=3"])
+def test_clean_in_other_forms(tmp_path, how):
+    forcing = f"""
+    from support.forcing import forced
+    (held := forced({how!r})).__enter__()
+    """
+    assert complaints(tmp_path, forcing.rstrip(" ") + EXAMPLES, *WITH_FORMS)[:3000] == ""
 
 
 def test_a_planted_overrun_is_seen(tmp_path):

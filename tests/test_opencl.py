@@ -71,7 +71,7 @@ def test_an_array_too_large_for_the_device(device):
 @pytest.mark.parametrize("kind", ["plan", "graph"])
 def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind):
     from anylane._operators import measuring
-    from anylane._runtimes.opencl.device import cl
+    from anylane._runtimes.opencl import launch
 
     def made(target):
         if kind == "plan":
@@ -82,14 +82,14 @@ def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind
         return lambda image: compiled(image)["y"]
 
     def exhausted(*_):
-        raise cl.MemoryError("clEnqueueNDRangeKernel failed: OUT_OF_RESOURCES")
+        raise launch.cl.MemoryError("clEnqueueNDRangeKernel failed: OUT_OF_RESOURCES")
 
     expected, times = al.remap(IMAGE, X, Y), iter([2, 1])
     monkeypatch.setattr(measuring, "_seconds", lambda *_: next(times))
     monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
     asked_for, automatic, tensor = made("opencl"), made("auto"), al.to_device(IMAGE)
     with monkeypatch.context() as patch:
-        patch.setattr(cl, "enqueue_nd_range_kernel", exhausted)
+        patch.setattr(launch, "_enqueue", exhausted)
         for run, image in ((asked_for, IMAGE), (automatic, tensor)):
             with pytest.raises(al.ResourceError, match="OUT_OF_RESOURCES"):
                 run(image)
@@ -116,9 +116,7 @@ def test_work_group_limits(device, monkeypatch, limit, sides):
 
 
 def test_long_launches_are_split(device, monkeypatch):
-    from anylane._runtimes.opencl import builder
-
-    monkeypatch.setattr(builder, "OPERATIONS_PER_UNIT", 1)
+    monkeypatch.setattr(device, "operations_at_once", 1)
     plan = al.remap.configure(spec(IMAGE), X, Y, target="opencl")
     assert len(plan._whole._commands[0].pieces) > 1
     assert_array_equal(plan(IMAGE), al.remap(IMAGE, X, Y))

@@ -32,8 +32,8 @@ def require_program(name):
 
 
 def require_target(name):
-    if name == "opencl":
-        require(name in al.targets(), "an OpenCL device")
+    if name in ("opencl", "gles"):
+        require(name in al.targets(), f"a device for {name}")
     elif name not in al.targets():
         pytest.skip(f"this CPU cannot run {name}")
 

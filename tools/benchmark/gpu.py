@@ -97,7 +97,9 @@ def _copies(size: int, sets: int, group: int) -> list[Callable[[], object]]:
         kernel, ends = cl.Kernel(_program(), "copy"), [al.to_device(np.ones(size, np.uint8)).pyopencl() for _ in "ab"]
         kernel.set_args(*(end.data for end in ends))
         items = size // 16 // group * group
-        launches.append(partial(lambda k, n, _: cl.enqueue_nd_range_kernel(queue, k, (n,), (group,)), kernel, items, ends))
+        launches.append(
+            partial(lambda k, n, _: cl.enqueue_nd_range_kernel(queue, k, (n,), (group,)), kernel, items, ends)
+        )
     return launches
 
 
@@ -119,10 +121,20 @@ def images(options: Any) -> Iterator[dict[str, Any]]:
         seconds = _back_to_back({"ours": ours, **copies}, options.rounds)
         copy = min(seconds[each] for each in copies)
         shares += [copy / seconds["ours"]] * (not name.startswith("warp"))
-        yield {"row": name, "µs": seconds["ours"] * 1e6, "copy GB/s": moved / copy / 1e9, "share": copy / seconds["ours"]}
+        yield {
+            "row": name,
+            "µs": seconds["ours"] * 1e6,
+            "copy GB/s": moved / copy / 1e9,
+            "share": copy / seconds["ours"],
+        }
     if shares:
         mean = statistics.geometric_mean(shares)
-        yield {"row": f"geometric mean without warps, {_queue().device.name}", "µs": None, "copy GB/s": None, "share": mean}
+        yield {
+            "row": f"geometric mean without warps, {_queue().device.name}",
+            "µs": None,
+            "copy GB/s": None,
+            "share": mean,
+        }
 
 
 def _torch() -> Any:
@@ -159,7 +171,13 @@ def networks(options: Any) -> Iterator[dict[str, Any]]:
                 raise SystemExit(f"{name}: anylane and PyTorch disagree")
             waited = {"ours": lambda: (ours(), queue.finish()), "theirs": lambda: (theirs(), torch.cuda.synchronize())}
             mine, peer = interleaved(waited, options.rounds, turn=0.03).values()
-        return {"row": name, "ms": mine * 1e3, "TFLOP/s": operations / mine / 1e12, "peer ms": peer * 1e3, "ratio": peer / mine}
+        return {
+            "row": name,
+            "ms": mine * 1e3,
+            "TFLOP/s": operations / mine / 1e12,
+            "peer ms": peer * 1e3,
+            "ratio": peer / mine,
+        }
 
     for side in (1024, 4096):
         if re.search(options.filter, name := f"gemm {side}³"):
@@ -195,7 +213,10 @@ def launches(options: Any) -> Iterator[dict[str, Any]]:
         yield {"row": name, "µs": statistics.median(times) * 1e6}
     frames = [photo(3, "uint8", UHD)] * 24
     blur = al.gaussian_blur.configure(*_specs(frames[:1]), 5, target="opencl")
-    ways = {"one by one": lambda: sum(1 for _ in map(blur, frames)), "streamed": lambda: sum(1 for _ in blur.stream(frames))}
+    ways = {
+        "one by one": lambda: sum(1 for _ in map(blur, frames)),
+        "streamed": lambda: sum(1 for _ in blur.stream(frames)),
+    }
     for name, seconds in interleaved(ways, max(options.rounds // 5, 1)).items():
         yield {"row": f"a 4K RGB frame up, blurred and down, {name}", "µs": seconds / len(frames) * 1e6}
 

@@ -22,6 +22,8 @@ def _machine(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "Features", [f"{name}: {s['problem'] or ' '.join(s['features']) or 'none listed'}" for name, s in sources]
     device = "{target}: {name} ({kind}, {compute_units} units; {platform}, driver {driver})"
     yield "OpenCL", [device.format(**each) for each in report["opencl"]["devices"]] or [report["opencl"]["problem"]]
+    shaders = report["gles"]
+    yield "OpenGL ES", [shaders["problem"] or "gles: {name} ({vendor}; {version})".format(**shaders["device"])]
     yield "Threads", ["{used} (this process may use {available} of {installed} cores)".format(**report["threads"])]
     cache = report["cache"]
     state = f"{cache['kernels']} kernels, {cache['bytes'] / 1e6:.1f} MB" + "; not writable" * (not cache["writable"])
@@ -38,7 +40,8 @@ def _self_test(targets: dict[str, dict[str, Any]]) -> Iterator[str]:
     if targets:
         yield " ".join([f"{'ms':<9}", *(name.rjust(width) for name, width in widths.items())])
     for target, outcomes in targets.items():
-        cells = ("FAILED" if each["problem"] else f"{each['seconds'] * 1e3:.2f}" for each in outcomes.values())
+        texts = {n: "FAILED" if each["problem"] else f"{each['seconds'] * 1e3:.2f}" for n, each in outcomes.items()}
+        cells = (texts.get(name, "-") for name in widths)
         yield " ".join([f"{target:<9}", *map(str.rjust, cells, widths.values())])
     failures = [f"{n} on {t}: {o['problem']}" for t, each in targets.items() for n, o in each.items() if o["problem"]]
     yield from failures or ["Every result agrees with the reference."] * bool(targets)

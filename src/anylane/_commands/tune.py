@@ -36,12 +36,17 @@ def _call(operator: Operator, inputs: dict[str, list[str]], used: set[str]) -> N
     used.update(given)
     if not given:
         first = next(iter(operator._roles))
-        raise CommandFailed(f"{operator.__name__} is tuned for certain sizes: give --input {first}=1080x1920:uint8 and so on")
+        raise CommandFailed(
+            f"{operator.__name__} is tuned for certain sizes: give --input {first}=1080x1920:uint8 and so on"
+        )
     rng = np.random.default_rng(0)
+    operator._programs.clear()  # so that each call is laid out, and seen
     for turn in range(max(map(len, given.values()))):
         texts = {name: values[min(turn, len(values) - 1)] for name, values in given.items()}
         try:
-            operator(**{n: _array(text, rng) if operator._roles[n] else literals.parse(text) for n, text in texts.items()})
+            operator(
+                **{n: _array(text, rng) if operator._roles[n] else literals.parse(text) for n, text in texts.items()}
+            )
         except (TypeError, argparse.ArgumentTypeError) as error:
             raise CommandFailed(f"--input: {error}") from None
 
@@ -54,7 +59,9 @@ def _steps(options: Any, target: str) -> list[Step]:
                 _call(operator, inputs, used)
     subjects.require_all_used(inputs, used)
     if not steps:
-        raise CommandFailed("there is nothing to tune: name an operator, a model, a graph, or a function that makes calls")
+        raise CommandFailed(
+            "there is nothing to tune: name an operator, a model, a graph, or a function that makes calls"
+        )
     return list(steps.values())
 
 

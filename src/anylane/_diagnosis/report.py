@@ -11,14 +11,14 @@ from typing import Any
 
 from .. import __version__, _bundles, _cache
 from .._errors import Error, ValidationError
-from .._hardware import cores, cpu, opencl
+from .._hardware import cores, cpu, gles, opencl
 from .._runtimes.targets import current_target
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
 from . import imports
 
 VERSION = 1
-_PACKAGES = ("numpy", "numba", "llvmlite", "py-cpuinfo", "pyopencl", "pillow")
+_PACKAGES = ("numpy", "numba", "llvmlite", "py-cpuinfo", "pyopencl", "PyOpenGL", "pillow")
 _LARGEST_FILE = 1 << 22  # bytes
 
 
@@ -74,6 +74,7 @@ def of_this_machine(bundles: Sequence[str] = ()) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the report says the same
         this, (devices, no_devices) = cpu.examine(afresh=True), opencl.listing()
+        shaders = gles.listing()
         facts = {
             "cpu": {"name": this.cpuinfo.name or this.llvm.name or None, "architecture": this.architecture},
             "features": {"py-cpuinfo": this.cpuinfo._asdict(), "llvm": this.llvm._asdict()},
@@ -83,6 +84,7 @@ def of_this_machine(bundles: Sequence[str] = ()) -> dict[str, Any]:
                 "devices": [{"target": f"opencl:{index}", **each._asdict()} for index, each in enumerate(devices)],
                 "problem": no_devices,
             },
+            "gles": {"device": shaders.device and shaders.device._asdict(), "problem": shaders.problem},
             "threads": {"used": None, "available": cores.available(), "installed": os.cpu_count()},
             "cache": _cache_state(),
             "versions": {"anylane": __version__, "python": platform.python_version()}

@@ -8,6 +8,7 @@ from .._hardware import child
 
 TIMEOUT = 600.0  # an Atom compiles slowly
 OPERATORS = ("remap", "resize", "gaussian_blur", "convert_color", "add", "gemm", "conv")
+_IN_GLES = ("remap", "resize", "add", "gemm", "conv")
 
 
 def _arguments(name: str) -> tuple[Any, ...]:
@@ -56,5 +57,8 @@ def _in_a_child(target: str, names: Sequence[str]) -> dict[str, Any]:
 
 def outcomes(report: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     variants = [name for name, state in report["variants"].items() if state["usable"]]
-    for target in (*variants, *(device["target"] for device in report["opencl"]["devices"]), "reference"):
+    for target in (*variants, *(device["target"] for device in report["opencl"]["devices"])):
         yield target, _in_a_child(target, OPERATORS)
+    if report["gles"]["device"]:
+        yield "gles", _in_a_child("gles", _IN_GLES)
+    yield "reference", _in_a_child("reference", OPERATORS)

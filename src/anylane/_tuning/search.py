@@ -62,7 +62,9 @@ def search(step: Step, target: str, effort: Effort, fixed: Mapping[str, tuple[in
         done.add(name)
         candidates, taken = choices[name]
         # If the default is wrong, any that is right will be welcome.
-        for candidate in (each for each in candidates[: effort.candidates if best < math.inf else None] if each != taken):
+        for candidate in (
+            each for each in candidates[: effort.candidates if best < math.inf else None] if each != taken
+        ):
             tried += 1
             try:
                 program, met = trial.laid_out(settings | {name: candidate})

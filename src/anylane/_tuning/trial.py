@@ -106,5 +106,9 @@ class Trial:
         while runs < 2 or (runs < 5 * rounds and spent < _ROUND_SECONDS * rounds):
             times: list[float] = []
             program.timed(times).run(list(self._inputs), self._outs)
-            least, spent, runs = min(least, sum(times) + _LAUNCH_SECONDS * (len(times) - 1)), spent + sum(times), runs + 1
+            least, spent, runs = (
+                min(least, sum(times) + _LAUNCH_SECONDS * (len(times) - 1)),
+                spent + sum(times),
+                runs + 1,
+            )
         return least

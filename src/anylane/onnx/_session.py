@@ -29,6 +29,7 @@ class InferenceSession(Travelling):
     model: a path, bytes or an `onnx.ModelProto`.
     sess_options, providers, provider_options: ONNX Runtime's, which are accepted and ignored.
     target: where it runs. By default, the target that is current now.
+    fallback: where the nodes run that `target` has no kernel for. By default they are refused.
     operators: extensions for nodes that anylane lacks, by "domain.OpType".
 
     A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes. A pickled
@@ -45,12 +46,14 @@ class InferenceSession(Travelling):
         provider_options: Any = None,
         *,
         target: str | None = None,
+        fallback: str | None = None,
         operators: Mapping[str, Operator] | None = None,
     ) -> None:
         chosen = target if target == "auto" else targets.resolve(target or targets.requested())
         self._model = Model(model, operators)
-        self._remake = functools.partial(InferenceSession, self._model.file, target=target, operators=operators)
-        self._planner = Planner(self._model, chosen)
+        options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
+        self._remake = functools.partial(InferenceSession, self._model.file, **options)
+        self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
         self._required = [name for name in self._model.inputs if name not in self._model.defaults]
         if len(fixed := self._fixed_specs()) == len(self._required):
             self._planner.prepare(fixed)

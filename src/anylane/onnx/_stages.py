@@ -26,8 +26,8 @@ MOST_PLANS = 16  # of each stage
 
 
 class Planner:
-    def __init__(self, model: Model, target: str) -> None:
-        self.model, self.target = model, target
+    def __init__(self, model: Model, target: str, fallback: str | None) -> None:
+        self.model, self.target, self.fallback = model, target, fallback
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
         self._plans: dict[int, dict[Stage, Any]] = {}  # by depth, each with what it was made for
         self._clock = itertools.count()
@@ -132,7 +132,9 @@ class Stage:
                 self.constants[name] = value._constant
             else:
                 self._passed[name] = value.name
-        self.compiled: CompiledGraph | None = graph.compile(planner.target) if graph._outputs else None
+        self.compiled: CompiledGraph | None = (
+            graph.compile(planner.target, fallback=planner.fallback) if graph._outputs else None
+        )
 
     def fits(self, arrays: Mapping[str, Any]) -> bool:
         return all(np.asarray(arrays[name]).tobytes() == data for name, data in self._pinned.items())
