@@ -1,8 +1,8 @@
-"""`convert_color`, where it takes arithmetic or moves chroma. A work item is two rows.
+"""`convert_color`, where it takes arithmetic or moves chroma. A work item is two rows of the result,
+and a table says which rows of the source they come from.
 
 A kernel is a reader of one format joined to a writer of another. Between them pass four registers of bytes: the luma of
-each row, and each row's chroma as U, V pairs. Where two rows share their chroma those are the same value, and the
-compiler does its arithmetic once.
+each row, and each row's chroma as U, V pairs. Where the result's rows share their chroma those are the same value.
 """
 
 import functools
@@ -233,7 +233,7 @@ def _yuv_reader(lanes: int, name: str, shared: bool) -> Callable[[Rows, Rows, Co
 
 def _walker(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
     """Finds a format's rows in its planes, moves along them, and stages those that are shorter than a vector."""
-    (FIRST, SECOND, THIRD), SHIFT = PLANES[name]
+    (FIRST, SECOND, THIRD), SHIFT = PLANES[name][0], int(PLANES[name][1])
     SLOT, copy = 16 * lanes, copier(lanes)
     fetch_first, fetch_second = prefetcher(2 * lanes * FIRST, 1), prefetcher(2 * lanes * SECOND, 1)
 
@@ -242,14 +242,15 @@ def _walker(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
             row_of(planes.first, n, y), row_of(planes.second, n, y >> SHIFT), row_of(planes.third, n, y >> SHIFT)
         )
 
-    def along(rows: Rows, planes: Planes, x: int) -> Rows:
+    def along(rows: Rows, planes: Planes, x: int, ahead: int) -> Rows:
+        """It prefetches that many rows further on."""
         moved = Rows(rows.first + (x * FIRST >> 1), rows.second + (x * SECOND >> 1), rows.third + (x * THIRD >> 1))
-        fetch_first(moved.first, 2 * planes.first.stride)
-        fetch_second(moved.second, planes.second.stride)
+        fetch_first(moved.first, ahead * planes.first.stride)
+        fetch_second(moved.second, (ahead + SHIFT >> SHIFT) * planes.second.stride)
         return moved
 
     def staged(staging: Pointer, row: int) -> Rows:
-        chroma = staging + (2 + 2 * (row >> SHIFT)) * SLOT
+        chroma = staging + (2 + 2 * row) * SLOT
         return Rows(staging + row * SLOT, chroma, chroma + SLOT)
 
     def copied(to: Rows, rows: Rows, width: int) -> Rows:
@@ -274,14 +275,14 @@ def colour_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
     find_source, along_source, staged_source, copy_source = _walker(lanes, source)
     find_target, along_target, staged_target, copy_target = _walker(lanes, target)
 
-    def convert(begin: int, end: int, src: Planes, dst: Planes, colour: Colour) -> None:
+    def convert(begin: int, end: int, src: Planes, dst: Planes, rows: Pointer, colour: Colour) -> None:
         height, width = src.first.height, src.first.width
         for item in range(begin, end):
             n, y = item // ((height + 1) >> 1), item % ((height + 1) >> 1) * 2
-            below = min(y + 1, height - 1)
+            below, ahead = min(y + 1, height - 1), rows[y + 2] - rows[y]
             a, b, c, d = (
-                find_source(src, n, y),
-                find_source(src, n, below),
+                find_source(src, n, rows[y]),
+                find_source(src, n, rows[below]),
                 find_target(dst, n, y),
                 find_target(dst, n, below),
             )
@@ -292,9 +293,11 @@ def colour_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
                 c, d = staged_target(colour.staging + OUTGOING, 0), staged_target(colour.staging + OUTGOING, 1)
             for start in range(0, width, VECTOR):
                 x = max(min(start, width - VECTOR), 0)
-                upper, lower, first, second = read(along_source(a, src, x), along_source(b, src, x), colour)
-                write(along_target(c, dst, x), upper, first, colour)
-                write(along_target(d, dst, x), lower, second, colour)
+                upper, lower, first, second = read(
+                    along_source(a, src, x, ahead), along_source(b, src, x, ahead), colour
+                )
+                write(along_target(c, dst, x, 2), upper, first, colour)
+                write(along_target(d, dst, x, 2), lower, second, colour)
             if width < VECTOR:
                 for row in range(2):
                     copy_target(find_target(dst, n, below if row else y), d if row else c, width)

@@ -1,6 +1,8 @@
 """Runs a program's steps, and shares each among the worker threads, with no Python in between.
 
 A program is int64 words: a header, then for each step its function, range, grain, threads and counted arguments.
+If the function is TASKS, each item is itself a counted list of steps. The arguments are then the bytes that these keep
+before their scratch, the word at which each list starts, and the lists.
 
 The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
 workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker
@@ -25,9 +27,24 @@ IDLE, ASSIGNED, RUNNING, ASLEEP = range(4)
 
 # A step.
 FUNCTION, FIRST, ITEMS, GRAIN, THREADS, ARGUMENT_WORDS, ARGUMENTS = range(7)
+TASKS = 0
 
 SPINS = 4000  # about 0.1 ms
 NAP_MICROSECONDS = 20
+
+
+def _do(address: int, bases: int, scratch: int, begin: int, end: int) -> None:
+    """Some items of the step at that address."""
+    function, arguments = words_at(address)[FUNCTION], address + 8 * ARGUMENTS
+    if function != TASKS:
+        call(function, arguments, bases, scratch, begin, end)
+        return
+    for task in range(begin, end):
+        at = arguments + 8 * words_at(arguments)[1 + task] + 8
+        for _ in range(words_at(at - 8)[0]):
+            step = words_at(at)
+            call(step[FUNCTION], at + 8 * ARGUMENTS, bases, scratch + words_at(arguments)[0], 0, step[ITEMS])
+            at += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])
 
 
 def _drain(pool: Pointer, number: int) -> None:
@@ -39,7 +56,7 @@ def _drain(pool: Pointer, number: int) -> None:
             begin = atomic_add(stretch, NEXT_ITEM, step[GRAIN])
             end = min(begin + step[GRAIN], stretch[LAST_ITEM])
             if begin < end:
-                call(step[FUNCTION], pool[STEP] + 8 * ARGUMENTS, pool[BASES], scratch, begin, end)
+                _do(pool[STEP], pool[BASES], scratch, begin, end)
 
 
 def work(worker_address: int) -> None:
@@ -100,5 +117,5 @@ def run(program_address: int, tuple_address: int) -> None:
             _share(pool, min(step[THREADS] - 1, pool[WORKERS]))
             atomic_swap(pool, OWNED, 0)
         else:
-            call(step[FUNCTION], address + 8 * ARGUMENTS, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
+            _do(address, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
         address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])

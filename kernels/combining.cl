@@ -12,10 +12,19 @@
 
 #if KIND == FLOAT
 typedef float Total;
-#elif KIND == MEAN && PAIRED
+#elif PAIRED
 typedef uint Total;
 #else
 typedef int Total;
+#endif
+
+// PAIRED holds two bytes in the halves of one total. Many GPUs compare both at once.
+#if PAIRED
+#define LEAST(a, b) as_uint(min(as_ushort2(a), as_ushort2(b)))
+#define MOST(a, b) as_uint(max(as_ushort2(a), as_ushort2(b)))
+#else
+#define LEAST min
+#define MOST max
 #endif
 
 #define FINISH float offset, long bias, long divisor, long lift
@@ -28,7 +37,7 @@ static inline Total enter(PIXEL value)
 static inline Total combine(Total total, Total value, Total weight, int t)
 {
 #if KIND >= MINIMUM
-    return t == 0 ? value : KIND == MINIMUM ? min(total, value) : max(total, value);
+    return t == 0 ? value : KIND == MINIMUM ? LEAST(total, value) : MOST(total, value);
 #elif KIND == Q15
     return total + ((value * weight + 16384) >> 15);
 #else

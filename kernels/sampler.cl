@@ -117,6 +117,12 @@ static inline bool locate_inside(const Source *source, float x, float y, Place *
     return inside && place->column <= source->width - TAPS && place->row <= source->height - TAPS;
 }
 
+// Whether every tap is surely the constant.
+static inline bool is_beyond(const Source *source, float x, float y)
+{
+    return source->border == CONSTANT && (fmin(x, y) < -4.0f || x > 1.001f * source->width + 4.0f || y > 1.001f * source->height + 4.0f);
+}
+
 static inline PIXEL sample_inside(const Source *source, Place place, int c)
 {
     global const PIXEL *first = source->data + (place.row * source->stride + (Offset)place.column * source->channels);

@@ -7,6 +7,7 @@
 //
 // Defines: SPAN, HALO, ROWS; TALL, LEFT and RIGHT, in pixels; FIRST(TAP) and, if SEPARABLE, SECOND(TAP), which list each
 // stage as TAP(number, row, column, weight); DIVIDE_BY. PAIRED keeps elements j and j + 2 in the halves of one total.
+// With TWIN, the stages TWIN_FIRST and TWIN_SECOND make a second result from the same words.
 
 #define LINES (ROWS + TALL - 1)
 #define WIDTH (SPAN + 2 * HALO)
@@ -14,11 +15,20 @@
 #define START (HALO - LEFT * CHANNELS)
 
 #if PAIRED
-#define VALUE(line, j) (words[line][(j) / 4] >> (j) % 2 * 8 & 0x00FF00FF)
+#define NEXT_WORD(line, j) (IS_MADE(j) ? 0 : words[line][(j) + 4 < WIDTH ? (j) / 4 + 1 : 0] << 16)
+#define VALUE(line, j) ((words[line][(j) / 4] >> ((j) & 2) * 8 | NEXT_WORD(line, j)) >> (j) % 2 * 8 & 0x00FF00FF)
 #define IS_MADE(j) ((j) % 4 < 2)
+#define FILL_IN(totals) \
+    EACH(j, WIDTH - 4) \
+        if (!IS_MADE(j)) \
+            totals[j] = totals[j - 2] >> 16 | totals[j + 2] << 16
+#define LEAVE(k, total) \
+    total += DIVIDE_BY / 2 * 0x10001u, results[k] = (total & 0xFFFF) / DIVIDE_BY, results[k + 2] = (total >> 16) / DIVIDE_BY
 #else
 #define VALUE(line, j) enter(UNPACKED(PIXEL, words[line], j))
 #define IS_MADE(j) true
+#define FILL_IN(totals)
+#define LEAVE(k, total) results[k] = leave(total, offset, bias, DIVIDE_BY, lift)
 #endif
 
 #define FROM_SOURCE(t, row, column, weight) total = combine(total, VALUE(y + row, j + column * CHANNELS), weight, t);
@@ -35,12 +45,39 @@
             words[line][WORDS(to + e)] |= PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[at], to + e); \
     }
 
-static inline int middle(int a, int b, int c)
-{
-    return max(min(a, b), min(max(a, b), c));
-}
+// These fill `results` with row y.
+#define SUMMED(STAGE, FROM) \
+    EACH(k, SPAN) \
+        if (IS_MADE(k)) { \
+            const int j = START + k; \
+            Total total = 0; \
+            STAGE(FROM) \
+            LEAVE(k, total); \
+        }
+#define SEPARATED(DOWN, ACROSS) \
+    EACH(j, WIDTH) { \
+        Total total = 0; \
+        if (IS_MADE(j)) { \
+            DOWN(FROM_SOURCE) \
+        } \
+        sums[j] = total; \
+    } \
+    FILL_IN(sums); \
+    SUMMED(ACROSS, FROM_SUMS)
 
-kernel void stencil(IMAGE_OF(RESULT, dst), FRAME, long first_row, ARRAY(const Total, weights), FINISH)
+#define STORE_ROW(image) \
+    if (top + y < (int)dst_height) { \
+        global RESULT *to = ROW(image, n, top + y) + i; \
+        STORE(RESULT, to, results, SPAN, true) \
+    }
+
+#if TWIN
+#define RESULTS IMAGE_OF(RESULT, dst), IMAGE_OF(RESULT, twin)
+#else
+#define RESULTS IMAGE_OF(RESULT, dst)
+#endif
+
+kernel void stencil(RESULTS, FRAME, long first_row, ARRAY(const Total, weights), FINISH)
 {
     const int i = SPAN * get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
     const int length = (int)dst_width * CHANNELS;
@@ -76,52 +113,33 @@ kernel void stencil(IMAGE_OF(RESULT, dst), FRAME, long first_row, ARRAY(const To
         RESULT results[SPAN];
 #if KIND == MEDIAN
         // With each column of three in order, the median is the middle of the greatest low, middle middle and least high.
-        int lows[WIDTH], middles[WIDTH], highs[WIDTH];
+        Total lows[WIDTH], middles[WIDTH], highs[WIDTH];
         EACH(j, WIDTH) {
-            const int a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);
-            lows[j] = min(min(a, b), c), highs[j] = max(max(a, b), c), middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
+            const Total a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);
+            lows[j] = LEAST(LEAST(a, b), c), highs[j] = MOST(MOST(a, b), c), middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
         }
-        EACH(k, SPAN) {
-            const int a = START + k, b = a + CHANNELS, c = b + CHANNELS;
-            const int low = max(max(lows[a], lows[b]), lows[c]), high = min(min(highs[a], highs[b]), highs[c]);
-            results[k] = from_key(middle(low, middle(middles[a], middles[b], middles[c]), high));
-        }
-#else
-#if SEPARABLE
-        Total sums[WIDTH];
-        EACH(j, WIDTH) {
-            Total total = 0;
-            if (IS_MADE(j)) {
-                FIRST(FROM_SOURCE)
-            }
-            sums[j] = total;
-        }
-#if PAIRED
-        EACH(j, WIDTH - 4)
-            if (!IS_MADE(j))
-                sums[j] = sums[j - 2] >> 16 | sums[j + 2] << 16;
-#endif
-#endif
+        FILL_IN(lows);
+        FILL_IN(middles);
+        FILL_IN(highs);
+#define MIDDLE(a, b, c) MOST(LEAST(a, b), LEAST(MOST(a, b), c))
         EACH(k, SPAN)
             if (IS_MADE(k)) {
-                const int j = START + k;
-                Total total = 0;
-#if SEPARABLE
-                SECOND(FROM_SUMS)
-#else
-                FIRST(FROM_SOURCE)
-#endif
-#if PAIRED
-                total += DIVIDE_BY / 2 * 0x10001u;
-                results[k] = (total & 0xFFFF) / DIVIDE_BY, results[k + 2] = (total >> 16) / DIVIDE_BY;
-#else
-                results[k] = leave(total, offset, bias, DIVIDE_BY, lift);
-#endif
+                const int a = START + k, b = a + CHANNELS, c = b + CHANNELS;
+                const Total low = MOST(MOST(lows[a], lows[b]), lows[c]), high = LEAST(LEAST(highs[a], highs[b]), highs[c]);
+                Total total = MIDDLE(middles[a], middles[b], middles[c]);
+                total = MIDDLE(low, total, high);
+                LEAVE(k, total);
             }
+#elif SEPARABLE
+        Total sums[WIDTH];
+        SEPARATED(FIRST, SECOND)
+#else
+        SUMMED(FIRST, FROM_SOURCE)
 #endif
-        if (top + y < (int)dst_height) {
-            global RESULT *to = ROW(dst, n, top + y) + i;
-            STORE(RESULT, to, results, SPAN, true)
-        }
+        STORE_ROW(dst)
+#if TWIN
+        SEPARATED(TWIN_FIRST, TWIN_SECOND)
+        STORE_ROW(twin)
+#endif
     }
 }

@@ -90,6 +90,7 @@ def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind
     asked_for, automatic, tensor = made("opencl"), made("auto"), al.to_device(IMAGE)
     with monkeypatch.context() as patch:
         patch.setattr(launch, "_enqueue", exhausted)
+        patch.setattr(launch, "_enqueue_without_event", lambda *_: launch.cl.status_code.OUT_OF_RESOURCES)
         for run, image in ((asked_for, IMAGE), (automatic, tensor)):
             with pytest.raises(al.ResourceError, match="OUT_OF_RESOURCES"):
                 run(image)

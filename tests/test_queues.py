@@ -64,6 +64,13 @@ def test_a_plan_streams(target):
     assert list(plan.stream([])) == []
 
 
+def test_large_frames_are_staged_by_several_threads(opencl):
+    al.set_num_threads(3)
+    frame = np.random.default_rng(0).integers(0, 256, (2100, 2101), np.uint8)
+    plan = al.absdiff.configure(spec(frame), 9, target="opencl")
+    assert_array_equal(list(plan.stream([frame, frame[::-1]])), [plan(frame), plan(frame)[::-1]])
+
+
 def test_a_graph_streams_frames_from_one_buffer(opencl):
     graph = al.Graph()
     x = graph.input("x", FRAMES[0].shape, "uint8")

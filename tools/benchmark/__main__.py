@@ -14,6 +14,7 @@ SUITES = {
     "gpu-networks": "gpu.networks",
     "gpu-launches": "gpu.launches",
     "fusion": "graphs.fusion",
+    "pipelines": "pipelines.pipelines",
     "chains": "graphs.chains",
     "models": "models.models",
     "readiness": "models.readiness",
@@ -35,7 +36,9 @@ def _machine() -> dict[str, Any]:
     import anylane as al
     from anylane._hardware.cpu import this_cpu
 
-    blas = next(info for info in threadpoolctl.threadpool_info() if "numpy" in info["filepath"])
+    blas = next(
+        info for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas" and "numpy" in info["filepath"]
+    )
     return {
         "cpu": f"{this_cpu().cpuinfo.name} ({this_cpu().llvm.name})",
         "anylane": al.__version__,

@@ -20,13 +20,14 @@ from inputs import FULL_HD, UHD, lens_maps, matrix, photo
 from timing import interleaved
 
 import anylane as al
+from anylane._runtimes.opencl.launch import Launch
 
 _SOURCE = """
 kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }
 kernel void delay(global uint *a, uint turns) { uint x = *a; while (turns--) x = x * x + turns; *a = x; }
 """
 _ROTATED = 300e6  # bytes of buffers that take turns, so that neither side runs from the GPU's cache
-_LAUNCHES, _DELAY_TURNS = 100, 1_000_000
+_LAUNCHES, _DELAY_TURNS = 100, 2_000_000
 _TURN = [[0.97, 0.17, -130], [-0.17, 0.97, 360]]
 
 
@@ -91,16 +92,11 @@ def _back_to_back(contenders: dict[str, Sequence[Callable[[], object]]], rounds:
     return dict(zip(contenders, (times[1:] - times[0]) / _LAUNCHES))
 
 
-def _copies(size: int, sets: int, group: int) -> list[Callable[[], object]]:
-    launches, queue = [], _queue()
-    for _ in range(sets):
-        kernel, ends = cl.Kernel(_program(), "copy"), [al.to_device(np.ones(size, np.uint8)).pyopencl() for _ in "ab"]
-        kernel.set_args(*(end.data for end in ends))
-        items = size // 16 // group * group
-        launches.append(
-            partial(lambda k, n, _: cl.enqueue_nd_range_kernel(queue, k, (n,), (group,)), kernel, items, ends)
-        )
-    return launches
+def _copy(size: int, group: int) -> Callable[[], object]:
+    """It is enqueued as anylane's kernels are, so the gap between two is the same."""
+    kernel, ends = cl.Kernel(_program(), "copy"), [al.to_device(np.ones(size, np.uint8)) for _ in "ab"]
+    kernel.set_args(*(end.pyopencl().data for end in ends))
+    return partial(Launch(_queue(), kernel, [], (group,), [(None, (size // 16 // group * group,))]), _queue(), ends)
 
 
 def images(options: Any) -> Iterator[dict[str, Any]]:
@@ -117,7 +113,7 @@ def images(options: Any) -> Iterator[dict[str, Any]]:
         ours = [partial(plan, *map(al.to_device, arrays), out=out) for out in outs]
         if not all(map(np.array_equal, ours[0](), expected)):
             raise SystemExit(f"{name}: the device and the CPU disagree")
-        copies = {f"copy {group}": _copies(moved // 2, sets, group) for group in (128, 256)}
+        copies = {f"copy {group}": [_copy(moved // 2, group) for _ in range(sets)] for group in (128, 256)}
         seconds = _back_to_back({"ours": ours, **copies}, options.rounds)
         copy = min(seconds[each] for each in copies)
         shares += [copy / seconds["ours"]] * (not name.startswith("warp"))
@@ -200,7 +196,8 @@ def launches(options: Any) -> Iterator[dict[str, Any]]:
         "a planned launch, with out=": partial(plan, small, out=out),
         "a planned launch, with a new result": partial(plan, small),
         "a direct call": partial(al.absdiff, small, 3),
-        "pyopencl's own enqueue": _copies(4096, 1, 128)[0],
+        "the driver's own enqueue": (bare := _copy(4096, 128)),
+        "pyopencl's own enqueue": partial(cl.enqueue_nd_range_kernel, queue, bare.func.kernel, (256,), (128,)),
     }
     for name, call in calls.items():
         times = []
@@ -211,7 +208,7 @@ def launches(options: Any) -> Iterator[dict[str, Any]]:
             times.append((time.perf_counter() - start) / _LAUNCHES)
             queue.finish()
         yield {"row": name, "µs": statistics.median(times) * 1e6}
-    frames = [photo(3, "uint8", UHD)] * 24
+    frames = [photo(3, "uint8", UHD)] * 120
     blur = al.gaussian_blur.configure(*_specs(frames[:1]), 5, target="opencl")
     ways = {
         "one by one": lambda: sum(1 for _ in map(blur, frames)),

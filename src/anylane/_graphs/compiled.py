@@ -20,7 +20,7 @@ from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
-from . import banding, layer_fusion, passes
+from . import banding, chaining, layer_fusion, passes, thinning
 from .nodes import Node, Value
 from .segments import Segment, segmented
 
@@ -165,7 +165,12 @@ class CompiledGraph(Retreating):
 
 
 def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool) -> Sequence[Node]:
-    return banding.banded(passes.fused(layer_fusion.fused(nodes, kept, constants), kept), kept) if fuse else nodes
+    if not fuse:
+        return nodes
+    nodes = layer_fusion.fused(nodes, kept, constants)
+    for step in (passes.fused, banding.banded, thinning.thinned, chaining.chained):
+        nodes = step(nodes, kept)
+    return nodes
 
 
 def _as_work(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool, here: str) -> Work:

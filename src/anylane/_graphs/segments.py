@@ -58,4 +58,6 @@ def _segment(
             if last_use[value] == index and value in made:
                 placement.release(value)
     finished = [value for value in inputs if last_use[value] <= end]
-    return Segment(build.finish(), build.target, inputs, outputs, finished, build.temporary_bytes, owners)
+    return Segment(
+        build.finish(), build.target, inputs, outputs, finished, build.temporary_bytes + build.strip_bytes, owners
+    )

@@ -1,12 +1,13 @@
 """How an operator is declared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
+from .cuts import Cutter, local_cutter
 
 
 class Border(NamedTuple):
@@ -70,6 +71,10 @@ class Declaration:
     def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
         definition = self.reference  # type: ignore[attr-defined]
         build.evaluate(self.name, definition, [out] if isinstance(out, Operand) else out, operands)
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        """How it runs in strips, if it can. One that declares a border promises that it is local."""
+        return None if self.border is Declaration.border else local_cutter(self, arrays)
 
     def tolerance(self, *arrays: Any, **unused: Any) -> Any:
         """How far a target may be from `reference`, element by element."""

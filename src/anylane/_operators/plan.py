@@ -80,10 +80,22 @@ class Plan(Retreating):
         if named or len(args) != len(self._names):
             args = self._bind(args, named)
         try:
-            arrays = [a if type(a) in _PLAIN else as_array(name, a) for name, a in zip(self._names, args)]
-            outs = None if out is None else [out] if type(out) is DeviceTensor else as_outputs(out)
+            # A launch is worth a few microseconds, so tensors are spelt out.
             ranges = None if window is None else self._ranges(window)
-            key = (self._on_host and get_num_threads(), ranges, *map(layout, arrays), *map(layout, outs or ()))
+            outs = None
+            arrays: list[Any] = []
+            parts: list[Any] = [self._on_host and get_num_threads(), ranges]
+            for array in args:
+                if type(array) not in _PLAIN:
+                    array = as_array(self._names[len(arrays)], array)
+                arrays.append(array)
+                parts.append(array._layout if type(array) is DeviceTensor else layout(array))
+            if type(out) is DeviceTensor:
+                outs = [out]
+                parts.append(out._layout)
+            elif out is not None:
+                parts += map(layout, outs := as_outputs(out))
+            key = tuple(parts)
             program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, outs, ranges))
             results = program.run(arrays, outs)
         except BadArgument as error:

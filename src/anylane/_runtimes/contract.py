@@ -46,6 +46,7 @@ class Builder(ABC):
 
     hook: ClassVar[str]  # the method of a declaration that adds work to this kind of builder
     kernels: Sequence[KernelInfo]  # that have been added so far
+    strip_bytes = 0  # of the temporaries that threads have for themselves, all together
     work_group: tuple[int, ...] | None = None  # the user's hint for the operator now being added
     window: Window = ()  # the part of its output that the operator now being added must compute
 

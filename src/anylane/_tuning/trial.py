@@ -103,7 +103,7 @@ class Trial:
     def seconds(self, program: Program, rounds: int) -> float:
         """By the device's own clock: the least of some runs, which are fewer if they are long."""
         least, spent, runs = math.inf, 0.0, 0
-        while runs < 2 or (runs < 5 * rounds and spent < _ROUND_SECONDS * rounds):
+        while runs < 2 or (runs < 15 * rounds and spent < _ROUND_SECONDS * rounds):
             times: list[float] = []
             program.timed(times).run(list(self._inputs), self._outs)
             least, spent, runs = (

@@ -1,5 +1,6 @@
 """The declaration of `convert_color`."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants import colour as cpu
 from ...cpu_variants.pixels import Image
 from .. import checks
+from ..cuts import Cut, Cutter, local_cutter
 from ..declaration import Declaration, Example, Extra
 from ..images import ImageShape, batched, image_of, rounded, times_q15
 from ..movement import remixing
@@ -57,9 +59,16 @@ def _planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
 
 
 def convert_on_cpu(
-    build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
+    build: Any,
+    names: tuple[str, str],
+    size: ImageShape,
+    src: Sequence[Operand],
+    dst: Sequence[Operand],
+    *how: Any,
+    rows: Any = None,
 ) -> None:
-    """Each side is its planes, or for RGB the batch itself."""
+    """Each side is its planes, or for RGB the batch itself. `rows` of the source make the result's, by default all."""
+    rows = np.arange(size.height) if rows is None else rows
     lanes = build.variant.lanes
     to_yuv, to_rgb = how or _NO_WEIGHTS
     build.run(
@@ -67,6 +76,7 @@ def convert_on_cpu(
         size.batch * -(-size.height // 2),
         20 + size.width / 2,
         *(_planes(src, size), _planes(dst, size)),
+        build.table(np.pad(rows, (0, 3), "edge"), "int32"),
         cpu.Colour(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
     )
 
@@ -93,6 +103,7 @@ class ConvertColor(Declaration):
 
     name = "convert_color"
     strided = True
+    _rows: np.ndarray | None = None  # of the source, if on the CPU it converts only some
 
     def __init__(
         self, src: Spec, source: str, destination: str, *, standard: str = "bt601", full_range: bool = False
@@ -160,6 +171,23 @@ class ConvertColor(Declaration):
         for picture, operand in ((self.source, src), (self.result, out)):
             yield [batched(build, operand)] if picture.format in RGBS else picture.planes(build, operand)
 
+    @property
+    def picks_rows(self) -> bool:
+        return not (self.channels or self.deep or self.result.shared)
+
+    def of_rows(self, rows: np.ndarray) -> "ConvertColor":
+        """One that makes only these rows of this one's result, from all of the source."""
+        part = copy.copy(self)
+        part._rows = rows if self._rows is None else self._rows[rows]
+        part.result = self.result._replace(size=self.result.size._replace(height=len(rows)))
+        part.output = Spec(part.result.array.shape, self.output.dtype)
+        return part
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        if self.picks_rows and (self.source.shared or self._rows is not None):
+            return lambda rows: Cut(self.of_rows(np.array(rows)), [None])
+        return None if self.result.shared or self.source.shared else local_cutter(self, arrays)
+
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         if self.channels:
             remixing.on_cpu(build, "remix", batched(build, out), [batched(build, src)], self.channels)
@@ -169,7 +197,8 @@ class ConvertColor(Declaration):
             kernel = build.kernel(f"gray_{src.dtype.name}_c{image.channels}", function, (1, 2 * lanes))
             build.run(kernel, self.source.size.batch * dst.height, dst.width, image, dst, *self.floats)
         else:
-            convert_on_cpu(build, self.names, self.source.size, *self._sides(build, out, src), *self.how)
+            planes, results = self._sides(build, out, src)
+            convert_on_cpu(build, self.names, self.result.size, planes, results, *self.how, rows=self._rows)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         if self.channels:

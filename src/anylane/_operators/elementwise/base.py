@@ -12,6 +12,7 @@ from ..._runtimes.spec import Spec
 from .. import checks
 from ..broadcasting import broadcast
 from ..checks import BadArgument
+from ..cuts import Cut, Cutter, height, with_height
 from ..declaration import Example
 from ..layouts import Flexible, arranged, followed
 from ..samples import random_image
@@ -94,6 +95,20 @@ class Elementwise(Flexible):
 
     def order(self, *arrays: Operand | None) -> Sequence[int] | None:
         return followed(array for array in arrays if array and array.shape == self.outputs[0].shape)
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        if type(self).compute is not Elementwise.compute:
+            return None
+        ndim, walked = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
+        if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in walked):
+            return None  # its rows are on another axis than the result's
+        has_rows = [each and each.ndim == ndim and height(each) > 1 for each in walked]
+
+        def cut(rows: range) -> Cut:
+            part = Fused(self.name, self.expression, with_height(self.output, len(rows)))
+            return Cut(part, [rows if each else None for each in has_rows])
+
+        return cut
 
     def _placed(self, build: Any, arrays: Sequence[Operand | None]) -> list[Operand | None]:
         def placed(index: int, operand: Operand) -> Operand:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._runtimes.operand import Operand
+from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import elementwise as cpu, functions, movement
 from ..broadcasting import merged, outer_layout
@@ -16,7 +16,7 @@ from .expression import Expression, stored
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_SHORT_ROW = 64
+_SHORT_ROW, _PERIOD = 64, 2048  # elements
 
 
 def _walked(expression: Expression) -> list[int]:
@@ -68,6 +68,10 @@ def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
     """A dense copy, which is still broadcast, except over its last `axes` axes."""
     sides = list(zip(operand.shape, operand.strides))
     shape = (*(side if stride else 1 for side, stride in sides[:-axes]), *operand.shape[-axes:])
+    if isinstance(operand.buffer, Constant) and math.prod(shape) <= _PERIOD:
+        places = sum(map(np.multiply, np.indices(shape, sparse=True), operand.strides), operand.offset)
+        table: Operand = build.table(operand.buffer.array.reshape(-1).view(operand.dtype)[places])
+        return table.broadcast(operand.shape)
     copy = build.temporary(Spec(shape, operand.dtype))
     rearrange_on_cpu(build, copy, operand._replace(shape=shape))
     return copy.broadcast(operand.shape)
@@ -79,6 +83,14 @@ def _lengthened(build: "CpuBuilder", operand: Operand) -> Operand:
     return operand if stride == step * operand.shape[-1] else _written_out(build, operand, 2)
 
 
+def _in_periods(operands: list[Operand]) -> list[Operand]:
+    """With the axis before the last cut into pieces, so that a value for each channel is written out for only one."""
+    *outer, count, side = operands[0].shape
+    divisors = (n for n in range(_PERIOD // side, 4 * _SHORT_ROW // side, -1) if count % n == 0)
+    period = next(divisors, count)
+    return [each.viewed((*outer, count // period, period, side)) or each for each in operands]
+
+
 def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
     """Arrays have the output's shape, and any strides. Tables are dense."""
     walked, (rows, *operands) = _walked(expression), _aligned(expression, out, arrays)
@@ -88,6 +100,7 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
         return
     out, operands = rows, [o if o.strides[-1] in (0, 1) else _written_out(build, o, 1) for o in operands]
     if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW < out.size and out.is_dense(2):
+        out, *operands = _in_periods([out, *operands])
         out, *operands = merged([out, *(_lengthened(build, operand) for operand in operands)])
 
     def translated(node: Expression) -> tuple[cpu.Formula, Any]:

@@ -1,7 +1,7 @@
 """What local operators share: the pixels around each one, in NumPy, on the CPU and on OpenCL."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.pixels import Image
 from ...cpu_variants.sliding import Frame
+from ..cuts import Cutter, local_cutter
 from ..declaration import Border, Declaration
 from ..images import ImageShape, Padding, batched, image_argument, opencl_pixels
 
@@ -107,6 +108,10 @@ class Local(Declaration):
         self.source, self.dtype = source, src.dtype.name
         self.around = Neighbourhood.centred(size, Padding.of(border, value, src.dtype, source.channels))
         self.output, self.border, self.whole_axes = src, self.around.reach, source.channel_axes
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        is_local = self.whole_axes is not None and self.around.padding.mode != "wrap" and self.around.step == 1
+        return local_cutter(self, arrays) if is_local else None
 
     def extended(self, src: np.ndarray) -> np.ndarray:
         return self.around.extended(src.reshape(self.source[1:]))

@@ -168,18 +168,31 @@ class TapFilter(NamedTuple):
         scratch = build.scratch(len(lines), "int64"), build.scratch((len(stages) + 1) * frame.pitch, line)
         run(f"{name}_{arithmetic.kind}", function, frame, cpu.Filter(dst, self.finish, taps, *scratch))
 
-    def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
+    def _for_opencl(self) -> tuple[dict[str, Any], str, tuple[Any, ...]]:
+        """What kernels/combining.cl asks for: its defines, the type of a total, and `FINISH`."""
         kind, source, dtype, _ = self.arithmetic
-        total = "float32" if kind == "float" else "int32"
         defines = opencl_pixels(source) | {"KIND": stencil.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
         defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
         finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
-        weights = np.concatenate([stage.weights for stage in self.stages])
-        if shape := stencil.shape_for(build, kind, self.around, len(weights), dst, part):
-            defines |= stencil.listed(self.stages, literal=kind in ("mean", "minimum", "maximum"))
-            defines |= {"DIVIDE_BY": self.finish.divisor, "PAIRED": kind == "mean" and self.arithmetic.line == "int16"}
-            stencil.launch(build, shape, self.around, defines, dst, part, build.table(weights, total), *finish)
+        return defines, "float32" if kind == "float" else "int32", finish
+
+    def as_stencil(self, build: Any, dsts: Sequence[Image], part: Part, twin: Sequence[Stage] = ()) -> bool:
+        """Adds it as one wide kernel, if that suits. `twin` is two stages of whole weights, for a second result."""
+        (defines, total, finish), (kind, source, _, line) = self._for_opencl(), self.arithmetic
+        weights, is_extreme = np.concatenate([stage.weights for stage in self.stages]), kind in ("minimum", "maximum")
+        if not (shape := stencil.shape_for(build, kind, self.around, len(weights) * len(dsts), dsts, part)):
+            return False
+        defines |= stencil.listed(self.stages, literal=kind == "mean" or is_extreme or bool(twin))
+        defines |= stencil.listed(twin, True, "TWIN_") if twin else {}
+        is_paired = (kind == "mean" and line == "int16") or (is_extreme and source == "uint8")
+        defines |= {"DIVIDE_BY": self.finish.divisor, "PAIRED": is_paired}
+        stencil.launch(build, shape, self.around, defines, dsts, part, build.table(weights, total), *finish)
+        return True
+
+    def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
+        if self.as_stencil(build, [dst], part):
             return
+        defines, total, finish = self._for_opencl()
         files, frame = ("image.cl", "frame.cl", "combining.cl", "filters.cl"), self.around.tables(build, part)
 
         def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:

@@ -1,8 +1,9 @@
 """The declaration of `resize`."""
 
+import copy
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.interpolation import TAPS, is_fixed_point
 from .. import checks
 from ..checks import BadArgument
+from ..cuts import Cut, Cutter
 from ..declaration import Border, Declaration, Example, Extra
 from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, require_pixels, rounded
 from ..operator import Operator
@@ -44,6 +46,7 @@ class Resize(Declaration):
     _in_gles = True
     name = "resize"
     strided = True
+    _given: np.ndarray | None = None  # the source's rows that its array holds, unless that is all
 
     def __init__(
         self,
@@ -103,7 +106,31 @@ class Resize(Declaration):
 
     def _parts(self, build: Any, src: Operand) -> tuple[Operand, Axis, Axis]:
         images, rows, columns = self.source.window(build.window)
-        return batched(build, src, images), *self._axes(rows, columns)
+        down, across = self._axes(rows, columns)
+        if self._given is not None:  # neighbouring taps are neighbours there too
+            inside = down.first.clip(0, self.source.height - 1)
+            down = down._replace(first=np.searchsorted(self._given, inside) + down.first - inside)
+        return batched(build, src, images), down, across
+
+    def rows_read(self, rows: range) -> np.ndarray:
+        """For these rows of the result. With the nearest edge, if any lie beyond it."""
+        taps, height = self._axes(rows, range(1))[0].taps(), self.source.height
+        reached = np.unique([taps.clip(0, height - 1), self.padding.fold(taps, height)])
+        return np.arange(height) if self.padding.mode == "wrap" else reached[reached >= 0]
+
+    def given_rows(self, rows: np.ndarray) -> "Resize":
+        part = copy.copy(self)
+        part._given = rows
+        return part
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        given = np.arange(self.source.height) if self._given is None else self._given
+
+        def cut(rows: range) -> Cut:
+            first, last = np.searchsorted(given, self.rows_read(rows)[[0, -1]]).tolist()
+            return Cut(self.given_rows(given[first : last + 1]), [range(first, last + 1)], rows)
+
+        return None if self.padding.mode == "wrap" else cut
 
     def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)

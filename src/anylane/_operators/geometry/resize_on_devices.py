@@ -13,6 +13,7 @@ from .sampling import opencl_defines
 from .scaling import Axis
 
 _SPANS = ((4, 4), (4, 8), (4, 2), (8, 4), (4, 1), (8, 2), (2, 4), (1, 4), (8, 8))  # elements, rows
+_MOST_ENLARGED = 8  # times, for the form that makes all the rows between two in one work-item
 
 
 def add_work(
@@ -30,12 +31,21 @@ def add_work(
         span, tall = build.choose_form("resize", problem, out.size, wide, (0, 0))
     if span:
         elements = (columns.T[..., None] * channels + np.arange(channels), across.T.repeat(channels, 1))
-        defines |= {"CHANNELS": 0, "SPAN": span, "ROWS": tall, "ENLARGES": height > src.shape[1]}
+        first = axes[0].first
+        gaps = np.arange(first[0], first[0] + min(first[-1] - first[0], height) + 2)
+        enlarges = interpolation == "bilinear" and len(gaps) <= height <= _MOST_ENLARGED * len(gaps)
+        if enlarges:
+            rows = np.stack([padding.fold(gaps, src.shape[1]), np.searchsorted(first, gaps)], 1)
+        count = len(rows) - enlarges
+        defines |= {"CHANNELS": 0, "SPAN": span, "ROWS": tall, "ENLARGES": enlarges}
         build.launch(
             build.kernel(("image.cl", "resize_spans.cl"), "resize_spans", defines | {"SMALL": is_small(src, out)}),
-            *((width * channels // span, -(-height // tall), images), 8 * span * tall * math.prod(taps)),
+            *(
+                (width * channels // span, -(-count // tall), images),
+                8 * span * tall * math.prod(taps) * height // count,
+            ),
             *(image_argument(src), image_argument(out), build.table(rows, "int32"), build.table(down)),
-            *(build.table(elements[0], "int32"), build.table(elements[1])),
+            *(build.table(elements[0], "int32"), build.table(elements[1]), count),
         )
         return
     tables = {"rows": build.table(rows, "int32"), "row_weights": build.table(down), "row_taps": taps[0]}

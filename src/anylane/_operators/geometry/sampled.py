@@ -1,7 +1,7 @@
 """What `remap` and the warps share: all but where the coordinates come from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...cpu_variants.remap import SEGMENT
 from ...cpu_variants.sampler import Sampler
 from .. import checks
 from ..checks import BadArgument
+from ..cuts import Cut, Cutter
 from ..declaration import Declaration
 from ..images import DTYPES, ImageShape, Padding, batched, image_argument, require_pixels
 from . import sampling
@@ -55,6 +56,10 @@ class Sampling(Declaration):
                 x, y = coordinates(n, rows)
                 out[n, rows] = sampling.sample(image, x, y, self.interpolation, self.padding)
         return out.reshape(self.output.shape)
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter:
+        """Any row may be read, so it can only start a chain."""
+        return lambda rows: Cut(self, [None] * len(arrays), rows)
 
     def is_smooth(self, build: Any) -> bool:
         fixed_point = is_fixed_point(self.output.dtype.name, self.interpolation)

@@ -62,8 +62,10 @@ class _Derivatives(Local):
         slide(build, f"{self.name}_uint8_{size}", function, size / 15, part.image, frame, work)
 
     def on_opencl(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
-        for each, out in zip(self.filters(), outs):
-            each.on_opencl(build, image_of(build, out), self.placed(build, src))
+        (dx, dy), dsts, part = self.filters(), [image_of(build, out) for out in outs], self.placed(build, src)
+        if not dx.as_stencil(build, dsts, part, dy.stages):
+            for each, dst in zip((dx, dy), dsts):
+                each.on_opencl(build, dst, part)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

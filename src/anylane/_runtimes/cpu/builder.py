@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...cpu_variants import scheduler
 from ...cpu_variants.signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
 from ..contract import Builder, KernelInfo, Program, flattened
@@ -15,7 +16,7 @@ from ..operand import Constant, Operand, Temporary
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
 from . import objects
-from .program import CpuProgram, Step
+from .program import CpuProgram, Step, task_words
 
 _NANOSECONDS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
 _WHILE_AWAKE = 6  # times less repays one that is still spinning after an earlier step
@@ -60,6 +61,7 @@ class CpuBuilder(Builder):
         self.owned: list[object] = []  # what the steps point into
         self._scratch_used = self.scratch_bytes = 0
         self._alone = math.inf  # nanoseconds since the last step that was shared
+        self._tables: dict[Any, Operand] | None = None  # by content, while tasks are being added
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         operand = super().argument(spec, example)
@@ -90,14 +92,49 @@ class CpuBuilder(Builder):
         """
         words: list[int] = []
         parameters = tuple(self._encode(argument, words) for argument in arguments)
-        function = self._address(kernel, parameters)
+        info = KernelInfo(kernel.name, self.target, kernel.tile)
+        self._add(self._address(kernel, parameters), words, items, nanoseconds, info)
+        self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
+
+    def _add(self, function: int, words: list[int], items: int, nanoseconds: float, info: KernelInfo) -> None:
         least = _NANOSECONDS_PER_THREAD / (_WHILE_AWAKE if self._alone < 2 * _NANOSECONDS_PER_THREAD else 1)
         threads = max(1, min(self.threads, items, int(items * nanoseconds / least)))
         self._alone = 0 if threads > 1 else self._alone + items * nanoseconds
         chunks = min(threads * _CHUNKS_PER_THREAD, 4 * items * nanoseconds / least)
         self.steps.append(Step(function, words, range(items), math.ceil(items / max(chunks, 1)), threads, nanoseconds))
-        self.kernels.append(KernelInfo(kernel.name, self.target, kernel.tile))
-        self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
+        self.kernels.append(info)
+
+    def side_by_side(self, tasks: Sequence[Callable[[], object]], tile: tuple[int, ...]) -> None:
+        """Adds one step whose items are the tasks. Each adds kernel calls, which one thread then makes in order.
+
+        A task's temporaries are its thread's own, and lie just before that thread's scratch.
+        """
+        outer = self.steps, self.kernels, self.threads, self.temporary_bytes, self._free, self.scratch_bytes
+        self.kernels, self.threads, self.scratch_bytes, self._tables = [], 1, 0, {}
+        lists, own = [], 0
+        for task in tasks:
+            self.steps, self.temporary_bytes, self._free = [], 0, []
+            task()
+            lists.append(self.steps)
+            own = max(own, self.temporary_bytes)
+        name, scratch = "+".join(dict.fromkeys(kernel.name for kernel in self.kernels)), own + self.scratch_bytes
+        self.steps, self.kernels, self.threads, self.temporary_bytes, self._free, self.scratch_bytes = outer
+        each = sum(len(step.items) * step.nanoseconds for steps in lists for step in steps) / len(tasks)
+        self._add(scheduler.TASKS, task_words(own, lists), len(tasks), each, KernelInfo(name, self.target, tile))
+        self.scratch_bytes, self._tables = max(self.scratch_bytes, scratch), None
+        self.strip_bytes = max(self.strip_bytes, own * self.steps[-1].threads)
+
+    def _place(self, size: int) -> int:
+        return self.temporary_bytes if self._tables is None else (-self.temporary_bytes - max(size, 1)) // 64 * 64
+
+    def table(self, values: Any, dtype: Any = None) -> Any:
+        """Tasks share those that are alike, which then stay in cache."""
+        if self._tables is None:
+            return super().table(values, dtype)
+        array = np.asarray(values, dtype)
+        if (key := (array.dtype, array.shape, array.tobytes())) not in self._tables:
+            self._tables[key] = super().table(array)
+        return self._tables[key]
 
     def prepare(
         self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]
@@ -134,7 +171,7 @@ class CpuBuilder(Builder):
                 self.owned += (argument.buffer, array := argument.buffer.array)
                 words += [0, array.ctypes.data + offset]
             elif isinstance(argument.buffer, Temporary):
-                words += [1, argument.buffer.place + offset]
+                words += [SCRATCH_BASE if argument.buffer.place < 0 else 1, argument.buffer.place + offset]
             else:
                 words += [argument.buffer + 2, offset]
             return Kind("uint8" if argument.dtype == bool else argument.dtype.name, pointer=True)

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import functools
+import itertools
 import math
 import threading
 import time
@@ -38,6 +39,21 @@ class Step(NamedTuple):
     grain: int
     threads: int
     nanoseconds: float  # for each item, roughly
+
+
+def _words(steps: Sequence[Step]) -> list[int]:
+    words = [len(steps)]
+    for step in steps:
+        words += [step.function, step.items.start, len(step.items), step.grain, step.threads]
+        words += [len(step.arguments), *step.arguments]
+    return words
+
+
+def task_words(own_bytes: int, tasks: Sequence[Sequence[Step]]) -> list[int]:
+    """The arguments of a step of `scheduler.TASKS`."""
+    lists = list(map(_words, tasks))
+    starts = itertools.accumulate(map(len, lists[:-1]), initial=1 + len(lists))
+    return [own_bytes, *starts, *itertools.chain(*lists)]
 
 
 def _spells(steps: Sequence[Step]) -> Iterator[list[Step]]:
@@ -104,11 +120,7 @@ class CpuProgram(Program):
         pool.grow(self._threads)
 
     def _encoded(self, steps: Sequence[Step]) -> np.ndarray:
-        words = [*self._header, len(steps)]
-        for step in steps:
-            words += [step.function, step.items.start, len(step.items), step.grain, step.threads]
-            words += [len(step.arguments), *step.arguments]
-        return np.array(words, np.int64)
+        return np.array([*self._header, *_words(steps)], np.int64)
 
     def timed(self, seconds: list[float]) -> Program:
         tables = [(table := self._encoded([step]), table.ctypes.data) for step in self._steps]

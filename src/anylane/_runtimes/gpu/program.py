@@ -17,6 +17,8 @@ class DeviceProgram(Program):
         self._outputs, self._execute = build.outputs, build.device.execute
         self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
         self._watches = [(operand.spec, build.locate(operand), check) for operand, check in build.watches]
+        # Whether every array that it is given, results included, is on the device already.
+        self._is_plain = not build.watches and all(type(each) is DeviceTensor for each in build.examples.values())
 
     def timed(self, seconds: list[float]) -> Program:
         twin = copy.copy(self)
@@ -24,6 +26,14 @@ class DeviceProgram(Program):
         return twin
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        if self._is_plain and outs and len(outs) == 1:
+            for tensor in arrays:
+                if tensor._memory == outs[0]._memory:
+                    break
+            else:
+                with self._device.turn:
+                    self._execute(self._commands, arrays + outs)
+                return outs
         device, target = self._device, self._target
         tensors = [a if type(a) is DeviceTensor else DeviceTensor._upload(device, target, a) for a in arrays]
         if outs is None:

@@ -19,7 +19,7 @@ class DeviceTensor:
     def __init__(self, device: "Device", target: str, spec: Spec, buffer: Any = None) -> None:
         self._device, self._target, self._spec = device, target, spec
         self._buffer = device.allocate(spec.nbytes) if buffer is None else buffer
-        self._memory, self._layout = self._buffer.int_ptr, (spec._shape, spec._dtype, target)
+        self._memory, self._layout = self._buffer.int_ptr, (spec._shape, spec._dtype.char, target)
 
     @classmethod
     def _upload(cls, device: "Device", target: str, array: np.ndarray) -> "DeviceTensor":

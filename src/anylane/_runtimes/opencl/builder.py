@@ -123,7 +123,7 @@ class OpenCLBuilder(DeviceBuilder):
                     next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
                 )
         pieces = [(start if any(start) else None, size) for start, size in self.pieces(grid, group, operations)]
-        self.commands.append(Launch(kernel.handle, slots, group, pieces))
+        self.commands.append(Launch(self.device.queue, kernel.handle, slots, group, pieces))
         self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 
     def run_source(

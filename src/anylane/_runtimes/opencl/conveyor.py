@@ -3,14 +3,18 @@
 import collections
 import contextlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from ..gpu.tensor import DeviceTensor
 from ..spec import Spec, empty
+from ..threads import get_num_threads
 from .device import Device
 from .library import cl
+
+_COPIERS, _SHARED_COPY = 4, 4 << 20  # one core cannot copy as fast as the bus carries
 
 
 class Conveyor:
@@ -27,18 +31,27 @@ class Conveyor:
         self._fetching: list[Any] = []
         self._held: list[Any] = []  # for the frame being sent: the pool must not reuse what another queue is using
         self._sent: collections.deque[tuple[Any, list[Any]]] = collections.deque()
-        self._count = 0
+        self._count, self._copiers = 0, ThreadPoolExecutor(_COPIERS, "anylane-stream")
 
     def __enter__(self) -> "Conveyor":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._copiers.shutdown(wait=False)
         with contextlib.suppress(cl.Error):
             self._up.finish()
             self._down.finish()
             for array in self._pinned.values():
                 array.base.release(self._up)  # type: ignore[union-attr]
             self._up.finish()
+
+    def _copy(self, to: np.ndarray, source: np.ndarray) -> None:
+        if to.nbytes < _SHARED_COPY or (parts := min(_COPIERS, get_num_threads())) == 1:
+            np.copyto(to, source)
+            return
+        if source.flags.c_contiguous:
+            to, source = to.reshape(-1), source.reshape(-1)
+        list(self._copiers.map(np.copyto, np.array_split(to, parts), np.array_split(source, parts)))
 
     def _staging(self, spec: Spec) -> np.ndarray:
         key = self._count % self.DEPTH, len(self._held), spec
@@ -57,7 +70,7 @@ class Conveyor:
         tensor, copied = self._tensors[key], None
         if array.size:
             with device.failures():
-                np.copyto(staging := self._staging(spec), array)
+                self._copy(staging := self._staging(spec), array)
                 copied = cl.enqueue_copy(self._up, tensor._buffer, staging, is_blocking=False)
                 self._up.flush()
                 cl.enqueue_barrier(device.queue, [copied])
@@ -79,7 +92,7 @@ class Conveyor:
         def fetch() -> np.ndarray:
             with device.failures():
                 copied.wait()
-            np.copyto(array := empty(staging.shape, staging.dtype), staging)
+            self._copy(array := empty(staging.shape, staging.dtype), staging)
             return array
 
         return fetch

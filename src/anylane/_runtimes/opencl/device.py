@@ -111,11 +111,15 @@ class Device(gpu.Device):
     def measure(self, commands: Sequence[gpu.Command], tensors: list[DeviceTensor]) -> list[float]:
         with self.failures():
             self.queue.finish()
+            launches = []
             try:
-                events: list[Any] = [command(self._profiled_queue, tensors) for command in commands]
+                for command in commands:
+                    if isinstance(command, Launch):
+                        launches.append(command.events(self._profiled_queue, tensors))
+                    else:
+                        command(self._profiled_queue, tensors)
             finally:
                 self._profiled_queue.finish()
-            launches = (each for each, command in zip(events, commands) if isinstance(command, Launch))
             return [sum(event.profile.end - event.profile.start for event in each) * 1e-9 for each in launches]
 
     def finish(self) -> None:

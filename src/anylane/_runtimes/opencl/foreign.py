@@ -167,7 +167,8 @@ def add_launch(
             value = _scalar(parameter, argument)
         kernel.handle.set_arg(index, value)
         build.owned.append(value)
-    build.commands += [Launch(kernel.handle, slots, group, [(None, global_size)] * all(global_size)), *afterwards]
+    launch = Launch(build.device.queue, kernel.handle, slots, group, [(None, global_size)] * all(global_size))
+    build.commands += [launch, *afterwards]
     build.kernels.append(KernelInfo(name, build.target, group or ()))
 
 

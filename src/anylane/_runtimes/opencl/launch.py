@@ -1,32 +1,63 @@
 """One kernel, enqueued with its arguments bound."""
 
-from dataclasses import dataclass
+import ctypes
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 from ..gpu.tensor import DeviceTensor
 from .library import cl
 
-_enqueue = cl.enqueue_nd_range_kernel
+Piece = tuple[tuple[int, ...] | None, tuple[int, ...]]  # a global offset and size
 
 
-@dataclass(frozen=True)
+def _drivers_own() -> Any:
+    """The function that pyopencl calls, found in the order that the dynamic linker looks, or None.
+
+    pyopencl always asks for an event, which on NVIDIA costs more than the launch.
+    """
+    for library in (None, cl._cl.__file__) if sys.platform == "linux" else ():
+        try:
+            return ctypes.CDLL(library).clEnqueueNDRangeKernel
+        except (AttributeError, OSError):
+            continue
+    return None
+
+
+_enqueue, _enqueue_without_event = cl.enqueue_nd_range_kernel, _drivers_own()
+
+
+def _sizes(numbers: Sequence[int] | None) -> Any:
+    return None if numbers is None else ctypes.byref((ctypes.c_size_t * len(numbers))(*numbers))
+
+
 class Launch:
-    kernel: Any
-    slots: list[tuple[int, int]]  # a kernel parameter, and which of the run's arrays it takes
-    group: tuple[int, ...] | None
-    pieces: list[tuple[tuple[int, ...] | None, tuple[int, ...]]]  # global offset and size
+    def __init__(
+        self, queue: Any, kernel: Any, slots: list[tuple[int, int]], group: tuple[int, ...] | None, pieces: list[Piece]
+    ) -> None:
+        """A slot is a kernel parameter, and which of the run's arrays it takes."""
+        self.kernel, self.slots, self.group, self.pieces = kernel, slots, group, pieces
+        self._set, self._arguments = kernel.set_arg, tuple[Any, ...]()
+        if _enqueue_without_event and len(pieces) == 1 and len(group or pieces[0][1]) == len(pieces[0][1]):
+            handles = (ctypes.c_void_p.from_param(each.int_ptr) for each in (queue, kernel))
+            self._arguments = *handles, len(pieces[0][1]), *map(_sizes, (*pieces[0], group)), 0, None, None
 
-    def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> list[Any]:
-        """Returns the events."""
-        kernel, pieces = self.kernel, self.pieces
+    def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
+        """On the queue that it was made for. If the driver refuses, pyopencl tries again, and says why."""
         for parameter, slot in self.slots:
-            kernel.set_arg(parameter, tensors[slot]._buffer)
-        if len(pieces) == 1:
-            return [_enqueue(queue, kernel, pieces[0][1], self.group, pieces[0][0])]
+            self._set(parameter, tensors[slot]._buffer)
+        if not self._arguments or _enqueue_without_event(*self._arguments):
+            self.events(queue, tensors)
+
+    def events(self, queue: Any, tensors: list[DeviceTensor]) -> list[Any]:
+        """Enqueues it on any queue."""
+        for parameter, slot in self.slots:
+            self._set(parameter, tensors[slot]._buffer)
         events = []
-        for offset, size in pieces:
-            events.append(_enqueue(queue, kernel, size, self.group, offset))
-            queue.flush()  # so that the driver cannot join them again
+        for offset, size in self.pieces:
+            events.append(_enqueue(queue, self.kernel, size, self.group, offset))
+            if len(self.pieces) > 1:
+                queue.flush()  # so that the driver cannot join them again
             if len(events) > 2:
                 events[-3].wait()  # with little in the queue, Ctrl-C ends a long launch
         return events

@@ -1,0 +1,72 @@
+"""How an operator makes a few rows of its result from a few rows of its arrays, so that graphs can run it in strips."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._runtimes.operand import Operand
+from .._runtimes.spec import Spec
+from .checks import BadArgument
+
+MOST_REACH = 8  # rows. Beyond that an operator is bound by arithmetic, and strips would only repeat some
+
+
+class Cut(NamedTuple):
+    declaration: Any  # that takes the arrays as `reads` crops them
+    reads: Sequence[range | None]  # the rows of each array, or None for all of it
+    rows: range | None = None  # of that declaration's result, unless all are wanted
+
+
+Cutter = Callable[[range], Cut]  # given rows of the result
+
+
+def row_axis(ndim: int) -> int:
+    return int(ndim == 4)
+
+
+def height(array: Any) -> int:
+    return int(array.shape[row_axis(len(array.shape))])
+
+
+def is_one_image(spec: Spec) -> bool:
+    return spec.size > 0 and (spec.ndim in (2, 3) or (spec.ndim, spec.shape[0]) == (4, 1))
+
+
+def with_height(spec: Spec, rows: int) -> Spec:
+    shape = list(spec.shape)
+    shape[row_axis(spec.ndim)] = rows
+    return Spec(shape, spec.dtype)
+
+
+def rows_of(operand: Operand, rows: range, first: int = 0) -> Operand:
+    """`first` is the row that the operand starts with."""
+    return operand.sliced(row_axis(len(operand.shape)), range(rows.start - first, rows.stop - first))
+
+
+def local_cutter(declaration: Any, arrays: Sequence[Spec | None]) -> Cutter | None:
+    """For an operator that is the same everywhere, and reads no further than its border: it is declared again for the
+    rows around a strip. Where they end at the image's edge, so does what it sees."""
+    total, reach = height(declaration.outputs[0]), max(declaration.border[:2])
+    fits = (is_one_image(each) and height(each) == total for each in (*arrays, *declaration.outputs) if each)
+    if not declaration._operator or not 0 <= reach <= MOST_REACH or not all(fits):
+        return None
+    declared: dict[int, Any] = {total: declaration}
+
+    def shortened(value: Any, rows: int) -> Any:
+        if isinstance(value, list):
+            return [shortened(each, rows) for each in value]
+        return with_height(value, rows) if isinstance(value, Spec) else value
+
+    def cut(rows: range) -> Cut:
+        read = range(max(rows.start - reach, 0), min(rows.stop + reach, total))
+        if len(read) not in declared:
+            given, roles = declaration.recipe[1], declaration._operator._roles
+            again = {name: shortened(value, len(read)) if roles[name] else value for name, value in given.items()}
+            declared[len(read)] = smaller = declaration._operator._declare(again)
+            if list(smaller.outputs) != shortened(list(declaration.outputs), len(read)):
+                raise BadArgument(
+                    "the result", "as many rows as the source, since it has a border", str(smaller.output)
+                )
+        wanted = range(rows.start - read.start, rows.stop - read.start)
+        return Cut(declared[len(read)], [read] * len(arrays), None if read == rows else wanted)
+
+    return cut
