@@ -57,12 +57,14 @@ def atom(here, tmp_path, monkeypatch):
 
 def test_the_report(here):
     usable = [name for name, state in here["variants"].items() if state["usable"]]
-    assert usable + ["opencl"] * bool(here["opencl"]["devices"]) + ["reference"] == al.targets()
+    devices = ["opencl"] * bool(here["opencl"]["devices"]) + ["gles"] * bool(here["gles"]["device"])
+    assert [*usable, *devices, "reference"] == al.targets()
     assert all(bool(state["missing"]) != state["usable"] for state in here["variants"].values())
     assert (here["selected"], here["threads"]["used"]) == (al.current_target(), al.get_num_threads())
     assert (here["cache"]["directory"], here["versions"]["numpy"]) == (os.environ["ANYLANE_CACHE_DIR"], np.__version__)
     text = diagnose.as_text(here)
-    assert " ".join(re.findall(r"(?m)^\w+", text)) == "Selected CPU Variants Features OpenCL Threads Cache Versions"
+    titles = "Selected CPU Variants Features OpenCL OpenGL Threads Cache Versions"
+    assert re.findall(r"(?m)^\w+", text) == titles.split()
     assert re.search(rf"{usable[0]} +usable", text)
 
 

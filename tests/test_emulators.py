@@ -105,7 +105,8 @@ def test_diagnosing_a_generic_vm_where_numpy_dies(matrix, tmp_path):
     subprocess.run(command, input=source, text=True, check=True)
     script = "from anylane._commands.diagnose import main; raise SystemExit(main())"
     arguments = ["--json", "--check", "too_new", "csv", "--scan", "too_new.so"]
-    done = python(script, *arguments, status=1, cwd=tmp_path, prefix=["qemu-x86_64", "-cpu", "qemu64"])
+    prefix = ["qemu-x86_64", "-cpu", "qemu64"]
+    done = python(script, *arguments, status=1, cwd=tmp_path, prefix=prefix, OPENBLAS_CORETYPE=None)
     report = json.loads(done.stdout)
     assert report["selected"] == "sse2" and report["imports"]["numpy"]["problem"]
     assert "numpy<2.4" in report["problems"][0] and "CPU type" in report["problems"][0]
@@ -142,7 +143,7 @@ def test_a_mixed_fleet_on_dask(matrix, tmp_path):
     with LocalCluster(n_workers=0, **quiet) as cluster, Client(cluster) as client:
         workers = {"atom": start("atom", **emulated(matrix, "atom")), "native": start("native")}
         try:
-            client.wait_for_workers(2, timeout=600)
+            client.wait_for_workers(2, timeout=240)
             addresses = {info["name"]: address for address, info in client.scheduler_info()["workers"].items()}
             targets = client.run(al.current_target)
             assert (targets[addresses["atom"]], targets[addresses["native"]]) == ("sse2", al.current_target())

@@ -45,7 +45,8 @@ def test_the_example_as_an_installed_package(tmp_path):
         print(json.dumps([offered, imported, al.testing.check(solarize), results, refusal]))
     """
     assert json.loads(python(script, first_on_path=[site], cwd=tmp_path).stdout) == [
-        ["solarize"], False, al.targets()[:-1], [[10, 246], [1, 55]], "solarize: src: expected uint8, got float64"
+        ["solarize"], False, [name for name in al.targets()[:-1] if name != "gles"],
+        [[10, 246], [1, 55]], "solarize: src: expected uint8, got float64"
     ]  # fmt: skip
     with pytest.raises(al.ValidationError, match="there is no operator 'nothing'"):
         find("nothing")
@@ -102,7 +103,7 @@ class sum_of_three(Declaration):
 
 
 def test_plain_loops_with_two_results():
-    assert check(two_results, FLOATS) == [name for name in al.targets() if name not in ("opencl", "reference")]
+    assert check(two_results, FLOATS) == [name for name in al.targets() if name not in ("opencl", "gles", "reference")]
     g = al.Graph()
     g.output("y", al.add(two_results(g.input("x", FLOATS.shape, "float32"))[1], 1))
     assert_array_equal(g.compile()(FLOATS)["y"], two_results(FLOATS)[1] + 1)

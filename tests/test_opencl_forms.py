@@ -8,10 +8,13 @@ from numpy.testing import assert_array_equal
 
 import anylane as al
 from support.declared import as_tuple, examples, spec, tolerance
-from support.forcing import WITH_FORMS, forced
+from support.forcing import forced
 from support.sweep import assert_all_match
 
-HOWS = ["wide", "wide,far,seed=1", "wide,seed=2,limit=64", "limit=1"]
+# Operators that have more than one form, or whose work-items work together.
+WITH_FORMS = ["add", "convert_depth", "convert_color", "gaussian_blur", "box_blur", "sobel", "dilate", "median_blur"]
+WITH_FORMS += ["filter2d", "resize", "remap", "warp_affine", "gemm", "conv", "fully_connected", "max_pool", "softmax"]
+HOWS = ["wide", "wide,far,seed=1,limit=16", "wide,limit=64", "limit=1"]
 
 
 def check(operator, example):

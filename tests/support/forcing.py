@@ -8,27 +8,6 @@ import anylane as al
 from anylane._operators.registry import built_in
 from anylane._runtimes.devices import device_of
 
-# Operators that have more than one form, or whose work-items work together.
-WITH_FORMS = [
-    "add",
-    "convert_depth",
-    "convert_color",
-    "gaussian_blur",
-    "box_blur",
-    "sobel",
-    "dilate",
-    "median_blur",
-    "filter2d",
-    "resize",
-    "remap",
-    "warp_affine",
-    "gemm",
-    "conv",
-    "fully_connected",
-    "max_pool",
-    "softmax",
-]
-
 
 @contextlib.contextmanager
 def forced(how):

@@ -65,6 +65,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
+    os.environ.pop("OPENBLAS_CORETYPE", None)  # which could hold that peer below its best
     if options.sse_peers:
         os.environ.update(_HELD_TO_SSE)
 

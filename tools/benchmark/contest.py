@@ -34,6 +34,18 @@ class Contest(NamedTuple):
             else np.ones(specs.shape, specs.dtype)
         )
 
+    def moved(self) -> int:
+        """The bytes of its arrays and results. A plan's constants are left out."""
+        results = out if isinstance(out := self.outputs(), tuple) else (out,)
+        given = self.args[:1] if self.plan else self.args
+        arrays = [each for arg in given for each in (arg if isinstance(arg, list | tuple) else [arg])]
+        return sum(getattr(each, "nbytes", 0) for each in (*arrays, *results))
+
+    def operations(self) -> int:
+        """Floating-point ones, if it is a matrix product."""
+        depth = self.operator is al.gemm and self.args[0].shape[not self.options["trans_a"]]
+        return depth and 2 * depth * self.outputs().size
+
     def ours(self, target: str, out: Any) -> Callable[[], Any]:
         args = [out if arg is IN_PLACE else arg for arg in self.args]
         if (

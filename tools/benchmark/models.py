@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import limits
 import numpy as np
 import onnx
 import onnxruntime
@@ -50,11 +51,24 @@ def _paths(options: Any) -> Iterator[Path]:
     return (path for path in (*exported, *light) if re.search(options.filter, path.stem))
 
 
-def _onnx_runtime(path: Path, threads: int) -> Any:
+def onnx_runtime(path: Path | bytes, threads: int) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+
+
+def operations(graph: al.Graph) -> int:
+    """The floating-point operations of its convolutions and matrix products, by their definitions."""
+    total = 0
+    for node in graph._nodes:
+        name, result = node.declaration.name, node.outputs[0].spec
+        if name == "gemm":
+            total += result.size * node.declaration.k
+        elif name in ("conv", "conv_transpose", "fully_connected"):
+            walked, weights = node.arrays[0].spec if name == "conv_transpose" else result, node.arrays[1].spec
+            total += walked.size * weights.size // walked.shape[-1 if name == "fully_connected" else 1]
+    return 2 * total
 
 
 def _feed(session: Any) -> dict[str, np.ndarray]:
@@ -98,18 +112,23 @@ def models(options: Any) -> Iterator[dict[str, Any]]:
     al.set_num_threads(options.threads)
     ratios: dict[str, list[float]] = {}
     for path in _paths(options):
-        peer = _onnx_runtime(path, options.threads)
+        peer = onnx_runtime(path, options.threads)
         feed = _feed(peer)
         calls = {target: partial(InferenceSession(path, target=target).run, None, feed) for target in options.targets}
         expected = peer.run(None, feed)[0]
         for target, call in calls.items():
             assert np.abs(call()[0] - expected).max() <= 1e-4 * np.abs(expected).max(), (path, target)
         calls |= {"ORT": partial(peer.run, None, feed), "OpenVINO": _openvino(path, feed, options)}
+        peak, calls_of_it = limits.arithmetic(operations(InferenceSession(path).graph(feed)), options.targets[0])
         # Idle workers spin for a while, on cores that the next contender needs.
         seconds = interleaved(
-            {n: c for n, c in calls.items() if c}, options.rounds, 0.1, rest=0.1 * (options.threads > 1)
+            {n: c for n, c in calls.items() if c} | {"peak": peak},
+            options.rounds,
+            0.1,
+            rest=0.1 * (options.threads > 1),
         )
         row = {"model": path.stem} | {f"{name} ms": seconds[name] * 1e3 if name in seconds else None for name in calls}
+        row["limit"] = f"{seconds['peak'] * calls_of_it / seconds[options.targets[0]]:.0%} F"
         against = seconds.get("OpenVINO" if options.sse_peers else "ORT")
         for target in options.targets:
             row[f"{target} ×"] = against and against / seconds[target]
@@ -127,7 +146,7 @@ def readiness(options: Any) -> Iterator[dict[str, Any]]:
     """From a process's start to its first result, and its peak resident memory, on one thread. Linux only."""
     for path in _paths(options):
         with tempfile.TemporaryDirectory() as folder:
-            np.savez(inputs := f"{folder}/inputs.npz", **_feed(_onnx_runtime(path, 1)))
+            np.savez(inputs := f"{folder}/inputs.npz", **_feed(onnx_runtime(path, 1)))
             environment = os.environ | {"ANYLANE_CACHE_DIR": folder, "ANYLANE_NUM_THREADS": "1"}
             cold, warm, peer = (
                 json.loads(

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import cv2
+import limits
 import threadpoolctl
 from contest import Contest
 from rows import ROWS
@@ -16,6 +17,8 @@ from timing import interleaved
 
 import anylane as al
 
+_OPERATIONS_PER_BYTE = 4  # from which a row is held against peak arithmetic, and not against a copy
+_REST = 0.03  # seconds, for the last contender's idle workers to stop spinning
 _LONG_TURN = 0.1  # seconds; a virtual core that has been idle takes a while to run at full speed
 
 
@@ -24,10 +27,10 @@ def _chosen(pattern: str) -> Iterator[tuple[str, str, Contest]]:
 
 
 def against_peers(options: Any) -> Iterator[dict[str, Any]]:
-    """A target's column is the peer's time over ours."""
+    """A target's column is the peer's time over ours. "limit" is the share of the machine's that the first reaches."""
     al.set_num_threads(options.threads)
     cv2.setNumThreads(options.threads)
-    threadpoolctl.threadpool_limits(options.threads)
+    threadpoolctl.threadpool_limits(options.threads, "blas")
     ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for group, name, contest in _chosen(options.filter):
         contenders = {"peer": partial(contest.peer, contest.outputs())}
@@ -36,18 +39,23 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
             contenders[target] = contest.ours(target, contest.outputs())
             if not (error := contest.error(contenders[target](), expected)) <= contest.tolerance:
                 raise SystemExit(f"{group}: {name}: {target} is {error} from the peer; {contest.tolerance} is allowed")
-        seconds = interleaved(contenders, options.rounds)
+        first, operations = options.targets[0], contest.operations()
+        is_arithmetic = operations > _OPERATIONS_PER_BYTE * contest.moved()
+        limit = limits.arithmetic(operations, first) if is_arithmetic else limits.memory(contest.moved(), first)
+        rest = _REST * (options.threads > 1)
+        seconds = interleaved(contenders | {"limit": limit[0]}, options.rounds, rest=rest)
         for target in options.targets:
             ratios[group][target].append(seconds["peer"] / seconds[target])
         row = {
             "row": f"{group}: {name}",
             "peer ms": seconds["peer"] * 1e3,
-            "best ms": min(map(seconds.__getitem__, options.targets)) * 1e3,
+            "ms": seconds[first] * 1e3,
+            "limit": f"{seconds['limit'] * limit[1] / seconds[first]:.0%}{' F' * is_arithmetic}",
         }
         yield row | {target: values[-1] for target, values in ratios[group].items()}
     for group, by_target in ratios.items():
         means = {target: statistics.geometric_mean(values) for target, values in by_target.items()}
-        yield {"row": f"{group}: geometric mean", "peer ms": None, "best ms": None} | means
+        yield {"row": f"{group}: geometric mean", "peer ms": None, "ms": None, "limit": None} | means
 
 
 def scaling(options: Any) -> Iterator[dict[str, Any]]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import cv2
+import layers
 import numpy as np
 import vision
 from contest import Contest
@@ -16,7 +17,8 @@ import anylane as al
 def remap(
     channels: int, maps: Callable[[], Any], interpolation: str = "bilinear", dtype: str = "uint8", plan: bool = False
 ) -> Contest:
-    src, (x, y) = photo(channels, dtype), maps()
+    x, y = maps()
+    src = photo(channels, dtype, x.shape)
     flag = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[interpolation]
     tolerance = 0 if interpolation == "nearest" else 1
     options = {"interpolation": interpolation}
@@ -57,13 +59,14 @@ GEMM_SHAPES = {
 }
 
 # (group, row): how to set it up. A group's ratios are also summed up as a geometric mean.
-ROWS: dict[tuple[str, str], Callable[[], Contest]] = {
+ROWS: dict[tuple[str, str], Callable[[], Any]] = {
     **{
         ("remap plan" if plan else "remap", f"{name}, {lens}"): partial(remap, channels, maps, plan=plan)
         for plan in (False, True)
         for lens, maps in (("barrel", barrel), ("pincushion", pincushion))
         for name, channels in GREY_AND_RGB
     },
+    **{("other remap", f"{name}, 4K"): partial(remap, n, partial(barrel, SIZES["4K"])) for name, n in GREY_AND_RGB},
     ("other remap", "RGBA"): partial(remap, 4, barrel),
     ("other remap", "grey, turned 30°"): partial(remap, 1, rotation_maps),
     ("other remap", "RGB, turned 30°"): partial(remap, 3, rotation_maps),
@@ -99,4 +102,5 @@ ROWS: dict[tuple[str, str], Callable[[], Contest]] = {
     ("other gemm", "32×1024×1024, B constant"): partial(gemm, 32, 1024, 1024, plan=True),
     ("other gemm", "1×1024×1024"): partial(gemm, 1, 1024, 1024),
     **{("vision", name): make for name, make in vision.ROWS.items()},
+    **{("layers", name): make for name, make in layers.ROWS.items()},
 }

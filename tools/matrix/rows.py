@@ -74,8 +74,8 @@ def _emulated(model: str, places: Places, work: Work) -> Launch:
     if model in (ATOM, "Conroe", "qemu64"):
         launch.sites.insert(0, old := places.site("old-numpy", ["numpy<2.4"]))
         run(sys.executable, "-S", "-c", "import numpy", PYTHONPATH=old)  # which makes its bytecode at full speed
-    if model == "Haswell,-fma":  # NumPy's OpenBLAS may go by the CPU's name
-        launch.variables["OPENBLAS_CORETYPE"] = "Nehalem"
+    # NumPy's OpenBLAS may go by the CPU's name, and a choice that was made for the host does not hold here.
+    launch.variables["OPENBLAS_CORETYPE"] = "Nehalem" if model == "Haswell,-fma" else None
     return launch
 
 

@@ -1,6 +1,7 @@
 """Which OpenCL devices there are. A driver can crash or hang while it lists them, so a child process asks first."""
 
 import functools
+import re
 import sys
 from typing import Any, NamedTuple
 
@@ -41,6 +42,8 @@ def unfit(device: Any) -> str | None:
         return "it is older than OpenCL 1.2"
     if device.platform.name == _POCL and sys.platform == "linux" and not shutil.which("ld"):
         return "PoCL aborts without the system linker, ld: install binutils"
+    if device.platform.name == _POCL and re.search(r"x86_64\S*-generic$", device.version.strip()):
+        return "this PoCL is older than the CPU, and builds nothing for it: install a newer one"
     return None
 
 
