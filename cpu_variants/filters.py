@@ -132,12 +132,13 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
 def fixed_taps(VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]) -> tuple[Callable[..., Vector], ...]:
     """`down(ring, first, x)` and `across(line, x, channels)`, with weights that the compiler knows."""
     WEIGHTS, COUNT, LINE = Pattern(weights), len(weights), np.dtype(arithmetic.line).type
-    _, weigh, merge, _ = steps(arithmetic)
+    (_, weigh, merge, _), FIRST = steps(arithmetic), int(np.flatnonzero(weights)[0])
 
     def down(ring: Ring, first: int, x: int) -> Vector:
-        total = weigh(cast(load(line(ring, first), x, VECTOR), LINE), entry(WEIGHTS, 0))
-        for k in range(1, COUNT):
-            total = merge(total, weigh(cast(load(line(ring, first + k), x, VECTOR), LINE), entry(WEIGHTS, k)))
+        total = weigh(cast(load(line(ring, first + FIRST), x, VECTOR), LINE), entry(WEIGHTS, FIRST))
+        for k in range(FIRST + 1, COUNT):
+            if entry(WEIGHTS, k):  # a NaN of weight 0 must not spread
+                total = merge(total, weigh(cast(load(line(ring, first + k), x, VECTOR), LINE), entry(WEIGHTS, k)))
         return total
 
     def across(source: Pointer, x: int, channels: int) -> Vector:

@@ -19,7 +19,21 @@ from numpy import float32
 
 from .memory import copier
 from .variants import GemmTiling
-from .vector import Buffer, Pattern, Pointer, load, load_strided, muladd, prefetch, registers, shuffle, splat, store
+from .vector import (
+    Buffer,
+    Pattern,
+    Pointer,
+    concat,
+    load,
+    load_first,
+    load_strided,
+    muladd,
+    prefetch,
+    registers,
+    shuffle,
+    splat,
+    store,
+)
 
 
 class Factor(NamedTuple):
@@ -229,6 +243,51 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
                             scale_tail(row, addend, c.column_stride, whole, columns, p.alpha, p.beta)
 
     return gemm
+
+
+@functools.cache
+def thin_kernel(LANES: int) -> Callable[..., None]:
+    """For a few rows of A, and B with dense rows, which are read once where they lie. The sums wait in `scratch`."""
+    STEP, WIDTH, copy = 8, 2 * LANES, copier(LANES)
+    scale, scale_tail = _scaler(LANES), _scaler(1)
+
+    def add_rows(a: Pointer, a_step: int, b: Pointer, b_step: int, columns: int, sums: Pointer) -> None:
+        factors = registers(splat(0, float32, LANES), STEP)
+        for k in range(STEP):
+            factors[k] = splat(a[k * a_step], float32, LANES)
+        for j in range(0, columns, WIDTH):
+            total = load(sums, j, WIDTH)
+            for k in range(STEP):
+                total = muladd(load(b, k * b_step + j, WIDTH), concat(factors[k], factors[k]), total)
+            store(sums, j, total)
+
+    def add_row(factor: float, b: Pointer, first: int, columns: int, sums: Pointer) -> None:
+        for j in range(first, columns, LANES):
+            store(sums, j, muladd(load_first(b, j, columns - j, LANES), factor, load(sums, j, LANES)))
+
+    def thin(begin: int, end: int, a: Factor, b: Factor, c: Matrix, out: Matrix, p: Problem, scratch: Pointer) -> None:
+        across, pitch = (p.n + p.block_columns - 1) // p.block_columns, p.block_columns
+        for item in range(begin, end):
+            batch, j = item // across, item % across * pitch
+            left, right, columns = a.data + a.starts[batch], b.data + (b.starts[batch] + j), min(p.n - j, pitch)
+            for x in range(0, p.m * pitch, LANES):
+                store(scratch, x, splat(0, float32, LANES))
+            for first in range(0, p.k, STEP):
+                whole = columns // WIDTH * WIDTH * (first + STEP <= p.k)
+                for i in range(p.m):
+                    row, sums = left + i * a.stride, scratch + i * pitch
+                    if whole:
+                        lines = right + first * b.k_stride
+                        add_rows(row + first * a.k_stride, a.k_stride, lines, b.k_stride, whole, sums)
+                    for k in range(first, min(first + STEP, p.k) if whole < columns else 0):
+                        add_row(row[k * a.k_stride], right + k * b.k_stride, whole, columns, sums)
+            for i in range(p.m):
+                addend, sums = c.data + (c.starts[batch] + i * c.stride + j * c.column_stride), scratch + i * pitch
+                scale(sums, addend, c.column_stride, 0, columns // LANES * LANES, p.alpha, p.beta)
+                scale_tail(sums, addend, c.column_stride, columns // LANES * LANES, columns, p.alpha, p.beta)
+                copy(out.data + (out.starts[batch] + i * out.stride + j), sums, 4 * columns)
+
+    return thin
 
 
 @functools.cache

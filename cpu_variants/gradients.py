@@ -1,4 +1,4 @@
-"""Both derivatives of an 8-bit image at once, on `sliding`: the ring is smoothed and differenced down, then across."""
+"""Both derivatives of an image at once, on `sliding`: the ring is smoothed and differenced down, then across."""
 
 import functools
 from collections.abc import Callable
@@ -30,12 +30,16 @@ class Gradients(NamedTuple):
 
 
 @functools.cache
-def differentiator(VECTOR: int, stencil: Stencil) -> tuple[Callable[..., None], Callable[..., tuple[Vector, Vector]]]:
+def differentiator(
+    VECTOR: int, stencil: Stencil, source: str = "uint8"
+) -> tuple[Callable[..., None], Callable[..., tuple[Vector, Vector]]]:
     """`begin(ring, first, length, lines)` starts on the ring's lines from `first` on.
 
     `at(lines, pitch, x, channels)` then gives a vector of each derivative.
     """
     narrow, wide = (Arithmetic("integer", "uint8", dtype, dtype) for dtype in ("int16", stencil.dtype))
+    if source == "float32":
+        narrow = wide = Arithmetic.of("float", source)
     smooth_down, difference_down = (fixed_taps(VECTOR, narrow, weights)[0] for weights in stencil)
     smooth_across, difference_across = (fixed_taps(VECTOR, wide, weights)[1] for weights in stencil)
 
@@ -52,10 +56,11 @@ def differentiator(VECTOR: int, stencil: Stencil) -> tuple[Callable[..., None], 
 
 
 @functools.cache
-def gradient_kernel(lanes: int, stencil: Stencil) -> Callable[..., None]:
-    VECTOR = lanes * (8 if stencil.dtype == "int16" else 4)
-    begin, at = differentiator(VECTOR, stencil)
-    fetch_source, fetch_result = prefetcher(VECTOR, 1), prefetcher(VECTOR, np.dtype(stencil.dtype).itemsize)
+def gradient_kernel(lanes: int, stencil: Stencil, source: str) -> Callable[..., None]:
+    result = np.dtype(stencil.dtype if source == "uint8" else source)
+    VECTOR, ZERO = 16 * lanes // result.itemsize, result.type(0).item()  # adding it turns -0 into 0, as filters do
+    begin, at = differentiator(VECTOR, stencil, source)
+    fetch_source, fetch_result = prefetcher(VECTOR, np.dtype(source).itemsize), prefetcher(VECTOR, result.itemsize)
 
     def compute(ring: Ring, spot: Spot, work: Gradients) -> None:
         begin(ring, 0, spot.length, work.lines)
@@ -65,7 +70,7 @@ def gradient_kernel(lanes: int, stencil: Stencil) -> Callable[..., None]:
             fetch_result(to_dx + work.dx.stride, x)
             fetch_result(to_dy + work.dy.stride, x)
             dx, dy = at(work.lines, ring.pitch, x, spot.channels)
-            store_first(to_dx, x, count - x, dx)
-            store_first(to_dy, x, count - x, dy)
+            store_first(to_dx, x, count - x, dx + ZERO)
+            store_first(to_dy, x, count - x, dy + ZERO)
 
     return sliding(VECTOR, unchanged, compute)

@@ -75,6 +75,7 @@ def softmax_kernel(LANES: int) -> Callable[..., None]:
 
 @functools.cache
 def layer_norm_kernel(LANES: int) -> Callable[..., None]:
+    """With `channels`, the rows take turns at that many scales and biases, one for a whole row."""
     load_filled, total_of = filled_loader(LANES), across_lanes(COMBINE["sum"], LANES)
 
     def moment(x: Pointer, length: int, centre: Vector, squared: bool) -> Vector:
@@ -89,17 +90,28 @@ def layer_norm_kernel(LANES: int) -> Callable[..., None]:
         return total_of(total) / length
 
     def layer_norm(
-        begin: int, end: int, src: Pointer, out: Pointer, length: int, scale: Pointer, bias: Pointer, epsilon: float
+        begin: int,
+        end: int,
+        src: Pointer,
+        out: Pointer,
+        length: int,
+        scale: Pointer,
+        bias: Pointer,
+        epsilon: float,
+        channels: int,
     ) -> None:
         for row in range(begin, end):
             x, y = src + row * length, out + row * length
-            mean = moment(x, length, splat(0, float32, LANES), False)
+            mean, channel = moment(x, length, splat(0, float32, LANES), False), row % channels if channels else 0
             factor = 1.0 / np.sqrt(moment(x, length, mean, True) + epsilon)
             for i in range(0, length, LANES):
                 prefetch(x, length + i)
                 prefetch(y, length + i)
                 v = (load_first(x, i, length - i, LANES) - mean) * factor
-                v = muladd(v, load_first(scale, i, length - i, LANES), load_first(bias, i, length - i, LANES))
+                if channels:
+                    v = muladd(v, scale[channel], bias[channel])
+                else:
+                    v = muladd(v, load_first(scale, i, length - i, LANES), load_first(bias, i, length - i, LANES))
                 store_first(y, i, length - i, v)
 
     return layer_norm

@@ -18,8 +18,13 @@ typedef uint Total;
 typedef int Total;
 #endif
 
-// PAIRED holds two bytes in the halves of one total. Many GPUs compare both at once.
-#if PAIRED
+// PAIRED holds two bytes in the halves of one total. Many GPUs compare both at once, but NVIDIA's compiler must be told.
+#if PAIRED && NVIDIA >= 90
+#define BOTH(name, instruction) \
+    static inline uint name(uint a, uint b) { uint c; asm(instruction " %0, %1, %2;" : "=r"(c) : "r"(a), "r"(b)); return c; }
+BOTH(LEAST, "min.u16x2")
+BOTH(MOST, "max.u16x2")
+#elif PAIRED
 #define LEAST(a, b) as_uint(min(as_ushort2(a), as_ushort2(b)))
 #define MOST(a, b) as_uint(max(as_ushort2(a), as_ushort2(b)))
 #else

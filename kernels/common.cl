@@ -1,6 +1,7 @@
 // What every program starts with: offsets, quick division, and spans that move in wide words.
 //
-// Defines: SMALL, if every offset and count fits an int. _runtimes/opencl/addressing.py is the host's side of this file.
+// Defines: SMALL, if every offset and count fits an int; NVIDIA, the compute capability, which allows PTX, or 0.
+// _runtimes/opencl/addressing.py is the host's side of this file.
 
 #define JOIN_(a, b, c) a##b##c
 #define JOIN(a, b, c) JOIN_(a, b, c)

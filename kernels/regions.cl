@@ -4,6 +4,7 @@
 // Defines: ALIGN, for bilinear samples instead of whole pixels.
 
 #define TABLE(T, name) global const T *name, long name##_offset
+#define AT(name, n, c, y, x) name[PIXEL_OF(name, n, y, x) + (c) * name##_channel_stride]
 #define ITEM(name, index) name[name##_offset + (index)]
 #define REGIONS MAPS(const, src), MAPS(, out), TABLE(long, images), long batch, long channels, long takes_max
 #define EACH_BIN \

@@ -19,22 +19,17 @@
     dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * source.channels
 
 #if ALIGNED && CHANNELS
-// Does nothing, and returns false, if the four are near an edge.
+// Does nothing, and returns false, if any of the four needs the border.
 static inline bool sample_four(const Source *source, float4 xs, float4 ys, global PIXEL *dst)
 {
     Place places[4];
-    PIXEL result[4 * CHANNELS];
-    if (locate_inside(source, xs.s0, ys.s0, &places[0]) & locate_inside(source, xs.s1, ys.s1, &places[1]) &
-        locate_inside(source, xs.s2, ys.s2, &places[2]) & locate_inside(source, xs.s3, ys.s3, &places[3])) {
-        EACH(i, 4)
-            sample_pixel_inside(source, places[i], result + i * CHANNELS);
-    } else if (is_beyond(source, xs.s0, ys.s0) && is_beyond(source, xs.s1, ys.s1) && is_beyond(source, xs.s2, ys.s2) &&
-               is_beyond(source, xs.s3, ys.s3)) {
-        EACH(i, 4 * CHANNELS)
-            result[i] = source->border_value[i % CHANNELS];
-    } else {
+    if (!(locate_inside(source, xs.s0, ys.s0, &places[0]) & locate_inside(source, xs.s1, ys.s1, &places[1]) &
+          locate_inside(source, xs.s2, ys.s2, &places[2]) & locate_inside(source, xs.s3, ys.s3, &places[3])))
         return false;
-    }
+    PIXEL result[4 * CHANNELS];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        sample_pixel_inside(source, places[i], result + i * CHANNELS);
 #pragma unroll
     for (int i = 0; i < CHANNELS; i++)
         ((global JOIN(PIXEL, 4, ) *)dst)[i] = vload4(i, result);

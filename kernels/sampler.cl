@@ -117,12 +117,6 @@ static inline bool locate_inside(const Source *source, float x, float y, Place *
     return inside && place->column <= source->width - TAPS && place->row <= source->height - TAPS;
 }
 
-// Whether every tap is surely the constant.
-static inline bool is_beyond(const Source *source, float x, float y)
-{
-    return source->border == CONSTANT && (fmin(x, y) < -4.0f || x > 1.001f * source->width + 4.0f || y > 1.001f * source->height + 4.0f);
-}
-
 static inline PIXEL sample_inside(const Source *source, Place place, int c)
 {
     global const PIXEL *first = source->data + (place.row * source->stride + (Offset)place.column * source->channels);
@@ -134,8 +128,8 @@ static inline PIXEL sample_inside(const Source *source, Place place, int c)
 }
 
 #if FIXED_POINT && CHANNELS >= 3 && WHOLE_WORDS
-// A pixel and its right neighbour, each in a word, out of the aligned words that hold them. That takes a GPU a third
-// of the loads.
+// The eight bytes from a pixel on, out of the aligned words that hold it and its right neighbour. That takes a GPU a
+// third of the loads.
 static inline uint2 load_pair(global const uchar *address)
 {
     const uint skipped = CHANNELS == 4 ? 0 : (size_t)address & 3;
@@ -144,18 +138,33 @@ static inline uint2 load_pair(global const uchar *address)
     if (CHANNELS == 4)
         return (uint2)(a, b);
     const uint c = words[skipped < 3 ? 1 : 2];
-    const uint first = (uint)(upsample(b, a) >> 8 * skipped), rest = (uint)(upsample(c, b) >> 8 * skipped);
-    return (uint2)(first, first >> 24 | rest << 8);
+    return (uint2)((uint)(upsample(b, a) >> 8 * skipped), (uint)(upsample(c, b) >> 8 * skipped));
+}
+
+static inline uint pair_across(uint2 pair, int c, uint fx)
+{
+#if NVIDIA >= 61
+    // One instruction sets two channels of both pixels side by side, and another weighs one of those.
+    uint bytes, total;
+    const uint weights = 32768 + 65535 * fx, order = (CHANNELS * 0x1010 + 0x1100) + (c & 2) * 0x1111;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(pair.x), "r"(pair.y), "r"(order));
+    if (c & 1)
+        asm("dp2a.hi.u32.u32 %0, %1, %2, 256;" : "=r"(total) : "r"(weights), "r"(bytes));
+    else
+        asm("dp2a.lo.u32.u32 %0, %1, %2, 256;" : "=r"(total) : "r"(weights), "r"(bytes));
+    return total >> 9;
+#else
+    const uint next = c + CHANNELS;
+    return fixed_across(pair.x >> 8 * c & 255, (next < 4 ? pair.x : pair.y) >> 8 * (next % 4) & 255, fx);
+#endif
 }
 
 static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
 {
     global const uchar *first = source->data + (place.row * source->stride + (Offset)place.column * CHANNELS);
     const uint2 top = load_pair(first), bottom = load_pair(first + source->stride);
-#pragma unroll
-    for (int c = 0; c < CHANNELS; c++)
-        result[c] = fixed_bilinear(top.x >> 8 * c & 255, top.y >> 8 * c & 255, bottom.x >> 8 * c & 255,
-                                   bottom.y >> 8 * c & 255, place.tx, place.ty);
+    EACH(c, CHANNELS)
+        result[c] = fixed_down(pair_across(top, c, place.tx), pair_across(bottom, c, place.tx), place.ty);
 }
 #else
 static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)

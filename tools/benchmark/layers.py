@@ -36,7 +36,7 @@ class Layer(NamedTuple):
         return np.abs(ours[0].astype(np.float64) - theirs[0]).max() / max(np.abs(theirs[0]).max(), 1)
 
     def moved(self) -> int:
-        return sum(each.nbytes for each in (*self.feed.values(), *self.peer(None)))
+        return len(self.model) + sum(each.nbytes for each in (*self.feed.values(), *self.peer(None)))
 
     def operations(self) -> int:
         return operations(InferenceSession(self.model).graph())
@@ -111,7 +111,7 @@ row("Transpose to channels last", MAPS, perm=[0, 2, 3, 1])
 row("Slice of every other column", MAPS, [0], [112], [3], [2])
 row("Pad", MAPS, [0, 0, 1, 1] * 2)
 row("Expand", (1, 64, 1, 112), list(MAPS))
-row("Gather of rows", (30000, 384), np.arange(512) * 57)
+row("Gather of rows", (2048, 384), np.arange(2048) * 57 % 2048)
 row("Resize by 2, nearest", SMALL, None, np.float32([1, 1, 2, 2]), mode="nearest")
 row("Resize by 2, linear", SMALL, None, np.float32([1, 1, 2, 2]), mode="linear")
 row("GridSample", [SMALL, matrix(0, 1, 28, 28, 2)])

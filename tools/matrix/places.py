@@ -90,14 +90,14 @@ class Places:
     def pip(self, *arguments: Any) -> None:
         _needed(sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *arguments)
 
-    def site(self, name: str, wanted: Sequence[Any], python: str = "", platforms: Sequence[str] = ()) -> Path:
-        """A folder of wheels, for this Python or another."""
-        options = [f"--python-version={python}"] * bool(python) + [f"--platform={each}" for each in platforms]
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
+    def site(self, name: str, wanted: Sequence[Any], python: Any = sys.executable, *options: str) -> Path:
+        """A folder of wheels, which that Python's pip installs."""
+        pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
         return self._once(f"site-{name}", *pip, *options, *map(str, wanted), "--target")
 
     def python(self, version: str, platform: str = "linux-64") -> Path:
         if not shutil.which("micromamba"):
             raise Unavailable("it needs micromamba, to fetch another Python")
         create = ["micromamba", "create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"]
-        return self._once(f"python-{version}-{platform}", *create, "--platform", platform, f"python={version}", "-p")
+        packages = [f"python={version}", *["pip"] * (platform == "linux-64")]
+        return self._once(f"python-{version}-{platform}", *create, "--platform", platform, *packages, "-p")

@@ -90,12 +90,17 @@ def _avx512(places: Places, work: Work) -> Launch:
     return launch
 
 
+def _foreign_site(places: Places, name: str, wanted: Sequence[str], platforms: Sequence[str]) -> Path:
+    options = [f"--python-version={_CROSS_PYTHON}", *(f"--platform={each}" for each in platforms)]
+    return places.site(name, wanted, sys.executable, *options)
+
+
 def _aarch64(places: Places, work: Work) -> Launch:
     places.apt("qemu-user", "libc6-arm64-cross", "libstdc++6-arm64-cross", "libgcc-s1-arm64-cross")
     platforms = [f"manylinux{tag}_aarch64" for tag in ("_2_28", "_2_27", "_2_26", "2014")]
     python = places.python(_CROSS_PYTHON, "linux-aarch64") / "bin" / "python"
     command = _script("qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", python)
-    return Launch(command, [places.site("aarch64", _names("iced-x86", "pyopencl"), _CROSS_PYTHON, platforms)])
+    return Launch(command, [_foreign_site(places, "aarch64", _names("iced-x86", "pyopencl"), platforms)])
 
 
 def _windows(places: Places, work: Work) -> Launch:
@@ -107,7 +112,7 @@ def _windows(places: Places, work: Work) -> Launch:
         "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
         "WINEPATH": f"Z:{python};Z:{python}/Library/bin",
     }
-    site = places.site("windows", _names(), _CROSS_PYTHON, ["win_amd64"])
+    site = _foreign_site(places, "windows", _names(), ["win_amd64"])
     return Launch(_script("wine", python / "python.exe"), [site], variables, windows=True)
 
 
@@ -147,10 +152,9 @@ def _frozen(places: Places, work: Work) -> Launch:
 
 def _versions(oldest: bool, places: Places, work: Work) -> Launch:
     version, wanted = oldest_python() if oldest else NEWEST_PYTHON, _names()
-    site = places.site(
-        f"python-{version}", [each.replace(">=", "==") for each in wanted] if oldest else wanted, version
-    )
-    return Launch(_script(places.python(version) / "bin" / "python"), [site], _host(places).variables)
+    python = places.python(version) / "bin" / "python"
+    site = places.site(f"python-{version}", [each.replace(">=", "==") for each in wanted] if oldest else wanted, python)
+    return Launch(_script(python), [site], _host(places).variables)
 
 
 def _qemu(name: str, model: str, machine: str, target: str, **options: Any) -> Row:

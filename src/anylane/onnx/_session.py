@@ -15,12 +15,21 @@ from .._operators.arguments import as_array
 from .._operators.checks import BadArgument, shown
 from .._operators.operator import Operator
 from .._runtimes import targets
+from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
 from .._travelling import Travelling
 from ._model import Model, NodeArg
 from ._stages import Planner, Stage
 
 __all__ = ["InferenceSession", "NodeArg"]
+
+
+def _kinds(feed: Any) -> list[Any] | None:
+    """All that the checks look at, if it is a dictionary of plain arrays."""
+    if type(feed) is not dict:
+        return None
+    kinds = [(name, a.shape, a.dtype) for name, a in feed.items() if type(a) is np.ndarray or type(a) is DeviceTensor]
+    return kinds if len(kinds) == len(feed) else None
 
 
 class InferenceSession(Travelling):
@@ -55,6 +64,11 @@ class InferenceSession(Travelling):
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
         self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
         self._required = [name for name in self._model.inputs if name not in self._model.defaults]
+        self._output_names = [port.described.name for port in self._model.outputs]
+        self._last: tuple[Any, Any] = (
+            None,
+            None,
+        )  # the kinds of the last inputs that were checked, and their stage
         if len(fixed := self._fixed_specs()) == len(self._required):
             self._planner.prepare(fixed)
 
@@ -69,13 +83,16 @@ class InferenceSession(Travelling):
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """The outputs of these names, or with None all of them. If an input is a device tensor, they stay there too."""
-        names = [port.described.name for port in self._model.outputs]
+        names = self._output_names
         if output_names is not None and (
             not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
         ):
             raise BadArgument("output_names", f"None, or a list of some of {names}", shown(output_names))
-        *_, (stage, arrays) = self._stages(input_feed)
-        results = stage.run(arrays)
+        kinds, (last_kinds, stage) = _kinds(input_feed), self._last
+        if not (kinds and kinds == last_kinds):
+            *_, (stage, input_feed) = self._stages(input_feed)
+            self._last = kinds if stage.is_whole else None, stage
+        results = stage.run(input_feed)
         return [results[name] for name in output_names or names]
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:

@@ -112,6 +112,7 @@ class Stage:
         if not self.is_last and len(data) < len(arrays):
             raise NeedsData
         self._pinned = {value.name: array.tobytes() for value, array in translation.pinned.items()}
+        self.is_whole = self.is_last and not earlier and not self._pinned  # and so serves any data of these shapes
 
         outputs = [port.described.name for port in model.outputs]
         needed = dict.fromkeys([*(name for step in model.steps[self.end :] for name in step.inputs), *outputs])

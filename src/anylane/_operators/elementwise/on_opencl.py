@@ -81,7 +81,7 @@ def _printed(
 
 
 def _span(build: "OpenCLBuilder", expression: Expression, out: Operand, operands: Sequence[Operand]) -> int:
-    size = max(each.dtype.itemsize for each in (out, *operands) if each.strides[-1] == 1)
+    size = max([out.dtype.itemsize, *(each.dtype.itemsize for each in operands if each.strides[-1] == 1)])
     if size == 8:
         return 1
     wide, nodes = [(16 // size,), (32 // size,), (8 // size,)], sum(1 for _ in expression.nodes())

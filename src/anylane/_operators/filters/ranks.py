@@ -152,7 +152,7 @@ class _Ranked(Local):
             extreme.on_opencl(build, dst, part)
         elif is_usual and (shape := stencil.shape_for(build, "median", self.around, 18, [dst], part)):
             defines = opencl_pixels(self.dtype) | {"KIND": stencil.KINDS.index("median"), "RESULT": C_TYPES[self.dtype]}
-            defines |= {"PAIRED": self.dtype == "uint8", "DIVIDE_BY": 1}
+            defines |= stencil.compared(build, self.dtype)
             stencil.launch(build, shape, self.around, defines, [dst], part, out, 0.0, 0, 1, 0)
         else:
             self._launch(build, out, src, "rank", 8 * src.dtype.itemsize)

@@ -28,6 +28,11 @@ def listed(stages: Sequence[Any], literal: bool, prefix: str = "") -> dict[str, 
     return defines
 
 
+def compared(build: Any, dtype: Any) -> dict[str, str | int]:
+    """The defines for a filter that only compares. NVIDIA compares two bytes at once from capability 9 on."""
+    return {"PAIRED": dtype == "uint8" and not 0 < build.device.nvidia < 90, "DIVIDE_BY": 1}
+
+
 def shape_for(
     build: Any, kind: str, around: Neighbourhood, taps: int, dsts: Sequence[Image], part: Part
 ) -> tuple[int, ...] | None:

@@ -184,8 +184,8 @@ class TapFilter(NamedTuple):
             return False
         defines |= stencil.listed(self.stages, literal=kind == "mean" or is_extreme or bool(twin))
         defines |= stencil.listed(twin, True, "TWIN_") if twin else {}
-        is_paired = (kind == "mean" and line == "int16") or (is_extreme and source == "uint8")
-        defines |= {"DIVIDE_BY": self.finish.divisor, "PAIRED": is_paired}
+        summed = {"DIVIDE_BY": self.finish.divisor, "PAIRED": kind == "mean" and line == "int16"}
+        defines |= stencil.compared(build, source) if is_extreme else summed
         stencil.launch(build, shape, self.around, defines, dsts, part, build.table(weights, total), *finish)
         return True
 

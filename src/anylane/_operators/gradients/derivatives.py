@@ -50,16 +50,13 @@ class _Derivatives(Local):
 
     def on_cpu(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
         part, (dx, dy) = self.placed(build, src), (image_of(build, out) for out in outs)
-        if self.dtype == "float32":
-            for each, dst in zip(self.filters(), (dx, dy)):
-                each.on_cpu(build, self.name, dst, part)
-            return
-        frame, size = self.around.frame(build, part, "uint8", 4, wide=True), self.around.size[0]
-        function, work = (
-            gradient_kernel(build.variant.lanes, self.stencil),
-            Gradients(dx, dy, build.scratch(2 * frame.pitch, "int16")),
+        size, is_real = self.around.size[0], self.dtype == "float32"
+        frame = self.around.frame(build, part, self.dtype, 2 if is_real else 4, wide=True)
+        work = Gradients(dx, dy, build.scratch(2 * frame.pitch, "float32" if is_real else "int16"))
+        function = gradient_kernel(build.variant.lanes, self.stencil, self.dtype)
+        slide(
+            build, f"{self.name}_{self.dtype}_{size}", function, size / (5 if is_real else 15), part.image, frame, work
         )
-        slide(build, f"{self.name}_uint8_{size}", function, size / 15, part.image, frame, work)
 
     def on_opencl(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
         (dx, dy), dsts, part = self.filters(), [image_of(build, out) for out in outs], self.placed(build, src)

@@ -1,5 +1,6 @@
 """Layers that normalise by given statistics, or by statistics along any axes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.normalising import layer_norm_kernel
 from .. import checks
 from ..checks import BadArgument
 from ..declaration import Example, Extra
 from ..elementwise.base import Elementwise, noise
 from ..elementwise.expression import apply
 from ..elementwise.functions import TINY, ULP
-from ..layouts import Flexible, followed
+from ..layouts import Flexible, arranged, followed
 from ..operator import Operator
 from ..samples import tensor
 from ..steps import Term, evaluate
@@ -171,6 +173,14 @@ class InstanceNorm(_ByChannel):
         return standardised(src, self.axes, self.epsilon)[1] * scale + ULP * bias
 
     def compute(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
+        if build.hook == "on_cpu" and src.is_dense(len(src.shape)) and out.is_dense(len(src.shape)):
+            lanes, length = 2 * build.variant.lanes, math.prod(src.shape[2:])
+            build.run(
+                build.kernel("layer_norm", layer_norm_kernel(lanes), (lanes,)),
+                *(src.size // length, 40 + length * 12 / lanes),
+                *(src, out, length, *(arranged(build, each) for each in vectors), self.epsilon, src.shape[1]),
+            )
+            return
         (scale, bias), (distance, variance) = self.terms(*vectors), _moments(build, src, self.axes)
         evaluate(build, distance * evaluate(build, scale / (variance + self.epsilon).then("sqrt")) + bias, out)
 

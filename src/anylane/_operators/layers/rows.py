@@ -135,7 +135,8 @@ class LayerNorm(_ByRow):
             arranged(build, given.broadcast(self.row)) if given else build.table(np.full(self.row, value, "float32"))
             for given, value in ((scale, 1), (bias, 0))
         ]
-        self.each_row(build, "layer_norm", cpu.layer_norm_kernel, out, src, *vectors, self.epsilon)
+        channels = [0] * (build.hook == "on_cpu")
+        self.each_row(build, "layer_norm", cpu.layer_norm_kernel, out, src, *vectors, self.epsilon, *channels)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_SIDE = 2**30
 MAX_BATCH = 2**24
+_THIN, _THIN_SUMS = 3, 4096  # rows for which packing B does not pay, and the sums that stay in L1 for them
 
 
 class Gemm(Flexible):
@@ -106,10 +107,26 @@ class Gemm(Flexible):
     def compute(self, build: Any, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
         with written(build, out, 1) as rows:
             operands = self._operands(build, a, b, c, rows)
-            if build.hook == "on_cpu":
-                self._on_cpu(build, *operands)
-            else:
+            if build.hook != "on_cpu":
                 multiply(build, *operands, self.alpha, self.beta)
+            elif rows.shape[-2] <= _THIN and operands[1].strides[-2] == 1 and not operands[1].constant:
+                self._thin(build, *operands)
+            else:
+                self._on_cpu(build, *operands)
+
+    def _thin(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
+        lanes, (m, n), batch = build.variant.lanes, out.shape[-2:], math.prod(out.shape[:-2])
+        parts = max(math.ceil(n * m / _THIN_SUMS), min(build.threads // batch, n // 128), 1)
+        columns = math.ceil(n / parts / (2 * lanes)) * 2 * lanes
+        build.run(
+            build.kernel("gemm_thin_float32", cpu.thin_kernel(lanes), (1, 2 * lanes)),
+            batch * math.ceil(n / columns),
+            (m + 2) * columns * (self.k + 8) / (2 * lanes),
+            *(cpu.Factor(x, build.table(starts(x)), x.strides[-2], x.strides[-1], False) for x in (a, b)),
+            *(matrix_of(build, c), matrix_of(build, out)),
+            cpu.Problem(m, n, self.k, m, columns, self.alpha, self.beta),
+            build.scratch(m * columns, "float32"),
+        )
 
     def _on_cpu(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, tiling = build.variant.lanes, build.variant.gemm

@@ -110,7 +110,8 @@ class Interpolate(Flexible):
         )
         every = map(_Axis, range(count), src.shape, self.output.shape, given, ends[:count], ends[count:])
         changed = (axis for axis in every if axis[2:] != (axis.length, 1, 0, 1)) if self.output.size else ()
-        self.axes = sorted(changed, key=lambda axis: axis.scale)  # shrinking first leaves less to do
+        # Shrinking first leaves less to do. The last axis costs most, so it gets the array at its smallest.
+        self.axes = sorted(changed, key=lambda axis: (axis.scale, axis.number * (1 if axis.scale < 1 else -1)))
 
     def _taps(self, axis: _Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Indices and weights as (taps, results), and which results lie beyond the source."""

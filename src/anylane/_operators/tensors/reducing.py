@@ -144,7 +144,7 @@ class Reduce(_Reduction):
         checks.dtype("src", src, *(EVERY if operation in ("min", "max") else COUNTABLE))
         self.along(src, checks.axes("axes", axes, src.ndim), keepdims, src.dtype)
         self.combination = operation if operation in cpu.COMBINE else "sum"
-        self._in_gles = src.dtype == np.float32  # for the pooling at a network's end
+        self._in_gles = src.dtype == np.float32 or (src.dtype == np.int64 and operation == "min")  # as pooling needs
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         floating = src.dtype.kind == "f"

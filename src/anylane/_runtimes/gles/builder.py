@@ -33,9 +33,9 @@ class Dispatch:
         for first, groups in self.pieces:
             gl.glUniform3i(0, *first)
             gl.glDispatchCompute(*groups)
-            if len(self.pieces) > 1:
-                gl.glFlush()  # so that the driver cannot join them again
-        gl.glMemoryBarrier(gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT)
+            gl.glMemoryBarrier(gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT)
+            # Or the driver could join the pieces again. And NVIDIA's moves buffers without waiting for unflushed work.
+            gl.glFlush()
 
 
 class GlesBuilder(DeviceBuilder):

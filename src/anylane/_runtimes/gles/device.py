@@ -58,6 +58,11 @@ class Device(gpu.Device):
             raise TargetUnavailable(f"target 'gles' is unavailable: {why}") from None
         self.gl = context.gl
         self._largest_buffer = min(context.limit(self.gl.GL_MAX_SHADER_STORAGE_BLOCK_SIZE), 2**31 - 2**20)
+        self._staging = self._new_name()  # for results, since a driver moves a buffer that is mapped to host memory
+
+    def _new_name(self) -> int:
+        self.gl.glGenBuffers(1, names := (ctypes.c_uint * 1)())
+        return names[0]
 
     def _serve(self) -> None:
         while True:
@@ -104,14 +109,14 @@ class Device(gpu.Device):
             self._delete([name for names in self._idle.values() for name in names])
             self._idle.clear()
             self._idle_bytes = 0
-        gl.glGenBuffers(1, names := (ctypes.c_uint * 1)())
+        name = self._new_name()
         try:
-            gl.glBindBuffer(gl.GL_COPY_WRITE_BUFFER, names[0])
+            gl.glBindBuffer(gl.GL_COPY_WRITE_BUFFER, name)
             gl.glBufferData(gl.GL_COPY_WRITE_BUFFER, size, None, gl.GL_DYNAMIC_COPY)
         except egl.gl_error():
-            self._delete([names[0]])
+            self._delete([name])
             raise
-        return Buffer(names[0], size, self._dropped)
+        return Buffer(name, size, self._dropped)
 
     def _delete(self, names: list[int]) -> None:
         self.gl.glDeleteBuffers(len(names), (ctypes.c_uint * len(names))(*names))
@@ -121,19 +126,21 @@ class Device(gpu.Device):
             self._on_its_thread(lambda: self._copy(to, source, size))
 
     def _copy(self, to: Any, source: Any, size: int) -> None:
-        gl = self.gl
-        for end, point in ((to, gl.GL_COPY_WRITE_BUFFER), (source, gl.GL_COPY_READ_BUFFER)):
-            if isinstance(end, Buffer):
-                gl.glBindBuffer(point, end.int_ptr)
+        gl, read, write = self.gl, self.gl.GL_COPY_READ_BUFFER, self.gl.GL_COPY_WRITE_BUFFER
+        gl.glFinish()  # NVIDIA's copies overtake shaders that still use the buffer
+        gl.glBindBuffer(write, to.int_ptr if isinstance(to, Buffer) else self._staging)
         if isinstance(source, np.ndarray):
-            gl.glBufferSubData(gl.GL_COPY_WRITE_BUFFER, 0, size, ctypes.c_void_p(source.ctypes.data))
-        elif isinstance(to, Buffer):
-            gl.glCopyBufferSubData(gl.GL_COPY_READ_BUFFER, gl.GL_COPY_WRITE_BUFFER, 0, 0, size)
-        else:
-            if not (address := gl.glMapBufferRange(gl.GL_COPY_READ_BUFFER, 0, size, gl.GL_MAP_READ_BIT)):
+            gl.glBufferSubData(write, 0, size, ctypes.c_void_p(source.ctypes.data))
+            return
+        if not isinstance(to, Buffer):
+            gl.glBufferData(write, size, None, gl.GL_STREAM_READ)
+        gl.glBindBuffer(read, source.int_ptr)
+        gl.glCopyBufferSubData(read, write, 0, 0, size)
+        if not isinstance(to, Buffer):
+            if not (address := gl.glMapBufferRange(write, 0, size, gl.GL_MAP_READ_BIT)):
                 raise ResourceError(f"the OpenGL ES device {self.name} could not hand back {size} bytes")
             ctypes.memmove(to.ctypes.data, address, size)
-            if not gl.glUnmapBuffer(gl.GL_COPY_READ_BUFFER):
+            if not gl.glUnmapBuffer(write):
                 raise ResourceError(f"the OpenGL ES device {self.name} lost a result")
 
     def program(self, name: str, source: str) -> int:

@@ -38,7 +38,7 @@ def _built(device: Device, program: Any, *options: str) -> Any:
 
 @functools.cache
 def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, str | int], ...]) -> Any:
-    source, info = source_text(files, defines), device.info
+    source, info = source_text(files, (("NVIDIA", device.nvidia), *defines)), device.info
     key = _cache.digest(
         info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_options(device), source
     )

@@ -52,6 +52,9 @@ class Device(gpu.Device):
             self.group_limit, self.group_sides = self.handle.max_work_group_size, tuple(self.handle.max_work_item_sizes)
             self.local_bytes: int = self.handle.local_mem_size
             self.family = family_of(info.kind, f"{self.handle.vendor} {info.name}")
+            self.nvidia = 0  # the compute capability, as 90 for 9.0
+            if info.platform == "NVIDIA CUDA":
+                self.nvidia = 10 * self.handle.compute_capability_major_nv + self.handle.compute_capability_minor_nv
             self._largest_buffer: int = self.handle.max_mem_alloc_size
             self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
         self.operations_at_once = _OPERATIONS_PER_LANE * self.family.lanes * info.compute_units
