@@ -1,5 +1,6 @@
 """Each variant's objects use its own vector width, and no instruction above its features. Any host can check all."""
 
+import itertools
 import re
 
 import llvmlite.binding as llvm
@@ -7,7 +8,7 @@ import pytest
 from anylane.cpu_variants.variants import VARIANTS
 
 from anylane._runtimes.cpu import survey
-from support.declared import OPERATORS, examples, object_code, object_files
+from support.declared import OPERATORS, examples, object_code, object_files, requests
 
 iced = pytest.importorskip("iced_x86")
 capstone = pytest.importorskip("capstone")
@@ -82,6 +83,19 @@ def test_the_gemm_tile_stays_in_registers(variant):
     code = dict(object_files("gemm", variant, examples("gemm")[:1]))["gemm_float32"]
     sums = {i.op0_register for i in iced.Decoder(64, text_of(code)) if str(i).startswith("vfmadd")}
     assert len(sums) >= VARIANTS[variant].gemm.rows * VARIANTS[variant].gemm.vectors
+
+
+def test_a_large_frame_is_probed_on_windows():
+    """There, a frame that steps over the stack's guard page ends the process."""
+    request = next(each for each in requests("grid_sample", "avx512", examples("grid_sample")) if "grid" in each.name)
+    code = list(iced.Decoder(64, text_of(object_code(request, "win32"))))
+    call = next(n for n, instruction in enumerate(code) if instruction.mnemonic == iced.Mnemonic.CALL)
+    returns = [n for n, instruction in enumerate(code) if instruction.mnemonic == iced.Mnemonic.RET]
+    size, (room, *touches, _, _) = code[call - 1].immediate(1), code[returns[-2] + 1 :]  # the probe comes last
+    assert size > 4096 and str(code[call + 1]) == "sub rsp,rax"
+    places = [room.immediate(1), *(each.memory_displacement for each in touches)]
+    assert all(each.op1_kind == iced.OpKind.IMMEDIATE8 for each in touches)
+    assert all(0 < a - b <= 4096 for a, b in itertools.pairwise(places)) and places[0] - places[-1] > size
 
 
 def test_the_scheduler_runs_on_any_x86():

@@ -11,6 +11,7 @@ from ..variants import Variant
 
 _GENERIC_CPU = {"x86_64": "x86-64", "aarch64": "generic"}
 _SYSTEMS = {"linux": "unknown-linux-gnu", "win32": "pc-windows-msvc-elf"}  # LLVM's JIT loads no COFF
+_MOST_FRAME = 128 << 10  # bytes of stack that a kernel may use on Windows: ten times what the largest does
 
 
 def _machine(variant: Variant, system: str) -> Any:
@@ -32,9 +33,24 @@ def _rolled(text: str) -> str:
     return f'{marked}\n!1000000 = distinct !{{!1000000, !{{!"llvm.loop.unroll.runtime.disable"}}}}\n'
 
 
+def _stack_probe() -> str:
+    """Windows grows a stack only page by page, so a large frame first calls this. It needs no register."""
+    touches = (
+        f"%{n} = getelementptr i8, ptr %room, i64 {_MOST_FRAME - 1 - 4096 * n}\nstore volatile i8 0, ptr %{n}\n"
+        for n in range(_MOST_FRAME // 4096)
+    )
+    return (
+        f'define internal void @stack_probe() nounwind noinline optnone "no-stack-arg-probe" {{\nentry:\n'
+        f"%room = alloca [{_MOST_FRAME} x i8]\n{''.join(touches)}ret void\n}}\n"
+        '@llvm.used = appending global [1 x ptr] [ptr @stack_probe], section "llvm.metadata"\n'
+    )
+
+
 def _link(modules: Sequence[str], variant: Variant, symbol: str, machine: Any) -> Any:
-    # no-builtins keeps loops from becoming calls of memcpy, and no-stack-arg-probe keeps Windows from calling __chkstk.
-    attributes = f'nounwind "no-builtins" "no-stack-arg-probe" "no-jump-tables"="true" "tune-cpu"="{variant.tune}"'
+    # no-builtins keeps loops from becoming calls of memcpy.
+    probes = machine.triple.startswith("x86_64-pc-windows")
+    attributes = f'nounwind "no-builtins" "no-jump-tables"="true" "tune-cpu"="{variant.tune}"'
+    attributes += ' "probe-stack"="stack_probe"' if probes else ' "no-stack-arg-probe"'
     attributes += f' "prefer-vector-width"="{32 * variant.lanes}"'
     linked = None
     for text in map(_rolled, modules):
@@ -48,6 +64,10 @@ def _link(modules: Sequence[str], variant: Variant, symbol: str, machine: Any) -
     for value in (*linked.functions, *linked.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
+    if probes:
+        probe = llvm.parse_assembly(_stack_probe())
+        probe.triple, probe.data_layout = linked.triple, linked.data_layout
+        linked.link_in(probe)
     linked.verify()
     return linked
 

@@ -106,7 +106,7 @@ class _Job:
         declaration = self.operator._declare(arguments)
         array_files.check_results(destination, declaration.outputs)
         results = self.operator(**arguments, target=self.target)
-        array_files.write(destination, declaration.presented(results), pictures[0] if pictures else None)
+        array_files.write(destination, declaration._presented(results), pictures[0] if pictures else None)
 
 
 def _run_many(job: _Job, first: str, inputs: Sequence[str], destinations: Sequence[str]) -> None:

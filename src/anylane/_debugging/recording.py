@@ -71,7 +71,7 @@ def _decoded(value: Any, depth: int = 0) -> Any:
 def save(
     path: Any, record: NodeRecord, declaration: Declaration, inputs: Sequence[Any], results: Sequence[np.ndarray]
 ) -> None:
-    operator, arguments = declaration.recipe
+    operator, arguments = declaration._recipe
     arrays = {f"input{n}": array for n, array in enumerate(inputs) if array is not None}
     arrays |= {f"result{n}": array for n, array in enumerate(results)}
     description = {

@@ -104,7 +104,7 @@ class Graph:
             return CompiledGraph(nodes, inputs, outputs, chosen, wanted)
 
         if target == "auto":
-            wiring = [(n.declaration.recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]
+            wiring = [(n.declaration._recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]
             work = repr((wiring, [value.name for value in outputs.values()], wanted))
             compiled = fastest(work, [value.spec for value in inputs.values()], make)
         else:

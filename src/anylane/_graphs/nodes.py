@@ -86,7 +86,7 @@ class Node:
     def __getstate__(self) -> dict[str, Any]:
         """An extension's declaration may hold anything, so it is made again from its arguments."""
         maker = self.declaration._operator
-        return vars(self) | ({"declaration": (maker, self.declaration.recipe[1])} if maker else {})
+        return vars(self) | ({"declaration": (maker, self.declaration._recipe[1])} if maker else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

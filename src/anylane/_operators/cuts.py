@@ -59,7 +59,7 @@ def local_cutter(declaration: Any, arrays: Sequence[Spec | None]) -> Cutter | No
     def cut(rows: range) -> Cut:
         read = range(max(rows.start - reach, 0), min(rows.stop + reach, total))
         if len(read) not in declared:
-            given, roles = declaration.recipe[1], declaration._operator._roles
+            given, roles = declaration._recipe[1], declaration._operator._roles
             again = {name: shortened(value, len(read)) if roles[name] else value for name, value in given.items()}
             declared[len(read)] = smaller = declaration._operator._declare(again)
             if list(smaller.outputs) != shortened(list(declaration.outputs), len(read)):

@@ -51,9 +51,9 @@ class Declaration:
     results: tuple[str, ...] = ()  # their names, if there are several. By default they are numbered
     border = Border()
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
-    in_place = False  # whether its CPU kernel may be given one array as both an input and the result
+    _in_place = False  # whether its CPU kernel may be given one array as both an input and the result
     whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
-    recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
+    _recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
     _in_gles = False  # whether `on_gles` serves it
     _operator: Any = None  # that made it
 
@@ -61,14 +61,14 @@ class Declaration:
     def outputs(self) -> tuple[Spec, ...]:
         return self.output if isinstance(self.output, tuple) else (self.output,)
 
-    def presented(self, results: Any) -> dict[str, np.ndarray]:
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
         """Its results by name, as `anylane run` writes them."""
         arrays = results if isinstance(results, tuple) else (results,)
         return (
             dict(zip(self.results or map(str, range(len(arrays))), arrays)) if len(arrays) > 1 else {"result": results}
         )
 
-    def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+    def _on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
         definition = self.reference  # type: ignore[attr-defined]
         build.evaluate(self.name, definition, [out] if isinstance(out, Operand) else out, operands)
 

@@ -103,7 +103,7 @@ def lower(
             Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
             for source in inputs
         ]
-        build.in_place, build.work_group = declaration.in_place, work_group
+        build.in_place, build.work_group = declaration._in_place, work_group
         add(build, declaration, results, operands, window)
         return build.finish()
 

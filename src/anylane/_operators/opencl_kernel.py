@@ -54,7 +54,7 @@ class KernelCall(Declaration):
         self, source: str, name: str, options: str, arguments: Sequence[Any], global_size: Any, local_size: Any
     ) -> None:
         self.source, self.name, self.options, self.arguments = source, name, options, list(arguments)
-        self.recipe = "OpenCLKernel", dict(vars(self), global_size=global_size, local_size=local_size)
+        self._recipe = "OpenCLKernel", dict(vars(self), global_size=global_size, local_size=local_size)
         results = [a.array.spec if isinstance(a, Updated) else _inner(a) for a in arguments if self._is_result(a)]
         if not results:
             raise BadArgument("arguments", "a Spec, or Updated(array), in the place of each result", "none")

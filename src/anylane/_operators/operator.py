@@ -178,13 +178,13 @@ class Operator:
             declaration = self._declare(declared) if isinstance(declared, dict) else declared
             if target == "auto":
                 specs = [value for value in inputs.values() if isinstance(value, Spec)]
-                work = repr((declaration.recipe, specs))
+                work = repr((declaration._recipe, specs))
                 plan = fastest(work, specs, lambda chosen: Plan(declaration, chosen, inputs, hint))
             else:
                 plan = Plan(declaration, self._target(declaration, target, {}, None), inputs, hint)
         except BadArgument as error:
             raise self._refusal(error) from None
-        plan._remake = functools.partial(self._planned, declaration.recipe[1], inputs, target, hint)
+        plan._remake = functools.partial(self._planned, declaration._recipe[1], inputs, target, hint)
         return plan
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
@@ -229,7 +229,7 @@ class Operator:
         declaration = self._declaration(**arguments)
         with contextlib.suppress(TypeError):  # an iterator cannot be copied, nor recorded later
             arguments = copy.deepcopy(arguments)
-        declaration.recipe, declaration._operator = (self.__name__, arguments), self
+        declaration._recipe, declaration._operator = (self.__name__, arguments), self
         for spec in declaration.outputs:
             within_limits("the result", spec)
         return declaration

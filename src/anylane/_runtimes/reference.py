@@ -14,7 +14,7 @@ from .spec import empty
 
 
 class ReferenceBuilder(Builder, Program):
-    hook = "on_reference"
+    hook = "_on_reference"
     kernels: Any  # a list while it is being built
 
     def __init__(self, target: str) -> None:

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 def _kind(step: Step) -> str:
     layouts = [each and (*each[1:], each.constant) for each in (*step.outs, *step.operands)]
-    options = getattr(step.declaration, "recipe", None) or getattr(step.declaration, "expression", None)
+    options = getattr(step.declaration, "_recipe", None) or getattr(step.declaration, "expression", None)
     return repr((step.declaration.name, options, layouts))
 
 

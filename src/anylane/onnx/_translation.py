@@ -117,7 +117,7 @@ class Translation:
 
         if declaration.output.nbytes <= SMALL:
             return Constant(evaluate())
-        key = repr(declaration.recipe), inputs
+        key = repr(declaration._recipe), inputs
         if (constant := self._folded.get(key)) is None:
             steps = 1 + sum(each.steps for each in inputs if isinstance(each, _Derived))
             constant = _Derived(declaration.output, evaluate, steps) if steps <= _MOST_STEPS else Constant(evaluate())

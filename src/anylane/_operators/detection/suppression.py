@@ -149,7 +149,7 @@ class NonMaxSuppression(Flexible):
         ]
         return np.reshape(rows + [(-1, -1, -1)] * (self.output[0].shape[0] - len(rows)), (-1, 3)), len(rows)
 
-    def presented(self, results: Any) -> dict[str, np.ndarray]:
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
         return {"rows": results[0][: results[1]]}
 
     def compute(self, build: Any, out: tuple[Operand, Operand], boxes: Operand, scores: Operand) -> None:
@@ -192,8 +192,8 @@ class Detections(Flexible):
         specs = Spec((*listed, 4), "float32"), Spec(listed, "float32"), Spec(listed, "int64"), Spec(listed[:1], "int32")
         self.output = tuple(spec for spec, name in zip(specs, Detections.results) if name in self.results)
 
-    def presented(self, results: Any) -> dict[str, np.ndarray]:
-        listed = super().presented(results)
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+        listed = super()._presented(results)
         return {
             name: each if name == "count" else each[:, : listed["count"].max(initial=0)]
             for name, each in listed.items()

@@ -53,7 +53,7 @@ def converted(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.
 class Elementwise(Flexible):
     """A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars."""
 
-    in_place = True
+    _in_place = True
     whole_axes = ()
     expression: Expression
     dtypes: ClassVar[Sequence[str]] = NUMBERS

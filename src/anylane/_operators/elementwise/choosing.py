@@ -88,7 +88,7 @@ class Lookup(Elementwise):
     """
 
     name = "lookup"
-    in_place = False  # the array could be the table
+    _in_place = False  # the array could be the table
 
     def __init__(self, src: Spec, table: Spec) -> None:
         (x,) = self.operands(("uint8", "uint16"), src=src)

@@ -33,7 +33,7 @@ class Detector(Declaration):
             Spec((*source.batch_shape, *shape), dtype) for shape, dtype in zip(shapes, ("float32", "float32", "int32"))
         )
 
-    def presented(self, results: Any) -> dict[str, np.ndarray]:
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
         """One image's lists are cut to their length."""
         points, scores, count = results
         found = slice(None) if count.ndim else slice(count)
