@@ -21,16 +21,17 @@ SUITES = {
 }
 
 # The peers read these as they load.
-_HELD_TO_SSE = {
-    "OPENCV_CPU_DISABLE": "AVX,FP16,AVX2,AVX_VNNI,AVX512-SKX,AVX512-CLX,AVX512-ICL",
-    "OPENCV_IPP": "sse42",
-    "OPENBLAS_CORETYPE": "Nehalem",
-    "ONEDNN_MAX_CPU_ISA": "SSE41",
+_ABOVE_AVX2 = "AVX512-SKX,AVX512-CLX,AVX512-ICL"
+_HOLDS = ("OPENCV_CPU_DISABLE", "OPENCV_IPP", "OPENBLAS_CORETYPE", "ONEDNN_MAX_CPU_ISA")
+_HELD = {
+    "sse4": (f"AVX,FP16,AVX2,AVX_VNNI,{_ABOVE_AVX2}", "sse42", "Nehalem", "SSE41"),
+    "avx2": (_ABOVE_AVX2, "avx2", "Haswell", "AVX2"),
 }
 
 
 def _machine() -> dict[str, Any]:
     import cv2
+    import onnxruntime
     import threadpoolctl
 
     import anylane as al
@@ -43,6 +44,7 @@ def _machine() -> dict[str, Any]:
         "cpu": f"{this_cpu().cpuinfo.name} ({this_cpu().llvm.name})",
         "anylane": al.__version__,
         "opencv": f"{cv2.__version__} ({cv2.getCPUFeaturesLine()})",  # "?" marks a feature that is switched off
+        "onnxruntime": onnxruntime.__version__,
         "blas": f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')})",
     }
 
@@ -59,15 +61,14 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="for both sides")
     parser.add_argument("--filter", default="", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--sse-peers", action="store_true", help="hold OpenCV, OpenBLAS and OpenVINO to SSE")
+    parser.add_argument("--hold-peers", choices=_HELD, help="hold OpenCV, OpenBLAS and OpenVINO to these instructions")
     parser.add_argument("--models", metavar="FOLDER", help="what tools/export_models.py wrote")
     parser.add_argument("--json", metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
     os.environ.pop("OPENBLAS_CORETYPE", None)  # which could hold that peer below its best
-    if options.sse_peers:
-        os.environ.update(_HELD_TO_SSE)
+    os.environ.update(zip(_HOLDS, _HELD.get(options.hold_peers, ())))
 
     from anylane._hardware.cpu import this_cpu
 
@@ -82,9 +83,9 @@ def main() -> None:
                 print(f"\n{_line([suite, *list(row)[1:]])}\n{_line(['---'] + ['---:'] * (len(row) - 1))}")
             print(_line(list(row.values())), flush=True)
             rows.append(row)
-    if options.json:
-        with open(options.json, "w", encoding="utf-8") as file:
-            json.dump(report, file, indent=1, ensure_ascii=False)
+            if options.json:  # at once, so that a run that is cut short loses nothing
+                with open(options.json, "w", encoding="utf-8") as file:
+                    json.dump(report, file, indent=1, ensure_ascii=False)
 
 
 main()

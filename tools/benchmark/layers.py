@@ -96,15 +96,19 @@ for kind in ("Relu", "LeakyRelu", "Elu", "Gelu", "Sigmoid", "HardSigmoid", "Hard
     row(kind, MAPS)
 for kind in ("Exp", "Log", "Sin", "Cos", "Sqrt", "Reciprocal", "Abs", "Neg", "Floor", "Ceil", "Round"):
     row(kind, MAPS)
-for kind in ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Less", "Equal"):
+for kind in ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Less", "Greater", "Equal"):
     row(kind, [MAPS, MAPS])
 row("Clip", MAPS, np.float32(0.3), np.float32(0.7))
-row("And", [_MASK, ~_MASK])
+for kind in ("And", "Or", "Xor"):
+    row(kind, [_MASK, ~_MASK])
+row("Not", _MASK)
 row("Where", [_MASK, MAPS, MAPS])
 row("Cast to int32", MAPS, to=onnx.TensorProto.INT32)
 row("ReduceSum of rows", TOKENS, [2])
 row("ReduceMax of channels", MAPS, [1])
 row("ArgMax of channels", MAPS, axis=1)
+row("ArgMin of rows", TOKENS, axis=2)
+row("Col2Im 3×3", (1, 64 * 9, 26 * 26), [28, 28], [3, 3])
 row("TopK 5 of 768", TOKENS, [5], axis=2)
 row("Concat", [MAPS, MAPS], axis=1)
 row("Transpose to channels last", MAPS, perm=[0, 2, 3, 1])

@@ -82,33 +82,45 @@ def _feed(session: Any) -> dict[str, np.ndarray]:
     }
 
 
-def _openvino(path: Path, feed: dict[str, np.ndarray], options: Any) -> Callable[[], Any] | None:
+def import_openvino() -> Any:
+    """None if it is not installed."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # so that it reports nothing
     try:
-        import openvino
+        import openvino.opset13
     except ImportError:
+        return None
+    return openvino
+
+
+def openvino_settings() -> dict[str, Any]:
+    return {
+        "INFERENCE_NUM_THREADS": al.get_num_threads(),
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_CPU_PINNING": False,  # which would pin us too
+    }
+
+
+def _openvino(path: Path, feed: dict[str, np.ndarray], options: Any) -> Callable[[], Any] | None:
+    if not (openvino := import_openvino()):
         return None
     model = (core := openvino.Core()).read_model(path)
     model.reshape({name: array.shape for name, array in feed.items()})
-    settings = {
-        "INFERENCE_NUM_THREADS": options.threads,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
-    }
     try:
-        compiled = core.compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})  # which would pin us too
+        compiled = core.compile_model(model, "CPU", openvino_settings())
     except RuntimeError:
-        if options.sse_peers:  # it cannot compile transformers for SSE
+        if options.hold_peers == "sse4":  # it cannot compile transformers for SSE
             return None
         raise
     layers = [op.get_rt_info() for op in compiled.get_runtime_model().get_ops()]
     kernels = {each["primitiveType"].astype(str) for each in layers if each["layerType"].astype(str) == "Convolution"}
-    assert not (options.sse_peers and "avx" in str(kernels)), f"OpenVINO was not held to SSE: {kernels}"
+    above = {"sse4": "avx", "avx2": "avx512"}.get(options.hold_peers)
+    assert not (above and above in str(kernels)), f"OpenVINO was not held back: {kernels}"
     return partial(compiled.create_infer_request().infer, feed, share_inputs=True)
 
 
 def models(options: Any) -> Iterator[dict[str, Any]]:
-    """With --sse-peers the ratio is to OpenVINO, since ONNX Runtime cannot be held back."""
+    """With --hold-peers the ratio is to OpenVINO, since ONNX Runtime cannot be held back."""
     al.set_num_threads(options.threads)
     ratios: dict[str, list[float]] = {}
     for path in _paths(options):
@@ -129,7 +141,7 @@ def models(options: Any) -> Iterator[dict[str, Any]]:
         )
         row = {"model": path.stem} | {f"{name} ms": seconds[name] * 1e3 if name in seconds else None for name in calls}
         row["limit"] = f"{seconds['peak'] * calls_of_it / seconds[options.targets[0]]:.0%} F"
-        against = seconds.get("OpenVINO" if options.sse_peers else "ORT")
+        against = seconds.get("OpenVINO" if options.hold_peers else "ORT")
         for target in options.targets:
             row[f"{target} ×"] = against and against / seconds[target]
             ratios.setdefault(f"{target} ×", []).extend([row[f"{target} ×"]] if against else [])

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 import cv2
+import detection
 import layers
 import numpy as np
 import vision
 from contest import Contest
 from inputs import BARREL, PINCUSHION, lens_maps, matrix, photo, rotation_maps
+from models import import_openvino
 
 import anylane as al
 
@@ -47,6 +49,10 @@ def gemm(m: int, n: int, k: int, trans_a: bool = False, trans_b: bool = False, p
 def beside(name: str, peer: Any, *args: Any, **options: Any) -> Contest:
     """For a peer that takes the same arguments, and then its output."""
     return Contest(getattr(al, name), args, options, partial(peer, *args), 0)
+
+
+def pair(name: str, peer: Any = None) -> Contest:
+    return beside(name, peer or getattr(cv2, name), photo(3), photo(3)[::-1].copy())
 
 
 barrel, pincushion = partial(lens_maps, BARREL), partial(lens_maps, PINCUSHION)
@@ -90,8 +96,23 @@ ROWS: dict[tuple[str, str], Callable[[], Any]] = {
         for kind, shapes in GEMM_SHAPES.items()
         for m, n, k in shapes
     },
-    ("element-wise", "add RGB"): lambda: beside("add", cv2.add, photo(3), photo(3)[::-1].copy()),
-    ("element-wise", "absdiff RGB"): lambda: beside("absdiff", cv2.absdiff, photo(3), photo(3)[::-1].copy()),
+    **{
+        ("element-wise", f"{name} RGB"): partial(pair, name)
+        for name in ("add", "subtract", "absdiff", "bitwise_and", "bitwise_or", "bitwise_xor")
+    },
+    ("element-wise", "bitwise_not RGB"): lambda: beside("bitwise_not", cv2.bitwise_not, photo(3)),
+    ("element-wise", "add_weighted RGB"): lambda: pair(
+        "add_weighted", lambda a, b, out: cv2.addWeighted(a, 0.5, b, 0.5, 0, out)
+    ),
+    ("element-wise", "threshold RGB"): lambda: beside(
+        "threshold", lambda src, level, out: cv2.threshold(src, level, 255, cv2.THRESH_BINARY, out)[1], photo(3), 100
+    ),
+    ("element-wise", "convert_depth float32 to uint8"): lambda: beside(
+        "convert_depth", lambda src, _, out: cv2.convertScaleAbs(src, out), photo(1, "float32"), "uint8"
+    ),
+    ("element-wise", "pad RGB"): lambda: beside(
+        "pad", lambda src, n, out: cv2.copyMakeBorder(src, n, n, n, n, cv2.BORDER_CONSTANT, out), photo(3), 8
+    ),
     ("element-wise", "multiply RGB"): lambda: beside("multiply", cv2.multiply, photo(3), photo(3) // 64),
     ("element-wise", "divide RGB"): lambda: beside("divide", cv2.divide, photo(3), photo(3) // 64),
     ("element-wise", "lookup RGB"): lambda: beside("lookup", cv2.LUT, photo(3), np.arange(256, dtype="u1") ^ 85),
@@ -103,4 +124,5 @@ ROWS: dict[tuple[str, str], Callable[[], Any]] = {
     ("other gemm", "1×1024×1024"): partial(gemm, 1, 1024, 1024),
     **{("vision", name): make for name, make in vision.ROWS.items()},
     **{("layers", name): make for name, make in layers.ROWS.items()},
+    **{("detection", name): make for name, make in detection.ROWS.items() if import_openvino()},
 }

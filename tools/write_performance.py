@@ -1,0 +1,92 @@
+"""Puts what `tools/benchmark --json` saved into the tables of docs/performance.md, and draws its plot with matplotlib.
+
+Each file gives the columns for its targets and threads. A table that no file has rows for is left as it is.
+"""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+DOCS = Path(__file__).parents[1] / "docs"
+MERGED = ("peers", "models", "pipelines")
+GROUPS = ("remap", "resize", "element-wise", "vision", "gemm", "layers", "detection", "models", "pipelines")
+
+Table = dict[str, dict[str, Any]]  # by row, and then by column
+
+
+def _columns(suite: str, row: dict[str, Any], options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A run against peers at their best also gives the time and the share of the limit, of its first target."""
+    threads, first = f", {options['threads']} threads" * (options["threads"] > 1), options["targets"][0]
+    if not options["hold_peers"]:
+        ours = row.get("ms", row.get(f"{first} ms"))
+        yield from ((f"ms{threads}", ours), (f"Limit{threads}", row.get("limit")))
+        yield from ((f"{name.title()}{threads}", row[name]) for name in ("unfused", "memory") if name in row)
+    for target in options["targets"]:
+        yield f"`{target}`{threads}", row.get(target, row.get(f"{target} ×"))
+    if suite == "models" and not options["hold_peers"] and row["OpenVINO ms"]:
+        yield f"To OpenVINO{threads}", row["OpenVINO ms"] / row[f"{first} ms"]
+
+
+def tables(reports: Sequence[Any]) -> dict[str, Table]:
+    found: dict[str, Table] = {}
+    for report in reports:
+        for suite in (key for key, value in report.items() if isinstance(value, list)):
+            for row in report[suite]:
+                (_, name), *cells = row.items()
+                table = next(each for each in GROUPS if each in name.split(":")[0]) if suite == "peers" else suite
+                cells = _columns(suite, row, report["options"]) if suite in MERGED else cells
+                found.setdefault(table, {}).setdefault(name.removeprefix(f"{table}: "), {}).update(cells)
+    return found
+
+
+def _cell(column: str, value: Any) -> str:
+    if not isinstance(value, float):
+        return value or ""
+    text = f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+    return f"**{text}**" if column.startswith("`") and value < 0.895 else text
+
+
+def markdown(table: Table) -> str:
+    columns = list(dict.fromkeys(name for row in table.values() for name, value in row.items() if value))
+    lines = [["", *columns], ["---", *["---:"] * len(columns)]]
+    lines += [[name, *(_cell(each, row.get(each)) for each in columns)] for name, row in table.items()]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def plot(found: dict[str, Table], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    groups = [group for group in GROUPS if group in found]
+    columns = dict.fromkeys(c for group in groups for row in found[group].values() for c in row if c.startswith("`"))
+    axes = Figure((9, 7), layout="constrained").subplots()
+    for number, column in enumerate(columns):
+        points = [
+            (row[column], place + 0.7 * (number + 0.5) / len(columns) - 0.35)
+            for place, group in enumerate(groups)
+            for name, row in found[group].items()
+            if row.get(column) and "geometric mean" not in name
+        ]
+        axes.scatter(*zip(*points), s=12, alpha=0.7, label=column.replace("`", ""))
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlabel("The peer's time over anylane's, for each row. Left of the line is a loss")
+    axes.set_yticks(range(len(groups)), groups)
+    axes.invert_yaxis()
+    axes.legend(loc="upper left")
+    axes.figure.savefig(path, dpi=90)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE.json")
+    found = tables([json.loads(file.read_text("utf-8")) for file in parser.parse_args().files])
+    text = (DOCS / "performance.md").read_text("utf-8")
+    for name, table in found.items():
+        text = re.sub(rf"(?m)(?<=^<!-- {name} -->\n)(\|.*\n)*", lambda _, table=table: markdown(table), text)
+    (DOCS / "performance.md").write_text(text, "utf-8")
+    if set(GROUPS) <= set(found):
+        plot(found, DOCS / "pictures" / "speed.png")
