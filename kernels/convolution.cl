@@ -33,7 +33,9 @@ static inline float4 tap_at(global const float *src, Origin origin, int row, int
 #endif
 
 #define STEP(p, start) ((start) + piece_at(p, ROWS, true).k)
-#define ONE_TAP(p, k) TAP(origins[p], k, min(last - (k), 1), false).x
+// A vector that is built straight from other vectors' lanes crashes Oclgrind's check for uninitialised values.
+static inline float first_of(float4 four) { return four.x; }
+#define ONE_TAP(p, k) first_of(TAP(origins[p], k, min(last - (k), 1), false))
 #if A_WIDE || POINTWISE
 #define FETCH_A(p, k) TAP(origins[p], STEP(p, k), last - STEP(p, k), A_WIDE)
 #else

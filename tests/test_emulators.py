@@ -98,14 +98,14 @@ def test_avx2_code_does_die_there(matrix, row, missing):
     assert refusal.partition("this CPU lacks ")[2].partition("(")[0].replace(",", "").split() == missing.split()
 
 
-def test_diagnosing_a_generic_vm_where_numpy_dies(matrix, tmp_path):
+def test_diagnosing_a_generic_vm_where_numpy_dies(tmp_path):
     require(np.lib.NumpyVersion(np.__version__) >= "2.4.0", "NumPy 2.4")
     source = 'void __attribute__((constructor)) start(void) { __asm__("vaddps %ymm0, %ymm0, %ymm0"); }'
     command = [require_program("cc"), "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "too_new.so"]
     subprocess.run(command, input=source, text=True, check=True)
     script = "from anylane._commands.diagnose import main; raise SystemExit(main())"
     arguments = ["--json", "--check", "too_new", "csv", "--scan", "too_new.so"]
-    prefix = ["qemu-x86_64", "-cpu", "qemu64"]
+    prefix = [require_program("qemu-x86_64"), "-cpu", "qemu64"]
     done = python(script, *arguments, status=1, cwd=tmp_path, prefix=prefix, OPENBLAS_CORETYPE=None)
     report = json.loads(done.stdout)
     assert report["selected"] == "sse2" and report["imports"]["numpy"]["problem"]

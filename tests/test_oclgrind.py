@@ -30,10 +30,10 @@ EXAMPLES = """
 """
 
 
-def complaints(tmp_path, script, *args, checks=("--data-races", "--uninitialized")):
+def complaints(tmp_path, script, *args):
     """Oclgrind exits with 0 whatever it finds."""
     log = tmp_path / "log"
-    prefix = [require_program("oclgrind"), *checks, "--log", str(log)]
+    prefix = [require_program("oclgrind"), "--data-races", "--uninitialized", "--log", str(log)]
     python(PRELUDE + script, *args, prefix=prefix, PYOPENCL_NO_CACHE=1, ANYLANE_CACHE_DIR=tmp_path)
     return log.read_text()
 
@@ -58,8 +58,7 @@ def test_clean_in_other_forms(tmp_path, how):
         al.gemm(real[..., 0], real[:8, :, 1], trans_b=True), al.softmax(real[..., 0])
         al.max_pool(al.conv(real[:, :, 0].reshape(1, 4, 11, 8), weights, padding=1), 2)
     """
-    # Oclgrind's check for uninitialised values itself crashes on the wide convolution.
-    assert complaints(tmp_path, script, how, checks=["--data-races"])[:3000] == ""
+    assert complaints(tmp_path, script, how)[:3000] == ""
 
 
 def test_a_planted_overrun_is_seen(tmp_path):

@@ -54,11 +54,11 @@ def _saved(path: str, bundles: Sequence[str]) -> dict[str, Any]:
 
 def _answer(options: argparse.Namespace) -> dict[str, Any]:
     report = _saved(options.machine, options.bundle) if options.machine else reports.of_this_machine(options.bundle)
-    if options.scan:
-        report["scans"] = [scan.scanned(path, reports.cpu_of(report)) for path in options.scan]
     if options.check:
         sys.path.append(os.getcwd())
         report["checks"] = {module: imports.attempt(module) for module in options.check}
+    if options.scan:  # after the checks, which can fork only until tqdm starts its thread
+        report["scans"] = [scan.scanned(path, reports.cpu_of(report)) for path in options.scan]
     if options.self_test:
         if options.bundle:
             os.environ["ANYLANE_BUNDLES"] = os.pathsep.join([*options.bundle, *_bundles.named_by_environment()])

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 STRIP_BYTES = 320 << 10  # between all the operators. It leaves room in L2 for what streams through
 _FEWEST_ROWS, _MOST_STRIPS = 4, 512  # each strip has its own kernel calls
+_STRETCHES = 2  # for each thread, so that a slow one does not hold up the rest
 _LONGEST_STRETCH = 32  # strips, since Ctrl-C waits for its end
 
 
@@ -56,7 +57,7 @@ class Strips(Declaration):
         outs, total = [out] if isinstance(out, Operand) else out, height(self.outputs[0])
         between = sum(spec.nbytes for stage in self.stages[:-1] for spec in stage.declaration.outputs)
         strips = max(min(math.ceil(between / STRIP_BYTES), total // _FEWEST_ROWS, _MOST_STRIPS), 1)
-        wanted = max(2 * build.threads if build.threads > 1 else 1, math.ceil(strips / _LONGEST_STRETCH))
+        wanted = max(_STRETCHES * build.threads if build.threads > 1 else 1, math.ceil(strips / _LONGEST_STRETCH))
         stretches = max(min(wanted, total // _FEWEST_ROWS), 1)
         each = math.ceil(strips / stretches)
         ends = [total * number // (each * stretches) for number in range(each * stretches + 1)]
