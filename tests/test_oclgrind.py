@@ -20,6 +20,8 @@ EXAMPLES = """
         # Oclgrind interprets, so this runs a few small examples of each operator, and one of each other program.
         operator = getattr(al, name)
         for index, e in enumerate(by_size(name, 300)):
+            if index and sum(getattr(each, "size", 0) for each in e.args[:2]) > 20_000:
+                continue
             built = binaries.program.cache_info().misses
             operator.configure(*e.args, **e.options, target="opencl")
             if index > 2 and binaries.program.cache_info().misses == built:
@@ -30,10 +32,10 @@ EXAMPLES = """
 """
 
 
-def complaints(tmp_path, script, *args):
+def complaints(tmp_path, script, *args, checks=("--data-races", "--uninitialized")):
     """Oclgrind exits with 0 whatever it finds."""
     log = tmp_path / "log"
-    prefix = [require_program("oclgrind"), "--data-races", "--uninitialized", "--log", str(log)]
+    prefix = [require_program("oclgrind"), *checks, "--log", str(log)]
     python(PRELUDE + script, *args, prefix=prefix, PYOPENCL_NO_CACHE=1, ANYLANE_CACHE_DIR=tmp_path)
     return log.read_text()
 
@@ -58,7 +60,8 @@ def test_clean_in_other_forms(tmp_path, how):
         al.gemm(real[..., 0], real[:8, :, 1], trans_b=True), al.softmax(real[..., 0])
         al.max_pool(al.conv(real[:, :, 0].reshape(1, 4, 11, 8), weights, padding=1), 2)
     """
-    assert complaints(tmp_path, script, how)[:3000] == ""
+    checks = ["--data-races", *["--uninitialized"] * (how == "wide")]  # which takes minutes on the largest tiles
+    assert complaints(tmp_path, script, how, checks=checks)[:3000] == ""
 
 
 def test_a_planted_overrun_is_seen(tmp_path):

@@ -43,14 +43,17 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
         is_arithmetic = operations > _OPERATIONS_PER_BYTE * contest.moved()
         limit = limits.arithmetic(operations, first) if is_arithmetic else limits.memory(contest.moved(), first)
         rest = _REST * (options.threads > 1)
-        seconds = interleaved(contenders | {"limit": limit[0]}, options.rounds, rest=rest)
+        contenders |= {} if options.hold_peers else {"limit": limit[0]}
+        seconds = interleaved(contenders, options.rounds, rest=rest)
         for target in options.targets:
             ratios[group][target].append(seconds["peer"] / seconds[target])
         row = {
             "row": f"{group}: {name}",
             "peer ms": seconds["peer"] * 1e3,
             "ms": seconds[first] * 1e3,
-            "limit": f"{seconds['limit'] * limit[1] / seconds[first]:.0%}{' F' * is_arithmetic}",
+            "limit": None
+            if options.hold_peers
+            else f"{seconds['limit'] * limit[1] / seconds[first]:.0%}{' F' * is_arithmetic}",
         }
         yield row | {target: values[-1] for target, values in ratios[group].items()}
     for group, by_target in ratios.items():
