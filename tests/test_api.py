@@ -194,6 +194,24 @@ def test_memory_is_a_few_rows(dtype):
         assert traced(lambda call=call: call(2000)) < 0.05 * src.nbytes
 
 
+def test_a_large_result_is_recycled_only_when_no_view_of_it_is_left():
+    image = np.zeros((1031, 1033), np.uint8)
+    first = al.add(image, 1)
+    address, views = first.ctypes.data, [first[5:].T, memoryview(first)]
+    del first
+    while views:
+        assert al.add(image, 2).ctypes.data != address and (np.asarray(views.pop()) == 1).all()
+    assert address in [each.ctypes.data for each in [al.add(image, 3) for _ in range(8)]]
+
+
+@pytest.mark.parametrize("size", [3 << 17, (3 << 17) + 5])
+def test_threads_share_a_long_copy(size):
+    al.set_num_threads(3)
+    rows = np.random.default_rng(0).integers(0, 256, (2, size + 9), np.uint8)
+    assert np.array_equal(al.copy(rows[0, :size]), rows[0, :size])
+    assert np.array_equal(al.copy(rows[::-1, :size]), rows[::-1, :size])
+
+
 def test_remembered_calls_are_bounded():
     for width in range(1, 300):
         al.resize(GREY, (1, width), target="reference")

@@ -8,11 +8,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 DOCS = Path(__file__).parents[1] / "docs"
 MERGED = ("peers", "models", "pipelines")
 GROUPS = ("remap", "resize", "element-wise", "vision", "gemm", "layers", "detection", "models", "pipelines")
+MEAN = "geometric mean"
 
 Table = dict[str, dict[str, Any]]  # by row, and then by column
 
@@ -38,8 +40,22 @@ def tables(reports: Sequence[Any]) -> dict[str, Table]:
                 (_, name), *cells = row.items()
                 table = next(each for each in GROUPS if each in name.split(":")[0]) if suite == "peers" else suite
                 cells = _columns(suite, row, report["options"]) if suite in MERGED else cells
-                found.setdefault(table, {}).setdefault(name.removeprefix(f"{table}: "), {}).update(cells)
+                if not (suite in MERGED and name.endswith(MEAN)):
+                    found.setdefault(table, {}).setdefault(name.removeprefix(f"{table}: "), {}).update(cells)
+    for group in set(GROUPS[:-1]) & set(found):
+        found[group] = dict(_with_means(found[group]))
     return found
+
+
+def _with_means(table: Table) -> Iterator[tuple[str, dict[str, Any]]]:
+    """After each set of rows whose names start alike. A later file may have measured some of them again."""
+    sets: dict[str, Table] = {}
+    for name, row in table.items():
+        sets.setdefault("".join(name.rpartition(": ")[:2]), {})[name] = row
+    for start, rows in sets.items():
+        ratios = {c for row in rows.values() for c, value in row.items() if value and c.startswith(("`", "To "))}
+        yield from rows.items()
+        yield f"*{start}{MEAN}*", {c: geometric_mean(row[c] for row in rows.values() if row.get(c)) for c in ratios}
 
 
 def _cell(column: str, value: Any) -> str:
@@ -67,7 +83,7 @@ def plot(found: dict[str, Table], path: Path) -> None:
             (row[column], place + 0.7 * (number + 0.5) / len(columns) - 0.35)
             for place, group in enumerate(groups)
             for name, row in found[group].items()
-            if row.get(column) and "geometric mean" not in name
+            if row.get(column) and MEAN not in name
         ]
         axes.scatter(*zip(*points), s=12, alpha=0.7, label=column.replace("`", ""))
     axes.axvline(1, color="black", linewidth=1)

@@ -18,7 +18,7 @@ from timing import interleaved
 import anylane as al
 
 _OPERATIONS_PER_BYTE = 4  # from which a row is held against peak arithmetic, and not against a copy
-_REST = 0.03  # seconds, for the last contender's idle workers to stop spinning
+_REST, _LONG_REST = 0.03, 0.3  # seconds, for idle workers to stop spinning: OpenCV's, and the other peers'
 _LONG_TURN = 0.1  # seconds; a virtual core that has been idle takes a while to run at full speed
 
 
@@ -42,7 +42,7 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
         first, operations = options.targets[0], contest.operations()
         is_arithmetic = operations > _OPERATIONS_PER_BYTE * contest.moved()
         limit = limits.arithmetic(operations, first) if is_arithmetic else limits.memory(contest.moved(), first)
-        rest = _REST * (options.threads > 1)
+        rest = (_LONG_REST if re.search("gemm|layers|detection", group) else _REST) * (options.threads > 1)
         contenders |= {} if options.hold_peers else {"limit": limit[0]}
         seconds = interleaved(contenders, options.rounds, rest=rest)
         for target in options.targets:

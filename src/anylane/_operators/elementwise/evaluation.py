@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 _SHORT_ROW, _PERIOD = 64, 2048  # elements
+_RUN = 128 << 10  # bytes
 
 
 def _walked(expression: Expression) -> list[int]:
@@ -30,6 +31,23 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
     if not out.is_dense(2):  # each piece is a row of its own
         out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
+    if (size := out.shape[-1]) < 2 * _RUN or build.threads == 1:
+        _rearrange(build, out, src)
+        return
+    for start, count, length in ((0, size // _RUN, _RUN), (size // _RUN * _RUN, 1, size % _RUN))[
+        : 1 + bool(size % _RUN)
+    ]:
+        _rearrange(build, *(_in_runs(each, start, count, length) for each in (out, src)))
+
+
+def _in_runs(operand: Operand, start: int, count: int, length: int) -> Operand:
+    """Part of its last axis, which is dense, as work items that threads can share."""
+    shape, strides = (*operand.shape[:-1], count, 1, 1, length), (*operand.strides[:-1], *[length] * 3, 1)
+    return operand._replace(shape=shape, strides=strides, offset=operand.offset + start)
+
+
+def _rearrange(build: "CpuBuilder", out: Operand, src: Operand) -> None:
+    """Rows of pieces of bytes."""
     *_, height, width, size = out.shape
     if src.strides[-3] < 0:  # blocks are transposed only forwards
         out, src = out.reversed(-3), src.reversed(-3)

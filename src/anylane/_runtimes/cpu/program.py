@@ -17,8 +17,8 @@ from ..._hardware.cpu import architecture
 from ...cpu_variants import scheduler
 from ...cpu_variants.variants import baseline
 from ..contract import Program
-from ..spec import aligned_empty, empty
-from . import objects, pool
+from ..spec import Spec, aligned_empty, empty
+from . import objects, pool, recycling
 
 if TYPE_CHECKING:
     from .builder import CpuBuilder
@@ -98,11 +98,17 @@ def _twin(array: np.ndarray) -> np.ndarray:
     return np.ndarray(array.shape, array.dtype, memory, -sum(min(reach, 0) for reach in reaches), array.strides)
 
 
+def _maker(spec: Spec) -> Callable[[Any, Any], np.ndarray]:
+    return recycling.recycled if recycling.SMALLEST <= spec.nbytes <= recycling.LARGEST else empty
+
+
 class CpuProgram(Program):
     def __init__(self, build: "CpuBuilder") -> None:
         steps, specs, inputs = build.steps, build.specs, len(build.specs) - len(build.outputs)
         self.kernels, self._owned = tuple(build.kernels), tuple(build.owned)
-        self._outputs = [(spec.shape, spec.dtype, inputs + n in build.copied) for n, spec in enumerate(build.outputs)]
+        self._outputs = [
+            (spec.shape, spec.dtype, _maker(spec), inputs + n in build.copied) for n, spec in enumerate(build.outputs)
+        ]
         self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:inputs]) if slot in build.copied]
         self._in_place, self._watches, self._steps = build.in_place, build.watches, steps
         self._threads = max((step.threads for step in steps), default=1)
@@ -141,9 +147,9 @@ class CpuProgram(Program):
             dense[...] = arrays[slot]
             arrays[slot] = dense
         results = []
-        for index, (shape, dtype, copied) in enumerate(self._outputs):
+        for index, (shape, dtype, make, copied) in enumerate(self._outputs):
             if outs is None or copied:
-                results.append(empty(shape, dtype))
+                results.append(make(shape, dtype))
                 continue
             result = outs[index]
             for array in arrays:
