@@ -66,7 +66,8 @@ def _cell(column: str, value: Any) -> str:
 
 
 def markdown(table: Table) -> str:
-    columns = list(dict.fromkeys(name for row in table.values() for name, value in row.items() if value))
+    names = dict.fromkeys(name for row in table.values() for name in row)
+    columns = [name for name in names if any(row.get(name) for row in table.values())]
     lines = [["", *columns], ["---", *["---:"] * len(columns)]]
     lines += [[name, *(_cell(each, row.get(each)) for each in columns)] for name, row in table.items()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
@@ -92,7 +93,7 @@ def plot(found: dict[str, Table], path: Path) -> None:
     axes.set_xlabel("The peer's time over anylane's, for each row. Left of the line is a loss")
     axes.set_yticks(range(len(groups)), groups)
     axes.invert_yaxis()
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right")
     axes.figure.savefig(path, dpi=90)
 
 

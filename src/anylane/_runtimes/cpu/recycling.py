@@ -1,5 +1,8 @@
-"""Memory for large results. The C library often hands such a block back to the OS when it is freed, and faulting the next
-one in can take longer than filling it. So a few that nobody uses any more are kept."""
+"""Memory for large results.
+
+The C library often hands such a block back to the OS when it is freed, and faulting the next one in can take longer
+than filling it. So a few that nobody uses any more are kept.
+"""
 
 import collections
 import math
