@@ -81,3 +81,8 @@ def is_verb(name, thing):
 def test_the_public_surface_changes_only_on_purpose():
     """A line may be added to that file, or gain an optional parameter. Nothing may leave it."""
     assert list(surface()) == (ROOT / "tests" / "public.txt").read_text("utf-8").splitlines()
+
+
+def test_type_checkers_see_the_names_that_programs_do():
+    seen = set(imported(("anylane", "__init__"), (ROOT / "src" / "anylane" / "__init__.py").read_text("utf-8")))
+    assert {f"anylane.{module}.{name}" for name, module in al._HOMES.items()} <= seen
