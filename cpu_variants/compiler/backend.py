@@ -36,13 +36,14 @@ def _rolled(text: str) -> str:
 def _stack_probe() -> str:
     """Windows grows a stack only page by page, so a large frame first calls this. It needs no register."""
     touches = (
-        f"%{n} = getelementptr i8, ptr %room, i64 {_MOST_FRAME - 1 - 4096 * n}\nstore volatile i8 0, ptr %{n}\n"
+        f"%{n} = getelementptr i8, i8* %room, i64 {_MOST_FRAME - 1 - 4096 * n}\nstore volatile i8 0, i8* %{n}\n"
         for n in range(_MOST_FRAME // 4096)
     )
     return (
         f'define internal void @stack_probe() nounwind noinline optnone "no-stack-arg-probe" {{\nentry:\n'
-        f"%room = alloca [{_MOST_FRAME} x i8]\n{''.join(touches)}ret void\n}}\n"
-        '@llvm.used = appending global [1 x ptr] [ptr @stack_probe], section "llvm.metadata"\n'
+        f"%room = alloca i8, i64 {_MOST_FRAME}\n{''.join(touches)}ret void\n}}\n"
+        "@llvm.used = appending global [1 x i8*] [i8* bitcast (void ()* @stack_probe to i8*)], "
+        'section "llvm.metadata"\n'
     )
 
 

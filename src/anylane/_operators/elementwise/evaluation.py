@@ -34,10 +34,10 @@ def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
     if (size := out.shape[-1]) < 2 * _RUN or build.threads == 1:
         _rearrange(build, out, src)
         return
-    for start, count, length in ((0, size // _RUN, _RUN), (size // _RUN * _RUN, 1, size % _RUN))[
-        : 1 + bool(size % _RUN)
-    ]:
-        _rearrange(build, *(_in_runs(each, start, count, length) for each in (out, src)))
+    count, rest = divmod(size, _RUN)
+    _rearrange(build, *(_in_runs(each, 0, count, _RUN) for each in (out, src)))
+    if rest:
+        _rearrange(build, *(_in_runs(each, size - rest, 1, rest) for each in (out, src)))
 
 
 def _in_runs(operand: Operand, start: int, count: int, length: int) -> Operand:
