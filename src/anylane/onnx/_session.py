@@ -65,10 +65,8 @@ class InferenceSession(Travelling):
         self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
         self._required = [name for name in self._model.inputs if name not in self._model.defaults]
         self._output_names = [port.described.name for port in self._model.outputs]
-        self._last: tuple[Any, Any] = (
-            None,
-            None,
-        )  # the kinds of the last inputs that were checked, and their stage
+        # The kinds of the last inputs that were checked, and their stage.
+        self._last: tuple[Any, Any] = None, None
         if len(fixed := self._fixed_specs()) == len(self._required):
             self._planner.prepare(fixed)
 

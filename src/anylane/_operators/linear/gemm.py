@@ -116,9 +116,8 @@ class Gemm(Flexible):
 
     def _thin(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, (m, n), batch = build.variant.lanes, out.shape[-2:], math.prod(out.shape[:-2])
-        parts = max(
-            math.ceil(n * m / _THIN_SUMS), min(build.threads // batch, n // 1024), 1
-        )  # less than a page streams badly
+        shared = min(build.threads // batch, n // 1024)  # less than a page of each row streams badly
+        parts = max(math.ceil(n * m / _THIN_SUMS), shared, 1)
         columns = math.ceil(n / parts / (2 * lanes)) * 2 * lanes
         build.run(
             build.kernel("gemm_thin_float32", cpu.thin_kernel(lanes), (1, 2 * lanes)),
