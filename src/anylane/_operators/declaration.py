@@ -1,10 +1,11 @@
 """How an operator is declared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtimes.contract import Builder, Program
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from .cuts import Cutter, local_cutter
@@ -72,6 +73,13 @@ class Declaration:
         definition = self.reference  # type: ignore[attr-defined]
         build.evaluate(self.name, definition, [out] if isinstance(out, Operand) else out, operands)
 
+    def _watch_results(self, build: Builder, outs: Sequence[Operand]) -> None:
+        """Adds checks of the results that only a run can make. It is called after the operator's own kernels."""
+
+    def _for_direct_call(self, lower: "Lowering", arrays: Sequence[Any]) -> Program:
+        """Returns the program for a call or a plan that allocates its own results, whose shapes are then free."""
+        return lower(self, arrays)
+
     def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
         """How it runs in strips, if it can. One that declares a border promises that it is local."""
         return None if self.border is Declaration.border else local_cutter(self, arrays)
@@ -84,3 +92,6 @@ class Declaration:
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         """Small calls that between them reach every kernel, and both sides of every tile edge."""
         return iter(())
+
+
+Lowering = Callable[[Declaration, Sequence[Any]], Program]  # for arrays that are laid out like these

@@ -75,6 +75,7 @@ def add(
     getattr(declaration, build.hook)(
         build, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], *operands
     )
+    declaration._watch_results(build, outs)
     for temporary in build.writable[len(outs) :]:
         build.give_back(temporary)
     build.window, build.writable = outer
@@ -106,6 +107,25 @@ def lower(
         build.in_place, build.work_group = declaration._in_place, work_group
         add(build, declaration, results, operands, window)
         return build.finish()
+
+
+def lower_call(
+    declaration: Declaration,
+    target: str,
+    inputs: Sequence[int | Constant | None],
+    arrays: Sequence[Any],
+    outs: Sequence[Any] | None,
+    window: Window | None = None,
+    work_group: tuple[int, ...] | None = None,
+) -> Program:
+    """Lowers a direct call or a plan. Unlike a graph's node, that may choose the shapes of its results as it runs."""
+
+    def lower_for(declaration: Declaration, arrays: Sequence[Any]) -> Program:
+        return lower(declaration, target, inputs, arrays, None, window, work_group)
+
+    if outs is None:
+        return declaration._for_direct_call(lower_for, arrays)
+    return lower(declaration, target, inputs, arrays, outs, window, work_group)
 
 
 def positions(present: Sequence[Any]) -> list[int | None]:

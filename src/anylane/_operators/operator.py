@@ -33,7 +33,7 @@ from .arguments import (
 )
 from .checks import BadArgument
 from .declaration import Declaration
-from .lowering import ProgramCache, home, lower, require
+from .lowering import ProgramCache, home, lower_call, require
 from .measuring import fastest
 from .plan import Plan
 
@@ -241,7 +241,7 @@ class Operator:
     def _lower(self, given: dict[str, Any], arrays: list[Any], outs: list[Any] | None, target: Any) -> Program:
         declaration, names = self._declare(given), list(self._given_arrays(given))
         inputs = [names.index(name) if name in names else None for name in self._slots(given)]
-        return lower(declaration, self._target(declaration, target, given, outs), inputs, arrays, outs)
+        return lower_call(declaration, self._target(declaration, target, given, outs), inputs, arrays, outs)
 
     def _trace(self, symbol: Symbol, given: dict[str, Any], out: Any, target: str | None) -> Any:
         try:

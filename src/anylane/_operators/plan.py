@@ -16,7 +16,7 @@ from .._runtimes.threads import get_num_threads
 from .arguments import as_array, as_outputs, choose_target, layout, returned, spec_of
 from .checks import BadArgument, shown
 from .declaration import Border, Declaration
-from .lowering import ProgramCache, lower
+from .lowering import ProgramCache, lower, lower_call
 from .measuring import Retreating
 from .streaming import streamed
 
@@ -125,7 +125,7 @@ class Plan(Retreating):
             if (spec := spec_of(name, array)) != expected:
                 raise BadArgument(name, describe(expected), describe(spec))
         choose_target(self._target, [*zip(self._names, arrays), *(("out", out) for out in outs or ())])
-        return lower(self._declaration, self._target, self._inputs, arrays, outs, window, self._hint)
+        return lower_call(self._declaration, self._target, self._inputs, arrays, outs, window, self._hint)
 
     def _ranges(self, window: Any) -> tuple[range, ...]:
         if self._declaration.whole_axes is None:

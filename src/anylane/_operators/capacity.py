@@ -1,0 +1,129 @@
+"""Results whose length depends on the data, such as lists of corners or boxes.
+
+Kernels write such a list into arrays of a fixed capacity, and report its length in a count. If the caller names a
+limit, that is the capacity. Otherwise the list must be whole: a call or a plan runs again with a larger capacity until
+it fits, and trims the arrays to it. In a graph, or with `out=`, shapes are fixed, so a list that does not fit raises.
+"""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._errors import ValidationError
+from .._runtimes.contract import Builder, Program
+from .._runtimes.gpu.tensor import DeviceTensor
+from .._runtimes.operand import Operand
+from .._runtimes.spec import Spec
+from . import checks
+from .declaration import Declaration, Lowering
+from .elementwise import evaluation
+
+MAX_CAPACITY = 2**24  # entries in one list
+_GROWTH_FACTOR = 4  # when the count says only that the list is full
+
+
+class CapacityExceeded(ValidationError):
+    """A list that has no limit did not fit. It has at least `count` entries."""
+
+    def __init__(self, message: str, count: int = 0) -> None:
+        super().__init__(message)
+        self.count = count
+
+
+class VariableLength(Declaration):
+    """An operator whose results are lists and then an int32 count, with one count for each list of a batch.
+
+    A subclass calls `set_limit`, defines `outputs_for`, and reads `capacity` only when it is lowered. The lists run
+    along the first axis after the count's own. A count may stop at the capacity, or go on to the true length.
+    """
+
+    limit_name: ClassVar[str] = "limit"  # of the option
+    default_capacity: ClassVar[int]  # where there is no limit
+
+    limit: int | None
+    capacity: int
+    max_entries: int  # that the input could give
+
+    def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
+        raise NotImplementedError
+
+    def set_limit(self, limit: Any, max_entries: int) -> None:
+        """Checks the caller's limit, which may be None, and sets `capacity` and `output`."""
+        self.limit = None if limit is None else checks.whole(self.limit_name, limit, 1, MAX_CAPACITY)
+        self.max_entries = max_entries
+        self.capacity = self.limit or self.default_capacity
+        self.output = self.outputs_for(self.capacity)
+
+    def check_count(self, counts: np.ndarray) -> None:
+        """Raises if a list may have lost entries. One that is exactly full cannot be told from one that has."""
+        count = int(np.max(counts, initial=0))
+        if self.limit is None and self.capacity <= count and self.capacity < self.max_entries:
+            raise CapacityExceeded(
+                f"{self.name} found {count} or more, and has a fixed capacity of {self.capacity} in a graph or with "
+                f"out=. Give {self.limit_name}= the most that you want",
+                count,
+            )
+
+    def grown(self, count: int) -> "VariableLength":
+        """Returns a copy with a larger capacity, after a run that found at least `count` entries."""
+        if self.capacity >= MAX_CAPACITY:
+            raise ValidationError(
+                f"{self.name} found 2**24 or more, the most that a list holds. Give {self.limit_name}="
+            )
+        wanted = count + count // 2 if count > self.capacity else _GROWTH_FACTOR * self.capacity
+        larger = copy.copy(self)
+        larger.capacity = min(wanted, self.max_entries, MAX_CAPACITY)
+        larger.output = larger.outputs_for(larger.capacity)
+        return larger
+
+    def _on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+        def definition(*arrays: Any) -> Any:
+            results = self.reference(*arrays)  # type: ignore[attr-defined]
+            self.check_count(results[-1])
+            return results
+
+        build.evaluate(self.name, definition, out, operands)
+
+    def _watch_results(self, build: Builder, outs: Sequence[Operand]) -> None:
+        if self.limit is None and build.target != "reference":
+            count = build.dense(outs[-1], len(outs[-1].shape))
+            evaluation.copy(build, build.watched(count.spec, self.check_count), count)
+
+    def _for_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
+        return lower(self, arrays) if self.limit is not None else _GrowingProgram(self, lower, arrays)
+
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+        return super()._presented(tuple(trim_lists(results)))
+
+
+def trim_lists(results: Sequence[Any]) -> list[Any]:
+    """Cuts lists to the length of the longest. The last result is their count."""
+    *lists, counts = results
+    kept = (*[slice(None)] * counts.ndim, slice(int(np.max(np.asarray(counts), initial=0))))
+
+    def trim(array: Any) -> Any:
+        part = np.asarray(array)[kept].copy()
+        return DeviceTensor._upload(array._device, array.target, part) if isinstance(array, DeviceTensor) else part
+
+    return [*map(trim, lists), counts]
+
+
+class _GrowingProgram(Program):
+    """Runs again with a larger capacity until the lists fit. The next run starts from that capacity."""
+
+    def __init__(self, declaration: VariableLength, lower: Lowering, arrays: Sequence[Any]) -> None:
+        self._lower = lower
+        self._current = declaration, lower(declaration, arrays)
+        self.kernels = self._current[1].kernels
+
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        declaration, program = self._current
+        while True:
+            try:
+                return trim_lists(program.run(list(arrays), None))
+            except CapacityExceeded as overflow:
+                declaration = declaration.grown(overflow.count)
+            program = self._lower(declaration, arrays)
+            self._current = declaration, program
