@@ -25,6 +25,7 @@ class Points(NamedTuple):
     points: Buffer
     scores: Buffer
     counts: Buffer
+    capacity: int
 
 
 def append(lists: Lists, band: int, count: int, x: int, y: int, score: float) -> int:
@@ -56,7 +57,7 @@ def select_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def join_kernel(lanes: int) -> Callable[..., None]:
-    """A work item is one image."""
+    """A work item is one image. A band's capacity is that of the result, or holds all that the band can find."""
 
     def fill(to: Pointer, first: int, last: int, value: float) -> None:
         for at in range(first, last, lanes):
@@ -64,14 +65,14 @@ def join_kernel(lanes: int) -> Callable[..., None]:
 
     def join(begin: int, end: int, lists: Lists, result: Points) -> None:
         for n in range(begin, end):
-            points, scores, count = result.points + 2 * n * lists.capacity, result.scores + n * lists.capacity, 0
+            points, scores, count = result.points + 2 * n * result.capacity, result.scores + n * result.capacity, 0
             for band in range(n * lists.bands, (n + 1) * lists.bands):
-                for k in range(min(lists.counts[band], lists.capacity - count)):
+                for k in range(min(lists.counts[band], result.capacity - count)):
                     entry, at = lists.entries + 3 * (band * lists.capacity + k), count + k
                     points[2 * at], points[2 * at + 1], scores[at] = entry[0], entry[1], entry[2]
                 count += lists.counts[band]
             result.counts[n] = count
-            fill(points, 2 * count, 2 * lists.capacity, nan)
-            fill(scores, count, lists.capacity, nan)
+            fill(points, 2 * count, 2 * result.capacity, nan)
+            fill(scores, count, result.capacity, nan)
 
     return join

@@ -94,7 +94,8 @@ def whole_pipeline(photo, later):
     smooth = al.gaussian_blur(al.warp_affine(al.equalize_histogram(grey), [[0.9, 0.2, 3], [-0.2, 0.9, 40]]), 7)
     points, _, count = al.harris_corners(grey, 40, min_distance=9)
     results = [al.canny(smooth, 20, 90), al.median_blur(smooth, 5), al.bilateral_filter(photo, 5, 30, 2), count]
-    results += [*al.optical_flow(grey, later, points), *al.fast_corners(grey), *al.mean_deviation(photo), al.hog(grey)]
+    results += [*al.optical_flow(grey, later, points), *al.mean_deviation(photo), al.hog(grey)]
+    results += al.fast_corners(grey, max_corners=1000)
     return [*results, al.integral(grey), al.histogram(photo), al.reconstruct_pyramid(al.laplacian_pyramid(photo, 4))]
 
 

@@ -253,7 +253,7 @@ def test_fast(threshold, suppress):
     points, scores, count = al.fast_corners(GREY, threshold, suppress=suppress)
     assert count > 100 and points[:count].tolist() == [list(corner.pt) for corner in expected]
     assert not suppress or scores[:count].tolist() == [corner.response for corner in expected]
-    assert np.isnan(points[count:]).all()
+    assert len(points) == count
     few, _, same = al.fast_corners(GREY, threshold, suppress=suppress, max_corners=50)
     assert same == count and few.tolist() == points[:50].tolist()
 

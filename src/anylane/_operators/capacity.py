@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._errors import ValidationError
-from .._runtimes.contract import Builder, Program
+from .._runtimes.contract import Builder, Program, Watch
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
@@ -36,11 +36,12 @@ class VariableLength(Declaration):
     """An operator whose results are lists and then an int32 count, with one count for each list of a batch.
 
     A subclass calls `set_limit`, defines `outputs_for`, and reads `capacity` only when it is lowered. The lists run
-    along the first axis after the count's own. A count may stop at the capacity, or go on to the true length.
+    along the first axis after the count's own. A count stops at the capacity, unless `count_is_exact` is set.
     """
 
     limit_name: ClassVar[str] = "limit"  # of the option
     default_capacity: ClassVar[int]  # where there is no limit
+    count_is_exact: ClassVar[bool] = False  # whether the count goes on beyond the capacity, to the true length
 
     limit: int | None
     capacity: int
@@ -56,38 +57,49 @@ class VariableLength(Declaration):
         self.capacity = self.limit or self.default_capacity
         self.output = self.outputs_for(self.capacity)
 
+    @property
+    def may_overflow(self) -> bool:
+        """Whether some input could lose entries that the caller wants."""
+        return self.limit is None and self.capacity < self.max_entries
+
     def check_count(self, counts: np.ndarray) -> None:
-        """Raises if a list may have lost entries. One that is exactly full cannot be told from one that has."""
+        """Raises if a list may have lost entries. Without an exact count, that includes one that is exactly full."""
         count = int(np.max(counts, initial=0))
-        if self.limit is None and self.capacity <= count and self.capacity < self.max_entries:
+        if self.may_overflow and (count > self.capacity if self.count_is_exact else count >= self.capacity):
+            found = count if self.count_is_exact else f"{count} or more"
             raise CapacityExceeded(
-                f"{self.name} found {count} or more, and has a fixed capacity of {self.capacity} in a graph or with "
-                f"out=. Give {self.limit_name}= the most that you want",
+                f"{self.name} found {found}, and has a fixed capacity of {self.capacity} in a graph or with out=. "
+                f"Give {self.limit_name}= the most that you want",
                 count,
             )
 
-    def grown(self, count: int) -> "VariableLength":
+    def with_larger_capacity(self, count: int) -> "VariableLength":
         """Returns a copy with a larger capacity, after a run that found at least `count` entries."""
-        if self.capacity >= MAX_CAPACITY:
+        if self.capacity >= MAX_CAPACITY or count > MAX_CAPACITY:
             raise ValidationError(
-                f"{self.name} found 2**24 or more, the most that a list holds. Give {self.limit_name}="
+                f"{self.name} found {count} or more, and a list holds at most {MAX_CAPACITY}. "
+                f"Give {self.limit_name}= the most that you want"
             )
-        wanted = count + count // 2 if count > self.capacity else _GROWTH_FACTOR * self.capacity
+        # The spare half saves building another program when the next frame has a few more.
+        wanted = count + count // 2 if self.count_is_exact else _GROWTH_FACTOR * self.capacity
         larger = copy.copy(self)
         larger.capacity = min(wanted, self.max_entries, MAX_CAPACITY)
         larger.output = larger.outputs_for(larger.capacity)
         return larger
 
     def _on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+        index = len(build.watches)
+        build.watches.append(Watch(out[-1], self.check_count))
+
         def definition(*arrays: Any) -> Any:
             results = self.reference(*arrays)  # type: ignore[attr-defined]
-            self.check_count(results[-1])
+            build.watches[index].check(results[-1])  # by now, a graph has made this check name its node
             return results
 
         build.evaluate(self.name, definition, out, operands)
 
     def _watch_results(self, build: Builder, outs: Sequence[Operand]) -> None:
-        if self.limit is None and build.target != "reference":
+        if self.may_overflow and build.target != "reference":
             count = build.dense(outs[-1], len(outs[-1].shape))
             evaluation.copy(build, build.watched(count.spec, self.check_count), count)
 
@@ -95,7 +107,8 @@ class VariableLength(Declaration):
         return lower(self, arrays) if self.limit is not None else _GrowingProgram(self, lower, arrays)
 
     def _presented(self, results: Any) -> dict[str, np.ndarray]:
-        return super()._presented(tuple(trim_lists(results)))
+        """Cuts a single list to its length, even if a limit was named."""
+        return super()._presented(results if results[-1].ndim else tuple(trim_lists(results)))
 
 
 def trim_lists(results: Sequence[Any]) -> list[Any]:
@@ -124,6 +137,6 @@ class _GrowingProgram(Program):
             try:
                 return trim_lists(program.run(list(arrays), None))
             except CapacityExceeded as overflow:
-                declaration = declaration.grown(overflow.count)
+                declaration = declaration.with_larger_capacity(overflow.count)
             program = self._lower(declaration, arrays)
             self._current = declaration, program

@@ -24,22 +24,26 @@ class FastCorners(Detector):
 
     src: uint8, with one channel.
     suppress: whether a corner must also outscore its eight neighbours.
-    max_corners: the room in the results. `count` says how many were found, and so may be more.
+    max_corners: by default all are returned. With a limit the lists have that length, and `count` may be more.
 
     >>> image = np.zeros((9, 9), np.uint8)
     >>> image[3, 5] = 100
     >>> points, scores, count = fast_corners(image)
-    >>> points[:count].tolist(), scores[:count].tolist()
+    >>> points.tolist(), scores.tolist()
     ([[5.0, 3.0]], [99.0])
     """
 
     name = "fast_corners"
     border = Border(*[cpu.RADIUS + 1] * 4)
+    limit_name, default_capacity, count_is_exact = "max_corners", 10000, True
 
-    def __init__(self, src: Spec, threshold: int = 10, *, suppress: bool = True, max_corners: int = 10000) -> None:
-        self.detect(src, "max_corners", max_corners)
+    def __init__(
+        self, src: Spec, threshold: int = 10, *, suppress: bool = True, max_corners: int | None = None
+    ) -> None:
+        self.set_source(src)
         self.threshold, self.suppress = checks.whole("threshold", threshold, 0, 255), checks.flag("suppress", suppress)
-        self.roomy = min(self.source.height, self.source.width) > 2 * cpu.RADIUS
+        rows, columns = (max(side - 2 * cpu.RADIUS, 0) for side in (self.source.height, self.source.width))
+        self.set_limit(max_corners, rows * columns)
 
     def _corners(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
         def around(values: np.ndarray, reach: int) -> np.ndarray:
@@ -56,13 +60,14 @@ class FastCorners(Detector):
         return x + cpu.RADIUS, y + cpu.RADIUS, strengths[y, x] - 1
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
-        images: Any = src.reshape(self.source[1:4]) if self.roomy else ()
+        images: Any = src.reshape(self.source[1:4]) if self.max_entries else ()
         return self.listed(map(self._corners, images))
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
-        if not self.roomy:
+        if not self.max_entries:
             return self.nothing(build, outs)
-        lanes, lists = build.variant.lanes, self.lists(build, bands(build, self.source))
+        lanes, count = build.variant.lanes, bands(build, self.source)
+        lists = self.lists(build, count, -(-self.source.height // count) * self.source.width)
         pitch = 64 * ((self.source.width + 8 * lanes) // 64 + 1)
         build.run(
             build.kernel("fast", cpu.fast_kernel(lanes), (1, 4 * lanes)),
@@ -74,7 +79,7 @@ class FastCorners(Detector):
         self.join(build, lists, outs)
 
     def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
-        if not self.roomy:
+        if not self.max_entries:
             return self.nothing(build, outs)
         image = image_of(build, src)
         for name, more in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:

@@ -111,7 +111,7 @@ class HarrisCorners(Detector):
     """The strongest peaks of `harris_response` as `(points, scores, count)`, strongest first, and ties in raster order.
 
     src: uint8, with one channel. Pixels on its very edge are never corners.
-    max_corners: how many at most.
+    max_corners: by default all are returned. With a limit the lists have that length, and hold the strongest.
     quality, threshold: a corner's response exceeds `quality` times the image's greatest, and also `threshold`.
     min_distance: a peak is passed over if it is nearer than this to one that was taken.
     block, size, k: as for `harris_response`.
@@ -119,16 +119,17 @@ class HarrisCorners(Detector):
     >>> image = np.zeros((7, 9), np.uint8)
     >>> image[3:, 4:] = 255
     >>> points, scores, count = harris_corners(image)
-    >>> points[:count]
+    >>> points
     array([[4., 3.]], dtype=float32)
     """
 
     name = "harris_corners"
+    limit_name, default_capacity = "max_corners", 1000
 
     def __init__(
         self,
         src: Spec,
-        max_corners: int = 1000,
+        max_corners: int | None = None,
         *,
         quality: float = 0.01,
         threshold: float = 0.0,
@@ -137,23 +138,32 @@ class HarrisCorners(Detector):
         size: int = 3,
         k: float = 0.04,
     ) -> None:
-        self.detect(src, "max_corners", max_corners)
+        self.set_source(src)
         self.response = HarrisResponse(src, block, size=size, k=k)
         self.levels = checks.real("quality", quality, 0, 1), checks.real("threshold", threshold, 0)
         distance, (height, width) = checks.real("min_distance", min_distance, 0, 2**24), self.source[2:4]
         cell = max(math.ceil(distance), 8)
         self.grid = math.ceil(distance * distance), cell, -(-width // cell), -(-height // cell)
         self.room = max((height - 1) // 2, 0) * max((width - 1) // 2, 0)  # no two peaks are neighbours
+        self.set_limit(max_corners, self.room)
 
     def _corners(self, response: np.ndarray) -> tuple[np.ndarray, ...]:
         peaks = SuppressNonMaxima(Spec(response.shape, "float32")).reference(response)[1:-1, 1:-1]
         y, x = np.nonzero(peaks > max(response.max() * np.float32(self.levels[0]), np.float32(self.levels[1])))
         taken: list[int] = []
+        crowded, squared = np.zeros(peaks.shape, bool), self.grid[0]
+        radius = math.isqrt(squared)
         for index in np.argsort(-peaks[y, x], kind="stable"):
             if len(taken) == self.capacity:
                 break
-            if not ((x[taken] - x[index]) ** 2 + (y[taken] - y[index]) ** 2 < self.grid[0]).any():
+            if not crowded[y[index], x[index]]:
                 taken.append(index)
+                near = tuple(
+                    slice(max(at - radius, 0), min(at + radius + 1, size))
+                    for at, size in zip((y[index], x[index]), peaks.shape)
+                )
+                rows, columns = np.ogrid[near]
+                crowded[near] |= (rows - y[index]) ** 2 + (columns - x[index]) ** 2 < squared
         return x[taken] + 1, y[taken] + 1, peaks[y[taken], x[taken]]
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -170,7 +180,7 @@ class HarrisCorners(Detector):
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.room:
             return self.nothing(build, outs)
-        measured, lists, lanes = self._measured(build, src), self.lists(build, 1), build.variant.lanes
+        measured, lists, lanes = self._measured(build, src), self.lists(build, 1, self.room), build.variant.lanes
         spacing = Spacing(
             *self.grid, build.scratch(math.prod(self.grid[2:]), "int32"), build.scratch(self.capacity, "int32")
         )

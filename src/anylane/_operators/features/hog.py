@@ -140,16 +140,17 @@ class HogDetect(Detector):
     src: uint8, with one channel.
     weights: float32, in the shape that `hog` gives for one window, which also says `block` and `bins`.
     cell, clip: as for `hog`.
-    max_points: the room in the results. `count` says how many were found, and so may be more.
+    max_points: by default all are returned. With a limit the lists have that length, and `count` may be more.
 
     >>> image = np.zeros((12, 18), np.uint8)
     >>> image[4:8, 10:14] = 200
     >>> points, scores, count = hog_detect(image, hog(image[2:10, 8:16], cell=2), cell=2, threshold=8.9)
-    >>> points[:count]
+    >>> points
     array([[8., 2.]], dtype=float32)
     """
 
     name = "hog_detect"
+    limit_name, default_capacity, count_is_exact = "max_points", 10000, True
 
     def __init__(
         self,
@@ -160,9 +161,9 @@ class HogDetect(Detector):
         threshold: float = 0.0,
         cell: int = 8,
         clip: float = 0.2,
-        max_points: int = 10000,
+        max_points: int | None = None,
     ) -> None:
-        self.detect(src, "max_points", max_points)
+        self.set_source(src)
         checks.dtype("weights", weights, "float32")
         if weights.ndim != 5 or not weights.size or weights.shape[2] != weights.shape[3]:
             raise BadArgument("weights", "shape (rows, columns, block, block, bins)", str(weights.shape))
@@ -170,6 +171,7 @@ class HogDetect(Detector):
         self.bias, self.threshold = checks.real("bias", bias), checks.float32("threshold", threshold)
         self.window = weights.shape[:2]
         self.windows = [max(count - side + 1, 0) for count, side in zip(self.hog.blocks, self.window)]
+        self.set_limit(max_points, math.prod(self.windows))
 
     def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         if not all(self.windows):
@@ -193,7 +195,8 @@ class HogDetect(Detector):
         if not all(self.windows):
             return self.nothing(build, outs)
         lanes, batch, (rows, columns) = build.variant.lanes, self.source.batch, self.windows
-        arguments, lists = self._scoring(build, src, weights, cpu.window_vector(lanes)), self.lists(build, 1)
+        arguments = self._scoring(build, src, weights, cpu.window_vector(lanes))
+        lists = self.lists(build, 1, self.max_entries)
         kernel = build.kernel("hog_windows", cpu.windows_kernel(lanes), (1, cpu.window_vector(lanes)))
         build.run(kernel, batch * rows, columns * weights.size / 16, *arguments)
         kernel = build.kernel("select_points", select_kernel(lanes), (1, lanes))

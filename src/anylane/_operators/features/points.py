@@ -1,4 +1,4 @@
-"""What detectors return: `(points, scores, count)`, with room for a fixed number of points."""
+"""What detectors return: `(points, scores, count)`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,35 +9,28 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants import listing as cpu
 from ...cpu_variants.pixels import Image
-from .. import checks
+from ..capacity import VariableLength
 from ..checks import BadArgument
-from ..declaration import Declaration
 from ..elementwise.choosing import fill_with
 from ..images import ImageShape, opencl_pixels
 
-MAX_POINTS = 2**24  # and the longest side, since float32 counts no further
+MAX_SIDE = 2**24  # float32 counts no further
 
 
-class Detector(Declaration):
-    """A subclass calls `detect`."""
+class Detector(VariableLength):
+    """A subclass calls `set_source`, and then `set_limit`."""
 
+    results = ("points", "scores", "count")
     strided = True
 
-    def detect(self, src: Spec, argument: str, capacity: Any) -> None:
+    def set_source(self, src: Spec) -> None:
         self.source = source = ImageShape.of_grey("src", src)
-        if max(source.height, source.width) > MAX_POINTS:
+        if max(source.height, source.width) > MAX_SIDE:
             raise BadArgument("src", "at most 2**24 pixels on a side", f"shape {src.shape}")
-        self.capacity = checks.whole(argument, capacity, 1, MAX_POINTS)
-        shapes = ((self.capacity, 2), (self.capacity,), ())
-        self.output = tuple(
-            Spec((*source.batch_shape, *shape), dtype) for shape, dtype in zip(shapes, ("float32", "float32", "int32"))
-        )
 
-    def _presented(self, results: Any) -> dict[str, np.ndarray]:
-        """One image's lists are cut to their length."""
-        points, scores, count = results
-        found = slice(None) if count.ndim else slice(count)
-        return {"points": points[found], "scores": scores[found], "count": count}
+    def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
+        batch = self.source.batch_shape
+        return Spec((*batch, capacity, 2), "float32"), Spec((*batch, capacity), "float32"), Spec(batch, "int32")
 
     def listed(self, found: Iterable[tuple[Any, ...]]) -> tuple[np.ndarray, ...]:
         """The results, from the x, y and score of each image's points."""
@@ -54,13 +47,16 @@ class Detector(Declaration):
         for out, value in zip(outs, (np.nan, np.nan, 0)):
             fill_with(build, build.dense(out, 3), value)
 
-    def lists(self, build: Any, bands: int) -> cpu.Lists:
-        entries = build.temporary(Spec((self.source.batch * bands, self.capacity, 3), "float32"))
-        return cpu.Lists(entries, build.temporary(Spec((self.source.batch * bands,), "int32")), bands, self.capacity)
+    def lists(self, build: Any, bands: int, max_per_band: int) -> cpu.Lists:
+        """Allocates a list for each band of rows of each image."""
+        count, capacity = self.source.batch * bands, min(self.capacity, max_per_band)
+        entries = build.temporary(Spec((count, capacity, 3), "float32"))
+        return cpu.Lists(entries, build.temporary(Spec((count,), "int32")), bands, capacity)
 
     def join(self, build: Any, lists: cpu.Lists, outs: tuple[Operand, ...]) -> None:
         kernel = build.kernel("join_lists", cpu.join_kernel(build.variant.lanes), (build.variant.lanes,))
-        build.run(kernel, self.source.batch, self.capacity, lists, cpu.Points(*(build.dense(out, 3) for out in outs)))
+        points, scores, counts = (build.dense(out, 3) for out in outs)
+        build.run(kernel, self.source.batch, self.capacity, lists, cpu.Points(points, scores, counts, self.capacity))
 
     def launch_listing(
         self, build: Any, outs: tuple[Operand, ...], scores: Image, level: float, scale: int, less: float
