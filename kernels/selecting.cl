@@ -1,9 +1,8 @@
-// The best of a row, in order, and the boxes among them that do not overlap, by the steps of cpu_variants/selecting.py.
-// Follows exact.cl. A work-item takes one row. Lists of places end in -1s.
+// Top-k: the best entries of each row, in order, by the steps of cpu_variants/selecting.py. A work-item takes one row
+// of `select_best`, or one run of RUN entries of the others. Lists of indices end in -1s.
 //
-// Defines: for `best`, T, the element type, and FLOATING if that is float.
+// Defines: T, the element type; FLOATING if that is float; RUN.
 
-#ifdef T
 static inline long key_of(T value)
 {
 #if FLOATING
@@ -14,82 +13,118 @@ static inline long key_of(T value)
 #endif
 }
 
-static inline bool is_worse(global const T *row, long flip, long a, long b)
+static inline bool is_worse(long key, long index, long other_key, long other_index)
 {
-    const long first = key_of(row[a]) ^ flip, second = key_of(row[b]) ^ flip;
-    return first < second || (first == second && a > b);
+    return key < other_key || (key == other_key && index > other_index);
 }
 
-static inline void sink(global const T *row, long flip, global long *heap, long count, long at, long place)
+static inline void sift_down(global long *heap, global long *indices, long count, long at, long key, long index)
 {
     for (long child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && is_worse(row, flip, heap[child + 1], heap[child]);
-        if (!is_worse(row, flip, heap[child], place))
+        child += child + 1 < count && is_worse(heap[child + 1], indices[child + 1], heap[child], indices[child]);
+        if (!is_worse(heap[child], indices[child], key, index))
             break;
         heap[at] = heap[child];
+        indices[at] = indices[child];
     }
-    heap[at] = place;
+    heap[at] = key;
+    indices[at] = index;
 }
 
-kernel void best(global const T *src, long src_offset, global long *heap, long heap_offset, long length, long wanted,
-                 long flip, long floor, long ceiling, long rows)
+static inline void sift_up(global long *heap, global long *indices, long at, long key, long index)
 {
-    if (get_global_id(0) >= rows)
-        return;
-    src += src_offset + get_global_id(0) * length;
-    heap += heap_offset + get_global_id(0) * wanted;
-    long count = 0, i = 0;
-    for (; i < length && count < wanted; i++)
-        if ((key_of(src[i]) ^ flip) >= floor && (key_of(src[i]) ^ flip) <= ceiling)
-            heap[count++] = i;
-    for (long at = count / 2 - 1; at >= 0; at--)
-        sink(src, flip, heap, count, at, heap[at]);
-    for (; i < length; i++)
-        if ((key_of(src[i]) ^ flip) <= ceiling && is_worse(src, flip, heap[0], i))
-            sink(src, flip, heap, count, 0, i);
+    for (; at > 0 && is_worse(key, index, heap[(at - 1) / 2], indices[(at - 1) / 2]); at = (at - 1) / 2) {
+        heap[at] = heap[(at - 1) / 2];
+        indices[at] = indices[(at - 1) / 2];
+    }
+    heap[at] = key;
+    indices[at] = index;
+}
+
+static inline void sort_heap(global long *heap, global long *indices, long count)
+{
     for (long last = count - 1; last > 0; last--) {
-        const long worst = heap[0];
-        sink(src, flip, heap, last, 0, heap[last]);
-        heap[last] = worst;
+        const long key = heap[0], index = indices[0];
+        sift_down(heap, indices, last, 0, heap[last], indices[last]);
+        heap[last] = key;
+        indices[last] = index;
     }
-    for (; count < wanted; count++)
-        heap[count] = -1;
-}
-#else
-static inline float shared_length(global const float *a, global const float *b, float extent)
-{
-    const float length = (a[2] < b[2] ? a[2] : b[2]) - (a[0] > b[0] ? a[0] : b[0]) + extent;
-    return length > 0.0f ? length : 0.0f;
 }
 
-static inline float area(global const float *box, float extent)
+// Offers a segment of a row to a heap of `count` entries, and returns the new count.
+static inline long scan_segment(global const T *row, long stride, long start, long stop, long k, long flip, long floor,
+                                long ceiling, long after, global long *heap, global long *indices, long count)
 {
-    return (box[2] - box[0] + extent) * (box[3] - box[1] + extent);
+    for (long index = start; index < stop; index++) {
+        const long key = key_of(row[index * stride]) ^ flip;
+        if (key < floor || key > ceiling || (key == ceiling && index <= after))
+            continue;
+        if (count < k)
+            sift_up(heap, indices, count++, key, index);
+        else if (key > heap[0])
+            sift_down(heap, indices, count, 0, key, index);
+    }
+    return count;
 }
 
-kernel void suppress(global long *chosen, long chosen_offset, global const float *boxes, long boxes_offset, long length,
-                     long sharing, global const long *candidates, long candidates_offset, long candidate_count, long limit,
-                     float threshold, float extent, long rows)
+kernel void select_best(global const T *src, long src_offset, long length, long start, long stop, long k, long flip,
+                        long floor, long ceiling, long after, global long *keys, long keys_offset, global long *indices,
+                        long indices_offset, global long *counts, long counts_offset, long rows)
 {
     const long row = get_global_id(0);
     if (row >= rows)
         return;
-    chosen += chosen_offset + row * limit;
-    boxes += boxes_offset + row / sharing * length * 4;
-    candidates += candidates_offset + row * candidate_count;
-    long count = 0;
-    for (long i = 0; i < candidate_count && count < limit && candidates[i] >= 0; i++) {
-        global const float *box = boxes + 4 * candidates[i];
-        bool overlaps = false;
-        for (long j = 0; j < count && !overlaps; j++) {
-            global const float *other = boxes + 4 * chosen[j];
-            const float both = shared_length(other, box, extent) * shared_length(other + 1, box + 1, extent);
-            overlaps = exact_divide(both, area(other, extent) + area(box, extent) - both) > threshold;
-        }
-        if (!overlaps)
-            chosen[count++] = candidates[i];
-    }
-    for (; count < limit; count++)
-        chosen[count] = -1;
+    counts += counts_offset + row;
+    *counts = scan_segment(src + src_offset + row * length, 1, start, stop, k, flip, floor, ceiling, after,
+                           keys + keys_offset + row * k, indices + indices_offset + row * k, start ? *counts : 0);
 }
-#endif
+
+kernel void sort_runs(global long *heap, long heap_offset, global long *indices, long indices_offset,
+                      global const long *counts, long counts_offset, long k, long items)
+{
+    const long item = get_global_id(0), runs = (k + RUN - 1) / RUN, row = item / runs, start = item % runs * RUN;
+    if (item >= items)
+        return;
+    heap += heap_offset + row * k + start;
+    indices += indices_offset + row * k + start;
+    const long count = clamp(counts[counts_offset + row] - start, 0L, (long)RUN);
+    if (start)  // the first entries of a heap are a heap already
+        for (long at = count / 2 - 1; at >= 0; at--)
+            sift_down(heap, indices, count, at, heap[at], indices[at]);
+    sort_heap(heap, indices, count);
+    for (long at = count; at < min(k - start, (long)RUN); at++)
+        indices[at] = -1;
+}
+
+kernel void merge_runs(global const long *key, long key_offset, global const long *index, long index_offset,
+                       global long *out_key, long out_key_offset, global long *out_index, long out_index_offset,
+                       global const long *counts, long counts_offset, long k, long width, long items)
+{
+    const long item = get_global_id(0), runs = (k + RUN - 1) / RUN, row = item / runs, start = item % runs * RUN;
+    if (item >= items)
+        return;
+    key += key_offset + row * k;
+    index += index_offset + row * k;
+    out_key += out_key_offset + row * k;
+    out_index += out_index_offset + row * k;
+    const long count = counts[counts_offset + row];
+    for (long at = max(start, count); at < min(start + RUN, k); at++)
+        out_index[at] = -1;
+    if (start >= count)
+        return;
+    const long first = start - start % (2 * width), middle = min(first + width, count);
+    const long last = min(first + 2 * width, count);
+    long a = max(first, start - (last - middle));
+    for (long high = min(start, middle); a < high;) {
+        const long probe = (a + high) / 2, other = middle + (start - probe) - 1;
+        if (is_worse(key[probe], index[probe], key[other], index[other]))
+            high = probe;
+        else
+            a = probe + 1;
+    }
+    for (long at = start, b = middle + (start - a); at < min(start + RUN, count); at++) {
+        const long source = a == middle || (b < last && is_worse(key[a], index[a], key[b], index[b])) ? b++ : a++;
+        out_key[at] = key[source];
+        out_index[at] = index[source];
+    }
+}

@@ -226,7 +226,7 @@ def test_box_nms_with_limit(openvino, rng, whole_pixels, limit):
         "normalized": not whole_pixels,
     }
     rows, _, counts = openvino("multiclass_nms", boxes, scores.transpose(0, 2, 1).copy(), **options)
-    got = al.box_nms_with_limit(boxes, scores, limit, whole_pixels=whole_pixels)
+    got = al.box_nms_with_limit(boxes, scores, limit, background=0, whole_pixels=whole_pixels)
     for image, expected in enumerate(np.split(rows[: counts.sum()], counts[:1])):
         assert_same_detections(got, image, expected)
 
@@ -242,7 +242,7 @@ def test_proposal(openvino, rng):
     }
     options = {name: np.uint32(value) for name, value in options.items()} | {"nms_thresh": 0.7}
     rows, chances = openvino("proposal", *arrays, options | {"ratio": [0.5, 1.0, 2.0], "scale": [2.0, 4.0, 8.0]})
-    boxes, scores, count = al.proposal(*arrays, 60, candidates=300, scales=(2, 4, 8))
+    boxes, scores, count = al.proposal(*arrays, 60, candidates=300, scales=(2, 4, 8), min_size=16)
     assert count == 60
     assert_allclose(boxes[0], rows[:, 1:], atol=1e-3)
     assert_array_equal(scores[0], chances)

@@ -54,7 +54,7 @@ def _box_nms() -> Contest:
     boxes, scores = _boxes(1, 1000, side=600), al.softmax(matrix(0, 1, 1000, 21) * 8)
     theirs = {"iou_threshold": 0.3, "score_threshold": 0.05, "keep_top_k": 100, "background_class": 0}
     peer = _peer("multiclass_nms", boxes, scores.transpose(0, 2, 1).copy(), **theirs, normalized=False)
-    args, options = (boxes, scores, 100), {"whole_pixels": True}
+    args, options = (boxes, scores, 100), {"background": 0, "whole_pixels": True}
     return Contest(al.box_nms_with_limit, args, options, peer, 1e-5, error=lambda a, b: _scores(a, b[0][:, 1]))
 
 
@@ -72,7 +72,7 @@ def _proposal() -> Contest:
     peer = _peer(
         "proposal", *arrays, theirs | {"nms_thresh": 0.7, "ratio": [0.5, 1.0, 2.0], "scale": [8.0, 16.0, 32.0]}
     )
-    options = {"candidates": 6000, "scales": (8, 16, 32)}
+    options = {"candidates": 6000, "scales": (8, 16, 32), "min_size": 16}
     return Contest(al.proposal, (*arrays, 300), options, peer, 1e-3, error=lambda a, b: _scores(a, b[1]))
 
 

@@ -3,6 +3,7 @@
 If that is the device, and it later fails, the work is done on the CPU.
 """
 
+import contextlib
 import functools
 import logging
 import time
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _cache
-from .._errors import Error, ResourceError
+from .._errors import Error, ResourceError, ValidationError
 from .._hardware import cpu, opencl
 from .._runtimes.spec import Spec
 from .._runtimes.threads import get_num_threads
@@ -53,7 +54,8 @@ def _seconds(run: Callable[..., Any], arrays: list[np.ndarray]) -> float:
     times = []
     for _ in range(1 + _RUNS):
         start = time.perf_counter()
-        run(*arrays)
+        with contextlib.suppress(ValidationError):  # the data is made up, and may overflow a list
+            run(*arrays)
         times.append(time.perf_counter() - start)
     return min(times[1:])
 

@@ -12,6 +12,7 @@ from .._errors import ValidationError
 from .._graphs.nodes import Value
 from .._operators import checks
 from .._operators.checks import BadArgument
+from .._operators.detection.suppression import growing_non_max_suppression
 from ._tensors import flatten
 from ._translation import Counted, Handlers, Translation
 
@@ -298,4 +299,4 @@ def _non_max_suppression(
 ) -> Any:
     limit, overlap, threshold = map(t.single, (*given, None, None, None), (0, 0.0, None))
     options = {"overlap": overlap, "threshold": threshold, "centered": center_point_box}
-    return Counted(*t(al.non_max_suppression, boxes, scores, max(limit, 0), **options))
+    return Counted(*t(growing_non_max_suppression, boxes, scores, max(limit, 0), **options))

@@ -4,6 +4,7 @@ A graph's shapes are fixed. Most models are one graph for each set of input shap
 of a node, the model is cut there into stages, and each is planned when the one before it has run.
 """
 
+import functools
 import itertools
 import weakref
 from collections.abc import Mapping
@@ -120,11 +121,11 @@ class Stage:
             name: constants[name] for name in needed if name in constants and name not in values
         }
         self._passed: dict[str, str] = {}  # inputs that later stages read too, under each of their names
-        self._counted: list[str] = []
+        self._counted: tuple[str, Graph] | None = None  # a stage ends at such a result, so there is one at most
         for name in filter(values.__contains__, needed):
             value = values[name]
             if isinstance(value, Counted):
-                self._counted.append(name)
+                self._counted = name, graph
                 graph.output(f"count:{name}", value.length)
                 graph.output(f"value:{name}", value.rows)
             elif value._node or self.is_last:
@@ -133,9 +134,8 @@ class Stage:
                 self.constants[name] = value._constant
             else:
                 self._passed[name] = value.name
-        self.compiled: CompiledGraph | None = (
-            graph.compile(planner.target, fallback=planner.fallback) if graph._outputs else None
-        )
+        self._compile = functools.partial(Graph.compile, target=planner.target, fallback=planner.fallback)
+        self.compiled: CompiledGraph | None = self._compile(graph) if graph._outputs else None
 
     def fits(self, arrays: Mapping[str, Any]) -> bool:
         return all(np.asarray(arrays[name]).tobytes() == data for name, data in self._pinned.items())
@@ -143,9 +143,24 @@ class Stage:
     def run(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         """Returns what later stages read, and the model's outputs that are ready."""
         made = self.compiled(**arrays) if self.compiled else {}
+        if self._counted:
+            name, graph = self._counted
+            while (count := int(np.asarray(made[f"count:{name}"]))) > made[f"value:{name}"].shape[0]:
+                made = self._grow_list(name, graph, count)(**arrays)
+            made[f"value:{name}"] = np.asarray(made[f"value:{name}"])[:count].copy()
         results = {name.removeprefix("value:"): array for name, array in made.items() if name.startswith("value:")}
-        for name in self._counted:
-            results[name] = np.asarray(results[name])[: int(np.asarray(made[f"count:{name}"]))].copy()
         if self.is_last:
             results |= {name: constant.array.copy() for name, constant in self.constants.items()}
         return results | {name: arrays[source] for name, source in self._passed.items()}
+
+    def _grow_list(self, name: str, graph: Graph, count: int) -> CompiledGraph:
+        """Compiles the stage again with room for at least `count` rows, unless another thread has just done so."""
+        with _locks.setup:
+            assert self.compiled
+            if self.compiled.outputs[f"value:{name}"].shape[0] < count:
+                node: Any = graph._outputs[f"value:{name}"]._node
+                rows, length = graph._add(node.declaration.with_larger_capacity(count), node.inputs, None, None)
+                rows._node.source = node.source
+                graph._outputs |= {f"value:{name}": rows, f"count:{name}": length}
+                self.compiled = self._compile(graph)
+            return self.compiled

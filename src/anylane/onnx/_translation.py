@@ -44,7 +44,7 @@ class NeedsData(Exception):
 
 
 class Counted(NamedTuple):
-    """A result of which only the first `length` rows are real."""
+    """A result of which only the first `length` rows are real. A `length` beyond `rows` says that they overflowed."""
 
     rows: Value
     length: Value

@@ -17,8 +17,7 @@ from ..steps import Term, counting, evaluate, step
 from ..tensors.indexing import check_indices, checked, pick
 from ..tensors.joining import shift
 from ..tensors.reducing import argmax
-from ..tensors.sorting import best
-from .suppression import count_listed
+from ..tensors.sorting import select_top_k
 
 
 class CtcGreedyDecode(Flexible):
@@ -69,9 +68,9 @@ class CtcGreedyDecode(Flexible):
             kept &= Term(counting(build, path.shape, 1, "int64")) < checked(
                 build, f"{self.name}: lengths", lengths, 0, steps
             ).with_axis(1)
-        order = best(build, evaluate(build, kept.to("float32")), steps, 0.0)
+        order, count = select_top_k(build, evaluate(build, kept.to("float32")), steps, 0.0)
         evaluate(build, Term(pick(build, path, order, 1, 1)).where(Term(order) >= 0, -1), out[0])
-        count_listed(build, order, out[1])
+        evaluate(build, Term(count).to("int32"), out[1])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

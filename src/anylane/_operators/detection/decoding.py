@@ -16,8 +16,9 @@ from ..layouts import arranged, reshaped
 from ..operator import Operator
 from ..samples import tensor
 from ..steps import Term, evaluate
+from .greedy import NmsParams
 from .priors import positives
-from .suppression import MOST_BOXES, Detections, Greedy, random_boxes
+from .suppression import Detections, random_boxes
 
 _HALVES = range(2), range(2, 4)
 
@@ -47,29 +48,32 @@ class DetectionOutput(Detections):
     locations: `(N, P * 4)`, or with a box for each class `(N, P * classes * 4)`.
     scores: `(N, P * classes)`.
     priors: `(2, P * 4)` from `prior_box`, or `(1, P * 4)` if the variances are already in the locations.
-    candidates: how many of each class's best take part in suppression. None is all.
+    limit: the most boxes for one image. By default there is none, and a graph or `out=` has room for 200.
+    candidates: how many of each class's best take part in suppression. By default, all.
+    background: a class to leave out, or None. "auto" is SSD's class 0, unless there is no other class.
     coding: "center_size", or "corner" if locations are simply added to the corners.
     clip: whether boxes are cut to 0 and 1 "before" suppression, "after" it, or with None not at all.
 
     >>> priors = prior_box((1, 2), (100, 200), [50])
-    >>> boxes, scores, labels, count = detection_output(np.zeros((1, 8), "f4"), np.float32([[0, 0, 0, 1]]), priors, 1)
+    >>> boxes, scores, labels, count = detection_output(np.zeros((1, 8), "f4"), np.float32([[0, 0, 0, 1]]), priors)
     >>> boxes.tolist(), labels.tolist()
     ([[[0.625, 0.25, 0.875, 0.75]]], [[1]])
     """
 
     name = "detection_output"
+    default_capacity = 200
 
     def __init__(
         self,
         locations: Spec,
         scores: Spec,
         priors: Spec,
-        limit: int = 200,
+        limit: int | None = None,
         *,
         overlap: float = 0.45,
         threshold: float | None = 0.01,
-        candidates: int | None = 400,
-        background: int | None = 0,
+        candidates: int | None = None,
+        background: int | str | None = "auto",
         coding: str = "center_size",
         clip: str | None = None,
     ) -> None:
@@ -83,10 +87,11 @@ class DetectionOutput(Detections):
             raise BadArgument("scores", f"shape (N, {count} * classes)", f"shape {scores.shape}")
         if locations.shape not in (shapes := [(batch, count * sets * 4) for sets in (1, classes)]):
             raise BadArgument("locations", f"shape {shapes[0]} or {shapes[1]}", f"shape {locations.shape}")
-        self.expect((batch, classes, count), limit, background)
-        self.greedy = Greedy.checked(count, threshold, candidates, overlap, limit)
-        if not self.greedy.candidates:
-            raise BadArgument("candidates", "at least 1", "0")
+        if isinstance(background, str):
+            checks.choice("background", background, ("auto",))
+            background = 0 if classes > 1 else None
+        params = NmsParams.from_options(count, threshold, candidates, overlap, None)
+        self.set_lists((batch, classes, count), params, limit, background)
         self.by_corner = checks.choice("coding", coding, ("center_size", "corner")) == "corner"
         self.clip = clip if clip is None else checks.choice("clip", clip, ("before", "after"))
         self.shapes = (
@@ -99,7 +104,9 @@ class DetectionOutput(Detections):
         locations, scores, priors = map(np.reshape, arrays, self.shapes)
         deltas = locations.swapaxes(1, 2) * (priors[1] if len(priors) == 2 else 1)
         boxes = priors[0] + deltas if self.by_corner else _moved(priors[0], deltas, 0)
-        boxes, *others = self.chosen(np.clip(boxes, 0, 1) if self.clip == "before" else boxes, scores.swapaxes(1, 2))
+        boxes, *others = self.reference_lists(
+            np.clip(boxes, 0, 1) if self.clip == "before" else boxes, scores.swapaxes(1, 2)
+        )
         return np.clip(boxes, 0, 1) if self.clip else boxes, *others
 
     def tolerance(self, *arrays: np.ndarray) -> Any:
@@ -119,7 +126,7 @@ class DetectionOutput(Detections):
         )
         boxes = evaluate(build, Term(boxes).clipped(0, 1)) if self.clip == "before" else boxes
         found = build.temporary(out[0].spec) if self.clip == "after" else out[0]
-        self.choose(build, (found, *out[1:]), boxes.permuted((1, 2, 3, 0)), scores.transposed())
+        self.lower_lists(build, (found, *out[1:]), boxes.permuted((1, 2, 3, 0)), scores.transposed())
         if self.clip == "after":
             evaluate(build, Term(found).clipped(0, 1), out[0])
 
@@ -139,31 +146,34 @@ class Proposal(Detections):
     scores: `(N, 2 * A, H, W)`. The second half says how likely each of a cell's A anchors is to be an object.
     deltas: `(N, 4 * A, H, W)`.
     image: `(3,)`, the image's height, its width, and the factor by which it was scaled.
+    limit: the most boxes for one image. By default there is none, and a graph or `out=` has room for 300.
+    candidates: how many of the best take part in suppression. By default, all.
     base_size, ratios, scales: each ratio of height to width, at each scale, is an anchor.
     stride: pixels from cell to cell.
     min_size: boxes with a side under this times the image's factor are dropped.
 
     >>> scores, deltas = np.ones((1, 2, 1, 1), "f4"), np.zeros((1, 4, 1, 1), "f4")
-    >>> proposal(scores, deltas, np.float32([99, 99, 1]), 1, ratios=[1], scales=[1])[0].tolist()
+    >>> proposal(scores, deltas, np.float32([99, 99, 1]), ratios=[1], scales=[1])[0].tolist()
     [[[0.0, 0.0, 16.0, 16.0]]]
     """
 
     name, results = "proposal", ("boxes", "scores", "count")
+    default_capacity = 300
 
     def __init__(
         self,
         scores: Spec,
         deltas: Spec,
         image: Spec,
-        limit: int = 300,
+        limit: int | None = None,
         *,
         overlap: float = 0.7,
-        candidates: int = 6000,
+        candidates: int | None = None,
         base_size: int = 16,
         ratios: Any = (0.5, 1, 2),
         scales: Any = (8, 16, 32),
         stride: int = 16,
-        min_size: float = 16,
+        min_size: float = 0,
     ) -> None:
         base, factors = checks.whole("base_size", base_size, 1, 2**16), positives("scales", scales)
         sides = [
@@ -178,10 +188,8 @@ class Proposal(Detections):
         checks.tensor("deltas", deltas, str(shape), *shape)
         checks.tensor("image", image, "(3,)", 3)
         self.cells, count = (rows, columns, len(halves)), rows * columns * len(halves)
-        self.expect((batch, 1, count), limit, None)
-        self.greedy = Greedy.checked(
-            count, None, checks.whole("candidates", candidates, 1, MOST_BOXES), overlap, limit, 1.0
-        )
+        params = NmsParams.from_options(count, None, candidates, overlap, None)
+        self.set_lists((batch, 1, count), params, limit, None, extent=1.0)
         self.stride, self.min_size = checks.whole("stride", stride, 1, 2**16), checks.real("min_size", min_size, 0)
 
     def _priors(self) -> np.ndarray:
@@ -194,7 +202,7 @@ class Proposal(Detections):
         boxes = _moved(self._priors(), np.moveaxis(deltas, 1, -1).reshape(*listed, 4), 1)
         boxes = np.minimum(np.maximum(boxes, 0), image[[1, 0, 1, 0]] - 1)
         is_large = (boxes[..., 2:] - boxes[..., :2] + 1 >= image[2] * np.float32(self.min_size)).all(-1)
-        return self.chosen(
+        return self.reference_lists(
             boxes, np.where(is_large, np.moveaxis(scores[:, self.cells[2] :], 1, -1).reshape(listed), np.nan)
         )
 
@@ -218,7 +226,7 @@ class Proposal(Detections):
         )
         likely = arranged(build, scores.sliced(1, range(anchors, 2 * anchors)).permuted((0, 2, 3, 1))).reshaped(listed)
         kept = evaluate(build, Term(likely).where(wide & tall, np.nan))
-        self.choose(build, out, boxes.reshaped((4, *listed)).permuted((1, 2, 3, 0)), kept)
+        self.lower_lists(build, out, boxes.reshaped((4, *listed)).permuted((1, 2, 3, 0)), kept)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -21,29 +21,70 @@ from ..samples import with_specials
 from ..steps import Term, evaluate
 from .indexing import pick
 
+_NANOSECONDS_PER_HEAP_LEVEL = 3
+_NANOSECONDS_PER_MERGED_ENTRY = 6
+_OPENCL_OPERATIONS_PER_NANOSECOND = 8
+_SEGMENT_HEAP_LEVELS = 2**22  # the most that one step may pass through, for one row
 
-def _key(value: float) -> int:
-    return int(to_keys(np.array([value], np.float32) + np.float32(0))[0])  # -0 counts as 0
+
+def key_bounds(threshold: float) -> tuple[int, int]:
+    """Returns the least and the greatest key of the floats above a threshold. For -inf, that is all but NaN."""
+    low, high = to_keys(np.array([threshold, math.inf], np.float32) + np.float32(0)).tolist()  # -0 counts as 0
+    return low + (threshold > -math.inf), high
 
 
-def best(build: Any, src: Operand, count: int, above: float | None = None, largest: bool = True) -> Operand:
-    """Where the best `count` of each row are, in order, and then -1s. With `above`, only greater floats count."""
+def opencl_defines(dtype: str) -> dict[str, str | int]:
+    """Returns the defines that selecting.cl needs."""
+    return {"T": C_TYPES[dtype], "FLOATING": dtype == "float32", "RUN": cpu.RUN}
+
+
+def select_top_k(
+    build: Any, src: Operand, k: int, above: float | None = None, largest: bool = True
+) -> tuple[Operand, Operand]:
+    """Adds the selection of each row's best `k`. Returns their indices, in order and then -1s, and their count.
+
+    With `above`, only greater floats take part. `k` is at least 1, and `src` is not empty.
+    """
     src = arranged(build, src if src.dtype.name in ("float32", "int64") else evaluate(build, Term(src).to("int64")))
-    out: Operand = build.temporary(Spec((*src.shape[:-1], count), "int64"))
-    bounds = (-(2**63), 2**63 - 1) if above is None else (_key(above) + (above > -math.inf), _key(math.inf))
     rows, length, dtype = math.prod(src.shape[:-1]), src.shape[-1], src.dtype.name
-    arguments, steps = (
-        (src, out, length, cpu.Wanted(count, largest - 1, *bounds)),
-        length + count * count.bit_length() * 8,
-    )
-    if out.size and build.hook == "on_cpu":
-        lanes = build.variant.lanes
-        kernel = build.kernel(f"best_{dtype}", cpu.best_kernel(dtype, lanes), (lanes,))
-        build.run(kernel, rows, steps, *arguments, build.scratch(lanes + count, "int64"))
-    elif out.size:
-        kernel = build.kernel(("selecting.cl",), "best", {"T": C_TYPES[dtype], "FLOATING": dtype == "float32"})
-        build.launch(kernel, (rows, 1, 1), 16 * steps, *arguments, rows, group=(1, 1))
-    return out
+    bounds = (-(2**63), 2**63 - 1) if above is None else key_bounds(above)
+    params, counts = cpu.TopKParams(k, largest - 1, *bounds, -1), build.temporary(Spec(src.shape[:-1], "int64"))
+
+    def allocate_entries() -> cpu.Entries:
+        spec = Spec((*src.shape[:-1], k), "int64")
+        return cpu.Entries(build.temporary(spec), build.temporary(spec))
+
+    entries, segment = allocate_entries(), _SEGMENT_HEAP_LEVELS // k.bit_length()
+    for start in range(0, length, segment):
+        stop = min(start + segment, length)
+        nanoseconds = (stop - start) * k.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
+        _add_step(build, "select_best", dtype, rows, nanoseconds, src, length, start, stop, params, entries, counts)
+
+    runs, width = rows * math.ceil(k / cpu.RUN), min(k, cpu.RUN)
+    nanoseconds = 2 * width * width.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
+    _add_step(build, "sort_runs", dtype, runs, nanoseconds, entries, counts, k)
+    merged = allocate_entries() if width < k else entries
+    while width < k:
+        nanoseconds = cpu.RUN * _NANOSECONDS_PER_MERGED_ENTRY
+        _add_step(build, "merge_runs", dtype, runs, nanoseconds, entries, merged, counts, k, width)
+        entries, merged, width = merged, entries, 2 * width
+    return entries.indices, counts
+
+
+def _add_step(build: Any, name: str, dtype: str, items: int, nanoseconds: int, *arguments: Any) -> None:
+    if build.hook != "on_cpu":
+        kernel = build.kernel(("selecting.cl",), name, opencl_defines(dtype))
+        operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
+        build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1))
+        return
+    lanes = build.variant.lanes
+    if name == "select_best":
+        kernel = build.kernel(f"{name}_{dtype}", cpu.select_kernel(dtype, lanes), (lanes,))
+        arguments = (*arguments, build.scratch(lanes, "int64"))
+    else:
+        factory = cpu.sort_runs_kernel if name == "sort_runs" else cpu.merge_runs_kernel
+        kernel = build.kernel(name, factory(lanes), (cpu.RUN,))
+    build.run(kernel, items, nanoseconds, *arguments)
 
 
 class TopK(Flexible):
@@ -74,7 +115,7 @@ class TopK(Flexible):
         last = len(src.shape) - 1
         order = [*(axis for axis in range(last + 1) if axis != self.axis), self.axis]
         rows = arranged(build, src.permuted(order))
-        places = best(build, rows, self.k, None, self.largest)
+        places, _ = select_top_k(build, rows, self.k, None, self.largest)
         pick(build, rows, places, last, last, out[0].permuted(order))
         copy(build, out[1].permuted(order), places)
 
@@ -83,6 +124,7 @@ class TopK(Flexible):
         yield Example(with_specials(rng, noise(rng, "float32", (3, 70))), 20)
         yield Example(noise(rng, "float32", (9, 2, 3)), 9, axis=0, largest=False)
         yield from (Example(noise(rng, "int64", (2, 33)), 1), Extra(noise(rng, "uint8", (50,)), 7, largest=False))
+        yield Example(rng.integers(0, 99, cpu.RUN + 40), cpu.RUN + 9)
 
 
 top_k = Operator(TopK)
