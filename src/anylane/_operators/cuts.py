@@ -28,7 +28,7 @@ def height(array: Any) -> int:
 
 
 def is_one_image(spec: Spec) -> bool:
-    return spec.size > 0 and (spec.ndim in (2, 3) or (spec.ndim, spec.shape[0]) == (4, 1))
+    return spec.size > 0 and (spec.ndim in (2, 3) or (spec.ndim == 4 and spec.shape[0] == 1))
 
 
 def with_height(spec: Spec, rows: int) -> Spec:
@@ -45,9 +45,11 @@ def rows_of(operand: Operand, rows: range, first: int = 0) -> Operand:
 def local_cutter(declaration: Any, arrays: Sequence[Spec | None]) -> Cutter | None:
     """For an operator that is the same everywhere, and reads no further than its border: it is declared again for the
     rows around a strip. Where they end at the image's edge, so does what it sees."""
-    total, reach = height(declaration.outputs[0]), max(declaration.border[:2])
-    fits = (is_one_image(each) and height(each) == total for each in (*arrays, *declaration.outputs) if each)
-    if not declaration._operator or not 0 <= reach <= MOST_REACH or not all(fits):
+    specs, reach = [each for each in (*arrays, *declaration.outputs) if each], max(declaration.border[:2])
+    if not declaration._operator or not 0 <= reach <= MOST_REACH or not all(map(is_one_image, specs)):
+        return None
+    total = height(declaration.outputs[0])
+    if any(height(each) != total for each in specs):
         return None
     declared: dict[int, Any] = {total: declaration}
 
