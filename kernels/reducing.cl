@@ -1,11 +1,19 @@
 // Sums, products and extremes along the middle axis of a dense (outer, length, inner) array. That axis is cut into chunks,
 // which each give one result, so a long one takes several rounds. Follows groups.cl.
 //
-// Defines: T, the element type; NEUTRAL, the type in which its neutral value comes; COMBINED, a formula in a and b.
+// Defines: T, the results' type; SOURCE, the source's, which may be narrower; NEUTRAL, the type in which the neutral value
+// comes; COMBINED, a formula in a and b.
 // With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work-item takes one.
 
+// Multiplies magnitudes, saturating at 2^63. They are stored negated, so that 2^63 fits.
+static inline long multiply_magnitudes(long a, long b)
+{
+    const long product = (ulong)a * (ulong)b;
+    return (float)a * (float)b > 0x1.8p63f || product < 0 ? LONG_MIN : -product;
+}
+
 #define ARGUMENTS \
-    global const T *restrict src, long src_offset, global T *restrict out, long out_offset, long length, long inner, \
+    global const SOURCE *restrict src, long src_offset, global T *restrict out, long out_offset, long length, long inner, \
     long chunk, NEUTRAL neutral, long results
 
 #ifdef GROUP_X
@@ -19,8 +27,8 @@ kernel void reduce_rows(ARGUMENTS)
     T a = neutral;
 #pragma unroll 4
     for (int at = SPAN * get_local_id(0); at < count; at += SPAN * GROUP_X) {
-        T span[SPAN];
-        LOAD(T, span, src + at, SPAN, true)
+        SOURCE span[SPAN];
+        LOAD(SOURCE, span, src + at, SPAN, true)
         EACH(i, SPAN) {
             const T b = span[i];
             a = COMBINED;

@@ -79,7 +79,12 @@ def _cast_like(t: Translation, x: Value, like: Value, *, saturate: int = 1, roun
 
 @handles("Mean")
 def _mean(t: Translation, first: Value, *others: Value) -> Any:
-    return t(al.divide, HANDLERS["Sum"](t, first, *others), 1 + len(others))
+    if first.dtype.kind == "f":
+        return t(al.divide, HANDLERS["Sum"](t, first, *others), 1 + len(others))
+    # A sum in the inputs' own type could overflow, so they are stacked for `reduce`.
+    shape = (1, *np.broadcast_shapes(first.shape, *(each.shape for each in others)))
+    stacked = t(al.concatenate, [t(al.broadcast_to, each, shape) for each in (first, *others)])
+    return t(al.reduce, stacked, "mean", axes=0)
 
 
 @handles("Pow")

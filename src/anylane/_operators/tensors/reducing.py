@@ -18,16 +18,17 @@ from ..declaration import Example, Extra
 from ..elementwise.base import COUNTABLE, EVERY, noise
 from ..elementwise.choosing import fill_with
 from ..elementwise.evaluation import copy
-from ..elementwise.expression import Expression
 from ..layouts import Flexible, arranged, followed
 from ..operator import Operator
 from ..samples import tensor, with_specials
 from ..steps import Term, counting, evaluate
+from . import integer_reductions
 
 _OPERATIONS = ("sum", "mean", "product", "min", "max", "l1", "l2")
 _IN_C = {
     "sum": "({T})((U)a + (U)b)",
     "product": "({T})((U)a * (U)b)",
+    "magnitude_product": "multiply_magnitudes(a, b)",
     "min": "a < b || a != a ? a : b",
     "max": "a > b || a != a ? a : b",
 }
@@ -36,6 +37,8 @@ _STEPS = 128  # in one chunk, for each lane
 
 
 def _neutral(operation: str, dtype: np.dtype) -> Any:
+    if operation == "magnitude_product":
+        return -1
     if operation not in ("min", "max"):
         return dtype.type(operation == "product").item()
     ends = (
@@ -48,15 +51,18 @@ def _neutral(operation: str, dtype: np.dtype) -> Any:
     return ends[operation == "min"]
 
 
-def _round_on_opencl(build: Any, operation: str, src: Operand, length: int, inner: int) -> tuple[Operand, int]:
-    kind, floating, files = C_TYPES[src.dtype.name], src.dtype.kind == "f", ("groups.cl", "reducing.cl")
+def _round_on_opencl(
+    build: Any, operation: str, src: Operand, dtype: np.dtype, length: int, inner: int
+) -> tuple[Operand, int]:
+    kind, floating, files = C_TYPES[dtype.name], src.dtype.kind == "f", ("groups.cl", "reducing.cl")
     formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
     defines: dict[str, str | int] = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
+    defines["SOURCE"] = C_TYPES[src.dtype.name]
     defines["SMALL"], group = is_small(src), None
     if inner == 1 and length >= 32 and build.is_large(src.size):
         span = 4 if length % 4 == 0 and src.offset % 4 == 0 else 1
         groups = [(side, 1) for side in (*((256, 32) if length > 1024 * span else (32, 256)), 64, 128, 1)]
-        problem = kind, (src.size // length, length)
+        problem = defines["SOURCE"], (src.size // length, length)
         kernel, group = build.grouped_kernel(files, "reduce_rows", problem, groups, lambda _: defines | {"SPAN": span})
         chunk = group[0] * _STEPS // 4
     else:
@@ -64,43 +70,49 @@ def _round_on_opencl(build: Any, operation: str, src: Operand, length: int, inne
         few = src.size < 2 * _STEPS * build.device.family.latency * build.device.info.compute_units and length > _STEPS
         kernel, chunk = build.kernel(files, "reduce", defines), _STEPS // 4 if few else _STEPS
     chunks = math.ceil(length / chunk)
-    out = build.temporary(Spec((src.size // length * chunks,), src.dtype))
-    arguments = src, out, length, inner, chunk, _neutral(operation, src.dtype), out.size
+    out = build.temporary(Spec((src.size // length * chunks,), dtype))
+    arguments = src, out, length, inner, chunk, _neutral(operation, dtype), out.size
     build.launch(kernel, (out.size * (group[0] if group else 1), 1, 1), 4 * _STEPS, *arguments, group=group)
     return out, chunks
 
 
-def _round(build: Any, operation: str, src: Operand, length: int, inner: int) -> tuple[Operand, int]:
+def _round(build: Any, operation: str, src: Operand, dtype: np.dtype, length: int, inner: int) -> tuple[Operand, int]:
     """Of a dense operand. Returns the results, and how long that leaves the axis."""
     if build.hook == "on_opencl":
-        return _round_on_opencl(build, operation, src, length, inner)
-    on_cpu, dtype = build.hook == "on_cpu", src.dtype.name
-    lanes = build.variant.lanes * (2 if dtype == "int64" or inner == 1 else 4) if on_cpu else 1
+        return _round_on_opencl(build, operation, src, dtype, length, inner)
+    on_cpu = build.hook == "on_cpu"
+    lanes = build.variant.lanes * (2 if dtype == np.int64 or inner == 1 else 4) if on_cpu else 1
     chunk = _STEPS * (lanes if inner == 1 else 1)
     chunks = math.ceil(length / chunk)
     out = build.temporary(Spec((src.size // length * chunks,), dtype))
     if on_cpu:
-        kernel = build.kernel(f"reduce_{operation}_{dtype}", cpu.reduce_kernel(operation, dtype, lanes), (lanes,))
-        items = out.size // inner * math.ceil(inner / lanes)
-        build.run(
-            kernel, items, 10 + src.size / items / 4, src, out, length, inner, chunk, _neutral(operation, src.dtype)
+        kernel = build.kernel(
+            f"reduce_{operation}_{src.dtype}", cpu.reduce_kernel(operation, dtype.name, lanes), (lanes,)
         )
+        items = out.size // inner * math.ceil(inner / lanes)
+        build.run(kernel, items, 10 + src.size / items / 4, src, out, length, inner, chunk, _neutral(operation, dtype))
     else:
         files, combine = ("functions.glsl", "primitives.glsl", "reducing.glsl"), {"COMBINE": _IN_GLSL[operation]}
         build.each_element(files, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
     return out, chunks
 
 
-def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int]) -> Operand:
-    """One of `cpu.COMBINE`, of float32, int32 or int64 that is not empty. The axes stay, with a length of 1."""
+def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int], dtype: Any = None) -> Operand:
+    """Reduces an operand that is not empty. The axes stay, with a length of 1.
+
+    `dtype` is the accumulator's: float32, int32 or int64, and by default the source's.
+    """
+    accumulator = np.dtype(dtype or src.dtype)
     order = followed([src]) or range(len(src.shape))
     values, inner = arranged(build, src, None, order), 1
     runs = itertools.groupby((axis for axis in reversed(order) if src.shape[axis] > 1), axes.__contains__)
     for is_reduced, run in runs:
         length = math.prod(src.shape[axis] for axis in run)
         while is_reduced and length > 1:
-            values, length = _round(build, operation, values, length, inner)
+            values, length = _round(build, operation, values, accumulator, length, inner)
         inner *= length
+    if values.dtype != accumulator:  # There was nothing to combine.
+        return evaluate(build, Term(values).to(accumulator))
     return values.reshaped([1 if axis in axes else side for axis, side in enumerate(src.shape)]).laid_out(order)
 
 
@@ -127,12 +139,16 @@ class _Reduction(Flexible):
 
 
 class Reduce(_Reduction):
-    """Combines the elements along some axes, by default all of them. The result keeps their type: integers wrap.
+    """Combines the elements along some axes, by default all of them.
 
     operation: "sum", "mean", "product", "min", "max", "l1" (the sum of magnitudes) or "l2" (the root of the sum of
-        squares). NaN wins a minimum or a maximum. An integer mean or root is cut towards zero. Booleans take only
-        "min" and "max".
+        squares). NaN wins a minimum or a maximum. Booleans take only "min" and "max".
 
+    Integer results are exact. A sum, a product or a norm is int64, and saturates if even that cannot hold it. A mean,
+    a minimum or a maximum keeps the source's type. A mean or a root is cut towards zero.
+
+    >>> reduce(np.uint8([200, 100]), "sum")
+    array(300)
     >>> reduce(np.float32([[3, 4], [5, 12]]), "l2", axes=1)
     array([ 5., 13.], dtype=float32)
     """
@@ -142,21 +158,27 @@ class Reduce(_Reduction):
     def __init__(self, src: Spec, operation: str, *, axes: Any = None, keepdims: bool = False) -> None:
         self.operation = checks.choice("operation", operation, _OPERATIONS)
         checks.dtype("src", src, *(EVERY if operation in ("min", "max") else COUNTABLE))
-        self.along(src, checks.axes("axes", axes, src.ndim), keepdims, src.dtype)
+        self.is_exact = src.dtype.kind != "f" and operation not in ("min", "max")
+        dtype = "int64" if self.is_exact and operation != "mean" else src.dtype
+        self.along(src, checks.axes("axes", axes, src.ndim), keepdims, dtype)
+        if self.is_exact and self.count > (most := integer_reductions.max_count(operation, src.dtype)):
+            expected = f"at most {most} elements in each {operation} of {src.dtype}"
+            raise BadArgument("src", expected, str(self.count))
         self.combination = operation if operation in cpu.COMBINE else "sum"
         self._in_gles = src.dtype == np.float32 or (src.dtype == np.int64 and operation == "min")  # as pooling needs
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        floating = src.dtype.kind == "f"
-        wide: Any = src.astype(np.float64 if floating else np.int64 if src.itemsize == 8 else np.int32)
+        if self.is_exact:
+            exact = integer_reductions.compute_reference(self.operation, src, self.axes)
+            return exact.astype(self.output.dtype).reshape(self.output.shape)
+        wide: Any = src.astype(np.float64 if src.dtype.kind == "f" else np.int64)
         wide = np.abs(wide) if self.operation == "l1" else wide * wide if self.operation == "l2" else wide
         function: Any = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}[self.combination]
         total = function.reduce(wide, self.axes, wide.dtype, initial=_neutral(self.combination, src.dtype))
         if self.operation == "mean":
-            count = max(self.count, 1)
-            total = total / np.float64(self.count) if floating else (total - np.fmod(total, count)) // count
+            total = total / np.float64(self.count)
         elif self.operation == "l2":
-            total = np.sqrt(total) if floating else np.nan_to_num(np.sqrt(total.astype(np.float32))).astype(np.int64)
+            total = np.sqrt(total)
         return np.asarray(total).astype(src.dtype).reshape(self.output.shape)
 
     def tolerance(self, src: np.ndarray) -> Any:
@@ -173,16 +195,20 @@ class Reduce(_Reduction):
                 build, out, np.nan if floating and self.operation == "mean" else _neutral(self.combination, src.dtype)
             )
             return
+        if self.is_exact:
+            integer_reductions.lower(
+                build, self.operation, out, src, lambda how, values: reduced(build, how, values, self.axes, "int64")
+            )
+            return
         src = _widened(build, src)
         if self.operation in ("l1", "l2"):
             src = evaluate(build, Term(src).then("abs" if self.operation == "l1" else "square"))
         total = reduced(build, self.combination, src, self.axes)
         result = Term(total)
         if self.operation == "mean":
-            result = result / self.count if floating else result.then("whole_quotient", self.count)
+            result = result / self.count
         elif self.operation == "l2":
-            result = result.to("float32").then("sqrt")
-            result = result if floating else Term(Expression("cut_to_long", "int64", (result.expression,)))
+            result = result.then("sqrt")
         if result.to(out.dtype).expression.children:
             evaluate(build, result.to(out.dtype), out)
         else:
@@ -196,7 +222,11 @@ class Reduce(_Reduction):
         yield from (Example(tensor(rng, 9000), "l2"), Example(tensor(rng, 3, 0), "sum", axes=1))
         for operation, dtype in itertools.product(_OPERATIONS, ("float32", "int64", "uint8")):
             values = noise(rng, dtype, (4, 3, 37)) if dtype != "float32" else tensor(rng, 4, 3, 37)
-            yield Extra(values % 100 if operation == "l2" else values, operation, axes=int(rng.integers(3)))
+            yield Extra(values, operation, axes=int(rng.integers(3)))
+        yield from (
+            Example(noise(rng, "uint8", (3, 70)), "sum", axes=1),
+            Example(noise(rng, "int32", (3, 19)), "l2", axes=0),
+        )
         yield Extra(noise(rng, "bool", (40, 3)), "min", axes=1)
 
 
