@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -213,7 +214,12 @@ def _reduction(operation: str) -> Callable[..., Any]:
         noop_with_empty_axes: int = 0,
     ) -> Any:
         chosen = t.listed(given, axes) or ([] if noop_with_empty_axes else None)
-        return t(al.reduce, x, operation, axes=chosen, keepdims=keepdims)
+        result = t(al.reduce, x, operation, axes=chosen, keepdims=keepdims)
+        if result.dtype == x.dtype:
+            return result
+        # ONNX keeps the input's type. A result that does not fit saturates, as in ONNX Runtime.
+        limits = np.iinfo(x.dtype)
+        return t(al.cast, t(al.maximum, t(al.minimum, result, limits.max), limits.min), x.dtype.name)
 
     return translate
 
@@ -266,9 +272,10 @@ def _resize(
         shape, scales = spread(sizes, axes, x.shape), None
         policies = {"stretch": None, "not_larger": min, "not_smaller": max}
         if extreme := policies[checks.choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies)]:
-            ratio = extreme(shape[axis] / x.shape[axis] for axis in checks.axes("axes", axes, count))
-            scales = spread([ratio] * len(sizes), axes, [1] * count)
-            shape = [math.floor(side * scale + 0.5) for side, scale in zip(x.shape, scales)]
+            ratio = extreme(Fraction(shape[axis], x.shape[axis]) for axis in checks.axes("axes", axes, count))
+            exact = spread([ratio] * len(sizes), axes, [1] * count)
+            shape = [math.floor(side * scale + Fraction(1, 2)) for side, scale in zip(x.shape, exact)]
+            scales = [float(scale) for scale in exact]
     else:
         scales = spread(t.listed(factors, []), axes, [1] * count)
         shape = _scaled(x, scales)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +29,16 @@ _ROUNDINGS: dict[str, Any] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_COORDINATES = (
-    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
-    *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
-)
+_TIE_TOLERANCE = 1e-6  # A coordinate from a rounded scale is a tie this close to a half, as in ONNX Runtime.
+# A result x comes from (x + before) / scale - after.
+_PIXEL_OFFSETS = {
+    "half_pixel": (0.5, 0.5),
+    "half_pixel_symmetric": (0.5, 0.5),
+    "pytorch_half_pixel": (0.5, 0.5),
+    "asymmetric": (0.0, 0.0),
+    "tf_half_pixel_for_nn": (0.5, 0.0),
+}
+_COORDINATES = (*_PIXEL_OFFSETS, "align_corners", "tf_crop_and_resize")
 
 
 class _Axis(NamedTuple):
@@ -42,25 +49,57 @@ class _Axis(NamedTuple):
     start: float  # of the region
     end: float
 
-    def positions(self, coordinates: str) -> np.ndarray:
-        x, last = np.arange(self.size), self.length - 1
-        if coordinates in ("align_corners", "tf_crop_and_resize"):
-            start, end = (0, 1) if coordinates == "align_corners" else (self.start, self.end)
-            alone = np.full(1, (coordinates != "align_corners") * (start + end) / 2 * last)
-            return start * last + x * (end - start) * last / (self.size - 1) if self.size > 1 else alone
-        if coordinates in ("asymmetric", "tf_half_pixel_for_nn"):
-            return (x + 0.5 * (coordinates != "asymmetric")) / self.scale
-        centred = (x + 0.5) / self.scale - 0.5
-        if coordinates == "half_pixel_symmetric":
-            return centred + (self.length - self.size / self.scale) / 2
-        return centred * (self.size > 1 or coordinates == "half_pixel")
+    def positions(self, coordinates: str, scale_is_given: bool) -> np.ndarray:
+        """Returns the source coordinate of each result.
+
+        ONNX stores scales and regions as float32, so 1/3 arrives slightly too large. Its runtimes also divide in
+        float32, which rounds 1 / scale back to 3, whereas float64 would give 2.9999999 and pick the wrong element.
+        """
+        if coordinates == "align_corners":
+            return np.arange(self.size) * (self.length - 1) / max(self.size - 1, 1)
+        if coordinates == "tf_crop_and_resize":
+            return self.crop_positions(np.float32 if _is_float32(self.start, self.end) else np.float64)
+        if coordinates == "pytorch_half_pixel" and self.size == 1:
+            return np.zeros(1)
+        before, after = _PIXEL_OFFSETS[coordinates]
+        is_symmetric = coordinates == "half_pixel_symmetric"
+        is_exact = float(self.scale * 2**12).is_integer()  # Nothing was lost in storing a scale such as 1.5.
+        if scale_is_given and _is_float32(self.scale) and not is_exact:
+            scale, length = np.float32(self.scale), np.float32(self.length)
+            x = np.arange(self.size) + before
+            if is_symmetric:  # ONNX Runtime rounds this one only at the end.
+                shift = length / 2 * (1 - np.float32(self.size) / (scale * length))
+                return (float(shift) + x / self.scale - after).astype(np.float32).astype(np.float64)
+            return (x.astype(np.float32) / scale - np.float32(after)).astype(np.float64)
+        # The numerator is exact, and one division rounds it, so whole numbers and halves come out exactly.
+        top, bottom = Fraction(self.scale).limit_denominator(_MOST_SIDE).as_integer_ratio()
+        margin = (self.length * top - self.size * bottom) / 2 if is_symmetric else 0
+        return ((np.arange(self.size) + before) * bottom + margin - after * top) / top
+
+    def crop_positions(self, dtype: Any) -> np.ndarray:
+        start, end, last = dtype(self.start), dtype(self.end), dtype(self.length - 1)
+        if self.size == 1:
+            return np.full(1, (start + end) / 2 * last, np.float64)
+        steps = np.arange(self.size, dtype=dtype) * (end - start) * last / dtype(self.size - 1)
+        return (start * last + steps).astype(np.float64)
+
+    def is_outside(self, positions: np.ndarray) -> np.ndarray:
+        """Says which positions of a crop lie outside the source. Rounding cannot push a region within [0, 1] out."""
+        if min(self.start, self.end) >= 0 and max(self.start, self.end) <= 1:
+            return np.zeros(self.size, bool)
+        return (positions < 0) | (positions > self.length - 1)
+
+
+def _is_float32(*numbers: float) -> bool:
+    return all(float(np.float32(number)) == number for number in numbers)
 
 
 class Interpolate(Flexible):
     """Resizes any axes of a tensor, exactly as ONNX's Resize does. For images, `resize` is quicker.
 
     shape: the result's, with every axis.
-    scales: for each axis, if they are not simply the ratios of the sides.
+    scales: for each axis, if they are not simply the ratios of the sides. One that was rounded to float32 is applied in
+        float32, as ONNX Runtime does. Any other, such as `1.5` or `1 / 3`, is applied exactly, as the ratios are.
     mode: "nearest", "linear" or "cubic". Integers are rounded and saturated.
     coordinates, rounding, cubic_a, exclude_outside, antialias: Resize's coordinate_transformation_mode, nearest_mode,
         cubic_coeff_a, exclude_outside and antialias.
@@ -99,6 +138,7 @@ class Interpolate(Flexible):
             checks.flag("exclude_outside", exclude_outside),
             checks.flag("antialias", antialias),
         )
+        self.has_scales = scales is not None
         ratios = [new / max(old, 1) for new, old in zip(self.output.shape, src.shape)]
         given = checks.coefficients("scales", ratios if scales is None else scales, f"{count}", (count,).__eq__)
         if (np.abs(given - ratios) * src.shape > 1).any() or (self.output.size and (given <= 0).any()):
@@ -115,10 +155,13 @@ class Interpolate(Flexible):
 
     def _taps(self, axis: _Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Indices and weights as (taps, results), and which results lie beyond the source."""
-        x = axis.positions(self.coordinates)
-        beyond = ((x < 0) | (x > axis.length - 1)) & (self.coordinates == "tf_crop_and_resize")
+        x = axis.positions(self.coordinates, self.has_scales)
+        beyond = axis.is_outside(x) & (self.coordinates == "tf_crop_and_resize")
         x = np.where(beyond, 0, x)
         if not self.reach:
+            if self.has_scales or self.coordinates == "tf_crop_and_resize":
+                halves = np.floor(x) + 0.5
+                x = np.where(np.abs(x - halves) <= _TIE_TOLERANCE, halves, x)
             return np.clip(self.rounding(x), 0, axis.length - 1).astype(np.int64)[None], np.ones((1, axis.size)), beyond
         squeeze = min(axis.scale, 1) if self.antialias else 1
         half = math.ceil(self.reach / squeeze)
