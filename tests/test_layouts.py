@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import anylane as al
 from anylane._graphs import banding
+from anylane._operators import strips
 from anylane._operators.layers import bands
 from anylane._operators.samples import tensor
 from anylane._runtimes.operand import Operand
@@ -60,6 +61,8 @@ def random_graph(seed):
             values.append(value)
     for index in {13, *rng.integers(14, size=2)}:
         graph.output(str(index), values[index])
+    graph.output("scalar", al.reduce(al.relu(values[rng.integers(14)]), "max"))
+    graph.output("empty", al.relu(al.strided_slice(values[rng.integers(14)], [0], [0], axes=[seed % 4])))
     return graph, feed
 
 
@@ -69,6 +72,7 @@ def test_random_graphs(target, monkeypatch, seeds=range(30)):
         require_target(target)
     for module in (banding, bands):
         monkeypatch.setattr(module, "band_bytes", lambda variant: 300)
+    monkeypatch.setattr(strips, "STRIP_BYTES", 2000)
     for seed in seeds:
         graph, feed = random_graph(seed)
         al.set_num_threads(1 + seed % 3)
@@ -76,7 +80,7 @@ def test_random_graphs(target, monkeypatch, seeds=range(30)):
         for name, got in graph.compile(target)(**feed).items():
             assert got.flags.c_contiguous
             assert_allclose(
-                got, expected[name], atol=1e-4 * np.abs(expected[name]).max() + 1e-6, err_msg=f"seed {seed}"
+                got, expected[name], atol=1e-4 * np.abs(expected[name]).max(initial=0) + 1e-6, err_msg=f"seed {seed}"
             )
 
 

@@ -92,6 +92,34 @@ def _random_step(rng):
     return steps[rng.integers(len(steps))]
 
 
+# Their results are scalars, vectors or empty, so they cannot be tiled themselves.
+ENDINGS = [
+    lambda x: al.mean_deviation(x),
+    lambda x: al.reduce(x, "sum"),
+    lambda x: al.add(al.reduce(x, "max"), 1),
+    lambda x: al.subtract(x, al.reduce(x, "min")),
+    lambda x: al.reshape(x, (-1,)),
+    lambda x: al.add(al.strided_slice(x, [0], [0]), 1),
+    lambda x: al.add(al.strided_slice(x, [0], [0], axes=[1]), 1),
+    lambda x: al.add(x, np.zeros((0, *[1] * len(x.shape)), np.uint8)),
+]
+
+
+@pytest.mark.parametrize("seed", range(2 * len(ENDINGS)))
+def test_random_chains_with_scalar_or_empty_results(seed, monkeypatch):
+    monkeypatch.undo()  # The image is large enough for tiles of the real size.
+    rng = np.random.default_rng(seed)
+    steps = [_random_step(rng) for _ in range(seed % 3)]
+
+    def work(x):
+        x = al.dilate(al.gaussian_blur(x, 3), 3)
+        for step in steps:
+            x = step(x)
+        return ENDINGS[seed % len(ENDINGS)](x)
+
+    assert any("+" in name for name in compiled(work, noise(480, 640)).nodes)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_chains(seed):
     rng = np.random.default_rng(seed)
