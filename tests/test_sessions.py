@@ -3,7 +3,10 @@
 import gc
 import logging
 import os
+import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -338,12 +341,78 @@ def test_wrong_external_data_is_refused(tmp_path, entries, message):
         InferenceSession(external(tmp_path, **entries))
 
 
-def test_the_file_may_go_but_not_change(path):
-    overwritten = InferenceSession(path)
-    path.write_bytes(path.read_bytes()[:-1] + b"\x12")
-    os.utime(path, (1, 1))
-    with pytest.raises(al.ValidationError, match="has changed since the model was loaded"):
-        overwritten.run(None, {"x": X})
-    deleted = InferenceSession(path)
-    path.unlink()
-    assert_allclose(deleted.run(None, {"x": X}), peer(dense(), {"x": X}), atol=1e-5)
+@pytest.mark.parametrize("length", [0, 32000])
+def test_an_external_length_of_zero_is_the_tensors_size(tmp_path, length):
+    path = external(tmp_path, length=length)
+    with (tmp_path / "weights.bin").open("ab") as file:
+        file.write(bytes(100))
+    assert_allclose(InferenceSession(path).run(None, {"x": X}), peer(str(path), {"x": X}), atol=1e-5)
+
+
+@pytest.mark.parametrize("change", ["touch", "overwrite", "delete"])
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_session_depends_on_no_file(tmp_path, is_external, change):
+    net = Net()
+    table = net.Constant(value=onnx.numpy_helper.from_array(net.random(100, 100), "table"))
+    model = net.model(net.MatMul(net.MatMul(net.input("x", [None, 80]), net.random(80, 100)), table))
+    expected = peer(model, {"x": X})
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=is_external, convert_attribute=True)
+    session = InferenceSession(tmp_path / "model.onnx")
+    descriptors = Path("/proc/self/fd").glob("*")  # Windows shows an open file by refusing to delete it.
+    assert not any(each.resolve().parent == tmp_path.resolve() for each in descriptors)
+    for file in tmp_path.iterdir():
+        status = file.stat()
+        if change == "delete":
+            file.unlink()
+        elif change == "touch":
+            os.utime(file, (1, 1))
+        else:
+            file.write_bytes(bytes(status.st_size))
+            os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    for each in (session, pickle.loads(pickle.dumps(session))):
+        assert_allclose(each.run(None, {"x": X}), expected, atol=1e-5)
+
+
+def test_a_session_does_not_follow_later_changes_to_its_proto():
+    model = dense()
+    session = InferenceSession(model)
+    model.graph.initializer[0].raw_data, model.graph.node[1].op_type = bytes(32000), "Neg"
+    assert_allclose(pickle.loads(pickle.dumps(session)).run(None, {"x": X}), peer(dense(), {"x": X}), atol=1e-5)
+
+
+def test_weights_are_held_once(tmp_path):
+    net = Net()
+    x = net.input("x", [1, 512])
+    for _ in range(16):
+        x = net.MatMul(x, net.random(512, 512))
+    onnx.save(net.model(x), path := tmp_path / "model.onnx")
+    InferenceSession(path, target="cpu")  # Compiling kernels takes memory too.
+    tracemalloc.start()
+    try:
+        InferenceSession(path, target="cpu")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert 2**24 < peak < 1.25 * 2**24
+
+
+@pytest.mark.parametrize(
+    ("shape", "make", "is_released"),
+    [
+        ((70, 75), lambda net, x, w: net.MatMul(net.Reshape(x, [-1, 70]), w), True),
+        ((75, 70), lambda net, x, w: net.Gemm(net.Reshape(x, [-1, 70]), w, transB=1), True),
+        ((37, 10, 5, 3), lambda net, x, w: net.Conv(x, w, strides=[2, 1]), True),
+        ((74, 5, 5, 3), lambda net, x, w: net.Conv(x, w, group=2, dilations=[1, 2]), True),
+        ((490, 1, 3, 3), lambda net, x, w: net.Conv(net.Reshape(x, [1, 490, 2, 2]), w, group=490, pads=[1] * 4), True),
+        ((10, 50, 3, 3), lambda net, x, w: net.ConvTranspose(x, w), True),
+        ((10, 50, 3, 3), lambda net, x, w: net.ConvTranspose(x, w, strides=[2, 2]), False),
+        ((32, 20, 3, 3), lambda net, x, w: net.Conv(net.Concat(x, x, axis=1), w), False),
+    ],
+)
+def test_weights_come_back_from_their_packed_form(shape, make, is_released):
+    net = Net()
+    name = net.name_of(weights := net.random(*shape))
+    session = InferenceSession(net.model(make(net, net.input("x", [1, 10, 14, 14]), name)), target="cpu")
+    constant = session._model.constants[name]
+    assert ("array" not in constant.derived) == is_released
+    assert_array_equal(constant.array, weights, strict=True)

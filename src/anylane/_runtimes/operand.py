@@ -53,6 +53,27 @@ class LazyConstant(Constant):
         return array
 
 
+class ReleasableConstant(LazyConstant):
+    """Weights that hold their array only until a packed form exists from which it can be rebuilt."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        super().__init__(Spec(array.shape, array.dtype), lambda: array)
+        self._packed: Constant | None = None
+
+    def release(self, packed: Constant, unpack: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Keeps `packed` instead of the array. `unpack` turns its data back into the flat array, bit for bit."""
+        if packed is not self._packed:
+            shape = self.spec.shape
+            self._packed, self._load = packed, lambda: unpack(packed.array).reshape(shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReleasableConstant.copy_of, (self.array,)
+
+    @staticmethod
+    def copy_of(array: np.ndarray) -> "ReleasableConstant":
+        return ReleasableConstant(Constant.copy_of(array).array)
+
+
 class Temporary:
     """Memory that carries values from one step of a program to a later one. `place` is the back end's own."""
 

@@ -3,9 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
+from ._options import SessionOptions
 from ._session import InferenceSession, NodeArg
 
-__all__ = ["InferenceSession", "NodeArg", "backend"]
+__all__ = ["InferenceSession", "NodeArg", "SessionOptions", "backend"]
 
 if _typing.TYPE_CHECKING:
     from ._backend import Backend as backend

@@ -9,6 +9,7 @@ from onnx.backend import base
 
 from .._errors import Error, TargetUnavailable, ValidationError
 from .._runtimes.targets import targets
+from ._files import ModelFile
 from ._model import NEWEST_OPSET, Model
 from ._session import InferenceSession
 
@@ -33,7 +34,7 @@ class _Prepared(base.BackendRep):
 class Backend(base.Backend):
     """An `onnx.backend.base.Backend`. The device "CPU" is the current target, and "CUDA" is OpenCL.
 
-    Other keywords, such as `target=`, go to `InferenceSession`.
+    The keywords `sess_options`, `target`, `fallback` and `operators` go to `InferenceSession`.
     """
 
     @classmethod
@@ -44,7 +45,7 @@ class Backend(base.Backend):
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **options: Any) -> bool:
         try:
-            Model(model, options.get("operators"))
+            Model(ModelFile(model), options.get("operators"))
         except Error:
             return False
         return cls.supports_device(device)
@@ -55,7 +56,8 @@ class Backend(base.Backend):
         if kind not in _TARGETS:
             raise TargetUnavailable(f"expected the device 'CPU' or 'CUDA', got {device!r}")
         target = options.get("target") or (_TARGETS[kind] and f"{_TARGETS[kind]}{colon}{number}")
-        return _Prepared(InferenceSession(model, target=target, operators=options.get("operators")))
+        passed = {name: options.get(name) for name in ("sess_options", "fallback", "operators")}
+        return _Prepared(InferenceSession(model, target=target, **passed))
 
     @classmethod
     def run_node(

@@ -14,7 +14,7 @@ from .._operators.checks import shown
 from .._operators.operator import Operator
 from .._runtimes.operand import Constant
 from . import _elementwise, _layers, _tensors
-from ._files import DTYPES, ModelFile, type_name
+from ._files import DTYPES, ModelFile, embedded_constant, type_name
 from ._messages import AttributeProto
 from ._translation import Translation
 
@@ -73,12 +73,12 @@ def _extension(operator: Operator) -> Callable[..., Any]:
 
 
 class Model:
-    def __init__(self, source: Any, operators: Mapping[str, Operator] | None) -> None:
+    def __init__(self, file: ModelFile, operators: Mapping[str, Operator] | None) -> None:
         self._operators = dict(operators or {})
         for name, operator in self._operators.items():
             if not isinstance(operator, Operator):
                 raise ValidationError(f"operators[{name!r}]: expected an anylane operator, got {shown(operator)}")
-        self.file, self._unsupported = source if isinstance(source, ModelFile) else ModelFile(source), dict[str, None]()
+        self.file, self._unsupported = file, dict[str, None]()
         graph = self.file.proto.graph
         self.opset = max((each.version for each in self.file.proto.opset_import if each.domain in _STANDARD), default=0)
         if graph.sparse_initializer:
@@ -87,12 +87,9 @@ class Model:
         self.inputs = {each.name: self._port(each) for each in graph.input}
         self.outputs = [self._port(each) for each in graph.output]
         used = {name for node in graph.node for name in node.input} | {each.name for each in graph.output}
-        self.constants = {
-            tensor.name: self.file.constant(tensor, raw)
-            for tensor, raw in self.file.initializers
-            if tensor.name in used and self._supports(tensor.data_type)
-        }
-        self.defaults = {tensor.name for tensor, _ in self.file.initializers}
+        for name in used.intersection(self.file.initializer_types):
+            self._supports(self.file.initializer_types[name])
+        self.constants, self.defaults = self.file.weights, set(self.file.initializer_types)
         if self._unsupported:
             raise ValidationError(
                 f"the model needs what anylane does not support: {', '.join(sorted(self._unsupported))}"
@@ -120,7 +117,7 @@ class Model:
     def _attribute(self, attribute: Any) -> Any:
         kinds = AttributeProto
         if attribute.type == kinds.TENSOR:
-            return self.file.constant(attribute.t) if self._supports(attribute.t.data_type) else None
+            return embedded_constant(attribute.t) if self._supports(attribute.t.data_type) else None
         if attribute.type == kinds.STRING:
             return attribute.s.decode(errors="replace")
         if attribute.type == kinds.STRINGS:

@@ -19,6 +19,7 @@ from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
 from .._travelling import Travelling
 from ._model import Model, NodeArg
+from ._options import check_run_options, load_model
 from ._stages import Planner, Stage
 
 __all__ = ["InferenceSession", "NodeArg"]
@@ -36,13 +37,14 @@ class InferenceSession(Travelling):
     """An ONNX model, ready to run. It stands in for ONNX Runtime's class of this name, and threads may share it.
 
     model: a path, bytes or an `onnx.ModelProto`.
-    sess_options, providers, provider_options: ONNX Runtime's, which are accepted and ignored.
+    sess_options: an `anylane.onnx.SessionOptions`.
+    providers, provider_options: ONNX Runtime's. They are accepted, but `target` decides where the model runs.
     target: where it runs. By default, the target that is current now.
     fallback: where the nodes run that `target` has no kernel for. By default they are refused.
     operators: extensions for nodes that anylane lacks, by "domain.OpType".
 
-    A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes. A pickled
-    session carries its weights.
+    A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes. A session holds
+    its weights in memory, needs no file once it has loaded, and carries them when it is pickled.
     """
 
     __module__ = "anylane.onnx"
@@ -59,7 +61,7 @@ class InferenceSession(Travelling):
         operators: Mapping[str, Operator] | None = None,
     ) -> None:
         chosen = target if target == "auto" else targets.resolve(target or targets.requested())
-        self._model = Model(model, operators)
+        self._model = Model(load_model(model, sess_options), operators)
         options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
         self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
@@ -82,6 +84,8 @@ class InferenceSession(Travelling):
     ) -> list[Any]:
         """The outputs of these names, or with None all of them. If an input is a device tensor, they stay there too."""
         names = self._output_names
+        if run_options is not None:
+            check_run_options(run_options, len(self._required) < len(self._model.inputs))
         if output_names is not None and (
             not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
         ):
