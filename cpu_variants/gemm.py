@@ -64,6 +64,8 @@ class Problem(NamedTuple):
     block_columns: int
     alpha: float
     beta: float  # with 0, C is not read
+    part: int = 0  # of K. Each call goes on from the sums that the one before left in the output
+    parts: int = 1
 
 
 class Scratch(NamedTuple):
@@ -204,7 +206,7 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
                 item % across * p.block_columns,
             )
             a_data, b_data, columns = a.data + a.starts[batch], b.data + b.starts[batch], min(p.n - j, p.block_columns)
-            for block in range(blocks):
+            for block in range(blocks * p.part // p.parts, blocks * (p.part + 1) // p.parts):
                 k = block * even_depth
                 depth = min(p.k - k, even_depth)
                 panels, b_depth = b_data + (j * p.k + k * WIDTH), p.k
@@ -267,12 +269,15 @@ def thin_kernel(LANES: int) -> Callable[..., None]:
 
     def thin(begin: int, end: int, a: Factor, b: Factor, c: Matrix, out: Matrix, p: Problem, scratch: Pointer) -> None:
         across, pitch = (p.n + p.block_columns - 1) // p.block_columns, p.block_columns
+        steps = (p.k + STEP - 1) // STEP
         for item in range(begin, end):
             batch, j = item // across, item % across * pitch
             left, right, columns = a.data + a.starts[batch], b.data + (b.starts[batch] + j), min(p.n - j, pitch)
             for x in range(0, p.m * pitch, LANES):
                 store(scratch, x, splat(0, float32, LANES))
-            for first in range(0, p.k, STEP):
+            for i in range(p.m if p.part else 0):
+                copy(scratch + i * pitch, out.data + (out.starts[batch] + i * out.stride + j), 4 * columns)
+            for first in range(steps * p.part // p.parts * STEP, steps * (p.part + 1) // p.parts * STEP, STEP):
                 whole = columns // WIDTH * WIDTH * (first + STEP <= p.k)
                 for i in range(p.m):
                     row, sums = left + i * a.stride, scratch + i * pitch
@@ -283,8 +288,9 @@ def thin_kernel(LANES: int) -> Callable[..., None]:
                         add_row(row[k * a.k_stride], right + k * b.k_stride, whole, columns, sums)
             for i in range(p.m):
                 addend, sums = c.data + (c.starts[batch] + i * c.stride + j * c.column_stride), scratch + i * pitch
-                scale(sums, addend, c.column_stride, 0, columns // LANES * LANES, p.alpha, p.beta)
-                scale_tail(sums, addend, c.column_stride, columns // LANES * LANES, columns, p.alpha, p.beta)
+                if p.part == p.parts - 1:
+                    scale(sums, addend, c.column_stride, 0, columns // LANES * LANES, p.alpha, p.beta)
+                    scale_tail(sums, addend, c.column_stride, columns // LANES * LANES, columns, p.alpha, p.beta)
                 copy(out.data + (out.starts[batch] + i * out.stride + j), sums, 4 * columns)
 
     return thin

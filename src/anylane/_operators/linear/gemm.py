@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MAX_SIDE = 2**30
 MAX_BATCH = 2**24
 _THIN, _THIN_SUMS = 3, 4096  # rows for which packing B does not pay, and the sums that stay in L1 for them
+_MAX_ITEM_NANOSECONDS = 100e6
 
 
 class Gemm(Flexible):
@@ -119,15 +120,20 @@ class Gemm(Flexible):
         shared = min(build.threads // batch, n // 1024)  # less than a page of each row streams badly
         parts = max(math.ceil(n * m / _THIN_SUMS), shared, 1)
         columns = math.ceil(n / parts / (2 * lanes)) * 2 * lanes
-        build.run(
-            build.kernel("gemm_thin_float32", cpu.thin_kernel(lanes), (1, 2 * lanes)),
-            batch * math.ceil(n / columns),
-            (m + 2) * columns * (self.k + 8) / (2 * lanes),
-            *(cpu.Factor(x, build.table(starts(x)), x.strides[-2], x.strides[-1], False) for x in (a, b)),
-            *(matrix_of(build, c), matrix_of(build, out)),
-            cpu.Problem(m, n, self.k, m, columns, self.alpha, self.beta),
-            build.scratch(m * columns, "float32"),
-        )
+        kernel = build.kernel("gemm_thin_float32", cpu.thin_kernel(lanes), (1, 2 * lanes))
+        factors = [cpu.Factor(x, build.table(starts(x)), x.strides[-2], x.strides[-1], False) for x in (a, b)]
+        matrices = matrix_of(build, c), matrix_of(build, out)
+        for nanoseconds, problem in self._split_k((m + 2) * columns * (self.k + 8) / (2 * lanes), m, n, m, columns):
+            scratch = build.scratch(m * columns, "float32")
+            build.run(kernel, batch * math.ceil(n / columns), nanoseconds, *factors, *matrices, problem, scratch)
+
+    def _split_k(
+        self, nanoseconds: float, m: int, n: int, rows: int, columns: int
+    ) -> Iterator[tuple[float, cpu.Problem]]:
+        """Yields the time and the params of each step. A long K takes several, so that Ctrl-C is seen between them."""
+        parts = math.ceil(nanoseconds / _MAX_ITEM_NANOSECONDS)
+        for part in range(parts):
+            yield nanoseconds / parts, cpu.Problem(m, n, self.k, rows, columns, self.alpha, self.beta, part, parts)
 
     def _on_cpu(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, tiling = build.variant.lanes, build.variant.gemm
@@ -135,19 +141,17 @@ class Gemm(Flexible):
         left, right = _factor(build, a, tiling.rows), _factor(build, b, width)
         rows, columns = _blocks(batch, m, n, tiling.rows, width, tiling.columns, build.threads)
         depth = min(self.k, tiling.depth)
-        build.run(
-            build.kernel("gemm_float32", cpu.gemm_kernel(lanes, tiling), (tiling.rows, width)),
+        kernel = build.kernel("gemm_float32", cpu.gemm_kernel(lanes, tiling), (tiling.rows, width))
+        items, matrices = (
             batch * math.ceil(m / rows) * math.ceil(n / columns),
-            (rows + 16) * columns * (self.k + 8) / (5 * lanes),
-            *(left, right, matrix_of(build, c), matrix_of(build, out)),
-            cpu.Problem(m, n, self.k, rows, columns, self.alpha, self.beta),
-            cpu.Scratch(
-                *(
-                    build.scratch(size, "float32")
-                    for size in (tiling.rows * depth, columns * depth, tiling.rows * width)
-                )
-            ),
+            (matrix_of(build, c), matrix_of(build, out)),
         )
+        scratch_sizes = tiling.rows * depth, columns * depth, tiling.rows * width
+        for nanoseconds, problem in self._split_k(
+            (rows + 16) * columns * (self.k + 8) / (5 * lanes), m, n, rows, columns
+        ):
+            scratch = cpu.Scratch(*(build.scratch(size, "float32") for size in scratch_sizes))
+            build.run(kernel, items, nanoseconds, left, right, *matrices, problem, scratch)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
