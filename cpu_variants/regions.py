@@ -10,6 +10,8 @@ from .finishing import Maps
 from .functions import INFINITY
 from .vector import Buffer, Pointer, Vector, load_first, maximum, muladd, splat, store_first
 
+WINDOW_MARGIN = 16  # samples that a window has beyond the map's side
+
 
 class Regions(NamedTuple):
     images: Buffer  # each box's image, which is clamped
@@ -63,6 +65,13 @@ class Samples(NamedTuple):
     starts: Buffer
     sizes: Buffer
     counts: Buffer
+    window: int  # the most samples of a bin that are visited. Any others are outside the map
+
+
+def _first_sample(s: Samples, box: int, index: int) -> int:
+    """A bin with more samples than the window has one for each pixel, so the window starts just before the map."""
+    before = -(s.starts[box] + float32(index) * s.sizes[box]) - float32(WINDOW_MARGIN // 2)
+    return int(min(before, float32(max(s.counts[box] - s.window, 0)))) if before > 0 else 0
 
 
 def _position(s: Samples, box: int, index: int, sample: int) -> float:
@@ -92,13 +101,15 @@ def align_kernel(LANES: int) -> Callable[..., None]:
         for item in range(begin, end):
             box, i = item // out.height, item % out.height
             count = down.counts[box] * across.counts[box]
+            rows, columns = min(down.counts[box], down.window), min(across.counts[box], across.window)
             for j in range(out.width):
                 to, missed = out.data + (box * out.batch_stride + i * out.stride + j * out.step), count == 0
                 for c in range(0, r.channels, LANES):
                     store_first(to, c, r.channels - c, splat(-INFINITY if r.takes_max else 0.0, float32, LANES))
-                for sample in range(count):
-                    y = _position(down, box, i, sample // across.counts[box])
-                    x = _position(across, box, j, sample % across.counts[box])
+                top, left = _first_sample(down, box, i), _first_sample(across, box, j)
+                for sample in range(rows * columns):
+                    y = _position(down, box, i, top + sample // columns)
+                    x = _position(across, box, j, left + sample % columns)
                     if -1 <= y <= src.height and -1 <= x <= src.width:
                         add(to, _image(src, r, box), src, r, y, x)
                     else:

@@ -1,7 +1,7 @@
 // Pooling over the bins of boxes, by the steps of cpu_variants/regions.py. Follows exact.cl and layer.cl. A work-item makes
 // one element: axis 0 runs along the channels and then a row of bins, axis 1 down the rows, and axis 2 over the boxes.
 //
-// Defines: ALIGN, for bilinear samples instead of whole pixels.
+// Defines: ALIGN, for bilinear samples instead of whole pixels; WINDOW_MARGIN.
 
 #define TABLE(T, name) global const T *name, long name##_offset
 #define AT(name, n, c, y, x) name[PIXEL_OF(name, n, y, x) + (c) * name##_channel_stride]
@@ -15,7 +15,10 @@
     const long n = clamp(ITEM(images, box), 0L, batch - 1)
 
 #if ALIGN
-#define SAMPLES(name) TABLE(float, name##_starts), TABLE(float, name##_sizes), TABLE(int, name##_counts)
+#define SAMPLES(name) TABLE(float, name##_starts), TABLE(float, name##_sizes), TABLE(int, name##_counts), long name##_window
+#define FIRST_SAMPLE(name, index) \
+    (int)fmin(fmax(-(ITEM(name##_starts, box) + (float)(index) * ITEM(name##_sizes, box)) - WINDOW_MARGIN / 2, 0.0f), \
+              (float)max(ITEM(name##_counts, box) - name##_window, 0L))
 #define POSITION(name, index, sample) \
     (ITEM(name##_starts, box) + (float)(index) * ITEM(name##_sizes, box) \
      + exact_divide(((sample) + 0.5f) * ITEM(name##_sizes, box), ITEM(name##_counts, box)))
@@ -25,8 +28,9 @@ kernel void roi_align(REGIONS, SAMPLES(down), SAMPLES(across))
     EACH_BIN;
     const int rows = ITEM(down_counts, box), columns = ITEM(across_counts, box);
     float total = takes_max && rows && columns ? -INFINITY : 0.0f;
-    for (int p = 0; p < rows; p++)
-        for (int q = 0; q < columns; q++) {
+    const int first_row = FIRST_SAMPLE(down, i), first_column = FIRST_SAMPLE(across, j);
+    for (int p = first_row; p < first_row + min(rows, (int)down_window); p++)
+        for (int q = first_column; q < first_column + min(columns, (int)across_window); q++) {
             float y = POSITION(down, i, p), x = POSITION(across, j, q);
             float4 parts = 0.0f;
             if (y >= -1.0f && y <= src_height && x >= -1.0f && x <= src_width) {

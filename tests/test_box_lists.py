@@ -4,11 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import anylane as al
 from anylane._operators.detection import greedy
 from anylane._operators.detection.suppression import random_boxes
+from anylane._operators.linear import gemm
 from anylane._operators.tensors import sorting
 from anylane._runtimes.cpu.program import SPELL_NANOSECONDS
 from anylane.onnx import InferenceSession
@@ -113,12 +114,33 @@ def test_top_k_across_segments_and_merges(target, monkeypatch, k):
     assert_same(al.top_k.configure(al.Spec(src.shape, "float32"), k)(src), (np.take_along_axis(src, order, 1), order))
 
 
+@pytest.mark.parametrize("rows", [2, 19])
+def test_gemm_gives_the_same_bits_in_several_steps(target, monkeypatch, rows):
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.standard_normal(shape, np.float32) for shape in ((rows, 1501), (1501, 37), (rows, 37)))
+    whole = al.gemm(a, b, c, alpha=0.3, beta=2)
+    monkeypatch.setattr(gemm, "_MAX_ITEM_NANOSECONDS", 999)
+    assert_array_equal(al.gemm.configure(a, al.Spec(b.shape, "float32"), c, alpha=0.3, beta=2)(b), whole)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_roi_align_of_boxes_far_larger_than_the_map(target, mode):
+    net, src = Net(), np.random.default_rng(0).random((1, 2, 5, 6), np.float32)
+    boxes = np.float32([[-100, -70, 130.5, 90], [-3, 1, 200, 4], [-300, -300, 4, 3], [50, 50, 300, 300]])
+    options = {"output_height": 2, "output_width": 2, "mode": mode}
+    model = net.model(net.RoiAlign(net.input("x", src.shape), boxes, np.zeros(4, np.int64), **options))
+    got = al.roi_align(src, boxes, 2, mode="mean" if mode == "avg" else mode)
+    assert_allclose(got, peer(model, {"x": src})[0], rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("operator", "shapes", "options"),
     [
         (al.top_k, [(9_000_000,)], {"k": 9_000_000}),
         (al.non_max_suppression, [(1, 100_000, 4), (1, 1, 100_000)], {"limit": 100_000}),
         (al.ctc_greedy_decode, [(1, 9_000_000, 2)], {}),
+        (al.gemm, [(1, 90_000_000), (90_000_000, 2)], {}),
+        (al.gemm, [(64, 9_000_000), (9_000_000, 64)], {}),
     ],
 )
 def test_no_work_item_keeps_ctrl_c_waiting(operator, shapes, options):

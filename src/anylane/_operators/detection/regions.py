@@ -24,6 +24,7 @@ from ..tensors.indexing import check_indices, checked
 from .suppression import random_boxes
 
 _MOST_BINS = 1024  # on one axis
+_MAX_SAMPLES = 2**22  # along one side of a bin. Beyond this, float32 cannot place them to within a pixel
 _ORDER = channels_last(4)
 _F = np.float32
 
@@ -43,6 +44,7 @@ def _rounded(x: np.ndarray) -> np.ndarray:
 
 class _Regional(Flexible):
     takes_max = False
+    samples = 0  # along each side of a bin, or 0 for one at each pixel
 
     def regions(
         self, src: Spec, boxes: Spec, images: Spec | None, size: Any, scale: Any, per_bin: bool = False
@@ -81,7 +83,7 @@ class _Regional(Flexible):
         )
         regions, area = (
             cpu.Regions(which, src.shape[0], channels, self.takes_max),
-            math.prod(src.shape[2:]) // (rows * columns) + 4,
+            4 * self.samples**2 or math.prod(src.shape[2:]) // (rows * columns) + 4,
         )
         with written(build, out, 1, _ORDER) as result:
             if build.hook == "on_cpu":
@@ -100,7 +102,7 @@ class _Regional(Flexible):
                 kernel = build.kernel(
                     ("exact.cl", "functions.cl", "layer.cl", "regions.cl"),
                     "roi_align" if aligns else "roi_pool",
-                    {"ALIGN": aligns},
+                    {"ALIGN": aligns, "WINDOW_MARGIN": cpu.WINDOW_MARGIN},
                 )
                 build.launch(
                     kernel,
@@ -124,7 +126,7 @@ class RoiAlign(_Regional):
 
     boxes: `(R, 4)`, as left, top, right and bottom. `scale` takes them to the map's pixels.
     images: `(R,)`, which image of `src` each box is in. By default, the first.
-    samples: along each side of a bin. With 0, one for each pixel that it spans, up to 16 more than the map's side.
+    samples: along each side of a bin. With 0, one for each pixel that it spans.
     mode: "mean", or "max" for the greatest weighted pixel.
     aligned: whether a pixel's middle is at +0.5. Otherwise it is at +0, and a box is at least a pixel wide.
 
@@ -151,18 +153,19 @@ class RoiAlign(_Regional):
         self.takes_max = checks.choice("mode", mode, ("mean", "max")) == "max"
 
     def _taps(self, low: Any, high: Any, bins: int, side: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The indices and weights of the two pixels around each sample of each bin."""
+        """The indices and weights of the two pixels around each sample of each bin. Far ones are left out."""
         start, end = (each * self.scale - _F(0.5 * self.aligned) for each in (low, high))
         size = np.maximum(end - start, _F(-np.inf if self.aligned else 1)) / _F(bins)
-        count = self.samples or int(converted(np.clip(np.ceil(size), 0, side + 16), "int32"))
-        x = (
-            start
-            + np.arange(bins, dtype=_F)[:, None] * size
-            + (np.arange(count, dtype=_F) + _F(0.5)) * size / _F(count)
-        )
+        count = self.samples or int(converted(np.clip(np.ceil(size), 0, _MAX_SAMPLES), "int32"))
+        starts, window = start + np.arange(bins, dtype=_F)[:, None] * size, min(count, self._window(side))
+        skipped = np.floor(np.fmin(np.fmax(-starts - _F(cpu.WINDOW_MARGIN // 2), 0), count - window))
+        x = starts + (skipped + np.arange(window, dtype=_F) + _F(0.5)) * size / _F(count)
         inside, x = (x >= -1) & (x <= side), np.clip(np.nan_to_num(x), 0, side - 1).astype(np.float64)
-        first = x.astype(int)
-        return [(first, inside * (1 - (x - first))), (np.minimum(first + 1, side - 1), inside * (x - first))]
+        first, weight = x.astype(int), inside / (1 if self.takes_max else count)
+        return [(first, weight * (1 - (x - first))), (np.minimum(first + 1, side - 1), weight * (x - first))]
+
+    def _window(self, side: int) -> int:
+        return self.samples or side + cpu.WINDOW_MARGIN
 
     def reference(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> np.ndarray:
         result = np.zeros(self.output.shape)
@@ -177,7 +180,7 @@ class RoiAlign(_Regional):
                 ]
             )
             if parts.size:
-                out[...] = parts.max((0, 3, 5)) if self.takes_max else parts.sum(0).mean((2, 4))
+                out[...] = parts.max((0, 3, 5)) if self.takes_max else parts.sum((0, 3, 5))
         return result
 
     def compute(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
@@ -192,10 +195,9 @@ class RoiAlign(_Regional):
         for k, bins, side in zip((1, 0), self.bins, src.shape[2:]):
             length = (Term(edges.at(0, k + 2)) - edges.at(0, k)).then("maximum", -np.inf if self.aligned else 1)
             sizes = evaluate(build, length.then("exact_divide", bins))
-            counts = _whole(build, Term(sizes).then("ceil").clipped(0, side + 16)) if not self.samples else None
-            axes.append(
-                cpu.Samples(edges.at(0, k), sizes, counts or build.table(np.full(sizes.shape, self.samples, np.int32)))
-            )
+            counts = _whole(build, Term(sizes).then("ceil").clipped(0, _MAX_SAMPLES)) if not self.samples else None
+            counts = counts or build.table(np.full(sizes.shape, self.samples, np.int32))
+            axes.append(cpu.Samples(edges.at(0, k), sizes, counts, self._window(side)))
         self.launch(build, out, arranged(build, src, 1, _ORDER), images, *axes)
 
     @classmethod
