@@ -71,6 +71,11 @@ def _sift_up(heap: Pointer, indices: Pointer, at: int, key: int, index: int) -> 
     heap[at], indices[at] = key, index
 
 
+def _floor(heap: Pointer, count: int, params: TopKParams) -> int:
+    """Returns the least key that is worth offering to the heap."""
+    return min(heap[0], _MAX_KEY - 1) + 1 if count == params.k else params.floor
+
+
 def sort_heap(heap: Pointer, indices: Pointer, count: int) -> None:
     """Puts the entries of a heap in order, with the best first."""
     for last in range(count - 1, 0, -1):
@@ -111,10 +116,12 @@ def segment_scanner(dtype: str, LANES: int) -> Callable[..., int]:
         count: int,
         scratch: Pointer,
     ) -> int:
+        floor = _floor(heap, count, params)
         for first in range(start, stop, LANES):
-            floor = min(heap[0], _MAX_KEY - 1) + 1 if count == params.k else params.floor
             v = keys_of(load_values(row, stride, first, stop - first, scratch)) ^ params.flip
             found = bits_of((v >= floor) & (v <= params.ceiling)) & (1 << min(stop - first, LANES)) - 1
+            if not found:
+                continue
             store(scratch, 0, v)
             while found:
                 lane, found = lowest_bit(found), found & (found - 1)
@@ -126,6 +133,7 @@ def segment_scanner(dtype: str, LANES: int) -> Callable[..., int]:
                     count += 1
                 elif key > heap[0]:
                     _sift_down(heap, indices, count, 0, key, index)
+            floor = _floor(heap, count, params)
         return count
 
     return scan_segment
