@@ -68,12 +68,13 @@ def test_onnx_keeps_its_types_and_agrees_with_onnx_runtime(target, operation):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
-def test_the_mean_node_does_not_overflow(target, dtype):
+def test_the_mean_and_sum_nodes_do_not_wrap(target, dtype):
     net, top = Net(), np.iinfo(dtype).max
     x = net.input("x", [2], dtype)
-    model = net.model(net.Mean(x, np.array(top, dtype), x))
-    (mean,) = InferenceSession(model).run(None, {"x": np.array([top, top - 3], dtype)})
+    model = net.model(net.Mean(x, np.array(top, dtype), x), net.Sum(x, x))
+    mean, total = InferenceSession(model).run(None, {"x": np.array([top, top - 3], dtype)})
     assert_array_equal(mean, np.array([top, top - 2], dtype), strict=True)
+    assert_array_equal(total, np.array([top, top], dtype), strict=True)
 
 
 def test_a_count_that_could_overflow_is_refused():

@@ -51,7 +51,6 @@ HANDLERS.update(
     Div=_binary("divide", _patterns.quotient, rounding="truncate"),
     Min=_chained(_binary("minimum")),
     Max=_chained(_binary("maximum")),
-    Sum=_chained(_binary("add", overflow="wrap")),
     IsNaN=lambda t, x: t(al.not_equal, x, x),
     Where=lambda t, mask, a, b: t(al.select, mask, a, b),
     PRelu=lambda t, x, slope: t(al.leaky_relu, x, number(slope, x)),
@@ -66,6 +65,14 @@ def converted(t: Translation, x: Value, dtype: Any) -> Value:
     return x if x.dtype == dtype else t(al.cast, x, np.dtype(dtype).name)
 
 
+def saturated(t: Translation, x: Value, dtype: np.dtype) -> Value:
+    """Narrows a widened integer result to the model's type. What does not fit saturates, as in ONNX Runtime."""
+    if x.dtype == dtype:
+        return x
+    limits = np.iinfo(dtype)
+    return converted(t, t(al.maximum, t(al.minimum, x, limits.max), limits.min), dtype)
+
+
 @handles("Cast")
 def _cast(t: Translation, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
     """The last two are for types that are refused."""
@@ -77,14 +84,24 @@ def _cast_like(t: Translation, x: Value, like: Value, *, saturate: int = 1, roun
     return converted(t, x, like.dtype)
 
 
+def _stack(t: Translation, *parts: Value) -> Any:
+    """Stacks integers for `reduce`, since adding them in their own type could overflow."""
+    shape = (1, *np.broadcast_shapes(*(each.shape for each in parts)))
+    return t(al.concatenate, [t(al.broadcast_to, each, shape) for each in parts])
+
+
+@handles("Sum")
+def _sum(t: Translation, first: Value, *others: Value) -> Any:
+    if first.dtype.kind == "f":
+        return _chained(_binary("add"))(t, first, *others)
+    return saturated(t, t(al.reduce, _stack(t, first, *others), "sum", axes=0), first.dtype)
+
+
 @handles("Mean")
 def _mean(t: Translation, first: Value, *others: Value) -> Any:
     if first.dtype.kind == "f":
-        return t(al.divide, HANDLERS["Sum"](t, first, *others), 1 + len(others))
-    # A sum in the inputs' own type could overflow, so they are stacked for `reduce`.
-    shape = (1, *np.broadcast_shapes(first.shape, *(each.shape for each in others)))
-    stacked = t(al.concatenate, [t(al.broadcast_to, each, shape) for each in (first, *others)])
-    return t(al.reduce, stacked, "mean", axes=0)
+        return t(al.divide, _sum(t, first, *others), 1 + len(others))
+    return t(al.reduce, _stack(t, first, *others), "mean", axes=0)
 
 
 @handles("Pow")

@@ -15,6 +15,7 @@ from .._operators import checks
 from .._operators.broadcasting import broadcast
 from .._operators.checks import BadArgument
 from .._runtimes.operand import Constant
+from ._elementwise import saturated
 from ._files import affordable
 from ._translation import Handlers, Translation
 
@@ -214,12 +215,7 @@ def _reduction(operation: str) -> Callable[..., Any]:
         noop_with_empty_axes: int = 0,
     ) -> Any:
         chosen = t.listed(given, axes) or ([] if noop_with_empty_axes else None)
-        result = t(al.reduce, x, operation, axes=chosen, keepdims=keepdims)
-        if result.dtype == x.dtype:
-            return result
-        # ONNX keeps the input's type. A result that does not fit saturates, as in ONNX Runtime.
-        limits = np.iinfo(x.dtype)
-        return t(al.cast, t(al.maximum, t(al.minimum, result, limits.max), limits.min), x.dtype.name)
+        return saturated(t, t(al.reduce, x, operation, axes=chosen, keepdims=keepdims), x.dtype)
 
     return translate
 
