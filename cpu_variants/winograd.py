@@ -5,17 +5,20 @@ A work item is a block of tiles by a block of output channels. It transforms its
 while they are in cache. Both kinds of channel number at least a register.
 
 F(4×4) interpolates at 0, ±1/√2, ±√2 and infinity. The usual 0, ±1 and ±2 round several times worse.
+
+The transforms spread a NaN or an infinity over a whole tile, so a row of a tile that is not finite is computed again
+directly, from the original weights.
 """
 
 import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numpy import float32
+from numpy import float32, int64
 
 from .finishing import Ending, Maps, activated
-from .panels import SHORT, TALL, accumulator, first_channel, panel_width, strip_height, widths
-from .vector import Buffer, Pointer, load, muladd, prefetch, registers, splat, store
+from .panels import SHORT, TALL, Weights, accumulator, first_channel, panel_width, strip_height, widths
+from .vector import Buffer, Pattern, Pointer, all_of, constant, load, muladd, prefetch, registers, splat, store, take
 
 _A, _B = 0.5**0.5, 2**0.5
 
@@ -93,6 +96,7 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
     WIDE, HALF, _ = widths(LANES, vectors)
     SPAN = SIDE + 2
     POSITIONS = SPAN * SPAN
+    EACH_LANE = Pattern(range(LANES))
     forward, back = (_forward_2, _back_2) if SIDE == 2 else (_forward_4, _back_4)
     tall_wide, tall_half, tall_narrow = (_tile(TALL, width) for width in (WIDE, HALF, LANES))
     short_wide, short_half, short_narrow = (_tile(SHORT, width) for width in (WIDE, HALF, LANES))
@@ -124,7 +128,32 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
                 for y in range(SPAN):
                     store(dst, (y * SPAN + x) * plane + c, d[y])
 
-    def restore(products: Pointer, p: Problem, tile: int, c: int, residual: Maps, out: Maps, ending: Ending) -> None:
+    def convolve_directly(src: Maps, w: Weights, n: int, top: int, left: int, c: int, sums: Pointer) -> None:
+        """Sums one row of a tile, for the register of output channels at `c`. Its windows start at (top, left)."""
+        lanes = (constant(EACH_LANE, int64) + c) * w.stride
+        for x in range(SIDE):
+            sums[x] = splat(0, float32, LANES)
+        for tap in range(w.tap_count):
+            y, first = top + tap // 3, left + tap % 3
+            for channel in range(w.channels):
+                weights = take(w.data + (channel * w.step + w.taps[tap]), lanes)
+                for x in range(SIDE):
+                    value = float32(0)
+                    if 0 <= y < src.height and 0 <= first + x < src.width:
+                        value = src.data[n * src.batch_stride + y * src.stride + (first + x) * src.step + channel]
+                    sums[x] = muladd(weights, value, sums[x])
+
+    def restore(
+        products: Pointer,
+        src: Maps,
+        original: Weights,
+        p: Problem,
+        tile: int,
+        c: int,
+        residual: Maps,
+        out: Maps,
+        ending: Ending,
+    ) -> None:
         n, top, left = tile // (p.columns * p.rows), tile // p.columns % p.rows * SIDE, tile % p.columns * SIDE
         zero = splat(0, float32, LANES)
         m, half, line = registers(zero, SPAN), registers(zero, POSITIONS), registers(zero, SIDE)
@@ -139,6 +168,11 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
             for x in range(SPAN):
                 m[x] = half[y * SPAN + x]
             back(m)
+            total = m[0]
+            for x in range(1, SIDE):
+                total = total + m[x]
+            if not all_of(total - total == 0):
+                convolve_directly(src, original, n, top + y - p.top, left - p.left, c, m)
             for x in range(SIDE):
                 line[x] = muladd(m[x], scale, bias)
             to = out.data + (n * out.batch_stride + (top + y) * out.stride + c)
@@ -181,6 +215,7 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
         end: int,
         src: Maps,
         weights: Pointer,
+        original: Weights,
         residual: Maps,
         out: Maps,
         p: Problem,
@@ -202,7 +237,8 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
                 for i in range(count):
                     for c in range(0, width, LANES):
                         channel = first_channel(j, c, width, p.outputs, LANES)
-                        restore(s.products + (i * POSITIONS * WIDE + c), p, first + i, channel, residual, out, ending)
+                        products = s.products + (i * POSITIONS * WIDE + c)
+                        restore(products, src, original, p, first + i, channel, residual, out, ending)
                 j += width
 
     return winograd

@@ -63,7 +63,7 @@ static inline void back(float *m, int s)
 }
 
 kernel void winograd_back(MAPS(const, residual), MAPS(, out), global const float *restrict from, long from_offset, TILES,
-                          ENDING)
+                          ENDING, MAPS(const, src), MAPS(const, weights), long inputs, long top, long left)
 {
     EACH_TILE;
     float m[SPAN * SPAN];
@@ -73,6 +73,28 @@ kernel void winograd_back(MAPS(const, residual), MAPS(, out), global const float
         back(m + i, SPAN);
     EACH(i, SIDE)
         back(m + i * SPAN, 1);
+
+    // The transforms spread a NaN or an infinity over the whole tile, so such a tile is computed again directly.
+    float total = 0.0f;
+    EACH(i, SIDE)
+        EACH(j, SIDE)
+            total += m[i * SPAN + j];
+    if (!isfinite(total)) {
+        EACH(i, SPAN * SPAN)
+            m[i] = 0.0f;
+        for (int step = 0; step < 9 * (int)inputs; step++) {
+            const int input = step / 9, tap_y = step % 9 / 3, tap_x = step % 3;
+            const float weight = weights[PIXEL_OF(weights, c, tap_y, tap_x) + input * (Offset)weights_channel_stride];
+            EACH(i, SIDE)
+                EACH(j, SIDE) {
+                    const int row = SIDE * (int)y - (int)top + i + tap_y, column = SIDE * (int)x - (int)left + j + tap_x;
+                    const bool is_inside = ((uint)row < (uint)src_height) & ((uint)column < (uint)src_width);
+                    m[i * SPAN + j] +=
+                        weight * (is_inside ? src[PIXEL_OF(src, n, row, column) + input * (Offset)src_channel_stride] : 0.0f);
+                }
+        }
+    }
+
     EACH(i, SIDE)
         EACH(j, SIDE) {
             const Offset row = min(SIDE * y + i, (Offset)out_height - 1), column = min(SIDE * x + j, (Offset)out_width - 1);

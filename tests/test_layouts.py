@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import anylane as al
 from anylane._graphs import banding
 from anylane._operators import strips
-from anylane._operators.layers import bands
+from anylane._operators.layers import bands, winograd, winograd_on_opencl
 from anylane._operators.samples import tensor
 from anylane._runtimes.operand import Operand
 from support.machine import require_target
@@ -153,7 +153,17 @@ def test_dropout_is_fair_and_follows_its_seed():
     assert all(abs((a & b).mean() - 0.75**2) < 0.01 for a, b in pairs)
 
 
-def test_without_winograd_a_nan_stays_in_its_window():
-    src = np.ones((1, 16, 16, 16), np.float32)
-    src[0, 3, 8, 8] = np.nan
-    assert np.isnan(al.conv(src, np.ones((16, 16, 3, 3), "f4"), padding=1, winograd=False)[0, 0]).sum() == 9
+@pytest.mark.parametrize("side", [2, 4])
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_winograd_keeps_nan_and_infinity_in_their_windows(target, side, activation, monkeypatch):
+    for module in (winograd, winograd_on_opencl):
+        monkeypatch.setattr(module, "best_side", lambda build, work: side)
+    rng = np.random.default_rng(0)
+    src, weights, bias = tensor(rng, 2, 17, 14, 15), tensor(rng, 19, 17, 3, 3), tensor(rng, 19)
+    src[0, 3, 8, 8], src[0, 16, 0, 0], src[1, 0, 13, 14], src[1, 5, 4, 3] = np.nan, np.inf, -np.inf, np.inf
+    options = {"padding": (1, 2, 1, 0), "activation": activation}
+    plan = al.conv.configure(al.Spec(src.shape, "float32"), weights, bias, **options)
+    assert target == "reference" or any("winograd" in kernel.name for kernel in plan.kernels)
+    expected = al.conv(src, weights, bias, **options, target="reference")
+    assert np.isnan(expected).sum() == 9 * 19
+    assert_allclose(plan(src), expected, atol=1e-4)

@@ -70,8 +70,8 @@ class Conv(_Spatial):
     stride, dilation: one number, or one for each axis.
     padding: likewise, or those before each axis and then those after, or "same_upper" or "same_lower".
     activation: "relu", "relu6", "hard_swish", "sigmoid", "swish" or "gelu".
-    winograd: whether a target may use Winograd's algorithm for a 3×3 window. That is up to three times as fast, but its
-        rounding errors follow the largest values nearby, and a NaN or an infinity spreads over up to 8×8 results.
+    winograd: whether a target may use Winograd's algorithm for a 3×3 window. That is up to three times as fast. Its
+        rounding errors are relative to the largest values in a tile of up to 6×6, rather than in the window.
 
     >>> conv(np.float32([[[1, 2, 3, 4]]]), np.float32([[[1, 10]]]), stride=2)
     array([[[21., 43.]]], dtype=float32)

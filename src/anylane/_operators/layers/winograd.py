@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...cpu_variants import winograd as cpu
-from ...cpu_variants.panels import TALL
+from ...cpu_variants.panels import TALL, Weights
 from ..layouts import arranged, channels_last
 from .direct import blocks
 from .layer import Work, cpu_maps
@@ -48,7 +48,11 @@ def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) ->
     (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
     src, width, positions = arranged(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
     tiles, transform = tiles_of(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
-    weights = packed(build, work.weights, work.weight_offsets(range(3), range(3)), np.kron(transform, transform))
+    taps = work.weight_offsets(range(3), range(3))
+    weights = packed(build, work.weights, taps, np.kron(transform, transform))
+    original = Weights(
+        work.weights, work.weights.strides[1], work.weights.strides[2], channels, build.table(taps, "int64"), len(taps)
+    )
     # Each block fetches all the weights again, unless they stay in L2.
     room = 2 * tiling.depth * tiling.columns
     most = (
@@ -64,7 +68,7 @@ def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) ->
         build.kernel(f"conv_winograd_{side}", function, (side, side, width)),
         math.ceil(tiles[2] / block[0]) * math.ceil(outputs / block[1]),
         math.prod(block) * positions * (channels + 16) / (5 * lanes),
-        *(cpu_maps(src), weights, cpu_maps(work.residual), cpu_maps(work.out)),
+        *(cpu_maps(src), weights, original, cpu_maps(work.residual), cpu_maps(work.out)),
         *(cpu.Problem(channels, outputs, top, left, *tiles, *block), work.ending),
         cpu.Scratch(
             *(build.scratch(positions * plane, "float32"), pitch, plane),

@@ -53,7 +53,7 @@ def convolve(build: "OpenCLBuilder", work: Work, side: int, top: int, left: int)
             "SIDE": side,
             "BACK": bool(last),
             "OUT_WIDE": 0,
-            "SMALL": is_small(work.src, work.residual, work.out),
+            "SMALL": is_small(work.src, work.weights, work.residual, work.out),
         }
         kernel = build.kernel((*LAYER_FILES, "winograd.cl"), name, defines)
         divisors = map(Divisor.of, (count, columns, rows))
@@ -61,4 +61,5 @@ def convolve(build: "OpenCLBuilder", work: Work, side: int, top: int, left: int)
 
     launch("winograd_forward", channels, (opencl_maps(work.src), before, top, left))
     multiply(build, before, weights.transposed(), after, after)
-    launch("winograd_back", outputs, (opencl_maps(work.residual), opencl_maps(work.out), after), work.ending)
+    direct = opencl_maps(work.src), opencl_maps(work.weights.at(0, 0)), channels, top, left
+    launch("winograd_back", outputs, (opencl_maps(work.residual), opencl_maps(work.out), after), work.ending, *direct)
