@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -225,7 +224,7 @@ def test_images_that_cannot_be(opencl, monkeypatch):
     monkeypatch.setattr(pyopencl, "get_supported_image_formats", lambda *_: [])
     with pytest.raises(al.TargetUnavailable, match="has no images of format R, UNSIGNED_INT8"):
         kernel(GREY, Sampler(), spec, 0)
-    monkeypatch.setattr(al.to_device(GREY)._device, "handle", SimpleNamespace(image_support=False))
+    monkeypatch.setattr(pyopencl.Device, "image_support", False)
     with pytest.raises(al.TargetUnavailable, match=r"has no images$"):
         kernel(GREY, Sampler(), spec, 0)
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._errors import ResourceError, TargetUnavailable
@@ -63,6 +64,14 @@ def _command(declaration: Declaration, inputs: Sequence[Any]) -> Iterator[tuple[
         yield program, command, os.environ | {"PYOPENCL_NO_CACHE": "1", "ANYLANE_CACHE_DIR": folder}
 
 
+def _source_file(name: str) -> str:
+    """Restores a file's path. The compiler cuts off whichever folders it shares with the working directory."""
+    if os.path.isfile(name):
+        return name
+    paths = (str(folder / name) for folder in Path.cwd().parents)
+    return "<source>" if name == "input.cl" else next(filter(os.path.isfile, paths), name)
+
+
 def parse(log: str) -> list[Finding]:
     """One finding for each kind on each line. A report starts with a line that is not indented."""
     firsts: dict[tuple[Any, ...], Finding] = {}
@@ -74,7 +83,7 @@ def parse(log: str) -> list[Finding]:
             re.search(r"At line (\d+)(?: \(column \d+\))? of (.*):", report),
             re.search(r"Global\(([\d,]+)\)", report),
         )
-        file, line = (place[2].replace("input.cl", "<source>"), int(place[1])) if place else ("<source>", 0)
+        file, line = (_source_file(place[2]), int(place[1])) if place else ("<source>", 0)
         work_item = tuple(map(int, item[1].split(","))) if item else None
         firsts.setdefault(
             (kind, file, line), Finding(kind, report if kind == "error" else message, file, line, work_item)

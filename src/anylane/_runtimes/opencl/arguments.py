@@ -24,7 +24,7 @@ class Sampler:
 class Image:
     """An array or a Spec for an `image2d_t`, saying whether its integers stand for 0 to 1.
 
-    Without this wrapper they do if the source calls `read_imagef` or `write_imagef` on a parameter of that name.
+    It is needed only where the kernel's own calls, such as `read_imagef` or `read_imageui`, do not settle that.
     """
 
     array: Any

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import shlex
 import warnings
 from collections.abc import Sequence
 from importlib import resources
@@ -61,8 +60,8 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
 
 @functools.lru_cache(256)
 def foreign_program(device: Device, source: str, options: str) -> Any:
-    """A user's source, with nothing put before it. It is not cached on disk: binaries lose their signatures."""
+    """Builds a user's source with their options as written. Binaries lose their signatures, so none is kept on disk."""
     try:
-        return _built(device, cl.Program(device.context, source), "-cl-kernel-arg-info", *shlex.split(options))
+        return _built(device, cl.Program(device.context, source), "-cl-kernel-arg-info", options)
     except (cl.Error, ValueError) as error:
         raise CompileError(f"the OpenCL source did not build for {device.info.name}: {error}") from None

@@ -13,7 +13,7 @@ from ..gpu.builder import DeviceBuilder
 from ..gpu.device import Command
 from ..gpu.tensor import DeviceTensor
 from ..operand import Operand
-from . import binaries, tuning
+from . import binaries, includes, tuning
 from .device import Device
 from .launch import Launch
 from .library import cl
@@ -23,6 +23,7 @@ Setting = TypeVar("Setting", bound=tuple[int, ...])
 
 # What the tuner tries for a kernel that works with any group.
 _GROUPS = ((128, 1), (256, 1), (32, 8), (64, 1), (32, 4), (16, 8), (64, 4), (8, 16), (32, 2), (8, 8), (16, 16), (32, 1))
+_MAX_FILL_BYTES = 2**30  # in one call, for drivers that count them in 32 bits
 
 
 class Choice(NamedTuple):
@@ -136,6 +137,20 @@ class OpenCLBuilder(DeviceBuilder):
         options: str = "",
     ) -> None:
         """Adds a launch of a user's kernel, exactly as it is. Arguments are checked against its signature."""
+        self.run_inlined_source(
+            includes.inline_headers(source, options), name, global_size, arguments, local_size, options
+        )
+
+    def run_inlined_source(
+        self,
+        source: str,
+        name: str,
+        global_size: Sequence[int],
+        arguments: Sequence[Any],
+        local_size: Sequence[int] | None,
+        options: str,
+    ) -> None:
+        """Does what `run_source` does, for a source whose headers have been read already."""
         from .foreign import add_launch
 
         with self.device.failures():
@@ -158,6 +173,17 @@ class OpenCLBuilder(DeviceBuilder):
                 )
 
         return copy
+
+    def clear(self, operand: Operand) -> None:
+        """Adds a command that sets every byte of a dense operand to zero."""
+        location, nbytes = self.locate(operand), operand.spec.nbytes
+
+        def fill(queue: Any, tensors: list[DeviceTensor]) -> None:
+            buffer = tensors[location]._buffer if isinstance(location, int) else location
+            for start in range(0, nbytes, _MAX_FILL_BYTES):
+                cl.enqueue_fill_buffer(queue, buffer, np.uint8(0), start, min(nbytes - start, _MAX_FILL_BYTES))
+
+        self.commands.append(fill)
 
     def bind(self, kernel: Any, parameter: int, operand: Operand, slots: list[tuple[int, int]]) -> None:
         if isinstance(place := self.locate(operand), int):

@@ -3,77 +3,101 @@
 import math
 import numbers
 import re
+import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._errors import TargetUnavailable, ValidationError
+from ..._errors import CompileError, TargetUnavailable, ValidationError
 from ..contract import KernelInfo
 from ..operand import Operand
-from ..spec import describe
-from . import binaries
-from .arguments import Image, Local, Sampler
+from . import binaries, includes
+from .arguments import Image, Local
 from .builder import Kernel
+from .image_arguments import make_image, make_sampler, require_images
 from .launch import Launch
 from .library import cl
-from .types import C_TYPES
+from .signature import Parameter, UserSource
 
 if TYPE_CHECKING:
     from .builder import OpenCLBuilder
 
-_TYPES = {name: dtype for dtype, name in C_TYPES.items()} | {"half": "float16", "double": "float64"}
-_ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
-_CHANNEL_TYPES = {
-    "uint8": ("UNSIGNED_INT8", "UNORM_INT8"),
-    "int8": ("SIGNED_INT8", "SNORM_INT8"),
-    "uint16": ("UNSIGNED_INT16", "UNORM_INT16"),
-    "int16": ("SIGNED_INT16", "SNORM_INT16"),
-    "uint32": ("UNSIGNED_INT32",) * 2,
-    "int32": ("SIGNED_INT32",) * 2,
-    "float32": ("FLOAT",) * 2,
-}
+_STRUCT_ADVICE = "Give the dtype OpenCL's padding, with align=True or pyopencl.tools.match_dtype_to_c_struct"
 
 
-class _Parameter(NamedTuple):
-    label: str
-    name: str
-    type: str
-    local: bool
-    constant: bool
-    written: bool  # of an image
+def add_launch(
+    build: "OpenCLBuilder",
+    source: str,
+    name: str,
+    options: str,
+    global_size: tuple[int, ...],
+    local_size: Sequence[int] | None,
+    arguments: Sequence[Any],
+) -> None:
+    """Builds a source whose headers are already inlined, and adds a launch of one of its kernels."""
+    if includes.has_computed_include(source):
+        source += f"\n\n// {uuid.uuid4()}\n"  # no cache may match, since that header could have changed
+    try:
+        program = binaries.foreign_program(build.device, source, options)
+    except CompileError:
+        if re.search(r"\b(image2d_t|sampler_t)\b", source):
+            require_images(build)  # the likelier cause
+        raise
+    if name not in (names := program.kernel_names.split(";")):
+        raise ValidationError(f"{name}: the source has no such kernel, only {', '.join(names) or 'none'}")
+    kernel, user_source = Kernel(build.device, program, name), UserSource(build.device, source, options)
+    parameters = [Parameter(user_source, kernel, position) for position in range(kernel.handle.num_args)]
+    if len(arguments) != len(parameters):
+        signature = ", ".join(f"{parameter.type} {parameter.name}" for parameter in parameters)
+        raise ValidationError(f"{name}: expected {len(parameters)} arguments ({signature}), got {len(arguments)}")
+    group = _checked_group(
+        build, kernel, global_size, local_size, sum(a.size for a in arguments if isinstance(a, Local))
+    )
 
-    @property
-    def element(self) -> tuple[np.dtype | None, int]:
-        """The scalar type, or None for a struct or a typedef, and how many make a vector."""
-        match = re.fullmatch(r"([a-z]+)(\d*)\*?", self.type.replace("unsigned ", "u").replace(" ", ""))
-        return (np.dtype(_TYPES[match[1]]), int(match[2] or 1)) if match and match[1] in _TYPES else (None, 1)
+    slots: list[tuple[int, int]] = []
+    afterwards = []
+    for index, (parameter, argument) in enumerate(zip(parameters, arguments)):
+        if parameter.is_local:
+            if not isinstance(argument, Local) or argument.size < 1:
+                raise parameter.refusal("Local(bytes)", argument)
+            value = cl.LocalMemory(argument.size)
+        elif parameter.is_pointer:
+            build.bind(kernel.handle, index, _buffer(build, parameter, argument, math.prod(global_size)), slots)
+            continue
+        elif parameter.base_type == "image2d_t":
+            require_images(build)
+            value = make_image(build, parameter, argument)
+            operand = argument.array if isinstance(argument, Image) else argument
+            # A result goes in as well as out, so pixels that the kernel leaves alone stay as they were.
+            build.commands.append(build.copier(value, operand))
+            if parameter.is_written_image:
+                afterwards.append(build.copier(operand, value))
+        elif parameter.base_type == "sampler_t":
+            require_images(build)
+            value = make_sampler(build, parameter, argument)
+        elif re.fullmatch(r"image\dd\w*_t", parameter.base_type):
+            raise ValidationError(f"{parameter.label} is an {parameter.base_type}. Use an image2d_t or a buffer")
+        else:
+            value = _by_value(parameter, argument)
+        kernel.handle.set_arg(index, value)
+        build.owned.append(value)
+    launch = Launch(build.device.queue, kernel.handle, slots, group, [(None, global_size)] * all(global_size))
+    build.commands += [launch, *afterwards]
+    build.kernels.append(KernelInfo(name, build.target, group or ()))
 
-    def refusal(self, expected: str, got: Any) -> ValidationError:
-        got = got.array if isinstance(got, Image) else got
-        shown = describe(got.spec) if isinstance(got, Operand) else repr(got)
-        return ValidationError(f"{self.label} ({self.type} {self.name}): expected {expected}, got {shown}")
 
-
-def _parameters(kernel: Kernel) -> list[_Parameter]:
-    keys, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
-    parameters = []
-    for index in range(kernel.handle.num_args):
-        wanted = (keys.NAME, keys.TYPE_NAME, keys.ADDRESS_QUALIFIER, keys.TYPE_QUALIFIER, keys.ACCESS_QUALIFIER)
-        name, kind, space, qualifier, access = (kernel.handle.get_arg_info(index, key) for key in wanted)
-        constant = space == spaces.CONSTANT or bool(qualifier & cl.kernel_arg_type_qualifier.CONST)
-        written = access in (cl.kernel_arg_access_qualifier.WRITE_ONLY, cl.kernel_arg_access_qualifier.READ_WRITE)
-        label = f"{kernel.name}: argument {index + 1}"
-        parameters.append(_Parameter(label, name, kind.rstrip("\0"), space == spaces.LOCAL, constant, written))
-    return parameters
-
-
-def _scalar(parameter: _Parameter, value: Any) -> bytes:
-    dtype, lanes = parameter.element
-    if dtype is None:
+def _by_value(parameter: Parameter, value: Any) -> bytes:
+    dtype, lanes, nbytes = parameter.element()
+    if isinstance(value, np.ndarray) and not value.ndim:  # as pyopencl's make_float4 gives
+        value = value[()]
+    if dtype is None or isinstance(value, bytes | np.void):
         if not isinstance(value, np.generic | bytes):
-            raise parameter.refusal("a NumPy scalar, or bytes, since this type's layout is not known", value)
-        return bytes(value) if isinstance(value, bytes) else value.tobytes()
+            raise parameter.refusal("a NumPy scalar of this type's layout, or its bytes", value)
+        data = value.tobytes() if isinstance(value, np.generic) else value
+        if nbytes is not None and len(data) != nbytes:
+            raise parameter.refusal(f"{nbytes} bytes", data, _STRUCT_ADVICE if dtype is None else "")
+        return data
     values = list(value) if isinstance(value, tuple | list) and not isinstance(value, Operand) else [value]
     if dtype.kind == "f":
         fits = all(isinstance(each, numbers.Real) for each in values)
@@ -86,101 +110,36 @@ def _scalar(parameter: _Parameter, value: Any) -> bytes:
     return np.array(values + [0] * (lanes == 3), dtype).tobytes()
 
 
-def _require_images(build: "OpenCLBuilder") -> None:
-    if not build.device.handle.image_support:
-        raise TargetUnavailable(f"target {build.target!r} is unavailable: {build.device.info.name} has no images")
+def _check_elements(parameter: Parameter, operand: Operand, work_items: int) -> None:
+    """Refuses an array whose memory is not laid out as the elements that the parameter points to."""
+    (dtype, lanes, nbytes), shape = parameter.element(), operand.shape
+    if dtype is not None and dtype != (np.uint8 if operand.dtype == bool else operand.dtype):
+        raise parameter.refusal(f"an array of {dtype.name}", operand)
+    if dtype is None and nbytes:
+        # Trailing axes make one struct. A flat array may hold any whole number of them.
+        sizes = [math.prod(shape[axis:]) * operand.dtype.itemsize for axis in range(1, len(shape) + 1)]
+        if operand.spec.nbytes % nbytes or (len(shape) > 1 and nbytes not in sizes):
+            got = f"Here the last axis, or each struct, has {math.prod(shape[-1:]) * operand.dtype.itemsize} bytes"
+            raise parameter.refusal(f"elements of {nbytes} bytes", operand, f"{got}. {_STRUCT_ADVICE}")
+    elif lanes == 3 and shape[-1:] != (4,):
+        scalar = parameter.base_type.removesuffix("3")
+        advice = f"Pad the last axis to 4, or declare the parameter {scalar}* and use vload3 and vstore3"
+        raise parameter.refusal(f"a last axis of 4, since OpenCL pads a {scalar}3 to four elements", operand, advice)
+    elif lanes != 3 and len(shape) > 1 and shape[-1] % lanes and work_items * lanes > operand.size:
+        advice = "Pad the last axis, or pass a flat array if vectors are meant to span rows"
+        raise parameter.refusal(f"a last axis that is a multiple of {lanes}", operand, advice)
 
 
-def _sampler(build: "OpenCLBuilder", parameter: _Parameter, value: Any) -> Any:
-    modes = ("none", "clamp_to_edge", "clamp", "repeat", "mirrored_repeat")
-    if not isinstance(value, Sampler) or value.addressing not in modes or value.filter not in ("nearest", "linear"):
-        raise parameter.refusal(f"a Sampler, with addressing from {modes} and a nearest or linear filter", value)
-    addressing, filtering = (
-        getattr(cl.addressing_mode, value.addressing.upper()),
-        getattr(cl.filter_mode, value.filter.upper()),
-    )
-    return cl.Sampler(build.device.context, bool(value.normalized_coordinates), addressing, filtering)
-
-
-def _image(build: "OpenCLBuilder", parameter: _Parameter, operand: Any, normalized: bool) -> Any:
-    channels = (*operand.shape, 1)[2] if isinstance(operand, Operand) and len(operand.shape) in (2, 3) else 0
-    if channels not in _ORDERS or operand.dtype.name not in _CHANNEL_TYPES or not operand.size:
-        raise parameter.refusal(f"an image of 1, 2 or 4 channels, of {', '.join(_CHANNEL_TYPES)}", operand)
-    device, (height, width) = build.device, operand.shape[:2]
-    order, kind = _ORDERS[channels], _CHANNEL_TYPES[operand.dtype.name][normalized]
-    wanted = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, kind))
-    flags, unavailable = cl.mem_flags.READ_WRITE, f"target {build.target!r} is unavailable: {device.info.name}"
-    if wanted not in cl.get_supported_image_formats(device.context, flags, cl.mem_object_type.IMAGE2D):
-        raise TargetUnavailable(f"{unavailable} has no images of format {order}, {kind}, for {parameter.label}")
-    if width > device.handle.image2d_max_width or height > device.handle.image2d_max_height:
-        raise TargetUnavailable(f"{unavailable} has no images as large as {width}x{height}, for {parameter.label}")
-    create = getattr(cl, "create_image", cl.Image)
-    return create(device.context, flags, wanted, shape=(width, height))
-
-
-def add_launch(
-    build: "OpenCLBuilder",
-    source: str,
-    name: str,
-    options: str,
-    global_size: tuple[int, ...],
-    local_size: Sequence[int] | None,
-    arguments: Sequence[Any],
-) -> None:
-    if re.search(r"\b(image2d_t|sampler_t)\b", source):
-        _require_images(build)
-    program = binaries.foreign_program(build.device, source, options)
-    if name not in (names := program.kernel_names.split(";")):
-        raise ValidationError(f"{name}: the source has no such kernel, only {', '.join(names) or 'none'}")
-    kernel = Kernel(build.device, program, name)
-    parameters = _parameters(kernel)
-    if len(arguments) != len(parameters):
-        signature = ", ".join(f"{parameter.type} {parameter.name}" for parameter in parameters)
-        raise ValidationError(f"{name}: expected {len(parameters)} arguments ({signature}), got {len(arguments)}")
-    group = _checked_group(
-        build, kernel, global_size, local_size, sum(a.size for a in arguments if isinstance(a, Local))
-    )
-
-    slots: list[tuple[int, int]] = []
-    afterwards = []
-    for index, (parameter, argument) in enumerate(zip(parameters, arguments)):
-        operand = argument.array if isinstance(argument, Image) else argument
-        is_result = isinstance(operand, Operand) and build.is_writable(operand)
-        if parameter.type == "image2d_t":
-            guess = re.search(rf"(read|write)_imagef\s*\(\s*{re.escape(parameter.name)}\b", source) is not None
-            value = _image(build, parameter, operand, argument.normalized if isinstance(argument, Image) else guess)
-            if is_result != parameter.written:
-                raise parameter.refusal("a Spec, for a result" if parameter.written else "an array to read", operand)
-            # A result goes in as well as out, so pixels that the kernel leaves alone stay as they were.
-            build.commands.append(build.copier(value, operand))
-            afterwards += [build.copier(operand, value)] * is_result
-        elif parameter.type == "sampler_t":
-            value = _sampler(build, parameter, argument)
-        elif parameter.local:
-            if not isinstance(argument, Local) or argument.size < 1:
-                raise parameter.refusal("Local(bytes)", argument)
-            value = cl.LocalMemory(argument.size)
-        elif parameter.type.endswith("*"):
-            build.bind(kernel.handle, index, _buffer(build, parameter, argument, is_result), slots)
-            continue
-        else:
-            value = _scalar(parameter, argument)
-        kernel.handle.set_arg(index, value)
-        build.owned.append(value)
-    launch = Launch(build.device.queue, kernel.handle, slots, group, [(None, global_size)] * all(global_size))
-    build.commands += [launch, *afterwards]
-    build.kernels.append(KernelInfo(name, build.target, group or ()))
-
-
-def _buffer(build: "OpenCLBuilder", parameter: _Parameter, operand: Any, is_result: bool) -> Operand:
-    dtype = parameter.element[0]
-    if not isinstance(operand, Operand) or (
-        dtype is not None and dtype != (np.uint8 if operand.dtype == bool else operand.dtype)
-    ):
-        raise parameter.refusal(f"an array{'' if dtype is None else f' of {dtype.name}'}", operand)
-    if parameter.constant and is_result:
+def _buffer(build: "OpenCLBuilder", parameter: Parameter, operand: Any, work_items: int) -> Operand:
+    if isinstance(operand, bytes):
+        operand = build.table(np.frombuffer(operand, np.uint8))
+    if not isinstance(operand, Operand):
+        raise parameter.refusal("an array", operand)
+    _check_elements(parameter, operand, work_items)
+    is_result = build.is_writable(operand)
+    if parameter.is_const and is_result:
         raise parameter.refusal("an array to read", operand)
-    if parameter.constant or is_result:
+    if parameter.is_const or is_result:
         return operand
     # Nothing stops the kernel from writing here, and other nodes may read this array.
     copy = build.temporary(operand.spec)
