@@ -23,32 +23,47 @@ static inline void add_up(float *total, float *lost, float value)
     *total = sum;
 }
 
-// A part gives its mean, and the mean of its squared distances from that.
+// A power of two that brings values up to `peak` near to 1, so that their squares neither overflow nor vanish.
+static inline float scale_for(float peak)
+{
+    return ldexp(1.0f, -clamp(ilogb(peak), -120, 120));
+}
+
+// A part gives its mean and its standard deviation.
 kernel void sums(PARTS, ARRAY(float, results))
 {
     EACH_PART;
     const float share = 1.0f / ((pixels - part + parts - 1) / parts);
-    float mean = 0.0f, spread = 0.0f, lost = 0.0f, also_lost = 0.0f;
-    for (long p = part; p < pixels; p += parts)
+    float mean = 0.0f, spread = 0.0f, lost = 0.0f, also_lost = 0.0f, peak = 0.0f;
+    for (long p = part; p < pixels; p += parts) {
         add_up(&mean, &lost, src[p * channels] * share);
-    for (long p = part; p < pixels; p += parts)
-        add_up(&spread, &also_lost, (src[p * channels] - mean) * share * (src[p * channels] - mean));
+        peak = fmax(peak, fabs(src[p * channels]));
+    }
+    const float scale = scale_for(peak);
+    for (long p = part; p < pixels; p += parts) {
+        const float away = src[p * channels] * scale - mean * scale;
+        add_up(&spread, &also_lost, away * share * away);
+    }
     results += results_offset + 2 * (plane * parts + part);
-    results[0] = mean, results[1] = spread;
+    results[0] = mean, results[1] = sqrt(spread) / scale;
 }
 
 kernel void moments(ARRAY(const float, results), long pixels, long parts, ARRAY(float, means), ARRAY(float, deviations))
 {
     EACH_PLANE;
     results += results_offset + 2 * plane * parts;
-    float mean = 0.0f, spread = 0.0f, lost = 0.0f, also_lost = 0.0f;
-    for (int part = 0; part < parts; part++)
-        add_up(&mean, &lost, results[2 * part] * ((float)((pixels - part + parts - 1) / parts) / pixels));
+    float mean = 0.0f, spread = 0.0f, lost = 0.0f, also_lost = 0.0f, peak = 0.0f;
     for (int part = 0; part < parts; part++) {
-        const float away = results[2 * part] - mean, share = (float)((pixels - part + parts - 1) / parts) / pixels;
-        add_up(&spread, &also_lost, (results[2 * part + 1] + away * away) * share);
+        add_up(&mean, &lost, results[2 * part] * ((float)((pixels - part + parts - 1) / parts) / pixels));
+        peak = fmax(peak, fmax(fabs(results[2 * part]), results[2 * part + 1]));
     }
-    means[means_offset + plane] = mean, deviations[deviations_offset + plane] = sqrt(spread);
+    const float scale = scale_for(peak);
+    for (int part = 0; part < parts; part++) {
+        const float away = results[2 * part] * scale - mean * scale, deviation = results[2 * part + 1] * scale;
+        const float share = (float)((pixels - part + parts - 1) / parts) / pixels;
+        add_up(&spread, &also_lost, (deviation * deviation + away * away) * share);
+    }
+    means[means_offset + plane] = mean, deviations[deviations_offset + plane] = sqrt(spread) / scale;
 }
 #else
 kernel void sums(PARTS, ARRAY(long, results))
