@@ -2,6 +2,9 @@
 
 Patches are sampled in int16, with 5 bits of fraction, at positions rounded to 1/1024 of a pixel. Slopes are taken only
 in the patches, never over the whole image. Sums are exact, and the rest is float32 in one order.
+
+Pixels outside either frame take no part in the match: their reflections move against the scene, and would mislead it.
+Nor do the outermost rows and columns, whose slopes and pyramid values are made from those reflections.
 """
 
 import functools
@@ -67,6 +70,15 @@ class Patches(NamedTuple):
     dy: Buffer
 
 
+class Overlap(NamedTuple):
+    """The rows and columns of a window that lie in the image's interior."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
 def patch_pitch(lanes: int, width: int) -> int:
     return -(-(width + 2) // (2 * lanes)) * 2 * lanes + 2 * lanes
 
@@ -84,6 +96,16 @@ def _is_near(image: Image, search: Search, x: Real, y: Real) -> bool:
 
 def _fixed(x: Real) -> int:
     return sum_of(nearest(splat(x, float32, 1) * (1 << POSITION_BITS)))
+
+
+def _overlap(image: Image, search: Search, x: Real, y: Real) -> Overlap:
+    left, top = _fixed(x) >> POSITION_BITS, _fixed(y) >> POSITION_BITS
+    bottom, right = min(image.height - 1 - top, search.height), min(image.width - 1 - left, search.width)
+    return Overlap(max(1 - top, 0), bottom, max(1 - left, 0), right)
+
+
+def _is_on_image(image: Image, x: Real, y: Real) -> bool:
+    return -0.5 <= x <= image.width - 0.5 and -0.5 <= y <= image.height - 0.5
 
 
 @functools.cache
@@ -118,21 +140,31 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
         far = load(first, 2 * (aside + step), VECTOR) - load(first, 2 * aside, VECTOR)
         return multiply_q15(near + far, SIDE) + multiply_q15(middle, MIDDLE)
 
-    def differentiate(search: Search, patches: Patches) -> None:
-        for c in range(0, search.width, VECTOR):
-            wanted = constant(LANE, int16) < search.width - c
-            for at in range(c, search.height * patches.pitch, patches.pitch):
-                store(patches.dx, at, where(wanted, slope(patches.before + at, 1, patches.pitch), 0))
-                store(patches.dy, at, where(wanted, slope(patches.before + at, patches.pitch, 1), 0))
+    def columns_of(overlap: Overlap, first: int) -> Vector:
+        lane = constant(LANE, int16)
+        return (lane >= overlap.left - first) & (lane < overlap.right - first)
 
-    def products(a: Pointer, less: Pointer, search: Search, patches: Patches) -> tuple[Real, Real]:
-        """Of `a - less` with each slope."""
-        with_x, with_y, pitch = splat(0, int64, lanes), splat(0, int64, lanes), patches.pitch
+    def differentiate(overlap: Overlap, search: Search, patches: Patches) -> None:
+        """Writes the slopes, which are 0 outside the overlap."""
         for c in range(0, search.width, VECTOR):
-            for top in range(0, search.height, _ROWS):
+            wanted = columns_of(overlap, c)
+            for r in range(search.height):
+                at, dx, dy = r * patches.pitch + c, splat(0, int16, VECTOR), splat(0, int16, VECTOR)
+                if overlap.top <= r < overlap.bottom:
+                    dx = where(wanted, slope(patches.before + at, 1, patches.pitch), 0)
+                    dy = where(wanted, slope(patches.before + at, patches.pitch, 1), 0)
+                store(patches.dx, at, dx)
+                store(patches.dy, at, dy)
+
+    def products(a: Pointer, less: Pointer, overlap: Overlap, patches: Patches) -> tuple[Real, Real]:
+        """Sums the products of `a - less` with each slope, over the overlap."""
+        with_x, with_y, pitch = splat(0, int64, lanes), splat(0, int64, lanes), patches.pitch
+        for c in range(0, overlap.right, VECTOR):
+            wanted = columns_of(overlap, c)
+            for top in range(overlap.top, overlap.bottom, _ROWS):
                 x, y = splat(0, int32, lanes), splat(0, int32, lanes)
-                for at in range(top * pitch + c, min(top + _ROWS, search.height) * pitch, pitch):
-                    v = load(a, at, VECTOR) - load(less, at, VECTOR)
+                for at in range(top * pitch + c, min(top + _ROWS, overlap.bottom) * pitch, pitch):
+                    v = where(wanted, load(a, at, VECTOR) - load(less, at, VECTOR), 0)
                     x = x + multiply_pairs(v, load(patches.dx, at, VECTOR))
                     y = y + multiply_pairs(v, load(patches.dy, at, VECTOR))
                 with_x, with_y = with_x + cast(x, int64), with_y + cast(y, int64)
@@ -150,10 +182,9 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
     def follow(image: Image, x: Real, y: Real, search: Search, patches: Patches) -> tuple[Real, Real, bool]:
         for at in range(0, search.height * patches.pitch, VECTOR):
             store(patches.after, at, splat(0, int16, VECTOR))
-        (a, b), (_, c) = (
-            products(patches.dx, patches.after, search, patches),
-            products(patches.dy, patches.after, search, patches),
-        )
+        whole = Overlap(0, search.height, 0, search.width)
+        a, b = products(patches.dx, patches.after, whole, patches)
+        _, c = products(patches.dy, patches.after, whole, patches)
         determinant, area = a * c - b * b, float32(2 * search.height * search.width)
         eigenvalue = (a + c - np.sqrt((a - c) * (a - c) + float32(4) * b * b)) / area
         if eigenvalue < search.least_eigenvalue or determinant < _SINGULAR:
@@ -163,7 +194,7 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
             if not _is_near(image, search, x, y):
                 break
             sample(image, x, y, 0, search, patches, patches.after)
-            p, q = products(patches.after, patches.before + (patches.pitch + 1), search, patches)
+            p, q = products(patches.after, patches.before + (patches.pitch + 1), _overlap(image, search, x, y), patches)
             step_x, step_y = (b * q - c * p) / determinant, (b * p - a * q) / determinant
             x, y = x + step_x, y + step_y
             if step_x * step_x + step_y * step_y <= search.settled:
@@ -172,7 +203,7 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
                 x, y = x - step_x * float32(0.5), y - step_y * float32(0.5)
                 break
             last_x, last_y = step_x, step_y
-        return x, y, _is_near(image, search, x, y)
+        return x, y, True
 
     def flow(
         begin: int, end: int, before: Image, after: Image, search: Search, tracks: Tracks, patches: Patches
@@ -187,8 +218,9 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
             found, error = _is_near(before, search, x, y), float32(0)
             if found:
                 sample(before, x, y, 1, search, patches, patches.before)
-                differentiate(search, patches)
+                differentiate(_overlap(before, search, x, y), search, patches)
                 to_x, to_y, found = follow(after, to_x, to_y, search, patches)
+            found = found and _is_on_image(after, to_x + half_x, to_y + half_y)
             if found and search.final:
                 sample(after, to_x, to_y, 0, search, patches, patches.after)
                 error = mismatch(patches.before + (patches.pitch + 1), search, patches)

@@ -38,8 +38,13 @@ static inline int slope(global const short *centre, long step, long aside)
 }
 
 #define IS_NEAR(x, y) (x >= -width && x < before_width && y >= -height && y < before_height)
+#define IS_ON_IMAGE(x, y) (x >= -0.5f && x <= before_width - 0.5f && y >= -0.5f && y <= before_height - 0.5f)
 #define FIXED(x) convert_int_rte((x) * 1024.0f)
 #define EACH_PLACE for (int r = 0; r < height; r++) for (int c = 0; c < width; c++)
+// Whether the current pixel, of a window with this corner, lies in the image's interior.
+#define IS_INTERIOR(index, size) ((index) > 0 && (index) < (size) - 1)
+#define IS_INSIDE(x, y) \
+    (IS_INTERIOR((FIXED(x) >> 10) + c, before_width) && IS_INTERIOR((FIXED(y) >> 10) + r, before_height))
 #define CENTRE (patch + (r + 1) * pitch + (c + 1) * count)
 #define SCALED(sum) (convert_float_rte(sum) * 0x1p-20f)
 
@@ -65,7 +70,7 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
             for (int c = -1; c <= width; c++)
                 *CENTRE = sample(&old, FIXED(from_x) + c * 1024, FIXED(from_y) + r * 1024);
         long xx = 0, xy = 0, yy = 0;
-        EACH_PLACE {
+        EACH_PLACE if (IS_INSIDE(from_x, from_y)) {
             const int dx = slope(CENTRE, count, pitch), dy = slope(CENTRE, pitch, count);
             xx += dx * dx, xy += dx * dy, yy += dy * dy;
         }
@@ -75,7 +80,7 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
         float last_x = 1.0f, last_y = 1.0f;
         for (int iteration = 0; tracked && iteration < iterations && IS_NEAR(x, y); iteration++) {
             long with_x = 0, with_y = 0;
-            EACH_PLACE {
+            EACH_PLACE if (IS_INSIDE(from_x, from_y) && IS_INSIDE(x, y)) {
                 const int difference = sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTRE;
                 with_x += difference * slope(CENTRE, count, pitch), with_y += difference * slope(CENTRE, pitch, count);
             }
@@ -90,7 +95,7 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
             }
             last_x = step_x, last_y = step_y;
         }
-        tracked = tracked && IS_NEAR(x, y);
+        tracked = tracked && IS_ON_IMAGE(x + half_x, y + half_y);
     }
     if (tracked && final) {
         int total = 0;

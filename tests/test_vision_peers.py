@@ -284,6 +284,25 @@ def test_flow_recovers_a_shift(shift):
     assert_near(guessed, moved, 0.05)
 
 
+@pytest.mark.parametrize("shift", [(-10, 5), (14, -9)])
+def test_flow_is_right_up_to_the_edge(shift):
+    photo, (dx, dy) = cv2.cvtColor(skimage.data.coffee(), cv2.COLOR_RGB2GRAY), shift
+    before, after = photo[20:-20, 20:-20], photo[20 - dy : -20 - dy, 20 - dx : -20 - dx]
+    points = cv2.goodFeaturesToTrack(before, 500, 0.01, 8).reshape(-1, 2)
+    stays = ((points + shift >= 0) & (points + shift < before.shape[::-1])).all(1)
+
+    def right_and_wrong(moved, found, _):
+        is_right, found = np.hypot(*(moved - points - shift).T) <= 1, found.ravel() > 0
+        return found & is_right, found & ~is_right
+
+    right, wrong = right_and_wrong(*(tracks := al.optical_flow(before, after, points)))
+    their_right, their_wrong = right_and_wrong(*cv2.calcOpticalFlowPyrLK(before, after, points, None))
+    assert right[stays].sum() >= their_right[stays].sum()
+    assert wrong[stays].sum() <= their_wrong[stays].sum() and wrong.sum() <= their_wrong.sum()
+    kept = tracks[0][tracks[1]]
+    assert (kept >= -0.5).all() and (kept + 0.5 <= before.shape[::-1]).all()
+
+
 def test_flow_loses_what_it_cannot_follow():
     image = GREY.copy()
     image[:100, :100] = 7

@@ -39,6 +39,13 @@ def _slope(patch: np.ndarray) -> np.ndarray:
     return times_q15(steps[:-2] + steps[2:], cpu.SIDE) + times_q15(steps[1:-1], cpu.MIDDLE)
 
 
+def _in_interior(shape: tuple[int, ...], corner: np.ndarray, search: cpu.Search) -> np.ndarray:
+    """Returns a mask of the window's pixels that lie in the image, and not on its outermost rows or columns."""
+    left, top = np.rint(corner * _F(1 << cpu.POSITION_BITS)).astype(np.int64) >> cpu.POSITION_BITS
+    rows, columns = np.ogrid[top : top + search.height, left : left + search.width]
+    return np.asarray((rows > 0) & (rows < shape[0] - 1) & (columns > 0) & (columns < shape[1] - 1))
+
+
 def _follow(
     before: np.ndarray, after: np.ndarray, start: np.ndarray, at: np.ndarray, search: cpu.Search
 ) -> tuple[Any, ...]:
@@ -53,7 +60,8 @@ def _follow(
     if not is_near(start):
         return at, False, 0
     patch = _patch(before, start, search, 1)
-    slopes, area, last = (_slope(patch), _slope(patch.T).T), search.height * search.width, np.ones(2, _F)
+    slopes = [slope * _in_interior(before.shape, start, search) for slope in (_slope(patch), _slope(patch.T).T)]
+    area, last = search.height * search.width, np.ones(2, _F)
     (a, b), (_, c) = map(products, slopes)
     determinant, eigenvalue = a * c - b * b, (a + c - np.sqrt((a - c) * (a - c) + 4 * b * b)) / _F(2 * area)
     if eigenvalue < _F(search.least_eigenvalue) or determinant < 2**-23:
@@ -61,7 +69,7 @@ def _follow(
     for iteration in range(search.iterations):
         if not is_near(at):
             break
-        p, q = products(_patch(after, at, search) - patch[1:-1, 1:-1])
+        p, q = products((_patch(after, at, search) - patch[1:-1, 1:-1]) * _in_interior(after.shape, at, search))
         step = np.array([b * q - c * p, b * p - a * q]) / determinant
         at = at + step
         if (step * step).sum() <= _F(search.settled):
@@ -70,7 +78,8 @@ def _follow(
             at = at - step / 2
             break
         last = step
-    if not is_near(at):
+    point = at + np.array([search.width - 1, search.height - 1], _F) / 2
+    if not ((point >= -0.5) & (point <= np.array(after.shape[::-1], _F) - 0.5)).all():
         return at, False, 0
     return at, True, _F(np.abs(_patch(after, at, search) - patch[1:-1, 1:-1]).sum()) / _F(area << cpu.LEVEL_BITS)
 
@@ -78,8 +87,8 @@ def _follow(
 class OpticalFlow(Declaration):
     """Follows points from one frame to the next, by pyramidal Lucas-Kanade: `(moved, found, errors)`.
 
-    `found` is False for a point that is NaN, leaves the image, or has too little texture. An error is the mean absolute
-    difference between the two windows.
+    `found` is False for a point that is NaN, leaves the image, or has too little texture. Near the edge, only the
+    part of a window that is inside both frames is matched. An error is the mean absolute difference of the two windows.
 
     before, after: uint8 `(H, W)`.
     points: float32 `(n, 2)`, as `(x, y)`.
