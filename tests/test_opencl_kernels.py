@@ -206,11 +206,16 @@ def test_padded_pixels_typedefs_and_pyopencls_vectors():
 
 
 def test_arrays_of_structs():
+    import pyopencl.array
+
     combine, spec, expected = OpenCLKernel(BUFFERS, "combine"), al.Spec((2,), ITEM), [(3, 2), (4, 16)]
     for items in (ITEMS, ITEMS.astype(ITEM.newbyteorder()), ITEMS.repeat(2)[::2], ITEMS.tobytes()):
         result = combine(items, spec, ITEMS[1])
         assert result.dtype == ITEM and result.tolist() == expected
     assert combine(ITEMS, spec, ITEMS[1], out=np.zeros(2, ITEM)).tolist() == expected
+    queue = pyopencl.CommandQueue(al.to_device(LEVELS, "opencl").pyopencl().context)
+    mine = pyopencl.array.to_device(queue, ITEMS)
+    assert combine(mine, spec, ITEMS[1], out=pyopencl.array.empty_like(mine)).get().tolist() == expected
 
 
 class OnlyDLPack:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._runtimes.opencl.borrowing import is_array
 from .._runtimes.spec import Spec
 from .checks import BadArgument
 
 
 def is_structured(value: Any) -> bool:
-    dtype = getattr(value, "dtype", None)
-    return isinstance(dtype, np.dtype) and dtype.kind == "V"
+    return (isinstance(value, np.ndarray | np.void | Spec) or is_array(value)) and value.dtype.kind == "V"
 
 
 def _plain_type(dtype: np.dtype) -> np.dtype:
@@ -30,9 +30,14 @@ def plain_view(value: Any) -> Any:
     if not is_structured(value):
         return value
     plain = _plain_type(value.dtype)
+    shape = (*value.shape, value.dtype.itemsize // plain.itemsize)
     if isinstance(value, Spec):
-        return Spec((*value.shape, value.dtype.itemsize // plain.itemsize), plain)
-    return value.reshape(*value.shape, 1).view(plain)
+        return Spec(shape, plain)
+    if isinstance(value, np.ndarray | np.void):
+        return np.asarray(value)[..., None].view(plain)
+    if value.offset or not value.flags.c_contiguous:  # one of pyopencl's arrays
+        raise BadArgument("arguments", "a whole pyopencl array in C's order", "a slice, or another order (copy it)")
+    return value.reshape(value.size).view(plain).reshape(shape)
 
 
 def structured_view(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

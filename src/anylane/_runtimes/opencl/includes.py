@@ -15,7 +15,7 @@ MAX_SOURCE = 2**24  # characters, with the headers
 MAX_INCLUDE_DEPTH = 64
 UNNAMED = "<source>"
 
-LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+LITERAL = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""  # one that is not closed ends with its line
 _COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)"
 _LOGICAL_LINE = re.compile(rf"""(?:[^\n\\/"']+|{_COMMENT}|{LITERAL}|\\\n|[^\n])*\n?""", re.DOTALL)
 _LITERAL_OR_COMMENT = re.compile(f"({LITERAL})|{_COMMENT}", re.DOTALL)
