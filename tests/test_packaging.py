@@ -3,8 +3,10 @@
 import os
 import subprocess
 import zipfile
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 from PIL import Image
 
 from support.installing import build_wheel, install
@@ -44,3 +46,34 @@ def test_the_demo_runs_once_installed(wheel, tmp_path, source):
         result = subprocess.run(command, env=environment([site]), cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0 and expected in result.stdout, result.stdout + result.stderr
     assert Image.open(tmp_path / "anylane-demo.png").size == (1280, 720)
+
+
+NATIVE_PACKAGES = ("numba", "pyopencl", "imagecodecs", "iced-x86")
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "version", "with_wheels"),
+    [
+        ("linux", "x86_64", "3.10", "numba pyopencl imagecodecs iced-x86"),
+        ("linux", "aarch64", "3.13", "numba pyopencl imagecodecs"),
+        *(("linux", machine, "3.11", "") for machine in ("i686", "armv7l", "arm", "riscv64", "ppc64le", "s390x", "")),
+        ("win32", "AMD64", "3.12", "numba pyopencl imagecodecs iced-x86"),
+        ("win32", "x86", "3.11", "imagecodecs iced-x86"),
+        ("win32", "ARM64", "3.12", "numba imagecodecs"),
+        ("darwin", "arm64", "3.14", "numba pyopencl imagecodecs"),
+        ("darwin", "x86_64", "3.13", "numba pyopencl imagecodecs iced-x86"),
+        ("darwin", "x86_64", "3.14", "pyopencl imagecodecs iced-x86"),
+        ("freebsd14", "amd64", "3.11", ""),
+        ("freebsd14", "arm64", "3.11", ""),
+    ],
+)
+def test_native_packages_are_required_only_where_they_have_wheels(wheel, system, machine, version, with_wheels):
+    platform = {"sys_platform": system, "platform_machine": machine, "python_version": version, "extra": ""}
+    (distribution,) = metadata.distributions(path=[str(wheel)])
+    required = [each for each in map(Requirement, distribution.requires) if each.name in NATIVE_PACKAGES]
+    required = [each for each in required if each.marker.evaluate(platform)]
+    assert sorted(each.name for each in required) == sorted(with_wheels.split())
+    for numba in (each for each in required if each.name == "numba"):
+        assert "0.62.1" in numba.specifier and ("0.63" in numba.specifier) != (
+            (system, machine) == ("darwin", "x86_64")
+        )
