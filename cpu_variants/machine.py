@@ -39,3 +39,17 @@ def atomic_replace(p: Pointer, index: int, old: int, new: int) -> bool:
 def pause() -> None:
     """Tells the core that this is a waiting loop."""
     raise _CompiledOnly
+
+
+def float_mode() -> int:
+    """Reads the thread's floating-point control register: MXCSR on x86, and FPCR on Arm."""
+    raise _CompiledOnly
+
+
+def set_float_mode(mode: int) -> None:
+    raise _CompiledOnly
+
+
+def standard_float_mode() -> int:
+    """Returns the mode that rounds to nearest, keeps subnormals and traps nothing."""
+    raise _CompiledOnly

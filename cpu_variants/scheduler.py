@@ -6,31 +6,44 @@ before their scratch, the word at which each list starts, and the lists.
 
 The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
 workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker
-that is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock.
+that is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock. An owner
+that has long waited for a worker sleeps too, until that worker wakes it.
+
+Kernels run in the standard floating-point mode, whatever the caller's is.
 
 Each thread starts on its own stretch of the items, and only then helps with the others'. So from step to step it keeps
 to the same part of an image, which is still in its cache.
 """
 
-from .machine import atomic_add, atomic_read, atomic_replace, atomic_swap, call, pause, words_at
+from .machine import (
+    atomic_add,
+    atomic_read,
+    atomic_replace,
+    atomic_swap,
+    call,
+    float_mode,
+    pause,
+    set_float_mode,
+    standard_float_mode,
+    words_at,
+)
 from .vector import Pointer
 
 # The pool. Words that different threads write are 128 bytes apart.
-OWNED, WORKERS, ACQUIRE, ACQUIRE_TIMED, RELEASE, NAP_LOCK = range(6)
+OWNED, WORKERS, ACQUIRE, RELEASE, OWNER_LOCK = range(5)
 STEP, BASES, SCRATCH, SCRATCH_BYTES, STRETCHES = range(16, 21)
 OWNER, FIRST_WORKER, WORKER_WORDS = 32, 48, 16
 
 # A worker. The owner has the last two as well.
 STATE, LOCK, POOL, NUMBER = range(4)
 NEXT_ITEM, LAST_ITEM = 8, 9
-IDLE, ASSIGNED, RUNNING, ASLEEP = range(4)
+IDLE, ASSIGNED, RUNNING, AWAITED, ASLEEP = range(5)
 
 # A step.
 FUNCTION, FIRST, ITEMS, GRAIN, THREADS, ARGUMENT_WORDS, ARGUMENTS = range(7)
 TASKS = 0
 
 SPINS = 4000  # about 0.1 ms
-NAP_MICROSECONDS = 20
 
 
 def _do(address: int, bases: int, scratch: int, begin: int, end: int) -> None:
@@ -62,12 +75,14 @@ def _drain(pool: Pointer, number: int) -> None:
 def work(worker_address: int) -> None:
     worker = words_at(worker_address)
     pool = words_at(worker[POOL])
+    set_float_mode(standard_float_mode())  # a thread starts with its creator's
     spins = 0
     while spins >= 0:
         spins += 1
         if atomic_read(worker, STATE) == ASSIGNED and atomic_replace(worker, STATE, ASSIGNED, RUNNING):
             _drain(pool, worker[NUMBER])
-            atomic_swap(worker, STATE, IDLE)
+            if atomic_swap(worker, STATE, IDLE) == AWAITED:
+                call(pool[RELEASE], pool[OWNER_LOCK], 0, 0, 0, 0)
             spins = 0
         elif spins > SPINS and atomic_replace(worker, STATE, IDLE, ASLEEP):
             call(pool[ACQUIRE], worker[LOCK], 1, 0, 0, 0)
@@ -93,8 +108,8 @@ def _share(pool: Pointer, helpers: int) -> None:
         while atomic_read(worker, STATE) == RUNNING:
             spins += 1
             pause()
-            if spins > 4 * SPINS:  # the worker may need this very core
-                call(pool[ACQUIRE_TIMED], pool[NAP_LOCK], NAP_MICROSECONDS, 0, 0, 0)
+            if spins > 4 * SPINS and atomic_replace(worker, STATE, RUNNING, AWAITED):  # it may need this very core
+                call(pool[ACQUIRE], pool[OWNER_LOCK], 1, 0, 0, 0)
 
 
 def run(program_address: int, tuple_address: int) -> None:
@@ -109,6 +124,8 @@ def run(program_address: int, tuple_address: int) -> None:
     for index in range(array_count):
         bases[index + 2] = words_at(arrays[index] + data_offset)[0]
 
+    callers_mode = float_mode()
+    set_float_mode(standard_float_mode())
     address = program_address + 8 * 8
     for _ in range(header[7]):
         step = words_at(address)
@@ -119,3 +136,4 @@ def run(program_address: int, tuple_address: int) -> None:
         else:
             _do(address, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
         address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])
+    set_float_mode(callers_mode)

@@ -28,7 +28,6 @@ _AVX2 = (*_SSE4, "avx", "avx2", "fma")
 _AVX512 = (*_AVX2, "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
 _SSE2_INSTRUCTIONS = {
-    "pause": "llvm.x86.sse2.pause",
     "nearest": "llvm.x86.sse2.cvtps2dq",
     "truncate": "llvm.x86.sse2.cvttps2dq",
     "saturate_int16": "llvm.x86.sse2.packssdw.128",

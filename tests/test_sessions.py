@@ -215,7 +215,7 @@ def test_all_that_is_unsupported_is_listed_at_load():
     ],
 )
 def test_a_wrong_input_is_named(feed, message, monkeypatch):
-    monkeypatch.setattr("anylane._hardware.memory.installed", lambda: 2**34)
+    monkeypatch.setattr("anylane._hardware.memory.limit", lambda: 2**34)
     with pytest.raises(al.ValidationError, match=message):
         InferenceSession(dense()).run(None, feed)
 
@@ -246,7 +246,7 @@ def test_a_wrong_output_is_named():
     ],
 )
 def test_an_absurd_or_malformed_model_is_refused(make, message, monkeypatch):
-    monkeypatch.setattr("anylane._hardware.memory.installed", lambda: 2**34)
+    monkeypatch.setattr("anylane._hardware.memory.limit", lambda: 2**34)
     net = Net()
     with pytest.raises(al.ValidationError, match=message):
         InferenceSession(net.model(make(net, net.input("x", [2, 80]))))
@@ -279,7 +279,7 @@ def test_a_truncated_or_foreign_file_is_refused(path, tmp_path):
 
 
 def test_damage_anywhere_gives_an_error_or_a_result(monkeypatch, count=400):
-    monkeypatch.setattr("anylane._hardware.memory.installed", lambda: 2**22)  # a damaged padding may be valid, and huge
+    monkeypatch.setattr("anylane._hardware.memory.limit", lambda: 2**22)  # a damaged padding may be valid, and huge
     net, rng, refused = Net(), np.random.default_rng(0), 0
     x = net.MaxPool(net.conv(net.input("x", [1, 2, 6, 6]), 2, 2, 3, 2), kernel_shape=[2, 2])
     x = net.Slice(net.Pad(net.Resize(x, "", np.float32([1, 1, 2, 2])), [0, 0, 1, 1] * 2, mode="edge"), [1], [5], [2])

@@ -23,6 +23,7 @@ V1 = "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n"
         ("0::/pod/box\n", {"pod/cpu.max": "300000 100000\n", "pod/box/cpu.max": "max 100000\n"}, 3),
         (V1, {"cpu,cpuacct/cpu.cfs_quota_us": "200000\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, 2),
         (V1, {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, 32),
+        ("4:cpuacct,cpu:/\n", {"cpu,cpuacct/cpu.cfs_quota_us": "2000\n", "cpu,cpuacct/cpu.cfs_period_us": "1000\n"}, 2),
         ("nonsense", {"cpu.max": "0 0"}, 32),
     ],
 )

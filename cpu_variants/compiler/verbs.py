@@ -591,8 +591,33 @@ def atomic_replace(e: Emitter, p: Value, index: Value, old: Value, new: Value) -
 
 @_lowers(machine.pause)
 def pause(e: Emitter) -> None:
-    if name := e.variant.instructions.get("pause"):
-        e.intrinsic(name, ir.VoidType(), [])
+    if e.variant.architecture == "aarch64":
+        e.intrinsic("llvm.aarch64.hint", ir.VoidType(), [I32(1)])  # yield
+    else:
+        e.intrinsic("llvm.x86.sse2.pause", ir.VoidType(), [])
+
+
+@_lowers(machine.float_mode)
+def float_mode(e: Emitter) -> Value:
+    if e.variant.architecture == "aarch64":
+        return Value(e.intrinsic("llvm.aarch64.get.fpcr", I64, []), INT)
+    slot = _allocate(e, I32, 1)
+    e.intrinsic("llvm.x86.sse.stmxcsr", ir.VoidType(), [e.b.bitcast(slot, I8.as_pointer())])
+    return Value(e.b.zext(e.b.load(slot), I64), INT)
+
+
+@_lowers(machine.set_float_mode)
+def set_float_mode(e: Emitter, mode: Value) -> None:
+    if e.variant.architecture == "aarch64":
+        e.intrinsic("llvm.aarch64.set.fpcr", ir.VoidType(), [mode.ir])
+    else:
+        e.b.store(e.b.trunc(mode.ir, I32), slot := _allocate(e, I32, 1))
+        e.intrinsic("llvm.x86.sse.ldmxcsr", ir.VoidType(), [e.b.bitcast(slot, I8.as_pointer())])
+
+
+@_lowers(machine.standard_float_mode)
+def standard_float_mode(e: Emitter) -> Value:
+    return _int(0 if e.variant.architecture == "aarch64" else 0x1F80)
 
 
 # The lowerings that consult the variant. The others are emitted once for all of them.
@@ -609,4 +634,7 @@ BY_VARIANT = {
     multiply_high,
     multiply_q15,
     pause,
+    float_mode,
+    set_float_mode,
+    standard_float_mode,
 }

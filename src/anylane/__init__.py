@@ -11,6 +11,8 @@ import time as _time
 import typing as _typing
 
 from ._errors import CompileError, Error, ResourceError, TargetUnavailable, ValidationError
+from ._interrupts import defer_interrupts as _defer_interrupts
+from ._numpy_guard import require_usable_numpy as _require_usable_numpy
 
 if _typing.TYPE_CHECKING:
     from ._bundles import load_bundle as load_bundle
@@ -246,6 +248,7 @@ _MODULES = {
     "_runtimes.threads": "get_num_threads set_num_threads",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+_WITHOUT_NUMPY = ("_bundles", "_runtimes.targets", "_runtimes.threads")
 
 __all__ = ["CompileError", "Error", "ResourceError", "TargetUnavailable", "ValidationError"]
 __all__ += sorted(_HOMES)
@@ -262,8 +265,14 @@ if not _typing.TYPE_CHECKING:
         if name in ("debug", "extend", "onnx", "testing"):
             return _importlib.import_module(f".{name}", __name__)
         if name not in _HOMES:
-            raise AttributeError(f"module 'anylane' has no attribute {name!r}")
-        globals()[name] = value = getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name)
+            from ._suggestions import did_you_mean
+
+            hint = "" if name.startswith("_") else did_you_mean(name, __all__)
+            raise AttributeError(f"module 'anylane' has no attribute {name!r}" + (hint and f": {hint}"))
+        with _defer_interrupts():
+            if _HOMES[name] not in _WITHOUT_NUMPY:
+                _require_usable_numpy()
+            globals()[name] = value = getattr(_importlib.import_module(f".{_HOMES[name]}", __name__), name)
         return value
 
     def __dir__() -> list[str]:

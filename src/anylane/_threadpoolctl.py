@@ -7,12 +7,14 @@ from ._errors import ValidationError
 from ._runtimes import threads
 
 with contextlib.suppress(ImportError, AttributeError):  # before 3.2 it cannot be extended
+    import _ctypes
+
     import threadpoolctl
 
     class _Controller(threadpoolctl.LibController):
         user_api = internal_api = "anylane"
-        # It finds a pool by its shared library. Ours has none, but is only ever used beside NumPy's.
-        filename_prefixes = ("_multiarray_umath",)
+        # It finds a pool by its shared library. Ours has none, so it names one that threadpoolctl itself has loaded.
+        filename_prefixes = ("_ctypes.",) if hasattr(_ctypes, "__file__") else ("libc.so", "ld-musl", "libsystem_c.")
 
         def get_num_threads(self) -> int:
             try:

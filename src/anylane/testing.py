@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ._debugging import probing  # isort: skip  (its package checks that NumPy can run here)
+
 import numpy as np
 
-from ._debugging import probing
 from ._operators.arguments import returned
 from ._operators.declaration import Example
 from ._operators.lowering import lacks

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._errors import ValidationError
+from .._hardware.float_mode import standard_float_mode
 from .._operators.arguments import check_outputs, host_copy, spec_of
 from .._operators.checks import BadArgument, shown
 from .._operators.declaration import Declaration
@@ -101,7 +102,8 @@ class Graph:
         wanted: Optimisations,
     ) -> CompiledGraph:
         def make(chosen: str | None) -> CompiledGraph:
-            return CompiledGraph(nodes, inputs, outputs, chosen, wanted)
+            with standard_float_mode():  # for the constants that passes compute
+                return CompiledGraph(nodes, inputs, outputs, chosen, wanted)
 
         if target == "auto":
             wiring = [(n.declaration._recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]

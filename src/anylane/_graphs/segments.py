@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from .. import _locks
+from .._operators.lowering import planning
 from .._runtimes.contract import Builder, Program
 from .._runtimes.operand import Constant, Operand
 from .nodes import Node, Value
@@ -31,7 +31,7 @@ def segmented(
     last_use = {value: index for index, node in enumerate(nodes) for value in (*node.outputs, *node.arrays)}
     last_use |= dict.fromkeys(outputs, len(nodes))
     segments = []
-    with _locks.setup:
+    with planning("a graph"):
         for target, run in itertools.groupby(enumerate(nodes), key=lambda pair: pair[1].target):
             build = new_builder(str(target))
             build.resident, build.reuses_memory = True, reuse_memory

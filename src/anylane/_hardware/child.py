@@ -7,10 +7,13 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 _MARK = "anylane answer: "  # drivers print to stdout too
 _ILLEGAL_INSTRUCTION = (-signal.SIGILL, 0xC000001D)  # as exit statuses: POSIX's and Windows'
+_UNKNOWN_STATUS = 256
+_MAX_OUTPUT = 1 << 20  # bytes that are kept, from the end
 
 _WRAPPER = f"""
 import json, os
@@ -45,20 +48,18 @@ def can_start() -> bool:
     return not getattr(sys, "frozen", False) and os.path.basename(sys.executable or "").lower().startswith("python")
 
 
-def _spawned(script: str, timeout: float) -> tuple[bytes, int | None]:
-    """Its output and exit status, which is None if it hung."""
-    import subprocess
-
+def _command(script: str) -> list[str]:
     if not can_start():
         raise ChildFailed("could not be tried, because this frozen or embedded application has no Python to start")
-    command = [sys.executable, "-c", _PRELUDE + _WRAPPER, script, *map(str, sys.path)]
+    return [sys.executable, "-c", _PRELUDE + _WRAPPER, script, *map(str, sys.path)]
+
+
+def _run_on_windows(script: str, timeout: float) -> tuple[bytes, int | None]:
+    """Returns the child's output and its exit status, which is None if it hung."""
+    import subprocess
+
     pipe, no_window = subprocess.PIPE, getattr(subprocess, "CREATE_NO_WINDOW", 0)
-    try:
-        child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, creationflags=no_window
-        )
-    except OSError as error:
-        raise ChildFailed(f"could not be started ({error})") from None
+    child = subprocess.Popen(_command(script), stdin=pipe, stdout=pipe, stderr=pipe, creationflags=no_window)
     try:
         return child.communicate(timeout=timeout)[0], child.returncode
     except subprocess.TimeoutExpired:
@@ -66,40 +67,62 @@ def _spawned(script: str, timeout: float) -> tuple[bytes, int | None]:
     finally:
         if child.returncode is None:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                if sys.platform == "win32":
-                    child.kill()
-                else:
-                    os.killpg(child.pid, signal.SIGKILL)
+                child.kill()
                 child.communicate(timeout=1)
 
 
-def _forked(script: str, timeout: float) -> tuple[bytes, int | None]:
-    import resource
-    import select
+def _spawn(script: str, output: int) -> int:
+    import posix
 
-    reader, writer = os.pipe()
-    if not (pid := os.fork()):
+    redirections: list[Any] = [(os.POSIX_SPAWN_DUP2, output, 1)]
+    redirections += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 2)]
+    return posix.posix_spawn(
+        sys.executable, _command(script), os.environ, file_actions=redirections, setpgroup=0, setsigdef=[signal.SIGCHLD]
+    )
+
+
+def _fork(script: str, output: int) -> int:
+    import posix
+    import resource
+
+    if not (pid := posix.fork()):
         try:
             os.setsid()
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            for number, source in enumerate([nothing := os.open(os.devnull, os.O_RDWR), writer, nothing]):
-                os.dup2(source, number)
+            os.dup2(output, 1)
+            for number in (0, 2):
+                os.dup2(os.open(os.devnull, os.O_RDWR), number)
             exec(_WRAPPER, {"script": script})
         finally:
             os._exit(1)
-    os.close(writer)
-    output, deadline, has_ended = b"", time.monotonic() + timeout, False
-    try:
-        while not has_ended and select.select([reader], [], [], max(deadline - time.monotonic(), 0))[0]:
-            output = output[-(1 << 20) :] + (more := os.read(reader, 1 << 16))
-            has_ended = not more
-            if time.monotonic() > deadline:
-                break
-    finally:
-        os.close(reader)
-        with contextlib.suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return pid
+
+
+def _run_on_posix(start: Callable[[str, int], int], script: str, timeout: float) -> tuple[bytes, int | None]:
+    """Returns the child's output and its exit status, which is None if it hung.
+
+    gevent replaces `subprocess` and parts of `os` with versions that work only in the main thread. It leaves `posix`.
+    """
+    import posix
+    import selectors
+
+    reader, writer = os.pipe()
+    with open(reader, "rb", buffering=0) as pipe, selectors.PollSelector() as selector:
+        try:
+            pid = start(script, writer)
+        finally:
+            os.close(writer)
+        output, deadline, has_ended, status = b"", time.monotonic() + timeout, False, _UNKNOWN_STATUS
+        try:
+            selector.register(pipe, selectors.EVENT_READ)
+            while not has_ended and (left := deadline - time.monotonic()) > 0 and selector.select(left):
+                output = output[-_MAX_OUTPUT:] + (more := pipe.read(1 << 16))
+                has_ended = not more
+        finally:
+            with contextlib.suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+            with contextlib.suppress(ChildProcessError):  # SIGCHLD is ignored, or the application reaps all children
+                status = os.waitstatus_to_exitcode(posix.waitpid(pid, 0)[1])
     return output, status if has_ended else None
 
 
@@ -108,16 +131,29 @@ def _can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1 and "numpy" not in sys.modules
 
 
+def can_ask_this_cpu() -> bool:
+    """Whether a child is sure to see this process's CPU. On Linux, a new program may escape an emulator."""
+    return _can_fork() if sys.platform == "linux" else can_start()
+
+
 def ask(script: str, timeout: float, same_cpu: bool = False) -> Any:
     """Runs `script`, and returns the JSON value that it leaves in `answer`.
 
     A new program escapes an emulator, and a fork does not. `same_cpu` prefers the fork.
     """
-    output, status = (_forked if same_cpu and _can_fork() else _spawned)(script, timeout)
+    try:
+        if sys.platform == "win32":
+            output, status = _run_on_windows(script, timeout)
+        else:
+            output, status = _run_on_posix(_fork if same_cpu and _can_fork() else _spawn, script, timeout)
+    except OSError as error:
+        raise ChildFailed(f"could not be started ({error})") from None
     _, found, rest = output.decode(errors="replace").rpartition(_MARK)
     if status is None and not found:
         raise ChildFailed(f"hung (no answer within {timeout:g} s)", None)
     if not found:
+        if status == _UNKNOWN_STATUS:
+            raise ChildFailed("crashed", status)
         how = "illegal instruction" if status in _ILLEGAL_INSTRUCTION else f"exit status {status}"
         raise ChildFailed(f"crashed ({signal.strsignal(-status) if status and status < 0 else how})", status)
     reply = json.JSONDecoder().raw_decode(rest)[0]

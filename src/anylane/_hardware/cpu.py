@@ -13,10 +13,15 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .. import _bundles, _cache, _locks
+from .._interrupts import defer_interrupts
 from ..cpu_variants.variants import VARIANTS, Variant, baseline
 from . import child
 
 CPUINFO_TIMEOUT = 5.0
+NO_EXECUTABLE_MEMORY = (
+    "this process may not make memory executable, as under systemd's MemoryDenyWriteExecute, SELinux without execmem, "
+    "or macOS's hardened runtime without the JIT entitlement"
+)
 
 # Marked as frozen, py-cpuinfo works in this process and starts no further Python. Its one sleep times the clock.
 _CPUINFO_SCRIPT = """
@@ -105,17 +110,29 @@ def architecture() -> str:
     return machine if sys.maxsize > 2**32 else f"32-bit {machine}"
 
 
+def _corrupts_avx512_masks() -> bool:
+    """Before 12.2, which is Darwin 21.3, macOS does not restore the mask registers after a signal."""
+    return sys.platform == "darwin" and [int(part) for part in platform.release().split(".")[:2]] < [21, 3]
+
+
 def ask_llvm() -> Source:
     try:
-        import llvmlite.binding as llvm
+        with defer_interrupts():
+            import llvmlite.binding as llvm
     except Exception as error:
         return Source(problem=f"llvmlite, which comes with numba, cannot be imported ({error})")
+    try:
+        llvm.check_jit_execution()
+    except OSError:
+        return Source(llvm.get_host_cpu_name(), problem=NO_EXECUTABLE_MEMORY)
     try:
         features = [name for name, present in llvm.get_host_cpu_features().items() if present]
     except RuntimeError:  # LLVM cannot list features on every OS; the baseline needs no listing
         features = []
     if architecture() == "x86_64":
         features += baseline("x86_64").features
+    if _corrupts_avx512_masks():
+        features = [name for name in features if not name.startswith("avx512")]
     return Source(llvm.get_host_cpu_name(), tuple(sorted(set(features))))
 
 
@@ -132,7 +149,7 @@ def ask_cpuinfo() -> Source:
 
 
 def _remembered_cpuinfo(llvm: Source, afresh: bool) -> Source:
-    if llvm.problem or not child.can_start():
+    if not llvm.name or not child.can_start():
         return ask_cpuinfo()
     # LLVM's answer is in the name, so machines that share a cache folder each keep their own.
     entry = f"hardware/{_cache.digest(architecture(), repr(llvm), _origin('cpuinfo') or '')}"

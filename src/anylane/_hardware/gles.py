@@ -5,7 +5,7 @@ import importlib.util
 from typing import NamedTuple
 
 from .. import _locks
-from . import child
+from . import child, cpu
 
 LISTING_TIMEOUT = 10.0
 
@@ -50,5 +50,7 @@ def listing() -> Listing:
             row, problem = child.ask(script, LISTING_TIMEOUT) if child.can_start() else find_here()
     except child.ChildFailed as failure:
         return Listing(None, f"starting EGL {failure}. Repair the graphics driver, or use the cpu target")
+    if row and "llvmpipe" in row[0] and cpu.ask_llvm().problem == cpu.NO_EXECUTABLE_MEMORY:
+        return Listing(None, f"llvmpipe compiles shaders for the CPU, and {cpu.NO_EXECUTABLE_MEMORY}")
     advice = "Install your GPU's EGL and OpenGL ES drivers (on Debian: libegl1 libgles2 libgl1-mesa-dri)"
     return Listing(DeviceInfo(*row), None) if row else Listing(None, f"{problem}. {advice}, or use the cpu target")

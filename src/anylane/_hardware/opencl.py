@@ -40,6 +40,8 @@ def unfit(device: Any) -> str | None:
         return "it is big-endian"
     if device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
         return "it is older than OpenCL 1.2"
+    if device.profile != "FULL_PROFILE" and "cles_khr_int64" not in device.extensions:
+        return "it has the embedded profile, without 64-bit integers"
     if device.platform.name == _POCL and sys.platform == "linux" and not shutil.which("ld"):
         return "PoCL aborts without the system linker, ld: install binutils"
     if device.platform.name == _POCL and re.search(r"x86_64\S*-generic$", device.version.strip()):

@@ -64,7 +64,16 @@ def _pillow_pixels(image: Any, pillow: Any) -> np.ndarray | None:
     return np.asarray(_Borrowed((capsule, image), array.buffers[1], (image.height, image.width, *channels), dtype))
 
 
+def has_masked_elements(value: Any) -> bool:
+    """Whether it is a masked array that hides something, or a list of arrays with one among them."""
+    masked = sys.modules.get("numpy.ma")  # without which there can be none
+    parts = value if isinstance(value, list | tuple) else [value]
+    return masked is not None and any(isinstance(part, masked.MaskedArray) and masked.is_masked(part) for part in parts)
+
+
 def readable(value: Any) -> np.ndarray:
+    if has_masked_elements(value):
+        raise ValueError("it has masked elements, which operators would read as data: use its filled() or compressed()")
     pillow = sys.modules.get("PIL.Image")
     if pillow and isinstance(value, pillow.Image) and (pixels := _pillow_pixels(value, pillow)) is not None:
         return pixels

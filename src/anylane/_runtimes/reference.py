@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import ResourceError
+from .._hardware.float_mode import standard_float_mode
 from .contract import Builder, KernelInfo, Program
 from .operand import Constant, Operand
 from .spec import empty
@@ -50,11 +51,13 @@ class ReferenceBuilder(Builder, Program):
 
         def data(operand: Operand) -> np.ndarray:
             array = operand.buffer.array if isinstance(operand.buffer, Constant) else values[operand.buffer]
-            return np.asarray(array, operand.dtype)
+            array = np.asarray(array, operand.dtype)
+            return np.asarray(array.view(np.uint8) != 0) if array.dtype == bool else array  # True may be any byte
 
         for name, definition, results, operands, window in self._steps:
             try:
-                with np.errstate(all="ignore"):  # NaN and infinity are data, as they are on the other targets
+                # NaN and infinity are data, as they are on the other targets.
+                with np.errstate(all="ignore"), standard_float_mode():
                     made = definition(*(None if operand is None else data(operand) for operand in operands))
                     for result, array in zip(results, made if len(results) > 1 else [made], strict=True):
                         part = np.asarray(array)[window if result.shape == results[0].shape else ()]

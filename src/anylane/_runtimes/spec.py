@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import ResourceError, ValidationError
+from .._hardware import memory
 
 MAX_ELEMENTS = 2**36
 MAX_AXES = 32
@@ -70,6 +71,8 @@ def describe(spec: Spec) -> str:
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    if not memory.fits(size := math.prod(shape) * np.dtype(dtype).itemsize):
+        memory.require(size, describe(Spec(shape, dtype)))
     try:
         return np.empty(shape, dtype)
     except MemoryError:

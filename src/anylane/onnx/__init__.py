@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from .. import _operators  # noqa: F401  (which checks that NumPy can run here)
 from ._options import SessionOptions
 from ._session import InferenceSession, NodeArg
 

@@ -36,7 +36,7 @@ def type_name(number: int) -> str:
 
 
 def affordable(name: str, spec: Spec) -> Spec:
-    if within_limits(name, spec).nbytes > memory.installed():
+    if within_limits(name, spec).nbytes > memory.limit():
         raise ValidationError(
             f"{name}: {describe(spec)} would take {spec.nbytes / 2**30:.0f} GiB, more than this machine has"
         )

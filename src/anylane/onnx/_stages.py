@@ -17,6 +17,7 @@ from .._errors import ValidationError
 from .._graphs.compiled import CompiledGraph
 from .._graphs.graph import Graph
 from .._graphs.nodes import Value
+from .._operators.lowering import planning
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from ._files import affordable
@@ -79,7 +80,7 @@ class Planner:
             return next((each for each, own in plans.copy().items() if own == key and each.fits(arrays)), None)
 
         if not (stage := found()):  # without the lock, which is held for as long as anything compiles
-            with _locks.setup:
+            with planning("a model"):
                 if not (stage := found()):
                     stage = Stage(self, earlier, arrays)
                     if len(plans) >= MOST_PLANS:

@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 
 from ... import _bundles, _cache, _locks
 from ..._errors import CompileError, TargetUnavailable
+from ..._interrupts import defer_interrupts
 from ...cpu_variants.signature import Parameter
 from ...cpu_variants.variants import VARIANTS
 from .fingerprint import Fingerprint, fingerprint
@@ -47,10 +48,10 @@ def object_code(request: Request, key: str, system: str = sys.platform) -> bytes
     if code is None:
         _log.debug("compiling %s for %s", request.name, request.variant)
         started = time.perf_counter()
-        with _locks.setup, _collector_paused():
+        with _locks.setup, defer_interrupts(), _collector_paused():
             code = _compile(request, f"anylane_{key}", system)
+            _cache.write(f"cpu/{request.entry(key)}", code)
         _log.info("compiled %s for %s in %.2f s", request.name, request.variant, time.perf_counter() - started)
-        _cache.write(f"cpu/{request.entry(key)}", code)
     return code
 
 
@@ -85,7 +86,7 @@ def _compile(request: Request, symbol: str, system: str) -> bytes:
 def address(request: Request) -> int:
     """The caller has made sure that the variant can run here."""
     if request not in _addresses:
-        with _locks.setup:
+        with _locks.setup, defer_interrupts():
             key, sources = request.fingerprint()
             code = _bundles.find(f"{sys.platform}/{request.entry(key)}", sources) or object_code(request, key)
             _addresses[request] = _load(code, f"anylane_{key}")

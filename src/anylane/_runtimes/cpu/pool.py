@@ -41,10 +41,9 @@ def grow(count: int) -> None:
         if count <= threads:
             return
         if threads == 1:
-            _words[scheduler.NAP_LOCK] = _held_lock()
+            _words[scheduler.OWNER_LOCK] = _held_lock()
             for word, name in (
                 (scheduler.ACQUIRE, "PyThread_acquire_lock"),
-                (scheduler.ACQUIRE_TIMED, "PyThread_acquire_lock_timed"),
                 (scheduler.RELEASE, "PyThread_release_lock"),
             ):
                 _words[word] = ctypes.cast(_api[name], _POINTER).value or 0

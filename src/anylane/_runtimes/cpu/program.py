@@ -99,7 +99,9 @@ def _twin(array: np.ndarray) -> np.ndarray:
 
 
 def _maker(spec: Spec) -> Callable[[Any, Any], np.ndarray]:
-    return recycling.recycled if recycling.SMALLEST <= spec.nbytes <= recycling.LARGEST else empty
+    if spec.nbytes < recycling.SMALLEST:
+        return np.empty
+    return recycling.recycled if spec.nbytes <= recycling.LARGEST else empty
 
 
 class CpuProgram(Program):

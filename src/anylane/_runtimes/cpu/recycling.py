@@ -1,36 +1,44 @@
 """Memory for large results.
 
 The C library often hands such a block back to the OS when it is freed, and faulting the next one in can take longer
-than filling it. So a few that nobody uses any more are kept.
+than filling it. So the latest few blocks are remembered, and one is used again once nothing else refers to it. Every
+view of a result refers to its block, so the reference count tells. A finaliser would swallow Ctrl-C.
 """
 
 import collections
 import math
-import weakref
+import sys
 
 import numpy as np
 
 from ..spec import empty
 
 SMALLEST, LARGEST = 1 << 20, 32 << 20  # bytes
-_idle: collections.deque[np.ndarray] = collections.deque(maxlen=8)  # whose methods need no lock
+# Each block is alone in a list, which makes its count the same wherever it is asked. A deque's methods need no lock.
+_recent: collections.deque[list[np.ndarray]] = collections.deque(maxlen=8)
 
 
-def _block(size: int) -> np.ndarray:
-    for _ in range(len(_idle)):
+def _count_references(holder: list[np.ndarray]) -> int:
+    return sys.getrefcount(holder[0])
+
+
+_UNUSED = _count_references([np.empty(0)])
+
+
+def _take_block(size: int) -> list[np.ndarray]:
+    for _ in range(len(_recent)):
         try:
-            block = _idle.popleft()
-        except IndexError:
+            holder = _recent.pop()
+        except IndexError:  # other threads are looking too
             break
-        if len(block) == size:
-            return block
-        _idle.append(block)
-    return empty((size,), np.uint8)
+        if _count_references(holder) == _UNUSED and holder[0].shape == (size,) and holder[0].flags.writeable:
+            return holder
+        _recent.appendleft(holder)
+    return [empty((size,), np.uint8)]
 
 
 def recycled(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    block = _block(math.prod(shape) * dtype.itemsize)
-    # Through a memoryview, so that every view of the result refers to `lease`, and not straight to the block.
-    lease = np.frombuffer(block.data, dtype)
-    weakref.finalize(lease, _idle.append, block).atexit = False
-    return lease.reshape(shape)
+    holder = _take_block(math.prod(shape) * dtype.itemsize)
+    result = holder[0].view(dtype).reshape(shape)
+    _recent.append(holder)
+    return result

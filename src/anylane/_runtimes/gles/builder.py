@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import TargetUnavailable
 from ..contract import KernelInfo
 from ..gpu.builder import DeviceBuilder
 from ..gpu.tensor import DeviceTensor
@@ -57,9 +56,7 @@ class GlesBuilder(DeviceBuilder):
         The grid is rounded up to whole groups. `preamble` says what the arguments become.
         """
         name = [file for file in files if file != "elements.glsl"][-1].removesuffix(".glsl")
-        if steps > self.device.most_steps:
-            limit = f"{self.device.name} ends a shader after {self.device.most_steps} steps"
-            raise TargetUnavailable(f"target 'gles' is unavailable: {limit}, and this {name} takes {steps}")
+        self.device.require_steps(self.target, name, steps)
         source, values = preamble.shader(files, defines, group, arguments)
         self.device.copy(block := self.device.allocate(len(values)), np.frombuffer(values, np.uint8), len(values))
         buffers = [self.locate(each) for each in arguments.values() if isinstance(each, Operand)]

@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ from ..gpu import device as gpu
 from ..gpu.tensor import DeviceTensor
 
 _IDLE_BYTES = 256 << 20  # that the pool may hold
-_LLVMPIPE_STEPS = 60_000  # it silently leaves a shader's loops after 65,535 turns in all
+
 
 _Result = TypeVar("_Result")
 
@@ -28,11 +29,8 @@ _Result = TypeVar("_Result")
 class Buffer:
     """It returns to the pool when it is dropped, which may happen on any thread."""
 
-    def __init__(self, name: int, size: int, dropped: collections.deque[tuple[int, int]]) -> None:
-        self.int_ptr, self.size, self._dropped = name, size, dropped
-
-    def __del__(self) -> None:
-        self._dropped.append((self.size, self.int_ptr))
+    def __init__(self, name: int, size: int) -> None:
+        self.int_ptr, self.size = name, size
 
 
 class Device(gpu.Device):
@@ -41,8 +39,8 @@ class Device(gpu.Device):
     def __init__(self, info: gles.DeviceInfo) -> None:
         super().__init__()
         self.info, self.name, self._owner = info, info.name, os.getpid()
-        self.most_steps = _LLVMPIPE_STEPS if "llvmpipe" in info.name else 2**31
-        self._dropped: collections.deque[tuple[int, int]] = collections.deque()
+        self._in_use: dict[weakref.ref[Buffer], tuple[int, int]] = {}  # each one's size and name
+        self._dropped: collections.deque[weakref.ref[Buffer]] = collections.deque()
         self._idle: dict[int, list[int]] = collections.defaultdict(list)
         self._idle_bytes = 0
         self._programs: dict[str, int] = {}
@@ -99,12 +97,12 @@ class Device(gpu.Device):
     def _take(self, size: int) -> Buffer:
         gl = self.gl
         while self._dropped:
-            bytes_held, name = self._dropped.popleft()
+            bytes_held, name = self._in_use.pop(self._dropped.popleft())
             self._idle[bytes_held].append(name)
             self._idle_bytes += bytes_held
         if self._idle.get(size):
             self._idle_bytes -= size
-            return Buffer(self._idle[size].pop(), size, self._dropped)
+            return self._lend(self._idle[size].pop(), size)
         if self._idle_bytes > _IDLE_BYTES:
             self._delete([name for names in self._idle.values() for name in names])
             self._idle.clear()
@@ -116,7 +114,13 @@ class Device(gpu.Device):
         except egl.gl_error():
             self._delete([name])
             raise
-        return Buffer(name, size, self._dropped)
+        return self._lend(name, size)
+
+    def _lend(self, name: int, size: int) -> Buffer:
+        """The callback is no Python function, since a Ctrl-C that arrived inside one would be lost."""
+        buffer = Buffer(name, size)
+        self._in_use[weakref.ref(buffer, self._dropped.append)] = size, name
+        return buffer
 
     def _delete(self, names: list[int]) -> None:
         self.gl.glDeleteBuffers(len(names), (ctypes.c_uint * len(names))(*names))

@@ -5,10 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..._errors import TargetUnavailable
+
 if TYPE_CHECKING:
     from .tensor import DeviceTensor
 
 Command = Callable[[Any, list["DeviceTensor"]], object]  # enqueues something, given the queue and the run's arrays
+
+_LLVMPIPE_STEPS = 60_000  # it silently leaves a kernel's loops after 65,535 turns in all
 
 
 class Device(ABC):
@@ -22,6 +26,12 @@ class Device(ABC):
     def __init__(self) -> None:
         # Held while work is given. It also keeps runs out of each other's temporaries.
         self.turn = threading.RLock()
+
+    def require_steps(self, target: str, kernel: str, steps: int) -> None:
+        """Raises if a work-item that takes this many steps could be cut short."""
+        if steps > _LLVMPIPE_STEPS and "llvmpipe" in self.name:
+            limit = f"{self.name} ends a kernel after {_LLVMPIPE_STEPS} steps"
+            raise TargetUnavailable(f"target {target!r} is unavailable: {limit}, and this {kernel} takes {steps}")
 
     @abstractmethod
     def allocate(self, size: int) -> Any:

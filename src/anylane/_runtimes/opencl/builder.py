@@ -112,6 +112,7 @@ class OpenCLBuilder(DeviceBuilder):
         The grid is rounded up to whole groups, and may be split by global offsets. An int becomes a `long`, a float a
         `float`, an operand a pointer and a `long` offset in elements, and a NamedTuple its fields.
         """
+        self.device.require_steps(self.target, kernel.name, operations)
         group = (*(group[:2] if group else self._group(kernel, grid)), 1)
         slots: list[tuple[int, int]] = []
         position = itertools.count()

@@ -2,8 +2,8 @@
 
 import collections
 import contextlib
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,12 @@ class Conveyor:
         self._fetching: list[Any] = []
         self._held: list[Any] = []  # for the frame being sent: the pool must not reuse what another queue is using
         self._sent: collections.deque[tuple[Any, list[Any]]] = collections.deque()
-        self._count, self._copiers = 0, ThreadPoolExecutor(_COPIERS, "anylane-stream")
+        self._count = 0
 
     def __enter__(self) -> "Conveyor":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._copiers.shutdown(wait=False)
         with contextlib.suppress(cl.Error):
             self._up.finish()
             self._down.finish()
@@ -51,7 +50,18 @@ class Conveyor:
             return
         if source.flags.c_contiguous:
             to, source = to.reshape(-1), source.reshape(-1)
-        list(self._copiers.map(np.copyto, np.array_split(to, parts), np.array_split(source, parts)))
+        # An executor would refuse work once the main thread has ended.
+        own, *others = zip(np.array_split(to, parts), np.array_split(source, parts))
+        copiers = []
+        for pair in others:
+            try:
+                (copier := threading.Thread(target=np.copyto, args=pair, name="anylane-stream")).start()
+                copiers.append(copier)
+            except RuntimeError:  # no more threads can be started
+                np.copyto(*pair)
+        np.copyto(*own)
+        for copier in copiers:
+            copier.join()
 
     def _staging(self, spec: Spec) -> np.ndarray:
         key = self._count % self.DEPTH, len(self._held), spec

@@ -1,10 +1,14 @@
 """One OpenCL device: its context, its in-order queue and its pool of buffers."""
 
 import contextlib
+import ctypes
 import functools
 import os
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from ... import _locks
 from ..._errors import ResourceError, TargetUnavailable
@@ -19,35 +23,55 @@ from .library import cl
 
 _IDLE_SHARE = 4  # the pool gives idle buffers back when they pass a quarter of the device's memory
 _OPERATIONS_PER_LANE = 2**26  # in one launch: a fraction of a second on a tablet
+_FIRST_ANSWER_SECONDS = 5.0
+_FORK_ADVICE = "A driver does not survive a fork: start processes with 'spawn', or use the cpu target in them"
 
 _devices: dict[str, "Device"] = {}
-_is_forked = False  # from a process that had used the driver
-
-
-def _note_fork() -> None:
-    global _is_forked
-    _is_forked = bool(_devices)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+_silent_queues: list[Any] = []  # releasing one would wait for ever
 
 
 def _refuse_fork() -> None:
     raise TargetUnavailable(
-        "target 'opencl' is unavailable: this process was forked after OpenCL was used, and a driver does not "
-        "survive that. Start processes with 'spawn', or use the cpu target in them"
+        f"target 'opencl' is unavailable: this process was forked after OpenCL was used. {_FORK_ADVICE}"
     )
+
+
+def _open_queue(info: opencl.DeviceInfo) -> tuple[Any, Any]:
+    """Returns a queue that has proved to run commands, and the buffer that proved it.
+
+    Other code may have started the driver in a parent process. Its threads are then gone, and any wait would hang.
+    """
+    if not _silent_queues:
+        platform, index = info.position
+        try:
+            queue = cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[index]]))
+            buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4)
+            filled = cl.enqueue_fill_buffer(queue, buffer, np.zeros(1, np.int32), 0, 4)
+            queue.flush()
+            deadline = time.monotonic() + _FIRST_ANSWER_SECONDS
+            while filled.command_execution_status > 0 and time.monotonic() < deadline:
+                time.sleep(1e-4)
+            if filled.command_execution_status <= 0:
+                return queue, buffer
+        except (cl.Error, IndexError) as error:
+            raise TargetUnavailable(
+                f"target 'opencl' is unavailable: {info.name} cannot be opened ({error}). {_FORK_ADVICE}"
+            ) from None
+        _silent_queues.append((queue, buffer, filled))
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_silent_queues))  # so that it outlives the interpreter
+    raise TargetUnavailable(f"target 'opencl' is unavailable: {info.name} does not answer. {_FORK_ADVICE}")
 
 
 class Device(gpu.Device):
     def __init__(self, info: opencl.DeviceInfo, queue: Any = None) -> None:
         super().__init__()
         self.info, self.name = info, info.name
+        self._process = os.getpid()  # servers such as uWSGI fork without telling Python
+        self._kept: list[Any] = []
+        if queue is None:
+            queue, buffer = _open_queue(info)
+            self._kept.append(buffer)
         with self.failures():
-            if queue is None:
-                platform, index = info.position
-                queue = cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[index]]))
             self.queue, self.handle, self.context = queue, queue.device, queue.context
             self.group_limit, self.group_sides = self.handle.max_work_group_size, tuple(self.handle.max_work_item_sizes)
             self.local_bytes: int = self.handle.local_mem_size
@@ -56,9 +80,9 @@ class Device(gpu.Device):
             if info.platform == "NVIDIA CUDA":
                 self.nvidia = 10 * self.handle.compute_capability_major_nv + self.handle.compute_capability_minor_nv
             self._largest_buffer: int = self.handle.max_mem_alloc_size
-            self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+            self._allocator = cl.tools.ImmediateAllocator(queue)
+            self._pool = cl.tools.MemoryPool(self._allocator)
         self.operations_at_once = _OPERATIONS_PER_LANE * self.family.lanes * info.compute_units
-        self._kept: list[Any] = []
 
     @property
     def identity(self) -> str:
@@ -71,7 +95,7 @@ class Device(gpu.Device):
     @contextlib.contextmanager
     def failures(self) -> Iterator[None]:
         """Surrounds calls into the driver. It takes a microsecond, so the two that a launch makes spell it out."""
-        if _is_forked:
+        if os.getpid() != self._process:
             _refuse_fork()
         try:
             yield
@@ -79,7 +103,7 @@ class Device(gpu.Device):
             raise self._failure(error) from error
 
     def allocate(self, size: int) -> Any:
-        if _is_forked:
+        if os.getpid() != self._process:
             _refuse_fork()
         if size > self._largest_buffer:
             raise ResourceError(f"{self.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
@@ -94,12 +118,15 @@ class Device(gpu.Device):
             # None is ever freed: its check for uninitialised values would take the next buffer for that one.
             self._kept.append(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size))
             return self._kept[-1]
+        if size > self._largest_buffer // 2:  # the pool would round it up, perhaps beyond the limit
+            self._pool.free_held()
+            return self._allocator(size)
         if self._pool.managed_bytes - self._pool.active_bytes > self.info.memory // _IDLE_SHARE:
             self._pool.free_held()
         return self._pool.allocate(size)
 
     def execute(self, commands: Sequence[gpu.Command], tensors: list[DeviceTensor]) -> None:
-        if _is_forked:
+        if os.getpid() != self._process:
             _refuse_fork()
         try:
             for command in commands:
@@ -139,7 +166,7 @@ class Device(gpu.Device):
 
 def open_device(target: str) -> Device:
     """`target` has been resolved."""
-    if _is_forked:
+    if any(device._process != os.getpid() for device in list(_devices.values())):
         _refuse_fork()
     name = str(device_name(target))
     with _locks.setup:

@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._errors import ValidationError
-from ..._files import replacing
 
 FORMAT = 1
 MOST_BYTES = 16 << 20
@@ -71,8 +70,8 @@ def read(file: str | None) -> dict[str, dict[str, tuple[int, ...]]]:
     return _parsed(file, state.st_ino, state.st_mtime_ns, state.st_size)
 
 
-def save(file: str, device: str, settings: Settings) -> None:
-    """Adds to what the file now holds."""
+def merge(file: str, device: str, settings: Settings) -> bytes:
+    """Returns the content of the file with these settings added."""
     devices = dict(read(file))
     devices[device] = {**devices.get(device, {}), **settings}
     tables = (
@@ -81,6 +80,4 @@ def save(file: str, device: str, settings: Settings) -> None:
         + "\n}"
         for name, each in devices.items()
     )
-    os.makedirs(os.path.dirname(file), exist_ok=True)
-    with replacing(file) as stream:
-        stream.write(f'{{"format": {FORMAT}, "devices": {{\n{", ".join(tables)}}}}}\n'.encode())
+    return f'{{"format": {FORMAT}, "devices": {{\n{", ".join(tables)}}}}}\n'.encode()
