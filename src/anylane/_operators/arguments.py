@@ -75,6 +75,8 @@ def as_output(out: Any) -> np.ndarray | DeviceTensor:
         return out
     if type(out) is not np.ndarray and borrowing.is_array(out):
         return _borrowed("out", out, written=True)
+    if type(out) is not np.ndarray and foreign_arrays.has_masked_elements(out):
+        raise BadArgument("out", "an array with nothing masked", "a masked array")
     array = out if isinstance(out, np.ndarray) else foreign_arrays.shared(out)
     if array is None:
         raise BadArgument("out", "a NumPy array, a device tensor, or a buffer in host memory", type(out).__name__)
@@ -152,7 +154,8 @@ def frozen(value: Any, depth: int = 0) -> Any:
         return value
     if (kind is tuple or kind is list) and depth < _MAX_OPTION_DEPTH:
         return tuple([frozen(item, depth + 1) for item in value])
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O" and value.size <= _LARGEST_OPTION:
+    is_plain_array = kind is np.ndarray or isinstance(value, np.generic)  # a subclass may hold more, such as a mask
+    if is_plain_array and value.dtype.kind != "O" and value.size <= _LARGEST_OPTION:
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, np.dtype | type | Spec):
         return kind, value

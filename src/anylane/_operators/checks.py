@@ -12,6 +12,9 @@ import numpy as np
 from .._errors import ValidationError
 from .._runtimes.spec import Spec
 
+_SYNONYMS = {"grey": "gray", "centre": "center", "linear": "bilinear", "cubic": "bicubic", "reflect_101": "reflect101"}
+_SYNONYMS |= {"bilinear": "linear", "bicubic": "cubic"}  # tensors have any number of axes
+
 
 class BadArgument(ValidationError):
     """A `ValidationError` that still lacks the operator's name."""
@@ -30,9 +33,12 @@ def _either(names: Collection[str]) -> str:
 
 
 def choice(argument: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise BadArgument(argument, _either([repr(choice) for choice in choices]), shown(value))
-    return value
+    """Returns the choice that `value` names, which may be spelt otherwise. Callers use the result, not `value`."""
+    if isinstance(value, str):
+        for spelling in (value, _SYNONYMS.get(value, value)):
+            if spelling in choices:
+                return spelling
+    raise BadArgument(argument, _either([repr(choice) for choice in choices]), shown(value))
 
 
 def dtype(argument: str, spec: Spec, *names: str) -> None:
@@ -61,7 +67,7 @@ def axis(argument: str, value: Any, axes: int) -> int:
 
 def wholes(argument: str, value: Any, low: int, high: int, *counts: int) -> tuple[int, ...]:
     """A list of one of these lengths, or of up to 64. One number stands for the first length."""
-    given = value.tolist() if isinstance(value, np.ndarray) and value.size <= 64 else value
+    given = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 64 else value
     given = given if isinstance(given, list | tuple) else (given,) * (counts or (1,))[0]
     if len(given) not in (counts or range(65)):
         raise BadArgument(argument, f"{_either(list(map(str, counts)) or ['up to 64'])} numbers", shown(value))
@@ -96,7 +102,7 @@ def real(argument: str, value: Any, low: float = -math.inf, high: float = math.i
 
 def sides(argument: str, value: Any, most: int, odd: bool = False) -> tuple[int, int]:
     """One number, or `(height, width)`."""
-    pair = value.tolist() if isinstance(value, np.ndarray) and value.size <= 2 else value
+    pair = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 2 else value
     pair = pair if isinstance(pair, list | tuple) else (pair, pair)
     fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= most for n in pair[:2])
     if len(pair) != 2 or not fits or (odd and not pair[0] & pair[1] & 1):

@@ -6,11 +6,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from .. import _locks
-from .._errors import TargetUnavailable
+from .._errors import ResourceError, TargetUnavailable
+from .._hardware import memory
+from .._hardware.float_mode import standard_float_mode
 from .._runtimes.contract import Builder, Program, Window
 from .._runtimes.devices import new_builder, note
+from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant, Operand
-from .._runtimes.spec import Spec
+from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name
 from ..cpu_variants.variants import VARIANTS
 from .arguments import check_outputs
@@ -81,6 +84,20 @@ def add(
     build.window, build.writable = outer
 
 
+def _result_specs(declaration: Declaration, window: Window | None) -> Sequence[Spec]:
+    return declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
+
+
+@contextlib.contextmanager
+def planning(subject: str) -> Iterator[None]:
+    """Surrounds the building of programs, during which NumPy fills tables and folds constants."""
+    try:
+        with _locks.setup, standard_float_mode():
+            yield
+    except MemoryError:
+        raise ResourceError(f"out of memory while planning {subject}") from None
+
+
 def lower(
     declaration: Declaration,
     target: str | Builder,
@@ -91,12 +108,12 @@ def lower(
     work_group: tuple[int, ...] | None = None,
 ) -> Program:
     """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
-    specs = declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
+    specs = _result_specs(declaration, window)
     check_outputs(outs, specs)
     if target in VARIANTS:
         held = list(arrays)  # which a run may change
         note(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
-    with _locks.setup:
+    with planning(declaration.name):
         build = new_builder(target) if isinstance(target, str) else target
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
         results = [build.result(spec, out) for spec, out in zip(specs, outs or [None] * len(specs))]
@@ -124,6 +141,9 @@ def lower_call(
         return lower(declaration, target, inputs, arrays, None, window, work_group)
 
     if outs is None:
+        if not any(isinstance(array, DeviceTensor) for array in arrays):
+            specs = _result_specs(declaration, window)
+            memory.require(sum(spec.nbytes for spec in specs), f"{declaration.name}'s result, {describe(specs[0])}")
         return declaration._for_direct_call(lower_for, arrays)
     return lower(declaration, target, inputs, arrays, outs, window, work_group)
 

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import Error, ValidationError
+from .._hardware.float_mode import standard_float_mode
 from .._runtimes.contract import Program
+from .._runtimes.foreign_arrays import has_masked_elements
 from .._runtimes.spec import Spec
 from .._runtimes.targets import requested
 from .._runtimes.threads import get_num_threads
@@ -224,9 +226,12 @@ class Operator:
     def _declare(self, given: dict[str, Any]) -> Declaration:
         arguments = dict(given)
         for name, value in given.items():
+            if not self._roles[name] and has_masked_elements(value):
+                raise BadArgument(name, "values with nothing masked", "a masked array (use its filled())")
             if specs := [spec_of(*pair) for pair in _arrays_in(name, self._roles[name], value).items()]:
                 arguments[name] = specs if self._roles[name] == _ARRAYS else specs[0]
-        declaration = self._declaration(**arguments)
+        with standard_float_mode():
+            declaration = self._declaration(**arguments)
         with contextlib.suppress(TypeError):  # an iterator cannot be copied, nor recorded later
             arguments = copy.deepcopy(arguments)
         declaration._recipe, declaration._operator = (self.__name__, arguments), self

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._errors import ValidationError
+from .._suggestions import did_you_mean
 from .declaration import Declaration
 from .operator import Operator
 
@@ -67,4 +68,6 @@ def find(name: str) -> Operator:
     """An operator that was declared in this process, or is built in, or is offered by an installed package."""
     if found := _declared.get(name) or named(name, built_in=True) or named(name, built_in=False):
         return found
-    raise ValidationError(f"there is no operator {name!r}: install the package that has it, or import its module first")
+    hint = did_you_mean(name, [*built_in(), *_declared, *installed()])
+    advice = hint or "install the package that has it, or import its module first"
+    raise ValidationError(f"there is no operator {name!r}: {advice}")

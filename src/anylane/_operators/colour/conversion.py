@@ -108,7 +108,9 @@ class ConvertColor(Declaration):
     def __init__(
         self, src: Spec, source: str, destination: str, *, standard: str = "bt601", full_range: bool = False
     ) -> None:
-        self.names = checks.choice("source", source, FORMATS), checks.choice("destination", destination, FORMATS)
+        source = checks.choice("source", source, FORMATS)
+        destination = checks.choice("destination", destination, FORMATS)
+        self.names = source, destination
         self.weights = _STANDARDS[checks.choice("standard", standard, _STANDARDS)]
         full = checks.flag("full_range", full_range) or destination == "gray"
         self.how = _to_yuv(self.weights, full, source.startswith("b")), _to_rgb(self.weights, full)

@@ -17,7 +17,7 @@ from ..declaration import Example
 from ..layouts import Flexible, arranged, followed
 from ..samples import random_image
 from . import evaluation
-from .expression import Expression, number, stored
+from .expression import Expression, compare, number, stored
 
 INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
 NUMBERS = (*INTEGERS, "float32")
@@ -77,7 +77,9 @@ class Elementwise(Flexible):
             checks.dtype(name, value, self.dtype)
             if (shape := broadcast(self.shape, value.shape)) is None:
                 raise BadArgument(name, f"a shape that broadcasts with {self.shape}", str(value.shape))
-            leaves.append(Expression("array", stored(self.dtype), value=len(self._numbers)))
+            leaf = Expression("array", stored(self.dtype), value=len(self._numbers))
+            # True may be any byte but 0. Pillow stores 255.
+            leaves.append(compare("not_equal", leaf, number(0, "uint8")) if self.dtype == "bool" else leaf)
             self.shape, self._numbers = shape, (*self._numbers, None)
         self.output = Spec(self.shape, self.dtype)
         return leaves

@@ -66,10 +66,10 @@ class Resize(Declaration):
         self.result = source.resized("shape", height, width)
         self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
         require_pixels("src", source, self.output)
-        if interpolation != "area":
-            self.border = reach(interpolation)
+        if self.interpolation != "area":
+            self.border = reach(self.interpolation)
         elif self.output.size:
-            aligned = sampling == "align_corners"
+            aligned = self.sampling == "align_corners"
             down, across = (
                 old / max(new - aligned, 1) for old, new in ((source.height, height), (source.width, width))
             )

@@ -44,7 +44,7 @@ class Sampling(Declaration):
         self.padding = Padding.of(border, border_value, src.dtype, result.channels)
         self.result, self.output = result, Spec(result.shape, src.dtype)
         require_pixels("src", self.source, self.output)
-        self.border, self.whole_axes = sampling.reach(interpolation), result.channel_axes
+        self.border, self.whole_axes = sampling.reach(self.interpolation), result.channel_axes
 
     def sampled(self, src: np.ndarray, coordinates: Callable[[int, slice], tuple[np.ndarray, ...]]) -> np.ndarray:
         """The definition, given the x and y for some rows of an image."""

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._hardware import memory
 from ...cpu_variants.fixed_point import ONE
 from .sampling import cubic_weights
 
 SAMPLINGS = ("center", "top_left", "align_corners")
+_BYTES_PER_PIXEL, _BYTES_PER_TAP = 48, 16  # of the temporaries from which the tables are made
 
 
 class Axis(NamedTuple):
@@ -21,6 +23,8 @@ class Axis(NamedTuple):
 
 def scale_axis(old: int, new: int, part: range, interpolation: str, sampling: str) -> Axis:
     """For the output pixels in `part`. Pixel i samples the source at `(start + i * step) / unit`."""
+    taps = -(-old // max(new, 1)) + 1 if interpolation == "area" else 4
+    memory.require(len(part) * (_BYTES_PER_PIXEL + taps * _BYTES_PER_TAP), f"resizing an axis to {new} pixels")
     if sampling == "align_corners" and (interpolation != "area" or min(old, new) > 1):
         start, step, unit = 0, 2 * (old - 1), 2 * max(new - 1, 1)
     else:
