@@ -3,12 +3,16 @@
 An entry is `_HEADER`, the SHA-256 of its name and content, then the content. With the name under the checksum, a file
 that was swapped for another fails like one that was cut short. Anything that fails is a miss. When the folder outgrows
 its limit, the entries that have gone longest unused are removed.
+
+Entries are machine code, so only their user can read or write them, and one that anybody else could have written is a
+miss. The folder may hold other files too: only those that start with the header are ever counted or removed.
 """
 
 import contextlib
 import hashlib
 import os
 import re
+import stat
 import time
 import warnings
 from collections.abc import Iterable
@@ -18,7 +22,8 @@ _HEADER = b"anylane cache 1\n"
 KINDS = ("cpu", "opencl", "auto", "hardware")  # its folders
 DEFAULT_LIMIT = 512  # megabytes
 
-_OUR_FILE = re.compile(r"(\w*-)?[0-9a-f]{32}(\.[0-9a-f]{16}\.tmp)?")  # the folder may hold the user's files too
+_OUR_FILE = re.compile(r"(\w*-)?[0-9a-f]{32}(\.[0-9a-f]{16}\.tmp)?")
+_NO_LINKS_OR_WAITING = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _HOUR = 3600
 _warned = False
 _room = 0.0  # bytes that this process may write before it looks at the folder's size again
@@ -76,17 +81,44 @@ def _prefix(name: str, content: bytes) -> bytes:
     return _HEADER + checksum(name, content)
 
 
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags | _NO_LINKS_OR_WAITING, 0o600)
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether it is a plain file that only this user or root can have written. Windows' user folders are private."""
+    if not hasattr(os, "geteuid"):
+        return True
+    others_may_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISREG(status.st_mode) and status.st_uid in (os.geteuid(), 0) and not others_may_write
+
+
+def _make_private_folder(path: str) -> None:
+    """Makes a folder and its parents. `os.makedirs` would give the mode only to the last."""
+    if not os.path.isdir(path) and (parent := os.path.dirname(path)) != path:
+        _make_private_folder(parent)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def _is_entry(path: str) -> bool:
+    with open(path, "rb", opener=_open_private) as file:
+        start = file.read(len(_HEADER))
+    return start == _HEADER or (path.endswith(".tmp") and not start)  # a writer may have been killed at once
+
+
 def read(name: str) -> bytes | None:
     folder = directory()
     if folder is None:
         return None
     try:
-        with open(os.path.join(folder, name), "rb") as file:
+        with open(os.path.join(folder, name), "rb", opener=_open_private) as file:
+            if not _is_trusted(status := os.fstat(file.fileno())):
+                return None
             prefix, content = file.read(len(_HEADER) + 32), file.read()
-            used = os.fstat(file.fileno()).st_mtime
     except OSError:
         return None
-    if used < time.time() - _HOUR:
+    if status.st_mtime < time.time() - _HOUR:
         with contextlib.suppress(OSError):
             os.utime(file.name)
     return content if prefix == _prefix(name, content) else None
@@ -102,8 +134,8 @@ def write(name: str, content: bytes) -> None:
     path = os.path.join(folder, name)
     partial = f"{path}.{os.urandom(8).hex()}.tmp"
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(partial, "xb") as file:
+        _make_private_folder(os.path.dirname(path))
+        with open(partial, "xb", opener=_open_private) as file:
             file.write(_prefix(name, content) + content)
         os.replace(partial, path)
     except OSError as error:
@@ -125,7 +157,8 @@ def entries() -> list[Entry]:
             for name in filter(_OUR_FILE.fullmatch, names):
                 with contextlib.suppress(OSError):  # another process may be replacing it
                     status = os.lstat(path := os.path.join(parent, name))
-                    found.append(Entry(status.st_mtime, path, status.st_size, group))
+                    if stat.S_ISREG(status.st_mode) and _is_entry(path):
+                        found.append(Entry(status.st_mtime, path, status.st_size, group))
     return sorted(found)
 
 
