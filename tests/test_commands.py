@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import png
 import pytest
 import skimage.data
 import tifffile
@@ -30,7 +31,7 @@ def _in_a_folder_with_a_photo(tmp_path, monkeypatch):
 
 
 def run(line, *more):
-    assert main([*line.split(), *more]) == 0
+    assert main([*line.split(), *more, "--overwrite"]) == 0
 
 
 def pixels(path="out.png"):
@@ -50,6 +51,17 @@ def deep_pixels(path):
 def test_resize(size, shape):
     run(f"resize in.png out.png {size} --interpolation bicubic --sampling top_left")
     assert_array_equal(pixels(), al.resize(PHOTO, shape, interpolation="bicubic", sampling="top_left"))
+
+
+def test_resize_does_not_alias_by_default():
+    paper = np.full((100, 100), 255, np.uint8)
+    paper[:, ::10] = 0
+    Image.fromarray(paper).save("paper.png")
+    for size, shape in (("--scale 0.1", (10, 10)), ("--size 10x300", (300, 10))):
+        run(f"resize paper.png out.png {size}")
+        assert pixels().shape == shape and set(pixels().ravel()) <= {229, 230}
+    run("resize in.png out.png --scale 2")
+    assert_array_equal(pixels(), al.resize(PHOTO, (128, 160), interpolation="bilinear"))
 
 
 def test_remap_with_maps():
@@ -102,7 +114,9 @@ def test_exif_rotation_is_applied_once(extension, orientation, stored):
 def test_kinds_of_file(mode, name, options, becomes):
     Image.fromarray(PHOTO).convert(mode).save(name, **options)
     run("resize --scale 1", name, "Résultat.PNG")
-    assert_array_equal(pixels("Résultat.PNG"), np.asarray(Image.open(name).convert(becomes)))
+    written = Image.open("Résultat.PNG")
+    assert written.mode == ("P" if mode == "P" else becomes)
+    assert_array_equal(np.asarray(written.convert(becomes)), np.asarray(Image.open(name).convert(becomes)))
 
 
 @pytest.mark.parametrize("channels", [0, slice(3), slice(4)], ids=["grey", "rgb", "rgba"])
@@ -121,9 +135,7 @@ def test_sixteen_bits_survive(kind, channels):
 
 
 def test_sixteen_bit_grey_with_alpha():
-    from anylane._commands import image_files
-
-    image_files.write("deep.png", image_files.Picture(DEEP[..., :2]))
+    png.from_array(DEEP[..., :2].reshape(20, -1), "LA;16").save("deep.png")
     run("resize deep.png out.png --scale 1")
     assert_array_equal(deep_pixels("out.png"), DEEP[..., [0, 0, 0, 1]])
 
@@ -202,7 +214,7 @@ def _bad_files():
 def test_a_mistake_gets_one_line_and_damages_nothing(capfd, line, message):
     before = sorted(os.listdir())
     try:
-        status = main(line.split())
+        status = main([*line.split(), "--overwrite"])
     except SystemExit as stop:
         status = stop.code
     assert status in (1, 2)

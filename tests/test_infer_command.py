@@ -69,9 +69,63 @@ def test_several_inputs_go_by_name_or_in_order(capsys):
     np.save("b.npy", np.float32([[0, 9, 0]]))
     Path("labels.txt").write_text("one\ntwo\nthr\x1bee\n")
     for files in ("a.npy b.npy", "b=b.npy a.npy"):
-        assert infer(f"two.onnx {files} --output out.npz --labels labels.txt --top 1") == 0
+        assert infer(f"two.onnx {files} --output out.npz --overwrite --labels labels.txt --top 1") == 0
         assert_array_equal(np.load("out.npz")["sub0"], [[1, -4, 2]])
         assert capsys.readouterr().out.splitlines()[1].split() == ["73.0%", "2", "thr", "ee"]
+
+
+NAMES = ["café", "naïve cat", "犬"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("labels.txt", "\n".join([*NAMES, "", ""]).encode()),
+        ("labels.txt", "\r\n".join([*NAMES, ""]).encode("utf-8-sig")),
+        ("labels.txt", "\r\n".join(NAMES).encode("utf-16")),
+        ("labels.txt", "\n\n".join(NAMES).encode()),
+        ("labels.json", json.dumps(dict(zip("123", NAMES))).encode()),
+        ("labels.json", json.dumps({"id2label": dict(zip("012", NAMES))}, ensure_ascii=False).encode("utf-16")),
+        ("labels.json", json.dumps(dict(zip(NAMES[::-1], (2, 1, 0)))).encode()),
+    ],
+    ids=["blank lines", "BOM", "UTF-16", "double spaced", "from 1", "config", "names first"],
+)
+def test_labels_as_people_save_them(name, content, capsys):
+    identity([1, 3])
+    Path(name).write_bytes(content)
+    assert infer(f"same.onnx a.npy --labels {name}") == 0
+    shown = [line.split(None, 2)[1:] for line in capsys.readouterr().out.splitlines()[1:]]
+    assert shown == [["1", NAMES[1]], ["2", NAMES[2]], ["0", NAMES[0]]]
+
+
+def test_a_label_that_the_console_cannot_encode():
+    identity([1, 3])
+    Path("labels.txt").write_text("\n".join(NAMES), "utf-8")
+    script = "from anylane._commands.main import main; exit(main('infer same.onnx a.npy --labels labels.txt'.split()))"
+    assert r"\u72ac" in python(script, PYTHONIOENCODING="ascii").stdout
+
+
+def test_only_logits_go_through_a_softmax(capsys):
+    def shown(line):
+        assert infer(line) == 0
+        return [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
+
+    net = Net()
+    onnx.save(net.model(net.Sigmoid(net.input("x", [1, 3]))), "sigmoid.onnx")
+    np.save("logits.npy", np.float32([[5, 4, -6]]))
+    assert shown("sigmoid.onnx logits.npy") == ["99.3%", "98.2%", "0.2%"]
+    net = Net()
+    onnx.save(net.model(net.Add(x := net.input("x", [1, 2]), x)), "linear.onnx")
+    np.save("small.npy", np.float32([[0.1, 0.1]]))
+    assert shown("linear.onnx small.npy") == ["50.0%", "50.0%"]
+
+
+def test_the_assumed_normalisation_is_said_once_and_follows_bgr(capsys):
+    identity([1, 3, 8, 8])
+    assert infer("same.onnx in.png in.png --bgr") == 0
+    assert capsys.readouterr().err.count("BGR from 0 to 1, with --mean 0.406 0.456 0.485 --std 0.225 0.224 0.229") == 1
+    assert infer("same.onnx in.png --output rgb.npy") == infer("same.onnx in.png --output bgr.npy --bgr") == 0
+    assert_array_equal(np.load("bgr.npy"), np.load("rgb.npy")[:, ::-1])
 
 
 def test_one_bad_file_does_not_stop_the_others(capsys):

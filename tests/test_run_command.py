@@ -1,5 +1,6 @@
 """`anylane run`."""
 
+import argparse
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import anylane as al
+from anylane._commands import literals
 from anylane._commands.main import main
 from support.declared import OPERATORS
 
@@ -71,6 +73,91 @@ def test_options_come_from_the_declaration(line, expected, capsys):
     np.save("m.npy", np.eye(2, 3) * 2)
     assert run(line) == 0 and capsys.readouterr().err == ""
     assert_array_equal(pixels(), expected())
+
+
+IDENTITY = [[0, 0, 0], [0, 1, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("0 0 0; 0 1 0; 0 0 0", IDENTITY),
+        ("0, 0, 0 ; 0, 1, 0 ; 0, 0, 0 ;", IDENTITY),
+        ("0 0 0\r\n0\t1\t0\r\n0 0 0\r\n", IDENTITY),
+        ("[0 0 0; 0 1 0; 0 0 0]", IDENTITY),
+        (str(IDENTITY), IDENTITY),
+        (str(np.float32(IDENTITY)), IDENTITY),
+        ("((0, 0, 0), (0, 1, 0), (0, 0, 0),)", IDENTITY),
+        ("[\n [0, 0, 0],\n [0, 1, 0],\n [0, 0, 0],\n]", IDENTITY),
+        (str(np.arange(80).reshape(2, 40)), np.arange(80).reshape(2, 40).tolist()),
+        ("3 5", [3, 5]),
+        ("(3, 5)", [3, 5]),
+        ("\N{MINUS SIGN}1,0,1;", [[-1, 0, 1]]),
+        (" 7 ", 7),
+    ],
+)
+def test_numbers_as_people_write_them(text, value):
+    assert literals.parse(text) == value
+
+
+def test_a_kernel_with_spaces():
+    assert main(["run", "filter2d", "in.png", "out.png", "--kernel", "0 0 0; 0 1 0; 0 0 0"]) == 0
+    assert_array_equal(pixels(), PHOTO)
+    with pytest.raises(argparse.ArgumentTypeError, match="either commas or spaces"):
+        literals.parse("0,5 1,5")
+
+
+@pytest.mark.parametrize("output", ["blurred/", "blurred", "deep/blurred/{name}.png"])
+def test_the_output_folder_is_made_and_wildcards_are_expanded(output):
+    assert run(f"gaussian_blur *.png {output} --size 7") == 0
+    assert_array_equal(pixels(f"{output.partition('{')[0]}/grey.png"), al.gaussian_blur(GREY, 7))
+
+
+@pytest.mark.parametrize(
+    ("name", "ours"), [("Canny", "canny"), ("GaussianBlur", "gaussian_blur"), ("cvtColor", "convert_color")]
+)
+def test_another_library_s_name_points_to_ours(name, ours, capsys):
+    assert run(f"{name} in.png out.png") == 1 and f"did you mean '{ours}'?" in capsys.readouterr().err
+    with pytest.raises(AttributeError, match=f"did you mean '{ours}'"):
+        getattr(al, name)
+
+
+def test_other_spellings_of_an_option():
+    assert_array_equal(al.convert_color(PHOTO, "rgb", "grey"), al.convert_color(PHOTO, "rgb", "gray"), strict=True)
+    assert_array_equal(al.convert_color(GREY, "grey", "rgb"), np.dstack([GREY] * 3))
+    assert_array_equal(al.resize(GREY, (9, 9), interpolation="linear", sampling="centre"), al.resize(GREY, (9, 9)))
+    shift = [[1, 0, 0.5], [0, 1, 0]]
+    assert_array_equal(al.warp_affine(GREY, shift, interpolation="linear"), al.warp_affine(GREY, shift))
+    row = np.float32([0, 4, 16])
+    for theirs, ours in (("bilinear", "linear"), ("bicubic", "cubic")):
+        results = (al.interpolate(row, (7,), mode=mode, target="reference") for mode in (theirs, ours))
+        assert_array_equal(*results)
+
+
+def test_alpha_stays_visible():
+    for name, image in (("a.png", PHOTO), ("b.png", PHOTO[::-1])):
+        Image.fromarray(image).convert("RGBA").save(name)
+    assert run("absdiff a.png out.png --b b.png") == run("bitwise_not a.png not.png") == 0
+    assert_array_equal(pixels()[..., :3], al.absdiff(PHOTO, PHOTO[::-1]))
+    assert (pixels()[..., 3] == 255).all() and (pixels("not.png")[..., 3] == 255).all()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "canny {} --low 50 --high 150",
+        "bilateral_filter {} --size 3 --sigma-color 9 --sigma-space 2",
+        "equalize_histogram {}",
+        "median_blur {} --size 3",
+    ],
+)
+def test_grey_with_alpha_works_wherever_rgba_does(line):
+    statuses = []
+    for mode in ("LA", "RGBA"):
+        Image.fromarray(GREY).convert(mode).save(f"{mode}.png")
+        statuses.append(run(line.format(f"{mode}.png {mode}-out.png")))
+    assert statuses == [0, 0]
+    assert_array_equal(*(np.asarray(Image.open(f"{mode}-out.png").convert("LA")) for mode in ("LA", "RGBA")))
 
 
 def test_every_operator_is_listed_and_has_help(capsys):
@@ -142,6 +229,6 @@ def test_a_mistake_gets_one_line_and_damages_nothing(capfd, line, message):
     Path("out.png").write_text("precious")
     np.save("pickled.npy", np.array([{}], object))
     before = sorted(os.listdir())
-    assert run(line) in (1, 2)
+    assert run(f"{line} --overwrite") in (1, 2)
     assert re.fullmatch(f"anylane: .*{message}.*\n", capfd.readouterr().err)
     assert Path("out.png").read_text() == "precious" and sorted(os.listdir()) == before

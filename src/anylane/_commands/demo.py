@@ -1,6 +1,8 @@
 """`anylane demo`: one picture, undistorted on every target."""
 
 import hashlib
+import itertools
+import os
 import statistics
 import time
 from typing import Any
@@ -14,9 +16,11 @@ from .._runtimes.spec import Spec
 from .._runtimes.targets import targets
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.warp import distorted
-from . import image_files
 from .failure import CommandFailed
+from .images import reading, writing
+from .images.picture import Picture
 from .lens import camera
+from .outputs import Outputs
 
 _BARREL = (-0.3, 0.05)
 _COLOURS = np.array([(230, 76, 60), (241, 196, 15), (46, 184, 113), (52, 152, 219), (155, 89, 182)], np.uint8)
@@ -50,9 +54,17 @@ def _timed(plan: Any, pixels: np.ndarray) -> tuple[np.ndarray, float]:
     return result, statistics.median(times[1:])
 
 
+def _default_output(overwrite: bool) -> str:
+    names = itertools.chain(["anylane-demo.png"], (f"anylane-demo-{n}.png" for n in itertools.count(2)))
+    return next(name for name in names if overwrite or not os.path.lexists(name))
+
+
 def demo(options: Any) -> None:
-    image_files.check_destination(options.output)
-    picture = image_files.read(options.photo) if options.photo else image_files.Picture(chart())
+    output = options.output or _default_output(options.overwrite)
+    outputs = Outputs(options.overwrite, [options.photo] if options.photo else [], options.keep_location)
+    writing.format_of(output)
+    outputs.claim(output)
+    picture = reading.read(options.photo) if options.photo else Picture(chart())
     pixels = picture.pixels
     height, width = pixels.shape[:2]
     maps = undistort_maps(camera(height, width), _BARREL, (height, width))
@@ -75,8 +87,8 @@ def demo(options: Any) -> None:
         print(f"{seconds * 1e3:9.2f} ms  {checksum}")
     first = next(iter(results.values()))
     if first is not None:
-        image_files.write(options.output, picture._replace(pixels=first))
-        print(f"\nWrote {options.output!r}.".encode("ascii", "backslashreplace").decode())
+        writing.write(outputs, output, [picture.with_pixels(first)])
+        print(f"\nWrote {output!r}.")
     if len(results) > 1 or first is None:
         raise CommandFailed("not every target gave the same pixels; diagnose-cpu describes this machine")
     print("Every target gave the same pixels.")

@@ -3,16 +3,17 @@
 import argparse
 import json
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _bundles
+from .. import __version__, _bundles
 from .._diagnosis import imports, report as reports, scan, self_test
 from .._errors import Error, ValidationError
 from .diagnosis_text import as_text
-from .failure import tell
-from .parsing import Parser
+from .failure import run_command, tell
+from .parsing import Parser, expand_wildcards
 
 _EXITS = """Exits with 0 if all is well, 1 if the machine has a problem, 2 if the question could not be answered,
 and 3 if the only finding is a scan's, which may be harmless."""
@@ -28,11 +29,12 @@ def _options(argv: Sequence[str] | None) -> argparse.Namespace:
     summary = "Says what a machine has, and what anylane will run on it."
     parser = Parser(prog="diagnose-cpu", description=summary, epilog=_EXITS)
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    parser.add_argument("--version", action="version", version=f"diagnose-cpu (anylane) {__version__}")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument("--self-test", action="store_true", help="check and time some operators on each target")
     parser.add_argument("--check", type=_module, metavar="MODULE", help="import each in a child process", **several)
-    lacks = "list the instruction sets in an ELF file, a PE file or a wheel that the CPU lacks"
-    parser.add_argument("--scan", metavar="FILE", help=lacks, **several)
+    lacks = "list the instruction sets that the CPU lacks in a binary, a wheel, a folder or an installed package"
+    parser.add_argument("--scan", metavar="WHAT", help=lacks, **several)
     parser.add_argument("--bundle", metavar="FILE", help="say whether a bundle serves the machine", **several)
     parser.add_argument("--machine", metavar="FILE", help="answer for the machine whose --json was saved in this file")
     options = parser.parse_args(argv)
@@ -54,11 +56,11 @@ def _saved(path: str, bundles: Sequence[str]) -> dict[str, Any]:
 
 def _answer(options: argparse.Namespace) -> dict[str, Any]:
     report = _saved(options.machine, options.bundle) if options.machine else reports.of_this_machine(options.bundle)
+    sys.path.append(os.getcwd())
     if options.check:
-        sys.path.append(os.getcwd())
         report["checks"] = {module: imports.attempt(module) for module in options.check}
     if options.scan:  # after the checks, which can fork only until tqdm starts its thread
-        report["scans"] = [scan.scanned(path, reports.cpu_of(report)) for path in options.scan]
+        report["scans"] = [scan.scanned(path, reports.cpu_of(report)) for path in expand_wildcards(options.scan)]
     if options.self_test:
         if options.bundle:
             os.environ["ANYLANE_BUNDLES"] = os.pathsep.join([*options.bundle, *_bundles.named_by_environment()])
@@ -79,17 +81,15 @@ def _status(report: dict[str, Any]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _options(argv)
-    try:
+    def command() -> int:
+        options = _options(argv)
+        if sys.platform != "win32" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or the children's exit statuses would be discarded
         report = _answer(options)
-    except Error as error:
-        tell(str(error))
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    text, encoding = json.dumps(report, indent=2) if options.json else as_text(report), sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
-    return _status(report)
+        print(json.dumps(report, indent=2) if options.json else as_text(report))
+        return _status(report)
+
+    return run_command(command, failure_status=2)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """`anylane infer`: an ONNX model on files."""
 
 import contextlib
-import json
 import logging
 import os
 import statistics
@@ -12,9 +11,13 @@ import numpy as np
 
 from .._errors import Error
 from . import array_files, model_inputs
-from .failure import CommandFailed, printable, reason, tell
+from .failure import CommandFailed, printable, tell
+from .labels import match_classes, read_labels
+from .outputs import Outputs
+from .parsing import expand_wildcards
 
-_LARGEST_LABELS = 1 << 26  # bytes
+_LOGIT_OPERATORS = ("Gemm", "MatMul", "Conv", "Add", "GlobalAveragePool")  # a classifier's usual last layers
+_RESHAPING_OPERATORS = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 _PROFILED_RUNS = 5
 
 
@@ -42,33 +45,33 @@ def _showing_progress() -> Iterator[None]:
         log.setLevel(level)
 
 
-def _labels(path: str) -> dict[int, str]:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_LARGEST_LABELS + 1)
-        if len(data) > _LARGEST_LABELS:
-            raise ValueError("it is over 64 MiB")
-        if not path.lower().endswith(".json"):
-            return dict(enumerate(data.decode("utf-8-sig").splitlines()))
-        names = json.loads(data)
-        pairs = enumerate(names) if isinstance(names, list) else names.get("id2label", names).items()
-        return {int(index): str(name[-1] if isinstance(name, list) and name else name) for index, name in pairs}
-    except (OSError, ValueError, AttributeError, RecursionError) as error:
-        raise CommandFailed(f"cannot read labels from {path}: {reason(error)}") from None
+def _ends_in_a_linear_layer(session: Any, output: str) -> bool:
+    for node in reversed(session._model.file.proto.graph.node):
+        if output in node.output:
+            if node.op_type not in _RESHAPING_OPERATORS:
+                return node.op_type in _LOGIT_OPERATORS
+            output = node.input[0]
+    return False
 
 
-def _show_classes(scores: np.ndarray, top: int, labels: dict[int, str] | None) -> None:
-    if labels is not None and len(labels) != len(scores):
-        raise CommandFailed(f"there are {len(labels)} labels, and the model has {len(scores)} classes")
-    chances = scores.astype(np.float64)
-    if not (chances.min() >= 0 and abs(chances.sum() - 1) < 1e-3):  # they are logits
-        with np.errstate(invalid="ignore"):
-            chances = np.exp(chances - np.logaddexp.reduce(chances))
+def _as_probabilities(scores: np.ndarray, from_linear_layer: bool) -> np.ndarray:
+    """Applies a softmax to logits. What a softmax or a sigmoid has already made is left as it is."""
+    values = scores.astype(np.float64)
+    if values.min() >= 0 and values.max() <= 1 and (not from_linear_layer or abs(values.sum() - 1) < 1e-3):
+        return values
+    with np.errstate(invalid="ignore"):
+        probabilities: np.ndarray = np.exp(values - np.logaddexp.reduce(values))
+    return probabilities
+
+
+def _show_classes(scores: np.ndarray, from_linear_layer: bool, top: int, labels: dict[int, str] | None) -> None:
+    names = None if labels is None else match_classes(labels, len(scores))
+    probabilities = _as_probabilities(scores, from_linear_layer)
     for index in np.argsort(-scores, kind="stable")[:top].tolist():
-        print(f"  {chances[index]:6.1%}  {index:>5}  {printable((labels or {}).get(index, ''))}".rstrip())
+        print(f"  {probabilities[index]:6.1%}  {index:>5}  {printable(names[index]) if names else ''}".rstrip())
 
 
-def _show(outputs: dict[str, np.ndarray], top: int, labels: dict[int, str] | None) -> None:
+def _show(session: Any, outputs: dict[str, np.ndarray], top: int, labels: dict[int, str] | None) -> None:
     """The first output that is one row of floats is taken for the scores of classes."""
     is_row = (name for name, each in outputs.items() if each.dtype.kind == "f" and 1 < each.size in each.shape[:2])
     classes = next(is_row, None)
@@ -76,7 +79,7 @@ def _show(outputs: dict[str, np.ndarray], top: int, labels: dict[int, str] | Non
         raise CommandFailed("--labels: no output of the model is one row of scores")
     for name, array in outputs.items():
         if name == classes:
-            _show_classes(array.ravel(), top, labels)
+            _show_classes(array.ravel(), _ends_in_a_linear_layer(session, name), top, labels)
         else:
             ends = f", from {array.min():.6g} to {array.max():.6g}" if array.size else ""
             print(f"  {printable(name)}: {array.dtype} of shape {array.shape}{ends}")
@@ -98,20 +101,24 @@ def infer(options: Any) -> None:
         from ..onnx import InferenceSession
     except ImportError as error:
         raise CommandFailed(str(error)) from None
-    labels = _labels(options.labels) if options.labels else None
+    labels = read_labels(options.labels) if options.labels else None
+    arguments = expand_wildcards(options.inputs)
+    named_files = [options.model, options.labels, *arguments, *(each.partition("=")[2] for each in arguments)]
+    destination = Outputs(options.overwrite, filter(None, named_files))
     if options.output:
         if os.path.splitext(options.output)[1].lower() not in (".npz", ".npy", ".json"):
             raise CommandFailed(f"--output: expected a .npz, .npy or .json file, got {options.output}")
-        array_files.check_destination(options.output)
+        destination.claim(options.output)
     with _showing_progress():
         session = InferenceSession(options.model, target=options.target)
         ports = {each.name: each for each in session.get_inputs()}
-        runs, failures = model_inputs.paired(list(ports.values()), options.inputs), 0
+        runs, failures = model_inputs.paired(list(ports.values()), arguments), 0
         if options.output and len(runs) > 1:
             raise CommandFailed(f"--output holds one run, and there are {len(runs)} inputs")
+        reader = model_inputs.InputReader(options)
         for files in runs:
             try:
-                feed = {name: model_inputs.read(path, ports[name], options) for name, path in files.items()}
+                feed = {name: reader.read(path, ports[name]) for name, path in files.items()}
                 outputs = dict(zip((each.name for each in session.get_outputs()), session.run(None, feed)))
             except Error as error:
                 if len(runs) == 1:
@@ -120,9 +127,9 @@ def infer(options: Any) -> None:
                 tell(f"{' '.join(files.values())}: {error}")
                 continue
             if options.output:
-                array_files.write_outputs(options.output, outputs)
+                array_files.write_model_outputs(destination, options.output, outputs)
             print(printable(" ".join(files.values())))
-            _show(outputs, options.top, labels)
+            _show(session, outputs, options.top, labels)
             if options.profile:
                 _show_profile([session.profile(feed) for _ in range(_PROFILED_RUNS)])
     if failures:

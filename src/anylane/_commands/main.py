@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
-from .._errors import Error
-from .failure import tell
+from .._numpy_guard import require_usable_numpy
+from .failure import run_command
+from .outputs import add_image_options, add_overwrite_option
 from .parsing import Parser
 
 _HANDLERS = {
@@ -58,14 +59,13 @@ def _file_command(commands: Any, name: str, summary: str, interpolations: str, b
     parser = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
     parser.add_argument("input", metavar="IN", help="an image file")
     parser.add_argument("output", metavar="OUT", help="its extension chooses the format")
-    parser.add_argument(
-        "--interpolation", default="bilinear", metavar="NAME", help=f"{interpolations} (default: bilinear)"
-    )
+    parser.add_argument("--interpolation", metavar="NAME", help=interpolations)
     borders = f"constant, replicate, reflect, reflect101 or wrap (default: {border})"
     parser.add_argument("--border", default=border, metavar="NAME", help=borders)
     constant = "the constant border: one value, or one per channel (default: 0)"
     parser.add_argument("--border-value", type=number, nargs="+", default=[0], metavar="V", help=constant)
     parser.add_argument("--target", help="such as sse4 or opencl (default: the best CPU variant)")
+    add_image_options(parser)
     return parser
 
 
@@ -79,6 +79,7 @@ def _infer_command(commands: Any) -> None:
     infer.add_argument("--output", metavar="FILE", help="write the outputs to a .npz, .npy or .json file")
     infer.add_argument("--profile", action="store_true", help="show the time of each layer")
     infer.add_argument("--target", help="such as sse4 or opencl (default: the best CPU variant)")
+    add_overwrite_option(infer)
     images = infer.add_argument_group("images", "Each is scaled to cover the model's input, and its middle is used.")
     images.add_argument("--size", type=_size, metavar="WIDTHxHEIGHT", help="if the model does not fix it")
     zoom = "enlarge by this much more before cutting (default: 1)"
@@ -99,6 +100,7 @@ def _deploying_commands(commands: Any) -> None:
     inputs = "a model's input, as in ids=1x128 or ids=ids.npy; repeat it for other shapes"
     precompile.add_argument("--input", action="append", metavar="NAME=SHAPE", help=inputs)
     precompile.add_argument("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
+    add_overwrite_option(precompile)
 
     summary = "find the quickest settings of OpenCL kernels, and save them"
     tune = commands.add_parser("tune", help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -121,7 +123,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     summary = "undistort an image, or sample it where maps say"
-    remap = _file_command(commands, "remap", summary, "nearest, bilinear or bicubic", "constant")
+    remap = _file_command(commands, "remap", summary, "nearest, bilinear (default) or bicubic", "constant")
     where = remap.add_mutually_exclusive_group(required=True)
     maps = "source x and y for each output pixel: two .npy files of (H, W), or one of (H, W, 2)"
     where.add_argument("--maps", nargs="+", metavar="FILE", help=maps)
@@ -132,7 +134,8 @@ def _parser() -> argparse.ArgumentParser:
     center = "with --lens: the principal point (default: the middle)"
     remap.add_argument("--center", type=number, nargs=2, metavar=("X", "Y"), help=center)
 
-    resize = _file_command(commands, "resize", "scale an image", "nearest, bilinear, bicubic or area", "replicate")
+    interpolations = "nearest, bilinear, bicubic or area (default: area to shrink, bilinear to enlarge)"
+    resize = _file_command(commands, "resize", "scale an image", interpolations, "replicate")
     size = resize.add_mutually_exclusive_group(required=True)
     size.add_argument("--size", type=_size, metavar="WIDTHxHEIGHT")
     size.add_argument("--width", type=_side, help="keeps the proportions")
@@ -155,13 +158,18 @@ def _parser() -> argparse.ArgumentParser:
     summary = "undistort a picture on every usable target, and compare them"
     demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")
     demo.add_argument("photo", nargs="?", metavar="PHOTO", help="by default, a chart is drawn")
-    demo.add_argument("--output", default="anylane-demo.png", metavar="FILE", help="default: %(default)s")
+    demo.add_argument("--output", metavar="FILE", help="default: anylane-demo.png, or the next free name")
+    add_image_options(demo)
 
     summary = "run a recorded node again, and look for its fault"
     debug = commands.add_parser("debug", help=summary, description=f"{summary.capitalize()}.")
     debug.add_argument("recording", metavar="RECORDING", help="a file from Debugger.save")
     debug.add_argument("--target", help="where to run it (default: the best CPU variant)")
     debug.add_argument("--against", metavar="TARGET", help="also run it here, and compare")
+    debug.add_argument(
+        "--trust", action="store_true", help="run the OpenCL source in the recording, which is native code"
+    )
+    add_overwrite_option(debug)
     tool = debug.add_mutually_exclusive_group()
     tool.add_argument("--report", metavar="FILE", help="write an HTML report")
     tool.add_argument("--check-bounds", action="store_true", help="run its CPU kernel with every access checked")
@@ -172,13 +180,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
-    try:
+    def command() -> int:
+        options = _parser().parse_args(argv)
+        if options.command != "cache":
+            require_usable_numpy()
         module, function = _HANDLERS[options.command]
         getattr(importlib.import_module(f".{module}", __package__), function)(options)
-    except (Error, MemoryError) as error:
-        tell(str(error) or "out of memory")
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+        return 0
+
+    return run_command(command, failure_status=1)

@@ -1,14 +1,17 @@
 """From files to a model's inputs."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import anylane as al
 
-from . import array_files, image_files
-from .failure import CommandFailed
+from . import array_files
+from .failure import CommandFailed, tell
+from .images import reading
+from .images.picture import check_size
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
@@ -25,8 +28,10 @@ def paired(inputs: Sequence[Any], arguments: Sequence[str]) -> list[dict[str, st
     return runs
 
 
-def _statistics(name: str, given: Any, channels: int) -> np.ndarray:
-    values = given or (_IMAGENET[name] if channels == 3 else [float(name == "std")])
+def _statistics(name: str, options: Any, channels: int) -> np.ndarray:
+    """Returns --mean or --std in the model's order of channels, which is also the order that the user gives."""
+    default = _IMAGENET[name][:: -1 if options.bgr else 1] if channels == 3 else [float(name == "std")]
+    values = getattr(options, name) or default
     if len(values) not in (1, channels) or (name == "std" and 0 in values):
         raise CommandFailed(f"--{name}: expected 1 or {channels} numbers{', none 0' * (name == 'std')}, got {values}")
     return np.resize(np.array(values, np.float32), channels)
@@ -42,12 +47,12 @@ def _covering(pixels: np.ndarray, height: int, width: int, options: Any) -> np.n
     return al.resize(pixels[top : top + rows, left : left + columns], (height, width), interpolation=interpolation)
 
 
-def _from_image(path: str, port: Any, options: Any) -> np.ndarray:
+def _from_image(path: str, port: Any, options: Any, note: Callable[[str], None]) -> np.ndarray:
     shape = port.shape[-3:]
     channel_axis = next((axis for axis in (0, 2) if len(port.shape) in (3, 4) and shape[axis] in (1, 3)), None)
     if channel_axis is None or port.type not in ("tensor(float)", "tensor(uint8)"):
         raise CommandFailed(f"{path}: the input {port.name!r} is {port.type} of shape {port.shape}, so use a .npy file")
-    pixels, channels = np.atleast_3d(image_files.read(path).pixels), shape.pop(channel_axis)
+    pixels, channels = np.atleast_3d(reading.read(path).pixels), shape.pop(channel_axis)
     if pixels.dtype == np.uint16:
         pixels = al.convert_depth(pixels, "uint8", scale=1 / 257)
     elif pixels.dtype != np.uint8:
@@ -57,7 +62,7 @@ def _from_image(path: str, port: Any, options: Any) -> np.ndarray:
     height, width = (side if isinstance(side, int) else other for side, other in zip(shape, free))
     if options.size and options.size != (width, height):
         raise CommandFailed(f"--size: the model takes {width}x{height}")
-    image_files.check_size(path, height, width)
+    check_size(path, height, width)
     pixels = _covering(pixels, height, width, options)
     if pixels.shape[2] > channels:
         pixels = np.atleast_3d(al.convert_color(pixels, "rgb", "gray"))
@@ -65,14 +70,24 @@ def _from_image(path: str, port: Any, options: Any) -> np.ndarray:
         0, 3, 1, 2
     )
     if port.type == "tensor(float)":
-        mean, std = (_statistics(name, getattr(options, name), channels) * 255 for name in ("mean", "std"))
-        planes = al.normalize_planar_yuv(planes, mean, std)
+        mean, std = (_statistics(name, options, channels) for name in ("mean", "std"))
+        if not (options.mean and options.std):
+            order = "grey" if channels == 1 else "BGR" if options.bgr else "RGB"
+            shown_mean, shown_std = (" ".join(f"{value:g}" for value in values) for values in (mean, std))
+            note(f"note: assuming that the model takes {order} from 0 to 1, with --mean {shown_mean} --std {shown_std}")
+        planes = al.normalize_planar_yuv(planes, mean * 255, std * 255)
     batch: np.ndarray = planes if channel_axis == 0 else planes.transpose(0, 2, 3, 1)
     return batch if len(port.shape) == 4 else batch[0]
 
 
-def read(path: str, port: Any, options: Any) -> np.ndarray:
-    if path.lower().endswith(".npy"):
-        return array_files.read(path).pixels
-    with al.use(al.current_target() if options.target in (None, "auto") else options.target):
-        return _from_image(path, port, options)
+class InputReader:
+    """Reads files as a model's inputs, and says once what it had to assume."""
+
+    def __init__(self, options: Any) -> None:
+        self._options, self._note_once = options, functools.cache(tell)
+
+    def read(self, path: str, port: Any) -> np.ndarray:
+        if path.lower().endswith(".npy"):
+            return array_files.read(path).pixels
+        with al.use(al.current_target() if self._options.target in (None, "auto") else self._options.target):
+            return _from_image(path, port, self._options, self._note_once)

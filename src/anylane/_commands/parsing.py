@@ -1,7 +1,10 @@
 """An argument parser whose errors are one line."""
 
 import argparse
+import glob
+import os
 import re
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from .failure import tell
@@ -16,3 +19,10 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         tell(f"{message} (see '{self.prog} --help')")
         raise SystemExit(2)
+
+
+def expand_wildcards(paths: Iterable[str]) -> list[str]:
+    """Expands patterns such as *.jpg, which Windows' shells leave to the program. An existing file's name is kept."""
+    return [
+        match for path in paths for match in ([path] if os.path.lexists(path) else sorted(glob.glob(path)) or [path])
+    ]

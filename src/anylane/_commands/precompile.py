@@ -1,7 +1,6 @@
 """`anylane precompile`: a bundle of kernels for every variant."""
 
 import multiprocessing
-import os
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,12 +12,12 @@ import cloudpickle
 from tqdm import tqdm
 
 from .. import _bundles
-from .._files import replacing
 from .._hardware import cores
 from .._runtimes.cpu import objects, survey
 from .._runtimes.cpu.objects import Request
-from .failure import CommandFailed, printable, reason
-from .subjects import works_of
+from .failure import CommandFailed, printable
+from .outputs import Outputs
+from .subjects import files_read, works_of
 
 SYSTEMS = {"linux": "linux", "windows": "win32"}
 _WORTH_A_PROCESS = 4  # kernels, against the second that one takes to start
@@ -83,16 +82,14 @@ def _contents(requests: Sequence[Request], systems: Sequence[str], processes: in
 
 def precompile(options: Any) -> None:
     systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
-    try:
-        with replacing(options.output) as file:  # opened first, so that a bad path costs no compiling
-            if os.path.isdir(options.output):
-                raise CommandFailed(f"cannot write {options.output}: it is a folder")
-            requests = [*survey.requests(works_of(options.subjects, options.input or [])), *survey.scheduling()]
-            entries, sources = _contents(requests, systems, options.jobs or cores.available())
-            _bundles.write(file, entries, sources)
-            size = file.tell()
-    except OSError as error:
-        raise CommandFailed(f"cannot write {options.output}: {reason(error)}") from None
+    outputs = Outputs(options.overwrite, files_read(options.subjects, options.input or []))
+    outputs.claim(options.output)
+    requests = [*survey.requests(works_of(options.subjects, options.input or [])), *survey.scheduling()]
+    outputs.add_inputs(files_read(options.subjects, options.input or []))  # which now has the imported modules
+    entries, sources = _contents(requests, systems, options.jobs or cores.available())
+    with outputs.open(options.output) as file:
+        _bundles.write(file, entries, sources)
+        size = file.tell()
     variants = ", ".join(dict.fromkeys(request.variant for request in requests))
     summary = f"{len(entries)} kernels, {size / 1e6:.1f} MB, for {variants} on {' and '.join(systems)}"
     print(printable(f"Wrote {options.output}: {summary}."))

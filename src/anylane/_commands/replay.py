@@ -4,11 +4,15 @@ from typing import Any
 
 from .._debugging import probing, recording
 from .._debugging.debugger import Debugger, compare, one_node
-from .failure import CommandFailed, printable, reason
+from .failure import CommandFailed, printable
+from .outputs import Outputs
 
 
 def debug(options: Any) -> None:
-    recorded = recording.load(options.recording)
+    outputs = Outputs(options.overwrite, [options.recording])
+    if options.report:
+        outputs.claim(options.report)
+    recorded = recording.load(options.recording, options.trust)
     graph, inputs = one_node(recorded)
     debugger, name = Debugger(graph, inputs, options.target), recorded.node
     print(printable(f"{name!r} ({recorded.source}) was recorded on {recorded.target} as {recorded.status}."))
@@ -33,10 +37,9 @@ def debug(options: Any) -> None:
         if options.against and (differs := compare(graph, inputs, record.target, options.against)):
             faults.append(differs)
         if options.report:
-            try:
-                debugger.report(options.report, against=options.against)
-            except OSError as error:
-                raise CommandFailed(f"cannot write {options.report}: {reason(error)}") from None
+            page = debugger._report_page(options.against)
+            with outputs.open(options.report, options.recording) as file:
+                file.write(page)
     for each in faults:
         print(*map(printable, str(each).splitlines()), sep="\n")
     if faults:

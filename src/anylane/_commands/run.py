@@ -4,18 +4,17 @@ import argparse
 import inspect
 import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
-
-import numpy as np
 
 from .._errors import Error
 from .._operators import registry
-from .._operators.colour.conversion import convert_color
 from .._operators.operator import Operator
 from . import array_files, literals
-from .failure import CommandFailed, printable, tell
-from .parsing import Parser
+from .failure import CommandFailed, printable, reason, tell
+from .file_job import FileJob
+from .outputs import Outputs, add_image_options, file_identity
+from .parsing import Parser, expand_wildcards
 
 _FILES = """\
 IN is an image or a .npy file. OUT is an image, a .npy, .npz or .json file, or - to print JSON. For several INs, OUT is
@@ -29,8 +28,7 @@ def _add_option(parser: argparse.ArgumentParser, parameter: inspect.Parameter, i
     if parameter.annotation is bool:
         parser.add_argument(flag, action=argparse.BooleanOptionalAction, **common)
     else:
-        parse = str if is_array or parameter.annotation is str else literals.parse
-        parser.add_argument(flag, type=parse, metavar="FILE" if is_array else parameter.name.upper(), **common)
+        parser.add_argument(flag, metavar="FILE" if is_array else parameter.name.upper(), **common)
 
 
 def _parser(operator: Operator, first: str | None) -> argparse.ArgumentParser:
@@ -48,80 +46,73 @@ def _parser(operator: Operator, first: str | None) -> argparse.ArgumentParser:
         if name != first:
             _add_option(parser, parameter, name in operator._array_names())
     parser.add_argument("--target", help="such as sse4 or opencl (default: the best CPU variant)")
+    add_image_options(parser)
     return parser
 
 
-def _destinations(inputs: Sequence[str], output: str) -> list[str]:
-    if os.path.isdir(output):
+def _names_a_folder(output: str, input_count: int) -> bool:
+    is_plain_name = output != "-" and "{name}" not in output and not os.path.splitext(output)[1]
+    return os.path.isdir(output) or output.endswith(("/", os.sep)) or (input_count > 1 and is_plain_name)
+
+
+def _choose_destinations(inputs: Sequence[str], output: str) -> list[str]:
+    """Returns each input's output path, and makes the folders that OUT asks for."""
+    is_folder = _names_a_folder(output, len(inputs))
+    if is_folder:
         paths = [os.path.join(output, os.path.basename(path)) for path in inputs]
     else:
         paths = [output.replace("{name}", os.path.splitext(os.path.basename(path))[0]) for path in inputs]
-    sources = {os.path.realpath(path): index for index, path in enumerate(inputs)}
-    written: dict[str, str] = {}
+    if output == "-":
+        return paths
+    sources = {file_identity(path): index for index, path in enumerate(inputs)}
+    written: dict[Hashable, str] = {}
     for index, (source, path) in enumerate(zip(inputs, paths)):
-        real = os.path.realpath(path)
-        if path != "-" and real in written:
-            raise CommandFailed(f"{written[real]} and {source} would both go to {path}: use a folder, or {{name}}")
-        if path != "-" and sources.get(real, index) != index:
+        identity = file_identity(path)
+        if identity in written:
+            raise CommandFailed(f"{written[identity]} and {source} would both go to {path}: use a folder, or {{name}}")
+        if sources.get(identity, index) != index:
             raise CommandFailed(f"the result for {source} would overwrite {path}, which is another input")
-        written[real] = source
+        written[identity] = source
+    for folder in {os.path.dirname(path) for path in paths if is_folder or "{name}" in output} - {""}:
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except OSError as error:
+            raise CommandFailed(f"cannot make the folder {folder}: {reason(error)}") from None
     return paths
 
 
-class _Job:
-    def __init__(self, operator: Operator, options: dict[str, Any], target: str | None) -> None:
-        self.operator, self.target, self.noted = operator, target, False
-        self.options = dict(options)
-        for name in set(options) & set(operator._array_names()):
-            self.options[name] = literals.number(options[name])
-            if self.options[name] is None:
-                self.options[name] = array_files.read(options[name]).pixels
-
-    def _accepted(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments, or if only that will do, with their colour images made grey."""
-
-        def is_colour(value: Any) -> bool:
-            return isinstance(value, np.ndarray) and value.shape[2:] in ((3,), (4,)) and value.dtype == np.uint8
-
-        colours = [name for name in self.operator._array_names() if is_colour(arguments.get(name))]
-        if status := self.operator.validate(**arguments, target=self.target):
-            return arguments
-        flat = {name: arguments[name][..., 0] for name in colours}
-        if not (grey_status := self.operator.validate(**arguments | flat, target=self.target)):
-            raise CommandFailed((grey_status if "one channel" in status.reason else status).reason)
-        if not self.noted:
-            tell(f"note: {self.operator.__name__} takes one channel, so colour was converted to grey")
-        self.noted = True
-        return arguments | {
-            name: convert_color(arguments[name], "rgba"[: arguments[name].shape[2]], "gray", target=self.target)
-            for name in colours
-        }
-
-    def run(self, first: str | None, sources: Sequence[str], destination: str) -> None:
-        array_files.check_destination(destination)
-        pictures = [array_files.read(path) for path in sources]
-        arrays = [picture.pixels for picture in pictures]
-        given = {} if first is None else {first: arrays if self.operator._takes_list(first) else arrays[0]}
-        arguments = self._accepted(given | self.options)
-        declaration = self.operator._declare(arguments)
-        array_files.check_results(destination, declaration.outputs)
-        results = self.operator(**arguments, target=self.target)
-        array_files.write(destination, declaration._presented(results), pictures[0] if pictures else None)
+def _option_files(operator: Operator, texts: dict[str, Any]) -> list[str]:
+    arrays = operator._array_names()
+    return [text for name, text in texts.items() if name in arrays or literals.names_a_file(str(text))]
 
 
-def _run_many(job: _Job, first: str, inputs: Sequence[str], destinations: Sequence[str]) -> None:
+def _read_options(operator: Operator, texts: dict[str, Any], parser: argparse.ArgumentParser) -> dict[str, Any]:
+    """Turns each option's text into its value. An array becomes a `Picture`."""
+    options = dict(texts)
+    for name, text in texts.items():
+        if name in operator._array_names():
+            options[name] = array_files.read(text) if literals.number(text) is None else literals.number(text)
+        elif operator._signature.parameters[name].annotation not in (str, bool):
+            try:
+                options[name] = literals.parse(text)
+            except argparse.ArgumentTypeError as error:
+                parser.error(f"argument --{name.replace('_', '-')}: {error}")
+    return options
+
+
+def _run_many(job: FileJob, inputs: Sequence[str], destinations: Sequence[str]) -> None:
     from tqdm import tqdm
 
     failures = 0
     with tqdm(total=len(inputs), unit="file", disable=None) as bar:
         for source, destination in zip(inputs, destinations):
             try:
-                job.run(first, [source], destination)
+                job.run([source], destination)
             except (Error, MemoryError) as error:
                 failures += 1
-                reason = str(error) or "out of memory"
+                cause = str(error) or "out of memory"
                 with bar.external_write_mode():
-                    tell(reason if source in reason else f"{source}: {reason}")
+                    tell(cause if source in cause else f"{source}: {cause}")
             bar.update()
     if failures:
         raise CommandFailed(f"{failures} of {len(inputs)} files failed")
@@ -134,14 +125,19 @@ def run(options: Any) -> None:
         return
     operator = registry.find(options.operator)
     first = next(iter(operator._array_names()), None)
-    parsed = _parser(operator, first).parse_intermixed_args(options.arguments)
+    parser = _parser(operator, first)
+    parsed = parser.parse_intermixed_args(options.arguments)
     given = {key.split()[1]: value for key, value in vars(parsed).items() if key.startswith("option ")}
-    job = _Job(operator, given, parsed.target)
+    inputs = expand_wildcards(getattr(parsed, "inputs", []))
+    outputs = Outputs(parsed.overwrite, inputs, parsed.keep_location)
+    outputs.add_inputs(_option_files(operator, given))
+    job = FileJob(operator, _read_options(operator, given, parser) | {"target": parsed.target}, outputs)
     if first is None or operator._takes_list(first):
-        job.run(first, getattr(parsed, "inputs", []), parsed.output)
+        job.run(inputs, parsed.output)
         return
-    destinations = _destinations(parsed.inputs, parsed.output)
-    if len(destinations) == 1:
-        job.run(first, parsed.inputs, destinations[0])
+    destinations = _choose_destinations(inputs, parsed.output)
+    if len(inputs) > 1:
+        _run_many(job, inputs, destinations)
     else:
-        _run_many(job, first, parsed.inputs, destinations)
+        outputs.allow_update(parsed.output, inputs[0])
+        job.run(inputs, destinations[0])

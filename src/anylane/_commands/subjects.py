@@ -155,6 +155,14 @@ def grouped(assignments: Sequence[str]) -> dict[str, list[str]]:
     return inputs
 
 
+def files_read(subjects: Sequence[str], assignments: Sequence[str]) -> list[str]:
+    """Returns the files that the subjects and their inputs name, and those of every module imported so far."""
+    modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    named = [*subjects, *(subject.rpartition(":")[0] for subject in subjects)]
+    named += [text.partition("=")[2] for text in assignments]
+    return [path for path in (*named, *modules) if isinstance(path, str) and os.path.isfile(path)]
+
+
 def require_all_used(inputs: dict[str, list[str]], used: set[str]) -> None:
     if unknown := sorted(inputs.keys() - used):
         raise CommandFailed(f"--input: expected NAME=SHAPE for an input of what was named, got {unknown[0]!r}")

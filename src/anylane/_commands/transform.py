@@ -8,44 +8,48 @@ import numpy as np
 from .._operators.geometry.lens import undistort_maps
 from .._operators.geometry.remap import remap
 from .._operators.geometry.resize import resize
-from .._operators.images import rounded
-from . import image_files
+from .._operators.operator import Operator
 from .array_files import read_npy
 from .failure import CommandFailed
+from .images import reading, writing
+from .images.operating import as_float32, move_as_bytes, run_on_picture
+from .images.picture import Picture, check_size
 from .lens import camera
-
-_TRACE = np.float32(1 / 1024)  # of weight, so that a wholly transparent area keeps its colour
-
-
-def _weighted(pixels: np.ndarray) -> np.ndarray:
-    """Each colour times its alpha, so that what cannot be seen does not bleed into what can."""
-    values = pixels.astype(np.float32)
-    values[..., -1] += _TRACE
-    values[..., :-1] *= values[..., -1:]
-    return values
+from .outputs import Outputs
 
 
-def _apply(options: Any, picture: image_files.Picture, operator: Any, *args: Any, **more: Any) -> None:
-    pixels = picture.pixels
+def _apply(operator: Operator, picture: Picture, options: Any, **arguments: Any) -> Picture:
+    """Runs a geometric operator with the command's border and target, and keeps the picture's sample type."""
     value = options.border_value if len(options.border_value) > 1 else options.border_value[0]
-    more |= {"interpolation": options.interpolation, "border": options.border, "target": options.target}
-    if not (status := operator.validate(pixels, *args, border_value=value, **more)):
+    arguments |= {"border": options.border, "border_value": value, "target": options.target}
+    dtype, fitted = picture.pixels.dtype, picture
+    if not operator.validate(picture.pixels, **arguments):
+        if moved := move_as_bytes(operator, picture, arguments):
+            return moved
+        fitted = as_float32(picture)
+    if not (status := operator.validate(fitted.pixels, **arguments)):
         raise CommandFailed(status.reason)
-    image_files.check_size(options.output, *status.output.shape[:2])
-    if picture.has_alpha and options.interpolation != "nearest":
-        constant = _weighted(np.broadcast_to(value, pixels.shape[2:]))
-        result = operator(_weighted(pixels), *args, border_value=constant, **more)
-        result[..., :-1] /= np.maximum(result[..., -1:], _TRACE / 2)
-        result = rounded(result, pixels.dtype)
-    else:
-        result = operator(pixels, *args, border_value=value, **more)
-    image_files.write(options.output, picture._replace(pixels=result))
+    check_size(options.output, *status.output.shape[:2])
+    result = run_on_picture(operator, fitted, arguments)
+    if result.pixels.dtype == dtype:
+        return result
+    if dtype.kind == "f":
+        return result.with_pixels(result.pixels.astype(dtype))
+    limits = np.iinfo(dtype)
+    largest = np.nextafter(float(limits.max + 1), 0)  # `max` itself may round up, and then wrap
+    return result.with_pixels(np.rint(result.pixels.astype(np.float64)).clip(limits.min, largest).astype(dtype))
 
 
-def _file_command(command: Callable[[Any, image_files.Picture], None]) -> Callable[[Any], None]:
+def _file_command(transform: Callable[[Any, Picture], Picture]) -> Callable[[Any], None]:
     def run(options: Any) -> None:
-        image_files.check_destination(options.output)
-        command(options, image_files.read(options.input))
+        outputs = Outputs(
+            options.overwrite, [options.input, *(getattr(options, "maps", None) or ())], options.keep_location
+        )
+        outputs.allow_update(options.output, options.input)
+        file_format = writing.format_of(options.output)
+        outputs.claim(options.output, options.input)
+        frames = reading.read_frames(options.input, file_format)
+        writing.write(outputs, options.output, [transform(options, frame) for frame in frames])
 
     return run
 
@@ -76,16 +80,28 @@ def _maps(options: Any, height: int, width: int) -> list[np.ndarray]:
 
 
 @_file_command
-def remap_file(options: Any, picture: image_files.Picture) -> None:
-    _apply(options, picture, remap, *_maps(options, *picture.pixels.shape[:2]))
+def remap_file(options: Any, picture: Picture) -> Picture:
+    map_x, map_y = _maps(options, *picture.pixels.shape[:2])
+    return _apply(remap, picture, options, map_x=map_x, map_y=map_y, interpolation=options.interpolation or "bilinear")
 
 
 @_file_command
-def resize_file(options: Any, picture: image_files.Picture) -> None:
-    height, width = picture.pixels.shape[:2]
+def resize_file(options: Any, picture: Picture) -> Picture:
+    size = height, width = picture.pixels.shape[:2]
     if options.size:
         shape = options.size[::-1]
     else:
         scale = options.scale or (options.width / width if options.width else options.height / height)
-        shape = tuple(max(int(side * scale + 0.5), 1) for side in (height, width))
-    _apply(options, picture, resize, shape, sampling=options.sampling)
+        shape = tuple(max(int(side * scale + 0.5), 1) for side in size)
+    if options.interpolation:
+        passes = [(shape, options.interpolation)]
+    else:  # averaging keeps what shrinks from aliasing, and would make what grows blocky
+        shrunk = tuple(map(min, size, shape))
+        passes = [(shrunk, "area")] if shrunk != size else []
+        if shrunk != shape or not passes:
+            passes.append((shape, "nearest" if shape == size else "bilinear"))
+    for pass_shape, interpolation in passes:
+        picture = _apply(
+            resize, picture, options, shape=pass_shape, interpolation=interpolation, sampling=options.sampling
+        )
+    return picture

@@ -19,6 +19,7 @@ from .._tuning.search import QUICK, THOROUGH, Outcome, collecting, search
 from .._tuning.trial import Step
 from . import literals, subjects
 from .failure import CommandFailed, printable, reason
+from .outputs import Outputs
 
 
 def _array(text: str, rng: np.random.Generator) -> np.ndarray:
@@ -80,10 +81,18 @@ def tune(options: Any) -> None:
     if not (file := os.path.abspath(options.output) if options.output else tuning.path()):
         raise CommandFailed("there is no home folder for the tuning file: give --output, or set ANYLANE_TUNING")
     device, found, failed = device_of(target), dict[str, tuple[int, ...]](), 0
+    outputs = Outputs(overwrite=True, inputs=subjects.files_read(options.subjects, options.input or []))
+
+    def save() -> None:
+        content = tuning.merge(file, device.identity, found)  # which raises for any file but a tuning file
+        with outputs.open(file) as stream:
+            stream.write(content)
+
     try:
         tuning.read(file)
         steps = _steps(options, target)
-        tuning.save(file, device.identity, found)  # so that a bad path costs no searching
+        os.makedirs(os.path.dirname(file), exist_ok=True)
+        save()  # so that a bad path costs no searching
         for step in tqdm(steps, unit="operator", disable=None, leave=False):
             try:
                 outcome = search(step, target, THOROUGH if options.thorough else QUICK, found)
@@ -92,7 +101,7 @@ def tune(options: Any) -> None:
                 continue
             found |= outcome.settings
             failed += outcome.after == math.inf
-            tuning.save(file, device.identity, found)  # at once, so that Ctrl-C loses little
+            save()  # at once, so that Ctrl-C loses little
             tqdm.write(printable("\n".join(_lines(step, outcome))))
     except OSError as error:
         raise CommandFailed(f"cannot write {file}: {reason(error)}") from None

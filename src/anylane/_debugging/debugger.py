@@ -170,16 +170,20 @@ class Debugger:
 
     def report(self, path: Any, *, against: str | None = None) -> None:
         """Writes the run so far as one HTML file. With `against`, it also draws the differences from that target."""
-        others = {} if against is None else {name: self._on_other(name, against) for name in self.nodes}
-        values = {value.name: array for value, array in self._values.items()}
-        page = report.page(list(self.nodes.values()), values, [value.name for value in self._inputs], against, others)
+        page = self._report_page(against)
         with replacing(path) as file:
-            file.write(page.encode("utf-8", "replace"))
+            file.write(page)
 
     def trace(self, path: Any) -> None:
         """Writes the nodes' times in Chrome's trace format, for Perfetto or chrome://tracing."""
         with replacing(path) as file:
             file.write(report.chrome_trace(list(self.nodes.values())).encode())
+
+    def _report_page(self, against: str | None) -> bytes:
+        others = {} if against is None else {name: self._on_other(name, against) for name in self.nodes}
+        values = {value.name: array for value, array in self._values.items()}
+        page = report.page(list(self.nodes.values()), values, [value.name for value in self._inputs], against, others)
+        return page.encode("utf-8", "replace")
 
     def _value(self, name: str) -> Any:
         value = self._graph._values.get(name, self._graph._outputs.get(name))
@@ -252,6 +256,9 @@ def one_node(recorded: recording.Recording) -> tuple[Graph, dict[str, np.ndarray
     return graph, inputs
 
 
-def replay(path: Any, target: str | None = None) -> Debugger:
-    """A debugger for the one node in a recording. A recording of an OpenCL kernel holds its source, which will run."""
-    return Debugger(*one_node(recording.load(path)), target)
+def replay(path: Any, target: str | None = None, *, trusted: bool = False) -> Debugger:
+    """Returns a debugger for the one node in a recording.
+
+    A recording of an `OpenCLKernel` holds source, which runs with this process's rights. It opens only if `trusted`.
+    """
+    return Debugger(*one_node(recording.load(path, trusted)), target)

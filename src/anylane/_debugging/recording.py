@@ -103,7 +103,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
 
 
-def _read(archive: zipfile.ZipFile) -> Recording:
+def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
     found = json.loads(_member(archive, "recording").tobytes())
     if found["version"] != VERSION:
         raise ValidationError(f"it has version {found['version']!r}, and this anylane reads {VERSION}: upgrade anylane")
@@ -112,6 +112,11 @@ def _read(archive: zipfile.ZipFile) -> Recording:
     results = [_member(archive, name) for name in found["results"]]
     declaration: Declaration
     if found["operator"] == "OpenCLKernel":
+        if not trusted:
+            raise ValidationError(
+                "it holds OpenCL source, which can run as native code. If you trust whoever made it, "
+                "give --trust, or trusted=True"
+            )
         declaration = KernelCall(**arguments)
         inner = [getattr(argument, "array", argument) for argument in declaration.arguments]
         specs = [each.spec for each in inner if isinstance(each, Read)]
@@ -125,10 +130,10 @@ def _read(archive: zipfile.ZipFile) -> Recording:
     return Recording(node, source, target, status, declaration, inputs, results)
 
 
-def load(path: Any) -> Recording:
+def load(path: Any, trusted: bool) -> Recording:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read(archive)
+            return _read(archive, trusted)
     except (Error, FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise ValidationError(f"cannot replay {path}: {getattr(error, 'strerror', None) or error}") from None
     except Exception as error:  # a damaged archive can raise nearly anything

@@ -1,9 +1,12 @@
-"""The machine code in an ELF file, a PE file or a wheel."""
+"""The machine code in an ELF file, a PE file, a wheel, a folder or an installed package."""
 
+import contextlib
+import importlib.util
 import io
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib import metadata
 from typing import IO, NamedTuple
 
 from .._errors import ValidationError
@@ -75,17 +78,51 @@ def _members(path: str) -> Iterator[Binary]:
                     yield binary
 
 
-def in_file(path: str) -> Iterator[Binary]:
-    """Archives inside an archive are not opened."""
+def _in_file(path: str) -> Iterator[Binary]:
+    with open(path, "rb") as file:
+        binary = _binary(os.path.basename(path), file, os.path.getsize(path))
+    if binary and binary.problem:
+        raise ValueError(binary.problem)
+    if not binary and not zipfile.is_zipfile(path):
+        raise ValueError("it is not an ELF file, a PE file or a wheel")
+    yield from [binary] if binary else _members(path)
+
+
+def _files_under(folder: str) -> list[str]:
+    return sorted(os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+def _files_of_package(name: str) -> list[str]:
+    """Lists an installed package's files, with the libraries that its wheel put beside it. Imports nothing."""
+    top_level, paths = name.partition(".")[0], []
+    for distribution in metadata.packages_distributions().get(top_level, [name]):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            paths += [str(file.locate()) for file in metadata.files(distribution) or ()]
+    if top_level.isidentifier() and (spec := importlib.util.find_spec(top_level)):
+        paths += [path for folder in spec.submodule_search_locations or () for path in _files_under(folder)]
+        paths += [spec.origin] if spec.origin else []
+    if not paths:
+        raise ValueError("there is no such file, folder or installed package")
+    return paths
+
+
+def _in_files(paths: Sequence[str]) -> Iterator[Binary]:
+    for path in filter(os.path.isfile, dict.fromkeys(map(os.path.realpath, paths))):
+        try:
+            with open(path, "rb") as file:
+                binary = _binary(path, file, os.path.getsize(path))
+        except OSError as error:
+            binary = Binary(path, "", [], f"it cannot be read ({error.strerror})")
+        if binary:
+            yield binary
+
+
+def find(subject: str) -> Iterator[Binary]:
+    """Yields the binaries in a file, a folder or an installed package. Archives inside those are not opened."""
     try:
-        if not os.path.isfile(path):
-            raise ValueError("there is no such file")
-        with open(path, "rb") as file:
-            binary = _binary(os.path.basename(path), file, os.path.getsize(path))
-        if binary and binary.problem:
-            raise ValueError(binary.problem)
-        if not binary and not zipfile.is_zipfile(path):
-            raise ValueError("it is not an ELF file, a PE file or a wheel")
-        yield from [binary] if binary else _members(path)
+        if os.path.isfile(subject):
+            yield from _in_file(subject)
+        else:
+            yield from _in_files(_files_under(subject) if os.path.isdir(subject) else _files_of_package(subject))
     except Exception as error:
-        raise ValidationError(f"cannot scan {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise ValidationError(f"cannot scan {subject}: {getattr(error, 'strerror', None) or error}") from None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._hardware import child
-from .._hardware.cpu import Cpu
+from .._hardware.cpu import NO_EXECUTABLE_MEMORY, Cpu
 
 TIMEOUT = 120.0
 _X86_64_V2 = ("ssse3", "sse4.1", "sse4.2", "popcnt")
@@ -21,17 +21,26 @@ def attempt(module: str) -> dict[str, Any]:
     return {"problem": None, "illegal_instruction": False}
 
 
-def _numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> str | None:
+def lacking_for_numpy(cpu: Cpu) -> list[str]:
+    """Lists what NumPy's own wheels have needed since 2.4, and this CPU does not have."""
+    return [feature for feature in _X86_64_V2 if cpu.architecture == "x86_64" and cpu.has(feature) is False]
+
+
+def misleads_openblas(cpu: Cpu) -> bool:
+    return bool(cpu.has("avx2")) and cpu.has("fma") is False
+
+
+def numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> str | None:
     if version is None and outcome["problem"]:
         return f"importing NumPy {outcome['problem']}. Run: pip install numpy"
-    lacking = [feature for feature in _X86_64_V2 if cpu.architecture == "x86_64" and cpu.has(feature) is False]
+    lacking = lacking_for_numpy(cpu)
     is_new = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:2])) >= (2, 4)
     if is_new and lacking:
         needs = f"NumPy {version} needs {', '.join(lacking)}, which this CPU lacks"
         return f'{needs}. Run: pip install "numpy<2.4", or {_ANOTHER_CPU}'
     if not outcome["problem"]:
         return None
-    if outcome["illegal_instruction"] and cpu.has("avx2") and cpu.has("fma") is False:
+    if outcome["illegal_instruction"] and misleads_openblas(cpu):
         advice = "Its OpenBLAS goes by the CPU's name, and this one lacks FMA. Set OPENBLAS_CORETYPE=Nehalem"
     elif outcome["illegal_instruction"]:
         advice = f'It uses instructions that this CPU lacks. Run: pip install "numpy<2.4", or {_ANOTHER_CPU}'
@@ -44,8 +53,10 @@ def judged(
     cpu: Cpu, versions: Mapping[str, str | None], outcomes: Mapping[str, Mapping[str, Any]]
 ) -> tuple[list[str], list[str]]:
     """Problems, which stop anylane, and advice."""
-    if numpy := _numpy_advice(cpu, versions.get("numpy"), outcomes["numpy"]):
+    if numpy := numpy_advice(cpu, versions.get("numpy"), outcomes["numpy"]):
         return [numpy], []  # numba imports NumPy, so its own state is unknown
+    if cpu.llvm.problem == NO_EXECUTABLE_MEMORY:
+        return [], [f"{NO_EXECUTABLE_MEMORY}. So operators run on the slow reference target, unless that is lifted"]
     if cpu.compiler_problem:
         without = "kernels come only from bundles" if cpu.usable() else "operators run on the slow reference target"
         return [], [f"{cpu.compiler_problem}, so {without}. Run: pip install numba, which needs a 64-bit Python"]

@@ -67,4 +67,4 @@ def scanned(path: str, cpu: Cpu) -> dict[str, Any]:
     if cpu.llvm.problem and cpu.cpuinfo.problem:
         raise ValidationError("cannot scan: nothing says what this CPU has. Install llvmlite or py-cpuinfo")
     with tqdm(unit="B", unit_scale=True, desc="scanning", disable=None, leave=False, delay=1) as progress:
-        return {"path": path, "binaries": [_examined(binary, cpu, progress) for binary in binaries.in_file(path)]}
+        return {"path": path, "binaries": [_examined(binary, cpu, progress) for binary in binaries.find(path)]}

@@ -1,0 +1,1 @@
+"""Image files. Codec libraries are imported only when a file needs them."""
