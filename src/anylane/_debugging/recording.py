@@ -1,8 +1,11 @@
 """A node and its inputs in a file, to be run again elsewhere.
 
-Version 1 is an uncompressed .npz. Its member `recording` is UTF-8 JSON with `version`, `node`, `source`, `target`,
+Version 2 is an uncompressed .npz. Its member `recording` is UTF-8 JSON with `version`, `node`, `source`, `target`,
 `status`, `operator`, `arguments`, and `inputs` and `results`, which name the other members. Nothing in it is pickled,
 and it cannot name a module to import.
+
+Version 1 has the same layout. Arguments that it leaves out had other defaults, and its integer reductions kept their
+source's type.
 """
 
 import dataclasses
@@ -22,8 +25,16 @@ from .._operators.registry import find
 from .._runtimes.spec import Spec
 from .records import NodeRecord
 
-VERSION = 1
+VERSION = 2
 _MAX_DEPTH = 16
+_VERSION_1_DEFAULTS: dict[str, dict[str, Any]] = {
+    "fast_corners": {"max_corners": 10_000},
+    "harris_corners": {"max_corners": 1000},
+    "hog_detect": {"max_points": 10_000},
+    "box_nms_with_limit": {"limit": 100, "background": 0, "whole_pixels": True},
+    "detection_output": {"limit": 200, "candidates": 400, "background": 0},
+    "proposal": {"limit": 300, "candidates": 6000, "min_size": 16},
+}
 
 
 class Recording(NamedTuple):
@@ -105,9 +116,11 @@ def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
     found = json.loads(_member(archive, "recording").tobytes())
-    if found["version"] != VERSION:
-        raise ValidationError(f"it has version {found['version']!r}, and this anylane reads {VERSION}: upgrade anylane")
+    if (version := found["version"]) not in (1, VERSION):
+        raise ValidationError(f"it has version {version!r}, and this anylane reads up to {VERSION}: upgrade anylane")
     arguments = {name: _decoded(value) for name, value in found["arguments"].items()}
+    if version == 1:
+        arguments = _VERSION_1_DEFAULTS.get(found["operator"], {}) | arguments
     inputs = [None if name is None else _member(archive, name) for name in found["inputs"]]
     results = [_member(archive, name) for name in found["results"]]
     declaration: Declaration
@@ -123,6 +136,8 @@ def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
     else:
         operator = find(found["operator"])
         declaration, specs = operator._declare(operator._bind((), arguments)), operator._inputs(arguments)
+    if version == 1 and found["operator"] == "reduce":
+        results = [result.astype(spec.dtype) for result, spec in zip(results, declaration.outputs)]
     described = [None if array is None else Spec(array.shape, array.dtype) for array in (*inputs, *results)]
     if described != [*specs, *declaration.outputs[: len(results)]]:
         raise ValueError("its arrays do not match its node")
