@@ -26,10 +26,10 @@ def run(model, options):
     return InferenceSession(model, options, target="reference").run(None, FEED)[0].tolist()
 
 
-@pytest.mark.parametrize("value", [REPLACEMENT, onnxruntime.OrtValue.ortvalue_from_numpy(REPLACEMENT)])
-def test_an_added_initializer_replaces_the_models(value):
+@pytest.mark.parametrize("wrap", [np.asarray, onnxruntime.OrtValue.ortvalue_from_numpy])
+def test_an_added_initializer_replaces_the_models(wrap):
     options = SessionOptions()
-    options.add_initializer("w0", value)
+    options.add_initializer("w0", wrap(REPLACEMENT))
     session = InferenceSession(make_model(), options)
     for each in (session, pickle.loads(pickle.dumps(session))):
         assert each.run(None, FEED)[0].tolist() == [[5, 7]]
@@ -79,7 +79,9 @@ def test_tuning_is_accepted_and_other_settings_are_refused():
 
 def test_onnx_runtimes_own_options_are_refused_where_they_could_hide_weights():
     options, net = onnxruntime.SessionOptions(), Net()
-    options.add_initializer("w0", onnxruntime.OrtValue.ortvalue_from_numpy(REPLACEMENT))
+    assert run(make_model(), options) == [[2, 3]]
+    options.add_initializer("w0", value := onnxruntime.OrtValue.ortvalue_from_numpy(REPLACEMENT))
+    assert value.shape() == [2]
     with pytest.raises(al.ValidationError, match=r"on an anylane\.onnx\.SessionOptions"):
         InferenceSession(make_model(), options)
     assert run(net.model(net.Neg(net.input("x", [1, 2]))), options) == [[-1, -1]]

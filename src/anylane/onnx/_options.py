@@ -1,5 +1,7 @@
 """ONNX Runtime's session and run options. Whatever could change a result is honoured or refused."""
 
+import gc
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -93,12 +95,27 @@ def load_model(source: Any, options: Any) -> ModelFile:
     if options is not None and type(options).__name__ != "SessionOptions":
         raise BadArgument("sess_options", "None or an anylane.onnx.SessionOptions", shown(options))
     model = source if isinstance(source, ModelFile) else ModelFile(source)
-    if options is not None and model.weights:
+    if options is not None and _may_replace_weights(model):
         raise ValidationError(
-            "sess_options: ONNX Runtime's SessionOptions may replace the model's weights, and does not tell whether it "
-            "does. Make the same calls on an anylane.onnx.SessionOptions, or leave it out"
+            "sess_options: ONNX Runtime's SessionOptions may replace one of the model's weights with an OrtValue, and "
+            "does not tell whether it does. Make the same calls on an anylane.onnx.SessionOptions, or leave it out"
         )
     return model
+
+
+def _may_replace_weights(model: ModelFile) -> bool:
+    """Whether an `OrtValue` exists that could stand in for one of the model's weights.
+
+    ONNX Runtime's options only point at an added initializer, so its user has to keep the value alive.
+    """
+    value_type = getattr(sys.modules.get("onnxruntime"), "OrtValue", None)
+    if not isinstance(value_type, type) or not model.weights:
+        return False
+    if gc.get_freeze_count():  # frozen objects cannot be listed
+        return True
+    values: list[Any] = [each for each in gc.get_referrers(value_type) if type(each) is value_type]
+    shapes = {weight.spec.shape for weight in model.weights.values()}
+    return any(value.has_value() and value.is_tensor() and tuple(value.shape()) in shapes for value in values)
 
 
 def _load_with_options(source: Any, options: SessionOptions) -> ModelFile:
