@@ -161,7 +161,9 @@ def test_kill_9_during_a_write(cache, moment):
         def write(self, data):
             super().write(data[: len(data) // 2 if {moment!r} == "in mid-write" else None])
             os.kill(os.getpid(), 9)
-    _cache.open = lambda path, mode: (Dying if "resize" in path and mode == "xb" else builtins.open)(path, mode)
+    def opened(path, mode, **options):
+        return (Dying if "resize" in path and mode == "xb" else builtins.open)(path, mode, **options)
+    _cache.open = opened
     """
     python(dying + REPORT, status=-9, ANYLANE_CACHE_DIR=cache)
     (left,) = cache.rglob("*.tmp")
@@ -217,3 +219,34 @@ def test_every_kernel_has_the_same_name_in_another_process():
     """
     first, second = (python(script, PYTHONHASHSEED=seed).stdout for seed in (1, 2))
     assert "hog_cells" in first and first == second
+
+
+@pytest.mark.parametrize("removal", [lambda: main(["cache", "clear"]), lambda: _cache._trim(0)], ids=["clear", "trim"])
+def test_only_anylanes_own_files_are_removed(cache, monkeypatch, removal):
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(cache))
+    (cache / "auto").mkdir(exist_ok=True)
+    (invoice := cache / "auto" / f"invoice-{'0a' * 16}").write_text("not an entry, though it is named like one")
+    removal()
+    assert [path for path in cache.rglob("*") if path.is_file()] == [invoice]
+
+
+@linux_only
+def test_the_cache_is_private_whatever_the_umask(tmp_path):
+    run(cache := tmp_path / "new" / "cache", "\n    import os; os.umask(0)" + REPORT)
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in tmp_path.rglob("*")}
+    assert modes == {(True, 0o700), (False, 0o600)}
+
+    next(cache.rglob("resize_nearest-*")).chmod(0o602)
+    assert run(cache) == ["True", "resize_nearest"]
+
+
+@linux_only
+def test_another_users_entry_is_not_loaded(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
+    _cache.write("auto/entry", b"code")
+    assert _cache.read("auto/entry") == b"code"
+    if os.geteuid() == 0:
+        os.chown(tmp_path / "auto" / "entry", 4242, -1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert _cache.read("auto/entry") is None

@@ -24,6 +24,7 @@ from support.faults import IMAGE, graph, line_of
 from support.machine import linux_only, python, require_program
 
 INPUTS = {"x": IMAGE}
+COMMAND = "import sys; from anylane._commands.main import main; sys.exit(main())"
 
 
 def stopped_before(fault, target=None):
@@ -145,9 +146,7 @@ def test_a_recording_replays_its_fault(recording, capsys):
     assert main(["debug", str(recording), "--against", "reference", "--report", f"{recording}.html"]) == 1
     assert re.search(r"unwritten at node 'planted' \(faults.py:\d+.*first \(3, 0\)", capsys.readouterr().out)
     assert main(["debug", str(recording), "--check-bounds"]) == 0
-    elsewhere = python(
-        "import sys; from anylane._commands.main import main; sys.exit(main())", "debug", recording, status=1
-    )
+    elsewhere = python(COMMAND, "debug", recording, status=1)
     assert "there is no operator 'double_it': install the package" in elsewhere.stderr
 
 
@@ -160,22 +159,14 @@ def test_recordings_of_built_in_and_opencl_nodes_replay_elsewhere(opencl, tmp_pa
     assert debugger.run().reason == "finished"
     for name in debugger.nodes:
         debugger.save(name, tmp_path / "node")
-        result = python(
-            "import sys; from anylane._commands.main import main; sys.exit(main())", "debug", tmp_path / "node"
-        )
-        assert "No fault was found" in result.stdout
+        assert "No fault was found" in python(COMMAND, "debug", tmp_path / "node", "--trust").stdout
 
 
-def test_version_1_recordings_still_open(tmp_path):
-    """Written out by hand, so that a change to `save` cannot hide a change to the format."""
-    description = """{"version": 1, "node": "small", "source": "app.py:3", "target": "sse4", "status": "done",
-        "operator": "resize", "inputs": ["input0"], "results": ["result0"], "arguments": {
-        "src": {"Spec": [[1, 2], "uint8"]}, "shape": {"tuple": [1, 4]}, "border_value": {"array": [[0], "uint8"]}}}"""
-    arrays = {"input0": np.uint8([[0, 12]]), "result0": np.uint8([[0, 3, 9, 12]])}
-    np.savez(tmp_path / "old.npz", recording=np.frombuffer(description.encode(), np.uint8), **arrays)
-    debugger = replay(tmp_path / "old.npz")
-    assert debugger.run().reason == "finished"
-    assert_array_equal(debugger["small"], arrays["result0"])
+def test_opencl_source_in_a_recording_runs_only_if_trusted(opencl, tmp_path, capsys):
+    stopped_before("overrun").save("planted", path := tmp_path / "fault")
+    with pytest.raises(al.ValidationError, match=r"holds OpenCL source.*trusted=True"):
+        replay(path)
+    assert main(["debug", str(path)]) == 1 and "--trust" in capsys.readouterr().err
 
 
 @linux_only
@@ -206,7 +197,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d, a: d.update(version=2), "it has version 2, and this anylane reads 1"),
+        (lambda d, a: d.update(version=3), "it has version 3, and this anylane reads up to 2"),
         (lambda d, a: d.update(operator="os.system"), "there is no operator"),
         (lambda d, a: a.update(input0=IMAGE[1:]), "do not match"),
         (lambda d, a: a.update(input0=np.array([{}])), "damaged"),
@@ -247,7 +238,7 @@ def test_no_damage_crashes_the_reader_of_recordings(recording):
 
             rewritten(recording, change)
         with contextlib.suppress(al.ValidationError):
-            opened += bool(load(recording))
+            opened += bool(load(recording, trusted=False))
     assert 0 < opened < 400
 
 

@@ -92,7 +92,7 @@ def test_check_names_the_one_that_dies(tmp_path, prelude):
     (tmp_path / "too_new.py").write_text("import os, signal; print('noise'); os.kill(os.getpid(), signal.SIGILL)")
     (tmp_path / "stuck.py").write_text("import time; time.sleep(99)")
     script = f"""{prelude}
-from anylane._diagnosis import imports
+from anylane._hardware import imports
 def attempt(module, real=imports.attempt):
     imports.TIMEOUT = 0.5 if module == "stuck" else 120
     return real(module)
@@ -176,7 +176,27 @@ def test_scan(atom, capsys, tmp_path):
     assert "aarch64 code" in arm["problem"] and inner["lacking"]["popcnt"]["instructions"] == 3
     assert atom("--scan", "a.so") == 3 and "may be harmless" in capsys.readouterr().out
     assert atom("--scan", "old.so") == 0 and "nothing that this CPU lacks" in capsys.readouterr().out
-    assert [atom("--scan", name) for name in ("atom.json", "absent", ".")] == [2, 2, 2]
+    assert [atom("--scan", name) for name in ("atom.json", "absent")] == [2, 2]
+
+
+@x86_only
+def test_scanning_a_folder_or_an_installed_package(atom, capsys, tmp_path, monkeypatch):
+    (package := tmp_path / "site" / "speedy").mkdir(parents=True)
+    (package / "__init__.py").write_text("raise SystemExit('it must not be imported')")
+    (package / "blind.so").write_bytes(elf(CODE))
+    (package / "careful.so").write_bytes(elf(CODE + b"\x0f\xa2"))
+    monkeypatch.syspath_prepend(package.parent)
+    for subject in ("site", "speedy"):
+        assert atom("--json", "--scan", subject) == 3
+        binaries = json.loads(capsys.readouterr().out)["scans"][0]["binaries"]
+        asks = {os.path.basename(binary["name"]): binary["asks_the_cpu"] for binary in binaries}
+        assert asks == {"blind.so": False, "careful.so": True}
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        diagnose.main(["--version"])
+    assert al.__version__ in capsys.readouterr().out
 
 
 @x86_only

@@ -165,3 +165,47 @@ def test_a_mixed_fleet_on_dask(matrix, tmp_path):
             for worker in workers.values():
                 worker.kill()
                 worker.wait()
+
+
+@pytest.mark.parametrize("cpu", ["qemu64", "core2duo"])
+def test_a_numpy_that_would_die_is_an_error(cpu, tmp_path):
+    require(np.lib.NumpyVersion(np.__version__) >= "2.4.0", "NumPy 2.4")
+    script = """
+        import anylane as al
+        from anylane._commands.main import main
+        try:
+            from anylane import resize
+        except al.Error as error:
+            print(isinstance(error, ImportError), error)
+        raise SystemExit(main(["demo"]))
+    """
+    prefix = [require_program("qemu-x86_64"), "-cpu", cpu]
+    done = python(script, status=1, cwd=tmp_path, prefix=prefix, OPENBLAS_CORETYPE=None)
+    (line,) = [line for line in done.stderr.splitlines() if not line.startswith("qemu")]
+    for message, start in ((done.stdout, "True "), (line, "anylane: ")):
+        assert message.startswith(start) and "pip install" in message and "numpy<2.4" in message
+
+
+def test_every_codec_works_on_the_atom(matrix, tmp_path):
+    script = """
+        import numpy as np, tifffile
+        from anylane._commands.main import main
+
+        def copied(*paths):
+            for source, destination in zip(paths, paths[1:]):
+                assert main(["run", "copy", source, destination, "--overwrite", "--target", "reference"]) == 0
+            return np.load(paths[-1])
+
+        deep = np.random.default_rng(0).integers(0, 65536, (40, 48, 3), np.uint16)
+        for compression in ("lzw", "deflate", "zstd", "packbits"):
+            tifffile.imwrite("in.tif", deep, photometric="rgb", compression=compression)
+            assert np.array_equal(copied("in.tif", "out.npy"), deep), compression
+        assert np.array_equal(copied("in.tif", "a.png", "a.ppm", "a.jp2", "a.tif", "out.npy"), deep)
+
+        ramp = np.indices((40, 48, 3)).sum(0).astype(np.uint8)
+        np.save("in.npy", ramp)
+        assert np.array_equal(copied("in.npy", "b.png", "b.webp", "b.bmp", "b.tga", "b.jp2", "out.npy"), ramp)
+        for lossy in ("c.jpg", "c.avif"):
+            assert np.abs(copied("in.npy", lossy, "out.npy").astype(int) - ramp).max() < 8, lossy
+    """
+    python(script, cwd=tmp_path, **emulated(matrix, "atom"))

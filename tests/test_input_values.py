@@ -22,7 +22,7 @@ def test_a_1_bit_image_from_pillow(target):
     mask = np.asarray(Image.fromarray(np.array([[True, False]])))
     assert al.cast(mask, "float32").tolist() == [[1, 0]]
     assert al.equal(mask, np.array([[True, True]])).tolist() == [[True, False]]
-    assert al.bitwise_not(mask).tolist() == [[False, True]]
+    assert al.logical_not(mask).tolist() == [[False, True]]
 
 
 def test_true_may_be_any_byte(target):
@@ -32,8 +32,8 @@ def test_true_may_be_any_byte(target):
         (al.top_k, (flags, 2)),
         *((al.reduce, (flags, how)) for how in ("sum", "min", "max")),
     ]
-    calls += [(operator, (flags, flags[::-1, ::-1].copy())) for operator in OPERATORS.values()]
-    calls += [(operator, (flags,)) for operator in OPERATORS.values()]
+    calls += [(getattr(al, name), (flags, flags[::-1, ::-1].copy())) for name in OPERATORS]
+    calls += [(getattr(al, name), (flags,)) for name in OPERATORS]
     accepted = [(operator, args) for operator, args in calls if operator.validate(*args)]
     assert len(accepted) > 15
     for operator, args in accepted:

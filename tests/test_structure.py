@@ -14,7 +14,8 @@ from support.machine import ROOT
 # Each may import those after it.
 LAYERS = """
     __main__ _pyinstaller _commands _diagnosis _tuning testing debug extend onnx _debugging _graphs _operators
-    _threadpoolctl _runtimes _hardware _bundles _cache cpu_variants kernels _travelling _files _locks _errors
+    _threadpoolctl _runtimes _numpy_guard _hardware _bundles _cache cpu_variants kernels _travelling _files
+    _suggestions _interrupts _locks _errors
 """.split()  # noqa: SIM905
 PEERS = {"cv2", "onnxruntime", "openvino", "scipy", "skimage", "torch"}
 

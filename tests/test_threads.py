@@ -124,3 +124,18 @@ def test_eight_threads_and_then_a_forked_pool():
         print(threaded == serial, forked == serial, [job.result() for job in busy] == serial, len(set(serial)))
     """
     assert python(script).stdout == "True True True 8\n"
+
+
+@linux_only
+def test_a_caller_that_sleeps_on_a_slow_worker_is_woken():
+    """Eight threads share one core, so the caller often outwaits its spin. Its sleep has no timeout."""
+    script = """
+        import os, numpy as np, anylane as al
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        image = np.random.default_rng(0).integers(0, 256, (2000, 2000), np.uint8)
+        al.set_num_threads(1)
+        expected = al.median_blur(image, 5)
+        al.set_num_threads(8)
+        assert all(np.array_equal(al.median_blur(image, 5), expected) for _ in range(100))
+    """
+    python(script)

@@ -16,8 +16,7 @@ class UnusableNumPy(Error, ImportError):
 def require_usable_numpy() -> None:
     if "numpy" in sys.modules:
         return
-    from ._diagnosis import imports
-    from ._hardware import child, cpu
+    from ._hardware import child, cpu, imports
 
     if cpu.architecture() != "x86_64":
         return

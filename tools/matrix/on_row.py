@@ -46,8 +46,9 @@ def demo(folder: str) -> None:
     """It fails unless every target gives the reference's pixels."""
     import importlib  # by name, so that the frozen application leaves the commands out
 
+    arguments = ["demo", "--output", f"{folder}/demo.png", "--overwrite"]
     with contextlib.redirect_stdout(io.StringIO()):
-        status = importlib.import_module("anylane._commands.main").main(["demo", "--output", f"{folder}/demo.png"])
+        status = importlib.import_module("anylane._commands.main").main(arguments)
     if status:
         raise SystemExit("the demo failed")
 

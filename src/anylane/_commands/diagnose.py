@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__, _bundles
-from .._diagnosis import imports, report as reports, scan, self_test
+from .._diagnosis import report as reports, scan, self_test
 from .._errors import Error, ValidationError
+from .._hardware import imports
 from .diagnosis_text import as_text
 from .failure import run_command, tell
 from .parsing import Parser, expand_wildcards

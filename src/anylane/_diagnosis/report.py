@@ -11,11 +11,10 @@ from typing import Any
 
 from .. import __version__, _bundles, _cache
 from .._errors import Error, ValidationError
-from .._hardware import cores, cpu, gles, opencl
+from .._hardware import cores, cpu, gles, imports, opencl
 from .._runtimes.targets import current_target
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
-from . import imports
 
 VERSION = 1
 _PACKAGES = ("numpy", "numba", "llvmlite", "py-cpuinfo", "pyopencl", "PyOpenGL", "pillow")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .._hardware import child
-from .._hardware.cpu import NO_EXECUTABLE_MEMORY, Cpu
+from . import child
+from .cpu import NO_EXECUTABLE_MEMORY, Cpu
 
 TIMEOUT = 120.0
 _X86_64_V2 = ("ssse3", "sse4.1", "sse4.2", "popcnt")

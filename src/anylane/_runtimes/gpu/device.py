@@ -27,9 +27,13 @@ class Device(ABC):
         # Held while work is given. It also keeps runs out of each other's temporaries.
         self.turn = threading.RLock()
 
+    @property
+    def cuts_loops_short(self) -> bool:
+        return "llvmpipe" in self.name
+
     def require_steps(self, target: str, kernel: str, steps: int) -> None:
         """Raises if a work-item that takes this many steps could be cut short."""
-        if steps > _LLVMPIPE_STEPS and "llvmpipe" in self.name:
+        if steps > _LLVMPIPE_STEPS and self.cuts_loops_short:
             limit = f"{self.name} ends a kernel after {_LLVMPIPE_STEPS} steps"
             raise TargetUnavailable(f"target {target!r} is unavailable: {limit}, and this {kernel} takes {steps}")
 

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 _STRUCT_ADVICE = "Give the dtype OpenCL's padding, with align=True or pyopencl.tools.match_dtype_to_c_struct"
 
 
+def _has_loop(source: str) -> bool:
+    return any(re.search(r"\b(for|while|goto)\b", line) for _, line in includes.logical_lines(source))
+
+
 def add_launch(
     build: "OpenCLBuilder",
     source: str,
@@ -36,6 +40,11 @@ def add_launch(
     arguments: Sequence[Any],
 ) -> None:
     """Builds a source whose headers are already inlined, and adds a launch of one of its kernels."""
+    if build.device.cuts_loops_short and _has_loop(source):
+        raise TargetUnavailable(
+            f"target {build.target!r} is unavailable: {build.device.name} silently ends long loops, and the source of "
+            f"{name} has a loop. Use PoCL for OpenCL on a CPU"
+        )
     if includes.has_computed_include(source):
         source += f"\n\n// {uuid.uuid4()}\n"  # no cache may match, since that header could have changed
     try:
