@@ -11,6 +11,7 @@ import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+from anylane._commands.labels import read_labels
 from anylane._commands.main import main
 from support import networks
 from support.machine import python
@@ -96,6 +97,13 @@ def test_labels_as_people_save_them(name, content, capsys):
     assert infer(f"same.onnx a.npy --labels {name}") == 0
     shown = [line.split(None, 2)[1:] for line in capsys.readouterr().out.splitlines()[1:]]
     assert shown == [["1", NAMES[1]], ["2", NAMES[2]], ["0", NAMES[0]]]
+
+
+@pytest.mark.parametrize("name", ["Vefe 👨‍💻 ✅", "ｔｅｎｃｈ", "拜副寸焊", "café crème"])
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_utf_8_is_never_taken_for_another_encoding(name, padding):
+    Path("labels.json").write_text(json.dumps(["tench"] * padding + [name], ensure_ascii=False), "utf-8")
+    assert read_labels("labels.json")[padding] == name
 
 
 def test_a_label_that_the_console_cannot_encode():

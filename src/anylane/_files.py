@@ -9,16 +9,16 @@ from typing import IO, Any
 
 def read_text(path: Any, max_bytes: int) -> str:
     """Reads a text file in whichever encoding it was saved. Raises `ValueError` if it is too large, or is not text."""
-    import charset_normalizer
+    import chardet
 
     with open(path, "rb") as file:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise ValueError(f"it is over {max_bytes >> 20} MiB")
-    text = charset_normalizer.from_bytes(data).best()
-    if text is None:
+    encoding = chardet.detect(data, max_bytes=max_bytes)["encoding"]
+    if encoding is None:
         raise ValueError("it is not text")
-    return str(text)
+    return data.decode(encoding)
 
 
 @contextlib.contextmanager
