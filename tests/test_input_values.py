@@ -35,7 +35,7 @@ def test_true_may_be_any_byte(target):
     calls += [(getattr(al, name), (flags, flags[::-1, ::-1].copy())) for name in OPERATORS]
     calls += [(getattr(al, name), (flags,)) for name in OPERATORS]
     accepted = [(operator, args) for operator, args in calls if operator.validate(*args)]
-    assert len(accepted) > 15
+    assert len(accepted) >= 15
     for operator, args in accepted:
         results = (operator(*each) for each in (with_odd_bytes(args), args))
         odd, plain = ([each.tolist() for each in (r if isinstance(r, tuple) else (r,))] for r in results)

@@ -1,13 +1,15 @@
 """Users' OpenCL kernels run as their source means, or are refused with what to write."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from anylane._runtimes.opencl.includes import include_folders
+from anylane._runtimes.opencl import binaries
+from anylane._runtimes.opencl.includes import include_folders, name_files_in_log
 from anylane.debug import Debugger
 from anylane.extend import Image, OpenCLKernel, Sampler, Updated
 from support.machine import linux_only, require_program
@@ -129,10 +131,17 @@ def test_a_header_that_a_macro_names_is_read_afresh(tmp_path):
         assert OpenCLKernel(path, "k")(ONE) == value
 
 
-def test_options_keep_their_backslashes_and_quotes():
+def test_options_keep_their_backslashes_and_quotes(monkeypatch):
     assert include_folders(r'-I C:\work\kernels -DX=1 -I"D:\my work"') == [r"C:\work\kernels", r"D:\my work"]
-    kernel = OpenCLKernel("kernel void k(global int *out) { *out = C; }", "k", options=r"-DC='\n'")
-    assert kernel(ONE) == ord("\n")
+    monkeypatch.setattr(binaries, "_built", build := mock.Mock(wraps=binaries._built))
+    options = r"-DC=10 -DUNUSED='\n'"  # each driver splits and unquotes them in its own way
+    assert OpenCLKernel("kernel void k(global int *out) { *out = C; }", "k", options=options)(ONE) == 10
+    assert options in build.call_args_list[0].args
+
+
+def test_nvidias_line_numbers_become_the_files_own():
+    source = 'first\n#line 6 "k.cl"\nsixth\nseventh'
+    assert name_files_in_log("<kernel>:4:57: error; <kernel>:1:1:", source) == "k.cl:7:57: error; <kernel>:1:1:"
 
 
 def test_a_build_log_names_the_file_and_line(kernel_file):

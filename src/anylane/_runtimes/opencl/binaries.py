@@ -10,6 +10,7 @@ from typing import Any
 from ... import _cache
 from ..._errors import CompileError
 from .device import Device
+from .includes import name_files_in_log
 from .library import cl
 
 _log = logging.getLogger("anylane")
@@ -51,7 +52,8 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
     try:
         built = _built(device, cl.Program(device.context, source), _STANDARD)
     except cl.Error as error:
-        raise CompileError(f"{files[-1]} did not build for {info.name}: {error}") from None
+        log = name_files_in_log(str(error), source)
+        raise CompileError(f"{files[-1]} did not build for {info.name}: {log}") from None
     _log.info("compiled %s for %s", files[-1], info.name)
     if binary := bytes(built.binaries[0]):
         _cache.write(entry, binary)
@@ -64,4 +66,5 @@ def foreign_program(device: Device, source: str, options: str) -> Any:
     try:
         return _built(device, cl.Program(device.context, source), "-cl-kernel-arg-info", options)
     except (cl.Error, ValueError) as error:
-        raise CompileError(f"the OpenCL source did not build for {device.info.name}: {error}") from None
+        log = name_files_in_log(str(error), source)
+        raise CompileError(f"the OpenCL source did not build for {device.info.name}: {log}") from None

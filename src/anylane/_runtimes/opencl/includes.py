@@ -52,6 +52,19 @@ def has_computed_include(source: str) -> bool:
     return re.search(r"(?m)^[ \t]*#[ \t]*include[ \t]+\w", source) is not None
 
 
+def name_files_in_log(log: str, source: str) -> str:
+    """Applies a source's `#line` directives to its build log. NVIDIA's compiler ignores them, and says `<kernel>`."""
+    lines = source.split("\n")
+
+    def original_position(match: re.Match[str]) -> str:
+        for distance, line in enumerate(reversed(lines[: int(match[1]) - 1])):
+            if directive := re.fullmatch(r'#line (\d+) "(.*)"', line):
+                return f"{directive[2]}:{int(directive[1]) + distance}:"
+        return match[0]
+
+    return re.sub(r"<kernel>:(\d+):", original_position, log)
+
+
 def _line_directive(number: int, path: str | None) -> str:
     name = re.sub(r'["\\]', r"\\\g<0>", path or UNNAMED).replace("\n", " ")
     return f'#line {number} "{name.encode(errors="replace").decode()}"\n'
