@@ -12,7 +12,7 @@ import skimage.data
 from PIL import Image, ImageDraw
 
 import anylane as al
-from anylane._operators.registry import built_in
+from anylane._core.registry import built_in
 
 DOCS = Path(__file__).parents[1] / "docs"
 SIDE = 192

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from ..signature import Kind
+from ..runtime.abi import Kind
 from ..variants import Variant
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))

@@ -21,11 +21,11 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.typing import context as typing_context, templates
 from numba.extending import models, register_model
 
-from ..signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ..runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ..simd.ops import Pattern
 from ..variants import VARIANTS, Variant
-from ..vector import Pattern
 from .emitter import I8, I32, I64, Emitter, Value, llvm_type
-from .verbs import BY_VARIANT, OPERATORS, VERBS, Lowering
+from .lowering.registry import OPERATORS, PER_VARIANT, VERBS, Lowering
 
 _TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
 _ANY_VARIANT = VARIANTS["avx2"]  # for types, and for the verbs on which all variants agree
@@ -239,7 +239,7 @@ def _definition(lowering: Lowering, args: tuple[Any, ...], variant_name: str) ->
 
 
 def _lower(lowering: Lowering, context: Any, builder: Any, args: Any, values: Any) -> Any:
-    if lowering not in BY_VARIANT:
+    if lowering not in PER_VARIANT:
         result = _emit(lowering, Emitter(builder, _ANY_VARIANT), args, values)
         return context.get_dummy_value() if result is None else result.ir
     context.active_code_library.verbs[lowering, tuple(args)] = None

@@ -7,11 +7,11 @@ from ._debugging import probing  # isort: skip  (its package checks that NumPy c
 
 import numpy as np
 
-from ._operators.arguments import returned
-from ._operators.declaration import Example
-from ._operators.lowering import lacks
-from ._operators.movement.pad import pad
-from ._operators.operator import Operator
+from ._core.arguments import returned
+from ._core.declaration import Example
+from ._core.lowering import lacks
+from ._core.operator import Operator
+from ._operators.geometry.pad import pad
 from ._runtimes.targets import resolve, targets as usable_targets
 
 __all__ = ["check", "harness"]

@@ -8,9 +8,9 @@ import numpy as np
 
 import anylane as al
 from anylane._commands.subjects import example_works
-from anylane._operators.declaration import Extra
-from anylane._operators.registry import built_in
-from anylane._runtimes.cpu import objects, survey
+from anylane._core.declaration import Extra
+from anylane._core.registry import built_in
+from anylane._runtimes.cpu import dry_run, loader
 
 OPERATORS = list(built_in())
 
@@ -51,11 +51,11 @@ def array_positions(operator, example):
 
 
 def requests(name, variant, chosen):
-    return survey.requests(example_works(getattr(al, name), chosen), [variant])
+    return dry_run.requests(example_works(getattr(al, name), chosen), [variant])
 
 
 def object_code(request, system=sys.platform):
-    return objects.object_code(request, request.fingerprint(system).key, system)
+    return loader.object_code(request, request.fingerprint(system).key, system)
 
 
 def object_files(name, variant, chosen):

@@ -5,7 +5,7 @@ import zlib
 from unittest import mock
 
 import anylane as al
-from anylane._operators.registry import built_in
+from anylane._core.registry import built_in
 from anylane._runtimes.devices import device_of
 
 

@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 from anylane._runtimes import operand
-from anylane._runtimes.cpu import builder, objects
+from anylane._runtimes.cpu import builder, loader
 from anylane._runtimes.cpu.program import CpuProgram
 from anylane._runtimes.gpu.program import DeviceProgram
 from anylane._runtimes.reference import ReferenceBuilder
@@ -21,7 +21,7 @@ def watching():
     ran = set()
 
     def variants(program):
-        owners = {address: key.variant for key, address in objects._addresses.items()}
+        owners = {address: key.variant for key, address in loader._addresses.items()}
         return {owners[word] for table in program._tables for word in table.tolist() if word in owners}
 
     def back_ends(program):

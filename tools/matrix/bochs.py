@@ -10,11 +10,11 @@ import bochscpu
 import bochscpu.cpu
 import bochscpu.memory
 import numpy as np
-from anylane.cpu_variants import scheduler
+from anylane.cpu_variants.runtime import scheduler
 from anylane.cpu_variants.variants import VARIANTS
 
 from anylane._hardware import cpu
-from anylane._runtimes.cpu import objects, program
+from anylane._runtimes.cpu import loader, program
 
 _PAGE, _GIGABYTE = 1 << 12, 1 << 30
 _PRESENT, _LARGE = 0x63, 0x80  # writable, and already accessed and dirty
@@ -75,5 +75,5 @@ class Machine:
 def take_over() -> None:
     features = cpu.Source("Bochs", VARIANTS["avx512"].features)
     cpu.this_cpu = lambda: cpu.Cpu("x86_64", features, features)
-    machine, entry = Machine(), objects.address(objects.Request("scheduler", scheduler.run, None, "sse2"))
+    machine, entry = Machine(), loader.address(loader.Request("scheduler", scheduler.run, None, "sse2"))
     program._runner = lambda: lambda table, arrays: machine.call(entry, table, id(arrays))

@@ -13,8 +13,8 @@ import onnx
 import skimage
 
 import anylane as al
-from anylane._operators.declaration import Extra
-from anylane._operators.registry import built_in
+from anylane._core.declaration import Extra
+from anylane._core.registry import built_in
 from support import networks
 
 from .places import HERE, ROOT, Places, run

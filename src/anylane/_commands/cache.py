@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from .. import _cache
+from .._storage import cache as _cache
 from .failure import CommandFailed, printable, reason
 
 

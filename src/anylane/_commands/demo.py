@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Error
-from .._operators.geometry.lens import undistort_maps
+from .._base.errors import Error
 from .._operators.geometry.remap import remap
+from .._operators.geometry.undistort import undistort_maps
 from .._runtimes.spec import Spec
 from .._runtimes.targets import targets
 from .._runtimes.threads import get_num_threads
-from ..cpu_variants.warp import distorted
+from ..cpu_variants.geometry.warp import distorted
 from .failure import CommandFailed
 from .images import reading, writing
 from .images.picture import Picture

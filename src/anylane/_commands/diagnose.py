@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .. import __version__, _bundles
+from .. import __version__
+from .._base.errors import Error, ValidationError
 from .._diagnosis import report as reports, scan, self_test
-from .._errors import Error, ValidationError
 from .._hardware import imports
+from .._storage import bundles as _bundles
 from .diagnosis_text import as_text
 from .failure import run_command, tell
 from .parsing import Parser, expand_wildcards

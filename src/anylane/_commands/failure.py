@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from .._errors import Error
+from .._base.errors import Error
 
 _SIGPIPE = 13  # which Windows' signal module lacks
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._operators.colour.conversion import convert_color
-from .._operators.declaration import Declaration
-from .._operators.operator import Operator
+from .._core.declaration import Declaration
+from .._core.operator import Operator
+from .._operators.color.convert import convert_color
 from . import array_files
 from .failure import CommandFailed, tell
 from .images import writing

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Error
+from .._base.errors import Error
 from . import array_files, model_inputs
 from .failure import CommandFailed, printable, tell
 from .labels import match_classes, read_labels

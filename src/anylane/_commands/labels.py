@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from .._files import read_text
+from .._base.files import read_text
 from .failure import CommandFailed, reason
 
 _MAX_BYTES = 1 << 26

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
-from .._numpy_guard import require_usable_numpy
+from .._hardware.numpy_guard import require_usable_numpy
 from .failure import run_command
 from .outputs import add_image_options, add_overwrite_option
 from .parsing import Parser

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Hashable, Iterable, Iterator
 from typing import IO
 
-from .._files import replacing
+from .._base.files import replacing
 from .failure import CommandFailed, printable, reason
 
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 from tqdm import tqdm
 
-from .. import _bundles
 from .._hardware import cores
-from .._runtimes.cpu import objects, survey
-from .._runtimes.cpu.objects import Request
+from .._runtimes.cpu import dry_run, loader
+from .._runtimes.cpu.loader import Request
+from .._storage import bundles
 from .failure import CommandFailed, printable
 from .outputs import Outputs
 from .subjects import files_read, works_of
@@ -34,7 +34,7 @@ class Job(NamedTuple):
 
 
 def _compiled(jobs: Sequence[Job]) -> dict[str, bytes]:
-    return {job.entry: objects.object_code(*job) for job in jobs}
+    return {job.entry: loader.object_code(*job) for job in jobs}
 
 
 def _compiled_elsewhere(jobs: bytes) -> dict[str, bytes]:
@@ -68,7 +68,7 @@ def _contents(requests: Sequence[Request], systems: Sequence[str], processes: in
             key, own = request.fingerprint(system)
             sources |= own
             job = Job(request, key, system)
-            if code := objects.cached(request, key):
+            if code := loader.cached(request, key):
                 entries[job.entry] = code
             else:
                 missing[job.entry] = job
@@ -84,11 +84,11 @@ def precompile(options: Any) -> None:
     systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
     outputs = Outputs(options.overwrite, files_read(options.subjects, options.input or []))
     outputs.claim(options.output)
-    requests = [*survey.requests(works_of(options.subjects, options.input or [])), *survey.scheduling()]
+    requests = [*dry_run.requests(works_of(options.subjects, options.input or [])), *dry_run.scheduling()]
     outputs.add_inputs(files_read(options.subjects, options.input or []))  # which now has the imported modules
     entries, sources = _contents(requests, systems, options.jobs or cores.available())
     with outputs.open(options.output) as file:
-        _bundles.write(file, entries, sources)
+        bundles.write(file, entries, sources)
         size = file.tell()
     variants = ", ".join(dict.fromkeys(request.variant for request in requests))
     summary = f"{len(entries)} kernels, {size / 1e6:.1f} MB, for {variants} on {' and '.join(systems)}"

@@ -7,9 +7,9 @@ import textwrap
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .._errors import Error
-from .._operators import registry
-from .._operators.operator import Operator
+from .._base.errors import Error
+from .._core import registry
+from .._core.operator import Operator
 from . import array_files, literals
 from .failure import CommandFailed, printable, reason, tell
 from .file_job import FileJob

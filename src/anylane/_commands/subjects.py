@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Error
+from .._base.errors import Error
+from .._base.pickling import Travelling
+from .._core import registry
+from .._core.declaration import Declaration, Example
+from .._core.lowering import lower
+from .._core.operator import Operator
 from .._graphs.graph import Graph
-from .._operators import registry
-from .._operators.declaration import Declaration, Example
-from .._operators.lowering import lower
-from .._operators.operator import Operator
-from .._runtimes.contract import Builder
-from .._runtimes.cpu import survey
+from .._runtimes.base import Builder
+from .._runtimes.cpu import dry_run
 from .._runtimes.devices import Work, noting
 from .._runtimes.operand import Constant
 from .._runtimes.targets import use
-from .._travelling import Travelling
 from . import array_files
 from .failure import CommandFailed
 
@@ -182,7 +182,7 @@ def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[Work]
         with use("cpu"), noting() as noted:
             operators = visit(subject, inputs, used)
         found = noted + _operator_works(operators)
-        if not any(survey.requests([work], ["sse2"]) for work in found):
+        if not any(dry_run.requests([work], ["sse2"]) for work in found):
             raise CommandFailed(
                 f"{subject} needs no CPU kernel: name an operator that has examples, a graph, or a function that "
                 "makes the calls"

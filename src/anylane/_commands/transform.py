@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._operators.geometry.lens import undistort_maps
+from .._core.operator import Operator
 from .._operators.geometry.remap import remap
 from .._operators.geometry.resize import resize
-from .._operators.operator import Operator
+from .._operators.geometry.undistort import undistort_maps
 from .array_files import read_npy
 from .failure import CommandFailed
 from .images import reading, writing

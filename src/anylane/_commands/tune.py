@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from .._errors import ValidationError
-from .._operators.operator import Operator
+from .._base.errors import ValidationError
+from .._core.operator import Operator
 from .._runtimes.devices import device_of
 from .._runtimes.opencl import tuning
 from .._runtimes.targets import resolve, use

@@ -1,5 +1,5 @@
 """What `anylane.debug` is made of."""
 
-from .._numpy_guard import require_usable_numpy
+from .._hardware.numpy_guard import require_usable_numpy
 
 require_usable_numpy()

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Error, ValidationError
-from .._files import replacing
+from .._base.errors import Error, ValidationError
+from .._base.files import replacing
+from .._core.arguments import spec_of
+from .._core.lowering import lacks, require
 from .._graphs.compiled import bound
 from .._graphs.graph import Graph
 from .._graphs.nodes import Node
-from .._operators.arguments import spec_of
-from .._operators.lowering import lacks, require
 from .._runtimes.spec import describe
 from .._runtimes.targets import resolve
 from ..cpu_variants.variants import VARIANTS

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._runtimes.contract import KernelInfo, Program
+from .._runtimes.base import KernelInfo, Program
 from .._runtimes.cpu.builder import CpuBuilder, Kernel
 from .._runtimes.operand import Constant, Operand, Temporary
-from ..cpu_variants import vector
+from ..cpu_variants.simd import ops
 
-_LAYER = (vector.__file__, __file__, os.path.dirname(np.__file__))
+_LAYER = (ops.__file__, __file__, os.path.dirname(np.__file__))
 
 
 class Interpreter(CpuBuilder):
@@ -53,7 +53,7 @@ class _Interpreted(Program):
                         buffer.array if isinstance(buffer, Constant) else np.zeros(-(-buffer.size // 8), np.int64)
                     )
                 dtype = np.uint8 if argument.dtype == bool else argument.dtype
-                return vector.Pointer(memory[buffer].reshape(-1).view(dtype), argument.offset)
+                return ops.Pointer(memory[buffer].reshape(-1).view(dtype), argument.offset)
             if isinstance(argument, tuple):
                 return type(argument)(*map(value, argument))
             return np.float32(argument) if isinstance(argument, float | np.floating) else int(argument)

@@ -12,14 +12,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._errors import ResourceError, TargetUnavailable
+from .._base.errors import ResourceError, TargetUnavailable
+from .._core.declaration import Declaration
 from .._hardware import child
-from .._operators.declaration import Declaration
 
 _CHILD = """
 import pickle, sys
 sys.path[:] = sys.argv[2:]
-from anylane._operators.lowering import lower, positions
+from anylane._core.lowering import lower, positions
 with open(sys.argv[1], "rb") as file:
     declaration, inputs = pickle.load(file)
 arrays = [array for array in inputs if array is not None]

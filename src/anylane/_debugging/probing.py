@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._operators.declaration import Declaration
-from .._operators.lowering import lower, positions
-from .._runtimes.contract import Builder, KernelInfo
+from .._core.declaration import Declaration
+from .._core.lowering import lower, positions
+from .._runtimes.base import Builder, KernelInfo
 from .._runtimes.devices import to_device
 from .._runtimes.targets import device_name
 

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import Error, ValidationError
-from .._files import replacing
-from .._operators.declaration import Declaration
-from .._operators.opencl_kernel import WRAPPERS, KernelCall, Read
-from .._operators.registry import find
+from .._base.errors import Error, ValidationError
+from .._base.files import replacing
+from .._core.declaration import Declaration
+from .._core.opencl_kernel import WRAPPERS, KernelCall, Read
+from .._core.registry import find
 from .._runtimes.spec import Spec
 from .records import NodeRecord
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._runtimes.contract import KernelInfo
+from .._runtimes.base import KernelInfo
 
 
 @dataclass

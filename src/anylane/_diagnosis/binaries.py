@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import IO, NamedTuple
 
-from .._errors import ValidationError
+from .._base.errors import ValidationError
 
 LARGEST_BINARY, LARGEST_ARCHIVE = 1 << 31, 1 << 34  # bytes, once unpacked
 _ELF, _PE = b"\x7fELF", b"MZ"

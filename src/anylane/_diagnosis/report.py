@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
-from .. import __version__, _bundles, _cache
-from .._errors import Error, ValidationError
+from .. import __version__
+from .._base.errors import Error, ValidationError
 from .._hardware import cores, cpu, gles, imports, opencl
 from .._runtimes.targets import current_target
 from .._runtimes.threads import get_num_threads
+from .._storage import bundles as _bundles, cache
 from ..cpu_variants.variants import VARIANTS
 
 VERSION = 1
@@ -29,7 +30,7 @@ def _version(package: str) -> str | None:
 
 
 def _cache_state() -> dict[str, Any]:
-    folder, sizes = _cache.directory(), [e.size for e in _cache.entries() if e.group.startswith(("cpu", "opencl"))]
+    folder, sizes = cache.directory(), [e.size for e in cache.entries() if e.group.startswith(("cpu", "opencl"))]
     writable = folder is not None and os.path.isdir(folder) and os.access(folder, os.W_OK)
     return {"directory": folder, "writable": writable, "kernels": len(sizes), "bytes": sum(sizes)}
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from .._errors import ValidationError
+from .._base.errors import ValidationError
 from .._hardware.cpu import Cpu, plain
 from . import binaries
 

@@ -1,5 +1,5 @@
 """Graphs of operators: building, optimising and running them."""
 
-from .._numpy_guard import require_usable_numpy
+from .._hardware.numpy_guard import require_usable_numpy
 
 require_usable_numpy()

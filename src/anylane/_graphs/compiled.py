@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import Error, ResourceError, ValidationError
-from .._operators.arguments import as_array, spec_of
-from .._operators.checks import BadArgument
-from .._operators.measuring import Retreating
-from .._operators.streaming import streamed
-from .._runtimes.contract import Builder, KernelInfo
+from .._base.errors import Error, ResourceError, ValidationError
+from .._core.arguments import as_array, spec_of
+from .._core.auto_target import Retreating
+from .._core.checks import BadArgument
+from .._core.streaming import streamed
+from .._runtimes.base import Builder, KernelInfo
 from .._runtimes.devices import Work, new_builder, note
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant
@@ -20,9 +20,17 @@ from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
-from . import banding, chaining, layer_fusion, passes, thinning
 from .nodes import Node, Value
-from .segments import Segment, segmented
+from .partition import Segment, segmented
+from .passes import (
+    dead_code,
+    fold_constants,
+    fuse_elementwise,
+    fuse_epilogue,
+    skip_unread_rows,
+    tile_images,
+    tile_layers,
+)
 
 
 class Optimisations(NamedTuple):
@@ -84,7 +92,7 @@ class CompiledGraph(Retreating):
         for asked in (target, wanted.fallback):
             if asked is not None:
                 resolve(asked)
-        nodes = passes.without_dead(nodes, kept) if wanted.drop_dead_nodes else nodes
+        nodes = dead_code.without_dead(nodes, kept) if wanted.drop_dead_nodes else nodes
         placed = []
         for node in nodes:
             try:
@@ -92,7 +100,7 @@ class CompiledGraph(Retreating):
             except Error as error:
                 raise node.blamed(error) from None
         self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
-        placed = passes.folded(placed, kept, self._constants) if wanted.fold_constants else placed
+        placed = fold_constants.folded(placed, kept, self._constants) if wanted.fold_constants else placed
         if here := next((node.target for node in placed if node.target in VARIANTS), None):
             note(_as_work(placed, kept, dict(self._constants), wanted.fuse, here))
         self._nodes = _arranged(placed, kept, self._constants, wanted.fuse)
@@ -167,8 +175,8 @@ class CompiledGraph(Retreating):
 def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool) -> Sequence[Node]:
     if not fuse:
         return nodes
-    nodes = layer_fusion.fused(nodes, kept, constants)
-    for step in (passes.fused, banding.banded, thinning.thinned, chaining.chained):
+    nodes = fuse_epilogue.fused(nodes, kept, constants)
+    for step in (fuse_elementwise.fused, tile_layers.banded, skip_unread_rows.thinned, tile_images.chained):
         nodes = step(nodes, kept)
     return nodes
 

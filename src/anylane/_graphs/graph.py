@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._errors import ValidationError
+from .._base.errors import ValidationError
+from .._core.arguments import check_outputs, host_copy, spec_of
+from .._core.auto_target import fastest
+from .._core.checks import BadArgument, shown
+from .._core.declaration import Declaration
 from .._hardware.float_mode import standard_float_mode
-from .._operators.arguments import check_outputs, host_copy, spec_of
-from .._operators.checks import BadArgument, shown
-from .._operators.declaration import Declaration
-from .._operators.elementwise.choosing import copy
-from .._operators.measuring import fastest
+from .._operators.elementwise.select import copy
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from .compiled import CompiledGraph, Optimisations

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._errors import ValidationError
-from .._operators.arguments import Symbol, work_group_of
-from .._operators.declaration import Declaration
-from .._operators.lowering import home, lacks, require
+from .._base.errors import ValidationError
+from .._core.arguments import Symbol, work_group_of
+from .._core.declaration import Declaration
+from .._core.lowering import home, lacks, require
 from .._runtimes import targets
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec

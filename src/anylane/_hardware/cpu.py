@@ -12,8 +12,9 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .. import _bundles, _cache, _locks
-from .._interrupts import defer_interrupts
+from .._base import locks
+from .._base.interrupts import defer_interrupts
+from .._storage import bundles as _bundles, cache
 from ..cpu_variants.variants import VARIANTS, Variant, baseline
 from . import child
 
@@ -152,12 +153,12 @@ def _remembered_cpuinfo(llvm: Source, afresh: bool) -> Source:
     if not llvm.name or not child.can_start():
         return ask_cpuinfo()
     # LLVM's answer is in the name, so machines that share a cache folder each keep their own.
-    entry = f"hardware/{_cache.digest(architecture(), repr(llvm), _origin('cpuinfo') or '')}"
-    if not afresh and (stored := _cache.read(entry)):
+    entry = f"hardware/{cache.digest(architecture(), repr(llvm), _origin('cpuinfo') or '')}"
+    if not afresh and (stored := cache.read(entry)):
         name, features, problem = json.loads(stored)
         return Source(name, tuple(features), problem)
     source = ask_cpuinfo()
-    _cache.write(entry, json.dumps(source).encode())
+    cache.write(entry, json.dumps(source).encode())
     return source
 
 
@@ -171,7 +172,7 @@ def _origin(module: str) -> str | None:
 
 
 def examine(afresh: bool = False) -> Cpu:
-    with _locks.setup:
+    with locks.setup:
         llvm = ask_llvm()
         compiler_problem = None if _origin("numba") else "numba is not installed"
         return Cpu(architecture(), llvm, _remembered_cpuinfo(llvm, afresh), compiler_problem)

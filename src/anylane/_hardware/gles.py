@@ -4,7 +4,7 @@ import functools
 import importlib.util
 from typing import NamedTuple
 
-from .. import _locks
+from .._base import locks
 from . import child, cpu
 
 LISTING_TIMEOUT = 10.0
@@ -46,7 +46,7 @@ def listing() -> Listing:
         return Listing(None, "PyOpenGL is not installed. Install anylane[gles]")
     script = f"from {__name__} import find_here\nanswer = find_here()"
     try:
-        with _locks.setup:
+        with locks.setup:
             row, problem = child.ask(script, LISTING_TIMEOUT) if child.can_start() else find_here()
     except child.ChildFailed as failure:
         return Listing(None, f"starting EGL {failure}. Repair the graphics driver, or use the cpu target")

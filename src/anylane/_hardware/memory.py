@@ -5,7 +5,7 @@ import math
 import os
 import sys
 
-from .._errors import ResourceError
+from .._base.errors import ResourceError
 from . import cgroups
 
 _ALWAYS_AFFORDABLE = 32 << 20  # bytes that are not worth asking about

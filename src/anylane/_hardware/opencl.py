@@ -5,7 +5,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from .. import _locks
+from .._base import locks
 from . import child
 
 LISTING_TIMEOUT = 10.0
@@ -85,7 +85,7 @@ def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
 def listing() -> Listing:
     script = f"from {__name__} import enumerate_here\nanswer = enumerate_here()"
     try:
-        with _locks.setup:
+        with locks.setup:
             rows, remarks = child.ask(script, LISTING_TIMEOUT) if child.can_start() else enumerate_here()
     except (child.ChildFailed, ImportError) as failure:
         advice = "Install pyopencl" if "pyopencl" in str(failure) else "Repair or remove the OpenCL driver"

@@ -1,5 +1,5 @@
 """One declaration per operator, and what is derived from it: the direct call, `validate`, and plans."""
 
-from .._numpy_guard import require_usable_numpy
+from .._hardware.numpy_guard import require_usable_numpy
 
 require_usable_numpy()

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._errors import ValidationError
-from . import foreign_arrays
-from .contract import Builder
+from .._base.errors import ValidationError
+from . import interop
+from .base import Builder
 from .gpu.tensor import DeviceTensor
 from .targets import device_name, resolve
 
@@ -66,8 +66,8 @@ def to_device(array: Any, target: Any = "opencl") -> DeviceTensor:
     if not device_name(name := resolve(target)):
         raise ValidationError(f"to_device: target: expected 'opencl', 'opencl:N', 'gles' or a queue, got {target!r}")
     try:
-        host = foreign_arrays.readable(array)
-    except foreign_arrays.REFUSALS as error:
+        host = interop.readable(array)
+    except interop.REFUSALS as error:
         raise ValidationError(f"to_device: array: expected an array, got {type(array).__name__} ({error})") from None
     if host.dtype.kind not in "biuf":
         raise ValidationError(f"to_device: array: expected numbers, got {host.dtype}")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ResourceError
+from .._base.errors import ResourceError
 from .._hardware.float_mode import standard_float_mode
-from .contract import Builder, KernelInfo, Program
+from .base import Builder, KernelInfo, Program
 from .operand import Constant, Operand
 from .spec import empty
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ResourceError, ValidationError
+from .._base.errors import ResourceError, ValidationError
 from .._hardware import memory
 
 MAX_ELEMENTS = 2**36

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from .._errors import TargetUnavailable, ValidationError
+from .._base.errors import TargetUnavailable, ValidationError
 from .._hardware import cpu, gles, opencl
 from ..cpu_variants.variants import VARIANTS, baseline
 from .opencl import queues

@@ -3,7 +3,7 @@
 import operator
 import os
 
-from .._errors import ValidationError
+from .._base.errors import ValidationError
 from .._hardware import cores
 
 MAX_THREADS = 1024

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._errors import CompileError, ResourceError
-from .._operators.lowering import looking_on
+from .._base.errors import CompileError, ResourceError
+from .._core.lowering import looking_on
 from .._runtimes.operand import Operand
 from .trial import Step, Trial
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.declaration import Declaration
+from .._core.lowering import add, lacks, lower, positions
 from .._hardware import cpu
-from .._operators.declaration import Declaration
-from .._operators.lowering import add, lacks, lower, positions
-from .._runtimes.contract import Program
+from .._runtimes.base import Program
 from .._runtimes.devices import new_builder, to_device
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from .._errors import Error, TargetUnavailable, ValidationError
+from .._base.errors import Error, TargetUnavailable, ValidationError
 from .._runtimes.targets import targets
-from ._files import ModelFile
+from ._loader import ModelFile
 from ._model import NEWEST_OPSET, Model
 from ._session import InferenceSession
 

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import ValidationError
-from .._operators import registry
-from .._operators.checks import shown
-from .._operators.operator import Operator
+from .._base.errors import ValidationError
+from .._core import registry
+from .._core.checks import shown
+from .._core.operator import Operator
 from .._runtimes.operand import Constant
-from . import _elementwise, _layers, _tensors
-from ._files import DTYPES, ModelFile, embedded_constant, type_name
-from ._messages import AttributeProto
-from ._translation import Translation
+from ._importer import Translation
+from ._loader import DTYPES, ModelFile, embedded_constant, type_name
+from ._ops import elementwise, nn, tensors
+from ._proto import AttributeProto
 
 OLDEST_OPSET, NEWEST_OPSET = 9, 29
-HANDLERS = {**_elementwise.HANDLERS, **_layers.HANDLERS, **_tensors.HANDLERS}
+HANDLERS = {**elementwise.HANDLERS, **nn.HANDLERS, **tensors.HANDLERS}
 _STANDARD = ("", "ai.onnx")
 _signature = functools.cache(inspect.signature)
 

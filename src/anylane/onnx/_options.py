@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ValidationError
-from .._operators import checks
-from .._operators.arguments import host_copy
-from .._operators.checks import BadArgument, shown
-from ._files import ModelFile
+from .._base.errors import ValidationError
+from .._core import checks
+from .._core.arguments import host_copy
+from .._core.checks import BadArgument, shown
+from ._loader import ModelFile
 
 # These tune ONNX Runtime's own speed, memory and logging, so they are accepted and have no effect.
 _TUNING_DEFAULTS: dict[str, Any] = {

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ValidationError
+from .._base.errors import ValidationError
+from .._base.pickling import Travelling
+from .._core.arguments import as_array
+from .._core.checks import BadArgument, shown
+from .._core.operator import Operator
 from .._graphs.compiled import NodeTime
 from .._graphs.graph import Graph
 from .._graphs.nodes import Value
-from .._operators.arguments import as_array
-from .._operators.checks import BadArgument, shown
-from .._operators.operator import Operator
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
-from .._travelling import Travelling
+from ._executor import Planner, Stage
 from ._model import Model, NodeArg
 from ._options import check_run_options, load_model
-from ._stages import Planner, Stage
 
 __all__ = ["InferenceSession", "NodeArg"]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._operators.declaration import Declaration
-from ..._operators.images import rounded
-from ..._operators.operator import Operator
+from ..._core.declaration import Declaration
+from ..._core.operator import Operator
+from ..._operators.common.image import rounded
 from ..failure import CommandFailed, tell
 from .picture import Picture, full_scale
 

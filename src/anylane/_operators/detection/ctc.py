@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Example, Extra
-from ..layouts import Flexible
-from ..operator import Operator
-from ..samples import tensor
-from ..steps import Term, counting, evaluate, step
-from ..tensors.indexing import check_indices, checked, pick
-from ..tensors.joining import shift
-from ..tensors.reducing import argmax
-from ..tensors.sorting import select_top_k
+from ..common.composite import Term, counting, evaluate, step
+from ..common.example_data import tensor
+from ..common.layout import Flexible
+from ..tensors.concatenate import shift
+from ..tensors.gather import check_indices, checked, pick
+from ..tensors.reduce import argmax
+from ..tensors.top_k import select_top_k
 
 
 class CtcGreedyDecode(Flexible):

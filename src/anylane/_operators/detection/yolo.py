@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Example
+from ..common._expression_cpu import copy
+from ..common.composite import step
+from ..common.example_data import tensor
+from ..common.layout import Flexible, reshaped, written
 from ..elementwise.activations import sigmoid
-from ..elementwise.evaluation import copy
-from ..layers import rows
-from ..layouts import Flexible, reshaped, written
-from ..operator import Operator
-from ..samples import tensor
-from ..steps import step
+from ..nn import softmax as rows
 
 
 class RegionYolo(Flexible):

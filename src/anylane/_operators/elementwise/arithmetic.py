@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.declaration import Example
+from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from .. import checks
-from ..declaration import Example
-from ..operator import Operator
-from .base import ANY, COUNTABLE, NUMBERS, OVERFLOWS, Elementwise, converted, noise
-from .expression import Expression, apply, cast, convert, number
+from ..common.elementwise import ANY, COUNTABLE, NUMBERS, OVERFLOWS, Elementwise, converted, noise
+from ..common.expression import Expression, apply, cast, convert, number
 
 _SUM = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
 _PRODUCT = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}

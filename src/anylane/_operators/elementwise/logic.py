@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.declaration import Example
+from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..declaration import Example
-from ..operator import Operator
-from .base import ANY, EVERY, INTEGERS, Elementwise, noise
-from .expression import Expression, apply, compare, number
+from ..common.elementwise import ANY, EVERY, INTEGERS, Elementwise, noise
+from ..common.expression import Expression, apply, compare, number
 
 
 class _Bitwise(Elementwise):

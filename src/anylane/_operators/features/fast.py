@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.declaration import Border, Example
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import fast as cpu
-from .. import checks
-from ..declaration import Border, Example
-from ..images import bands, image_of, opencl_pixels, pixels
-from ..operator import Operator
-from ..samples import random_image, random_scene, shapes
-from .points import Detector
+from ...cpu_variants.features import fast as cpu
+from ..common.example_data import random_image, random_scene, shapes
+from ..common.image import bands, image_of, opencl_pixels, pixels
+from .keypoints import Detector
 
 
 class FastCorners(Detector):
@@ -84,7 +84,7 @@ class FastCorners(Detector):
         image = image_of(build, src)
         for name, more in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
             source, image = image, image_of(build, build.temporary(src.spec))
-            kernel = build.kernel(("image.cl", "fast.cl"), name, opencl_pixels("uint8"))
+            kernel = build.kernel(("common/image.cl", "features/fast.cl"), name, opencl_pixels("uint8"))
             build.launch(kernel, pixels(image), 300, source, image, *more)
         self.launch_listing(build, outs, image, 0.0, 1, 1.0)
 

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.declaration import Example, Extra
+from ..._core.lowering import add
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.harris import Harris, harris_kernel
-from ...cpu_variants.strongest import Spacing, strongest_kernel
-from .. import checks
-from ..declaration import Example, Extra
-from ..elementwise.choosing import fill_with
-from ..filters.neighbourhood import Local, slide
-from ..filters.ranks import SuppressNonMaxima
+from ...cpu_variants.features.harris import Harris, harris_kernel
+from ...cpu_variants.features.select_corners import Spacing, strongest_kernel
+from ..common.example_data import borders, random_scene, shapes
+from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from ..common.neighborhood import Local, slide
+from ..elementwise.select import fill_with
+from ..filters.rank import SuppressNonMaxima
 from ..gradients.derivatives import Sobel, stencil_size
-from ..images import ImageShape, image_of, opencl_pixels, pixels
-from ..lowering import add
-from ..operator import Operator
-from ..samples import borders, random_scene, shapes
-from ..statistics.reductions import MinMax
-from .points import Detector
+from ..statistics.mean_deviation import MinMax
+from .keypoints import Detector
 
-_FILES = ("image.cl", "harris.cl")
+_FILES = ("common/image.cl", "features/harris.cl")
 
 
 class HarrisResponse(Local):

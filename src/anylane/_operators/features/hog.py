@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Border, Declaration, Example
+from ..._core.lowering import add
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import hog as cpu
-from ...cpu_variants.listing import select_kernel
-from ...cpu_variants.pixels import Image
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Border, Declaration, Example
-from ..filters.neighbourhood import Neighbourhood, Part, slide
-from ..images import ImageShape, Padding, image_of, opencl_pixels, pixels
-from ..lowering import add
-from ..movement.transpose import Transpose
-from ..operator import Operator
-from ..samples import random_scene
-from .points import Detector
+from ...cpu_variants.common.compact import select_kernel
+from ...cpu_variants.common.image import Image
+from ...cpu_variants.features import hog as cpu
+from ..common.example_data import random_scene
+from ..common.image import ImageShape, Padding, image_of, opencl_pixels, pixels
+from ..common.neighborhood import Neighbourhood, Part, slide
+from ..tensors.transpose import Transpose
+from .keypoints import Detector
 
 _F = np.float32
 
@@ -32,7 +32,11 @@ def _planar(build: Any, shape: tuple[int, ...], dtype: str, spare: int = 0) -> I
 
 
 def _opencl_kernel(build: Any, name: str) -> Any:
-    return build.kernel(("exact.cl", "image.cl", "frame.cl", "hog.cl"), name, opencl_pixels("uint8", 1))
+    return build.kernel(
+        ("common/exact_math.cl", "common/image.cl", "common/neighborhood.cl", "features/hog.cl"),
+        name,
+        opencl_pixels("uint8", 1),
+    )
 
 
 class Hog(Declaration):

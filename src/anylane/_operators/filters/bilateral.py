@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import bilateral as cpu
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Example, Extra
-from ..images import DTYPES, ImageShape, image_of, pixels, rounded
-from ..operator import Operator
-from ..samples import borders, random_image, shapes
-from .neighbourhood import MAX_MASK, Local, slide
+from ...cpu_variants.filters import bilateral as cpu
+from ..common.example_data import borders, random_image, shapes
+from ..common.image import DTYPES, ImageShape, image_of, pixels, rounded
+from ..common.neighborhood import MAX_MASK, Local, slide
 
 _LOG2_E = 1.4426950408889634
 
@@ -101,7 +101,7 @@ class BilateralFilter(Local):
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         dst = image_of(build, out)
         build.launch(
-            self.opencl_kernel(build, "bilateral.cl", "bilateral", {}),
+            self.opencl_kernel(build, "filters/bilateral.cl", "bilateral", {}),
             pixels(dst),
             (20 + 8 * dst.channels) * len(self.places),
             *(dst, *self.around.tables(build, self.placed(build, src))),

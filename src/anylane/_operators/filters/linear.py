@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ...cpu_variants.combining import Arithmetic, Finish
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Example, Extra
-from ..images import DTYPES, ImageShape
-from ..operator import Operator
-from ..samples import borders, random_image, shapes
-from .neighbourhood import MAX_LINE, MAX_MASK, Neighbourhood, is_mask
+from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Finish
+from ..common.example_data import borders, random_image, shapes
+from ..common.image import DTYPES, ImageShape
+from ..common.neighborhood import MAX_LINE, MAX_MASK, Neighbourhood, is_mask
 from .taps import Filtering, Stage, TapFilter, separable
 
 # What OpenCV takes for a Gaussian when no sigma is given.

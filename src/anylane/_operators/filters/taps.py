@@ -10,15 +10,15 @@ import numpy as np
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import filters as cpu
-from ...cpu_variants.combining import Q15_BITS, Arithmetic, Finish
-from ...cpu_variants.halving import Halving
-from ...cpu_variants.pixels import Image
-from ...cpu_variants.sliding import Frame
-from ..images import elements, image_of, opencl_pixels, rounded, times_q15
-from . import stencil
-from .neighbourhood import Local, Neighbourhood, Part, slide
-from .order import from_keys, to_keys
+from ...cpu_variants.common.image import Image
+from ...cpu_variants.common.line_buffer import Frame
+from ...cpu_variants.filters import linear as cpu
+from ...cpu_variants.filters.decimate import Halving
+from ...cpu_variants.filters.tap_arithmetic import Q15_BITS, Arithmetic, Finish
+from ..common.image import elements, image_of, opencl_pixels, rounded, times_q15
+from ..common.neighborhood import Local, Neighbourhood, Part, slide
+from ..common.sort_keys import from_keys, to_keys
+from . import _linear_opencl
 
 
 class Stage(NamedTuple):
@@ -169,9 +169,9 @@ class TapFilter(NamedTuple):
         run(f"{name}_{arithmetic.kind}", function, frame, cpu.Filter(dst, self.finish, taps, *scratch))
 
     def _for_opencl(self) -> tuple[dict[str, Any], str, tuple[Any, ...]]:
-        """What kernels/combining.cl asks for: its defines, the type of a total, and `FINISH`."""
+        """What kernels/filters/tap_arithmetic.cl asks for: its defines, the type of a total, and `FINISH`."""
         kind, source, dtype, _ = self.arithmetic
-        defines = opencl_pixels(source) | {"KIND": stencil.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
+        defines = opencl_pixels(source) | {"KIND": _linear_opencl.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
         defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
         finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
         return defines, "float32" if kind == "float" else "int32", finish
@@ -180,20 +180,23 @@ class TapFilter(NamedTuple):
         """Adds it as one wide kernel, if that suits. `twin` is two stages of whole weights, for a second result."""
         (defines, total, finish), (kind, source, _, line) = self._for_opencl(), self.arithmetic
         weights, is_extreme = np.concatenate([stage.weights for stage in self.stages]), kind in ("minimum", "maximum")
-        if not (shape := stencil.shape_for(build, kind, self.around, len(weights) * len(dsts), dsts, part)):
+        if not (shape := _linear_opencl.shape_for(build, kind, self.around, len(weights) * len(dsts), dsts, part)):
             return False
-        defines |= stencil.listed(self.stages, literal=kind == "mean" or is_extreme or bool(twin))
-        defines |= stencil.listed(twin, True, "TWIN_") if twin else {}
+        defines |= _linear_opencl.listed(self.stages, literal=kind == "mean" or is_extreme or bool(twin))
+        defines |= _linear_opencl.listed(twin, True, "TWIN_") if twin else {}
         summed = {"DIVIDE_BY": self.finish.divisor, "PAIRED": kind == "mean" and line == "int16"}
-        defines |= stencil.compared(build, source) if is_extreme else summed
-        stencil.launch(build, shape, self.around, defines, dsts, part, build.table(weights, total), *finish)
+        defines |= _linear_opencl.compared(build, source) if is_extreme else summed
+        _linear_opencl.launch(build, shape, self.around, defines, dsts, part, build.table(weights, total), *finish)
         return True
 
     def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
         if self.as_stencil(build, [dst], part):
             return
         defines, total, finish = self._for_opencl()
-        files, frame = ("image.cl", "frame.cl", "combining.cl", "filters.cl"), self.around.tables(build, part)
+        files, frame = (
+            ("common/image.cl", "common/neighborhood.cl", "filters/tap_arithmetic.cl", "filters/linear.cl"),
+            self.around.tables(build, part),
+        )
 
         def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:
             places = build.table(np.stack(stage[:2], 1), "int32")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import BadArgument, shown
+from ..._core.checks import BadArgument, shown
 
 
 def exact(matrix: np.ndarray) -> np.ndarray:

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import remap as cpu, smooth
-from ...cpu_variants.interpolation import TAPS, is_fixed_point
-from ...cpu_variants.locating import Inside, Located
-from ...cpu_variants.pixels import Image, channel_class
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Example, Extra
-from ..images import BORDERS, DTYPES, ImageShape, batched
-from ..operator import Operator
-from ..samples import random_image
-from .sampled import Sampling, is_usual
-from .sampling import opencl_defines
+from ...cpu_variants.common.image import Image, channel_class
+from ...cpu_variants.geometry import remap as cpu, sampler_shuffle
+from ...cpu_variants.geometry.sampler_coordinates import Inside, Located
+from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
+from ..common.example_data import random_image
+from ..common.image import BORDERS, DTYPES, ImageShape, batched
+from .sampler import Sampling, is_usual
+from .sampler_reference import opencl_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -97,7 +97,7 @@ class Remap(Sampling):
             *(map_x, map_y, dst.height, dst.width, box, src.stride, src.channels, pitch),
             outputs=[
                 Spec((pixels // (2 * lanes),), "int32"),
-                Spec((pixels // smooth.GROUP if windows else pixels,), "int32"),
+                Spec((pixels // sampler_shuffle.GROUP if windows else pixels,), "int32"),
                 *(Spec((count,), "int16") for count in (pixels, pixels, pixels * windows)),
             ],
         )
@@ -111,7 +111,7 @@ class Remap(Sampling):
     def on_gles(self, build: Any, out: Operand, src: Operand, *maps: Operand) -> None:
         defines = opencl_defines(src.dtype, self.interpolation, 0)
         build.each_element(
-            ("image.glsl", "remap.glsl"),
+            ("common/image.glsl", "geometry/remap.glsl"),
             {name: defines[name] for name in ("FLOATING", "FIXED_POINT", "TAPS")},
             *(batched(build, out), 32),
             src=batched(build, src, self.source.window(build.window)[0]),

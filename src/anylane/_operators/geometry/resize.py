@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Border, Declaration, Example, Extra
+from ..._core.operator import Operator
+from ..._core.row_tiling import Cut, Cutter
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.interpolation import TAPS, is_fixed_point
-from .. import checks
-from ..checks import BadArgument
-from ..cuts import Cut, Cutter
-from ..declaration import Border, Declaration, Example, Extra
-from ..images import BORDERS, DTYPES, ImageShape, Padding, batched, require_pixels, rounded
-from ..operator import Operator
-from ..samples import random_image
-from . import resize_on_cpu, resize_on_devices
-from .sampled import is_usual
-from .sampling import fixed_bilinear, reach
-from .scaling import SAMPLINGS, Axis, scale_axis
+from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
+from ..common.example_data import random_image
+from ..common.image import BORDERS, DTYPES, ImageShape, Padding, batched, require_pixels, rounded
+from . import _resize_cpu, _resize_gpu
+from .resize_coefficients import SAMPLINGS, Axis, scale_axis
+from .sampler import is_usual
+from .sampler_reference import fixed_bilinear, reach
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -134,11 +134,11 @@ class Resize(Declaration):
 
     def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)
-        resize_on_cpu.add_work(build, source, batched(build, out), rows, columns, self.interpolation, self.padding)
+        _resize_cpu.add_work(build, source, batched(build, out), rows, columns, self.interpolation, self.padding)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *axes = self._parts(build, src)
-        resize_on_devices.add_work(build, batched(build, out), source, axes, self.interpolation, self.padding)
+        _resize_gpu.add_work(build, batched(build, out), source, axes, self.interpolation, self.padding)
 
     on_gles = on_opencl
 

@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import warp as cpu
-from ...cpu_variants.interpolation import TAPS
-from .. import checks
-from ..declaration import Example, Extra
-from ..images import BORDERS, DTYPES, ImageShape
-from ..operator import Operator
-from ..samples import random_image
+from ...cpu_variants.geometry import warp as cpu
+from ...cpu_variants.geometry.sampler_interior import TAPS
+from ..common.example_data import random_image
+from ..common.image import BORDERS, DTYPES, ImageShape
 from . import matrices
-from .sampled import Sampling
+from .sampler import Sampling
 
 
 class _Warp(Sampling):

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.declaration import Example, Extra
+from ..._core.lowering import add
+from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import canny as cpu
-from .. import checks
-from ..declaration import Example, Extra
-from ..filters.neighbourhood import Local, slide
-from ..images import ImageShape, image_of, opencl_pixels, pixels
-from ..lowering import add
-from ..operator import Operator
-from ..samples import random_scene, shapes
+from ...cpu_variants.gradients import canny as cpu
+from ..common.example_data import random_scene, shapes
+from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from ..common.neighborhood import Local, slide
 from .derivatives import SOBEL, Sobel, stencil_size
 
 
@@ -116,7 +116,12 @@ class Canny(Local):
             ("canny_finish", ()),
         ):
             build.launch(
-                build.kernel(("image.cl", "canny.cl"), name, defines), pixels(dst), 60, dst, parents, *arguments
+                build.kernel(("common/image.cl", "gradients/canny.cl"), name, defines),
+                pixels(dst),
+                60,
+                dst,
+                parents,
+                *arguments,
             )
 
     @classmethod

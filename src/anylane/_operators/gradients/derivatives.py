@@ -5,18 +5,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.gradients import Gradients, Stencil, gradient_kernel
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Example
+from ...cpu_variants.gradients.derivatives import Gradients, Stencil, gradient_kernel
+from ..common.example_data import borders, random_image, shapes
+from ..common.image import ImageShape, image_of
+from ..common.neighborhood import Local, slide
 from ..filters.linear import weighted
-from ..filters.neighbourhood import Local, slide
 from ..filters.taps import Filtering, Stage, TapFilter, separable
-from ..images import ImageShape, image_of
-from ..operator import Operator
-from ..samples import borders, random_image, shapes
 
 SOBEL = {
     3: Stencil((1, 2, 1), (-1, 0, 1)),

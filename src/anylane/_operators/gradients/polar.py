@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.declaration import Example
+from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ...cpu_variants.elementwise import ARCTANGENT
-from .. import checks
-from ..declaration import Example
-from ..elementwise.base import Elementwise, converted, noise
-from ..elementwise.expression import apply, cast, convert, number
-from ..operator import Operator
+from ...cpu_variants.common.expression import ARCTANGENT
+from ..common.elementwise import Elementwise, converted, noise
+from ..common.expression import apply, cast, convert, number
 
 _DTYPES = ("int16", "int32", "float32")
 _UNITS = {"radians": 2 * math.pi, "degrees": 360.0, "bytes": 256.0}  # to a full turn

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Declaration, Example
+from ..._core.lowering import add
+from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants import histogram as cpu
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Declaration, Example
-from ..elementwise.choosing import fill_with
-from ..images import ImageShape, bands, batched, image_argument, image_of, opencl_pixels, pixels
-from ..lowering import add
-from ..operator import Operator
-from ..samples import random_image, shapes
+from ...cpu_variants.statistics import histogram as cpu
+from ..common.example_data import random_image, shapes
+from ..common.image import ImageShape, bands, batched, image_argument, image_of, opencl_pixels, pixels
+from ..elementwise.select import fill_with
 
-_FILES = ("exact.cl", "image.cl", "histogram.cl")
+_FILES = ("common/exact_math.cl", "common/image.cl", "statistics/histogram.cl")
 
 
 class Histogram(Declaration):

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Declaration, Example, Extra
+from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.integral import integral_kernel
-from ...cpu_variants.pixels import channel_class
-from .. import checks
-from ..checks import BadArgument
-from ..declaration import Declaration, Example, Extra
-from ..images import ImageShape, image_of, opencl_pixels
-from ..operator import Operator
-from ..samples import random_image, shapes
+from ...cpu_variants.common.image import channel_class
+from ...cpu_variants.statistics.integral import integral_kernel
+from ..common.example_data import random_image, shapes
+from ..common.image import ImageShape, image_of, opencl_pixels
 
 _DTYPES = ("uint8", "uint16", "int16")
 
@@ -60,7 +60,10 @@ class Integral(Declaration):
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         dst, defines = image_of(build, out), opencl_pixels(src.dtype) | {"RESULT": C_TYPES[out.dtype.name]}
-        down, along = (build.kernel(("image.cl", "integral.cl"), name, defines) for name in ("sum_down", "sum_along"))
+        down, along = (
+            build.kernel(("common/image.cl", "statistics/integral.cl"), name, defines)
+            for name in ("sum_down", "sum_along")
+        )
         build.launch(down, (dst.width * dst.channels, 1, self.source.batch), 5 * dst.height, image_of(build, src), dst)
         build.launch(along, (dst.height, dst.channels, self.source.batch), 5 * dst.width, dst)
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...cpu_variants import scheduler
-from ...cpu_variants.signature import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ...cpu_variants.runtime import scheduler
+from ...cpu_variants.runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
-from ..contract import Builder, KernelInfo, Program, flattened
+from ..base import Builder, KernelInfo, Program, flattened
 from ..operand import Constant, Operand, Temporary
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
-from . import objects
+from . import loader
 from .program import CpuProgram, Step, task_words
 
 _NANOSECONDS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
@@ -161,10 +161,10 @@ class CpuBuilder(Builder):
         return CpuProgram(self)
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
-        return objects.address(objects.Request(kernel.name, kernel.function, parameters, self.target))
+        return loader.address(loader.Request(kernel.name, kernel.function, parameters, self.target))
 
     def _encode(self, argument: Any, words: list[int]) -> Parameter:
-        """Appends an argument's words as `cpu_variants.signature` lays them out, and returns its type."""
+        """Appends an argument's words as `cpu_variants.runtime.abi` lays them out, and returns its type."""
         if isinstance(argument, Operand):
             offset = argument.offset * argument.dtype.itemsize
             if isinstance(argument.buffer, Constant):

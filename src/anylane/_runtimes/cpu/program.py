@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import TargetUnavailable
+from ..._base.errors import TargetUnavailable
 from ..._hardware.cpu import architecture
-from ...cpu_variants import scheduler
+from ...cpu_variants.runtime import scheduler
 from ...cpu_variants.variants import baseline
-from ..contract import Program
+from ..base import Program
 from ..spec import Spec, aligned_empty, empty
-from . import objects, pool, recycling
+from . import buffer_pool, loader, thread_pool
 
 if TYPE_CHECKING:
     from .builder import CpuBuilder
@@ -87,7 +87,7 @@ def _runner() -> Callable[[int, tuple[np.ndarray, ...]], None]:
     arrays = (np.empty(1),)
     if word(id(arrays) + _TUPLE_ITEMS) != id(arrays[0]) or word(id(arrays[0]) + _ARRAY_DATA) != arrays[0].ctypes.data:
         raise TargetUnavailable("the CPU targets are unavailable: this Python does not lay out objects as CPython does")
-    address = objects.address(objects.Request("scheduler", scheduler.run, None, baseline(architecture()).name))
+    address = loader.address(loader.Request("scheduler", scheduler.run, None, baseline(architecture()).name))
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(address)
 
 
@@ -99,9 +99,9 @@ def _twin(array: np.ndarray) -> np.ndarray:
 
 
 def _maker(spec: Spec) -> Callable[[Any, Any], np.ndarray]:
-    if spec.nbytes < recycling.SMALLEST:
+    if spec.nbytes < buffer_pool.SMALLEST:
         return np.empty
-    return recycling.recycled if spec.nbytes <= recycling.LARGEST else empty
+    return buffer_pool.recycled if spec.nbytes <= buffer_pool.LARGEST else empty
 
 
 class CpuProgram(Program):
@@ -120,12 +120,19 @@ class CpuProgram(Program):
         self._workspace_bytes = scratch_start + self._threads * build.scratch_bytes
         self._spare_workspaces: list[np.ndarray] = []
 
-        self._header = [pool.ADDRESS, _TUPLE_ITEMS, _ARRAY_DATA, len(specs), build.temporary_bytes, scratch_start]
+        self._header = [
+            thread_pool.ADDRESS,
+            _TUPLE_ITEMS,
+            _ARRAY_DATA,
+            len(specs),
+            build.temporary_bytes,
+            scratch_start,
+        ]
         self._header.append(build.scratch_bytes)
         self._tables = [self._encoded(spell) for spell in _spells(steps)]
         self._addresses = [table.ctypes.data for table in self._tables]
         self._run, self._is_plain = _runner(), len(self._tables) == 1 and not self._watches
-        pool.grow(self._threads)
+        thread_pool.grow(self._threads)
 
     def _encoded(self, steps: Sequence[Step]) -> np.ndarray:
         return np.array([*self._header, *_words(steps)], np.int64)
@@ -163,8 +170,8 @@ class CpuProgram(Program):
         workspace = _workspace.block
         if len(workspace) < self._workspace_bytes:
             workspace = self._larger_workspace()
-        if self._threads > pool.threads:  # after a fork
-            pool.grow(self._threads)
+        if self._threads > thread_pool.threads:  # after a fork
+            thread_pool.grow(self._threads)
         if self._is_plain:
             self._run(self._addresses[0], (*arrays, *results, workspace))
         else:

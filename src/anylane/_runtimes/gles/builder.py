@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..contract import KernelInfo
+from ..base import KernelInfo
 from ..gpu.builder import DeviceBuilder
 from ..gpu.tensor import DeviceTensor
 from ..operand import Operand
@@ -55,7 +55,7 @@ class GlesBuilder(DeviceBuilder):
 
         The grid is rounded up to whole groups. `preamble` says what the arguments become.
         """
-        name = [file for file in files if file != "elements.glsl"][-1].removesuffix(".glsl")
+        name = [file for file in files if file != "common/per_element.glsl"][-1].removesuffix(".glsl")
         self.device.require_steps(self.target, name, steps)
         source, values = preamble.shader(files, defines, group, arguments)
         self.device.copy(block := self.device.allocate(len(values)), np.frombuffer(values, np.uint8), len(values))
@@ -71,10 +71,17 @@ class GlesBuilder(DeviceBuilder):
     def each_element(
         self, files: Sequence[str], defines: Defines, out: Operand, steps: int, /, **arguments: Any
     ) -> None:
-        """Adds a shader that defines `result_at`, for kernels/elements.glsl."""
+        """Adds a shader that defines `result_at`, for kernels/common/per_element.glsl."""
         each = max(4 // out.dtype.itemsize, 1)
         is_dense = out.is_dense(len(out.shape)) and out.offset % each == 0
         grid, flags = (-(-out.size // each), 1, 1), {"count": out.size, "is_dense": is_dense}
         self.dispatch(
-            (*files, "elements.glsl"), defines, grid, each * (steps + 2), (64, 1), dst=out, **flags, **arguments
+            (*files, "common/per_element.glsl"),
+            defines,
+            grid,
+            each * (steps + 2),
+            (64, 1),
+            dst=out,
+            **flags,
+            **arguments,
         )

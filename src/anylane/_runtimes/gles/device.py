@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ... import _locks
-from ..._errors import CompileError, ResourceError, TargetUnavailable
+from ..._base import locks
+from ..._base.errors import CompileError, ResourceError, TargetUnavailable
 from ..._hardware import egl, gles
 from ..gpu import device as gpu
 from ..gpu.tensor import DeviceTensor
@@ -191,7 +191,7 @@ _device: Device | None = None
 def open_context() -> Device:
     """The target has been resolved."""
     global _device
-    with _locks.setup:
+    with locks.setup:
         if _device is None and (info := gles.listing().device):
             _device = Device(info)
     assert _device

@@ -84,6 +84,6 @@ def shader(
         f"layout(std140, binding = 0) uniform Arguments {{ {' '.join(fields)} }};",
         *(_accessors(name, dtype, binding) for binding, (name, dtype) in enumerate(operands)),
         *(f"#define {name} {value if isinstance(value, str) else int(value)}" for name, value in defines.items()),
-        *(f"#line 1 {number}\n{_text(file)}" for number, file in enumerate(("common.glsl", *files), 1)),
+        *(f"#line 1 {number}\n{_text(file)}" for number, file in enumerate(("common/prelude.glsl", *files), 1)),
     ]
     return "\n".join(parts), block

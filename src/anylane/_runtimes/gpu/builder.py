@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from ..contract import Builder, KernelInfo, Program
+from ..base import Builder, KernelInfo, Program
 from ..operand import Constant, Operand, Temporary
 from ..spec import Spec
 from .device import Command, Device

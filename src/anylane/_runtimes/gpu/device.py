@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._errors import TargetUnavailable
+from ..._base.errors import TargetUnavailable
 
 if TYPE_CHECKING:
     from .tensor import DeviceTensor

@@ -3,7 +3,7 @@
 import copy
 from typing import TYPE_CHECKING, Any
 
-from ..contract import Program
+from ..base import Program
 from ..spec import empty
 from .tensor import DeviceTensor
 

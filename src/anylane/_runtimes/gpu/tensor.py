@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._errors import ValidationError
+from ..._base.errors import ValidationError
 from ..spec import Spec, empty
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""The host's side of kernels/common.cl: which offsets fit an int, and which loads are aligned."""
+"""The host's side of kernels/common/prelude.cl: which offsets fit an int, and which loads are aligned."""
 
 from typing import NamedTuple
 

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
-from ... import _cache
-from ..._errors import CompileError
+from ..._base.errors import CompileError
+from ..._storage import cache
+from ._import import cl
 from .device import Device
 from .includes import name_files_in_log
-from .library import cl
 
 _log = logging.getLogger("anylane")
 _STANDARD = "-cl-std=CL1.2"
 
 
 def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) -> str:
-    """common.cl and then the files, each keeping its own name and line numbers in a build log."""
+    """common/prelude.cl and then the files, each keeping its own name and line numbers in a build log."""
     parts = [f"#define {name} {value if isinstance(value, str) else int(value)}" for name, value in defines]
-    for file in ("common.cl", *files):
+    for file in ("common/prelude.cl", *files):
         parts += [f'#line 1 "{file}"', resources.files("anylane.kernels").joinpath(file).read_text("utf-8")]
     return "\n".join(parts)
 
@@ -39,11 +39,11 @@ def _built(device: Device, program: Any, *options: str) -> Any:
 @functools.cache
 def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, str | int], ...]) -> Any:
     source, info = source_text(files, (("NVIDIA", device.nvidia), *defines)), device.info
-    key = _cache.digest(
+    key = cache.digest(
         info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_options(device), source
     )
-    entry = f"opencl/{files[-1].removesuffix('.cl')}-{key}"
-    if binary := _cache.read(entry):
+    entry = f"opencl/{cache.file_name(files[-1].removesuffix('.cl'))}-{key}"
+    if binary := cache.read(entry):
         try:
             return _built(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
         except cl.Error:
@@ -56,7 +56,7 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
         raise CompileError(f"{files[-1]} did not build for {info.name}: {log}") from None
     _log.info("compiled %s for %s", files[-1], info.name)
     if binary := bytes(built.binaries[0]):
-        _cache.write(entry, binary)
+        cache.write(entry, binary)
     return built
 
 

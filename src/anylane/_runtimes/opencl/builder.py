@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ... import _cache
-from ..contract import KernelInfo, flattened
+from ..._storage import cache
+from ..base import KernelInfo, flattened
 from ..gpu.builder import DeviceBuilder
 from ..gpu.device import Command
 from ..gpu.tensor import DeviceTensor
 from ..operand import Operand
 from . import binaries, includes, tuning
+from ._import import cl
 from .device import Device
 from .launch import Launch
-from .library import cl
 
 Defines = Mapping[str, str | int]
 Setting = TypeVar("Setting", bound=tuple[int, ...])
@@ -82,7 +82,7 @@ class OpenCLBuilder(DeviceBuilder):
     def kernel(self, files: tuple[str, ...], name: str, defines: Defines) -> Kernel:
         with self.device.failures():
             program = binaries.program(self.device, files, tuple(defines.items()))
-            return Kernel(self.device, program, name, _cache.digest(repr(defines))[:8])
+            return Kernel(self.device, program, name, cache.digest(repr(defines))[:8])
 
     def grouped_kernel(
         self,
@@ -152,7 +152,7 @@ class OpenCLBuilder(DeviceBuilder):
         options: str,
     ) -> None:
         """Does what `run_source` does, for a source whose headers have been read already."""
-        from .foreign import add_launch
+        from .user_kernel import add_launch
 
         with self.device.failures():
             add_launch(self, source, name, options, tuple(global_size), local_size and tuple(local_size), arguments)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ... import _locks
-from ..._errors import ResourceError, TargetUnavailable
+from ..._base import locks
+from ..._base.errors import ResourceError, TargetUnavailable
 from ..._hardware import opencl
 from ..gpu import device as gpu
 from ..gpu.tensor import DeviceTensor
 from ..targets import device_name
 from . import queues
-from .families import family_of
+from ._import import cl
+from .device_defaults import family_of
 from .launch import Launch
-from .library import cl
 
 _IDLE_SHARE = 4  # the pool gives idle buffers back when they pass a quarter of the device's memory
 _OPERATIONS_PER_LANE = 2**26  # in one launch: a fraction of a second on a tablet
@@ -169,7 +169,7 @@ def open_device(target: str) -> Device:
     if any(device._process != os.getpid() for device in list(_devices.values())):
         _refuse_fork()
     name = str(device_name(target))
-    with _locks.setup:
+    with locks.setup:
         if name not in _devices and (queue := queues.named(name)) is not None:
             _devices[name] = Device(opencl.described(queue.device), queue)
         elif name not in _devices:

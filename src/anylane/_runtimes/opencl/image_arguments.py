@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..._errors import TargetUnavailable
+from ..._base.errors import TargetUnavailable
 from ..operand import Operand
+from ._import import cl
 from .arguments import Image, Sampler
-from .library import cl
 from .signature import Parameter
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from ..._errors import ValidationError
+from ..._base.errors import ValidationError
 
 MAX_SOURCE = 2**24  # characters, with the headers
 MAX_INCLUDE_DEPTH = 64

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..gpu.tensor import DeviceTensor
-from .library import cl
+from ._import import cl
 
 Piece = tuple[tuple[int, ...] | None, tuple[int, ...]]  # a global offset and size
 

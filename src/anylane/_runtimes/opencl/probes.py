@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 
-from ..._errors import CompileError
+from ..._base.errors import CompileError
 from . import binaries
+from ._import import cl
 from .device import Device
 from .includes import LITERAL, logical_lines
-from .library import cl
 
 _TOKEN = re.compile(rf"{LITERAL}|\w+|->|\S")
 _STAND_INS = {"anylane_open": "(", "anylane_close": ")"}

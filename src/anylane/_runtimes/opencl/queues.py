@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from ... import _locks
-from ..._errors import TargetUnavailable
+from ..._base import locks
+from ..._base.errors import TargetUnavailable
 from ..._hardware import opencl
 
 MOST_QUEUES = 64
@@ -30,7 +30,7 @@ def name_of(queue: Any) -> str:
         raise TargetUnavailable(f"{unavailable}: it runs its commands out of order")
     if why := opencl.unfit(queue.device):
         raise TargetUnavailable(f"{unavailable}: {why}")
-    with _locks.setup:
+    with locks.setup:
         if queue.int_ptr not in _names:
             if len(_queues) >= MOST_QUEUES:
                 raise TargetUnavailable(f"{unavailable}: a process may use {MOST_QUEUES} queues, so reuse one")

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import ValidationError
+from ..._base.errors import ValidationError
 from ..operand import Operand
 from ..spec import describe
 from . import probes
+from ._import import cl
 from .arguments import Image
 from .builder import Kernel
 from .device import Device
-from .library import cl
 from .source_analysis import SourceAnalysis
 from .types import C_TYPES
 

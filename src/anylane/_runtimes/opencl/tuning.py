@@ -11,7 +11,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..._errors import ValidationError
+from ..._base.errors import ValidationError
 
 FORMAT = 1
 MOST_BYTES = 16 << 20

@@ -1,0 +1,222 @@
+"""Element-wise formulas, put together from primitives. A work item is one segment of one row.
+
+A formula is a tree, and so is its record of arguments. Each node becomes a function that calls its children, so a whole
+fused chain is inlined into one loop. Every array is dense or constant along a row. `layout` has the lengths of the
+other axes, and then each array's strides along them, the output's first.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32, int8, int16, uint8
+
+from ..simd import math
+from ..simd.ops import (
+    Buffer,
+    Pattern,
+    Pointer,
+    Vector,
+    bitcast,
+    cast,
+    load,
+    lookup,
+    maximum,
+    minimum,
+    nearest,
+    prefetch,
+    registers,
+    saturate,
+    shuffle,
+    splat,
+    store,
+    take,
+    where,
+)
+from .strides import find_rows
+
+SEGMENT = 16384
+MOST_ARRAYS = 32
+_AHEAD = 2048  # bytes
+
+
+class Formula(NamedTuple):
+    """`primitive` is one of those below, or a leaf: "row", "repeated" (along a row), "number" or "table"."""
+
+    primitive: str
+    dtype: str
+    children: tuple["Formula", ...] = ()
+
+
+class Array(NamedTuple):
+    data: Buffer
+    number: int  # among the arrays of `layout`
+
+
+class Pair(NamedTuple):
+    left: Any
+    right: Any
+
+
+Evaluate = Callable[[Any, Pointer, int], Vector]  # (arguments, each array's row, column)
+
+
+def _round(x: Vector) -> Vector:
+    """To nearest, saturating, with NaN as 0."""
+    bounded = minimum(maximum(where(x == x, x, 0.0), -2147483648.0), 2147483520.0)
+    return where(x >= 2147483648.0, 2147483647, nearest(bounded))
+
+
+def _quotient(a: Vector, b: Vector) -> Vector:
+    """Of 16-bit values, whose float32 quotient is near enough to round exactly."""
+    return where(b == 0, 0, nearest(cast(a, float32) / cast(where(b == 0, 1, b), float32)))
+
+
+# atan(t) / 2 pi on [0, 1] is t times a polynomial in t * t. These are its coefficients, highest first.
+ARCTANGENT = (-0.0018651554, 0.0083790785, -0.018529844, 0.030802906, -0.052938566, 0.15915132)
+_A0, _A1, _A2, _A3, _A4, _A5 = ARCTANGENT
+_TINY = 2.0**-126
+
+
+def _turns(x: Vector, y: Vector) -> Vector:
+    """The direction of (x, y), from 0 to 1."""
+    steep = abs(y) > abs(x)
+    t = where(steep, abs(x), abs(y)) / maximum(_TINY, where(steep, abs(y), abs(x)))
+    s = t * t
+    angle = (((s * _A0 + _A1) * (s * s) + (s * _A2 + _A3)) * (s * s) + (s * _A4 + _A5)) * t
+    angle = where(steep, 0.25 - angle, angle)
+    angle = where(x < 0.0, 0.5 - angle, angle)
+    return where(y < 0.0, 1.0 - angle, angle)
+
+
+PRIMITIVES: dict[str, Callable[..., Vector]] = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "multiply": lambda a, b: a * b,
+    "divide": lambda a, b: a / b,
+    "quotient": _quotient,
+    "minimum": lambda a, b: where((a < b) | (a != a), a, b),
+    "maximum": lambda a, b: where((a > b) | (a != a), a, b),
+    "and": lambda a, b: a & b,
+    "or": lambda a, b: a | b,
+    "xor": lambda a, b: a ^ b,
+    "less": lambda a, b: cast(a < b, uint8),
+    "less_equal": lambda a, b: cast(a <= b, uint8),
+    "equal": lambda a, b: cast(a == b, uint8),
+    "not_equal": lambda a, b: cast(a != b, uint8),
+    "select": lambda mask, a, b: where(mask != 0, a, b),
+    "abs": lambda a: abs(a),
+    "round": _round,
+    "shift_right": lambda a, b: a >> b,
+    "square": lambda a: a * a,
+    "sqrt": lambda a: np.sqrt(a),
+    "turns": _turns,
+    "lookup": lambda table, indices: take(table, indices),
+    **math.PRIMITIVES,
+}
+
+
+@functools.cache
+def byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
+    """Looks in each sixteenth of the table by the low four bits, and chooses among those by the high four."""
+    if LANES < 32:  # sixteen shuffles then take longer than a load for each byte
+        return PRIMITIVES["lookup"]
+    REPEATED = Pattern(lane % 16 for lane in range(LANES))
+
+    def find_in_two(table: Pointer, low: Vector, bit: Vector) -> Vector:
+        first, second = shuffle(load(table, 0, 16), REPEATED), shuffle(load(table, 16, 16), REPEATED)
+        return where(bit, lookup(second, low), lookup(first, low))
+
+    def find(table: Pointer, indices: Vector) -> Vector:
+        low, words = indices & 15, bitcast(indices, int16)
+        found = registers(low, 8)
+        for k in range(8):
+            found[k] = find_in_two(table + 32 * k, low, bitcast(words << 3, int8) < 0)
+        for shift in range(2, -1, -1):
+            for k in range(1 << shift):
+                found[k] = where(bitcast(words << shift, int8) < 0, found[2 * k + 1], found[2 * k])
+        return found[0]
+
+    return find
+
+
+def _primitive(formula: Formula, lanes: int) -> Callable[..., Vector]:
+    ELEMENT = np.dtype(formula.dtype).type
+    if formula.primitive == "cast":
+        return lambda a: cast(a, ELEMENT)
+    if formula.primitive == "saturate":
+        return lambda a: saturate(a, ELEMENT)
+    if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8":
+        return byte_finder(lanes)
+    return PRIMITIVES[formula.primitive]
+
+
+@functools.cache
+def _evaluator(formula: Formula, LANES: int) -> Evaluate:
+    """A node's arguments are its child's, or a `Pair` of its first child's and the others'."""
+    ELEMENT, ITEM = np.dtype(formula.dtype).type, np.dtype(formula.dtype).itemsize
+
+    def row(array: Array, rows: Pointer, x: int) -> Vector:
+        for line in range(0, LANES * ITEM, 64):
+            prefetch(array.data, rows[array.number] + x + (_AHEAD + line) // ITEM)
+        return load(array.data, rows[array.number] + x, LANES)
+
+    def repeated(array: Array, rows: Pointer, x: int) -> Vector:
+        return splat(array.data[rows[array.number]], ELEMENT, LANES)
+
+    def number(value: Any, rows: Pointer, x: int) -> Vector:
+        return splat(value, ELEMENT, LANES)
+
+    def table(data: Pointer, rows: Pointer, x: int) -> Pointer:
+        return data
+
+    if not formula.children:
+        leaves: dict[str, Evaluate] = {"row": row, "repeated": repeated, "number": number, "table": table}
+        return leaves[formula.primitive]
+    apply = _primitive(formula, LANES)
+    a, b, c = ([_evaluator(child, LANES) for child in formula.children] * 3)[:3]
+
+    def unary(node: Any, rows: Pointer, x: int) -> Vector:
+        return apply(a(node, rows, x))
+
+    def binary(node: Pair, rows: Pointer, x: int) -> Vector:
+        return apply(a(node.left, rows, x), b(node.right, rows, x))
+
+    def ternary(node: Pair, rows: Pointer, x: int) -> Vector:
+        return apply(a(node.left, rows, x), b(node.right.left, rows, x), c(node.right.right, rows, x))
+
+    return (unary, binary, ternary)[len(formula.children) - 1]
+
+
+@functools.cache
+def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
+    """Rows are at least `LANES` long."""
+    evaluate, ITEM = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize
+
+    def elementwise(
+        begin: int,
+        end: int,
+        out: Pointer,
+        width: int,
+        layout: Pointer,
+        axes: int,
+        arrays: int,
+        root: Any,
+    ) -> None:
+        rows = registers(0, MOST_ARRAYS)  # where no store can reach them, so that they stay in registers
+        segments = max(width // SEGMENT, 1)
+        for item in range(begin, end):
+            find_rows(item // segments, layout, axes, arrays, rows)
+            dst, first = out + rows[0], item % segments * SEGMENT
+            count = width - first if item % segments == segments - 1 else SEGMENT
+            # The last vector overlaps the one before. It is worked out first, so that the output may be an input.
+            last = first + count - LANES
+            held = evaluate(root, rows, last)
+            for x in range(first, last, LANES):
+                for line in range(0, LANES * ITEM, 64):
+                    prefetch(dst, x + (_AHEAD + line) // ITEM)
+                store(dst, x, evaluate(root, rows, x))
+            store(dst, last, held)
+
+    return elementwise

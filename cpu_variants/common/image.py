@@ -1,0 +1,123 @@
+"""How interleaved pixels sit in a vector, and how they get in and out.
+
+A pixel takes 1 or 2 lanes if it has that many channels, and 4 otherwise. Three channels leave a spare lane. More than
+four go through in groups of four, the last group overlapping the one before. Kernels are specialised for 1 to 4
+channels; `MANY` stands for any higher count, which is then a run-time value.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from ..simd.ops import (
+    Buffer,
+    Pattern,
+    Pointer,
+    Vector,
+    cast,
+    concat,
+    gather,
+    nearest,
+    saturate,
+    shuffle,
+    store,
+    store_strided,
+)
+
+MANY = 0
+
+
+class Image(NamedTuple):
+    """A batch of images with dense rows. Strides count elements."""
+
+    data: Buffer
+    batch_stride: int
+    stride: int
+    height: int
+    width: int
+    channels: int
+
+
+def row_of(image: Image, n: int, y: int) -> Pointer:
+    return image.data + (n * image.batch_stride + y * image.stride)
+
+
+def band_rows(band: int, bands: int, height: int) -> tuple[int, int]:
+    """The first row of one of several equal bands, and the first of the next."""
+    return band * height // bands, (band + 1) * height // bands
+
+
+def channel_class(channels: int) -> int:
+    return channels if channels <= 4 else MANY
+
+
+def pixel_lanes(channels: int) -> int:
+    return channels if channels in (1, 2) else 4
+
+
+def spread(channels: int, pixels: int) -> Pattern:
+    """Repeats one value per pixel over that pixel's lanes."""
+    return Pattern(lane // pixel_lanes(channels) for lane in range(pixels * pixel_lanes(channels)))
+
+
+def group_start(first: int, channels: int) -> int:
+    """Where the group of four channels that would start at `first` does start."""
+    return max(min(first, channels - 4), 0)
+
+
+@functools.cache
+def tap_reader(channels: int, pixels: int, taps: int) -> tuple[Callable[..., Vector], list[Pattern]]:
+    """`read(row, offsets, channels)` fetches `taps` neighbours for each pixel. Pattern k picks out neighbour k.
+
+    With three channels it reads one element past the last neighbour.
+    """
+    LANES = pixel_lanes(channels)
+    RUN = taps * LANES
+
+    def read_run(row: Pointer, offsets: Pointer, channels: int) -> Vector:
+        return gather(row, offsets, pixels, RUN)
+
+    if LANES < 4 or taps == 1:
+        return read_run, [
+            Pattern(pixel * RUN + tap * LANES + lane for pixel in range(pixels) for lane in range(LANES))
+            for tap in range(taps)
+        ]
+    HALF = taps // 2
+    read_half, _ = tap_reader(channels, pixels, HALF)
+
+    def read_halves(row: Pointer, offsets: Pointer, channels: int) -> Vector:
+        return concat(read_half(row, offsets, channels), read_half(row + HALF * channels, offsets, channels))
+
+    return read_halves, [Pattern(range(tap * pixels * 4, (tap + 1) * pixels * 4)) for tap in range(taps)]
+
+
+@functools.cache
+def writer(channels: int, pixels: int) -> Callable[[Pointer, int, Vector], None]:
+    """`write(dst, channels, v)` stores exactly the pixels' own elements."""
+    LANES = pixel_lanes(channels)
+    USED = Pattern(lane for lane in range(pixels * LANES) if lane % LANES < channels)
+
+    def write_groups(dst: Pointer, channels: int, v: Vector) -> None:
+        store_strided(dst, channels, v, 4)
+
+    def write_pixels(dst: Pointer, channels: int, v: Vector) -> None:
+        store(dst, 0, shuffle(v, USED))
+
+    return write_groups if channels == MANY else write_pixels
+
+
+@functools.cache
+def rounder(dtype: str) -> Callable[[Vector], Vector]:
+    """From float32 to an image's type: to nearest, ties to even, saturating."""
+    ELEMENT = np.dtype(dtype).type
+
+    def keep(v: Vector) -> Vector:
+        return cast(v, float32)
+
+    def to_integer(v: Vector) -> Vector:
+        return saturate(nearest(v), ELEMENT)
+
+    return keep if dtype == "float32" else to_integer

@@ -1,0 +1,133 @@
+"""Kernels that only move bytes: rearranging by strides, and padding."""
+
+import functools
+from collections.abc import Callable
+
+from numpy import int32, uint8
+
+from ..simd.memory import copier
+from ..simd.ops import (
+    Pattern,
+    Pointer,
+    concat,
+    load,
+    load_strided,
+    prefetch,
+    registers,
+    shuffle,
+    splat,
+    store,
+    store_at,
+    view,
+)
+from .strides import find_rows
+
+BAND = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
+LONG = 0
+_WHOLE = Pattern((0,))  # `store_at` keeps LLVM from storing the pieces one by one
+
+
+@functools.cache
+def _block_transposer(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer, int], None]:
+    """Transposes a square of pieces in each 16 bytes of a register, by interleaving its rows log2(side) times."""
+    SIDE, HALF, BYTES, SQUARES = 16 // piece, 8 // piece, 4 * lanes, lanes // 4
+    ROUNDS = SIDE.bit_length() - 1
+    LOW = Pattern(
+        (at & -16) + at % 16 // (2 * piece) * piece + at % piece + at // piece % 2 * BYTES for at in range(BYTES)
+    )
+    HIGH = Pattern(at + 8 for at in LOW)
+
+    def transpose(src: Pointer, step: int, dst: Pointer, stride: int) -> None:
+        rows, mixed = registers(splat(0, uint8, BYTES), SIDE), registers(splat(0, uint8, BYTES), SIDE)
+        for k in range(SIDE):
+            rows[k] = load_strided(src + k * step, SIDE * step, SQUARES, 16)
+        for _ in range(ROUNDS):
+            for k in range(HALF):
+                both = concat(rows[k], rows[k + HALF])
+                mixed[2 * k], mixed[2 * k + 1] = shuffle(both, LOW), shuffle(both, HIGH)
+            for k in range(SIDE):
+                rows[k] = mixed[k]
+        for k in range(SIDE):
+            prefetch(dst, k * stride + 128)
+            store(dst, k * stride, rows[k])
+
+    return transpose
+
+
+@functools.cache
+def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
+    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `LONG`."""
+    BYTES, copy = PIECE or 1, copier(lanes)
+    TRIPLES = PIECE == 3
+    COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
+    THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
+    STEP_BYTES = COUNT * BYTES
+    BLOCKS = PIECE in (1, 2, 4)
+    SIDE, transpose = 16 // BYTES, _block_transposer(lanes, PIECE if BLOCKS else 1)
+
+    def rearrange(
+        begin: int,
+        end: int,
+        src: Pointer,
+        dst: Pointer,
+        layout: Pointer,
+        axes: int,
+        height: int,
+        width: int,
+        size: int,
+        stride: int,
+        step: int,
+        pitch: int,
+    ) -> None:
+        rows, bands = registers(0, 2), (height + BAND - 1) // BAND
+        for item in range(begin, end):
+            find_rows(item // bands, layout, axes, 2, rows)
+            top = item % bands * BAND
+            for start in range(0, width, COUNT):
+                x = max(min(start, width - COUNT), 0)
+                first, last = top, min(top + BAND, height)
+                for i in range(COUNT):
+                    for line in range(0, BAND * BYTES if BYTES < 4 else 1, 64):
+                        prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step + line)
+                if BLOCKS:
+                    while stride == BYTES and width >= COUNT and first + SIDE <= last:
+                        corner = dst + (rows[0] + first * pitch + x * size)
+                        transpose(src + (rows[1] + first * stride + x * step), step, corner, pitch)
+                        first += SIDE
+                if TRIPLES:  # a word is quicker to load, and its fourth byte is the next row's first
+                    while stride == 3 and width >= COUNT and first < min(last, height - 1):
+                        source, to = src + (rows[1] + first * 3 + x * step), dst + (rows[0] + first * pitch + x * 3)
+                        prefetch(to, 128)
+                        store(to, 0, shuffle(load_strided(source, step, COUNT, 4), THREE_OF_FOUR))
+                        first += 1
+                for y in range(first, last):
+                    source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + y * pitch + x * size)
+                    if PIECE and width >= COUNT:
+                        store_at(to, _WHOLE, load_strided(source, step, COUNT, BYTES), STEP_BYTES)
+                        continue
+                    for i in range(min(width, COUNT)):
+                        if PIECE:
+                            store(to, i * BYTES, load(source, i * step, BYTES))
+                        else:
+                            copy(to + i * size, source + i * step, size)
+
+    return rearrange
+
+
+@functools.cache
+def weave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
+    """Interleaves a few dense runs of 4-byte elements, each at least a vector long. A work item is one set of them."""
+    WOVEN = Pattern(lane // PLANES + lane % PLANES * LANES for lane in range(PLANES * LANES))
+
+    def weave(
+        begin: int, end: int, src: Pointer, dst: Pointer, layout: Pointer, axes: int, length: int, step: int
+    ) -> None:
+        rows = registers(0, 2)
+        for item in range(begin, end):
+            find_rows(item, layout, axes, 2, rows)
+            source, to = view(src + rows[1], int32), view(dst + rows[0], int32)
+            for start in range(0, length, LANES):
+                x = min(start, length - LANES)
+                store(to, x * PLANES, shuffle(load_strided(source + x, step, PLANES, LANES), WOVEN))
+
+    return weave

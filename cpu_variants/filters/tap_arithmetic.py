@@ -1,0 +1,115 @@
+"""The arithmetic of filters: how elements enter a line, how taps combine, and how the total leaves."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, float64, int16, int32, uint8, uint16
+
+from ..common.image import rounder
+from ..simd.ops import Vector, bitcast, cast, maximum, minimum, multiply_high, multiply_q15, saturate
+from ..simd.sort_keys import key_type, keys
+
+Q15_BITS = 7  # of fraction, in the levels that Q15 weights multiply
+
+
+class Arithmetic(NamedTuple):
+    """`kind` is one of:
+
+    float             float32 weights, in tap order, unfused
+    integer           whole weights, exactly
+    mean              the same, and then divided, rounding halves up
+    q15               uint8 levels, and positive weights that sum to 32768
+    minimum, maximum  in the order of `ordering`
+    """
+
+    kind: str
+    source: str
+    result: str
+    line: str
+
+    @classmethod
+    def of(cls, kind: str, source: str, result: str | None = None, wide: bool = False) -> "Arithmetic":
+        """`wide` if whole sums need more than 16 bits."""
+        lines = {"float": "float32", "minimum": key_type(source), "maximum": key_type(source)}
+        return cls(kind, source, result or source, lines.get(kind, "int32" if wide else "int16"))
+
+
+class Finish(NamedTuple):
+    offset: float = 0.0  # added to a float total
+    bias: int = 0  # added to a whole one
+    divisor: int = 1
+    multiplier: int = 0  # with `shift`, divides a 16-bit total
+    shift: int = 0
+
+
+class Steps(NamedTuple):
+    enter: Callable[[Vector], Vector]
+    weigh: Callable[..., Vector]  # (v, weight)
+    merge: Callable[[Vector, Vector], Vector]
+    leave: Callable[[Vector, Finish], Vector]
+
+
+def add(a: Vector, b: Vector) -> Vector:
+    return a + b
+
+
+def times(v: Vector, weight: float) -> Vector:
+    return v * weight
+
+
+def unweighted(v: Vector, weight: float) -> Vector:
+    return v
+
+
+def _enter_q15(v: Vector) -> Vector:
+    return cast(v, int16) << Q15_BITS
+
+
+def _times_q15(v: Vector, weight: int) -> Vector:
+    return multiply_q15(v, weight)
+
+
+def _leave_q15(total: Vector, finish: Finish) -> Vector:
+    return saturate((total + 64) >> Q15_BITS, uint8)
+
+
+def _leave_mean(total: Vector, finish: Finish) -> Vector:
+    quotient = multiply_high(bitcast(total, uint16) + finish.bias, finish.multiplier) >> finish.shift
+    return saturate(bitcast(quotient, int16), uint8)
+
+
+@functools.cache
+def caster(dtype: str) -> Callable[[Vector], Vector]:
+    ELEMENT = np.dtype(dtype).type
+    return lambda v: cast(v, ELEMENT)
+
+
+@functools.cache
+def steps(arithmetic: Arithmetic) -> Steps:
+    kind, source, result, line = arithmetic
+    RESULT, LIFT, BYTES = np.dtype(result).type, 32768 * (source == "int16"), source == "uint8"
+    if kind in ("minimum", "maximum"):
+        to_key, from_key = keys(source)
+        return Steps(to_key, unweighted, minimum if kind == "minimum" else maximum, lambda v, finish: from_key(v))
+    if kind == "q15":
+        return Steps(_enter_q15, _times_q15, add, _leave_q15)
+    rounded, narrowed = rounder(result), caster(result) if result == line else lambda v: saturate(v, RESULT)
+
+    def leave_float(total: Vector, finish: Finish) -> Vector:
+        return rounded(total + finish.offset)
+
+    def leave_integer(total: Vector, finish: Finish) -> Vector:
+        return narrowed(total + finish.bias)
+
+    def leave_wide_mean(total: Vector, finish: Finish) -> Vector:
+        """The bias lifts the total above 0. Half a unit is more than the product can be out."""
+        if BYTES and finish.divisor <= 8192:
+            quotient = cast((cast(total, float32) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
+        else:
+            quotient = cast((cast(total, float64) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
+        return saturate(quotient - LIFT, RESULT)
+
+    leaves = {"float": leave_float, "integer": leave_integer}
+    return Steps(caster(line), times, add, leaves.get(kind, _leave_mean if line == "int16" else leave_wide_mean))

@@ -1,0 +1,30 @@
+"""The kernel of `pad`."""
+
+import functools
+from collections.abc import Callable
+
+from ..common.image import Image
+from ..simd.memory import copier
+from ..simd.ops import (
+    Pointer,
+)
+from .resize import Line
+
+
+@functools.cache
+def pad_kernel(lanes: int) -> Callable[..., None]:
+    """Images are described in bytes. `rows` has each output row's source row, or -1 for the constant."""
+    copy = copier(lanes)
+
+    def pad(begin: int, end: int, src: Image, dst: Image, line: Line, rows: Pointer) -> None:
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            row, to = (
+                src.data + (n * src.batch_stride + rows[y] * src.stride),
+                dst.data + (n * dst.batch_stride + y * dst.stride),
+            )
+            for span in range(0, 3 * line.span_count, 3):
+                source = row + line.spans[span] if min(rows[y], line.spans[span]) >= 0 else line.constant
+                copy(to + line.spans[span + 1], source, line.spans[span + 2])
+
+    return pad

@@ -1,0 +1,105 @@
+"""`resize` as a separable filter in float32, for any type and any number of taps. A work item is one output row.
+
+Source rows are first blended down into one line of floats, in which the left and right borders are written out. Each
+output pixel is then a weighted sum of neighbours in that line. Sums run in tap order and are not fused.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from ..common.image import Image, group_start, pixel_lanes, rounder, spread, tap_reader, writer
+from ..simd.memory import copier
+from ..simd.ops import Buffer, Pointer, Vector, cast, load, prefetch, shuffle, splat, store, where
+
+
+class Line(NamedTuple):
+    """How a source row becomes a line with its borders."""
+
+    spans: Buffer  # triples: the element to copy from, or -1 for the constant; where to; how many
+    span_count: int
+    constant: Buffer  # the border value, repeated for as long as a line
+    data: Buffer  # scratch
+
+
+class Taps(NamedTuple):
+    """For rows, `indices[y, k]` (-1 for the constant) and `weights[y, k]`.
+
+    For columns, `indices[x]` is the first tap's place in the line, and `weights[k, x]` has rows of `pitch`.
+    """
+
+    indices: Buffer
+    weights: Buffer
+    taps: int
+    pitch: int
+
+
+@functools.cache
+def _row_blender(LANES: int, ITEM: int) -> Callable[..., None]:
+    """Blends `count` elements down the taps. `count` is at least `LANES`."""
+
+    def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
+        for start in range(0, count, LANES):
+            x = min(start, count - LANES)
+            total = splat(0, float32, LANES)
+            for k in range(y * rows.taps, (y + 1) * rows.taps):
+                row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
+                for cache_line in range(0, LANES, 64 // ITEM):
+                    prefetch(row, x + cache_line + rows.taps * stride)
+                if rows.weights[k] != 0:  # a NaN of weight 0 must not spread
+                    total = total + cast(load(row, x, LANES), float32) * rows.weights[k]
+            store(line, x, total)
+
+    return blend
+
+
+@functools.cache
+def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
+    """The number of column taps is even, and their tables are padded to whole steps of `2 * lanes` pixels."""
+    WIDE, ITEM, FLOATING = 4 * lanes, np.dtype(dtype).itemsize, dtype == "float32"
+    LANES = 2 * lanes
+    PIXELS = LANES // pixel_lanes(CHANNELS)
+    blend_wide, blend_narrow, copy = _row_blender(WIDE, ITEM), _row_blender(1, ITEM), copier(lanes)
+    read, (EVEN, ODD) = tap_reader(CHANNELS, PIXELS, 2)
+    SPREAD, write, finish = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS), rounder(dtype)
+
+    def add(total: Vector, values: Vector, weights: Pointer) -> Vector:
+        weight = shuffle(load(weights, 0, PIXELS), SPREAD)
+        if FLOATING:
+            values = where(weight == 0.0, 0.0, values)
+        return total + values * weight
+
+    def blend_across(line: Pointer, columns: Taps, x: int, channels: int, dst: Pointer) -> None:
+        for first in range(0, channels, 4):
+            c = group_start(first, channels)
+            total = splat(0, float32, LANES)
+            for k in range(0, columns.taps, 2):
+                pair, weights = read(line + (k * channels + c), columns.indices + x, channels), columns.weights + x
+                total = add(total, shuffle(pair, EVEN), weights + k * columns.pitch)
+                total = add(total, shuffle(pair, ODD), weights + (k + 1) * columns.pitch)
+            write(dst + c, channels, finish(total))
+
+    def resize(
+        begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, columns: Taps, last: Pointer
+    ) -> None:
+        channels = CHANNELS or src.channels
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            for span in range(0, 3 * line.span_count, 3):
+                source, to, count = line.spans[span], line.data + line.spans[span + 1], line.spans[span + 2]
+                image = src.data + (n * src.batch_stride + source) if source >= 0 else line.constant
+                if count >= WIDE:
+                    blend_wide(image, src.stride * (source >= 0), line.constant, rows, y, to, count)
+                else:
+                    blend_narrow(image, src.stride * (source >= 0), line.constant, rows, y, to, count)
+            for x in range(0, dst.width, PIXELS):
+                out = dst.data + (n * dst.batch_stride + y * dst.stride + x * channels)
+                prefetch(out, 512)
+                blend_across(line.data, columns, x, channels, out if x + PIXELS <= dst.width else last)
+                if x + PIXELS > dst.width:
+                    copy(out, last, (dst.width - x) * channels * ITEM)
+
+    return resize

@@ -1,0 +1,195 @@
+"""`resize` by byte shuffles: nearest for any type, and 8-bit bilinear. A work item is one output row.
+
+A table cuts the output row into windows, each made from 16 neighbouring source bytes by one shuffle. A window yields
+as many whole pixels as fit, and the next one overwrites whatever is left over, so one kernel serves every scale and
+channel count. Rows are resized across into scratch, where they are kept for as long as output rows need them.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from numpy import int16, uint8
+
+from ..common.image import Image
+from ..simd.memory import copier
+from ..simd.ops import (
+    Buffer,
+    Pattern,
+    Pointer,
+    Vector,
+    bitcast,
+    dot_pairs,
+    gather,
+    load,
+    lookup,
+    multiply_q15,
+    prefetch,
+    saturate,
+    scatter,
+    shuffle,
+    splat,
+    store,
+)
+from .bilinear_q15 import ONE, across, down
+from .resize import Line, Taps
+
+
+class Windows(NamedTuple):
+    total: int  # a multiple of the windows in a register
+    sources: Buffer  # where each starts in the source row. If split, where each of its halves does
+    targets: Buffer  # where its results go
+    picks: Buffer  # 16 byte numbers each
+    fractions: Buffer  # 8 each
+
+
+@functools.cache
+def _row_finder(lanes: int) -> Callable[[Pointer, int, int, Line], Pointer]:
+    """The source row itself if the line has no spans, which saves a copy for most borders."""
+    copy = copier(lanes)
+
+    def find_row(image: Pointer, stride: int, index: int, line: Line) -> Pointer:
+        if index < 0:
+            return line.constant
+        row = image + index * stride
+        for span in range(0, 3 * line.span_count, 3):
+            source = row + line.spans[span] if line.spans[span] >= 0 else line.constant
+            copy(line.data + line.spans[span + 1], source, line.spans[span + 2])
+        return line.data if line.span_count else row
+
+    return find_row
+
+
+@functools.cache
+def nearest_kernel(lanes: int) -> Callable[..., None]:
+    """Images are described in bytes."""
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), copier(lanes)
+
+    def resize(
+        begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, windows: Windows, result: Pointer
+    ) -> None:
+        held = -1
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            if held != n * src.height + rows.indices[y]:
+                held = n * src.height + rows.indices[y]
+                row = find_row(src.data + n * src.batch_stride, src.stride, rows.indices[y], line)
+                ahead = (rows.indices[min(y + 2, dst.height - 1)] - rows.indices[y]) * src.stride
+                for w in range(0, windows.total, STEP):
+                    prefetch(row + ahead, windows.sources[w])
+                    picked = lookup(gather(row, windows.sources + w, STEP, 16), load(windows.picks, 16 * w, BYTES))
+                    scatter(result, windows.targets + w, picked, 16)
+            copy(dst.data + (n * dst.batch_stride + y * dst.stride), result, dst.width * dst.channels)
+
+    return resize
+
+
+@functools.cache
+def _window_blender(lanes: int, split: bool) -> Callable[[Pointer, int, Windows, int], Vector]:
+    """`split` windows are two runs of 8 bytes, for pixels too long to have their neighbour within 16."""
+    BYTES, WORDS, PARTS = 4 * lanes, 2 * lanes, 1 + split
+    PIECES, PIECE = lanes // 4 * PARTS, 16 // PARTS
+
+    def blend(row: Pointer, ahead: int, windows: Windows, w: int) -> Vector:
+        prefetch(row + ahead, windows.sources[w * PARTS])
+        pairs = lookup(gather(row, windows.sources + w * PARTS, PIECES, PIECE), load(windows.picks, 16 * w, BYTES))
+        return across(pairs, load(windows.fractions, 8 * w, WORDS))
+
+    return blend
+
+
+@functools.cache
+def shrink_kernel(lanes: int) -> Callable[..., None]:
+    """Bilinear, where output rows share few source rows: both steps happen in registers. No row needs a line."""
+    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _window_blender(lanes, False), copier(lanes)
+    LOW_BYTES = Pattern(byte & -16 | 2 * byte & 15 for byte in range(4 * lanes))  # twice over, within each window
+
+    def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps, windows: Windows, result: Pointer) -> None:
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            image, out = src.data + n * src.batch_stride, dst.data + (n * dst.batch_stride + y * dst.stride)
+            top, bottom = image + rows.indices[2 * y] * src.stride, image + rows.indices[2 * y + 1] * src.stride
+            ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
+            t = splat(rows.weights[y], int16, WORDS)
+            for w in range(0, windows.total, STEP):
+                levels = down(blend(top, ahead, windows, w), blend(bottom, ahead, windows, w), t)
+                prefetch(out, windows.targets[w])
+                scatter(result, windows.targets + w, shuffle(bitcast(levels, uint8), LOW_BYTES), 16)
+            copy(out, result, dst.width * dst.channels)
+
+    return resize
+
+
+@functools.cache
+def halve_kernel(lanes: int) -> Callable[..., None]:
+    """Grey bilinear at exactly half size, which is the rounded mean of four. Rows are at least a register long."""
+    BYTES, SOURCE, SUM = 4 * lanes, 8 * lanes, Pattern((1, 1))
+
+    def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps) -> None:
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            top = src.data + (n * src.batch_stride + rows.indices[2 * y] * src.stride)
+            out = dst.data + (n * dst.batch_stride + y * dst.stride)
+            for start in range(0, dst.width, BYTES):
+                x = min(start, dst.width - BYTES)
+                for cache_line in range(0, SOURCE, 64):
+                    prefetch(top, 2 * (x + src.stride) + cache_line)
+                    prefetch(top, 2 * x + 3 * src.stride + cache_line)
+                prefetch(out, x + dst.stride)
+                total = dot_pairs(load(top, 2 * x, SOURCE), SUM) + dot_pairs(load(top, 2 * x + src.stride, SOURCE), SUM)
+                store(out, x, saturate(multiply_q15(total, ONE // 4), uint8))
+
+    return resize
+
+
+@functools.cache
+def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), copier(lanes)
+    blend = _window_blender(lanes, split)
+
+    def resize_across(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:
+        for w in range(0, windows.total, STEP):
+            scatter(result, windows.targets + w, blend(row, ahead, windows, w), 8)
+
+    def resize_down(top: Pointer, bottom: Pointer, fraction: int, dst: Pointer, count: int) -> None:
+        t = splat(fraction, int16, BYTES)
+        for start in range(0, count, BYTES):
+            x = min(start, count - BYTES)
+            prefetch(dst, x + 1024)
+            store(dst, x, saturate(down(load(top, x, BYTES), load(bottom, x, BYTES), t), uint8))
+
+    def resize(
+        begin: int,
+        end: int,
+        src: Image,
+        dst: Image,
+        line: Line,
+        rows: Taps,
+        windows: Windows,
+        top: Pointer,
+        bottom: Pointer,
+        short: Pointer,
+    ) -> None:
+        count = dst.width * dst.channels
+        in_top = in_bottom = -2
+        for item in range(begin, end):
+            n, y = item // dst.height, item % dst.height
+            if y == 0:
+                in_top = in_bottom = -2
+            ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
+            for k in range(2):
+                # The two buffers trade places twice, so the row that was at the bottom is often found again on top.
+                index = rows.indices[2 * y + k]
+                if in_top != index and in_bottom == index and k == 0:
+                    top, bottom, in_top, in_bottom = bottom, top, in_bottom, in_top
+                if in_top != index:
+                    row = find_row(src.data + n * src.batch_stride, src.stride, index, line)
+                    resize_across(row, ahead or src.stride, windows, top)
+                    in_top = index
+                top, bottom, in_top, in_bottom = bottom, top, in_bottom, in_top
+            out = dst.data + (n * dst.batch_stride + y * dst.stride)
+            resize_down(top, bottom, rows.weights[y], out if count >= BYTES else short, max(count, BYTES))
+            if count < BYTES:
+                copy(out, short, count)
+
+    return resize

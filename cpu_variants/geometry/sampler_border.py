@@ -1,0 +1,142 @@
+"""Sampling where the border matters.
+
+Each pixel's neighbourhood is copied, border applied, into a small patch, which is then interpolated like an image. So
+there is one formula everywhere, and no coordinate becomes an address before it has been folded into the image.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from numpy import int32
+
+from ..common.image import Image
+from ..simd.memory import copier
+from ..simd.ops import Buffer, Pointer, Vector, all_of, cast, load, maximum, minimum, store, where
+from .bilinear_q15 import BITS, ONE
+from .sampler_coordinates import Located, fixed_fraction, split_nearest, split_towards_zero
+
+FAR = float(2**30)  # coordinates are clamped to this distance, and NaN becomes its negative
+CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP = range(5)
+
+
+class BorderRule(NamedTuple):
+    mode: int
+    pixels: Buffer  # the constant, repeated for a vector of pixels
+
+
+class Staging(NamedTuple):
+    """Scratch for one vector of pixels."""
+
+    coordinates: Buffer  # x, then y
+    indices: Buffer  # of each tap's column, then of each tap's row; -1 for the constant
+    patch: Buffer  # `taps` rows, in which pixel i has columns i * taps onwards
+    result: Buffer
+
+
+def _split_fixed(x: Vector) -> tuple[Vector, Vector]:
+    whole, rest = split_towards_zero(x)
+    position = cast(rest * ONE, int32)
+    return whole + (position >> BITS), fixed_fraction(position)
+
+
+def _split_float(x: Vector) -> tuple[Vector, Vector]:
+    whole, rest = split_towards_zero(x)
+    step_back = rest + 1.0 < 1.0  # a fraction that would round to 1 counts as the next whole number
+    return where(step_back, whole - 1, whole), where(step_back, rest + 1.0, maximum(rest, 0.0))
+
+
+@functools.cache
+def _folder(lanes: int, TAPS: int) -> Callable[[Vector, int, int, Pointer], None]:
+    """`fold(first, size, mode, indices)` stores the index that stands in for each tap."""
+    VECTOR = 2 * lanes
+
+    def fold(first: Vector, size: int, mode: int, indices: Pointer) -> None:
+        if mode <= REPLICATE:
+            for k in range(TAPS):
+                clamped = maximum(minimum(first + k, size - 1), 0)
+                store(indices, k * VECTOR, where(clamped == first + k, clamped, clamped | (mode - REPLICATE)))
+            return
+        period = size if mode == WRAP else max(2 * size - 2 * (mode - REFLECT), 1)
+        phase = where(first < 0, first + period, where(first >= period, first - period, first))
+        if not all_of((phase >= 0) & (phase < period)):
+            store(indices, 0, phase)
+            for i in range(VECTOR):
+                indices[i] %= period
+            phase = load(indices, 0, VECTOR)
+        for k in range(TAPS):
+            store(indices, k * VECTOR, where(phase < size, phase, period - (REFLECT101 - mode) - phase))
+            phase = where(phase + 1 < period, phase + 1, 0)
+
+    return fold
+
+
+@functools.cache
+def edge_locator(lanes: int, TAPS: int, fixed_point: bool) -> Callable[..., None]:
+    """`locate_edge(xs, ys, count, src, mode, located, staging)` fills the fractions and `staging.indices`."""
+    VECTOR, LEAD, ROWS, FRACTIONS = 2 * lanes, (TAPS - 1) // 2, 2 * lanes * TAPS, TAPS > 1
+    split = _split_fixed if fixed_point else _split_float if FRACTIONS else split_nearest
+    fold = _folder(lanes, TAPS)
+    WEIGHTS_INEXACT = TAPS > 1 and not fixed_point
+
+    def unused(indices: Pointer) -> Vector:
+        highest = load(indices, 0, VECTOR)
+        for k in range(1, TAPS):
+            highest = maximum(highest, load(indices, k * VECTOR, VECTOR))
+        return highest < 0
+
+    def locate_edge(
+        xs: Pointer, ys: Pointer, count: int, src: Image, mode: int, located: Located, staging: Staging
+    ) -> None:
+        if count < VECTOR:
+            short = staging.coordinates
+            for i in range(VECTOR):
+                short[i], short[VECTOR + i] = xs[min(i, count - 1)], ys[min(i, count - 1)]
+            xs, ys = short, short + VECTOR
+        for axis in range(2):
+            first, t = split(minimum(maximum(load(ys if axis else xs, 0, VECTOR), -FAR), FAR))
+            fold(first - LEAD, src.height if axis else src.width, mode, staging.indices + axis * ROWS)
+            store(located.fy if axis else located.fx, 0, t)
+        if WEIGHTS_INEXACT:  # a pixel with no tap in the image must be the constant itself, even an infinite one
+            outside = unused(staging.indices) | unused(staging.indices + ROWS)
+            store(located.fx, 0, where(outside, 0.0, load(located.fx, 0, VECTOR)))
+            store(located.fy, 0, where(outside, 0.0, load(located.fy, 0, VECTOR)))
+
+    return locate_edge
+
+
+@functools.cache
+def stager(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., None]:
+    """`stage(src, image, count, border, offsets, staging)` fills the patch, and points the offsets into it."""
+    VECTOR, ROWS, copy = 2 * lanes, 2 * lanes * TAPS, copier(lanes)
+
+    def stage(src: Image, image: Pointer, count: int, border: BorderRule, offsets: Pointer, staging: Staging) -> None:
+        channels = CHANNELS or src.channels
+        for i in range(VECTOR):
+            offsets[i] = min(i, count - 1) * TAPS * channels
+        for r in range(TAPS):
+            for i in range(count):
+                row = staging.indices[ROWS + r * VECTOR + i]
+                for k in range(TAPS):
+                    column = staging.indices[k * VECTOR + i]
+                    pixel = image + (row * src.stride + column * channels) if row | column >= 0 else border.pixels
+                    copy(staging.patch + ((r * VECTOR + i) * TAPS + k) * channels, pixel, channels * ITEM)
+
+    return stage
+
+
+@functools.cache
+def outside_filler(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., int]:
+    """`fill(xs, ys, count, src, border, dst)` writes the constant, up to the first vector that may touch the image."""
+    VECTOR, REACH, copy = 2 * lanes, float(TAPS // 2 + 1), copier(lanes)
+
+    def fill(xs: Pointer, ys: Pointer, count: int, src: Image, border: BorderRule, dst: Pointer) -> int:
+        channels = CHANNELS or src.channels
+        for i in range(0, count, VECTOR):
+            x, y = load(xs, i, VECTOR), load(ys, i, VECTOR)
+            if not all_of((minimum(x, y) < -REACH) | (x > src.width + REACH) | (y > src.height + REACH)):
+                return i
+            copy(dst + i * channels, border.pixels, VECTOR * channels * ITEM)
+        return count
+
+    return fill

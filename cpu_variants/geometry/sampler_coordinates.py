@@ -1,0 +1,123 @@
+"""From coordinates to the offsets and fractions that interpolation takes, for pixels that need no border.
+
+    run = locate(xs, ys, count, inside, stride, channels, located)
+
+goes through `count` pixels in vectors of `2 * lanes`, and stops at the first vector that is not wholly inside.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, int16, int32
+
+from ..common.image import Image
+from ..simd.ops import (
+    Buffer,
+    Pointer,
+    Vector,
+    all_of,
+    any_bits,
+    cast,
+    load,
+    minimum,
+    nearest,
+    prefetch,
+    saturate,
+    store,
+    truncate,
+)
+from .bilinear_q15 import BITS, ONE
+from .sampler_interior import TAPS, overreach
+
+BLOCK = 256  # the longest run that is located at once
+SIGN = -(2**31)
+
+
+class Inside(NamedTuple):
+    """The part of an image that may be read without a border, and whose offsets fit int32."""
+
+    columns: int
+    rows: int
+    low: float  # coordinates from `low` up to, but not including, `right` and `bottom` have all their taps there
+    right: float
+    bottom: float
+
+
+class Located(NamedTuple):
+    offsets: Buffer
+    fx: Buffer
+    fy: Buffer
+    picks: Buffer  # for `smooth` alone
+
+
+Locate = Callable[[Pointer, Pointer, int, Inside, int, int, Located], int]
+
+
+def inside(interpolation: str, image: Image) -> Inside:
+    taps = TAPS[interpolation]
+    columns = image.width - overreach(image.channels)
+    rows = min(image.height, (2**31 - image.width * image.channels) // max(abs(image.stride), 1))
+    shift = {1: -0.5, 2: 0.0, 4: 1.0}[taps]  # from the first tap to the coordinate
+
+    def below(limit: float) -> float:
+        rounded = np.float32(limit)
+        return float(rounded if float(rounded) <= limit else np.nextafter(rounded, np.float32(-np.inf)))
+
+    return Inside(columns, rows, shift, below(columns - taps + 1 + shift), below(rows - taps + 1 + shift))
+
+
+def split_nearest(x: Vector) -> tuple[Vector, Vector]:
+    return nearest(x), x
+
+
+def split_towards_zero(x: Vector) -> tuple[Vector, Vector]:
+    whole = cast(x, int32)
+    return whole, x - cast(whole, float32)
+
+
+def prefetch_maps(xs: Pointer, ys: Pointer, i: int) -> None:
+    """Locating reads in bursts, which hardware prefetchers follow poorly."""
+    prefetch(xs, i + BLOCK)
+    prefetch(ys, i + BLOCK)
+
+
+def fixed_fraction(position: Vector) -> Vector:
+    return saturate(position & (ONE - 1), int16)
+
+
+@functools.cache
+def locator(lanes: int, taps: int, fixed_point: bool, CHANNELS: int) -> Locate:
+    VECTOR, LEAD, FRACTIONS = 2 * lanes, (taps - 1) // 2, taps > 1
+    split = split_towards_zero if FRACTIONS else split_nearest
+
+    def locate(xs: Pointer, ys: Pointer, count: int, box: Inside, stride: int, many: int, located: Located) -> int:
+        for i in range(0, count, VECTOR):
+            prefetch_maps(xs, ys, i)
+            x, y = load(xs, i, VECTOR), load(ys, i, VECTOR)
+            if not all_of((minimum(x, y) >= box.low) & (x < box.right) & (y < box.bottom)):
+                return i
+            (column, tx), (row, ty) = split(x), split(y)
+            store(located.offsets, i, (row - LEAD) * stride + (column - LEAD) * (CHANNELS or many))
+            if FRACTIONS:
+                store(located.fx, i, tx)
+                store(located.fy, i, ty)
+        return count
+
+    def locate_fixed(
+        xs: Pointer, ys: Pointer, count: int, box: Inside, stride: int, many: int, located: Located
+    ) -> int:
+        """One conversion gives both parts of a position. From 65536 on it overflows, and the vector is not inside."""
+        for i in range(0, count, VECTOR):
+            prefetch_maps(xs, ys, i)
+            x, y = truncate(load(xs, i, VECTOR) * ONE), truncate(load(ys, i, VECTOR) * ONE)
+            column, row = x >> BITS, y >> BITS
+            if any_bits(x | y | (box.columns - 2 - column) | (box.rows - 2 - row), SIGN):
+                return i
+            store(located.offsets, i, row * stride + column * (CHANNELS or many))
+            store(located.fx, i, fixed_fraction(x))
+            store(located.fy, i, fixed_fraction(y))
+        return count
+
+    return locate_fixed if fixed_point else locate

@@ -1,0 +1,159 @@
+"""Interpolates pixels whose neighbourhoods lie wholly inside a buffer.
+
+    interpolate(base, stride, channels, offsets, fx, fy, dst, count)
+
+`base + offsets[i]` is the top left tap of pixel i, and `fx[i]`, `fy[i]` are its fractions. `count` is a multiple of
+twice the variant's lanes. Rows are blended across first, then down. No multiply is fused, so all targets agree.
+"""
+
+import functools
+from collections.abc import Callable
+
+from numpy import float32, uint8
+
+from ..common.image import MANY, group_start, pixel_lanes, rounder, spread, tap_reader, writer
+from ..simd.ops import (
+    Pattern,
+    Pointer,
+    Vector,
+    cast,
+    gather,
+    load,
+    prefetch,
+    registers,
+    saturate,
+    shuffle,
+    splat,
+    where,
+)
+from .bilinear_q15 import across, down
+
+TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
+
+Interpolate = Callable[[Pointer, int, int, Pointer, Pointer, Pointer, Pointer, int], None]
+
+
+def is_fixed_point(dtype: str, interpolation: str) -> bool:
+    """Whether fractions are int16 counts of 1/32768, instead of float32."""
+    return dtype == "uint8" and interpolation == "bilinear"
+
+
+def overreach(channels: int) -> int:
+    """How many pixels right of the last tap a load may touch."""
+    return int(channels == 3)
+
+
+@functools.cache
+def interpolator(lanes: int, dtype: str, channels: int, interpolation: str) -> Interpolate:
+    if interpolation == "nearest":
+        return _nearest(lanes, channels)
+    if is_fixed_point(dtype, interpolation):
+        return _fixed_point(lanes, channels)
+    return _floating(lanes, dtype, channels, TAPS[interpolation])
+
+
+def _look_ahead(below: Pointer, dst: Pointer) -> None:
+    """Under a smooth map, a later output row will need the source pixels below these."""
+    prefetch(below, 0)
+    prefetch(dst, 512)
+
+
+def _nearest(lanes: int, CHANNELS: int) -> Interpolate:
+    PIXELS = lanes
+    read, _ = tap_reader(CHANNELS, PIXELS, 1)
+    write = writer(CHANNELS, PIXELS)
+
+    def interpolate(
+        base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
+    ) -> None:
+        channels = CHANNELS or many
+        for i in range(0, count, PIXELS):
+            _look_ahead(base + 2 * stride + offsets[i], dst + i * channels)
+            for first in range(0, channels, 4):
+                c = group_start(first, channels)
+                write(dst + (i * channels + c), channels, read(base + c, offsets + i, channels))
+
+    return interpolate
+
+
+def _fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
+    LANES = pixel_lanes(CHANNELS)
+    PIXELS = min(2 * lanes, 4 * lanes // LANES)  # two registers of int16, to pack into one of bytes
+    SPREAD, write = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS)
+    if CHANNELS == MANY:
+        read, (left, right) = tap_reader(MANY, PIXELS, 2)
+    else:
+        RUN = 2 * LANES
+        left = Pattern(pixel * RUN + lane for pixel in range(PIXELS) for lane in range(LANES))
+        right = Pattern(lane + CHANNELS for lane in left)
+
+        def read(row: Pointer, offsets: Pointer, channels: int) -> Vector:
+            return gather(row, offsets, PIXELS, RUN)
+
+    PAIRS = Pattern(lane for pair in zip(left, right) for lane in pair)
+
+    def interpolate(
+        base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
+    ) -> None:
+        channels = CHANNELS or many
+        for i in range(0, count, PIXELS):
+            _look_ahead(base + 3 * stride + offsets[i], dst + i * channels)
+            prefetch(offsets, i + 256)  # for a plan, which streams these from memory
+            prefetch(fy if i & PIXELS else fx, i + 512)
+            tx, ty = shuffle(load(fx, i, PIXELS), SPREAD), shuffle(load(fy, i, PIXELS), SPREAD)
+            for first in range(0, channels, 4):
+                c = group_start(first, channels)
+                top = across(shuffle(read(base + c, offsets + i, channels), PAIRS), tx)
+                bottom = across(shuffle(read(base + stride + c, offsets + i, channels), PAIRS), tx)
+                write(dst + (i * channels + c), channels, saturate(down(top, bottom, ty), uint8))
+
+    return interpolate
+
+
+def _cubic_weights(t: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """Keys' kernel with a = -0.75."""
+    s = 1.0 - t
+    return t * s * s * -0.75, (t * 1.25 - 2.25) * t * t + 1.0, (s * 1.25 - 2.25) * s * s + 1.0, s * t * t * -0.75
+
+
+def _linear(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
+    return a + (b - a) * t
+
+
+def _cubic(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
+    w0, w1, w2, w3 = _cubic_weights(t)
+    return a * w0 + b * w1 + c * w2 + d * w3
+
+
+def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
+    PIXELS = lanes // pixel_lanes(CHANNELS)
+    SPREAD, write, finish = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS), rounder(dtype)
+    read, patterns = tap_reader(CHANNELS, PIXELS, TAPS)
+    TAP0, TAP1, TAP2, TAP3 = (patterns * 2)[:4]
+    CUBIC = TAPS == 4
+    weigh = _cubic if CUBIC else _linear  # which ignores two of the four taps
+
+    def weigh_floats(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
+        return where(t == 0.0, b if CUBIC else a, weigh(a, b, c, d, t))  # a NaN of weight 0 must not spread
+
+    blend = weigh_floats if dtype == "float32" else weigh
+
+    def blend_row(v: Vector, t: Vector) -> Vector:
+        a, b = cast(shuffle(v, TAP0), float32), cast(shuffle(v, TAP1), float32)
+        return blend(a, b, cast(shuffle(v, TAP2), float32), cast(shuffle(v, TAP3), float32), t)
+
+    def interpolate(
+        base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
+    ) -> None:
+        channels = CHANNELS or many
+        for i in range(0, count, PIXELS):
+            _look_ahead(base + (TAPS + 1) * stride + offsets[i], dst + i * channels)
+            tx, ty = shuffle(load(fx, i, PIXELS), SPREAD), shuffle(load(fy, i, PIXELS), SPREAD)
+            for first in range(0, channels, 4):
+                c = group_start(first, channels)
+                rows = registers(splat(0, float32, lanes), 4)
+                for r in range(TAPS):
+                    rows[r] = blend_row(read(base + (r * stride + c), offsets + i, channels), tx)
+                write(dst + (i * channels + c), channels, finish(blend(rows[0], rows[1], rows[2], rows[3], ty)))
+
+    return interpolate

@@ -1,0 +1,150 @@
+"""Softmax, layer normalisation and local response normalisation. A work item is one dense row."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from ..simd.math import INFINITY, exp, exp_of_negative, log, log_one_plus
+from ..simd.memory import copier
+from ..simd.ops import Pointer, Vector, load, load_first, maximum, muladd, prefetch, splat, store, store_first, where
+from ..tensors.reduce import COMBINE, across_lanes, filled_loader
+
+_BLOCK = 4096  # a longer row is summed block by block, to round less
+
+
+def _greater(a: Vector, b: Vector) -> Vector:
+    return maximum(a, b)
+
+
+@functools.cache
+def softmax_kernel(LANES: int) -> Callable[..., None]:
+    load_filled, greatest, total_of = (
+        filled_loader(LANES),
+        across_lanes(_greater, LANES),
+        across_lanes(COMBINE["sum"], LANES),
+    )
+
+    def logarithms(x: Pointer, y: Pointer, length: int, top: Vector) -> None:
+        """The greatest element's 1 stays out of the sum, which would otherwise swallow a small remainder."""
+        zero, lowest = splat(0, float32, LANES), splat(-INFINITY, float32, LANES)
+        rest, ties = zero, zero
+        for i in range(0, length, LANES):
+            lowered = load_filled(x, i, length - i, lowest) - top
+            rest, ties = (
+                rest + where(lowered == 0.0, 0.0, exp_of_negative(lowered)),
+                where(lowered == 0.0, ties + 1.0, ties),
+            )
+        rest = total_of(rest) + (total_of(ties) - 1.0)
+        shift = where(rest < 1.0, log_one_plus(rest), log(rest + 1.0))
+        for i in range(0, length, LANES):
+            store_first(y, i, length - i, load_first(x, i, length - i, LANES) - top - shift)
+
+    def softmax(begin: int, end: int, src: Pointer, out: Pointer, length: int, logarithm: int) -> None:
+        zero, lowest, last = splat(0, float32, LANES), splat(-INFINITY, float32, LANES), (length - 1) & -LANES
+        for row in range(begin, end):
+            x, y = src + row * length, out + row * length
+            tail = load_filled(x, last, length - last, lowest)
+            top = tail
+            for i in range(0, last, LANES):
+                top = maximum(load(x, i, LANES), top)
+            top = greatest(top)
+            if logarithm:
+                logarithms(x, y, length, top)
+                continue
+            powers = exp_of_negative(tail - top)
+            total = powers
+            for block in range(0, last, _BLOCK):
+                part = zero
+                for i in range(block, min(block + _BLOCK, last), LANES):
+                    prefetch(x, length + i)
+                    prefetch(y, length + i)
+                    power = exp_of_negative(load(x, i, LANES) - top)
+                    store(y, i, power)
+                    part = part + power
+                total = total + part
+            share = 1.0 / total_of(total)
+            for i in range(0, last, LANES):
+                store(y, i, load(y, i, LANES) * share)
+            store_first(y, last, length - last, powers * share)
+
+    return softmax
+
+
+@functools.cache
+def layer_norm_kernel(LANES: int) -> Callable[..., None]:
+    """With `channels`, the rows take turns at that many scales and biases, one for a whole row."""
+    load_filled, total_of = filled_loader(LANES), across_lanes(COMBINE["sum"], LANES)
+
+    def moment(x: Pointer, length: int, centre: Vector, squared: bool) -> Vector:
+        zero = splat(0, float32, LANES)
+        total = zero
+        for block in range(0, length, _BLOCK):
+            part = zero
+            for i in range(block, min(block + _BLOCK, length), LANES):
+                v = load_filled(x, i, length - i, centre) - centre
+                part = part + (v * v if squared else v)
+            total = total + part
+        return total_of(total) / length
+
+    def layer_norm(
+        begin: int,
+        end: int,
+        src: Pointer,
+        out: Pointer,
+        length: int,
+        scale: Pointer,
+        bias: Pointer,
+        epsilon: float,
+        channels: int,
+    ) -> None:
+        for row in range(begin, end):
+            x, y = src + row * length, out + row * length
+            mean, channel = moment(x, length, splat(0, float32, LANES), False), row % channels if channels else 0
+            factor = 1.0 / np.sqrt(moment(x, length, mean, True) + epsilon)
+            for i in range(0, length, LANES):
+                prefetch(x, length + i)
+                prefetch(y, length + i)
+                v = (load_first(x, i, length - i, LANES) - mean) * factor
+                if channels:
+                    v = muladd(v, scale[channel], bias[channel])
+                else:
+                    v = muladd(v, load_first(scale, i, length - i, LANES), load_first(bias, i, length - i, LANES))
+                store_first(y, i, length - i, v)
+
+    return layer_norm
+
+
+class Response(NamedTuple):
+    size: int
+    factor: float
+    beta: float
+    bias: float
+
+
+@functools.cache
+def local_response_kernel(LANES: int) -> Callable[..., None]:
+    """`padded` is scratch for a row, `size` more elements, and a vector."""
+    copy = copier(4)
+
+    def local_response(
+        begin: int, end: int, src: Pointer, out: Pointer, length: int, r: Response, padded: Pointer
+    ) -> None:
+        zero, own = splat(0, float32, LANES), padded + ((r.size - 1) >> 1)
+        for i in range(0, length + r.size + LANES, LANES):
+            store_first(padded, i, length + r.size + LANES - i, zero)
+        for row in range(begin, end):
+            copy(own, src + row * length, 4 * length)
+            for i in range(0, length, LANES):
+                total = zero
+                for k in range(r.size):
+                    v = load(padded, i + k, LANES)
+                    total = muladd(v, v, total)
+                base = muladd(total, r.factor, r.bias)
+                root = np.sqrt(base)
+                divisor = root * np.sqrt(root) if r.beta == 0.75 else exp(log(base) * r.beta)
+                store_first(out, row * length + i, length - i, load(own, i, LANES) / divisor)
+
+    return local_response

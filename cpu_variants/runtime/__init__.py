@@ -1,0 +1,1 @@
+"""The calling convention of kernels, and the native scheduler that runs them."""

@@ -1,0 +1,55 @@
+"""Verbs for the scheduler alone: raw addresses, calls and atomics. They have no meaning outside compiled code."""
+
+from ..simd.ops import Pointer
+
+
+class _CompiledOnly(RuntimeError):
+    pass
+
+
+def words_at(address: int) -> Pointer:
+    """The int64 values at an address."""
+    raise _CompiledOnly
+
+
+def call(function: int, a: int, b: int, c: int, d: int, e: int) -> None:
+    """Calls a C function that takes up to five integers or pointers."""
+    raise _CompiledOnly
+
+
+def atomic_read(p: Pointer, index: int) -> int:
+    raise _CompiledOnly
+
+
+def atomic_add(p: Pointer, index: int, amount: int) -> int:
+    """Returns the old value."""
+    raise _CompiledOnly
+
+
+def atomic_swap(p: Pointer, index: int, value: int) -> int:
+    """Returns the old value."""
+    raise _CompiledOnly
+
+
+def atomic_replace(p: Pointer, index: int, old: int, new: int) -> bool:
+    """Writes `new` if the value is `old`, and says whether it was."""
+    raise _CompiledOnly
+
+
+def pause() -> None:
+    """Tells the core that this is a waiting loop."""
+    raise _CompiledOnly
+
+
+def float_mode() -> int:
+    """Reads the thread's floating-point control register: MXCSR on x86, and FPCR on Arm."""
+    raise _CompiledOnly
+
+
+def set_float_mode(mode: int) -> None:
+    raise _CompiledOnly
+
+
+def standard_float_mode() -> int:
+    """Returns the mode that rounds to nearest, keeps subnormals and traps nothing."""
+    raise _CompiledOnly

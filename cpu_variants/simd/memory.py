@@ -1,0 +1,46 @@
+"""Copying, for kernels. It never touches a byte outside its two ranges."""
+
+import functools
+from collections.abc import Callable
+
+from numpy import uint8
+
+from .ops import Pointer, load, prefetch, store, view
+
+
+@functools.cache
+def copier(lanes: int) -> Callable[[Pointer, Pointer, int], None]:
+    """`copy(dst, src, bytes)` for registers of `lanes` floats. The ranges do not overlap."""
+    REGISTER = 4 * lanes
+
+    def copy(dst: Pointer, src: Pointer, size: int) -> None:
+        to, source = view(dst, uint8), view(src, uint8)
+        # Each case ends with a piece that is flush with the end, and may overlap the one before.
+        if size >= REGISTER:
+            i = 0
+            while i < size - REGISTER:
+                store(to, i, load(source, i, REGISTER))
+                i += REGISTER
+            store(to, size - REGISTER, load(source, size - REGISTER, REGISTER))
+        elif size >= 4:
+            i = 0
+            while i < size - 4:
+                store(to, i, load(source, i, 4))
+                i += 4
+            store(to, size - 4, load(source, size - 4, 4))
+        elif size > 0:
+            to[0], to[size >> 1], to[size - 1] = source[0], source[size >> 1], source[size - 1]
+
+    return copy
+
+
+@functools.cache
+def prefetcher(elements: int, itemsize: int) -> Callable[[Pointer, int], None]:
+    """Called as a row is computed, so that waiting for the next one overlaps with that."""
+    ELEMENTS, STEP = elements, 64 // itemsize
+
+    def fetch(row: Pointer, x: int) -> None:
+        for at in range(0, ELEMENTS, STEP):
+            prefetch(row, x + at)
+
+    return fetch

@@ -1,0 +1,101 @@
+"""Histograms, and equalising. Bands of rows count each value apart, and their counts are then summed into bins."""
+
+import functools
+from collections.abc import Callable
+
+from numpy import float32, int32, uint8
+
+from ..common.expression import byte_finder
+from ..common.image import Image, band_rows, row_of
+from ..simd.ops import Pointer, load, load_first, nearest, prefetch, saturate, splat, store, store_first
+
+# Neighbours are often equal, and one counter cannot go up every cycle. So 12 bytes in a row count in 12 tables, which
+# keeps 1, 2, 3, 4 or 6 channels apart too.
+TABLES = 12
+GAP = 16  # between tables, so that they do not share the cache's sets
+
+
+@functools.cache
+def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
+    """`counts` has `tables` for each band of each image. `UNROLLED` is their number, or 0 if only the run knows it."""
+    PITCH = VALUES + GAP
+
+    def count(begin: int, end: int, src: Image, bands: int, many: int, counts: Pointer) -> None:
+        tables, length = UNROLLED or many, src.width * src.channels
+        for item in range(begin, end):
+            own = counts + item * tables * PITCH
+            for at in range(0, tables * PITCH, lanes):
+                store(own, at, splat(0, int32, lanes))
+            first, last = band_rows(item % bands, bands, src.height)
+            for y in range(first, last):
+                row = row_of(src, item // bands, y)
+                for x in range(0, length - tables + 1, tables):
+                    prefetch(row, x + 1024)
+                    for k in range(tables):
+                        own[k * PITCH + row[x + k]] += 1
+                for k in range(length % tables):
+                    own[k * PITCH + row[length - length % tables + k]] += 1
+
+    return count
+
+
+@functools.cache
+def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
+    """A work item is one channel of one image, which has `tables` in all. `bin_of` is -1 for a value out of range."""
+    PITCH = VALUES + GAP
+
+    def sum_into_bins(
+        begin: int,
+        end: int,
+        counts: Pointer,
+        tables: int,
+        channels: int,
+        bin_of: Pointer,
+        sums: Pointer,
+        dst: Pointer,
+        bins: int,
+    ) -> None:
+        for item in range(begin, end):
+            own, to = counts + item // channels * tables * PITCH, dst + item * bins
+            for at in range(0, bins, lanes):
+                store_first(to, at, bins - at, splat(0, int32, lanes))
+            for at in range(0, VALUES, lanes):
+                total = splat(0, int32, lanes)
+                for table in range(item % channels, tables, channels):
+                    total = total + load(own, table * PITCH + at, lanes)
+                store(sums, at, total)
+            for value in range(VALUES):
+                if bin_of[value] >= 0:
+                    to[bin_of[value]] += sums[value]
+
+    return sum_into_bins
+
+
+def _make_table(counts: Pointer, pixels: int, table: Pointer) -> None:
+    darkest = 0
+    while not counts[darkest]:
+        darkest += 1
+    scale, total = 255.0 / splat(max(pixels - counts[darkest], 1), float32, 1), 0
+    for value in range(darkest + 1, 256):
+        total += counts[value]
+        store(table, value, saturate(nearest(splat(total, float32, 1) * scale), uint8))
+    table[darkest] = darkest if total == 0 else 0
+
+
+@functools.cache
+def equalize_kernel(lanes: int) -> Callable[..., None]:
+    """A work item is one row. Each thread makes its own table from the histogram."""
+    VECTOR = 4 * lanes
+    find = byte_finder(VECTOR)
+
+    def equalize(begin: int, end: int, src: Image, dst: Image, counts: Pointer, table: Pointer) -> None:
+        for item in range(begin, end):
+            n, y = item // src.height, item % src.height
+            if item == begin or y == 0:
+                _make_table(counts + 256 * n, src.height * src.width, table)
+            source, to = row_of(src, n, y), row_of(dst, n, y)
+            for x in range(0, src.width, VECTOR):
+                prefetch(to, x + 1024)
+                store_first(to, x, src.width - x, find(table, load_first(source, x, src.width - x, VECTOR)))
+
+    return equalize

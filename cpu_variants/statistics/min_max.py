@@ -1,0 +1,114 @@
+"""`min_max`. Bands of rows find their extremes, and roughly where. One item for each image finishes."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ..common.image import Image, band_rows, row_of
+from ..common.line_buffer import step_size
+from ..simd.ops import (
+    Pointer,
+    bitcast,
+    bits_of,
+    greatest_of,
+    least_of,
+    load,
+    load_first,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+)
+from ..simd.sort_keys import key_type, keys
+
+_ROWS = 8  # that are reduced at once
+
+
+@functools.cache
+def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
+    """`found` gets four for each band: the least key and its row, then the greatest and its row."""
+    VECTOR, to_key, FLOATING = step_size(lanes, dtype), keys(dtype)[0], dtype == "float32"
+    ELEMENT, KEY, UNSIGNED = (np.dtype(name).type for name in (dtype, key_type(dtype), f"u{np.dtype(dtype).itemsize}"))
+    LOWEST, HIGHEST = np.iinfo(KEY).min, np.iinfo(KEY).max
+
+    def one_by_one(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
+        least = greatest = to_key(load(row, 0, 1))
+        for y in range(height):
+            for x in range(y * stride, y * stride + width):
+                least, greatest = minimum(least, to_key(load(row, x, 1))), maximum(greatest, to_key(load(row, x, 1)))
+        return least_of(least), greatest_of(greatest)
+
+    def of_rows(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
+        """As bits, a float's extremes are among the least signed, the greatest signed and the greatest unsigned."""
+        low = high = bitcast(load(row, 0, VECTOR), KEY)
+        negative = bitcast(low, UNSIGNED)
+        for y in range(height):
+            for start in range(0, width, VECTOR):
+                x = y * stride + min(start, width - VECTOR)
+                v = bitcast(load(row, x, VECTOR), KEY)
+                low, high, negative = minimum(low, v), maximum(high, v), maximum(negative, bitcast(v, UNSIGNED))
+        if not FLOATING:
+            return least_of(low), greatest_of(high)
+        if greatest_of(negative) > 0xFF800000:  # a NaN with its sign set hides the least number
+            return one_by_one(row, width, height, stride)
+        a, b, c = to_key(bitcast(low, ELEMENT)), to_key(bitcast(high, ELEMENT)), to_key(bitcast(negative, ELEMENT))
+        return least_of(minimum(a, c)), greatest_of(maximum(a, b))
+
+    def search(begin: int, end: int, src: Image, bands: int, found: Pointer) -> None:
+        for item in range(begin, end):
+            first, last = band_rows(item % bands, bands, src.height)
+            own = found + 4 * item
+            for y in range(first, last, _ROWS):
+                row, height = row_of(src, item // bands, y), min(last - y, _ROWS)
+                if src.width < VECTOR:
+                    least, greatest = one_by_one(row, src.width, height, src.stride)
+                else:
+                    least, greatest = of_rows(row, src.width, height, src.stride)
+                if y == first or least < own[0]:
+                    own[0], own[1] = least, y
+                if y == first or greatest > own[2]:
+                    own[2], own[3] = greatest, y
+                if own[0] == LOWEST and own[2] == HIGHEST:  # as in many 8-bit photos
+                    break
+
+    return search
+
+
+@functools.cache
+def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
+    VECTOR, KEY, (to_key, from_key) = step_size(lanes, dtype, 1), np.dtype(key_type(dtype)).type, keys(dtype)
+
+    def locate(
+        begin: int,
+        end: int,
+        src: Image,
+        bands: int,
+        found: Pointer,
+        least: Pointer,
+        greatest: Pointer,
+        least_at: Pointer,
+        greatest_at: Pointer,
+    ) -> None:
+        for item in range(2 * begin, 2 * end):
+            n, is_greatest = item >> 1, item & 1
+            own = found + (4 * n * bands + 2 * is_greatest)
+            key, y = own[0], own[1]
+            for at in range(4, 4 * bands, 4):
+                if (own[at] - key) * (2 * is_greatest - 1) > 0:
+                    key, y = own[at], own[at + 1]
+            store(greatest if is_greatest else least, n, from_key(splat(key, KEY, 1)))
+            x = equal = 0
+            while not equal:
+                left = min(src.width - x, VECTOR)
+                equal = bits_of(to_key(load_first(row_of(src, n, y), x, left, VECTOR)) == key)
+                if equal and lowest_bit(equal) < left:
+                    place = greatest_at if is_greatest else least_at
+                    place[2 * n], place[2 * n + 1] = x + lowest_bit(equal), y
+                else:
+                    equal, x, y = 0, x + VECTOR if x + VECTOR < src.width else 0, y + (x + VECTOR >= src.width)
+                    if y == src.height:  # another thread has changed the image
+                        break
+
+    return locate

@@ -1,0 +1,50 @@
+// Lists, in raster order, of the places where a score exceeds `level`. Follows common/image.cl.
+// A work-item counts one row; one for each image turns the counts into places in the list; each row then writes its own.
+
+#define POINTS ARRAY(float, points), ARRAY(float, values), ARRAY(int, counts), long capacity
+#define EACH_ROW \
+    const int y = get_global_id(0), n = get_global_id(2); \
+    if (y >= scores_height || get_global_id(1)) \
+        return; \
+    starts += starts_offset + n * scores_height
+
+kernel void count_rows(IMAGE(scores), float level, ARRAY(int, starts))
+{
+    EACH_ROW;
+    int count = 0;
+    for (int x = 0; x < scores_width; x++)
+        count += ROW(scores, n, y)[x] > level;
+    starts[y] = count;
+}
+
+kernel void place_rows(IMAGE(scores), ARRAY(int, starts), ARRAY(int, counts))
+{
+    EACH_ROW;
+    if (y)
+        return;
+    int total = 0;
+    for (int row = 0; row < scores_height; row++) {
+        const int count = starts[row];
+        starts[row] = total, total += count;
+    }
+    counts[counts_offset + n] = total;
+}
+
+// Positions are multiplied by `scale`, and scores lessened by `less`.
+kernel void write_rows(IMAGE(scores), float level, ARRAY(const int, starts), long scale, float less, POINTS)
+{
+    EACH_ROW;
+    points += points_offset + 2 * n * capacity, values += values_offset + n * capacity;
+    for (int x = 0, at = starts[y]; x < scores_width && at < capacity; x++)
+        if (ROW(scores, n, y)[x] > level)
+            points[2 * at] = x * scale, points[2 * at + 1] = y * scale, values[at++] = ROW(scores, n, y)[x] - less;
+}
+
+kernel void pad_list(POINTS)
+{
+    const long at = get_global_id(0), n = get_global_id(2);
+    if (at >= capacity || get_global_id(1) || at < counts[counts_offset + n])
+        return;
+    points += points_offset + 2 * (n * capacity + at);
+    points[0] = points[1] = values[values_offset + n * capacity + at] = as_float(0x7FC00000);
+}

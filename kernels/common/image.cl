@@ -1,0 +1,62 @@
+// What image kernels share. Pixels are interleaved, rows are dense, and strides count elements.
+//
+// Defines: PIXEL, the element type; FLOATING, if that is float; CHANNELS, 1 to 4, or 0 for a run-time count.
+// For sampling: TAPS on each axis; FIXED_POINT, for 8-bit bilinear.
+
+// The CPU targets round after every multiply, and integer results must match theirs bit for bit.
+#pragma OPENCL FP_CONTRACT OFF
+
+#if FLOATING
+#define ROUNDED(value) (value)
+#else
+#define ROUNDED(value) JOIN(convert_, PIXEL, _sat_rte)(value)
+#endif
+
+// A batch of images, as the host passes one.
+#define IMAGE_OF(T, name) \
+    global T *restrict name, long name##_offset, long name##_batch_stride, long name##_stride, \
+    long name##_height, long name##_width, long name##_channels
+#define IMAGE(name) IMAGE_OF(const PIXEL, name)
+#define ROW(name, n, y) \
+    (name + ((Offset)name##_offset + (n) * (Offset)name##_batch_stride + (y) * (Offset)name##_stride))
+
+// Any other array. `OPEN` moves its pointer to its first element.
+#define ARRAY(T, name) global T *restrict name, long name##_offset
+#define OPEN(name) name += name##_offset
+
+// Names the work-item's image `n`, row `y`, column `x`, channel `c`, and element `i` of that row. Spare ones leave.
+#define EACH_ELEMENT(image) \
+    const int i = get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
+    const int channels = CHANNELS ? CHANNELS : (int)image##_channels, x = i / channels, c = i - x * channels; \
+    if (x >= image##_width || y >= image##_height) \
+        return
+#define EACH_PIXEL(image) \
+    const int x = get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
+    if (x >= image##_width || y >= image##_height) \
+        return
+
+// The order of cpu_variants/simd/sort_keys.py: NaN comes last, and -0 before 0.
+#if FLOATING
+static inline int flipped(int bits) { return bits < 0 ? bits ^ 0x7FFFFFFF : bits; }
+static inline int to_key(float value) { return value != value ? 0x7FC00000 : flipped(as_int(value)); }
+static inline float from_key(int key) { return as_float(flipped(key)); }
+#else
+static inline int to_key(PIXEL value) { return value; }
+static inline PIXEL from_key(int key) { return key; }
+#endif
+
+// Levels carry 6 fraction bits and positions 15. This is the formula of cpu_variants/geometry/bilinear_q15.py, multiplied out.
+static inline uint fixed_across(uint a, uint b, uint fx)
+{
+    return (a * (32768 - fx) + b * fx + 256) >> 9;
+}
+
+static inline uint fixed_down(uint top, uint bottom, uint fy)
+{
+    return (top * (32768 - fy) + bottom * fy + (16384 + (32 << 15))) >> 21;
+}
+
+static inline uint fixed_bilinear(uint a, uint b, uint c, uint d, uint fx, uint fy)
+{
+    return fixed_down(fixed_across(a, b, fx), fixed_across(c, d, fx), fy);
+}

@@ -1,0 +1,145 @@
+// Small filters, in registers. Follows common/neighborhood.cl and filters/tap_arithmetic.cl. A work-item makes SPAN elements in each of ROWS rows:
+//
+//     words[line]:   | HALO | its own SPAN | HALO |      for ROWS + TALL - 1 lines, each moved in wide words
+//
+// The image's rows are whole spans, and the reach to either side is within a halo. `border_value` is a whole row.
+// A separable filter goes down and then across, as on the CPU. The loops all unroll, and what is never used falls away.
+//
+// Defines: SPAN, HALO, ROWS; TALL, LEFT and RIGHT, in pixels; FIRST(TAP) and, if SEPARABLE, SECOND(TAP), which list each
+// stage as TAP(number, row, column, weight); DIVIDE_BY. PAIRED keeps elements j and j + 2 in the halves of one total.
+// With TWIN, the stages TWIN_FIRST and TWIN_SECOND make a second result from the same words.
+
+#define LINES (ROWS + TALL - 1)
+#define WIDTH (SPAN + 2 * HALO)
+#define WORDS(count) ((count) / PER_WORD(PIXEL))
+#define START (HALO - LEFT * CHANNELS)
+
+#if PAIRED
+#define NEXT_WORD(line, j) (IS_MADE(j) ? 0 : words[line][(j) + 4 < WIDTH ? (j) / 4 + 1 : 0] << 16)
+#define VALUE(line, j) ((words[line][(j) / 4] >> ((j) & 2) * 8 | NEXT_WORD(line, j)) >> (j) % 2 * 8 & 0x00FF00FF)
+#define IS_MADE(j) ((j) % 4 < 2)
+#define FILL_IN(totals) \
+    EACH(j, WIDTH - 4) \
+        if (!IS_MADE(j)) \
+            totals[j] = totals[j - 2] >> 16 | totals[j + 2] << 16
+#define LEAVE(k, total) \
+    total += DIVIDE_BY / 2 * 0x10001u, results[k] = (total & 0xFFFF) / DIVIDE_BY, results[k + 2] = (total >> 16) / DIVIDE_BY
+#else
+#define VALUE(line, j) enter(UNPACKED(PIXEL, words[line], j))
+#define IS_MADE(j) true
+#define FILL_IN(totals)
+#define LEAVE(k, total) results[k] = leave(total, offset, bias, DIVIDE_BY, lift)
+#endif
+
+#define FROM_SOURCE(t, row, column, weight) total = combine(total, VALUE(y + row, j + column * CHANNELS), weight, t);
+#define FROM_SUMS(t, row, column, weight) total = combine(total, sums[j + column * CHANNELS], weight, t);
+
+// Fills in `count` elements of a halo from element `to`, for the pixels listed from `column` on.
+#define BORDER(halo, to, count, column) \
+    EACH(line, LINES) \
+        EACH(w, WORDS(HALO)) \
+            words[line][WORDS(halo) + w] = 0; \
+    EACH(e, count) { \
+        const int pixel = columns[column + e / CHANNELS], at = max(pixel, 0) * CHANNELS + e % CHANNELS; \
+        EACH(line, LINES) \
+            words[line][WORDS(to + e)] |= PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[at], to + e); \
+    }
+
+// These fill `results` with row y.
+#define SUMMED(STAGE, FROM) \
+    EACH(k, SPAN) \
+        if (IS_MADE(k)) { \
+            const int j = START + k; \
+            Total total = 0; \
+            STAGE(FROM) \
+            LEAVE(k, total); \
+        }
+#define SEPARATED(DOWN, ACROSS) \
+    EACH(j, WIDTH) { \
+        Total total = 0; \
+        if (IS_MADE(j)) { \
+            DOWN(FROM_SOURCE) \
+        } \
+        sums[j] = total; \
+    } \
+    FILL_IN(sums); \
+    SUMMED(ACROSS, FROM_SUMS)
+
+#define STORE_ROW(image) \
+    if (top + y < (int)dst_height) { \
+        global RESULT *to = ROW(image, n, top + y) + i; \
+        STORE(RESULT, to, results, SPAN, true) \
+    }
+
+#if TWIN
+#define RESULTS IMAGE_OF(RESULT, dst), IMAGE_OF(RESULT, twin)
+#else
+#define RESULTS IMAGE_OF(RESULT, dst)
+#endif
+
+kernel void stencil(RESULTS, FRAME, long first_row, ARRAY(const Total, weights), FINISH)
+{
+    const int i = SPAN * get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
+    const int length = (int)dst_width * CHANNELS;
+    if (i >= length || top >= (int)dst_height)
+        return;
+    OPEN(rows), OPEN(columns), OPEN(border_value), OPEN(weights);
+
+    global const PIXEL *lines[LINES];
+    const int first = (int)first_row + top;
+    if (first >= 0 && first + LINES <= (int)src_height) {
+        EACH(line, LINES)
+            lines[line] = ROW(src, n, first + line);
+    } else {
+        EACH(line, LINES) {
+            const int row = rows[min(top + line, (int)dst_height + TALL - 2)];
+            lines[line] = row < 0 ? border_value : ROW(src, n, row);
+        }
+    }
+    uint words[LINES][WORDS(WIDTH)];
+    EACH(line, LINES) {
+        LOAD(uint, words[line], (global const uint *)(lines[line] + max(i - HALO, 0)), WORDS(HALO), true)
+        LOAD(uint, words[line] + WORDS(HALO), (global const uint *)(lines[line] + i), WORDS(SPAN), true)
+        LOAD(uint, words[line] + WORDS(HALO + SPAN), (global const uint *)(lines[line] + min(i + SPAN, length - HALO)), WORDS(HALO), true)
+    }
+    if (i == 0) {
+        BORDER(0, START, LEFT * CHANNELS, 0)
+    }
+    if (i + SPAN == length) {
+        BORDER(HALO + SPAN, HALO + SPAN, RIGHT * CHANNELS, LEFT + (int)dst_width)
+    }
+
+    EACH(y, ROWS) {
+        RESULT results[SPAN];
+#if KIND == MEDIAN
+        // With each column of three in order, the median is the middle of the greatest low, middle middle and least high.
+        Total lows[WIDTH], middles[WIDTH], highs[WIDTH];
+        EACH(j, WIDTH) {
+            const Total a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);
+            lows[j] = LEAST(LEAST(a, b), c), highs[j] = MOST(MOST(a, b), c), middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
+        }
+        FILL_IN(lows);
+        FILL_IN(middles);
+        FILL_IN(highs);
+#define MIDDLE(a, b, c) MOST(LEAST(a, b), LEAST(MOST(a, b), c))
+        EACH(k, SPAN)
+            if (IS_MADE(k)) {
+                const int a = START + k, b = a + CHANNELS, c = b + CHANNELS;
+                const Total low = MOST(MOST(lows[a], lows[b]), lows[c]), high = LEAST(LEAST(highs[a], highs[b]), highs[c]);
+                Total total = MIDDLE(middles[a], middles[b], middles[c]);
+                total = MIDDLE(low, total, high);
+                LEAVE(k, total);
+            }
+#elif SEPARABLE
+        Total sums[WIDTH];
+        SEPARATED(FIRST, SECOND)
+#else
+        SUMMED(FIRST, FROM_SOURCE)
+#endif
+        STORE_ROW(dst)
+#if TWIN
+        SEPARATED(TWIN_FIRST, TWIN_SECOND)
+        STORE_ROW(twin)
+#endif
+    }
+}

@@ -1,0 +1,68 @@
+// The arithmetic of filters, as in cpu_variants/filters/tap_arithmetic.py. Follows common/image.cl.
+//
+// Defines: KIND, one of those below; RESULT, the output's type; FLOATING_RESULT, if that is float.
+
+#define FLOAT 0
+#define INTEGER 1
+#define MEAN 2
+#define Q15 3
+#define MINIMUM 4
+#define MAXIMUM 5
+#define MEDIAN 6
+
+#if KIND == FLOAT
+typedef float Total;
+#elif PAIRED
+typedef uint Total;
+#else
+typedef int Total;
+#endif
+
+// PAIRED holds two bytes in the halves of one total. Many GPUs compare both at once, but NVIDIA's compiler must be told.
+#if PAIRED && NVIDIA >= 90
+#define BOTH(name, instruction) \
+    static inline uint name(uint a, uint b) { uint c; asm(instruction " %0, %1, %2;" : "=r"(c) : "r"(a), "r"(b)); return c; }
+BOTH(LEAST, "min.u16x2")
+BOTH(MOST, "max.u16x2")
+#elif PAIRED
+#define LEAST(a, b) as_uint(min(as_ushort2(a), as_ushort2(b)))
+#define MOST(a, b) as_uint(max(as_ushort2(a), as_ushort2(b)))
+#else
+#define LEAST min
+#define MOST max
+#endif
+
+#define FINISH float offset, long bias, long divisor, long lift
+
+static inline Total enter(PIXEL value)
+{
+    return KIND == Q15 ? (Total)((int)value << 7) : KIND >= MINIMUM ? (Total)to_key(value) : (Total)value;
+}
+
+static inline Total combine(Total total, Total value, Total weight, int t)
+{
+#if KIND >= MINIMUM
+    return t == 0 ? value : KIND == MINIMUM ? LEAST(total, value) : MOST(total, value);
+#elif KIND == Q15
+    return total + ((value * weight + 16384) >> 15);
+#else
+    return t == 0 ? value * weight : total + value * weight;
+#endif
+}
+
+static inline RESULT leave(Total total, FINISH)
+{
+#if KIND >= MINIMUM
+    return from_key(total);
+#elif KIND == Q15
+    return JOIN(convert_, RESULT, _sat)((total + 64) >> 7);
+#elif KIND == MEAN
+    return (int)(((uint)total + (uint)bias) / (uint)divisor) - (int)lift;
+#elif KIND == INTEGER
+    return JOIN(convert_, RESULT, _sat)(total + (int)bias);
+#elif FLOATING_RESULT
+    return total + offset;
+#else
+    return JOIN(convert_, RESULT, _sat_rte)(total + offset);
+#endif
+}

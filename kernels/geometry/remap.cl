@@ -1,0 +1,80 @@
+// remap and the warps. Follows geometry/sampler.cl and geometry/homography.cl.
+// A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
+//
+// Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
+// WARP chooses the kernel, since some drivers compile all that a program has.
+
+#define SAMPLING IMAGE(src), ARRAY(PIXEL, dst), long height, long width, long border, ARRAY(const PIXEL, border_value)
+#define MAP(name) ARRAY(const float, name), long name##_batch_stride, long name##_stride
+#define AT(name, n, y) ((Offset)name##_offset + n * (Offset)name##_batch_stride + y * (Offset)name##_stride)
+
+#define BEGIN \
+    const int x = 4 * get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
+    if (x >= (int)width || y >= (int)height) \
+        return; \
+    const Source source = { \
+        src + AT(src, n, 0), border_value + border_value_offset, (Offset)src_stride, \
+        (int)src_height, (int)src_width, CHANNELS ? CHANNELS : (int)src_channels, (int)border, \
+    }; \
+    dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * source.channels
+
+#if ALIGNED && CHANNELS
+// Does nothing, and returns false, if any of the four needs the border.
+static inline bool sample_four(const Source *source, float4 xs, float4 ys, global PIXEL *dst)
+{
+    Place places[4];
+    if (!(locate_inside(source, xs.s0, ys.s0, &places[0]) & locate_inside(source, xs.s1, ys.s1, &places[1]) &
+          locate_inside(source, xs.s2, ys.s2, &places[2]) & locate_inside(source, xs.s3, ys.s3, &places[3])))
+        return false;
+    PIXEL result[4 * CHANNELS];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        sample_pixel_inside(source, places[i], result + i * CHANNELS);
+#pragma unroll
+    for (int i = 0; i < CHANNELS; i++)
+        ((global JOIN(PIXEL, 4, ) *)dst)[i] = vload4(i, result);
+    return true;
+}
+#endif
+
+static inline void sample_one(const Source *source, float x, float y, global PIXEL *dst)
+{
+    Place place;
+    const bool inside = locate_inside(source, x, y, &place);
+    if (!inside)
+        place = locate(x, y);
+    for (int c = 0; c < source->channels; c++)
+        dst[c] = inside ? sample_inside(source, place, c) : sample_anywhere(source, place, c);
+}
+
+#if !WARP
+kernel void remap(SAMPLING, MAP(map_x), MAP(map_y))
+{
+    BEGIN;
+    map_x += AT(map_x, n, y) + x;
+    map_y += AT(map_y, n, y) + x;
+#if ALIGNED && CHANNELS
+    if (sample_four(&source, *(global const float4 *)map_x, *(global const float4 *)map_y, dst))
+        return;
+#endif
+    for (int i = 0; i < min(4, (int)width - x); i++)
+        sample_one(&source, map_x[i], map_y[i], dst + i * source.channels);
+}
+#else
+kernel void warp(SAMPLING, ARRAY(const float, matrix), long perspective, long top, long left)
+{
+    BEGIN;
+    float xs[4], ys[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        xs[i] = (int)left + x + i, ys[i] = (int)top + y;
+        transform(matrix + matrix_offset, perspective, xs + i, ys + i);
+    }
+#if ALIGNED && CHANNELS
+    if (sample_four(&source, vload4(0, xs), vload4(0, ys), dst))
+        return;
+#endif
+    for (int i = 0; i < min(4, (int)width - x); i++)
+        sample_one(&source, xs[i], ys[i], dst + i * source.channels);
+}
+#endif

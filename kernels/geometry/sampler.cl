@@ -1,0 +1,193 @@
+// Samples one pixel of an image at real coordinates. Follows common/image.cl.
+//
+// Defines: WHOLE_WORDS, if the source ends on a word.
+
+#if FIXED_POINT
+typedef int Fraction;
+#else
+typedef float Fraction;
+#endif
+
+#define FAR 1073741824.0f
+#define LEAD ((TAPS - 1) / 2)
+
+enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
+
+typedef struct {
+    global const PIXEL *data;
+    global const PIXEL *border_value;
+    Offset stride;
+    int height, width, channels, border;
+} Source;
+
+// The index that stands in for i, or -1 for the constant.
+static inline int fold(int i, int size, int border)
+{
+    if (i >= 0 && i < size)
+        return i;
+    if (border == CONSTANT)
+        return -1;
+    if (border == REPLICATE || size == 1)
+        return i < 0 ? 0 : size - 1;
+    int period = border == WRAP ? size : border == REFLECT ? 2 * size : 2 * size - 2;
+    i = (i % period + period) % period;
+    return i < size ? i : period - i - (border == REFLECT);
+}
+
+// Returns the first tap.
+static inline int split(float x, Fraction *fraction)
+{
+    x = x > -FAR ? (x < FAR ? x : FAR) : -FAR;  // NaN fails the first test
+    int whole = (int)x;
+    float rest = x - (float)whole;
+#if TAPS == 1
+    *fraction = 0.0f;
+    return convert_int_rte(x);
+#elif FIXED_POINT
+    int position = (int)(rest * 32768.0f);
+    *fraction = position & 32767;
+    return whole + (position >> 15);
+#else
+    bool step_back = rest + 1.0f < 1.0f;  // a fraction that would round to 1 counts as the next whole number
+    *fraction = step_back ? rest + 1.0f : rest > 0.0f ? rest : 0.0f;
+    return whole - step_back - LEAD;
+#endif
+}
+
+#if TAPS > 1 && !FIXED_POINT
+static inline float blend(const float p[TAPS], float t)
+{
+#if FLOATING
+    if (t == 0.0f)  // a NaN or infinity of weight 0 must not spread
+        return p[LEAD];
+#endif
+#if TAPS == 2
+    return p[0] + (p[1] - p[0]) * t;
+#else
+    float s = 1.0f - t;
+    return p[0] * (t * s * s * -0.75f) + p[1] * ((t * 1.25f - 2.25f) * t * t + 1.0f)
+         + p[2] * ((s * 1.25f - 2.25f) * s * s + 1.0f) + p[3] * (s * t * t * -0.75f);
+#endif
+}
+#endif
+
+static inline PIXEL interpolate(PIXEL p[TAPS][TAPS], Fraction tx, Fraction ty)
+{
+#if TAPS == 1
+    return p[0][0];
+#elif FIXED_POINT
+    return (PIXEL)fixed_bilinear(p[0][0], p[0][1], p[1][0], p[1][1], tx, ty);
+#else
+    float rows[TAPS];
+    for (int r = 0; r < TAPS; r++) {
+        float row[TAPS];
+        for (int k = 0; k < TAPS; k++)
+            row[k] = p[r][k];
+        rows[r] = blend(row, tx);
+    }
+    return ROUNDED(blend(rows, ty));
+#endif
+}
+
+typedef struct {
+    int column, row;  // of the first tap
+    Fraction tx, ty;
+} Place;
+
+static inline Place locate(float x, float y)
+{
+    Place place;
+    place.column = split(x, &place.tx);
+    place.row = split(y, &place.ty);
+    return place;
+}
+
+// Sets `place` as `locate` would and returns true if no tap needs the border. This is the cheap, common case.
+static inline bool locate_inside(const Source *source, float x, float y, Place *place)
+{
+#if FIXED_POINT
+    bool inside = max(as_uint(x), as_uint(y)) < as_uint(65536.0f);  // as bits, negatives and NaN are larger still
+    int px = convert_int(x * 32768.0f), py = convert_int(y * 32768.0f);
+    place->column = px >> 15, place->tx = px & 32767;
+    place->row = py >> 15, place->ty = py & 32767;
+#else
+    *place = locate(x, y);
+    bool inside = (place->column | place->row) >= 0;
+#endif
+    return inside && place->column <= source->width - TAPS && place->row <= source->height - TAPS;
+}
+
+static inline PIXEL sample_inside(const Source *source, Place place, int c)
+{
+    global const PIXEL *first = source->data + (place.row * source->stride + (Offset)place.column * source->channels);
+    PIXEL p[TAPS][TAPS];
+    for (int r = 0; r < TAPS; r++)
+        for (int k = 0; k < TAPS; k++)
+            p[r][k] = (first + r * source->stride)[k * source->channels + c];
+    return interpolate(p, place.tx, place.ty);
+}
+
+#if FIXED_POINT && CHANNELS >= 3 && WHOLE_WORDS
+// The eight bytes from a pixel on, out of the aligned words that hold it and its right neighbour. That takes a GPU a
+// third of the loads.
+static inline uint2 load_pair(global const uchar *address)
+{
+    const uint skipped = CHANNELS == 4 ? 0 : (size_t)address & 3;
+    global const uint *words = (global const uint *)(address - skipped);
+    const uint a = words[0], b = words[1];
+    if (CHANNELS == 4)
+        return (uint2)(a, b);
+    const uint c = words[skipped < 3 ? 1 : 2];
+    return (uint2)((uint)(upsample(b, a) >> 8 * skipped), (uint)(upsample(c, b) >> 8 * skipped));
+}
+
+static inline uint pair_across(uint2 pair, int c, uint fx)
+{
+#if NVIDIA >= 61
+    // One instruction sets two channels of both pixels side by side, and another weighs one of those.
+    uint bytes, total;
+    const uint weights = 32768 + 65535 * fx, order = (CHANNELS * 0x1010 + 0x1100) + (c & 2) * 0x1111;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(pair.x), "r"(pair.y), "r"(order));
+    if (c & 1)
+        asm("dp2a.hi.u32.u32 %0, %1, %2, 256;" : "=r"(total) : "r"(weights), "r"(bytes));
+    else
+        asm("dp2a.lo.u32.u32 %0, %1, %2, 256;" : "=r"(total) : "r"(weights), "r"(bytes));
+    return total >> 9;
+#else
+    const uint next = c + CHANNELS;
+    return fixed_across(pair.x >> 8 * c & 255, (next < 4 ? pair.x : pair.y) >> 8 * (next % 4) & 255, fx);
+#endif
+}
+
+static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+{
+    global const uchar *first = source->data + (place.row * source->stride + (Offset)place.column * CHANNELS);
+    const uint2 top = load_pair(first), bottom = load_pair(first + source->stride);
+    EACH(c, CHANNELS)
+        result[c] = fixed_down(pair_across(top, c, place.tx), pair_across(bottom, c, place.tx), place.ty);
+}
+#else
+static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+{
+#pragma unroll
+    for (int c = 0; c < CHANNELS; c++)
+        result[c] = sample_inside(source, place, c);
+}
+#endif
+
+static inline PIXEL sample_anywhere(const Source *source, Place place, int c)
+{
+    PIXEL p[TAPS][TAPS];
+    bool touched = false;
+    for (int r = 0; r < TAPS; r++) {
+        int row = fold(place.row + r, source->height, source->border);
+        for (int k = 0; k < TAPS; k++) {
+            int column = fold(place.column + k, source->width, source->border);
+            bool there = (row | column) >= 0;
+            touched |= there;
+            p[r][k] = there ? source->data[row * source->stride + (Offset)column * source->channels + c]
+                            : source->border_value[c];
+        }
+    }
+    return touched ? interpolate(p, place.tx, place.ty) : source->border_value[c];
+}

@@ -1,0 +1,51 @@
+// Histograms, and equalising. Follows common/exact_math.cl and common/image.cl.
+
+#define LOCAL_BINS 1024
+
+// Adds to `counts`, which start at 0. A work-item takes every `stride`th row of one column; axis 2 is the image and
+// the channel. A group counts in local memory first, if the bins fit.
+kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, counts), long bins)
+{
+    local int own[LOCAL_BINS];
+    const int x = get_global_id(0), n = get_global_id(2) / src_channels, c = get_global_id(2) % src_channels;
+    const int first = get_local_id(1) * get_local_size(0) + get_local_id(0), all = get_local_size(0) * get_local_size(1);
+    const int kept = bins <= LOCAL_BINS ? bins : 0;
+    OPEN(bin_of), counts += counts_offset + get_global_id(2) * bins;
+    for (int bin = first; bin < kept; bin += all)
+        own[bin] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int y = get_global_id(1); x < src_width && get_global_id(1) < stride && y < src_height; y += stride) {
+        const int bin = bin_of[ROW(src, n, y)[x * src_channels + c]];
+        if (bin >= 0 && kept)
+            atomic_inc(own + bin);
+        else if (bin >= 0)
+            atomic_inc(counts + bin);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int bin = first; bin < kept; bin += all)
+        if (own[bin])
+            atomic_add(counts + bin, own[bin]);
+}
+
+// A work-item makes one entry of one image's table.
+kernel void equalize_table(ARRAY(const int, counts), long pixels, ARRAY(uchar, tables))
+{
+    const int value = get_global_id(0), n = get_global_id(2);
+    if (value >= 256 || get_global_id(1))
+        return;
+    counts += counts_offset + 256 * n;
+    int darkest = 0, total = 0;
+    while (!counts[darkest])
+        darkest++;
+    for (int other = darkest + 1; other <= value; other++)
+        total += counts[other];
+    const int rest = pixels - counts[darkest];
+    const float level = rest ? convert_float_rte(total) * exact_divide(255.0f, convert_float_rte(rest)) : value;
+    tables[tables_offset + 256 * n + value] = convert_uchar_sat_rte(level);
+}
+
+kernel void equalize(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const uchar, tables))
+{
+    EACH_PIXEL(dst);
+    ROW(dst, n, y)[x] = tables[tables_offset + 256 * n + ROW(src, n, y)[x]];
+}

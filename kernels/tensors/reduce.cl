@@ -1,0 +1,58 @@
+// Sums, products and extremes along the middle axis of a dense (outer, length, inner) array. That axis is cut into chunks,
+// which each give one result, so a long one takes several rounds. Follows common/group_reduce.cl.
+//
+// Defines: T, the results' type; SOURCE, the source's, which may be narrower; NEUTRAL, the type in which the neutral value
+// comes; COMBINED, a formula in a and b.
+// With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work-item takes one.
+
+// Multiplies magnitudes, saturating at 2^63. They are stored negated, so that 2^63 fits.
+static inline long multiply_magnitudes(long a, long b)
+{
+    const long product = (ulong)a * (ulong)b;
+    return (float)a * (float)b > 0x1.8p63f || product < 0 ? LONG_MIN : -product;
+}
+
+#define ARGUMENTS \
+    global const SOURCE *restrict src, long src_offset, global T *restrict out, long out_offset, long length, long inner, \
+    long chunk, NEUTRAL neutral, long results
+
+#ifdef GROUP_X
+kernel void reduce_rows(ARGUMENTS)
+{
+    local T values[GROUP_X];
+    const Offset result = get_global_id(0) / GROUP_X, chunks = (length + chunk - 1) / chunk;
+    const Offset first = result % chunks * (Offset)chunk;
+    const int count = min((Offset)chunk, (Offset)length - first);
+    src += src_offset + result / chunks * (Offset)length + first;
+    T a = neutral;
+#pragma unroll 4
+    for (int at = SPAN * get_local_id(0); at < count; at += SPAN * GROUP_X) {
+        SOURCE span[SPAN];
+        LOAD(SOURCE, span, src + at, SPAN, true)
+        EACH(i, SPAN) {
+            const T b = span[i];
+            a = COMBINED;
+        }
+    }
+    COMBINE_ALL(values, a, COMBINED);
+    if (!get_local_id(0))
+        out[out_offset + result] = a;
+}
+#else
+kernel void reduce(ARGUMENTS)
+{
+    const Offset item = get_global_id(0), row = item / (Offset)inner, chunks = (length + chunk - 1) / chunk;
+    if (item >= results || get_global_id(1))
+        return;
+    const Offset first = row % chunks * (Offset)chunk;
+    const int count = min((Offset)chunk, (Offset)length - first);
+    src += src_offset + (row / chunks * (Offset)length + first) * (Offset)inner + item % (Offset)inner;
+    T a = neutral;
+#pragma unroll 8
+    for (int i = 0; i < count; i++) {
+        const T b = src[i * (Offset)inner];
+        a = COMBINED;
+    }
+    out[out_offset + item] = a;
+}
+#endif

@@ -1,0 +1,1 @@
+"""Modules that depend on nothing else in anylane, and import no NumPy."""

@@ -1,0 +1,27 @@
+"""Pickling for whatever holds machine code."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from . import locks
+
+
+class Travelling:
+    """Only `_remake` is pickled. Where it lands, it is called on first use, so a go-between builds nothing."""
+
+    _remake: Callable[[], Any]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_remake": self._remake}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            state = vars(self)
+            if name.startswith("_") and not name.startswith("__") and "_remake" in state:
+                with locks.setup:
+                    if len(state) == 1:
+                        state.update(vars(self._remake()) | state)
+                if name in state:
+                    return state[name]
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

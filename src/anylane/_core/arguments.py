@@ -1,0 +1,166 @@
+"""Turns what a caller passed into arrays, specs and cache keys."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._runtimes import interop as foreign_arrays, targets
+from .._runtimes.gpu.tensor import DeviceTensor
+from .._runtimes.opencl import interop, queues
+from .._runtimes.operand import Constant
+from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
+from .checks import BadArgument, shown, wholes
+
+_MAX_OPTION_DEPTH, _LARGEST_OPTION = 8, 2**16
+
+
+class Symbol(ABC):
+    """Stands for an array in a graph. An operator that is given one adds a node instead of running."""
+
+    spec: Spec
+
+    @abstractmethod
+    def _add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any: ...
+
+    @abstractmethod
+    def _next_name(self, operator: str) -> str:
+        """What the next node of this operator will be called."""
+
+
+def first_symbol(*values: Any) -> Symbol | None:
+    return next((value for value in values if isinstance(value, Symbol)), None)
+
+
+def _borrowed(argument: str, array: Any, written: bool = False) -> DeviceTensor:
+    try:
+        return interop.borrowed(array, written)
+    except ValueError as error:
+        raise BadArgument(argument, "an array that a kernel can use as it is", str(error)) from None
+
+
+def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
+    if isinstance(value, DeviceTensor):
+        return value
+    if interop.is_array(value):
+        return _borrowed(argument, value)
+    if isinstance(value, Symbol):
+        raise BadArgument(argument, "an array", "a graph's value, which only operators take")
+    if isinstance(value, Spec):
+        raise BadArgument(argument, "an array", "a Spec, which only validate and configure take")
+    try:
+        array = foreign_arrays.readable(value)
+    except foreign_arrays.REFUSALS as error:
+        raise BadArgument(argument, "an array", f"{type(value).__name__} ({error})") from None
+    if array.dtype.kind not in "biufc":
+        raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else shown(value))
+    return array
+
+
+def spec_of(argument: str, value: Any) -> Spec:
+    array = value.spec if isinstance(value, Symbol) else value if isinstance(value, Spec) else as_array(argument, value)
+    return within_limits(argument, Spec(array.shape, array.dtype))
+
+
+def within_limits(argument: str, spec: Spec) -> Spec:
+    if spec.size > MAX_ELEMENTS or spec.ndim > MAX_AXES or max(spec.shape, default=0) > MAX_ELEMENTS:
+        raise BadArgument(argument, f"at most 2**36 elements on {MAX_AXES} axes", f"shape {spec.shape}")
+    return spec
+
+
+def as_output(out: Any) -> np.ndarray | DeviceTensor:
+    """What every call must check of `out`, since its layout does not show it."""
+    if isinstance(out, DeviceTensor):
+        return out
+    if type(out) is not np.ndarray and interop.is_array(out):
+        return _borrowed("out", out, written=True)
+    if type(out) is not np.ndarray and foreign_arrays.has_masked_elements(out):
+        raise BadArgument("out", "an array with nothing masked", "a masked array")
+    array = out if isinstance(out, np.ndarray) else foreign_arrays.shared(out)
+    if array is None:
+        raise BadArgument("out", "a NumPy array, a device tensor, or a buffer in host memory", type(out).__name__)
+    if not array.flags.writeable:
+        raise BadArgument("out", "a writable array", "a read-only one")
+    return array if type(array) is np.ndarray else np.asarray(array)
+
+
+def as_outputs(out: Any) -> list[Any]:
+    return [as_output(each) for each in out] if type(out) is tuple else [as_output(out)]
+
+
+def returned(results: Sequence[Any]) -> Any:
+    """An operator's results as its caller gets them."""
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def check_outputs(outs: Sequence[Any] | None, expected: Sequence[Spec]) -> None:
+    if outs is not None and len(outs) != len(expected):
+        raise BadArgument("out", f"{len(expected)} array(s)", str(len(outs)))
+    for out, spec in zip(outs or (), expected):
+        _check_output(out, spec)
+
+
+def _check_output(out: Any, expected: Spec) -> None:
+    spec = Spec(out.shape, out.dtype)
+    if spec != expected:
+        raise BadArgument("out", describe(expected), describe(spec))
+    if isinstance(out, np.ndarray) and out.size:
+        reach = out.itemsize
+        for stride, side in sorted((abs(stride), side) for stride, side in zip(out.strides, out.shape) if side > 1):
+            if stride < reach:
+                raise BadArgument("out", "an array whose elements do not overlap", f"strides {out.strides}")
+            reach += stride * (side - 1)
+
+
+def on_devices(values: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Those that live on a device, as tensors."""
+    return [(n, as_array(n, v)) for n, v in values if isinstance(v, DeviceTensor) or interop.is_array(v)]
+
+
+def choose_target(target: Any, values: Sequence[tuple[str, Any]], default: str | None = None) -> str:
+    """An explicit target comes first, then the place where the data lives, then the current target."""
+    resident = on_devices(values)
+    if target is None:
+        target = resident[0][1].target if resident else targets.requested() or default
+    chosen = targets.resolve(target)
+    for name, tensor in resident:
+        if targets.device_name(tensor.target) != targets.device_name(chosen):
+            raise BadArgument(name, f"an array that {chosen} can reach", f"a tensor on {tensor.target} (call .numpy())")
+    return chosen
+
+
+def host_copy(argument: str, value: Any) -> Constant:
+    return Constant.copy_of(np.asarray(as_array(argument, value)))
+
+
+def work_group_of(value: Any) -> tuple[int, ...] | None:
+    """A hint, as (across, down)."""
+    if value is None:
+        return None
+    sides = [value] if isinstance(value, int | np.integer) else value
+    return (*wholes("work_group", sides, 1, 2**16, 1, 2), 1)[:2]
+
+
+def layout(array: Any) -> Hashable:
+    """An array as part of a cache key: everything about it that a program depends on."""
+    return (array.shape, array.dtype, array.strides) if type(array) is np.ndarray else array._layout
+
+
+def frozen(value: Any, depth: int = 0) -> Any:
+    """An option as part of a cache key. Values that merely compare equal, such as 2 and 2.0, stay apart."""
+    kind = type(value)
+    if kind is str or kind is int or value is None:
+        return value
+    if (kind is tuple or kind is list) and depth < _MAX_OPTION_DEPTH:
+        return tuple([frozen(item, depth + 1) for item in value])
+    is_plain_array = kind is np.ndarray or isinstance(value, np.generic)  # a subclass may hold more, such as a mask
+    if is_plain_array and value.dtype.kind != "O" and value.size <= _LARGEST_OPTION:
+        return kind, value.dtype, value.shape, value.tobytes()
+    if isinstance(value, np.dtype | type | Spec):
+        return kind, value
+    if kind is float or kind is bool:
+        return kind, repr(value)
+    if queues.is_queue(value):
+        return kind, queues.name_of(value)
+    return object()  # equal to nothing, so that the call is checked afresh

@@ -1,0 +1,167 @@
+"""From a declaration to a program for one target, and the bounded caches that keep such programs."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from .._base import locks
+from .._base.errors import ResourceError, TargetUnavailable
+from .._hardware import memory
+from .._hardware.float_mode import standard_float_mode
+from .._runtimes.base import Builder, Program, Window
+from .._runtimes.devices import new_builder, note
+from .._runtimes.gpu.tensor import DeviceTensor
+from .._runtimes.operand import Constant, Operand
+from .._runtimes.spec import Spec, describe
+from .._runtimes.targets import device_name
+from ..cpu_variants.variants import VARIANTS
+from .arguments import check_outputs
+from .declaration import Declaration
+
+
+def lacks(declaration: Declaration, target: str) -> str | None:
+    """What a declaration would need in order to run on a resolved target."""
+    if target == "reference":
+        return None if hasattr(declaration, "reference") else "a reference"
+    if target == "gles":
+        return None if declaration._in_gles else "an OpenGL ES shader"
+    if not device_name(target):
+        return None if hasattr(declaration, "on_cpu") else "a CPU kernel"
+    return None if hasattr(declaration, "on_opencl") else "an OpenCL kernel"
+
+
+def require(declaration: Declaration, target: str) -> str:
+    if missing := lacks(declaration, target):
+        raise TargetUnavailable(f"target {target!r} is unavailable: {declaration.name} does not have {missing}")
+    return target
+
+
+def home(declaration: Declaration) -> str | None:
+    """Where it runs if no target was asked for, unless that is the CPU."""
+    return None if hasattr(declaration, "on_cpu") else "opencl" if hasattr(declaration, "on_opencl") else "reference"
+
+
+_onlookers: list[Callable[..., None]] = []
+
+
+@contextlib.contextmanager
+def looking_on(onlooker: Callable[..., None]) -> Iterator[None]:
+    """Has it shown the first four arguments of `add`, for each operator that is not a step of another's work."""
+    _onlookers.append(onlooker)
+    try:
+        yield
+    finally:
+        _onlookers.remove(onlooker)
+
+
+def add(
+    build: Builder,
+    declaration: Declaration,
+    outs: Sequence[Operand],
+    operands: Sequence[Operand | None],
+    window: Window | None = None,
+) -> None:
+    """Adds one operator's work to a builder."""
+    require(declaration, build.target)
+    if not any(out.size for out in outs):
+        return
+    if not build.writable:
+        for onlooker in _onlookers:
+            onlooker(build, declaration, outs, operands)
+    if not declaration.strided:
+        outs = [build.dense(out, len(out.shape)) for out in outs]
+        operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
+    outer = build.window, build.writable  # an operator may add others, as steps of its own work
+    build.window = [range(side) for side in outs[0].shape] if window is None else window
+    build.writable = list(outs)
+    getattr(declaration, build.hook)(
+        build, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], *operands
+    )
+    declaration._watch_results(build, outs)
+    for temporary in build.writable[len(outs) :]:
+        build.give_back(temporary)
+    build.window, build.writable = outer
+
+
+def _result_specs(declaration: Declaration, window: Window | None) -> Sequence[Spec]:
+    return declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
+
+
+@contextlib.contextmanager
+def planning(subject: str) -> Iterator[None]:
+    """Surrounds the building of programs, during which NumPy fills tables and folds constants."""
+    try:
+        with locks.setup, standard_float_mode():
+            yield
+    except MemoryError:
+        raise ResourceError(f"out of memory while planning {subject}") from None
+
+
+def lower(
+    declaration: Declaration,
+    target: str | Builder,
+    inputs: Sequence[int | Constant | None],
+    arrays: Sequence[Any],
+    outs: Sequence[Any] | None,
+    window: Window | None = None,
+    work_group: tuple[int, ...] | None = None,
+) -> Program:
+    """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
+    specs = _result_specs(declaration, window)
+    check_outputs(outs, specs)
+    if target in VARIANTS:
+        held = list(arrays)  # which a run may change
+        note(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
+    with planning(declaration.name):
+        build = new_builder(target) if isinstance(target, str) else target
+        given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
+        results = [build.result(spec, out) for spec, out in zip(specs, outs or [None] * len(specs))]
+        operands = [
+            Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
+            for source in inputs
+        ]
+        build.in_place, build.work_group = declaration._in_place, work_group
+        add(build, declaration, results, operands, window)
+        return build.finish()
+
+
+def lower_call(
+    declaration: Declaration,
+    target: str,
+    inputs: Sequence[int | Constant | None],
+    arrays: Sequence[Any],
+    outs: Sequence[Any] | None,
+    window: Window | None = None,
+    work_group: tuple[int, ...] | None = None,
+) -> Program:
+    """Lowers a direct call or a plan. Unlike a graph's node, that may choose the shapes of its results as it runs."""
+
+    def lower_for(declaration: Declaration, arrays: Sequence[Any]) -> Program:
+        return lower(declaration, target, inputs, arrays, None, window, work_group)
+
+    if outs is None:
+        if not any(isinstance(array, DeviceTensor) for array in arrays):
+            specs = _result_specs(declaration, window)
+            memory.require(sum(spec.nbytes for spec in specs), f"{declaration.name}'s result, {describe(specs[0])}")
+        return declaration._for_direct_call(lower_for, arrays)
+    return lower(declaration, target, inputs, arrays, outs, window, work_group)
+
+
+def positions(present: Sequence[Any]) -> list[int | None]:
+    """The `inputs` of `lower`, if its `arrays` are those of `present` that are not None."""
+    counter = itertools.count()
+    return [None if value is None else next(counter) for value in present]
+
+
+class ProgramCache(dict[Hashable, Program]):
+    """Reading is a plain dictionary lookup, for speed. The oldest entry makes way for the newest."""
+
+    LIMIT = 128
+
+    def add(self, key: Hashable, program: Program) -> Program:
+        with locks.setup:
+            if len(self) >= self.LIMIT:
+                del self[next(iter(self))]
+            self[key] = program
+        return program

@@ -1,0 +1,93 @@
+"""Where in memory each value between a program's nodes is.
+
+Among flexible operators, a value lies in the order that its maker prefers. A reshape, a transpose or a slice is another
+look at its input's memory, and a part of a concatenation is made in its place. Other operators get dense copies.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.errors import Error
+from .._core.lowering import add
+from .._operators.common._expression_cpu import copy
+from .._operators.common.layout import Flexible
+from .._operators.tensors.concatenate import Concatenate
+from .._runtimes.base import Builder
+from .._runtimes.operand import Operand
+from .nodes import Node, Value
+
+
+class Placement:
+    def __init__(self, build: Builder, given: dict[Value, Operand], nodes: Iterable[Node]) -> None:
+        self._build, self._operands = build, dict(given)
+        self._has_strides = build.target != "reference"
+        self._holders: Counter[Any] = Counter()  # of each buffer
+        self._joined_by: dict[Value, Node] = {}
+        for node in nodes:
+            for value in node.arrays if isinstance(node.declaration, Concatenate) else ():
+                self._joined_by.setdefault(value, node)
+
+    def add(self, node: Node) -> None:
+        build, declaration, watched = self._build, node.declaration, len(self._build.watches)
+        arrays = [None if value is None else self._operands[value] for value in node.inputs]
+        copies: list[Operand] = []
+        build.work_group = node.work_group
+        try:
+            if isinstance(declaration, Flexible) and self._has_strides:
+                first = node.outputs[0]
+                if first not in self._operands and (view := declaration.view(*arrays)):
+                    self._hold(first, view)
+                    return
+                self._place(first, declaration.order(*arrays))
+            else:
+                arrays = [operand and self._dense(operand, copies) for operand in arrays]
+            outs = [self._operands.get(value) or self._hold(value, build.take(value.spec)) for value in node.outputs]
+            add(build, declaration, outs, arrays)
+        except Error as error:
+            raise node.blamed(error) from None
+        for operand in copies:
+            build.give_back(operand)
+        build.watches[watched:] = [each._replace(check=_blaming(node, each.check)) for each in build.watches[watched:]]
+
+    def release(self, value: Value) -> None:
+        operand = self._operands[value]
+        self._holders[operand.buffer] -= 1
+        if not self._holders[operand.buffer]:
+            self._build.give_back(operand)
+
+    def _hold(self, value: Value, operand: Operand) -> Operand:
+        self._holders[operand.buffer] += 1
+        self._operands[value] = operand
+        return operand
+
+    def _place(self, value: Value, order: Sequence[int] | None) -> None:
+        chain = [value]  # each is a part of the next
+        while chain[-1] not in self._operands and chain[-1] in self._joined_by:
+            chain.append(self._joined_by[chain[-1]].outputs[0])
+        if chain[-1] not in self._operands:
+            room = self._build.take(chain[-1].spec)
+            self._hold(chain[-1], room if order is None else room.laid_out(order))
+        for part, whole in zip(chain[-2::-1], chain[::-1]):
+            node = self._joined_by[part]
+            assert isinstance(node.declaration, Concatenate)
+            self._hold(part, node.declaration.part(self._operands[whole], node.inputs.index(part)))
+
+    def _dense(self, operand: Operand, copies: list[Operand]) -> Operand:
+        if not operand.offset and operand.is_dense(len(operand.shape)):
+            return operand.reshaped(operand.shape)
+        copies.append(room := self._build.take(operand.spec))
+        copy(self._build, room, operand)
+        return room
+
+
+def _blaming(node: Node, check: Callable[[np.ndarray], None]) -> Callable[[np.ndarray], None]:
+    def blaming(values: np.ndarray) -> None:
+        try:
+            check(values)
+        except Error as error:
+            raise node.blamed(error) from None
+
+    return blaming

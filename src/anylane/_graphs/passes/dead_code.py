@@ -1,0 +1,14 @@
+"""Removes nodes whose results are never used."""
+
+from collections.abc import Collection, Sequence
+
+from ..nodes import Node, Value
+
+
+def without_dead(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
+    needed, live = set(outputs), []
+    for node in reversed(nodes):
+        if needed.intersection(node.outputs):
+            needed.update(node.arrays)
+            live.append(node)
+    return live[::-1]

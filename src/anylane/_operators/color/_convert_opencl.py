@@ -1,0 +1,42 @@
+"""Lays out kernels/color/convert.cl."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...cpu_variants.color.convert import PLANES, Planes
+from ..common.image import ImageShape, has_aligned_spans, opencl_pixels
+from .formats import RGBS
+
+_LAYOUTS = {"gray": 1, "nv12": 2, "nv21": 2, "i420": 3, "i422": 3, "yuyv": 4, "uyvy": 4}  # and RGB is 0
+_SPANS = (8, 16, 4)
+
+
+def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[Planes], *weights: Any) -> None:
+    """Of the source and then of the result. `weights` are those to YUV and those to RGB."""
+    defines, planes = opencl_pixels("uint8"), []
+    for prefix, name, side in zip(("FROM", "TO"), names, sides):
+        pair_bytes, shared = PLANES[name]
+        defines |= {prefix: _LAYOUTS.get(name, 0), f"{prefix}_SHARED": shared}
+        defines |= {
+            f"{prefix}_CHANNELS": len(name) * (name in RGBS),
+            f"{prefix}_SWAPPED": name[0] in "bu" or name == "nv21",
+        }
+        planes += [(image.data, count) for image, count in zip(side, pair_bytes) if count]
+    wide = [
+        (span,)
+        for span in _SPANS
+        if size.width % span == 0 and all(has_aligned_spans(plane, span * count // 2) for plane, count in planes)
+    ]
+    least, rows = 1 if names[1] == "gray" and names[0] in RGBS else 2, 1 + any(PLANES[name][1] for name in names)
+    pixels = size.batch * size.height * size.width
+    (span,) = build.choose_form("colour", (*names, size[1:4]), pixels, wide, (least,))
+    defines |= {
+        "SPAN": span,
+        "WIDE": span > least,
+        "SMALL": 4 * pixels < 2**30 and all(p.offset < 2**30 for p, _ in planes),
+    }
+    build.launch(
+        build.kernel(("common/image.cl", "color/convert.cl"), "convert_colour", defines),
+        *((size.width // span, size.height // rows, size.batch), 40 * span * rows),
+        *(size.height, size.width, *sides, *weights),
+    )

@@ -1,0 +1,235 @@
+"""The declaration of `convert_color`."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.declaration import Declaration, Example, Extra
+from ..._core.operator import Operator
+from ..._core.row_tiling import Cut, Cutter, local_cutter
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.color import convert as cpu
+from ...cpu_variants.common.image import Image
+from ..common import channel_shuffle
+from ..common.example_data import random_image
+from ..common.image import ImageShape, batched, image_of, rounded, times_q15
+from . import _convert_opencl
+from .formats import FORMATS, RGBS, YUVS, Picture
+
+_STANDARDS = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}
+_NO_WEIGHTS = cpu.ToYuv(*[0] * 10), cpu.ToRgb(*[0] * 6)
+
+
+def _to_yuv(weights: Sequence[float], full: bool, backwards: bool) -> cpu.ToYuv:
+    """Each row of weights has its true sum, so that greys stay grey."""
+    (red, green, blue), one = weights, 1 << cpu.LUMA_BITS
+    luma, chroma = (one, one / 2) if full else (one * 219 / 255, one * 112 / 255)
+    y = [round(red * luma), round(green * luma)]
+    u, v = [round(-red / (1 - blue) * chroma), round(chroma)], [round(chroma), round(-blue / (1 - red) * chroma)]
+    rows = [[*y, round(luma) - sum(y)], *([first, -first - last, last] for first, last in (u, v))]
+    y, u, v = (row[::-1] if backwards else row for row in rows)
+    return cpu.ToYuv._make([*y, (0 if full else 16 * one) + one // 2, *u, *v])
+
+
+def _to_rgb(weights: Sequence[float], full: bool) -> cpu.ToRgb:
+    (red, green, blue), one = weights, 1 << cpu.RGB_BITS
+    luma, chroma = (one, 256 * one) if full else (one * 255 / 219, 256 * one * 255 / 224)
+    red_v, blue_u = (1 - red) * chroma, (1 - blue) * chroma
+    bias = one // 2 if full else one / 2 + 0.5 - 16 * luma  # the half makes up for cutting the luma's product
+    return cpu.ToRgb(*map(round, (256 * luma, bias, red_v, -blue_u * blue / green, -red_v * red / green, blue_u)))
+
+
+def _planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
+    """The kernels want the first byte of whatever is interleaved."""
+    first, *chroma = planes
+    if chroma and chroma[0].strides[2] > 1:
+        packed = first.strides[2] > 1
+        first = min(planes, key=lambda plane: plane.offset) if packed else first
+        chroma = [] if packed else [min(chroma, key=lambda plane: plane.offset)]
+    images = (
+        Image(plane, plane.strides[0], plane.strides[1], size.height, size.width, 1)
+        for plane in (first, *chroma, first, first)[:3]
+    )
+    return cpu.Planes(*images)
+
+
+def convert_on_cpu(
+    build: Any,
+    names: tuple[str, str],
+    size: ImageShape,
+    src: Sequence[Operand],
+    dst: Sequence[Operand],
+    *how: Any,
+    rows: Any = None,
+) -> None:
+    """Each side is its planes, or for RGB the batch itself. `rows` of the source make the result's, by default all."""
+    rows = np.arange(size.height) if rows is None else rows
+    lanes = build.variant.lanes
+    to_yuv, to_rgb = how or _NO_WEIGHTS
+    build.run(
+        build.kernel("{}_to_{}".format(*names), cpu.colour_kernel(lanes, *names), (2, 4 * lanes)),
+        size.batch * -(-size.height // 2),
+        20 + size.width / 2,
+        *(_planes(src, size), _planes(dst, size)),
+        build.table(np.pad(rows, (0, 3), "edge"), "int32"),
+        cpu.Colour(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
+    )
+
+
+def convert_on_opencl(
+    build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
+) -> None:
+    _convert_opencl.launch(build, names, size, [_planes(src, size), _planes(dst, size)], *(how or _NO_WEIGHTS))
+
+
+class ConvertColor(Declaration):
+    """An image in another colour format.
+
+    src: "rgb" and "bgr" are `(H, W, 3)`; "rgba" and "bgra" `(H, W, 4)`; "gray" `(H, W)`. As in OpenCV, "nv12",
+        "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. The YUV formats are uint8. A batch
+        has four axes.
+    source, destination: the formats. Alpha is dropped, or made opaque. Between YUV and grey, luma is only copied.
+    standard: "bt601" or "bt709". It also weighs the channels for grey.
+    full_range: whether YUV uses 0 to 255, as JPEG does, instead of video's 16 to 235.
+
+    >>> convert_color(np.uint8([[[255, 0, 0], [9, 9, 9]]]), "rgb", "gray")
+    array([[76,  9]], dtype=uint8)
+    """
+
+    name = "convert_color"
+    strided = True
+    _rows: np.ndarray | None = None  # of the source, if on the CPU it converts only some
+
+    def __init__(
+        self, src: Spec, source: str, destination: str, *, standard: str = "bt601", full_range: bool = False
+    ) -> None:
+        source = checks.choice("source", source, FORMATS)
+        destination = checks.choice("destination", destination, FORMATS)
+        self.names = source, destination
+        self.weights = _STANDARDS[checks.choice("standard", standard, _STANDARDS)]
+        full = checks.flag("full_range", full_range) or destination == "gray"
+        self.how = _to_yuv(self.weights, full, source.startswith("b")), _to_rgb(self.weights, full)
+        self.source = Picture.of("src", src, source)
+        if destination in YUVS:
+            checks.dtype("src", src, "uint8")
+        self.result = self.source.converted("src", destination)
+        self.output = Spec(self.result.array.shape, src.dtype)
+        self.channels: list[int] = []  # of the source, if they only move
+        if source == destination == "gray" or (destination in RGBS and source not in YUVS):
+            self.channels = [
+                0 if source == "gray" and c != "a" else source.find(c)
+                for c in destination[: self.result.array.channels]
+            ]
+            self.channels[3:] = (
+                [channel_shuffle.OPAQUE] * (len(self.channels) - 3) if source == "gray" else self.channels[3:]
+            )
+        self.deep = not self.channels and src.dtype != np.uint8
+        self.floats = [float(np.float32(weight)) for weight in self.weights[:: -1 if source.startswith("b") else 1]]
+
+    def _yuv(self, src: np.ndarray) -> list[np.ndarray]:
+        """Y, U and V, with the chroma already as the result has it, or in every row for RGB."""
+        batch, height, width = self.source.size[1:4]
+        rows = 1 + self.result.shared
+        if self.source.format in RGBS:
+            rgb, m = src.reshape(batch, height, width, -1)[..., :3].astype(np.int64), self.how[0]
+            planes, shift = [(rgb @ m[:3] + m.black) >> cpu.LUMA_BITS], cpu.LUMA_BITS + rows
+            if self.result.format != "gray":
+                sums = rgb.reshape(batch, height // rows, rows, width // 2, 2, 3).sum((2, 4))
+                planes += [(sums @ weights + (257 << shift - 1)) >> shift for weights in (m[4:7], m[7:])]
+            return [plane.clip(0, 255) for plane in planes]
+        luma, *chroma = (plane.astype(np.int64) for plane in self.source.views(src))
+        chroma = [plane.repeat(1 + self.source.shared, 1) for plane in chroma] or [
+            np.full((batch, height, width // 2), 128)
+        ] * 2
+        return [luma, *((plane[:, ::rows] + plane[:, rows - 1 :: rows] + 1) >> 1 for plane in chroma)]
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        images, out = src.reshape(self.source.array[1:]), np.empty(self.result.array[1:], src.dtype)
+        if self.channels:
+            opaque = 1 if src.dtype.kind == "f" else np.iinfo(src.dtype).max
+            out[...] = np.where(
+                np.array(self.channels) == channel_shuffle.OPAQUE, src.dtype.type(opaque), images[..., self.channels]
+            )
+        elif self.deep:
+            a, b, c = (images[..., k].astype(np.float32) * np.float32(self.floats[k]) for k in range(3))
+            out[..., 0] = rounded(a + b + c, src.dtype)
+        elif self.result.format in RGBS:
+            m, (y, *chroma) = self.how[1], self._yuv(src)
+            u, v = ((plane.repeat(2, 2) - 128) * 256 for plane in chroma)
+            green = times_q15(u, m.green_u) + times_q15(v, m.green_v)
+            for name, shift in (("r", times_q15(v, m.red_v)), ("g", green), ("b", times_q15(u, m.blue_u))):
+                total = (y * m.luma >> 8) + m.bias + shift
+                out[..., self.result.format.index(name)] = (total >> cpu.RGB_BITS).clip(0, 255)
+            out[..., 3:] = 255
+        else:
+            for view, plane in zip(self.result.views(out), self._yuv(src)):
+                view[...] = plane
+        return out.reshape(self.output.shape)
+
+    def _sides(self, build: Any, out: Operand, src: Operand) -> Iterator[list[Operand]]:
+        for picture, operand in ((self.source, src), (self.result, out)):
+            yield [batched(build, operand)] if picture.format in RGBS else picture.planes(build, operand)
+
+    @property
+    def picks_rows(self) -> bool:
+        return not (self.channels or self.deep or self.result.shared)
+
+    def of_rows(self, rows: np.ndarray) -> "ConvertColor":
+        """One that makes only these rows of this one's result, from all of the source."""
+        part = copy.copy(self)
+        part._rows = rows if self._rows is None else self._rows[rows]
+        part.result = self.result._replace(size=self.result.size._replace(height=len(rows)))
+        part.output = Spec(part.result.array.shape, self.output.dtype)
+        return part
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        if self.picks_rows and (self.source.shared or self._rows is not None):
+            return lambda rows: Cut(self.of_rows(np.array(rows)), [None])
+        return None if self.result.shared or self.source.shared else local_cutter(self, arrays)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        if self.channels:
+            channel_shuffle.on_cpu(build, "remix", batched(build, out), [batched(build, src)], self.channels)
+        elif self.deep:
+            image, dst, lanes = image_of(build, src), image_of(build, out), build.variant.lanes
+            function = cpu.deep_gray_kernel(lanes, src.dtype.name, image.channels)
+            kernel = build.kernel(f"gray_{src.dtype.name}_c{image.channels}", function, (1, 2 * lanes))
+            build.run(kernel, self.source.size.batch * dst.height, dst.width, image, dst, *self.floats)
+        else:
+            planes, results = self._sides(build, out, src)
+            convert_on_cpu(build, self.names, self.result.size, planes, results, *self.how, rows=self._rows)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        if self.channels:
+            channel_shuffle.on_opencl(build, batched(build, out), [batched(build, src)], self.channels)
+        elif self.deep:
+            channel_shuffle.launch(
+                build, "deep_gray", {"TO_GRAY": 1}, batched(build, out), [batched(build, src)], *self.floats
+            )
+        else:
+            convert_on_opencl(build, self.names, self.source.size, *self._sides(build, out, src), *self.how)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        usual = (
+            "rgb gray, bgra nv21, bgr yuyv, nv12 rgb, i420 bgra, uyvy i420, nv21 uyvy, gray nv12, rgb bgra, gray rgb"
+        )
+        sizes = itertools.cycle(((1, 2, 2), (2, 6, 130), (1, 4, 64), (1, 10, 14), (1, 2, 66)))
+        for pair in itertools.product(FORMATS, repeat=2):
+            kind = Example if " ".join(pair) in usual.split(", ") else Extra
+            for batch, height, width in itertools.islice(sizes, 4 if kind is Example else 2):
+                height -= not any(cpu.PLANES[name][1] for name in pair)
+                width -= not set(pair) & set(YUVS)
+                shape = Picture(pair[0], ImageShape(4 if batch > 1 else 2, batch, height, width, 1)).array.shape
+                options = {"standard": str(rng.choice(list(_STANDARDS))), "full_range": bool(rng.random() < 0.5)}
+                yield kind(random_image(rng, shape, "uint8"), *pair, **options)
+        for kind, dtype in ((Example, "float32"), (Extra, "uint16"), (Extra, "int16")):
+            yield from (kind(random_image(rng, (3, 37, 3), dtype), "bgr", name) for name in ("gray", "rgba"))
+
+
+convert_color = Operator(ConvertColor)

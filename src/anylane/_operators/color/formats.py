@@ -1,0 +1,91 @@
+"""How each colour format lies in an array."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.checks import BadArgument
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.color.convert import PLANES
+from ..common.image import DTYPES, ImageShape, batched
+
+RGBS = ("rgb", "bgr", "rgba", "bgra")
+YUVS = ("nv12", "nv21", "i420", "yuyv", "uyvy")
+FORMATS = (*RGBS, "gray", *YUVS)
+
+
+class Picture(NamedTuple):
+    """A batch of images in one format."""
+
+    format: str
+    size: ImageShape  # in pixels, whatever the array's shape
+
+    @classmethod
+    def of(cls, argument: str, spec: Spec, name: str) -> "Picture":
+        size = ImageShape.of(argument, spec, ("uint8",) if name in YUVS else DTYPES)
+        picture = cls(name, size._replace(height=size.height // 3 * 2) if PLANES[name][1] else size)
+        if picture.array[1:] != size[1:] or not picture.fits:
+            layout = (
+                "(H * 3 / 2, W)"
+                if picture.shared
+                else "(H, W)"
+                if name == "gray"
+                else f"(H, W, {picture.array.channels})"
+            )
+            even = " with H and W even" if picture.shared else " with W even" * (name in YUVS)
+            raise BadArgument(argument, f"{name}, which is {layout}{even}", f"shape {spec.shape}")
+        return picture
+
+    def converted(self, argument: str, name: str) -> "Picture":
+        picture = self._replace(format=name)
+        if not picture.fits:
+            sides = "height and width" if picture.shared else "width"
+            raise BadArgument(argument, f"an even {sides}, for {name}", f"{self.size.height} × {self.size.width}")
+        picture.array.resized(argument, picture.array.height, self.size.width)
+        return picture
+
+    @property
+    def shared(self) -> bool:
+        """Whether two rows share their chroma."""
+        return PLANES[self.format][1]
+
+    @property
+    def fits(self) -> bool:
+        return not (self.format in YUVS and self.size.width % 2) and not (self.shared and self.size.height % 2)
+
+    @property
+    def array(self) -> ImageShape:
+        channels, height = PLANES[self.format][0][0] // 2, self.size.height * (3 if self.shared else 2) // 2
+        return self.size._replace(
+            ndim=4 if self.size.ndim == 4 else 2 if channels == 1 else 3, height=height, channels=channels
+        )
+
+    def planes(self, build: Any, operand: Operand) -> list[Operand]:
+        """Y, U and V, each as a batch with one channel and its own strides. Grey has only Y."""
+        whole = batched(build, build.dense(operand, min(len(operand.shape), 3)) if self.format == "i420" else operand)
+        (batch, _, _, _), (_, stride, _, _), (height, width) = whole.shape, whole.strides, self.size[2:4]
+
+        def view(offset: int, rows: int, columns: int, stride: int, step: int) -> Operand:
+            strides = (whole.strides[0], stride, step, 1)
+            return whole._replace(shape=(batch, rows, columns, 1), strides=strides, offset=whole.offset + offset)
+
+        if self.format in ("yuyv", "uyvy"):
+            chroma = [view(self.format.index(name), height, width // 2, stride, 4) for name in "uv"]
+            return [view(self.format.index("y"), height, width, stride, 2), *chroma]
+        luma, start = view(0, height, width, stride, 1), height * stride
+        if self.format == "i420":
+            return [luma, *(view(start + k * start // 4, height // 2, width // 2, width // 2, 1) for k in range(2))]
+        order = {"nv12": (0, 1), "nv21": (1, 0), "gray": ()}[self.format]
+        return [luma, *(view(start + k, height // 2, width // 2, stride, 2) for k in order)]
+
+    def views(self, array: np.ndarray) -> list[np.ndarray]:
+        """The definition of `planes`, for a dense array, as `(N, h, w)`."""
+        batch, height, width = self.size[1:4]
+        rows = array.reshape(batch, self.array.height, -1)
+        if self.format in ("yuyv", "uyvy"):
+            return [rows[..., self.format.index(name) :: step] for name, step in zip("yuv", (2, 4, 4))]
+        luma, chroma = rows[:, :height], rows[:, height:]
+        if self.format == "i420":
+            return [luma, *chroma.reshape(batch, 2, height // 2, width // 2).swapaxes(0, 1)]
+        return [luma, *(chroma[..., k::2] for k in {"nv12": (0, 1), "nv21": (1, 0), "gray": ()}[self.format])]

@@ -1,0 +1,120 @@
+"""Lays out the work of one expression, on the CPU or on a device."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._core.broadcasting import merged, outer_layout
+from ..._runtimes.operand import Constant, Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.common import expression as cpu
+from ...cpu_variants.simd import math as functions
+from . import _expression_gles, _expression_opencl
+from ._strided_copy_cpu import rearrange_on_cpu
+from .expression import Expression, stored
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
+_SHORT_ROW, _PERIOD = 64, 2048  # elements
+
+
+def _walked(expression: Expression) -> list[int]:
+    return sorted({node.value for node in expression.nodes() if node.primitive == "array"})
+
+
+def copy(build: Any, out: Operand, src: Operand) -> None:
+    """On any builder but the reference's, whatever the strides. `src` is broadcast."""
+    if out.size and build.hook == "on_cpu":
+        rearrange_on_cpu(build, out, src.broadcast(out.shape))
+    elif out.size:
+        on_device(build, Expression("array", stored(src.dtype), value=0), out, [src.broadcast(out.shape)])
+
+
+def _aligned(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:
+    """The output and the arrays that are walked with it, on as few axes as can be, in the output's order."""
+    return merged([each.permuted(out.order) for each in (out, *(arrays[index] for index in _walked(expression)))])
+
+
+def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
+    """A dense copy, which is still broadcast, except over its last `axes` axes."""
+    sides = list(zip(operand.shape, operand.strides))
+    shape = (*(side if stride else 1 for side, stride in sides[:-axes]), *operand.shape[-axes:])
+    if isinstance(operand.buffer, Constant) and math.prod(shape) <= _PERIOD:
+        places = sum(map(np.multiply, np.indices(shape, sparse=True), operand.strides), operand.offset)
+        table: Operand = build.table(operand.buffer.array.reshape(-1).view(operand.dtype)[places])
+        return table.broadcast(operand.shape)
+    copy = build.temporary(Spec(shape, operand.dtype))
+    rearrange_on_cpu(build, copy, operand._replace(shape=shape))
+    return copy.broadcast(operand.shape)
+
+
+def _lengthened(build: "CpuBuilder", operand: Operand) -> Operand:
+    """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
+    stride, step = operand.strides[-2:]
+    return operand if stride == step * operand.shape[-1] else _written_out(build, operand, 2)
+
+
+def _in_periods(operands: list[Operand]) -> list[Operand]:
+    """With the axis before the last cut into pieces, so that a value for each channel is written out for only one."""
+    *outer, count, side = operands[0].shape
+    divisors = (n for n in range(_PERIOD // side, 4 * _SHORT_ROW // side, -1) if count % n == 0)
+    period = next(divisors, count)
+    return [each.viewed((*outer, count // period, period, side)) or each for each in operands]
+
+
+def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+    """Arrays have the output's shape, and any strides. Tables are dense."""
+    walked, (rows, *operands) = _walked(expression), _aligned(expression, out, arrays)
+    if rows.strides[-1] != 1:
+        on_cpu(build, name, expression, dense := build.temporary(out.spec).laid_out(out.order), arrays)
+        rearrange_on_cpu(build, out, dense)
+        return
+    out, operands = rows, [o if o.strides[-1] in (0, 1) else _written_out(build, o, 1) for o in operands]
+    if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW < out.size and out.is_dense(2):
+        out, *operands = _in_periods([out, *operands])
+        out, *operands = merged([out, *(_lengthened(build, operand) for operand in operands)])
+
+    def translated(node: Expression) -> tuple[cpu.Formula, Any]:
+        if node.primitive == "array":
+            operand = operands[walked.index(node.value)]
+            leaf = cpu.Formula("row" if operand.strides[-1] else "repeated", node.dtype)
+            return leaf, cpu.Array(operand, 1 + walked.index(node.value))
+        if not node.children:
+            return cpu.Formula(node.primitive, node.dtype), arrays[
+                node.value
+            ] if node.primitive == "table" else node.value
+        formulas, (*earlier, arguments) = zip(*map(translated, node.children))
+        for argument in reversed(earlier):
+            arguments = cpu.Pair(argument, arguments)
+        return cpu.Formula(node.primitive, node.dtype, formulas), arguments
+
+    formula, arguments = translated(expression)
+    sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
+    # An arctangent is one long chain of steps, so several go side by side.
+    wide = min(sizes) == 1 or any(node.primitive == "turns" for node in expression.nodes())
+    cost = sum(sizes) + 60 * sum(node.primitive in functions.PRIMITIVES for node in expression.nodes())
+    lanes, width = build.variant.lanes * (4 if wide else 2), out.shape[-1]
+    lanes *= 2 if max(sizes) == 1 and width >= 2 * lanes else 1
+    lanes = lanes if width >= lanes else 1
+    build.run(
+        build.kernel(
+            f"{name}_{expression.dtype}" + "_short" * (lanes == 1), cpu.elementwise_kernel(formula, lanes), (lanes,)
+        ),
+        out.size // width * max(width // cpu.SEGMENT, 1),
+        20 + min(width, cpu.SEGMENT) * cost / 60,
+        *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
+        arguments,
+    )
+
+
+def on_device(build: Any, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+    """Arrays have the output's shape, and any strides. Tables are dense."""
+    out, *operands = _aligned(expression, out, arrays)
+    walked = dict(zip(_walked(expression), operands))
+    if build.hook == "on_gles":
+        _expression_gles.add_work(build, expression, out, walked)
+    else:
+        _expression_opencl.add_work(build, expression, out, walked, arrays)

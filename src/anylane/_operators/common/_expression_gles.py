@@ -1,0 +1,39 @@
+"""Prints an expression into kernels/common/expression.glsl, and dispatches it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._core.broadcasting import outer_layout
+from ..._runtimes.operand import Operand
+from .expression import Expression
+
+if TYPE_CHECKING:
+    from ..._runtimes.gles.builder import GlesBuilder
+
+
+def add_work(build: "GlesBuilder", expression: Expression, out: Operand, walked: Mapping[int, Operand]) -> None:
+    """`out` and the walked arrays, by their places, have been merged. Primitives are in kernels/common/primitives.glsl."""
+    arguments: dict[str, Any] = {f"a{place}": operand for place, operand in walked.items()}
+
+    def text(node: Expression) -> str:
+        if node.primitive == "array":
+            return f"a{node.value}(at[{1 + list(walked).index(node.value)}])"
+        if node.primitive == "number":
+            name, is_long = f"n{len(arguments)}", node.dtype == "int64"
+            arguments[name] = tuple(np.array([node.value], "<i8").view("<i4").tolist()) if is_long else node.value
+            return name
+        operands = ", ".join(map(text, node.children))
+        if node.primitive == "saturate":
+            return f"saturate_{node.dtype}({operands})"
+        return (
+            f"to_{node.dtype}({operands})"
+            if node.primitive == "cast"
+            else f"to_{node.dtype}(do_{node.primitive}({operands}))"
+        )
+
+    defines: dict[str, str | int] = {"FORMULA": text(expression), "ARRAYS": 1 + len(walked)}
+    sides = build.table(outer_layout([out, *walked.values()], 0), "int32")
+    files = ("common/math.glsl", "common/primitives.glsl", "common/expression.glsl")
+    build.each_element(files, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)

@@ -1,0 +1,128 @@
+"""Prints an expression into kernels/common/expression.cl, and launches it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..._core.broadcasting import outer_layout
+from ..._runtimes.opencl.addressing import Divisor, is_aligned, is_small
+from ..._runtimes.opencl.types import C_TYPES
+from ..._runtimes.operand import Operand
+from .expression import Expression, stored
+
+if TYPE_CHECKING:
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+_C_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|", "xor": "^"}
+_C_OPERATORS |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=", "shift_right": ">>"}
+_C_FORMS = {
+    "minimum": "minimum_{T}({0}, {1})",
+    "maximum": "maximum_{T}({0}, {1})",
+    "quotient": "quotient({0}, {1})",
+    "select": "({0} ? {1} : {2})",
+    "abs": "abs_{T}({0})",
+    "square": "square_{T}({0})",
+    "sqrt": "exact_sqrt({0})",
+    "exact_divide": "exact_divide({0}, {1})",
+    "turns": "turns({0}, {1})",
+    "round": "round_to_int({0})",
+    "lookup": "{0}[{1}]",
+    "cast": "{0}",
+    "saturate": "convert_{T}_sat({0})",
+    **{name: f"{name}({{0}})" for name in ("exp", "log", "erf", "tanh", "sin", "cos", "floor", "ceil", "rint")},
+    **{name: f"{name}({{0}})" for name in ("sigmoid", "swish", "hard_swish", "gelu", "gelu_tanh", "softplus")},
+    **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled")},
+    **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
+}
+_NEAR = 4  # elements between neighbours, up to which a span's loads share cache lines
+
+
+def _is_dense_over_two(operand: Operand) -> bool:
+    return operand.strides[-2] == operand.strides[-1] * operand.shape[-1]
+
+
+def _folded(operand: Operand) -> Operand:
+    """With its last two axes as one. That only says where the rows are, unless it is dense over both."""
+    shape = (*operand.shape[:-2], math.prod(operand.shape[-2:]))
+    return operand._replace(shape=shape, strides=(*operand.strides[:-2], operand.strides[-1]))
+
+
+def _printed(
+    expression: Expression, leaves: Mapping[int, tuple[str, Operand, int]], tables: Sequence[Any]
+) -> tuple[dict[str, str | int], list[Any]]:
+    """The defines and the arguments. Each leaf has the way it is loaded, and its stride from period to period."""
+    parameters: list[str] = []
+    loads: list[str] = []
+    arguments: list[Any] = []
+    for number, (place, (way, operand, stride)) in enumerate(leaves.items(), 1):
+        kind = C_TYPES[stored(operand.dtype)]
+        parameters.append(f"ARRAY({kind}, a{place})")
+        loads.append(f"{way}({kind}, a{place}, {number})")
+        arguments += operand, stride, operand.strides[-1]
+
+    def text(node: Expression) -> str:
+        kind, name = C_TYPES[node.dtype], f"p{len(parameters)}"
+        if node.primitive == "array":
+            return f"a{node.value}_values[i]"
+        if node.primitive == "table":
+            parameters.append(f"TABLE({kind}, {name})")
+            arguments.append(tables[node.value])
+            return f"({name} + {name}_offset)"
+        if node.primitive == "number":
+            parameters.append(f", {'float' if kind == 'float' else 'long'} {name}")
+            arguments.append(node.value)
+            return f"(({kind}){name})"
+        form = _C_FORMS.get(node.primitive) or f"({{0}} {_C_OPERATORS[node.primitive]} {{1}})"
+        if node.primitive in ("add", "subtract", "multiply") and kind != "float":
+            form = f"WRAPPING({{T}}, {{0}}, {_C_OPERATORS[node.primitive]}, {{1}})"
+        return f"(({kind}){form.format(*map(text, node.children), T=kind)})"
+
+    return {"FORMULA": text(expression), "PARAMETERS": " ".join(parameters), "LOADS": " ".join(loads)}, arguments
+
+
+def _span(build: "OpenCLBuilder", expression: Expression, out: Operand, operands: Sequence[Operand]) -> int:
+    size = max([out.dtype.itemsize, *(each.dtype.itemsize for each in operands if each.strides[-1] == 1)])
+    if size == 8:
+        return 1
+    wide, nodes = [(16 // size,), (32 // size,), (8 // size,)], sum(1 for _ in expression.nodes())
+    problem = out.shape, nodes, *(f"{each.dtype.name}:{each.strides[-1]}" for each in (out, *operands))
+    is_scattered = any(abs(each.strides[-1]) > _NEAR for each in operands)
+    return build.choose_form("elementwise", problem, 0 if is_scattered else out.size, wide, (1,))[0]
+
+
+def add_work(
+    build: "OpenCLBuilder", expression: Expression, out: Operand, walked: Mapping[int, Operand], tables: Sequence[Any]
+) -> None:
+    """`out` and the walked arrays, by their places, have been merged."""
+    if out.strides[-1] != 1:
+        out, walked = out.with_axis(len(out.shape)), {p: o.with_axis(len(o.shape)) for p, o in walked.items()}
+    span, period = _span(build, expression, out, list(walked.values())), out.shape[-1]
+    folds = len(out.shape) > 1 and period % span != 0 and out.is_dense(2)
+    rows = _folded(out) if folds else out
+    span = span if rows.shape[-1] >= span and is_aligned(rows._replace(strides=(*rows.strides[:-1], 1)), span) else 1
+
+    def leaf(operand: Operand, span: int) -> tuple[str, Operand, int]:
+        if folds and not _is_dense_over_two(operand):
+            return "FOLDED", _folded(operand), operand.strides[-2]
+        operand = _folded(operand) if folds else operand
+        if span == 1:
+            return "STEPPED", operand, 0
+        return "DENSE" if is_aligned(operand, span) else "STEPPED" if operand.strides[-1] else "REPEATED", operand, 0
+
+    width, count = rows.shape[-1], math.prod(rows.shape[:-1])
+    body = width - width % span
+    for first, spans, length in ((0, body // span, span), (body, width - body, 1))[: 1 + (body < width)]:
+        leaves = {place: leaf(operand, length) for place, operand in walked.items()}
+        defines, arguments = _printed(expression, leaves, tables)
+        defines |= {"RESULT": C_TYPES[stored(out.dtype)], "SPAN": length, "AXES": len(rows.shape) - 1}
+        defines["SMALL"] = is_small(out, *walked.values())
+        # Where an array is read across its rows, work-groups of several rows share its cache lines.
+        is_tall = spans > _NEAR and any(abs(operand.strides[-1]) > _NEAR for operand in walked.values())
+        grid = (spans, count, 1) if is_tall else (spans * count, 1, 1)
+        layout = build.table(outer_layout([rows, *(operand for _, operand, _ in leaves.values())], 1), "int64")
+        build.launch(
+            build.kernel(("common/exact_math.cl", "common/math.cl", "common/expression.cl"), "elementwise", defines),
+            grid,
+            length * 8 * (1 + sum(1 for _ in expression.nodes())),
+            *(rows, first, Divisor.of(spans), *grid[:2], Divisor.of(period), layout, *arguments),
+        )

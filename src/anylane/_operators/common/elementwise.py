@@ -1,0 +1,148 @@
+"""What all element-wise declarations share."""
+
+import functools
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.broadcasting import broadcast
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example
+from ..._core.row_tiling import Cut, Cutter, height, with_height
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from . import _expression_cpu
+from .example_data import random_image
+from .expression import Expression, compare, number, stored
+from .layout import Flexible, arranged, followed
+
+INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
+NUMBERS = (*INTEGERS, "float32")
+ANY = (*NUMBERS, "bool")
+COUNTABLE = (*NUMBERS, "int64")  # networks count and index in int64
+EVERY = (*ANY, "int64")
+OVERFLOWS = ("saturate", "wrap")
+
+
+def scalar(argument: str, value: Any, dtype: str) -> Any:
+    """A number that `dtype` holds exactly, or for float32 nearly."""
+    if dtype == "float32":
+        return np.float32(checks.float32(argument, value))
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    amount: Any = value if isinstance(value, numbers.Real | np.bool_) else np.nan
+    if not low <= amount <= high or amount != int(amount):
+        raise BadArgument(argument, f"a whole number from {low} to {high}, to go with {dtype}", checks.shown(value))
+    return np.dtype(dtype).type(amount)
+
+
+def converted(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.ndarray:
+    """The definition of `expression.convert`, from int64 or float32."""
+    if np.dtype(dtype).kind != "f":
+        if values.dtype.kind == "f":
+            values = np.clip(np.rint(np.nan_to_num(values, nan=0)).astype(np.float64), -(2**31), 2**31 - 1).astype(
+                np.int64
+            )
+        if overflow == "saturate":
+            values = np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+class Elementwise(Flexible):
+    """A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars."""
+
+    _in_place = True
+    whole_axes = ()
+    expression: Expression
+    dtypes: ClassVar[Sequence[str]] = NUMBERS
+
+    shape: tuple[int, ...] = ()
+    _numbers: tuple[Any, ...] = ()  # for each of its arrays, the number that stands in for it, or None
+
+    def operands(self, dtypes: Sequence[str], **given: Spec | float) -> list[Expression]:
+        """The leaves for its next arguments, which share one type. Sets `dtype`, `shape` and `output`."""
+        specs = {name: value for name, value in given.items() if isinstance(value, Spec)}
+        if not specs:
+            raise BadArgument(" or ".join(given), "an array", "only numbers")
+        first = next(iter(specs))
+        checks.dtype(first, specs[first], *dtypes)
+        self.dtype, leaves = specs[first].dtype.name, []
+        for name, value in given.items():
+            if not isinstance(value, Spec):
+                self._numbers += (scalar(name, value, self.dtype),)
+                leaves.append(number(self._numbers[-1], stored(self.dtype)))
+                continue
+            checks.dtype(name, value, self.dtype)
+            if (shape := broadcast(self.shape, value.shape)) is None:
+                raise BadArgument(name, f"a shape that broadcasts with {self.shape}", str(value.shape))
+            leaf = Expression("array", stored(self.dtype), value=len(self._numbers))
+            # True may be any byte but 0. Pillow stores 255.
+            leaves.append(compare("not_equal", leaf, number(0, "uint8")) if self.dtype == "bool" else leaf)
+            self.shape, self._numbers = shape, (*self._numbers, None)
+        self.output = Spec(self.shape, self.dtype)
+        return leaves
+
+    def definition(self, *values: Any, **unused: Any) -> Any:
+        raise NotImplementedError
+
+    def reference(self, *arrays: Any) -> np.ndarray:
+        values = [np.asarray(array if value is None else value) for array, value in zip(arrays, self._numbers)]
+        return np.broadcast_to(self.definition(*values, *arrays[len(values) :]), self.output.shape)
+
+    @functools.cached_property
+    def tables(self) -> set[int]:
+        return {node.value for node in self.expression.nodes() if node.primitive == "table"}
+
+    def order(self, *arrays: Operand | None) -> Sequence[int] | None:
+        return followed(array for array in arrays if array and array.shape == self.outputs[0].shape)
+
+    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+        if type(self).compute is not Elementwise.compute:
+            return None
+        ndim, walked = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
+        if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in walked):
+            return None  # its rows are on another axis than the result's
+        has_rows = [each and each.ndim == ndim and height(each) > 1 for each in walked]
+
+        def cut(rows: range) -> Cut:
+            part = Fused(self.name, self.expression, with_height(self.output, len(rows)))
+            return Cut(part, [rows if each else None for each in has_rows])
+
+        return cut
+
+    def _placed(self, build: Any, arrays: Sequence[Operand | None]) -> list[Operand | None]:
+        def placed(index: int, operand: Operand) -> Operand:
+            if index in self.tables:
+                return arranged(build, operand)
+            return operand.broadcast(self.output.shape).cropped(build.window)
+
+        return [operand and placed(index, operand) for index, operand in enumerate(arrays)]
+
+    def compute(self, build: Any, out: Operand, *arrays: Any, **unused: Any) -> None:
+        if build.hook == "on_cpu":
+            _expression_cpu.on_cpu(build, self.name, self.expression, out, self._placed(build, arrays))
+        else:
+            _expression_cpu.on_device(build, self.expression, out, self._placed(build, arrays))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype in cls.dtypes:
+            yield Example(*(noise(rng, dtype) for _ in "ab"))
+
+
+def noise(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...] = (3, 131)) -> np.ndarray:
+    """Values over the whole range, with enough small ones that neighbours are often equal, or zero."""
+    if dtype == "bool":
+        return rng.random(shape) < 0.5
+    return np.where(rng.random(shape) < 0.3, rng.integers(0, 5, shape), random_image(rng, shape, dtype)).astype(dtype)
+
+
+class Fused(Elementwise):
+    """Several operators as one. It is made by graphs, and has no reference of its own."""
+
+    _in_gles = True  # as its parts were
+
+    def __init__(self, name: str, expression: Expression, output: Spec) -> None:
+        self.name, self.expression, self.output = name, expression, output

@@ -1,0 +1,69 @@
+"""Expression trees over an operator's arrays."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Expression(NamedTuple):
+    """`primitive` is one of those in cpu_variants/common/expression.py, or a leaf.
+
+    The `value` of an "array" or a "table" leaf is its place among the operator's arrays; that of a "number" is itself.
+    """
+
+    primitive: str
+    dtype: str
+    children: tuple["Expression", ...] = ()
+    value: Any = None
+
+    def nodes(self) -> Iterator["Expression"]:
+        yield self
+        for child in self.children:
+            yield from child.nodes()
+
+    def substituted(self, arrays: Sequence["Expression | int | None"]) -> "Expression":
+        """With each array replaced by an expression, or given a new place."""
+        if self.primitive in ("array", "table"):
+            new = arrays[self.value]
+            return new if isinstance(new, Expression) else self._replace(value=new)
+        return self._replace(children=tuple(child.substituted(arrays) for child in self.children))
+
+
+def stored(dtype: Any) -> str:
+    """Kernels see booleans as bytes."""
+    return "uint8" if np.dtype(dtype) == bool else np.dtype(dtype).name
+
+
+def number(value: Any, dtype: str) -> Expression:
+    return Expression("number", dtype, value=float(value) if dtype == "float32" else int(value))
+
+
+def apply(primitive: str, *children: Expression) -> Expression:
+    """A primitive whose result has the type of its last operand."""
+    return Expression(primitive, children[-1].dtype, children)
+
+
+def compare(primitive: str, a: Expression, b: Expression) -> Expression:
+    return Expression(primitive, "uint8", (a, b))
+
+
+def cast(x: Expression, dtype: str) -> Expression:
+    if x.dtype == dtype:
+        return x
+    if x.primitive == "number" and (dtype == "float32" or np.can_cast(x.dtype, dtype)):
+        return number(np.dtype(dtype).type(x.value), dtype)
+    return Expression("cast", dtype, (x,))
+
+
+def convert(x: Expression, dtype: str, overflow: str = "saturate") -> Expression:
+    """Floats are rounded to the nearest int32 first, ties to even, with NaN as 0."""
+    if dtype == "float32":
+        return cast(x, dtype)
+    if x.dtype == "float32":
+        x = Expression("round", "int32", (x,))
+    if overflow == "wrap" or np.can_cast(x.dtype, dtype):
+        return cast(x, dtype)
+    if np.dtype(x.dtype).kind == "u" or np.dtype(x.dtype).itemsize <= np.dtype(dtype).itemsize:
+        x = cast(x, "int32")
+    return Expression("saturate", dtype, (x,))

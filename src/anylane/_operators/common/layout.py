@@ -1,0 +1,89 @@
+"""Operators that take arrays however they lie in memory.
+
+Between such operators a graph keeps each value in the order that its maker prefers, which for a convolution is channels
+last. The shapes stay ONNX's: only strides differ, so nothing outside the library can tell.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..._core.declaration import Declaration
+from ..._runtimes.operand import Operand
+from ._expression_cpu import copy
+
+
+class Flexible(Declaration):
+    """Its arrays and results may have any strides, and may be parts of larger ones. So it never calls `build.dense`.
+
+    `compute(build, out, *arrays)` serves as `on_cpu`, `on_opencl` and `on_gles`.
+    """
+
+    strided = True
+
+    def order(self, *arrays: Any) -> Sequence[int] | None:
+        """How it would have the axes of its first result lie in memory. None is C's order."""
+        return None
+
+    def view(self, *arrays: Any) -> Operand | None:
+        """Its result as another look at an array's memory, if it can be."""
+        return None
+
+    def compute(self, build: Any, out: Any, *arrays: Any, **unused: Any) -> None:
+        raise NotImplementedError
+
+    def on_cpu(self, build: Any, out: Any, *arrays: Any) -> None:
+        self.compute(build, out, *arrays)
+
+    on_opencl = on_gles = on_cpu
+
+
+class View(Flexible):
+    """Only moves elements. Inside a graph that costs nothing."""
+
+    whole_axes: tuple[int, ...] | None = ()
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        seen = self.view(src)
+        assert seen is not None
+        copy(build, out, seen.cropped(build.window))
+
+
+def channels_last(axes: int) -> tuple[int, ...]:
+    return (0, *range(2, axes), 1)
+
+
+def followed(operands: Iterable[Operand]) -> Sequence[int] | None:
+    """The order of the first that is neither a constant nor broadcast."""
+    whole = (
+        o for o in operands if not o.constant and all(stride or side < 2 for side, stride in zip(o.shape, o.strides))
+    )
+    return next((operand.order for operand in whole), None)
+
+
+def _room(build: Any, like: Operand, axes: int | None, order: Sequence[int] | None) -> Operand | None:
+    order = range(len(like.shape)) if order is None else order
+    if not like.size or like.permuted(order).is_dense(len(order) if axes is None else axes):
+        return None
+    room: Operand = build.temporary(like.spec).laid_out(order)
+    return room
+
+
+def arranged(build: Any, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
+    """`src`, or a copy, with the last `axes` axes of `order` dense. By default that is all of them, in C's order."""
+    if room := _room(build, src, axes, order):
+        copy(build, room, src)
+    return room or src
+
+
+@contextlib.contextmanager
+def written(build: Any, out: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Iterator[Operand]:
+    """`arranged` for a result: what it yields ends up in `out`."""
+    room = _room(build, out, axes, order)
+    yield room or out
+    if room:
+        copy(build, out, room)
+
+
+def reshaped(build: Any, src: Operand, shape: Sequence[int]) -> Operand:
+    return src.viewed(shape) or arranged(build, src).reshaped(shape)

@@ -1,0 +1,167 @@
+"""Greedy non-maximum suppression, as a step of the detection operators: its parameters, reference and lowering."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import checks
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.detection import nms as cpu
+from ..elementwise.select import fill_with
+from ..tensors.top_k import key_bounds, opencl_defines
+
+UNLIMITED = 2**63 - 1
+
+# Work is counted in comparisons of two boxes.
+_NANOSECONDS_PER_UNIT = 0.5
+_OPENCL_OPERATIONS_PER_UNIT = 16
+_UNITS_PER_HEAP_LEVEL = 4
+_SLICE_UNITS = 2**25  # for one row in one step
+_EQUAL_SLICES = 1024  # later ones lengthen with the work already done, so that a program stays short
+
+_BATCH_ENTRIES = 2**17  # that all rows share, unless they would need more than `_MAX_SCANS`
+_MAX_SCANS = 128
+_MAX_BATCH = 2**16
+_OPENCL_BLOCK = 8
+
+
+class KeptBoxes(NamedTuple):
+    """Lists of boxes, by row and then by falling score. A list whose `totals` exceeds its length is incomplete."""
+
+    indices: Operand  # (lists, length): positions among the scores of the list's rows, and then -1s
+    totals: Operand  # (lists,)
+    scores: Operand  # (lists, length), and then NaN
+    boxes: Operand  # (lists, length, 4), and then zeros
+
+
+class NmsParams(NamedTuple):
+    """Of a class's best `max_candidates` above `score_threshold`, the first `max_kept` that overlap no better one."""
+
+    score_threshold: float
+    max_candidates: int
+    iou_threshold: float
+    max_kept: int
+    extent: float = 0.0  # 1 if coordinates count whole pixels
+    background: int = -1  # a class to leave out
+
+    @classmethod
+    def from_options(cls, length: int, threshold: Any, candidates: Any, overlap: Any, limit: Any) -> "NmsParams":
+        """Checks an operator's options, for classes of `length` boxes."""
+        most = length if candidates is None else min(checks.whole("candidates", candidates, 1, 2**63), length)
+        return cls(
+            -math.inf if threshold is None else checks.float32("threshold", threshold),
+            most,
+            checks.real("overlap", overlap, 0, 1),
+            most if limit is None else min(checks.whole("limit", limit, 0, 2**63), most),
+        )
+
+    def reference(self, boxes: np.ndarray, scores: np.ndarray) -> list[int]:
+        """Returns the indices of the boxes that one class of one image keeps."""
+        passes = ~np.isnan(scores) if self.score_threshold == -math.inf else scores > np.float32(self.score_threshold)
+        order = np.flatnonzero(passes)
+        order = order[np.argsort(-scores[order], kind="stable")][: self.max_candidates]
+        boxes, extent = boxes[order], np.float32(self.extent)
+        areas = (boxes[:, 2:] - boxes[:, :2] + extent).prod(1)
+        is_alive, kept = np.ones(len(order), bool), list[int]()
+        for rank, box in enumerate(boxes):
+            if is_alive[rank] and len(kept) < self.max_kept:
+                kept.append(int(order[rank]))
+                shared = np.minimum(boxes[rank:, 2:], box[2:]) - np.maximum(boxes[rank:, :2], box[:2]) + extent
+                both = np.maximum(shared, 0).prod(1)
+                is_alive[rank:] &= ~(both / (areas[rank] + areas[rank:] - both) > np.float32(self.iou_threshold))
+        return kept
+
+
+def suppress(
+    build: Any, params: NmsParams, boxes: Operand, scores: Operand, shape: tuple[int, int], *, details: bool
+) -> KeptBoxes:
+    """Adds the suppression of boxes `(N, classes or 1, P, 4)` with scores `(N, classes, P)`, which may be strided.
+
+    `shape` is the number and the length of the lists: one for each image, or one for all. Without `details`, their
+    scores and boxes are not written.
+    """
+    (images, classes, length), (lists, capacity) = scores.shape, shape
+    rows, block = images * classes, build.variant.lanes if build.hook == "on_cpu" else _OPENCL_BLOCK
+
+    def allocate(dtype: str, *sizes: int, value: float | None = None) -> Operand:
+        operand: Operand = build.temporary(Spec(sizes, dtype))
+        if value is not None:
+            fill_with(build, operand, value)
+        return operand
+
+    boxes = boxes.broadcast((*scores.shape, 4))
+    src = cpu.Inputs._make((scores, *scores.strides, boxes, *boxes.strides, classes, length))
+    rules = cpu.Rules(
+        *key_bounds(params.score_threshold),
+        params.max_candidates,
+        min(params.max_kept, capacity),
+        params.background,
+        params.iou_threshold,
+        params.extent,
+    )
+    batch = min(max(_BATCH_ENTRIES // rows, length // _MAX_SCANS, 1), _MAX_BATCH, params.max_candidates)
+    heap_cost = _UNITS_PER_HEAP_LEVEL * batch.bit_length()
+    batches = cpu.Batches(allocate("int64", rows, batch), allocate("int64", rows, batch), batch, heap_cost)
+    # Each row may leave one block partly empty, so a pool that runs out holds more than its list does.
+    blocks = math.ceil(capacity / block) + rows // lists
+    zeros = allocate("int64", rows * cpu.STATE_WORDS + lists, value=0)
+    pools = cpu.Pools(
+        allocate("float32", lists * blocks, 4, block),
+        allocate("int64", lists * blocks, block),
+        allocate("int64", lists * blocks),
+        zeros.sliced(0, range(rows * cpu.STATE_WORDS, zeros.size)),
+        blocks,
+        rows // lists,
+    )
+    for budget, units in _time_slices(_worst_case_units(length, rules, batches)):
+        _add_step(build, "suppress", rows, units, src, rules, batches, pools, zeros, budget)
+
+    kept = KeptBoxes(
+        allocate("int64", *shape, value=-1),
+        allocate("int64", lists),
+        allocate("float32", *shape, value=math.nan) if details else scores,
+        allocate("float32", *shape, 4, value=0) if details else boxes,
+    )
+    out = cpu.Lists(kept.indices, kept.scores, kept.boxes, capacity, int(details))
+    _add_step(build, "sum_kept", lists, 4 * pools.rows, zeros, pools.rows, kept.totals)
+    _add_step(build, "collect", rows, 8 * rules.max_kept, src, pools, zeros, out)
+    return kept
+
+
+def _worst_case_units(length: int, rules: cpu.Rules, batches: cpu.Batches) -> int:
+    """Returns the most that the kernel can charge for one row."""
+    scans = seen = 0
+    while seen < rules.max_candidates:
+        scans, seen = scans + 1, seen + min(max(seen, cpu.FIRST_BATCH), batches.capacity)
+    comparisons = rules.max_candidates * (rules.max_kept + cpu.CANDIDATE_COST)
+    return (scans * length + rules.max_candidates) * batches.heap_cost + comparisons
+
+
+def _time_slices(units: int) -> Iterator[tuple[int, int]]:
+    """Yields the budget and the expected work of each step. The last finishes whatever is left."""
+    spent = 0
+    while units - spent > (budget := max(_SLICE_UNITS, spent // _EQUAL_SLICES)):
+        yield budget, budget
+        spent += budget
+    yield UNLIMITED, units - spent
+
+
+def _add_step(build: Any, name: str, items: int, units: int, *arguments: Any) -> None:
+    if build.hook == "on_cpu":
+        lanes = build.variant.lanes
+        functions = {
+            "suppress": cpu.suppress_kernel(lanes),
+            "sum_kept": cpu.sum_kept,
+            "collect": cpu.collect_kernel(lanes),
+        }
+        scratch = [build.scratch(lanes, "int64")] if name == "suppress" else []
+        kernel = build.kernel(name, functions[name], (lanes,))
+        build.run(kernel, items, units * _NANOSECONDS_PER_UNIT, *arguments, *scratch)
+    else:
+        shared = {each: getattr(cpu, each) for each in ("STATE_WORDS", "FIRST_BATCH", "SEGMENT", "CANDIDATE_COST")}
+        defines = {**opencl_defines("float32"), "BLOCK": _OPENCL_BLOCK, **shared}
+        kernel = build.kernel(("common/exact_math.cl", "tensors/top_k.cl", "detection/nms.cl"), name, defines)
+        build.launch(kernel, (items, 1, 1), units * _OPENCL_OPERATIONS_PER_UNIT, *arguments, items, group=(1, 1))

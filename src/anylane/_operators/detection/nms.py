@@ -1,0 +1,252 @@
+"""The operators that are little else than non-maximum suppression of boxes."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ..common.composite import Term, evaluate
+from ..common.layout import Flexible
+from ..common.variable_length import VariableLength, trim_lists
+from ..elementwise.select import fill_with
+from ..tensors.gather import pick
+from ..tensors.top_k import select_top_k
+from .greedy_nms import NmsParams, suppress
+
+
+def random_boxes(rng: "np.random.Generator", *shape: int, side: float = 1) -> np.ndarray:
+    corners = rng.uniform(0, 0.6, (*shape, 2))
+    return (side * np.concatenate([corners, corners + rng.uniform(0.1, 0.4, (*shape, 2))], -1)).astype(np.float32)
+
+
+class _BoxLists(VariableLength, Flexible):
+    """Suppression goes on to one box beyond the capacity, so a list that is exactly full is known to be whole."""
+
+    params: NmsParams
+
+    def check_count(self, counts: np.ndarray) -> None:
+        if np.max(counts, initial=0) > self.capacity:
+            super().check_count(counts)
+
+
+class NonMaxSuppression(_BoxLists):
+    """ONNX's NonMaxSuppression: for each image and class, the best boxes that overlap no better one.
+
+    It gives `(rows, count)`. The first `count` rows are `[image, class, box]`, and any others are -1.
+
+    boxes: `(N, P, 4)`, each two opposite corners, or with `centered=True` the middle and the sides.
+    scores: `(N, classes, P)`. Only those above `threshold` take part, and NaN never.
+    limit: the most boxes for one class of one image. By default there is none, and a graph or `out=` has room for
+        1024 rows, or for every box if that is fewer.
+    overlap: a box is dropped if its intersection over union with a chosen one is more than this.
+
+    >>> boxes = np.float32([[[0, 0, 2, 2], [0, 0, 2, 3], [5, 5, 6, 6]]])
+    >>> rows, count = non_max_suppression(boxes, np.float32([[[0.8, 0.9, 0.1]]]))
+    >>> rows.tolist()
+    [[0, 0, 1], [0, 0, 2]]
+    """
+
+    name, results = "non_max_suppression", ("rows", "count")
+    default_capacity = 1024
+
+    def __init__(
+        self,
+        boxes: Spec,
+        scores: Spec,
+        limit: int | None = None,
+        *,
+        overlap: float = 0.5,
+        threshold: float | None = None,
+        centered: bool = False,
+    ) -> None:
+        checks.tensor("boxes", boxes, "(N, P, 4)", None, None, 4)
+        batch, count, _ = boxes.shape
+        checks.tensor("scores", scores, f"({batch}, classes, {count})", batch, None, count)
+        self.params = NmsParams.from_options(count, threshold, None, overlap, limit)
+        self.centered = checks.flag("centered", centered)
+        self.max_entries = batch * scores.shape[1] * self.params.max_kept
+        self.set_capacity(is_fixed=limit is not None)
+
+    def set_capacity(self, is_fixed: bool) -> None:
+        """A fixed capacity has room for the limit of every class. Any other grows as it is needed."""
+        self.capacity = self.max_entries if is_fixed else min(self.default_capacity, self.max_entries)
+        self.limit = self.capacity if is_fixed else None
+        self.output = self.outputs_for(self.capacity)
+
+    def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
+        return Spec((capacity, 3), "int64"), Spec((), "int32")
+
+    def reference(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, Any]:
+        a, b = boxes[..., :2], boxes[..., 2:]
+        corners = np.concatenate(
+            [a - b * 0.5, a + b * 0.5] if self.centered else [np.minimum(a, b), np.maximum(a, b)], -1
+        )
+        found = [
+            (n, c, i) for n, c in np.ndindex(scores.shape[:2]) for i in self.params.reference(corners[n], scores[n, c])
+        ]
+        rows = np.full((self.capacity, 3), -1)
+        rows[: len(found)] = np.reshape(found[: self.capacity], (-1, 3))
+        return rows, min(len(found), self.capacity + 1)
+
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+        return {"rows": results[0][: results[1]]}
+
+    def compute(self, build: Any, out: tuple[Operand, Operand], boxes: Operand, scores: Operand) -> None:
+        (rows, count), corners = out, build.temporary(boxes.spec)
+        if not rows.size:
+            fill_with(build, count, 0)
+            return
+        a, b = (Term(boxes.sliced(2, half)) for half in (range(2), range(2, 4)))
+        ends = (a - b * 0.5, a + b * 0.5) if self.centered else (a.then("minimum", b), a.then("maximum", b))
+        for half, end in zip((range(2), range(2, 4)), ends):
+            evaluate(build, end, corners.sliced(2, half))
+        (_, classes, length), wanted = scores.shape, self.capacity + 1
+        kept = suppress(build, self.params, corners.with_axis(1), scores, (1, wanted), details=False)
+        index = Term(kept.indices.at(0, 0).sliced(0, range(self.capacity)))
+        row = index.then("whole_quotient", length)
+        image = row.then("whole_quotient", classes)
+        for column, term in enumerate((image, row - image * classes, index - row * length)):
+            evaluate(build, term.where(index >= 0, -1), rows.at(1, column))
+        evaluate(build, Term(kept.totals.reshaped(())).then("minimum", wanted).to("int32"), count)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        scores = rng.integers(0, 30, (2, 3, 70)).astype(np.float32)
+        yield Example(random_boxes(rng, 2, 70)[..., [2, 1, 0, 3]], scores, 40, threshold=3)
+        yield Extra(random_boxes(rng, 2, 70), scores, 5, overlap=0.7, centered=True)
+
+
+class GrowingNonMaxSuppression(NonMaxSuppression):
+    """The form that an ONNX session runs, whose capacity follows the kept boxes even if each class has a limit.
+
+    An overflow does not raise. The session sees a count beyond the capacity, and runs again with a larger one.
+    """
+
+    def check_count(self, counts: np.ndarray) -> None:
+        return
+
+    def set_capacity(self, is_fixed: bool) -> None:
+        super().set_capacity(is_fixed=False)
+
+
+class Detections(_BoxLists):
+    """Its results are the boxes of each image in order of score, whatever their class, and then zeros."""
+
+    results: tuple[str, ...] = ("boxes", "scores", "labels", "count")
+
+    def set_lists(
+        self, scores: tuple[int, int, int], params: NmsParams, limit: Any, background: Any, extent: float = 0.0
+    ) -> None:
+        """Checks the options that shape the results, and sets `output`. `scores` is (N, classes, P)."""
+        self.batch, classes, length = scores
+        if not 0 < classes * length <= 2**30:
+            raise BadArgument("scores", "1 to 2**30 for each image", str(classes * length))
+        skipped = -1 if background is None else checks.whole("background", background, 0, classes - 1)
+        self.params = params._replace(background=skipped, extent=extent)
+        self.set_limit(limit, classes * params.max_kept)
+
+    def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
+        listed = (self.batch, capacity)
+        specs = Spec((*listed, 4), "float32"), Spec(listed, "float32"), Spec(listed, "int64"), Spec(listed[:1], "int32")
+        return tuple(spec for spec, name in zip(specs, Detections.results) if name in self.results)
+
+    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+        return dict(zip(self.results, trim_lists(results)))
+
+    def reference_lists(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Computes the results from boxes `(N, classes or 1, P, 4)` and scores `(N, classes, P)`."""
+        listed, boxes = (self.batch, self.capacity), np.broadcast_to(boxes, (*scores.shape, 4))
+        out = np.zeros((*listed, 4)), np.zeros(listed), np.full(listed, -1), np.zeros(self.batch, int)
+        for n in range(self.batch):
+            classes = (c for c in range(scores.shape[1]) if c != self.params.background)
+            found = [(c, i) for c in classes for i in self.params.reference(boxes[n, c], scores[n, c])]
+            for row, (c, i) in enumerate(sorted(found, key=lambda pair: -scores[n][pair])[: self.capacity]):
+                out[0][n, row], out[1][n, row], out[2][n, row] = boxes[n, c, i], scores[n, c, i], c
+            out[3][n] = min(len(found), self.capacity + self.may_overflow)
+        return tuple(each for each, name in zip(out, Detections.results) if name in self.results)
+
+    def lower_lists(self, build: Any, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
+        """Adds the steps that do the work of `reference_lists`."""
+        outs, wanted = dict(zip(self.results, out)), self.capacity + self.may_overflow
+        # The best under a limit are known only when every class has given its own.
+        length = wanted if self.may_overflow else scores.shape[1] * min(self.params.max_kept, wanted)
+        params = self.params._replace(max_kept=min(self.params.max_kept, wanted))
+        kept = suppress(build, params, boxes, scores, (self.batch, length), details=True)
+        order, _ = select_top_k(build, kept.scores, self.capacity, -math.inf)
+        is_real = Term(order) >= 0
+        found = Term(pick(build, kept.boxes, order, 1, 1))
+        evaluate(build, found.where(Term(order.with_axis(2)) >= 0, 0), outs["boxes"])
+        evaluate(build, Term(pick(build, kept.scores, order, 1, 1)).where(is_real, 0), outs["scores"])
+        if "labels" in outs:
+            labels = Term(pick(build, kept.indices, order, 1, 1)).then("whole_quotient", scores.shape[2])
+            evaluate(build, labels.where(is_real, -1), outs["labels"])
+        evaluate(build, Term(kept.totals).then("minimum", wanted).to("int32"), outs["count"])
+
+
+class BoxNmsWithLimit(Detections):
+    """Suppresses boxes class by class, and lists those of each image: `(boxes, scores, labels, count)`.
+
+    The first `count` of each image are real, best first. After them come zeros, with the label -1.
+
+    boxes: `(N, P, 4)`, or with a box for each class `(N, P, classes, 4)`, as left, top, right and bottom.
+    scores: `(N, P, classes)`. `threshold` and `overlap` are as for `non_max_suppression`.
+    limit: the most boxes for one image. By default there is none, and a graph or `out=` has room for 100.
+    background: a class to leave out, if there is one.
+    whole_pixels: whether a side is `right - left + 1`, as in Detectron.
+
+    >>> boxes, scores = np.float32([[[0, 0, 9, 9], [0, 0, 9, 8]]]), np.float32([[[0, 0.9], [0, 0.7]]])
+    >>> found, best, labels, count = box_nms_with_limit(boxes, scores)
+    >>> found.tolist(), labels.tolist()
+    ([[[0.0, 0.0, 9.0, 9.0]]], [[1]])
+    """
+
+    name = "box_nms_with_limit"
+    default_capacity = 100
+
+    def __init__(
+        self,
+        boxes: Spec,
+        scores: Spec,
+        limit: int | None = None,
+        *,
+        overlap: float = 0.3,
+        threshold: float | None = 0.05,
+        background: int | None = None,
+        whole_pixels: bool = False,
+    ) -> None:
+        checks.tensor("scores", scores, "(N, P, classes)", None, None, None)
+        batch, count, classes = scores.shape
+        sides = (*scores.shape[: 3 if boxes.ndim == 4 else 2], 4)
+        checks.tensor("boxes", boxes, f"({batch}, {count}, 4) or ({batch}, {count}, {classes}, 4)", *sides)
+        params = NmsParams.from_options(count, threshold, None, overlap, None)
+        self.set_lists(
+            (batch, classes, count), params, limit, background, float(checks.flag("whole_pixels", whole_pixels))
+        )
+
+    def reference(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        return self.reference_lists(boxes[:, None] if boxes.ndim == 3 else boxes.swapaxes(1, 2), scores.swapaxes(1, 2))
+
+    def compute(self, build: Any, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
+        self.lower_lists(
+            build,
+            out,
+            boxes.with_axis(1) if len(boxes.shape) == 3 else boxes.permuted((0, 2, 1, 3)),
+            scores.transposed(),
+        )
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        scores = rng.random((2, 40, 4), np.float32) ** 3
+        yield Example(random_boxes(rng, 2, 40, 4, side=99), scores, 70, background=0, whole_pixels=True)
+        yield Extra(random_boxes(rng, 2, 40), scores, 9)
+
+
+non_max_suppression, box_nms_with_limit = Operator(NonMaxSuppression), Operator(BoxNmsWithLimit)
+growing_non_max_suppression = Operator(GrowingNonMaxSuppression)

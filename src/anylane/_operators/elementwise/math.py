@@ -1,0 +1,167 @@
+"""Mathematical functions, and conversion as C does it."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.spec import Spec
+from ..common.elementwise import COUNTABLE, EVERY, Elementwise, noise
+from ..common.expression import Expression, apply, cast as converted, compare, number, stored
+
+ULP = 2.0**-23
+TINY = 2.0**-120  # below this a result may be flushed to zero
+erfc64 = np.vectorize(math.erfc, otypes=[np.float64])
+
+
+def assorted(rng: "np.random.Generator", count: int = 400) -> np.ndarray:
+    """Floats of both signs from 1e-6 to 1e3, halves, and the special ones."""
+    special = [0.0, -0.0, 1, -1, np.nan, np.inf, -np.inf, 88.7, -87.5, 0.5, -0.5, 1.5, 2.5, 2**23 + 1, -(2**22) - 0.5]
+    spread = rng.choice([-1, 1], count) * 10 ** rng.uniform(-6, 3, count)
+    return np.concatenate([spread, rng.uniform(-6, 6, count), special]).astype(np.float32)
+
+
+class Approximate(Elementwise):
+    """`exact` is its definition in float64. A target is within `ulps` of that, or else within `floor`."""
+
+    ulps: ClassVar[float] = 4
+    floor: ClassVar[float] = TINY
+    exact: Callable[..., Any]
+
+    def definition(self, *values: np.ndarray) -> np.ndarray:
+        wide = (each.astype(np.float64) if each.dtype.kind == "f" else each for each in values)
+        return np.asarray(self.exact(*wide)).astype(self.output.dtype)
+
+    def tolerance(self, *arrays: Any) -> Any:
+        if self.output.dtype.kind != "f" or not self.ulps:
+            return 0
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.abs(self.reference(*arrays), dtype=float), posinf=0) * self.ulps * ULP + self.floor
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(assorted(rng))
+
+
+class _Function(Approximate):
+    dtypes = ("float32",)
+    formula: Callable[[Expression], Expression] | None = None  # by default, the primitive of its name
+
+    def __init__(self, src: Spec) -> None:
+        (x,) = self.operands(self.dtypes, src=src)
+        self.expression = self.formula(x) if self.formula else apply(self.name, x)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        yield from (Extra(noise(rng, dtype)) for dtype in cls.dtypes if dtype != "float32")
+
+
+def function(name: str, meaning: str, exact: Callable[..., Any], base: type = _Function, **members: Any) -> Operator:
+    """An operator of one array. Its docstring's example is worked out from `exact`."""
+    with np.errstate(all="ignore"):
+        result = np.asarray(exact(np.array([-1.5, 0.25, 4]))).astype(np.float32).round(3)
+    members |= {"__doc__": f"{meaning}\n\n>>> {name}(np.float32([-1.5, 0.25, 4])).round(3)\n{result!r}\n"}
+    members |= {"__module__": base.__module__, "name": name, "exact": exact}
+    plain = {key: staticmethod(value) if callable(value) else value for key, value in members.items()}
+    return Operator(type(name, (base,), plain))
+
+
+class Power(Approximate):
+    """`a ** b`. Integers wrap, and their negative powers are cut towards zero.
+
+    >>> power(np.float32([-2, 9]), np.float32([3, 0.5])).round(3)
+    array([-8.,  3.], dtype=float32)
+    """
+
+    name = "power"
+
+    def __init__(self, a: Spec | float, b: Spec | float) -> None:
+        x, y = self.operands(("float32", "int32", "int64"), a=a, b=b)
+        squares = y.primitive == "number" and y.value == 2
+        primitive = "power" if self.dtype == "float32" else "whole_power"
+        self.expression = apply("square", x) if squares and self.dtype == "float32" else apply(primitive, x, y)
+
+    def exact(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if self.dtype == "float32":
+            return np.power(a, b)
+        return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
+
+    def tolerance(self, a: Any, b: Any) -> Any:
+        """Rounding the logarithm costs more, the farther the result is from 1."""
+        if self.dtype != "float32":
+            return 0
+        with np.errstate(all="ignore"):
+            size = np.nan_to_num(np.abs(self.reference(a, b), dtype=float), posinf=0) + TINY
+            return size * (16 + 3 * np.abs(np.log(size))) * ULP + TINY
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        special = np.array([0, -0.0, 1, -1, 2, -2, 3, 17, -17, 0.5, -0.5, np.inf, -np.inf, np.nan, 0.3, 16], "float32")
+        yield Example(*(each.copy() for each in np.broadcast_arrays(special[:, None], special)))
+        yield Example(np.abs(assorted(rng)), rng.uniform(-3, 3, 815).astype(np.float32))
+        yield Example(rng.integers(-3, 9, 99), rng.integers(-3, 70, 99))
+        yield Extra(rng.integers(-3, 9, 99, np.int32), 5)
+        yield Extra(assorted(rng), 2)
+
+
+class Cast(Elementwise):
+    """As another type, the way of C and ONNX: floats are cut towards zero, and integers keep their low bits.
+
+    On its way to an integer, NaN becomes 0, and a float beyond int64 its nearest end.
+    To round and saturate, use `convert_depth`.
+
+    >>> cast(np.float32([-1.9, 0.5, 300]), "int8")
+    array([-1,  0, 44], dtype=int8)
+    """
+
+    name = "cast"
+
+    def __init__(self, src: Spec, dtype: Any) -> None:
+        (x,) = self.operands(EVERY, src=src)
+        self.output = Spec(src.shape, to := checks.element_type("dtype", dtype, EVERY))
+        if to == "bool":
+            x = compare("not_equal", x, number(0, x.dtype))
+        elif x.dtype == "float32" != to:
+            x = Expression("cut_to_long", "int64", (x,))
+        self.expression = converted(x, stored(to))
+
+    def definition(self, src: np.ndarray) -> np.ndarray:
+        if src.dtype.kind == "f" and self.output.dtype.kind in "iu":
+            whole = np.clip(np.nan_to_num(src, nan=0), -(2.0**63), 2.0**63 - 2.0**39).astype(np.int64)
+            src = np.where(src >= 2.0**63, 2**63 - 1, whole)
+        return src.astype(self.output.dtype)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(assorted(rng), "int64"), Example(noise(rng, "int64"), "float32"))
+        yield from (Extra(assorted(rng), dtype) for dtype in ("bool", "uint8", "int32"))
+        yield from (Extra(noise(rng, "int64"), "int16"), Extra(noise(rng, "bool"), "int64"))
+
+
+def _negated(x: Expression) -> Expression:
+    return apply("multiply", x, number(-1, x.dtype))
+
+
+def _inverted(x: Expression) -> Expression:
+    return apply("divide", number(1, x.dtype), x)
+
+
+_SIGNED = ("float32", "int8", "int16", "int32", "int64")
+absolute = function("absolute", "`|src|`.", np.abs, ulps=0, dtypes=COUNTABLE, formula=lambda x: apply("abs", x))
+negative = function("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negated)
+reciprocal = function("reciprocal", "`1 / src`.", np.reciprocal, formula=_inverted)
+sqrt = function("sqrt", "The square root.", np.sqrt)
+exp = function("exp", "The exponential.", np.exp)
+log = function("log", "The natural logarithm.", np.log)
+erf = function("erf", "The error function.", np.vectorize(math.erf, otypes=[np.float64]), ulps=16)
+sin = function("sin", "The sine, of radians. Beyond 1e9 a CPU's loses accuracy.", np.sin, floor=ULP)
+cos = function("cos", "The cosine, of radians. Beyond 1e9 a CPU's loses accuracy.", np.cos, floor=ULP)
+floor = function("floor", "Rounded down to a whole number.", np.floor, ulps=0)
+ceil = function("ceil", "Rounded up to a whole number.", np.ceil, ulps=0)
+rint = function("rint", "Rounded to the nearest whole number. Ties go to even.", np.rint, ulps=0)
+power, cast = Operator(Power), Operator(Cast)

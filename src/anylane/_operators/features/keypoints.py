@@ -1,0 +1,82 @@
+"""What detectors return: `(points, scores, count)`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..._core.checks import BadArgument
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.common import compact as cpu
+from ...cpu_variants.common.image import Image
+from ..common.image import ImageShape, opencl_pixels
+from ..common.variable_length import VariableLength
+from ..elementwise.select import fill_with
+
+MAX_SIDE = 2**24  # float32 counts no further
+
+
+class Detector(VariableLength):
+    """A subclass calls `set_source`, and then `set_limit`."""
+
+    results = ("points", "scores", "count")
+    strided = True
+
+    def set_source(self, src: Spec) -> None:
+        self.source = source = ImageShape.of_grey("src", src)
+        if max(source.height, source.width) > MAX_SIDE:
+            raise BadArgument("src", "at most 2**24 pixels on a side", f"shape {src.shape}")
+
+    def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
+        batch = self.source.batch_shape
+        return Spec((*batch, capacity, 2), "float32"), Spec((*batch, capacity), "float32"), Spec(batch, "int32")
+
+    def listed(self, found: Iterable[tuple[Any, ...]]) -> tuple[np.ndarray, ...]:
+        """The results, from the x, y and score of each image's points."""
+        entries = np.full((self.source.batch, self.capacity, 3), np.nan, np.float32)
+        counts = np.zeros(self.source.batch, np.int32)
+        for n, columns in enumerate(found):
+            counts[n] = len(columns[0])
+            entries[n, : counts[n]] = np.stack(columns, 1)[: self.capacity]
+        return tuple(
+            each.reshape(spec.shape) for each, spec in zip((entries[..., :2], entries[..., 2], counts), self.output)
+        )
+
+    def nothing(self, build: Any, outs: tuple[Operand, ...]) -> None:
+        for out, value in zip(outs, (np.nan, np.nan, 0)):
+            fill_with(build, build.dense(out, 3), value)
+
+    def lists(self, build: Any, bands: int, max_per_band: int) -> cpu.Lists:
+        """Allocates a list for each band of rows of each image."""
+        count, capacity = self.source.batch * bands, min(self.capacity, max_per_band)
+        entries = build.temporary(Spec((count, capacity, 3), "float32"))
+        return cpu.Lists(entries, build.temporary(Spec((count,), "int32")), bands, capacity)
+
+    def join(self, build: Any, lists: cpu.Lists, outs: tuple[Operand, ...]) -> None:
+        kernel = build.kernel("join_lists", cpu.join_kernel(build.variant.lanes), (build.variant.lanes,))
+        points, scores, counts = (build.dense(out, 3) for out in outs)
+        build.run(kernel, self.source.batch, self.capacity, lists, cpu.Points(points, scores, counts, self.capacity))
+
+    def launch_listing(
+        self, build: Any, outs: tuple[Operand, ...], scores: Image, level: float, scale: int, less: float
+    ) -> None:
+        batch, defines = self.source.batch, opencl_pixels(scores.data.dtype)
+        starts, rows = build.temporary(Spec((batch, scores.height), "int32")), (scores.height, 1, batch)
+        for name, grid, operations, arguments in (
+            ("count_rows", rows, 4 * scores.width, (level, starts)),
+            ("place_rows", (1, 1, batch), 4 * scores.height, (starts, outs[2])),
+            ("write_rows", rows, 4 * scores.width, (level, starts, scale, less, *outs, self.capacity)),
+        ):
+            build.launch(
+                build.kernel(("common/image.cl", "common/compact.cl"), name, defines),
+                grid,
+                operations,
+                scores,
+                *arguments,
+            )
+        self.launch_padding(build, outs, scores.data.dtype)
+
+    def launch_padding(self, build: Any, outs: tuple[Operand, ...], dtype: Any = "float32") -> None:
+        kernel = build.kernel(("common/image.cl", "common/compact.cl"), "pad_list", opencl_pixels(dtype))
+        build.launch(kernel, (self.capacity, 1, self.source.batch), 5, *outs, self.capacity)

@@ -1,0 +1,104 @@
+"""Lays out a small filter on OpenCL as one kernel with wide loads, where the image allows that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.opencl.addressing import is_small
+from ...cpu_variants.common.image import Image
+from ..common.image import has_aligned_spans
+from ..common.neighborhood import Neighbourhood, Part
+
+KINDS = (
+    "float",
+    "integer",
+    "mean",
+    "q15",
+    "minimum",
+    "maximum",
+    "median",
+)  # as kernels/filters/tap_arithmetic.cl numbers them
+
+_MOST_WORDS, _MOST_STEPS = 144, 4096  # that one work-item holds, and takes
+_SHAPES = ((8, 8), (16, 4), (16, 2), (8, 4), (32, 2), (16, 8), (8, 2), (32, 4), (16, 1), (32, 1), (4, 4))  # bytes, rows
+
+
+def listed(stages: Sequence[Any], literal: bool, prefix: str = "") -> dict[str, str | int]:
+    """The defines for stages of taps. Unless `literal`, their weights come one after another in a table."""
+    defines: dict[str, str | int] = {"SEPARABLE": len(stages) > 1}
+    for name, stage, start in zip(("FIRST", "SECOND"), stages, (0, len(stages[0].rows))):
+        taps = (
+            f"TAP({t}, {row}, {column}, {int(weight) if literal else f'weights[{start + t}]'})"
+            for t, (row, column, weight) in enumerate(zip(*stage))
+        )
+        defines[f"{prefix}{name}(TAP)"] = " ".join(taps)
+    return defines
+
+
+def compared(build: Any, dtype: Any) -> dict[str, str | int]:
+    """The defines for a filter that only compares. NVIDIA compares two bytes at once from capability 9 on."""
+    return {"PAIRED": dtype == "uint8" and not 0 < build.device.nvidia < 90, "DIVIDE_BY": 1}
+
+
+def shape_for(
+    build: Any, kind: str, around: Neighbourhood, taps: int, dsts: Sequence[Image], part: Part
+) -> tuple[int, ...] | None:
+    """The span, halo and rows of a work-item, or None for the portable kernels."""
+    src, dst, size = part.image, dsts[0], part.image.data.dtype.itemsize
+    if around.step != 1 or len(part.columns) != src.width or src.channels > 4:
+        return None
+    halo = max(1 << (max(*around.reach[2:], 1) * src.channels - 1).bit_length(), 4 // size)
+    shapes = [
+        (span, rows)
+        for span, rows in ((count // size, rows) for count, rows in _SHAPES)
+        if halo <= span
+        and src.width * src.channels % span == 0
+        and all(has_aligned_spans(image.data, span) for image in (src, *dsts))
+        and (span + 2 * halo) * size // 4 * (rows + around.size[0] - 1) <= _MOST_WORDS
+        and span * rows * taps <= _MOST_STEPS
+    ]
+    if size * src.channels > 1:  # whose halo takes more of a span
+        shapes.sort(key=lambda shape: shape[0] * size != 16)
+    if not shapes:
+        return None
+    problem = kind, around.size, taps, src.data.dtype.name, dst.data.dtype.name, dst.data.shape
+    span, rows = build.choose_form("stencil", problem, dst.data.size, shapes, (0, 0))
+    return (span, halo, rows) if span else None
+
+
+def launch(
+    build: Any,
+    shape: tuple[int, ...],
+    around: Neighbourhood,
+    defines: Mapping[str, Any],
+    dsts: Sequence[Image],
+    part: Part,
+    *arguments: Any,
+) -> None:
+    """`arguments` are the weights, and those of `FINISH`."""
+    (span, halo, rows), src, dst, reach = shape, part.image, dsts[0], around.reach
+    layout = {
+        "SPAN": span,
+        "HALO": halo,
+        "ROWS": rows,
+        "TALL": around.size[0],
+        "LEFT": reach.left,
+        "RIGHT": reach.right,
+    }
+    layout |= {
+        "CHANNELS": src.channels,
+        "SMALL": is_small(*(each.data for each in (src, *dsts))),
+        "TWIN": len(dsts) > 1,
+    }
+    border = np.tile(around.padding.pixel, src.width if around.padding.mode == "constant" else 1)
+    build.launch(
+        build.kernel(
+            ("common/image.cl", "common/neighborhood.cl", "filters/tap_arithmetic.cl", "filters/linear_small.cl"),
+            "stencil",
+            {**defines, **layout},
+        ),
+        (src.width * src.channels // span, -(-dst.height // rows), dst.data.shape[0]),
+        _MOST_STEPS,
+        *(*dsts, *around.tables(build, part)[:-1], build.table(border), part.rows.start - reach.top, *arguments),
+    )

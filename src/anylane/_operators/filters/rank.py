@@ -1,0 +1,283 @@
+"""Choices among neighbours: `erode`, `dilate`, `median_blur`, `rank_filter` and `suppress_non_maxima`."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.opencl.types import C_TYPES
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.filters import rank as cpu
+from ...cpu_variants.filters.rank_histogram import COLUMN, MOST_TAPS, Histograms, histogram_rank_kernel
+from ...cpu_variants.filters.tap_arithmetic import Arithmetic
+from ...cpu_variants.simd.sort_keys import key_type
+from ..common.example_data import borders, random_image, shapes, with_specials
+from ..common.image import DTYPES, ImageShape, elements, image_of, opencl_pixels
+from ..common.neighborhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, is_mask, slide
+from ..common.sort_keys import from_keys, lowest, to_keys
+from . import _linear_opencl
+from .taps import Filtering, Stage, TapFilter, separable
+
+_FEWEST_COUNTED = 80  # taps, from which histograms are quicker
+_CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
+
+
+def _footprint(value: Any, longest: int) -> np.ndarray:
+    listed = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(n, numbers.Number) for n in value)
+    if listed or isinstance(value, numbers.Number):
+        return np.ones(checks.sides("footprint", value, longest), bool)
+    expected = f"a size, or a mask of 1 to {MAX_MASK} on a side"
+    mask = checks.coefficients("footprint", value, expected, is_mask)
+    if not mask.any():
+        raise BadArgument("footprint", "a mask with something in it", "only zeros")
+    return mask != 0
+
+
+def _extreme(kind: str, around: Neighbourhood, dtype: str, mask: np.ndarray) -> TapFilter:
+    height, width = mask.shape
+    if not mask.all() or (min(height, width) == 1 and width < 9):
+        return TapFilter(around, Arithmetic.of(kind, dtype), [Stage.of(mask)])
+    fixed = (1,) * width if height == width in (3, 5) else ()
+    return TapFilter(around, Arithmetic.of(kind, dtype), separable([1] * height, [1] * width), fixed=fixed)
+
+
+class _Morphology(Filtering):
+    kind: ClassVar[str]
+
+    def __init__(self, src: Spec, footprint: Any = 3, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        source, mask = ImageShape.of("src", src), _footprint(footprint, MAX_LINE)
+        self.surround(src, source, mask.shape, border, border_value)
+        self.filter = _extreme(self.kind, self.around, self.dtype, mask)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(1, 3, 1, 5), borders()
+        usual = {"minimum": ("float32", 5), "maximum": ("uint16", 3)}[cls.kind]
+        for footprint in (usual[1], usual[1], _CROSS, (2, 7), (1, 30), 9, rng.integers(0, 2, (6, 5)).tolist(), 1):
+            yield Example(random_image(rng, next(sizes), "uint8"), footprint, **next(more))
+        for dtype in DTYPES:
+            for footprint in (3, 5, (4, 13)):
+                kind = Example if (dtype, footprint) == (usual[0], 3) else Extra
+                yield kind(with_specials(rng, random_image(rng, next(sizes), dtype)), footprint, **next(more))
+
+
+class Erode(_Morphology):
+    """The least value under a footprint.
+
+    footprint: a size, `(height, width)`, or a mask up to 255 on a side, whose middle lies on the pixel.
+    border, border_value: as for `remap`.
+
+    >>> erode(np.uint8([[9, 9, 1, 9, 9]]), (1, 3))
+    array([[9, 1, 1, 1, 9]], dtype=uint8)
+    """
+
+    name, kind = "erode", "minimum"
+
+
+class Dilate(_Morphology):
+    """The greatest value under a footprint, which is not mirrored.
+
+    footprint, border, border_value: as for `erode`.
+
+    >>> dilate(np.uint8([[0, 0, 7, 0, 0]]), [[1, 1, 0]])
+    array([[0, 0, 7, 7, 0]], dtype=uint8)
+    """
+
+    name, kind = "dilate", "maximum"
+
+
+class _Ranked(Local):
+    """A subclass calls `surround`, and sets `mask` and `rank`."""
+
+    mask: np.ndarray
+    rank: int
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        windows = np.lib.stride_tricks.sliding_window_view(to_keys(self.extended(src)), self.mask.shape, (1, 2))
+        rows = [np.partition(row[..., self.mask], self.rank)[..., self.rank] for row in windows.swapaxes(0, 1)]
+        return from_keys(np.stack(rows, 1), self.dtype).reshape(src.shape)
+
+    def _as_extreme(self) -> TapFilter | None:
+        is_end = self.rank in (0, self.mask.sum() - 1)
+        return _extreme("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask) if is_end else None
+
+    def _slide(self, build: Any, out: Operand, src: Operand, function: Any, line: str, cost: float) -> None:
+        part = self.placed(build, src)
+        frame, (rows, columns) = self.around.frame(build, part, line, 0), np.nonzero(self.mask)
+        taps = build.table(rows, "int32"), build.table(columns * part.image.channels, "int64"), len(rows)
+        work = cpu.Ranking(image_of(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
+        slide(build, f"{self.name}_{self.dtype}", function, cost * len(rows), part.image, frame, work)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
+        if extreme := self._as_extreme():
+            extreme.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
+        elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
+            part = self.placed(build, src)
+            frame = self.around.frame(build, part, key_type(self.dtype), size * size, wide=self.dtype == "uint8")
+            work: Any = cpu.Median(image_of(build, out), build.scratch(size * size * frame.pitch, key_type(self.dtype)))
+            function = cpu.median_kernel(lanes, self.dtype, size)
+            slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
+        elif self.dtype == "uint8" and self.mask.all() and _FEWEST_COUNTED <= self.mask.size <= MOST_TAPS:
+            part, width = self.placed(build, src), self.mask.shape[1]
+            frame = self.around.with_leaving_row().frame(build, part, "uint8", 24 - size, wide=True)
+            columns = build.scratch(frame.pitch * COLUMN, "uint8"), build.scratch(COLUMN, "int16")
+            work = Histograms(image_of(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns)
+            slide(build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, part.image, frame, work)
+        else:
+            self._slide(
+                build, out, src, cpu.rank_kernel(lanes, self.dtype), cpu.signed_type(self.dtype), itemsize**2 / 20
+            )
+
+    def _launch(self, build: Any, out: Operand, src: Operand, name: str, passes: int) -> None:
+        dst, places = image_of(build, out), np.argwhere(self.mask)
+        build.launch(
+            self.opencl_kernel(build, "filters/rank.cl", name, {"CHANNELS": 0}),
+            elements(dst),
+            8 * passes * len(places),
+            *(dst, *self.around.tables(build, self.placed(build, src))),
+            *(build.table(places, "int32"), len(places), self.rank),
+        )
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        dst, part = image_of(build, out), self.placed(build, src)
+        is_usual = self.mask.shape == (3, 3) and self.mask.all() and self.rank == 4
+        if extreme := self._as_extreme():
+            extreme.on_opencl(build, dst, part)
+        elif is_usual and (shape := _linear_opencl.shape_for(build, "median", self.around, 18, [dst], part)):
+            defines = opencl_pixels(self.dtype) | {
+                "KIND": _linear_opencl.KINDS.index("median"),
+                "RESULT": C_TYPES[self.dtype],
+            }
+            defines |= _linear_opencl.compared(build, self.dtype)
+            _linear_opencl.launch(build, shape, self.around, defines, [dst], part, out, 0.0, 0, 1, 0)
+        else:
+            self._launch(build, out, src, "rank", 8 * src.dtype.itemsize)
+
+
+class MedianBlur(_Ranked):
+    """The median of a rectangle around each pixel.
+
+    size: one odd number or `(height, width)`, up to 255.
+    border, border_value: as for `remap`. OpenCV's is "replicate".
+
+    >>> median_blur(np.uint8([[1, 2, 99, 4, 5]]), (1, 3), border="replicate")
+    array([[1, 2, 4, 5, 5]], dtype=uint8)
+    """
+
+    name = "median_blur"
+
+    def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        source, self.mask = ImageShape.of("src", src), np.ones(checks.sides("size", size, MAX_MASK, odd=True), bool)
+        self.surround(src, source, self.mask.shape, border, border_value)
+        self.rank = self.mask.size // 2
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(1, 3, 1, 5), borders()
+        for size in (3, 3, 3, 5, 5, 5, 7, (1, 3), 1):
+            yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
+        for shape, size in (((3, 9), 17), ((12, 70, 3), 9), ((2, 1, 1, 1), (3, 31)), ((3, 1100), 11)):
+            yield Example(random_image(rng, shape, "uint8"), size, **next(more))
+        for dtype in DTYPES[1:]:
+            for size in (3, 5):
+                kind = Example if (dtype, size) == ("float32", 3) else Extra
+                yield kind(with_specials(rng, random_image(rng, next(sizes), dtype)), size, **next(more))
+
+
+class RankFilter(_Ranked):
+    """The value at one place in the sorted values under a footprint.
+
+    footprint: as for `erode`, up to 255 on a side.
+    rank: 0 for the least, and -1 for the greatest; or "median", the upper one if their number is even.
+    border, border_value: as for `remap`.
+
+    >>> rank_filter(np.uint8([[5, 1, 9, 3, 7]]), [[1, 1, 0, 1, 1]], 1, border="wrap")
+    array([[3, 5, 3, 5, 3]], dtype=uint8)
+    """
+
+    name = "rank_filter"
+
+    def __init__(
+        self, src: Spec, footprint: Any, rank: Any = "median", *, border: str = "reflect101", border_value: Any = 0
+    ) -> None:
+        source, self.mask = ImageShape.of("src", src), _footprint(footprint, MAX_MASK)
+        self.surround(src, source, self.mask.shape, border, border_value)
+        count = int(self.mask.sum())
+        middle = isinstance(rank, str) and rank == "median"
+        self.rank = count // 2 if middle else checks.whole("rank", rank, -count, count - 1) % count
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes, more = shapes(3, 1), borders()
+        for footprint, rank in (
+            (_CROSS, "median"),
+            (_CROSS, 0),
+            ((2, 5), -2),
+            (3, 1),
+            ((10, 8), 70),
+            (np.tri(23).tolist(), 260),
+        ):
+            yield Example(random_image(rng, next(sizes), "uint8"), footprint, rank, **next(more))
+        for dtype in DTYPES[1:]:
+            kind = Extra if dtype == "int16" else Example
+            yield kind(with_specials(rng, random_image(rng, next(sizes), dtype)), _CROSS, 3, **next(more))
+
+
+class SuppressNonMaxima(_Ranked):
+    """Keeps the pixels that are the greatest of their neighbours. The others get the type's lowest value, or -inf.
+
+    As in OpenVX, a pixel may equal those before it in raster order, but must exceed those after it. Nothing outside the
+    image counts.
+
+    size: one odd number or `(height, width)`, up to 255.
+
+    >>> suppress_non_maxima(np.uint8([[3, 1, 5, 5, 2]]))
+    array([[3, 0, 0, 5, 0]], dtype=uint8)
+    """
+
+    name = "suppress_non_maxima"
+
+    def __init__(self, src: Spec, size: Any = 3) -> None:
+        source, self.mask = ImageShape.of("src", src), np.ones(checks.sides("size", size, MAX_MASK, odd=True), bool)
+        self.surround(src, source, self.mask.shape, "constant", lowest(src.dtype.name))
+        self.rank = int(to_keys(np.array(lowest(self.dtype), self.dtype)))  # what a suppressed pixel becomes
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        keys, places = to_keys(self.extended(src)), np.argwhere(self.mask)
+        own, kept = self.shifted(keys, *places[len(places) // 2]), np.ones((), bool)
+        for index, place in enumerate(places):
+            other = self.shifted(keys, *place)
+            kept = kept & (own >= other if 2 * index < len(places) else own > other)
+        return from_keys(np.where(kept, own, keys.dtype.type(self.rank)), self.dtype).reshape(src.shape)
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        function = cpu.suppress_kernel(build.variant.lanes, self.dtype)
+        self._slide(build, out, src, function, key_type(self.dtype), src.dtype.itemsize / 100)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        self._launch(build, out, src, "suppress", 1)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        sizes = shapes(1, 1, 2)
+        for dtype, size in (
+            ("uint8", 3),
+            ("uint8", 3),
+            ("uint8", (1, 5)),
+            ("uint8", 1),
+            ("float32", 3),
+            ("float32", 7),
+        ):
+            yield Example(with_specials(rng, rng.integers(0, 9, next(sizes)).astype(dtype)), size)
+        yield from (Extra(random_image(rng, next(sizes), dtype), 5) for dtype in ("uint16", "int16"))
+
+
+erode, dilate, median_blur = Operator(Erode), Operator(Dilate), Operator(MedianBlur)
+rank_filter, suppress_non_maxima = Operator(RankFilter), Operator(SuppressNonMaxima)

@@ -1,0 +1,110 @@
+"""`flip` and `rotate`."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Declaration, Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ..common import _expression_cpu, channel_shuffle
+from ..common._strided_copy_cpu import rearrange_on_cpu
+from ..common.elementwise import ANY, noise
+from ..common.example_data import shapes
+from ..common.expression import stored
+from ..common.image import ImageShape, batched
+
+_LONGEST_MIRRORED = 16  # bytes in a pixel
+
+
+class _Turn(Declaration):
+    strided = True
+
+    def turn(self, src: Spec, backwards: tuple[int, ...], swapped: bool) -> None:
+        """Axes 1 and 2 of the batch are reversed if they are in `backwards`, and then perhaps swapped."""
+        self.source = source = ImageShape.of("src", src, ANY)
+        self.backwards, self.swapped, self.whole_axes = backwards, swapped, source.channel_axes
+        self.output = Spec(
+            source.resized("src", source.width, source.height).shape if swapped else src.shape, src.dtype
+        )
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        images = np.flip(src.reshape(self.source[1:]), self.backwards)
+        return (images.swapaxes(1, 2) if self.swapped else images).reshape(self.output.shape)
+
+    def _source(self, build: Any, src: Operand) -> Operand:
+        source = batched(build, src).viewed_as(stored(src.dtype))
+        for axis in self.backwards:
+            source = source.reversed(axis)
+        source = source.permuted((0, 2, 1, 3)) if self.swapped else source
+        return source.cropped([*self.source.window(build.window), range(self.source.channels)])
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        source, channels = self._source(build, src), self.source.channels
+        if not self.swapped and 2 in self.backwards and channels * src.dtype.itemsize <= _LONGEST_MIRRORED:
+            dst = batched(build, out).viewed_as(source.dtype)
+            channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(2)], range(channels), mirrored=True)
+        else:
+            rearrange_on_cpu(build, batched(build, build.dense(out, len(out.shape))), source)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        _expression_cpu.copy(build, batched(build, out), self._source(build, src))
+
+
+class Flip(_Turn):
+    """A mirror image.
+
+    direction: "horizontal" swaps left and right, "vertical" swaps top and bottom, and "both" does both.
+
+    >>> flip(np.uint8([[1, 2], [3, 4]]))
+    array([[2, 1],
+           [4, 3]], dtype=uint8)
+    """
+
+    name = "flip"
+
+    def __init__(self, src: Spec, direction: str = "horizontal") -> None:
+        axes = {"horizontal": (2,), "vertical": (1,), "both": (1, 2)}
+        self.turn(src, axes[checks.choice("direction", direction, axes)], False)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for direction, shape in zip(("horizontal", "both", "horizontal", "vertical") * 2, shapes(1, 3, 3)):
+            yield Example(noise(rng, "uint8", shape), direction)
+        yield Example(noise(rng, "float32", (3, 9, 5)))
+        for dtype, channels in (("uint8", 2), ("float32", 1), ("int16", 3), ("float32", 3), ("int32", 4), ("bool", 7)):
+            yield Extra(noise(rng, dtype, (3, 70, channels)))
+
+
+class Rotate(_Turn):
+    """Turns an image anticlockwise by right angles. For other angles there is `warp_affine`.
+
+    degrees: a multiple of 90, which may be negative.
+
+    >>> rotate(np.uint8([[1, 2], [3, 4]]), 90)
+    array([[2, 4],
+           [1, 3]], dtype=uint8)
+    """
+
+    name = "rotate"
+
+    def __init__(self, src: Spec, degrees: int) -> None:
+        angle: Any = degrees
+        if not isinstance(angle, numbers.Real) or isinstance(degrees, bool) or not abs(degrees) < 2**31 or degrees % 90:
+            raise BadArgument("degrees", "a multiple of 90 (for others, use warp_affine)", checks.shown(degrees))
+        turns = int(degrees) // 90 % 4
+        self.turn(src, ((), (2,), (1, 2), (1,))[turns], turns % 2 == 1)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for shape in ((67, 83), (2, 35, 70, 3), (1, 1), (1, 40)):
+            yield from (Example(noise(rng, "uint8", shape), degrees) for degrees in (90, 180, -90))
+        yield from (Example(noise(rng, "float32", (18, 21)), degrees) for degrees in (0, 90, 270))
+
+
+flip, rotate = Operator(Flip), Operator(Rotate)

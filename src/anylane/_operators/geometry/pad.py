@@ -1,0 +1,90 @@
+"""The declaration of `pad`."""
+
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Declaration, Example
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.geometry.pad import pad_kernel
+from ..common.example_data import random_image
+from ..common.image import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, require_pixels
+from . import _resize_gpu
+from ._resize_cpu import bordered_line
+from .resize_coefficients import Axis
+
+
+class Pad(Declaration):
+    """An image with a border filled in around it.
+
+    widths: one number, or `(top, bottom, left, right)` such as a plan's `border`.
+    border, border_value: as for `remap`.
+
+    >>> pad(np.uint8([[1, 2, 3]]), (0, 0, 2, 1), border="reflect101")
+    array([[3, 2, 1, 2, 3, 2]], dtype=uint8)
+    """
+
+    _in_gles = True
+    name = "pad"
+    strided = True
+
+    def __init__(self, src: Spec, widths: Any, *, border: str = "constant", border_value: Any = 0) -> None:
+        self.source = source = ImageShape.of("src", src)
+        try:
+            top, bottom, left, right = map(operator.index, [widths] * 4 if np.ndim(widths) == 0 else widths)
+        except (TypeError, ValueError):
+            top = bottom = left = right = -1
+        if min(top, bottom, left, right) < 0:
+            raise BadArgument("widths", "a number of pixels, or (top, bottom, left, right)", checks.shown(widths))
+        self.origin, self.padding = (top, left), Padding.of(border, border_value, src.dtype, source.channels)
+        self.result = source.resized("widths", top + source.height + bottom, left + source.width + right)
+        self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
+        require_pixels("src", source, self.output)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        y, x = (
+            self.padding.fold(np.arange(new) - start, old)
+            for new, start, old in zip(self.result[2:4], self.origin, self.source[2:4])
+        )
+        inside = src.reshape(self.source[1:])[:, y[:, None], x]
+        return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, inside).reshape(self.output.shape)
+
+    def _parts(self, build: Any, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
+        images, *parts = self.source.window(build.window)
+        rows, columns = (np.arange(part.start, part.stop) - start for part, start in zip(parts, self.origin))
+        return batched(build, src, images), rows, columns
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        source, rows, columns = self._parts(build, src)
+        image, dst = image_argument(source.as_bytes()), image_argument(batched(build, out).as_bytes())
+        padding = self.padding._replace(pixel=np.ascontiguousarray(self.padding.pixel).view(np.uint8))
+        build.run(
+            build.kernel("pad", pad_kernel(build.variant.lanes), (1, 4 * build.variant.lanes)),
+            source.shape[0] * dst.height,
+            dst.width * dst.channels / 10,
+            *(image, dst, bordered_line(build, image, columns, padding, "uint8")),
+            build.table(padding.fold(rows, image.height), "int32"),
+        )
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        source, *firsts = self._parts(build, src)
+        axes = [Axis(first, np.ones((len(first), 1), np.float32), first) for first in firsts]
+        _resize_gpu.add_work(build, batched(build, out), source, axes, "nearest", self.padding)
+
+    on_gles = on_opencl
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for border, dtype, width in zip(BORDERS * 2, itertools.cycle(DTYPES), (1, 2, 5, 15, 16, 17, 33, 64, 65, 9)):
+            src = random_image(rng, (2, 3, width, 3), dtype)
+            yield Example(src, rng.integers(0, 9, 4).tolist(), border=border, border_value=(1, 2, 3))
+
+
+pad = Operator(Pad)

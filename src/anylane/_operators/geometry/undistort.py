@@ -1,0 +1,99 @@
+"""The declaration of `undistort_maps`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.declaration import Declaration, Example
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.geometry import warp as cpu
+from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from . import matrices
+
+
+def _matrix(argument: str, value: Any) -> np.ndarray:
+    return matrices.exact(checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3)))
+
+
+def _tilt(about_x: float, about_y: float) -> np.ndarray:
+    """Of a sensor that is not square to the lens. Rounding hides the differences between maths libraries."""
+    cx, sx, cy, sy = (float(np.float32(f(angle))) for angle in (about_x, about_y) for f in (math.cos, math.sin))
+    return matrices.exact(np.array([[cx, 0, 0], [-sx * sy, cy, 0], [sy, -cy * sx, cy * cx]]))
+
+
+class UndistortMaps(Declaration):
+    """`(map_x, map_y)`, with which `remap` undoes a lens's distortion.
+
+    camera: the `(3, 3)` matrix `[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]`.
+    distortion: OpenCV's coefficients `k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty`. Those left off the end are 0.
+    shape: the result's `(height, width)`.
+    new_camera: the matrix of the undistorted view; by default `camera`.
+    rotation: a `(3, 3)` matrix that turns the view, as in stereo rectification.
+
+    >>> undistort_maps([[4, 0, 0], [0, 4, 0], [0, 0, 1]], [-0.5], (1, 3))[0]
+    array([[0.     , 0.96875, 1.75   ]], dtype=float32)
+    """
+
+    name = "undistort_maps"
+    results = ("map_x", "map_y")
+    whole_axes = ()
+
+    def __init__(
+        self, camera: Any, distortion: Any, shape: Any, *, new_camera: Any = None, rotation: Any = None
+    ) -> None:
+        own, expected = _matrix("camera", camera), "a row or column of up to 14 coefficients"
+        given = checks.coefficients(
+            "distortion", distortion, expected, lambda s: math.prod(s) == max(s, default=1) <= 14
+        )
+        *terms, about_x, about_y = np.pad(given.ravel(), (0, 14 - given.size))
+        name, view = ("camera", own) if new_camera is None else ("new_camera", _matrix("new_camera", new_camera))
+        rays = matrices.inverted(name, view)
+        if rotation is not None:
+            rays = matrices.inverted("rotation", _matrix("rotation", rotation)) @ rays
+        self.rays, self.back = (
+            matrices.in_float32(name, rays),
+            matrices.in_float32("camera", own @ _tilt(about_x, about_y)),
+        )
+        self.terms = np.array(terms, np.float32)
+        spec = Spec(checks.image_size("shape", shape), "float32")
+        ImageShape.of("shape", spec)
+        self.output = spec, spec
+
+    def reference(self) -> tuple[np.ndarray, np.ndarray]:
+        y, x = (np.arange(side).astype(np.float32) for side in self.output[0].shape)
+        terms: Any = self.terms
+        return matrices.projected(self.back, *cpu.distorted(terms, *matrices.projected(self.rays, x, y[:, None])))
+
+    def _arguments(self, build: Any, outs: tuple[Operand, ...]) -> tuple[Any, ...]:
+        model = build.table(np.concatenate([self.rays.ravel(), self.terms, self.back.ravel()]))
+        return *(image_of(build, out) for out in outs), *(part.start for part in build.window), model
+
+    def on_cpu(self, build: Any, outs: tuple[Operand, ...]) -> None:
+        lanes, (height, width) = build.variant.lanes, outs[0].shape
+        build.run(
+            build.kernel("lens", cpu.lens_kernel(lanes), (1, 2 * lanes)), height, width, *self._arguments(build, outs)
+        )
+
+    def on_opencl(self, build: Any, outs: tuple[Operand, ...]) -> None:
+        kernel = build.kernel(
+            ("common/exact_math.cl", "geometry/homography.cl", "common/image.cl", "geometry/undistort.cl"),
+            "lens",
+            opencl_pixels("float32"),
+        )
+        build.launch(kernel, pixels(image_of(build, outs[0])), 100, *self._arguments(build, outs))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        camera = [[50.5, 0, 20], [0, 48, 3.25], [0, 0, 1]]
+        for count, shape in ((1, (1, 1)), (5, (6, 33)), (14, (9, 64))):
+            yield Example(camera, rng.normal(0, 0.05, count).tolist(), shape)
+        turn = (np.eye(3) + rng.normal(0, 0.02, (3, 3))).tolist()
+        yield Example(camera, [-0.2, 0.1], (5, 17), new_camera=[[40, 0, 9], [0, 40, 2], [0, 0, 1]], rotation=turn)
+
+
+undistort_maps = Operator(UndistortMaps)

@@ -1,1 +1,0 @@
-"""Operators that move elements without changing them."""

@@ -1,0 +1,82 @@
+"""Lays out depthwise convolution and pooling."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.opencl.addressing import Divisor, in_fours, is_small
+from ...cpu_variants.nn import pool as cpu
+from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
+from ...cpu_variants.nn.epilogue import HARD_SWISH, NONE
+from ..common.layout import arranged, channels_last
+from ._conv_gpu import by_tap
+from ._pack_cpu import packed, rounded_up
+from .epilogue import LAYER_FILES, Work, cpu_maps, opencl_maps
+from .window import Slide
+
+
+def _on_opencl(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+    (src, weights, residual, out, ending), (batch, channels, height, width) = work, work.out.shape
+    is_usual = down[:3] == across[:3] and down.size in (2, 3, 5, 7) and down.stride <= 2 and down.dilation == 1
+    wide = [(rows,) for rows in ((2, 4, 1) if is_usual else (1,)) if work.ends_in_fours and in_fours(1, src)]
+    (rows,) = build.choose_form("slide", (kind, out.shape, down[:3], across[:3]), src.size, wide, (0,))
+    defines: dict[str, Any] = {
+        "WEIGHTED": kind == "weighted",
+        "MEAN": kind == "mean",
+        "ROWS": rows or 1,
+        "OUT_WIDE": rows > 0,
+    }
+    defines |= {"SIZE": down.size, "STRIDE": down.stride} if rows and is_usual else {"SIZE": 0}
+    fours = -(-channels // 4)
+    build.launch(
+        build.kernel((*LAYER_FILES, "nn/pool.cl"), "slide", defines | {"SMALL": is_small(src, weights, residual, out)}),
+        *((fours * width, -(-height // (rows or 1)), batch), (rows or 1) * (16 * down.size * across.size + 64)),
+        *(*map(opencl_maps, (src, residual, out)), weights, down, across, channels, Divisor.of(fours), ending),
+    )
+
+
+def _on_gles(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+    (batch, channels, height, width), arguments = work.out.shape, work.shader_arguments()
+    if kind != "weighted":  # these take the places of an ending
+        arguments |= {"scale": down[-1], "bias": across[-1]}
+    build.dispatch(
+        ("common/math.glsl", "nn/epilogue.glsl", "nn/pool.glsl"),
+        {"WEIGHTED": kind == "weighted", "MEAN": kind == "mean"},
+        *((channels, batch * height * width, 1), down.size * (across.size + 1)),
+        **arguments | {"down": down[:4], "across": across[:4]},
+    )
+
+
+def slide(build: Any, kind: str, work: Work, axes: Sequence[Slide], factors: Sequence[np.ndarray] = ()) -> None:
+    """`kind` is "weighted", "max", or "mean" with the `factors` of each axis. The result has its channels last."""
+    src, weights, residual, out, ending = work
+    (batch, channels, height, width), taps = out.shape, math.prod(s.size for s in axes)
+    tables = [build.table(each, "float32") for each in factors] or [out, out]
+    down, across = (cpu.Axis(s.size, s.stride, s.dilation, s.before, table) for s, table in zip(axes, tables))
+    if build.hook != "on_cpu":
+        work = work._replace(weights=by_tap(build, weights.permuted((1, 0, 2, 3, 4))) if kind == "weighted" else out)
+        (_on_gles if build.hook == "on_gles" else _on_opencl)(build, kind, work, down, across)
+        return
+    lanes, src = build.variant.lanes, arranged(build, src, 1, channels_last(4))
+    if kind == "weighted":
+        offsets = work.weight_offsets(range(down.size), range(across.size))
+        weights = packed(build, weights.permuted((1, 0, 2, 3, 4)), offsets, whole=True)
+    window = cpu.Window(down, across, channels, rounded_up(channels, lanes))
+    items, nanoseconds = batch * height, width * channels * (taps + 8) / (4 * lanes)
+    is_usual = down.size == across.size in (3, 5) and down.dilation == across.dilation == 1 and across.stride <= 2
+    ends_simply = ending.curve in (NONE, HARD_SWISH) and not ending.has_residual
+    if kind == "weighted" and is_usual and ends_simply and channels >= lanes:
+        function = depthwise_kernel(lanes, down.size, across.stride, ending.curve == HARD_SWISH)
+        kernel, zeros = (
+            build.kernel(f"conv_depthwise_{down.size}", function, (1, lanes)),
+            build.table([0] * lanes, "float32"),
+        )
+        build.run(kernel, items, nanoseconds, cpu_maps(src), weights, cpu_maps(out), window, ending, zeros)
+        return
+    tile = lanes if lanes == 4 else 16
+    tile = tile if channels >= tile else 1
+    name = ("conv_depthwise" if kind == "weighted" else f"pool_{kind}") + "_short" * (tile == 1)
+    kernel = build.kernel(name, cpu.window_kernel(kind, tile), (cpu.PIXELS, tile))
+    build.run(kernel, items, nanoseconds, cpu_maps(src), weights, cpu_maps(residual), cpu_maps(out), window, ending)

@@ -1,0 +1,121 @@
+"""`pyramid_down` and `pyramid_up`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.pyramids import pyramid_up as cpu
+from ..common.example_data import borders, random_image, shapes
+from ..common.image import DTYPES, ImageShape, Padding, elements, image_of
+from ..common.neighborhood import Local, Part, slide
+from ..filters.linear import USUAL_GAUSSIANS, gaussian
+from ..filters.taps import Filtering, TapFilter
+
+
+class PyramidDown(Filtering):
+    """Half the size, rounded up: a 5×5 Gaussian blur, of which the even rows and columns are kept.
+
+    border, border_value: as for `remap`.
+
+    >>> pyramid_down(np.uint8([[0, 0, 160, 0, 0]]), border="replicate")
+    array([[10, 60, 10]], dtype=uint8)
+    """
+
+    name = "pyramid_down"
+
+    def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
+        source = ImageShape.of("src", src)
+        self.surround(src, source, (5, 5), border, border_value)
+        self.around = self.around._replace(step=2)
+        self.output = Spec(source.resized("src", -(-source.height // 2), -(-source.width // 2)).shape, src.dtype)
+        if self.dtype == "float32":
+            self.filter = gaussian(self.around, self.dtype)
+        else:
+            self.filter = TapFilter.fixed_mean(self.around, self.dtype, USUAL_GAUSSIANS[5])
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for _, shape, border in zip(range(9), shapes(1, 3), borders()):
+            yield Example(random_image(rng, shape, "uint8"), **border)
+        yield Example(random_image(rng, (3, 4500), "uint8"))
+        yield Example(random_image(rng, (5, 9, 5), "float32"))
+        yield from (Extra(random_image(rng, (6, 75, channels), dtype)) for dtype in DTYPES for channels in (2, 4))
+
+
+class _BetweenZeros(Padding):
+    """The image is doubled by putting zeros after its pixels, and that is what is reflected."""
+
+    def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
+        return np.minimum(np.abs(indices), size - 1)
+
+
+class PyramidUp(Local):
+    """Twice the size, smoothed by the Gaussian of `pyramid_down`.
+
+    shape: the result's `(height, width)`, each twice that of `src` or one less. By default, twice.
+
+    >>> pyramid_up(np.uint8([[0, 80, 0]]), (1, 6))
+    array([[20, 40, 60, 40, 10,  0]], dtype=uint8)
+    """
+
+    name = "pyramid_up"
+
+    def __init__(self, src: Spec, shape: Any = None) -> None:
+        source = ImageShape.of("src", src)
+        self.surround(src, source, (3, 3), "replicate", 0)
+        self.around, self.whole_axes = self.around._replace(padding=_BetweenZeros(*self.around.padding)), None
+        height, width = (2 * source.height, 2 * source.width) if shape is None else checks.image_size("shape", shape)
+        if (-(-height // 2), -(-width // 2)) != source[2:4]:
+            raise BadArgument("shape", f"twice {source[2:4]}, or one less", checks.shown(shape))
+        self.result = source.resized("shape", height, width)
+        self.output = Spec(self.result.shape, src.dtype)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        values: Any = self.extended(src).astype(np.float32 if self.dtype == "float32" else np.int64)
+        for size in self.result[2:4]:
+            before, own, after = values[:, :-2], values[:, 1:-1], values[:, 2:]
+            woven = np.stack([before + own * 6 + after, own * 4 + after * 4], 2)
+            values = woven.reshape(len(own), -1, *own.shape[2:])[:, :size].swapaxes(1, 2)
+        return (
+            (values / 64 if self.dtype == "float32" else (values + 32) >> 6)
+            .astype(src.dtype)
+            .reshape(self.output.shape)
+        )
+
+    def _whole(self, build: Any, src: Operand) -> Part:
+        return Part(image_of(build, src), range(self.source.height), range(self.source.width))
+
+    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+        part, line, channels = self._whole(build, src), cpu.line_type(self.dtype), self.source.channels
+        frame = self.around.frame(build, part, line, 2, wide=True)
+        work = cpu.Doubling(
+            image_of(build, out), build.scratch(frame.pitch, line), build.scratch(2 * frame.pitch, self.dtype)
+        )
+        function = cpu.doubling_kernel(build.variant.lanes, self.dtype, channels)
+        slide(build, f"pyramid_up_{self.dtype}_c{channels}", function, src.dtype.itemsize / 2, part.image, frame, work)
+
+    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+        dst, kernel = (
+            image_of(build, out),
+            self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0}),
+        )
+        build.launch(kernel, elements(dst), 80, dst, *self.around.tables(build, self._whole(build, src)))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for index, shape in zip(range(8), shapes(1, 1, 3)):
+            height, width = ImageShape.of("", Spec(shape, "uint8"))[2:4]
+            yield Example(random_image(rng, shape, "uint8"), (2 * height - index % 2, 2 * width - index // 2 % 2))
+        yield Example(random_image(rng, (2, 2600), "uint8"))
+        yield Example(random_image(rng, (3, 9, 5), "float32"))
+        yield from (Extra(random_image(rng, (3, 41, channels), dtype)) for dtype in DTYPES for channels in (2, 4))
+
+
+pyramid_down, pyramid_up = Operator(PyramidDown), Operator(PyramidUp)

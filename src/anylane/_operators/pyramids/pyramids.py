@@ -1,0 +1,194 @@
+"""Whole pyramids, put together from other operators."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Declaration, Example, Extra
+from ..._core.lowering import add
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec, describe
+from ..common.elementwise import Elementwise, converted
+from ..common.example_data import random_image, shapes
+from ..common.expression import apply, cast, convert
+from ..common.image import DTYPES, ImageShape
+from ..elementwise.select import Copy
+from ..filters.linear import GaussianBlur
+from ..geometry.resize import Resize
+from .pyramid_up import PyramidDown, PyramidUp
+
+MAX_LEVELS = 64
+ORB_SCALE = 0.8408964  # the fourth root of a half, as OpenVX gives it
+_BANDS = {"uint8": "int16", "float32": "float32"}
+
+
+class _Composite(Declaration):
+    """Values are numbered: the arguments, and then the result of each step. `kept` are those that it returns."""
+
+    kept: list[int]
+
+    def begin(self, *specs: Spec) -> None:
+        self.specs = list(specs)
+        self.steps: list[tuple[Any, tuple[int, ...]]] = []
+
+    def step(self, declaration: Declaration, *inputs: int) -> int:
+        self.steps.append((declaration, inputs))
+        self.specs.append(declaration.output)
+        return len(self.specs) - 1
+
+    def reference(self, *arrays: np.ndarray) -> Any:
+        values = list(arrays)
+        for declaration, inputs in self.steps:
+            made = declaration.reference(*(values[k] for k in inputs)) if declaration.output.size else 0
+            values.append(np.broadcast_to(made, declaration.output.shape).astype(declaration.output.dtype))
+        return tuple(values[k] for k in self.kept) if isinstance(self.output, tuple) else values[self.kept[0]]
+
+    def on_cpu(self, build: Any, out: Any, *operands: Operand) -> None:
+        values, outs = list(operands), dict(zip(self.kept, [out] if isinstance(out, Operand) else out))
+        last_use = {k: index for index, (_, inputs) in enumerate(self.steps) for k in inputs}
+        for index, (declaration, inputs) in enumerate(self.steps):
+            values.append(outs.get(len(values)) or build.take(declaration.output))
+            add(build, declaration, values[-1:], [values[k] for k in inputs])
+            for k in inputs:
+                if last_use[k] == index and k >= len(operands) and k not in outs:
+                    build.give_back(values[k])
+
+    on_opencl = on_cpu
+
+
+class _Mixed(Elementwise):
+    """A sum or a difference of arrays whose types may differ."""
+
+    def __init__(self, name: str, a: Spec, b: Spec, dtype: str) -> None:
+        self.name, self.wide = name, "float32" if dtype == "float32" else "int32" if a.dtype != b.dtype else "int16"
+        leaves = (cast(self.operands((spec.dtype.name,), each=spec)[0], self.wide) for spec in (a, b))
+        self.expression = convert(apply(name, *leaves), dtype)
+        self.output = Spec(a.shape, dtype)
+
+    def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return converted(getattr(np, self.name)(a, b, dtype=self.wide), self.output.dtype)
+
+
+def _size(spec: Spec) -> tuple[int, ...]:
+    return ImageShape.of("src", spec)[2:4]
+
+
+class GaussianPyramid(_Composite):
+    """A tuple of ever smaller images, of which the first is a copy of `src`.
+
+    levels: how many; from 2 to 64.
+    scale: "half" for `pyramid_down`. Or "orb", which halves in four levels, by a 5×5 Gaussian blur and the nearest
+        pixel, as in OpenVX. Sizes are rounded up.
+    border, border_value: as for `remap`.
+
+    >>> [level.shape for level in gaussian_pyramid(np.zeros((30, 50), np.uint8), 3, scale="orb")]
+    [(30, 50), (26, 43), (22, 37)]
+    """
+
+    name = "gaussian_pyramid"
+
+    def __init__(
+        self, src: Spec, levels: int, *, scale: str = "half", border: str = "reflect101", border_value: Any = 0
+    ) -> None:
+        ImageShape.of("src", src)
+        checks.choice("scale", scale, ("half", "orb"))
+        self.begin(src)
+        self.kept, edge = [self.step(Copy(src), 0)], {"border": border, "border_value": border_value}
+        for _ in range(checks.whole("levels", levels, 2, MAX_LEVELS) - 1):
+            spec = self.specs[self.kept[-1]]
+            if scale == "half":
+                self.kept.append(self.step(PyramidDown(spec, **edge), self.kept[-1]))
+                continue
+            shape = [math.ceil(side * ORB_SCALE) for side in _size(spec)]
+            blurred = self.step(GaussianBlur(spec, 5, **edge), self.kept[-1])
+            self.kept.append(self.step(Resize(spec, shape, interpolation="nearest"), blurred))
+        self.output = tuple(self.specs[k] for k in self.kept)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for scale, shape in zip(("half", "orb", "orb", "half"), shapes(1, 3)):
+            yield Example(random_image(rng, shape, "uint8"), 4, scale=scale)
+        yield from (Extra(random_image(rng, (9, 40), dtype), 2, scale="orb", border="wrap") for dtype in DTYPES)
+
+
+class LaplacianPyramid(_Composite):
+    """A tuple of the detail that each halving loses, finest first, and then the smallest image.
+
+    Each band is a level of `gaussian_pyramid`, less `pyramid_up` of the next.
+
+    src: uint8, whose bands are int16; or float32.
+    levels: how many arrays; from 2 to 64.
+
+    >>> laplacian_pyramid(np.uint8([[0, 0, 160, 0]]), 2)
+    (array([[-33, -45,  96, -70]], dtype=int16), array([[20, 70]], dtype=uint8))
+    """
+
+    name = "laplacian_pyramid"
+
+    def __init__(self, src: Spec, levels: int) -> None:
+        ImageShape.of("src", src, tuple(_BANDS))
+        self.begin(src)
+        self.kept, level = [], 0
+        for _ in range(checks.whole("levels", levels, 2, MAX_LEVELS) - 1):
+            spec = self.specs[level]
+            smaller = self.step(PyramidDown(spec), level)
+            smooth = self.step(PyramidUp(self.specs[smaller], _size(spec)), smaller)
+            self.kept.append(self.step(_Mixed("subtract", spec, spec, _BANDS[src.dtype.name]), level, smooth))
+            level = smaller
+        self.kept.append(level)
+        self.output = tuple(self.specs[k] for k in self.kept)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (
+            Example(random_image(rng, shape, "uint8"), levels) for levels, shape in zip((4, 2, 3, 3), shapes(1, 3))
+        )
+        yield Example(random_image(rng, (7, 10, 5), "float32"), 3)
+
+
+class ReconstructPyramid(_Composite):
+    """The image that a `laplacian_pyramid` stands for. Unedited bands give a uint8 image back exactly; others saturate.
+
+    pyramid: a list of the bands, and then the smallest image.
+
+    >>> reconstruct_pyramid(laplacian_pyramid(np.uint8([[0, 0, 160, 0]]), 2))
+    array([[  0,   0, 160,   0]], dtype=uint8)
+    """
+
+    name = "reconstruct_pyramid"
+
+    def __init__(self, pyramid: list[Spec]) -> None:
+        if not 2 <= len(pyramid) <= MAX_LEVELS:
+            raise BadArgument("pyramid", f"2 to {MAX_LEVELS} arrays", str(len(pyramid)))
+        self.begin(*pyramid)
+        level, dtype = len(pyramid) - 1, pyramid[-1].dtype.name
+        ImageShape.of(f"pyramid[{level}]", pyramid[-1], tuple(_BANDS))
+        for index, band in reversed(list(enumerate(pyramid[:-1]))):
+            size = ImageShape.of(f"pyramid[{index}]", band, (_BANDS[dtype],))
+            if size.resized("", -(-size.height // 2), -(-size.width // 2)).shape != self.specs[level].shape:
+                raise BadArgument(
+                    f"pyramid[{index}]",
+                    f"twice the size of the next, {self.specs[level].shape}, or one less",
+                    describe(band),
+                )
+            smooth = self.step(PyramidUp(self.specs[level], size[2:4]), level)
+            level = self.step(_Mixed("add", band, self.specs[smooth], dtype), index, smooth)
+        self.kept, self.output = [level], self.specs[level]
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for example in LaplacianPyramid.examples(rng):
+            src, levels = example.args
+            specs: Sequence[Spec] = LaplacianPyramid(Spec(src.shape, src.dtype), levels).outputs
+            scales = itertools.chain([1] * (levels - 1), [0])
+            yield Example([random_image(rng, s.shape, s.dtype.name) // (1 + 200 * k) for s, k in zip(specs, scales)])
+
+
+gaussian_pyramid, laplacian_pyramid = Operator(GaussianPyramid), Operator(LaplacianPyramid)
+reconstruct_pyramid = Operator(ReconstructPyramid)

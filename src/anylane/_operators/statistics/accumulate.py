@@ -1,0 +1,121 @@
+"""Running totals of images, which are element-wise. `out=total` updates one in place."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example
+from ..._core.operator import Operator
+from ..._runtimes.spec import Spec
+from ..common.elementwise import Elementwise, converted, noise
+from ..common.expression import Expression, apply, cast, convert, number
+from ..common.image import DTYPES
+
+_TOTALS = (*DTYPES, "int32")
+
+
+class _Accumulation(Elementwise):
+    def leaves(self, total: Spec, src: Spec, wide: str) -> list[Expression]:
+        """Both as `wide`, or as float32 if the total is that."""
+        if src.shape != total.shape:
+            raise BadArgument("src", f"the shape of total, {total.shape}", str(src.shape))
+        leaves = self.operands(_TOTALS, total=total)
+        leaves += self.operands(DTYPES if total.dtype.kind == "f" else DTYPES[:3], src=src)
+        self.output, self.wide = total, "float32" if total.dtype.kind == "f" else wide
+        return [cast(leaf, self.wide) for leaf in leaves]
+
+
+def _enough(total: Spec, src: Spec) -> str:
+    """For a sum with the source, or with its square."""
+    return "int32" if total.dtype.itemsize <= 2 and src.dtype.itemsize == 1 else "int64"
+
+
+class Accumulate(_Accumulation):
+    """`total + src`, in the type of `total`. Integers saturate.
+
+    total: uint8, uint16, int16, int32 or float32. Give it as `out` too, to update it in place.
+    src: of the same shape. It may be float32 only if `total` is.
+
+    >>> accumulate(np.int16([100, 32700]), np.uint8([200, 200]))
+    array([  300, 32767], dtype=int16)
+    """
+
+    name = "accumulate"
+
+    def __init__(self, total: Spec, src: Spec) -> None:
+        self.expression = convert(apply("add", *self.leaves(total, src, _enough(total, src))), total.dtype.name)
+
+    def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
+        return converted(np.asarray(total.astype(self.wide) + src.astype(self.wide)), total.dtype)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for total, src in (("int16", "uint8"), ("float32", "uint8"), ("int32", "uint16")):
+            yield Example(noise(rng, total), noise(rng, src))
+
+
+class AccumulateWeighted(_Accumulation):
+    """A running average: `total * (1 - alpha) + src * alpha`, in float32, and then in the type of `total`.
+
+    total, src: as for `accumulate`.
+    alpha: from 0 to 1.
+
+    >>> accumulate_weighted(np.float32([100]), np.uint8([200]), 0.25)
+    array([125.], dtype=float32)
+    """
+
+    name = "accumulate_weighted"
+
+    def __init__(self, total: Spec, src: Spec, alpha: float) -> None:
+        alpha = checks.real("alpha", alpha, 0, 1)
+        self.weights = np.array([1 - alpha, alpha], np.float32)
+        pairs = zip(self.leaves(total, src, "float32"), self.weights)
+        terms = (apply("multiply", leaf, number(weight, "float32")) for leaf, weight in pairs)
+        self.expression = convert(apply("add", *terms), total.dtype.name)
+
+    def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
+        old, new = (each.astype(np.float32) * weight for each, weight in zip((total, src), self.weights))
+        return converted(np.asarray(old + new), total.dtype)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from (Example(noise(rng, total), noise(rng, "uint8"), 0.3) for total in ("uint8", "float32"))
+
+
+class AccumulateSquared(_Accumulation):
+    """`total + src * src / 2 ** shift`, in the type of `total`. Integers drop the fraction, and saturate.
+
+    total, src: as for `accumulate`.
+    shift: from 0 to 15.
+
+    >>> accumulate_squared(np.int16([1]), np.uint8([7]), shift=1)
+    array([25], dtype=int16)
+    """
+
+    name = "accumulate_squared"
+
+    def __init__(self, total: Spec, src: Spec, *, shift: int = 0) -> None:
+        self.shift = checks.whole("shift", shift, 0, 15)
+        old, new = self.leaves(total, src, _enough(total, src))
+        square = apply("square", new)
+        if shift and self.wide == "float32":
+            square = apply("multiply", square, number(0.5**shift, self.wide))
+        elif shift:
+            square = apply("shift_right", square, number(shift, self.wide))
+        self.expression = convert(apply("add", old, square), total.dtype.name)
+
+    def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
+        square: Any = src.astype(self.wide) * src.astype(self.wide)
+        square = square * np.float32(0.5**self.shift) if self.wide == "float32" else square >> self.shift
+        return converted(np.asarray(total.astype(self.wide) + square), total.dtype)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for total, src, shift in (("int16", "uint8", 3), ("float32", "uint8", 0), ("int32", "uint16", 2)):
+            yield Example(noise(rng, total), noise(rng, src), shift=shift)
+
+
+accumulate, accumulate_weighted, accumulate_squared = map(Operator, (Accumulate, AccumulateWeighted, AccumulateSquared))

@@ -1,0 +1,164 @@
+"""Operators whose result is put together from parts."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec, describe
+from ..common._expression_cpu import copy
+from ..common.elementwise import EVERY, noise, scalar
+from ..common.layout import Flexible, followed
+from ..elementwise.select import fill_with
+from .gather import pick
+
+_MOST_PADDING = 2**24
+_NUMPY_MODES = {
+    "constant": "constant",
+    "replicate": "edge",
+    "reflect": "symmetric",
+    "reflect101": "reflect",
+    "wrap": "wrap",
+}
+
+
+class Concatenate(Flexible):
+    """Arrays end to end along an axis. Inside a graph, a layer writes its part in place.
+
+    >>> concatenate([np.uint8([1, 2]), np.uint8([3])])
+    array([1, 2, 3], dtype=uint8)
+    """
+
+    _in_gles = True
+    name = "concatenate"
+
+    def __init__(self, arrays: list[Spec], axis: int = 0) -> None:
+        first = arrays[0]
+        checks.dtype("arrays[0]", first, *EVERY)
+        self.axis = at = checks.axis("axis", axis, first.ndim)
+        for index, spec in enumerate(arrays):
+            if spec.ndim != first.ndim or spec != Spec(
+                (*first.shape[:at], spec.shape[at], *first.shape[at + 1 :]), first.dtype
+            ):
+                raise BadArgument(f"arrays[{index}]", f"{describe(first)}, except on axis {at}", describe(spec))
+        self.ends = [0, *itertools.accumulate(spec.shape[at] for spec in arrays)]
+        self.output = Spec((*first.shape[:at], self.ends[-1], *first.shape[at + 1 :]), first.dtype)
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return np.concatenate(arrays, self.axis)
+
+    def order(self, *arrays: Operand) -> Sequence[int] | None:
+        return followed(sorted(arrays, key=lambda each: -each.size))
+
+    def part(self, whole: Operand, index: int) -> Operand:
+        return whole.sliced(self.axis, range(*self.ends[index : index + 2]))
+
+    def compute(self, build: Any, out: Operand, *arrays: Operand) -> None:
+        for index, array in enumerate(arrays):
+            if array != (part := self.part(out, index)):
+                copy(build, part, array)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example([noise(rng, "float32", (3, side, 20)) for side in (2, 0, 1, 5)], 1)
+        yield Example([noise(rng, "uint8", (9, side)) for side in (1, 70, 3)], -1)
+
+
+class _Framed(Flexible):
+    """On each axis, `margins` more elements before and after, or fewer if they are negative."""
+
+    mode = "constant"
+
+    def frame(self, src: Spec, margins: Sequence[tuple[int, int]], value: Any) -> None:
+        checks.dtype("src", src, *EVERY)
+        self.value = scalar("value", value, src.dtype.name)
+        self.kept = [range(max(-a, 0), side - max(-b, 0)) for side, (a, b) in zip(src.shape, margins)]
+        self.inside = [range(max(a, 0), max(a, 0) + len(kept)) for kept, (a, _) in zip(self.kept, margins)]
+        self.output = Spec((side + sum(pair) for side, pair in zip(src.shape, margins)), src.dtype)
+
+    def sources(self) -> Iterator[np.ndarray]:
+        """For each axis, where each result comes from."""
+        for kept, inside, side in zip(self.kept, self.inside, self.output.shape):
+            yield np.pad(np.array(kept, np.int64), (inside.start, side - inside.stop), _NUMPY_MODES[self.mode])  # type: ignore[call-overload]
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        result = np.full(self.output.shape, self.value)
+        if self.mode != "constant":
+            return src[np.ix_(*self.sources())] if result.size else result
+        if all(self.kept):
+            inside, kept = (tuple(slice(r.start, r.stop) for r in ranges) for ranges in (self.inside, self.kept))
+            result[inside] = src[kept]
+        return result
+
+    def order(self, src: Operand) -> Sequence[int] | None:
+        return followed([src])
+
+    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+        if self.mode == "constant":
+            fill_with(build, out, self.value)
+            if all(self.kept):
+                copy(build, out.cropped(self.inside), src.cropped(self.kept))
+            return
+        for axis, sources in enumerate(self.sources()):
+            if not np.array_equal(sources, np.arange(src.shape[axis])):
+                src = pick(build, src, build.table(sources), axis)
+        copy(build, out, src)
+
+
+class PadTensor(_Framed):
+    """`pad` for any number of axes. Negative amounts cut, before the others pad.
+
+    before, after: one amount, or one for each axis.
+    border: "constant", which is `value`, or "replicate", "reflect", "reflect101" or "wrap".
+
+    >>> pad_tensor(np.int64([1, 2, 3]), 2, -1, border="wrap")
+    array([1, 2, 1, 2])
+    """
+
+    name = "pad_tensor"
+
+    def __init__(self, src: Spec, before: Any, after: Any, *, border: str = "constant", value: float = 0) -> None:
+        self.mode = checks.choice("border", border, _NUMPY_MODES)
+        amounts = (
+            checks.wholes(*pair, -_MOST_PADDING, _MOST_PADDING, src.ndim)
+            for pair in (("before", before), ("after", after))
+        )
+        margins = list(zip(*amounts))
+        if any(side + sum(pair) < 0 for side, pair in zip(src.shape, margins)):
+            raise BadArgument("before and after", f"no more cut than {src.shape} has", str(margins))
+        self.frame(src, margins, value)
+        if self.mode != "constant" and self.output.size and not all(self.kept):
+            raise BadArgument("border", "'constant', since nothing of src is left", checks.shown(border))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for border in _NUMPY_MODES:
+            yield Example(noise(rng, "float32", (3, 5, 37)), (0, 7, -2), (1, -1, 4), border=border, value=1.5)
+
+
+class Shift(_Framed):
+    """Moves every element by an offset along each axis. What moves in is `value`.
+
+    >>> shift(np.uint8([1, 2, 3, 4]), 1)
+    array([0, 1, 2, 3], dtype=uint8)
+    """
+
+    _in_gles = True
+    name = "shift"
+
+    def __init__(self, src: Spec, offsets: Any, *, value: float = 0) -> None:
+        self.frame(src, [(each, -each) for each in checks.wholes("offsets", offsets, -(2**36), 2**36, src.ndim)], value)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(noise(rng, "float32", (2, 5, 37)), (0, -2, 3), value=7)
+        yield Example(noise(rng, "float32", (4, 40)), (5, 0))
+
+
+concatenate, pad_tensor, shift = map(Operator, (Concatenate, PadTensor, Shift))

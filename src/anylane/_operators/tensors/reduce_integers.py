@@ -1,0 +1,128 @@
+"""Exact sums, means, products and norms of integers. A result that does not fit int64 saturates.
+
+Totals are accumulated in int64. Where that could overflow, each digit of the elements is summed separately.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import MAX_ELEMENTS, Spec
+from ...cpu_variants.tensors import reduce as cpu
+from ..common._expression_cpu import copy
+from ..common.composite import Term, evaluate
+from ..common.layout import written
+
+Reducer = Callable[[str, Operand], Operand]  # applies "sum" or "magnitude_product" along the chosen axes, in int64
+_MIN, _MAX = -(2**63), 2**63 - 1
+_LOW_HALF = 2**32 - 1
+
+
+def max_count(operation: str, dtype: np.dtype) -> int:
+    """Returns how many elements one result can combine before a sum of digits could overflow."""
+    if operation == "l2":
+        return {1: MAX_ELEMENTS, 2: 2**31}.get(dtype.itemsize, 2**29)
+    return 2**31 if dtype.itemsize >= 4 and operation != "product" else MAX_ELEMENTS
+
+
+def compute_reference(operation: str, src: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """Computes the same results with NumPy, in Python's unbounded integers wherever int64 could overflow."""
+    if operation == "product":
+        wrapped = src.prod(axes, np.int64, keepdims=True)
+        estimate = np.nan_to_num(src.prod(axes, np.float64, keepdims=True))
+        overflows = (np.abs(estimate) > 1.5 * 2.0**63) | (np.sign(estimate) != np.sign(wrapped))
+        return np.where(overflows, np.where(estimate < 0, _MIN, _MAX), wrapped)
+    fits = src.itemsize <= (2 if operation == "l2" else 4)
+    values = src[..., None].astype(np.int64 if fits else object)  # The new axis keeps a scalar an array.
+    values = np.abs(values) if operation == "l1" else values * values if operation == "l2" else values
+    total = values.sum(axes, keepdims=True)
+    if operation == "mean":
+        total = np.sign(total) * (np.abs(total) // max(math.prod(src.shape[axis] for axis in axes), 1))
+    elif operation == "l2":
+        total = np.frompyfunc(math.isqrt, 1, 1)(total)
+    return np.clip(total, _MIN, _MAX).astype(np.int64)
+
+
+def lower(build: Any, operation: str, out: Operand, src: Operand, reduce: Reducer) -> None:
+    """Adds the kernels of one reduction. `out` has the reduced axes with a length of 1."""
+    count = src.size // out.size
+    if operation == "l2":
+        _lower_l2(build, out, src, reduce)
+        return
+    if operation == "product":
+        result = _product(build, src, reduce)
+    elif src.dtype == np.int64:
+        high, low = _sum_in_halves(build, src, reduce, of_magnitudes=operation == "l1")
+        result = _divide_halves(build, high, low, count) if operation == "mean" else _join_halves(high, low)
+    else:
+        if operation == "l1" and src.dtype.kind == "i":
+            src = evaluate(build, Term(src).to(f"int{16 * src.dtype.itemsize}").then("abs"))
+        total = reduce("sum", src)
+        if operation != "mean":
+            copy(build, out, total)
+            return
+        result = Term(total).then("whole_quotient", count)
+    evaluate(build, result.to(out.dtype), out)
+
+
+def _product(build: Any, src: Operand, reduce: Reducer) -> Term:
+    """Multiplies the signs apart from the magnitudes, so that saturation does not depend on the order."""
+    values = Term(src).to("int64")
+    negated = Term(reduce("magnitude_product", evaluate(build, values.then("minimum", 0 - values))))
+    negatives = Term(reduce("sum", evaluate(build, values < 0)))
+    return negated.where((negatives & 1).equals(1), 0 - negated.then("maximum", -_MAX))
+
+
+def _sum_in_halves(build: Any, src: Operand, reduce: Reducer, of_magnitudes: bool) -> tuple[Term, Term]:
+    """Returns `high` and `low`, where the sum is `high * 2**32 + low` and `low` is from 0 to 2**32 - 1."""
+    values = Term(src).then("abs") if of_magnitudes else Term(src)
+    upper = values.then("shift_right", 32)
+    # The magnitude of -2**63 is right only when it is read as unsigned.
+    high = Term(reduce("sum", evaluate(build, upper & _LOW_HALF if of_magnitudes else upper)))
+    low = Term(reduce("sum", evaluate(build, values & _LOW_HALF)))
+    return high + low.then("shift_right", 32), low & _LOW_HALF
+
+
+def _join_halves(high: Term, low: Term) -> Term:
+    return (high * 2**32 + low).where(high < 2**31, _MAX).where(high >= -(2**31), _MIN)
+
+
+def _divide_halves(build: Any, high: Term, low: Term, count: int) -> Term:
+    """Does a long division of two digits, and cuts the quotient towards zero."""
+    upper = Term(evaluate(build, high.then("whole_quotient", count)))
+    rest = Term(evaluate(build, (high - upper * count) * 2**32 + low))
+    lower = Term(evaluate(build, rest.then("whole_quotient", count)))
+    quotient = upper * 2**32 + lower
+    return quotient + ((quotient < 0) & (rest > lower * count)).to("int64")
+
+
+def _lower_l2(build: Any, out: Operand, src: Operand, reduce: Reducer) -> None:
+    """Squares each element by long multiplication in base 65536, and sums each column of that separately."""
+    magnitude, length = Term(src).to("int64").then("abs"), max(src.dtype.itemsize // 2, 1)
+    digits = [magnitude.then("shift_right", 16 * index) & 0xFFFF for index in range(length)]
+    rows, column = 2 * length - 1, None
+    sums = build.temporary(Spec((rows, *out.shape), "int64"))
+    for row in range(rows):
+        products = (digits[index] * digits[row - index] for index in range(length) if 0 <= row - index < length)
+        column = evaluate(build, functools.reduce(operator.add, products), column)
+        copy(build, sums.at(0, row), reduce("sum", column))
+    largest_square = 256 ** (2 * src.dtype.itemsize) - 1
+    bits = min(math.isqrt(largest_square * (src.size // out.size)).bit_length(), 63)
+    with written(build, out) as roots:
+        arguments = sums, roots, rows, out.size, bits
+        if build.hook == "on_opencl":
+            build.launch(
+                build.kernel(("tensors/reduce_integer_root.cl",), "integer_root", {}),
+                (out.size, 1, 1),
+                32 * bits,
+                *arguments,
+            )
+        else:
+            lanes = build.variant.lanes
+            kernel = build.kernel("integer_root", cpu.integer_root_kernel(lanes), (lanes,))
+            build.run(kernel, math.ceil(out.size / lanes), 10 * bits, *arguments)

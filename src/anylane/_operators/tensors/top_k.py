@@ -1,0 +1,130 @@
+"""`top_k`, and the selection that detectors use."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.opencl.types import C_TYPES
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ...cpu_variants.tensors import top_k as cpu
+from ..common._expression_cpu import copy
+from ..common.composite import Term, evaluate
+from ..common.elementwise import COUNTABLE, noise
+from ..common.example_data import with_specials
+from ..common.layout import Flexible, arranged
+from ..common.sort_keys import to_keys
+from .gather import pick
+
+_NANOSECONDS_PER_HEAP_LEVEL = 3
+_NANOSECONDS_PER_MERGED_ENTRY = 6
+_OPENCL_OPERATIONS_PER_NANOSECOND = 8
+_SEGMENT_HEAP_LEVELS = 2**22  # the most that one step may pass through, for one row
+
+
+def key_bounds(threshold: float) -> tuple[int, int]:
+    """Returns the least and the greatest key of the floats above a threshold. For -inf, that is all but NaN."""
+    low, high = to_keys(np.array([threshold, math.inf], np.float32) + np.float32(0)).tolist()  # -0 counts as 0
+    return low + (threshold > -math.inf), high
+
+
+def opencl_defines(dtype: str) -> dict[str, str | int]:
+    """Returns the defines that tensors/top_k.cl needs."""
+    return {"T": C_TYPES[dtype], "FLOATING": dtype == "float32", "RUN": cpu.RUN}
+
+
+def select_top_k(
+    build: Any, src: Operand, k: int, above: float | None = None, largest: bool = True
+) -> tuple[Operand, Operand]:
+    """Adds the selection of each row's best `k`. Returns their indices, in order and then -1s, and their count.
+
+    With `above`, only greater floats take part. `k` is at least 1, and `src` is not empty.
+    """
+    src = arranged(build, src if src.dtype.name in ("float32", "int64") else evaluate(build, Term(src).to("int64")))
+    rows, length, dtype = math.prod(src.shape[:-1]), src.shape[-1], src.dtype.name
+    bounds = (-(2**63), 2**63 - 1) if above is None else key_bounds(above)
+    params, counts = cpu.TopKParams(k, largest - 1, *bounds, -1), build.temporary(Spec(src.shape[:-1], "int64"))
+
+    def allocate_entries() -> cpu.Entries:
+        spec = Spec((*src.shape[:-1], k), "int64")
+        return cpu.Entries(build.temporary(spec), build.temporary(spec))
+
+    entries, segment = allocate_entries(), _SEGMENT_HEAP_LEVELS // k.bit_length()
+    for start in range(0, length, segment):
+        stop = min(start + segment, length)
+        nanoseconds = (stop - start) * k.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
+        _add_step(build, "select_best", dtype, rows, nanoseconds, src, length, start, stop, params, entries, counts)
+
+    runs, width = rows * math.ceil(k / cpu.RUN), min(k, cpu.RUN)
+    nanoseconds = 2 * width * width.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
+    _add_step(build, "sort_runs", dtype, runs, nanoseconds, entries, counts, k)
+    merged = allocate_entries() if width < k else entries
+    while width < k:
+        nanoseconds = cpu.RUN * _NANOSECONDS_PER_MERGED_ENTRY
+        _add_step(build, "merge_runs", dtype, runs, nanoseconds, entries, merged, counts, k, width)
+        entries, merged, width = merged, entries, 2 * width
+    return entries.indices, counts
+
+
+def _add_step(build: Any, name: str, dtype: str, items: int, nanoseconds: int, *arguments: Any) -> None:
+    if build.hook != "on_cpu":
+        kernel = build.kernel(("tensors/top_k.cl",), name, opencl_defines(dtype))
+        operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
+        build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1))
+        return
+    lanes = build.variant.lanes
+    if name == "select_best":
+        kernel = build.kernel(f"{name}_{dtype}", cpu.select_kernel(dtype, lanes), (lanes,))
+        arguments = (*arguments, build.scratch(lanes, "int64"))
+    else:
+        factory = cpu.sort_runs_kernel if name == "sort_runs" else cpu.merge_runs_kernel
+        kernel = build.kernel(name, factory(lanes), (cpu.RUN,))
+    build.run(kernel, items, nanoseconds, *arguments)
+
+
+class TopK(Flexible):
+    """The `k` greatest along an axis, in order, and where they are: `(values, indices)`.
+
+    Of equal elements the earlier comes first. NaN is greater than any number.
+
+    >>> [each.tolist() for each in top_k(np.float32([3, 9, 1, 9]), 3)]
+    [[9.0, 9.0, 3.0], [1, 3, 0]]
+    """
+
+    name, results = "top_k", ("values", "indices")
+
+    def __init__(self, src: Spec, k: int, *, axis: int = -1, largest: bool = True) -> None:
+        checks.dtype("src", src, *COUNTABLE)
+        self.axis, self.largest = checks.axis("axis", axis, src.ndim), checks.flag("largest", largest)
+        self.k = checks.whole("k", k, 0, src.shape[self.axis])
+        shape = [self.k if each == self.axis else side for each, side in enumerate(src.shape)]
+        self.output = Spec(shape, src.dtype), Spec(shape, "int64")
+
+    def reference(self, src: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(np.flip(src, self.axis) if self.largest else src, self.axis, kind="stable")
+        order = src.shape[self.axis] - 1 - np.flip(order, self.axis) if self.largest else order
+        places = np.take(order, range(self.k), self.axis)
+        return np.take_along_axis(src, places, self.axis), places
+
+    def compute(self, build: Any, out: tuple[Operand, Operand], src: Operand) -> None:
+        last = len(src.shape) - 1
+        order = [*(axis for axis in range(last + 1) if axis != self.axis), self.axis]
+        rows = arranged(build, src.permuted(order))
+        places, _ = select_top_k(build, rows, self.k, None, self.largest)
+        pick(build, rows, places, last, last, out[0].permuted(order))
+        copy(build, out[1].permuted(order), places)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(with_specials(rng, noise(rng, "float32", (3, 70))), 20)
+        yield Example(noise(rng, "float32", (9, 2, 3)), 9, axis=0, largest=False)
+        yield from (Example(noise(rng, "int64", (2, 33)), 1), Extra(noise(rng, "uint8", (50,)), 7, largest=False))
+        yield Example(rng.integers(0, 99, cpu.RUN + 40), cpu.RUN + 9)
+
+
+top_k = Operator(TopK)

@@ -1,0 +1,60 @@
+"""The declaration of `transpose`."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.checks import BadArgument
+from ..._core.declaration import Example, Extra
+from ..._core.operator import Operator
+from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
+from ..common.elementwise import EVERY, noise
+from ..common.layout import View
+
+
+class Transpose(View):
+    """A copy with its axes in another order. Axis `i` of the result is axis `axes[i]` of `src`.
+
+    By default an image's rows and columns swap, and its batch and channels stay where they are.
+
+    >>> transpose(np.uint8([[1, 2, 3]])).shape, transpose(np.zeros((4, 5, 3), np.uint8), (2, 0, 1)).shape
+    ((3, 1), (3, 4, 5))
+    """
+
+    _in_gles = True
+    name = "transpose"
+    whole_axes = ()
+
+    def __init__(self, src: Spec, axes: Any = None) -> None:
+        checks.dtype("src", src, *EVERY)
+        order: Any = {2: (1, 0), 3: (1, 0, 2), 4: (0, 2, 1, 3)}.get(src.ndim) if axes is None else axes
+        try:
+            self.axes = tuple(range(src.ndim)[operator.index(axis)] for axis in order)
+        except (TypeError, IndexError):
+            self.axes = (-1,)
+        if sorted(self.axes) != list(range(src.ndim)):
+            raise BadArgument("axes", f"an order of the {src.ndim} axes of src", checks.shown(axes))
+        self.output = Spec([src.shape[axis] for axis in self.axes], src.dtype)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        return src.transpose(self.axes)
+
+    def view(self, src: Operand) -> Operand:
+        return src.permuted(self.axes)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for dtype, shape in (("uint8", (65, 83)), ("int16", (35, 43)), ("float32", (17, 7)), ("uint8", (23, 34, 3))):
+            yield Example(noise(rng, dtype, shape))
+        yield Example(noise(rng, "float32", (2, 9, 7, 5)))
+        yield Example(noise(rng, "float32", (2, 9, 7, 3)), (0, -1, 1, 2))
+        yield Example(noise(rng, "float32", (2, 3, 4, 34)), (0, 1, 3, 2))
+        yield from (Extra(noise(rng, "float32", (5, planes, 17)), (0, 2, 1)) for planes in (2, 3))
+        yield Example(noise(rng, "uint8", (3, 4, 5, 70)), (3, 1, 0, 2))
+
+
+transpose = Operator(Transpose)

@@ -1,0 +1,88 @@
+"""Finds which kernels some work needs on every variant, without compiling or running any."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...cpu_variants.runtime import scheduler
+from ...cpu_variants.runtime.abi import Parameter
+from ...cpu_variants.variants import VARIANTS, baseline
+from ..base import Builder, Program
+from ..devices import Work, new_builder
+from ..operand import LazyConstant, Operand
+from ..spec import Spec
+from .builder import CpuBuilder, Kernel
+from .loader import Request
+
+_THREAD_COUNTS = (1, 2, 3, 4, 8, 16, 64)
+
+
+class _Nothing(Program):
+    def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
+        raise AssertionError("a survey runs nothing")
+
+
+class _Surveyor(CpuBuilder):
+    def __init__(self, target: str, threads: int, found: dict[Request, None]) -> None:
+        super().__init__(target)
+        self._count, self._found, self.heeded_threads = threads, found, False
+
+    @property
+    def threads(self) -> int:
+        self.heeded_threads = True
+        return self._count
+
+    @threads.setter
+    def threads(self, count: int) -> None:
+        self._count = count
+
+    def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
+        parameters = tuple(self._encode(argument, []) for argument in arguments)
+        self._found[Request(kernel.name, kernel.function, parameters, self.target)] = None
+
+    def prepare(
+        self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]
+    ) -> list[Operand]:
+        made = [Operand.of_constant(LazyConstant(s, functools.partial(np.zeros, s.shape, s.dtype))) for s in outputs]
+        self.run(kernel, items, nanoseconds, *arguments, *made)
+        return made
+
+    def _encode(self, argument: Any, words: list[int]) -> Parameter:
+        """Only its type matters, so no weights are read."""
+        return super()._encode(argument._replace(buffer=0) if isinstance(argument, Operand) else argument, words)
+
+    def finish(self) -> Program:
+        return _Nothing()
+
+
+def _survey(work: Work, variant: str, threads: int, found: dict[Request, None]) -> bool:
+    """Returns whether another number of threads could lead to other kernels."""
+    made: list[_Surveyor] = []
+
+    def builder(target: str) -> Builder:
+        if target not in VARIANTS:
+            return new_builder(target)
+        made.append(_Surveyor(target, threads, found))
+        return made[-1]
+
+    work(variant, builder)
+    return any(each.heeded_threads for each in made)
+
+
+def requests(works: Iterable[Work], variants: Iterable[str] = VARIANTS) -> list[Request]:
+    found: dict[Request, None] = {}
+    for work in works:
+        for variant in variants:
+            for threads in _THREAD_COUNTS:
+                if not _survey(work, variant, threads, found):
+                    break
+    return list(found)
+
+
+def scheduling() -> list[Request]:
+    """What every program needs."""
+    lowest = dict.fromkeys(baseline(variant.architecture).name for variant in VARIANTS.values())
+    parts = {"scheduler": scheduler.run, "worker": scheduler.work}
+    return [Request(name, function, None, variant) for name, function in parts.items() for variant in lowest]

@@ -1,0 +1,112 @@
+"""From a kernel to the address of its machine code: out of a bundle or the cache, or else through numba."""
+
+import contextlib
+import ctypes
+import gc
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from ..._base import locks
+from ..._base.errors import CompileError, TargetUnavailable
+from ..._base.interrupts import defer_interrupts
+from ..._storage import bundles, cache
+from ...cpu_variants.runtime.abi import Parameter
+from ...cpu_variants.variants import VARIANTS
+from .cache_key import Fingerprint, fingerprint
+
+_log = logging.getLogger("anylane")
+_addresses: dict["Request", int] = {}
+_engine: Any = None
+
+
+class Request(NamedTuple):
+    """What one object file is made from."""
+
+    name: str
+    function: Any
+    parameters: tuple[Parameter, ...] | None
+    variant: str
+
+    def fingerprint(self, system: str = sys.platform) -> Fingerprint:
+        return fingerprint(self.function, self.parameters, VARIANTS[self.variant], system)
+
+    def entry(self, key: str) -> str:
+        return f"{self.variant}/{cache.file_name(self.name)}-{key}"
+
+
+def cached(request: Request, key: str) -> bytes | None:
+    return cache.read(f"cpu/{request.entry(key)}")
+
+
+def object_code(request: Request, key: str, system: str = sys.platform) -> bytes:
+    """For any variant and system, whether or not it can run here. It exports the symbol `anylane_KEY`."""
+    code = cached(request, key)
+    if code is None:
+        _log.debug("compiling %s for %s", request.name, request.variant)
+        started = time.perf_counter()
+        with locks.setup, defer_interrupts(), _collector_paused():
+            code = _compile(request, f"anylane_{key}", system)
+            cache.write(f"cpu/{request.entry(key)}", code)
+        _log.info("compiled %s for %s in %.2f s", request.name, request.variant, time.perf_counter() - started)
+    return code
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """numba makes so many objects that collecting while it runs slows it by several percent."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _compile(request: Request, symbol: str, system: str) -> bytes:
+    name, variant = request.name, VARIANTS[request.variant]
+    try:
+        from ...cpu_variants.compiler import backend, frontend
+    except ImportError as error:
+        raise TargetUnavailable(
+            f"target {variant.name!r} is unavailable: {name} is neither in a bundle nor cached, and numba cannot be "
+            f"imported ({error})"
+        ) from error
+    try:
+        modules = frontend.translate(request.function, request.parameters, variant, symbol)
+        return backend.assemble(modules, variant, symbol, system)
+    except Exception as error:
+        raise CompileError(f"{name} did not compile for {variant.name}: {error}") from error
+
+
+def address(request: Request) -> int:
+    """The caller has made sure that the variant can run here."""
+    if request not in _addresses:
+        with locks.setup, defer_interrupts():
+            key, sources = request.fingerprint()
+            code = bundles.find(f"{sys.platform}/{request.entry(key)}", sources) or object_code(request, key)
+            _addresses[request] = _load(code, f"anylane_{key}")
+    return _addresses[request]
+
+
+def _load(code: bytes, symbol: str) -> int:
+    global _engine
+    if _engine is None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        triple = llvm.get_process_triple() + ("-elf" if sys.platform == "win32" else "")
+        machine = llvm.Target.from_triple(triple).create_target_machine(jit=True)
+        # llvmlite's memory manager keeps an object's code and constants together. LLVM's own can put them too far apart
+        # for their relative addresses, and then aborts.
+        _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
+        # Worker threads may be inside this code while the interpreter exits, so it is never freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_engine))
+    if not _engine.get_function_address(symbol):
+        _engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        _engine.finalize_object()
+    return int(_engine.get_function_address(symbol))

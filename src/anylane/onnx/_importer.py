@@ -1,0 +1,156 @@
+"""What a handler uses to turn one ONNX node into nodes of a graph.
+
+Shapes are known by now. So whatever depends only on them and on constants is worked out here, by the operators'
+references, and never becomes a node.
+"""
+
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._base.errors import Error, ValidationError
+from .._core.checks import BadArgument
+from .._core.declaration import Declaration
+from .._core.lowering import lower
+from .._core.operator import Operator
+from .._graphs.graph import Graph
+from .._graphs.nodes import Value
+from .._operators.tensors.reshape import reshape
+from .._runtimes.operand import Constant, LazyConstant
+from .._runtimes.spec import Spec
+from ._loader import SMALL, affordable
+
+if TYPE_CHECKING:
+    from ._model import Step
+
+_MOST_STEPS = 8  # after more, a constant is kept: a long chain would overflow the stack, and repeat its branches
+_Handler = TypeVar("_Handler", bound=Callable[..., Any])
+
+
+class Handlers(dict[str, Callable[..., Any]]):
+    """A handler takes the translation, then a node's inputs, then its attributes by name. It returns its outputs."""
+
+    def __call__(self, *operators: str) -> Callable[[_Handler], _Handler]:
+        def register(handler: _Handler) -> _Handler:
+            self.update(dict.fromkeys(operators, handler))
+            return handler
+
+        return register
+
+
+class NeedsData(Exception):
+    """A shape, or an option, is the result of nodes that have yet to run."""
+
+
+class Counted(NamedTuple):
+    """A result of which only the first `length` rows are real. A `length` beyond `rows` says that they overflowed."""
+
+    rows: Value
+    length: Value
+
+
+class _Derived(LazyConstant):
+    """A large constant that is worked out whenever it is needed, by so many operators."""
+
+    def __init__(self, spec: Spec, load: Callable[[], np.ndarray], steps: int) -> None:
+        super().__init__(spec, load)
+        self.steps = steps
+
+
+class Translation:
+    def __init__(
+        self, graph: Graph, opset: int, folded: MutableMapping[Any, Constant], data: Mapping[Value, Any]
+    ) -> None:
+        """Through `folded`, plans share large constants. `data` has those of the graph's inputs that are at hand."""
+        self.graph, self.opset, self._folded, self._data = graph, opset, folded, data
+        self.pinned: dict[Value, np.ndarray] = {}  # the inputs for whose very values the graph is made
+        self.output_count = 0  # of the node at hand
+        self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}
+
+    def translate(self, step: "Step", inputs: Sequence[Value | None]) -> dict[str, Any]:
+        self.output_count, earlier = len(step.outputs), len(self.graph._nodes)
+        try:
+            made = step.handler(self, *inputs, **step.attributes)
+            results = list(made) if type(made) in (list, tuple) else [made]
+            if any(step.outputs[len(results) :]):
+                raise ValidationError(f"expected at most {len(results)} outputs, got {len(step.outputs)}")
+        except Error as error:
+            kind = ValidationError if isinstance(error, ValidationError) else type(error)
+            raise kind(f"{step.label}: {error}") from None
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+            raise ValidationError(
+                f"{step.label}: its inputs or attributes are not as ONNX defines them ({error})"
+            ) from error
+        names = {each._node: name for each, name in [*zip(results, step.outputs)][::-1] if isinstance(each, Value)}
+        for index, node in enumerate(self.graph._nodes[earlier:]):
+            node.source, name = step.label, names.get(node) or f"{''.join(step.outputs[:1])}:{index}"
+            if self.graph._is_free(name):  # a graph may hold a model twice
+                node.outputs[0].named(name)
+        return {name: result for name, result in zip(step.outputs, results) if name}
+
+    def __call__(self, operator: Operator, /, *args: Any, **options: Any) -> Any:
+        return self.add(operator, args, options, folds=True)
+
+    def add(self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], folds: bool = False) -> Any:
+        given = operator._bind(args, options)
+        try:
+            declaration = operator._declare(given)
+        except BadArgument as error:
+            raise operator._refusal(error) from None
+        for spec in declaration.outputs:
+            affordable("the result", spec)
+        inputs = [self.constant(each) if isinstance(each, np.ndarray) else each for each in operator._inputs(given)]
+        if folds and len(declaration.outputs) == 1 and all(each is None or each._constant for each in inputs):
+            return self.graph._shared(
+                self._fold(declaration, tuple(None if each is None else each._constant for each in inputs))
+            )
+        result = self.graph._add(declaration, inputs, None, None)
+        if isinstance(result, Value):
+            self._calls[result] = operator, given
+        return result
+
+    def _fold(self, declaration: Declaration, inputs: tuple[Constant | None, ...]) -> Constant:
+        def evaluate() -> np.ndarray:
+            result: np.ndarray = lower(declaration, "reference", inputs, [], None).run([], None)[0]
+            return result
+
+        if declaration.output.nbytes <= SMALL:
+            return Constant(evaluate())
+        key = repr(declaration._recipe), inputs
+        if (constant := self._folded.get(key)) is None:
+            steps = 1 + sum(each.steps for each in inputs if isinstance(each, _Derived))
+            constant = _Derived(declaration.output, evaluate, steps) if steps <= _MOST_STEPS else Constant(evaluate())
+            self._folded[key] = constant
+        return constant
+
+    def constant(self, array: Any, dtype: Any = None) -> Value:
+        return self.graph.constant(np.asarray(array, dtype))
+
+    def known(self, value: Value) -> np.ndarray:
+        """The data of an input that decides a shape or an option."""
+        if value._constant:
+            return value._constant.array
+        if value not in self._data:
+            raise NeedsData
+        return self.pinned.setdefault(value, np.array(self._data[value]))
+
+    def listed(self, value: Value | None, otherwise: Any = None) -> Any:
+        return otherwise if value is None else self.known(value).ravel().tolist()
+
+    def single(self, value: Value | None, otherwise: Any = None) -> Any:
+        return otherwise if value is None or not value.spec.size else self.known(value).item()
+
+    def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
+        return value if value.shape == tuple(shape) else self(reshape, value, list(shape))
+
+    def made_by(self, value: Any, operator: Operator) -> dict[str, Any]:
+        """The arguments of the call that made a value, if that was of this operator. Otherwise nothing."""
+        maker, given = self._calls.get(value, (None, {})) if isinstance(value, Value) else (None, {})
+        return given if maker is operator else {}
+
+
+def number(value: Value, beside: Value) -> Any:
+    """A constant of one element as a number, which operators can fuse, if that changes no shape or type."""
+    is_number = value._constant and value.spec.size == 1 and value.spec.ndim <= beside.spec.ndim
+    return value._constant.array.item() if value._constant and is_number and value.dtype == beside.dtype else value

@@ -1,0 +1,1 @@
+"""Handlers that translate ONNX's operators into anylane's."""
