@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int16, int32, uint8, uint16
 
-from ..common.channel_shuffle import group_offsets, mixer
-from ..common.image import Image, rounder, row_of
-from ..simd.memory import copier, prefetcher
+from ..common.channel_shuffle import group_offsets, make_group_shuffle
+from ..common.image import Image, make_round, row_of
+from ..simd.memory import make_copy, make_prefetch
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -154,7 +154,9 @@ def _weigher(LANES: int) -> Callable[..., Vector]:
 def _rgb_writer(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, Colour], None]:
     """Even and odd pixels are worked out apart, in the lanes of the chroma that they share."""
     VECTOR, WOVEN, PIECES = 4 * lanes, _woven(4 * lanes), group_offsets(lanes, len(name))
-    interleave = mixer(lanes, [16 * "rgba".index(channel) + pixel for pixel in range(16) for channel in name])
+    interleave = make_group_shuffle(
+        lanes, [16 * "rgba".index(channel) + pixel for pixel in range(16) for channel in name]
+    )
 
     def level(even: Vector, odd: Vector, chroma: Vector) -> Vector:
         return shuffle(saturate(concat((even + chroma) >> RGB_BITS, (odd + chroma) >> RGB_BITS), uint8), WOVEN)
@@ -233,8 +235,8 @@ def _yuv_reader(lanes: int, name: str, shared: bool) -> Callable[[Rows, Rows, Co
 def _walker(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
     """Finds a format's rows in its planes, moves along them, and stages those that are shorter than a vector."""
     (FIRST, SECOND, THIRD), SHIFT = PLANES[name][0], int(PLANES[name][1])
-    SLOT, copy = 16 * lanes, copier(lanes)
-    fetch_first, fetch_second = prefetcher(2 * lanes * FIRST, 1), prefetcher(2 * lanes * SECOND, 1)
+    SLOT, copy = 16 * lanes, make_copy(lanes)
+    fetch_first, fetch_second = make_prefetch(2 * lanes * FIRST, 1), make_prefetch(2 * lanes * SECOND, 1)
 
     def find(planes: Planes, n: int, y: int) -> Rows:
         return Rows(
@@ -307,8 +309,8 @@ def colour_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
 @functools.cache
 def deep_gray_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     """For the types other than uint8, in float32. A work item is one row."""
-    VECTOR, finish = 2 * lanes, rounder(dtype)
-    ELEMENTS, fetch = VECTOR * CHANNELS, prefetcher(VECTOR * CHANNELS, np.dtype(dtype).itemsize)
+    VECTOR, finish = 2 * lanes, make_round(dtype)
+    ELEMENTS, fetch = VECTOR * CHANNELS, make_prefetch(VECTOR * CHANNELS, np.dtype(dtype).itemsize)
     FIRST, SECOND, THIRD = (Pattern(range(c, ELEMENTS, CHANNELS)) for c in range(3))
 
     def gray(begin: int, end: int, src: Image, dst: Image, w0: float, w1: float, w2: float) -> None:

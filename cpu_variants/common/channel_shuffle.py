@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from numpy import uint8
 
-from ..simd.memory import prefetcher
+from ..simd.memory import make_prefetch
 from ..simd.ops import Pattern, Pointer, Vector, concat, constant, entry, load_at, shuffle, store_at
 from .image import Image, row_of
 
-LONGEST = 32  # bytes in a pixel
+MAX_PIXEL_BYTES = 32  # bytes in a pixel
 
 
-class Remix(NamedTuple):
+class ChannelShuffle(NamedTuple):
     sources: int  # up to 4
     size: int  # of a pixel of each, in bytes
     picks: tuple[int, ...]  # for each byte of the result: one of the sources' pixels laid end to end, or ~constant
@@ -26,7 +26,7 @@ class Remix(NamedTuple):
 
 
 class Sources(NamedTuple):
-    """Those beyond `Remix.sources` repeat another."""
+    """Those beyond `ChannelShuffle.sources` repeat another."""
 
     a: Image
     b: Image
@@ -51,7 +51,7 @@ def _within_groups(lanes: int, picks: list[int]) -> Pattern:
     )
 
 
-def mixer(lanes: int, picks: list[int]) -> Callable[[Vector], Vector]:
+def make_group_shuffle(lanes: int, picks: list[int]) -> Callable[[Vector], Vector]:
     """Does `picks` in every group. If one shuffle of each piece serves all its uses, the rest is only blending."""
     shuffled: dict[int, int] = {}
     places = [pick & -16 | at % 16 for at, pick in enumerate(picks)]
@@ -64,7 +64,7 @@ def mixer(lanes: int, picks: list[int]) -> Callable[[Vector], Vector]:
 
 
 @functools.cache
-def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
+def make_row_shuffle(lanes: int, remix: ChannelShuffle) -> Callable[..., None]:
     """`move(a, b, c, d, dst, pixels)`, on rows of bytes."""
     SOURCES, SIZE, picks, MIRRORED = remix
     RESULT, PICKS = len(picks), Pattern(picks)
@@ -75,13 +75,13 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
         (pick // SIZE * group + pixel) * SIZE + pick % SIZE if pick >= 0 else pick for pixel in order for pick in picks
     ]
     # A constant's place takes its neighbour's byte, which needs no other register, and is then overwritten.
-    mix = mixer(
+    mix = make_group_shuffle(
         lanes, [pick if pick >= 0 else max(chosen[at & -16 :][:16][at % 16 :: -1]) for at, pick in enumerate(chosen)]
     )
     by_register = [chosen[at % 16 + at // (4 * lanes) * 16] for at in range(PIXELS * RESULT)]
     KEPT, CONSTANT = Pattern(255 * (pick >= 0) for pick in by_register), Pattern(max(~pick, 0) for pick in by_register)
     READ, WRITE = group_offsets(lanes, group * SIZE // 16, MIRRORED), group_offsets(lanes, group * RESULT // 16)
-    fetch_source, fetch_result, AHEAD = prefetcher(PIXELS * SIZE, 1), prefetcher(PIXELS * RESULT, 1), 1024
+    fetch_source, fetch_result, AHEAD = make_prefetch(PIXELS * SIZE, 1), make_prefetch(PIXELS * RESULT, 1), 1024
 
     def read(source: Pointer, x: int) -> Vector:
         return load_at(source + x * SIZE, READ, 16)
@@ -114,9 +114,9 @@ def remixer(lanes: int, remix: Remix) -> Callable[..., None]:
 
 
 @functools.cache
-def remix_kernel(lanes: int, remix: Remix) -> Callable[..., None]:
+def shuffle_kernel(lanes: int, remix: ChannelShuffle) -> Callable[..., None]:
     """Images are described in bytes. A work item is one row."""
-    move = remixer(lanes, remix)
+    move = make_row_shuffle(lanes, remix)
 
     def remix_rows(begin: int, end: int, sources: Sources, dst: Image) -> None:
         for item in range(begin, end):

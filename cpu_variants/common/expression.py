@@ -37,8 +37,8 @@ from ..simd.ops import (
 from .strides import find_rows
 
 SEGMENT = 16384
-MOST_ARRAYS = 32
-_AHEAD = 2048  # bytes
+MAX_ARRAYS = 32
+_PREFETCH_BYTES = 2048  # bytes
 
 
 class Formula(NamedTuple):
@@ -118,7 +118,7 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
 
 
 @functools.cache
-def byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
+def make_byte_lookup(LANES: int) -> Callable[[Pointer, Vector], Vector]:
     """Looks in each sixteenth of the table by the low four bits, and chooses among those by the high four."""
     if LANES < 32:  # sixteen shuffles then take longer than a load for each byte
         return PRIMITIVES["lookup"]
@@ -141,25 +141,25 @@ def byte_finder(LANES: int) -> Callable[[Pointer, Vector], Vector]:
     return find
 
 
-def _primitive(formula: Formula, lanes: int) -> Callable[..., Vector]:
+def _primitive_function(formula: Formula, lanes: int) -> Callable[..., Vector]:
     ELEMENT = np.dtype(formula.dtype).type
     if formula.primitive == "cast":
         return lambda a: cast(a, ELEMENT)
     if formula.primitive == "saturate":
         return lambda a: saturate(a, ELEMENT)
     if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8":
-        return byte_finder(lanes)
+        return make_byte_lookup(lanes)
     return PRIMITIVES[formula.primitive]
 
 
 @functools.cache
-def _evaluator(formula: Formula, LANES: int) -> Evaluate:
+def _make_evaluate(formula: Formula, LANES: int) -> Evaluate:
     """A node's arguments are its child's, or a `Pair` of its first child's and the others'."""
     ELEMENT, ITEM = np.dtype(formula.dtype).type, np.dtype(formula.dtype).itemsize
 
     def row(array: Array, rows: Pointer, x: int) -> Vector:
         for line in range(0, LANES * ITEM, 64):
-            prefetch(array.data, rows[array.number] + x + (_AHEAD + line) // ITEM)
+            prefetch(array.data, rows[array.number] + x + (_PREFETCH_BYTES + line) // ITEM)
         return load(array.data, rows[array.number] + x, LANES)
 
     def repeated(array: Array, rows: Pointer, x: int) -> Vector:
@@ -174,8 +174,8 @@ def _evaluator(formula: Formula, LANES: int) -> Evaluate:
     if not formula.children:
         leaves: dict[str, Evaluate] = {"row": row, "repeated": repeated, "number": number, "table": table}
         return leaves[formula.primitive]
-    apply = _primitive(formula, LANES)
-    a, b, c = ([_evaluator(child, LANES) for child in formula.children] * 3)[:3]
+    apply = _primitive_function(formula, LANES)
+    a, b, c = ([_make_evaluate(child, LANES) for child in formula.children] * 3)[:3]
 
     def unary(node: Any, rows: Pointer, x: int) -> Vector:
         return apply(a(node, rows, x))
@@ -192,7 +192,7 @@ def _evaluator(formula: Formula, LANES: int) -> Evaluate:
 @functools.cache
 def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
     """Rows are at least `LANES` long."""
-    evaluate, ITEM = _evaluator(formula, LANES), np.dtype(formula.dtype).itemsize
+    evaluate, ITEM = _make_evaluate(formula, LANES), np.dtype(formula.dtype).itemsize
 
     def elementwise(
         begin: int,
@@ -204,7 +204,7 @@ def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
         arrays: int,
         root: Any,
     ) -> None:
-        rows = registers(0, MOST_ARRAYS)  # where no store can reach them, so that they stay in registers
+        rows = registers(0, MAX_ARRAYS)  # where no store can reach them, so that they stay in registers
         segments = max(width // SEGMENT, 1)
         for item in range(begin, end):
             find_rows(item // segments, layout, axes, arrays, rows)
@@ -215,7 +215,7 @@ def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
             held = evaluate(root, rows, last)
             for x in range(first, last, LANES):
                 for line in range(0, LANES * ITEM, 64):
-                    prefetch(dst, x + (_AHEAD + line) // ITEM)
+                    prefetch(dst, x + (_PREFETCH_BYTES + line) // ITEM)
                 store(dst, x, evaluate(root, rows, x))
             store(dst, last, held)
 

@@ -2,7 +2,7 @@
 
 A pixel takes 1 or 2 lanes if it has that many channels, and 4 otherwise. Three channels leave a spare lane. More than
 four go through in groups of four, the last group overlapping the one before. Kernels are specialised for 1 to 4
-channels; `MANY` stands for any higher count, which is then a run-time value.
+channels; `MANY_CHANNELS` stands for any higher count, which is then a run-time value.
 """
 
 import functools
@@ -27,7 +27,7 @@ from ..simd.ops import (
     store_strided,
 )
 
-MANY = 0
+MANY_CHANNELS = 0
 
 
 class Image(NamedTuple):
@@ -51,14 +51,14 @@ def band_rows(band: int, bands: int, height: int) -> tuple[int, int]:
 
 
 def channel_class(channels: int) -> int:
-    return channels if channels <= 4 else MANY
+    return channels if channels <= 4 else MANY_CHANNELS
 
 
 def pixel_lanes(channels: int) -> int:
     return channels if channels in (1, 2) else 4
 
 
-def spread(channels: int, pixels: int) -> Pattern:
+def pixel_broadcast_pattern(channels: int, pixels: int) -> Pattern:
     """Repeats one value per pixel over that pixel's lanes."""
     return Pattern(lane // pixel_lanes(channels) for lane in range(pixels * pixel_lanes(channels)))
 
@@ -69,7 +69,7 @@ def group_start(first: int, channels: int) -> int:
 
 
 @functools.cache
-def tap_reader(channels: int, pixels: int, taps: int) -> tuple[Callable[..., Vector], list[Pattern]]:
+def make_tap_load(channels: int, pixels: int, taps: int) -> tuple[Callable[..., Vector], list[Pattern]]:
     """`read(row, offsets, channels)` fetches `taps` neighbours for each pixel. Pattern k picks out neighbour k.
 
     With three channels it reads one element past the last neighbour.
@@ -86,7 +86,7 @@ def tap_reader(channels: int, pixels: int, taps: int) -> tuple[Callable[..., Vec
             for tap in range(taps)
         ]
     HALF = taps // 2
-    read_half, _ = tap_reader(channels, pixels, HALF)
+    read_half, _ = make_tap_load(channels, pixels, HALF)
 
     def read_halves(row: Pointer, offsets: Pointer, channels: int) -> Vector:
         return concat(read_half(row, offsets, channels), read_half(row + HALF * channels, offsets, channels))
@@ -95,7 +95,7 @@ def tap_reader(channels: int, pixels: int, taps: int) -> tuple[Callable[..., Vec
 
 
 @functools.cache
-def writer(channels: int, pixels: int) -> Callable[[Pointer, int, Vector], None]:
+def make_pixel_store(channels: int, pixels: int) -> Callable[[Pointer, int, Vector], None]:
     """`write(dst, channels, v)` stores exactly the pixels' own elements."""
     LANES = pixel_lanes(channels)
     USED = Pattern(lane for lane in range(pixels * LANES) if lane % LANES < channels)
@@ -106,11 +106,11 @@ def writer(channels: int, pixels: int) -> Callable[[Pointer, int, Vector], None]
     def write_pixels(dst: Pointer, channels: int, v: Vector) -> None:
         store(dst, 0, shuffle(v, USED))
 
-    return write_groups if channels == MANY else write_pixels
+    return write_groups if channels == MANY_CHANNELS else write_pixels
 
 
 @functools.cache
-def rounder(dtype: str) -> Callable[[Vector], Vector]:
+def make_round(dtype: str) -> Callable[[Vector], Vector]:
     """From float32 to an image's type: to nearest, ties to even, saturating."""
     ELEMENT = np.dtype(dtype).type
 

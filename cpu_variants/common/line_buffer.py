@@ -120,5 +120,5 @@ def sliding(vector: int, enter: Callable[[Vector], Vector], compute: Compute) ->
     return slide
 
 
-def step_size(lanes: int, dtype: str, registers: int = 4) -> int:
+def elements_per_step(lanes: int, dtype: str, registers: int = 4) -> int:
     return 4 * lanes * registers // np.dtype(dtype).itemsize

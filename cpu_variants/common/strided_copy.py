@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from numpy import int32, uint8
 
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import (
     Pattern,
     Pointer,
@@ -22,13 +22,13 @@ from ..simd.ops import (
 )
 from .strides import find_rows
 
-BAND = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
-LONG = 0
+BAND_ROWS = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
+ANY_SIZE = 0
 _WHOLE = Pattern((0,))  # `store_at` keeps LLVM from storing the pieces one by one
 
 
 @functools.cache
-def _block_transposer(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer, int], None]:
+def _make_block_transpose(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer, int], None]:
     """Transposes a square of pieces in each 16 bytes of a register, by interleaving its rows log2(side) times."""
     SIDE, HALF, BYTES, SQUARES = 16 // piece, 8 // piece, 4 * lanes, lanes // 4
     ROUNDS = SIDE.bit_length() - 1
@@ -55,15 +55,15 @@ def _block_transposer(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer
 
 
 @functools.cache
-def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
-    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `LONG`."""
-    BYTES, copy = PIECE or 1, copier(lanes)
+def strided_copy_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
+    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `ANY_SIZE`."""
+    BYTES, copy = PIECE or 1, make_copy(lanes)
     TRIPLES = PIECE == 3
     COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
     STEP_BYTES = COUNT * BYTES
     BLOCKS = PIECE in (1, 2, 4)
-    SIDE, transpose = 16 // BYTES, _block_transposer(lanes, PIECE if BLOCKS else 1)
+    SIDE, transpose = 16 // BYTES, _make_block_transpose(lanes, PIECE if BLOCKS else 1)
 
     def rearrange(
         begin: int,
@@ -79,15 +79,15 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
         step: int,
         pitch: int,
     ) -> None:
-        rows, bands = registers(0, 2), (height + BAND - 1) // BAND
+        rows, bands = registers(0, 2), (height + BAND_ROWS - 1) // BAND_ROWS
         for item in range(begin, end):
             find_rows(item // bands, layout, axes, 2, rows)
-            top = item % bands * BAND
+            top = item % bands * BAND_ROWS
             for start in range(0, width, COUNT):
                 x = max(min(start, width - COUNT), 0)
-                first, last = top, min(top + BAND, height)
+                first, last = top, min(top + BAND_ROWS, height)
                 for i in range(COUNT):
-                    for line in range(0, BAND * BYTES if BYTES < 4 else 1, 64):
+                    for line in range(0, BAND_ROWS * BYTES if BYTES < 4 else 1, 64):
                         prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step + line)
                 if BLOCKS:
                     while stride == BYTES and width >= COUNT and first + SIDE <= last:
@@ -115,7 +115,7 @@ def rearrange_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
 
 
 @functools.cache
-def weave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
+def interleave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
     """Interleaves a few dense runs of 4-byte elements, each at least a vector long. A work item is one set of them."""
     WOVEN = Pattern(lane // PLANES + lane % PLANES * LANES for lane in range(PLANES * LANES))
 

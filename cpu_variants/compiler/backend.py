@@ -11,7 +11,7 @@ from ..variants import Variant
 
 _GENERIC_CPU = {"x86_64": "x86-64", "aarch64": "generic"}
 _SYSTEMS = {"linux": "unknown-linux-gnu", "win32": "pc-windows-msvc-elf"}  # LLVM's JIT loads no COFF
-_MOST_FRAME = 128 << 10  # bytes of stack that a kernel may use on Windows: ten times what the largest does
+_MAX_FRAME_BYTES = 128 << 10  # bytes of stack that a kernel may use on Windows: ten times what the largest does
 
 
 def _machine(variant: Variant, system: str) -> Any:
@@ -27,7 +27,7 @@ def _machine(variant: Variant, system: str) -> Any:
     )
 
 
-def _rolled(text: str) -> str:
+def _disable_runtime_unrolling(text: str) -> str:
     """Only loops of constant length may be unrolled. Unrolling others makes long code that is no faster."""
     marked = re.sub(r"(?m)^  br label .*", r"\g<0>, !llvm.loop !1000000", text)
     return f'{marked}\n!1000000 = distinct !{{!1000000, !{{!"llvm.loop.unroll.runtime.disable"}}}}\n'
@@ -36,12 +36,12 @@ def _rolled(text: str) -> str:
 def _stack_probe() -> str:
     """Windows grows a stack only page by page, so a large frame first calls this. It needs no register."""
     touches = (
-        f"%{n} = getelementptr i8, i8* %room, i64 {_MOST_FRAME - 1 - 4096 * n}\nstore volatile i8 0, i8* %{n}\n"
-        for n in range(_MOST_FRAME // 4096)
+        f"%{n} = getelementptr i8, i8* %room, i64 {_MAX_FRAME_BYTES - 1 - 4096 * n}\nstore volatile i8 0, i8* %{n}\n"
+        for n in range(_MAX_FRAME_BYTES // 4096)
     )
     return (
         f'define internal void @stack_probe() nounwind noinline optnone "no-stack-arg-probe" {{\nentry:\n'
-        f"%room = alloca i8, i64 {_MOST_FRAME}\n{''.join(touches)}ret void\n}}\n"
+        f"%room = alloca i8, i64 {_MAX_FRAME_BYTES}\n{''.join(touches)}ret void\n}}\n"
         "@llvm.used = appending global [1 x i8*] [i8* bitcast (void ()* @stack_probe to i8*)], "
         'section "llvm.metadata"\n'
     )
@@ -54,7 +54,7 @@ def _link(modules: Sequence[str], variant: Variant, symbol: str, machine: Any) -
     attributes += ' "probe-stack"="stack_probe"' if probes else ' "no-stack-arg-probe"'
     attributes += f' "prefer-vector-width"="{32 * variant.lanes}"'
     linked = None
-    for text in map(_rolled, modules):
+    for text in map(_disable_runtime_unrolling, modules):
         module = llvm.parse_assembly(re.sub(r"(?m)^(define .*)\n\{", rf"\1 {attributes} {{", text))
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         if linked is None:

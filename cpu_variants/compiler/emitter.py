@@ -43,16 +43,16 @@ def is_signed(dtype: str) -> bool:
 
 class Emitter:
     def __init__(self, builder: Any, variant: Variant) -> None:
-        self.b, self.variant = builder, variant
+        self.builder, self.variant = builder, variant
 
     def intrinsic(self, name: str, result: Any, arguments: Sequence[Any]) -> Any:
-        module = self.b.module
+        module = self.builder.module
         function = module.globals.get(name) or ir.Function(
             module, ir.FunctionType(result, [argument.type for argument in arguments]), name
         )
-        return self.b.call(function, arguments)
+        return self.builder.call(function, arguments)
 
-    def special(self, verb: str, result: str, *vectors: Value) -> Value | None:
+    def native(self, verb: str, result: str, *vectors: Value) -> Value | None:
         """Applies the variant's own instruction register by register, or gives None if it has none that fits."""
         name = self.variant.instructions.get(verb)
         register = self.variant.lanes * 32
@@ -68,7 +68,7 @@ class Emitter:
 
     def shuffle(self, a: Any, lanes: Sequence[int], b: Any = None) -> Any:
         mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
-        return self.b.shuffle_vector(a, ir.Constant(a.type, ir.Undefined) if b is None else b, mask)
+        return self.builder.shuffle_vector(a, ir.Constant(a.type, ir.Undefined) if b is None else b, mask)
 
     def split(self, v: Any, width: int) -> list[Any]:
         if v.type.count == width:
@@ -86,7 +86,7 @@ class Emitter:
         return self.shuffle(a, range(left + right), b)
 
     def convert(self, value: Value, dtype: str) -> Value:
-        b, source, kind = self.b, value.kind.dtype, value.kind._replace(dtype=dtype)
+        b, source, kind = self.builder, value.kind.dtype, value.kind._replace(dtype=dtype)
         if is_float(source) and is_float(dtype):
             step = b.fpext if bits(dtype) > bits(source) else b.fptrunc
         elif is_float(source):
@@ -99,25 +99,25 @@ class Emitter:
             step = b.sext if is_signed(source) else b.zext
         return Value(step(value.ir, llvm_type(kind)), kind)
 
-    def spread(self, scalar: Value, kind: Kind) -> Value:
+    def splat(self, scalar: Value, kind: Kind) -> Value:
         undefined = ir.Constant(llvm_type(kind), ir.Undefined)
-        first = self.b.insert_element(undefined, self.convert(scalar, kind.dtype).ir, I32(0))
+        first = self.builder.insert_element(undefined, self.convert(scalar, kind.dtype).ir, I32(0))
         return Value(self.shuffle(first, [0] * kind.lanes), kind)
 
     def constant(self, number: float, kind: Kind) -> Value:
         return Value(ir.Constant(llvm_type(kind), [number] * kind.lanes), kind)
 
-    def match(self, a: Value, b: Value) -> tuple[Value, Value]:
+    def unify(self, a: Value, b: Value) -> tuple[Value, Value]:
         """Two operands brought to one type. A scalar takes the type of the vector beside it."""
         if a.kind.pointer or b.kind.pointer or (a.kind.lanes and b.kind.lanes and a.kind != b.kind):
             raise TypeError(f"cannot combine {a.kind} with {b.kind}")
         if not a.kind.lanes and not b.kind.lanes:
             common = max((kind.dtype for kind in (a.kind, b.kind) if is_float(kind.dtype)), default="int64")
             return self.convert(a, common), self.convert(b, common)
-        return a if a.kind.lanes else self.spread(a, b.kind), b if b.kind.lanes else self.spread(b, a.kind)
+        return a if a.kind.lanes else self.splat(a, b.kind), b if b.kind.lanes else self.splat(b, a.kind)
 
     def address(self, p: Value, index: Value, pointee: Any = None) -> Any:
         if not p.kind.pointer or is_float(index.kind.dtype) or index.kind.lanes:
             raise TypeError(f"cannot index {p.kind} with {index.kind}")
-        address = self.b.gep(p.ir, [self.convert(index, "int64").ir])
-        return address if pointee is None else self.b.bitcast(address, pointee.as_pointer())
+        address = self.builder.gep(p.ir, [self.convert(index, "int64").ir])
+        return address if pointee is None else self.builder.bitcast(address, pointee.as_pointer())

@@ -25,7 +25,7 @@ from ..runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ..simd.ops import Pattern
 from ..variants import VARIANTS, Variant
 from .emitter import I8, I32, I64, Emitter, Value, llvm_type
-from .lowering.registry import OPERATORS, PER_VARIANT, VERBS, Lowering
+from .lowering.registry import OPERATORS, OPS, PER_VARIANT, Lowering
 
 _TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
 _ANY_VARIANT = VARIANTS["avx2"]  # for types, and for the verbs on which all variants agree
@@ -36,7 +36,7 @@ _BASICS = (
 )
 
 
-class _Remembering(types.Function):
+class _MemoizedFunction(types.Function):
     """numba resolves `a + b` afresh at each use, by rating every signature."""
 
     def __init__(self, candidates: Any) -> None:
@@ -71,7 +71,7 @@ class _TypingContext(typing_context.BaseContext):
         self.install_registry(_TYPINGS)
         for value, kind in list(self._globals.items()):
             if type(kind) is types.Function:
-                self._globals[value] = _Remembering(self._globals.pop(value).templates)
+                self._globals[value] = _MemoizedFunction(self._globals.pop(value).templates)
 
     def refresh(self) -> None:
         pass
@@ -143,9 +143,9 @@ class _Callee(_Constant, types.Callable):
     def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
         if kws:
             raise errors.TypingError(f"{self.name}: kernels pass arguments by position")
-        if self.value in VERBS:
-            args = _verb_arguments(VERBS[self.value], args)
-            result = _verb_result(VERBS[self.value], args)
+        if self.value in OPS:
+            args = _op_argument_types(OPS[self.value], args)
+            result = _op_result_type(OPS[self.value], args)
         else:
             args = tuple(types.unliteral(arg) for arg in args)
             result = _compile(self.value, args).signature.return_type
@@ -158,7 +158,7 @@ class _Callee(_Constant, types.Callable):
         return _Callee
 
 
-for _opaque in (_Constant, _Callee, _Remembering):
+for _opaque in (_Constant, _Callee, _MemoizedFunction):
     register_model(_opaque)(models.OpaqueModel)
 
 
@@ -183,7 +183,7 @@ def _run_time_flags(lowering: Lowering) -> tuple[bool, ...]:
     return tuple(parameter.annotation is Value for parameter in inspect.signature(lowering).parameters.values())[1:]
 
 
-def _verb_arguments(lowering: Lowering, args: Sequence[Any]) -> tuple[Any, ...]:
+def _op_argument_types(lowering: Lowering, args: Sequence[Any]) -> tuple[Any, ...]:
     flags = _run_time_flags(lowering)
     if len(args) != len(flags):
         raise errors.TypingError(f"{lowering.__name__} takes {len(flags)} arguments, got {len(args)}")
@@ -209,7 +209,7 @@ def _emit(lowering: Lowering, emitter: Emitter, args: Sequence[Any], values: Seq
 
 
 @functools.cache
-def _verb_result(lowering: Lowering, args: tuple[Any, ...]) -> Any:
+def _op_result_type(lowering: Lowering, args: tuple[Any, ...]) -> Any:
     parameters = [llvm_type(_kind(arg)) if flag else I8 for arg, flag in zip(args, _run_time_flags(lowering))]
     function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "trial")
     emitter = Emitter(ir.IRBuilder(function.append_basic_block()), _ANY_VARIANT)
@@ -220,21 +220,21 @@ def _verb_result(lowering: Lowering, args: tuple[Any, ...]) -> Any:
     return types.none if result is None else _numba_type(result.kind)
 
 
-def _declared(module: Any, lowering: Lowering, args: tuple[Any, ...]) -> Any:
+def _declare_op(module: Any, lowering: Lowering, args: tuple[Any, ...]) -> Any:
     """The function that stands for a verb until the variant is known."""
-    name, result = ".".join(["anylane", lowering.__name__, *map(str, args)]), _verb_result(lowering, args)
+    name, result = ".".join(["anylane", lowering.__name__, *map(str, args)]), _op_result_type(lowering, args)
     parameters = [llvm_type(_kind(arg)) for arg, flag in zip(args, _run_time_flags(lowering)) if flag]
     kind = ir.FunctionType(ir.VoidType() if result is types.none else llvm_type(_kind(result)), parameters)
     return module.globals.get(name) or ir.Function(module, kind, name)
 
 
 @functools.cache
-def _definition(lowering: Lowering, args: tuple[Any, ...], variant_name: str) -> str:
-    function = _declared(ir.Module(), lowering, args)
+def _define_op(lowering: Lowering, args: tuple[Any, ...], variant_name: str) -> str:
+    function = _declare_op(ir.Module(), lowering, args)
     function.attributes.add("alwaysinline")
     emitter, given = Emitter(ir.IRBuilder(function.append_basic_block()), VARIANTS[variant_name]), iter(function.args)
     result = _emit(lowering, emitter, args, [next(given) if flag else None for flag in _run_time_flags(lowering)])
-    emitter.b.ret_void() if result is None else emitter.b.ret(result.ir)
+    emitter.builder.ret_void() if result is None else emitter.builder.ret(result.ir)
     return str(function.module)
 
 
@@ -242,9 +242,9 @@ def _lower(lowering: Lowering, context: Any, builder: Any, args: Any, values: An
     if lowering not in PER_VARIANT:
         result = _emit(lowering, Emitter(builder, _ANY_VARIANT), args, values)
         return context.get_dummy_value() if result is None else result.ir
-    context.active_code_library.verbs[lowering, tuple(args)] = None
+    context.active_code_library.ops_used[lowering, tuple(args)] = None
     given = [value for value, flag in zip(values, _run_time_flags(lowering)) if flag]
-    call = builder.call(_declared(builder.module, lowering, tuple(args)), given)
+    call = builder.call(_declare_op(builder.module, lowering, tuple(args)), given)
     return context.get_dummy_value() if call.type == ir.VoidType() else call
 
 
@@ -252,8 +252,8 @@ def _lower(lowering: Lowering, context: Any, builder: Any, args: Any, values: An
 def _lower_call(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> Any:
     callee, args = sig.args[0], sig.args[1:]
     values = values[len(values) - len(args) :]  # numba does not always pass the callee itself
-    if callee.value in VERBS:
-        return _lower(VERBS[callee.value], context, builder, args, values)
+    if callee.value in OPS:
+        return _lower(OPS[callee.value], context, builder, args, values)
     helper = _compile(callee.value, args)
     context.active_code_library.add_linking_library(helper.library)
     return context.call_internal_no_propagate(builder, helper.fndesc, helper.signature, values)[1]
@@ -265,8 +265,8 @@ def _register_operator(function: Callable[..., Any], lowering: Lowering) -> None
         def generic(self, args: Sequence[Any], kws: Any) -> Any:
             if not any(isinstance(arg, _Native) for arg in args[:2]):
                 return None
-            args = _verb_arguments(lowering, args)
-            return templates.signature(_verb_result(lowering, args), *args)
+            args = _op_argument_types(lowering, args)
+            return templates.signature(_op_result_type(lowering, args), *args)
 
     def lower(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> Any:
         return _lower(lowering, context, builder, sig.args, values)
@@ -286,30 +286,30 @@ class _Library(codegen.CPUCodeLibrary):
     def __init__(self) -> None:
         super().__init__(_context().codegen(), "anylane")
         self.modules: dict[str, None] = {}
-        self.verbs: dict[tuple[Lowering, tuple[Any, ...]], None] = {}  # that they declare, but do not define
+        self.ops_used: dict[tuple[Lowering, tuple[Any, ...]], None] = {}  # that they declare, but do not define
 
     def add_ir_module(self, module: Any) -> None:
         self.modules[str(module)] = None
 
     def add_linking_library(self, library: Any) -> None:
         self.modules.update(library.modules)
-        self.verbs.update(library.verbs)
+        self.ops_used.update(library.ops_used)
 
     def finalize(self) -> None:
         pass
 
 
-def _tied(value: Any, names: Sequence[str]) -> Any:
+def _wrap_for_numba(value: Any, names: Sequence[str]) -> Any:
     """`names` are those that the function which refers to `value` uses, and so the attributes that it may take."""
     value = getattr(value, "py_func", value)  # a helper that its author gave to numba.njit
     if isinstance(value, python_types.ModuleType):
         module = python_types.ModuleType(value.__name__)
         for name in set(names) & set(vars(value)):
-            setattr(module, name, _tied(vars(value)[name], [other for other in names if other != name]))
+            setattr(module, name, _wrap_for_numba(vars(value)[name], [other for other in names if other != name]))
         return module
     if isinstance(value, Pattern):
         return python_types.SimpleNamespace(_numba_type_=_Constant(value))
-    if isinstance(value, python_types.FunctionType) or (callable(value) and value in VERBS and value is not bool):
+    if isinstance(value, python_types.FunctionType) or (callable(value) and value in OPS and value is not bool):
         return python_types.SimpleNamespace(_numba_type_=_Callee(value))
     return value
 
@@ -317,8 +317,10 @@ def _tied(value: Any, names: Sequence[str]) -> Any:
 @functools.cache
 def _compile(function: Any, args: tuple[Any, ...]) -> Any:
     scope, used = {**vars(builtins), **function.__globals__}, function.__code__.co_names
-    names = {name: _tied(scope[name], used) for name in used if name in scope}
-    cells = tuple(python_types.CellType(_tied(cell.cell_contents, used)) for cell in function.__closure__ or ())
+    names = {name: _wrap_for_numba(scope[name], used) for name in used if name in scope}
+    cells = tuple(
+        python_types.CellType(_wrap_for_numba(cell.cell_contents, used)) for cell in function.__closure__ or ()
+    )
     copy = python_types.FunctionType(function.__code__, {**names, "__name__": function.__module__}, None, None, cells)
 
     flags = compiler.Flags()
@@ -364,4 +366,4 @@ def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Va
     unpacked = [_unpack(context, builder, entry, parameter, words.__next__) for parameter in parameters or ()]
     context.call_internal_no_propagate(builder, body.fndesc, body.signature, [*entry.args[-count:], *unpacked])
     builder.ret_void()
-    return [str(module), *body.library.modules, *(_definition(*verb, variant.name) for verb in body.library.verbs)]
+    return [str(module), *body.library.modules, *(_define_op(*verb, variant.name) for verb in body.library.ops_used)]

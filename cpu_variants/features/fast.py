@@ -11,7 +11,7 @@ from numpy import uint8
 
 from ..common.compact import Lists, append
 from ..common.image import Image, band_rows, row_of
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import (
     Pattern,
     Pointer,
@@ -63,7 +63,7 @@ def _best_arc(VECTOR: int, within: Callable[..., Vector], among: Callable[..., V
 @functools.cache
 def fast_kernel(lanes: int) -> Callable[..., None]:
     """`lines` has three rows of `pitch`, and then seven of two vectors, for an image narrower than that."""
-    VECTOR, copy = 4 * lanes, copier(lanes)
+    VECTOR, copy = 4 * lanes, make_copy(lanes)
     brightest, darkest = _best_arc(VECTOR, minimum, maximum), _best_arc(VECTOR, maximum, minimum)
 
     def strengths(centre: Pointer, stride: int, level: int) -> Vector:

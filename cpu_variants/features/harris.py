@@ -10,7 +10,7 @@ from ..common.image import Image
 from ..common.line_buffer import Ring, Spot, destination, line, sliding
 from ..filters.tap_arithmetic import caster
 from ..gradients.derivatives import Stencil, differentiator
-from ..simd.memory import prefetcher
+from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pointer, Vector, cast, load, store, store_first
 
 
@@ -26,7 +26,7 @@ class Harris(NamedTuple):
 @functools.cache
 def harris_kernel(lanes: int, stencil: Stencil) -> Callable[..., None]:
     VECTOR = 2 * lanes
-    (begin, at), fetch = differentiator(VECTOR, stencil), prefetcher(VECTOR, 4)
+    (begin, at), fetch = differentiator(VECTOR, stencil), make_prefetch(VECTOR, 4)
 
     def three(lines: Pointer, pitch: int) -> tuple[Vector, Vector, Vector]:
         return load(lines, 0, VECTOR), load(lines, pitch, VECTOR), load(lines, 2 * pitch, VECTOR)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..simd.memory import prefetcher
+from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pattern, Pointer, Vector, load, load_strided, muladd, shuffle, store, store_strided
 
 Root = tuple[float, float]
@@ -44,7 +44,7 @@ def _root(roots: Pointer, k: int) -> Root:
 @functools.cache
 def transforms(lanes: int) -> Transforms:
     V, STEP = lanes // 2, lanes
-    fetch, AHEAD = prefetcher(V * STEP, 8), 16 // V * STEP
+    fetch, AHEAD = make_prefetch(V * STEP, 8), 16 // V * STEP
     TRANSPOSED = Pattern(np.arange(V * V).reshape(V, V).T.ravel().tolist())
 
     def get(at: Pointer) -> tuple[Vector, Vector]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32
 
-from ..common.image import Image, rounder
+from ..common.image import Image, make_round
 from ..common.line_buffer import Ring, Spot, destination, line, sliding
-from ..simd.math import unchanged
+from ..simd.math import identity
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -61,7 +61,7 @@ def _weight(exponent: Vector) -> Vector:
 @functools.cache
 def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     VECTOR = lanes * (4 if CHANNELS == 1 else 2)
-    ELEMENTS, finish = VECTOR * CHANNELS, rounder(dtype)
+    ELEMENTS, finish = VECTOR * CHANNELS, make_round(dtype)
     APART = Pattern(np.arange(ELEMENTS).reshape(-1, CHANNELS).T.ravel().tolist())
     TOGETHER = Pattern(np.argsort(APART).tolist())
 
@@ -93,4 +93,4 @@ def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
             pixels = finish(own + shuffle(load_strided(result, VECTOR, CHANNELS, VECTOR), TOGETHER))
             store_first(dst, x * CHANNELS, (spot.pixels - x) * CHANNELS, pixels)
 
-    return sliding(4 * lanes, unchanged, compute)
+    return sliding(4 * lanes, identity, compute)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from numpy import uint8
 
-from ..common.channel_shuffle import LONGEST, Remix, remixer
+from ..common.channel_shuffle import MAX_PIXEL_BYTES, ChannelShuffle, make_row_shuffle
 from ..common.image import Image
 from ..common.line_buffer import Compute, Ring, Spot, destination
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import Pointer, view
 
 
@@ -20,13 +20,17 @@ class Halving(NamedTuple):
 
 @functools.cache
 def _thinner(lanes: int, SIZE: int) -> Callable[..., None]:
-    copy = copier(lanes)
+    copy = make_copy(lanes)
 
     def copy_each(row: Pointer, b: Pointer, c: Pointer, d: Pointer, dst: Pointer, pixels: int) -> None:
         for x in range(pixels):
             copy(dst + x * SIZE, row + 2 * x * SIZE, SIZE)
 
-    return remixer(lanes, Remix(1, 2 * SIZE, tuple(range(SIZE)))) if 2 * SIZE <= LONGEST else copy_each
+    return (
+        make_row_shuffle(lanes, ChannelShuffle(1, 2 * SIZE, tuple(range(SIZE))))
+        if 2 * SIZE <= MAX_PIXEL_BYTES
+        else copy_each
+    )
 
 
 def halving(lanes: int, size: int, compute: Compute) -> Compute:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.image import Image
-from ..common.line_buffer import Ring, Spot, destination, line, line_offset, sliding, step_size
-from ..simd.math import unchanged
-from ..simd.memory import prefetcher
+from ..common.line_buffer import Ring, Spot, destination, elements_per_step, line, line_offset, sliding
+from ..simd.math import identity
+from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pattern, Pointer, Vector, cast, entry, load, splat, store, store_first
 from .decimate import halving
 from .tap_arithmetic import Arithmetic, Finish, steps, unweighted
@@ -45,8 +45,8 @@ class FixedFilter(NamedTuple):
 @functools.cache
 def _emitter(VECTOR: int, arithmetic: Arithmetic) -> Callable[..., None]:
     leave = steps(arithmetic).leave
-    fetch_source = prefetcher(VECTOR, np.dtype(arithmetic.source).itemsize)
-    fetch_result = prefetcher(VECTOR, np.dtype(arithmetic.result).itemsize)
+    fetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
+    fetch_result = make_prefetch(VECTOR, np.dtype(arithmetic.result).itemsize)
 
     def emit(total: Vector, x: int, spot: Spot, work: Any) -> None:
         dst = destination(work.dst, spot)
@@ -90,14 +90,14 @@ def place_taps(ring: Ring, rows: Pointer, columns: Pointer, count: int, offsets:
 
 @functools.cache
 def filter_kernel(lanes: int, arithmetic: Arithmetic, halved: int, registers: int) -> Callable[..., None]:
-    vector = step_size(lanes, arithmetic.line, registers)
+    vector = elements_per_step(lanes, arithmetic.line, registers)
     run = _stages(vector, arithmetic, True)
 
     def compute(ring: Ring, spot: Spot, work: Filter) -> None:
         place_taps(ring, work.taps.rows, work.taps.columns, work.taps.ends[1], work.offsets)
         run(ring.data, work.offsets, ring.pitch, spot, work)
 
-    return sliding(step_size(lanes, arithmetic.line), steps(arithmetic).enter, halving(lanes, halved, compute))
+    return sliding(elements_per_step(lanes, arithmetic.line), steps(arithmetic).enter, halving(lanes, halved, compute))
 
 
 @functools.cache
@@ -106,7 +106,7 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
 
     The sums down the columns are kept from row to row, after the stages' lines. The stages only add across.
     """
-    VECTOR, LINE = step_size(lanes, arithmetic.line), np.dtype(arithmetic.line).type
+    VECTOR, LINE = elements_per_step(lanes, arithmetic.line), np.dtype(arithmetic.line).type
     run = _stages(VECTOR, arithmetic, False)
 
     def compute(ring: Ring, spot: Spot, work: Filter) -> None:
@@ -123,7 +123,7 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
             store(sums, x, load(sums, x, VECTOR) + change)
         run(sums, work.taps.columns, ring.pitch, spot, work)
 
-    return sliding(step_size(lanes, arithmetic.source, 2), unchanged, compute)
+    return sliding(elements_per_step(lanes, arithmetic.source, 2), identity, compute)
 
 
 @functools.cache
@@ -148,7 +148,7 @@ def fixed_taps(VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]) ->
 @functools.cache
 def fixed_kernel(lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...], halved: int) -> Callable[..., None]:
     """The same whole weights down and across."""
-    VECTOR = step_size(lanes, arithmetic.line)
+    VECTOR = elements_per_step(lanes, arithmetic.line)
     (down, across), emit = fixed_taps(VECTOR, arithmetic, weights), _emitter(VECTOR, arithmetic)
 
     def compute(ring: Ring, spot: Spot, work: FixedFilter) -> None:

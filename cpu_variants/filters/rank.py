@@ -8,8 +8,8 @@ import numpy as np
 from numpy import uint8, uint16
 
 from ..common.image import Image
-from ..common.line_buffer import Ring, Spot, destination, line, sliding, step_size
-from ..simd.memory import prefetcher
+from ..common.line_buffer import Ring, Spot, destination, elements_per_step, line, sliding
+from ..simd.memory import make_prefetch
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -26,7 +26,7 @@ from ..simd.ops import (
     store_first,
     where,
 )
-from ..simd.sort_keys import key_type, keys
+from ..simd.sort_keys import key_conversions, key_type
 from . import sorting_networks
 from .linear import place_taps
 
@@ -49,8 +49,8 @@ class Ranking(NamedTuple):
 def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
     """Each run across, which to the network is a column, is sorted once and kept for all the squares that hold it."""
     KEPT = SIZE > 3 or dtype != "uint8"  # three bytes are sorted sooner than they are stored and loaded
-    VECTOR, KEY = step_size(lanes, dtype, 2 if SIZE == 3 and KEPT else 1), np.dtype(key_type(dtype)).type
-    (to_key, from_key), fetch = keys(dtype), prefetcher(VECTOR, np.dtype(dtype).itemsize)
+    VECTOR, KEY = elements_per_step(lanes, dtype, 2 if SIZE == 3 and KEPT else 1), np.dtype(key_type(dtype)).type
+    (to_key, from_key), fetch = key_conversions(dtype), make_prefetch(VECTOR, np.dtype(dtype).itemsize)
     pairs, MIDDLE = sorting_networks.median_of_sorted_columns(SIZE)
     if not KEPT:
         pairs = (*(k * SIZE + r for r in range(SIZE) for k in sorting_networks.sort(SIZE)), *pairs)
@@ -93,9 +93,9 @@ def signed_type(dtype: str) -> str:
 @functools.cache
 def rank_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     """Finds the value bit by bit, from the top, by counting the taps below a guess. x86 compares signed keys."""
-    VECTOR, BITS = step_size(lanes, dtype), 8 * np.dtype(dtype).itemsize
+    VECTOR, BITS = elements_per_step(lanes, dtype), 8 * np.dtype(dtype).itemsize
     SIGNED, KEY, LOWEST = np.dtype(signed_type(dtype)).type, np.dtype(key_type(dtype)).type, -(1 << BITS - 1)
-    FLIP, (to_key, from_key) = LOWEST * (dtype[0] == "u"), keys(dtype)
+    FLIP, (to_key, from_key) = LOWEST * (dtype[0] == "u"), key_conversions(dtype)
     COUNT, TOTAL = (uint8, uint16) if BITS == 8 else (np.dtype(f"uint{BITS}").type,) * 2
 
     def enter(v: Vector) -> Vector:
@@ -126,7 +126,11 @@ def rank_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 @functools.cache
 def suppress_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     """The taps are a square in raster order, and `rank` is the key that a suppressed pixel gets."""
-    VECTOR, KEY, (to_key, from_key) = step_size(lanes, dtype), np.dtype(key_type(dtype)).type, keys(dtype)
+    VECTOR, KEY, (to_key, from_key) = (
+        elements_per_step(lanes, dtype),
+        np.dtype(key_type(dtype)).type,
+        key_conversions(dtype),
+    )
 
     def compute(ring: Ring, spot: Spot, work: Ranking) -> None:
         place_taps(ring, work.rows, work.columns, work.taps, work.offsets)

@@ -14,7 +14,7 @@ from numpy import int16, uint8
 
 from ..common.image import Image
 from ..common.line_buffer import Ring, Spot, destination, line, sliding
-from ..simd.math import unchanged
+from ..simd.math import identity
 from ..simd.ops import Buffer, Pointer, Vector, bits_of, cast, load, lowest_bit, registers, splat, store
 
 COLUMN = 17 * 16  # bytes: the fine histograms, and then the coarse
@@ -79,4 +79,4 @@ def histogram_rank_kernel(lanes: int) -> Callable[..., None]:
                 starts[high] = x
                 dst[x * spot.channels + c] = 16 * high + lowest_bit(bits_of(fine > rest) | 1 << 15)
 
-    return sliding(VECTOR, unchanged, compute)
+    return sliding(VECTOR, identity, compute)

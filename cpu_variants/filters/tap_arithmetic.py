@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, float64, int16, int32, uint8, uint16
 
-from ..common.image import rounder
+from ..common.image import make_round
 from ..simd.ops import Vector, bitcast, cast, maximum, minimum, multiply_high, multiply_q15, saturate
-from ..simd.sort_keys import key_type, keys
+from ..simd.sort_keys import key_conversions, key_type
 
 Q15_BITS = 7  # of fraction, in the levels that Q15 weights multiply
 
@@ -91,11 +91,11 @@ def steps(arithmetic: Arithmetic) -> Steps:
     kind, source, result, line = arithmetic
     RESULT, LIFT, BYTES = np.dtype(result).type, 32768 * (source == "int16"), source == "uint8"
     if kind in ("minimum", "maximum"):
-        to_key, from_key = keys(source)
+        to_key, from_key = key_conversions(source)
         return Steps(to_key, unweighted, minimum if kind == "minimum" else maximum, lambda v, finish: from_key(v))
     if kind == "q15":
         return Steps(_enter_q15, _times_q15, add, _leave_q15)
-    rounded, narrowed = rounder(result), caster(result) if result == line else lambda v: saturate(v, RESULT)
+    rounded, narrowed = make_round(result), caster(result) if result == line else lambda v: saturate(v, RESULT)
 
     def leave_float(total: Vector, finish: Finish) -> Vector:
         return rounded(total + finish.offset)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from ..common.image import Image
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import (
     Pointer,
 )
@@ -14,7 +14,7 @@ from .resize import Line
 @functools.cache
 def pad_kernel(lanes: int) -> Callable[..., None]:
     """Images are described in bytes. `rows` has each output row's source row, or -1 for the constant."""
-    copy = copier(lanes)
+    copy = make_copy(lanes)
 
     def pad(begin: int, end: int, src: Image, dst: Image, line: Line, rows: Pointer) -> None:
         for item in range(begin, end):

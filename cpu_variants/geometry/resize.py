@@ -11,8 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from ..common.image import Image, group_start, pixel_lanes, rounder, spread, tap_reader, writer
-from ..simd.memory import copier
+from ..common.image import (
+    Image,
+    group_start,
+    make_pixel_store,
+    make_round,
+    make_tap_load,
+    pixel_broadcast_pattern,
+    pixel_lanes,
+)
+from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, cast, load, prefetch, shuffle, splat, store, where
 
 
@@ -62,9 +70,13 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     WIDE, ITEM, FLOATING = 4 * lanes, np.dtype(dtype).itemsize, dtype == "float32"
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
-    blend_wide, blend_narrow, copy = _row_blender(WIDE, ITEM), _row_blender(1, ITEM), copier(lanes)
-    read, (EVEN, ODD) = tap_reader(CHANNELS, PIXELS, 2)
-    SPREAD, write, finish = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS), rounder(dtype)
+    blend_wide, blend_narrow, copy = _row_blender(WIDE, ITEM), _row_blender(1, ITEM), make_copy(lanes)
+    read, (EVEN, ODD) = make_tap_load(CHANNELS, PIXELS, 2)
+    SPREAD, write, finish = (
+        pixel_broadcast_pattern(CHANNELS, PIXELS),
+        make_pixel_store(CHANNELS, PIXELS),
+        make_round(dtype),
+    )
 
     def add(total: Vector, values: Vector, weights: Pointer) -> Vector:
         weight = shuffle(load(weights, 0, PIXELS), SPREAD)

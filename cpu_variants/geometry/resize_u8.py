@@ -12,7 +12,7 @@ from typing import NamedTuple
 from numpy import int16, uint8
 
 from ..common.image import Image
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -46,7 +46,7 @@ class Windows(NamedTuple):
 @functools.cache
 def _row_finder(lanes: int) -> Callable[[Pointer, int, int, Line], Pointer]:
     """The source row itself if the line has no spans, which saves a copy for most borders."""
-    copy = copier(lanes)
+    copy = make_copy(lanes)
 
     def find_row(image: Pointer, stride: int, index: int, line: Line) -> Pointer:
         if index < 0:
@@ -63,7 +63,7 @@ def _row_finder(lanes: int) -> Callable[[Pointer, int, int, Line], Pointer]:
 @functools.cache
 def nearest_kernel(lanes: int) -> Callable[..., None]:
     """Images are described in bytes."""
-    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), copier(lanes)
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), make_copy(lanes)
 
     def resize(
         begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, windows: Windows, result: Pointer
@@ -101,7 +101,7 @@ def _window_blender(lanes: int, split: bool) -> Callable[[Pointer, int, Windows,
 @functools.cache
 def shrink_kernel(lanes: int) -> Callable[..., None]:
     """Bilinear, where output rows share few source rows: both steps happen in registers. No row needs a line."""
-    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _window_blender(lanes, False), copier(lanes)
+    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _window_blender(lanes, False), make_copy(lanes)
     LOW_BYTES = Pattern(byte & -16 | 2 * byte & 15 for byte in range(4 * lanes))  # twice over, within each window
 
     def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps, windows: Windows, result: Pointer) -> None:
@@ -144,7 +144,7 @@ def halve_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
-    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), copier(lanes)
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), make_copy(lanes)
     blend = _window_blender(lanes, split)
 
     def resize_across(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.image import Image
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import Pointer
 from .sampler_border import CONSTANT, BorderRule, Staging, edge_locator, outside_filler, stager
 from .sampler_coordinates import BLOCK, Inside, Located, locator
@@ -55,7 +55,7 @@ def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: b
     )
     locate_windows, interpolate_windows = window_locator(lanes), window_interpolator(lanes)
     locate_edge, stage = edge_locator(lanes, taps, fixed_point), stager(lanes, taps, CHANNELS, ITEM)
-    fill_outside, copy, shifted = outside_filler(lanes, taps, CHANNELS, ITEM), copier(lanes), shifter(SMOOTH)
+    fill_outside, copy, shifted = outside_filler(lanes, taps, CHANNELS, ITEM), make_copy(lanes), shifter(SMOOTH)
 
     def sample(
         given: Sampler, n: int, y: int, left: int, xs: Pointer, ys: Pointer, count: int, runs: Pointer, known: Located

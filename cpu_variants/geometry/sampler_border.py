@@ -11,7 +11,7 @@ from typing import NamedTuple
 from numpy import int32
 
 from ..common.image import Image
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, all_of, cast, load, maximum, minimum, store, where
 from .bilinear_q15 import BITS, ONE
 from .sampler_coordinates import Located, fixed_fraction, split_nearest, split_towards_zero
@@ -108,7 +108,7 @@ def edge_locator(lanes: int, TAPS: int, fixed_point: bool) -> Callable[..., None
 @functools.cache
 def stager(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., None]:
     """`stage(src, image, count, border, offsets, staging)` fills the patch, and points the offsets into it."""
-    VECTOR, ROWS, copy = 2 * lanes, 2 * lanes * TAPS, copier(lanes)
+    VECTOR, ROWS, copy = 2 * lanes, 2 * lanes * TAPS, make_copy(lanes)
 
     def stage(src: Image, image: Pointer, count: int, border: BorderRule, offsets: Pointer, staging: Staging) -> None:
         channels = CHANNELS or src.channels
@@ -128,7 +128,7 @@ def stager(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., Non
 @functools.cache
 def outside_filler(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., int]:
     """`fill(xs, ys, count, src, border, dst)` writes the constant, up to the first vector that may touch the image."""
-    VECTOR, REACH, copy = 2 * lanes, float(TAPS // 2 + 1), copier(lanes)
+    VECTOR, REACH, copy = 2 * lanes, float(TAPS // 2 + 1), make_copy(lanes)
 
     def fill(xs: Pointer, ys: Pointer, count: int, src: Image, border: BorderRule, dst: Pointer) -> int:
         channels = CHANNELS or src.channels

@@ -11,7 +11,15 @@ from collections.abc import Callable
 
 from numpy import float32, uint8
 
-from ..common.image import MANY, group_start, pixel_lanes, rounder, spread, tap_reader, writer
+from ..common.image import (
+    MANY_CHANNELS,
+    group_start,
+    make_pixel_store,
+    make_round,
+    make_tap_load,
+    pixel_broadcast_pattern,
+    pixel_lanes,
+)
 from ..simd.ops import (
     Pattern,
     Pointer,
@@ -60,8 +68,8 @@ def _look_ahead(below: Pointer, dst: Pointer) -> None:
 
 def _nearest(lanes: int, CHANNELS: int) -> Interpolate:
     PIXELS = lanes
-    read, _ = tap_reader(CHANNELS, PIXELS, 1)
-    write = writer(CHANNELS, PIXELS)
+    read, _ = make_tap_load(CHANNELS, PIXELS, 1)
+    write = make_pixel_store(CHANNELS, PIXELS)
 
     def interpolate(
         base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
@@ -79,9 +87,9 @@ def _nearest(lanes: int, CHANNELS: int) -> Interpolate:
 def _fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
     LANES = pixel_lanes(CHANNELS)
     PIXELS = min(2 * lanes, 4 * lanes // LANES)  # two registers of int16, to pack into one of bytes
-    SPREAD, write = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS)
-    if CHANNELS == MANY:
-        read, (left, right) = tap_reader(MANY, PIXELS, 2)
+    SPREAD, write = pixel_broadcast_pattern(CHANNELS, PIXELS), make_pixel_store(CHANNELS, PIXELS)
+    if CHANNELS == MANY_CHANNELS:
+        read, (left, right) = make_tap_load(MANY_CHANNELS, PIXELS, 2)
     else:
         RUN = 2 * LANES
         left = Pattern(pixel * RUN + lane for pixel in range(PIXELS) for lane in range(LANES))
@@ -127,8 +135,12 @@ def _cubic(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
 
 def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
     PIXELS = lanes // pixel_lanes(CHANNELS)
-    SPREAD, write, finish = spread(CHANNELS, PIXELS), writer(CHANNELS, PIXELS), rounder(dtype)
-    read, patterns = tap_reader(CHANNELS, PIXELS, TAPS)
+    SPREAD, write, finish = (
+        pixel_broadcast_pattern(CHANNELS, PIXELS),
+        make_pixel_store(CHANNELS, PIXELS),
+        make_round(dtype),
+    )
+    read, patterns = make_tap_load(CHANNELS, PIXELS, TAPS)
     TAP0, TAP1, TAP2, TAP3 = (patterns * 2)[:4]
     CUBIC = TAPS == 4
     weigh = _cubic if CUBIC else _linear  # which ignores two of the four taps

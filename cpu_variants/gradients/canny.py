@@ -14,8 +14,8 @@ from numpy import int16, int32, uint8, uint16
 from ..common.image import Image
 from ..common.line_buffer import Ring, Spot, destination, line, sliding
 from ..filters.tap_arithmetic import caster
-from ..simd.math import unchanged
-from ..simd.memory import prefetcher
+from ..simd.math import identity
+from ..simd.memory import make_prefetch
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -72,8 +72,8 @@ def _squared(dx: Vector, dy: Vector) -> Vector:
 @functools.cache
 def ridge_kernel(lanes: int, stencil: Stencil, squared: bool) -> Callable[..., None]:
     VECTOR = 4 * lanes
-    (begin, at), fetch = differentiator(VECTOR, stencil), prefetcher(VECTOR, 1)
-    narrowed, measure = unchanged if stencil.dtype == "int16" else _sixteenth, _squared if squared else _taxicab
+    (begin, at), fetch = differentiator(VECTOR, stencil), make_prefetch(VECTOR, 1)
+    narrowed, measure = identity if stencil.dtype == "int16" else _sixteenth, _squared if squared else _taxicab
     MAGNITUDE = np.dtype("int32" if squared else "int16").type
 
     def differentiate(ring: Ring, k: int, spot: Spot, work: Ridges) -> None:

@@ -10,8 +10,8 @@ from ..common.image import Image
 from ..common.line_buffer import Ring, Spot, destination, sliding
 from ..filters.linear import fixed_taps
 from ..filters.tap_arithmetic import Arithmetic
-from ..simd.math import unchanged
-from ..simd.memory import prefetcher
+from ..simd.math import identity
+from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pointer, Vector, store, store_first
 
 
@@ -62,7 +62,10 @@ def gradient_kernel(lanes: int, stencil: Stencil, source: str) -> Callable[..., 
     result = np.dtype(stencil.dtype if source == "uint8" else source)
     VECTOR, ZERO = 16 * lanes // result.itemsize, result.type(0).item()  # adding it turns -0 into 0, as filters do
     begin, at = differentiator(VECTOR, stencil, source)
-    fetch_source, fetch_result = prefetcher(VECTOR, np.dtype(source).itemsize), prefetcher(VECTOR, result.itemsize)
+    fetch_source, fetch_result = (
+        make_prefetch(VECTOR, np.dtype(source).itemsize),
+        make_prefetch(VECTOR, result.itemsize),
+    )
 
     def compute(ring: Ring, spot: Spot, work: Gradients) -> None:
         begin(ring, 0, spot.length, work.lines)
@@ -75,4 +78,4 @@ def gradient_kernel(lanes: int, stencil: Stencil, source: str) -> Callable[..., 
             store_first(to_dx, x, count - x, dx + ZERO)
             store_first(to_dy, x, count - x, dy + ZERO)
 
-    return sliding(VECTOR, unchanged, compute)
+    return sliding(VECTOR, identity, compute)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from numpy import float32
 
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -150,7 +150,7 @@ def _scaler(LANES: int) -> Callable[..., None]:
 def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
     ROWS, WIDTH, DEPTH = tiling.rows, tiling.vectors * LANES, tiling.depth
     NARROW = max(tiling.vectors // 2, 1) * LANES
-    pack_a, pack_b, copy = packer(LANES, ROWS), packer(LANES, WIDTH), copier(LANES)
+    pack_a, pack_b, copy = packer(LANES, ROWS), packer(LANES, WIDTH), make_copy(LANES)
     multiply, multiply_narrow, multiply_one = (_tile_multiplier(ROWS, width, WIDTH) for width in (WIDTH, NARROW, LANES))
     scale, scale_tail = _scaler(LANES), _scaler(1)
 
@@ -250,7 +250,7 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
 @functools.cache
 def thin_kernel(LANES: int) -> Callable[..., None]:
     """For a few rows of A, and B with dense rows, which are read once where they lie. The sums wait in `scratch`."""
-    STEP, WIDTH, copy = 8, 2 * LANES, copier(LANES)
+    STEP, WIDTH, copy = 8, 2 * LANES, make_copy(LANES)
     scale, scale_tail = _scaler(LANES), _scaler(1)
 
     def add_rows(a: Pointer, a_step: int, b: Pointer, b_step: int, columns: int, sums: Pointer) -> None:

@@ -13,7 +13,7 @@ from numpy import float32, int64
 
 from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, first_channel, panel_width, strip_height, widths
 from ..simd.math import hard_swish
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -243,7 +243,7 @@ def padding_kernel(LANES: int) -> Callable[..., None]:
 
     With a `plane_stride`, the source is three planes with dense rows, as nearly every network's input is.
     """
-    copy, WOVEN = copier(LANES), Pattern(lane // 3 + lane % 3 * LANES for lane in range(3 * LANES))
+    copy, WOVEN = make_copy(LANES), Pattern(lane // 3 + lane % 3 * LANES for lane in range(3 * LANES))
 
     def clear(dst: Pointer, count: int) -> None:
         for i in range(0, count, LANES):

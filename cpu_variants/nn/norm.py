@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32
 
 from ..simd.math import INFINITY, exp, exp_of_negative, log, log_one_plus
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import Pointer, Vector, load, load_first, maximum, muladd, prefetch, splat, store, store_first, where
 from ..tensors.reduce import COMBINE, across_lanes, filled_loader
 
@@ -127,7 +127,7 @@ class Response(NamedTuple):
 @functools.cache
 def local_response_kernel(LANES: int) -> Callable[..., None]:
     """`padded` is scratch for a row, `size` more elements, and a vector."""
-    copy = copier(4)
+    copy = make_copy(4)
 
     def local_response(
         begin: int, end: int, src: Pointer, out: Pointer, length: int, r: Response, padded: Pointer

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint8
 
-from ..common.channel_shuffle import LONGEST, Remix, remixer
+from ..common.channel_shuffle import MAX_PIXEL_BYTES, ChannelShuffle, make_row_shuffle
 from ..common.image import Image, row_of
-from ..common.line_buffer import Ring, Spot, sliding, step_size
+from ..common.line_buffer import Ring, Spot, elements_per_step, sliding
 from ..filters.linear import fixed_taps
 from ..filters.tap_arithmetic import Arithmetic, caster
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, saturate, store, view
 
 EVEN, ODD = (1, 6, 1), (4, 4)  # eighths
@@ -31,7 +31,11 @@ def line_type(dtype: str) -> str:
 @functools.cache
 def doubling_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     line, ELEMENT, SIZE = line_type(dtype), np.dtype(dtype).type, CHANNELS * np.dtype(dtype).itemsize
-    VECTOR, arithmetic, copy = step_size(lanes, line, 2), Arithmetic("integer", line, line, line), copier(lanes)
+    VECTOR, arithmetic, copy = (
+        elements_per_step(lanes, line, 2),
+        Arithmetic("integer", line, line, line),
+        make_copy(lanes),
+    )
     (even_down, even_across), (odd_down, odd_across) = (fixed_taps(VECTOR, arithmetic, each) for each in (EVEN, ODD))
 
     def scaled(total: Vector) -> Vector:
@@ -45,7 +49,11 @@ def doubling_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None
             copy(dst + x * SIZE, (odd if x & 1 else even) + (x >> 1) * SIZE, SIZE)
 
     leave = scaled if dtype == "float32" else rounded
-    weave = remixer(lanes, Remix(2, SIZE, tuple(range(2 * SIZE)))) if 2 * SIZE <= LONGEST else copy_each
+    weave = (
+        make_row_shuffle(lanes, ChannelShuffle(2, SIZE, tuple(range(2 * SIZE))))
+        if 2 * SIZE <= MAX_PIXEL_BYTES
+        else copy_each
+    )
 
     def compute(ring: Ring, spot: Spot, work: Doubling) -> None:
         even, odd, pixels = work.halves, work.halves + ring.pitch, min(2 * spot.pixels, work.dst.width - 2 * spot.x)

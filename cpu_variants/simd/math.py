@@ -211,5 +211,5 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
 }
 
 
-def unchanged(v: Vector) -> Vector:
+def identity(v: Vector) -> Vector:
     return v

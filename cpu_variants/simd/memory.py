@@ -9,7 +9,7 @@ from .ops import Pointer, load, prefetch, store, view
 
 
 @functools.cache
-def copier(lanes: int) -> Callable[[Pointer, Pointer, int], None]:
+def make_copy(lanes: int) -> Callable[[Pointer, Pointer, int], None]:
     """`copy(dst, src, bytes)` for registers of `lanes` floats. The ranges do not overlap."""
     REGISTER = 4 * lanes
 
@@ -35,7 +35,7 @@ def copier(lanes: int) -> Callable[[Pointer, Pointer, int], None]:
 
 
 @functools.cache
-def prefetcher(elements: int, itemsize: int) -> Callable[[Pointer, int], None]:
+def make_prefetch(elements: int, itemsize: int) -> Callable[[Pointer, int], None]:
     """Called as a row is computed, so that waiting for the next one overlaps with that."""
     ELEMENTS, STEP = elements, 64 // itemsize
 

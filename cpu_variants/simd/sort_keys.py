@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from numpy import float32, int32
 
-from .math import unchanged
+from .math import identity
 from .ops import Vector, bitcast, where
 
 _NAN = 0x7FC00000
@@ -29,6 +29,6 @@ def key_type(dtype: str) -> str:
     return "int32" if dtype == "float32" else dtype
 
 
-def keys(dtype: str) -> tuple[Callable[[Vector], Vector], Callable[[Vector], Vector]]:
+def key_conversions(dtype: str) -> tuple[Callable[[Vector], Vector], Callable[[Vector], Vector]]:
     """The conversions to `key_type` and back."""
-    return (_to_key, _from_key) if dtype == "float32" else (unchanged, unchanged)
+    return (_to_key, _from_key) if dtype == "float32" else (identity, identity)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from numpy import float32, int32, uint8
 
-from ..common.expression import byte_finder
+from ..common.expression import make_byte_lookup
 from ..common.image import Image, band_rows, row_of
 from ..simd.ops import Pointer, load, load_first, nearest, prefetch, saturate, splat, store, store_first
 
@@ -86,7 +86,7 @@ def _make_table(counts: Pointer, pixels: int, table: Pointer) -> None:
 def equalize_kernel(lanes: int) -> Callable[..., None]:
     """A work item is one row. Each thread makes its own table from the histogram."""
     VECTOR = 4 * lanes
-    find = byte_finder(VECTOR)
+    find = make_byte_lookup(VECTOR)
 
     def equalize(begin: int, end: int, src: Image, dst: Image, counts: Pointer, table: Pointer) -> None:
         for item in range(begin, end):

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..common.image import MANY, Image, row_of
-from ..simd.math import unchanged
-from ..simd.memory import prefetcher
+from ..common.image import MANY_CHANNELS, Image, row_of
+from ..simd.math import identity
+from ..simd.memory import make_prefetch
 from ..simd.ops import Pattern, Pointer, Vector, cast, concat, load_first, shuffle, splat, store_first
 
 
 def _running_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector], Vector]:
     """Each lane gains those that are a multiple of `distance` before it."""
     if distance >= ELEMENTS:
-        return unchanged
+        return identity
     further, TYPE = _running_sum(ELEMENTS, 2 * distance, dtype), np.dtype(dtype).type
     EARLIER = Pattern(range(ELEMENTS - distance, 2 * ELEMENTS - distance))
     return lambda v: further(v + shuffle(concat(splat(0, TYPE, ELEMENTS), v), EARLIER))
@@ -26,7 +26,7 @@ def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Call
     ELEMENTS, RESULT, NARROW = 2 * lanes, np.dtype(result).type, np.dtype(narrow).type
     running_sum, fetch = (
         _running_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow),
-        prefetcher(ELEMENTS, np.dtype(result).itemsize),
+        make_prefetch(ELEMENTS, np.dtype(result).itemsize),
     )
     LAST = Pattern(ELEMENTS - (CHANNELS or 1) + lane % (CHANNELS or 1) for lane in range(ELEMENTS))
 
@@ -52,8 +52,8 @@ def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Call
                 carried = carried + cast(load_first(row, x, left, GROUP), RESULT)
                 store_first(to, x, left, carried + load_first(above, x, left, GROUP))
 
-    GROUP, fetch_group = 4 if CHANNELS else lanes, prefetcher(1, 4)
-    along = along_channels if CHANNELS in (MANY, 3) else along_pixels
+    GROUP, fetch_group = 4 if CHANNELS else lanes, make_prefetch(1, 4)
+    along = along_channels if CHANNELS in (MANY_CHANNELS, 3) else along_pixels
 
     def integral(begin: int, end: int, src: Image, dst: Image) -> None:
         channels = CHANNELS or src.channels

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..common.image import Image, band_rows, row_of
-from ..common.line_buffer import step_size
+from ..common.line_buffer import elements_per_step
 from ..simd.ops import (
     Pointer,
     bitcast,
@@ -21,7 +21,7 @@ from ..simd.ops import (
     splat,
     store,
 )
-from ..simd.sort_keys import key_type, keys
+from ..simd.sort_keys import key_conversions, key_type
 
 _ROWS = 8  # that are reduced at once
 
@@ -29,7 +29,7 @@ _ROWS = 8  # that are reduced at once
 @functools.cache
 def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     """`found` gets four for each band: the least key and its row, then the greatest and its row."""
-    VECTOR, to_key, FLOATING = step_size(lanes, dtype), keys(dtype)[0], dtype == "float32"
+    VECTOR, to_key, FLOATING = elements_per_step(lanes, dtype), key_conversions(dtype)[0], dtype == "float32"
     ELEMENT, KEY, UNSIGNED = (np.dtype(name).type for name in (dtype, key_type(dtype), f"u{np.dtype(dtype).itemsize}"))
     LOWEST, HIGHEST = np.iinfo(KEY).min, np.iinfo(KEY).max
 
@@ -78,7 +78,11 @@ def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
 @functools.cache
 def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    VECTOR, KEY, (to_key, from_key) = step_size(lanes, dtype, 1), np.dtype(key_type(dtype)).type, keys(dtype)
+    VECTOR, KEY, (to_key, from_key) = (
+        elements_per_step(lanes, dtype, 1),
+        np.dtype(key_type(dtype)).type,
+        key_conversions(dtype),
+    )
 
     def locate(
         begin: int,

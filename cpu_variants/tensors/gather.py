@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from numpy import float32
 
-from ..simd.memory import copier
+from ..simd.memory import make_copy
 from ..simd.ops import Pointer, load_first, maximum, minimum, splat, store_first, take, where
 
 SPAN = 64
@@ -25,7 +25,7 @@ class Picks(NamedTuple):
 @functools.cache
 def gather_kernel(LANES: int, SIZE: int) -> Callable[..., None]:
     """Each `sharing` outer positions have one list of indices. Negative ones count back, and others are clamped."""
-    copy, VECTOR = copier(LANES), max(4 * LANES // SIZE, LANES)
+    copy, VECTOR = make_copy(LANES), max(4 * LANES // SIZE, LANES)
 
     def gather(begin: int, end: int, src: Pointer, out: Pointer, p: Picks, indices: Pointer, sharing: int) -> None:
         spans = -(-p.number // SPAN)

@@ -27,11 +27,11 @@ from ..simd.ops import (
     store_first,
     view,
 )
-from ..simd.sort_keys import keys
+from ..simd.sort_keys import key_conversions
 
 RUN = 1024  # entries that one work item sorts or merges
 _MAX_KEY = 2**63 - 1
-_to_key = keys("float32")[0]
+_to_key = key_conversions("float32")[0]
 
 
 class TopKParams(NamedTuple):

@@ -7,9 +7,9 @@ from ._debugging import probing  # isort: skip  (its package checks that NumPy c
 
 import numpy as np
 
-from ._core.arguments import returned
+from ._core.arguments import unpack_results
 from ._core.declaration import Example
-from ._core.lowering import lacks
+from ._core.lowering import missing_backend
 from ._core.operator import Operator
 from ._operators.geometry.pad import pad
 from ._runtimes.targets import resolve, targets as usable_targets
@@ -38,7 +38,7 @@ def check(operator: Operator, *args: Any, targets: Sequence[str] | None = None, 
         declaration = operator._declare(given)
         inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
         expected = probing.run(declaration, "reference", inputs).results
-        natural = [name for name in usable_targets()[:-1] if not lacks(declaration, name)]
+        natural = [name for name in usable_targets()[:-1] if not missing_backend(declaration, name)]
         for target in natural if targets is None else map(resolve, targets):
             outcome = probing.run(declaration, target, inputs)
             problem = outcome.unwritten or probing.difference(outcome.results, expected, declaration.tolerance(*inputs))
@@ -80,6 +80,6 @@ def harness(
         inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
         outs = [np.full(spec.shape, fill, spec.dtype) for spec in declaration.outputs]
         results = probing.run_into(declaration, operator._target(declaration, target, {}, None), inputs, outs).results
-        return returned(results)
+        return unpack_results(results)
 
     return call

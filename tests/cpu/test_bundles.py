@@ -18,7 +18,7 @@ from anylane._commands import demo
 from anylane._commands.main import main
 from anylane._commands.subjects import works_of
 from anylane._runtimes.cpu import dry_run, loader
-from anylane._runtimes.devices import noting
+from anylane._runtimes.devices import record_lowerings
 from anylane._storage import bundles
 from anylane.onnx import InferenceSession
 from support import networks
@@ -172,12 +172,12 @@ def used_by(function, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(loader, "_addresses", {})
         function()
-        return set(loader._addresses) - set(dry_run.scheduling())
+        return set(loader._addresses) - set(dry_run.scheduler_kernels())
 
 
 def test_a_model_is_covered_for_any_variant_and_thread_count(tmp_path, monkeypatch):
     onnx.save(networks.small_mobilenet(), path := tmp_path / "model.onnx")
-    covered = set(dry_run.requests(works_of([str(path)], [])))
+    covered = set(dry_run.find_kernels(works_of([str(path)], [])))
     for threads, variant in zip((1, 5, 24, 7), (name for name in NATIVE if name in al.targets())):
         al.set_num_threads(threads)
         used = used_by(lambda: InferenceSession(path, target=variant), monkeypatch)  # noqa: B023
@@ -186,10 +186,10 @@ def test_a_model_is_covered_for_any_variant_and_thread_count(tmp_path, monkeypat
 
 def test_operators_by_name_cover_the_demo(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "targets", lambda: ["cpu"])
-    with noting() as works:
+    with record_lowerings() as works:
         assert main(["demo", "--output", str(tmp_path / "demo.png")]) == 0
-    needed = set(dry_run.requests(works))
-    assert needed and needed <= set(dry_run.requests(works_of(["remap", "undistort_maps"], [])))
+    needed = set(dry_run.find_kernels(works))
+    assert needed and needed <= set(dry_run.find_kernels(works_of(["remap", "undistort_maps"], [])))
 
 
 def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
@@ -205,7 +205,7 @@ def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
     onnx.save(net.model(net.Relu(net.input("x", ["n"]))), "open.onnx")
 
     def names(*subjects, inputs=()):
-        return {request.name for request in dry_run.requests(works_of(subjects, inputs))}
+        return {request.name for request in dry_run.find_kernels(works_of(subjects, inputs))}
 
     assert names("a_pipeline.py") == names("a_pipeline:g") == {"absdiff_uint8"}
     assert names("a_pipeline.py:calls") == {"resize_nearest"}

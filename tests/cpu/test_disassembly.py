@@ -99,13 +99,13 @@ def test_a_large_frame_is_probed_on_windows():
 
 
 def test_the_scheduler_runs_on_any_x86():
-    parts = [request for request in dry_run.scheduling() if request.variant != "neon"]
+    parts = [request for request in dry_run.scheduler_kernels() if request.variant != "neon"]
     assert len(parts) == 2 and all(x86_profile(object_code(part))[0] <= ALLOWED["sse2"] for part in parts)
 
 
 def test_the_scheduler_yields_as_it_spins_on_arm():
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-    parts = [text_of(object_code(request)) for request in dry_run.scheduling() if request.variant == "neon"]
+    parts = [text_of(object_code(request)) for request in dry_run.scheduler_kernels() if request.variant == "neon"]
     assert len(parts) == 2 and all("yield" in {each[2] for each in decoder.disasm_lite(text, 0)} for text in parts)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from anylane.cpu_variants.compiler.lowering.registry import VERBS
+from anylane.cpu_variants.compiler.lowering.registry import OPS
 from anylane.cpu_variants.simd import ops
 from anylane.cpu_variants.simd.ops import (
     Pattern,
@@ -158,7 +158,7 @@ def test_verbs_match_their_definitions(variant, lanes):
 def test_every_verb_is_lowered_and_exercised():
     verbs = {name for name, value in vars(ops).items() if getattr(value, "__module__", None) == ops.__name__}
     verbs -= {"Pattern", "Pointer"}
-    assert verbs == {verb.__name__ for verb in VERBS if getattr(verb, "__module__", None) == ops.__name__}
+    assert verbs == {verb.__name__ for verb in OPS if getattr(verb, "__module__", None) == ops.__name__}
     assert verbs <= set(globals())
 
 

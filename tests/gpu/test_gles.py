@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from anylane._core.lowering import lacks
+from anylane._core.lowering import missing_backend
 from anylane.onnx import InferenceSession
 from support import networks
 from support.declared import OPERATORS, examples, spec
@@ -46,11 +46,13 @@ PROMISED = [
 
 def served(name):
     operator = getattr(al, name)
-    return [e for e in examples(name) if not lacks(operator._declare(operator._bind(e.args, e.options)), "gles")]
+    return [
+        e for e in examples(name) if not missing_backend(operator._declare(operator._bind(e.args, e.options)), "gles")
+    ]
 
 
 def has_shaders(name):
-    return name in PROMISED or getattr(al, name)._declaration._in_gles or name.startswith("reduce")
+    return name in PROMISED or getattr(al, name)._declaration.supports_gles or name.startswith("reduce")
 
 
 @pytest.mark.parametrize("name", list(filter(has_shaders, OPERATORS)))

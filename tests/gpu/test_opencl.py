@@ -85,7 +85,7 @@ def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind
         raise launch.cl.MemoryError("clEnqueueNDRangeKernel failed: OUT_OF_RESOURCES")
 
     expected, times = al.remap(IMAGE, X, Y), iter([2, 1])
-    monkeypatch.setattr(auto_target, "_seconds", lambda *_: next(times))
+    monkeypatch.setattr(auto_target, "_time_runs", lambda *_: next(times))
     monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
     asked_for, automatic, tensor = made("opencl"), made("auto"), al.to_device(IMAGE)
     with monkeypatch.context() as patch:

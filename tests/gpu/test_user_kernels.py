@@ -133,7 +133,7 @@ def test_a_header_that_a_macro_names_is_read_afresh(tmp_path):
 
 def test_options_keep_their_backslashes_and_quotes(monkeypatch):
     assert include_folders(r'-I C:\work\kernels -DX=1 -I"D:\my work"') == [r"C:\work\kernels", r"D:\my work"]
-    monkeypatch.setattr(binaries, "_built", build := mock.Mock(wraps=binaries._built))
+    monkeypatch.setattr(binaries, "_build", build := mock.Mock(wraps=binaries._build))
     options = r"-DC=10 -DUNUSED='\n'"  # each driver splits and unquotes them in its own way
     assert OpenCLKernel("kernel void k(global int *out) { *out = C; }", "k", options=options)(ONE) == 10
     assert options in build.call_args_list[0].args

@@ -143,12 +143,12 @@ def test_threads_share_a_compiled_graph(target):
 def test_auto_measures_once_and_remembers(opencl, monkeypatch, tmp_path):
     timed = []
 
-    def seconds(run, arrays, real=auto_target._seconds):
+    def seconds(run, arrays, real=auto_target._time_runs):
         timed.append(run.kernels[0].target)
         assert real(run, arrays) > 0
         return 1 if timed[-1] == "opencl" else 2
 
-    monkeypatch.setattr(auto_target, "_seconds", seconds)
+    monkeypatch.setattr(auto_target, "_time_runs", seconds)
     monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
     for _ in range(2):
         g, expected = random_graph(2)

@@ -114,7 +114,7 @@ def test_any_option_is_accepted_or_refused_by_name(name):
 def test_threads_and_strips_change_nothing(name, monkeypatch):
     operator = getattr(al, name)
     monkeypatch.setattr(builder, "_NANOSECONDS_PER_THREAD", 1e-3)  # so that even these are shared, row by row
-    monkeypatch.setattr("anylane._operators.common.image._SMALLEST_BAND", 1)
+    monkeypatch.setattr("anylane._operators.common.image._MIN_BAND_PIXELS", 1)
     for example in examples(name)[:: len(examples(name)) // 12 + 1]:
         al.set_num_threads(1)
         expected = as_tuple(operator(*example.args, **example.options))

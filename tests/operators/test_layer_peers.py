@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import anylane as al
-from anylane._operators.common.example_data import tensor
+from anylane._operators.common.example_data import random_tensor
 from anylane._operators.detection.nms import random_boxes
 from anylane.onnx import InferenceSession
 from support.machine import require
@@ -30,12 +30,12 @@ def conv(net, rng, x, axes, kind="Conv"):
     options = {"strides": ints(rng, 1, 3, axes), "group": groups} | padding(rng, sizes)
     options |= {"dilations": ints(rng, 1, 2, axes)} if "pads" in options else {}
     if kind == "Conv":
-        return net.Conv(x, tensor(rng, 12, 6 // groups, *sizes), tensor(rng, 12), **options)
+        return net.Conv(x, random_tensor(rng, 12, 6 // groups, *sizes), random_tensor(rng, 12), **options)
     if "pads" in options:
         options["output_padding"] = [int(rng.integers(stride)) for stride in options["strides"]]
     else:  # with a smaller window ONNX Runtime leaves the end off
         sizes = list(map(max, sizes, options["strides"]))
-    return net.ConvTranspose(x, tensor(rng, 6, 2, *sizes), tensor(rng, 2 * groups), **options)
+    return net.ConvTranspose(x, random_tensor(rng, 6, 2, *sizes), random_tensor(rng, 2 * groups), **options)
 
 
 def pool(net, rng, x, axes, kind):
@@ -74,7 +74,7 @@ def grid_sample(net, rng, x, axes):
     )  # beyond that it differs from PyTorch, and from us
     return net.GridSample(
         x,
-        tensor(rng, 2, 4, 5, 2) * np.float32(reach * 0.85),
+        random_tensor(rng, 2, 4, 5, 2) * np.float32(reach * 0.85),
         align_corners=int(rng.integers(2)) * (axes == 2),
         **options,
     )
@@ -123,7 +123,7 @@ MAKERS = {
 def test_against_onnx_runtime(name):
     for seed in range(60):
         net, rng, axes = Net(opset=19), np.random.default_rng(seed), 1 + (seed % 3 > 0)
-        feed = {"x": tensor(rng, 2, 6, *ints(rng, 9, 14, axes))}
+        feed = {"x": random_tensor(rng, 2, 6, *ints(rng, 9, 14, axes))}
         outputs = MAKERS[name](net, rng, net.input("x", feed["x"].shape), axes)
         model = net.model(*([outputs] if isinstance(outputs, str) else outputs))
         for got, expected in zip(
@@ -194,7 +194,7 @@ def test_detection_output(openvino, rng, sets, coding, clip, has_variances, limi
     priors = al.prior_box((5, 5), (100, 100), [30], aspect_ratios=[2], variance=[0.1, 0.1, 0.2, 0.2])[
         : 1 + has_variances
     ]
-    locations, scores = tensor(rng, 2, 200 * sets), al.softmax(tensor(rng, 2, 50, 5) * 4).reshape(2, -1)
+    locations, scores = random_tensor(rng, 2, 200 * sets), al.softmax(random_tensor(rng, 2, 50, 5) * 4).reshape(2, -1)
     options = {
         "keep_top_k": [limit],
         "nms_threshold": 0.45,
@@ -232,7 +232,7 @@ def test_box_nms_with_limit(openvino, rng, whole_pixels, limit):
 
 
 def test_proposal(openvino, rng):
-    arrays = rng.random((1, 18, 9, 12), np.float32), tensor(rng, 1, 36, 9, 12) / 2, np.float32([144, 192, 1.5])
+    arrays = rng.random((1, 18, 9, 12), np.float32), random_tensor(rng, 1, 36, 9, 12) / 2, np.float32([144, 192, 1.5])
     options = {
         "base_size": 16,
         "pre_nms_topn": 300,
@@ -249,19 +249,19 @@ def test_proposal(openvino, rng):
 
 
 def test_roi_pooling(openvino, rng):
-    src, boxes, images = tensor(rng, 2, 18, 14, 17), random_boxes(rng, 30, side=70), rng.integers(0, 2, 30)
+    src, boxes, images = random_tensor(rng, 2, 18, 14, 17), random_boxes(rng, 30, side=70), rng.integers(0, 2, 30)
     rows = np.column_stack([images, boxes]).astype(np.float32)
     assert_array_equal(
         al.roi_pool(src, boxes, (3, 2), images, scale=0.25), openvino("roi_pooling", src, rows, [3, 2], 0.25, "max")[0]
     )
-    src = tensor(rng, 2, 32, 14, 17)  # with four bins, both sides' edges are exact
+    src = random_tensor(rng, 2, 32, 14, 17)  # with four bins, both sides' edges are exact
     (expected,) = openvino("psroi_pooling", src, rows, 2, 4, 0.25, 1, 1, "average")
     assert_allclose(al.ps_roi_pool(src, boxes, 4, images, scale=0.25), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("softmax", [False, True])
 def test_yolo(openvino, rng, softmax):
-    src = tensor(rng, 2, 36, 6, 8) * 4
+    src = random_tensor(rng, 2, 36, 6, 8) * 4
     (expected,) = openvino("region_yolo", src, 4, 7, 3, softmax, [0, 1, 2], 1, 3)
     assert_allclose(al.region_yolo(src, 7, softmax=softmax), expected.reshape(src.shape), atol=1e-6)
     assert_array_equal(al.reorg_yolo(src, 2), openvino("reorg_yolo", src, [2])[0])
@@ -269,7 +269,7 @@ def test_yolo(openvino, rng, softmax):
 
 @pytest.mark.parametrize("merge", [False, True])
 def test_ctc_greedy_decode(openvino, rng, merge):
-    scores, lengths = tensor(rng, 3, 40, 4), np.int32([40, 1, 23])
+    scores, lengths = random_tensor(rng, 3, 40, 4), np.int32([40, 1, 23])
     for got, expected in zip(
         al.ctc_greedy_decode(scores, lengths, merge=merge),
         openvino("ctc_greedy_decoder_seq_len", scores, lengths, merge_repeated=merge),

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import anylane as al
 from anylane._graphs import tiled_images, tiled_layers
 from anylane._graphs.passes import tile_layers
-from anylane._operators.common.example_data import tensor
+from anylane._operators.common.example_data import random_tensor
 from anylane._operators.nn import _conv_winograd_cpu, _conv_winograd_opencl
 from anylane._runtimes.operand import Operand
 from support.machine import require_target
@@ -23,17 +23,19 @@ def grown(rng, values):
     choices = [
         *[
             lambda: al.conv(
-                x, tensor(rng, wide, c, size, size) / np.float32(c**0.5 * size), stride=stride, padding=size // 2
+                x, random_tensor(rng, wide, c, size, size) / np.float32(c**0.5 * size), stride=stride, padding=size // 2
             )
         ]
         * 4,
-        lambda: al.conv(x, tensor(rng, c, 1, 3, 3) / 2, tensor(rng, c), padding=1, groups=c, stride=stride),
-        lambda: al.conv_transpose(x, tensor(rng, c, wide, 2, 1) / np.float32(c**0.5), stride=(2, 1)),
-        lambda: al.fully_connected(x, tensor(rng, wide, w) / np.float32(w**0.5)),
+        lambda: al.conv(
+            x, random_tensor(rng, c, 1, 3, 3) / 2, random_tensor(rng, c), padding=1, groups=c, stride=stride
+        ),
+        lambda: al.conv_transpose(x, random_tensor(rng, c, wide, 2, 1) / np.float32(c**0.5), stride=(2, 1)),
+        lambda: al.fully_connected(x, random_tensor(rng, wide, w) / np.float32(w**0.5)),
         lambda: al.max_pool(x, 3, stride=stride, padding=1),
-        lambda: al.batch_norm(x, *tensor(rng, 3, c), tensor(rng, c) + 2),
+        lambda: al.batch_norm(x, *random_tensor(rng, 3, c), random_tensor(rng, c) + 2),
         lambda: al.add(other, x),
-        lambda: al.add(x, tensor(rng, *[(c, 1, 1), (w,), (1,)][rng.integers(3)])),
+        lambda: al.add(x, random_tensor(rng, *[(c, 1, 1), (w,), (1,)][rng.integers(3)])),
         lambda: al.relu(x),
         lambda: al.concatenate([beside[each] for each in rng.integers(len(beside), size=2)] + [x], 1),
         lambda: al.concatenate([x, other], axis),
@@ -54,7 +56,7 @@ def grown(rng, values):
 
 def random_graph(seed):
     rng, graph = np.random.default_rng(seed), al.Graph()
-    feed = {"x": tensor(rng, int(rng.choice([1, 1, 2])), int(rng.choice([3, 16])), *rng.integers(8, 22, 2))}
+    feed = {"x": random_tensor(rng, int(rng.choice([1, 1, 2])), int(rng.choice([3, 16])), *rng.integers(8, 22, 2))}
     values = [graph.input("x", feed["x"].shape, "float32")]
     while len(values) < 14:
         if (value := grown(rng, values)).spec.size < 40_000:
@@ -86,12 +88,13 @@ def test_random_graphs(target, monkeypatch, seeds=range(30)):
 
 @pytest.mark.parametrize(("size", "stride", "padding"), [(3, 1, 1), (3, 2, 1), (5, 2, (0, 0, 4, 1))])
 def test_bands_change_nothing(size, stride, padding):
-    rng, graph, src = np.random.default_rng(0), al.Graph(), tensor(np.random.default_rng(1), 2, 8, 101, 90)
-    x = al.relu(al.conv(graph.input("x", src.shape, "float32"), tensor(rng, 96, 8, 1, 1)))
+    rng, graph, src = np.random.default_rng(0), al.Graph(), random_tensor(np.random.default_rng(1), 2, 8, 101, 90)
+    x = al.relu(al.conv(graph.input("x", src.shape, "float32"), random_tensor(rng, 96, 8, 1, 1)))
     x = al.conv(
-        al.conv(x, tensor(rng, 96, 1, size, size), groups=96, stride=stride, padding=padding), tensor(rng, 8, 96, 1, 1)
+        al.conv(x, random_tensor(rng, 96, 1, size, size), groups=96, stride=stride, padding=padding),
+        random_tensor(rng, 8, 96, 1, 1),
     )
-    graph.output("y", al.add(x, tensor(rng, *x.shape)))
+    graph.output("y", al.add(x, random_tensor(rng, *x.shape)))
     al.set_num_threads(1)
     banded, whole = graph.compile("cpu"), graph.compile("cpu", fuse=False)
     assert len(banded.nodes) == 1 and banded.intermediate_bytes < whole.intermediate_bytes / 4
@@ -100,10 +103,14 @@ def test_bands_change_nothing(size, stride, padding):
 
 def test_a_block_is_fused_and_joined_in_place():
     rng, graph = np.random.default_rng(0), al.Graph()
-    x = al.conv(graph.input("x", (1, 3, 9, 9), "float32"), tensor(rng, 16, 3, 1, 1))
-    y = al.batch_norm(al.conv(x, tensor(rng, 16, 16, 1, 1)), *tensor(rng, 3, 16), tensor(rng, 16) + 2)
+    x = al.conv(graph.input("x", (1, 3, 9, 9), "float32"), random_tensor(rng, 16, 3, 1, 1))
+    y = al.batch_norm(
+        al.conv(x, random_tensor(rng, 16, 16, 1, 1)), *random_tensor(rng, 3, 16), random_tensor(rng, 16) + 2
+    )
     joined = al.concatenate([al.relu(al.add(x, al.multiply(y, 0.5))), x], 1)
-    graph.output("y", al.fully_connected(al.reshape(al.transpose(joined, (0, 2, 3, 1)), (81, 32)), tensor(rng, 5, 32)))
+    graph.output(
+        "y", al.fully_connected(al.reshape(al.transpose(joined, (0, 2, 3, 1)), (81, 32)), random_tensor(rng, 5, 32))
+    )
     assert [kernel.name for kernel in graph.compile("cpu").kernels] == ["pad_maps", *["conv_pointwise"] * 3]
 
 
@@ -117,7 +124,7 @@ def test_views_agree_with_numpy():
         while len(shape) < 3:
             shape.append(int(rng.choice([n for n in range(1, left + 1) if left % n == 0])))
             left //= shape[-1]
-        expected, seen = array.reshape(*shape, left), operand.viewed((*shape, left))
+        expected, seen = array.reshape(*shape, left), operand.try_reshape((*shape, left))
         assert (seen is not None) == np.shares_memory(expected, base)
         if seen:
             possible += 1
@@ -159,7 +166,7 @@ def test_winograd_keeps_nan_and_infinity_in_their_windows(target, side, activati
     for module in (_conv_winograd_cpu, _conv_winograd_opencl):
         monkeypatch.setattr(module, "best_side", lambda build, work: side)
     rng = np.random.default_rng(0)
-    src, weights, bias = tensor(rng, 2, 17, 14, 15), tensor(rng, 19, 17, 3, 3), tensor(rng, 19)
+    src, weights, bias = random_tensor(rng, 2, 17, 14, 15), random_tensor(rng, 19, 17, 3, 3), random_tensor(rng, 19)
     src[0, 3, 8, 8], src[0, 16, 0, 0], src[1, 0, 13, 14], src[1, 5, 4, 3] = np.nan, np.inf, -np.inf, np.inf
     options = {"padding": (1, 2, 1, 0), "activation": activation}
     plan = al.conv.configure(al.Spec(src.shape, "float32"), weights, bias, **options)

@@ -8,7 +8,7 @@ import numpy as np
 
 import anylane as al
 from anylane._commands.subjects import example_works
-from anylane._core.declaration import Extra
+from anylane._core.declaration import ExtraExample
 from anylane._core.registry import built_in
 from anylane._runtimes.cpu import dry_run, loader
 
@@ -18,7 +18,7 @@ OPERATORS = list(built_in())
 @functools.cache
 def examples(name):
     every = getattr(al, name)._declaration.examples(np.random.default_rng(2026))
-    return [example for example in every if os.environ.get("ANYLANE_TEST_ALL") or not isinstance(example, Extra)]
+    return [example for example in every if os.environ.get("ANYLANE_TEST_ALL") or not isinstance(example, ExtraExample)]
 
 
 def by_size(name, wanted):
@@ -51,7 +51,7 @@ def array_positions(operator, example):
 
 
 def requests(name, variant, chosen):
-    return dry_run.requests(example_works(getattr(al, name), chosen), [variant])
+    return dry_run.find_kernels(example_works(getattr(al, name), chosen), [variant])
 
 
 def object_code(request, system=sys.platform):

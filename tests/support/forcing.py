@@ -28,7 +28,7 @@ def forced(how):
 
     patches = {
         "wide": lambda: mock.patch.object(builder.OpenCLBuilder, "is_large", lambda *_: True),
-        "far": lambda: mock.patch.object(addressing, "SMALL", 0),
+        "far": lambda: mock.patch.object(addressing, "_MAX_INT32_OFFSET", 0),
         "seed": lambda: mock.patch.object(builder.OpenCLBuilder, "_preferences", shuffled),
         "limit": lambda: mock.patch.object(device, "group_limit", min(int(words["limit"]), device.group_limit)),
     }

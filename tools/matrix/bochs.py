@@ -75,5 +75,5 @@ class Machine:
 def take_over() -> None:
     features = cpu.Source("Bochs", VARIANTS["avx512"].features)
     cpu.this_cpu = lambda: cpu.Cpu("x86_64", features, features)
-    machine, entry = Machine(), loader.address(loader.Request("scheduler", scheduler.run, None, "sse2"))
+    machine, entry = Machine(), loader.address(loader.KernelRequest("scheduler", scheduler.run, None, "sse2"))
     program._runner = lambda: lambda table, arrays: machine.call(entry, table, id(arrays))

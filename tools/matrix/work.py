@@ -13,7 +13,7 @@ import onnx
 import skimage
 
 import anylane as al
-from anylane._core.declaration import Extra
+from anylane._core.declaration import ExtraExample
 from anylane._core.registry import built_in
 from support import networks
 
@@ -27,7 +27,9 @@ def _calls() -> list[tuple[str, Any, Any]]:
     """Every twelfth example of every operator."""
     calls = []
     for name, operator in built_in().items():
-        examples = [e for e in operator._declaration.examples(np.random.default_rng(2026)) if not isinstance(e, Extra)]
+        examples = [
+            e for e in operator._declaration.examples(np.random.default_rng(2026)) if not isinstance(e, ExtraExample)
+        ]
         sizes = [sum(getattr(argument, "size", 0) for argument in example.args) for example in examples]
         small = [example for example, size in zip(examples, sizes) if size <= max(_LARGEST, min(sizes))]
         calls += [(name, example.args, example.options) for example in small[::-12]]

@@ -9,87 +9,95 @@ from llvmlite import ir
 from ...runtime.abi import Kind
 from ...simd import ops
 from ..emitter import Emitter, Value, bits, is_float, is_signed, llvm_type
-from .convert import _float_intrinsic, _magnitude, bitcast, to_float
-from .operators import _arithmetic, maximum
-from .registry import OPERATORS, _int, _lowers, _require
+from .convert import bitcast, float_abs, float_intrinsic, to_float
+from .operators import binary_arithmetic, maximum
+from .registry import OPERATORS, int_constant, lowers, require_vector
 
 
-@_lowers(ops.quotient)
-def quotient(e: Emitter, a: Value, b: Value) -> Value:
-    a, b = e.match(a, b)
+@lowers(ops.quotient)
+def quotient(emit: Emitter, a: Value, b: Value) -> Value:
+    a, b = emit.unify(a, b)
     if bits(a.kind.dtype) < 64:  # no CPU divides integer vectors, but float64 does it exactly
-        wide = (e.convert(each, "float64") for each in (a, b))
-        return e.convert(OPERATORS[operator.truediv](e, *wide) or a, a.kind.dtype)
-    return Value(e.b.sdiv(a.ir, b.ir), a.kind)
+        wide = (emit.convert(each, "float64") for each in (a, b))
+        return emit.convert(OPERATORS[operator.truediv](emit, *wide) or a, a.kind.dtype)
+    return Value(emit.builder.sdiv(a.ir, b.ir), a.kind)
 
 
-@_lowers(ops.muladd, per_variant=True)
-def muladd(e: Emitter, a: Value, b: Value, c: Value) -> Value:
-    a, c = e.match(a, c)
-    _require(c, "float64" if c.kind.dtype == "float64" else "float32")
-    b, c = e.match(b, c)
-    fused = e.special(f"muladd_{c.kind.dtype}", c.kind.dtype, a, b, c)
-    return fused or Value(e.b.fadd(e.b.fmul(a.ir, b.ir), c.ir), c.kind)
+@lowers(ops.muladd, per_variant=True)
+def muladd(emit: Emitter, a: Value, b: Value, c: Value) -> Value:
+    a, c = emit.unify(a, c)
+    require_vector(c, "float64" if c.kind.dtype == "float64" else "float32")
+    b, c = emit.unify(b, c)
+    fused = emit.native(f"muladd_{c.kind.dtype}", c.kind.dtype, a, b, c)
+    return fused or Value(emit.builder.fadd(emit.builder.fmul(a.ir, b.ir), c.ir), c.kind)
 
 
-@_lowers(ops.dot_pairs, per_variant=True)
-def dot_pairs(e: Emitter, v: Value, weights: ops.Pattern) -> Value:
-    _require(v, "uint8")
+@lowers(ops.dot_pairs, per_variant=True)
+def dot_pairs(emit: Emitter, v: Value, weights: ops.Pattern) -> Value:
+    require_vector(v, "uint8")
     signed = Kind("int8", v.kind.lanes)
     repeated = Value(ir.Constant(llvm_type(signed), list(weights) * (v.kind.lanes // 2)), signed)
-    if special := e.special("dot_pairs", "int16", v, repeated):
+    if special := emit.native("dot_pairs", "int16", v, repeated):
         return special
-    pairs = bitcast(e, v, "int16")
-    low = e.b.and_(pairs.ir, e.constant(255, pairs.kind).ir)
-    high = e.b.lshr(pairs.ir, e.constant(8, pairs.kind).ir)
-    first, second = (e.b.mul(byte, e.constant(weight, pairs.kind).ir) for byte, weight in zip((low, high), weights))
-    return Value(e.b.add(first, second), pairs.kind)
+    pairs = bitcast(emit, v, "int16")
+    low = emit.builder.and_(pairs.ir, emit.constant(255, pairs.kind).ir)
+    high = emit.builder.lshr(pairs.ir, emit.constant(8, pairs.kind).ir)
+    first, second = (
+        emit.builder.mul(byte, emit.constant(weight, pairs.kind).ir) for byte, weight in zip((low, high), weights)
+    )
+    return Value(emit.builder.add(first, second), pairs.kind)
 
 
-@_lowers(ops.multiply_pairs, per_variant=True)
-def multiply_pairs(e: Emitter, a: Value, b: Value) -> Value:
-    _require(a, "int16")
-    a, b = e.match(a, b)
-    if special := e.special("multiply_pairs", "int32", a, b):
+@lowers(ops.multiply_pairs, per_variant=True)
+def multiply_pairs(emit: Emitter, a: Value, b: Value) -> Value:
+    require_vector(a, "int16")
+    a, b = emit.unify(a, b)
+    if special := emit.native("multiply_pairs", "int32", a, b):
         return special
-    products = e.b.mul(e.convert(a, "int32").ir, e.convert(b, "int32").ir)
-    even, odd = (e.shuffle(products, range(first, a.kind.lanes, 2)) for first in (0, 1))
-    return Value(e.b.add(even, odd), Kind("int32", a.kind.lanes // 2))
+    products = emit.builder.mul(emit.convert(a, "int32").ir, emit.convert(b, "int32").ir)
+    even, odd = (emit.shuffle(products, range(first, a.kind.lanes, 2)) for first in (0, 1))
+    return Value(emit.builder.add(even, odd), Kind("int32", a.kind.lanes // 2))
 
 
-@_lowers(ops.multiply_high, per_variant=True)
-def multiply_high(e: Emitter, a: Value, b: Value) -> Value:
-    _require(a, "uint16")
-    a, b = e.match(a, b)
-    if special := e.special("multiply_high", "uint16", a, b):
+@lowers(ops.multiply_high, per_variant=True)
+def multiply_high(emit: Emitter, a: Value, b: Value) -> Value:
+    require_vector(a, "uint16")
+    a, b = emit.unify(a, b)
+    if special := emit.native("multiply_high", "uint16", a, b):
         return special
-    wide = e.convert(a, "uint32")
-    product = e.b.mul(wide.ir, e.convert(b, "uint32").ir)
-    return Value(e.b.trunc(e.b.lshr(product, e.constant(16, wide.kind).ir), a.ir.type), a.kind)
+    wide = emit.convert(a, "uint32")
+    product = emit.builder.mul(wide.ir, emit.convert(b, "uint32").ir)
+    return Value(emit.builder.trunc(emit.builder.lshr(product, emit.constant(16, wide.kind).ir), a.ir.type), a.kind)
 
 
-@_lowers(ops.multiply_q15, per_variant=True)
-def multiply_q15(e: Emitter, a: Value, b: Value) -> Value:
-    _require(a, "int16")
-    a, b = e.match(a, b)
-    if special := e.special("multiply_q15", "int16", a, b):
+@lowers(ops.multiply_q15, per_variant=True)
+def multiply_q15(emit: Emitter, a: Value, b: Value) -> Value:
+    require_vector(a, "int16")
+    a, b = emit.unify(a, b)
+    if special := emit.native("multiply_q15", "int16", a, b):
         return special
     # Built from the product's high and low halves, which SSE2 can compute without widening.
-    wide = e.convert(a, "int32")
-    product = e.b.mul(wide.ir, e.convert(b, "int32").ir)
-    high = e.b.trunc(e.b.ashr(product, e.constant(16, wide.kind).ir), a.ir.type)
-    one = e.constant(1, a.kind).ir
-    carry = e.b.lshr(e.b.add(e.b.lshr(e.b.mul(a.ir, b.ir), e.constant(14, a.kind).ir), one), one)
-    return Value(e.b.add(e.b.shl(high, one), carry), a.kind)
+    wide = emit.convert(a, "int32")
+    product = emit.builder.mul(wide.ir, emit.convert(b, "int32").ir)
+    high = emit.builder.trunc(emit.builder.ashr(product, emit.constant(16, wide.kind).ir), a.ir.type)
+    one = emit.constant(1, a.kind).ir
+    carry = emit.builder.lshr(
+        emit.builder.add(emit.builder.lshr(emit.builder.mul(a.ir, b.ir), emit.constant(14, a.kind).ir), one), one
+    )
+    return Value(emit.builder.add(emit.builder.shl(high, one), carry), a.kind)
 
 
-@_lowers(abs)
-def absolute(e: Emitter, x: Value) -> Value:
+@lowers(abs)
+def absolute(emit: Emitter, x: Value) -> Value:
     if is_float(x.kind.dtype):
-        return _magnitude(e, x)
-    return maximum(e, x, _arithmetic(None, "sub", "sub")(e, _int(0), x) or x) if is_signed(x.kind.dtype) else x
+        return float_abs(emit, x)
+    return (
+        maximum(emit, x, binary_arithmetic(None, "sub", "sub")(emit, int_constant(0), x) or x)
+        if is_signed(x.kind.dtype)
+        else x
+    )
 
 
-@_lowers(math.sqrt, np.sqrt)
-def sqrt(e: Emitter, x: Value) -> Value:
-    return _float_intrinsic(e, "sqrt", x if is_float(x.kind.dtype) else to_float(e, x))
+@lowers(math.sqrt, np.sqrt)
+def sqrt(emit: Emitter, x: Value) -> Value:
+    return float_intrinsic(emit, "sqrt", x if is_float(x.kind.dtype) else to_float(emit, x))

@@ -8,13 +8,13 @@ from ..emitter import I64, Value
 
 Lowering = Callable[..., Value | None]
 _F = TypeVar("_F", bound=Lowering)
-VERBS: dict[Callable[..., Any], Lowering] = {}
+OPS: dict[Callable[..., Any], Lowering] = {}
 OPERATORS: dict[Callable[..., Any], Lowering] = {}
 PER_VARIANT: set[Lowering] = set()  # those that consult the variant. The others are emitted once for all variants
 
 
-def _lowers(
-    *functions: Callable[..., Any], table: dict[Any, Lowering] = VERBS, per_variant: bool = False
+def lowers(
+    *functions: Callable[..., Any], table: dict[Any, Lowering] = OPS, per_variant: bool = False
 ) -> Callable[[_F], _F]:
     def register(lowering: _F) -> _F:
         table.update(dict.fromkeys(functions, lowering))
@@ -25,10 +25,10 @@ def _lowers(
     return register
 
 
-def _require(value: Value, dtype: str) -> None:
+def require_vector(value: Value, dtype: str) -> None:
     if value.kind.dtype != dtype or not value.kind.lanes:
         raise TypeError(f"expected a vector of {dtype}, got {value.kind}")
 
 
-def _int(number: int) -> Value:
+def int_constant(number: int) -> Value:
     return Value(I64(number), INT)

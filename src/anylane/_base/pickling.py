@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import locks
 
 
-class Travelling:
+class LazyPickle:
     """Only `_remake` is pickled. Where it lands, it is called on first use, so a go-between builds nothing."""
 
     _remake: Callable[[], Any]

@@ -106,7 +106,7 @@ class FileJob:
         arguments = self._fit(arguments)
         declaration = self._declare(arguments, source, destination)
         results = self._operator(**_as_arrays(arguments))
-        array_files.write(self._outputs, destination, declaration._presented(results), source)
+        array_files.write(self._outputs, destination, declaration.named_results(results), source)
 
     def _declare(self, arguments: Arguments, source: Picture | None, destination: str) -> Declaration:
         """Declares the call, and raises unless its results can be written."""

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from .._hardware import cores
 from .._runtimes.cpu import dry_run, loader
-from .._runtimes.cpu.loader import Request
+from .._runtimes.cpu.loader import KernelRequest
 from .._storage import bundles
 from .failure import CommandFailed, printable
 from .outputs import Outputs
@@ -24,7 +24,7 @@ _WORTH_A_PROCESS = 4  # kernels, against the second that one takes to start
 
 
 class Job(NamedTuple):
-    request: Request
+    request: KernelRequest
     key: str
     system: str
 
@@ -61,7 +61,9 @@ def _batches(jobs: Sequence[Job], processes: int) -> Iterator[dict[str, bytes]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _contents(requests: Sequence[Request], systems: Sequence[str], processes: int) -> tuple[dict[str, bytes], Any]:
+def _contents(
+    requests: Sequence[KernelRequest], systems: Sequence[str], processes: int
+) -> tuple[dict[str, bytes], Any]:
     entries, sources, missing = {}, dict[str, str](), {}
     for request in requests:
         for system in systems:
@@ -84,7 +86,7 @@ def precompile(options: Any) -> None:
     systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
     outputs = Outputs(options.overwrite, files_read(options.subjects, options.input or []))
     outputs.claim(options.output)
-    requests = [*dry_run.requests(works_of(options.subjects, options.input or [])), *dry_run.scheduling()]
+    requests = [*dry_run.find_kernels(works_of(options.subjects, options.input or [])), *dry_run.scheduler_kernels()]
     outputs.add_inputs(files_read(options.subjects, options.input or []))  # which now has the imported modules
     entries, sources = _contents(requests, systems, options.jobs or cores.available())
     with outputs.open(options.output) as file:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import Error
-from .._base.pickling import Travelling
+from .._base.pickling import LazyPickle
 from .._core import registry
 from .._core.declaration import Declaration, Example
 from .._core.lowering import lower
@@ -20,7 +20,7 @@ from .._core.operator import Operator
 from .._graphs.graph import Graph
 from .._runtimes.base import Builder
 from .._runtimes.cpu import dry_run
-from .._runtimes.devices import Work, noting
+from .._runtimes.devices import RecordedLowering, record_lowerings
 from .._runtimes.operand import Constant
 from .._runtimes.targets import use
 from . import array_files
@@ -43,7 +43,7 @@ def _call(
     lower(declaration, builder(variant), sources, [inputs[place] for place in places], None)
 
 
-def example_works(operator: Operator, examples: Iterable[Example]) -> Iterator[Work]:
+def example_works(operator: Operator, examples: Iterable[Example]) -> Iterator[RecordedLowering]:
     """Each example as a direct call, and as a plan of each of its arrays."""
     for example in examples:
         given = operator._bind(example.args, example.options)
@@ -54,7 +54,7 @@ def example_works(operator: Operator, examples: Iterable[Example]) -> Iterator[W
             yield functools.partial(_call, declaration, inputs, variable)
 
 
-def _operator_works(operators: Iterable[Operator]) -> list[Work]:
+def _operator_works(operators: Iterable[Operator]) -> list[RecordedLowering]:
     return [w for each in operators for w in example_works(each, each._declaration.examples(np.random.default_rng(0)))]
 
 
@@ -124,7 +124,7 @@ def _code_operators(subject: str) -> list[Operator]:
             homes = (module.__name__, f"{module.__name__}.")
             return [o for o in registry.declared() if o.__module__ == homes[0] or o.__module__.startswith(homes[1])]
         value = functools.reduce(getattr, attribute.split("."), module)
-        _visit(value() if callable(value) and not isinstance(value, Operator | Travelling) else value, operators)
+        _visit(value() if callable(value) and not isinstance(value, Operator | LazyPickle) else value, operators)
     except Error:
         raise
     except (Exception, SystemExit) as error:
@@ -138,7 +138,7 @@ def _named_operators(subject: str) -> list[Operator]:
     """By their own name, or by that of the installed package which offers them."""
     if subject == "all":
         return list(registry.built_in().values())
-    if found := registry.named(subject, built_in=True) or registry.named(subject, built_in=False):
+    if found := registry.find_by_origin(subject, built_in=True) or registry.find_by_origin(subject, built_in=False):
         return [found]
     try:
         entries = metadata.distribution(subject).entry_points.select(group=registry.ENTRY_POINTS)
@@ -176,13 +176,13 @@ def visit(subject: str, inputs: dict[str, list[str]], used: set[str]) -> list[Op
     return _named_operators(subject) or _code_operators(subject)
 
 
-def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[Work]:
+def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[RecordedLowering]:
     inputs, works, used = grouped(model_inputs), [], set[str]()
     for subject in subjects:
-        with use("cpu"), noting() as noted:
+        with use("cpu"), record_lowerings() as noted:
             operators = visit(subject, inputs, used)
         found = noted + _operator_works(operators)
-        if not any(dry_run.requests([work], ["sse2"]) for work in found):
+        if not any(dry_run.find_kernels([work], ["sse2"]) for work in found):
             raise CommandFailed(
                 f"{subject} needs no CPU kernel: name an operator that has examples, a graph, or a function that "
                 "makes the calls"

@@ -11,9 +11,9 @@ from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.opencl import interop, queues
 from .._runtimes.operand import Constant
 from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
-from .checks import BadArgument, shown, wholes
+from .checks import BadArgument, integers, short_repr
 
-_MAX_OPTION_DEPTH, _LARGEST_OPTION = 8, 2**16
+_MAX_OPTION_DEPTH, _MAX_OPTION_ELEMENTS = 8, 2**16
 
 
 class Symbol(ABC):
@@ -33,9 +33,9 @@ def first_symbol(*values: Any) -> Symbol | None:
     return next((value for value in values if isinstance(value, Symbol)), None)
 
 
-def _borrowed(argument: str, array: Any, written: bool = False) -> DeviceTensor:
+def _wrap_pyopencl(argument: str, array: Any, written: bool = False) -> DeviceTensor:
     try:
-        return interop.borrowed(array, written)
+        return interop.wrap_array(array, written)
     except ValueError as error:
         raise BadArgument(argument, "an array that a kernel can use as it is", str(error)) from None
 
@@ -44,7 +44,7 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
     if isinstance(value, DeviceTensor):
         return value
     if interop.is_array(value):
-        return _borrowed(argument, value)
+        return _wrap_pyopencl(argument, value)
     if isinstance(value, Symbol):
         raise BadArgument(argument, "an array", "a graph's value, which only operators take")
     if isinstance(value, Spec):
@@ -54,16 +54,16 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
     except foreign_arrays.REFUSALS as error:
         raise BadArgument(argument, "an array", f"{type(value).__name__} ({error})") from None
     if array.dtype.kind not in "biufc":
-        raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else shown(value))
+        raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else short_repr(value))
     return array
 
 
 def spec_of(argument: str, value: Any) -> Spec:
     array = value.spec if isinstance(value, Symbol) else value if isinstance(value, Spec) else as_array(argument, value)
-    return within_limits(argument, Spec(array.shape, array.dtype))
+    return check_limits(argument, Spec(array.shape, array.dtype))
 
 
-def within_limits(argument: str, spec: Spec) -> Spec:
+def check_limits(argument: str, spec: Spec) -> Spec:
     if spec.size > MAX_ELEMENTS or spec.ndim > MAX_AXES or max(spec.shape, default=0) > MAX_ELEMENTS:
         raise BadArgument(argument, f"at most 2**36 elements on {MAX_AXES} axes", f"shape {spec.shape}")
     return spec
@@ -74,7 +74,7 @@ def as_output(out: Any) -> np.ndarray | DeviceTensor:
     if isinstance(out, DeviceTensor):
         return out
     if type(out) is not np.ndarray and interop.is_array(out):
-        return _borrowed("out", out, written=True)
+        return _wrap_pyopencl("out", out, written=True)
     if type(out) is not np.ndarray and foreign_arrays.has_masked_elements(out):
         raise BadArgument("out", "an array with nothing masked", "a masked array")
     array = out if isinstance(out, np.ndarray) else foreign_arrays.shared(out)
@@ -89,7 +89,7 @@ def as_outputs(out: Any) -> list[Any]:
     return [as_output(each) for each in out] if type(out) is tuple else [as_output(out)]
 
 
-def returned(results: Sequence[Any]) -> Any:
+def unpack_results(results: Sequence[Any]) -> Any:
     """An operator's results as its caller gets them."""
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -113,14 +113,14 @@ def _check_output(out: Any, expected: Spec) -> None:
             reach += stride * (side - 1)
 
 
-def on_devices(values: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+def device_arrays(values: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Those that live on a device, as tensors."""
     return [(n, as_array(n, v)) for n, v in values if isinstance(v, DeviceTensor) or interop.is_array(v)]
 
 
 def choose_target(target: Any, values: Sequence[tuple[str, Any]], default: str | None = None) -> str:
     """An explicit target comes first, then the place where the data lives, then the current target."""
-    resident = on_devices(values)
+    resident = device_arrays(values)
     if target is None:
         target = resident[0][1].target if resident else targets.requested() or default
     chosen = targets.resolve(target)
@@ -134,28 +134,28 @@ def host_copy(argument: str, value: Any) -> Constant:
     return Constant.copy_of(np.asarray(as_array(argument, value)))
 
 
-def work_group_of(value: Any) -> tuple[int, ...] | None:
+def parse_work_group(value: Any) -> tuple[int, ...] | None:
     """A hint, as (across, down)."""
     if value is None:
         return None
     sides = [value] if isinstance(value, int | np.integer) else value
-    return (*wholes("work_group", sides, 1, 2**16, 1, 2), 1)[:2]
+    return (*integers("work_group", sides, 1, 2**16, 1, 2), 1)[:2]
 
 
-def layout(array: Any) -> Hashable:
+def layout_key(array: Any) -> Hashable:
     """An array as part of a cache key: everything about it that a program depends on."""
     return (array.shape, array.dtype, array.strides) if type(array) is np.ndarray else array._layout
 
 
-def frozen(value: Any, depth: int = 0) -> Any:
+def option_key(value: Any, depth: int = 0) -> Any:
     """An option as part of a cache key. Values that merely compare equal, such as 2 and 2.0, stay apart."""
     kind = type(value)
     if kind is str or kind is int or value is None:
         return value
     if (kind is tuple or kind is list) and depth < _MAX_OPTION_DEPTH:
-        return tuple([frozen(item, depth + 1) for item in value])
+        return tuple([option_key(item, depth + 1) for item in value])
     is_plain_array = kind is np.ndarray or isinstance(value, np.generic)  # a subclass may hold more, such as a mask
-    if is_plain_array and value.dtype.kind != "O" and value.size <= _LARGEST_OPTION:
+    if is_plain_array and value.dtype.kind != "O" and value.size <= _MAX_OPTION_ELEMENTS:
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, np.dtype | type | Spec):
         return kind, value

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from .._runtimes.operand import Operand
 
 
-def broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
+def broadcast_shapes(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
     """NumPy's rule, or None if the shapes do not go together."""
     pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     return tuple(y if x == 1 else x for x, y in pairs) if all(x == y or 1 in (x, y) for x, y in pairs) else None
 
 
-def merged(operands: Sequence[Operand], least: int = 1) -> list[Operand]:
+def coalesce_axes(operands: Sequence[Operand], least: int = 1) -> list[Operand]:
     """Operands of one shape, with neighbouring axes joined wherever all of them allow it, on at least `least` axes."""
     axes: list[tuple[int, tuple[int, ...]]] = []
     for side, *strides in zip(operands[0].shape, *(operand.strides for operand in operands)):

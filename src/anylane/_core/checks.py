@@ -23,11 +23,11 @@ class BadArgument(ValidationError):
         super().__init__(f"{argument}: expected {expected}, got {got}")
 
 
-def shown(value: Any) -> str:
+def short_repr(value: Any) -> str:
     return " ".join(reprlib.repr(value).split())
 
 
-def _either(names: Collection[str]) -> str:
+def _join_with_or(names: Collection[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} or {last}" if others else last
 
@@ -38,23 +38,23 @@ def choice(argument: str, value: Any, choices: Collection[str]) -> str:
         for spelling in (value, _SYNONYMS.get(value, value)):
             if spelling in choices:
                 return spelling
-    raise BadArgument(argument, _either([repr(choice) for choice in choices]), shown(value))
+    raise BadArgument(argument, _join_with_or([repr(choice) for choice in choices]), short_repr(value))
 
 
 def dtype(argument: str, spec: Spec, *names: str) -> None:
     if spec.dtype.name not in names:
-        raise BadArgument(argument, _either(names), f"{spec.dtype.name} (convert it with astype)")
+        raise BadArgument(argument, _join_with_or(names), f"{spec.dtype.name} (convert it with astype)")
 
 
 def flag(argument: str, value: Any) -> bool:
     if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
-        raise BadArgument(argument, "True or False", shown(value))
+        raise BadArgument(argument, "True or False", short_repr(value))
     return bool(value)
 
 
-def whole(argument: str, value: Any, low: int, high: int) -> int:
+def integer(argument: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
-        raise BadArgument(argument, f"a whole number from {low} to {high}", shown(value))
+        raise BadArgument(argument, f"a whole number from {low} to {high}", short_repr(value))
     return int(value)
 
 
@@ -62,25 +62,27 @@ def axis(argument: str, value: Any, axes: int) -> int:
     """Counted from the first, whichever end it was given from."""
     if not axes:
         raise BadArgument(argument, "an array that has axes", "a single number")
-    return whole(argument, value, -axes, axes - 1) % axes
+    return integer(argument, value, -axes, axes - 1) % axes
 
 
-def wholes(argument: str, value: Any, low: int, high: int, *counts: int) -> tuple[int, ...]:
+def integers(argument: str, value: Any, low: int, high: int, *counts: int) -> tuple[int, ...]:
     """A list of one of these lengths, or of up to 64. One number stands for the first length."""
     given = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 64 else value
     given = given if isinstance(given, list | tuple) else (given,) * (counts or (1,))[0]
     if len(given) not in (counts or range(65)):
-        raise BadArgument(argument, f"{_either(list(map(str, counts)) or ['up to 64'])} numbers", shown(value))
-    return tuple(whole(argument, each, low, high) for each in given)
+        raise BadArgument(
+            argument, f"{_join_with_or(list(map(str, counts)) or ['up to 64'])} numbers", short_repr(value)
+        )
+    return tuple(integer(argument, each, low, high) for each in given)
 
 
 def axes(argument: str, value: Any, count: int) -> tuple[int, ...]:
     """Some different axes, in the order given. None is all of them."""
     if value is None:
         return tuple(range(count))
-    chosen = tuple(axis(argument, each, count) for each in wholes(argument, value, -count, count - 1))
+    chosen = tuple(axis(argument, each, count) for each in integers(argument, value, -count, count - 1))
     if len(set(chosen)) < len(chosen):
-        raise BadArgument(argument, "no axis twice", shown(value))
+        raise BadArgument(argument, "no axis twice", short_repr(value))
     return chosen
 
 
@@ -91,22 +93,24 @@ def tensor(argument: str, spec: Spec, layout: str, *sides: int | None) -> None:
         raise BadArgument(argument, f"shape {layout}", f"shape {spec.shape}")
 
 
-def real(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def finite_number(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number, which float32 could hold."""
     amount: Any = value if isinstance(value, numbers.Real) else math.nan
     if not (low <= amount <= high and abs(amount) <= float(np.finfo(np.float32).max)):
         bounds = f" from {low:g}" * (low > -math.inf) + f" to {high:g}" * (high < math.inf)
-        raise BadArgument(argument, f"a finite number{bounds}", shown(value))
+        raise BadArgument(argument, f"a finite number{bounds}", short_repr(value))
     return float(amount)
 
 
-def sides(argument: str, value: Any, most: int, odd: bool = False) -> tuple[int, int]:
+def kernel_size(argument: str, value: Any, most: int, odd: bool = False) -> tuple[int, int]:
     """One number, or `(height, width)`."""
     pair = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 2 else value
     pair = pair if isinstance(pair, list | tuple) else (pair, pair)
     fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= most for n in pair[:2])
     if len(pair) != 2 or not fits or (odd and not pair[0] & pair[1] & 1):
-        raise BadArgument(argument, f"{'an odd' if odd else 'a whole'} number from 1 to {most}, or two", shown(value))
+        raise BadArgument(
+            argument, f"{'an odd' if odd else 'a whole'} number from 1 to {most}, or two", short_repr(value)
+        )
     return int(pair[0]), int(pair[1])
 
 
@@ -116,7 +120,7 @@ def image_size(argument: str, value: Any) -> tuple[int, int]:
     except (TypeError, ValueError):
         height = width = -1
     if min(height, width) < 0:
-        raise BadArgument(argument, "(height, width), two whole numbers that are not negative", shown(value))
+        raise BadArgument(argument, "(height, width), two whole numbers that are not negative", short_repr(value))
     return height, width
 
 
@@ -127,12 +131,12 @@ def coefficients(argument: str, value: Any, expected: str, fits: Callable[[tuple
     except (TypeError, ValueError, RuntimeError):
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
-        raise BadArgument(argument, f"{expected}, given as numbers", shown(value))
+        raise BadArgument(argument, f"{expected}, given as numbers", short_repr(value))
     if not fits(array.shape):
         raise BadArgument(argument, expected, f"shape {array.shape}")
     array = array.astype(np.float64)
     if not (np.abs(array) <= np.finfo(np.float32).max).all():
-        raise BadArgument(argument, "finite numbers that fit float32", shown(array.tolist()))
+        raise BadArgument(argument, "finite numbers that fit float32", short_repr(array.tolist()))
     return array
 
 
@@ -142,7 +146,7 @@ def element_type(argument: str, value: Any, names: Collection[str]) -> str:
     except (TypeError, ValueError):
         name = ""
     if name not in names:
-        raise BadArgument(argument, f"one of {', '.join(names)}", shown(value))
+        raise BadArgument(argument, f"one of {', '.join(names)}", short_repr(value))
     return name
 
 
@@ -150,5 +154,5 @@ def float32(argument: str, value: Any) -> float:
     """A real number, rounded to float32."""
     size: Any = abs(value) if isinstance(value, numbers.Real) else None
     if size is None or math.inf > size > float(np.finfo(np.float32).max):
-        raise BadArgument(argument, "a number that fits float32", shown(value))
+        raise BadArgument(argument, "a number that fits float32", short_repr(value))
     return float(np.float32(float(value)))

@@ -8,7 +8,7 @@ import numpy as np
 from .._runtimes.base import Builder, Program
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
-from .row_tiling import Cutter, local_cutter
+from .row_tiling import RowTiler, stencil_row_tiler
 
 
 class Border(NamedTuple):
@@ -27,7 +27,7 @@ class Example:
         self.args, self.options = args, options
 
 
-class Extra(Example):
+class ExtraExample(Example):
     """An example whose kernel only recombines parts that other examples reach. Quick test runs leave it out."""
 
 
@@ -52,37 +52,37 @@ class Declaration:
     results: tuple[str, ...] = ()  # their names, if there are several. By default they are numbered
     border = Border()
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
-    _in_place = False  # whether its CPU kernel may be given one array as both an input and the result
+    allows_in_place = False  # whether its CPU kernel may be given one array as both an input and the result
     whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
     _recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
-    _in_gles = False  # whether `on_gles` serves it
+    supports_gles = False  # whether `on_gles` serves it
     _operator: Any = None  # that made it
 
     @property
     def outputs(self) -> tuple[Spec, ...]:
         return self.output if isinstance(self.output, tuple) else (self.output,)
 
-    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+    def named_results(self, results: Any) -> dict[str, np.ndarray]:
         """Its results by name, as `anylane run` writes them."""
         arrays = results if isinstance(results, tuple) else (results,)
         return (
             dict(zip(self.results or map(str, range(len(arrays))), arrays)) if len(arrays) > 1 else {"result": results}
         )
 
-    def _on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+    def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
         definition = self.reference  # type: ignore[attr-defined]
         build.evaluate(self.name, definition, [out] if isinstance(out, Operand) else out, operands)
 
-    def _watch_results(self, build: Builder, outs: Sequence[Operand]) -> None:
+    def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
         """Adds checks of the results that only a run can make. It is called after the operator's own kernels."""
 
-    def _for_direct_call(self, lower: "Lowering", arrays: Sequence[Any]) -> Program:
+    def lower_direct_call(self, lower: "Lowering", arrays: Sequence[Any]) -> Program:
         """Returns the program for a call or a plan that allocates its own results, whose shapes are then free."""
         return lower(self, arrays)
 
-    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+    def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         """How it runs in strips, if it can. One that declares a border promises that it is local."""
-        return None if self.border is Declaration.border else local_cutter(self, arrays)
+        return None if self.border is Declaration.border else stencil_row_tiler(self, arrays)
 
     def tolerance(self, *arrays: Any, **unused: Any) -> Any:
         """How far a target may be from `reference`, element by element."""

@@ -10,7 +10,7 @@ from .._base.errors import ResourceError, TargetUnavailable
 from .._hardware import memory
 from .._hardware.float_mode import standard_float_mode
 from .._runtimes.base import Builder, Program, Window
-from .._runtimes.devices import new_builder, note
+from .._runtimes.devices import new_builder, record_lowering
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec, describe
@@ -20,42 +20,42 @@ from .arguments import check_outputs
 from .declaration import Declaration
 
 
-def lacks(declaration: Declaration, target: str) -> str | None:
+def missing_backend(declaration: Declaration, target: str) -> str | None:
     """What a declaration would need in order to run on a resolved target."""
     if target == "reference":
         return None if hasattr(declaration, "reference") else "a reference"
     if target == "gles":
-        return None if declaration._in_gles else "an OpenGL ES shader"
+        return None if declaration.supports_gles else "an OpenGL ES shader"
     if not device_name(target):
         return None if hasattr(declaration, "on_cpu") else "a CPU kernel"
     return None if hasattr(declaration, "on_opencl") else "an OpenCL kernel"
 
 
-def require(declaration: Declaration, target: str) -> str:
-    if missing := lacks(declaration, target):
+def require_backend(declaration: Declaration, target: str) -> str:
+    if missing := missing_backend(declaration, target):
         raise TargetUnavailable(f"target {target!r} is unavailable: {declaration.name} does not have {missing}")
     return target
 
 
-def home(declaration: Declaration) -> str | None:
+def default_target(declaration: Declaration) -> str | None:
     """Where it runs if no target was asked for, unless that is the CPU."""
     return None if hasattr(declaration, "on_cpu") else "opencl" if hasattr(declaration, "on_opencl") else "reference"
 
 
-_onlookers: list[Callable[..., None]] = []
+_observers: list[Callable[..., None]] = []
 
 
 @contextlib.contextmanager
-def looking_on(onlooker: Callable[..., None]) -> Iterator[None]:
-    """Has it shown the first four arguments of `add`, for each operator that is not a step of another's work."""
-    _onlookers.append(onlooker)
+def observe_lowering(onlooker: Callable[..., None]) -> Iterator[None]:
+    """Has it shown the first four arguments of `lower_into`, for each operator that is not a step of another's work."""
+    _observers.append(onlooker)
     try:
         yield
     finally:
-        _onlookers.remove(onlooker)
+        _observers.remove(onlooker)
 
 
-def add(
+def lower_into(
     build: Builder,
     declaration: Declaration,
     outs: Sequence[Operand],
@@ -63,11 +63,11 @@ def add(
     window: Window | None = None,
 ) -> None:
     """Adds one operator's work to a builder."""
-    require(declaration, build.target)
+    require_backend(declaration, build.target)
     if not any(out.size for out in outs):
         return
     if not build.writable:
-        for onlooker in _onlookers:
+        for onlooker in _observers:
             onlooker(build, declaration, outs, operands)
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]
@@ -78,9 +78,9 @@ def add(
     getattr(declaration, build.hook)(
         build, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], *operands
     )
-    declaration._watch_results(build, outs)
+    declaration.add_result_checks(build, outs)
     for temporary in build.writable[len(outs) :]:
-        build.give_back(temporary)
+        build.free(temporary)
     build.window, build.writable = outer
 
 
@@ -112,7 +112,7 @@ def lower(
     check_outputs(outs, specs)
     if target in VARIANTS:
         held = list(arrays)  # which a run may change
-        note(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
+        record_lowering(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
     with planning(declaration.name):
         build = new_builder(target) if isinstance(target, str) else target
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
@@ -121,8 +121,8 @@ def lower(
             Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
             for source in inputs
         ]
-        build.in_place, build.work_group = declaration._in_place, work_group
-        add(build, declaration, results, operands, window)
+        build.in_place, build.work_group = declaration.allows_in_place, work_group
+        lower_into(build, declaration, results, operands, window)
         return build.finish()
 
 
@@ -144,11 +144,11 @@ def lower_call(
         if not any(isinstance(array, DeviceTensor) for array in arrays):
             specs = _result_specs(declaration, window)
             memory.require(sum(spec.nbytes for spec in specs), f"{declaration.name}'s result, {describe(specs[0])}")
-        return declaration._for_direct_call(lower_for, arrays)
+        return declaration.lower_direct_call(lower_for, arrays)
     return lower(declaration, target, inputs, arrays, outs, window, work_group)
 
 
-def positions(present: Sequence[Any]) -> list[int | None]:
+def input_positions(present: Sequence[Any]) -> list[int | None]:
     """The `inputs` of `lower`, if its `arrays` are those of `present` that are not None."""
     counter = itertools.count()
     return [None if value is None else next(counter) for value in present]

@@ -15,8 +15,8 @@ from .._runtimes.opencl.includes import MAX_SOURCE, has_computed_include, inline
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from . import structs
-from .arguments import Symbol, as_array, as_outputs, choose_target, first_symbol, layout, returned, spec_of
-from .checks import BadArgument, shown
+from .arguments import Symbol, as_array, as_outputs, choose_target, first_symbol, layout_key, spec_of, unpack_results
+from .checks import BadArgument, short_repr
 from .declaration import Declaration
 from .lowering import ProgramCache, lower
 
@@ -34,7 +34,7 @@ def _sizes(argument: str, value: Any) -> tuple[int, ...]:
     except (TypeError, ValueError):
         sizes = ()
     if not 1 <= len(sizes) <= 3 or not all(0 <= size < 2**32 for size in sizes):
-        raise BadArgument(argument, "one to three whole numbers", shown(value))
+        raise BadArgument(argument, "one to three whole numbers", short_repr(value))
     return sizes
 
 
@@ -99,7 +99,7 @@ class KernelCall(Declaration):
     @staticmethod
     def _is_result(argument: Any) -> bool:
         if isinstance(argument, Updated) and not isinstance(argument.array, Read):
-            raise BadArgument("Updated", "an array", shown(argument.array))
+            raise BadArgument("Updated", "an array", short_repr(argument.array))
         return isinstance(argument, Updated) or isinstance(_inner(argument), Spec)
 
     def on_opencl(self, build: Any, out: Any, *arrays: Operand) -> None:
@@ -176,14 +176,18 @@ class OpenCLKernel:
                 return symbol._add_node(call, arrays, out, target)
             outs = None if out is None else as_outputs(tuple(map(_plain_output, out if type(out) is tuple else [out])))
             chosen = choose_target(target, [("an array", each) for each in (*arrays, *(outs or ()))], "opencl")
-            key = (chosen, repr((described, call.global_size, call.local_size)), *map(layout, (*arrays, *(outs or ()))))
+            key = (
+                chosen,
+                repr((described, call.global_size, call.local_size)),
+                *map(layout_key, (*arrays, *(outs or ()))),
+            )
             program = self._programs.get(key) or self._programs.add(
                 key, lower(call, chosen, range(len(arrays)), arrays, outs)
             )
         except BadArgument as error:
             raise ValidationError(f"{self._identity[1]}: {error}") from None
         results = program.run(arrays, outs)
-        return returned(list(map(_as_given, results, returns))) if out is None else out
+        return unpack_results(list(map(_as_given, results, returns))) if out is None else out
 
 
 WRAPPERS: dict[str, Any] = {kind.__name__: kind for kind in (Image, Local, Read, Sampler, Updated)}

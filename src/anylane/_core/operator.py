@@ -22,21 +22,21 @@ from .arguments import (
     Symbol,
     as_array,
     as_outputs,
+    check_limits,
     check_outputs,
     choose_target,
-    frozen,
+    device_arrays,
     host_copy,
-    layout,
-    on_devices,
-    returned,
+    layout_key,
+    option_key,
+    parse_work_group,
     spec_of,
-    within_limits,
-    work_group_of,
+    unpack_results,
 )
-from .auto_target import fastest
+from .auto_target import choose_fastest
 from .checks import BadArgument
 from .declaration import Declaration
-from .lowering import ProgramCache, home, lower_call, require
+from .lowering import ProgramCache, default_target, lower_call, require_backend
 from .plan import Plan
 
 
@@ -107,30 +107,30 @@ class Operator:
         # A repeated call costs a key, a lookup and a run. All checking belongs to building the program.
         shape_of_call = (len(args), *named)
         form = self._forms.get(shape_of_call) or self._form(shape_of_call, args, named)
-        key: list[Any] = [shape_of_call, (requested(),) if target is None else frozen(target), get_num_threads()]
+        key: list[Any] = [shape_of_call, (requested(),) if target is None else option_key(target), get_num_threads()]
         values = (*args, *named.values()) if named else args
         arrays: list[Any] = []
         outs = None
         try:
             for (name, role), value in zip(form, values):
                 if not role:
-                    key.append(frozen(value))
+                    key.append(option_key(value))
                 elif type(value) is np.ndarray and role != _ARRAYS:
                     arrays.append(value)
-                    key.append(layout(value))
+                    key.append(layout_key(value))
                 else:
                     held = _arrays_in(name, role, value)
-                    key.append((len(held), None if held else frozen(value)))
+                    key.append((len(held), None if held else option_key(value)))
                     for each, item in held.items():
                         if isinstance(item, Symbol):
                             return self._trace(item, self._bind(args, named), out, target)
                         arrays.append(as_array(each, item))
-                        key.append(layout(arrays[-1]))
+                        key.append(layout_key(arrays[-1]))
             if out is not None:
                 if isinstance(out, Symbol):
                     return self._trace(out, self._bind(args, named), out, target)
                 outs = as_outputs(out)
-                key += map(layout, outs)
+                key += map(layout_key, outs)
             program = self._programs.get(tuple(key))
             if program is None:
                 given = {name: value for (name, _), value in zip(form, values)}
@@ -138,7 +138,7 @@ class Operator:
         except BadArgument as error:
             raise self._refusal(error) from None
         results = program.run(arrays, outs)
-        return returned(results) if out is None else out
+        return unpack_results(results) if out is None else out
 
     def validate(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Status:
         """Says whether a call would be accepted, and if not, why. Any array may be a `Spec`. Runs nothing."""
@@ -169,7 +169,7 @@ class Operator:
             }
             if target != "auto":
                 self._target(declaration, target, given, None)
-            hint, resident = work_group_of(work_group), on_devices(self._given_arrays(given).items())
+            hint, resident = parse_work_group(work_group), device_arrays(self._given_arrays(given).items())
         except BadArgument as error:
             raise self._refusal(error) from None
         return self._planned(declaration, inputs, target or next((each.target for _, each in resident), None), hint)
@@ -181,7 +181,7 @@ class Operator:
             if target == "auto":
                 specs = [value for value in inputs.values() if isinstance(value, Spec)]
                 work = repr((declaration._recipe, specs))
-                plan = fastest(work, specs, lambda chosen: Plan(declaration, chosen, inputs, hint))
+                plan = choose_fastest(work, specs, lambda chosen: Plan(declaration, chosen, inputs, hint))
             else:
                 plan = Plan(declaration, self._target(declaration, target, {}, None), inputs, hint)
         except BadArgument as error:
@@ -236,12 +236,12 @@ class Operator:
             arguments = copy.deepcopy(arguments)
         declaration._recipe, declaration._operator = (self.__name__, arguments), self
         for spec in declaration.outputs:
-            within_limits("the result", spec)
+            check_limits("the result", spec)
         return declaration
 
     def _target(self, declaration: Declaration, target: Any, given: dict[str, Any], outs: list[Any] | None) -> str:
         values = [*self._given_arrays(given).items(), *(("out", out) for out in outs or ())]
-        return require(declaration, choose_target(target, values, home(declaration)))
+        return require_backend(declaration, choose_target(target, values, default_target(declaration)))
 
     def _lower(self, given: dict[str, Any], arrays: list[Any], outs: list[Any] | None, target: Any) -> Program:
         declaration, names = self._declare(given), list(self._given_arrays(given))

@@ -13,17 +13,17 @@ from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name
 from .._runtimes.threads import get_num_threads
-from .arguments import as_array, as_outputs, choose_target, layout, returned, spec_of
-from .auto_target import Retreating
-from .checks import BadArgument, shown
+from .arguments import as_array, as_outputs, choose_target, layout_key, spec_of, unpack_results
+from .auto_target import CpuFallback
+from .checks import BadArgument, short_repr
 from .declaration import Border, Declaration
 from .lowering import ProgramCache, lower, lower_call
-from .streaming import streamed
+from .streaming import stream_frames
 
 _PLAIN = (np.ndarray, DeviceTensor)
 
 
-class Plan(Retreating):
+class Plan(CpuFallback):
     """What an operator's `configure` returns. Call it with an array for each Spec that it was given.
 
     A plan keeps the target that it was configured for, may be called from many threads at once, and can be pickled.
@@ -89,29 +89,29 @@ class Plan(Retreating):
                 if type(array) not in _PLAIN:
                     array = as_array(self._names[len(arrays)], array)
                 arrays.append(array)
-                parts.append(array._layout if type(array) is DeviceTensor else layout(array))
+                parts.append(array._layout if type(array) is DeviceTensor else layout_key(array))
             if type(out) is DeviceTensor:
                 outs = [out]
                 parts.append(out._layout)
             elif out is not None:
-                parts += map(layout, outs := as_outputs(out))
+                parts += map(layout_key, outs := as_outputs(out))
             key = tuple(parts)
             program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, outs, ranges))
             results = program.run(arrays, outs)
         except BadArgument as error:
             raise ValidationError(f"{self._declaration.name}: {error}") from None
         except ResourceError as error:
-            return self._on_the_cpu(error, [*args, *as_outputs(() if out is None else out)])(
+            return self._fall_back_to_cpu(error, [*args, *as_outputs(() if out is None else out)])(
                 *args, out=out, window=window
             )
-        return returned(results) if out is None else out
+        return unpack_results(results) if out is None else out
 
     def stream(self, frames: Iterable[Any]) -> Iterator[Any]:
         """The result of each frame in turn, in host memory. A frame is an array, or a tuple or a dictionary of them.
 
         On OpenCL it reads up to two frames ahead, so that uploading, computing and downloading overlap.
         """
-        return streamed(self, self._target, frames)
+        return stream_frames(self, self._target, frames)
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         rest = self._names[len(args) :]
@@ -129,7 +129,7 @@ class Plan(Retreating):
 
     def _ranges(self, window: Any) -> tuple[range, ...]:
         if self._declaration.whole_axes is None:
-            raise BadArgument("window", "none, since this operator computes its whole output", shown(window))
+            raise BadArgument("window", "none, since this operator computes its whole output", short_repr(window))
         shape = self._declaration.outputs[0].shape
         parts = tuple(window) if isinstance(window, tuple | list) else (window,)
         try:
@@ -137,9 +137,9 @@ class Plan(Retreating):
                 raise TypeError
             ranges = [range(*part.indices(side)) for part, side in zip(parts, shape)]
         except (AttributeError, TypeError):
-            raise BadArgument("window", f"up to {len(shape)} slices without steps", shown(window)) from None
+            raise BadArgument("window", f"up to {len(shape)} slices without steps", short_repr(window)) from None
         ranges += [range(side) for side in shape[len(ranges) :]]
         for axis in self._declaration.whole_axes:
             if len(ranges[axis]) != shape[axis]:
-                raise BadArgument("window", f"the whole of axis {axis}", shown(parts[axis]))
+                raise BadArgument("window", f"the whole of axis {axis}", short_repr(parts[axis]))
         return tuple(ranges)

@@ -44,7 +44,7 @@ def installed() -> list[str]:
     return sorted(_entry_points().names)
 
 
-def named(name: str, built_in: bool) -> Operator | None:
+def find_by_origin(name: str, built_in: bool) -> Operator | None:
     """One that is built in, or else one that is not."""
     import anylane
 
@@ -66,7 +66,7 @@ def named(name: str, built_in: bool) -> Operator | None:
 
 def find(name: str) -> Operator:
     """An operator that was declared in this process, or is built in, or is offered by an installed package."""
-    if found := _declared.get(name) or named(name, built_in=True) or named(name, built_in=False):
+    if found := _declared.get(name) or find_by_origin(name, built_in=True) or find_by_origin(name, built_in=False):
         return found
     hint = did_you_mean(name, [*built_in(), *_declared, *installed()])
     advice = hint or "install the package that has it, or import its module first"

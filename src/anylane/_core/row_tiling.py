@@ -7,23 +7,23 @@ from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from .checks import BadArgument
 
-MOST_REACH = 8  # rows. Beyond that an operator is bound by arithmetic, and strips would only repeat some
+MAX_HALO = 8  # rows. Beyond that an operator is bound by arithmetic, and strips would only repeat some
 
 
-class Cut(NamedTuple):
+class RowTile(NamedTuple):
     declaration: Any  # that takes the arrays as `reads` crops them
     reads: Sequence[range | None]  # the rows of each array, or None for all of it
     rows: range | None = None  # of that declaration's result, unless all are wanted
 
 
-Cutter = Callable[[range], Cut]  # given rows of the result
+RowTiler = Callable[[range], RowTile]  # given rows of the result
 
 
 def row_axis(ndim: int) -> int:
     return int(ndim == 4)
 
 
-def height(array: Any) -> int:
+def image_height(array: Any) -> int:
     return int(array.shape[row_axis(len(array.shape))])
 
 
@@ -37,19 +37,19 @@ def with_height(spec: Spec, rows: int) -> Spec:
     return Spec(shape, spec.dtype)
 
 
-def rows_of(operand: Operand, rows: range, first: int = 0) -> Operand:
+def slice_rows(operand: Operand, rows: range, first: int = 0) -> Operand:
     """`first` is the row that the operand starts with."""
     return operand.sliced(row_axis(len(operand.shape)), range(rows.start - first, rows.stop - first))
 
 
-def local_cutter(declaration: Any, arrays: Sequence[Spec | None]) -> Cutter | None:
+def stencil_row_tiler(declaration: Any, arrays: Sequence[Spec | None]) -> RowTiler | None:
     """For an operator that is the same everywhere, and reads no further than its border: it is declared again for the
     rows around a strip. Where they end at the image's edge, so does what it sees."""
     specs, reach = [each for each in (*arrays, *declaration.outputs) if each], max(declaration.border[:2])
-    if not declaration._operator or not 0 <= reach <= MOST_REACH or not all(map(is_one_image, specs)):
+    if not declaration._operator or not 0 <= reach <= MAX_HALO or not all(map(is_one_image, specs)):
         return None
-    total = height(declaration.outputs[0])
-    if any(height(each) != total for each in specs):
+    total = image_height(declaration.outputs[0])
+    if any(image_height(each) != total for each in specs):
         return None
     declared: dict[int, Any] = {total: declaration}
 
@@ -58,7 +58,7 @@ def local_cutter(declaration: Any, arrays: Sequence[Spec | None]) -> Cutter | No
             return [shortened(each, rows) for each in value]
         return with_height(value, rows) if isinstance(value, Spec) else value
 
-    def cut(rows: range) -> Cut:
+    def cut(rows: range) -> RowTile:
         read = range(max(rows.start - reach, 0), min(rows.stop + reach, total))
         if len(read) not in declared:
             given, roles = declaration._recipe[1], declaration._operator._roles
@@ -69,6 +69,6 @@ def local_cutter(declaration: Any, arrays: Sequence[Spec | None]) -> Cutter | No
                     "the result", "as many rows as the source, since it has a border", str(smaller.output)
                 )
         wanted = range(rows.start - read.start, rows.stop - read.start)
-        return Cut(declared[len(read)], [read] * len(arrays), None if read == rows else wanted)
+        return RowTile(declared[len(read)], [read] * len(arrays), None if read == rows else wanted)
 
     return cut

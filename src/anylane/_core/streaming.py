@@ -9,36 +9,36 @@ from .._base.errors import ValidationError
 from .._runtimes.devices import device_of
 from .._runtimes.gpu.tensor import DeviceTensor
 from .arguments import as_array, spec_of
-from .checks import shown
+from .checks import short_repr
 
 
-def _mapped(function: Callable[[Any, Any], Any], held: Any) -> Any:
+def _map_arrays(function: Callable[[Any, Any], Any], held: Any) -> Any:
     """Over one array, a tuple or a dictionary. The function also gets each one's place."""
     if isinstance(held, Mapping):
         return {name: function(name, each) for name, each in held.items()}
     return tuple(map(function, range(len(held)), held)) if isinstance(held, tuple) else function(0, held)
 
 
-def _called(run: Callable[..., Any], frame: Any) -> Any:
+def _call_with_frame(run: Callable[..., Any], frame: Any) -> Any:
     return run(**frame) if isinstance(frame, Mapping) else run(*frame) if isinstance(frame, tuple) else run(frame)
 
 
-def _in_host_memory(_: Any, result: Any) -> Any:
+def _to_host(_: Any, result: Any) -> Any:
     return result.numpy() if isinstance(result, DeviceTensor) else result
 
 
-def streamed(run: Any, target: str, frames: Iterable[Any]) -> Iterator[Any]:
+def stream_frames(run: Any, target: str, frames: Iterable[Any]) -> Iterator[Any]:
     try:
         source = iter(frames)
     except TypeError:
-        raise ValidationError(f"stream: frames: expected an iterable, got {shown(frames)}") from None
+        raise ValidationError(f"stream: frames: expected an iterable, got {short_repr(frames)}") from None
     if target.startswith("opencl"):
-        return _overlapped(run, target, source)
-    return (_mapped(_in_host_memory, _called(run, frame)) for frame in source)
+        return _stream_with_overlap(run, target, source)
+    return (_map_arrays(_to_host, _call_with_frame(run, frame)) for frame in source)
 
 
-def _overlapped(run: Any, target: str, frames: Iterator[Any]) -> Iterator[Any]:
-    from .._runtimes.opencl.transfers import Conveyor
+def _stream_with_overlap(run: Any, target: str, frames: Iterator[Any]) -> Iterator[Any]:
+    from .._runtimes.opencl.transfers import TransferPipeline
 
     specs = run.inputs
     expected = specs | dict(enumerate(specs.values()))
@@ -49,15 +49,15 @@ def _overlapped(run: Any, target: str, frames: Iterator[Any]) -> Iterator[Any]:
             return conveyor.upload(array)
         return array  # which the call refuses by name, unless it is on the device already
 
-    with Conveyor(device_of(target), target) as conveyor:
+    with TransferPipeline(device_of(target), target) as conveyor:
         fault = None
         while not fault:
             try:
-                results = _called(run, _mapped(uploaded, next(frames)))
-                conveyor.send(_mapped(conveyor.download, results))
+                results = _call_with_frame(run, _map_arrays(uploaded, next(frames)))
+                conveyor.send(_map_arrays(conveyor.download, results))
             except Exception as error:  # the frames before it are still delivered
                 fault = error
-            while conveyor.waiting > (0 if fault else Conveyor.DEPTH - 1):
-                yield _mapped(lambda _, fetch: fetch(), conveyor.oldest())
+            while conveyor.waiting > (0 if fault else TransferPipeline.DEPTH - 1):
+                yield _map_arrays(lambda _, fetch: fetch(), conveyor.oldest())
         if not isinstance(fault, StopIteration):
             raise fault

@@ -9,7 +9,7 @@ import numpy as np
 from .._base.errors import Error, ValidationError
 from .._base.files import replacing
 from .._core.arguments import spec_of
-from .._core.lowering import lacks, require
+from .._core.lowering import missing_backend, require_backend
 from .._graphs.compiled import bound
 from .._graphs.graph import Graph
 from .._graphs.nodes import Node
@@ -203,7 +203,7 @@ class Debugger:
 
     def _for_oclgrind(self, name: str) -> tuple[Any, list[Any]]:
         node = self._node(name)
-        require(node.declaration, "opencl")
+        require_backend(node.declaration, "opencl")
         return node.declaration, self._arrays(node)
 
     def _interpret(self, name: str, *call: Any) -> None:
@@ -217,7 +217,7 @@ class Debugger:
     def _on_other(self, name: str, target: str) -> tuple[list[np.ndarray], probing.Fault | None] | None:
         """A node's results on another target, from the same inputs, and their first difference, if it can run."""
         node, target = self._nodes[name], resolve(target)
-        if name in self._pending or lacks(node.declaration, target):
+        if name in self._pending or missing_backend(node.declaration, target):
             return None
         arrays = self._arrays(node)
         results = probing.run(node.declaration, target, arrays).results

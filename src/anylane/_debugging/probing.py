@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.declaration import Declaration
-from .._core.lowering import lower, positions
+from .._core.lowering import input_positions, lower
 from .._runtimes.base import Builder, KernelInfo
 from .._runtimes.devices import to_device
 from .._runtimes.targets import device_name
@@ -37,7 +37,7 @@ def run_into(declaration: Declaration, target: str | Builder, inputs: Sequence[A
     on_device = isinstance(target, str) and device_name(target) is not None
     if on_device:
         arrays, outs = ([to_device(array, str(target)) for array in each] for each in (arrays, outs))
-    program = lower(declaration, target, positions(inputs), arrays, outs)
+    program = lower(declaration, target, input_positions(inputs), arrays, outs)
     sys.stdout.flush()  # so that a kernel's printf comes after what Python has printed
     start = time.perf_counter()
     program.run(arrays, outs)

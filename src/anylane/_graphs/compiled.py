@@ -9,11 +9,11 @@ import numpy as np
 
 from .._base.errors import Error, ResourceError, ValidationError
 from .._core.arguments import as_array, spec_of
-from .._core.auto_target import Retreating
+from .._core.auto_target import CpuFallback
 from .._core.checks import BadArgument
-from .._core.streaming import streamed
+from .._core.streaming import stream_frames
 from .._runtimes.base import Builder, KernelInfo
-from .._runtimes.devices import Work, new_builder, note
+from .._runtimes.devices import RecordedLowering, new_builder, record_lowering
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
@@ -73,7 +73,7 @@ def bound(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, 
     return arrays
 
 
-class CompiledGraph(Retreating):
+class CompiledGraph(CpuFallback):
     """Call it with the graph's inputs, by name or in order, for a dictionary of its outputs. Threads may share it.
 
     Outputs are NumPy arrays. If an input is a device tensor, those that a device computes stay there.
@@ -92,7 +92,7 @@ class CompiledGraph(Retreating):
         for asked in (target, wanted.fallback):
             if asked is not None:
                 resolve(asked)
-        nodes = dead_code.without_dead(nodes, kept) if wanted.drop_dead_nodes else nodes
+        nodes = dead_code.remove_dead_nodes(nodes, kept) if wanted.drop_dead_nodes else nodes
         placed = []
         for node in nodes:
             try:
@@ -100,9 +100,9 @@ class CompiledGraph(Retreating):
             except Error as error:
                 raise node.blamed(error) from None
         self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
-        placed = fold_constants.folded(placed, kept, self._constants) if wanted.fold_constants else placed
+        placed = fold_constants.fold_constants(placed, kept, self._constants) if wanted.fold_constants else placed
         if here := next((node.target for node in placed if node.target in VARIANTS), None):
-            note(_as_work(placed, kept, dict(self._constants), wanted.fuse, here))
+            record_lowering(_as_work(placed, kept, dict(self._constants), wanted.fuse, here))
         self._nodes = _arranged(placed, kept, self._constants, wanted.fuse)
         self._constants = {v: self._constants[v] for node in self._nodes for v in node.arrays if v in self._constants}
         self._built = get_num_threads(), self._segments()
@@ -133,13 +133,13 @@ class CompiledGraph(Retreating):
         try:
             return self._run(self._current(), bound(self._inputs, args, named))
         except ResourceError as error:
-            outputs: dict[str, Any] = self._on_the_cpu(error, (*args, *named.values()))(*args, **named)
+            outputs: dict[str, Any] = self._fall_back_to_cpu(error, (*args, *named.values()))(*args, **named)
             return outputs
 
     def stream(self, frames: Iterable[Any]) -> Iterator[dict[str, Any]]:
         """The outputs for each frame in turn, as for a plan's `stream`."""
         targets = {segment.target for segment in self._built[1]}
-        return streamed(self, targets.pop() if len(targets) == 1 else "cpu", frames)
+        return stream_frames(self, targets.pop() if len(targets) == 1 else "cpu", frames)
 
     def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
         """Runs it once, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
@@ -175,13 +175,20 @@ class CompiledGraph(Retreating):
 def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool) -> Sequence[Node]:
     if not fuse:
         return nodes
-    nodes = fuse_epilogue.fused(nodes, kept, constants)
-    for step in (fuse_elementwise.fused, tile_layers.banded, skip_unread_rows.thinned, tile_images.chained):
+    nodes = fuse_epilogue.fuse_epilogue(nodes, kept, constants)
+    for step in (
+        fuse_elementwise.fuse_elementwise,
+        tile_layers.tile_layers,
+        skip_unread_rows.skip_unread_rows,
+        tile_images.tile_images,
+    ):
         nodes = step(nodes, kept)
     return nodes
 
 
-def _as_work(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool, here: str) -> Work:
+def _as_work(
+    nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool, here: str
+) -> RecordedLowering:
     """Folding is done, and what follows depends on the variant."""
 
     def work(variant: str, builder: Callable[[str], Builder]) -> object:

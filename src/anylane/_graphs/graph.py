@@ -9,8 +9,8 @@ from typing import Any
 
 from .._base.errors import ValidationError
 from .._core.arguments import check_outputs, host_copy, spec_of
-from .._core.auto_target import fastest
-from .._core.checks import BadArgument, shown
+from .._core.auto_target import choose_fastest
+from .._core.checks import BadArgument, short_repr
 from .._core.declaration import Declaration
 from .._hardware.float_mode import standard_float_mode
 from .._operators.elementwise.select import copy
@@ -67,9 +67,11 @@ class Graph:
     def output(self, name: str, value: Value) -> None:
         """Makes a value part of each run's result."""
         if not isinstance(name, str) or name in self._outputs:
-            raise ValidationError(f"Graph.output: name: expected a string that no other output has, got {shown(name)}")
+            raise ValidationError(
+                f"Graph.output: name: expected a string that no other output has, got {short_repr(name)}"
+            )
         if not isinstance(value, Value) or value._graph is not self:
-            raise ValidationError(f"Graph.output: value: expected a value of this graph, got {shown(value)}")
+            raise ValidationError(f"Graph.output: value: expected a value of this graph, got {short_repr(value)}")
         borrowed = (
             value._constant is not None or self._inputs.get(value.name) is value or value in self._outputs.values()
         )
@@ -108,7 +110,7 @@ class Graph:
         if target == "auto":
             wiring = [(n.declaration._recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]
             work = repr((wiring, [value.name for value in outputs.values()], wanted))
-            compiled = fastest(work, [value.spec for value in inputs.values()], make)
+            compiled = choose_fastest(work, [value.spec for value in inputs.values()], make)
         else:
             compiled = make(target)
         compiled._remake = functools.partial(self._compiled, nodes, inputs, outputs, target, wanted)
@@ -139,7 +141,7 @@ class Graph:
 
     def _check_name(self, name: Any) -> None:
         if not self._is_free(name):
-            raise ValidationError(f"Graph: name: expected a string that nothing else in it has, got {shown(name)}")
+            raise ValidationError(f"Graph: name: expected a string that nothing else in it has, got {short_repr(name)}")
 
     def _new_value(self, name: str, spec: Spec, constant: Constant | None = None) -> Value:
         self._check_name(name)
@@ -165,7 +167,7 @@ class Graph:
                     raise ValidationError(f"{value.name!r} belongs to another graph")
             for value in outs or ():
                 if not isinstance(value, Value) or value._node or value._constant or value.name in self._inputs:
-                    raise BadArgument("out", "a value from Graph.tensor that no node writes yet", shown(value))
+                    raise BadArgument("out", "a value from Graph.tensor that no node writes yet", short_repr(value))
             check_outputs(outs, declaration.outputs)
             node.inputs = [v if v is None or isinstance(v, Value) else self.constant(v) for v in inputs]
         except ValidationError as error:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import Error
-from .._core.lowering import add
+from .._core.lowering import lower_into
 from .._operators.common._expression_cpu import copy
-from .._operators.common.layout import Flexible
+from .._operators.common.layout import LayoutAgnostic
 from .._operators.tensors.concatenate import Concatenate
 from .._runtimes.base import Builder
 from .._runtimes.operand import Operand
@@ -31,32 +31,36 @@ class Placement:
                 self._joined_by.setdefault(value, node)
 
     def add(self, node: Node) -> None:
-        build, declaration, watched = self._build, node.declaration, len(self._build.watches)
+        build, declaration, watched = self._build, node.declaration, len(self._build.run_checks)
         arrays = [None if value is None else self._operands[value] for value in node.inputs]
         copies: list[Operand] = []
         build.work_group = node.work_group
         try:
-            if isinstance(declaration, Flexible) and self._has_strides:
+            if isinstance(declaration, LayoutAgnostic) and self._has_strides:
                 first = node.outputs[0]
                 if first not in self._operands and (view := declaration.view(*arrays)):
                     self._hold(first, view)
                     return
-                self._place(first, declaration.order(*arrays))
+                self._place(first, declaration.preferred_order(*arrays))
             else:
                 arrays = [operand and self._dense(operand, copies) for operand in arrays]
-            outs = [self._operands.get(value) or self._hold(value, build.take(value.spec)) for value in node.outputs]
-            add(build, declaration, outs, arrays)
+            outs = [
+                self._operands.get(value) or self._hold(value, build.allocate(value.spec)) for value in node.outputs
+            ]
+            lower_into(build, declaration, outs, arrays)
         except Error as error:
             raise node.blamed(error) from None
         for operand in copies:
-            build.give_back(operand)
-        build.watches[watched:] = [each._replace(check=_blaming(node, each.check)) for each in build.watches[watched:]]
+            build.free(operand)
+        build.run_checks[watched:] = [
+            each._replace(check=_blaming(node, each.check)) for each in build.run_checks[watched:]
+        ]
 
     def release(self, value: Value) -> None:
         operand = self._operands[value]
         self._holders[operand.buffer] -= 1
         if not self._holders[operand.buffer]:
-            self._build.give_back(operand)
+            self._build.free(operand)
 
     def _hold(self, value: Value, operand: Operand) -> Operand:
         self._holders[operand.buffer] += 1
@@ -68,8 +72,8 @@ class Placement:
         while chain[-1] not in self._operands and chain[-1] in self._joined_by:
             chain.append(self._joined_by[chain[-1]].outputs[0])
         if chain[-1] not in self._operands:
-            room = self._build.take(chain[-1].spec)
-            self._hold(chain[-1], room if order is None else room.laid_out(order))
+            room = self._build.allocate(chain[-1].spec)
+            self._hold(chain[-1], room if order is None else room.with_order(order))
         for part, whole in zip(chain[-2::-1], chain[::-1]):
             node = self._joined_by[part]
             assert isinstance(node.declaration, Concatenate)
@@ -78,7 +82,7 @@ class Placement:
     def _dense(self, operand: Operand, copies: list[Operand]) -> Operand:
         if not operand.offset and operand.is_dense(len(operand.shape)):
             return operand.reshaped(operand.shape)
-        copies.append(room := self._build.take(operand.spec))
+        copies.append(room := self._build.allocate(operand.spec))
         copy(self._build, room, operand)
         return room
 

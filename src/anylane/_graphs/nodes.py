@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.errors import ValidationError
-from .._core.arguments import Symbol, work_group_of
+from .._core.arguments import Symbol, parse_work_group
 from .._core.declaration import Declaration
-from .._core.lowering import home, lacks, require
+from .._core.lowering import default_target, missing_backend, require_backend
 from .._runtimes import targets
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
@@ -51,7 +51,7 @@ class Value(Symbol):
         """Hints at a work-group size for the OpenCL kernels that make this value. Returns the value."""
         if self._node is None:
             raise ValidationError(f"Graph: {self._name!r} is not made by a node, so it has no work-group")
-        self._node.work_group = work_group_of((across, down))
+        self._node.work_group = parse_work_group((across, down))
         return self
 
     def __repr__(self) -> str:
@@ -105,10 +105,10 @@ class Node:
 
     def placed(self, target: Any, fallback: str | None = None) -> str:
         """Where it runs in a graph that was asked to run on `target`."""
-        chosen = targets.resolve(self.target or target or targets.requested() or home(self.declaration))
-        if fallback and not self.target and lacks(self.declaration, chosen):
+        chosen = targets.resolve(self.target or target or targets.requested() or default_target(self.declaration))
+        if fallback and not self.target and missing_backend(self.declaration, chosen):
             chosen = targets.resolve(fallback)
-        return require(self.declaration, chosen)
+        return require_backend(self.declaration, chosen)
 
 
 def ordered(nodes: Sequence[Node], given: set[Value]) -> list[Node]:

@@ -11,8 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core.declaration import Declaration
-from .._core.lowering import add
-from .._core.row_tiling import Cut, Cutter, height, row_axis, rows_of, with_height
+from .._core.lowering import lower_into
+from .._core.row_tiling import RowTile, RowTiler, image_height, row_axis, slice_rows, with_height
 from .._operators.common._expression_cpu import copy
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
@@ -33,7 +33,7 @@ class Source(NamedTuple):
 
 class Stage(NamedTuple):
     declaration: Declaration
-    cutter: Cutter
+    cutter: RowTiler
     sources: Sequence[Source | None]
 
 
@@ -43,7 +43,7 @@ class _Move(NamedTuple):
     held: range  # the rows of its results afterwards
     kept: range  # where it had those of them that are not made again
     made: range
-    cut: Cut | None
+    cut: RowTile | None
 
 
 class Strips(Declaration):
@@ -54,7 +54,7 @@ class Strips(Declaration):
         self.name = "+".join(stage.declaration.name for stage in stages)
 
     def on_cpu(self, build: "CpuBuilder", out: Any, *arrays: Operand) -> None:
-        outs, total = [out] if isinstance(out, Operand) else out, height(self.outputs[0])
+        outs, total = [out] if isinstance(out, Operand) else out, image_height(self.outputs[0])
         between = sum(spec.nbytes for stage in self.stages[:-1] for spec in stage.declaration.outputs)
         strips = max(min(math.ceil(between / STRIP_BYTES), total // _FEWEST_ROWS, _MOST_STRIPS), 1)
         wanted = max(_STRETCHES * build.threads if build.threads > 1 else 1, math.ceil(strips / _LONGEST_STRETCH))
@@ -63,7 +63,7 @@ class Strips(Declaration):
         ends = [total * number // (each * stretches) for number in range(each * stretches + 1)]
         rows = list(itertools.starmap(range, itertools.pairwise(ends)))
         tasks = (partial(self._stretch, build, outs, arrays, rows[n : n + each]) for n in range(0, len(rows), each))
-        build.side_by_side(list(tasks), (max(map(len, rows)),))
+        build.run_tasks(list(tasks), (max(map(len, rows)),))
 
     def _moves(self, strips: Sequence[range]) -> Iterator[dict[int, _Move]]:
         """For each strip, by stage. What a stage must hold follows from those after it."""
@@ -92,20 +92,20 @@ class Strips(Declaration):
         rooms = {last: outs}
         for index, stage in enumerate(self.stages[:-1]):
             most = max((len(moves[index].held) for moves in schedule if index in moves), default=0)
-            rooms[index] = [build.take(with_height(spec, most)) for spec in stage.declaration.outputs]
+            rooms[index] = [build.allocate(with_height(spec, most)) for spec in stage.declaration.outputs]
 
         def given(source: Source | None, read: range | None, moves: dict[int, _Move]) -> Operand | None:
             if source is None or source.stage is None:
-                return source and (arrays[source.number] if read is None else rows_of(arrays[source.number], read))
+                return source and (arrays[source.number] if read is None else slice_rows(arrays[source.number], read))
             assert read
-            return rows_of(rooms[source.stage][source.number], read, moves[source.stage].held.start)
+            return slice_rows(rooms[source.stage][source.number], read, moves[source.stage].held.start)
 
         for moves in schedule:
             for index, (held, kept, made, cut) in moves.items():
                 for room in rooms[index]:
                     _move_up(build, room, kept)
                 if cut:
-                    results = [rows_of(room, made, 0 if index == last else held.start) for room in rooms[index]]
+                    results = [slice_rows(room, made, 0 if index == last else held.start) for room in rooms[index]]
                     operands = [given(*pair, moves) for pair in zip(self.stages[index].sources, cut.reads)]
                     _add_cut(build, cut, results, operands)
 
@@ -114,19 +114,19 @@ def _move_up(build: "CpuBuilder", room: Operand, rows: range) -> None:
     """To the top, in pieces that do not overlap their new place."""
     for first in range(0, len(rows), rows.start) if rows.start else ():
         piece = rows[first : first + rows.start]
-        copy(build, rows_of(room, piece, rows.start), rows_of(room, piece))
+        copy(build, slice_rows(room, piece, rows.start), slice_rows(room, piece))
 
 
-def _add_cut(build: "CpuBuilder", cut: Cut, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
+def _add_cut(build: "CpuBuilder", cut: RowTile, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
     declaration, axis = cut.declaration, row_axis(len(outs[0].shape))
     if cut.rows is None:
-        add(build, declaration, outs, operands)
+        lower_into(build, declaration, outs, operands)
     elif declaration.whole_axes is not None and axis not in declaration.whole_axes:
         window = [cut.rows if each == axis else range(side) for each, side in enumerate(outs[0].shape)]
-        add(build, declaration, outs, operands, window)
+        lower_into(build, declaration, outs, operands, window)
     else:  # it also makes the rows around them, wrongly
         specs: Sequence[Spec] = declaration.outputs
-        add(build, declaration, wholes := list(map(build.take, specs)), operands)
+        lower_into(build, declaration, wholes := list(map(build.allocate, specs)), operands)
         for out, whole in zip(outs, wholes):
-            copy(build, out, rows_of(whole, cut.rows))
-            build.give_back(whole)
+            copy(build, out, slice_rows(whole, cut.rows))
+            build.free(whole)

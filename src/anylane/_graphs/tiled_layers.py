@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, TypeGuard
 
 from .._core.declaration import Declaration
-from .._core.lowering import add
-from .._operators.common.layout import Flexible, channels_last
+from .._core.lowering import lower_into
+from .._operators.common.layout import LayoutAgnostic, channels_last
 from .._operators.nn.conv import Conv
 from .._operators.nn.pool import MaxPool
 from .._runtimes.operand import Operand
@@ -45,7 +45,7 @@ def _narrowed(layer: Any, rows: range) -> tuple[Any, range]:
     return part, read
 
 
-class Banded(Flexible):
+class Banded(LayoutAgnostic):
     """It is made by graphs. Its arrays are the source, and then each layer's others."""
 
     def __init__(self, layers: Sequence[tuple[Any, int]]) -> None:
@@ -53,10 +53,10 @@ class Banded(Flexible):
         self.layers, self.ends = [layer for layer, _ in layers], [0, *itertools.accumulate(n for _, n in layers)]
         self.name, self.output = "+".join(layer.name for layer in self.layers), self.layers[-1].output
 
-    def order(self, *arrays: Any) -> Sequence[int]:
+    def preferred_order(self, *arrays: Any) -> Sequence[int]:
         return channels_last(4)
 
-    def compute(self, build: Any, out: Operand, src: Operand, *arrays: Operand | None) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, *arrays: Operand | None) -> None:
         (batch, _, height, _), room = out.shape, band_bytes(build.variant) * build.threads
         between = sum(layer.output.nbytes for layer in self.layers[:-1]) / batch
         bands = max(min(math.ceil(between / room), height // _FEWEST_ROWS, _MOST_BANDS // batch), 1)
@@ -75,7 +75,7 @@ class Banded(Flexible):
                 parts.append((part, others))
             made = [cut(src, rows)]
             for part, others in reversed(parts):
-                made.append(result if part is parts[0][0] else build.take(part.output).laid_out(channels_last(4)))
-                add(build, part, made[-1:], [made[-2], *others])
+                made.append(result if part is parts[0][0] else build.allocate(part.output).with_order(channels_last(4)))
+                lower_into(build, part, made[-1:], [made[-2], *others])
             for temporary in made[1:-1]:
-                build.give_back(temporary)
+                build.free(temporary)

@@ -36,7 +36,7 @@ class Program(ABC):
         raise NotImplementedError
 
 
-class Watch(NamedTuple):
+class RunCheck(NamedTuple):
     operand: Operand
     check: Callable[[np.ndarray], None]
 
@@ -58,8 +58,8 @@ class Builder(ABC):
         self.in_place = False  # whether a result may be written straight over an argument that is the same array
         self.reuses_memory, self.temporary_bytes = True, 0
         self.writable: list[Operand] = []  # the results, and then the temporaries, of the operator now being added
-        self.watches: list[Watch] = []
-        self._free: list[Temporary] = []
+        self.run_checks: list[RunCheck] = []
+        self._free_blocks: list[Temporary] = []
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         """The next array that each run is given. It will be laid out like `example`, or densely if that is None."""
@@ -70,18 +70,18 @@ class Builder(ABC):
         self.outputs.append(spec)
         return self.argument(spec, example)
 
-    def take(self, spec: Spec) -> Operand:
+    def allocate(self, spec: Spec) -> Operand:
         """Uninitialised memory, until it is given back: the smallest free block that will do, or a new one."""
-        index = bisect.bisect_left(self._free, spec.nbytes, key=lambda block: block.size)
-        if index < len(self._free):
-            return Operand.dense(self._free.pop(index), spec)
+        index = bisect.bisect_left(self._free_blocks, spec.nbytes, key=lambda block: block.size)
+        if index < len(self._free_blocks):
+            return Operand.dense(self._free_blocks.pop(index), spec)
         block = Temporary(spec.nbytes, self._place(spec.nbytes))
         self.temporary_bytes += -(-spec.nbytes // 64) * 64
         return Operand.dense(block, spec)
 
-    def give_back(self, operand: Operand) -> None:
+    def free(self, operand: Operand) -> None:
         if self.reuses_memory and isinstance(operand.buffer, Temporary):
-            bisect.insort(self._free, operand.buffer, key=lambda block: block.size)
+            bisect.insort(self._free_blocks, operand.buffer, key=lambda block: block.size)
 
     def _place(self, size: int) -> Any:
         """Where a new temporary is: by default, its offset in one block that holds them all."""
@@ -89,13 +89,13 @@ class Builder(ABC):
 
     def temporary(self, spec: Spec) -> Operand:
         """Uninitialised memory for one of an operator's kernels to write and a later one to read."""
-        self.writable.append(operand := self.take(spec))
+        self.writable.append(operand := self.allocate(spec))
         return operand
 
-    def watched(self, spec: Spec, check: Callable[[np.ndarray], None]) -> Operand:
+    def checked_temporary(self, spec: Spec, check: Callable[[np.ndarray], None]) -> Operand:
         """A temporary that `check` is shown after each run. By raising, it refuses data that only a run could see."""
-        self.watches.append(Watch(self.take(spec), check))
-        return self.watches[-1].operand
+        self.run_checks.append(RunCheck(self.allocate(spec), check))
+        return self.run_checks[-1].operand
 
     def dense(self, operand: Operand, axes: int) -> Operand:
         """A whole argument or constant with its last `axes` axes dense. If they are not, each run works on a copy."""
@@ -111,10 +111,10 @@ class Builder(ABC):
     def finish(self) -> Program: ...
 
 
-def flattened(arguments: Iterable[Any]) -> Iterator[Any]:
+def flatten_arguments(arguments: Iterable[Any]) -> Iterator[Any]:
     """A kernel's arguments, with each record replaced by its fields."""
     for argument in arguments:
         if isinstance(argument, tuple) and not isinstance(argument, Operand):
-            yield from flattened(argument)
+            yield from flatten_arguments(argument)
         else:
             yield argument

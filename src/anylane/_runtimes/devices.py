@@ -11,23 +11,23 @@ from .gpu.tensor import DeviceTensor
 from .targets import device_name, resolve
 
 # Lays something out again, given the CPU variant to use instead of this machine's, and what to make builders with.
-Work = Callable[[str, Callable[[str], Builder]], object]
+RecordedLowering = Callable[[str, Callable[[str], Builder]], object]
 
-_notebooks: list[list[Work]] = []
+_recorders: list[list[RecordedLowering]] = []
 
 
 @contextlib.contextmanager
-def noting() -> Iterator[list[Work]]:
+def record_lowerings() -> Iterator[list[RecordedLowering]]:
     """Collects the work that any thread lays out for the CPU, so that it can be compiled for other machines."""
-    _notebooks.append(works := list[Work]())
+    _recorders.append(works := list[RecordedLowering]())
     try:
         yield works
     finally:
-        _notebooks.pop()
+        _recorders.pop()
 
 
-def note(work: Work) -> None:
-    for works in _notebooks:
+def record_lowering(work: RecordedLowering) -> None:
+    for works in _recorders:
         works.append(work)
 
 

@@ -135,7 +135,7 @@ class Operand(NamedTuple):
         others = [other for other in range(len(self.shape)) if other != axis % len(self.shape)]
         return self.sliced(axis, range(index, index + 1)).permuted(others)
 
-    def viewed(self, shape: Sequence[int]) -> "Operand | None":
+    def try_reshape(self, shape: Sequence[int]) -> "Operand | None":
         """The same elements in another shape, if strides can say that."""
         if not self.size:
             return self.reshaped(shape)
@@ -151,7 +151,7 @@ class Operand(NamedTuple):
             left, step = left // side, step * side
         return self._replace(shape=tuple(shape), strides=tuple(reversed(strides)))
 
-    def laid_out(self, order: Sequence[int]) -> "Operand":
+    def with_order(self, order: Sequence[int]) -> "Operand":
         """The memory of a dense operand, with its axes lying in this order instead."""
         strides = dense_strides([self.shape[axis] for axis in order])
         return self._replace(strides=tuple(strides[order.index(axis)] for axis in range(len(order))))

@@ -15,7 +15,7 @@ from .spec import empty
 
 
 class ReferenceBuilder(Builder, Program):
-    hook = "_on_reference"
+    hook = "on_reference"
     kernels: Any  # a list while it is being built
 
     def __init__(self, target: str) -> None:

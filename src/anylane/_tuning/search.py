@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._base.errors import CompileError, ResourceError
-from .._core.lowering import looking_on
+from .._core.lowering import observe_lowering
 from .._runtimes.operand import Operand
 from .trial import Step, Trial
 
@@ -48,14 +48,14 @@ def collecting() -> Iterator[dict[str, Step]]:
             step = Step(declaration, outs, operands, examples)
             steps.setdefault(_kind(step), step)
 
-    with looking_on(onlooker):
+    with observe_lowering(onlooker):
         yield steps
 
 
 def search(step: Step, target: str, effort: Effort, fixed: Mapping[str, tuple[int, ...]]) -> Outcome:
     """Takes one configuration at a time, in the order that they are met. Those in `fixed` are left as they are."""
     trial, rejected = Trial(step, target), list[str]()
-    program, choices = trial.laid_out(settings := dict(fixed))
+    program, choices = trial.lower(settings := dict(fixed))
     before = best = trial.seconds(program, effort.rounds) if trial.is_right(program) else math.inf
     done, tried = set(fixed), 1
     while name := next((each for each in choices if each not in done), None):
@@ -67,7 +67,7 @@ def search(step: Step, target: str, effort: Effort, fixed: Mapping[str, tuple[in
         ):
             tried += 1
             try:
-                program, met = trial.laid_out(settings | {name: candidate})
+                program, met = trial.lower(settings | {name: candidate})
                 if met[name].taken != candidate:
                     continue  # the device does not allow it
                 seconds = trial.seconds(program, effort.rounds)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.declaration import Declaration
-from .._core.lowering import add, lacks, lower, positions
+from .._core.lowering import input_positions, lower, lower_into, missing_backend
 from .._hardware import cpu
 from .._runtimes.base import Program
 from .._runtimes.devices import new_builder, to_device
@@ -73,12 +73,14 @@ class Trial:
         self._poison = [np.full(_room(out).nbytes, _POISON, np.uint8).view(out.dtype) for out in step.outs]
         self._outs = [to_device(each, target) for each in self._poison]
 
-        judges = [each for each in (*cpu.this_cpu().usable()[:1], "reference") if not lacks(step.declaration, each)]
+        judges = [
+            each for each in (*cpu.this_cpu().usable()[:1], "reference") if not missing_backend(step.declaration, each)
+        ]
         arrays = [np.array(_seen(*pair), order="C") for pair in pairs]
         judge = judges[0] if judges else target
-        self._expected = lower(step.declaration, judge, positions(step.operands), arrays, None).run(arrays, None)
+        self._expected = lower(step.declaration, judge, input_positions(step.operands), arrays, None).run(arrays, None)
 
-    def laid_out(self, settings: Mapping[str, tuple[int, ...]]) -> tuple[Program, Mapping[str, Any]]:
+    def lower(self, settings: Mapping[str, tuple[int, ...]]) -> tuple[Program, Mapping[str, Any]]:
         """With these settings and no others. Also gives the choices that it met."""
         build: Any = new_builder(self._target)
         build.settings, inputs = settings, iter(self._inputs)
@@ -88,7 +90,7 @@ class Trial:
 
         operands = [o if not o or o.constant else moved(o, build.argument, next(inputs)) for o in self._step.operands]
         outs = [moved(out, build.result, tensor) for out, tensor in zip(self._step.outs, self._outs)]
-        add(build, self._step.declaration, outs, operands)
+        lower_into(build, self._step.declaration, outs, operands)
         return build.finish(), build.choices
 
     def is_right(self, program: Program) -> bool:

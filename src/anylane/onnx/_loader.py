@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from .._base.errors import ValidationError
-from .._core.arguments import within_limits
+from .._core.arguments import check_limits
 from .._core.checks import BadArgument
 from .._hardware import memory
 from .._runtimes.operand import Constant, LazyConstant, ReleasableConstant
@@ -36,7 +36,7 @@ def type_name(number: int) -> str:
 
 
 def affordable(name: str, spec: Spec) -> Spec:
-    if within_limits(name, spec).nbytes > memory.limit():
+    if check_limits(name, spec).nbytes > memory.limit():
         raise ValidationError(
             f"{name}: {describe(spec)} would take {spec.nbytes / 2**30:.0f} GiB, more than this machine has"
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.errors import ValidationError
 from .._core import registry
-from .._core.checks import shown
+from .._core.checks import short_repr
 from .._core.operator import Operator
 from .._runtimes.operand import Constant
 from ._importer import Translation
@@ -77,7 +77,7 @@ class Model:
         self._operators = dict(operators or {})
         for name, operator in self._operators.items():
             if not isinstance(operator, Operator):
-                raise ValidationError(f"operators[{name!r}]: expected an anylane operator, got {shown(operator)}")
+                raise ValidationError(f"operators[{name!r}]: expected an anylane operator, got {short_repr(operator)}")
         self.file, self._unsupported = file, dict[str, None]()
         graph = self.file.proto.graph
         self.opset = max((each.version for each in self.file.proto.opset_import if each.domain in _STANDARD), default=0)
@@ -137,7 +137,7 @@ class Model:
         name = kind if domain in _STANDARD else f"{domain}.{kind}"
         if name in self._operators:
             return _extension(self._operators[name])
-        if domain not in _STANDARD and (operator := registry.named(kind, built_in=domain == "anylane")):
+        if domain not in _STANDARD and (operator := registry.find_by_origin(kind, built_in=domain == "anylane")):
             return _extension(operator)
         self._unsupported[name] = None
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from .._base.errors import ValidationError
 from .._core import checks
 from .._core.arguments import host_copy
-from .._core.checks import BadArgument, shown
+from .._core.checks import BadArgument, short_repr
 from ._loader import ModelFile
 
 # These tune ONNX Runtime's own speed, memory and logging, so they are accepted and have no effect.
@@ -63,7 +63,7 @@ class SessionOptions:
     def add_initializer(self, name: str, value: Any) -> None:
         """Replaces the model's initializer of this name with a copy of an array or an `OrtValue`."""
         if not isinstance(name, str) or name in self._initializers:
-            raise BadArgument("add_initializer: name", "a string that has not been added yet", shown(name))
+            raise BadArgument("add_initializer: name", "a string that has not been added yet", short_repr(name))
         array = value.numpy() if type(value).__name__ == "OrtValue" else value
         self._initializers[name] = host_copy("add_initializer: value", array).array
 
@@ -76,16 +76,16 @@ class SessionOptions:
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the size of the inputs' dimensions that have this name."""
-        self._dimensions_by_name[name] = checks.whole("size", size, 0, 2**36)
+        self._dimensions_by_name[name] = checks.integer("size", size, 0, 2**36)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Fixes the size of the inputs' open dimensions that have this denotation, such as "DATA_BATCH"."""
-        self._dimensions_by_denotation[denotation.lower()] = checks.whole("size", size, 0, 2**36)
+        self._dimensions_by_denotation[denotation.lower()] = checks.integer("size", size, 0, 2**36)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Accepts the entries that only tune ONNX Runtime's threads and memory, and refuses the others."""
         if key not in _TUNING_ENTRIES:
-            raise ValidationError(f"SessionOptions: the entry {shown(key)} is not supported")
+            raise ValidationError(f"SessionOptions: the entry {short_repr(key)} is not supported")
 
 
 def load_model(source: Any, options: Any) -> ModelFile:
@@ -93,7 +93,7 @@ def load_model(source: Any, options: Any) -> ModelFile:
     if isinstance(options, SessionOptions):
         return _load_with_options(source, options)
     if options is not None and type(options).__name__ != "SessionOptions":
-        raise BadArgument("sess_options", "None or an anylane.onnx.SessionOptions", shown(options))
+        raise BadArgument("sess_options", "None or an anylane.onnx.SessionOptions", short_repr(options))
     model = source if isinstance(source, ModelFile) else ModelFile(source)
     if options is not None and _may_replace_weights(model):
         raise ValidationError(

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import ValidationError
-from .._base.pickling import Travelling
+from .._base.pickling import LazyPickle
 from .._core.arguments import as_array
-from .._core.checks import BadArgument, shown
+from .._core.checks import BadArgument, short_repr
 from .._core.operator import Operator
 from .._graphs.compiled import NodeTime
 from .._graphs.graph import Graph
@@ -33,7 +33,7 @@ def _kinds(feed: Any) -> list[Any] | None:
     return kinds if len(kinds) == len(feed) else None
 
 
-class InferenceSession(Travelling):
+class InferenceSession(LazyPickle):
     """An ONNX model, ready to run. It stands in for ONNX Runtime's class of this name, and threads may share it.
 
     model: a path, bytes or an `onnx.ModelProto`.
@@ -89,7 +89,7 @@ class InferenceSession(Travelling):
         if output_names is not None and (
             not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
         ):
-            raise BadArgument("output_names", f"None, or a list of some of {names}", shown(output_names))
+            raise BadArgument("output_names", f"None, or a list of some of {names}", short_repr(output_names))
         kinds, (last_kinds, stage) = _kinds(input_feed), self._last
         if not (kinds and kinds == last_kinds):
             *_, (stage, input_feed) = self._stages(input_feed)

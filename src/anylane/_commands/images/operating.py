@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.declaration import Declaration
 from ..._core.operator import Operator
-from ..._operators.common.image import rounded
+from ..._operators.common.image import round_to_dtype
 from ..failure import CommandFailed, tell
 from .picture import Picture, full_scale
 
@@ -59,7 +59,7 @@ def _average_by_alpha(operator: Operator, pixels: np.ndarray, options: dict[str,
     result = operator(_weight_by_alpha(pixels), **options)
     result[..., :-1] /= np.maximum(result[..., -1:], _MINIMUM_WEIGHT / 2)
     result[..., -1] -= _MINIMUM_WEIGHT
-    return rounded(result, pixels.dtype)
+    return round_to_dtype(result, pixels.dtype)
 
 
 def _restore_alpha(result: np.ndarray, pictures: Sequence[Picture]) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from ..nodes import Node, Value
 
 
-def without_dead(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
+def remove_dead_nodes(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
     needed, live = set(outputs), []
     for node in reversed(nodes):
         if needed.intersection(node.outputs):

@@ -8,7 +8,7 @@ from ..._runtimes.operand import Constant
 from ..nodes import Node, Value
 
 
-def folded(nodes: Sequence[Node], outputs: Collection[Value], constants: dict[Value, Constant]) -> list[Node]:
+def fold_constants(nodes: Sequence[Node], outputs: Collection[Value], constants: dict[Value, Constant]) -> list[Node]:
     """Runs the nodes that depend on no input now, and adds their results to `constants`."""
     kept = []
     for node in nodes:

@@ -33,7 +33,7 @@ def _absorbed(node: Node, producer: Node) -> Node | None:
     return node.joined(producer, fused, arrays)
 
 
-def fused(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
+def fuse_elementwise(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
     """Computes an element-wise result inside the one node that reads it. Not if broadcast, which would repeat it."""
     readers = Counter(value for node in nodes for value in set(node.arrays))
     result: dict[Node, None] = {}

@@ -78,7 +78,7 @@ def _absorbed(layer: Node, node: Node, constants: _Constants) -> Node | None:
     return node.joined(layer, declaration, inputs)
 
 
-def fused(nodes: Sequence[Node], outputs: Collection[Value], constants: _Constants) -> list[Node]:
+def fuse_epilogue(nodes: Sequence[Node], outputs: Collection[Value], constants: _Constants) -> list[Node]:
     """Adds the scales and biases that it works out to `constants`."""
     readers = Counter(value for node in nodes for value in set(node.arrays))
     result: dict[Node, None] = {}

@@ -12,7 +12,7 @@ from ..nodes import Node, Value
 _WORTHWHILE = 0.9  # of the rows, at most
 
 
-def thinned(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
+def skip_unread_rows(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
     readers = Counter(value for node in nodes for value in node.arrays)
     places = {node.outputs[0]: index for index, node in enumerate(nodes)}
     result = list(nodes)

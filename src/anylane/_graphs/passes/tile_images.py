@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ..._core.row_tiling import Cutter, is_one_image
+from ..._core.row_tiling import RowTiler, is_one_image
 from ..._operators.common.elementwise import Elementwise
 from ...cpu_variants.variants import VARIANTS
 from .. import tiled_images
@@ -14,18 +14,18 @@ from ..tiled_images import Source, Stage, Strips
 _MOST_STAGES = 12  # since their borders add up
 
 
-def _cutter(node: Node) -> Cutter | None:
+def row_tiler(node: Node) -> RowTiler | None:
     if node.target not in VARIANTS or not all(is_one_image(value.spec) for value in node.outputs):
         return None
-    return node.declaration._cutter([None if value is None else value.spec for value in node.inputs])
+    return node.declaration.row_tiler([None if value is None else value.spec for value in node.inputs])
 
 
-def _takes_rows(node: Node, cutter: Cutter, value: Value) -> bool:
+def _takes_rows(node: Node, cutter: RowTiler, value: Value) -> bool:
     reads = cutter(range(1)).reads
     return all(read is not None for each, read in zip(node.inputs, reads) if each is value)
 
 
-def _as_one(nodes: Sequence[Node], cutters: dict[Node, Cutter]) -> Node:
+def _as_one(nodes: Sequence[Node], cutters: dict[Node, RowTiler]) -> Node:
     made = {value: Source(stage, n) for stage, node in enumerate(nodes) for n, value in enumerate(node.outputs)}
     inputs = list(dict.fromkeys(value for node in nodes for value in node.arrays if value not in made))
     sources = made | {value: Source(None, number) for number, value in enumerate(inputs)}
@@ -34,10 +34,10 @@ def _as_one(nodes: Sequence[Node], cutters: dict[Node, Cutter]) -> Node:
     return replace(nodes[-1], name=name, declaration=Strips(stages), inputs=list(inputs))
 
 
-def chained(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
+def tile_images(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
     """A node joins a chain if nothing else reads its results. Element-wise nodes alone make none."""
     readers: dict[Value, list[Node]] = defaultdict(list)
-    cutters: dict[Node, Cutter] = {}
+    cutters: dict[Node, RowTiler] = {}
     chain_of: dict[Node, list[Node]] = {}  # each with its last node first
     for node in reversed(nodes):
         for value in node.arrays:
@@ -49,7 +49,7 @@ def chained(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
         if len(chain) == _MOST_STAGES or chain[0].target != node.target or any(v in outputs for v in node.outputs):
             continue
         for each in (node, chain[0]):
-            if each not in cutters and (cutter := _cutter(each)):
+            if each not in cutters and (cutter := row_tiler(each)):
                 cutters[each] = cutter
         if {node, chain[0]} <= cutters.keys() and all(
             chain_of[reader] is chain and _takes_rows(reader, cutters[reader], value) for reader, value in uses

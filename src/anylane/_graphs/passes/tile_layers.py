@@ -9,7 +9,7 @@ from ..nodes import Node, Value
 from ..tiled_layers import Banded, band_bytes, can_band
 
 
-def banded(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
+def tile_layers(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
     """A chain is a convolution, a layer with a window, and perhaps a pointwise one. Little is then made twice."""
     readers = Counter(value for node in nodes for value in node.arrays)
     result: dict[Node, None] = {}

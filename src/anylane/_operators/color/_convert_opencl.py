@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...cpu_variants.color.convert import PLANES, Planes
-from ..common.image import ImageShape, has_aligned_spans, opencl_pixels
+from ..common.image import ImageShape, has_aligned_rows, pixel_defines
 from .formats import RGBS
 
 _LAYOUTS = {"gray": 1, "nv12": 2, "nv21": 2, "i420": 3, "i422": 3, "yuyv": 4, "uyvy": 4}  # and RGB is 0
@@ -13,7 +13,7 @@ _SPANS = (8, 16, 4)
 
 def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[Planes], *weights: Any) -> None:
     """Of the source and then of the result. `weights` are those to YUV and those to RGB."""
-    defines, planes = opencl_pixels("uint8"), []
+    defines, planes = pixel_defines("uint8"), []
     for prefix, name, side in zip(("FROM", "TO"), names, sides):
         pair_bytes, shared = PLANES[name]
         defines |= {prefix: _LAYOUTS.get(name, 0), f"{prefix}_SHARED": shared}
@@ -25,11 +25,11 @@ def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[P
     wide = [
         (span,)
         for span in _SPANS
-        if size.width % span == 0 and all(has_aligned_spans(plane, span * count // 2) for plane, count in planes)
+        if size.width % span == 0 and all(has_aligned_rows(plane, span * count // 2) for plane, count in planes)
     ]
     least, rows = 1 if names[1] == "gray" and names[0] in RGBS else 2, 1 + any(PLANES[name][1] for name in names)
     pixels = size.batch * size.height * size.width
-    (span,) = build.choose_form("colour", (*names, size[1:4]), pixels, wide, (least,))
+    (span,) = build.choose_vectorized("colour", (*names, size[1:4]), pixels, wide, (least,))
     defines |= {
         "SPAN": span,
         "WIDE": span > least,

@@ -7,14 +7,14 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Declaration, Example, Extra
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ..common import _expression_cpu, channel_shuffle
-from ..common._strided_copy_cpu import rearrange_on_cpu
-from ..common.example_data import random_image, shapes
-from ..common.image import DTYPES, ImageShape, batched
+from ..common._strided_copy_cpu import copy_on_cpu
+from ..common.example_data import image_shapes, random_image
+from ..common.image import DTYPES, ImageShape, as_nhwc
 from .convert import convert_on_cpu, convert_on_opencl
 from .formats import RGBS, YUVS, Picture
 
@@ -41,7 +41,7 @@ class ExtractChannel(Declaration):
         if letters and isinstance(channel, str):
             channel = letters.index(checks.choice("channel", channel, list(letters)))
         count = len(letters) or size.channels
-        self.channel = checks.whole("channel", channel, -count, count - 1) % count
+        self.channel = checks.integer("channel", channel, -count, count - 1) % count
         if self.picture and self.channel:
             size = size._replace(height=size.height >> self.picture.shared, width=size.width // 2)
         self.output = Spec(size._replace(ndim=4 if size.ndim == 4 else 2, channels=1).shape, src.dtype)
@@ -53,7 +53,7 @@ class ExtractChannel(Declaration):
     def _source(self, build: Any, src: Operand) -> tuple[Operand, int]:
         """As a batch of pixels, and which of their channels it is."""
         if not self.picture:
-            return batched(build, src), self.channel
+            return as_nhwc(build, src), self.channel
         planes = self.picture.planes(build, src)
         plane, step = planes[self.channel], planes[self.channel].strides[2]
         channel = plane.offset - min(each.offset for each in planes[self.picture.shared :]) if step > 1 else 0
@@ -62,26 +62,26 @@ class ExtractChannel(Declaration):
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         source, channel = self._source(build, src)
         if source.shape[3] <= 4:
-            channel_shuffle.on_cpu(build, "extract", batched(build, out), [source], [channel])
+            channel_shuffle.on_cpu(build, "extract", as_nhwc(build, out), [source], [channel])
         else:
             plane = source.cropped([*map(range, source.shape[:3]), range(channel, channel + 1)])
-            rearrange_on_cpu(build, batched(build, build.dense(out, len(out.shape))), plane)
+            copy_on_cpu(build, as_nhwc(build, build.dense(out, len(out.shape))), plane)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, channel = self._source(build, src)
         if source.shape[3] <= 4:
-            channel_shuffle.on_opencl(build, batched(build, out), [source], [channel])
+            channel_shuffle.on_opencl(build, as_nhwc(build, out), [source], [channel])
         else:
-            _expression_cpu.copy(build, batched(build, out), source.sliced(3, range(channel, channel + 1)))
+            _expression_cpu.copy(build, as_nhwc(build, out), source.sliced(3, range(channel, channel + 1)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for _, shape in zip(range(6), shapes(3, 3, 7)):
+        for _, shape in zip(range(6), image_shapes(3, 3, 7)):
             yield Example(random_image(rng, shape, "uint8"), 1)
         yield Example(random_image(rng, (3, 35, 2), "float32"), -1)
         for color in YUVS:
             for letter in "yuv":
-                kind = Example if (color, letter) in (("nv21", "u"), ("i420", "v"), ("uyvy", "y")) else Extra
+                kind = Example if (color, letter) in (("nv21", "u"), ("i420", "v"), ("uyvy", "y")) else ExtraExample
                 yield kind(random_image(rng, (2, 9, 140, 2 if "y" in color else 1), "uint8"), letter, color=color)
 
 
@@ -138,31 +138,31 @@ class CombineChannels(Declaration):
         )
 
     def on_cpu(self, build: Any, out: Operand, *channels: Operand) -> None:
-        sources = [batched(build, each) for each in channels]
+        sources = [as_nhwc(build, each) for each in channels]
         if self.picture:
             convert_on_cpu(
                 build,
                 *self._packing(build, out, [each._replace(strides=(*each.strides[:2], 1, 1)) for each in sources]),
             )
         else:
-            channel_shuffle.on_cpu(build, f"combine_{len(sources)}", batched(build, out), sources, range(len(sources)))
+            channel_shuffle.on_cpu(build, f"combine_{len(sources)}", as_nhwc(build, out), sources, range(len(sources)))
 
     def on_opencl(self, build: Any, out: Operand, *channels: Operand) -> None:
-        sources = [batched(build, each) for each in channels]
+        sources = [as_nhwc(build, each) for each in channels]
         if self.picture:
             convert_on_opencl(build, *self._packing(build, out, sources))
         else:
-            channel_shuffle.on_opencl(build, batched(build, out), sources, range(len(sources)))
+            channel_shuffle.on_opencl(build, as_nhwc(build, out), sources, range(len(sources)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for _, shape in zip(range(4), shapes(1)):
+        for _, shape in zip(range(4), image_shapes(1)):
             yield Example([random_image(rng, shape, "uint8") for _ in range(3)])
-        for kind, dtype, count in ((Example, "float32", 2), (Extra, "uint8", 4), (Extra, "int16", 3)):
+        for kind, dtype, count in ((Example, "float32", 2), (ExtraExample, "uint8", 4), (ExtraExample, "int16", 3)):
             yield kind([random_image(rng, (3, 70), dtype) for _ in range(count)])
         for color in YUVS:
             sizes = [(4, 70), *[(4 if "y" in color else 2, 35)] * 2]
-            yield (Example if color == "yuyv" else Extra)(
+            yield (Example if color == "yuyv" else ExtraExample)(
                 [random_image(rng, size, "uint8") for size in sizes], color=color
             )
 

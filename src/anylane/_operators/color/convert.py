@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Declaration, Example, Extra
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
-from ..._core.row_tiling import Cut, Cutter, local_cutter
+from ..._core.row_tiling import RowTile, RowTiler, stencil_row_tiler
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import convert as cpu
 from ...cpu_variants.common.image import Image
 from ..common import channel_shuffle
 from ..common.example_data import random_image
-from ..common.image import ImageShape, batched, image_of, rounded, times_q15
+from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, round_to_dtype
 from . import _convert_opencl
 from .formats import FORMATS, RGBS, YUVS, Picture
 
@@ -157,12 +157,12 @@ class ConvertColor(Declaration):
             )
         elif self.deep:
             a, b, c = (images[..., k].astype(np.float32) * np.float32(self.floats[k]) for k in range(3))
-            out[..., 0] = rounded(a + b + c, src.dtype)
+            out[..., 0] = round_to_dtype(a + b + c, src.dtype)
         elif self.result.format in RGBS:
             m, (y, *chroma) = self.how[1], self._yuv(src)
             u, v = ((plane.repeat(2, 2) - 128) * 256 for plane in chroma)
-            green = times_q15(u, m.green_u) + times_q15(v, m.green_v)
-            for name, shift in (("r", times_q15(v, m.red_v)), ("g", green), ("b", times_q15(u, m.blue_u))):
+            green = multiply_q15(u, m.green_u) + multiply_q15(v, m.green_v)
+            for name, shift in (("r", multiply_q15(v, m.red_v)), ("g", green), ("b", multiply_q15(u, m.blue_u))):
                 total = (y * m.luma >> 8) + m.bias + shift
                 out[..., self.result.format.index(name)] = (total >> cpu.RGB_BITS).clip(0, 255)
             out[..., 3:] = 255
@@ -173,7 +173,7 @@ class ConvertColor(Declaration):
 
     def _sides(self, build: Any, out: Operand, src: Operand) -> Iterator[list[Operand]]:
         for picture, operand in ((self.source, src), (self.result, out)):
-            yield [batched(build, operand)] if picture.format in RGBS else picture.planes(build, operand)
+            yield [as_nhwc(build, operand)] if picture.format in RGBS else picture.planes(build, operand)
 
     @property
     def picks_rows(self) -> bool:
@@ -187,16 +187,16 @@ class ConvertColor(Declaration):
         part.output = Spec(part.result.array.shape, self.output.dtype)
         return part
 
-    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+    def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if self.picks_rows and (self.source.shared or self._rows is not None):
-            return lambda rows: Cut(self.of_rows(np.array(rows)), [None])
-        return None if self.result.shared or self.source.shared else local_cutter(self, arrays)
+            return lambda rows: RowTile(self.of_rows(np.array(rows)), [None])
+        return None if self.result.shared or self.source.shared else stencil_row_tiler(self, arrays)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         if self.channels:
-            channel_shuffle.on_cpu(build, "remix", batched(build, out), [batched(build, src)], self.channels)
+            channel_shuffle.on_cpu(build, "remix", as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.deep:
-            image, dst, lanes = image_of(build, src), image_of(build, out), build.variant.lanes
+            image, dst, lanes = kernel_image(build, src), kernel_image(build, out), build.variant.lanes
             function = cpu.deep_gray_kernel(lanes, src.dtype.name, image.channels)
             kernel = build.kernel(f"gray_{src.dtype.name}_c{image.channels}", function, (1, 2 * lanes))
             build.run(kernel, self.source.size.batch * dst.height, dst.width, image, dst, *self.floats)
@@ -206,10 +206,10 @@ class ConvertColor(Declaration):
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         if self.channels:
-            channel_shuffle.on_opencl(build, batched(build, out), [batched(build, src)], self.channels)
+            channel_shuffle.on_opencl(build, as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.deep:
             channel_shuffle.launch(
-                build, "deep_gray", {"TO_GRAY": 1}, batched(build, out), [batched(build, src)], *self.floats
+                build, "deep_gray", {"TO_GRAY": 1}, as_nhwc(build, out), [as_nhwc(build, src)], *self.floats
             )
         else:
             convert_on_opencl(build, self.names, self.source.size, *self._sides(build, out, src), *self.how)
@@ -221,14 +221,14 @@ class ConvertColor(Declaration):
         )
         sizes = itertools.cycle(((1, 2, 2), (2, 6, 130), (1, 4, 64), (1, 10, 14), (1, 2, 66)))
         for pair in itertools.product(FORMATS, repeat=2):
-            kind = Example if " ".join(pair) in usual.split(", ") else Extra
+            kind = Example if " ".join(pair) in usual.split(", ") else ExtraExample
             for batch, height, width in itertools.islice(sizes, 4 if kind is Example else 2):
                 height -= not any(cpu.PLANES[name][1] for name in pair)
                 width -= not set(pair) & set(YUVS)
                 shape = Picture(pair[0], ImageShape(4 if batch > 1 else 2, batch, height, width, 1)).array.shape
                 options = {"standard": str(rng.choice(list(_STANDARDS))), "full_range": bool(rng.random() < 0.5)}
                 yield kind(random_image(rng, shape, "uint8"), *pair, **options)
-        for kind, dtype in ((Example, "float32"), (Extra, "uint16"), (Extra, "int16")):
+        for kind, dtype in ((Example, "float32"), (ExtraExample, "uint16"), (ExtraExample, "int16")):
             yield from (kind(random_image(rng, (3, 37, 3), dtype), "bgr", name) for name in ("gray", "rgba"))
 
 

@@ -8,7 +8,7 @@ from ..._core.checks import BadArgument
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color.convert import PLANES
-from ..common.image import DTYPES, ImageShape, batched
+from ..common.image import DTYPES, ImageShape, as_nhwc
 
 RGBS = ("rgb", "bgr", "rgba", "bgra")
 YUVS = ("nv12", "nv21", "i420", "yuyv", "uyvy")
@@ -63,7 +63,7 @@ class Picture(NamedTuple):
 
     def planes(self, build: Any, operand: Operand) -> list[Operand]:
         """Y, U and V, each as a batch with one channel and its own strides. Grey has only Y."""
-        whole = batched(build, build.dense(operand, min(len(operand.shape), 3)) if self.format == "i420" else operand)
+        whole = as_nhwc(build, build.dense(operand, min(len(operand.shape), 3)) if self.format == "i420" else operand)
         (batch, _, _, _), (_, stride, _, _), (height, width) = whole.shape, whole.strides, self.size[2:4]
 
         def view(offset: int, rows: int, columns: int, stride: int, step: int) -> Operand:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._core.broadcasting import merged, outer_layout
+from ..._core.broadcasting import coalesce_axes, outer_layout
 from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import expression as cpu
 from ...cpu_variants.simd import math as functions
 from . import _expression_gles, _expression_opencl
-from ._strided_copy_cpu import rearrange_on_cpu
-from .expression import Expression, stored
+from ._strided_copy_cpu import copy_on_cpu
+from .expression import Expression, storage_dtype
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -28,14 +28,16 @@ def _walked(expression: Expression) -> list[int]:
 def copy(build: Any, out: Operand, src: Operand) -> None:
     """On any builder but the reference's, whatever the strides. `src` is broadcast."""
     if out.size and build.hook == "on_cpu":
-        rearrange_on_cpu(build, out, src.broadcast(out.shape))
+        copy_on_cpu(build, out, src.broadcast(out.shape))
     elif out.size:
-        on_device(build, Expression("array", stored(src.dtype), value=0), out, [src.broadcast(out.shape)])
+        on_device(build, Expression("array", storage_dtype(src.dtype), value=0), out, [src.broadcast(out.shape)])
 
 
 def _aligned(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:
     """The output and the arrays that are walked with it, on as few axes as can be, in the output's order."""
-    return merged([each.permuted(out.order) for each in (out, *(arrays[index] for index in _walked(expression)))])
+    return coalesce_axes(
+        [each.permuted(out.order) for each in (out, *(arrays[index] for index in _walked(expression)))]
+    )
 
 
 def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
@@ -47,7 +49,7 @@ def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
         table: Operand = build.table(operand.buffer.array.reshape(-1).view(operand.dtype)[places])
         return table.broadcast(operand.shape)
     copy = build.temporary(Spec(shape, operand.dtype))
-    rearrange_on_cpu(build, copy, operand._replace(shape=shape))
+    copy_on_cpu(build, copy, operand._replace(shape=shape))
     return copy.broadcast(operand.shape)
 
 
@@ -62,20 +64,20 @@ def _in_periods(operands: list[Operand]) -> list[Operand]:
     *outer, count, side = operands[0].shape
     divisors = (n for n in range(_PERIOD // side, 4 * _SHORT_ROW // side, -1) if count % n == 0)
     period = next(divisors, count)
-    return [each.viewed((*outer, count // period, period, side)) or each for each in operands]
+    return [each.try_reshape((*outer, count // period, period, side)) or each for each in operands]
 
 
 def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
     """Arrays have the output's shape, and any strides. Tables are dense."""
     walked, (rows, *operands) = _walked(expression), _aligned(expression, out, arrays)
     if rows.strides[-1] != 1:
-        on_cpu(build, name, expression, dense := build.temporary(out.spec).laid_out(out.order), arrays)
-        rearrange_on_cpu(build, out, dense)
+        on_cpu(build, name, expression, dense := build.temporary(out.spec).with_order(out.order), arrays)
+        copy_on_cpu(build, out, dense)
         return
     out, operands = rows, [o if o.strides[-1] in (0, 1) else _written_out(build, o, 1) for o in operands]
     if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW < out.size and out.is_dense(2):
         out, *operands = _in_periods([out, *operands])
-        out, *operands = merged([out, *(_lengthened(build, operand) for operand in operands)])
+        out, *operands = coalesce_axes([out, *(_lengthened(build, operand) for operand in operands)])
 
     def translated(node: Expression) -> tuple[cpu.Formula, Any]:
         if node.primitive == "array":

@@ -36,4 +36,4 @@ def add_work(build: "GlesBuilder", expression: Expression, out: Operand, walked:
     defines: dict[str, str | int] = {"FORMULA": text(expression), "ARRAYS": 1 + len(walked)}
     sides = build.table(outer_layout([out, *walked.values()], 0), "int32")
     files = ("common/math.glsl", "common/primitives.glsl", "common/expression.glsl")
-    build.each_element(files, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)
+    build.dispatch_per_element(files, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)

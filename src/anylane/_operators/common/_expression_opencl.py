@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._core.broadcasting import outer_layout
-from ..._runtimes.opencl.addressing import Divisor, is_aligned, is_small
+from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_aligned
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
-from .expression import Expression, stored
+from .expression import Expression, storage_dtype
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
@@ -55,7 +55,7 @@ def _printed(
     loads: list[str] = []
     arguments: list[Any] = []
     for number, (place, (way, operand, stride)) in enumerate(leaves.items(), 1):
-        kind = C_TYPES[stored(operand.dtype)]
+        kind = C_TYPES[storage_dtype(operand.dtype)]
         parameters.append(f"ARRAY({kind}, a{place})")
         loads.append(f"{way}({kind}, a{place}, {number})")
         arguments += operand, stride, operand.strides[-1]
@@ -87,7 +87,7 @@ def _span(build: "OpenCLBuilder", expression: Expression, out: Operand, operands
     wide, nodes = [(16 // size,), (32 // size,), (8 // size,)], sum(1 for _ in expression.nodes())
     problem = out.shape, nodes, *(f"{each.dtype.name}:{each.strides[-1]}" for each in (out, *operands))
     is_scattered = any(abs(each.strides[-1]) > _NEAR for each in operands)
-    return build.choose_form("elementwise", problem, 0 if is_scattered else out.size, wide, (1,))[0]
+    return build.choose_vectorized("elementwise", problem, 0 if is_scattered else out.size, wide, (1,))[0]
 
 
 def add_work(
@@ -114,8 +114,8 @@ def add_work(
     for first, spans, length in ((0, body // span, span), (body, width - body, 1))[: 1 + (body < width)]:
         leaves = {place: leaf(operand, length) for place, operand in walked.items()}
         defines, arguments = _printed(expression, leaves, tables)
-        defines |= {"RESULT": C_TYPES[stored(out.dtype)], "SPAN": length, "AXES": len(rows.shape) - 1}
-        defines["SMALL"] = is_small(out, *walked.values())
+        defines |= {"RESULT": C_TYPES[storage_dtype(out.dtype)], "SPAN": length, "AXES": len(rows.shape) - 1}
+        defines["SMALL"] = fits_int32(out, *walked.values())
         # Where an array is read across its rows, work-groups of several rows share its cache lines.
         is_tall = spans > _NEAR and any(abs(operand.strides[-1]) > _NEAR for operand in walked.values())
         grid = (spans, count, 1) if is_tall else (spans * count, 1, 1)

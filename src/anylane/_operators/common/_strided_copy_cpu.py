@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from ..._core.broadcasting import merged, outer_layout
+from ..._core.broadcasting import coalesce_axes, outer_layout
 from ..._runtimes.operand import Operand
 from ...cpu_variants.common import strided_copy
 
@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 _RUN = 128 << 10  # bytes
 
 
-def rearrange_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
+def copy_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
     """Copies between two operands of one shape, whatever their strides."""
-    out, src = merged([o.permuted(out.order).with_axis(len(out.shape)).as_bytes() for o in (out, src)], 3)
+    out, src = coalesce_axes([o.permuted(out.order).with_axis(len(out.shape)).as_bytes() for o in (out, src)], 3)
     if (out.strides[-1], src.strides[-1]) != (1, 1):  # single bytes that are not neighbours
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
     if not out.is_dense(2):  # each piece is a row of its own
@@ -43,16 +43,16 @@ def _rearrange(build: "CpuBuilder", out: Operand, src: Operand) -> None:
     lanes, layout = build.variant.lanes, build.table(outer_layout([out, src], 3), "int64")
     is_woven = (size, src.strides[-3], src.strides[-2] % 4, out.is_dense(3)) == (4, 4, 0, True)
     if is_woven and width in (2, 3, 4) and lanes <= height <= 1024:  # as when a network shuffles its channels
-        kernel = build.kernel(f"weave_{width}", strided_copy.weave_kernel(lanes, width), (lanes, width))
+        kernel = build.kernel(f"weave_{width}", strided_copy.interleave_kernel(lanes, width), (lanes, width))
         arguments = src, out, layout, len(out.shape) - 3, height, src.strides[-2] // 4
         build.run(kernel, math.prod(out.shape[:-3]), 5 + height * width / 8, *arguments)
         return
-    piece = size if size in (1, 2, 3, 4, 8, 12, 16) else strided_copy.LONG
-    function = strided_copy.rearrange_kernel(build.variant.lanes, piece)
+    piece = size if size in (1, 2, 3, 4, 8, 12, 16) else strided_copy.ANY_SIZE
+    function = strided_copy.strided_copy_kernel(build.variant.lanes, piece)
     build.run(
-        build.kernel(f"rearrange_{piece or 'n'}", function, (strided_copy.BAND, 4 * build.variant.lanes)),
-        math.prod(out.shape[:-3]) * math.ceil(height / strided_copy.BAND),
-        min(height, strided_copy.BAND) * width * (0.5 + size / 10),
+        build.kernel(f"rearrange_{piece or 'n'}", function, (strided_copy.BAND_ROWS, 4 * build.variant.lanes)),
+        math.prod(out.shape[:-3]) * math.ceil(height / strided_copy.BAND_ROWS),
+        min(height, strided_copy.BAND_ROWS) * width * (0.5 + size / 10),
         *(src, out, layout, len(out.shape) - 3),
         *(height, width, size, *src.strides[-3:-1], out.strides[-3]),
     )

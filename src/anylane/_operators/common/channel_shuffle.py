@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtimes.opencl.addressing import is_small
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
-from ...cpu_variants.common.channel_shuffle import Remix, Sources, remix_kernel
-from .image import has_aligned_spans, image_argument, opencl_pixels
+from ...cpu_variants.common.channel_shuffle import ChannelShuffle, Sources, shuffle_kernel
+from .image import has_aligned_rows, image_argument, pixel_defines
 
 OPAQUE = -1  # in place of a channel
 
@@ -23,10 +23,10 @@ def on_cpu(
     """Operands are batched, and `channels` count through all the sources."""
     size, constant = out.dtype.itemsize, _opaque(out.dtype).tobytes()
     picks = tuple(~constant[byte] if c == OPAQUE else c * size + byte for c in channels for byte in range(size))
-    remix = Remix(len(sources), sources[0].shape[-1] * size, picks, mirrored)
+    remix = ChannelShuffle(len(sources), sources[0].shape[-1] * size, picks, mirrored)
     dst, images = image_argument(out.as_bytes()), [image_argument(each.as_bytes()) for each in sources]
     kernel = build.kernel(
-        f"{name}_{remix.size}_to_{len(picks)}", remix_kernel(build.variant.lanes, remix), (1, 4 * build.variant.lanes)
+        f"{name}_{remix.size}_to_{len(picks)}", shuffle_kernel(build.variant.lanes, remix), (1, 4 * build.variant.lanes)
     )
     build.run(
         kernel,
@@ -44,11 +44,11 @@ def launch(build: Any, name: str, defines: dict[str, Any], out: Operand, images:
     wide = [
         (span,)
         for span in spans
-        if width % span == 0 and all(has_aligned_spans(each, span * each.shape[3]) for each in (out, *images))
+        if width % span == 0 and all(has_aligned_rows(each, span * each.shape[3]) for each in (out, *images))
     ]
     problem = out.dtype.name, out.shape, images[0].shape[3]
-    (span,) = build.choose_form(name, problem, out.size, wide, (1,))
-    defines = opencl_pixels(out.dtype, images[0].shape[3]) | defines | {"SPAN": span, "SMALL": is_small(out, *images)}
+    (span,) = build.choose_vectorized(name, problem, out.size, wide, (1,))
+    defines = pixel_defines(out.dtype, images[0].shape[3]) | defines | {"SPAN": span, "SMALL": fits_int32(out, *images)}
     kernel, grid = (
         build.kernel(("common/image.cl", "common/channel_shuffle.cl"), name, defines),
         (width // span, height, batch),

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.lowering import add
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from .elementwise import Fused
-from .expression import Expression, apply, cast, compare, number, stored
-from .layout import Flexible
+from .expression import Expression, apply, cast, compare, number, storage_dtype
+from .layout import LayoutAgnostic
 
 
 def _binary(combine: Callable[..., Expression], primitive: str, swapped: bool = False) -> Callable[..., "Term"]:
     def method(a: "Term", b: Any) -> "Term":
-        pair = a.expression, a.beside(b)
+        pair = a.expression, a.to_expression(b)
         return Term(combine(primitive, *pair[:: -1 if swapped else 1]))
 
     return method
@@ -27,10 +27,10 @@ class Term:
 
     def __init__(self, source: Operand | Expression) -> None:
         self.expression = (
-            Expression("array", stored(source.dtype), value=source) if isinstance(source, Operand) else source
+            Expression("array", storage_dtype(source.dtype), value=source) if isinstance(source, Operand) else source
         )
 
-    def beside(self, other: Any) -> Expression:
+    def to_expression(self, other: Any) -> Expression:
         """A term, an operand, or a number of this one's type."""
         if isinstance(other, Term | Operand):
             return (other if isinstance(other, Term) else Term(other)).expression
@@ -45,28 +45,28 @@ class Term:
     __le__, __ge__ = _binary(compare, "less_equal"), _binary(compare, "less_equal", swapped=True)
     equals, differs = _binary(compare, "equal"), _binary(compare, "not_equal")
 
-    def then(self, primitive: str, *others: Any) -> "Term":
-        return Term(apply(primitive, self.expression, *map(self.beside, others)))
+    def apply(self, primitive: str, *others: Any) -> "Term":
+        return Term(apply(primitive, self.expression, *map(self.to_expression, others)))
 
     def to(self, dtype: Any) -> "Term":
-        return Term(cast(self.expression, stored(dtype)))
+        return Term(cast(self.expression, storage_dtype(dtype)))
 
     def where(self, mask: "Term", otherwise: Any) -> "Term":
-        return Term(apply("select", mask.expression, self.expression, self.beside(otherwise)))
+        return Term(apply("select", mask.expression, self.expression, self.to_expression(otherwise)))
 
     def clipped(self, low: Any, high: Any) -> "Term":
-        return self.then("maximum", low).then("minimum", high)
+        return self.apply("maximum", low).apply("minimum", high)
 
 
-def _added(build: Any, declaration: Any, operands: Sequence[Any], out: Operand | None) -> Operand:
+def _lower_step(build: Any, declaration: Any, operands: Sequence[Any], out: Operand | None) -> Operand:
     if out is None:
-        order = declaration.order(*operands) if isinstance(declaration, Flexible) else None
-        out = build.temporary(declaration.output).laid_out(order or range(declaration.output.ndim))
-    add(build, declaration, [out], operands)
+        order = declaration.preferred_order(*operands) if isinstance(declaration, LayoutAgnostic) else None
+        out = build.temporary(declaration.output).with_order(order or range(declaration.output.ndim))
+    lower_into(build, declaration, [out], operands)
     return out
 
 
-def evaluate(build: Any, term: Term, out: Operand | None = None) -> Operand:
+def lower_term(build: Any, term: Term, out: Operand | None = None) -> Operand:
     """Adds one kernel. Its operands are broadcast together, or to `out`."""
     operands: list[Operand] = []
 
@@ -78,17 +78,17 @@ def evaluate(build: Any, term: Term, out: Operand | None = None) -> Operand:
 
     expression = numbered(term.expression)
     spec = out.spec if out else Spec(np.broadcast_shapes(*(each.shape for each in operands)), expression.dtype)
-    return _added(build, Fused("formula", expression, spec), operands, out)
+    return _lower_step(build, Fused("formula", expression, spec), operands, out)
 
 
-def step(build: Any, operator: Operator, *args: Any, out: Operand | None = None, **options: Any) -> Operand:
+def call_operator(build: Any, operator: Operator, *args: Any, out: Operand | None = None, **options: Any) -> Operand:
     """Adds a call of an operator that has one result, and operands for its arrays. Returns `out`, or a temporary."""
     given = operator._bind(args, options)
     declaration = operator._declare({name: v.spec if isinstance(v, Operand) else v for name, v in given.items()})
-    return _added(build, declaration, operator._inputs(given), out)
+    return _lower_step(build, declaration, operator._inputs(given), out)
 
 
-def counting(build: Any, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
+def index_table(build: Any, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
     """Each position along one axis, to be broadcast over the others."""
     table: Operand = build.table(np.arange(shape[axis]), dtype)
     return table.reshaped([side if each == axis % len(shape) else 1 for each, side in enumerate(shape)])

@@ -8,37 +8,39 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._core import checks
-from ..._core.broadcasting import broadcast
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
-from ..._core.row_tiling import Cut, Cutter, height, with_height
+from ..._core.row_tiling import RowTile, RowTiler, image_height, with_height
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from . import _expression_cpu
 from .example_data import random_image
-from .expression import Expression, compare, number, stored
-from .layout import Flexible, arranged, followed
+from .expression import Expression, compare, number, storage_dtype
+from .layout import LayoutAgnostic, dominant_order, ensure_layout
 
 INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
-NUMBERS = (*INTEGERS, "float32")
-ANY = (*NUMBERS, "bool")
-COUNTABLE = (*NUMBERS, "int64")  # networks count and index in int64
-EVERY = (*ANY, "int64")
+NUMERIC = (*INTEGERS, "float32")
+NUMERIC_OR_BOOL = (*NUMERIC, "bool")
+NUMERIC_OR_INT64 = (*NUMERIC, "int64")  # networks count and index in int64
+ALL_DTYPES = (*NUMERIC_OR_BOOL, "int64")
 OVERFLOWS = ("saturate", "wrap")
 
 
-def scalar(argument: str, value: Any, dtype: str) -> Any:
+def check_scalar(argument: str, value: Any, dtype: str) -> Any:
     """A number that `dtype` holds exactly, or for float32 nearly."""
     if dtype == "float32":
         return np.float32(checks.float32(argument, value))
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     amount: Any = value if isinstance(value, numbers.Real | np.bool_) else np.nan
     if not low <= amount <= high or amount != int(amount):
-        raise BadArgument(argument, f"a whole number from {low} to {high}, to go with {dtype}", checks.shown(value))
+        raise BadArgument(
+            argument, f"a whole number from {low} to {high}, to go with {dtype}", checks.short_repr(value)
+        )
     return np.dtype(dtype).type(amount)
 
 
-def converted(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.ndarray:
+def convert_reference(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.ndarray:
     """The definition of `expression.convert`, from int64 or float32."""
     if np.dtype(dtype).kind != "f":
         if values.dtype.kind == "f":
@@ -50,13 +52,13 @@ def converted(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.
     return values.astype(dtype)
 
 
-class Elementwise(Flexible):
+class Elementwise(LayoutAgnostic):
     """A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars."""
 
-    _in_place = True
+    allows_in_place = True
     whole_axes = ()
     expression: Expression
-    dtypes: ClassVar[Sequence[str]] = NUMBERS
+    dtypes: ClassVar[Sequence[str]] = NUMERIC
 
     shape: tuple[int, ...] = ()
     _numbers: tuple[Any, ...] = ()  # for each of its arrays, the number that stands in for it, or None
@@ -71,13 +73,13 @@ class Elementwise(Flexible):
         self.dtype, leaves = specs[first].dtype.name, []
         for name, value in given.items():
             if not isinstance(value, Spec):
-                self._numbers += (scalar(name, value, self.dtype),)
-                leaves.append(number(self._numbers[-1], stored(self.dtype)))
+                self._numbers += (check_scalar(name, value, self.dtype),)
+                leaves.append(number(self._numbers[-1], storage_dtype(self.dtype)))
                 continue
             checks.dtype(name, value, self.dtype)
-            if (shape := broadcast(self.shape, value.shape)) is None:
+            if (shape := broadcast_shapes(self.shape, value.shape)) is None:
                 raise BadArgument(name, f"a shape that broadcasts with {self.shape}", str(value.shape))
-            leaf = Expression("array", stored(self.dtype), value=len(self._numbers))
+            leaf = Expression("array", storage_dtype(self.dtype), value=len(self._numbers))
             # True may be any byte but 0. Pillow stores 255.
             leaves.append(compare("not_equal", leaf, number(0, "uint8")) if self.dtype == "bool" else leaf)
             self.shape, self._numbers = shape, (*self._numbers, None)
@@ -95,32 +97,32 @@ class Elementwise(Flexible):
     def tables(self) -> set[int]:
         return {node.value for node in self.expression.nodes() if node.primitive == "table"}
 
-    def order(self, *arrays: Operand | None) -> Sequence[int] | None:
-        return followed(array for array in arrays if array and array.shape == self.outputs[0].shape)
+    def preferred_order(self, *arrays: Operand | None) -> Sequence[int] | None:
+        return dominant_order(array for array in arrays if array and array.shape == self.outputs[0].shape)
 
-    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
-        if type(self).compute is not Elementwise.compute:
+    def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
+        if type(self).lower is not Elementwise.lower:
             return None
         ndim, walked = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
         if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in walked):
             return None  # its rows are on another axis than the result's
-        has_rows = [each and each.ndim == ndim and height(each) > 1 for each in walked]
+        has_rows = [each and each.ndim == ndim and image_height(each) > 1 for each in walked]
 
-        def cut(rows: range) -> Cut:
+        def cut(rows: range) -> RowTile:
             part = Fused(self.name, self.expression, with_height(self.output, len(rows)))
-            return Cut(part, [rows if each else None for each in has_rows])
+            return RowTile(part, [rows if each else None for each in has_rows])
 
         return cut
 
     def _placed(self, build: Any, arrays: Sequence[Operand | None]) -> list[Operand | None]:
         def placed(index: int, operand: Operand) -> Operand:
             if index in self.tables:
-                return arranged(build, operand)
+                return ensure_layout(build, operand)
             return operand.broadcast(self.output.shape).cropped(build.window)
 
         return [operand and placed(index, operand) for index, operand in enumerate(arrays)]
 
-    def compute(self, build: Any, out: Operand, *arrays: Any, **unused: Any) -> None:
+    def lower(self, build: Any, out: Operand, *arrays: Any, **unused: Any) -> None:
         if build.hook == "on_cpu":
             _expression_cpu.on_cpu(build, self.name, self.expression, out, self._placed(build, arrays))
         else:
@@ -129,10 +131,10 @@ class Elementwise(Flexible):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for dtype in cls.dtypes:
-            yield Example(*(noise(rng, dtype) for _ in "ab"))
+            yield Example(*(random_values(rng, dtype) for _ in "ab"))
 
 
-def noise(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...] = (3, 131)) -> np.ndarray:
+def random_values(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...] = (3, 131)) -> np.ndarray:
     """Values over the whole range, with enough small ones that neighbours are often equal, or zero."""
     if dtype == "bool":
         return rng.random(shape) < 0.5
@@ -142,7 +144,7 @@ def noise(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...] = (3, 1
 class Fused(Elementwise):
     """Several operators as one. It is made by graphs, and has no reference of its own."""
 
-    _in_gles = True  # as its parts were
+    supports_gles = True  # as its parts were
 
     def __init__(self, name: str, expression: Expression, output: Spec) -> None:
         self.name, self.expression, self.output = name, expression, output

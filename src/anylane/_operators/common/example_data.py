@@ -10,7 +10,7 @@ from ..._runtimes.spec import Spec
 from .image import BORDERS, ImageShape
 
 
-def shapes(*channels: int) -> Iterator[tuple[int, ...]]:
+def image_shapes(*channels: int) -> Iterator[tuple[int, ...]]:
     """Without end: sizes on both sides of the vector widths, single pixels and lines, and batches."""
     sides = ((7, 67), (1, 1), (5, 129), (19, 3), (1, 260), (4, 32), (11, 17), (3, 257), (12, 1), (6, 63), (2, 2))
     for index, (size, count) in enumerate(zip(itertools.cycle(sides), itertools.cycle(channels))):
@@ -38,11 +38,11 @@ def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str)
     return np.clip(rng.integers(low - margin, high + margin, shape), low, high).astype(dtype)
 
 
-def tensor(rng: "np.random.Generator", *shape: int) -> np.ndarray:
+def random_tensor(rng: "np.random.Generator", *shape: int) -> np.ndarray:
     return rng.uniform(-1, 1, shape).astype(np.float32)
 
 
-def with_specials(rng: "np.random.Generator", image: np.ndarray) -> np.ndarray:
+def with_special_values(rng: "np.random.Generator", image: np.ndarray) -> np.ndarray:
     """A float image with some NaNs, infinities and zeros of both signs."""
     if image.dtype.kind != "f":
         return image
@@ -50,7 +50,7 @@ def with_specials(rng: "np.random.Generator", image: np.ndarray) -> np.ndarray:
     return np.where(rng.random(image.shape) < 0.1, specials, image)
 
 
-def borders() -> Iterator[dict[str, Any]]:
+def border_options() -> Iterator[dict[str, Any]]:
     """Options, without end."""
     while True:
         yield from ({"border": border, "border_value": 201} for border in BORDERS[::-1])

@@ -30,7 +30,7 @@ class Expression(NamedTuple):
         return self._replace(children=tuple(child.substituted(arrays) for child in self.children))
 
 
-def stored(dtype: Any) -> str:
+def storage_dtype(dtype: Any) -> str:
     """Kernels see booleans as bytes."""
     return "uint8" if np.dtype(dtype) == bool else np.dtype(dtype).name
 

@@ -18,8 +18,8 @@ DTYPES = ("uint8", "uint16", "int16", "float32")
 BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # kernels know a mode by its position here
 MAX_SIDE = 2**28  # for a row, counted in elements
 MAX_CHANNELS = 2**20
-_SMALLEST_BAND = 2**15  # pixels
-MAX_COUNTED = 2**30  # pixels, for operators that count or number them
+_MIN_BAND_PIXELS = 2**15  # pixels
+MAX_COUNTED_PIXELS = 2**30  # pixels, for operators that count or number them
 
 
 class ImageShape(NamedTuple):
@@ -42,7 +42,7 @@ class ImageShape(NamedTuple):
         return cls(spec.ndim, batch, 0, 0, channels).resized(argument, height, width)
 
     @classmethod
-    def of_grey(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> "ImageShape":
+    def of_gray(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> "ImageShape":
         """One channel, and few enough pixels to count in an int32."""
         shape = cls.of(argument, spec, dtypes)
         if shape.channels != 1:
@@ -50,7 +50,7 @@ class ImageShape(NamedTuple):
         return shape.counted(argument)
 
     def counted(self, argument: str) -> "ImageShape":
-        if self.height * self.width > MAX_COUNTED:
+        if self.height * self.width > MAX_COUNTED_PIXELS:
             raise BadArgument(argument, "at most 2**30 pixels in an image", f"{self.height} × {self.width}")
         return self
 
@@ -90,7 +90,7 @@ def require_pixels(argument: str, source: ImageShape, output: Spec) -> None:
         raise BadArgument(argument, "an image with at least one pixel", f"shape {source.shape}")
 
 
-def batched(build: Any, operand: Operand, images: range | None = None) -> Operand:
+def as_nhwc(build: Any, operand: Operand, images: range | None = None) -> Operand:
     """As `(N, H, W, C)` with dense rows, and if asked only some of the images."""
     ndim = len(operand.shape)
     operand = build.dense(operand, min(ndim - 1, 2))
@@ -104,28 +104,28 @@ def image_argument(operand: Operand) -> Image:
     return Image(operand, *operand.strides[:2], *operand.shape[1:])
 
 
-def image_of(build: Any, operand: Operand) -> Image:
-    return image_argument(batched(build, operand))
+def kernel_image(build: Any, operand: Operand) -> Image:
+    return image_argument(as_nhwc(build, operand))
 
 
-def has_aligned_spans(batch: Operand, span: int) -> bool:
+def has_aligned_rows(batch: Operand, span: int) -> bool:
     """Whether each row of a batched operand, from its first element, can move as aligned runs of `span`."""
     return is_aligned(batch._replace(shape=(*batch.shape[:2], span), strides=(*batch.strides[:2], 1)), span)
 
 
-def elements(image: Image) -> tuple[int, int, int]:
+def element_grid(image: Image) -> tuple[int, int, int]:
     """An OpenCL grid with a work-item for each element."""
     return image.width * image.channels, image.height, image.data.shape[0]
 
 
-def pixels(image: Image) -> tuple[int, int, int]:
+def pixel_grid(image: Image) -> tuple[int, int, int]:
     return image.width, image.height, image.data.shape[0]
 
 
-def bands(build: Any, source: ImageShape, pixels_each: int = 1) -> int:
+def band_count(build: Any, source: ImageShape, pixels_each: int = 1) -> int:
     """Into how many bands of rows to cut each image so that every thread has work."""
     wanted = -(-2 * build.threads // source.batch) if build.threads > 1 else 1
-    return int(max(min(wanted, source.height, source.height * source.width // max(pixels_each, _SMALLEST_BAND)), 1))
+    return int(max(min(wanted, source.height, source.height * source.width // max(pixels_each, _MIN_BAND_PIXELS)), 1))
 
 
 class Padding(NamedTuple):
@@ -144,14 +144,14 @@ class Padding(NamedTuple):
             else [border_value[()] if isinstance(border_value, np.ndarray) else border_value]
         )
         if (per_channel and len(values) != channels) or not all(isinstance(value, numbers.Real) for value in values):
-            raise BadArgument("border_value", f"a number, or {channels} of them", checks.shown(border_value))
+            raise BadArgument("border_value", f"a number, or {channels} of them", checks.short_repr(border_value))
         if dtype.kind == "f":
             values = [checks.float32("border_value", value) for value in values]
         else:
             limits = np.iinfo(dtype)
             if not all(limits.min <= value <= limits.max and value == int(value) for value in values):
                 expected = f"whole numbers from {limits.min} to {limits.max}, for a {dtype.name} image"
-                raise BadArgument("border_value", expected, checks.shown(border_value))
+                raise BadArgument("border_value", expected, checks.short_repr(border_value))
         return cls("constant" if mode == "undefined" else mode, np.broadcast_to(np.array(values, dtype), channels))
 
     @property
@@ -171,18 +171,18 @@ class Padding(NamedTuple):
         return np.where(phase < size, phase, period - phase - (self.mode == "reflect"))
 
 
-def opencl_pixels(dtype: Any, channels: int = 0) -> dict[str, str | int]:
+def pixel_defines(dtype: Any, channels: int = 0) -> dict[str, str | int]:
     """What kernels/common/image.cl asks for."""
     name = np.dtype(dtype).name
     return {"PIXEL": C_TYPES[name], "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
 
 
-def times_q15(values: np.ndarray, weight: Any) -> np.ndarray:
+def multiply_q15(values: np.ndarray, weight: Any) -> np.ndarray:
     """`values * weight / 32768`, rounded half up. The integers are wide enough for the product."""
     return (values * weight + 16384) >> 15
 
 
-def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def round_to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """From float32 to an image's type: to nearest, ties to even, saturating."""
     if dtype.kind == "f":
         return values

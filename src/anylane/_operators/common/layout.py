@@ -13,7 +13,7 @@ from ..._runtimes.operand import Operand
 from ._expression_cpu import copy
 
 
-class Flexible(Declaration):
+class LayoutAgnostic(Declaration):
     """Its arrays and results may have any strides, and may be parts of larger ones. So it never calls `build.dense`.
 
     `compute(build, out, *arrays)` serves as `on_cpu`, `on_opencl` and `on_gles`.
@@ -21,7 +21,7 @@ class Flexible(Declaration):
 
     strided = True
 
-    def order(self, *arrays: Any) -> Sequence[int] | None:
+    def preferred_order(self, *arrays: Any) -> Sequence[int] | None:
         """How it would have the axes of its first result lie in memory. None is C's order."""
         return None
 
@@ -29,21 +29,21 @@ class Flexible(Declaration):
         """Its result as another look at an array's memory, if it can be."""
         return None
 
-    def compute(self, build: Any, out: Any, *arrays: Any, **unused: Any) -> None:
+    def lower(self, build: Any, out: Any, *arrays: Any, **unused: Any) -> None:
         raise NotImplementedError
 
     def on_cpu(self, build: Any, out: Any, *arrays: Any) -> None:
-        self.compute(build, out, *arrays)
+        self.lower(build, out, *arrays)
 
     on_opencl = on_gles = on_cpu
 
 
-class View(Flexible):
+class View(LayoutAgnostic):
     """Only moves elements. Inside a graph that costs nothing."""
 
     whole_axes: tuple[int, ...] | None = ()
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         seen = self.view(src)
         assert seen is not None
         copy(build, out, seen.cropped(build.window))
@@ -53,7 +53,7 @@ def channels_last(axes: int) -> tuple[int, ...]:
     return (0, *range(2, axes), 1)
 
 
-def followed(operands: Iterable[Operand]) -> Sequence[int] | None:
+def dominant_order(operands: Iterable[Operand]) -> Sequence[int] | None:
     """The order of the first that is neither a constant nor broadcast."""
     whole = (
         o for o in operands if not o.constant and all(stride or side < 2 for side, stride in zip(o.shape, o.strides))
@@ -61,29 +61,31 @@ def followed(operands: Iterable[Operand]) -> Sequence[int] | None:
     return next((operand.order for operand in whole), None)
 
 
-def _room(build: Any, like: Operand, axes: int | None, order: Sequence[int] | None) -> Operand | None:
+def _relayout_buffer(build: Any, like: Operand, axes: int | None, order: Sequence[int] | None) -> Operand | None:
     order = range(len(like.shape)) if order is None else order
     if not like.size or like.permuted(order).is_dense(len(order) if axes is None else axes):
         return None
-    room: Operand = build.temporary(like.spec).laid_out(order)
+    room: Operand = build.temporary(like.spec).with_order(order)
     return room
 
 
-def arranged(build: Any, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
+def ensure_layout(build: Any, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
     """`src`, or a copy, with the last `axes` axes of `order` dense. By default that is all of them, in C's order."""
-    if room := _room(build, src, axes, order):
+    if room := _relayout_buffer(build, src, axes, order):
         copy(build, room, src)
     return room or src
 
 
 @contextlib.contextmanager
-def written(build: Any, out: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Iterator[Operand]:
-    """`arranged` for a result: what it yields ends up in `out`."""
-    room = _room(build, out, axes, order)
+def output_in_layout(
+    build: Any, out: Operand, axes: int | None = None, order: Sequence[int] | None = None
+) -> Iterator[Operand]:
+    """`ensure_layout` for a result: what it yields ends up in `out`."""
+    room = _relayout_buffer(build, out, axes, order)
     yield room or out
     if room:
         copy(build, out, room)
 
 
-def reshaped(build: Any, src: Operand, shape: Sequence[int]) -> Operand:
-    return src.viewed(shape) or arranged(build, src).reshaped(shape)
+def reshape_or_copy(build: Any, src: Operand, shape: Sequence[int]) -> Operand:
+    return src.try_reshape(shape) or ensure_layout(build, src).reshaped(shape)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core.declaration import Border, Declaration
-from ..._core.row_tiling import Cutter, local_cutter
+from ..._core.row_tiling import RowTiler, stencil_row_tiler
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.common.line_buffer import Frame
-from .image import ImageShape, Padding, batched, image_argument, opencl_pixels
+from .image import ImageShape, Padding, as_nhwc, image_argument, pixel_defines
 
 MAX_LINE = 1023  # taps on each axis of a separable filter
 MAX_MASK = 255  # and of any other
@@ -109,9 +109,9 @@ class Local(Declaration):
         self.around = Neighbourhood.centred(size, Padding.of(border, value, src.dtype, source.channels))
         self.output, self.border, self.whole_axes = src, self.around.reach, source.channel_axes
 
-    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+    def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         is_local = self.whole_axes is not None and self.around.padding.mode != "wrap" and self.around.step == 1
-        return local_cutter(self, arrays) if is_local else None
+        return stencil_row_tiler(self, arrays) if is_local else None
 
     def extended(self, src: np.ndarray) -> np.ndarray:
         return self.around.extended(src.reshape(self.source[1:]))
@@ -122,8 +122,8 @@ class Local(Declaration):
 
     def placed(self, build: Any, src: Operand) -> Part:
         images, rows, columns = self.source.window(build.window)
-        return Part(image_argument(batched(build, src, images)), rows, columns)
+        return Part(image_argument(as_nhwc(build, src, images)), rows, columns)
 
     def opencl_kernel(self, build: Any, file: str, name: str, defines: Mapping[str, str | int]) -> Any:
-        defines = opencl_pixels(self.dtype, self.source.channels) | dict(defines)
+        defines = pixel_defines(self.dtype, self.source.channels) | dict(defines)
         return build.kernel(("common/exact_math.cl", "common/image.cl", "common/neighborhood.cl", file), name, defines)

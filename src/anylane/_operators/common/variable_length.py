@@ -14,7 +14,7 @@ import numpy as np
 from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.declaration import Declaration, Lowering
-from ..._runtimes.base import Builder, Program, Watch
+from ..._runtimes.base import Builder, Program, RunCheck
 from ..._runtimes.gpu.tensor import DeviceTensor
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -52,7 +52,7 @@ class VariableLength(Declaration):
 
     def set_limit(self, limit: Any, max_entries: int) -> None:
         """Checks the caller's limit, which may be None, and sets `capacity` and `output`."""
-        self.limit = None if limit is None else checks.whole(self.limit_name, limit, 1, MAX_CAPACITY)
+        self.limit = None if limit is None else checks.integer(self.limit_name, limit, 1, MAX_CAPACITY)
         self.max_entries = max_entries
         self.capacity = self.limit or self.default_capacity
         self.output = self.outputs_for(self.capacity)
@@ -87,28 +87,28 @@ class VariableLength(Declaration):
         larger.output = larger.outputs_for(larger.capacity)
         return larger
 
-    def _on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
-        index = len(build.watches)
-        build.watches.append(Watch(out[-1], self.check_count))
+    def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+        index = len(build.run_checks)
+        build.run_checks.append(RunCheck(out[-1], self.check_count))
 
         def definition(*arrays: Any) -> Any:
             results = self.reference(*arrays)  # type: ignore[attr-defined]
-            build.watches[index].check(results[-1])  # by now, a graph has made this check name its node
+            build.run_checks[index].check(results[-1])  # by now, a graph has made this check name its node
             return results
 
         build.evaluate(self.name, definition, out, operands)
 
-    def _watch_results(self, build: Builder, outs: Sequence[Operand]) -> None:
+    def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
         if self.may_overflow and build.target != "reference":
             count = build.dense(outs[-1], len(outs[-1].shape))
-            _expression_cpu.copy(build, build.watched(count.spec, self.check_count), count)
+            _expression_cpu.copy(build, build.checked_temporary(count.spec, self.check_count), count)
 
-    def _for_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
+    def lower_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
         return lower(self, arrays) if self.limit is not None else _GrowingProgram(self, lower, arrays)
 
-    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+    def named_results(self, results: Any) -> dict[str, np.ndarray]:
         """Cuts a single list to its length, even if a limit was named."""
-        return super()._presented(results if results[-1].ndim else tuple(trim_lists(results)))
+        return super().named_results(results if results[-1].ndim else tuple(trim_lists(results)))
 
 
 def trim_lists(results: Sequence[Any]) -> list[Any]:

@@ -7,20 +7,20 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common.composite import Term, counting, evaluate, step
-from ..common.example_data import tensor
-from ..common.layout import Flexible
+from ..common.composite import Term, call_operator, index_table, lower_term
+from ..common.example_data import random_tensor
+from ..common.layout import LayoutAgnostic
 from ..tensors.concatenate import shift
 from ..tensors.gather import check_indices, checked, pick
 from ..tensors.reduce import argmax
 from ..tensors.top_k import select_top_k
 
 
-class CtcGreedyDecode(Flexible):
+class CtcGreedyDecode(LayoutAgnostic):
     """The likeliest class at each step, without repeats and blanks: `(labels, count)`. Each row of labels ends in -1s.
 
     scores: `(N, steps, classes)`.
@@ -59,23 +59,23 @@ class CtcGreedyDecode(Flexible):
             row[: len(kept)] = kept
         return labels, (labels >= 0).sum(1)
 
-    def compute(self, build: Any, out: tuple[Operand, Operand], scores: Operand, lengths: Operand | None) -> None:
-        path, steps = step(build, argmax, scores), scores.shape[1]
+    def lower(self, build: Any, out: tuple[Operand, Operand], scores: Operand, lengths: Operand | None) -> None:
+        path, steps = call_operator(build, argmax, scores), scores.shape[1]
         kept = Term(path).differs(self.blank)
         if self.merge:
-            kept &= Term(path).differs(step(build, shift, path, (0, 1), value=-1))
+            kept &= Term(path).differs(call_operator(build, shift, path, (0, 1), value=-1))
         if lengths:
-            kept &= Term(counting(build, path.shape, 1, "int64")) < checked(
+            kept &= Term(index_table(build, path.shape, 1, "int64")) < checked(
                 build, f"{self.name}: lengths", lengths, 0, steps
             ).with_axis(1)
-        order, count = select_top_k(build, evaluate(build, kept.to("float32")), steps, 0.0)
-        evaluate(build, Term(pick(build, path, order, 1, 1)).where(Term(order) >= 0, -1), out[0])
-        evaluate(build, Term(count).to("int32"), out[1])
+        order, count = select_top_k(build, lower_term(build, kept.to("float32")), steps, 0.0)
+        lower_term(build, Term(pick(build, path, order, 1, 1)).where(Term(order) >= 0, -1), out[0])
+        lower_term(build, Term(count).to("int32"), out[1])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 3, 70, 4), np.array([70, 0, 31], "int32"))
-        yield Extra(tensor(rng, 1, 9, 3), blank=0, merge=False)
+        yield Example(random_tensor(rng, 3, 70, 4), np.array([70, 0, 31], "int32"))
+        yield ExtraExample(random_tensor(rng, 1, 9, 3), blank=0, merge=False)
 
 
 ctc_greedy_decode = Operator(CtcGreedyDecode)

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common.composite import Term, evaluate
-from ..common.example_data import tensor
-from ..common.layout import arranged, reshaped
+from ..common.composite import Term, lower_term
+from ..common.example_data import random_tensor
+from ..common.layout import ensure_layout, reshape_or_copy
 from ..elementwise.math import ULP
 from .greedy_nms import NmsParams
 from .nms import Detections, random_boxes
@@ -38,7 +38,7 @@ def _move(build: Any, priors: Operand, deltas: Operand, extent: float) -> Operan
     (low, high), (shift, growth) = ([Term(each.sliced(0, half)) for half in _HALVES] for each in (priors, deltas))
     sides, out = high - low + extent, build.temporary(deltas.spec)
     for half, sign in zip(_HALVES, (-0.5, 0.5)):
-        evaluate(build, (shift + 0.5) * sides + low + growth.then("exp") * sides * sign, out.sliced(0, half))
+        lower_term(build, (shift + 0.5) * sides + low + growth.apply("exp") * sides * sign, out.sliced(0, half))
     return out
 
 
@@ -112,23 +112,23 @@ class DetectionOutput(Detections):
     def tolerance(self, *arrays: np.ndarray) -> Any:
         return 8 * ULP * max(np.abs(self.reference(*arrays)[0]).max(initial=0), 1)
 
-    def compute(self, build: Any, out: tuple[Operand, ...], *arrays: Operand) -> None:
-        locations, scores, priors = (reshaped(build, *pair) for pair in zip(arrays, self.shapes))
+    def lower(self, build: Any, out: tuple[Operand, ...], *arrays: Operand) -> None:
+        locations, scores, priors = (reshape_or_copy(build, *pair) for pair in zip(arrays, self.shapes))
         planes = (
-            arranged(build, priors.transposed()).with_axis(2).with_axis(2)
+            ensure_layout(build, priors.transposed()).with_axis(2).with_axis(2)
         )  # rows of P suit vectors better than rows of 4
-        deltas = arranged(build, locations.permuted((3, 0, 2, 1)))
-        deltas = evaluate(build, Term(deltas) * planes.at(0, 1)) if priors.shape[0] == 2 else deltas
+        deltas = ensure_layout(build, locations.permuted((3, 0, 2, 1)))
+        deltas = lower_term(build, Term(deltas) * planes.at(0, 1)) if priors.shape[0] == 2 else deltas
         boxes = (
-            evaluate(build, Term(deltas) + planes.at(0, 0))
+            lower_term(build, Term(deltas) + planes.at(0, 0))
             if self.by_corner
             else _move(build, planes.at(0, 0), deltas, 0)
         )
-        boxes = evaluate(build, Term(boxes).clipped(0, 1)) if self.clip == "before" else boxes
+        boxes = lower_term(build, Term(boxes).clipped(0, 1)) if self.clip == "before" else boxes
         found = build.temporary(out[0].spec) if self.clip == "after" else out[0]
         self.lower_lists(build, (found, *out[1:]), boxes.permuted((1, 2, 3, 0)), scores.transposed())
         if self.clip == "after":
-            evaluate(build, Term(found).clipped(0, 1), out[0])
+            lower_term(build, Term(found).clipped(0, 1), out[0])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -136,8 +136,10 @@ class DetectionOutput(Detections):
             2, -1
         )
         scores = rng.random((2, 120), np.float32) ** 3
-        yield Example(tensor(rng, 2, 160) * 3, scores, priors, 70, candidates=25, clip="after")
-        yield Extra(tensor(rng, 2, 480) / 9, scores, priors[:1], 9, coding="corner", clip="before", background=None)
+        yield Example(random_tensor(rng, 2, 160) * 3, scores, priors, 70, candidates=25, clip="after")
+        yield ExtraExample(
+            random_tensor(rng, 2, 480) / 9, scores, priors[:1], 9, coding="corner", clip="before", background=None
+        )
 
 
 class Proposal(Detections):
@@ -175,7 +177,7 @@ class Proposal(Detections):
         stride: int = 16,
         min_size: float = 0,
     ) -> None:
-        base, factors = checks.whole("base_size", base_size, 1, 2**16), positives("scales", scales)
+        base, factors = checks.integer("base_size", base_size, 1, 2**16), positives("scales", scales)
         sides = [
             (width := math.floor((base * base / r) ** 0.5 + 0.5), math.floor(width * r + 0.5))
             for r in positives("ratios", ratios)
@@ -190,7 +192,10 @@ class Proposal(Detections):
         self.cells, count = (rows, columns, len(halves)), rows * columns * len(halves)
         params = NmsParams.from_options(count, None, candidates, overlap, None)
         self.set_lists((batch, 1, count), params, limit, None, extent=1.0)
-        self.stride, self.min_size = checks.whole("stride", stride, 1, 2**16), checks.real("min_size", min_size, 0)
+        self.stride, self.min_size = (
+            checks.integer("stride", stride, 1, 2**16),
+            checks.finite_number("min_size", min_size, 0),
+        )
 
     def _priors(self) -> np.ndarray:
         y, x = np.indices(self.cells[:2]) * self.stride
@@ -209,13 +214,15 @@ class Proposal(Detections):
     def tolerance(self, scores: np.ndarray, deltas: np.ndarray, image: np.ndarray) -> Any:
         return 8 * ULP * np.abs(self.anchors).max() * np.exp(deltas.max(initial=0)) + 4 * ULP * image[:2].max()
 
-    def compute(self, build: Any, out: tuple[Operand, ...], scores: Operand, deltas: Operand, image: Operand) -> None:
+    def lower(self, build: Any, out: tuple[Operand, ...], scores: Operand, deltas: Operand, image: Operand) -> None:
         (batch, _, rows, columns), anchors = scores.shape, self.cells[2]
         listed = (batch, 1, rows * columns * anchors)
-        planes = arranged(build, reshaped(build, deltas, (batch, anchors, 4, rows, columns)).permuted((2, 0, 3, 4, 1)))
+        planes = ensure_layout(
+            build, reshape_or_copy(build, deltas, (batch, anchors, 4, rows, columns)).permuted((2, 0, 3, 4, 1))
+        )
         moved = _move(build, build.table(self._priors().T[:, None, None]), planes.reshaped((4, *listed)), 1)
         sides = image.sliced(0, range(1, -1, -1)).with_axis(1).with_axis(1).with_axis(1)
-        boxes = evaluate(
+        boxes = lower_term(
             build,
             Term(moved.reshaped((2, 2, *listed))).clipped(0, Term(sides) - 1),
             build.temporary(moved.spec).reshaped((2, 2, *listed)),
@@ -224,13 +231,19 @@ class Proposal(Detections):
             Term(boxes.at(0, 1).at(0, k)) - boxes.at(0, 0).at(0, k) + 1 >= Term(image.at(0, 2)) * self.min_size
             for k in range(2)
         )
-        likely = arranged(build, scores.sliced(1, range(anchors, 2 * anchors)).permuted((0, 2, 3, 1))).reshaped(listed)
-        kept = evaluate(build, Term(likely).where(wide & tall, np.nan))
+        likely = ensure_layout(build, scores.sliced(1, range(anchors, 2 * anchors)).permuted((0, 2, 3, 1))).reshaped(
+            listed
+        )
+        kept = lower_term(build, Term(likely).where(wide & tall, np.nan))
         self.lower_lists(build, out, boxes.reshaped((4, *listed)).permuted((1, 2, 3, 0)), kept)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        arrays = rng.random((2, 12, 4, 5), np.float32), tensor(rng, 2, 24, 4, 5) / 2, np.array([64, 80, 1.5], "float32")
+        arrays = (
+            rng.random((2, 12, 4, 5), np.float32),
+            random_tensor(rng, 2, 24, 4, 5) / 2,
+            np.array([64, 80, 1.5], "float32"),
+        )
         yield Example(*arrays, 70, scales=(1, 2), candidates=80, min_size=9)
 
 

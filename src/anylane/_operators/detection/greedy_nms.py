@@ -50,12 +50,12 @@ class NmsParams(NamedTuple):
     @classmethod
     def from_options(cls, length: int, threshold: Any, candidates: Any, overlap: Any, limit: Any) -> "NmsParams":
         """Checks an operator's options, for classes of `length` boxes."""
-        most = length if candidates is None else min(checks.whole("candidates", candidates, 1, 2**63), length)
+        most = length if candidates is None else min(checks.integer("candidates", candidates, 1, 2**63), length)
         return cls(
             -math.inf if threshold is None else checks.float32("threshold", threshold),
             most,
-            checks.real("overlap", overlap, 0, 1),
-            most if limit is None else min(checks.whole("limit", limit, 0, 2**63), most),
+            checks.finite_number("overlap", overlap, 0, 1),
+            most if limit is None else min(checks.integer("limit", limit, 0, 2**63), most),
         )
 
     def reference(self, boxes: np.ndarray, scores: np.ndarray) -> list[int]:

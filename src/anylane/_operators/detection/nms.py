@@ -8,12 +8,12 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common.composite import Term, evaluate
-from ..common.layout import Flexible
+from ..common.composite import Term, lower_term
+from ..common.layout import LayoutAgnostic
 from ..common.variable_length import VariableLength, trim_lists
 from ..elementwise.select import fill_with
 from ..tensors.gather import pick
@@ -26,7 +26,7 @@ def random_boxes(rng: "np.random.Generator", *shape: int, side: float = 1) -> np
     return (side * np.concatenate([corners, corners + rng.uniform(0.1, 0.4, (*shape, 2))], -1)).astype(np.float32)
 
 
-class _BoxLists(VariableLength, Flexible):
+class _BoxLists(VariableLength, LayoutAgnostic):
     """Suppression goes on to one box beyond the capacity, so a list that is exactly full is known to be whole."""
 
     params: NmsParams
@@ -95,32 +95,32 @@ class NonMaxSuppression(_BoxLists):
         rows[: len(found)] = np.reshape(found[: self.capacity], (-1, 3))
         return rows, min(len(found), self.capacity + 1)
 
-    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+    def named_results(self, results: Any) -> dict[str, np.ndarray]:
         return {"rows": results[0][: results[1]]}
 
-    def compute(self, build: Any, out: tuple[Operand, Operand], boxes: Operand, scores: Operand) -> None:
+    def lower(self, build: Any, out: tuple[Operand, Operand], boxes: Operand, scores: Operand) -> None:
         (rows, count), corners = out, build.temporary(boxes.spec)
         if not rows.size:
             fill_with(build, count, 0)
             return
         a, b = (Term(boxes.sliced(2, half)) for half in (range(2), range(2, 4)))
-        ends = (a - b * 0.5, a + b * 0.5) if self.centered else (a.then("minimum", b), a.then("maximum", b))
+        ends = (a - b * 0.5, a + b * 0.5) if self.centered else (a.apply("minimum", b), a.apply("maximum", b))
         for half, end in zip((range(2), range(2, 4)), ends):
-            evaluate(build, end, corners.sliced(2, half))
+            lower_term(build, end, corners.sliced(2, half))
         (_, classes, length), wanted = scores.shape, self.capacity + 1
         kept = suppress(build, self.params, corners.with_axis(1), scores, (1, wanted), details=False)
         index = Term(kept.indices.at(0, 0).sliced(0, range(self.capacity)))
-        row = index.then("whole_quotient", length)
-        image = row.then("whole_quotient", classes)
+        row = index.apply("whole_quotient", length)
+        image = row.apply("whole_quotient", classes)
         for column, term in enumerate((image, row - image * classes, index - row * length)):
-            evaluate(build, term.where(index >= 0, -1), rows.at(1, column))
-        evaluate(build, Term(kept.totals.reshaped(())).then("minimum", wanted).to("int32"), count)
+            lower_term(build, term.where(index >= 0, -1), rows.at(1, column))
+        lower_term(build, Term(kept.totals.reshaped(())).apply("minimum", wanted).to("int32"), count)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         scores = rng.integers(0, 30, (2, 3, 70)).astype(np.float32)
         yield Example(random_boxes(rng, 2, 70)[..., [2, 1, 0, 3]], scores, 40, threshold=3)
-        yield Extra(random_boxes(rng, 2, 70), scores, 5, overlap=0.7, centered=True)
+        yield ExtraExample(random_boxes(rng, 2, 70), scores, 5, overlap=0.7, centered=True)
 
 
 class GrowingNonMaxSuppression(NonMaxSuppression):
@@ -148,7 +148,7 @@ class Detections(_BoxLists):
         self.batch, classes, length = scores
         if not 0 < classes * length <= 2**30:
             raise BadArgument("scores", "1 to 2**30 for each image", str(classes * length))
-        skipped = -1 if background is None else checks.whole("background", background, 0, classes - 1)
+        skipped = -1 if background is None else checks.integer("background", background, 0, classes - 1)
         self.params = params._replace(background=skipped, extent=extent)
         self.set_limit(limit, classes * params.max_kept)
 
@@ -157,7 +157,7 @@ class Detections(_BoxLists):
         specs = Spec((*listed, 4), "float32"), Spec(listed, "float32"), Spec(listed, "int64"), Spec(listed[:1], "int32")
         return tuple(spec for spec, name in zip(specs, Detections.results) if name in self.results)
 
-    def _presented(self, results: Any) -> dict[str, np.ndarray]:
+    def named_results(self, results: Any) -> dict[str, np.ndarray]:
         return dict(zip(self.results, trim_lists(results)))
 
     def reference_lists(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -182,12 +182,12 @@ class Detections(_BoxLists):
         order, _ = select_top_k(build, kept.scores, self.capacity, -math.inf)
         is_real = Term(order) >= 0
         found = Term(pick(build, kept.boxes, order, 1, 1))
-        evaluate(build, found.where(Term(order.with_axis(2)) >= 0, 0), outs["boxes"])
-        evaluate(build, Term(pick(build, kept.scores, order, 1, 1)).where(is_real, 0), outs["scores"])
+        lower_term(build, found.where(Term(order.with_axis(2)) >= 0, 0), outs["boxes"])
+        lower_term(build, Term(pick(build, kept.scores, order, 1, 1)).where(is_real, 0), outs["scores"])
         if "labels" in outs:
-            labels = Term(pick(build, kept.indices, order, 1, 1)).then("whole_quotient", scores.shape[2])
-            evaluate(build, labels.where(is_real, -1), outs["labels"])
-        evaluate(build, Term(kept.totals).then("minimum", wanted).to("int32"), outs["count"])
+            labels = Term(pick(build, kept.indices, order, 1, 1)).apply("whole_quotient", scores.shape[2])
+            lower_term(build, labels.where(is_real, -1), outs["labels"])
+        lower_term(build, Term(kept.totals).apply("minimum", wanted).to("int32"), outs["count"])
 
 
 class BoxNmsWithLimit(Detections):
@@ -233,7 +233,7 @@ class BoxNmsWithLimit(Detections):
     def reference(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
         return self.reference_lists(boxes[:, None] if boxes.ndim == 3 else boxes.swapaxes(1, 2), scores.swapaxes(1, 2))
 
-    def compute(self, build: Any, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
+    def lower(self, build: Any, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
         self.lower_lists(
             build,
             out,
@@ -245,7 +245,7 @@ class BoxNmsWithLimit(Detections):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         scores = rng.random((2, 40, 4), np.float32) ** 3
         yield Example(random_boxes(rng, 2, 40, 4, side=99), scores, 70, background=0, whole_pixels=True)
-        yield Extra(random_boxes(rng, 2, 40), scores, 9)
+        yield ExtraExample(random_boxes(rng, 2, 40), scores, 9)
 
 
 non_max_suppression, box_nms_with_limit = Operator(NonMaxSuppression), Operator(BoxNmsWithLimit)

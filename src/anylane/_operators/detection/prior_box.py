@@ -13,8 +13,8 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common._expression_cpu import copy
-from ..common.composite import Term, evaluate
-from ..common.layout import Flexible, written
+from ..common.composite import Term, lower_term
+from ..common.layout import LayoutAgnostic, output_in_layout
 
 _MOST_SIDE, _MOST_SIZES = 2**16, 256
 
@@ -25,22 +25,25 @@ def positives(argument: str, value: Any, least: int = 1) -> list[float]:
         argument, value, expected, lambda shape: len(shape) < 2 and least <= math.prod(shape) <= _MOST_SIZES
     )
     if ((numbers < 2**-20) | (numbers > 2**20)).any():
-        raise BadArgument(argument, f"{expected}, from 2**-20 to 2**20", checks.shown(value))
+        raise BadArgument(argument, f"{expected}, from 2**-20 to 2**20", checks.short_repr(value))
     return list(map(float, numbers.ravel()))
 
 
-class _Priors(Flexible):
+class _Priors(LayoutAgnostic):
     def arrange(
         self, grid: Any, image: Any, sizes: Sequence[Any], step: Any, offset: Any, variance: Any, clip: Any
     ) -> None:
         """`sizes` has each box's width and height."""
-        (rows, columns), (height, width) = checks.sides("grid", grid, _MOST_SIDE), checks.sides("image", image, 2**24)
+        (rows, columns), (height, width) = (
+            checks.kernel_size("grid", grid, _MOST_SIDE),
+            checks.kernel_size("image", image, 2**24),
+        )
         steps = [height / rows, width / columns] if step is None else positives("step", step)
         self.variance, self.clips = np.array(positives("variance", variance), np.float32), checks.flag("clip", clip)
         for name, numbers, counts in (("step", steps, (1, 2)), ("variance", self.variance, (1, 4))):
             if len(numbers) not in counts:
                 raise BadArgument(name, f"one number or {counts[1]}", str(len(numbers)))
-        shift = checks.real("offset", offset, -16, 16)
+        shift = checks.finite_number("offset", offset, -16, 16)
         xs, ys = (np.arange(columns) + shift) * steps[-1] / width, (np.arange(rows) + shift) * steps[0] / height
         halves = np.array(sizes) / (width, height) / 2
         parts = (
@@ -57,11 +60,11 @@ class _Priors(Flexible):
             [np.clip(boxes, 0, 1) if self.clips else boxes, np.broadcast_to(self.variance, self.shape)]
         ).reshape(2, -1)
 
-    def compute(self, build: Any, out: Operand) -> None:
+    def lower(self, build: Any, out: Operand) -> None:
         down, across, extents = (Term(build.table(each)) for each in self.parts)
-        with written(build, out) as result:
+        with output_in_layout(build, out) as result:
             both = result.reshaped((2, *self.shape))
-            evaluate(
+            lower_term(
                 build, (down + across + extents).clipped(*((0, 1) if self.clips else (-np.inf, np.inf))), both.at(0, 0)
             )
             copy(build, both.at(0, 1), build.table(self.variance))

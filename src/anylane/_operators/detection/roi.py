@@ -14,11 +14,11 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.detection import roi as cpu
-from ..common.composite import Term, counting, evaluate
-from ..common.elementwise import converted
-from ..common.example_data import tensor
+from ..common.composite import Term, index_table, lower_term
+from ..common.elementwise import convert_reference
+from ..common.example_data import random_tensor
 from ..common.expression import convert
-from ..common.layout import Flexible, arranged, channels_last, reshaped, written
+from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout, reshape_or_copy
 from ..nn.epilogue import cpu_maps, opencl_maps
 from ..tensors.gather import check_indices, checked
 from .nms import random_boxes
@@ -30,19 +30,19 @@ _F = np.float32
 
 
 def _whole(build: Any, term: Term) -> Operand:
-    return arranged(build, evaluate(build, Term(convert(term.expression, "int32"))))
+    return ensure_layout(build, lower_term(build, Term(convert(term.expression, "int32"))))
 
 
 def _nearest(x: Term) -> Term:
     """Halves go away from zero."""
-    return (x + 0.5).then("floor").where(x >= 0, (x - 0.5).then("ceil"))
+    return (x + 0.5).apply("floor").where(x >= 0, (x - 0.5).apply("ceil"))
 
 
 def _rounded(x: np.ndarray) -> np.ndarray:
     return np.where(x >= 0, np.floor(x + _F(0.5)), np.ceil(x - _F(0.5)))
 
 
-class _Regional(Flexible):
+class _Regional(LayoutAgnostic):
     takes_max = False
     samples = 0  # along each side of a bin, or 0 for one at each pixel
 
@@ -57,7 +57,10 @@ class _Regional(Flexible):
             checks.dtype("images", images, "int32", "int64")
             if images.shape != boxes.shape[:1]:
                 raise BadArgument("images", f"shape {boxes.shape[:1]}", f"shape {images.shape}")
-        self.bins, self.scale = checks.sides("size", size, _MOST_BINS), _F(checks.real("scale", scale, 0))
+        self.bins, self.scale = (
+            checks.kernel_size("size", size, _MOST_BINS),
+            _F(checks.finite_number("scale", scale, 0)),
+        )
         channels, rest = divmod(src.shape[1], math.prod(self.bins) if per_bin else 1)
         if rest:
             raise BadArgument("src", f"a multiple of {math.prod(self.bins)} channels", f"shape {src.shape}")
@@ -71,7 +74,7 @@ class _Regional(Flexible):
     def tolerance(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> Any:
         return (self.name != "roi_pool") * 2.0**-19 * np.abs(src).max()
 
-    def order(self, *arrays: Any) -> Sequence[int]:
+    def preferred_order(self, *arrays: Any) -> Sequence[int]:
         return _ORDER
 
     def launch(self, build: Any, out: Operand, src: Operand, images: Operand | None, *axes: Any) -> None:
@@ -85,7 +88,7 @@ class _Regional(Flexible):
             cpu.Regions(which, src.shape[0], channels, self.takes_max),
             4 * self.samples**2 or math.prod(src.shape[2:]) // (rows * columns) + 4,
         )
-        with written(build, out, 1, _ORDER) as result:
+        with output_in_layout(build, out, 1, _ORDER) as result:
             if build.hook == "on_cpu":
                 lanes = build.variant.lanes
                 kernel = build.kernel(self.name, (cpu.align_kernel if aligns else cpu.bin_kernel)(lanes), (lanes,))
@@ -118,7 +121,9 @@ class _Regional(Flexible):
     def example(cls, rng: "np.random.Generator", channels: int, size: Any, **options: Any) -> Example:
         boxes = random_boxes(rng, 20, side=40) - 4
         boxes[:4] = [[0, 0, 0, 0], [90, 90, 99, 99], [20, 20, 5, 5], [-1e30, np.nan, 1e30, np.inf]]
-        return Example(tensor(rng, 2, channels, 13, 15), boxes, size, rng.integers(0, 2, 20), scale=0.5, **options)
+        return Example(
+            random_tensor(rng, 2, channels, 13, 15), boxes, size, rng.integers(0, 2, 20), scale=0.5, **options
+        )
 
 
 class RoiAlign(_Regional):
@@ -149,14 +154,14 @@ class RoiAlign(_Regional):
         aligned: bool = True,
     ) -> None:
         self.regions(src, boxes, images, size, scale)
-        self.samples, self.aligned = checks.whole("samples", samples, 0, 1024), checks.flag("aligned", aligned)
+        self.samples, self.aligned = checks.integer("samples", samples, 0, 1024), checks.flag("aligned", aligned)
         self.takes_max = checks.choice("mode", mode, ("mean", "max")) == "max"
 
     def _taps(self, low: Any, high: Any, bins: int, side: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """The indices and weights of the two pixels around each sample of each bin. Far ones are left out."""
         start, end = (each * self.scale - _F(0.5 * self.aligned) for each in (low, high))
         size = np.maximum(end - start, _F(-np.inf if self.aligned else 1)) / _F(bins)
-        count = self.samples or int(converted(np.clip(np.ceil(size), 0, _MAX_SAMPLES), "int32"))
+        count = self.samples or int(convert_reference(np.clip(np.ceil(size), 0, _MAX_SAMPLES), "int32"))
         starts, window = start + np.arange(bins, dtype=_F)[:, None] * size, min(count, self._window(side))
         skipped = np.floor(np.fmin(np.fmax(-starts - _F(cpu.WINDOW_MARGIN // 2), 0), count - window))
         x = starts + (skipped + np.arange(window, dtype=_F) + _F(0.5)) * size / _F(count)
@@ -183,22 +188,22 @@ class RoiAlign(_Regional):
                 out[...] = parts.max((0, 3, 5)) if self.takes_max else parts.sum((0, 3, 5))
         return result
 
-    def compute(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
         axes, edges = (
             [],
-            evaluate(
+            lower_term(
                 build,
                 Term(boxes.transposed()) * self.scale - 0.5 * self.aligned,
                 build.temporary(boxes.transposed().spec),
             ),
         )
         for k, bins, side in zip((1, 0), self.bins, src.shape[2:]):
-            length = (Term(edges.at(0, k + 2)) - edges.at(0, k)).then("maximum", -np.inf if self.aligned else 1)
-            sizes = evaluate(build, length.then("exact_divide", bins))
-            counts = _whole(build, Term(sizes).then("ceil").clipped(0, _MAX_SAMPLES)) if not self.samples else None
+            length = (Term(edges.at(0, k + 2)) - edges.at(0, k)).apply("maximum", -np.inf if self.aligned else 1)
+            sizes = lower_term(build, length.apply("exact_divide", bins))
+            counts = _whole(build, Term(sizes).apply("ceil").clipped(0, _MAX_SAMPLES)) if not self.samples else None
             counts = counts or build.table(np.full(sizes.shape, self.samples, np.int32))
             axes.append(cpu.Samples(edges.at(0, k), sizes, counts, self._window(side)))
-        self.launch(build, out, arranged(build, src, 1, _ORDER), images, *axes)
+        self.launch(build, out, ensure_layout(build, src, 1, _ORDER), images, *axes)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -214,7 +219,8 @@ class _Binned(_Regional):
         start, length = self.span(low, high, _rounded, np.maximum)
         cuts = np.arange(bins + 1, dtype=_F) * length / _F(bins) + start
         return map(
-            slice, *(np.clip(converted(each, "int32"), 0, side) for each in (np.floor(cuts[:-1]), np.ceil(cuts[1:])))
+            slice,
+            *(np.clip(convert_reference(each, "int32"), 0, side) for each in (np.floor(cuts[:-1]), np.ceil(cuts[1:]))),
         )
 
     def reference(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> np.ndarray:
@@ -231,23 +237,23 @@ class _Binned(_Regional):
                     )
         return result
 
-    def compute(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
         bin_strides = (0, 0)
         if self.takes_max:
-            src = arranged(build, src, 1, _ORDER)
+            src = ensure_layout(build, src, 1, _ORDER)
         else:
-            split = reshaped(build, src, (src.shape[0], out.shape[1], *self.bins, *src.shape[2:]))
-            split = arranged(build, split, 1, channels_last(6))
+            split = reshape_or_copy(build, src, (src.shape[0], out.shape[1], *self.bins, *src.shape[2:]))
+            split = ensure_layout(build, split, 1, channels_last(6))
             src, bin_strides = split.at(2, 0).at(2, 0), (split.strides[2], split.strides[3])
         axes = []
         for k, bins, stride in zip((1, 0), self.bins, bin_strides):
             near, far = (Term(boxes.sliced(1, range(at, at + 1))) for at in (k, k + 2))
-            start, length = self.span(near, far, _nearest, lambda a, b: a.then("maximum", b))
-            cuts = evaluate(
-                build, (length * counting(build, [bins + 1], 0, "float32")).then("exact_divide", bins) + start
+            start, length = self.span(near, far, _nearest, lambda a, b: a.apply("maximum", b))
+            cuts = lower_term(
+                build, (length * index_table(build, [bins + 1], 0, "float32")).apply("exact_divide", bins) + start
             )
             low, high = (Term(cuts.sliced(1, range(first, first + bins))) for first in range(2))
-            axes.append(cpu.Bins(_whole(build, low.then("floor")), _whole(build, high.then("ceil")), stride))
+            axes.append(cpu.Bins(_whole(build, low.apply("floor")), _whole(build, high.apply("ceil")), stride))
         self.launch(build, out, src, images, *axes)
 
 

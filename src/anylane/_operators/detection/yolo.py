@@ -12,14 +12,14 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common._expression_cpu import copy
-from ..common.composite import step
-from ..common.example_data import tensor
-from ..common.layout import Flexible, reshaped, written
+from ..common.composite import call_operator
+from ..common.example_data import random_tensor
+from ..common.layout import LayoutAgnostic, output_in_layout, reshape_or_copy
 from ..elementwise.activations import sigmoid
 from ..nn import softmax as rows
 
 
-class RegionYolo(Flexible):
+class RegionYolo(LayoutAgnostic):
     """YOLO's last activations, as OpenVINO's RegionYolo, but never flattened.
 
     For each anchor, `(N, C, H, W)` has `coordinates` channels, one for objectness, and then `classes`. The first two
@@ -33,8 +33,8 @@ class RegionYolo(Flexible):
 
     def __init__(self, src: Spec, classes: int, *, coordinates: int = 4, softmax: bool = False) -> None:
         checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
-        self.first = checks.whole("coordinates", coordinates, 2, 1024)
-        entries = self.first + 1 + checks.whole("classes", classes, 1, 2**24)
+        self.first = checks.integer("coordinates", coordinates, 2, 1024)
+        entries = self.first + 1 + checks.integer("classes", classes, 1, 2**24)
         if src.shape[1] % entries:
             raise BadArgument("src", f"a multiple of {entries} channels", f"shape {src.shape}")
         self.split, self.output = (src.shape[0], src.shape[1] // entries, entries, *src.shape[2:]), src
@@ -53,20 +53,20 @@ class RegionYolo(Flexible):
     def tolerance(self, src: np.ndarray) -> Any:
         return 2.0**-20
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
-        x, result = reshaped(build, src, self.split), reshaped(build, out, self.split)
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+        x, result = reshape_or_copy(build, src, self.split), reshape_or_copy(build, out, self.split)
         sides, classes = range(2, self.first), range(self.first + 1, self.split[2])
-        step(build, sigmoid, x, out=result)
+        call_operator(build, sigmoid, x, out=result)
         copy(build, result.sliced(2, sides), x.sliced(2, sides))
         if self.exclusive:
-            step(build, rows.softmax, x.sliced(2, classes), 2, out=result.sliced(2, classes))
+            call_operator(build, rows.softmax, x.sliced(2, classes), 2, out=result.sliced(2, classes))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(tensor(rng, 2, 16, 5, 7) * 5, 3, softmax=flag) for flag in (True, False))
+        yield from (Example(random_tensor(rng, 2, 16, 5, 7) * 5, 3, softmax=flag) for flag in (True, False))
 
 
-class ReorgYolo(Flexible):
+class ReorgYolo(LayoutAgnostic):
     """YOLOv2's passthrough, as OpenVINO's ReorgYolo: `(N, C, H, W)` to `(N, C * stride**2, H / stride, W / stride)`.
 
     The order is Darknet's own, which is not that of SpaceToDepth.
@@ -79,7 +79,7 @@ class ReorgYolo(Flexible):
 
     def __init__(self, src: Spec, stride: int = 2) -> None:
         checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
-        (n, c, h, w), s = src.shape, checks.whole("stride", stride, 1, 1024)
+        (n, c, h, w), s = src.shape, checks.integer("stride", stride, 1, 1024)
         if c % (s * s) or h % s or w % s:
             raise BadArgument(
                 "src", f"a multiple of {s * s} channels, and sides that {s} divides", f"shape {src.shape}"
@@ -89,14 +89,14 @@ class ReorgYolo(Flexible):
     def reference(self, src: np.ndarray) -> np.ndarray:
         return src.reshape(self.split).transpose(0, 3, 5, 1, 2, 4).reshape(self.output.shape)
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
-        moved = reshaped(build, src, self.split).permuted((0, 3, 5, 1, 2, 4))
-        with written(build, out) as result:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+        moved = reshape_or_copy(build, src, self.split).permuted((0, 3, 5, 1, 2, 4))
+        with output_in_layout(build, out) as result:
             copy(build, result.reshaped(moved.shape), moved)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(tensor(rng, 2, 8, 4, 18)), Example(tensor(rng, 1, 9, 3, 6), 3))
+        yield from (Example(random_tensor(rng, 2, 8, 4, 18)), Example(random_tensor(rng, 1, 9, 3, 6), 3))
 
 
 region_yolo, reorg_yolo = Operator(RegionYolo), Operator(ReorgYolo)

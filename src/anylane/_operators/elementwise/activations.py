@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn import epilogue
-from ..common.elementwise import COUNTABLE, noise
+from ..common.elementwise import NUMERIC_OR_INT64, random_values
 from ..common.expression import Expression, apply, number
 from .math import ULP, Approximate, assorted, erfc64, function
 
@@ -46,7 +46,7 @@ def _between(x: Expression, low: float, high: float) -> Expression:
 
 
 class Activation(Approximate):
-    _in_gles = True
+    supports_gles = True
     finish: Finish | None = None  # if a layer can apply it in its last store
 
 
@@ -65,7 +65,7 @@ class Relu(Activation):
     name, ulps, finish = "relu", 0, Finish(low=0.0)
 
     def __init__(self, src: Spec) -> None:
-        (x,) = self.operands(COUNTABLE, src=src)
+        (x,) = self.operands(NUMERIC_OR_INT64, src=src)
         self.expression = apply("maximum", x, number(0, x.dtype))
 
     def exact(self, src: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class Clip(Activation):
     name, ulps = "clip", 0
 
     def __init__(self, src: Spec, low: Spec | float, high: Spec | float) -> None:
-        x, *bounds = self.operands(COUNTABLE, src=src, low=low, high=high)
+        x, *bounds = self.operands(NUMERIC_OR_INT64, src=src, low=low, high=high)
         self.expression = apply("minimum", apply("maximum", x, bounds[0]), bounds[1])
         if all(bound.primitive == "number" and bound.value == bound.value for bound in bounds):
             self.finish = Finish(low=float(bounds[0].value), high=float(bounds[1].value))
@@ -92,7 +92,10 @@ class Clip(Activation):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(assorted(rng), 0, 6), Extra(noise(rng, "int8"), noise(rng, "int8"), 9))
+        yield from (
+            Example(assorted(rng), 0, 6),
+            ExtraExample(random_values(rng, "int8"), random_values(rng, "int8"), 9),
+        )
 
 
 class LeakyRelu(Activation):
@@ -114,7 +117,10 @@ class LeakyRelu(Activation):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(assorted(rng), 0.1), Extra(noise(rng, "float32"), noise(rng, "float32", (3, 1))))
+        yield from (
+            Example(assorted(rng), 0.1),
+            ExtraExample(random_values(rng, "float32"), random_values(rng, "float32", (3, 1))),
+        )
 
 
 class Elu(Activation):

@@ -9,7 +9,15 @@ from ..._core import checks
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..common.elementwise import ANY, COUNTABLE, NUMBERS, OVERFLOWS, Elementwise, converted, noise
+from ..common.elementwise import (
+    NUMERIC,
+    NUMERIC_OR_BOOL,
+    NUMERIC_OR_INT64,
+    OVERFLOWS,
+    Elementwise,
+    convert_reference,
+    random_values,
+)
 from ..common.expression import Expression, apply, cast, convert, number
 
 _SUM = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
@@ -39,17 +47,17 @@ class _Sum(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float, *, overflow: str = "saturate") -> None:
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(COUNTABLE, a=a, b=b)
+        x, y = self.operands(NUMERIC_OR_INT64, a=a, b=b)
         self.expression = _exact(self.name, x, y, overflow, _SUM)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return converted(np.asarray(self.function(_wide(a), _wide(b))), self.dtype, self.overflow)
+        return convert_reference(np.asarray(self.function(_wide(a), _wide(b))), self.dtype, self.overflow)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
-        yield Example(noise(rng, "int32"), noise(rng, "int32"), overflow="wrap")
-        yield Example(200, noise(rng, "uint8"), overflow="wrap")
+        yield Example(random_values(rng, "int32"), random_values(rng, "int32"), overflow="wrap")
+        yield Example(200, random_values(rng, "uint8"), overflow="wrap")
 
 
 class Add(_Sum):
@@ -59,7 +67,7 @@ class Add(_Sum):
     array([ 11, 255], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name, function = "add", np.add
 
     @classmethod
@@ -69,8 +77,8 @@ class Add(_Sum):
         shapes = [((9, 40, 3), (3,)), ((9, 40, 3), (9, 40, 1)), ((5, 1), (70,)), ((2, 1, 3, 65), (4, 1, 1)), ((), ())]
         shapes += [((n,), (n,)) for n in (1, 15, 16, 17, 63, 64, 65, 16384 + 5)]
         for a, b in shapes:
-            yield Example(noise(rng, "uint8", a), noise(rng, "uint8", b))
-        yield Example(noise(rng, "int64"), noise(rng, "int64"))
+            yield Example(random_values(rng, "uint8", a), random_values(rng, "uint8", b))
+        yield Example(random_values(rng, "int64"), random_values(rng, "int64"))
 
 
 class Subtract(_Sum):
@@ -90,25 +98,27 @@ class Multiply(Elementwise):
     array([  2, 200], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "multiply"
 
     def __init__(self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: str = "saturate") -> None:
         self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(COUNTABLE if self.scale == 1 else NUMBERS, a=a, b=b)
+        x, y = self.operands(NUMERIC_OR_INT64 if self.scale == 1 else NUMERIC, a=a, b=b)
         scaled = convert(_times(apply("multiply", _times(x, 1), _times(y, 1)), self.scale), self.dtype, overflow)
         self.expression = _exact("multiply", x, y, overflow, _PRODUCT) if self.scale == 1 else scaled
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         scaled = a.astype(np.float32) * b.astype(np.float32) * np.float32(self.scale)
-        return converted(np.asarray(_wide(a) * _wide(b) if self.scale == 1 else scaled), self.dtype, self.overflow)
+        return convert_reference(
+            np.asarray(_wide(a) * _wide(b) if self.scale == 1 else scaled), self.dtype, self.overflow
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
-        yield Example(noise(rng, "uint16"), noise(rng, "uint16"), overflow="wrap")
-        yield Example(noise(rng, "uint8"), noise(rng, "uint8"), scale=1 / 64)
-        yield Example(noise(rng, "int16"), 3, scale=0.5, overflow="wrap")
+        yield Example(random_values(rng, "uint16"), random_values(rng, "uint16"), overflow="wrap")
+        yield Example(random_values(rng, "uint8"), random_values(rng, "uint8"), scale=1 / 64)
+        yield Example(random_values(rng, "int16"), 3, scale=0.5, overflow="wrap")
 
 
 class Divide(Elementwise):
@@ -124,7 +134,7 @@ class Divide(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float, *, rounding: str = "nearest") -> None:
         self.truncates = checks.choice("rounding", rounding, ("nearest", "truncate")) == "truncate"
-        x, y = self.operands(COUNTABLE if self.truncates else self.dtypes, a=a, b=b)
+        x, y = self.operands(NUMERIC_OR_INT64 if self.truncates else self.dtypes, a=a, b=b)
         wide = [cast(each, "int64" if self.dtype == "int64" else "int32") for each in (x, y)]
         whole = (
             cast(apply("whole_quotient", *wide), x.dtype)
@@ -139,7 +149,7 @@ class Divide(Elementwise):
         if self.truncates:
             a, b = _wide(a), _wide(b)
             return np.asarray((a - np.fmod(a, b)) // b).astype(self.dtype)
-        return converted(
+        return convert_reference(
             np.where(b == 0, 0, np.rint(a / np.where(b == 0, 1.0, b.astype(float)))).astype(np.int64), self.dtype
         )
 
@@ -154,7 +164,7 @@ class Divide(Elementwise):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
         for dtype in ("int32", "int64"):
-            yield Example(noise(rng, dtype), noise(rng, dtype) - 1, rounding="truncate")
+            yield Example(random_values(rng, dtype), random_values(rng, dtype) - 1, rounding="truncate")
 
 
 class Absdiff(Elementwise):
@@ -164,11 +174,11 @@ class Absdiff(Elementwise):
     array([  9, 240], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "absdiff"
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        x, y = self.operands(NUMBERS, a=a, b=b)
+        x, y = self.operands(NUMERIC, a=a, b=b)
         if self.dtype == "float32":
             self.expression = apply("abs", apply("subtract", x, y))
         else:
@@ -176,19 +186,19 @@ class Absdiff(Elementwise):
             self.expression = _exact("subtract", apply("maximum", x, y), apply("minimum", x, y), overflow, _SUM)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return converted(np.asarray(np.abs(_wide(a) - _wide(b))), self.dtype)
+        return convert_reference(np.asarray(np.abs(_wide(a) - _wide(b))), self.dtype)
 
 
 class _Extreme(Elementwise):
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(self.name, *self.operands(COUNTABLE, a=a, b=b))
+        self.expression = apply(self.name, *self.operands(NUMERIC_OR_INT64, a=a, b=b))
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return getattr(np, self.name)(a, b)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(noise(rng, dtype), noise(rng, dtype)) for dtype in ("uint8", "int16"))
+        yield from (Example(random_values(rng, dtype), random_values(rng, dtype)) for dtype in ("uint8", "int16"))
         yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
 
 
@@ -223,17 +233,19 @@ class AddWeighted(Elementwise):
 
     def __init__(self, a: Spec, b: Spec, *, alpha: float = 0.5, beta: float = 0.5, gamma: float = 0.0) -> None:
         self.weights = [checks.float32(*pair) for pair in (("alpha", alpha), ("beta", beta), ("gamma", gamma))]
-        x, y = (_times(leaf, weight) for leaf, weight in zip(self.operands(NUMBERS, a=a, b=b), self.weights))
+        x, y = (_times(leaf, weight) for leaf, weight in zip(self.operands(NUMERIC, a=a, b=b), self.weights))
         self.expression = convert(_plus(apply("add", x, y), self.weights[2]), self.dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         alpha, beta, gamma = map(np.float32, self.weights)
-        return converted(np.asarray(a.astype(np.float32) * alpha + b.astype(np.float32) * beta + gamma), self.dtype)
+        return convert_reference(
+            np.asarray(a.astype(np.float32) * alpha + b.astype(np.float32) * beta + gamma), self.dtype
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for dtype in cls.dtypes:
-            yield Example(noise(rng, dtype), noise(rng, dtype), alpha=0.7, beta=0.5, gamma=-3.5)
+            yield Example(random_values(rng, dtype), random_values(rng, dtype), alpha=0.7, beta=0.5, gamma=-3.5)
 
 
 class ConvertDepth(Elementwise):
@@ -250,15 +262,15 @@ class ConvertDepth(Elementwise):
     ) -> None:
         self.scale, self.offset = checks.float32("scale", scale), checks.float32("offset", offset)
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
-        (x,) = self.operands(ANY, src=src)
-        self.output = Spec(src.shape, checks.element_type("dtype", dtype, NUMBERS))
+        (x,) = self.operands(NUMERIC_OR_BOOL, src=src)
+        self.output = Spec(src.shape, checks.element_type("dtype", dtype, NUMERIC))
         self.scaled = (self.scale, self.offset) != (1, 0)
         x = _plus(_times(x, self.scale), self.offset) if self.scaled else x
         self.expression = convert(x, self.output.dtype.name, overflow)
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         scaled = src.astype(np.float32) * np.float32(self.scale) + np.float32(self.offset)
-        return converted(np.asarray(scaled if self.scaled else _wide(src)), self.output.dtype, self.overflow)
+        return convert_reference(np.asarray(scaled if self.scaled else _wide(src)), self.output.dtype, self.overflow)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -269,8 +281,8 @@ class ConvertDepth(Elementwise):
             ("int32", "uint8"),
             ("bool", "float32"),
         ):
-            yield Example(noise(rng, source), to)
-        yield Example(noise(rng, "uint8"), "float32", scale=1 / 255, offset=-0.5)
+            yield Example(random_values(rng, source), to)
+        yield Example(random_values(rng, "uint8"), "float32", scale=1 / 255, offset=-0.5)
         wild = rng.choice(np.array([np.nan, np.inf, -np.inf, 3e9, -3e9, 2**31, 0.5, 1.5, -2.5, 300], "float32"), 99)
         yield from (Example(wild, "int32"), Example(wild, "uint8"), Example(wild, "uint8", overflow="wrap"))
 

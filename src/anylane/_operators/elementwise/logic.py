@@ -8,7 +8,7 @@ import numpy as np
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..common.elementwise import ANY, EVERY, INTEGERS, Elementwise, noise
+from ..common.elementwise import ALL_DTYPES, INTEGERS, NUMERIC_OR_BOOL, Elementwise, random_values
 from ..common.expression import Expression, apply, compare, number
 
 
@@ -27,7 +27,7 @@ class _BitwiseNot(Elementwise):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(noise(rng, dtype)) for dtype in ("uint8", "int16"))
+        yield from (Example(random_values(rng, dtype)) for dtype in ("uint8", "int16"))
 
 
 def _truth(primitive: str, x: Expression) -> Expression:
@@ -39,13 +39,15 @@ class _Logical(Elementwise):
     dtypes = ("bool", "float32")
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(self.primitive, *(_truth("not_equal", x) for x in self.operands(ANY, a=a, b=b)))
+        self.expression = apply(
+            self.primitive, *(_truth("not_equal", x) for x in self.operands(NUMERIC_OR_BOOL, a=a, b=b))
+        )
         self.output = Spec(self.shape, bool)
 
 
 class _LogicalNot(_BitwiseNot):
     def __init__(self, src: Spec) -> None:
-        self.expression = _truth("equal", *self.operands(ANY, src=src))
+        self.expression = _truth("equal", *self.operands(NUMERIC_OR_BOOL, src=src))
         self.output = Spec(self.shape, bool)
 
 
@@ -53,13 +55,13 @@ class _Comparison(Elementwise):
     primitive: str
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        x, y = self.operands(EVERY, a=a, b=b)
+        x, y = self.operands(ALL_DTYPES, a=a, b=b)
         self.expression = compare(self.primitive, *((y, x) if self.name.startswith("greater") else (x, y)))
         self.output = Spec(self.shape, bool)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "uint8"), noise(rng, "uint8"))
+        yield Example(random_values(rng, "uint8"), random_values(rng, "uint8"))
         yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
 
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..common.elementwise import COUNTABLE, EVERY, Elementwise, noise
-from ..common.expression import Expression, apply, cast as converted, compare, number, stored
+from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, Elementwise, random_values
+from ..common.expression import Expression, apply, cast as converted, compare, number, storage_dtype
 
 ULP = 2.0**-23
 TINY = 2.0**-120  # below this a result may be flushed to zero
@@ -58,7 +58,7 @@ class _Function(Approximate):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
-        yield from (Extra(noise(rng, dtype)) for dtype in cls.dtypes if dtype != "float32")
+        yield from (ExtraExample(random_values(rng, dtype)) for dtype in cls.dtypes if dtype != "float32")
 
 
 def function(name: str, meaning: str, exact: Callable[..., Any], base: type = _Function, **members: Any) -> Operator:
@@ -105,8 +105,8 @@ class Power(Approximate):
         yield Example(*(each.copy() for each in np.broadcast_arrays(special[:, None], special)))
         yield Example(np.abs(assorted(rng)), rng.uniform(-3, 3, 815).astype(np.float32))
         yield Example(rng.integers(-3, 9, 99), rng.integers(-3, 70, 99))
-        yield Extra(rng.integers(-3, 9, 99, np.int32), 5)
-        yield Extra(assorted(rng), 2)
+        yield ExtraExample(rng.integers(-3, 9, 99, np.int32), 5)
+        yield ExtraExample(assorted(rng), 2)
 
 
 class Cast(Elementwise):
@@ -122,13 +122,13 @@ class Cast(Elementwise):
     name = "cast"
 
     def __init__(self, src: Spec, dtype: Any) -> None:
-        (x,) = self.operands(EVERY, src=src)
-        self.output = Spec(src.shape, to := checks.element_type("dtype", dtype, EVERY))
+        (x,) = self.operands(ALL_DTYPES, src=src)
+        self.output = Spec(src.shape, to := checks.element_type("dtype", dtype, ALL_DTYPES))
         if to == "bool":
             x = compare("not_equal", x, number(0, x.dtype))
         elif x.dtype == "float32" != to:
             x = Expression("cut_to_long", "int64", (x,))
-        self.expression = converted(x, stored(to))
+        self.expression = converted(x, storage_dtype(to))
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         if src.dtype.kind == "f" and self.output.dtype.kind in "iu":
@@ -138,9 +138,12 @@ class Cast(Elementwise):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(assorted(rng), "int64"), Example(noise(rng, "int64"), "float32"))
-        yield from (Extra(assorted(rng), dtype) for dtype in ("bool", "uint8", "int32"))
-        yield from (Extra(noise(rng, "int64"), "int16"), Extra(noise(rng, "bool"), "int64"))
+        yield from (Example(assorted(rng), "int64"), Example(random_values(rng, "int64"), "float32"))
+        yield from (ExtraExample(assorted(rng), dtype) for dtype in ("bool", "uint8", "int32"))
+        yield from (
+            ExtraExample(random_values(rng, "int64"), "int16"),
+            ExtraExample(random_values(rng, "bool"), "int64"),
+        )
 
 
 def _negated(x: Expression) -> Expression:
@@ -152,7 +155,7 @@ def _inverted(x: Expression) -> Expression:
 
 
 _SIGNED = ("float32", "int8", "int16", "int32", "int64")
-absolute = function("absolute", "`|src|`.", np.abs, ulps=0, dtypes=COUNTABLE, formula=lambda x: apply("abs", x))
+absolute = function("absolute", "`|src|`.", np.abs, ulps=0, dtypes=NUMERIC_OR_INT64, formula=lambda x: apply("abs", x))
 negative = function("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negated)
 reciprocal = function("reciprocal", "`1 / src`.", np.reciprocal, formula=_inverted)
 sqrt = function("sqrt", "The square root.", np.sqrt)

@@ -9,12 +9,12 @@ from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
-from ..._core.lowering import add
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
-from ..common.elementwise import ANY, EVERY, NUMBERS, Elementwise, noise, scalar
-from ..common.expression import Expression, apply, compare, number, stored
+from ..common.elementwise import ALL_DTYPES, NUMERIC, NUMERIC_OR_BOOL, Elementwise, check_scalar, random_values
+from ..common.expression import Expression, apply, compare, number, storage_dtype
 
 # What each mode gives above the threshold, and otherwise.
 _MODES = {
@@ -36,15 +36,17 @@ class Select(Elementwise):
     name = "select"
 
     def __init__(self, mask: Spec, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply("select", *self.operands(("bool", "uint8"), mask=mask), *self.operands(EVERY, a=a, b=b))
+        self.expression = apply(
+            "select", *self.operands(("bool", "uint8"), mask=mask), *self.operands(ALL_DTYPES, a=a, b=b)
+        )
 
     def definition(self, mask: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.where(mask, a, b)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "bool"), noise(rng, "float32"), noise(rng, "float32"))
-        yield Example(noise(rng, "uint8", (9, 40, 1)), noise(rng, "uint8", (9, 40, 3)), 7)
+        yield Example(random_values(rng, "bool"), random_values(rng, "float32"), random_values(rng, "float32"))
+        yield Example(random_values(rng, "uint8", (9, 40, 1)), random_values(rng, "uint8", (9, 40, 3)), 7)
 
 
 class Threshold(Elementwise):
@@ -62,10 +64,11 @@ class Threshold(Elementwise):
 
     def __init__(self, src: Spec, level: float, *, value: float | None = None, mode: str = "binary") -> None:
         self.outcomes = _MODES[checks.choice("mode", mode, _MODES)]
-        (x,) = self.operands(NUMBERS, src=src)
+        (x,) = self.operands(NUMERIC, src=src)
         value = value if value is not None else 1 if self.dtype == "float32" else np.iinfo(self.dtype).max
         self.numbers = {
-            name: scalar(name, each, self.dtype) for name, each in (("level", level), ("value", value), ("zero", 0))
+            name: check_scalar(name, each, self.dtype)
+            for name, each in (("level", level), ("value", value), ("zero", 0))
         }
         leaves = {name: number(each, self.dtype) for name, each in self.numbers.items()} | {"src": x}
         self.expression = apply("select", compare("less", leaves["level"], x), *map(leaves.__getitem__, self.outcomes))
@@ -77,7 +80,7 @@ class Threshold(Elementwise):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for mode, dtype in zip(_MODES, ("uint8", "float32", "uint16", "int16", "uint8")):
-            yield Example(noise(rng, dtype), 3, mode=mode)
+            yield Example(random_values(rng, dtype), 3, mode=mode)
 
 
 class Lookup(Elementwise):
@@ -88,18 +91,18 @@ class Lookup(Elementwise):
     """
 
     name = "lookup"
-    _in_place = False  # the array could be the table
+    allows_in_place = False  # the array could be the table
 
     def __init__(self, src: Spec, table: Spec) -> None:
         (x,) = self.operands(("uint8", "uint16"), src=src)
-        checks.dtype("table", table, *ANY)
+        checks.dtype("table", table, *NUMERIC_OR_BOOL)
         if table.shape != (256**src.dtype.itemsize,):
             raise BadArgument(
                 "table", f"shape ({256**src.dtype.itemsize},), an entry for every {self.dtype}", describe(table)
             )
         self.output = Spec(src.shape, table.dtype)
         self.expression = Expression(
-            "lookup", stored(table.dtype), (Expression("table", stored(table.dtype), value=1), x)
+            "lookup", storage_dtype(table.dtype), (Expression("table", storage_dtype(table.dtype), value=1), x)
         )
 
     def definition(self, src: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -107,8 +110,8 @@ class Lookup(Elementwise):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "uint8"), noise(rng, "float32", (256,)))
-        yield Example(noise(rng, "uint16"), noise(rng, "uint8", (65536,)))
+        yield Example(random_values(rng, "uint8"), random_values(rng, "float32", (256,)))
+        yield Example(random_values(rng, "uint16"), random_values(rng, "uint8", (65536,)))
 
 
 class Fill(Elementwise):
@@ -118,17 +121,17 @@ class Fill(Elementwise):
     array([-3, -3], dtype=int16)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "fill"
 
     def __init__(self, shape: Any, dtype: Any, value: float) -> None:
-        name = checks.element_type("dtype", dtype, EVERY)
+        name = checks.element_type("dtype", dtype, ALL_DTYPES)
         try:
             self.output = Spec(shape, name)
         except ValidationError:
-            raise BadArgument("shape", "whole numbers that are not negative", checks.shown(shape)) from None
-        self.value = scalar("value", value, name)
-        self.expression = number(self.value, stored(name))
+            raise BadArgument("shape", "whole numbers that are not negative", checks.short_repr(shape)) from None
+        self.value = check_scalar("value", value, name)
+        self.expression = number(self.value, storage_dtype(name))
 
     def definition(self) -> Any:
         return self.value
@@ -145,18 +148,18 @@ class Copy(Elementwise):
     array([1, 2], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "copy"
 
     def __init__(self, src: Spec) -> None:
-        (self.expression,) = self.operands(EVERY, src=src)
+        (self.expression,) = self.operands(ALL_DTYPES, src=src)
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         return src
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(noise(rng, dtype)) for dtype in ("bool", "float32"))
+        yield from (Example(random_values(rng, dtype)) for dtype in ("bool", "float32"))
 
 
 select, threshold, lookup, fill, copy = map(Operator, (Select, Threshold, Lookup, Fill, Copy))
@@ -164,4 +167,4 @@ select, threshold, lookup, fill, copy = map(Operator, (Select, Threshold, Lookup
 
 def fill_with(build: Any, out: Operand, value: float) -> None:
     """As a step of another operator."""
-    add(build, Fill(out.shape, out.dtype, value), [out], [])
+    lower_into(build, Fill(out.shape, out.dtype, value), [out], [])

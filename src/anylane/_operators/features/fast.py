@@ -11,8 +11,8 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.features import fast as cpu
-from ..common.example_data import random_image, random_scene, shapes
-from ..common.image import bands, image_of, opencl_pixels, pixels
+from ..common.example_data import image_shapes, random_image, random_scene
+from ..common.image import band_count, kernel_image, pixel_defines, pixel_grid
 from .keypoints import Detector
 
 
@@ -41,7 +41,10 @@ class FastCorners(Detector):
         self, src: Spec, threshold: int = 10, *, suppress: bool = True, max_corners: int | None = None
     ) -> None:
         self.set_source(src)
-        self.threshold, self.suppress = checks.whole("threshold", threshold, 0, 255), checks.flag("suppress", suppress)
+        self.threshold, self.suppress = (
+            checks.integer("threshold", threshold, 0, 255),
+            checks.flag("suppress", suppress),
+        )
         rows, columns = (max(side - 2 * cpu.RADIUS, 0) for side in (self.source.height, self.source.width))
         self.set_limit(max_corners, rows * columns)
 
@@ -66,14 +69,14 @@ class FastCorners(Detector):
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
             return self.nothing(build, outs)
-        lanes, count = build.variant.lanes, bands(build, self.source)
+        lanes, count = build.variant.lanes, band_count(build, self.source)
         lists = self.lists(build, count, -(-self.source.height // count) * self.source.width)
         pitch = 64 * ((self.source.width + 8 * lanes) // 64 + 1)
         build.run(
             build.kernel("fast", cpu.fast_kernel(lanes), (1, 4 * lanes)),
             self.source.batch * lists.bands,
             self.source.height * self.source.width / lists.bands / 4,
-            *(image_of(build, src), self.threshold, int(self.suppress), pitch),
+            *(kernel_image(build, src), self.threshold, int(self.suppress), pitch),
             *(build.scratch(3 * pitch + 7 * 8 * lanes, "uint8"), lists),
         )
         self.join(build, lists, outs)
@@ -81,16 +84,16 @@ class FastCorners(Detector):
     def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
             return self.nothing(build, outs)
-        image = image_of(build, src)
+        image = kernel_image(build, src)
         for name, more in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
-            source, image = image, image_of(build, build.temporary(src.spec))
-            kernel = build.kernel(("common/image.cl", "features/fast.cl"), name, opencl_pixels("uint8"))
-            build.launch(kernel, pixels(image), 300, source, image, *more)
+            source, image = image, kernel_image(build, build.temporary(src.spec))
+            kernel = build.kernel(("common/image.cl", "features/fast.cl"), name, pixel_defines("uint8"))
+            build.launch(kernel, pixel_grid(image), 300, source, image, *more)
         self.launch_listing(build, outs, image, 0.0, 1, 1.0)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(random_scene(rng, shape), max_corners=9) for _, shape in zip(range(4), shapes(1)))
+        yield from (Example(random_scene(rng, shape), max_corners=9) for _, shape in zip(range(4), image_shapes(1)))
         for width in (7, 21, 22, 23, 38, 39, 70, 71, 140):
             yield Example(random_image(rng, (2, 11, width, 1), "uint8"), 30, suppress=width % 2 == 0, max_corners=60)
         yield Example(random_scene(rng, (30, 80)), 0, max_corners=500)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Example, Extra
-from ..._core.lowering import add
+from ..._core.declaration import Example, ExtraExample
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.features.harris import Harris, harris_kernel
 from ...cpu_variants.features.select_corners import Spacing, strongest_kernel
-from ..common.example_data import borders, random_scene, shapes
-from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from ..common.example_data import border_options, image_shapes, random_scene
+from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from ..common.neighborhood import Local, slide
 from ..elementwise.select import fill_with
 from ..filters.rank import SuppressNonMaxima
@@ -53,12 +53,12 @@ class HarrisResponse(Local):
         border_value: Any = 0,
     ) -> None:
         source, self.block, size = (
-            ImageShape.of_grey("src", src),
-            checks.whole("block", block, 1, 31),
+            ImageShape.of_gray("src", src),
+            checks.integer("block", block, 1, 31),
             stencil_size(size),
         )
         self.surround(src, source, (self.block + size - 1,) * 2, border, border_value)
-        self.k, self.scale = checks.real("k", k, 0, 1), (255 * self.block << size - 1) ** -2
+        self.k, self.scale = checks.finite_number("k", k, 0, 1), (255 * self.block << size - 1) ** -2
         self.output, self.sobel = Spec(src.shape, "float32"), Sobel(src, size, border=border, border_value=border_value)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -81,30 +81,30 @@ class HarrisResponse(Local):
             build.scratch(2 * frame.pitch, "int16"),
             build.scratch(3 * (self.block + 1) * frame.pitch, "float32"),
         )
-        work = Harris(image_of(build, out), self.block, self.scale, self.k, lines, products)
+        work = Harris(kernel_image(build, out), self.block, self.scale, self.k, lines, products)
         function = harris_kernel(build.variant.lanes, self.sobel.stencil)
         slide(build, f"harris_{self.sobel.around.size[0]}", function, 0.3 * self.block, part.image, frame, work)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        dst, part, dtype = image_of(build, out), self.placed(build, src), self.sobel.output[0].dtype
+        dst, part, dtype = kernel_image(build, out), self.placed(build, src), self.sobel.output[0].dtype
         rows, columns = (
             range(each.start - self.block // 2, each.stop + (self.block - 1) // 2)
             for each in part[1:]
             if isinstance(each, range)
         )
         spec = Spec((dst.data.shape[0], len(rows), len(columns), 1), dtype)
-        derivatives = [image_of(build, build.temporary(spec)) for _ in "xy"]
+        derivatives = [kernel_image(build, build.temporary(spec)) for _ in "xy"]
         for each, to in zip(self.sobel.filters(), derivatives):
             each.on_opencl(build, to, part._replace(rows=rows, columns=columns))
-        kernel = build.kernel(_FILES, "harris", opencl_pixels(dtype))
-        build.launch(kernel, pixels(dst), 12 * self.block**2, dst, *derivatives, self.block, self.scale, self.k)
+        kernel = build.kernel(_FILES, "harris", pixel_defines(dtype))
+        build.launch(kernel, pixel_grid(dst), 12 * self.block**2, dst, *derivatives, self.block, self.scale, self.k)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for block, shape, border in zip((3, 2, 5, 1, 3, 8), shapes(1), borders()):
+        for block, shape, border in zip((3, 2, 5, 1, 3, 8), image_shapes(1), border_options()):
             yield Example(random_scene(rng, shape), block, **border)
         yield Example(random_scene(rng, (4, 600)), k=0.1)
-        yield from (Extra(random_scene(rng, (12, 40)), size=size) for size in (5, 7))
+        yield from (ExtraExample(random_scene(rng, (12, 40)), size=size) for size in (5, 7))
 
 
 class HarrisCorners(Detector):
@@ -140,8 +140,8 @@ class HarrisCorners(Detector):
     ) -> None:
         self.set_source(src)
         self.response = HarrisResponse(src, block, size=size, k=k)
-        self.levels = checks.real("quality", quality, 0, 1), checks.real("threshold", threshold, 0)
-        distance, (height, width) = checks.real("min_distance", min_distance, 0, 2**24), self.source[2:4]
+        self.levels = checks.finite_number("quality", quality, 0, 1), checks.finite_number("threshold", threshold, 0)
+        distance, (height, width) = checks.finite_number("min_distance", min_distance, 0, 2**24), self.source[2:4]
         cell = max(math.ceil(distance), 8)
         self.grid = math.ceil(distance * distance), cell, -(-width // cell), -(-height // cell)
         self.room = max((height - 1) // 2, 0) * max((width - 1) // 2, 0)  # no two peaks are neighbours
@@ -172,10 +172,10 @@ class HarrisCorners(Detector):
 
     def _measured(self, build: Any, src: Operand) -> tuple[Any, ...]:
         """The response, its greatest values, and the levels."""
-        add(build, self.response, [response := build.temporary(self.response.output)], [src])
+        lower_into(build, self.response, [response := build.temporary(self.response.output)], [src])
         extremes = MinMax(response.spec)
-        add(build, extremes, found := [build.temporary(spec) for spec in extremes.outputs], [response])
-        return image_of(build, response), found[1], *self.levels
+        lower_into(build, extremes, found := [build.temporary(spec) for spec in extremes.outputs], [response])
+        return kernel_image(build, response), found[1], *self.levels
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.room:
@@ -199,9 +199,9 @@ class HarrisCorners(Detector):
         )
         fill_with(build, counts, 0)
         fill_with(build, heads, -1)
-        peaks, defines = (build.temporary(Spec((batch, self.room), "int64")), counts, self.room), opencl_pixels("int16")
+        peaks, defines = (build.temporary(Spec((batch, self.room), "int64")), counts, self.room), pixel_defines("int16")
         find, sort, choose = (build.kernel(_FILES, f"{name}_peaks", defines) for name in ("find", "sort", "choose"))
-        build.launch(find, pixels(measured[0]), 30, *measured, *peaks)
+        build.launch(find, pixel_grid(measured[0]), 30, *measured, *peaks)
         group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))
         build.launch(sort, (group, 1, batch), self.room, *peaks, group=(group, 1))
         build.launch(
@@ -220,7 +220,7 @@ class HarrisCorners(Detector):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(random_scene(rng, shape), 12) for _, shape in zip(range(4), shapes(1)))
+        yield from (Example(random_scene(rng, shape), 12) for _, shape in zip(range(4), image_shapes(1)))
         yield Example(random_scene(rng, (2, 25, 40, 1)), 50, min_distance=9.5, quality=0)
         yield Example(random_scene(rng, (30, 35)), 400, min_distance=3, threshold=1e-9, quality=0, block=2)
         yield Example(np.tile(random_scene(rng, (8, 8)), (3, 5)), 7)

@@ -9,7 +9,7 @@ import numpy as np
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Border, Declaration, Example
-from ..._core.lowering import add
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -17,7 +17,7 @@ from ...cpu_variants.common.compact import select_kernel
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import hog as cpu
 from ..common.example_data import random_scene
-from ..common.image import ImageShape, Padding, image_of, opencl_pixels, pixels
+from ..common.image import ImageShape, Padding, kernel_image, pixel_defines, pixel_grid
 from ..common.neighborhood import Neighbourhood, Part, slide
 from ..tensors.transpose import Transpose
 from .keypoints import Detector
@@ -35,7 +35,7 @@ def _opencl_kernel(build: Any, name: str) -> Any:
     return build.kernel(
         ("common/exact_math.cl", "common/image.cl", "common/neighborhood.cl", "features/hog.cl"),
         name,
-        opencl_pixels("uint8", 1),
+        pixel_defines("uint8", 1),
     )
 
 
@@ -59,9 +59,9 @@ class Hog(Declaration):
     strided = True
 
     def __init__(self, src: Spec, *, cell: int = 8, block: int = 2, bins: int = 9, clip: float = 0.2) -> None:
-        self.source = source = ImageShape.of_grey("src", src)
-        self.cell, self.block = checks.whole("cell", cell, 1, 32), checks.whole("block", block, 1, 8)
-        self.bins, self.clip = checks.whole("bins", bins, 1, 64), checks.real("clip", clip, 1e-6, 1)
+        self.source = source = ImageShape.of_gray("src", src)
+        self.cell, self.block = checks.integer("cell", cell, 1, 32), checks.integer("block", block, 1, 8)
+        self.bins, self.clip = checks.integer("bins", bins, 1, 64), checks.finite_number("clip", clip, 1e-6, 1)
         self.cells = source.height // self.cell, source.width // self.cell
         self.blocks = rows, columns = [max(count - self.block + 1, 0) for count in self.cells]
         self.output = Spec((*source.batch_shape, rows, columns, self.block, self.block, self.bins), "float32")
@@ -98,17 +98,17 @@ class Hog(Declaration):
     def planar_features(self, build: Any, src: Operand, spare: int = 0) -> Image:
         """Adds the work for all but the last transposition. `spare` floats follow the result."""
         batch, (rows, columns), side = self.source.batch, self.cells, self.cell
-        part, boundaries = Part(image_of(build, src), range(rows), range(columns)), build.table(self.boundaries)
+        part, boundaries = Part(kernel_image(build, src), range(rows), range(columns)), build.table(self.boundaries)
         cells = _planar(build, (batch, rows, self.bins, columns), "int32")
         blocks = _planar(build, (batch, self.blocks[0], self.block**2 * self.bins, self.blocks[1]), "float32", spare)
         normalising = cells, blocks, self.block, self.scale, self.clip
         if build.hook == "on_opencl":
             frame = self.around.tables(build, part)
             build.launch(
-                _opencl_kernel(build, "hog_cells"), pixels(cells), 80 * side * side, cells, *frame, side, boundaries
+                _opencl_kernel(build, "hog_cells"), pixel_grid(cells), 80 * side * side, cells, *frame, side, boundaries
             )
             build.launch(
-                _opencl_kernel(build, "hog_blocks"), pixels(blocks), 30 * blocks.channels, *normalising, cpu.FLOOR
+                _opencl_kernel(build, "hog_blocks"), pixel_grid(blocks), 30 * blocks.channels, *normalising, cpu.FLOOR
             )
             return blocks
         lanes, lines = build.variant.lanes, self.around.frame(build, part, "int16", 4)
@@ -124,7 +124,7 @@ class Hog(Declaration):
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         planar = self.planar_features(build, src).data
         transpose = Transpose(planar.spec, (0, 1, 3, 2))
-        add(build, transpose, [build.dense(out, len(out.shape)).reshaped(transpose.output.shape)], [planar])
+        lower_into(build, transpose, [build.dense(out, len(out.shape)).reshaped(transpose.output.shape)], [planar])
 
     on_opencl = on_cpu
 
@@ -172,7 +172,7 @@ class HogDetect(Detector):
         if weights.ndim != 5 or not weights.size or weights.shape[2] != weights.shape[3]:
             raise BadArgument("weights", "shape (rows, columns, block, block, bins)", str(weights.shape))
         self.hog = Hog(src, cell=cell, block=weights.shape[2], bins=weights.shape[4], clip=clip)
-        self.bias, self.threshold = checks.real("bias", bias), checks.float32("threshold", threshold)
+        self.bias, self.threshold = checks.finite_number("bias", bias), checks.float32("threshold", threshold)
         self.window = weights.shape[:2]
         self.windows = [max(count - side + 1, 0) for count, side in zip(self.hog.blocks, self.window)]
         self.set_limit(max_points, math.prod(self.windows))
@@ -192,7 +192,7 @@ class HogDetect(Detector):
 
     def _scoring(self, build: Any, src: Operand, weights: Operand, spare: int) -> tuple[Any, ...]:
         blocks = self.hog.planar_features(build, src, spare)
-        scores = image_of(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
+        scores = kernel_image(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
         return blocks, scores, build.dense(weights, 5), *self.window, self.bias
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
@@ -211,7 +211,7 @@ class HogDetect(Detector):
         if not all(self.windows):
             return self.nothing(build, outs)
         arguments = self._scoring(build, src, weights, 0)
-        build.launch(_opencl_kernel(build, "hog_windows"), pixels(arguments[1]), 4 * weights.size, *arguments)
+        build.launch(_opencl_kernel(build, "hog_windows"), pixel_grid(arguments[1]), 4 * weights.size, *arguments)
         self.launch_listing(build, outs, arguments[1], self.threshold, self.hog.cell, 0.0)
 
     @classmethod

@@ -10,7 +10,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import compact as cpu
 from ...cpu_variants.common.image import Image
-from ..common.image import ImageShape, opencl_pixels
+from ..common.image import ImageShape, pixel_defines
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
 
@@ -24,7 +24,7 @@ class Detector(VariableLength):
     strided = True
 
     def set_source(self, src: Spec) -> None:
-        self.source = source = ImageShape.of_grey("src", src)
+        self.source = source = ImageShape.of_gray("src", src)
         if max(source.height, source.width) > MAX_SIDE:
             raise BadArgument("src", "at most 2**24 pixels on a side", f"shape {src.shape}")
 
@@ -61,7 +61,7 @@ class Detector(VariableLength):
     def launch_listing(
         self, build: Any, outs: tuple[Operand, ...], scores: Image, level: float, scale: int, less: float
     ) -> None:
-        batch, defines = self.source.batch, opencl_pixels(scores.data.dtype)
+        batch, defines = self.source.batch, pixel_defines(scores.data.dtype)
         starts, rows = build.temporary(Spec((batch, scores.height), "int32")), (scores.height, 1, batch)
         for name, grid, operations, arguments in (
             ("count_rows", rows, 4 * scores.width, (level, starts)),
@@ -78,5 +78,5 @@ class Detector(VariableLength):
         self.launch_padding(build, outs, scores.data.dtype)
 
     def launch_padding(self, build: Any, outs: tuple[Operand, ...], dtype: Any = "float32") -> None:
-        kernel = build.kernel(("common/image.cl", "common/compact.cl"), "pad_list", opencl_pixels(dtype))
+        kernel = build.kernel(("common/image.cl", "common/compact.cl"), "pad_list", pixel_defines(dtype))
         build.launch(kernel, (self.capacity, 1, self.source.batch), 5, *outs, self.capacity)

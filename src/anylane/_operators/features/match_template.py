@@ -16,7 +16,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.features import match_template as cpu
 from ...cpu_variants.fft.radix2 import Tile, roots_of_unity
 from ..common.example_data import random_image
-from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 
 MAX_SIDE, MAX_ELEMENTS = 1024, 2**18  # of a template: beyond them, float64 would not hold its sums exactly
 _MEASURES = ("sqdiff", "ccorr", "ccoeff", "absdiff")  # kernels know one by its position here
@@ -104,7 +104,7 @@ class MatchTemplate(Declaration):
         )
 
     def on_cpu(self, build: Any, out: Operand, src: Operand, template: Operand) -> None:
-        image, patch, dst = (image_of(build, each) for each in (src, template, out))
+        image, patch, dst = (kernel_image(build, each) for each in (src, template, out))
         lanes, batch, channels = build.variant.lanes, self.source.batch, self.source.channels
         if self.measure == "absdiff":
             kernel = build.kernel("match_absdiff", cpu.absdiff_kernel(lanes), (1, 4 * lanes))
@@ -137,12 +137,12 @@ class MatchTemplate(Declaration):
         )
 
     def on_opencl(self, build: Any, out: Operand, src: Operand, template: Operand) -> None:
-        images = [image_of(build, each) for each in (src, template, out)]
+        images = [kernel_image(build, each) for each in (src, template, out)]
         kernel = build.kernel(
-            ("common/exact_math.cl", "common/image.cl", "features/match_template.cl"), "match", opencl_pixels("uint8")
+            ("common/exact_math.cl", "common/image.cl", "features/match_template.cl"), "match", pixel_defines("uint8")
         )
         build.launch(
-            kernel, pixels(images[2]), 12 * template.size, *images, _MEASURES.index(self.measure), int(self.normed)
+            kernel, pixel_grid(images[2]), 12 * template.size, *images, _MEASURES.index(self.measure), int(self.normed)
         )
 
     @classmethod

@@ -8,13 +8,13 @@ import numpy as np
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
-from ..._core.lowering import add
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ...cpu_variants.features import optical_flow as cpu
 from ..common.example_data import random_scene
-from ..common.image import ImageShape, Padding, image_of, opencl_pixels, times_q15
+from ..common.image import ImageShape, Padding, kernel_image, multiply_q15, pixel_defines
 from ..filters.linear import GaussianBlur
 from ..pyramids.pyramid_up import PyramidDown
 
@@ -30,13 +30,13 @@ def _patch(image: np.ndarray, corner: np.ndarray, search: cpu.Search, margin: in
     columns = _REFLECTING.fold(left + np.arange(-margin, search.width + margin + 1), image.shape[1])
     values = image[rows[:, None], columns].astype(np.int64) << cpu.LEVEL_BITS
     for fraction in fractions << 15 - cpu.POSITION_BITS:
-        values = (values[:, :-1] + times_q15(np.diff(values), fraction)).T
+        values = (values[:, :-1] + multiply_q15(np.diff(values), fraction)).T
     return values
 
 
 def _slope(patch: np.ndarray) -> np.ndarray:
     steps = patch[:, 2:] - patch[:, :-2]
-    return times_q15(steps[:-2] + steps[2:], cpu.SIDE) + times_q15(steps[1:-1], cpu.MIDDLE)
+    return multiply_q15(steps[:-2] + steps[2:], cpu.SIDE) + multiply_q15(steps[1:-1], cpu.MIDDLE)
 
 
 def _in_interior(shape: tuple[int, ...], corner: np.ndarray, search: cpu.Search) -> np.ndarray:
@@ -121,7 +121,7 @@ class OpticalFlow(Declaration):
         epsilon: float = 0.01,
         min_eigenvalue: float = 1e-4,
     ) -> None:
-        size = ImageShape.of_grey("before", before)
+        size = ImageShape.of_gray("before", before)
         if size.ndim == 4 or not 0 < min(size[2:4]) <= max(size[2:4]) <= MAX_SIDE:
             raise BadArgument("before", "one image, of 1 to 2**20 pixels on a side", f"shape {before.shape}")
         checks.dtype("points", points, "float32")
@@ -131,15 +131,15 @@ class OpticalFlow(Declaration):
             if spec != expected:
                 raise BadArgument(name, describe(expected), describe(spec))
         height, width = (
-            checks.whole("window", side, 3, MAX_WINDOW) for side in checks.sides("window", window, MAX_WINDOW)
+            checks.integer("window", side, 3, MAX_WINDOW) for side in checks.kernel_size("window", window, MAX_WINDOW)
         )
         self.halvings: list[PyramidDown] = []
-        for _ in range(checks.whole("levels", levels, 1, 21) - 1):
+        for _ in range(checks.integer("levels", levels, 1, 21) - 1):
             halving = PyramidDown(self.halvings[-1].output if self.halvings else before)
             if halving.output.shape[0] > height and halving.output.shape[1] > width:
                 self.halvings.append(halving)
-        stop = checks.whole("iterations", iterations, 0, 1000), checks.real("epsilon", epsilon, 0, 1e6) ** 2
-        least, top = checks.real("min_eigenvalue", min_eigenvalue, 0), len(self.halvings)
+        stop = checks.integer("iterations", iterations, 0, 1000), checks.finite_number("epsilon", epsilon, 0, 1e6) ** 2
+        least, top = checks.finite_number("min_eigenvalue", min_eigenvalue, 0), len(self.halvings)
         self.searches = [
             cpu.Search(height, width, *stop, least, 0.5**level, 0.5**top if level == top else 2.0, int(level == 0))
             for level in range(top, -1, -1)
@@ -171,11 +171,11 @@ class OpticalFlow(Declaration):
         for halving in self.halvings:
             frames.insert(0, [build.temporary(halving.output) for _ in "ab"])
             for smaller, larger in zip(*frames[:2]):
-                add(build, halving, [smaller], [larger])
+                lower_into(build, halving, [smaller], [larger])
         points, moved, *rest = (build.dense(each, 2) for each in (points, *outs))
         guesses = build.dense(guesses, 2) if guesses else points
         for pair, search in zip(frames, self.searches):
-            yield *(image_of(build, each) for each in pair), search, cpu.Tracks(points, guesses, moved, *rest)
+            yield *(kernel_image(build, each) for each in pair), search, cpu.Tracks(points, guesses, moved, *rest)
             guesses = moved
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], *operands: Any) -> None:
@@ -190,7 +190,7 @@ class OpticalFlow(Declaration):
         patches = build.temporary(Spec((search.height + 2, search.width + 2, count), "int16"))
         for arguments in self._levels(build, outs, *operands):
             kernel = build.kernel(
-                ("common/exact_math.cl", "common/image.cl", "features/optical_flow.cl"), "flow", opencl_pixels("uint8")
+                ("common/exact_math.cl", "common/image.cl", "features/optical_flow.cl"), "flow", pixel_defines("uint8")
             )
             build.launch(
                 kernel,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtimes.opencl.addressing import is_small
+from ..._runtimes.opencl.addressing import fits_int32
 from ...cpu_variants.common.image import Image
-from ..common.image import has_aligned_spans
+from ..common.image import has_aligned_rows
 from ..common.neighborhood import Neighbourhood, Part
 
 KINDS = (
@@ -54,7 +54,7 @@ def shape_for(
         for span, rows in ((count // size, rows) for count, rows in _SHAPES)
         if halo <= span
         and src.width * src.channels % span == 0
-        and all(has_aligned_spans(image.data, span) for image in (src, *dsts))
+        and all(has_aligned_rows(image.data, span) for image in (src, *dsts))
         and (span + 2 * halo) * size // 4 * (rows + around.size[0] - 1) <= _MOST_WORDS
         and span * rows * taps <= _MOST_STEPS
     ]
@@ -63,7 +63,7 @@ def shape_for(
     if not shapes:
         return None
     problem = kind, around.size, taps, src.data.dtype.name, dst.data.dtype.name, dst.data.shape
-    span, rows = build.choose_form("stencil", problem, dst.data.size, shapes, (0, 0))
+    span, rows = build.choose_vectorized("stencil", problem, dst.data.size, shapes, (0, 0))
     return (span, halo, rows) if span else None
 
 
@@ -88,7 +88,7 @@ def launch(
     }
     layout |= {
         "CHANNELS": src.channels,
-        "SMALL": is_small(*(each.data for each in (src, *dsts))),
+        "SMALL": fits_int32(*(each.data for each in (src, *dsts))),
         "TWIN": len(dsts) > 1,
     }
     border = np.tile(around.padding.pixel, src.width if around.padding.mode == "constant" else 1)

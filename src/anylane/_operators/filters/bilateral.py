@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters import bilateral as cpu
-from ..common.example_data import borders, random_image, shapes
-from ..common.image import DTYPES, ImageShape, image_of, pixels, rounded
+from ..common.example_data import border_options, image_shapes, random_image
+from ..common.image import DTYPES, ImageShape, kernel_image, pixel_grid, round_to_dtype
 from ..common.neighborhood import MAX_MASK, Local, slide
 
 _LOG2_E = 1.4426950408889634
@@ -53,15 +53,15 @@ class BilateralFilter(Local):
         border: str = "reflect101",
         border_value: Any = 0,
     ) -> None:
-        source, size = ImageShape.of("src", src), checks.whole("size", size, 1, MAX_MASK)
+        source, size = ImageShape.of("src", src), checks.integer("size", size, 1, MAX_MASK)
         if not 1 <= source.channels <= 4:
             raise BadArgument("src", "1 to 4 channels", f"shape {src.shape}")
-        self.surround(src, source, checks.sides("size", size, MAX_MASK, odd=True), border, border_value)
+        self.surround(src, source, checks.kernel_size("size", size, MAX_MASK, odd=True), border, border_value)
         colour, space = (
             cpu.UNIT * _LOG2_E / (2 * sigma * sigma)
             for sigma in (
-                checks.real("sigma_color", sigma_color, 1e-9, 1e12),
-                checks.real("sigma_space", sigma_space, 1e-9, 1e12),
+                checks.finite_number("sigma_color", sigma_color, 1e-9, 1e12),
+                checks.finite_number("sigma_space", sigma_space, 1e-9, 1e12),
             )
         )
         distances = ((np.indices((size, size)) - size // 2) ** 2).sum(0)
@@ -82,7 +82,7 @@ class BilateralFilter(Local):
             distance = np.abs(differences).cumsum(-1)[..., -1:]
             weight = _weight(exponent - distance * distance)
             sums, total = sums + differences * weight, total + weight
-        return rounded(src + (sums / (total * np.float32(self.scale))).reshape(src.shape), src.dtype)
+        return round_to_dtype(src + (sums / (total * np.float32(self.scale))).reshape(src.shape), src.dtype)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         part = self.placed(build, src)
@@ -90,7 +90,7 @@ class BilateralFilter(Local):
         frame = self.around.frame(build, part, self.dtype, 4 * size // src.dtype.itemsize)
         plane = 16 * (-(-(frame.strip + size + 4 * lanes) // 16) | 1)
         work = cpu.Bilateral(
-            image_of(build, out),
+            kernel_image(build, out),
             *(build.table(self.places[:, 0], "int32"), build.table(self.places[:, 1], "int64")),
             *(build.table(self.exponents), taps, self.scale, build.scratch(taps, "int64")),
             *(plane, build.scratch((size + 1) * part.image.channels * plane, "float32")),
@@ -99,10 +99,10 @@ class BilateralFilter(Local):
         slide(build, f"bilateral_{self.dtype}_c{part.image.channels}", function, taps / 6, part.image, frame, work)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        dst = image_of(build, out)
+        dst = kernel_image(build, out)
         build.launch(
             self.opencl_kernel(build, "filters/bilateral.cl", "bilateral", {}),
-            pixels(dst),
+            pixel_grid(dst),
             (20 + 8 * dst.channels) * len(self.places),
             *(dst, *self.around.tables(build, self.placed(build, src))),
             *(
@@ -116,12 +116,12 @@ class BilateralFilter(Local):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        more = borders()
-        for size, shape in zip((5, 3, 9, 1, 5, 3), shapes(1, 3)):
+        more = border_options()
+        for size, shape in zip((5, 3, 9, 1, 5, 3), image_shapes(1, 3)):
             yield Example(random_image(rng, shape, "uint8"), size, rng.uniform(20, 150), 2.0, **next(more))
         yield Example(random_image(rng, (2, 2100), "uint8"), 3, 80, 1, **next(more))
         for dtype, channels in itertools.product(DTYPES, range(1, 5)):
-            kind = Example if (dtype, channels) == ("float32", 2) else Extra
+            kind = Example if (dtype, channels) == ("float32", 2) else ExtraExample
             sigma = {"uint8": 90, "float32": 700}.get(dtype, 30000)
             yield kind(random_image(rng, (5, 35, channels), dtype), 5, sigma, 1.5, **next(more))
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Finish
-from ..common.example_data import borders, random_image, shapes
+from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, ImageShape
 from ..common.neighborhood import MAX_LINE, MAX_MASK, Neighbourhood, is_mask
 from .taps import Filtering, Stage, TapFilter, separable
@@ -79,12 +79,14 @@ class Filter2d(Filtering):
         source, expected = ImageShape.of("src", src), f"a matrix of 1 to {MAX_MASK} on a side"
         weights = checks.coefficients("kernel", kernel, expected, is_mask)
         self.surround(src, source, weights.shape, border, border_value)
-        self.filter = weighted(self.around, self.dtype, dtype, [Stage.of(weights)], checks.real("offset", offset))
+        self.filter = weighted(
+            self.around, self.dtype, dtype, [Stage.of(weights)], checks.finite_number("offset", offset)
+        )
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(1, 3, 1, 5), borders()
+        sizes, more = image_shapes(1, 3, 1, 5), border_options()
         for size in ((3, 3), (1, 1), (11, 3), (2, 4), (7, 9), (1, 6)):
             src = random_image(rng, next(sizes), "uint8")
             yield Example(src, rng.normal(0.1, 0.3, size).tolist(), offset=3.5, **next(more))
@@ -93,7 +95,7 @@ class Filter2d(Filtering):
         yield Example(random_image(rng, next(sizes), "float32"), rng.normal(0, 1, (3, 4)).tolist(), **next(more))
         for source in DTYPES[:3]:
             for dtype in (*DTYPES, "int32"):
-                kind = Example if (source, dtype) in (("uint16", "int16"), ("int16", "uint16")) else Extra
+                kind = Example if (source, dtype) in (("uint16", "int16"), ("int16", "uint16")) else ExtraExample
                 yield kind(random_image(rng, next(sizes), source), [[0.5, -1], [0, 2.25]], dtype=dtype, **next(more))
 
 
@@ -126,12 +128,14 @@ class SeparableFilter(Filtering):
         source, expected = ImageShape.of("src", src), f"a row or column of 1 to {MAX_LINE} weights"
         lines = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
         self.surround(src, source, (lines[0].size, lines[1].size), border, border_value)
-        self.filter = weighted(self.around, self.dtype, dtype, separable(*lines), checks.real("offset", offset))
+        self.filter = weighted(
+            self.around, self.dtype, dtype, separable(*lines), checks.finite_number("offset", offset)
+        )
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(3, 1, 2), borders()
+        sizes, more = image_shapes(3, 1, 2), border_options()
         for dtype, down, across in (("uint8", 3, 11), ("uint8", 24, 1), ("float32", 1, 2), ("float32", 5, 40)):
             src = random_image(rng, next(sizes), dtype)
             yield Example(src, *(rng.normal(1 / n, 0.2, n).tolist() for n in (down, across)), **next(more))
@@ -151,7 +155,7 @@ class BoxBlur(Filtering):
     name = "box_blur"
 
     def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        source, (height, width) = ImageShape.of("src", src), checks.sides("size", size, MAX_LINE)
+        source, (height, width) = ImageShape.of("src", src), checks.kernel_size("size", size, MAX_LINE)
         self.surround(src, source, (height, width), border, border_value)
         if self.dtype == "float32" or (self.dtype != "uint8" and height * width >= 2**15):
             stages = separable(np.full(height, 1 / height), np.full(width, 1 / width))
@@ -161,14 +165,14 @@ class BoxBlur(Filtering):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(1, 3, 1, 6), borders()
+        sizes, more = image_shapes(1, 3, 1, 6), border_options()
         for size in (3, 3, 5, 5, 7, (2, 9), (4, 4), 15, (3, 23), 1, 17, (31, 2), 51, 92):
             yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
         yield Example(random_image(rng, (3, 4300), "uint8"), 3, **next(more))
         yield Example(random_image(rng, (9, 1700, 2), "uint8"), 11, **next(more))
         for dtype in DTYPES[1:]:
             for size in (2, (5, 11)):
-                kind = Extra if dtype == "uint16" else Example
+                kind = ExtraExample if dtype == "uint16" else Example
                 yield kind(random_image(rng, next(sizes), dtype), size, **next(more))
 
 
@@ -219,23 +223,25 @@ class GaussianBlur(Filtering):
     ) -> None:
         source = ImageShape.of("src", src)
         pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
-        sigmas = (None, None) if sigma is None else tuple(checks.real("sigma", each, 1e-6, 1e6) for each in pair)
+        sigmas = (
+            (None, None) if sigma is None else tuple(checks.finite_number("sigma", each, 1e-6, 1e6) for each in pair)
+        )
         if size is None and sigma is not None:
             size = [round((each or 0) * (6 if src.dtype == np.uint8 else 8) + 1) | 1 for each in sigmas]
             if max(size) > MAX_LINE:
-                raise BadArgument("sigma", f"one that needs a size of at most {MAX_LINE}", checks.shown(sigma))
-        self.surround(src, source, checks.sides("size", size, MAX_LINE, odd=True), border, border_value)
+                raise BadArgument("sigma", f"one that needs a size of at most {MAX_LINE}", checks.short_repr(sigma))
+        self.surround(src, source, checks.kernel_size("size", size, MAX_LINE, odd=True), border, border_value)
         self.filter = gaussian(self.around, self.dtype, sigmas)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(1, 3, 4, 1, 7), borders()
+        sizes, more = image_shapes(1, 3, 4, 1, 7), border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 9), (31, 3), 33, 1):
             yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
         yield Example(random_image(rng, (4, 1400, 3), "uint8"), 5, **next(more))
         yield Example(random_image(rng, next(sizes), "uint8"), sigma=(0.1, 2.5), **next(more))
         for dtype in DTYPES[1:]:
-            kind = Example if dtype == "float32" else Extra
+            kind = Example if dtype == "float32" else ExtraExample
             yield kind(random_image(rng, next(sizes), dtype), 5, sigma=1.3, **next(more))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
@@ -17,8 +17,8 @@ from ...cpu_variants.filters import rank as cpu
 from ...cpu_variants.filters.rank_histogram import COLUMN, MOST_TAPS, Histograms, histogram_rank_kernel
 from ...cpu_variants.filters.tap_arithmetic import Arithmetic
 from ...cpu_variants.simd.sort_keys import key_type
-from ..common.example_data import borders, random_image, shapes, with_specials
-from ..common.image import DTYPES, ImageShape, elements, image_of, opencl_pixels
+from ..common.example_data import border_options, image_shapes, random_image, with_special_values
+from ..common.image import DTYPES, ImageShape, element_grid, kernel_image, pixel_defines
 from ..common.neighborhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, is_mask, slide
 from ..common.sort_keys import from_keys, lowest, to_keys
 from . import _linear_opencl
@@ -31,7 +31,7 @@ _CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
 def _footprint(value: Any, longest: int) -> np.ndarray:
     listed = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(n, numbers.Number) for n in value)
     if listed or isinstance(value, numbers.Number):
-        return np.ones(checks.sides("footprint", value, longest), bool)
+        return np.ones(checks.kernel_size("footprint", value, longest), bool)
     expected = f"a size, or a mask of 1 to {MAX_MASK} on a side"
     mask = checks.coefficients("footprint", value, expected, is_mask)
     if not mask.any():
@@ -57,14 +57,14 @@ class _Morphology(Filtering):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(1, 3, 1, 5), borders()
+        sizes, more = image_shapes(1, 3, 1, 5), border_options()
         usual = {"minimum": ("float32", 5), "maximum": ("uint16", 3)}[cls.kind]
         for footprint in (usual[1], usual[1], _CROSS, (2, 7), (1, 30), 9, rng.integers(0, 2, (6, 5)).tolist(), 1):
             yield Example(random_image(rng, next(sizes), "uint8"), footprint, **next(more))
         for dtype in DTYPES:
             for footprint in (3, 5, (4, 13)):
-                kind = Example if (dtype, footprint) == (usual[0], 3) else Extra
-                yield kind(with_specials(rng, random_image(rng, next(sizes), dtype)), footprint, **next(more))
+                kind = Example if (dtype, footprint) == (usual[0], 3) else ExtraExample
+                yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), footprint, **next(more))
 
 
 class Erode(_Morphology):
@@ -111,24 +111,26 @@ class _Ranked(Local):
         part = self.placed(build, src)
         frame, (rows, columns) = self.around.frame(build, part, line, 0), np.nonzero(self.mask)
         taps = build.table(rows, "int32"), build.table(columns * part.image.channels, "int64"), len(rows)
-        work = cpu.Ranking(image_of(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
+        work = cpu.Ranking(kernel_image(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
         slide(build, f"{self.name}_{self.dtype}", function, cost * len(rows), part.image, frame, work)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
         if extreme := self._as_extreme():
-            extreme.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
+            extreme.on_cpu(build, self.name, kernel_image(build, out), self.placed(build, src))
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
             part = self.placed(build, src)
             frame = self.around.frame(build, part, key_type(self.dtype), size * size, wide=self.dtype == "uint8")
-            work: Any = cpu.Median(image_of(build, out), build.scratch(size * size * frame.pitch, key_type(self.dtype)))
+            work: Any = cpu.Median(
+                kernel_image(build, out), build.scratch(size * size * frame.pitch, key_type(self.dtype))
+            )
             function = cpu.median_kernel(lanes, self.dtype, size)
             slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
         elif self.dtype == "uint8" and self.mask.all() and _FEWEST_COUNTED <= self.mask.size <= MOST_TAPS:
             part, width = self.placed(build, src), self.mask.shape[1]
             frame = self.around.with_leaving_row().frame(build, part, "uint8", 24 - size, wide=True)
             columns = build.scratch(frame.pitch * COLUMN, "uint8"), build.scratch(COLUMN, "int16")
-            work = Histograms(image_of(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns)
+            work = Histograms(kernel_image(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns)
             slide(build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, part.image, frame, work)
         else:
             self._slide(
@@ -136,22 +138,22 @@ class _Ranked(Local):
             )
 
     def _launch(self, build: Any, out: Operand, src: Operand, name: str, passes: int) -> None:
-        dst, places = image_of(build, out), np.argwhere(self.mask)
+        dst, places = kernel_image(build, out), np.argwhere(self.mask)
         build.launch(
             self.opencl_kernel(build, "filters/rank.cl", name, {"CHANNELS": 0}),
-            elements(dst),
+            element_grid(dst),
             8 * passes * len(places),
             *(dst, *self.around.tables(build, self.placed(build, src))),
             *(build.table(places, "int32"), len(places), self.rank),
         )
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        dst, part = image_of(build, out), self.placed(build, src)
+        dst, part = kernel_image(build, out), self.placed(build, src)
         is_usual = self.mask.shape == (3, 3) and self.mask.all() and self.rank == 4
         if extreme := self._as_extreme():
             extreme.on_opencl(build, dst, part)
         elif is_usual and (shape := _linear_opencl.shape_for(build, "median", self.around, 18, [dst], part)):
-            defines = opencl_pixels(self.dtype) | {
+            defines = pixel_defines(self.dtype) | {
                 "KIND": _linear_opencl.KINDS.index("median"),
                 "RESULT": C_TYPES[self.dtype],
             }
@@ -174,21 +176,24 @@ class MedianBlur(_Ranked):
     name = "median_blur"
 
     def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        source, self.mask = ImageShape.of("src", src), np.ones(checks.sides("size", size, MAX_MASK, odd=True), bool)
+        source, self.mask = (
+            ImageShape.of("src", src),
+            np.ones(checks.kernel_size("size", size, MAX_MASK, odd=True), bool),
+        )
         self.surround(src, source, self.mask.shape, border, border_value)
         self.rank = self.mask.size // 2
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(1, 3, 1, 5), borders()
+        sizes, more = image_shapes(1, 3, 1, 5), border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 3), 1):
             yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
         for shape, size in (((3, 9), 17), ((12, 70, 3), 9), ((2, 1, 1, 1), (3, 31)), ((3, 1100), 11)):
             yield Example(random_image(rng, shape, "uint8"), size, **next(more))
         for dtype in DTYPES[1:]:
             for size in (3, 5):
-                kind = Example if (dtype, size) == ("float32", 3) else Extra
-                yield kind(with_specials(rng, random_image(rng, next(sizes), dtype)), size, **next(more))
+                kind = Example if (dtype, size) == ("float32", 3) else ExtraExample
+                yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), size, **next(more))
 
 
 class RankFilter(_Ranked):
@@ -211,11 +216,11 @@ class RankFilter(_Ranked):
         self.surround(src, source, self.mask.shape, border, border_value)
         count = int(self.mask.sum())
         middle = isinstance(rank, str) and rank == "median"
-        self.rank = count // 2 if middle else checks.whole("rank", rank, -count, count - 1) % count
+        self.rank = count // 2 if middle else checks.integer("rank", rank, -count, count - 1) % count
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes, more = shapes(3, 1), borders()
+        sizes, more = image_shapes(3, 1), border_options()
         for footprint, rank in (
             (_CROSS, "median"),
             (_CROSS, 0),
@@ -226,8 +231,8 @@ class RankFilter(_Ranked):
         ):
             yield Example(random_image(rng, next(sizes), "uint8"), footprint, rank, **next(more))
         for dtype in DTYPES[1:]:
-            kind = Extra if dtype == "int16" else Example
-            yield kind(with_specials(rng, random_image(rng, next(sizes), dtype)), _CROSS, 3, **next(more))
+            kind = ExtraExample if dtype == "int16" else Example
+            yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), _CROSS, 3, **next(more))
 
 
 class SuppressNonMaxima(_Ranked):
@@ -245,7 +250,10 @@ class SuppressNonMaxima(_Ranked):
     name = "suppress_non_maxima"
 
     def __init__(self, src: Spec, size: Any = 3) -> None:
-        source, self.mask = ImageShape.of("src", src), np.ones(checks.sides("size", size, MAX_MASK, odd=True), bool)
+        source, self.mask = (
+            ImageShape.of("src", src),
+            np.ones(checks.kernel_size("size", size, MAX_MASK, odd=True), bool),
+        )
         self.surround(src, source, self.mask.shape, "constant", lowest(src.dtype.name))
         self.rank = int(to_keys(np.array(lowest(self.dtype), self.dtype)))  # what a suppressed pixel becomes
 
@@ -266,7 +274,7 @@ class SuppressNonMaxima(_Ranked):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes = shapes(1, 1, 2)
+        sizes = image_shapes(1, 1, 2)
         for dtype, size in (
             ("uint8", 3),
             ("uint8", 3),
@@ -275,8 +283,8 @@ class SuppressNonMaxima(_Ranked):
             ("float32", 3),
             ("float32", 7),
         ):
-            yield Example(with_specials(rng, rng.integers(0, 9, next(sizes)).astype(dtype)), size)
-        yield from (Extra(random_image(rng, next(sizes), dtype), 5) for dtype in ("uint16", "int16"))
+            yield Example(with_special_values(rng, rng.integers(0, 9, next(sizes)).astype(dtype)), size)
+        yield from (ExtraExample(random_image(rng, next(sizes), dtype), 5) for dtype in ("uint16", "int16"))
 
 
 erode, dilate, median_blur = Operator(Erode), Operator(Dilate), Operator(MedianBlur)

@@ -15,7 +15,7 @@ from ...cpu_variants.common.line_buffer import Frame
 from ...cpu_variants.filters import linear as cpu
 from ...cpu_variants.filters.decimate import Halving
 from ...cpu_variants.filters.tap_arithmetic import Q15_BITS, Arithmetic, Finish
-from ..common.image import elements, image_of, opencl_pixels, rounded, times_q15
+from ..common.image import element_grid, kernel_image, multiply_q15, pixel_defines, round_to_dtype
 from ..common.neighborhood import Local, Neighbourhood, Part, slide
 from ..common.sort_keys import from_keys, to_keys
 from . import _linear_opencl
@@ -91,7 +91,7 @@ class TapFilter(NamedTuple):
             if kind in ("minimum", "maximum"):
                 total = term if total is None else getattr(np, kind)(total, term)
             else:
-                term = times_q15(term, weight) if kind == "q15" else term * weight
+                term = multiply_q15(term, weight) if kind == "q15" else term * weight
                 total = term if total is None else total + term
         return np.asarray(total)
 
@@ -114,7 +114,7 @@ class TapFilter(NamedTuple):
             values = self._merged(terms, stage.weights)
         values = values[:, ::step, ::step]
         if kind == "float":
-            return rounded(values + np.float32(self.finish.offset), np.dtype(dtype)).astype(dtype)
+            return round_to_dtype(values + np.float32(self.finish.offset), np.dtype(dtype)).astype(dtype)
         if kind == "integer":
             return np.clip(values + self.finish.bias, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
         if kind in ("minimum", "maximum"):
@@ -171,7 +171,7 @@ class TapFilter(NamedTuple):
     def _for_opencl(self) -> tuple[dict[str, Any], str, tuple[Any, ...]]:
         """What kernels/filters/tap_arithmetic.cl asks for: its defines, the type of a total, and `FINISH`."""
         kind, source, dtype, _ = self.arithmetic
-        defines = opencl_pixels(source) | {"KIND": _linear_opencl.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
+        defines = pixel_defines(source) | {"KIND": _linear_opencl.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
         defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
         finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
         return defines, "float32" if kind == "float" else "int32", finish
@@ -201,13 +201,13 @@ class TapFilter(NamedTuple):
         def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:
             places = build.table(np.stack(stage[:2], 1), "int32")
             taps = (places, build.table(stage.weights, total), len(stage.rows), self.around.step)
-            build.launch(build.kernel(files, name, defines), elements(to), 8 * len(stage.rows), to, *taps, *more)
+            build.launch(build.kernel(files, name, defines), element_grid(to), 8 * len(stage.rows), to, *taps, *more)
 
         if len(self.stages) == 1:
             launch("filter", self.stages[0], dst, *frame, *finish)
             return
         shape = (dst.data.shape[0], dst.height, frame[2].size, dst.channels)
-        lines = image_of(build, build.temporary(Spec(shape, total)))
+        lines = kernel_image(build, build.temporary(Spec(shape, total)))
         launch("filter_down", self.stages[0], lines, *frame)
         launch("filter_across", self.stages[1], dst, lines, *finish)
 
@@ -231,7 +231,7 @@ class Filtering(Local):
         return self.filter.reference(src.reshape(self.source[1:])).reshape(self.output.shape)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
-        self.filter.on_cpu(build, self.name, image_of(build, out), self.placed(build, src))
+        self.filter.on_cpu(build, self.name, kernel_image(build, out), self.placed(build, src))
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        self.filter.on_opencl(build, image_of(build, out), self.placed(build, src))
+        self.filter.on_opencl(build, kernel_image(build, out), self.placed(build, src))

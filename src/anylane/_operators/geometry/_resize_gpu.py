@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtimes.opencl.addressing import is_small
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..common.image import Padding, image_argument
 from .resize_coefficients import Axis
@@ -28,7 +28,7 @@ def add_work(
     if build.hook == "on_opencl" and defines["TAPS"] and min(rows.min(), columns.min()) >= 0:
         wide = [each for each in _SPANS if width * channels % each[0] == 0 and math.prod([*each, *taps]) <= 256]
         problem = interpolation, src.dtype.name, src.shape, out.shape[1:3]
-        span, tall = build.choose_form("resize", problem, out.size, wide, (0, 0))
+        span, tall = build.choose_vectorized("resize", problem, out.size, wide, (0, 0))
     if span:
         elements = (columns.T[..., None] * channels + np.arange(channels), across.T.repeat(channels, 1))
         first = axes[0].first
@@ -42,7 +42,7 @@ def add_work(
             build.kernel(
                 ("common/image.cl", "geometry/resize_vectorized.cl"),
                 "resize_spans",
-                defines | {"SMALL": is_small(src, out)},
+                defines | {"SMALL": fits_int32(src, out)},
             ),
             *(
                 (width * channels // span, -(-count // tall), images),
@@ -58,7 +58,7 @@ def add_work(
     if build.hook == "on_gles":
         form = {name: defines[name] for name in ("FLOATING", "FIXED_POINT")} | {"NEAREST": defines["TAPS"] == 1}
         steps = (taps[0] + 1) * (taps[1] + 1)
-        build.each_element(("common/image.glsl", "geometry/resize.glsl"), form, out, steps, src=src, **tables)
+        build.dispatch_per_element(("common/image.glsl", "geometry/resize.glsl"), form, out, steps, src=src, **tables)
         return
     build.launch(
         build.kernel(("common/image.cl", "geometry/resize.cl"), "resize", defines),

@@ -8,16 +8,16 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Declaration, Example, Extra
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common import _expression_cpu, channel_shuffle
-from ..common._strided_copy_cpu import rearrange_on_cpu
-from ..common.elementwise import ANY, noise
-from ..common.example_data import shapes
-from ..common.expression import stored
-from ..common.image import ImageShape, batched
+from ..common._strided_copy_cpu import copy_on_cpu
+from ..common.elementwise import NUMERIC_OR_BOOL, random_values
+from ..common.example_data import image_shapes
+from ..common.expression import storage_dtype
+from ..common.image import ImageShape, as_nhwc
 
 _LONGEST_MIRRORED = 16  # bytes in a pixel
 
@@ -27,7 +27,7 @@ class _Turn(Declaration):
 
     def turn(self, src: Spec, backwards: tuple[int, ...], swapped: bool) -> None:
         """Axes 1 and 2 of the batch are reversed if they are in `backwards`, and then perhaps swapped."""
-        self.source = source = ImageShape.of("src", src, ANY)
+        self.source = source = ImageShape.of("src", src, NUMERIC_OR_BOOL)
         self.backwards, self.swapped, self.whole_axes = backwards, swapped, source.channel_axes
         self.output = Spec(
             source.resized("src", source.width, source.height).shape if swapped else src.shape, src.dtype
@@ -38,7 +38,7 @@ class _Turn(Declaration):
         return (images.swapaxes(1, 2) if self.swapped else images).reshape(self.output.shape)
 
     def _source(self, build: Any, src: Operand) -> Operand:
-        source = batched(build, src).viewed_as(stored(src.dtype))
+        source = as_nhwc(build, src).viewed_as(storage_dtype(src.dtype))
         for axis in self.backwards:
             source = source.reversed(axis)
         source = source.permuted((0, 2, 1, 3)) if self.swapped else source
@@ -47,13 +47,13 @@ class _Turn(Declaration):
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         source, channels = self._source(build, src), self.source.channels
         if not self.swapped and 2 in self.backwards and channels * src.dtype.itemsize <= _LONGEST_MIRRORED:
-            dst = batched(build, out).viewed_as(source.dtype)
+            dst = as_nhwc(build, out).viewed_as(source.dtype)
             channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(2)], range(channels), mirrored=True)
         else:
-            rearrange_on_cpu(build, batched(build, build.dense(out, len(out.shape))), source)
+            copy_on_cpu(build, as_nhwc(build, build.dense(out, len(out.shape))), source)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        _expression_cpu.copy(build, batched(build, out), self._source(build, src))
+        _expression_cpu.copy(build, as_nhwc(build, out), self._source(build, src))
 
 
 class Flip(_Turn):
@@ -74,11 +74,11 @@ class Flip(_Turn):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for direction, shape in zip(("horizontal", "both", "horizontal", "vertical") * 2, shapes(1, 3, 3)):
-            yield Example(noise(rng, "uint8", shape), direction)
-        yield Example(noise(rng, "float32", (3, 9, 5)))
+        for direction, shape in zip(("horizontal", "both", "horizontal", "vertical") * 2, image_shapes(1, 3, 3)):
+            yield Example(random_values(rng, "uint8", shape), direction)
+        yield Example(random_values(rng, "float32", (3, 9, 5)))
         for dtype, channels in (("uint8", 2), ("float32", 1), ("int16", 3), ("float32", 3), ("int32", 4), ("bool", 7)):
-            yield Extra(noise(rng, dtype, (3, 70, channels)))
+            yield ExtraExample(random_values(rng, dtype, (3, 70, channels)))
 
 
 class Rotate(_Turn):
@@ -96,15 +96,15 @@ class Rotate(_Turn):
     def __init__(self, src: Spec, degrees: int) -> None:
         angle: Any = degrees
         if not isinstance(angle, numbers.Real) or isinstance(degrees, bool) or not abs(degrees) < 2**31 or degrees % 90:
-            raise BadArgument("degrees", "a multiple of 90 (for others, use warp_affine)", checks.shown(degrees))
+            raise BadArgument("degrees", "a multiple of 90 (for others, use warp_affine)", checks.short_repr(degrees))
         turns = int(degrees) // 90 % 4
         self.turn(src, ((), (2,), (1, 2), (1,))[turns], turns % 2 == 1)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for shape in ((67, 83), (2, 35, 70, 3), (1, 1), (1, 40)):
-            yield from (Example(noise(rng, "uint8", shape), degrees) for degrees in (90, 180, -90))
-        yield from (Example(noise(rng, "float32", (18, 21)), degrees) for degrees in (0, 90, 270))
+            yield from (Example(random_values(rng, "uint8", shape), degrees) for degrees in (90, 180, -90))
+        yield from (Example(random_values(rng, "float32", (18, 21)), degrees) for degrees in (0, 90, 270))
 
 
 flip, rotate = Operator(Flip), Operator(Rotate)

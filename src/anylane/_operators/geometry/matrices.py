@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.checks import BadArgument, shown
+from ..._core.checks import BadArgument, short_repr
 
 
 def exact(matrix: np.ndarray) -> np.ndarray:
@@ -24,7 +24,7 @@ def inverted(argument: str, matrix: np.ndarray) -> np.ndarray:
     )
     determinant = a * adjugate[0, 0] + b * adjugate[1, 0] + c * adjugate[2, 0]
     if not determinant:
-        raise BadArgument(argument, "a matrix that can be inverted", shown(matrix.astype(float).tolist()))
+        raise BadArgument(argument, "a matrix that can be inverted", short_repr(matrix.astype(float).tolist()))
     return np.asarray(adjugate / determinant)
 
 

@@ -15,7 +15,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry.pad import pad_kernel
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape, Padding, batched, image_argument, require_pixels
+from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, image_argument, require_pixels
 from . import _resize_gpu
 from ._resize_cpu import bordered_line
 from .resize_coefficients import Axis
@@ -31,7 +31,7 @@ class Pad(Declaration):
     array([[3, 2, 1, 2, 3, 2]], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "pad"
     strided = True
 
@@ -42,7 +42,7 @@ class Pad(Declaration):
         except (TypeError, ValueError):
             top = bottom = left = right = -1
         if min(top, bottom, left, right) < 0:
-            raise BadArgument("widths", "a number of pixels, or (top, bottom, left, right)", checks.shown(widths))
+            raise BadArgument("widths", "a number of pixels, or (top, bottom, left, right)", checks.short_repr(widths))
         self.origin, self.padding = (top, left), Padding.of(border, border_value, src.dtype, source.channels)
         self.result = source.resized("widths", top + source.height + bottom, left + source.width + right)
         self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
@@ -59,11 +59,11 @@ class Pad(Declaration):
     def _parts(self, build: Any, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
         images, *parts = self.source.window(build.window)
         rows, columns = (np.arange(part.start, part.stop) - start for part, start in zip(parts, self.origin))
-        return batched(build, src, images), rows, columns
+        return as_nhwc(build, src, images), rows, columns
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)
-        image, dst = image_argument(source.as_bytes()), image_argument(batched(build, out).as_bytes())
+        image, dst = image_argument(source.as_bytes()), image_argument(as_nhwc(build, out).as_bytes())
         padding = self.padding._replace(pixel=np.ascontiguousarray(self.padding.pixel).view(np.uint8))
         build.run(
             build.kernel("pad", pad_kernel(build.variant.lanes), (1, 4 * build.variant.lanes)),
@@ -76,7 +76,7 @@ class Pad(Declaration):
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *firsts = self._parts(build, src)
         axes = [Axis(first, np.ones((len(first), 1), np.float32), first) for first in firsts]
-        _resize_gpu.add_work(build, batched(build, out), source, axes, "nearest", self.padding)
+        _resize_gpu.add_work(build, as_nhwc(build, out), source, axes, "nearest", self.padding)
 
     on_gles = on_opencl
 

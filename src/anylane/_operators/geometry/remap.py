@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -18,7 +18,7 @@ from ...cpu_variants.geometry import remap as cpu, sampler_shuffle
 from ...cpu_variants.geometry.sampler_coordinates import Inside, Located
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape, batched
+from ..common.image import BORDERS, DTYPES, ImageShape, as_nhwc
 from .sampler import Sampling, is_usual
 from .sampler_reference import opencl_defines
 
@@ -42,7 +42,7 @@ class Remap(Sampling):
     array([[15, 30,  9]], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "remap"
 
     def __init__(
@@ -110,11 +110,11 @@ class Remap(Sampling):
 
     def on_gles(self, build: Any, out: Operand, src: Operand, *maps: Operand) -> None:
         defines = opencl_defines(src.dtype, self.interpolation, 0)
-        build.each_element(
+        build.dispatch_per_element(
             ("common/image.glsl", "geometry/remap.glsl"),
             {name: defines[name] for name in ("FLOATING", "FIXED_POINT", "TAPS")},
-            *(batched(build, out), 32),
-            src=batched(build, src, self.source.window(build.window)[0]),
+            *(as_nhwc(build, out), 32),
+            src=as_nhwc(build, src, self.source.window(build.window)[0]),
             **{name: self._map(build, operand).data for name, operand in zip(("map_x", "map_y"), maps)},
             border=self.padding.code,
             border_value=build.table(self.padding.pixel),
@@ -124,7 +124,7 @@ class Remap(Sampling):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
-            kind = Example if is_usual(dtype, interpolation, channels) else Extra
+            kind = Example if is_usual(dtype, interpolation, channels) else ExtraExample
             for border in BORDERS:
                 batch = () if rng.random() < 0.7 else (2,)
                 height, width = (1, 1) if rng.random() < 0.05 else rng.integers(2, 40, 2)

@@ -10,14 +10,14 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Border, Declaration, Example, Extra
+from ..._core.declaration import Border, Declaration, Example, ExtraExample
 from ..._core.operator import Operator
-from ..._core.row_tiling import Cut, Cutter
+from ..._core.row_tiling import RowTile, RowTiler
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape, Padding, batched, require_pixels, rounded
+from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, require_pixels, round_to_dtype
 from . import _resize_cpu, _resize_gpu
 from .resize_coefficients import SAMPLINGS, Axis, scale_axis
 from .sampler import is_usual
@@ -43,7 +43,7 @@ class Resize(Declaration):
     array([[ 0,  4,  8, 12]], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "resize"
     strided = True
     _given: np.ndarray | None = None  # the source's rows that its array holds, unless that is all
@@ -101,7 +101,7 @@ class Resize(Declaration):
             result = fixed_bilinear(taps, columns.fractions[:, None], rows.fractions[:, None, None])
         else:
             down = _weighted_sum(padded, ys, rows.weights)
-            result = rounded(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
+            result = round_to_dtype(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
         return result.reshape(self.output.shape)
 
     def _parts(self, build: Any, src: Operand) -> tuple[Operand, Axis, Axis]:
@@ -110,7 +110,7 @@ class Resize(Declaration):
         if self._given is not None:  # neighbouring taps are neighbours there too
             inside = down.first.clip(0, self.source.height - 1)
             down = down._replace(first=np.searchsorted(self._given, inside) + down.first - inside)
-        return batched(build, src, images), down, across
+        return as_nhwc(build, src, images), down, across
 
     def rows_read(self, rows: range) -> np.ndarray:
         """For these rows of the result. With the nearest edge, if any lie beyond it."""
@@ -123,22 +123,22 @@ class Resize(Declaration):
         part._given = rows
         return part
 
-    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter | None:
+    def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         given = np.arange(self.source.height) if self._given is None else self._given
 
-        def cut(rows: range) -> Cut:
+        def cut(rows: range) -> RowTile:
             first, last = np.searchsorted(given, self.rows_read(rows)[[0, -1]]).tolist()
-            return Cut(self.given_rows(given[first : last + 1]), [range(first, last + 1)], rows)
+            return RowTile(self.given_rows(given[first : last + 1]), [range(first, last + 1)], rows)
 
         return None if self.padding.mode == "wrap" else cut
 
     def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)
-        _resize_cpu.add_work(build, source, batched(build, out), rows, columns, self.interpolation, self.padding)
+        _resize_cpu.add_work(build, source, as_nhwc(build, out), rows, columns, self.interpolation, self.padding)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *axes = self._parts(build, src)
-        _resize_gpu.add_work(build, batched(build, out), source, axes, self.interpolation, self.padding)
+        _resize_gpu.add_work(build, as_nhwc(build, out), source, axes, self.interpolation, self.padding)
 
     on_gles = on_opencl
 
@@ -149,7 +149,7 @@ class Resize(Declaration):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():
                 batch = () if rng.random() < 0.7 else (2,)
                 src = random_image(rng, (*batch, rng.choice(sides[:10]), rng.choice(sides), channels), dtype)
-                yield (Example if is_usual(dtype, interpolation, channels) else Extra)(
+                yield (Example if is_usual(dtype, interpolation, channels) else ExtraExample)(
                     src[..., 0] if channels == 1 and not batch else src,
                     (int(rng.choice(sides[:10])), int(rng.choice(sides))),
                     interpolation=interpolation,

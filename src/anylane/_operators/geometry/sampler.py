@@ -9,7 +9,7 @@ import numpy as np
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration
-from ..._core.row_tiling import Cut, Cutter
+from ..._core.row_tiling import RowTile, RowTiler
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import channel_class
@@ -19,7 +19,7 @@ from ...cpu_variants.geometry.sampler import Sampler
 from ...cpu_variants.geometry.sampler_border import BorderRule, Staging
 from ...cpu_variants.geometry.sampler_coordinates import BLOCK, Located, inside
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
-from ..common.image import DTYPES, ImageShape, Padding, batched, image_argument, require_pixels
+from ..common.image import DTYPES, ImageShape, Padding, as_nhwc, image_argument, require_pixels
 from . import sampler_reference
 
 
@@ -57,16 +57,16 @@ class Sampling(Declaration):
                 out[n, rows] = sampler_reference.sample(image, x, y, self.interpolation, self.padding)
         return out.reshape(self.output.shape)
 
-    def _cutter(self, arrays: Sequence[Spec | None]) -> Cutter:
+    def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler:
         """Any row may be read, so it can only start a chain."""
-        return lambda rows: Cut(self, [None] * len(arrays), rows)
+        return lambda rows: RowTile(self, [None] * len(arrays), rows)
 
     def is_smooth(self, build: Any) -> bool:
         fixed_point = is_fixed_point(self.output.dtype.name, self.interpolation)
         return sampler_shuffle.applies(build.variant, fixed_point, self.source.channels)
 
     def sampler(self, build: Any, out: Operand, src: Operand) -> Sampler:
-        source, result = batched(build, src, self.source.window(build.window)[0]), batched(build, out)
+        source, result = as_nhwc(build, src, self.source.window(build.window)[0]), as_nhwc(build, out)
         pixel = self.padding.pixel
         if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
             bits = f"uint{8 * src.dtype.itemsize}"
@@ -107,8 +107,8 @@ class Sampling(Declaration):
         self, build: Any, name: str, out: Operand, src: Operand, aligned: bool, size: int, *arguments: Any
     ) -> None:
         """`aligned` and `size` describe the maps."""
-        source = batched(build, src, self.source.window(build.window)[0])
-        images, height, width, channels = batched(build, out).shape
+        source = as_nhwc(build, src, self.source.window(build.window)[0])
+        images, height, width, channels = as_nhwc(build, out).shape
         defines = sampler_reference.opencl_defines(src.dtype, self.interpolation, channels)
         defines |= {"ALIGNED": aligned and width % 4 == 0, "SMALL": max(src.size, out.size, size) < 2**31}
         defines |= {"WARP": name == "warp", "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3}

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core.declaration import Border
 from ...cpu_variants.geometry.sampler_border import FAR
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
-from ..common.image import Padding, opencl_pixels, rounded, times_q15
+from ..common.image import Padding, multiply_q15, pixel_defines, round_to_dtype
 
 _F = np.float32
 
@@ -27,7 +27,7 @@ def fixed_bilinear(taps: Sequence[Sequence[np.ndarray]], fx: np.ndarray, fy: np.
     """`taps[row][column]` are uint8, and the fractions count 1/32768."""
 
     def between(a: np.ndarray, b: np.ndarray, fraction: np.ndarray) -> np.ndarray:
-        return a + times_q15(b - a, fraction)
+        return a + multiply_q15(b - a, fraction)
 
     top, bottom = (between(left.astype(np.int32) * 64, right.astype(np.int32) * 64, fx) for left, right in taps)
     return ((between(top, bottom, fy) + 32) >> 6).astype(np.uint8)
@@ -66,11 +66,11 @@ def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, interpolation: str, 
         return taps[0][0]
     if fixed_point:
         return fixed_bilinear(taps, tx, ty)
-    result = rounded(_blend([_blend([tap.astype(_F) for tap in line], tx) for line in taps], ty), image.dtype)
+    result = round_to_dtype(_blend([_blend([tap.astype(_F) for tap in line], tx) for line in taps], ty), image.dtype)
     outside = (np.max(columns, axis=0) < 0) | (np.max(rows, axis=0) < 0)
     return np.where(outside[..., None], padding.pixel, result)
 
 
 def opencl_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
     fixed_point = is_fixed_point(dtype.name, interpolation)
-    return opencl_pixels(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}
+    return pixel_defines(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}

@@ -12,7 +12,7 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry import warp as cpu
-from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from . import matrices
 
 
@@ -71,7 +71,7 @@ class UndistortMaps(Declaration):
 
     def _arguments(self, build: Any, outs: tuple[Operand, ...]) -> tuple[Any, ...]:
         model = build.table(np.concatenate([self.rays.ravel(), self.terms, self.back.ravel()]))
-        return *(image_of(build, out) for out in outs), *(part.start for part in build.window), model
+        return *(kernel_image(build, out) for out in outs), *(part.start for part in build.window), model
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...]) -> None:
         lanes, (height, width) = build.variant.lanes, outs[0].shape
@@ -83,9 +83,9 @@ class UndistortMaps(Declaration):
         kernel = build.kernel(
             ("common/exact_math.cl", "geometry/homography.cl", "common/image.cl", "geometry/undistort.cl"),
             "lens",
-            opencl_pixels("float32"),
+            pixel_defines("float32"),
         )
-        build.launch(kernel, pixels(image_of(build, outs[0])), 100, *self._arguments(build, outs))
+        build.launch(kernel, pixel_grid(kernel_image(build, outs[0])), 100, *self._arguments(build, outs))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -69,7 +69,7 @@ class _Warp(Sampling):
             yield example(Example, src, width, border=border, inverse=border == "wrap")
         yield example(Example, random_image(rng, (1, 1), "uint8"), 8)
         for dtype, interpolation in itertools.product(DTYPES, TAPS):
-            kind = Example if (dtype, interpolation) == ("float32", "nearest") else Extra
+            kind = Example if (dtype, interpolation) == ("float32", "nearest") else ExtraExample
             yield example(kind, random_image(rng, (9, 40, 3), dtype), 36, interpolation=interpolation)
 
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Example, Extra
-from ..._core.lowering import add
+from ..._core.declaration import Example, ExtraExample
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.gradients import canny as cpu
-from ..common.example_data import random_scene, shapes
-from ..common.image import ImageShape, image_of, opencl_pixels, pixels
+from ..common.example_data import image_shapes, random_scene
+from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from ..common.neighborhood import Local, slide
 from .derivatives import SOBEL, Sobel, stencil_size
 
@@ -48,13 +48,15 @@ class Canny(Local):
     name = "canny"
 
     def __init__(self, src: Spec, low: float, high: float, *, size: int = 3, norm: str = "l1") -> None:
-        source, self.size = ImageShape.of_grey("src", src), stencil_size(size)
+        source, self.size = ImageShape.of_gray("src", src), stencil_size(size)
         self.surround(src, source, (self.size + 2,) * 2, "replicate", 0)
         self.whole_axes, self.sobel = None, Sobel(src, size, border="replicate")
         self.squared = checks.choice("norm", norm, ("l1", "l2")) == "l2"
-        low = checks.real("low", low, 0)
+        low = checks.finite_number("low", low, 0)
         # Derivatives of size 7 are divided by 16, to fit 16 bits.
-        levels = (min(level / (16 if size == 7 else 1), 32767) for level in (low, checks.real("high", high, low)))
+        levels = (
+            min(level / (16 if size == 7 else 1), 32767) for level in (low, checks.finite_number("high", high, low))
+        )
         self.levels = [math.floor(level * level if self.squared else level) for level in levels]
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -82,7 +84,7 @@ class Canny(Local):
         return (_connected(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(src.shape)
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
-        part, dst, lanes = self.placed(build, src), image_of(build, out), build.variant.lanes
+        part, dst, lanes = self.placed(build, src), kernel_image(build, out), build.variant.lanes
         frame = self.around.frame(build, part, "int16", 0)
         lines, dx, dy = (build.scratch(count * frame.pitch, "int16") for count in (2, 3, 3))
         work = cpu.Ridges(
@@ -104,12 +106,12 @@ class Canny(Local):
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         derivatives = [build.temporary(spec) for spec in self.sobel.outputs]
-        add(build, self.sobel, derivatives, [src])
+        lower_into(build, self.sobel, derivatives, [src])
         dst, parents = (
-            image_of(build, out),
+            kernel_image(build, out),
             build.temporary(Spec((self.source.batch, src.size // self.source.batch + 1), "int32")),
         )
-        defines = opencl_pixels("uint8", 1) | {"DERIVATIVE": C_TYPES[derivatives[0].dtype.name]}
+        defines = pixel_defines("uint8", 1) | {"DERIVATIVE": C_TYPES[derivatives[0].dtype.name]}
         for name, arguments in (
             ("canny_ridges", (*derivatives, int(self.squared), *self.levels, cpu.TANGENT)),
             ("canny_join", ()),
@@ -117,7 +119,7 @@ class Canny(Local):
         ):
             build.launch(
                 build.kernel(("common/image.cl", "gradients/canny.cl"), name, defines),
-                pixels(dst),
+                pixel_grid(dst),
                 60,
                 dst,
                 parents,
@@ -126,11 +128,11 @@ class Canny(Local):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for _, shape in zip(range(11), shapes(1)):
+        for _, shape in zip(range(11), image_shapes(1)):
             yield Example(random_scene(rng, shape), 15, 500)
         yield Example(random_scene(rng, (5, 2600)), 10, 700)
         for size, norm in ((3, "l2"), (5, "l1"), (5, "l2"), (7, "l1"), (7, "l2")):
-            kind, gain = Example if (size, norm) == (7, "l2") else Extra, {3: 1, 5: 12, 7: 160}[size]
+            kind, gain = Example if (size, norm) == (7, "l2") else ExtraExample, {3: 1, 5: 12, 7: 160}[size]
             yield kind(random_scene(rng, (23, 70)), 10 * gain, 450.5 * gain, size=size, norm=norm)
 
 

@@ -12,8 +12,8 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.gradients.derivatives import Gradients, Stencil, gradient_kernel
-from ..common.example_data import borders, random_image, shapes
-from ..common.image import ImageShape, image_of
+from ..common.example_data import border_options, image_shapes, random_image
+from ..common.image import ImageShape, kernel_image
 from ..common.neighborhood import Local, slide
 from ..filters.linear import weighted
 from ..filters.taps import Filtering, Stage, TapFilter, separable
@@ -29,7 +29,7 @@ _DTYPES = ("uint8", "float32")
 
 def stencil_size(size: Any, sizes: Any = SOBEL) -> int:
     if not isinstance(size, int | np.integer) or isinstance(size, bool) or size not in sizes:
-        raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.shown(size))
+        raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.short_repr(size))
     return int(size)
 
 
@@ -49,7 +49,7 @@ class _Derivatives(Local):
         return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self.filters())
 
     def on_cpu(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
-        part, (dx, dy) = self.placed(build, src), (image_of(build, out) for out in outs)
+        part, (dx, dy) = self.placed(build, src), (kernel_image(build, out) for out in outs)
         size, is_real = self.around.size[0], self.dtype == "float32"
         frame = self.around.frame(build, part, self.dtype, 2 if is_real else 4, wide=True)
         work = Gradients(dx, dy, build.scratch(2 * frame.pitch, "float32" if is_real else "int16"))
@@ -59,14 +59,14 @@ class _Derivatives(Local):
         )
 
     def on_opencl(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
-        (dx, dy), dsts, part = self.filters(), [image_of(build, out) for out in outs], self.placed(build, src)
+        (dx, dy), dsts, part = self.filters(), [kernel_image(build, out) for out in outs], self.placed(build, src)
         if not dx.as_stencil(build, dsts, part, dy.stages):
             for each, dst in zip((dx, dy), dsts):
                 each.on_opencl(build, dst, part)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for dtype, shape, border in zip(("uint8", "uint8", "uint8", "float32"), shapes(1, 3), borders()):
+        for dtype, shape, border in zip(("uint8", "uint8", "uint8", "float32"), image_shapes(1, 3), border_options()):
             yield Example(random_image(rng, shape, dtype), **border)
 
 
@@ -138,7 +138,7 @@ class Laplacian(Filtering):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for size, shape, border in zip(cls.sizes, shapes(1, 3), borders()):
+        for size, shape, border in zip(cls.sizes, image_shapes(1, 3), border_options()):
             yield from (Example(random_image(rng, shape, dtype), size, **border) for dtype in _DTYPES)
 
 

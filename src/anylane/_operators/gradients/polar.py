@@ -10,7 +10,7 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.expression import ARCTANGENT
-from ..common.elementwise import Elementwise, converted, noise
+from ..common.elementwise import Elementwise, convert_reference, random_values
 from ..common.expression import apply, cast, convert, number
 
 _DTYPES = ("int16", "int32", "float32")
@@ -40,12 +40,14 @@ class Magnitude(Elementwise):
 
     def definition(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
         x, y = dx.astype(np.float32), dy.astype(np.float32)
-        return converted(np.asarray(np.abs(x) + np.abs(y) if self.norm == "l1" else np.sqrt(x * x + y * y)), self.dtype)
+        return convert_reference(
+            np.asarray(np.abs(x) + np.abs(y) if self.norm == "l1" else np.sqrt(x * x + y * y)), self.dtype
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for dtype, norm in (("int16", "l2"), ("float32", "l2"), ("int32", "l1")):
-            yield Example(noise(rng, dtype), noise(rng, dtype), norm=norm)
+            yield Example(random_values(rng, dtype), random_values(rng, dtype), norm=norm)
 
 
 class Phase(Elementwise):
@@ -77,12 +79,12 @@ class Phase(Elementwise):
         turns = ((a * fourth + b) * fourth + c) * t
         for mirrored, about in ((steep, 0.25), (x < 0, 0.5), (y < 0, 1.0)):
             turns = np.where(mirrored, about - turns, turns)
-        return converted(np.asarray(turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
+        return convert_reference(np.asarray(turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for dtype, unit in (("int16", "bytes"), ("float32", "radians"), ("float32", "degrees")):
-            yield Example(noise(rng, dtype), noise(rng, dtype), unit=unit)
+            yield Example(random_values(rng, dtype), random_values(rng, dtype), unit=unit)
 
 
 magnitude, phase = Operator(Magnitude), Operator(Phase)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtimes.opencl.addressing import in_fours, is_small
+from ..._runtimes.opencl.addressing import fits_int32, is_vec4_aligned
 from ..._runtimes.operand import Operand
 from ...cpu_variants.linalg.gemm_f32 import Matrix
 from . import _microkernel_opencl
@@ -33,10 +33,16 @@ def multiply(
         build.dispatch(("linalg/gemm.glsl",), {}, grid, k, **named, **sizes, starts=firsts, alpha=alpha, beta=beta)
         return
     is_large = build.is_large(out.size * k // 16)
-    defines: dict[str, str | int] = {"OUT_WIDE": is_large and in_fours(-1, out), "SMALL": is_small(a, b, c, out)}
+    defines: dict[str, str | int] = {
+        "OUT_WIDE": is_large and is_vec4_aligned(-1, out),
+        "SMALL": fits_int32(a, b, c, out),
+    }
     for name, factor in (("A", a), ("B", b)):
         along_k = factor.strides[-1] == 1
-        defines |= {f"{name}_ALONG_K": along_k, f"{name}_WIDE": is_large and in_fours(-1 if along_k else -2, factor)}
+        defines |= {
+            f"{name}_ALONG_K": along_k,
+            f"{name}_WIDE": is_large and is_vec4_aligned(-1 if along_k else -2, factor),
+        }
     kernel, tile = build.grouped_kernel(
         (*_microkernel_opencl.FILES, "linalg/gemm.cl"),
         "gemm",

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.broadcasting import broadcast
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.linalg import gemm_f32 as cpu
-from ..common.layout import Flexible, arranged, written
+from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
 from ._gemm_gpu import matrix_of, multiply, starts
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _THIN, _THIN_SUMS = 3, 4096  # rows for which packing B does not pay, and the su
 _MAX_ITEM_NANOSECONDS = 100e6
 
 
-class Gemm(Flexible):
+class Gemm(LayoutAgnostic):
     """The matrix product `alpha * a @ b + beta * c`, in float32.
 
     a, b: `(..., M, K)` and `(..., K, N)`, or their transposes with `trans_a` and `trans_b`. Leading axes are a batch,
@@ -40,7 +40,7 @@ class Gemm(Flexible):
     array([[122.]], dtype=float32)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "gemm"
     whole_axes = ()
 
@@ -67,7 +67,7 @@ class Gemm(Flexible):
             raise BadArgument(
                 "b", f"{self.k} {'columns' if trans_b else 'rows'} to match a {a.shape}", f"shape {b.shape}"
             )
-        batch = broadcast(a.shape[:-2], b.shape[:-2])
+        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         if batch is None or math.prod(batch) > MAX_BATCH:
             raise BadArgument("b", f"a batch that broadcasts with {a.shape[:-2]}, to at most 2**24", str(b.shape[:-2]))
         self.output = Spec((*batch, m, n), "float32")
@@ -75,7 +75,7 @@ class Gemm(Flexible):
             self.beta = 0.0
         else:
             checks.dtype("c", c, "float32")
-            if broadcast(c.shape, self.output.shape) != self.output.shape:
+            if broadcast_shapes(c.shape, self.output.shape) != self.output.shape:
                 raise BadArgument("c", f"a shape that broadcasts to {self.output.shape}", str(c.shape))
 
     def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -97,16 +97,21 @@ class Gemm(Flexible):
         *images, rows, columns = build.window
         parts = []
         for operand, transposed, part in ((a, self.trans_a, rows), (b, not self.trans_b, columns)):
-            operand = operand if operand.strides[-2] == 1 else arranged(build, operand, 1)
+            operand = operand if operand.strides[-2] == 1 else ensure_layout(build, operand, 1)
             operand = operand.transposed() if transposed else operand
             whole = operand.broadcast((*self.output.shape[:-2], *operand.shape[-2:]))
             parts.append(whole.cropped([*images, part, range(self.k)]))
         if c is not None and self.beta:
-            return parts[0], parts[1], arranged(build, c, 1).broadcast(self.output.shape).cropped(build.window), out
+            return (
+                parts[0],
+                parts[1],
+                ensure_layout(build, c, 1).broadcast(self.output.shape).cropped(build.window),
+                out,
+            )
         return parts[0], parts[1], out, out
 
-    def compute(self, build: Any, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
-        with written(build, out, 1) as rows:
+    def lower(self, build: Any, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
+        with output_in_layout(build, out, 1) as rows:
             operands = self._operands(build, a, b, c, rows)
             if build.hook != "on_cpu":
                 multiply(build, *operands, self.alpha, self.beta)

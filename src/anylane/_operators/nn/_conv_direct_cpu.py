@@ -11,7 +11,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.linalg.microkernel_f32 import TALL
 from ...cpu_variants.nn import conv_direct as cpu
-from ..common.layout import arranged, channels_last
+from ..common.layout import channels_last, ensure_layout
 from . import _conv_gpu
 from ._pack_cpu import packed, rounded_up
 from .epilogue import Taps, Work, cpu_maps
@@ -52,10 +52,10 @@ def _padded(build: "CpuBuilder", src: Operand, down: Sequence[Taps], across: Seq
     (batch, channels, height, width), order = src.shape, channels_last(4)
     (top, bottom), (left, right) = _margins(height, down), _margins(width, across)
     is_planar = channels == 3 and src.strides[3] == 1 and src.strides[1] not in (0, 1)
-    src = src if is_planar else arranged(build, src, 1, order)
+    src = src if is_planar else ensure_layout(build, src, 1, order)
     if not (channels and (is_planar or top or bottom or left or right)):
         return src
-    out = build.temporary(Spec((batch, channels, top + height + bottom, left + width + right), "float32")).laid_out(
+    out = build.temporary(Spec((batch, channels, top + height + bottom, left + width + right), "float32")).with_order(
         order
     )
     build.run(

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from ..._runtimes.opencl.addressing import Divisor, in_fours, is_small
+from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_vec4_aligned
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common._expression_cpu import copy
@@ -23,7 +23,7 @@ def by_tap(build: Any, weights: Operand) -> Operand:
     seen = weights.permuted((0, 3, 4, 2, 1))
     if not seen.size or (seen.is_dense(5) and not seen.offset % 4):
         return seen
-    packed: Operand = build.prepared(seen, "dense", seen.spec, lambda aside, out: copy(aside, out, seen))
+    packed: Operand = build.prepare(seen, "dense", seen.spec, lambda aside, out: copy(aside, out, seen))
     return packed
 
 
@@ -38,10 +38,10 @@ def _on_opencl(build: Any, work: Work, down: Taps, across: Taps) -> None:
     )
     is_wide = is_large and outputs % 4 == 0 and work.ends_in_fours
     defines = {
-        "A_WIDE": is_large and channels % 4 == 0 and in_fours(1, src),
+        "A_WIDE": is_large and channels % 4 == 0 and is_vec4_aligned(1, src),
         "POINTWISE": is_large and is_pointwise,
         **dict.fromkeys(("B_WIDE", "OUT_WIDE"), is_wide),
-        "SMALL": is_small(src, weights, residual, out),
+        "SMALL": fits_int32(src, weights, residual, out),
     }
     kernel, tile = build.grouped_kernel(
         (*_microkernel_opencl.FILES, "nn/epilogue.cl", "nn/conv_implicit_gemm.cl"),
@@ -63,7 +63,7 @@ def _on_opencl(build: Any, work: Work, down: Taps, across: Taps) -> None:
         group=tile,
     )
     if tile.parts > 1:
-        fours, defines = -(-out.shape[1] // 4), {"OUT_WIDE": is_wide, "SMALL": is_small(partial, residual, out)}
+        fours, defines = -(-out.shape[1] // 4), {"OUT_WIDE": is_wide, "SMALL": fits_int32(partial, residual, out)}
         build.launch(
             build.kernel((*LAYER_FILES, "nn/split_k_reduce.cl"), "gather_parts", defines),
             *((pixels * fours, 1, 1), 8 * tile.parts + 64),

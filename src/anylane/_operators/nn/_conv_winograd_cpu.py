@@ -7,7 +7,7 @@ import numpy as np
 
 from ...cpu_variants.linalg.microkernel_f32 import TALL, Weights
 from ...cpu_variants.nn import conv_winograd as cpu
-from ..common.layout import arranged, channels_last
+from ..common.layout import channels_last, ensure_layout
 from ._conv_direct_cpu import blocks
 from ._pack_cpu import packed, rounded_up
 from .epilogue import Work, cpu_maps
@@ -46,7 +46,7 @@ def best_side(build: "CpuBuilder", work: Work) -> int:
 
 def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) -> None:
     (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
-    src, width, positions = arranged(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
+    src, width, positions = ensure_layout(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
     tiles, transform = tiles_of(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
     taps = work.weight_offsets(range(3), range(3))
     weights = packed(build, work.weights, taps, np.kron(transform, transform))

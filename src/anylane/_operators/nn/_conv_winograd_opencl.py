@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._runtimes.opencl.addressing import Divisor, is_small
+from ..._runtimes.opencl.addressing import Divisor, fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.conv_winograd import WEIGHT_TRANSFORMS
@@ -40,7 +40,7 @@ def _transformed(build: "OpenCLBuilder", weights: Operand, side: int) -> Operand
         mixing, rows = aside.table(np.kron(transform, transform), "float32"), out.reshaped((positions, pairs))
         multiply(aside, mixing, dense.reshaped((9, pairs)).transposed(), rows, rows)
 
-    return build.prepared(taps, ("winograd", side), Spec((positions, *taps.shape[2:]), "float32"), fill)
+    return build.prepare(taps, ("winograd", side), Spec((positions, *taps.shape[2:]), "float32"), fill)
 
 
 def convolve(build: "OpenCLBuilder", work: Work, side: int, top: int, left: int) -> None:
@@ -53,7 +53,7 @@ def convolve(build: "OpenCLBuilder", work: Work, side: int, top: int, left: int)
             "SIDE": side,
             "BACK": bool(last),
             "OUT_WIDE": 0,
-            "SMALL": is_small(work.src, work.weights, work.residual, work.out),
+            "SMALL": fits_int32(work.src, work.weights, work.residual, work.out),
         }
         kernel = build.kernel((*LAYER_FILES, "nn/conv_winograd.cl"), name, defines)
         divisors = map(Divisor.of, (count, columns, rows))

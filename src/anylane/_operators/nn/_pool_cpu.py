@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtimes.opencl.addressing import Divisor, in_fours, is_small
+from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_vec4_aligned
 from ...cpu_variants.nn import pool as cpu
 from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
 from ...cpu_variants.nn.epilogue import HARD_SWISH, NONE
-from ..common.layout import arranged, channels_last
+from ..common.layout import channels_last, ensure_layout
 from ._conv_gpu import by_tap
 from ._pack_cpu import packed, rounded_up
 from .epilogue import LAYER_FILES, Work, cpu_maps, opencl_maps
@@ -20,8 +20,8 @@ from .window import Slide
 def _on_opencl(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
     (src, weights, residual, out, ending), (batch, channels, height, width) = work, work.out.shape
     is_usual = down[:3] == across[:3] and down.size in (2, 3, 5, 7) and down.stride <= 2 and down.dilation == 1
-    wide = [(rows,) for rows in ((2, 4, 1) if is_usual else (1,)) if work.ends_in_fours and in_fours(1, src)]
-    (rows,) = build.choose_form("slide", (kind, out.shape, down[:3], across[:3]), src.size, wide, (0,))
+    wide = [(rows,) for rows in ((2, 4, 1) if is_usual else (1,)) if work.ends_in_fours and is_vec4_aligned(1, src)]
+    (rows,) = build.choose_vectorized("slide", (kind, out.shape, down[:3], across[:3]), src.size, wide, (0,))
     defines: dict[str, Any] = {
         "WEIGHTED": kind == "weighted",
         "MEAN": kind == "mean",
@@ -31,7 +31,9 @@ def _on_opencl(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Ax
     defines |= {"SIZE": down.size, "STRIDE": down.stride} if rows and is_usual else {"SIZE": 0}
     fours = -(-channels // 4)
     build.launch(
-        build.kernel((*LAYER_FILES, "nn/pool.cl"), "slide", defines | {"SMALL": is_small(src, weights, residual, out)}),
+        build.kernel(
+            (*LAYER_FILES, "nn/pool.cl"), "slide", defines | {"SMALL": fits_int32(src, weights, residual, out)}
+        ),
         *((fours * width, -(-height // (rows or 1)), batch), (rows or 1) * (16 * down.size * across.size + 64)),
         *(*map(opencl_maps, (src, residual, out)), weights, down, across, channels, Divisor.of(fours), ending),
     )
@@ -59,7 +61,7 @@ def slide(build: Any, kind: str, work: Work, axes: Sequence[Slide], factors: Seq
         work = work._replace(weights=by_tap(build, weights.permuted((1, 0, 2, 3, 4))) if kind == "weighted" else out)
         (_on_gles if build.hook == "on_gles" else _on_opencl)(build, kind, work, down, across)
         return
-    lanes, src = build.variant.lanes, arranged(build, src, 1, channels_last(4))
+    lanes, src = build.variant.lanes, ensure_layout(build, src, 1, channels_last(4))
     if kind == "weighted":
         offsets = work.weight_offsets(range(down.size), range(across.size))
         weights = packed(build, weights.permuted((1, 0, 2, 3, 4)), offsets, whole=True)

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common.example_data import tensor
-from ..common.layout import arranged, channels_last, reshaped, written
+from ..common.example_data import random_tensor
+from ..common.layout import channels_last, ensure_layout, output_in_layout, reshape_or_copy
 from . import _conv_direct_cpu, _conv_winograd_cpu as winograd, _conv_winograd_opencl, _pool_cpu, window as sliding
 from ._conv_winograd_cpu import FEWEST_CHANNELS
 from .epilogue import ACTIVATIONS, Layer, Taps, Work, as_maps
@@ -28,7 +28,7 @@ def _endings(rng: "np.random.Generator", operator: Operator, *arrays: np.ndarray
     declaration: Any = operator._declare(operator._bind(arrays, options))
     shape = declaration.output.shape
     channels = shape[declaration.channel_axis]
-    ending = [tensor(rng, *sides) if rng.random() < 0.6 else None for sides in ((channels,), (channels,), shape)]
+    ending = [random_tensor(rng, *sides) if rng.random() < 0.6 else None for sides in ((channels,), (channels,), shape)]
     return Example(*arrays, *ending, **options, activation=[None, None, "relu", *ACTIVATIONS][rng.integers(9)])
 
 
@@ -39,23 +39,25 @@ class _Spatial(Layer):
         checks.dtype("src", src, "float32")
         lengths = sliding.spatial("src", src, 2)
         checks.tensor("weights", weights, f"of {src.ndim} axes, like src", *[None] * src.ndim)
-        self.groups = checks.whole("groups", groups, 1, max(src.shape[1], 1))
+        self.groups = checks.integer("groups", groups, 1, max(src.shape[1], 1))
         if weights.shape[0] % self.groups:
             raise BadArgument("groups", f"a divisor of the weights' first side, {weights.shape[0]}", str(groups))
         return lengths
 
-    def order(self, *arrays: Any) -> Sequence[int]:
+    def preferred_order(self, *arrays: Any) -> Sequence[int]:
         return channels_last(self.output.ndim)
 
     def lay_out(self, build: Any, work: Work, down: Slide, across: Slide) -> None:
         raise NotImplementedError
 
-    def compute(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
         order, residual = channels_last(4), ending[-1]
-        grouped = as_maps(weights).viewed((self.groups, weights.shape[0] // self.groups, *as_maps(weights).shape[1:]))
+        grouped = as_maps(weights).try_reshape(
+            (self.groups, weights.shape[0] // self.groups, *as_maps(weights).shape[1:])
+        )
         assert grouped
-        with written(build, as_maps(out), 1, order) as result:
-            addend = arranged(build, as_maps(residual), 1, order) if residual else result
+        with output_in_layout(build, as_maps(out), 1, order) as result:
+            addend = ensure_layout(build, as_maps(residual), 1, order) if residual else result
             work = Work(as_maps(src), grouped, addend, result, self.ending(build, *ending))
             self.lay_out(build, work, *[Slide(), *self.axes][-2:])
 
@@ -135,7 +137,7 @@ class Conv(_Spatial):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         def example(src: tuple[int, ...], weights: tuple[int, ...], **options: Any) -> Example:
-            return _endings(rng, conv, tensor(rng, *src), tensor(rng, *weights), **options)
+            return _endings(rng, conv, random_tensor(rng, *src), random_tensor(rng, *weights), **options)
 
         yield example((1, 3, 7, 19), (5, 3, 3, 3), stride=2, padding=1)
         yield example((2, 2, 9), (3, 2, 3), padding="same_lower", dilation=2)
@@ -161,8 +163,14 @@ class Conv(_Spatial):
             yield example((1 + (width == 7), channels, 5, width), (channels, 1, size, size), **options)
         for size, stride, activation in itertools.product((3, 5), (1, 2), ("relu6", "hard_swish")):
             for width, padding in ((1, size // 2), (9, (0, 0, 2, 1)), (14, (1, 6, 6, 5))):
-                arrays = tensor(rng, 1, 19, 6, width), tensor(rng, 19, 1, size, size), *tensor(rng, 2, 19)
-                kind = Example if (size, stride, activation) in ((3, 2, "relu6"), (5, 1, "hard_swish")) else Extra
+                arrays = (
+                    random_tensor(rng, 1, 19, 6, width),
+                    random_tensor(rng, 19, 1, size, size),
+                    *random_tensor(rng, 2, 19),
+                )
+                kind = (
+                    Example if (size, stride, activation) in ((3, 2, "relu6"), (5, 1, "hard_swish")) else ExtraExample
+                )
                 yield kind(*arrays, groups=19, stride=stride, padding=padding, activation=activation)
         for src, outputs in (((1, 16, 12, 16), 16), ((2, 21, 17, 22), 35), ((1, 64, 6, 7), 83), ((1, 48, 6, 8), 112)):
             yield example(src, (outputs, src[1], 3, 3), padding=1 if src[0] == 1 else (0, 2, 1, 0))
@@ -202,15 +210,15 @@ class ConvTranspose(_Spatial):
             raise BadArgument("src", f"{channels} channels, to match the weights", f"shape {src.shape}")
         bare = sliding.unpadded(lengths, sizes, stride, dilation)
         if math.prod(s.stride for s in bare) > _MOST_PHASES:
-            raise BadArgument("stride", "a product of at most 4096", checks.shown(stride))
-        extras = checks.wholes("output_padding", output_padding, 0, sliding.MOST_STEP, len(bare))
+            raise BadArgument("stride", "a product of at most 4096", checks.short_repr(stride))
+        extras = checks.integers("output_padding", output_padding, 0, sliding.MOST_STEP, len(bare))
         same = [max(s.span + extra - s.stride, 0) for s, extra in zip(bare, extras)]
         self.axes = [
             s._replace(before=before, outputs=(s.length - 1) * s.stride + s.span + extra - before - after)
             for s, extra, (before, after) in zip(bare, extras, sliding.paddings(padding, len(bare), same))
         ]
         if not all(0 < s.outputs <= sliding.MOST_SIDE for s in self.axes):
-            raise BadArgument("padding", "one that leaves sides of 1 to 2**30", checks.shown(padding))
+            raise BadArgument("padding", "one that leaves sides of 1 to 2**30", checks.short_repr(padding))
         self.depth = channels // self.groups * math.prod(sizes)
         self.output = Spec((src.shape[0], outputs * self.groups, *(s.outputs for s in self.axes)), "float32")
         self.end(bias, scale, residual, activation)
@@ -248,7 +256,7 @@ class ConvTranspose(_Spatial):
             ((1, 3, 4, 4), (3, 2, 3, 3), {"stride": 2, "dilation": 2, "padding": "same_upper"}),
             ((1, 2, 7), (2, 9, 1), {"stride": 3}),
         ):
-            yield _endings(rng, conv_transpose, tensor(rng, *src), tensor(rng, *weights), **options)
+            yield _endings(rng, conv_transpose, random_tensor(rng, *src), random_tensor(rng, *weights), **options)
 
 
 class FullyConnected(Layer):
@@ -286,23 +294,23 @@ class FullyConnected(Layer):
     def sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return src @ (weights if self.transposed else weights.T)
 
-    def compute(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
         rows, residual = math.prod(out.shape[:-1]), ending[-1]
 
         def as_line(operand: Operand) -> Operand:
-            matrix = arranged(build, reshaped(build, operand, (rows, operand.shape[-1])), 1)
+            matrix = ensure_layout(build, reshape_or_copy(build, operand, (rows, operand.shape[-1])), 1)
             return matrix.transposed().with_axis(1).with_axis(0)
 
         matrix = (weights.transposed() if self.transposed else weights).with_axis(2).with_axis(3).with_axis(0)
-        with written(build, out, 1 if out.viewed((rows, out.shape[-1])) else None) as result:
+        with output_in_layout(build, out, 1 if out.try_reshape((rows, out.shape[-1])) else None) as result:
             work = Work(as_line(src), matrix, as_line(residual or result), as_line(result), self.ending(build, *ending))
             _conv_direct_cpu.convolve(build, work, [Taps(range(1))], [Taps(range(rows))])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for src, outputs, flag in (((7, 9), 19, False), ((700,), 70, True), ((2, 3, 16), 64, True), ((2, 0), 3, False)):
-            weights = tensor(rng, *(outputs, src[-1])[:: -1 if flag else 1])
-            yield _endings(rng, fully_connected, tensor(rng, *src), weights, transposed=flag)
+            weights = random_tensor(rng, *(outputs, src[-1])[:: -1 if flag else 1])
+            yield _endings(rng, fully_connected, random_tensor(rng, *src), weights, transposed=flag)
 
 
 conv: Operator = Operator(Conv)

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._runtimes.opencl.addressing import in_fours
+from ..._runtimes.opencl.addressing import is_vec4_aligned
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn import epilogue
-from ..common.layout import Flexible, arranged
+from ..common.layout import LayoutAgnostic, ensure_layout
 from ..elementwise.activations import Finish
 
 LAYER_FILES = ("common/math.cl", "common/vec4.cl", "nn/epilogue.cl")
@@ -51,7 +51,7 @@ class Work(NamedTuple):
     @property
     def ends_in_fours(self) -> bool:
         """Whether it may have `OUT_WIDE` of kernels/nn/epilogue.cl."""
-        return in_fours(1, self.residual, self.out) and not any(each.offset % 4 for each in self.ending[:2])
+        return is_vec4_aligned(1, self.residual, self.out) and not any(each.offset % 4 for each in self.ending[:2])
 
     def shader_arguments(self) -> dict[str, Any]:
         """For kernels/nn/epilogue.glsl."""
@@ -66,10 +66,10 @@ class Work(NamedTuple):
         return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in rows for x in columns]
 
 
-class Layer(Flexible):
+class Layer(LayoutAgnostic):
     """Its arrays are src, weights, bias, scale and residual. A subclass sets `output` and `depth`, then calls `end`."""
 
-    _in_gles = True
+    supports_gles = True
     channel_axis = 1
     depth: int  # the most products in one sum
 
@@ -114,7 +114,7 @@ class Layer(Flexible):
     ) -> epilogue.Ending:
         def given_or(operand: Operand | None, value: float) -> Operand:
             absent = np.full(self.output.shape[self.channel_axis], value, np.float32)
-            return arranged(build, operand) if operand else build.table(absent)
+            return ensure_layout(build, operand) if operand else build.table(absent)
 
         return epilogue.Ending(
             given_or(scale, 1), given_or(bias, 0), residual is not None, *(self.activation or Finish())

@@ -8,16 +8,16 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.norm import layer_norm_kernel
-from ..common.composite import Term, evaluate
-from ..common.elementwise import Elementwise, noise
-from ..common.example_data import tensor
+from ..common.composite import Term, lower_term
+from ..common.elementwise import Elementwise, random_values
+from ..common.example_data import random_tensor
 from ..common.expression import apply
-from ..common.layout import Flexible, arranged, followed
+from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
 from ..elementwise.math import TINY, ULP
 from ..tensors.reduce import mean_of, reduced
 
@@ -25,7 +25,7 @@ from ..tensors.reduce import mean_of, reduced
 class Affine(Elementwise):
     """What a graph makes of a batch normalisation by constants."""
 
-    _in_gles = True
+    supports_gles = True
     name = "batch_norm"
 
     def __init__(self, src: Spec, scale: Spec, bias: Spec) -> None:
@@ -33,11 +33,11 @@ class Affine(Elementwise):
         self.expression = apply("add", apply("multiply", x, factor), addend)
 
 
-class Normalisation(Flexible):
+class Normalisation(LayoutAgnostic):
     """Its result is shaped, and lies, like its source."""
 
-    def order(self, src: Operand, *others: Any) -> Sequence[int] | None:
-        return followed([src])
+    def preferred_order(self, src: Operand, *others: Any) -> Sequence[int] | None:
+        return dominant_order([src])
 
 
 class _ByChannel(Normalisation):
@@ -49,7 +49,7 @@ class _ByChannel(Normalisation):
         self.column, self.output = (src.shape[1], *[1] * (src.ndim - 2)), Spec(src.shape, "float32")
 
     def terms(self, *vectors: Operand) -> list[Term]:
-        return [Term(each.viewed(self.column) or each) for each in vectors]
+        return [Term(each.try_reshape(self.column) or each) for each in vectors]
 
     def columns(self, *vectors: np.ndarray) -> list[np.ndarray]:
         return [each.astype(np.float64).reshape(self.column) for each in vectors]
@@ -65,7 +65,7 @@ class BatchNorm(_ByChannel):
     array([[[ 1., 11.]]], dtype=float32)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "batch_norm"
 
     def __init__(
@@ -73,7 +73,7 @@ class BatchNorm(_ByChannel):
     ) -> None:
         checks.dtype("src", src, "float32")
         self.channels(src, scale=scale, bias=bias, mean=mean, variance=variance)
-        self.epsilon = checks.real("epsilon", epsilon, 0)
+        self.epsilon = checks.finite_number("epsilon", epsilon, 0)
 
     def line(self, *vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The factor and the addend that it comes to."""
@@ -90,16 +90,16 @@ class BatchNorm(_ByChannel):
         _, bias, mean, _ = self.columns(*vectors)
         return 8 * ULP * ((np.abs(src) + np.abs(mean)) * np.abs(self.line(*vectors)[0]) + np.abs(bias))
 
-    def compute(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
         scale, bias, mean, variance = self.terms(*vectors)
-        evaluate(
-            build, (Term(src) - mean) * evaluate(build, scale / (variance + self.epsilon).then("sqrt")) + bias, out
+        lower_term(
+            build, (Term(src) - mean) * lower_term(build, scale / (variance + self.epsilon).apply("sqrt")) + bias, out
         )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 2, 3, 5, 19), *tensor(rng, 3, 3), tensor(rng, 3) + 1.5)
-        yield Extra(tensor(rng, 4, 70), *tensor(rng, 3, 70), tensor(rng, 70) + 1.5)
+        yield Example(random_tensor(rng, 2, 3, 5, 19), *random_tensor(rng, 3, 3), random_tensor(rng, 3) + 1.5)
+        yield ExtraExample(random_tensor(rng, 4, 70), *random_tensor(rng, 3, 70), random_tensor(rng, 70) + 1.5)
 
 
 class NormalizePlanarYuv(_ByChannel):
@@ -111,7 +111,7 @@ class NormalizePlanarYuv(_ByChannel):
     array([[[[0., 1.]]]], dtype=float32)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "normalize_planar_yuv"
 
     def __init__(self, src: Spec, mean: Spec, deviation: Spec) -> None:
@@ -125,19 +125,21 @@ class NormalizePlanarYuv(_ByChannel):
     def tolerance(self, *arrays: np.ndarray) -> Any:
         return 4 * ULP * np.abs(self.reference(*arrays))
 
-    def compute(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
         mean, deviation = self.terms(*vectors)
-        evaluate(build, (Term(src).to("float32") - mean) / deviation, out)
+        lower_term(build, (Term(src).to("float32") - mean) / deviation, out)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "uint8", (1, 3, 5, 19)), tensor(rng, 3) + 128, tensor(rng, 3) + 60)
+        yield Example(
+            random_values(rng, "uint8", (1, 3, 5, 19)), random_tensor(rng, 3) + 128, random_tensor(rng, 3) + 60
+        )
 
 
 def _moments(build: Any, src: Operand, axes: Sequence[int]) -> tuple[Term, Term]:
     """The distance from the mean, and the variance."""
-    distance = Term(src) - evaluate(build, mean_of(build, src, axes))
-    return distance, mean_of(build, evaluate(build, distance.then("square")), axes)
+    distance = Term(src) - lower_term(build, mean_of(build, src, axes))
+    return distance, mean_of(build, lower_term(build, distance.apply("square")), axes)
 
 
 def standardised(src: np.ndarray, axes: tuple[int, ...], epsilon: float, outside: float = 0) -> tuple[np.ndarray, Any]:
@@ -162,7 +164,7 @@ class InstanceNorm(_ByChannel):
     def __init__(self, src: Spec, scale: Spec, bias: Spec, *, epsilon: float = 1e-5) -> None:
         checks.dtype("src", src, "float32")
         self.channels(src, scale=scale, bias=bias)
-        self.axes, self.epsilon = tuple(range(2, src.ndim)), checks.real("epsilon", epsilon, 0)
+        self.axes, self.epsilon = tuple(range(2, src.ndim)), checks.finite_number("epsilon", epsilon, 0)
 
     def reference(self, src: np.ndarray, *vectors: np.ndarray) -> np.ndarray:
         scale, bias = self.columns(*vectors)
@@ -172,21 +174,21 @@ class InstanceNorm(_ByChannel):
         scale, bias = map(np.abs, self.columns(*vectors))
         return standardised(src, self.axes, self.epsilon)[1] * scale + ULP * bias
 
-    def compute(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
         if build.hook == "on_cpu" and src.is_dense(len(src.shape)) and out.is_dense(len(src.shape)):
             lanes, length = 2 * build.variant.lanes, math.prod(src.shape[2:])
             build.run(
                 build.kernel("layer_norm", layer_norm_kernel(lanes), (lanes,)),
                 *(src.size // length, 40 + length * 12 / lanes),
-                *(src, out, length, *(arranged(build, each) for each in vectors), self.epsilon, src.shape[1]),
+                *(src, out, length, *(ensure_layout(build, each) for each in vectors), self.epsilon, src.shape[1]),
             )
             return
         (scale, bias), (distance, variance) = self.terms(*vectors), _moments(build, src, self.axes)
-        evaluate(build, distance * evaluate(build, scale / (variance + self.epsilon).then("sqrt")) + bias, out)
+        lower_term(build, distance * lower_term(build, scale / (variance + self.epsilon).apply("sqrt")) + bias, out)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 2, 3, 5, 19) + 3, *tensor(rng, 2, 3))
+        yield Example(random_tensor(rng, 2, 3, 5, 19) + 3, *random_tensor(rng, 2, 3))
 
 
 class MeanVarianceNorm(Normalisation):
@@ -200,7 +202,7 @@ class MeanVarianceNorm(Normalisation):
 
     def __init__(self, src: Spec, axes: Any = None, *, epsilon: float = 1e-9) -> None:
         checks.dtype("src", src, "float32")
-        self.axes, self.epsilon = checks.axes("axes", axes, src.ndim), checks.real("epsilon", epsilon, 0)
+        self.axes, self.epsilon = checks.axes("axes", axes, src.ndim), checks.finite_number("epsilon", epsilon, 0)
         self.output = src
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -209,13 +211,13 @@ class MeanVarianceNorm(Normalisation):
     def tolerance(self, src: np.ndarray) -> Any:
         return standardised(src, self.axes, 0, self.epsilon)[1]
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         distance, variance = _moments(build, src, self.axes)
-        evaluate(build, distance / evaluate(build, variance.then("sqrt") + self.epsilon), out)
+        lower_term(build, distance / lower_term(build, variance.apply("sqrt") + self.epsilon), out)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 2, 3, 5, 19) - 2, (0, 2, 3))
+        yield Example(random_tensor(rng, 2, 3, 5, 19) - 2, (0, 2, 3))
 
 
 class LpNormalize(Normalisation):
@@ -231,7 +233,7 @@ class LpNormalize(Normalisation):
 
     def __init__(self, src: Spec, axis: int = -1, *, p: int = 2) -> None:
         checks.dtype("src", src, "float32")
-        self.axis, self.p, self.output = checks.axis("axis", axis, src.ndim), checks.whole("p", p, 1, 2), src
+        self.axis, self.p, self.output = checks.axis("axis", axis, src.ndim), checks.integer("p", p, 1, 2), src
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         length = (np.abs(src, dtype=np.float64) ** self.p).sum(self.axis, keepdims=True) ** (1 / self.p)
@@ -240,16 +242,16 @@ class LpNormalize(Normalisation):
     def tolerance(self, src: np.ndarray) -> Any:
         return 64 * ULP * np.abs(self.reference(src)) + TINY
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
-        sizes = evaluate(build, Term(src).then("abs" if self.p == 1 else "square"))
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+        sizes = lower_term(build, Term(src).apply("abs" if self.p == 1 else "square"))
         total = Term(reduced(build, "sum", sizes, [self.axis]))
-        length = (total if self.p == 1 else total.then("sqrt")).where(total.differs(0), 1)
-        evaluate(build, Term(src) / evaluate(build, length), out)
+        length = (total if self.p == 1 else total.apply("sqrt")).where(total.differs(0), 1)
+        lower_term(build, Term(src) / lower_term(build, length), out)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 3, 70) * np.array([[1], [0], [9]], "float32"))
-        yield Extra(tensor(rng, 2, 5, 19), 1, p=1)
+        yield Example(random_tensor(rng, 3, 70) * np.array([[1], [0], [9]], "float32"))
+        yield ExtraExample(random_tensor(rng, 2, 5, 19), 1, p=1)
 
 
 batch_norm, instance_norm, normalize_planar_yuv = map(Operator, (BatchNorm, InstanceNorm, NormalizePlanarYuv))

@@ -9,16 +9,16 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.epilogue import Ending
 from ..common._expression_cpu import copy
-from ..common.composite import Term, evaluate, step
-from ..common.elementwise import noise
-from ..common.example_data import tensor, with_specials
-from ..common.layout import Flexible, arranged, channels_last, written
+from ..common.composite import Term, call_operator, lower_term
+from ..common.elementwise import random_values
+from ..common.example_data import random_tensor, with_special_values
+from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout
 from ..elementwise.activations import Finish
 from ..tensors.reduce import reduce
 from . import _pool_cpu, window as sliding
@@ -26,27 +26,27 @@ from .epilogue import Work
 from .window import Slide
 
 
-class _Pool(Flexible):
-    _in_gles = True
+class _Pool(LayoutAgnostic):
+    supports_gles = True
     kind: str
     factors: Sequence[np.ndarray] = ()
 
     def slide(self, src: Spec, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> None:
         lengths = sliding.spatial("src", src, 3)
-        sizes = checks.wholes("size", size, 1, sliding.MOST_TAPS, len(lengths))
+        sizes = checks.integers("size", size, 1, sliding.MOST_TAPS, len(lengths))
         stride = sizes if stride is None else stride
         self.axes = sliding.slides(lengths, sizes, stride, padding, dilation, checks.flag("ceil_mode", ceil_mode))
         if any(s.before >= s.span or (s.outputs - 1) * s.stride - s.before >= s.length for s in self.axes):
-            raise BadArgument("padding", "less than the window", checks.shown(padding))
+            raise BadArgument("padding", "less than the window", checks.short_repr(padding))
         self.output = Spec((*src.shape[:2], *(s.outputs for s in self.axes)), src.dtype)
 
-    def order(self, src: Operand) -> Sequence[int]:
+    def preferred_order(self, src: Operand) -> Sequence[int]:
         return channels_last(len(src.shape))
 
     def _pass(
         self, build: Any, out: Operand, src: Operand, axes: Sequence[Slide], factors: Sequence[np.ndarray]
     ) -> None:
-        with written(build, out, 1, channels_last(4)) as result:
+        with output_in_layout(build, out, 1, channels_last(4)) as result:
             work = Work(src, result, result, result, Ending(result, result, False, *Finish()))
             _pool_cpu.slide(build, self.kind, work, axes, factors)
 
@@ -57,26 +57,26 @@ class _Pool(Flexible):
             return
         # A box is separable: first each slice, and then across the slices.
         (batch, channels, depth), order = src.shape[:3], channels_last(5)
-        slices = build.temporary(Spec((*src.shape[:3], *out.shape[3:]), "float32")).laid_out(order)
+        slices = build.temporary(Spec((*src.shape[:3], *out.shape[3:]), "float32")).with_order(order)
 
         def seen(operand: Operand, *sides: int) -> Operand:
             return operand.permuted(order).reshaped((*sides, channels)).permuted((0, 3, 1, 2))
 
-        flat = (seen(each, batch * depth, *each.shape[3:]) for each in (slices, arranged(build, src, None, order)))
+        flat = (seen(each, batch * depth, *each.shape[3:]) for each in (slices, ensure_layout(build, src, None, order)))
         self._pass(build, next(flat), next(flat), self.axes[1:], self.factors[1:])
         area = math.prod(out.shape[3:])
-        with written(build, out, None, order) as result:
+        with output_in_layout(build, out, None, order) as result:
             lines = seen(result, batch, out.shape[2], area), seen(slices, batch, depth, area)
             factors = self.factors and [self.factors[0], np.ones(area)]
             self._pass(build, *lines, [self.axes[0], Slide(area, outputs=area)], factors)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 2, 3, 7, 9), 3, stride=2, padding=1)
-        yield Example(with_specials(rng, tensor(rng, 1, 19, 5, 17)), 2, ceil_mode=True)
-        yield Example(tensor(rng, 1, 32, 6, 14), (2, 3), stride=1, padding="same_upper", dilation=(2, 1))
-        yield Example(tensor(rng, 1, 2, 11), 3, stride=3, padding=(2, 1), ceil_mode=True)
-        yield Example(tensor(rng, 2, 17, 4, 3, 5), 2, stride=1, padding=1)
+        yield Example(random_tensor(rng, 2, 3, 7, 9), 3, stride=2, padding=1)
+        yield Example(with_special_values(rng, random_tensor(rng, 1, 19, 5, 17)), 2, ceil_mode=True)
+        yield Example(random_tensor(rng, 1, 32, 6, 14), (2, 3), stride=1, padding="same_upper", dilation=(2, 1))
+        yield Example(random_tensor(rng, 1, 2, 11), 3, stride=3, padding=(2, 1), ceil_mode=True)
+        yield Example(random_tensor(rng, 2, 17, 4, 3, 5), 2, stride=1, padding=1)
 
 
 class MaxPool(_Pool):
@@ -107,7 +107,7 @@ class MaxPool(_Pool):
         checks.dtype("src", src, "float32", "uint8", "int8")
         self.slide(src, size, stride, padding, dilation, ceil_mode)
         if not all(s.counts(0, s.length).all() for s in self.axes):
-            raise BadArgument("dilation", "one with which every window meets the source", checks.shown(dilation))
+            raise BadArgument("dilation", "one with which every window meets the source", checks.short_repr(dilation))
         if checks.flag("indices", indices):
             self.output, self.results = (self.output, Spec(self.output.shape, "int64")), ("values", "indices")
 
@@ -120,14 +120,14 @@ class MaxPool(_Pool):
         found = (np.where((v == greatest) | (v != v), place, src.size) for v, (_, place) in zip(seen, places))
         return greatest, functools.reduce(np.minimum, found)
 
-    def compute(self, build: Any, out: Any, src: Operand) -> None:
+    def lower(self, build: Any, out: Any, src: Operand) -> None:
         values = out[0] if self.results else out
         if src.dtype == np.float32:
             self.pool(build, values, src)
         else:
             wide = build.temporary(Spec(values.shape, "float32"))
-            self.pool(build, wide, evaluate(build, Term(src).to("float32")))
-            evaluate(build, Term(wide).to("int32").to(src.dtype), values)
+            self.pool(build, wide, lower_term(build, Term(src).to("float32")))
+            lower_term(build, Term(wide).to("int32").to(src.dtype), values)
         if self.results:
             count, places = len(self.axes), build.table(np.arange(src.size).reshape(src.shape), "int64")
             seen, where = (
@@ -135,14 +135,16 @@ class MaxPool(_Pool):
                 sliding.windowed(build, places, self.axes, src.size),
             )
             greatest = functools.reduce(Operand.with_axis, [2] * count, values)
-            found = evaluate(build, Term(where).where(seen.equals(greatest) | seen.differs(seen), src.size))
-            copy(build, out[1], step(build, reduce, found, "min", axes=list(range(2, 2 + count))))
+            found = lower_term(build, Term(where).where(seen.equals(greatest) | seen.differs(seen), src.size))
+            copy(build, out[1], call_operator(build, reduce, found, "min", axes=list(range(2, 2 + count))))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
-        yield Extra(noise(rng, "int8", (1, 3, 9, 8)), 3, padding=1)
-        yield Extra(with_specials(rng, tensor(rng, 2, 3, 9, 8)), 3, stride=2, padding=1, indices=True)
+        yield ExtraExample(random_values(rng, "int8", (1, 3, 9, 8)), 3, padding=1)
+        yield ExtraExample(
+            with_special_values(rng, random_tensor(rng, 2, 3, 9, 8)), 3, stride=2, padding=1, indices=True
+        )
 
 
 class AveragePool(_Pool):
@@ -182,13 +184,13 @@ class AveragePool(_Pool):
             (math.prod(s.size for s in self.axes) + 8) * 2.0**-24 * self.reference(np.nan_to_num(np.abs(src), posinf=0))
         )
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         self.pool(build, out, src)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
-        yield Example(tensor(rng, 1, 2, 6, 8), 3, stride=2, padding=1, ceil_mode=True, count_padding=True)
+        yield Example(random_tensor(rng, 1, 2, 6, 8), 3, stride=2, padding=1, ceil_mode=True, count_padding=True)
 
 
 max_pool, average_pool = Operator(MaxPool), Operator(AveragePool)

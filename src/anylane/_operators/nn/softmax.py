@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.broadcasting import broadcast
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn import norm as cpu
-from ..common.example_data import tensor
-from ..common.layout import Flexible, arranged, written
+from ..common.example_data import random_tensor
+from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
 from ..elementwise.math import TINY, ULP
 from .norm import standardised
 
 
-class _ByRow(Flexible):
+class _ByRow(LayoutAgnostic):
     row_axes: Sequence[int]
 
-    def order(self, src: Operand, *others: Any) -> Sequence[int]:
+    def preferred_order(self, src: Operand, *others: Any) -> Sequence[int]:
         return [*(axis for axis in src.order if axis not in self.row_axes), *self.row_axes]
 
     def each_row(
         self, build: Any, name: str, make: Callable[[int], Any], out: Operand, src: Operand, *rest: Any
     ) -> None:
-        order, length = self.order(src), math.prod(src.shape[axis] for axis in self.row_axes)
-        with written(build, out, None, order) as result:
-            arguments, rows = (arranged(build, src, None, order), result, length, *rest), src.size // length
+        order, length = self.preferred_order(src), math.prod(src.shape[axis] for axis in self.row_axes)
+        with output_in_layout(build, out, None, order) as result:
+            arguments, rows = (ensure_layout(build, src, None, order), result, length, *rest), src.size // length
             if build.hook == "on_cpu":
                 lanes = 2 * build.variant.lanes
                 scratch = self.scratch(build, length + lanes)
@@ -66,7 +66,7 @@ class Softmax(_ByRow):
     array([0.5, 0.5, 0. ], dtype=float32)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "softmax"
 
     def __init__(self, src: Spec, axis: int = -1, *, log: bool = False) -> None:
@@ -89,13 +89,13 @@ class Softmax(_ByRow):
     def shader_arguments(self) -> dict[str, Any]:
         return {"logarithm": self.log}
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         self.each_row(build, "softmax", cpu.softmax_kernel, out, src, self.log)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for length in (1, 7, 16, 32, 33, 4200):
-            yield Example(tensor(rng, 2, length) * 20, log=length in (7, 33))
+            yield Example(random_tensor(rng, 2, length) * 20, log=length in (7, 33))
         yield Example(rng.choice(np.array([-np.inf, 1, 2, 300, -1e9] * 9 + [np.nan], "float32"), (3, 5, 9)), 1)
 
 
@@ -114,12 +114,12 @@ class LayerNorm(_ByRow):
         self, src: Spec, scale: Spec | None = None, bias: Spec | None = None, *, axis: int = -1, epsilon: float = 1e-5
     ) -> None:
         checks.dtype("src", src, "float32")
-        first, self.epsilon = checks.axis("axis", axis, src.ndim), checks.real("epsilon", epsilon, 0)
+        first, self.epsilon = checks.axis("axis", axis, src.ndim), checks.finite_number("epsilon", epsilon, 0)
         self.row_axes, self.row, self.output = range(first, src.ndim), (1,) * first + src.shape[first:], src
         for name, spec in (("scale", scale), ("bias", bias)):
             if spec:
                 checks.dtype(name, spec, "float32")
-                if broadcast(spec.shape, self.row) != self.row:
+                if broadcast_shapes(spec.shape, self.row) != self.row:
                     raise BadArgument(name, f"a shape that broadcasts to {src.shape[first:]}", str(spec.shape))
 
     def reference(self, src: np.ndarray, scale: Any, bias: Any) -> np.ndarray:
@@ -130,9 +130,11 @@ class LayerNorm(_ByRow):
         error = standardised(src, tuple(self.row_axes), self.epsilon)[1]
         return error * (1 if scale is None else np.abs(scale)) + (0 if bias is None else ULP * np.abs(bias))
 
-    def compute(self, build: Any, out: Operand, src: Operand, scale: Operand | None, bias: Operand | None) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, scale: Operand | None, bias: Operand | None) -> None:
         vectors = [
-            arranged(build, given.broadcast(self.row)) if given else build.table(np.full(self.row, value, "float32"))
+            ensure_layout(build, given.broadcast(self.row))
+            if given
+            else build.table(np.full(self.row, value, "float32"))
             for given, value in ((scale, 1), (bias, 0))
         ]
         channels = [0] * (build.hook == "on_cpu")
@@ -141,8 +143,8 @@ class LayerNorm(_ByRow):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for length in (3, 32, 70, 4200):
-            yield Example(tensor(rng, 2, length) + 5, *tensor(rng, 2, length))
-        yield Example(tensor(rng, 2, 5, 9), tensor(rng, 5, 1), axis=1)
+            yield Example(random_tensor(rng, 2, length) + 5, *random_tensor(rng, 2, length))
+        yield Example(random_tensor(rng, 2, 5, 9), random_tensor(rng, 5, 1), axis=1)
 
 
 class LocalResponseNorm(_ByRow):
@@ -154,18 +156,18 @@ class LocalResponseNorm(_ByRow):
     array([[0.6, 0.8]], dtype=float32)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "local_response_norm"
 
     def __init__(self, src: Spec, size: int, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> None:
         checks.dtype("src", src, "float32")
         if src.ndim < 2:
             raise BadArgument("src", "(N, C, ...)", f"shape {src.shape}")
-        size, self.row_axes, self.output = checks.whole("size", size, 1, 4096), (1,), src
+        size, self.row_axes, self.output = checks.integer("size", size, 1, 4096), (1,), src
         numbers = (
-            checks.real("alpha", alpha, 0) / size,
-            checks.real("beta", beta, -16, 16),
-            checks.real("bias", bias, 0),
+            checks.finite_number("alpha", alpha, 0) / size,
+            checks.finite_number("beta", beta, -16, 16),
+            checks.finite_number("bias", bias, 0),
         )
         self.response = cpu.Response(size, *numbers)
 
@@ -185,13 +187,13 @@ class LocalResponseNorm(_ByRow):
     def shader_arguments(self) -> dict[str, Any]:
         return dict(zip(("window", "factor", "beta", "bias"), self.response))
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         self.each_row(build, "local_response", cpu.local_response_kernel, out, src, self.response)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 2, 37, 3, 2) * 30, 5, alpha=0.01)
-        yield Example(tensor(rng, 1, 3, 5) * 30, 4, alpha=0.1, beta=0.6, bias=2)
+        yield Example(random_tensor(rng, 2, 37, 3, 2) * 30, 5, alpha=0.01)
+        yield Example(random_tensor(rng, 1, 3, 5) * 30, 4, alpha=0.1, beta=0.6, bias=2)
 
 
 softmax, layer_norm, local_response_norm = map(Operator, (Softmax, LayerNorm, LocalResponseNorm))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core import checks
-from ..._core.arguments import within_limits
+from ..._core.arguments import check_limits
 from ..._core.checks import BadArgument
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -60,7 +60,7 @@ def spatial(argument: str, spec: Spec, most: int) -> tuple[int, ...]:
 def unpadded(lengths: Sequence[int], sizes: Sequence[int], stride: Any, dilation: Any) -> list[Slide]:
     if not 0 < math.prod(sizes) <= MOST_TAPS:
         raise BadArgument("the window", "1 to 2**20 taps", str(tuple(sizes)))
-    steps = (checks.wholes(*pair, 1, MOST_STEP, len(sizes)) for pair in (("stride", stride), ("dilation", dilation)))
+    steps = (checks.integers(*pair, 1, MOST_STEP, len(sizes)) for pair in (("stride", stride), ("dilation", dilation)))
     return list(map(Slide, lengths, sizes, *steps))
 
 
@@ -79,7 +79,7 @@ def paddings(padding: Any, count: int, for_same: Sequence[int], least: int = 0) 
     if isinstance(padding, str):
         odd = SAME.index(checks.choice("padding", padding, SAME))
         return [((total + odd) // 2, total - (total + odd) // 2) for total in for_same]
-    amounts = checks.wholes("padding", padding, least, MOST_STEP, count, 2 * count)
+    amounts = checks.integers("padding", padding, least, MOST_STEP, count, 2 * count)
     return list(zip(amounts[:count], amounts[-count:]))
 
 
@@ -96,7 +96,7 @@ def slides(
         if outputs < 1:
             raise BadArgument("src", f"padded sides no less than the window's {s.span}", f"sides {tuple(lengths)}")
         result.append(s._replace(before=before, after=after, outputs=outputs))
-    within_limits("the padded source", Spec([s.reach for s in result], "float32"))
+    check_limits("the padded source", Spec([s.reach for s in result], "float32"))
     return result
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.pyramids import pyramid_up as cpu
-from ..common.example_data import borders, random_image, shapes
-from ..common.image import DTYPES, ImageShape, Padding, elements, image_of
+from ..common.example_data import border_options, image_shapes, random_image
+from ..common.image import DTYPES, ImageShape, Padding, element_grid, kernel_image
 from ..common.neighborhood import Local, Part, slide
 from ..filters.linear import USUAL_GAUSSIANS, gaussian
 from ..filters.taps import Filtering, TapFilter
@@ -42,11 +42,13 @@ class PyramidDown(Filtering):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for _, shape, border in zip(range(9), shapes(1, 3), borders()):
+        for _, shape, border in zip(range(9), image_shapes(1, 3), border_options()):
             yield Example(random_image(rng, shape, "uint8"), **border)
         yield Example(random_image(rng, (3, 4500), "uint8"))
         yield Example(random_image(rng, (5, 9, 5), "float32"))
-        yield from (Extra(random_image(rng, (6, 75, channels), dtype)) for dtype in DTYPES for channels in (2, 4))
+        yield from (
+            ExtraExample(random_image(rng, (6, 75, channels), dtype)) for dtype in DTYPES for channels in (2, 4)
+        )
 
 
 class _BetweenZeros(Padding):
@@ -73,7 +75,7 @@ class PyramidUp(Local):
         self.around, self.whole_axes = self.around._replace(padding=_BetweenZeros(*self.around.padding)), None
         height, width = (2 * source.height, 2 * source.width) if shape is None else checks.image_size("shape", shape)
         if (-(-height // 2), -(-width // 2)) != source[2:4]:
-            raise BadArgument("shape", f"twice {source[2:4]}, or one less", checks.shown(shape))
+            raise BadArgument("shape", f"twice {source[2:4]}, or one less", checks.short_repr(shape))
         self.result = source.resized("shape", height, width)
         self.output = Spec(self.result.shape, src.dtype)
 
@@ -90,32 +92,34 @@ class PyramidUp(Local):
         )
 
     def _whole(self, build: Any, src: Operand) -> Part:
-        return Part(image_of(build, src), range(self.source.height), range(self.source.width))
+        return Part(kernel_image(build, src), range(self.source.height), range(self.source.width))
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         part, line, channels = self._whole(build, src), cpu.line_type(self.dtype), self.source.channels
         frame = self.around.frame(build, part, line, 2, wide=True)
         work = cpu.Doubling(
-            image_of(build, out), build.scratch(frame.pitch, line), build.scratch(2 * frame.pitch, self.dtype)
+            kernel_image(build, out), build.scratch(frame.pitch, line), build.scratch(2 * frame.pitch, self.dtype)
         )
         function = cpu.doubling_kernel(build.variant.lanes, self.dtype, channels)
         slide(build, f"pyramid_up_{self.dtype}_c{channels}", function, src.dtype.itemsize / 2, part.image, frame, work)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         dst, kernel = (
-            image_of(build, out),
+            kernel_image(build, out),
             self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0}),
         )
-        build.launch(kernel, elements(dst), 80, dst, *self.around.tables(build, self._whole(build, src)))
+        build.launch(kernel, element_grid(dst), 80, dst, *self.around.tables(build, self._whole(build, src)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for index, shape in zip(range(8), shapes(1, 1, 3)):
+        for index, shape in zip(range(8), image_shapes(1, 1, 3)):
             height, width = ImageShape.of("", Spec(shape, "uint8"))[2:4]
             yield Example(random_image(rng, shape, "uint8"), (2 * height - index % 2, 2 * width - index // 2 % 2))
         yield Example(random_image(rng, (2, 2600), "uint8"))
         yield Example(random_image(rng, (3, 9, 5), "float32"))
-        yield from (Extra(random_image(rng, (3, 41, channels), dtype)) for dtype in DTYPES for channels in (2, 4))
+        yield from (
+            ExtraExample(random_image(rng, (3, 41, channels), dtype)) for dtype in DTYPES for channels in (2, 4)
+        )
 
 
 pyramid_down, pyramid_up = Operator(PyramidDown), Operator(PyramidUp)

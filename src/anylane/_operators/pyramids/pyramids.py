@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Declaration, Example, Extra
-from ..._core.lowering import add
+from ..._core.declaration import Declaration, Example, ExtraExample
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
-from ..common.elementwise import Elementwise, converted
-from ..common.example_data import random_image, shapes
+from ..common.elementwise import Elementwise, convert_reference
+from ..common.example_data import image_shapes, random_image
 from ..common.expression import apply, cast, convert
 from ..common.image import DTYPES, ImageShape
 from ..elementwise.select import Copy
@@ -53,11 +53,11 @@ class _Composite(Declaration):
         values, outs = list(operands), dict(zip(self.kept, [out] if isinstance(out, Operand) else out))
         last_use = {k: index for index, (_, inputs) in enumerate(self.steps) for k in inputs}
         for index, (declaration, inputs) in enumerate(self.steps):
-            values.append(outs.get(len(values)) or build.take(declaration.output))
-            add(build, declaration, values[-1:], [values[k] for k in inputs])
+            values.append(outs.get(len(values)) or build.allocate(declaration.output))
+            lower_into(build, declaration, values[-1:], [values[k] for k in inputs])
             for k in inputs:
                 if last_use[k] == index and k >= len(operands) and k not in outs:
-                    build.give_back(values[k])
+                    build.free(values[k])
 
     on_opencl = on_cpu
 
@@ -72,7 +72,7 @@ class _Mixed(Elementwise):
         self.output = Spec(a.shape, dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return converted(getattr(np, self.name)(a, b, dtype=self.wide), self.output.dtype)
+        return convert_reference(getattr(np, self.name)(a, b, dtype=self.wide), self.output.dtype)
 
 
 def _size(spec: Spec) -> tuple[int, ...]:
@@ -100,7 +100,7 @@ class GaussianPyramid(_Composite):
         checks.choice("scale", scale, ("half", "orb"))
         self.begin(src)
         self.kept, edge = [self.step(Copy(src), 0)], {"border": border, "border_value": border_value}
-        for _ in range(checks.whole("levels", levels, 2, MAX_LEVELS) - 1):
+        for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
             spec = self.specs[self.kept[-1]]
             if scale == "half":
                 self.kept.append(self.step(PyramidDown(spec, **edge), self.kept[-1]))
@@ -112,9 +112,9 @@ class GaussianPyramid(_Composite):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for scale, shape in zip(("half", "orb", "orb", "half"), shapes(1, 3)):
+        for scale, shape in zip(("half", "orb", "orb", "half"), image_shapes(1, 3)):
             yield Example(random_image(rng, shape, "uint8"), 4, scale=scale)
-        yield from (Extra(random_image(rng, (9, 40), dtype), 2, scale="orb", border="wrap") for dtype in DTYPES)
+        yield from (ExtraExample(random_image(rng, (9, 40), dtype), 2, scale="orb", border="wrap") for dtype in DTYPES)
 
 
 class LaplacianPyramid(_Composite):
@@ -135,7 +135,7 @@ class LaplacianPyramid(_Composite):
         ImageShape.of("src", src, tuple(_BANDS))
         self.begin(src)
         self.kept, level = [], 0
-        for _ in range(checks.whole("levels", levels, 2, MAX_LEVELS) - 1):
+        for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
             spec = self.specs[level]
             smaller = self.step(PyramidDown(spec), level)
             smooth = self.step(PyramidUp(self.specs[smaller], _size(spec)), smaller)
@@ -147,7 +147,8 @@ class LaplacianPyramid(_Composite):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (
-            Example(random_image(rng, shape, "uint8"), levels) for levels, shape in zip((4, 2, 3, 3), shapes(1, 3))
+            Example(random_image(rng, shape, "uint8"), levels)
+            for levels, shape in zip((4, 2, 3, 3), image_shapes(1, 3))
         )
         yield Example(random_image(rng, (7, 10, 5), "float32"), 3)
 

@@ -10,7 +10,7 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..common.elementwise import Elementwise, converted, noise
+from ..common.elementwise import Elementwise, convert_reference, random_values
 from ..common.expression import Expression, apply, cast, convert, number
 from ..common.image import DTYPES
 
@@ -49,12 +49,12 @@ class Accumulate(_Accumulation):
         self.expression = convert(apply("add", *self.leaves(total, src, _enough(total, src))), total.dtype.name)
 
     def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
-        return converted(np.asarray(total.astype(self.wide) + src.astype(self.wide)), total.dtype)
+        return convert_reference(np.asarray(total.astype(self.wide) + src.astype(self.wide)), total.dtype)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for total, src in (("int16", "uint8"), ("float32", "uint8"), ("int32", "uint16")):
-            yield Example(noise(rng, total), noise(rng, src))
+            yield Example(random_values(rng, total), random_values(rng, src))
 
 
 class AccumulateWeighted(_Accumulation):
@@ -70,7 +70,7 @@ class AccumulateWeighted(_Accumulation):
     name = "accumulate_weighted"
 
     def __init__(self, total: Spec, src: Spec, alpha: float) -> None:
-        alpha = checks.real("alpha", alpha, 0, 1)
+        alpha = checks.finite_number("alpha", alpha, 0, 1)
         self.weights = np.array([1 - alpha, alpha], np.float32)
         pairs = zip(self.leaves(total, src, "float32"), self.weights)
         terms = (apply("multiply", leaf, number(weight, "float32")) for leaf, weight in pairs)
@@ -78,11 +78,13 @@ class AccumulateWeighted(_Accumulation):
 
     def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
         old, new = (each.astype(np.float32) * weight for each, weight in zip((total, src), self.weights))
-        return converted(np.asarray(old + new), total.dtype)
+        return convert_reference(np.asarray(old + new), total.dtype)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(noise(rng, total), noise(rng, "uint8"), 0.3) for total in ("uint8", "float32"))
+        yield from (
+            Example(random_values(rng, total), random_values(rng, "uint8"), 0.3) for total in ("uint8", "float32")
+        )
 
 
 class AccumulateSquared(_Accumulation):
@@ -98,7 +100,7 @@ class AccumulateSquared(_Accumulation):
     name = "accumulate_squared"
 
     def __init__(self, total: Spec, src: Spec, *, shift: int = 0) -> None:
-        self.shift = checks.whole("shift", shift, 0, 15)
+        self.shift = checks.integer("shift", shift, 0, 15)
         old, new = self.leaves(total, src, _enough(total, src))
         square = apply("square", new)
         if shift and self.wide == "float32":
@@ -110,12 +112,12 @@ class AccumulateSquared(_Accumulation):
     def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
         square: Any = src.astype(self.wide) * src.astype(self.wide)
         square = square * np.float32(0.5**self.shift) if self.wide == "float32" else square >> self.shift
-        return converted(np.asarray(total.astype(self.wide) + square), total.dtype)
+        return convert_reference(np.asarray(total.astype(self.wide) + square), total.dtype)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for total, src, shift in (("int16", "uint8", 3), ("float32", "uint8", 0), ("int32", "uint16", 2)):
-            yield Example(noise(rng, total), noise(rng, src), shift=shift)
+            yield Example(random_values(rng, total), random_values(rng, src), shift=shift)
 
 
 accumulate, accumulate_weighted, accumulate_squared = map(Operator, (Accumulate, AccumulateWeighted, AccumulateSquared))

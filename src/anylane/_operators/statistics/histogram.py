@@ -9,13 +9,13 @@ import numpy as np
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
-from ..._core.lowering import add
+from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.statistics import histogram as cpu
-from ..common.example_data import random_image, shapes
-from ..common.image import ImageShape, bands, batched, image_argument, image_of, opencl_pixels, pixels
+from ..common.example_data import image_shapes, random_image
+from ..common.image import ImageShape, as_nhwc, band_count, image_argument, kernel_image, pixel_defines, pixel_grid
 from ..elementwise.select import fill_with
 
 _FILES = ("common/exact_math.cl", "common/image.cl", "statistics/histogram.cl")
@@ -37,12 +37,12 @@ class Histogram(Declaration):
 
     def __init__(self, src: Spec, bins: int = 256, *, range: Any = None) -> None:
         self.source = ImageShape.of("src", src, ("uint8", "uint16", "int16")).counted("src")
-        self.bins, limits = checks.whole("bins", bins, 1, 65536), np.iinfo(src.dtype)
+        self.bins, limits = checks.integer("bins", bins, 1, 65536), np.iinfo(src.dtype)
         if range is not None and not (isinstance(range, list | tuple) and len(range) == 2):
-            raise BadArgument("range", "(low, high)", checks.shown(range))
+            raise BadArgument("range", "(low, high)", checks.short_repr(range))
         low, high = range or (limits.min, limits.max + 1)
-        self.low = checks.whole("range", low, -(2**31), 2**31 - 1)
-        self.high = checks.whole("range", high, self.low + 1, 2**31)
+        self.low = checks.integer("range", low, -(2**31), 2**31 - 1)
+        self.high = checks.integer("range", high, self.low + 1, 2**31)
         self.output = Spec((*self.source.per_channel, self.bins), "int32")
 
     def _bin_of(self, values: np.ndarray) -> np.ndarray:
@@ -64,14 +64,14 @@ class Histogram(Declaration):
         """The images as their bits, and the bin for each pattern of those."""
         bits = np.dtype(f"uint{8 * src.dtype.itemsize}")
         table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
-        return image_argument(batched(build, src).viewed_as(bits)), build.table(table, "int32")
+        return image_argument(as_nhwc(build, src).viewed_as(bits)), build.table(table, "int32")
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
         out = build.dense(out, len(out.shape))
         if not src.size:
             return fill_with(build, out, 0)
         (image, bin_of), lanes, batch = self._unsigned(build, src), build.variant.lanes, self.source.batch
-        values, count = bin_of.size, bands(build, self.source, 8 * bin_of.size * (bin_of.size > 256))
+        values, count = bin_of.size, band_count(build, self.source, 8 * bin_of.size * (bin_of.size > 256))
         unrolled = cpu.TABLES * (values == 256 and cpu.TABLES % image.channels == 0)
         tables = unrolled or image.channels
         counts = build.temporary(Spec((batch * count * tables, values + cpu.GAP), "int32"))
@@ -91,7 +91,7 @@ class Histogram(Declaration):
         if src.size:
             image, bin_of = self._unsigned(build, src)
             kernel, stride = (
-                build.kernel(_FILES, "count", opencl_pixels(image.data.dtype)),
+                build.kernel(_FILES, "count", pixel_defines(image.data.dtype)),
                 math.ceil(image.height / 32),
             )
             grid = (image.width, stride, self.source.batch * image.channels)
@@ -99,7 +99,7 @@ class Histogram(Declaration):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        sizes = shapes(1, 3, 5, 2)
+        sizes = image_shapes(1, 3, 5, 2)
         for bins, span in ((256, None), (256, None), (7, (10, 200)), (1, None), (300, (-5, 300)), (16, None)):
             yield Example(random_image(rng, next(sizes), "uint8"), bins, range=span)
         yield Example(random_image(rng, (70, 35), "uint16"), 2000)
@@ -119,7 +119,7 @@ class EqualizeHistogram(Declaration):
     strided = True
 
     def __init__(self, src: Spec) -> None:
-        self.source, self.output = ImageShape.of_grey("src", src), src
+        self.source, self.output = ImageShape.of_gray("src", src), src
         self.histogram = Histogram(src)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -132,7 +132,7 @@ class EqualizeHistogram(Declaration):
         return out.reshape(src.shape)
 
     def _counted(self, build: Any, src: Operand) -> Operand:
-        add(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
+        lower_into(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
         return counts
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
@@ -141,20 +141,22 @@ class EqualizeHistogram(Declaration):
             build.kernel("equalize", cpu.equalize_kernel(lanes), (1, 4 * lanes)),
             self.source.batch * self.source.height,
             self.source.width / 4,
-            *(image_of(build, src), image_of(build, out), counts, build.scratch(256, "uint8")),
+            *(kernel_image(build, src), kernel_image(build, out), counts, build.scratch(256, "uint8")),
         )
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        counts, batch, dst = self._counted(build, src), self.source.batch, image_of(build, out)
-        tables, defines = build.temporary(Spec((batch, 256), "uint8")), opencl_pixels("uint8")
+        counts, batch, dst = self._counted(build, src), self.source.batch, kernel_image(build, out)
+        tables, defines = build.temporary(Spec((batch, 256), "uint8")), pixel_defines("uint8")
         build.launch(
             build.kernel(_FILES, "equalize_table", defines), (256, 1, batch), 600, counts, src.size // batch, tables
         )
-        build.launch(build.kernel(_FILES, "equalize", defines), pixels(dst), 10, image_of(build, src), dst, tables)
+        build.launch(
+            build.kernel(_FILES, "equalize", defines), pixel_grid(dst), 10, kernel_image(build, src), dst, tables
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for spread, shape in zip((256, 9, 40, 200, 1, 100), shapes(1)):
+        for spread, shape in zip((256, 9, 40, 200, 1, 100), image_shapes(1)):
             yield Example((255 - rng.integers(0, spread, shape)).astype(np.uint8))
 
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Declaration, Example, Extra
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import channel_class
 from ...cpu_variants.statistics.integral import integral_kernel
-from ..common.example_data import random_image, shapes
-from ..common.image import ImageShape, image_of, opencl_pixels
+from ..common.example_data import image_shapes, random_image
+from ..common.image import ImageShape, kernel_image, pixel_defines
 
 _DTYPES = ("uint8", "uint16", "int16")
 
@@ -55,24 +55,30 @@ class Integral(Declaration):
             f"integral_{'_to_'.join(types)}_c{kind or 'n'}", integral_kernel(lanes, *types, kind), (1, lanes)
         )
         build.run(
-            kernel, self.source.batch, out.size / self.source.batch / 4, image_of(build, src), image_of(build, out)
+            kernel,
+            self.source.batch,
+            out.size / self.source.batch / 4,
+            kernel_image(build, src),
+            kernel_image(build, out),
         )
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        dst, defines = image_of(build, out), opencl_pixels(src.dtype) | {"RESULT": C_TYPES[out.dtype.name]}
+        dst, defines = kernel_image(build, out), pixel_defines(src.dtype) | {"RESULT": C_TYPES[out.dtype.name]}
         down, along = (
             build.kernel(("common/image.cl", "statistics/integral.cl"), name, defines)
             for name in ("sum_down", "sum_along")
         )
-        build.launch(down, (dst.width * dst.channels, 1, self.source.batch), 5 * dst.height, image_of(build, src), dst)
+        build.launch(
+            down, (dst.width * dst.channels, 1, self.source.batch), 5 * dst.height, kernel_image(build, src), dst
+        )
         build.launch(along, (dst.height, dst.channels, self.source.batch), 5 * dst.width, dst)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for _, shape in zip(range(9), shapes(1, 3, 1, 19)):
+        for _, shape in zip(range(9), image_shapes(1, 3, 1, 19)):
             yield Example(random_image(rng, shape, "uint8"))
         for source, dtype, channels in itertools.product(_DTYPES, ("int32", "int64"), (2, 4)):
-            kind = Example if (source, dtype, channels) == ("int16", "int64", 2) else Extra
+            kind = Example if (source, dtype, channels) == ("int16", "int64", 2) else ExtraExample
             yield kind(random_image(rng, (4, 37, channels), source), dtype=dtype)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.declaration import Declaration, Example, Extra
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.statistics import mean_deviation as moments, min_max as extremes
-from ..common.example_data import random_image, shapes, with_specials
-from ..common.image import DTYPES, ImageShape, bands, image_of, opencl_pixels, require_pixels
+from ..common.example_data import image_shapes, random_image, with_special_values
+from ..common.image import DTYPES, ImageShape, band_count, kernel_image, pixel_defines, require_pixels
 from ..common.sort_keys import from_keys, to_keys
 
 
@@ -22,7 +22,7 @@ class _Reduction(Declaration):
 
     def _launch(self, build: Any, names: tuple[str, str], src: Operand, partial: str, size: int, outs: Any) -> None:
         """`size` is for the second kernel."""
-        (_, batch, height, width, channels), defines = self.source, opencl_pixels(src.dtype)
+        (_, batch, height, width, channels), defines = self.source, pixel_defines(src.dtype)
         parts = min(2 * math.isqrt(height * width), height * width)
         results = build.temporary(Spec((batch * channels, parts, 2), partial))
         first, second = (
@@ -67,13 +67,17 @@ class MeanDeviation(_Reduction):
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
         (_, batch, height, width, channels), dtype, lanes = self.source, src.dtype.name, build.variant.lanes
-        vector, total, count = moments.vector_size(lanes, dtype), moments.total_type(dtype), bands(build, self.source)
+        vector, total, count = (
+            moments.vector_size(lanes, dtype),
+            moments.total_type(dtype),
+            band_count(build, self.source),
+        )
         phases, sums = channels // math.gcd(channels, vector), build.temporary(Spec((batch, count, channels, 2), total))
         build.run(
             build.kernel(f"sums_{dtype}", moments.sums_kernel(lanes, dtype), (1, vector)),
             batch * count,
             src.spec.nbytes / batch / count / 16,
-            *(image_of(build, src), count, phases, build.scratch(2 * phases * vector, total), sums),
+            *(kernel_image(build, src), count, phases, build.scratch(2 * phases * vector, total), sums),
         )
         kernel = build.kernel(f"moments_{total}_short", moments.moments_kernel(dtype == "float32"), (1,))
         build.run(
@@ -86,10 +90,10 @@ class MeanDeviation(_Reduction):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for dtype, shape in zip(("uint8",) * 6 + ("int16", "float32") * 2, shapes(1, 3, 4, 7)):
+        for dtype, shape in zip(("uint8",) * 6 + ("int16", "float32") * 2, image_shapes(1, 3, 4, 7)):
             yield Example(random_image(rng, shape, dtype))
         yield Example(np.full((1, 17000), 255, np.uint8))
-        yield Extra(random_image(rng, (9, 40, 2), "uint16"))
+        yield ExtraExample(random_image(rng, (9, 40, 2), "uint16"))
 
 
 class MinMax(_Reduction):
@@ -106,7 +110,7 @@ class MinMax(_Reduction):
     results = ("least", "greatest", "least_at", "greatest_at")
 
     def __init__(self, src: Spec) -> None:
-        self.source = ImageShape.of_grey("src", src, DTYPES)
+        self.source = ImageShape.of_gray("src", src, DTYPES)
         value, place = Spec(self.source.batch_shape, src.dtype), Spec((*self.source.batch_shape, 2), "int32")
         self.output = value, value, place, place
         require_pixels("src", self.source, value)
@@ -118,8 +122,8 @@ class MinMax(_Reduction):
         return tuple(result.reshape(spec.shape) for result, spec in zip(values + places, self.output))
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
-        image, dtype, lanes, batch = image_of(build, src), src.dtype.name, build.variant.lanes, self.source.batch
-        count = bands(build, self.source)
+        image, dtype, lanes, batch = kernel_image(build, src), src.dtype.name, build.variant.lanes, self.source.batch
+        count = band_count(build, self.source)
         found = build.temporary(Spec((batch, count, 4), "int32"))
         kernel = build.kernel(f"extremes_{dtype}", extremes.extremes_kernel(lanes, dtype), (1, 8 * lanes))
         build.run(kernel, batch * count, src.spec.nbytes / batch / count / 32, image, count, found)
@@ -131,10 +135,10 @@ class MinMax(_Reduction):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for dtype, shape in zip(("uint8",) * 5 + ("float32",) * 3, shapes(1)):
+        for dtype, shape in zip(("uint8",) * 5 + ("float32",) * 3, image_shapes(1)):
             yield Example(np.maximum(random_image(rng, shape, dtype), 3))
-        yield Example(with_specials(rng, random_image(rng, (4, 40), "float32")))
-        yield from (Extra(random_image(rng, (5, 70), dtype)) for dtype in ("uint16", "int16"))
+        yield Example(with_special_values(rng, random_image(rng, (4, 40), "float32")))
+        yield from (ExtraExample(random_image(rng, (5, 70), dtype)) for dtype in ("uint16", "int16"))
 
 
 mean_deviation, min_max = Operator(MeanDeviation), Operator(MinMax)

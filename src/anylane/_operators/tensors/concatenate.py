@@ -13,8 +13,8 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ..common._expression_cpu import copy
-from ..common.elementwise import EVERY, noise, scalar
-from ..common.layout import Flexible, followed
+from ..common.elementwise import ALL_DTYPES, check_scalar, random_values
+from ..common.layout import LayoutAgnostic, dominant_order
 from ..elementwise.select import fill_with
 from .gather import pick
 
@@ -28,19 +28,19 @@ _NUMPY_MODES = {
 }
 
 
-class Concatenate(Flexible):
+class Concatenate(LayoutAgnostic):
     """Arrays end to end along an axis. Inside a graph, a layer writes its part in place.
 
     >>> concatenate([np.uint8([1, 2]), np.uint8([3])])
     array([1, 2, 3], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "concatenate"
 
     def __init__(self, arrays: list[Spec], axis: int = 0) -> None:
         first = arrays[0]
-        checks.dtype("arrays[0]", first, *EVERY)
+        checks.dtype("arrays[0]", first, *ALL_DTYPES)
         self.axis = at = checks.axis("axis", axis, first.ndim)
         for index, spec in enumerate(arrays):
             if spec.ndim != first.ndim or spec != Spec(
@@ -53,31 +53,31 @@ class Concatenate(Flexible):
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         return np.concatenate(arrays, self.axis)
 
-    def order(self, *arrays: Operand) -> Sequence[int] | None:
-        return followed(sorted(arrays, key=lambda each: -each.size))
+    def preferred_order(self, *arrays: Operand) -> Sequence[int] | None:
+        return dominant_order(sorted(arrays, key=lambda each: -each.size))
 
     def part(self, whole: Operand, index: int) -> Operand:
         return whole.sliced(self.axis, range(*self.ends[index : index + 2]))
 
-    def compute(self, build: Any, out: Operand, *arrays: Operand) -> None:
+    def lower(self, build: Any, out: Operand, *arrays: Operand) -> None:
         for index, array in enumerate(arrays):
             if array != (part := self.part(out, index)):
                 copy(build, part, array)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example([noise(rng, "float32", (3, side, 20)) for side in (2, 0, 1, 5)], 1)
-        yield Example([noise(rng, "uint8", (9, side)) for side in (1, 70, 3)], -1)
+        yield Example([random_values(rng, "float32", (3, side, 20)) for side in (2, 0, 1, 5)], 1)
+        yield Example([random_values(rng, "uint8", (9, side)) for side in (1, 70, 3)], -1)
 
 
-class _Framed(Flexible):
+class _Framed(LayoutAgnostic):
     """On each axis, `margins` more elements before and after, or fewer if they are negative."""
 
     mode = "constant"
 
     def frame(self, src: Spec, margins: Sequence[tuple[int, int]], value: Any) -> None:
-        checks.dtype("src", src, *EVERY)
-        self.value = scalar("value", value, src.dtype.name)
+        checks.dtype("src", src, *ALL_DTYPES)
+        self.value = check_scalar("value", value, src.dtype.name)
         self.kept = [range(max(-a, 0), side - max(-b, 0)) for side, (a, b) in zip(src.shape, margins)]
         self.inside = [range(max(a, 0), max(a, 0) + len(kept)) for kept, (a, _) in zip(self.kept, margins)]
         self.output = Spec((side + sum(pair) for side, pair in zip(src.shape, margins)), src.dtype)
@@ -96,10 +96,10 @@ class _Framed(Flexible):
             result[inside] = src[kept]
         return result
 
-    def order(self, src: Operand) -> Sequence[int] | None:
-        return followed([src])
+    def preferred_order(self, src: Operand) -> Sequence[int] | None:
+        return dominant_order([src])
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         if self.mode == "constant":
             fill_with(build, out, self.value)
             if all(self.kept):
@@ -126,7 +126,7 @@ class PadTensor(_Framed):
     def __init__(self, src: Spec, before: Any, after: Any, *, border: str = "constant", value: float = 0) -> None:
         self.mode = checks.choice("border", border, _NUMPY_MODES)
         amounts = (
-            checks.wholes(*pair, -_MOST_PADDING, _MOST_PADDING, src.ndim)
+            checks.integers(*pair, -_MOST_PADDING, _MOST_PADDING, src.ndim)
             for pair in (("before", before), ("after", after))
         )
         margins = list(zip(*amounts))
@@ -134,12 +134,12 @@ class PadTensor(_Framed):
             raise BadArgument("before and after", f"no more cut than {src.shape} has", str(margins))
         self.frame(src, margins, value)
         if self.mode != "constant" and self.output.size and not all(self.kept):
-            raise BadArgument("border", "'constant', since nothing of src is left", checks.shown(border))
+            raise BadArgument("border", "'constant', since nothing of src is left", checks.short_repr(border))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for border in _NUMPY_MODES:
-            yield Example(noise(rng, "float32", (3, 5, 37)), (0, 7, -2), (1, -1, 4), border=border, value=1.5)
+            yield Example(random_values(rng, "float32", (3, 5, 37)), (0, 7, -2), (1, -1, 4), border=border, value=1.5)
 
 
 class Shift(_Framed):
@@ -149,16 +149,18 @@ class Shift(_Framed):
     array([0, 1, 2, 3], dtype=uint8)
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "shift"
 
     def __init__(self, src: Spec, offsets: Any, *, value: float = 0) -> None:
-        self.frame(src, [(each, -each) for each in checks.wholes("offsets", offsets, -(2**36), 2**36, src.ndim)], value)
+        self.frame(
+            src, [(each, -each) for each in checks.integers("offsets", offsets, -(2**36), 2**36, src.ndim)], value
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "float32", (2, 5, 37)), (0, -2, 3), value=7)
-        yield Example(noise(rng, "float32", (4, 40)), (5, 0))
+        yield Example(random_values(rng, "float32", (2, 5, 37)), (0, -2, 3), value=7)
+        yield Example(random_values(rng, "float32", (4, 40)), (5, 0))
 
 
 concatenate, pad_tensor, shift = map(Operator, (Concatenate, PadTensor, Shift))

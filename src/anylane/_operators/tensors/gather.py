@@ -9,15 +9,15 @@ import numpy as np
 from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import gather as cpu
-from ..common.composite import Term, evaluate
-from ..common.elementwise import EVERY, noise
-from ..common.layout import Flexible, arranged, followed, written
+from ..common.composite import Term, lower_term
+from ..common.elementwise import ALL_DTYPES, random_values
+from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout, output_in_layout
 
 
 def check_indices(what: str, indices: np.ndarray, low: int, high: int) -> None:
@@ -31,8 +31,8 @@ def checked(build: Any, what: str, indices: Operand, low: int, high: int) -> Ope
     if isinstance(indices.buffer, Constant) and indices == Operand.of_constant(indices.buffer):
         check_indices(what, indices.buffer.array, low, high)
         return indices if indices.dtype == np.int64 else build.table(indices.buffer.array, "int64")
-    seen = build.watched(Spec(indices.shape, "int64"), lambda values: check_indices(what, values, low, high))
-    return evaluate(build, Term(indices).to("int64"), seen)
+    seen = build.checked_temporary(Spec(indices.shape, "int64"), lambda values: check_indices(what, values, low, high))
+    return lower_term(build, Term(indices).to("int64"), seen)
 
 
 def _along(build: Any, out: Operand, src: Operand, axis: int, count: int, kernel: Any, taps: int, *rest: Any) -> None:
@@ -50,18 +50,18 @@ def pick(
 ) -> Operand:
     """`gather` with int64 indices, which are clamped instead of checked."""
     shape = (*src.shape[:axis], *indices.shape[batch_axes:], *src.shape[axis + 1 :])
-    order = followed([src]) if len(indices.shape) == 1 and not batch_axes else None
-    out = out or build.temporary(Spec(shape, src.dtype)).laid_out(order or range(len(shape)))
+    order = dominant_order([src]) if len(indices.shape) == 1 and not batch_axes else None
+    out = out or build.temporary(Spec(shape, src.dtype)).with_order(order or range(len(shape)))
     size, bits = src.dtype.itemsize, {1: "uint8", 2: "int16", 4: "int32", 8: "int64"}[src.dtype.itemsize]
     if build.hook == "on_opencl":
         kernel = build.kernel(("tensors/gather.cl",), "gather", {"T": C_TYPES[bits], "BLEND": False})
     else:
         kernel = build.kernel(f"gather_{size}", cpu.gather_kernel(build.variant.lanes, size), (cpu.SPAN,))
-    source = arranged(build, src, None, order).permuted(order or range(len(src.shape))).viewed_as(bits)
+    source = ensure_layout(build, src, None, order).permuted(order or range(len(src.shape))).viewed_as(bits)
     at, count = order.index(axis) if order else axis, math.prod(indices.shape[batch_axes:])
-    with written(build, out, None, order) as result:
+    with output_in_layout(build, out, None, order) as result:
         sharing = math.prod(source.shape[batch_axes:at])
-        _along(build, result.viewed_as(bits), source, at, count, kernel, 1, arranged(build, indices), sharing)
+        _along(build, result.viewed_as(bits), source, at, count, kernel, 1, ensure_layout(build, indices), sharing)
     return out
 
 
@@ -69,16 +69,18 @@ def blend(
     build: Any, src: Operand, axis: int, indices: np.ndarray, weights: np.ndarray, out: Operand | None = None
 ) -> Operand:
     """Result j along `axis` is the sum over t of `weights[t, j] * src[indices[t, j]]`, in float32."""
-    (taps, count), order = weights.shape, followed([src]) or range(len(src.shape))
-    out = out or build.temporary(Spec((*src.shape[:axis], count, *src.shape[axis + 1 :]), "float32")).laid_out(order)
+    (taps, count), order = weights.shape, dominant_order([src]) or range(len(src.shape))
+    out = out or build.temporary(Spec((*src.shape[:axis], count, *src.shape[axis + 1 :]), "float32")).with_order(order)
     tables = build.table(indices, "int32"), build.table(weights, "float32")
-    source = arranged(build, src, None, order).permuted(order)
-    with written(build, out, None, order) as result:
+    source = ensure_layout(build, src, None, order).permuted(order)
+    with output_in_layout(build, out, None, order) as result:
         at = order.index(axis)
         if build.hook == "on_gles":
             sizes = {"size": source.shape[at], "inner": math.prod(source.shape[at + 1 :]), "picks": count, "taps": taps}
             named = dict(zip(("indices", "weights"), tables), src=source)
-            build.each_element(("tensors/interpolate.glsl",), {}, result.permuted(order), taps, **named, **sizes)
+            build.dispatch_per_element(
+                ("tensors/interpolate.glsl",), {}, result.permuted(order), taps, **named, **sizes
+            )
         elif build.hook == "on_opencl":
             kernel = build.kernel(("tensors/gather.cl",), "blend", {"T": "float", "BLEND": True})
             _along(build, result, source, at, count, kernel, taps, *tables, taps)
@@ -88,7 +90,7 @@ def blend(
     return out
 
 
-class Gather(Flexible):
+class Gather(LayoutAgnostic):
     """The elements at `indices` along an axis, as `numpy.take` gives them. Negative indices count from the end.
 
     indices: int32 or int64. One that is out of range raises `ValidationError`, when the run has ended.
@@ -101,10 +103,10 @@ class Gather(Flexible):
     name = "gather"
 
     def __init__(self, src: Spec, indices: Spec, axis: int = 0, *, batch_axes: int = 0) -> None:
-        checks.dtype("src", src, *EVERY)
+        checks.dtype("src", src, *ALL_DTYPES)
         checks.dtype("indices", indices, "int32", "int64")
         self.axis = at = checks.axis("axis", axis, src.ndim)
-        self.shared = shared = checks.whole("batch_axes", batch_axes, 0, min(at, indices.ndim))
+        self.shared = shared = checks.integer("batch_axes", batch_axes, 0, min(at, indices.ndim))
         if indices.shape[:shared] != src.shape[:shared]:
             raise BadArgument("indices", f"a shape that starts with {src.shape[:shared]}", str(indices.shape))
         if indices.size and not src.shape[at]:
@@ -119,20 +121,21 @@ class Gather(Flexible):
             result[position] = np.take(src[position], indices[position], self.axis - self.shared)
         return result
 
-    def order(self, src: Operand, indices: Operand) -> Sequence[int] | None:
-        return followed([src]) if len(indices.shape) == 1 and not self.shared else None
+    def preferred_order(self, src: Operand, indices: Operand) -> Sequence[int] | None:
+        return dominant_order([src]) if len(indices.shape) == 1 and not self.shared else None
 
-    def compute(self, build: Any, out: Operand, src: Operand, indices: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, indices: Operand) -> None:
         pick(build, src, checked(build, "gather: indices", indices, *self.bounds), self.axis, self.shared, out)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "float32", (9, 37)), rng.integers(-9, 9, (2, 35)))
-        yield Example(noise(rng, "float32", (3, 2, 9)), rng.integers(-9, 9, 70), -1)
-        yield Example(noise(rng, "int64", (3, 2, 9)), rng.integers(0, 9, (3, 17)), 2, batch_axes=1)
-        yield Example(noise(rng, "float32", (4, 3)), np.array(-1), 1)
+        yield Example(random_values(rng, "float32", (9, 37)), rng.integers(-9, 9, (2, 35)))
+        yield Example(random_values(rng, "float32", (3, 2, 9)), rng.integers(-9, 9, 70), -1)
+        yield Example(random_values(rng, "int64", (3, 2, 9)), rng.integers(0, 9, (3, 17)), 2, batch_axes=1)
+        yield Example(random_values(rng, "float32", (4, 3)), np.array(-1), 1)
         yield from (
-            Extra(noise(rng, dtype, (5, 7)), rng.integers(0, 7, 67, np.int32), 1) for dtype in ("bool", "uint16")
+            ExtraExample(random_values(rng, dtype, (5, 7)), rng.integers(0, 7, 67, np.int32), 1)
+            for dtype in ("bool", "uint16")
         )
 
 

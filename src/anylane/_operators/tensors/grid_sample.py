@@ -14,14 +14,14 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import grid_sample as cpu
-from ..common.example_data import tensor, with_specials
-from ..common.layout import Flexible, arranged, written
+from ..common.example_data import random_tensor, with_special_values
+from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 _BORDERS = {"zeros": cpu.ZEROS, "border": cpu.BORDER, "reflection": cpu.REFLECTION}
 
 
-class GridSample(Flexible):
+class GridSample(LayoutAgnostic):
     """Samples a tensor where a grid says, as ONNX's and PyTorch's do. For images, `remap` is quicker.
 
     src: `(N, C, ...)` with one to three spatial axes.
@@ -79,14 +79,14 @@ class GridSample(Flexible):
     def tolerance(self, src: np.ndarray, grid: np.ndarray) -> Any:
         return (self.taps - 1) ** 2 * src.ndim * 2.0**-21 * np.abs(src).max(initial=0)
 
-    def compute(self, build: Any, out: Operand, src: Operand, grid: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand, grid: Operand) -> None:
         (batch, channels, *sides), axes = out.shape, len(src.shape) - 2
         layout = build.table(list(zip(src.shape, src.strides))[:1:-1], "int64")
         record = cpu.Grid(
             math.prod(sides), channels, src.strides[0], src.strides[1], axes, layout, self.taps, self.edge, self.aligned
         )
-        with written(build, out) as result:
-            arguments, steps = (src, arranged(build, grid), result, record), (channels + 4) * self.taps**axes
+        with output_in_layout(build, out) as result:
+            arguments, steps = (src, ensure_layout(build, grid), result, record), (channels + 4) * self.taps**axes
             if build.hook == "on_cpu":
                 lanes = build.variant.lanes
                 kernel = build.kernel("grid_sample", cpu.grid_kernel(lanes), (lanes,))
@@ -104,8 +104,10 @@ class GridSample(Flexible):
         )
         for mode, border, aligned in itertools.product(_TAPS, _BORDERS, (False, True)):
             shape, points = next(shapes)
-            grid = with_specials(rng, tensor(rng, shape[0], *points, len(points)) * rng.choice([1.2, 4]).astype("f4"))
-            yield Example(tensor(rng, *shape), grid, mode=mode, border=border, align_corners=aligned)
+            grid = with_special_values(
+                rng, random_tensor(rng, shape[0], *points, len(points)) * rng.choice([1.2, 4]).astype("f4")
+            )
+            yield Example(random_tensor(rng, *shape), grid, mode=mode, border=border, align_corners=aligned)
 
 
 grid_sample = Operator(GridSample)

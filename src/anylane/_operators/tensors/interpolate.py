@@ -9,16 +9,16 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common._expression_cpu import copy
-from ..common.composite import Term, evaluate
-from ..common.elementwise import EVERY, NUMBERS, converted, noise, scalar
-from ..common.example_data import tensor
+from ..common.composite import Term, lower_term
+from ..common.elementwise import ALL_DTYPES, NUMERIC, check_scalar, convert_reference, random_values
+from ..common.example_data import random_tensor
 from ..common.expression import convert
-from ..common.layout import Flexible, followed
+from ..common.layout import LayoutAgnostic, dominant_order
 from .gather import blend, pick
 
 _MOST_SIDE = 2**24
@@ -94,7 +94,7 @@ def _is_float32(*numbers: float) -> bool:
     return all(float(np.float32(number)) == number for number in numbers)
 
 
-class Interpolate(Flexible):
+class Interpolate(LayoutAgnostic):
     """Resizes any axes of a tensor, exactly as ONNX's Resize does. For images, `resize` is quicker.
 
     shape: the result's, with every axis.
@@ -127,13 +127,16 @@ class Interpolate(Flexible):
         outside: float = 0,
     ) -> None:
         self.reach, count = _REACH[checks.choice("mode", mode, _REACH)], src.ndim
-        checks.dtype("src", src, *(NUMBERS if self.reach else EVERY))
-        self.output = Spec(checks.wholes("shape", shape, 0, _MOST_SIDE, count), src.dtype)
+        checks.dtype("src", src, *(NUMERIC if self.reach else ALL_DTYPES))
+        self.output = Spec(checks.integers("shape", shape, 0, _MOST_SIDE, count), src.dtype)
         if max(src.shape, default=0) > _MOST_SIDE or (self.output.size and not src.size):
             raise BadArgument("src", "sides of 1 to 2**24", f"shape {src.shape}")
         self.coordinates = checks.choice("coordinates", coordinates, _COORDINATES)
         self.rounding = _ROUNDINGS[checks.choice("rounding", rounding, _ROUNDINGS)]
-        self.a, self.outside = checks.real("cubic_a", cubic_a, -8, 8), scalar("outside", outside, src.dtype.name)
+        self.a, self.outside = (
+            checks.finite_number("cubic_a", cubic_a, -8, 8),
+            check_scalar("outside", outside, src.dtype.name),
+        )
         self.excludes, self.antialias = (
             checks.flag("exclude_outside", exclude_outside),
             checks.flag("antialias", antialias),
@@ -143,7 +146,7 @@ class Interpolate(Flexible):
         given = checks.coefficients("scales", ratios if scales is None else scales, f"{count}", (count,).__eq__)
         if (np.abs(given - ratios) * src.shape > 1).any() or (self.output.size and (given <= 0).any()):
             raise BadArgument(
-                "scales", f"positive ones that take {src.shape} to {self.output.shape}", checks.shown(scales)
+                "scales", f"positive ones that take {src.shape} to {self.output.shape}", checks.short_repr(scales)
             )
         ends = checks.coefficients(
             "region", [0] * count + [1] * count if region is None else region, f"{2 * count}", (2 * count,).__eq__
@@ -193,7 +196,7 @@ class Interpolate(Flexible):
         if not self.output.size:
             return np.empty(self.output.shape, src.dtype)
         if self.reach and src.dtype.kind != "f" and self.axes:
-            return converted(self._blended(src.astype(np.float32)), src.dtype)
+            return convert_reference(self._blended(src.astype(np.float32)), src.dtype)
         return self._blended(src.astype(np.float64) if self.reach else src)
 
     def tolerance(self, src: np.ndarray) -> Any:
@@ -202,12 +205,12 @@ class Interpolate(Flexible):
         steps = sum(len(indices) + 2 for _, indices, _, _ in self._each_axis())
         return steps * 2.0**-23 * np.abs(self._blended(np.abs(src, dtype=np.float64), magnitudes=True))
 
-    def order(self, src: Operand) -> Sequence[int] | None:
-        return followed([src])
+    def preferred_order(self, src: Operand) -> Sequence[int] | None:
+        return dominant_order([src])
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         converts = bool(self.reach and self.axes) and src.dtype.kind != "f"
-        src = evaluate(build, Term(src).to("float32")) if converts else src
+        src = lower_term(build, Term(src).to("float32")) if converts else src
         for axis, indices, weights, beyond in self._each_axis():
             to = out if axis == self.axes[-1].number and not (converts or beyond.any()) else None
             src = (
@@ -216,20 +219,20 @@ class Interpolate(Flexible):
                 else pick(build, src, build.table(indices[0]), axis, 0, to)
             )
             if beyond.any():
-                src = evaluate(build, Term(src).where(Term(build.table(~beyond)), self.outside)).viewed_as(src.dtype)
+                src = lower_term(build, Term(src).where(Term(build.table(~beyond)), self.outside)).viewed_as(src.dtype)
         if converts:
-            evaluate(build, Term(convert(Term(src).expression, out.dtype.name)), out)
+            lower_term(build, Term(convert(Term(src).expression, out.dtype.name)), out)
         elif src != out:
             copy(build, out, src)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 2, 5, 7), (2, 10, 70))
-        yield Example(tensor(rng, 2, 5, 19), (2, 9, 37), mode="linear", coordinates="align_corners")
-        yield Example(tensor(rng, 20, 70), (6, 21), mode="cubic", antialias=True, exclude_outside=True)
+        yield Example(random_tensor(rng, 2, 5, 7), (2, 10, 70))
+        yield Example(random_tensor(rng, 2, 5, 19), (2, 9, 37), mode="linear", coordinates="align_corners")
+        yield Example(random_tensor(rng, 20, 70), (6, 21), mode="cubic", antialias=True, exclude_outside=True)
         crop = {"coordinates": "tf_crop_and_resize", "region": (-0.2, 0.1, 0.9, 1.3), "outside": 5}
-        yield from (Extra(tensor(rng, 6, 7), (5, 19), mode=mode, **crop) for mode in _REACH)
-        yield Extra(noise(rng, "uint8", (9, 40)), (13, 27), mode="cubic")
+        yield from (ExtraExample(random_tensor(rng, 6, 7), (5, 19), mode=mode, **crop) for mode in _REACH)
+        yield ExtraExample(random_values(rng, "uint8", (9, 40)), (13, 27), mode="cubic")
 
 
 interpolate = Operator(Interpolate)

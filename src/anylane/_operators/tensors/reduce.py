@@ -9,18 +9,18 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
-from ..._runtimes.opencl.addressing import is_small
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import reduce as cpu
 from ..common._expression_cpu import copy
-from ..common.composite import Term, counting, evaluate
-from ..common.elementwise import COUNTABLE, EVERY, noise
-from ..common.example_data import tensor, with_specials
-from ..common.layout import Flexible, arranged, followed
+from ..common.composite import Term, index_table, lower_term
+from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, random_values
+from ..common.example_data import random_tensor, with_special_values
+from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
 from ..elementwise.select import fill_with
 from . import reduce_integers
 
@@ -58,7 +58,7 @@ def _round_on_opencl(
     formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
     defines: dict[str, str | int] = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
     defines["SOURCE"] = C_TYPES[src.dtype.name]
-    defines["SMALL"], group = is_small(src), None
+    defines["SMALL"], group = fits_int32(src), None
     if inner == 1 and length >= 32 and build.is_large(src.size):
         span = 4 if length % 4 == 0 and src.offset % 4 == 0 else 1
         groups = [(side, 1) for side in (*((256, 32) if length > 1024 * span else (32, 256)), 64, 128, 1)]
@@ -96,7 +96,7 @@ def _round(build: Any, operation: str, src: Operand, dtype: np.dtype, length: in
             ("common/math.glsl", "common/primitives.glsl", "tensors/reduce.glsl"),
             {"COMBINE": _IN_GLSL[operation]},
         )
-        build.each_element(files, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
+        build.dispatch_per_element(files, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
     return out, chunks
 
 
@@ -106,8 +106,8 @@ def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int], dtype
     `dtype` is the accumulator's: float32, int32 or int64, and by default the source's.
     """
     accumulator = np.dtype(dtype or src.dtype)
-    order = followed([src]) or range(len(src.shape))
-    values, inner = arranged(build, src, None, order), 1
+    order = dominant_order([src]) or range(len(src.shape))
+    values, inner = ensure_layout(build, src, None, order), 1
     runs = itertools.groupby((axis for axis in reversed(order) if src.shape[axis] > 1), axes.__contains__)
     for is_reduced, run in runs:
         length = math.prod(src.shape[axis] for axis in run)
@@ -115,8 +115,8 @@ def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int], dtype
             values, length = _round(build, operation, values, accumulator, length, inner)
         inner *= length
     if values.dtype != accumulator:  # There was nothing to combine.
-        return evaluate(build, Term(values).to(accumulator))
-    return values.reshaped([1 if axis in axes else side for axis, side in enumerate(src.shape)]).laid_out(order)
+        return lower_term(build, Term(values).to(accumulator))
+    return values.reshaped([1 if axis in axes else side for axis, side in enumerate(src.shape)]).with_order(order)
 
 
 def mean_of(build: Any, src: Operand, axes: Sequence[int]) -> Term:
@@ -124,21 +124,21 @@ def mean_of(build: Any, src: Operand, axes: Sequence[int]) -> Term:
 
 
 def _widened(build: Any, src: Operand) -> Operand:
-    return src if src.dtype.itemsize >= 4 else evaluate(build, Term(src).to("int32"))
+    return src if src.dtype.itemsize >= 4 else lower_term(build, Term(src).to("int32"))
 
 
-class _Reduction(Flexible):
+class _Reduction(LayoutAgnostic):
     def along(self, src: Spec, axes: tuple[int, ...], keepdims: Any, dtype: Any) -> None:
         self.axes, self.count = axes, math.prod(src.shape[axis] for axis in axes)
         self.kept = tuple(1 if axis in axes else side for axis, side in enumerate(src.shape))
         others = (side for axis, side in enumerate(src.shape) if axis not in axes)
         self.output = Spec(self.kept if checks.flag("keepdims", keepdims) else others, dtype)
 
-    def order(self, src: Operand) -> Sequence[int] | None:
-        return followed([src]) if self.output.shape == self.kept else None
+    def preferred_order(self, src: Operand) -> Sequence[int] | None:
+        return dominant_order([src]) if self.output.shape == self.kept else None
 
     def with_axes(self, out: Operand) -> Operand:
-        return out.viewed(self.kept) or out
+        return out.try_reshape(self.kept) or out
 
 
 class Reduce(_Reduction):
@@ -160,7 +160,7 @@ class Reduce(_Reduction):
 
     def __init__(self, src: Spec, operation: str, *, axes: Any = None, keepdims: bool = False) -> None:
         self.operation = checks.choice("operation", operation, _OPERATIONS)
-        checks.dtype("src", src, *(EVERY if operation in ("min", "max") else COUNTABLE))
+        checks.dtype("src", src, *(ALL_DTYPES if operation in ("min", "max") else NUMERIC_OR_INT64))
         self.is_exact = src.dtype.kind != "f" and operation not in ("min", "max")
         dtype = "int64" if self.is_exact and operation != "mean" else src.dtype
         self.along(src, checks.axes("axes", axes, src.ndim), keepdims, dtype)
@@ -168,7 +168,9 @@ class Reduce(_Reduction):
             expected = f"at most {most} elements in each {operation} of {src.dtype}"
             raise BadArgument("src", expected, str(self.count))
         self.combination = operation if operation in cpu.COMBINE else "sum"
-        self._in_gles = src.dtype == np.float32 or (src.dtype == np.int64 and operation == "min")  # as pooling needs
+        self.supports_gles = src.dtype == np.float32 or (
+            src.dtype == np.int64 and operation == "min"
+        )  # as pooling needs
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         if self.is_exact:
@@ -191,7 +193,7 @@ class Reduce(_Reduction):
             steps = self.count if self.operation == "product" else min(self.count, 4 * _STEPS)
             return (steps + 8) * 2.0**-24 * np.nan_to_num(self.reference(np.abs(src)), posinf=0)
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         out, floating = self.with_axes(out), src.dtype.kind == "f"
         if not self.count:
             fill_with(
@@ -205,39 +207,39 @@ class Reduce(_Reduction):
             return
         src = _widened(build, src)
         if self.operation in ("l1", "l2"):
-            src = evaluate(build, Term(src).then("abs" if self.operation == "l1" else "square"))
+            src = lower_term(build, Term(src).apply("abs" if self.operation == "l1" else "square"))
         total = reduced(build, self.combination, src, self.axes)
         result = Term(total)
         if self.operation == "mean":
             result = result / self.count
         elif self.operation == "l2":
-            result = result.then("sqrt")
+            result = result.apply("sqrt")
         if result.to(out.dtype).expression.children:
-            evaluate(build, result.to(out.dtype), out)
+            lower_term(build, result.to(out.dtype), out)
         else:
             copy(build, out, total)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(tensor(rng, 3, 5, 70), "sum", axes=(0, 2))
-        yield Example(tensor(rng, 2, 300, 67), "mean", axes=1, keepdims=True)
-        yield Example(with_specials(rng, tensor(rng, 30, 5)), "max", axes=-1)
-        yield from (Example(tensor(rng, 9000), "l2"), Example(tensor(rng, 3, 0), "sum", axes=1))
+        yield Example(random_tensor(rng, 3, 5, 70), "sum", axes=(0, 2))
+        yield Example(random_tensor(rng, 2, 300, 67), "mean", axes=1, keepdims=True)
+        yield Example(with_special_values(rng, random_tensor(rng, 30, 5)), "max", axes=-1)
+        yield from (Example(random_tensor(rng, 9000), "l2"), Example(random_tensor(rng, 3, 0), "sum", axes=1))
         for operation, dtype in itertools.product(_OPERATIONS, ("float32", "int64", "uint8")):
-            values = noise(rng, dtype, (4, 3, 37)) if dtype != "float32" else tensor(rng, 4, 3, 37)
-            yield Extra(values, operation, axes=int(rng.integers(3)))
+            values = random_values(rng, dtype, (4, 3, 37)) if dtype != "float32" else random_tensor(rng, 4, 3, 37)
+            yield ExtraExample(values, operation, axes=int(rng.integers(3)))
         yield from (
-            Example(noise(rng, "uint8", (3, 70)), "sum", axes=1),
-            Example(noise(rng, "int32", (3, 19)), "l2", axes=0),
+            Example(random_values(rng, "uint8", (3, 70)), "sum", axes=1),
+            Example(random_values(rng, "int32", (3, 19)), "l2", axes=0),
         )
-        yield Extra(noise(rng, "bool", (40, 3)), "min", axes=1)
+        yield ExtraExample(random_values(rng, "bool", (40, 3)), "min", axes=1)
 
 
 class _Place(_Reduction):
     extreme: ClassVar[str]
 
     def __init__(self, src: Spec, axis: int = -1, *, keepdims: bool = False, last: bool = False) -> None:
-        checks.dtype("src", src, *COUNTABLE)
+        checks.dtype("src", src, *NUMERIC_OR_INT64)
         self.along(src, (checks.axis("axis", axis, src.ndim),), keepdims, "int64")
         self.last = checks.flag("last", last)
         if not 0 < self.count < 2**31:
@@ -247,17 +249,17 @@ class _Place(_Reduction):
         found = getattr(np, self.name)(np.flip(src, self.axes) if self.last else src, *self.axes)
         return np.reshape(self.count - 1 - found if self.last else found, self.output.shape)
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
         src = _widened(build, src)
         is_extreme = Term(src).equals(reduced(build, self.extreme, src, self.axes)) | Term(src).differs(src)
-        places = Term(counting(build, src.shape, self.axes[0])).where(is_extreme, -1 if self.last else self.count)
-        found = reduced(build, "max" if self.last else "min", evaluate(build, places), self.axes)
-        evaluate(build, Term(found).to("int64"), self.with_axes(out))
+        places = Term(index_table(build, src.shape, self.axes[0])).where(is_extreme, -1 if self.last else self.count)
+        found = reduced(build, "max" if self.last else "min", lower_term(build, places), self.axes)
+        lower_term(build, Term(found).to("int64"), self.with_axes(out))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(with_specials(rng, noise(rng, "float32", (40, 37))))
-        yield Extra(noise(rng, "uint8", (3, 9, 70)), 1, keepdims=True, last=True)
+        yield Example(with_special_values(rng, random_values(rng, "float32", (40, 37))))
+        yield ExtraExample(random_values(rng, "uint8", (3, 9, 70)), 1, keepdims=True, last=True)
 
 
 class Argmax(_Place):

@@ -15,8 +15,8 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import MAX_ELEMENTS, Spec
 from ...cpu_variants.tensors import reduce as cpu
 from ..common._expression_cpu import copy
-from ..common.composite import Term, evaluate
-from ..common.layout import written
+from ..common.composite import Term, lower_term
+from ..common.layout import output_in_layout
 
 Reducer = Callable[[str, Operand], Operand]  # applies "sum" or "magnitude_product" along the chosen axes, in int64
 _MIN, _MAX = -(2**63), 2**63 - 1
@@ -61,31 +61,31 @@ def lower(build: Any, operation: str, out: Operand, src: Operand, reduce: Reduce
         result = _divide_halves(build, high, low, count) if operation == "mean" else _join_halves(high, low)
     else:
         if operation == "l1" and src.dtype.kind == "i":
-            src = evaluate(build, Term(src).to(f"int{16 * src.dtype.itemsize}").then("abs"))
+            src = lower_term(build, Term(src).to(f"int{16 * src.dtype.itemsize}").apply("abs"))
         total = reduce("sum", src)
         if operation != "mean":
             copy(build, out, total)
             return
-        result = Term(total).then("whole_quotient", count)
-    evaluate(build, result.to(out.dtype), out)
+        result = Term(total).apply("whole_quotient", count)
+    lower_term(build, result.to(out.dtype), out)
 
 
 def _product(build: Any, src: Operand, reduce: Reducer) -> Term:
     """Multiplies the signs apart from the magnitudes, so that saturation does not depend on the order."""
     values = Term(src).to("int64")
-    negated = Term(reduce("magnitude_product", evaluate(build, values.then("minimum", 0 - values))))
-    negatives = Term(reduce("sum", evaluate(build, values < 0)))
-    return negated.where((negatives & 1).equals(1), 0 - negated.then("maximum", -_MAX))
+    negated = Term(reduce("magnitude_product", lower_term(build, values.apply("minimum", 0 - values))))
+    negatives = Term(reduce("sum", lower_term(build, values < 0)))
+    return negated.where((negatives & 1).equals(1), 0 - negated.apply("maximum", -_MAX))
 
 
 def _sum_in_halves(build: Any, src: Operand, reduce: Reducer, of_magnitudes: bool) -> tuple[Term, Term]:
     """Returns `high` and `low`, where the sum is `high * 2**32 + low` and `low` is from 0 to 2**32 - 1."""
-    values = Term(src).then("abs") if of_magnitudes else Term(src)
-    upper = values.then("shift_right", 32)
+    values = Term(src).apply("abs") if of_magnitudes else Term(src)
+    upper = values.apply("shift_right", 32)
     # The magnitude of -2**63 is right only when it is read as unsigned.
-    high = Term(reduce("sum", evaluate(build, upper & _LOW_HALF if of_magnitudes else upper)))
-    low = Term(reduce("sum", evaluate(build, values & _LOW_HALF)))
-    return high + low.then("shift_right", 32), low & _LOW_HALF
+    high = Term(reduce("sum", lower_term(build, upper & _LOW_HALF if of_magnitudes else upper)))
+    low = Term(reduce("sum", lower_term(build, values & _LOW_HALF)))
+    return high + low.apply("shift_right", 32), low & _LOW_HALF
 
 
 def _join_halves(high: Term, low: Term) -> Term:
@@ -94,26 +94,26 @@ def _join_halves(high: Term, low: Term) -> Term:
 
 def _divide_halves(build: Any, high: Term, low: Term, count: int) -> Term:
     """Does a long division of two digits, and cuts the quotient towards zero."""
-    upper = Term(evaluate(build, high.then("whole_quotient", count)))
-    rest = Term(evaluate(build, (high - upper * count) * 2**32 + low))
-    lower = Term(evaluate(build, rest.then("whole_quotient", count)))
+    upper = Term(lower_term(build, high.apply("whole_quotient", count)))
+    rest = Term(lower_term(build, (high - upper * count) * 2**32 + low))
+    lower = Term(lower_term(build, rest.apply("whole_quotient", count)))
     quotient = upper * 2**32 + lower
     return quotient + ((quotient < 0) & (rest > lower * count)).to("int64")
 
 
 def _lower_l2(build: Any, out: Operand, src: Operand, reduce: Reducer) -> None:
     """Squares each element by long multiplication in base 65536, and sums each column of that separately."""
-    magnitude, length = Term(src).to("int64").then("abs"), max(src.dtype.itemsize // 2, 1)
-    digits = [magnitude.then("shift_right", 16 * index) & 0xFFFF for index in range(length)]
+    magnitude, length = Term(src).to("int64").apply("abs"), max(src.dtype.itemsize // 2, 1)
+    digits = [magnitude.apply("shift_right", 16 * index) & 0xFFFF for index in range(length)]
     rows, column = 2 * length - 1, None
     sums = build.temporary(Spec((rows, *out.shape), "int64"))
     for row in range(rows):
         products = (digits[index] * digits[row - index] for index in range(length) if 0 <= row - index < length)
-        column = evaluate(build, functools.reduce(operator.add, products), column)
+        column = lower_term(build, functools.reduce(operator.add, products), column)
         copy(build, sums.at(0, row), reduce("sum", column))
     largest_square = 256 ** (2 * src.dtype.itemsize) - 1
     bits = min(math.isqrt(largest_square * (src.size // out.size)).bit_length(), 63)
-    with written(build, out) as roots:
+    with output_in_layout(build, out) as roots:
         arguments = sums, roots, rows, out.size, bits
         if build.hook == "on_opencl":
             build.launch(

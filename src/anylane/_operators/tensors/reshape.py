@@ -7,56 +7,59 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.broadcasting import broadcast
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import MAX_ELEMENTS, Spec
 from ..common._expression_cpu import copy
-from ..common.elementwise import EVERY, noise
-from ..common.layout import Flexible, View, channels_last, reshaped
+from ..common.elementwise import ALL_DTYPES, random_values
+from ..common.layout import LayoutAgnostic, View, channels_last, reshape_or_copy
 
 
-class Reshape(Flexible):
+class Reshape(LayoutAgnostic):
     """The same elements, in the same order, in another shape. One side may be -1, for whatever is left.
 
     >>> reshape(np.uint8([1, 2, 3, 4]), (2, -1)).tolist()
     [[1, 2], [3, 4]]
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "reshape"
 
     def __init__(self, src: Spec, shape: Any) -> None:
-        checks.dtype("src", src, *EVERY)
-        sides = list(checks.wholes("shape", shape, -1, MAX_ELEMENTS))
+        checks.dtype("src", src, *ALL_DTYPES)
+        sides = list(checks.integers("shape", shape, -1, MAX_ELEMENTS))
         if sides.count(-1) == 1 and (known := -math.prod(sides)):
             sides[sides.index(-1)] = src.size // known
         if -1 in sides or math.prod(sides) != src.size:
-            raise BadArgument("shape", f"one for the {src.size} elements of {src.shape}", checks.shown(shape))
+            raise BadArgument("shape", f"one for the {src.size} elements of {src.shape}", checks.short_repr(shape))
         self.output = Spec(sides, src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         return src.reshape(self.output.shape)
 
     def view(self, src: Operand) -> Operand | None:
-        return src.viewed(self.output.shape)
+        return src.try_reshape(self.output.shape)
 
-    def order(self, src: Operand) -> Sequence[int] | None:
+    def preferred_order(self, src: Operand) -> Sequence[int] | None:
         """Shuffled channels stay last."""
         shape = self.output.shape
         return channels_last(4) if len(shape) == 4 and shape[2:] == src.shape[-2:] and src.strides[-1] != 1 else None
 
-    def compute(self, build: Any, out: Operand, src: Operand) -> None:
-        if alike := out.viewed(src.shape):
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+        if alike := out.try_reshape(src.shape):
             copy(build, alike, src)
         else:
-            copy(build, out, reshaped(build, src, out.shape))
+            copy(build, out, reshape_or_copy(build, src, out.shape))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(noise(rng, "float32", (6, 5, 4)), (4, -1, 3)), Example(noise(rng, "int64", (1, 1)), ()))
+        yield from (
+            Example(random_values(rng, "float32", (6, 5, 4)), (4, -1, 3)),
+            Example(random_values(rng, "int64", (1, 1)), ()),
+        )
 
 
 class StridedSlice(View):
@@ -71,14 +74,14 @@ class StridedSlice(View):
     name = "strided_slice"
 
     def __init__(self, src: Spec, starts: Any, stops: Any, steps: Any = 1, *, axes: Any = None) -> None:
-        checks.dtype("src", src, *EVERY)
-        firsts = checks.wholes("starts", starts, -(2**63), 2**63)
-        rest = [checks.wholes(*pair, -(2**63), 2**63, len(firsts)) for pair in (("stops", stops), ("steps", steps))]
+        checks.dtype("src", src, *ALL_DTYPES)
+        firsts = checks.integers("starts", starts, -(2**63), 2**63)
+        rest = [checks.integers(*pair, -(2**63), 2**63, len(firsts)) for pair in (("stops", stops), ("steps", steps))]
         chosen = checks.axes("axes", list(range(len(firsts))) if axes is None else axes, src.ndim)
         if len(chosen) != len(firsts):
-            raise BadArgument("axes", f"{len(firsts)}, one for each start", checks.shown(axes))
+            raise BadArgument("axes", f"{len(firsts)}, one for each start", checks.short_repr(axes))
         if 0 in rest[1]:
-            raise BadArgument("steps", "none that is 0", checks.shown(steps))
+            raise BadArgument("steps", "none that is 0", checks.short_repr(steps))
         cuts = dict(zip(chosen, map(slice, firsts, *rest)))
         self.cuts = tuple(cuts.get(axis, slice(None)) for axis in range(src.ndim))
         self.ranges = [range(side)[cut] for side, cut in zip(src.shape, self.cuts)]
@@ -94,8 +97,8 @@ class StridedSlice(View):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(noise(rng, "float32", (6, 5, 40)), (1, -2), (99, 0), (2, -3), axes=(0, -1))
-        yield Example(noise(rng, "uint8", (9, 70)), (2, 3), (-1, 68))
+        yield Example(random_values(rng, "float32", (6, 5, 40)), (1, -2), (99, 0), (2, -3), axes=(0, -1))
+        yield Example(random_values(rng, "uint8", (9, 70)), (2, 3), (-1, 68))
 
 
 class BroadcastTo(View):
@@ -108,10 +111,10 @@ class BroadcastTo(View):
     name = "broadcast_to"
 
     def __init__(self, src: Spec, shape: Any) -> None:
-        checks.dtype("src", src, *EVERY)
-        self.output = Spec(checks.wholes("shape", shape, 0, MAX_ELEMENTS), src.dtype)
-        if broadcast(src.shape, self.output.shape) != self.output.shape:
-            raise BadArgument("shape", f"one that {src.shape} broadcasts to", checks.shown(shape))
+        checks.dtype("src", src, *ALL_DTYPES)
+        self.output = Spec(checks.integers("shape", shape, 0, MAX_ELEMENTS), src.dtype)
+        if broadcast_shapes(src.shape, self.output.shape) != self.output.shape:
+            raise BadArgument("shape", f"one that {src.shape} broadcasts to", checks.short_repr(shape))
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         return np.broadcast_to(src, self.output.shape)
@@ -121,7 +124,10 @@ class BroadcastTo(View):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(noise(rng, "float32", (5, 1)), (2, 5, 37)), Example(noise(rng, "bool", (1, 70)), (3, 70)))
+        yield from (
+            Example(random_values(rng, "float32", (5, 1)), (2, 5, 37)),
+            Example(random_values(rng, "bool", (1, 70)), (3, 70)),
+        )
 
 
 reshape, strided_slice, broadcast_to = map(Operator, (Reshape, StridedSlice, BroadcastTo))

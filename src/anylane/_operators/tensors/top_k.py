@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import top_k as cpu
 from ..common._expression_cpu import copy
-from ..common.composite import Term, evaluate
-from ..common.elementwise import COUNTABLE, noise
-from ..common.example_data import with_specials
-from ..common.layout import Flexible, arranged
+from ..common.composite import Term, lower_term
+from ..common.elementwise import NUMERIC_OR_INT64, random_values
+from ..common.example_data import with_special_values
+from ..common.layout import LayoutAgnostic, ensure_layout
 from ..common.sort_keys import to_keys
 from .gather import pick
 
@@ -45,7 +45,9 @@ def select_top_k(
 
     With `above`, only greater floats take part. `k` is at least 1, and `src` is not empty.
     """
-    src = arranged(build, src if src.dtype.name in ("float32", "int64") else evaluate(build, Term(src).to("int64")))
+    src = ensure_layout(
+        build, src if src.dtype.name in ("float32", "int64") else lower_term(build, Term(src).to("int64"))
+    )
     rows, length, dtype = math.prod(src.shape[:-1]), src.shape[-1], src.dtype.name
     bounds = (-(2**63), 2**63 - 1) if above is None else key_bounds(above)
     params, counts = cpu.TopKParams(k, largest - 1, *bounds, -1), build.temporary(Spec(src.shape[:-1], "int64"))
@@ -87,7 +89,7 @@ def _add_step(build: Any, name: str, dtype: str, items: int, nanoseconds: int, *
     build.run(kernel, items, nanoseconds, *arguments)
 
 
-class TopK(Flexible):
+class TopK(LayoutAgnostic):
     """The `k` greatest along an axis, in order, and where they are: `(values, indices)`.
 
     Of equal elements the earlier comes first. NaN is greater than any number.
@@ -99,9 +101,9 @@ class TopK(Flexible):
     name, results = "top_k", ("values", "indices")
 
     def __init__(self, src: Spec, k: int, *, axis: int = -1, largest: bool = True) -> None:
-        checks.dtype("src", src, *COUNTABLE)
+        checks.dtype("src", src, *NUMERIC_OR_INT64)
         self.axis, self.largest = checks.axis("axis", axis, src.ndim), checks.flag("largest", largest)
-        self.k = checks.whole("k", k, 0, src.shape[self.axis])
+        self.k = checks.integer("k", k, 0, src.shape[self.axis])
         shape = [self.k if each == self.axis else side for each, side in enumerate(src.shape)]
         self.output = Spec(shape, src.dtype), Spec(shape, "int64")
 
@@ -111,19 +113,22 @@ class TopK(Flexible):
         places = np.take(order, range(self.k), self.axis)
         return np.take_along_axis(src, places, self.axis), places
 
-    def compute(self, build: Any, out: tuple[Operand, Operand], src: Operand) -> None:
+    def lower(self, build: Any, out: tuple[Operand, Operand], src: Operand) -> None:
         last = len(src.shape) - 1
         order = [*(axis for axis in range(last + 1) if axis != self.axis), self.axis]
-        rows = arranged(build, src.permuted(order))
+        rows = ensure_layout(build, src.permuted(order))
         places, _ = select_top_k(build, rows, self.k, None, self.largest)
         pick(build, rows, places, last, last, out[0].permuted(order))
         copy(build, out[1].permuted(order), places)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(with_specials(rng, noise(rng, "float32", (3, 70))), 20)
-        yield Example(noise(rng, "float32", (9, 2, 3)), 9, axis=0, largest=False)
-        yield from (Example(noise(rng, "int64", (2, 33)), 1), Extra(noise(rng, "uint8", (50,)), 7, largest=False))
+        yield Example(with_special_values(rng, random_values(rng, "float32", (3, 70))), 20)
+        yield Example(random_values(rng, "float32", (9, 2, 3)), 9, axis=0, largest=False)
+        yield from (
+            Example(random_values(rng, "int64", (2, 33)), 1),
+            ExtraExample(random_values(rng, "uint8", (50,)), 7, largest=False),
+        )
         yield Example(rng.integers(0, 99, cpu.RUN + 40), cpu.RUN + 9)
 
 

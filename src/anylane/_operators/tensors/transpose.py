@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example, Extra
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common.elementwise import EVERY, noise
+from ..common.elementwise import ALL_DTYPES, random_values
 from ..common.layout import View
 
 
@@ -25,19 +25,19 @@ class Transpose(View):
     ((3, 1), (3, 4, 5))
     """
 
-    _in_gles = True
+    supports_gles = True
     name = "transpose"
     whole_axes = ()
 
     def __init__(self, src: Spec, axes: Any = None) -> None:
-        checks.dtype("src", src, *EVERY)
+        checks.dtype("src", src, *ALL_DTYPES)
         order: Any = {2: (1, 0), 3: (1, 0, 2), 4: (0, 2, 1, 3)}.get(src.ndim) if axes is None else axes
         try:
             self.axes = tuple(range(src.ndim)[operator.index(axis)] for axis in order)
         except (TypeError, IndexError):
             self.axes = (-1,)
         if sorted(self.axes) != list(range(src.ndim)):
-            raise BadArgument("axes", f"an order of the {src.ndim} axes of src", checks.shown(axes))
+            raise BadArgument("axes", f"an order of the {src.ndim} axes of src", checks.short_repr(axes))
         self.output = Spec([src.shape[axis] for axis in self.axes], src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -49,12 +49,12 @@ class Transpose(View):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for dtype, shape in (("uint8", (65, 83)), ("int16", (35, 43)), ("float32", (17, 7)), ("uint8", (23, 34, 3))):
-            yield Example(noise(rng, dtype, shape))
-        yield Example(noise(rng, "float32", (2, 9, 7, 5)))
-        yield Example(noise(rng, "float32", (2, 9, 7, 3)), (0, -1, 1, 2))
-        yield Example(noise(rng, "float32", (2, 3, 4, 34)), (0, 1, 3, 2))
-        yield from (Extra(noise(rng, "float32", (5, planes, 17)), (0, 2, 1)) for planes in (2, 3))
-        yield Example(noise(rng, "uint8", (3, 4, 5, 70)), (3, 1, 0, 2))
+            yield Example(random_values(rng, dtype, shape))
+        yield Example(random_values(rng, "float32", (2, 9, 7, 5)))
+        yield Example(random_values(rng, "float32", (2, 9, 7, 3)), (0, -1, 1, 2))
+        yield Example(random_values(rng, "float32", (2, 3, 4, 34)), (0, 1, 3, 2))
+        yield from (ExtraExample(random_values(rng, "float32", (5, planes, 17)), (0, 2, 1)) for planes in (2, 3))
+        yield Example(random_values(rng, "uint8", (3, 4, 5, 70)), (3, 1, 0, 2))
 
 
 transpose = Operator(Transpose)

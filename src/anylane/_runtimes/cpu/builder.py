@@ -11,7 +11,7 @@ import numpy as np
 from ...cpu_variants.runtime import scheduler
 from ...cpu_variants.runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
-from ..base import Builder, KernelInfo, Program, flattened
+from ..base import Builder, KernelInfo, Program, flatten_arguments
 from ..operand import Constant, Operand, Temporary
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
@@ -104,21 +104,21 @@ class CpuBuilder(Builder):
         self.steps.append(Step(function, words, range(items), math.ceil(items / max(chunks, 1)), threads, nanoseconds))
         self.kernels.append(info)
 
-    def side_by_side(self, tasks: Sequence[Callable[[], object]], tile: tuple[int, ...]) -> None:
+    def run_tasks(self, tasks: Sequence[Callable[[], object]], tile: tuple[int, ...]) -> None:
         """Adds one step whose items are the tasks. Each adds kernel calls, which one thread then makes in order.
 
         A task's temporaries are its thread's own, and lie just before that thread's scratch.
         """
-        outer = self.steps, self.kernels, self.threads, self.temporary_bytes, self._free, self.scratch_bytes
+        outer = self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes
         self.kernels, self.threads, self.scratch_bytes, self._tables = [], 1, 0, {}
         lists, own = [], 0
         for task in tasks:
-            self.steps, self.temporary_bytes, self._free = [], 0, []
+            self.steps, self.temporary_bytes, self._free_blocks = [], 0, []
             task()
             lists.append(self.steps)
             own = max(own, self.temporary_bytes)
         name, scratch = "+".join(dict.fromkeys(kernel.name for kernel in self.kernels)), own + self.scratch_bytes
-        self.steps, self.kernels, self.threads, self.temporary_bytes, self._free, self.scratch_bytes = outer
+        self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes = outer
         each = sum(len(step.items) * step.nanoseconds for steps in lists for step in steps) / len(tasks)
         self._add(scheduler.TASKS, task_words(own, lists), len(tasks), each, KernelInfo(name, self.target, tile))
         self.scratch_bytes, self._tables = max(self.scratch_bytes, scratch), None
@@ -143,7 +143,7 @@ class CpuBuilder(Builder):
 
         The first operand is the constant that they derive from. Programs that ask for the same thing share it.
         """
-        leaves = list(flattened(arguments))
+        leaves = list(flatten_arguments(arguments))
         source: Any = next(leaf for leaf in leaves if isinstance(leaf, Operand)).buffer
         derived, key = source.derived, (kernel.function, items, *map(_identity, leaves))
         prepared = derived.get(key)
@@ -161,7 +161,7 @@ class CpuBuilder(Builder):
         return CpuProgram(self)
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
-        return loader.address(loader.Request(kernel.name, kernel.function, parameters, self.target))
+        return loader.address(loader.KernelRequest(kernel.name, kernel.function, parameters, self.target))
 
     def _encode(self, argument: Any, words: list[int]) -> Parameter:
         """Appends an argument's words as `cpu_variants.runtime.abi` lays them out, and returns its type."""

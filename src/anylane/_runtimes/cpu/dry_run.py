@@ -10,22 +10,22 @@ from ...cpu_variants.runtime import scheduler
 from ...cpu_variants.runtime.abi import Parameter
 from ...cpu_variants.variants import VARIANTS, baseline
 from ..base import Builder, Program
-from ..devices import Work, new_builder
+from ..devices import RecordedLowering, new_builder
 from ..operand import LazyConstant, Operand
 from ..spec import Spec
 from .builder import CpuBuilder, Kernel
-from .loader import Request
+from .loader import KernelRequest
 
 _THREAD_COUNTS = (1, 2, 3, 4, 8, 16, 64)
 
 
-class _Nothing(Program):
+class _EmptyProgram(Program):
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         raise AssertionError("a survey runs nothing")
 
 
-class _Surveyor(CpuBuilder):
-    def __init__(self, target: str, threads: int, found: dict[Request, None]) -> None:
+class _DryRunBuilder(CpuBuilder):
+    def __init__(self, target: str, threads: int, found: dict[KernelRequest, None]) -> None:
         super().__init__(target)
         self._count, self._found, self.heeded_threads = threads, found, False
 
@@ -40,7 +40,7 @@ class _Surveyor(CpuBuilder):
 
     def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
         parameters = tuple(self._encode(argument, []) for argument in arguments)
-        self._found[Request(kernel.name, kernel.function, parameters, self.target)] = None
+        self._found[KernelRequest(kernel.name, kernel.function, parameters, self.target)] = None
 
     def prepare(
         self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]
@@ -54,35 +54,35 @@ class _Surveyor(CpuBuilder):
         return super()._encode(argument._replace(buffer=0) if isinstance(argument, Operand) else argument, words)
 
     def finish(self) -> Program:
-        return _Nothing()
+        return _EmptyProgram()
 
 
-def _survey(work: Work, variant: str, threads: int, found: dict[Request, None]) -> bool:
+def _dry_run(work: RecordedLowering, variant: str, threads: int, found: dict[KernelRequest, None]) -> bool:
     """Returns whether another number of threads could lead to other kernels."""
-    made: list[_Surveyor] = []
+    made: list[_DryRunBuilder] = []
 
     def builder(target: str) -> Builder:
         if target not in VARIANTS:
             return new_builder(target)
-        made.append(_Surveyor(target, threads, found))
+        made.append(_DryRunBuilder(target, threads, found))
         return made[-1]
 
     work(variant, builder)
     return any(each.heeded_threads for each in made)
 
 
-def requests(works: Iterable[Work], variants: Iterable[str] = VARIANTS) -> list[Request]:
-    found: dict[Request, None] = {}
+def find_kernels(works: Iterable[RecordedLowering], variants: Iterable[str] = VARIANTS) -> list[KernelRequest]:
+    found: dict[KernelRequest, None] = {}
     for work in works:
         for variant in variants:
             for threads in _THREAD_COUNTS:
-                if not _survey(work, variant, threads, found):
+                if not _dry_run(work, variant, threads, found):
                     break
     return list(found)
 
 
-def scheduling() -> list[Request]:
+def scheduler_kernels() -> list[KernelRequest]:
     """What every program needs."""
     lowest = dict.fromkeys(baseline(variant.architecture).name for variant in VARIANTS.values())
     parts = {"scheduler": scheduler.run, "worker": scheduler.work}
-    return [Request(name, function, None, variant) for name, function in parts.items() for variant in lowest]
+    return [KernelRequest(name, function, None, variant) for name, function in parts.items() for variant in lowest]

@@ -20,11 +20,11 @@ from ...cpu_variants.variants import VARIANTS
 from .cache_key import Fingerprint, fingerprint
 
 _log = logging.getLogger("anylane")
-_addresses: dict["Request", int] = {}
+_addresses: dict["KernelRequest", int] = {}
 _engine: Any = None
 
 
-class Request(NamedTuple):
+class KernelRequest(NamedTuple):
     """What one object file is made from."""
 
     name: str
@@ -39,11 +39,11 @@ class Request(NamedTuple):
         return f"{self.variant}/{cache.file_name(self.name)}-{key}"
 
 
-def cached(request: Request, key: str) -> bytes | None:
+def cached(request: KernelRequest, key: str) -> bytes | None:
     return cache.read(f"cpu/{request.entry(key)}")
 
 
-def object_code(request: Request, key: str, system: str = sys.platform) -> bytes:
+def object_code(request: KernelRequest, key: str, system: str = sys.platform) -> bytes:
     """For any variant and system, whether or not it can run here. It exports the symbol `anylane_KEY`."""
     code = cached(request, key)
     if code is None:
@@ -68,7 +68,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _compile(request: Request, symbol: str, system: str) -> bytes:
+def _compile(request: KernelRequest, symbol: str, system: str) -> bytes:
     name, variant = request.name, VARIANTS[request.variant]
     try:
         from ...cpu_variants.compiler import backend, frontend
@@ -84,7 +84,7 @@ def _compile(request: Request, symbol: str, system: str) -> bytes:
         raise CompileError(f"{name} did not compile for {variant.name}: {error}") from error
 
 
-def address(request: Request) -> int:
+def address(request: KernelRequest) -> int:
     """The caller has made sure that the variant can run here."""
     if request not in _addresses:
         with locks.setup, defer_interrupts():

@@ -87,7 +87,7 @@ def _runner() -> Callable[[int, tuple[np.ndarray, ...]], None]:
     arrays = (np.empty(1),)
     if word(id(arrays) + _TUPLE_ITEMS) != id(arrays[0]) or word(id(arrays[0]) + _ARRAY_DATA) != arrays[0].ctypes.data:
         raise TargetUnavailable("the CPU targets are unavailable: this Python does not lay out objects as CPython does")
-    address = loader.address(loader.Request("scheduler", scheduler.run, None, baseline(architecture()).name))
+    address = loader.address(loader.KernelRequest("scheduler", scheduler.run, None, baseline(architecture()).name))
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(address)
 
 
@@ -112,7 +112,7 @@ class CpuProgram(Program):
             (spec.shape, spec.dtype, _maker(spec), inputs + n in build.copied) for n, spec in enumerate(build.outputs)
         ]
         self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:inputs]) if slot in build.copied]
-        self._in_place, self._watches, self._steps = build.in_place, build.watches, steps
+        self.allows_in_place, self._watches, self._steps = build.in_place, build.run_checks, steps
         self._threads = max((step.threads for step in steps), default=1)
         # The workspace holds the temporaries, then the table of bases, then each thread's scratch.
         bases_bytes = -(-8 * (len(specs) + 2) // 64) * 64
@@ -162,7 +162,7 @@ class CpuProgram(Program):
                 continue
             result = outs[index]
             for array in arrays:
-                if not (array is result and self._in_place) and np.may_share_memory(array, result):
+                if not (array is result and self.allows_in_place) and np.may_share_memory(array, result):
                     result = _twin(result)
                     break
             results.append(result)

@@ -47,7 +47,7 @@ def grow(count: int) -> None:
                 (scheduler.RELEASE, "PyThread_release_lock"),
             ):
                 _words[word] = ctypes.cast(_api[name], _POINTER).value or 0
-        work = loader.address(loader.Request("worker", scheduler.work, None, baseline(architecture()).name))
+        work = loader.address(loader.KernelRequest("worker", scheduler.work, None, baseline(architecture()).name))
         for index in range(_words[scheduler.WORKERS], count - 1):
             worker = scheduler.FIRST_WORKER + index * scheduler.WORKER_WORDS
             _words[worker + scheduler.LOCK] = _held_lock()

@@ -38,7 +38,7 @@ class Dispatch:
 
 
 class GlesBuilder(DeviceBuilder):
-    hook, most_groups = "on_gles", (65535, 65535, 65535)
+    hook, max_groups = "on_gles", (65535, 65535, 65535)
     device: Device
 
     def dispatch(
@@ -63,12 +63,12 @@ class GlesBuilder(DeviceBuilder):
         sides = (*group, 1)
         pieces = [
             (first, [count // side for count, side in zip(size, sides)])
-            for first, size in self.pieces(grid, sides, 8 * steps + 8)
+            for first, size in self.split_launch(grid, sides, 8 * steps + 8)
         ]
         self.commands.append(Dispatch(self.device.program(name, source), block, buffers, pieces))
         self.kernels.append(KernelInfo(name, self.target, group))
 
-    def each_element(
+    def dispatch_per_element(
         self, files: Sequence[str], defines: Defines, out: Operand, steps: int, /, **arguments: Any
     ) -> None:
         """Adds a shader that defines `result_at`, for kernels/common/per_element.glsl."""

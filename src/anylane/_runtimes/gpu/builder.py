@@ -18,7 +18,7 @@ _MOST_GROUPS = (2**22, 2**15, 2**15)  # in one launch, on each axis
 class DeviceBuilder(Builder):
     """Everything on a device is dense: arrays are made so as they are uploaded."""
 
-    most_groups = _MOST_GROUPS
+    max_groups = _MOST_GROUPS
 
     def __init__(self, target: str, device: Device) -> None:
         super().__init__(target)
@@ -38,7 +38,7 @@ class DeviceBuilder(Builder):
         device = self.device
         return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.group_sides))
 
-    def prepared(self, source: Operand, how: Hashable, spec: Spec, fill: Callable[[Any, Operand], object]) -> Operand:
+    def prepare(self, source: Operand, how: Hashable, spec: Spec, fill: Callable[[Any, Operand], object]) -> Operand:
         """What `fill(build, out)` makes from `source`. If that is a constant, it is made once, now."""
         if not isinstance(source.buffer, Constant):
             fill(self, room := self.temporary(spec))
@@ -59,12 +59,12 @@ class DeviceBuilder(Builder):
             return self._uploaded(operand.buffer)._buffer
         return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
 
-    def pieces(
+    def split_launch(
         self, grid: Sequence[int], group: Sequence[int], operations: int
     ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
         """Offsets and sizes, in work-items, of launches that cover the grid and do not last long."""
         spans, room = [], self.device.operations_at_once // (operations * math.prod(group))
-        for items, side, limit in zip(grid, group, self.most_groups):
+        for items, side, limit in zip(grid, group, self.max_groups):
             groups = -(-items // side)
             step = max(min(groups, room, limit), 1)
             room //= step

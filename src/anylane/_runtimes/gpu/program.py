@@ -16,9 +16,9 @@ class DeviceProgram(Program):
         self._device, self._target, self._commands = build.device, build.target, build.commands
         self._outputs, self._execute = build.outputs, build.device.execute
         self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
-        self._watches = [(operand.spec, build.locate(operand), check) for operand, check in build.watches]
+        self._watches = [(operand.spec, build.locate(operand), check) for operand, check in build.run_checks]
         # Whether every array that it is given, results included, is on the device already.
-        self._is_plain = not build.watches and all(type(each) is DeviceTensor for each in build.examples.values())
+        self._is_plain = not build.run_checks and all(type(each) is DeviceTensor for each in build.examples.values())
 
     def timed(self, seconds: list[float]) -> Program:
         twin = copy.copy(self)

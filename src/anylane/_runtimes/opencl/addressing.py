@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..operand import Operand
 
-SMALL = 2**31 - 2**20  # leaves room for the work-items that round a grid up
+_MAX_INT32_OFFSET = 2**31 - 2**20  # leaves room for the work-items that round a grid up
 
 
 class Divisor(NamedTuple):
@@ -21,9 +21,10 @@ class Divisor(NamedTuple):
         return cls(value, -(-(1 << shift) // value), shift)
 
 
-def is_small(*operands: Operand) -> bool:
+def fits_int32(*operands: Operand) -> bool:
     return all(
-        max(each.size, each.offset + sum(abs(stride) * side for side, stride in zip(each.shape, each.strides))) < SMALL
+        max(each.size, each.offset + sum(abs(stride) * side for side, stride in zip(each.shape, each.strides)))
+        < _MAX_INT32_OFFSET
         for each in operands
     )
 
@@ -35,6 +36,6 @@ def is_aligned(operand: Operand, span: int, axis: int = -1) -> bool:
     return operand.strides[axis] == 1 and not any(n % unit for n in (operand.offset, *others))
 
 
-def in_fours(axis: int, *operands: Operand) -> bool:
+def is_vec4_aligned(axis: int, *operands: Operand) -> bool:
     """Whether floats can move as `float4` along this axis."""
     return all(each.shape[axis] % 4 == 0 and is_aligned(each, 4, axis) for each in operands)

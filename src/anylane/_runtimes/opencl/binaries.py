@@ -30,7 +30,7 @@ def _options(device: Device) -> list[str]:
     return ["-cl-opt-disable"] * (device.info.platform == "Oclgrind")
 
 
-def _built(device: Device, program: Any, *options: str) -> Any:
+def _build(device: Device, program: Any, *options: str) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers always have something to say
         return program.build([*_options(device), *options], cache_dir=False)
@@ -45,12 +45,12 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
     entry = f"opencl/{cache.file_name(files[-1].removesuffix('.cl'))}-{key}"
     if binary := cache.read(entry):
         try:
-            return _built(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
+            return _build(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
         except cl.Error:
             _log.info("%s refused the cached %s", info.name, entry)
     _log.debug("compiling %s for %s", files[-1], info.name)
     try:
-        built = _built(device, cl.Program(device.context, source), _STANDARD)
+        built = _build(device, cl.Program(device.context, source), _STANDARD)
     except cl.Error as error:
         log = name_files_in_log(str(error), source)
         raise CompileError(f"{files[-1]} did not build for {info.name}: {log}") from None
@@ -61,10 +61,10 @@ def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, st
 
 
 @functools.lru_cache(256)
-def foreign_program(device: Device, source: str, options: str) -> Any:
+def user_program(device: Device, source: str, options: str) -> Any:
     """Builds a user's source with their options as written. Binaries lose their signatures, so none is kept on disk."""
     try:
-        return _built(device, cl.Program(device.context, source), "-cl-kernel-arg-info", options)
+        return _build(device, cl.Program(device.context, source), "-cl-kernel-arg-info", options)
     except (cl.Error, ValueError) as error:
         log = name_files_in_log(str(error), source)
         raise CompileError(f"the OpenCL source did not build for {device.info.name}: {log}") from None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..._storage import cache
-from ..base import KernelInfo, flattened
+from ..base import KernelInfo, flatten_arguments
 from ..gpu.builder import DeviceBuilder
 from ..gpu.device import Command
 from ..gpu.tensor import DeviceTensor
@@ -74,7 +74,7 @@ class OpenCLBuilder(DeviceBuilder):
         """Whether work of this size takes the wide form of a kernel, which is slower to compile, unless tuned."""
         return elements >= self.device.family.wide_from
 
-    def choose_form(
+    def choose_vectorized(
         self, name: str, problem: Iterable[Any], elements: int, wide: Sequence[Setting], portable: Setting
     ) -> Setting:
         return self.choose(name, problem, [*wide, portable] if self.is_large(elements) else [portable, *wide])
@@ -117,14 +117,14 @@ class OpenCLBuilder(DeviceBuilder):
         slots: list[tuple[int, int]] = []
         position = itertools.count()
         with self.device.failures():
-            for argument in flattened(arguments):
+            for argument in flatten_arguments(arguments):
                 if isinstance(argument, Operand):
                     self.bind(kernel.handle, next(position), argument, slots)
                     argument = argument.offset
                 kernel.handle.set_arg(
                     next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
                 )
-        pieces = [(start if any(start) else None, size) for start, size in self.pieces(grid, group, operations)]
+        pieces = [(start if any(start) else None, size) for start, size in self.split_launch(grid, group, operations)]
         self.commands.append(Launch(self.device.queue, kernel.handle, slots, group, pieces))
         self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 

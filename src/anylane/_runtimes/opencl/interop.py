@@ -34,7 +34,7 @@ def _fault(array: Any, written: bool) -> str | None:
     )
 
 
-def borrowed(array: Any, written: bool = False) -> DeviceTensor:
+def wrap_array(array: Any, written: bool = False) -> DeviceTensor:
     """Raises `ValueError`, with what is wrong with it."""
     from ._import import cl
     from .device import open_device

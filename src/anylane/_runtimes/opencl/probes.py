@@ -31,7 +31,7 @@ def size_of(device: Device, source: str, options: str, type_name: str) -> int | 
     """Returns `sizeof` a type of the source, or None if it has none, as for a struct that is never defined."""
     probe = f"\n\n__kernel void anylane_size(__global uint *anylane_out) {{ *anylane_out = sizeof({type_name}); }}\n"
     try:
-        program = binaries.foreign_program(device, source + probe, options)
+        program = binaries.user_program(device, source + probe, options)
     except CompileError:
         return None
     return int(np.frombuffer(_run(device, program, "anylane_size", 4), np.uint32)[0])
@@ -95,7 +95,7 @@ def preprocessed_tokens(device: Device, source: str, options: str) -> tuple[str,
     It fails if they exceed the device's constant memory, or if a directive interrupts a macro's arguments.
     """
     try:
-        program = binaries.foreign_program(device, _quoting_source(source), options)
+        program = binaries.user_program(device, _quoting_source(source), options)
     except CompileError:
         return ()
     length = int(np.frombuffer(_run(device, program, "anylane_length", 4), np.uint32)[0])

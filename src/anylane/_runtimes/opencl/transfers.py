@@ -17,7 +17,7 @@ from .device import Device
 _COPIERS, _SHARED_COPY = 4, 4 << 20  # one core cannot copy as fast as the bus carries
 
 
-class Conveyor:
+class TransferPipeline:
     """For each frame: `upload` its arrays, run it, `download` its results, and `send` what that gives."""
 
     DEPTH = 3  # frames under way
@@ -33,7 +33,7 @@ class Conveyor:
         self._sent: collections.deque[tuple[Any, list[Any]]] = collections.deque()
         self._count = 0
 
-    def __enter__(self) -> "Conveyor":
+    def __enter__(self) -> "TransferPipeline":
         return self
 
     def __exit__(self, *_: object) -> None:

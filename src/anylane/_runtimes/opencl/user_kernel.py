@@ -48,7 +48,7 @@ def add_launch(
     if includes.has_computed_include(source):
         source += f"\n\n// {uuid.uuid4()}\n"  # no cache may match, since that header could have changed
     try:
-        program = binaries.foreign_program(build.device, source, options)
+        program = binaries.user_program(build.device, source, options)
     except CompileError:
         if re.search(r"\b(image2d_t|sampler_t)\b", source):
             require_images(build)  # the likelier cause

@@ -44,7 +44,7 @@ def _sliding(auto_pad: str, pads: Any, strides: Any, dilations: Any) -> dict[str
 
 def _check_kernel(weights: Value, kernel_shape: Any) -> None:
     if kernel_shape and tuple(kernel_shape) != weights.shape[2:]:
-        raise BadArgument("kernel_shape", f"the weights' {weights.shape[2:]}", checks.shown(kernel_shape))
+        raise BadArgument("kernel_shape", f"the weights' {weights.shape[2:]}", checks.short_repr(kernel_shape))
 
 
 @handles("Conv")

@@ -11,7 +11,7 @@ import numpy as np
 import anylane as al
 
 from ..._core import checks
-from ..._core.broadcasting import broadcast
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._graphs.nodes import Value
 from ..._runtimes.operand import Constant
@@ -73,7 +73,7 @@ def _reshape(t: Translation, x: Value, shape: Value, *, allowzero: int = 0) -> A
 
 @handles("Flatten")
 def flatten(t: Translation, x: Value, *, axis: int = 1) -> Any:
-    checks.whole("axis", axis, -x.spec.ndim, x.spec.ndim)
+    checks.integer("axis", axis, -x.spec.ndim, x.spec.ndim)
     return t.reshaped(x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
 
 
@@ -102,7 +102,7 @@ def _split(
     each = -(-length // count)
     sizes = t.listed(given, split) or [each] * (count - 1) + [length - each * (count - 1)]
     if sum(sizes) != length or min(sizes) < 0 or len(sizes) != count or num_outputs not in (None, count):
-        raise BadArgument("split", f"{count} sizes that add up to {length}", checks.shown(sizes))
+        raise BadArgument("split", f"{count} sizes that add up to {length}", checks.short_repr(sizes))
     ends = [0, *itertools.accumulate(sizes)]
     return [t(al.strided_slice, x, [start], [stop], axes=[axis]) for start, stop in itertools.pairwise(ends)]
 
@@ -132,8 +132,8 @@ def _gather_elements(t: Translation, x: Value, indices: Value, *, axis: int = 0)
 
 @handles("GatherND")
 def _gather_nd(t: Translation, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
-    first = checks.whole("batch_dims", batch_dims, 0, min(x.spec.ndim, indices.spec.ndim) - 1)
-    last, flat = first + checks.whole("the last side of indices", indices.shape[-1], 1, x.spec.ndim - first), None
+    first = checks.integer("batch_dims", batch_dims, 0, min(x.spec.ndim, indices.spec.ndim) - 1)
+    last, flat = first + checks.integer("the last side of indices", indices.shape[-1], 1, x.spec.ndim - first), None
     for column, side in enumerate(x.shape[first:last]):
         own = t(al.gather, np.arange(side), t(al.gather, indices, np.array(column), -1))  # which checks the range
         flat = own if flat is None else t(al.add, t(al.multiply, flat, side), own)
@@ -145,7 +145,7 @@ def spread(values: Sequence[Any], axes: Any, defaults: Sequence[Any]) -> list[An
     """One for every axis, from one for each of `axes`."""
     chosen = checks.axes("axes", axes, len(defaults))
     if len(values) != len(chosen):
-        raise BadArgument("its numbers", f"one for each of the axes {chosen}", checks.shown(values))
+        raise BadArgument("its numbers", f"one for each of the axes {chosen}", checks.short_repr(values))
     given = dict(zip(chosen, values))
     return [given.get(axis, default) for axis, default in enumerate(defaults)]
 
@@ -168,13 +168,13 @@ def _pad(
 
 @handles("Expand")
 def _expand(t: Translation, x: Value, shape: Value) -> Any:
-    both = broadcast(x.shape, tuple(sides := t.listed(shape)))
+    both = broadcast_shapes(x.shape, tuple(sides := t.listed(shape)))
     return x if both == x.shape else t(al.broadcast_to, x, sides if both is None else both)
 
 
 @handles("Tile")
 def _tile(t: Translation, x: Value, repeats: Value) -> Any:
-    pairs = list(zip(checks.wholes("repeats", t.listed(repeats), 0, 2**36, x.spec.ndim), x.shape))
+    pairs = list(zip(checks.integers("repeats", t.listed(repeats), 0, 2**36, x.spec.ndim), x.shape))
     spaced = t.reshaped(x, [each for side in x.shape for each in (1, side)])
     return t.reshaped(t(al.broadcast_to, spaced, list(itertools.chain(*pairs))), list(map(math.prod, pairs)))
 
@@ -182,7 +182,7 @@ def _tile(t: Translation, x: Value, repeats: Value) -> Any:
 def _blocks(x: Value, blocksize: int, mode: str) -> tuple[int, bool]:
     if x.spec.ndim != 4:
         raise BadArgument("input", "(N, C, H, W)", f"shape {x.shape}")
-    return checks.whole("blocksize", blocksize, 1, 2**16), checks.choice("mode", mode, ("DCR", "CRD")) == "DCR"
+    return checks.integer("blocksize", blocksize, 1, 2**16), checks.choice("mode", mode, ("DCR", "CRD")) == "DCR"
 
 
 @handles("DepthToSpace")
