@@ -109,7 +109,7 @@ def _signature(name: str, operator: Any) -> str:
 
 
 def _entry(name: str, operator: Any) -> Iterator[str]:
-    text, example = (inspect.getdoc(operator._declaration) or "").split(">>>", 1)
+    text, example = (inspect.getdoc(operator.schema.declaration_type) or "").split(">>>", 1)
     yield from (f"### {name}", f"`{_signature(name, operator)}`")
     for paragraph in text.strip().split("\n\n"):
         yield re.sub(r"(?m)^(\w+(?:, \w+)*): ", r"- **\1**: ", paragraph).replace("\n    ", "\n  ")
@@ -121,7 +121,7 @@ def _entry(name: str, operator: Any) -> Iterator[str]:
 def page() -> str:
     families: dict[str, dict[str, Any]] = {family: {} for family in FAMILIES}
     for name, operator in built_in().items():
-        families[operator._declaration.__module__.split(".")[2]][name] = operator
+        families[operator.schema.declaration_type.__module__.split(".")[2]][name] = operator
     rows = (
         f"| {FAMILIES[key]} | {', '.join(f'[{name}](#{name})' for name in names)} |" for key, names in families.items()
     )

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from llvmlite import ir
 
+from ..._base.dtypes import DTYPES
 from ..runtime.abi import Kind
 from ..variants import Variant
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_FLOAT_TYPES = {"float": ir.FloatType(), "double": ir.DoubleType()}
 
 
 class Value(NamedTuple):
@@ -18,9 +19,9 @@ class Value(NamedTuple):
 
 
 def element_type(dtype: str) -> Any:
-    if dtype == "bool":
-        return ir.IntType(1)
-    return {"float32": ir.FloatType(), "float64": ir.DoubleType()}.get(dtype) or ir.IntType(bits(dtype))
+    name = DTYPES[dtype].llvm
+    # float16 is only ever moved, as its bits: arithmetic on it would call a library on CPUs without F16C.
+    return _FLOAT_TYPES.get(name) or ir.IntType(bits(dtype))
 
 
 def llvm_type(kind: Kind) -> Any:
@@ -30,15 +31,15 @@ def llvm_type(kind: Kind) -> Any:
 
 
 def bits(dtype: str) -> int:
-    return 1 if dtype == "bool" else np.dtype(dtype).itemsize * 8
+    return DTYPES[dtype].bits
 
 
 def is_float(dtype: str) -> bool:
-    return dtype.startswith("float")
+    return DTYPES[dtype].is_float
 
 
 def is_signed(dtype: str) -> bool:
-    return dtype.startswith("int")
+    return DTYPES[dtype].is_signed
 
 
 class Emitter:

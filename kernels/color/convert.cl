@@ -1,9 +1,10 @@
-// 8-bit conversions to and from YUV and grey, in the arithmetic of cpu_variants/color/convert.py. Follows common/image.cl.
+// 8-bit conversions to and from YUV and grey, in the arithmetic of cpu_variants/color/convert.py.
 // A work-item reads SPAN pixels in each of ROWS rows into `luma`, `u` and `v`, and writes them out in the other format.
 // A side is three planes, each from the first byte of whatever is interleaved in it.
-//
 // Defines: SPAN; WIDE, if spans are aligned. For each of FROM and TO: its layout, below; _SHARED, if two rows share their
 // chroma; _CHANNELS, for RGB; _SWAPPED, if blue comes before red, V before U, or chroma before luma.
+
+#include "common/image.cl"
 
 #define RGB 0
 #define GRAY 1

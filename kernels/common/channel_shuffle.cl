@@ -1,8 +1,9 @@
-// Whatever makes each pixel from the channels of one. Follows common/image.cl. A work-item makes SPAN pixels of a row.
-//
+// Whatever makes each pixel from the channels of one. A work-item makes SPAN pixels of a row.
 // Defines: SPAN; CHANNELS, of each source; and one of these.
 // TO_GRAY.
 // PICKS(PICK), which lists PICK(channel, source, channel of that) and OPAQUE(channel); with TO_CHANNELS, which counts them.
+
+#include "common/image.cl"
 
 #define EACH_SPAN \
     const int x = SPAN * get_global_id(0), y = get_global_id(1), n = get_global_id(2); \

@@ -1,5 +1,7 @@
-// Lists, in raster order, of the places where a score exceeds `level`. Follows common/image.cl.
+// Lists, in raster order, of the places where a score exceeds `level`.
 // A work-item counts one row; one for each image turns the counts into places in the list; each row then writes its own.
+
+#include "common/image.cl"
 
 #define POINTS ARRAY(float, points), ARRAY(float, values), ARRAY(int, counts), long capacity
 #define EACH_ROW \

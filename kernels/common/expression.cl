@@ -1,10 +1,11 @@
-// Element-wise formulas, and copies by strides. Follows common/exact_math.cl and common/math.cl.
-//
+// Element-wise formulas, and copies by strides.
 // A work-item makes SPAN elements of a row. Axis 1 runs over the rows, or if it has length 1 they follow one another along
 // axis 0. `layout` has the lengths of the other axes, and then each array's strides, the output's first.
 // A short last axis is folded into the one before it. Arrays that are not dense over both then unfold it by `period`.
-//
 // Defines: RESULT, the output's type; SPAN; AXES; PARAMETERS, the leaves; LOADS; FORMULA, in the primitives below.
+
+#include "common/exact_math.cl"
+#include "common/math.cl"
 
 // Signed overflow is undefined, so integers wrap as unsigned ones.
 #define WRAPPING(T, a, op, b) ((T)((ulong)(a) op (ulong)(b)))

@@ -1,7 +1,8 @@
-// Element-wise formulas, and copies by strides. Follows common/primitives.glsl.
+// Element-wise formulas, and copies by strides.
 // `sides` has the length of each axis, and then each array's strides, the result's first.
-//
 // Defines: ARRAYS, with the result; FORMULA, which finds array n's element at `at[n]`.
+
+#include "common/primitives.glsl"
 
 RESULT result_at(int element, out int place)
 {
@@ -17,3 +18,5 @@ RESULT result_at(int element, out int place)
     place = at[0];
     return FORMULA;
 }
+
+#include "common/per_element.glsl"

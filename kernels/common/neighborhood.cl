@@ -1,7 +1,8 @@
-// The neighbourhoods of local operators. Follows common/image.cl.
-//
+// The neighbourhoods of local operators.
 // The host lists the source row and column, or -1 for the constant, for each position of the image with its border.
 // An output's neighbourhood starts at its own position in those lists.
+
+#include "common/image.cl"
 
 #define FRAME \
     IMAGE(src), ARRAY(const int, rows), ARRAY(const int, columns), ARRAY(const PIXEL, border_value)

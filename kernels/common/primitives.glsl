@@ -1,4 +1,6 @@
-// The primitives of expressions, for float, int and int64, which is an ivec2. Follows common/math.glsl.
+// The primitives of expressions, for float, int and int64, which is an ivec2.
+
+#include "common/math.glsl"
 
 int to_int32(int x) { return x; }
 int to_int32(bool x) { return int(x); }

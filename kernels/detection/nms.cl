@@ -1,7 +1,8 @@
-// Greedy non-maximum suppression, with the state, batches and pools of cpu_variants/detection/nms.py. Follows common/exact_math.cl and
-// tensors/top_k.cl. A work-item takes one row, which is one class of one image.
-//
+// Greedy non-maximum suppression, with the state, batches and pools of cpu_variants/detection/nms.py. A work-item takes one row, which is one class of one image.
 // Defines: BLOCK, the boxes in a block of a pool; STATE_WORDS, FIRST_BATCH, SEGMENT and CANDIDATE_COST.
+
+#include "common/exact_math.cl"
+#include "tensors/top_k.cl"
 
 enum { DONE, SEEN, LAST_KEY, LAST_INDEX, SCANNED, FOUND, TESTED, KEPT, NEWEST_BLOCK, OFFSET };
 

@@ -1,7 +1,9 @@
-// Pooling over the bins of boxes, by the steps of cpu_variants/detection/roi.py. Follows common/exact_math.cl and nn/epilogue.cl. A work-item makes
+// Pooling over the bins of boxes, by the steps of cpu_variants/detection/roi.py. A work-item makes
 // one element: axis 0 runs along the channels and then a row of bins, axis 1 down the rows, and axis 2 over the boxes.
-//
 // Defines: ALIGN, for bilinear samples instead of whole pixels; WINDOW_MARGIN.
+
+#include "common/exact_math.cl"
+#include "nn/epilogue.cl"
 
 #define TABLE(T, name) global const T *name, long name##_offset
 #define AT(name, n, c, y, x) name[PIXEL_OF(name, n, y, x) + (c) * name##_channel_stride]

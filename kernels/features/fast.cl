@@ -1,4 +1,6 @@
-// FAST's strengths, as cpu_variants/features/fast.py defines them. Follows common/image.cl. A work-item makes one pixel.
+// FAST's strengths, as cpu_variants/features/fast.py defines them. A work-item makes one pixel.
+
+#include "common/image.cl"
 
 constant int DOWN[16] = {-3, -3, -2, -1, 0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3};
 

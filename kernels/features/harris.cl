@@ -1,6 +1,7 @@
-// Harris's response, and its strongest peaks. Follows common/image.cl.
-//
+// Harris's response, and its strongest peaks.
 // Defines: PIXEL is the type of the derivatives, which reach half a block beyond the image.
+
+#include "common/image.cl"
 
 kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float scale, float k)
 {

@@ -1,5 +1,8 @@
 // Histograms of oriented gradients, in the layout and by the steps of cpu_variants/features/hog.py.
-// Follows common/exact_math.cl and common/neighborhood.cl. A work-item makes one cell, one block, or one window's score.
+// A work-item makes one cell, one block, or one window's score.
+
+#include "common/exact_math.cl"
+#include "common/neighborhood.cl"
 
 kernel void hog_cells(IMAGE_OF(int, dst), FRAME, long side, ARRAY(const float, boundaries))
 {

@@ -1,5 +1,8 @@
-// match_template, summed directly. Follows common/exact_math.cl and common/image.cl. A work-item makes one score.
+// match_template, summed directly. A work-item makes one score.
 // The sums are exact, and are finished by the steps of cpu_variants/features/match_template.py.
+
+#include "common/exact_math.cl"
+#include "common/image.cl"
 
 enum { SQDIFF, CCORR, CCOEFF, ABSDIFF };
 

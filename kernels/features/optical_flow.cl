@@ -1,5 +1,8 @@
-// One level of Lucas-Kanade flow, by the steps of cpu_variants/features/optical_flow.py. Follows common/exact_math.cl and common/image.cl.
+// One level of Lucas-Kanade flow, by the steps of cpu_variants/features/optical_flow.py.
 // A work-item follows one point. Its patch, with a margin of 1, has every `count`th element of `patches`.
+
+#include "common/exact_math.cl"
+#include "common/image.cl"
 
 typedef struct {
     global const uchar *data;

@@ -1,5 +1,8 @@
-// bilateral_filter, by the steps of cpu_variants/filters/bilateral.py. Follows common/exact_math.cl and common/neighborhood.cl.
+// bilateral_filter, by the steps of cpu_variants/filters/bilateral.py.
 // A work-item makes one pixel. `places` has each tap's row and column, the centre first.
+
+#include "common/exact_math.cl"
+#include "common/neighborhood.cl"
 
 kernel void bilateral(IMAGE_OF(PIXEL, dst), FRAME, ARRAY(const int, places), ARRAY(const float, exponents), long taps,
                       float scale, long lifted, float linear, float constant_term, float total)

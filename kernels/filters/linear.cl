@@ -1,7 +1,9 @@
-// Filters that combine a list of taps, of any size. Follows common/neighborhood.cl and filters/tap_arithmetic.cl. A work-item makes one element.
+// Filters that combine a list of taps, of any size. A work-item makes one element.
 // A separable filter goes down into `lines`, which keep their border, and then across.
-//
 // Defines: SEPARABLE.
+
+#include "common/neighborhood.cl"
+#include "filters/tap_arithmetic.cl"
 
 // `places` has each tap's row and column. Outputs are `step` pixels apart in the source.
 #define TAP_LIST ARRAY(const int, places), ARRAY(const Total, weights), long taps, long step

@@ -1,13 +1,13 @@
-// Small filters, in registers. Follows common/neighborhood.cl and filters/tap_arithmetic.cl. A work-item makes SPAN elements in each of ROWS rows:
-//
+// Small filters, in registers. A work-item makes SPAN elements in each of ROWS rows:
 //     words[line]:   | HALO | its own SPAN | HALO |      for ROWS + TALL - 1 lines, each moved in wide words
-//
 // The image's rows are whole spans, and the reach to either side is within a halo. `border_value` is a whole row.
 // A separable filter goes down and then across, as on the CPU. The loops all unroll, and what is never used falls away.
-//
 // Defines: SPAN, HALO, ROWS; TALL, LEFT and RIGHT, in pixels; FIRST(TAP) and, if SEPARABLE, SECOND(TAP), which list each
 // stage as TAP(number, row, column, weight); DIVIDE_BY. PAIRED keeps elements j and j + 2 in the halves of one total.
 // With TWIN, the stages TWIN_FIRST and TWIN_SECOND make a second result from the same words.
+
+#include "common/neighborhood.cl"
+#include "filters/tap_arithmetic.cl"
 
 #define LINES (ROWS + TALL - 1)
 #define WIDTH (SPAN + 2 * HALO)

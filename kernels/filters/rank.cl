@@ -1,5 +1,7 @@
-// Filters that pick a value by its rank. Follows common/neighborhood.cl. A work-item makes one element.
+// Filters that pick a value by its rank. A work-item makes one element.
 // `places` has each tap's row and column, in raster order.
+
+#include "common/neighborhood.cl"
 
 #define TAP_LIST ARRAY(const int, places), long taps
 #define KEY(t) to_key(tap(&frame, places[2 * (t)], places[2 * (t) + 1], c))

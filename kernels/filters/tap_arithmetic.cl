@@ -1,6 +1,7 @@
-// The arithmetic of filters, as in cpu_variants/filters/tap_arithmetic.py. Follows common/image.cl.
-//
+// The arithmetic of filters, as in cpu_variants/filters/tap_arithmetic.py.
 // Defines: KIND, one of those below; RESULT, the output's type; FLOATING_RESULT, if that is float.
+
+#include "common/image.cl"
 
 #define FLOAT 0
 #define INTEGER 1

@@ -1,4 +1,6 @@
-// Coordinates from a 3 by 3 matrix, by the steps of cpu_variants/geometry/warp.py. Follows common/exact_math.cl.
+// Coordinates from a 3 by 3 matrix, by the steps of cpu_variants/geometry/warp.py.
+
+#include "common/exact_math.cl"
 
 static inline float applied(global const float *row, float x, float y)
 {

@@ -1,8 +1,10 @@
-// remap and the warps. Follows geometry/sampler.cl and geometry/homography.cl.
+// remap and the warps.
 // A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
-//
 // Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
 // WARP chooses the kernel, since some drivers compile all that a program has.
+
+#include "geometry/homography.cl"
+#include "geometry/sampler.cl"
 
 #define SAMPLING IMAGE(src), ARRAY(PIXEL, dst), long height, long width, long border, ARRAY(const PIXEL, border_value)
 #define MAP(name) ARRAY(const float, name), long name##_batch_stride, long name##_stride

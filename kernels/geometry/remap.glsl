@@ -1,6 +1,7 @@
-// remap, by the steps of geometry/sampler.cl. Follows common/image.glsl.
-//
+// remap, by the steps of geometry/sampler.cl.
 // Defines: TAPS, on each axis.
+
+#include "common/image.glsl"
 
 #define FAR 1073741824.0
 #define LEAD ((TAPS - 1) / 2)
@@ -86,3 +87,5 @@ RESULT result_at(int element, out int place)
     return as_pixel(blend(lines, ty));
 #endif
 }
+
+#include "common/per_element.glsl"

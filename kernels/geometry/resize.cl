@@ -1,7 +1,8 @@
-// resize. Follows common/image.cl. A work-item makes one pixel; axis 2 is the batch.
-//
+// resize. A work-item makes one pixel; axis 2 is the batch.
 // The host gives, for each output row and column, its taps' indices (-1 for the constant) and their weights, or for
 // FIXED_POINT one fraction. Floats are summed down first and then across, in tap order, as on the CPU.
+
+#include "common/image.cl"
 
 #if FIXED_POINT
 typedef short Weight;

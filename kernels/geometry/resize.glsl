@@ -1,6 +1,7 @@
-// resize, with the tables and the steps of geometry/resize.cl. Follows common/image.glsl.
-//
+// resize, with the tables and the steps of geometry/resize.cl.
 // Defines: NEAREST.
+
+#include "common/image.glsl"
 
 #define TAP(r, k) tap(p.x, rows(p.y * row_taps + r), columns(p.z * column_taps + k), p.w)
 
@@ -27,3 +28,5 @@ RESULT result_at(int element, out int place)
     return as_pixel(total);
 #endif
 }
+
+#include "common/per_element.glsl"

@@ -1,13 +1,12 @@
 // resize, where no tap is the constant and rows are whole spans. Follows common/image.cl, and has the arithmetic of geometry/resize.cl.
 // A work-item makes SPAN elements, whatever their channels, in each of ROWS rows; axis 2 is the batch.
-//
 // `columns` and their weights lie as [tap][element of a row], and `rows` and theirs as [row][tap]. FIXED_POINT has one
 // fraction in place of the weights.
-//
 // If it ENLARGES with two taps, a work-item instead has ROWS gaps between source rows, so that it reads each row once.
 // `rows` then lies as [gap][the source row above it, the first output row in it].
-//
 // Defines: SPAN, ROWS, ENLARGES.
+
+#include "common/image.cl"
 
 #if FIXED_POINT
 #define Weight short

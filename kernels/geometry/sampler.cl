@@ -1,6 +1,7 @@
-// Samples one pixel of an image at real coordinates. Follows common/image.cl.
-//
+// Samples one pixel of an image at real coordinates.
 // Defines: WHOLE_WORDS, if the source ends on a word.
+
+#include "common/image.cl"
 
 #if FIXED_POINT
 typedef int Fraction;

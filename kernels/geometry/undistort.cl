@@ -1,5 +1,8 @@
-// undistort_maps. Follows geometry/homography.cl and common/image.cl. A work-item makes one position.
+// undistort_maps. A work-item makes one position.
 // `model` is a matrix from pixels to rays, OpenCV's 12 coefficients, and a matrix back.
+
+#include "geometry/homography.cl"
+#include "common/image.cl"
 
 kernel void lens(IMAGE_OF(float, map_x), IMAGE_OF(float, map_y), long top, long left, ARRAY(const float, model))
 {

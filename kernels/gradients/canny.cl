@@ -1,9 +1,9 @@
-// canny, from the two derivatives. Follows common/image.cl. A work-item has one pixel.
-//
+// canny, from the two derivatives. A work-item has one pixel.
 // Weak pixels are joined to their neighbours in a forest, in which pixel p is node p + 1 and every strong one hangs from
 // node 0. A parent is always lower than its child, so the trees end up the same in whatever order they are joined.
-//
 // Defines: DERIVATIVE, their type.
+
+#include "common/image.cl"
 
 enum { WEAK = 1, STRONG = 255 };
 

@@ -1,6 +1,7 @@
-// gemm. A is indexed (row, k) and B (column, k), by any strides; axis 2 is the batch. Follows linalg/microkernel.cl.
-//
+// gemm. A is indexed (row, k) and B (column, k), by any strides; axis 2 is the batch.
 // Defines: A_WIDE, OUT_WIDE.
+
+#include "linalg/microkernel.cl"
 
 #define MATRIX(qualifier, name) \
     global qualifier float *name, long name##_offset, global const long *name##_starts, long name##_starts_offset, \

@@ -1,14 +1,13 @@
-// The tile of a matrix product, which gemm and convolution share. Follows common/math.cl and common/vec4.cl.
-//
+// The tile of a matrix product, which gemm and convolution share.
 // A work-group makes ROWS by COLUMNS sums, of A(row, k) * B(column, k). It walks along k, DEPTH steps at a time:
-//
 //     global memory --fetch--> registers --stage--> local memory [k][row], [k][column] --accumulate--> registers
-//
 // Local memory has two halves, so one stage is fetched while the last is accumulated, with one barrier between them.
 // Factors move in pieces of four, along k or across it. A work-item's sums are blocks of 4 by 4, a group's side apart.
 // Each sum is one chain of multiply-adds in the order of k, so every tile gives the same bits.
-//
 // Defines: GROUP_X, GROUP_Y; ITEM_ROWS, ITEM_COLUMNS and DEPTH, all multiples of 4; A_ALONG_K, B_ALONG_K; B_WIDE.
+
+#include "common/math.cl"
+#include "common/vec4.cl"
 
 #pragma OPENCL FP_CONTRACT OFF
 

@@ -1,4 +1,6 @@
-// Direct convolution, with the arguments of nn/conv_implicit_gemm.glsl. Follows nn/epilogue.glsl. A work-item makes one element.
+// Direct convolution, with the arguments of nn/conv_implicit_gemm.glsl. A work-item makes one element.
+
+#include "nn/epilogue.glsl"
 
 void main()
 {

@@ -1,10 +1,11 @@
-// Convolution as a matrix product whose left factor is never made. Follows nn/epilogue.cl and linalg/microkernel.cl.
-//
+// Convolution as a matrix product whose left factor is never made.
 // Rows are pixels, and columns output channels. k runs over the taps' rows, their columns, and then the channels.
 // The weights are dense, as [group][k][output]. Axis 2 is the group of channels, and within that the part of k: where
 // there are few tiles, several groups each sum a part into `partial`, as [part][pixel][channel], for nn/split_k_reduce.cl.
-//
 // Defines: A_WIDE, if the source's channels can move in fours; POINTWISE, if there is one tap and it is never outside.
+
+#include "linalg/microkernel.cl"
+#include "nn/epilogue.cl"
 
 // Along one axis, tap t of output i reads `i * stride + first + t * dilation`.
 #define AXIS(name) long name##_stride, long name##_first, long name##_dilation

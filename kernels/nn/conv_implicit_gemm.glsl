@@ -1,6 +1,8 @@
-// Convolution by GEMM, whose left factor is never made. Follows nn/epilogue.glsl.
+// Convolution by GEMM, whose left factor is never made.
 // A work-item makes four output channels (axis 0) of four pixels (axis 1). Axis 2 is the group of channels.
 // `down` and `across` are the stride, the first tap's offset, the dilation, and how many taps there are.
+
+#include "nn/epilogue.glsl"
 
 void main()
 {

@@ -1,8 +1,9 @@
-// The two transforms of Winograd's convolution, at the points of cpu_variants/nn/conv_winograd.py. Follows nn/epilogue.cl.
+// The two transforms of Winograd's convolution, at the points of cpu_variants/nn/conv_winograd.py.
 // Between them is a batch of matrix products, of arrays that lie as [position][tile][channel].
 // A work-item takes one channel of one tile. `width` and `height` count tiles.
-//
 // Defines: SIDE, of a tile of results, 2 or 4; BACK chooses the kernel.
+
+#include "nn/epilogue.cl"
 
 #define SPAN (SIDE + 2)
 #define A M_SQRT1_2_F

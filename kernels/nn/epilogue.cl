@@ -1,7 +1,8 @@
-// What layers share: maps of any strides, and `activation(sum * scale + bias + residual)`. Follows common/math.cl and
-// common/vec4.cl. The result and the residual have their channels side by side.
-//
+// What layers share: maps of any strides, and `activation(sum * scale + bias + residual)`. The result and the residual have their channels side by side.
 // Defines: OUT_WIDE, if those two, the scale and the bias can all move in fours.
+
+#include "common/math.cl"
+#include "common/vec4.cl"
 
 #define MAPS(qualifier, name) \
     global qualifier float *name, long name##_offset, long name##_batch_stride, long name##_channel_stride, \

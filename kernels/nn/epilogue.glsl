@@ -1,5 +1,7 @@
 // What layers share: maps of (image, channel, row, column), and `activation(sum * scale + bias + residual)`.
-// Follows common/math.glsl. Weights are dense, as [group][tap][channel][output].
+// Weights are dense, as [group][tap][channel][output].
+
+#include "common/math.glsl"
 
 // With channel 0.
 ivec4 pixel_at(int number)

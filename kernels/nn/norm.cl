@@ -1,7 +1,7 @@
 // Softmax, layer normalisation and local response normalisation. A work-group takes one dense row: axis 1 runs over them.
-// Follows common/group_reduce.cl.
-//
 // Defines: GROUP_X; and whichever of SOFTMAX, LAYER_NORM and LOCAL_RESPONSE is wanted.
+
+#include "common/group_reduce.cl"
 
 #define ROWS global const float *src, long src_offset, global float *out, long out_offset, long length
 #define OPEN_ROW \

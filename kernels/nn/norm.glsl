@@ -1,6 +1,7 @@
-// Softmax and local response normalisation. Follows common/math.glsl. A work-group of 64 takes one dense row (axis 1).
-//
+// Softmax and local response normalisation. A work-group of 64 takes one dense row (axis 1).
 // Defines: SOFTMAX or LOCAL_RESPONSE.
+
+#include "common/math.glsl"
 
 #define ALONG(i) for (int i = ITEM.x; i < size; i += 64)
 

@@ -1,9 +1,10 @@
-// Depthwise convolution and pooling. Follows nn/epilogue.cl. A work-item makes four channels of ROWS pixels, one below another:
+// Depthwise convolution and pooling. A work-item makes four channels of ROWS pixels, one below another:
 // axis 0 runs along the channels and then the row, axis 1 down the rows, and axis 2 is the batch. Weights lie as
 // [tap][channel].
-//
 // Defines: WEIGHTED, or MEAN, or neither for the maximum; ROWS; SIZE and STRIDE of a square window without dilation, or 0.
 // With those known, the compiler loads once what the rows share. OUT_WIDE holds for the source and the weights too.
+
+#include "nn/epilogue.cl"
 
 #define AXIS(name) \
     long name##_size, long name##_stride, long name##_dilation, long name##_before, \

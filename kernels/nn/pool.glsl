@@ -1,7 +1,8 @@
-// Depthwise convolution and pooling. Follows nn/epilogue.glsl. A work-item makes one channel (axis 0) of one pixel (axis 1).
+// Depthwise convolution and pooling. A work-item makes one channel (axis 0) of one pixel (axis 1).
 // `down` and `across` are the size, the stride, the dilation, and the padding before.
-//
 // Defines: WEIGHTED, or MEAN, whose factors for rows and columns come as `scale` and `bias`, or neither for the maximum.
+
+#include "nn/epilogue.glsl"
 
 void main()
 {

@@ -1,4 +1,6 @@
-// Adds up the parts of a convolution, and ends the layer. Follows nn/epilogue.cl. A work-item makes four channels of a pixel.
+// Adds up the parts of a convolution, and ends the layer. A work-item makes four channels of a pixel.
+
+#include "nn/epilogue.cl"
 
 kernel void gather_parts(MAPS(const, residual), MAPS(, out), global const float *partial, long partial_offset, long parts,
                          long pixels, long channels, DIVISOR(fours), DIVISOR(width), DIVISOR(height), ENDING)

@@ -1,4 +1,6 @@
-// pyramid_up. Follows common/neighborhood.cl. A work-item makes one element, from the 3 by 3 around the source pixel that it is in.
+// pyramid_up. A work-item makes one element, from the 3 by 3 around the source pixel that it is in.
+
+#include "common/neighborhood.cl"
 
 #if FLOATING
 typedef float Total;

@@ -1,4 +1,7 @@
-// Histograms, and equalising. Follows common/exact_math.cl and common/image.cl.
+// Histograms, and equalising.
+
+#include "common/exact_math.cl"
+#include "common/image.cl"
 
 #define LOCAL_BINS 1024
 

@@ -1,6 +1,7 @@
-// integral. Follows common/image.cl. First a work-item sums one column of elements down, and then one channel of a row along.
-//
+// integral. First a work-item sums one column of elements down, and then one channel of a row along.
 // Defines: RESULT, the output's type.
+
+#include "common/image.cl"
 
 kernel void sum_down(IMAGE(src), IMAGE_OF(RESULT, dst))
 {

@@ -1,7 +1,9 @@
-// mean_deviation and min_max. Follows common/exact_math.cl and common/image.cl.
-//
+// mean_deviation and min_max.
 // Images are dense. The work-item for one of `parts` takes every `parts`th pixel, so that neighbours read neighbours;
 // axis 2 is the image and the channel. One work-item for each of those then merges its parts.
+
+#include "common/exact_math.cl"
+#include "common/image.cl"
 
 #define PARTS ARRAY(const PIXEL, src), long pixels, long channels, long parts
 #define EACH_PART \

@@ -10,3 +10,5 @@ float result_at(int element, out int place)
     place = element;
     return total;
 }
+
+#include "common/per_element.glsl"

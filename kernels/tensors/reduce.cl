@@ -1,9 +1,10 @@
 // Sums, products and extremes along the middle axis of a dense (outer, length, inner) array. That axis is cut into chunks,
-// which each give one result, so a long one takes several rounds. Follows common/group_reduce.cl.
-//
+// which each give one result, so a long one takes several rounds.
 // Defines: T, the results' type; SOURCE, the source's, which may be narrower; NEUTRAL, the type in which the neutral value
 // comes; COMBINED, a formula in a and b.
 // With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work-item takes one.
+
+#include "common/group_reduce.cl"
 
 // Multiplies magnitudes, saturating at 2^63. They are stored negated, so that 2^63 fits.
 static inline long multiply_magnitudes(long a, long b)

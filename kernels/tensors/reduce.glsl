@@ -1,6 +1,7 @@
-// Reduces each chunk of the middle axis of a dense (outer, size, inner) array. Follows common/primitives.glsl.
-//
+// Reduces each chunk of the middle axis of a dense (outer, size, inner) array.
 // Defines: COMBINE, a primitive.
+
+#include "common/primitives.glsl"
 
 RESULT result_at(int element, out int place)
 {
@@ -13,3 +14,5 @@ RESULT result_at(int element, out int place)
     place = element;
     return total;
 }
+
+#include "common/per_element.glsl"

@@ -29,14 +29,14 @@ def check(operator: Operator, *args: Any, targets: Sequence[str] | None = None, 
     cases = (
         [Example(*args, **options)]
         if args or options
-        else list(operator._declaration.examples(np.random.default_rng(0)))
+        else list(operator.schema.declaration_type.examples(np.random.default_rng(0)))
     )
     ran: dict[str, None] = {}
     for number, case in enumerate(cases, 1):
-        given = operator._bind(case.args, case.options)
+        given = operator.schema.bind(case.args, case.options)
         operator(*case.args, **case.options, target="reference")  # which names any mistake in the arguments
-        declaration = operator._declare(given)
-        inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
+        declaration = operator.schema.declare(given)
+        inputs = [None if each is None else np.asarray(each) for each in operator.schema.inputs(given)]
         expected = probing.run(declaration, "reference", inputs).results
         natural = [name for name in usable_targets()[:-1] if not missing_backend(declaration, name)]
         for target in natural if targets is None else map(resolve, targets):
@@ -74,12 +74,14 @@ def harness(
     def call(src: Any, *args: Any, **options: Any) -> Any:
         if np.any(widths):
             src = pad(src, widths, border=border, border_value=border_value, target="reference")
-        given = operator._bind((src, *args), options)
+        given = operator.schema.bind((src, *args), options)
         operator.configure(src, *args, **options, target=target)  # which names any mistake in the arguments
-        declaration = operator._declare(given)
-        inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
+        declaration = operator.schema.declare(given)
+        inputs = [None if each is None else np.asarray(each) for each in operator.schema.inputs(given)]
         outs = [np.full(spec.shape, fill, spec.dtype) for spec in declaration.outputs]
-        results = probing.run_into(declaration, operator._target(declaration, target, {}, None), inputs, outs).results
+        results = probing.run_into(
+            declaration, operator.schema.resolve_target(declaration, target, {}), inputs, outs
+        ).results
         return unpack_results(results)
 
     return call

@@ -85,7 +85,7 @@ def test_threadpoolctl():
 def test_a_run_in_spells_gives_the_same_bits(monkeypatch):
     def afresh():
         for operator in (al.remap, al.resize, al.gemm):
-            operator._programs.clear()
+            operator.clear_programs()
         return workload.mixed()
 
     expected = afresh()

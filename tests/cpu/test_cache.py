@@ -216,7 +216,7 @@ def test_every_kernel_has_the_same_name_in_another_process():
         from support.declared import OPERATORS, examples, requests
         for name in OPERATORS:
             for request in requests(name, "sse4", examples(name)):
-                print(request.name, request.fingerprint().key)
+                print(request.name, request.cache_key().key)
     """
     first, second = (python(script, PYTHONHASHSEED=seed).stdout for seed in (1, 2))
     assert "hog_cells" in first and first == second

@@ -47,12 +47,14 @@ PROMISED = [
 def served(name):
     operator = getattr(al, name)
     return [
-        e for e in examples(name) if not missing_backend(operator._declare(operator._bind(e.args, e.options)), "gles")
+        e
+        for e in examples(name)
+        if not missing_backend(operator.schema.declare(operator.schema.bind(e.args, e.options)), "gles")
     ]
 
 
 def has_shaders(name):
-    return name in PROMISED or getattr(al, name)._declaration.supports_gles or name.startswith("reduce")
+    return name in PROMISED or getattr(al, name).schema.declaration_type.supports_gles or name.startswith("reduce")
 
 
 @pytest.mark.parametrize("name", list(filter(has_shaders, OPERATORS)))

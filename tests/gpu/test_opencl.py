@@ -24,7 +24,7 @@ X, Y = RNG.uniform(-2, 45, (2, 40, 52)).astype(np.float32)
 def device(opencl):
     yield al.to_device(IMAGE)._device
     for operator in (al.remap, al.resize, al.gemm):
-        operator._programs.clear()
+        operator.clear_programs()
 
 
 def test_tensors_stay_on_the_device(opencl):
@@ -122,7 +122,7 @@ def test_long_launches_are_split(device, monkeypatch):
     assert len(plan._whole._commands[0].pieces) > 1
     assert_array_equal(plan(IMAGE), al.remap(IMAGE, X, Y))
     expected = workload.mixed()
-    al.gemm._programs.clear()
+    al.gemm.clear_programs()
     with al.use("opencl"):
         assert workload.mixed() == expected
 

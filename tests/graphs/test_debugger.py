@@ -98,11 +98,13 @@ def test_an_overrun_on_the_cpu():
 def test_built_in_kernels_run_as_plain_python(name):
     operator = getattr(al, name)
     for example in by_size(name, 400)[:2]:
-        given = operator._bind(example.args, example.options)
-        declaration, expected = operator._declare(given), as_tuple(operator(*example.args, **example.options))
+        given = operator.schema.bind(example.args, example.options)
+        declaration, expected = operator.schema.declare(given), as_tuple(operator(*example.args, **example.options))
         build = Interpreter(al.current_target())
-        outcome = probing.run_into(declaration, build, operator._inputs(given), list(map(np.zeros_like, expected)))
-        tolerance = 2 * declaration.tolerance(*operator._inputs(given))
+        outcome = probing.run_into(
+            declaration, build, operator.schema.inputs(given), list(map(np.zeros_like, expected))
+        )
+        tolerance = 2 * declaration.tolerance(*operator.schema.inputs(given))
         assert probing.difference(outcome.results, expected, tolerance) is None
 
 

@@ -23,7 +23,7 @@ WITH_ARRAYS = [name for name in OPERATORS if array_positions(getattr(al, name), 
 
 def is_elementwise(name):
     """These share all their handling of shapes."""
-    return issubclass(getattr(al, name)._declaration, Elementwise)
+    return issubclass(getattr(al, name).schema.declaration_type, Elementwise)
 
 
 def changed(name, change):
@@ -102,8 +102,8 @@ NONSENSE = [
 @pytest.mark.parametrize("name", OPERATORS)
 def test_any_option_is_accepted_or_refused_by_name(name):
     operator, example = getattr(al, name), examples(name)[0]
-    given = operator._bind(example.args, example.options)
-    for parameter, value in itertools.product(operator._signature.parameters, NONSENSE):
+    given = operator.schema.bind(example.args, example.options)
+    for parameter, value in itertools.product(operator.schema.signature.parameters, NONSENSE):
         with contextlib.suppress(al.ValidationError):
             operator(**given | {parameter: value}, target="reference")
         status = operator.validate(**given | {parameter: value})
@@ -122,7 +122,7 @@ def test_threads_and_strips_change_nothing(name, monkeypatch):
         allowed = tolerance(operator, example) if name == "mean_deviation" else 0
         with mock.patch.multiple(neighborhood, _STRIP_BYTES=0, _SHORTEST_STRIP=1):
             assert_all_match(operator(*example.args, **example.options), expected, allowed, str(example.options))
-    operator._programs.clear()
+    operator.clear_programs()
 
 
 @pytest.mark.parametrize("name", WITH_ARRAYS)

@@ -31,7 +31,7 @@ def test_the_sweep_fails_if_another_target_stands_in(monkeypatch):
     monkeypatch.setattr(targets, "resolve", lambda target: "reference")
     with pytest.raises(AssertionError):
         check_example(al.resize, examples("resize")[0], asked, np.random.default_rng(0))
-    al.resize._programs.clear()
+    al.resize.clear_programs()
 
 
 def test_guard_bytes_show_a_stray_write():

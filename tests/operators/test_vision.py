@@ -132,7 +132,7 @@ def test_local_operators_keep_only_a_few_rows(name, args):
     al.set_num_threads(1)
     for height in (500, 5000):
         spec, build = al.Spec((height, 1920), "uint8"), CpuBuilder(al.current_target())
-        lower(operator._declare(operator._bind((spec, *args), {})), build, [0], [spec], None)
+        lower(operator.schema.declare(operator.schema.bind((spec, *args), {})), build, [0], [spec], None)
         used.append(build.scratch_bytes + build.temporary_bytes)
     assert used[0] == used[1] < 80 * 1920
 

@@ -17,7 +17,7 @@ OPERATORS = list(built_in())
 
 @functools.cache
 def examples(name):
-    every = getattr(al, name)._declaration.examples(np.random.default_rng(2026))
+    every = getattr(al, name).schema.declaration_type.examples(np.random.default_rng(2026))
     return [example for example in every if os.environ.get("ANYLANE_TEST_ALL") or not isinstance(example, ExtraExample)]
 
 
@@ -35,8 +35,8 @@ def spec(array):
 
 
 def tolerance(operator, example):
-    given = operator._bind(example.args, example.options)
-    return operator._declare(given).tolerance(*operator._inputs(given))
+    given = operator.schema.bind(example.args, example.options)
+    return operator.schema.declare(given).tolerance(*operator.schema.inputs(given))
 
 
 def with_variable(example, position):
@@ -46,7 +46,7 @@ def with_variable(example, position):
 
 def array_positions(operator, example):
     """Of the arguments that are arrays or lists of them, and not options such as a matrix."""
-    roles = zip(operator._roles.values(), example.args)
+    roles = zip(operator.schema.roles.values(), example.args)
     return [index for index, (role, arg) in enumerate(roles) if role and isinstance(arg, np.ndarray | list)]
 
 
@@ -55,7 +55,7 @@ def requests(name, variant, chosen):
 
 
 def object_code(request, system=sys.platform):
-    return loader.object_code(request, request.fingerprint(system).key, system)
+    return loader.object_code(request, request.cache_key(system), system)
 
 
 def object_files(name, variant, chosen):

@@ -42,4 +42,4 @@ def forced(how):
 
 def forget_programs():
     for name in built_in():
-        getattr(al, name)._programs.clear()
+        getattr(al, name).clear_programs()

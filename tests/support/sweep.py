@@ -102,7 +102,7 @@ def check_example(operator, example, target, rng):
             assert_all_match(tuple(each.take() for each in outs), expected, allowed, f"{context} {chosen}")
             for guarded, original in inputs:
                 assert guarded.take().tobytes() == original.tobytes(), "an input was changed"
-        operator._programs.clear()
+        operator.clear_programs()
 
         for position in positions[:2] or [None]:
             plan = operator.configure(*with_variable(example, position), **example.options, target=target)

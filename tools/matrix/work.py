@@ -28,7 +28,9 @@ def _calls() -> list[tuple[str, Any, Any]]:
     calls = []
     for name, operator in built_in().items():
         examples = [
-            e for e in operator._declaration.examples(np.random.default_rng(2026)) if not isinstance(e, ExtraExample)
+            e
+            for e in operator.schema.declaration_type.examples(np.random.default_rng(2026))
+            if not isinstance(e, ExtraExample)
         ]
         sizes = [sum(getattr(argument, "size", 0) for argument in example.args) for example in examples]
         small = [example for example, size in zip(examples, sizes) if size <= max(_LARGEST, min(sizes))]
@@ -75,8 +77,8 @@ class Work:
         if " " not in name:
             return _MODEL_TOLERANCE * np.abs(self._expected[name]).max()
         operator, args, options = self.calls[int(name.split()[1])]
-        given = getattr(al, operator)._bind(args, options)
-        return getattr(al, operator)._declare(given).tolerance(*getattr(al, operator)._inputs(given))
+        given = getattr(al, operator).schema.bind(args, options)
+        return getattr(al, operator).schema.declare(given).tolerance(*getattr(al, operator).schema.inputs(given))
 
     def differences(self, results: Mapping[str, np.ndarray], has_resnet: bool) -> list[str]:
         """Integers must equal the host's reference, and so each other row's. Floats must be within their bounds."""

@@ -25,3 +25,8 @@ class LazyPickle:
                 if name in state:
                     return state[name]
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+def pickle_as(instance: LazyPickle, factory: Callable[[], Any]) -> None:
+    """Sets the function that stands for an instance in a pickle, and rebuilds it."""
+    instance._remake = factory

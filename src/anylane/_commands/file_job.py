@@ -59,13 +59,13 @@ class FileJob:
 
     def __init__(self, operator: Operator, options: Arguments, outputs: Outputs) -> None:
         self._operator, self._options, self._outputs = operator, options, outputs
-        self._first = next(iter(operator._array_names()), None)
+        self._first = next(iter(operator.schema.array_names), None)
         self._has_noted_grey = False
 
     def run(self, sources: Sequence[str], destination: str) -> None:
         if self._first is None:
             self._run_once(self._options, None, destination)
-        elif self._operator._takes_list(self._first):
+        elif self._operator.schema.takes_list(self._first):
             pictures = [array_files.read(path) for path in sources]
             self._run_once(self._options | {self._first: pictures}, pictures[0], destination)
         else:
@@ -111,7 +111,7 @@ class FileJob:
     def _declare(self, arguments: Arguments, source: Picture | None, destination: str) -> Declaration:
         """Declares the call, and raises unless its results can be written."""
         given = {name: value for name, value in _as_arrays(arguments).items() if name != "target"}
-        declaration = self._operator._declare(given)
+        declaration = self._operator.schema.declare(given)
         array_files.check_results(destination, declaration.outputs)
         names = declaration.results or [str(index) for index in range(len(declaration.outputs))]
         for path in array_files.paths_for(destination, names):

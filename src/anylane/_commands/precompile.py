@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from .._hardware import cores
 from .._runtimes.cpu import dry_run, loader
+from .._runtimes.cpu.cache_key import CacheKey
 from .._runtimes.cpu.loader import KernelRequest
 from .._storage import bundles
 from .failure import CommandFailed, printable
@@ -25,12 +26,12 @@ _WORTH_A_PROCESS = 4  # kernels, against the second that one takes to start
 
 class Job(NamedTuple):
     request: KernelRequest
-    key: str
+    key: CacheKey
     system: str
 
     @property
     def entry(self) -> str:
-        return f"{self.system}/{self.request.entry(self.key)}"
+        return self.request.bundle_entry(self.key.key, self.system)
 
 
 def _compiled(jobs: Sequence[Job]) -> dict[str, bytes]:
@@ -64,19 +65,18 @@ def _batches(jobs: Sequence[Job], processes: int) -> Iterator[dict[str, bytes]]:
 def _contents(
     requests: Sequence[KernelRequest], systems: Sequence[str], processes: int
 ) -> tuple[dict[str, bytes], Any]:
-    entries, sources, missing = {}, dict[str, str](), {}
-    for request in requests:
-        for system in systems:
-            key, own = request.fingerprint(system)
-            sources |= own
-            job = Job(request, key, system)
-            if code := loader.cached(request, key):
-                entries[job.entry] = code
-            else:
-                missing[job.entry] = job
+    every_job = (Job(request, request.cache_key(system), system) for request in requests for system in systems)
+    jobs = {job.key.key: job for job in every_job}  # Kernels with identical code share an entry.
+    entries, sources, missing = {}, dict[str, str](), []
+    for key, job in jobs.items():
+        sources |= job.key.sources
+        if code := loader.read_cached(job.request, key):
+            entries[job.entry] = code
+        else:
+            missing.append(job)
     total = len(entries) + len(missing)
     with tqdm(total=total, initial=len(entries), unit="kernel", disable=None, leave=False) as progress:
-        for batch in _batches(list(missing.values()), processes):
+        for batch in _batches(missing, processes):
             entries |= batch
             progress.update(len(batch))
     return entries, sources

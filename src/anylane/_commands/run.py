@@ -32,7 +32,7 @@ def _add_option(parser: argparse.ArgumentParser, parameter: inspect.Parameter, i
 
 
 def _parser(operator: Operator, first: str | None) -> argparse.ArgumentParser:
-    description = inspect.getdoc(operator._declaration) or ""
+    description = inspect.getdoc(operator.schema.declaration_type) or ""
     parser = Parser(
         prog=f"anylane run {operator.__name__}",
         description=description.split(">>>")[0].replace("%", "%%"),
@@ -42,9 +42,9 @@ def _parser(operator: Operator, first: str | None) -> argparse.ArgumentParser:
     if first:
         parser.add_argument("inputs", nargs="+", metavar="IN", help=f"for {first}")
     parser.add_argument("output", metavar="OUT")
-    for name, parameter in operator._signature.parameters.items():
+    for name, parameter in operator.schema.signature.parameters.items():
         if name != first:
-            _add_option(parser, parameter, name in operator._array_names())
+            _add_option(parser, parameter, name in operator.schema.array_names)
     parser.add_argument("--target", help="such as sse4 or opencl (default: the best CPU variant)")
     add_image_options(parser)
     return parser
@@ -82,7 +82,7 @@ def _choose_destinations(inputs: Sequence[str], output: str) -> list[str]:
 
 
 def _option_files(operator: Operator, texts: dict[str, Any]) -> list[str]:
-    arrays = operator._array_names()
+    arrays = operator.schema.array_names
     return [text for name, text in texts.items() if name in arrays or literals.names_a_file(str(text))]
 
 
@@ -90,9 +90,9 @@ def _read_options(operator: Operator, texts: dict[str, Any], parser: argparse.Ar
     """Turns each option's text into its value. An array becomes a `Picture`."""
     options = dict(texts)
     for name, text in texts.items():
-        if name in operator._array_names():
+        if name in operator.schema.array_names:
             options[name] = array_files.read(text) if literals.number(text) is None else literals.number(text)
-        elif operator._signature.parameters[name].annotation not in (str, bool):
+        elif operator.schema.signature.parameters[name].annotation not in (str, bool):
             try:
                 options[name] = literals.parse(text)
             except argparse.ArgumentTypeError as error:
@@ -124,7 +124,7 @@ def run(options: Any) -> None:
         print(textwrap.fill(f"The operators are: {names}.", 100), "See 'anylane run OPERATOR --help'.", sep="\n")
         return
     operator = registry.find(options.operator)
-    first = next(iter(operator._array_names()), None)
+    first = next(iter(operator.schema.array_names), None)
     parser = _parser(operator, first)
     parsed = parser.parse_intermixed_args(options.arguments)
     given = {key.split()[1]: value for key, value in vars(parsed).items() if key.startswith("option ")}
@@ -132,7 +132,7 @@ def run(options: Any) -> None:
     outputs = Outputs(parsed.overwrite, inputs, parsed.keep_location)
     outputs.add_inputs(_option_files(operator, given))
     job = FileJob(operator, _read_options(operator, given, parser) | {"target": parsed.target}, outputs)
-    if first is None or operator._takes_list(first):
+    if first is None or operator.schema.takes_list(first):
         job.run(inputs, parsed.output)
         return
     destinations = _choose_destinations(inputs, parsed.output)

@@ -46,16 +46,20 @@ def _call(
 def example_works(operator: Operator, examples: Iterable[Example]) -> Iterator[RecordedLowering]:
     """Each example as a direct call, and as a plan of each of its arrays."""
     for example in examples:
-        given = operator._bind(example.args, example.options)
-        declaration = operator._declare(given)
-        inputs = [None if each is None else np.asarray(each) for each in operator._inputs(given)]
+        given = operator.schema.bind(example.args, example.options)
+        declaration = operator.schema.declare(given)
+        inputs = [None if each is None else np.asarray(each) for each in operator.schema.inputs(given)]
         present = tuple(place for place, array in enumerate(inputs) if array is not None)
         for variable in dict.fromkeys([present, *zip(present)]) if hasattr(declaration, "on_cpu") else ():
             yield functools.partial(_call, declaration, inputs, variable)
 
 
 def _operator_works(operators: Iterable[Operator]) -> list[RecordedLowering]:
-    return [w for each in operators for w in example_works(each, each._declaration.examples(np.random.default_rng(0)))]
+    return [
+        w
+        for each in operators
+        for w in example_works(each, each.schema.declaration_type.examples(np.random.default_rng(0)))
+    ]
 
 
 def input_array(text: str, dtype: str) -> np.ndarray:

@@ -33,20 +33,23 @@ def _array(text: str, rng: np.random.Generator) -> np.ndarray:
 
 def _call(operator: Operator, inputs: dict[str, list[str]], used: set[str]) -> None:
     """An operator by name has its arguments from --input: arrays as shapes, and the others as in `anylane run`."""
-    given = {name: inputs[name] for name in operator._roles if name in inputs}
+    given = {name: inputs[name] for name in operator.schema.roles if name in inputs}
     used.update(given)
     if not given:
-        first = next(iter(operator._roles))
+        first = next(iter(operator.schema.roles))
         raise CommandFailed(
             f"{operator.__name__} is tuned for certain sizes: give --input {first}=1080x1920:uint8 and so on"
         )
     rng = np.random.default_rng(0)
-    operator._programs.clear()  # so that each call is laid out, and seen
+    operator.clear_programs()  # so that each call is laid out, and seen
     for turn in range(max(map(len, given.values()))):
         texts = {name: values[min(turn, len(values) - 1)] for name, values in given.items()}
         try:
             operator(
-                **{n: _array(text, rng) if operator._roles[n] else literals.parse(text) for n, text in texts.items()}
+                **{
+                    n: _array(text, rng) if operator.schema.roles[n] else literals.parse(text)
+                    for n, text in texts.items()
+                }
             )
         except (TypeError, argparse.ArgumentTypeError) as error:
             raise CommandFailed(f"--input: {error}") from None

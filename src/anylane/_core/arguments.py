@@ -1,7 +1,7 @@
 """Turns what a caller passed into arrays, specs and cache keys."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,10 @@ class Symbol(ABC):
     spec: Spec
 
     @abstractmethod
-    def _add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any: ...
+    def add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any: ...
 
     @abstractmethod
-    def _next_name(self, operator: str) -> str:
+    def next_node_name(self, operator: str) -> str:
         """What the next node of this operator will be called."""
 
 
@@ -140,11 +140,6 @@ def parse_work_group(value: Any) -> tuple[int, ...] | None:
         return None
     sides = [value] if isinstance(value, int | np.integer) else value
     return (*integers("work_group", sides, 1, 2**16, 1, 2), 1)[:2]
-
-
-def layout_key(array: Any) -> Hashable:
-    """An array as part of a cache key: everything about it that a program depends on."""
-    return (array.shape, array.dtype, array.strides) if type(array) is np.ndarray else array._layout
 
 
 def option_key(value: Any, depth: int = 0) -> Any:

@@ -1,7 +1,9 @@
 """How an operator is declared."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,12 @@ from .._runtimes.base import Builder, Program
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from .row_tiling import RowTiler, stencil_row_tiler
+
+if TYPE_CHECKING:
+    from .._runtimes.cpu.builder import CpuBuilder
+    from .._runtimes.gles.builder import GlesBuilder
+    from .._runtimes.opencl.builder import OpenCLBuilder
+    from .._runtimes.reference import ReferenceBuilder
 
 
 class Border(NamedTuple):
@@ -29,6 +37,13 @@ class Example:
 
 class ExtraExample(Example):
     """An example whose kernel only recombines parts that other examples reach. Quick test runs leave it out."""
+
+
+class Recipe(NamedTuple):
+    """The call that made a declaration, with Specs for its arrays. Recordings and pickles rebuild it from this."""
+
+    operator: str
+    arguments: dict[str, Any]
 
 
 class Declaration:
@@ -54,9 +69,16 @@ class Declaration:
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
     allows_in_place = False  # whether its CPU kernel may be given one array as both an input and the result
     whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
-    _recipe: tuple[str, dict[str, Any]]  # the operator's name and arguments, from which a recording rebuilds it
+    call_recipe: Recipe
     supports_gles = False  # whether `on_gles` serves it
-    _operator: Any = None  # that made it
+    declaring_operator: Any = None  # the `Operator` that made it, if any
+
+    if TYPE_CHECKING:  # At run time, a declaration that lacks one of these does not support that back end.
+
+        def reference(self, *arrays: Any, **unused: Any) -> Any: ...
+        def on_cpu(self, build: CpuBuilder, *operands: Any, **unused: Any) -> None: ...
+        def on_opencl(self, build: OpenCLBuilder, *operands: Any, **unused: Any) -> None: ...
+        def on_gles(self, build: GlesBuilder, *operands: Any, **unused: Any) -> None: ...
 
     @property
     def outputs(self) -> tuple[Spec, ...]:
@@ -69,14 +91,13 @@ class Declaration:
             dict(zip(self.results or map(str, range(len(arrays))), arrays)) if len(arrays) > 1 else {"result": results}
         )
 
-    def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
-        definition = self.reference  # type: ignore[attr-defined]
-        build.evaluate(self.name, definition, [out] if isinstance(out, Operand) else out, operands)
+    def on_reference(self, build: ReferenceBuilder, out: Any, *operands: Operand | None) -> None:
+        build.evaluate(self.name, self.reference, [out] if isinstance(out, Operand) else out, operands)
 
     def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
         """Adds checks of the results that only a run can make. It is called after the operator's own kernels."""
 
-    def lower_direct_call(self, lower: "Lowering", arrays: Sequence[Any]) -> Program:
+    def lower_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
         """Returns the program for a call or a plan that allocates its own results, whose shapes are then free."""
         return lower(self, arrays)
 
@@ -89,7 +110,7 @@ class Declaration:
         return 0.0
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         """Small calls that between them reach every kernel, and both sides of every tile edge."""
         return iter(())
 

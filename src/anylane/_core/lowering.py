@@ -13,6 +13,7 @@ from .._runtimes.base import Builder, Program, Window
 from .._runtimes.devices import new_builder, record_lowering
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.operand import Constant, Operand
+from .._runtimes.per_backend import PerBackend
 from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name
 from ..cpu_variants.variants import VARIANTS
@@ -55,6 +56,14 @@ def observe_lowering(onlooker: Callable[..., None]) -> Iterator[None]:
         _observers.remove(onlooker)
 
 
+_call_backend_method: PerBackend[[Declaration, Any, Sequence[Operand | None]], None] = PerBackend(
+    cpu=lambda build, declaration, out, operands: declaration.on_cpu(build, out, *operands),
+    opencl=lambda build, declaration, out, operands: declaration.on_opencl(build, out, *operands),
+    gles=lambda build, declaration, out, operands: declaration.on_gles(build, out, *operands),
+    reference=lambda build, declaration, out, operands: declaration.on_reference(build, out, *operands),
+)
+
+
 def lower_into(
     build: Builder,
     declaration: Declaration,
@@ -75,8 +84,8 @@ def lower_into(
     outer = build.window, build.writable  # an operator may add others, as steps of its own work
     build.window = [range(side) for side in outs[0].shape] if window is None else window
     build.writable = list(outs)
-    getattr(declaration, build.hook)(
-        build, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], *operands
+    _call_backend_method(
+        build, declaration, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], operands
     )
     declaration.add_result_checks(build, outs)
     for temporary in build.writable[len(outs) :]:

@@ -1,24 +1,30 @@
 """An existing OpenCL kernel as an operator."""
 
+from __future__ import annotations
+
 import dataclasses
 import numbers
 import operator
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._base.errors import ValidationError
+from .._runtimes.gpu.tensor import layout_key
 from .._runtimes.opencl.arguments import Image, Local, Sampler, Updated
 from .._runtimes.opencl.includes import MAX_SOURCE, has_computed_include, inline_headers, read_source
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from . import structs
-from .arguments import Symbol, as_array, as_outputs, choose_target, first_symbol, layout_key, spec_of, unpack_results
+from .arguments import Symbol, as_array, as_outputs, choose_target, first_symbol, spec_of, unpack_results
 from .checks import BadArgument, short_repr
-from .declaration import Declaration
+from .declaration import Declaration, Recipe
 from .lowering import ProgramCache, lower
+
+if TYPE_CHECKING:
+    from .._runtimes.opencl.builder import OpenCLBuilder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +91,7 @@ class KernelCall(Declaration):
         self, source: str, name: str, options: str, arguments: Sequence[Any], global_size: Any, local_size: Any
     ) -> None:
         self.source, self.name, self.options, self.arguments = source, name, options, list(arguments)
-        self._recipe = "OpenCLKernel", dict(vars(self), global_size=global_size, local_size=local_size)
+        self.call_recipe = Recipe("OpenCLKernel", dict(vars(self), global_size=global_size, local_size=local_size))
         results = [a.array.spec if isinstance(a, Updated) else _inner(a) for a in arguments if self._is_result(a)]
         if not results:
             raise BadArgument("arguments", "a Spec, or Updated(array), in the place of each result", "none")
@@ -102,7 +108,7 @@ class KernelCall(Declaration):
             raise BadArgument("Updated", "an array", short_repr(argument.array))
         return isinstance(argument, Updated) or isinstance(_inner(argument), Spec)
 
-    def on_opencl(self, build: Any, out: Any, *arrays: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Any, *arrays: Operand) -> None:
         inputs, results, arguments = iter(arrays), iter([out] if isinstance(out, Operand) else out), []
         for argument in self.arguments:
             if isinstance(argument, Updated):
@@ -131,7 +137,7 @@ class OpenCLKernel:
 
     __module__ = "anylane.extend"
 
-    def __init__(self, source: "str | os.PathLike[str]", name: str, *, options: str = "") -> None:
+    def __init__(self, source: str | os.PathLike[str], name: str, *, options: str = "") -> None:
         path = None
         if isinstance(source, os.PathLike):
             path = os.fsdecode(source)
@@ -173,7 +179,7 @@ class OpenCLKernel:
                 described.append(argument)
             call = KernelCall(*self._identity, described, global_size, local_size)
             if (symbol := first_symbol(*arrays, out)) is not None:
-                return symbol._add_node(call, arrays, out, target)
+                return symbol.add_node(call, arrays, out, target)
             outs = None if out is None else as_outputs(tuple(map(_plain_output, out if type(out) is tuple else [out])))
             chosen = choose_target(target, [("an array", each) for each in (*arrays, *(outs or ()))], "opencl")
             key = (

@@ -8,12 +8,12 @@ import numpy as np
 
 from .._base.errors import ResourceError, ValidationError
 from .._runtimes.base import KernelInfo, Program
-from .._runtimes.gpu.tensor import DeviceTensor
+from .._runtimes.gpu.tensor import DeviceTensor, layout_key
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name
 from .._runtimes.threads import get_num_threads
-from .arguments import as_array, as_outputs, choose_target, layout_key, spec_of, unpack_results
+from .arguments import as_array, as_outputs, choose_target, spec_of, unpack_results
 from .auto_target import CpuFallback
 from .checks import BadArgument, short_repr
 from .declaration import Border, Declaration
@@ -89,10 +89,10 @@ class Plan(CpuFallback):
                 if type(array) not in _PLAIN:
                     array = as_array(self._names[len(arrays)], array)
                 arrays.append(array)
-                parts.append(array._layout if type(array) is DeviceTensor else layout_key(array))
+                parts.append(layout_key(array))
             if type(out) is DeviceTensor:
                 outs = [out]
-                parts.append(out._layout)
+                parts.append(layout_key(out))
             elif out is not None:
                 parts += map(layout_key, outs := as_outputs(out))
             key = tuple(parts)

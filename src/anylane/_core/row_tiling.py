@@ -46,7 +46,7 @@ def stencil_row_tiler(declaration: Any, arrays: Sequence[Spec | None]) -> RowTil
     """For an operator that is the same everywhere, and reads no further than its border: it is declared again for the
     rows around a strip. Where they end at the image's edge, so does what it sees."""
     specs, reach = [each for each in (*arrays, *declaration.outputs) if each], max(declaration.border[:2])
-    if not declaration._operator or not 0 <= reach <= MAX_HALO or not all(map(is_one_image, specs)):
+    if not declaration.declaring_operator or not 0 <= reach <= MAX_HALO or not all(map(is_one_image, specs)):
         return None
     total = image_height(declaration.outputs[0])
     if any(image_height(each) != total for each in specs):
@@ -61,9 +61,9 @@ def stencil_row_tiler(declaration: Any, arrays: Sequence[Spec | None]) -> RowTil
     def cut(rows: range) -> RowTile:
         read = range(max(rows.start - reach, 0), min(rows.stop + reach, total))
         if len(read) not in declared:
-            given, roles = declaration._recipe[1], declaration._operator._roles
+            given, roles = declaration.call_recipe.arguments, declaration.declaring_operator.schema.roles
             again = {name: shortened(value, len(read)) if roles[name] else value for name, value in given.items()}
-            declared[len(read)] = smaller = declaration._operator._declare(again)
+            declared[len(read)] = smaller = declaration.declaring_operator.schema.declare(again)
             if list(smaller.outputs) != shortened(list(declaration.outputs), len(read)):
                 raise BadArgument(
                     "the result", "as many rows as the source, since it has a border", str(smaller.output)

@@ -11,6 +11,7 @@ from .._core.declaration import Declaration
 from .._core.lowering import input_positions, lower
 from .._runtimes.base import Builder, KernelInfo
 from .._runtimes.devices import to_device
+from .._runtimes.gpu.tensor import tensor_device
 from .._runtimes.targets import device_name
 
 _FILLS = (0xA5, 0x5A)  # neither makes a NaN, which would look like the kernel's own
@@ -42,7 +43,7 @@ def run_into(declaration: Declaration, target: str | Builder, inputs: Sequence[A
     start = time.perf_counter()
     program.run(arrays, outs)
     if on_device:
-        outs[0]._device.finish()
+        tensor_device(outs[0]).finish()
     return Outcome(
         seconds=time.perf_counter() - start, results=[np.asarray(out) for out in outs], kernels=program.kernels
     )

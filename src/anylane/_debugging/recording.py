@@ -82,7 +82,7 @@ def _decoded(value: Any, depth: int = 0) -> Any:
 def save(
     path: Any, record: NodeRecord, declaration: Declaration, inputs: Sequence[Any], results: Sequence[np.ndarray]
 ) -> None:
-    operator, arguments = declaration._recipe
+    operator, arguments = declaration.call_recipe
     arrays = {f"input{n}": array for n, array in enumerate(inputs) if array is not None}
     arrays |= {f"result{n}": array for n, array in enumerate(results)}
     description = {
@@ -135,7 +135,10 @@ def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
         specs = [each.spec for each in inner if isinstance(each, Read)]
     else:
         operator = find(found["operator"])
-        declaration, specs = operator._declare(operator._bind((), arguments)), operator._inputs(arguments)
+        declaration, specs = (
+            operator.schema.declare(operator.schema.bind((), arguments)),
+            operator.schema.inputs(arguments),
+        )
     if version == 1 and found["operator"] == "reduce":
         results = [result.astype(spec.dtype) for result, spec in zip(results, declaration.outputs)]
     described = [None if array is None else Spec(array.shape, array.dtype) for array in (*inputs, *results)]

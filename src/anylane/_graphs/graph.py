@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._base.errors import ValidationError
+from .._base.pickling import pickle_as
 from .._core.arguments import check_outputs, host_copy, spec_of
 from .._core.auto_target import choose_fastest
 from .._core.checks import BadArgument, short_repr
@@ -108,12 +109,14 @@ class Graph:
                 return CompiledGraph(nodes, inputs, outputs, chosen, wanted)
 
         if target == "auto":
-            wiring = [(n.declaration._recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes]
+            wiring = [
+                (n.declaration.call_recipe, n.target, [value.name for value in n.arrays + n.outputs]) for n in nodes
+            ]
             work = repr((wiring, [value.name for value in outputs.values()], wanted))
             compiled = choose_fastest(work, [value.spec for value in inputs.values()], make)
         else:
             compiled = make(target)
-        compiled._remake = functools.partial(self._compiled, nodes, inputs, outputs, target, wanted)
+        pickle_as(compiled, functools.partial(self._compiled, nodes, inputs, outputs, target, wanted))
         return compiled
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 
 from .._base.errors import Error
 from .._core.lowering import lower_into
-from .._operators.common._expression_cpu import copy
 from .._operators.common.layout import LayoutAgnostic
+from .._operators.common.strided_copy import copy
 from .._operators.tensors.concatenate import Concatenate
 from .._runtimes.base import Builder
 from .._runtimes.operand import Operand

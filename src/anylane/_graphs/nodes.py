@@ -62,10 +62,10 @@ class Value(Symbol):
             f"the graph's value {self._name!r} has no data yet, so it cannot decide a branch: use select"
         )
 
-    def _add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any:
+    def add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any:
         return self._graph._add(declaration, inputs, out, target)
 
-    def _next_name(self, operator: str) -> str:
+    def next_node_name(self, operator: str) -> str:
         return self._graph._free_name(operator)
 
 
@@ -85,13 +85,13 @@ class Node:
 
     def __getstate__(self) -> dict[str, Any]:
         """An extension's declaration may hold anything, so it is made again from its arguments."""
-        maker = self.declaration._operator
-        return vars(self) | ({"declaration": (maker, self.declaration._recipe[1])} if maker else {})
+        maker = self.declaration.declaring_operator
+        return vars(self) | ({"declaration": (maker, self.declaration.call_recipe.arguments)} if maker else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if isinstance(state["declaration"], tuple):
-            self.declaration = state["declaration"][0]._declare(state["declaration"][1])
+            self.declaration = state["declaration"][0].schema.declare(state["declaration"][1])
 
     def joined(self, earlier: "Node", declaration: Declaration, inputs: Sequence[Value | None]) -> "Node":
         """One node that does the work of both."""

@@ -4,6 +4,8 @@ The result is divided into stretches, each for one thread. Going down a stretch,
 again are kept, so only those around the ends of a stretch are made twice.
 """
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -13,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._core.declaration import Declaration
 from .._core.lowering import lower_into
 from .._core.row_tiling import RowTile, RowTiler, image_height, row_axis, slice_rows, with_height
-from .._operators.common._expression_cpu import copy
+from .._operators.common.strided_copy import copy
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 
@@ -53,7 +55,7 @@ class Strips(Declaration):
         self.stages, self.output = stages, stages[-1].declaration.output
         self.name = "+".join(stage.declaration.name for stage in stages)
 
-    def on_cpu(self, build: "CpuBuilder", out: Any, *arrays: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Any, *arrays: Operand) -> None:
         outs, total = [out] if isinstance(out, Operand) else out, image_height(self.outputs[0])
         between = sum(spec.nbytes for stage in self.stages[:-1] for spec in stage.declaration.outputs)
         strips = max(min(math.ceil(between / STRIP_BYTES), total // _FEWEST_ROWS, _MOST_STRIPS), 1)
@@ -86,7 +88,7 @@ class Strips(Declaration):
             yield dict(reversed(moves.items()))
 
     def _stretch(
-        self, build: "CpuBuilder", outs: Sequence[Operand], arrays: Sequence[Operand], strips: Sequence[range]
+        self, build: CpuBuilder, outs: Sequence[Operand], arrays: Sequence[Operand], strips: Sequence[range]
     ) -> None:
         schedule, last = list(self._moves(strips)), len(self.stages) - 1
         rooms = {last: outs}
@@ -110,14 +112,14 @@ class Strips(Declaration):
                     _add_cut(build, cut, results, operands)
 
 
-def _move_up(build: "CpuBuilder", room: Operand, rows: range) -> None:
+def _move_up(build: CpuBuilder, room: Operand, rows: range) -> None:
     """To the top, in pieces that do not overlap their new place."""
     for first in range(0, len(rows), rows.start) if rows.start else ():
         piece = rows[first : first + rows.start]
         copy(build, slice_rows(room, piece, rows.start), slice_rows(room, piece))
 
 
-def _add_cut(build: "CpuBuilder", cut: RowTile, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
+def _add_cut(build: CpuBuilder, cut: RowTile, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
     declaration, axis = cut.declaration, row_axis(len(outs[0].shape))
     if cut.rows is None:
         lower_into(build, declaration, outs, operands)

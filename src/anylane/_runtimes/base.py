@@ -3,11 +3,12 @@
 import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .operand import Constant, Operand, Temporary
+from .per_backend import PerBackend, R
 from .spec import Spec
 
 
@@ -44,7 +45,6 @@ class RunCheck(NamedTuple):
 class Builder(ABC):
     """Declare each input in order, then each output, then let operators add their work, then finish."""
 
-    hook: ClassVar[str]  # the method of a declaration that adds work to this kind of builder
     kernels: Sequence[KernelInfo]  # that have been added so far
     strip_bytes = 0  # of the temporaries that threads have for themselves, all together
     work_group: tuple[int, ...] | None = None  # the user's hint for the operator now being added
@@ -106,6 +106,10 @@ class Builder(ABC):
         constant = Constant.copy_of(np.asarray(values, dtype))
         constant.is_table = True
         return Operand.of_constant(constant)
+
+    @abstractmethod
+    def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
+        """Returns the one of these functions that takes this kind of builder."""
 
     @abstractmethod
     def finish(self) -> Program: ...

@@ -7,7 +7,7 @@ from typing import Any
 from .._base.errors import ValidationError
 from . import interop
 from .base import Builder
-from .gpu.tensor import DeviceTensor
+from .gpu.tensor import DeviceTensor, upload
 from .targets import device_name, resolve
 
 # Lays something out again, given the CPU variant to use instead of this machine's, and what to make builders with.
@@ -71,4 +71,4 @@ def to_device(array: Any, target: Any = "opencl") -> DeviceTensor:
         raise ValidationError(f"to_device: array: expected an array, got {type(array).__name__} ({error})") from None
     if host.dtype.kind not in "biuf":
         raise ValidationError(f"to_device: array: expected numbers, got {host.dtype}")
-    return DeviceTensor._upload(device_of(name), name, host)
+    return upload(device_of(name), name, host)

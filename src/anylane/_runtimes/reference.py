@@ -11,17 +11,22 @@ from .._base.errors import ResourceError
 from .._hardware.float_mode import standard_float_mode
 from .base import Builder, KernelInfo, Program
 from .operand import Constant, Operand
+from .per_backend import PerBackend, R
 from .spec import empty
 
 
 class ReferenceBuilder(Builder, Program):
-    hook = "on_reference"
     kernels: Any  # a list while it is being built
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
         self._steps: list[tuple[Any, ...]] = []
         self.kernels = []
+
+    hook = "on_reference"
+
+    def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
+        return functions.reference
 
     def evaluate(
         self, name: str, definition: Callable[..., Any], outs: Sequence[Operand], operands: Sequence[Operand | None]

@@ -32,6 +32,11 @@ class Unreadable(Exception):
     """Its message continues "cannot use the bundle X: "."""
 
 
+def _key_of(entry: str) -> str:
+    """Returns an entry's cache key. Kernels of different names share one entry if their code is identical."""
+    return entry.rpartition("-")[2]
+
+
 class Bundle:
     """Held in memory, so its file may be inside a zipped package, or be replaced."""
 
@@ -54,6 +59,7 @@ class Bundle:
                 self.release = str(manifest["anylane"])
                 self.entries: dict[str, str] = dict(manifest["entries"].items())
                 self._sources: dict[str, str] = dict(manifest["sources"].items())
+                self.entries_by_key = {_key_of(entry): entry for entry in self.entries}
                 self.platforms = {(system, variant) for system, variant, _ in (e.split("/") for e in self.entries)}
         except Exception as error:  # a damaged archive can raise nearly anything
             raise Unreadable(f"it is damaged, or not a bundle ({error})") from None
@@ -68,18 +74,18 @@ class Bundle:
         return content
 
     def code(self, entry: str) -> bytes | None:
-        """None if it is damaged. An object's symbol has its fingerprint, so another variant's cannot stand in."""
+        """None if it is damaged. An object's symbol has its key, so another variant's cannot stand in."""
         try:
             code = self._member(entry)
         except Exception:
             return None
         is_whole = cache.checksum(entry, code).hex() == self.entries[entry]
-        return code if is_whole and f"anylane_{entry.rpartition('-')[2]}\0".encode() in code else None
+        return code if is_whole and f"anylane_{_key_of(entry)}\0".encode() in code else None
 
     def find(self, entry: str, sources: Mapping[str, str]) -> bytes | None:
-        if entry in self.entries:
-            if not (code := self.code(entry)):
-                self._report("damaged", f"{entry} is damaged")
+        if stored := self.entries_by_key.get(_key_of(entry)):
+            if not (code := self.code(stored)):
+                self._report("damaged", f"{stored} is damaged")
             return code
         kernel = entry.rpartition("-")[0] + "-"
         changed = [module for module, digest in sources.items() if self._sources.get(module, digest) != digest]
@@ -144,5 +150,5 @@ def loaded() -> Iterable[Bundle]:
 def find(entry: str, sources: Mapping[str, str]) -> bytes | None:
     """`sources` has the digest of each module that the kernel is made from."""
     bundles = loaded()
-    fresh = [bundle for bundle in bundles if entry in bundle.entries]
+    fresh = [bundle for bundle in bundles if _key_of(entry) in bundle.entries_by_key]
     return next((code for bundle in fresh or bundles if (code := bundle.find(entry, sources))), None)

@@ -19,7 +19,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _HEADER = b"anylane cache 1\n"
-KINDS = ("cpu", "opencl", "auto", "hardware")  # its folders
+KINDS = ("cpu", "opencl", "auto", "hardware", "syntax")  # its folders
 DEFAULT_LIMIT = 512  # megabytes
 
 _OUR_FILE = re.compile(r"(\w*-)?[0-9a-f]{32}(\.[0-9a-f]{16}\.tmp)?")
@@ -124,12 +124,13 @@ def read(name: str) -> bytes | None:
     return content if prefix == _prefix(name, content) else None
 
 
-def write(name: str, content: bytes) -> None:
-    """Stores an entry if it can. If not, it warns, once in a process."""
+def write(name: str, content: bytes, warn: bool = True) -> None:
+    """Stores an entry if it can. If not, and `warn` is set, it warns, once in a process."""
     global _room
     folder = directory()
     if folder is None:
-        _warn("there is no home folder")
+        if warn:
+            _warn("there is no home folder")
         return
     path = os.path.join(folder, name)
     partial = f"{path}.{os.urandom(8).hex()}.tmp"
@@ -141,7 +142,7 @@ def write(name: str, content: bytes) -> None:
     except OSError as error:
         with contextlib.suppress(OSError):
             os.remove(partial)
-        if read(name) is None:  # on Windows, replacing fails while another process reads the same entry
+        if warn and read(name) is None:  # on Windows, replacing fails while another process reads the same entry
             _warn(f"{folder}: {error.strerror}")
     _room -= len(content) + len(_HEADER) + 32
     if _room < 0:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from .._base.errors import CompileError, ResourceError
 from .._core.lowering import observe_lowering
+from .._runtimes.base import Builder
+from .._runtimes.opencl.builder import OpenCLBuilder
 from .._runtimes.operand import Operand
 from .trial import Step, Trial
 
@@ -33,7 +35,7 @@ class Outcome(NamedTuple):
 
 def _kind(step: Step) -> str:
     layouts = [each and (*each[1:], each.constant) for each in (*step.outs, *step.operands)]
-    options = getattr(step.declaration, "_recipe", None) or getattr(step.declaration, "expression", None)
+    options = getattr(step.declaration, "call_recipe", None) or getattr(step.declaration, "expression", None)
     return repr((step.declaration.name, options, layouts))
 
 
@@ -42,8 +44,8 @@ def collecting() -> Iterator[dict[str, Step]]:
     """The different operators that any thread lays out for OpenCL."""
     steps: dict[str, Step] = {}
 
-    def onlooker(build: Any, declaration: Any, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
-        if build.hook == "on_opencl":
+    def onlooker(build: Builder, declaration: Any, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
+        if isinstance(build, OpenCLBuilder):
             examples = [build.examples.get(each.buffer) if each else None for each in operands]
             step = Step(declaration, outs, operands, examples)
             steps.setdefault(_kind(step), step)

@@ -11,6 +11,7 @@ from .._core.lowering import input_positions, lower, lower_into, missing_backend
 from .._hardware import cpu
 from .._runtimes.base import Program
 from .._runtimes.devices import new_builder, to_device
+from .._runtimes.gpu.tensor import tensor_buffer, tensor_device
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec
 
@@ -95,7 +96,7 @@ class Trial:
 
     def is_right(self, program: Program) -> bool:
         for tensor, poison in zip(self._outs, self._poison):
-            tensor._device.copy(tensor._buffer, poison, poison.nbytes)
+            tensor_device(tensor).copy(tensor_buffer(tensor), poison, poison.nbytes)
         results = program.run(list(self._inputs), self._outs)
         return all(
             _agree(_seen(result.numpy(), out), expected)

@@ -93,14 +93,16 @@ class Translation:
         return self.add(operator, args, options, folds=True)
 
     def add(self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], folds: bool = False) -> Any:
-        given = operator._bind(args, options)
+        given = operator.schema.bind(args, options)
         try:
-            declaration = operator._declare(given)
+            declaration = operator.schema.declare(given)
         except BadArgument as error:
-            raise operator._refusal(error) from None
+            raise operator.schema.error(error) from None
         for spec in declaration.outputs:
             affordable("the result", spec)
-        inputs = [self.constant(each) if isinstance(each, np.ndarray) else each for each in operator._inputs(given)]
+        inputs = [
+            self.constant(each) if isinstance(each, np.ndarray) else each for each in operator.schema.inputs(given)
+        ]
         if folds and len(declaration.outputs) == 1 and all(each is None or each._constant for each in inputs):
             return self.graph._shared(
                 self._fold(declaration, tuple(None if each is None else each._constant for each in inputs))
@@ -117,7 +119,7 @@ class Translation:
 
         if declaration.output.nbytes <= SMALL:
             return Constant(evaluate())
-        key = repr(declaration._recipe), inputs
+        key = repr(declaration.call_recipe), inputs
         if (constant := self._folded.get(key)) is None:
             steps = 1 + sum(each.steps for each in inputs if isinstance(each, _Derived))
             constant = _Derived(declaration.output, evaluate, steps) if steps <= _MOST_STEPS else Constant(evaluate())

@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from .._base import dtypes
 from .._base.errors import ValidationError
 from .._core.arguments import check_limits
 from .._core.checks import BadArgument
@@ -25,10 +26,7 @@ from ._proto import DecodeError, ModelProto, TensorProto
 SMALL = 1 << 14  # bytes. Smaller constants are simply kept
 MOST_FIELDS = 1 << 20  # in the graph: nodes, weights and descriptions together
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
-DTYPES = {
-    getattr(TensorProto, name): np.dtype("float32" if name == "FLOAT" else name.lower())
-    for name in ("FLOAT", "BOOL", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64")
-}
+DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
 
 
 def type_name(number: int) -> str:

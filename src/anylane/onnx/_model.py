@@ -66,7 +66,7 @@ def _is_known(operator: str, opset: int) -> bool:
 def _extension(operator: Operator) -> Callable[..., Any]:
     def call(t: Translation, /, *inputs: Any, **attributes: Any) -> Any:
         options = {name: value.array if isinstance(value, Constant) else value for name, value in attributes.items()}
-        takes_list = any(map(operator._takes_list, operator._array_names()[:1]))
+        takes_list = any(map(operator.schema.takes_list, operator.schema.array_names[:1]))
         return t.add(operator, (list(inputs),) if takes_list else inputs, options)
 
     return call

@@ -30,7 +30,7 @@ def moves_whole_pixels(declaration: Declaration) -> bool:
 
 def _declare(operator: Operator, pixels: np.ndarray, options: dict[str, Any]) -> Declaration:
     settings = {name: value for name, value in options.items() if name != "target"}
-    return operator._declare(operator._bind((pixels,), settings))
+    return operator.schema.declare(operator.schema.bind((pixels,), settings))
 
 
 def _colors_only_move(declaration: Declaration, picture: Picture) -> bool:

@@ -42,7 +42,7 @@ def _line(node: Node, src: Value, axis: int, constants: _Constants) -> tuple[np.
     if node.inputs.count(src) != 1 or any(value not in constants for value in node.arrays if value is not src):
         return None
     given = []
-    for value, number in zip(node.inputs, declaration._numbers):
+    for value, number in zip(node.inputs, declaration.scalar_operands):
         if value is not src:
             shape = (1,) * len(src.shape) + (() if value is None else value.shape)
             if any(side != 1 for each, side in enumerate(shape[-len(src.shape) :]) if each != axis):

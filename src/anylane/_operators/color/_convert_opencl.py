@@ -36,7 +36,7 @@ def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[P
         "SMALL": 4 * pixels < 2**30 and all(p.offset < 2**30 for p, _ in planes),
     }
     build.launch(
-        build.kernel(("common/image.cl", "color/convert.cl"), "convert_colour", defines),
+        build.kernel("color/convert.cl", "convert_colour", defines),
         *((size.width // span, size.height // rows, size.batch), 40 * span * rows),
         *(size.height, size.width, *sides, *weights),
     )

@@ -1,7 +1,9 @@
 """`extract_channel` and `combine_channels`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +13,15 @@ from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
-from ..common import _expression_cpu, channel_shuffle
-from ..common._strided_copy_cpu import copy_on_cpu
+from ..common import channel_shuffle, strided_copy
 from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, as_nhwc
 from .convert import convert_on_cpu, convert_on_opencl
 from .formats import RGBS, YUVS, Picture
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class ExtractChannel(Declaration):
@@ -59,23 +64,23 @@ class ExtractChannel(Declaration):
         channel = plane.offset - min(each.offset for each in planes[self.picture.shared :]) if step > 1 else 0
         return plane._replace(shape=(*plane.shape[:3], step), offset=plane.offset - channel), channel
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         source, channel = self._source(build, src)
         if source.shape[3] <= 4:
             channel_shuffle.on_cpu(build, "extract", as_nhwc(build, out), [source], [channel])
         else:
             plane = source.cropped([*map(range, source.shape[:3]), range(channel, channel + 1)])
-            copy_on_cpu(build, as_nhwc(build, build.dense(out, len(out.shape))), plane)
+            strided_copy.copy(build, as_nhwc(build, build.dense(out, len(out.shape))), plane)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         source, channel = self._source(build, src)
         if source.shape[3] <= 4:
             channel_shuffle.on_opencl(build, as_nhwc(build, out), [source], [channel])
         else:
-            _expression_cpu.copy(build, as_nhwc(build, out), source.sliced(3, range(channel, channel + 1)))
+            strided_copy.copy(build, as_nhwc(build, out), source.sliced(3, range(channel, channel + 1)))
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for _, shape in zip(range(6), image_shapes(3, 3, 7)):
             yield Example(random_image(rng, shape, "uint8"), 1)
         yield Example(random_image(rng, (3, 35, 2), "float32"), -1)
@@ -137,7 +142,7 @@ class CombineChannels(Declaration):
             self.picture.planes(build, out),
         )
 
-    def on_cpu(self, build: Any, out: Operand, *channels: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, *channels: Operand) -> None:
         sources = [as_nhwc(build, each) for each in channels]
         if self.picture:
             convert_on_cpu(
@@ -147,7 +152,7 @@ class CombineChannels(Declaration):
         else:
             channel_shuffle.on_cpu(build, f"combine_{len(sources)}", as_nhwc(build, out), sources, range(len(sources)))
 
-    def on_opencl(self, build: Any, out: Operand, *channels: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, *channels: Operand) -> None:
         sources = [as_nhwc(build, each) for each in channels]
         if self.picture:
             convert_on_opencl(build, *self._packing(build, out, sources))
@@ -155,7 +160,7 @@ class CombineChannels(Declaration):
             channel_shuffle.on_opencl(build, as_nhwc(build, out), sources, range(len(sources)))
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for _, shape in zip(range(4), image_shapes(1)):
             yield Example([random_image(rng, shape, "uint8") for _ in range(3)])
         for kind, dtype, count in ((Example, "float32", 2), (ExtraExample, "uint8", 4), (ExtraExample, "int16", 3)):

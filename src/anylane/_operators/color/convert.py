@@ -1,9 +1,11 @@
 """The declaration of `convert_color`."""
 
+from __future__ import annotations
+
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +22,10 @@ from ..common.example_data import random_image
 from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, round_to_dtype
 from . import _convert_opencl
 from .formats import FORMATS, RGBS, YUVS, Picture
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _STANDARDS = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}
 _NO_WEIGHTS = cpu.ToYuv(*[0] * 10), cpu.ToRgb(*[0] * 6)
@@ -179,7 +185,7 @@ class ConvertColor(Declaration):
     def picks_rows(self) -> bool:
         return not (self.channels or self.deep or self.result.shared)
 
-    def of_rows(self, rows: np.ndarray) -> "ConvertColor":
+    def of_rows(self, rows: np.ndarray) -> ConvertColor:
         """One that makes only these rows of this one's result, from all of the source."""
         part = copy.copy(self)
         part._rows = rows if self._rows is None else self._rows[rows]
@@ -192,7 +198,7 @@ class ConvertColor(Declaration):
             return lambda rows: RowTile(self.of_rows(np.array(rows)), [None])
         return None if self.result.shared or self.source.shared else stencil_row_tiler(self, arrays)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         if self.channels:
             channel_shuffle.on_cpu(build, "remix", as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.deep:
@@ -204,7 +210,7 @@ class ConvertColor(Declaration):
             planes, results = self._sides(build, out, src)
             convert_on_cpu(build, self.names, self.result.size, planes, results, *self.how, rows=self._rows)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         if self.channels:
             channel_shuffle.on_opencl(build, as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.deep:
@@ -215,7 +221,7 @@ class ConvertColor(Declaration):
             convert_on_opencl(build, self.names, self.source.size, *self._sides(build, out, src), *self.how)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         usual = (
             "rgb gray, bgra nv21, bgr yuyv, nv12 rgb, i420 bgra, uyvy i420, nv21 uyvy, gray nv12, rgb bgra, gray rgb"
         )

@@ -1,5 +1,7 @@
 """Lays out the work of one expression, on the CPU or on a device."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,9 +13,8 @@ from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import expression as cpu
 from ...cpu_variants.simd import math as functions
-from . import _expression_gles, _expression_opencl
 from ._strided_copy_cpu import copy_on_cpu
-from .expression import Expression, storage_dtype
+from .expression import Expression, align_operands
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -21,26 +22,7 @@ if TYPE_CHECKING:
 _SHORT_ROW, _PERIOD = 64, 2048  # elements
 
 
-def _walked(expression: Expression) -> list[int]:
-    return sorted({node.value for node in expression.nodes() if node.primitive == "array"})
-
-
-def copy(build: Any, out: Operand, src: Operand) -> None:
-    """On any builder but the reference's, whatever the strides. `src` is broadcast."""
-    if out.size and build.hook == "on_cpu":
-        copy_on_cpu(build, out, src.broadcast(out.shape))
-    elif out.size:
-        on_device(build, Expression("array", storage_dtype(src.dtype), value=0), out, [src.broadcast(out.shape)])
-
-
-def _aligned(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:
-    """The output and the arrays that are walked with it, on as few axes as can be, in the output's order."""
-    return coalesce_axes(
-        [each.permuted(out.order) for each in (out, *(arrays[index] for index in _walked(expression)))]
-    )
-
-
-def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
+def _written_out(build: CpuBuilder, operand: Operand, axes: int) -> Operand:
     """A dense copy, which is still broadcast, except over its last `axes` axes."""
     sides = list(zip(operand.shape, operand.strides))
     shape = (*(side if stride else 1 for side, stride in sides[:-axes]), *operand.shape[-axes:])
@@ -53,7 +35,7 @@ def _written_out(build: "CpuBuilder", operand: Operand, axes: int) -> Operand:
     return copy.broadcast(operand.shape)
 
 
-def _lengthened(build: "CpuBuilder", operand: Operand) -> Operand:
+def _lengthened(build: CpuBuilder, operand: Operand) -> Operand:
     """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
     stride, step = operand.strides[-2:]
     return operand if stride == step * operand.shape[-1] else _written_out(build, operand, 2)
@@ -67,11 +49,11 @@ def _in_periods(operands: list[Operand]) -> list[Operand]:
     return [each.try_reshape((*outer, count // period, period, side)) or each for each in operands]
 
 
-def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
     """Arrays have the output's shape, and any strides. Tables are dense."""
-    walked, (rows, *operands) = _walked(expression), _aligned(expression, out, arrays)
+    walked, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
     if rows.strides[-1] != 1:
-        on_cpu(build, name, expression, dense := build.temporary(out.spec).with_order(out.order), arrays)
+        lower_on_cpu(build, name, expression, dense := build.temporary(out.spec).with_order(out.order), arrays)
         copy_on_cpu(build, out, dense)
         return
     out, operands = rows, [o if o.strides[-1] in (0, 1) else _written_out(build, o, 1) for o in operands]
@@ -110,13 +92,3 @@ def on_cpu(build: "CpuBuilder", name: str, expression: Expression, out: Operand,
         *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
         arguments,
     )
-
-
-def on_device(build: Any, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
-    """Arrays have the output's shape, and any strides. Tables are dense."""
-    out, *operands = _aligned(expression, out, arrays)
-    walked = dict(zip(_walked(expression), operands))
-    if build.hook == "on_gles":
-        _expression_gles.add_work(build, expression, out, walked)
-    else:
-        _expression_opencl.add_work(build, expression, out, walked, arrays)

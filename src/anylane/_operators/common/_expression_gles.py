@@ -1,20 +1,23 @@
 """Prints an expression into kernels/common/expression.glsl, and dispatches it."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._core.broadcasting import outer_layout
 from ..._runtimes.operand import Operand
-from .expression import Expression
+from .expression import Expression, align_operands
 
 if TYPE_CHECKING:
     from ..._runtimes.gles.builder import GlesBuilder
 
 
-def add_work(build: "GlesBuilder", expression: Expression, out: Operand, walked: Mapping[int, Operand]) -> None:
-    """`out` and the walked arrays, by their places, have been merged. Primitives are in kernels/common/primitives.glsl."""
+def lower_on_gles(build: GlesBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
+    out, *operands = align_operands(expression, out, arrays)
+    walked = dict(zip(expression.array_indices(), operands))
     arguments: dict[str, Any] = {f"a{place}": operand for place, operand in walked.items()}
 
     def text(node: Expression) -> str:
@@ -35,5 +38,5 @@ def add_work(build: "GlesBuilder", expression: Expression, out: Operand, walked:
 
     defines: dict[str, str | int] = {"FORMULA": text(expression), "ARRAYS": 1 + len(walked)}
     sides = build.table(outer_layout([out, *walked.values()], 0), "int32")
-    files = ("common/math.glsl", "common/primitives.glsl", "common/expression.glsl")
-    build.dispatch_per_element(files, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)
+    file = "common/expression.glsl"
+    build.dispatch_per_element(file, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)

@@ -1,14 +1,16 @@
 """Prints an expression into kernels/common/expression.cl, and launches it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..._base.dtypes import opencl_type
 from ..._core.broadcasting import outer_layout
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_aligned
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
-from .expression import Expression, storage_dtype
+from .expression import Expression, align_operands, storage_dtype
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
@@ -55,13 +57,13 @@ def _printed(
     loads: list[str] = []
     arguments: list[Any] = []
     for number, (place, (way, operand, stride)) in enumerate(leaves.items(), 1):
-        kind = C_TYPES[storage_dtype(operand.dtype)]
+        kind = opencl_type(storage_dtype(operand.dtype))
         parameters.append(f"ARRAY({kind}, a{place})")
         loads.append(f"{way}({kind}, a{place}, {number})")
         arguments += operand, stride, operand.strides[-1]
 
     def text(node: Expression) -> str:
-        kind, name = C_TYPES[node.dtype], f"p{len(parameters)}"
+        kind, name = opencl_type(node.dtype), f"p{len(parameters)}"
         if node.primitive == "array":
             return f"a{node.value}_values[i]"
         if node.primitive == "table":
@@ -80,7 +82,7 @@ def _printed(
     return {"FORMULA": text(expression), "PARAMETERS": " ".join(parameters), "LOADS": " ".join(loads)}, arguments
 
 
-def _span(build: "OpenCLBuilder", expression: Expression, out: Operand, operands: Sequence[Operand]) -> int:
+def _span(build: OpenCLBuilder, expression: Expression, out: Operand, operands: Sequence[Operand]) -> int:
     size = max([out.dtype.itemsize, *(each.dtype.itemsize for each in operands if each.strides[-1] == 1)])
     if size == 8:
         return 1
@@ -90,10 +92,11 @@ def _span(build: "OpenCLBuilder", expression: Expression, out: Operand, operands
     return build.choose_vectorized("elementwise", problem, 0 if is_scattered else out.size, wide, (1,))[0]
 
 
-def add_work(
-    build: "OpenCLBuilder", expression: Expression, out: Operand, walked: Mapping[int, Operand], tables: Sequence[Any]
+def lower_on_opencl(
+    build: OpenCLBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]
 ) -> None:
-    """`out` and the walked arrays, by their places, have been merged."""
+    out, *operands = align_operands(expression, out, arrays)
+    walked = dict(zip(expression.array_indices(), operands))
     if out.strides[-1] != 1:
         out, walked = out.with_axis(len(out.shape)), {p: o.with_axis(len(o.shape)) for p, o in walked.items()}
     span, period = _span(build, expression, out, list(walked.values())), out.shape[-1]
@@ -113,15 +116,15 @@ def add_work(
     body = width - width % span
     for first, spans, length in ((0, body // span, span), (body, width - body, 1))[: 1 + (body < width)]:
         leaves = {place: leaf(operand, length) for place, operand in walked.items()}
-        defines, arguments = _printed(expression, leaves, tables)
-        defines |= {"RESULT": C_TYPES[storage_dtype(out.dtype)], "SPAN": length, "AXES": len(rows.shape) - 1}
+        defines, arguments = _printed(expression, leaves, arrays)
+        defines |= {"RESULT": opencl_type(storage_dtype(out.dtype)), "SPAN": length, "AXES": len(rows.shape) - 1}
         defines["SMALL"] = fits_int32(out, *walked.values())
         # Where an array is read across its rows, work-groups of several rows share its cache lines.
         is_tall = spans > _NEAR and any(abs(operand.strides[-1]) > _NEAR for operand in walked.values())
         grid = (spans, count, 1) if is_tall else (spans * count, 1, 1)
         layout = build.table(outer_layout([rows, *(operand for _, operand, _ in leaves.values())], 1), "int64")
         build.launch(
-            build.kernel(("common/exact_math.cl", "common/math.cl", "common/expression.cl"), "elementwise", defines),
+            build.kernel("common/expression.cl", "elementwise", defines),
             grid,
             length * 8 * (1 + sum(1 for _ in expression.nodes())),
             *(rows, first, Divisor.of(spans), *grid[:2], Divisor.of(period), layout, *arguments),

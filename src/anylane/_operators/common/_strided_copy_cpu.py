@@ -1,5 +1,7 @@
 """Copies between strided operands on the CPU."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 _RUN = 128 << 10  # bytes
 
 
-def copy_on_cpu(build: "CpuBuilder", out: Operand, src: Operand) -> None:
+def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
     """Copies between two operands of one shape, whatever their strides."""
     out, src = coalesce_axes([o.permuted(out.order).with_axis(len(out.shape)).as_bytes() for o in (out, src)], 3)
     if (out.strides[-1], src.strides[-1]) != (1, 1):  # single bytes that are not neighbours
@@ -35,7 +37,7 @@ def _in_runs(operand: Operand, start: int, count: int, length: int) -> Operand:
     return operand._replace(shape=shape, strides=strides, offset=operand.offset + start)
 
 
-def _rearrange(build: "CpuBuilder", out: Operand, src: Operand) -> None:
+def _rearrange(build: CpuBuilder, out: Operand, src: Operand) -> None:
     """Rows of pieces of bytes."""
     *_, height, width, size = out.shape
     if src.strides[-3] < 0:  # blocks are transposed only forwards

@@ -1,7 +1,9 @@
 """Lays out the moving of channels between images."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +11,10 @@ from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ...cpu_variants.common.channel_shuffle import ChannelShuffle, Sources, shuffle_kernel
 from .image import has_aligned_rows, image_argument, pixel_defines
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 OPAQUE = -1  # in place of a channel
 
@@ -18,7 +24,12 @@ def _opaque(dtype: np.dtype) -> np.ndarray:
 
 
 def on_cpu(
-    build: Any, name: str, out: Operand, sources: Sequence[Operand], channels: Sequence[int], mirrored: bool = False
+    build: CpuBuilder,
+    name: str,
+    out: Operand,
+    sources: Sequence[Operand],
+    channels: Sequence[int],
+    mirrored: bool = False,
 ) -> None:
     """Operands are batched, and `channels` count through all the sources."""
     size, constant = out.dtype.itemsize, _opaque(out.dtype).tobytes()
@@ -50,13 +61,13 @@ def launch(build: Any, name: str, defines: dict[str, Any], out: Operand, images:
     (span,) = build.choose_vectorized(name, problem, out.size, wide, (1,))
     defines = pixel_defines(out.dtype, images[0].shape[3]) | defines | {"SPAN": span, "SMALL": fits_int32(out, *images)}
     kernel, grid = (
-        build.kernel(("common/image.cl", "common/channel_shuffle.cl"), name, defines),
+        build.kernel("common/channel_shuffle.cl", name, defines),
         (width // span, height, batch),
     )
     build.launch(kernel, grid, 20 * span, *map(image_argument, (out, *images)), *more)
 
 
-def on_opencl(build: Any, out: Operand, sources: Sequence[Operand], channels: Sequence[int]) -> None:
+def on_opencl(build: OpenCLBuilder, out: Operand, sources: Sequence[Operand], channels: Sequence[int]) -> None:
     """At most four sources, of at most four channels."""
     each = sources[0].shape[-1]
     picks = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from .elementwise import Fused
@@ -58,7 +59,7 @@ class Term:
         return self.apply("maximum", low).apply("minimum", high)
 
 
-def _lower_step(build: Any, declaration: Any, operands: Sequence[Any], out: Operand | None) -> Operand:
+def _lower_step(build: Builder, declaration: Any, operands: Sequence[Any], out: Operand | None) -> Operand:
     if out is None:
         order = declaration.preferred_order(*operands) if isinstance(declaration, LayoutAgnostic) else None
         out = build.temporary(declaration.output).with_order(order or range(declaration.output.ndim))
@@ -66,7 +67,7 @@ def _lower_step(build: Any, declaration: Any, operands: Sequence[Any], out: Oper
     return out
 
 
-def lower_term(build: Any, term: Term, out: Operand | None = None) -> Operand:
+def lower_term(build: Builder, term: Term, out: Operand | None = None) -> Operand:
     """Adds one kernel. Its operands are broadcast together, or to `out`."""
     operands: list[Operand] = []
 
@@ -81,14 +82,16 @@ def lower_term(build: Any, term: Term, out: Operand | None = None) -> Operand:
     return _lower_step(build, Fused("formula", expression, spec), operands, out)
 
 
-def call_operator(build: Any, operator: Operator, *args: Any, out: Operand | None = None, **options: Any) -> Operand:
+def call_operator(
+    build: Builder, operator: Operator, *args: Any, out: Operand | None = None, **options: Any
+) -> Operand:
     """Adds a call of an operator that has one result, and operands for its arrays. Returns `out`, or a temporary."""
-    given = operator._bind(args, options)
-    declaration = operator._declare({name: v.spec if isinstance(v, Operand) else v for name, v in given.items()})
-    return _lower_step(build, declaration, operator._inputs(given), out)
+    given = operator.schema.bind(args, options)
+    declaration = operator.schema.declare({name: v.spec if isinstance(v, Operand) else v for name, v in given.items()})
+    return _lower_step(build, declaration, operator.schema.inputs(given), out)
 
 
-def index_table(build: Any, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
+def index_table(build: Builder, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
     """Each position along one axis, to be broadcast over the others."""
     table: Operand = build.table(np.arange(shape[axis]), dtype)
     return table.reshaped([side if each == axis % len(shape) else 1 for each, side in enumerate(shape)])

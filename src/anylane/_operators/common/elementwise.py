@@ -3,7 +3,7 @@
 import functools
 import numbers
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.row_tiling import RowTile, RowTiler, image_height, with_height
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
-from . import _expression_cpu
+from ._expression_cpu import lower_on_cpu
+from ._expression_gles import lower_on_gles
+from ._expression_opencl import lower_on_opencl
 from .example_data import random_image
 from .expression import Expression, compare, number, storage_dtype
 from .layout import LayoutAgnostic, dominant_order, ensure_layout
@@ -24,7 +28,11 @@ NUMERIC = (*INTEGERS, "float32")
 NUMERIC_OR_BOOL = (*NUMERIC, "bool")
 NUMERIC_OR_INT64 = (*NUMERIC, "int64")  # networks count and index in int64
 ALL_DTYPES = (*NUMERIC_OR_BOOL, "int64")
-OVERFLOWS = ("saturate", "wrap")
+Overflow = Literal["saturate", "wrap"]
+OVERFLOWS = get_args(Overflow)
+
+# Its arrays have the output's shape and any strides, except that tables are dense.
+_lower_expression = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lower_on_gles)
 
 
 def check_scalar(argument: str, value: Any, dtype: str) -> Any:
@@ -61,7 +69,7 @@ class Elementwise(LayoutAgnostic):
     dtypes: ClassVar[Sequence[str]] = NUMERIC
 
     shape: tuple[int, ...] = ()
-    _numbers: tuple[Any, ...] = ()  # for each of its arrays, the number that stands in for it, or None
+    scalar_operands: tuple[Any, ...] = ()  # for each of its arrays, the number that stands in for it, or None
 
     def operands(self, dtypes: Sequence[str], **given: Spec | float) -> list[Expression]:
         """The leaves for its next arguments, which share one type. Sets `dtype`, `shape` and `output`."""
@@ -73,16 +81,16 @@ class Elementwise(LayoutAgnostic):
         self.dtype, leaves = specs[first].dtype.name, []
         for name, value in given.items():
             if not isinstance(value, Spec):
-                self._numbers += (check_scalar(name, value, self.dtype),)
-                leaves.append(number(self._numbers[-1], storage_dtype(self.dtype)))
+                self.scalar_operands += (check_scalar(name, value, self.dtype),)
+                leaves.append(number(self.scalar_operands[-1], storage_dtype(self.dtype)))
                 continue
             checks.dtype(name, value, self.dtype)
             if (shape := broadcast_shapes(self.shape, value.shape)) is None:
                 raise BadArgument(name, f"a shape that broadcasts with {self.shape}", str(value.shape))
-            leaf = Expression("array", storage_dtype(self.dtype), value=len(self._numbers))
+            leaf = Expression("array", storage_dtype(self.dtype), value=len(self.scalar_operands))
             # True may be any byte but 0. Pillow stores 255.
             leaves.append(compare("not_equal", leaf, number(0, "uint8")) if self.dtype == "bool" else leaf)
-            self.shape, self._numbers = shape, (*self._numbers, None)
+            self.shape, self.scalar_operands = shape, (*self.scalar_operands, None)
         self.output = Spec(self.shape, self.dtype)
         return leaves
 
@@ -90,7 +98,7 @@ class Elementwise(LayoutAgnostic):
         raise NotImplementedError
 
     def reference(self, *arrays: Any) -> np.ndarray:
-        values = [np.asarray(array if value is None else value) for array, value in zip(arrays, self._numbers)]
+        values = [np.asarray(array if value is None else value) for array, value in zip(arrays, self.scalar_operands)]
         return np.broadcast_to(self.definition(*values, *arrays[len(values) :]), self.output.shape)
 
     @functools.cached_property
@@ -114,7 +122,7 @@ class Elementwise(LayoutAgnostic):
 
         return cut
 
-    def _placed(self, build: Any, arrays: Sequence[Operand | None]) -> list[Operand | None]:
+    def _placed(self, build: Builder, arrays: Sequence[Operand | None]) -> list[Operand | None]:
         def placed(index: int, operand: Operand) -> Operand:
             if index in self.tables:
                 return ensure_layout(build, operand)
@@ -122,11 +130,8 @@ class Elementwise(LayoutAgnostic):
 
         return [operand and placed(index, operand) for index, operand in enumerate(arrays)]
 
-    def lower(self, build: Any, out: Operand, *arrays: Any, **unused: Any) -> None:
-        if build.hook == "on_cpu":
-            _expression_cpu.on_cpu(build, self.name, self.expression, out, self._placed(build, arrays))
-        else:
-            _expression_cpu.on_device(build, self.expression, out, self._placed(build, arrays))
+    def lower(self, build: Builder, out: Operand, *arrays: Any, **unused: Any) -> None:
+        _lower_expression(build, self.name, self.expression, out, self._placed(build, arrays))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

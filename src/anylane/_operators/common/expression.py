@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._core.broadcasting import coalesce_axes
+from ..._runtimes.operand import Operand
+
 
 class Expression(NamedTuple):
     """`primitive` is one of those in cpu_variants/common/expression.py, or a leaf.
@@ -21,6 +24,10 @@ class Expression(NamedTuple):
         yield self
         for child in self.children:
             yield from child.nodes()
+
+    def array_indices(self) -> list[int]:
+        """Returns the indices of the arrays that are read element by element, which leaves out tables."""
+        return sorted({node.value for node in self.nodes() if node.primitive == "array"})
 
     def substituted(self, arrays: Sequence["Expression | int | None"]) -> "Expression":
         """With each array replaced by an expression, or given a new place."""
@@ -67,3 +74,9 @@ def convert(x: Expression, dtype: str, overflow: str = "saturate") -> Expression
     if np.dtype(x.dtype).kind == "u" or np.dtype(x.dtype).itemsize <= np.dtype(dtype).itemsize:
         x = cast(x, "int32")
     return Expression("saturate", dtype, (x,))
+
+
+def align_operands(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:
+    """Returns the output and then the expression's arrays, in the output's memory order, on as few axes as possible."""
+    operands = [out, *(arrays[index] for index in expression.array_indices())]
+    return coalesce_axes([operand.permuted(out.order) for operand in operands])

@@ -1,21 +1,29 @@
 """What image operators share: shapes, element types and borders."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
+from ..._runtimes.base import Builder
 from ..._runtimes.opencl.addressing import is_aligned
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image, channel_class
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
 DTYPES = ("uint8", "uint16", "int16", "float32")
 BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # kernels know a mode by its position here
+BorderMode = Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined"]
+BorderValue = float | Sequence[float] | np.ndarray
 MAX_SIDE = 2**28  # for a row, counted in elements
 MAX_CHANNELS = 2**20
 _MIN_BAND_PIXELS = 2**15  # pixels
@@ -32,7 +40,7 @@ class ImageShape(NamedTuple):
     channels: int
 
     @classmethod
-    def of(cls, argument: str, spec: Spec, dtypes: Sequence[str] = DTYPES) -> "ImageShape":
+    def of(cls, argument: str, spec: Spec, dtypes: Sequence[str] = DTYPES) -> ImageShape:
         if not 2 <= spec.ndim <= 4:
             raise BadArgument(argument, "shape (H, W), (H, W, C) or (N, H, W, C)", str(spec.shape))
         checks.dtype(argument, spec, *dtypes)
@@ -42,19 +50,19 @@ class ImageShape(NamedTuple):
         return cls(spec.ndim, batch, 0, 0, channels).resized(argument, height, width)
 
     @classmethod
-    def of_gray(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> "ImageShape":
+    def of_gray(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> ImageShape:
         """One channel, and few enough pixels to count in an int32."""
         shape = cls.of(argument, spec, dtypes)
         if shape.channels != 1:
             raise BadArgument(argument, "one channel (see convert_color and extract_channel)", f"shape {spec.shape}")
         return shape.counted(argument)
 
-    def counted(self, argument: str) -> "ImageShape":
+    def counted(self, argument: str) -> ImageShape:
         if self.height * self.width > MAX_COUNTED_PIXELS:
             raise BadArgument(argument, "at most 2**30 pixels in an image", f"{self.height} × {self.width}")
         return self
 
-    def resized(self, argument: str, height: int, width: int) -> "ImageShape":
+    def resized(self, argument: str, height: int, width: int) -> ImageShape:
         if max(height, width, width * self.channels) > MAX_SIDE:
             raise BadArgument(
                 argument, "at most 2**28 rows, of 2**28 elements", f"{height} × {width} × {self.channels}"
@@ -90,7 +98,7 @@ def require_pixels(argument: str, source: ImageShape, output: Spec) -> None:
         raise BadArgument(argument, "an image with at least one pixel", f"shape {source.shape}")
 
 
-def as_nhwc(build: Any, operand: Operand, images: range | None = None) -> Operand:
+def as_nhwc(build: Builder, operand: Operand, images: range | None = None) -> Operand:
     """As `(N, H, W, C)` with dense rows, and if asked only some of the images."""
     ndim = len(operand.shape)
     operand = build.dense(operand, min(ndim - 1, 2))
@@ -104,7 +112,7 @@ def image_argument(operand: Operand) -> Image:
     return Image(operand, *operand.strides[:2], *operand.shape[1:])
 
 
-def kernel_image(build: Any, operand: Operand) -> Image:
+def kernel_image(build: Builder, operand: Operand) -> Image:
     return image_argument(as_nhwc(build, operand))
 
 
@@ -122,7 +130,7 @@ def pixel_grid(image: Image) -> tuple[int, int, int]:
     return image.width, image.height, image.data.shape[0]
 
 
-def band_count(build: Any, source: ImageShape, pixels_each: int = 1) -> int:
+def band_count(build: CpuBuilder, source: ImageShape, pixels_each: int = 1) -> int:
     """Into how many bands of rows to cut each image so that every thread has work."""
     wanted = -(-2 * build.threads // source.batch) if build.threads > 1 else 1
     return int(max(min(wanted, source.height, source.height * source.width // max(pixels_each, _MIN_BAND_PIXELS)), 1))
@@ -135,8 +143,8 @@ class Padding(NamedTuple):
     pixel: np.ndarray  # one value per channel, in the image's type
 
     @classmethod
-    def of(cls, border: Any, border_value: Any, dtype: np.dtype, channels: int) -> "Padding":
-        mode = checks.choice("border", border, (*BORDERS, "undefined"))
+    def of(cls, border: Any, border_value: Any, dtype: np.dtype, channels: int) -> Padding:
+        mode = checks.choice("border", border, get_args(BorderMode))
         per_channel = isinstance(border_value, list | tuple) or getattr(border_value, "ndim", 0) == 1
         values = (
             border_value
@@ -174,7 +182,7 @@ class Padding(NamedTuple):
 def pixel_defines(dtype: Any, channels: int = 0) -> dict[str, str | int]:
     """What kernels/common/image.cl asks for."""
     name = np.dtype(dtype).name
-    return {"PIXEL": C_TYPES[name], "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
+    return {"PIXEL": opencl_type(name), "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
 
 
 def multiply_q15(values: np.ndarray, weight: Any) -> np.ndarray:

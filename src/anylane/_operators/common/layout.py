@@ -4,13 +4,21 @@ Between such operators a graph keeps each value in the order that its maker pref
 last. The shapes stay ONNX's: only strides differ, so nothing outside the library can tell.
 """
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._core.declaration import Declaration
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
-from ._expression_cpu import copy
+from .strided_copy import copy
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.gles.builder import GlesBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class LayoutAgnostic(Declaration):
@@ -29,13 +37,17 @@ class LayoutAgnostic(Declaration):
         """Its result as another look at an array's memory, if it can be."""
         return None
 
-    def lower(self, build: Any, out: Any, *arrays: Any, **unused: Any) -> None:
+    def lower(self, build: Builder, *operands: Any, **unused: Any) -> None:
         raise NotImplementedError
 
-    def on_cpu(self, build: Any, out: Any, *arrays: Any) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Any, *arrays: Any) -> None:
         self.lower(build, out, *arrays)
 
-    on_opencl = on_gles = on_cpu
+    def on_opencl(self, build: OpenCLBuilder, out: Any, *arrays: Any) -> None:
+        self.lower(build, out, *arrays)
+
+    def on_gles(self, build: GlesBuilder, out: Any, *arrays: Any) -> None:
+        self.lower(build, out, *arrays)
 
 
 class View(LayoutAgnostic):
@@ -43,7 +55,7 @@ class View(LayoutAgnostic):
 
     whole_axes: tuple[int, ...] | None = ()
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         seen = self.view(src)
         assert seen is not None
         copy(build, out, seen.cropped(build.window))
@@ -61,7 +73,7 @@ def dominant_order(operands: Iterable[Operand]) -> Sequence[int] | None:
     return next((operand.order for operand in whole), None)
 
 
-def _relayout_buffer(build: Any, like: Operand, axes: int | None, order: Sequence[int] | None) -> Operand | None:
+def _relayout_buffer(build: Builder, like: Operand, axes: int | None, order: Sequence[int] | None) -> Operand | None:
     order = range(len(like.shape)) if order is None else order
     if not like.size or like.permuted(order).is_dense(len(order) if axes is None else axes):
         return None
@@ -69,7 +81,7 @@ def _relayout_buffer(build: Any, like: Operand, axes: int | None, order: Sequenc
     return room
 
 
-def ensure_layout(build: Any, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
+def ensure_layout(build: Builder, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
     """`src`, or a copy, with the last `axes` axes of `order` dense. By default that is all of them, in C's order."""
     if room := _relayout_buffer(build, src, axes, order):
         copy(build, room, src)
@@ -78,7 +90,7 @@ def ensure_layout(build: Any, src: Operand, axes: int | None = None, order: Sequ
 
 @contextlib.contextmanager
 def output_in_layout(
-    build: Any, out: Operand, axes: int | None = None, order: Sequence[int] | None = None
+    build: Builder, out: Operand, axes: int | None = None, order: Sequence[int] | None = None
 ) -> Iterator[Operand]:
     """`ensure_layout` for a result: what it yields ends up in `out`."""
     room = _relayout_buffer(build, out, axes, order)
@@ -87,5 +99,5 @@ def output_in_layout(
         copy(build, out, room)
 
 
-def reshape_or_copy(build: Any, src: Operand, shape: Sequence[int]) -> Operand:
+def reshape_or_copy(build: Builder, src: Operand, shape: Sequence[int]) -> Operand:
     return src.try_reshape(shape) or ensure_layout(build, src).reshaped(shape)

@@ -126,4 +126,4 @@ class Local(Declaration):
 
     def opencl_kernel(self, build: Any, file: str, name: str, defines: Mapping[str, str | int]) -> Any:
         defines = pixel_defines(self.dtype, self.source.channels) | dict(defines)
-        return build.kernel(("common/exact_math.cl", "common/image.cl", "common/neighborhood.cl", file), name, defines)
+        return build.kernel(file, name, defines)

@@ -5,9 +5,11 @@ limit, that is the capacity. Otherwise the list must be whole: a call or a plan 
 it fits, and trims the arrays to it. In a graph, or with `out=`, shapes are fixed, so a list that does not fit raises.
 """
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,10 +17,13 @@ from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.declaration import Declaration, Lowering
 from ..._runtimes.base import Builder, Program, RunCheck
-from ..._runtimes.gpu.tensor import DeviceTensor
+from ..._runtimes.gpu.tensor import DeviceTensor, tensor_device, upload
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from . import _expression_cpu
+from . import strided_copy
+
+if TYPE_CHECKING:
+    from ..._runtimes.reference import ReferenceBuilder
 
 MAX_CAPACITY = 2**24  # entries in one list
 _GROWTH_FACTOR = 4  # when the count says only that the list is full
@@ -73,7 +78,7 @@ class VariableLength(Declaration):
                 count,
             )
 
-    def with_larger_capacity(self, count: int) -> "VariableLength":
+    def with_larger_capacity(self, count: int) -> VariableLength:
         """Returns a copy with a larger capacity, after a run that found at least `count` entries."""
         if self.capacity >= MAX_CAPACITY or count > MAX_CAPACITY:
             raise ValidationError(
@@ -87,12 +92,12 @@ class VariableLength(Declaration):
         larger.output = larger.outputs_for(larger.capacity)
         return larger
 
-    def on_reference(self, build: Any, out: Any, *operands: Operand | None) -> None:
+    def on_reference(self, build: ReferenceBuilder, out: Any, *operands: Operand | None) -> None:
         index = len(build.run_checks)
         build.run_checks.append(RunCheck(out[-1], self.check_count))
 
         def definition(*arrays: Any) -> Any:
-            results = self.reference(*arrays)  # type: ignore[attr-defined]
+            results = self.reference(*arrays)
             build.run_checks[index].check(results[-1])  # by now, a graph has made this check name its node
             return results
 
@@ -101,7 +106,7 @@ class VariableLength(Declaration):
     def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
         if self.may_overflow and build.target != "reference":
             count = build.dense(outs[-1], len(outs[-1].shape))
-            _expression_cpu.copy(build, build.checked_temporary(count.spec, self.check_count), count)
+            strided_copy.copy(build, build.checked_temporary(count.spec, self.check_count), count)
 
     def lower_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
         return lower(self, arrays) if self.limit is not None else _GrowingProgram(self, lower, arrays)
@@ -118,7 +123,7 @@ def trim_lists(results: Sequence[Any]) -> list[Any]:
 
     def trim(array: Any) -> Any:
         part = np.asarray(array)[kept].copy()
-        return DeviceTensor._upload(array._device, array.target, part) if isinstance(array, DeviceTensor) else part
+        return upload(tensor_device(array), array.target, part) if isinstance(array, DeviceTensor) else part
 
     return [*map(trim, lists), counts]
 

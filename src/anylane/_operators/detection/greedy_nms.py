@@ -163,5 +163,5 @@ def _add_step(build: Any, name: str, items: int, units: int, *arguments: Any) ->
     else:
         shared = {each: getattr(cpu, each) for each in ("STATE_WORDS", "FIRST_BATCH", "SEGMENT", "CANDIDATE_COST")}
         defines = {**opencl_defines("float32"), "BLOCK": _OPENCL_BLOCK, **shared}
-        kernel = build.kernel(("common/exact_math.cl", "tensors/top_k.cl", "detection/nms.cl"), name, defines)
+        kernel = build.kernel("detection/nms.cl", name, defines)
         build.launch(kernel, (items, 1, 1), units * _OPENCL_OPERATIONS_PER_UNIT, *arguments, items, group=(1, 1))

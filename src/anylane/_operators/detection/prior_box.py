@@ -12,9 +12,9 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common._expression_cpu import copy
 from ..common.composite import Term, lower_term
 from ..common.layout import LayoutAgnostic, output_in_layout
+from ..common.strided_copy import copy
 
 _MOST_SIDE, _MOST_SIZES = 2**16, 256
 

@@ -103,7 +103,7 @@ class _Regional(LayoutAgnostic):
                 )
             else:
                 kernel = build.kernel(
-                    ("common/exact_math.cl", "common/math.cl", "nn/epilogue.cl", "detection/roi.cl"),
+                    "detection/roi.cl",
                     "roi_align" if aligns else "roi_pool",
                     {"ALIGN": aligns, "WINDOW_MARGIN": cpu.WINDOW_MARGIN},
                 )

@@ -11,10 +11,10 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common._expression_cpu import copy
 from ..common.composite import call_operator
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, output_in_layout, reshape_or_copy
+from ..common.strided_copy import copy
 from ..elementwise.activations import sigmoid
 from ..nn import softmax as rows
 

@@ -1,7 +1,9 @@
 """The declaration of `fast_corners`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +16,10 @@ from ...cpu_variants.features import fast as cpu
 from ..common.example_data import image_shapes, random_image, random_scene
 from ..common.image import band_count, kernel_image, pixel_defines, pixel_grid
 from .keypoints import Detector
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class FastCorners(Detector):
@@ -66,7 +72,7 @@ class FastCorners(Detector):
         images: Any = src.reshape(self.source[1:4]) if self.max_entries else ()
         return self.listed(map(self._corners, images))
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
             return self.nothing(build, outs)
         lanes, count = build.variant.lanes, band_count(build, self.source)
@@ -81,18 +87,18 @@ class FastCorners(Detector):
         )
         self.join(build, lists, outs)
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
             return self.nothing(build, outs)
         image = kernel_image(build, src)
         for name, more in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
             source, image = image, kernel_image(build, build.temporary(src.spec))
-            kernel = build.kernel(("common/image.cl", "features/fast.cl"), name, pixel_defines("uint8"))
+            kernel = build.kernel("features/fast.cl", name, pixel_defines("uint8"))
             build.launch(kernel, pixel_grid(image), 300, source, image, *more)
         self.launch_listing(build, outs, image, 0.0, 1, 1.0)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield from (Example(random_scene(rng, shape), max_corners=9) for _, shape in zip(range(4), image_shapes(1)))
         for width in (7, 21, 22, 23, 38, 39, 70, 71, 140):
             yield Example(random_image(rng, (2, 11, width, 1), "uint8"), 30, suppress=width % 2 == 0, max_corners=60)

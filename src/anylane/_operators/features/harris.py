@@ -1,8 +1,10 @@
 """`harris_response` and `harris_corners`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +25,11 @@ from ..gradients.derivatives import Sobel, stencil_size
 from ..statistics.mean_deviation import MinMax
 from .keypoints import Detector
 
-_FILES = ("common/image.cl", "features/harris.cl")
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+_OPENCL_FILE = "features/harris.cl"
 
 
 class HarrisResponse(Local):
@@ -74,7 +80,7 @@ class HarrisResponse(Local):
         )
         return np.reshape(a * c - b * b - (a + c) * (a + c) * np.float32(self.k), src.shape)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         part = self.placed(build, src)
         frame = self.around.frame(build, part, "int16", 6 * self.block)
         lines, products = (
@@ -85,7 +91,7 @@ class HarrisResponse(Local):
         function = harris_kernel(build.variant.lanes, self.sobel.stencil)
         slide(build, f"harris_{self.sobel.around.size[0]}", function, 0.3 * self.block, part.image, frame, work)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst, part, dtype = kernel_image(build, out), self.placed(build, src), self.sobel.output[0].dtype
         rows, columns = (
             range(each.start - self.block // 2, each.stop + (self.block - 1) // 2)
@@ -96,11 +102,11 @@ class HarrisResponse(Local):
         derivatives = [kernel_image(build, build.temporary(spec)) for _ in "xy"]
         for each, to in zip(self.sobel.filters(), derivatives):
             each.on_opencl(build, to, part._replace(rows=rows, columns=columns))
-        kernel = build.kernel(_FILES, "harris", pixel_defines(dtype))
+        kernel = build.kernel(_OPENCL_FILE, "harris", pixel_defines(dtype))
         build.launch(kernel, pixel_grid(dst), 12 * self.block**2, dst, *derivatives, self.block, self.scale, self.k)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for block, shape, border in zip((3, 2, 5, 1, 3, 8), image_shapes(1), border_options()):
             yield Example(random_scene(rng, shape), block, **border)
         yield Example(random_scene(rng, (4, 600)), k=0.1)
@@ -177,7 +183,7 @@ class HarrisCorners(Detector):
         lower_into(build, extremes, found := [build.temporary(spec) for spec in extremes.outputs], [response])
         return kernel_image(build, response), found[1], *self.levels
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.room:
             return self.nothing(build, outs)
         measured, lists, lanes = self._measured(build, src), self.lists(build, 1, self.room), build.variant.lanes
@@ -190,7 +196,7 @@ class HarrisCorners(Detector):
         )
         self.join(build, lists, outs)
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.room:
             return self.nothing(build, outs)
         measured, batch = self._measured(build, src), self.source.batch
@@ -200,7 +206,9 @@ class HarrisCorners(Detector):
         fill_with(build, counts, 0)
         fill_with(build, heads, -1)
         peaks, defines = (build.temporary(Spec((batch, self.room), "int64")), counts, self.room), pixel_defines("int16")
-        find, sort, choose = (build.kernel(_FILES, f"{name}_peaks", defines) for name in ("find", "sort", "choose"))
+        find, sort, choose = (
+            build.kernel(_OPENCL_FILE, f"{name}_peaks", defines) for name in ("find", "sort", "choose")
+        )
         build.launch(find, pixel_grid(measured[0]), 30, *measured, *peaks)
         group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))
         build.launch(sort, (group, 1, batch), self.room, *peaks, group=(group, 1))
@@ -219,7 +227,7 @@ class HarrisCorners(Detector):
         self.launch_padding(build, outs)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield from (Example(random_scene(rng, shape), 12) for _, shape in zip(range(4), image_shapes(1)))
         yield Example(random_scene(rng, (2, 25, 40, 1)), 50, min_distance=9.5, quality=0)
         yield Example(random_scene(rng, (30, 35)), 400, min_distance=3, threshold=1e-9, quality=0, block=2)

@@ -1,8 +1,10 @@
 """`hog` and `hog_detect`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +24,9 @@ from ..common.neighborhood import Neighbourhood, Part, slide
 from ..tensors.transpose import Transpose
 from .keypoints import Detector
 
+if TYPE_CHECKING:
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
 _F = np.float32
 
 
@@ -33,7 +38,7 @@ def _planar(build: Any, shape: tuple[int, ...], dtype: str, spare: int = 0) -> I
 
 def _opencl_kernel(build: Any, name: str) -> Any:
     return build.kernel(
-        ("common/exact_math.cl", "common/image.cl", "common/neighborhood.cl", "features/hog.cl"),
+        "features/hog.cl",
         name,
         pixel_defines("uint8", 1),
     )
@@ -129,7 +134,7 @@ class Hog(Declaration):
     on_opencl = on_cpu
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield Example(random_scene(rng, (17, 35)))
         yield Example(random_scene(rng, (2, 9, 105, 1)), cell=3, block=3, bins=4, clip=1)
         yield Example(random_scene(rng, (1, 1)), cell=1, block=1, bins=1)
@@ -207,7 +212,7 @@ class HogDetect(Detector):
         build.run(kernel, batch, rows * columns, arguments[1], self.threshold, self.hog.cell, lists)
         self.join(build, lists, outs)
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
             return self.nothing(build, outs)
         arguments = self._scoring(build, src, weights, 0)
@@ -215,7 +220,7 @@ class HogDetect(Detector):
         self.launch_listing(build, outs, arguments[1], self.threshold, self.hog.cell, 0.0)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for shape, room in (((13, 30), 100), ((2, 8, 270, 1), 20), ((5, 5), 3)):
             weights = rng.normal(0, 1, (2, 3, 2, 2, 3)).astype(_F)
             yield Example(

@@ -69,7 +69,7 @@ class Detector(VariableLength):
             ("write_rows", rows, 4 * scores.width, (level, starts, scale, less, *outs, self.capacity)),
         ):
             build.launch(
-                build.kernel(("common/image.cl", "common/compact.cl"), name, defines),
+                build.kernel("common/compact.cl", name, defines),
                 grid,
                 operations,
                 scores,
@@ -78,5 +78,5 @@ class Detector(VariableLength):
         self.launch_padding(build, outs, scores.data.dtype)
 
     def launch_padding(self, build: Any, outs: tuple[Operand, ...], dtype: Any = "float32") -> None:
-        kernel = build.kernel(("common/image.cl", "common/compact.cl"), "pad_list", pixel_defines(dtype))
+        kernel = build.kernel("common/compact.cl", "pad_list", pixel_defines(dtype))
         build.launch(kernel, (self.capacity, 1, self.source.batch), 5, *outs, self.capacity)

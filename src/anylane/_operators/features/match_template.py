@@ -1,9 +1,11 @@
 """The declaration of `match_template`."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from ...cpu_variants.features import match_template as cpu
 from ...cpu_variants.fft.radix2 import Tile, roots_of_unity
 from ..common.example_data import random_image
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 MAX_SIDE, MAX_ELEMENTS = 1024, 2**18  # of a template: beyond them, float64 would not hold its sums exactly
 _MEASURES = ("sqdiff", "ccorr", "ccoeff", "absdiff")  # kernels know one by its position here
@@ -103,7 +109,7 @@ class MatchTemplate(Declaration):
             * (0.3 if area <= 2**14 else 0.35 if area <= 2**16 else 0.42 if area <= 2**17 else 0.6)
         )
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand, template: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, template: Operand) -> None:
         image, patch, dst = (kernel_image(build, each) for each in (src, template, out))
         lanes, batch, channels = build.variant.lanes, self.source.batch, self.source.channels
         if self.measure == "absdiff":
@@ -136,17 +142,15 @@ class MatchTemplate(Declaration):
             *(image, known, tile(), scoring, build.scratch(min(channels, 2) * spectrum, "float64")),
         )
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand, template: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, template: Operand) -> None:
         images = [kernel_image(build, each) for each in (src, template, out)]
-        kernel = build.kernel(
-            ("common/exact_math.cl", "common/image.cl", "features/match_template.cl"), "match", pixel_defines("uint8")
-        )
+        kernel = build.kernel("features/match_template.cl", "match", pixel_defines("uint8"))
         build.launch(
             kernel, pixel_grid(images[2]), 12 * template.size, *images, _MEASURES.index(self.measure), int(self.normed)
         )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         cases = (
             ((20, 45), (3, 5)),
             ((2, 9, 37, 3), (4, 2, 3)),

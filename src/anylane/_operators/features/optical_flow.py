@@ -1,7 +1,9 @@
 """The declaration of `optical_flow`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from ..common.example_data import random_scene
 from ..common.image import ImageShape, Padding, kernel_image, multiply_q15, pixel_defines
 from ..filters.linear import GaussianBlur
 from ..pyramids.pyramid_up import PyramidDown
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 MAX_WINDOW, MAX_SIDE = 127, 2**20
 _F, _REFLECTING = np.float32, Padding("reflect101", np.zeros(1))
@@ -178,20 +184,18 @@ class OpticalFlow(Declaration):
             yield *(kernel_image(build, each) for each in pair), search, cpu.Tracks(points, guesses, moved, *rest)
             guesses = moved
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...], *operands: Any) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], *operands: Any) -> None:
         lanes, (height, width) = build.variant.lanes, self.searches[0][:2]
         kernel, pitch = build.kernel("flow", cpu.flow_kernel(lanes), (1, 2 * lanes)), cpu.patch_pitch(lanes, int(width))
         for arguments in self._levels(build, outs, *operands):
             patches = [build.scratch((height + 3) * pitch, dtype) for dtype in ("uint8", *["int16"] * 4)]
             build.run(kernel, outs[1].size, 2 * height * width, *arguments, cpu.Patches(pitch, *patches))
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...], *operands: Any) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], *operands: Any) -> None:
         count, search = outs[1].size, self.searches[0]
         patches = build.temporary(Spec((search.height + 2, search.width + 2, count), "int16"))
         for arguments in self._levels(build, outs, *operands):
-            kernel = build.kernel(
-                ("common/exact_math.cl", "common/image.cl", "features/optical_flow.cl"), "flow", pixel_defines("uint8")
-            )
+            kernel = build.kernel("features/optical_flow.cl", "flow", pixel_defines("uint8"))
             build.launch(
                 kernel,
                 (count, 1, 1),
@@ -202,7 +206,7 @@ class OpticalFlow(Declaration):
             )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for (height, width), window, count in (
             ((26, 90), 5, 9),
             ((45, 70), (35, 17), 3),

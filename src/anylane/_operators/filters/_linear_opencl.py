@@ -94,7 +94,7 @@ def launch(
     border = np.tile(around.padding.pixel, src.width if around.padding.mode == "constant" else 1)
     build.launch(
         build.kernel(
-            ("common/image.cl", "common/neighborhood.cl", "filters/tap_arithmetic.cl", "filters/linear_small.cl"),
+            "filters/linear_small.cl",
             "stencil",
             {**defines, **layout},
         ),

@@ -1,9 +1,11 @@
 """The declaration of `bilateral_filter`."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from ...cpu_variants.filters import bilateral as cpu
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, kernel_image, pixel_grid, round_to_dtype
 from ..common.neighborhood import MAX_MASK, Local, slide
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _LOG2_E = 1.4426950408889634
 
@@ -84,7 +90,7 @@ class BilateralFilter(Local):
             sums, total = sums + differences * weight, total + weight
         return round_to_dtype(src + (sums / (total * np.float32(self.scale))).reshape(src.shape), src.dtype)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         part = self.placed(build, src)
         size, lanes, taps = self.around.size[0], build.variant.lanes, len(self.places)
         frame = self.around.frame(build, part, self.dtype, 4 * size // src.dtype.itemsize)
@@ -98,7 +104,7 @@ class BilateralFilter(Local):
         function = cpu.bilateral_kernel(lanes, self.dtype, part.image.channels)
         slide(build, f"bilateral_{self.dtype}_c{part.image.channels}", function, taps / 6, part.image, frame, work)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst = kernel_image(build, out)
         build.launch(
             self.opencl_kernel(build, "filters/bilateral.cl", "bilateral", {}),
@@ -115,7 +121,7 @@ class BilateralFilter(Local):
         )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         more = border_options()
         for size, shape in zip((5, 3, 9, 1, 5, 3), image_shapes(1, 3)):
             yield Example(random_image(rng, shape, "uint8"), size, rng.uniform(20, 150), 2.0, **next(more))

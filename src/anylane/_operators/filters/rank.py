@@ -1,16 +1,18 @@
 """Choices among neighbours: `erode`, `dilate`, `median_blur`, `rank_filter` and `suppress_non_maxima`."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters import rank as cpu
@@ -23,6 +25,10 @@ from ..common.neighborhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, is_m
 from ..common.sort_keys import from_keys, lowest, to_keys
 from . import _linear_opencl
 from .taps import Filtering, Stage, TapFilter, separable
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _FEWEST_COUNTED = 80  # taps, from which histograms are quicker
 _CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
@@ -56,7 +62,7 @@ class _Morphology(Filtering):
         self.filter = _extreme(self.kind, self.around, self.dtype, mask)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sizes, more = image_shapes(1, 3, 1, 5), border_options()
         usual = {"minimum": ("float32", 5), "maximum": ("uint16", 3)}[cls.kind]
         for footprint in (usual[1], usual[1], _CROSS, (2, 7), (1, 30), 9, rng.integers(0, 2, (6, 5)).tolist(), 1):
@@ -114,7 +120,7 @@ class _Ranked(Local):
         work = cpu.Ranking(kernel_image(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
         slide(build, f"{self.name}_{self.dtype}", function, cost * len(rows), part.image, frame, work)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
         if extreme := self._as_extreme():
             extreme.on_cpu(build, self.name, kernel_image(build, out), self.placed(build, src))
@@ -147,7 +153,7 @@ class _Ranked(Local):
             *(build.table(places, "int32"), len(places), self.rank),
         )
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst, part = kernel_image(build, out), self.placed(build, src)
         is_usual = self.mask.shape == (3, 3) and self.mask.all() and self.rank == 4
         if extreme := self._as_extreme():
@@ -155,7 +161,7 @@ class _Ranked(Local):
         elif is_usual and (shape := _linear_opencl.shape_for(build, "median", self.around, 18, [dst], part)):
             defines = pixel_defines(self.dtype) | {
                 "KIND": _linear_opencl.KINDS.index("median"),
-                "RESULT": C_TYPES[self.dtype],
+                "RESULT": opencl_type(self.dtype),
             }
             defines |= _linear_opencl.compared(build, self.dtype)
             _linear_opencl.launch(build, shape, self.around, defines, [dst], part, out, 0.0, 0, 1, 0)
@@ -184,7 +190,7 @@ class MedianBlur(_Ranked):
         self.rank = self.mask.size // 2
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sizes, more = image_shapes(1, 3, 1, 5), border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 3), 1):
             yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
@@ -219,7 +225,7 @@ class RankFilter(_Ranked):
         self.rank = count // 2 if middle else checks.integer("rank", rank, -count, count - 1) % count
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sizes, more = image_shapes(3, 1), border_options()
         for footprint, rank in (
             (_CROSS, "median"),
@@ -265,15 +271,15 @@ class SuppressNonMaxima(_Ranked):
             kept = kept & (own >= other if 2 * index < len(places) else own > other)
         return from_keys(np.where(kept, own, keys.dtype.type(self.rank)), self.dtype).reshape(src.shape)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         function = cpu.suppress_kernel(build.variant.lanes, self.dtype)
         self._slide(build, out, src, function, key_type(self.dtype), src.dtype.itemsize / 100)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         self._launch(build, out, src, "suppress", 1)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sizes = image_shapes(1, 1, 2)
         for dtype, size in (
             ("uint8", 3),

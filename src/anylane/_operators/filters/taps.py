@@ -1,13 +1,15 @@
 """Filters that are lists of taps: their definition in NumPy, and their work on the CPU and on OpenCL."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..._runtimes.opencl.types import C_TYPES
+from ..._base.dtypes import opencl_type
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
@@ -20,6 +22,10 @@ from ..common.neighborhood import Local, Neighbourhood, Part, slide
 from ..common.sort_keys import from_keys, to_keys
 from . import _linear_opencl
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
 
 class Stage(NamedTuple):
     rows: np.ndarray
@@ -27,7 +33,7 @@ class Stage(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, kernel: np.ndarray) -> "Stage":
+    def of(cls, kernel: np.ndarray) -> Stage:
         """In raster order, and without the taps of weight 0, so that a NaN there does not spread."""
         rows, columns = np.nonzero(kernel) if kernel.any() else np.zeros((2, 1), int)
         return cls(rows, columns, kernel[rows, columns])
@@ -71,13 +77,13 @@ class TapFilter(NamedTuple):
     fixed: tuple[int, ...] = ()  # the weights of both stages, if they are to be compiled in
 
     @classmethod
-    def fixed_mean(cls, around: Neighbourhood, dtype: str, weights: tuple[int, ...]) -> "TapFilter":
+    def fixed_mean(cls, around: Neighbourhood, dtype: str, weights: tuple[int, ...]) -> TapFilter:
         """The exact mean of an integer image, with the same whole weights down and across."""
         arithmetic, finish = _mean(dtype, sum(weights) ** 2)
         return cls(around, arithmetic, separable(weights, weights), finish, weights)
 
     @classmethod
-    def box(cls, around: Neighbourhood, dtype: str) -> "TapFilter":
+    def box(cls, around: Neighbourhood, dtype: str) -> TapFilter:
         """The exact mean of an integer image over the whole neighbourhood."""
         height, width = around.size
         if dtype == "uint8" and height == width in (3, 5):
@@ -130,7 +136,7 @@ class TapFilter(NamedTuple):
         run = math.isqrt(count)
         return [_across(range(run)), _across([*range(0, count - run, run), count - run])]
 
-    def on_cpu(self, build: Any, name: str, dst: Image, part: Part) -> None:
+    def on_cpu(self, build: CpuBuilder, name: str, dst: Image, part: Part) -> None:
         lanes, arithmetic, line, src = build.variant.lanes, self.arithmetic, self.arithmetic.line, part.image
         name = f"{name}_{arithmetic.source}" + f"_to_{arithmetic.result}" * (arithmetic.result != arithmetic.source)
         cost = (4 + sum(len(stage.rows) for stage in self.stages)) * np.dtype(line).itemsize / 200
@@ -171,7 +177,7 @@ class TapFilter(NamedTuple):
     def _for_opencl(self) -> tuple[dict[str, Any], str, tuple[Any, ...]]:
         """What kernels/filters/tap_arithmetic.cl asks for: its defines, the type of a total, and `FINISH`."""
         kind, source, dtype, _ = self.arithmetic
-        defines = pixel_defines(source) | {"KIND": _linear_opencl.KINDS.index(kind), "RESULT": C_TYPES[dtype]}
+        defines = pixel_defines(source) | {"KIND": _linear_opencl.KINDS.index(kind), "RESULT": opencl_type(dtype)}
         defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
         finish = (self.finish.offset, self.finish.bias, self.finish.divisor, 32768 * (source == "int16"))
         return defines, "float32" if kind == "float" else "int32", finish
@@ -189,19 +195,19 @@ class TapFilter(NamedTuple):
         _linear_opencl.launch(build, shape, self.around, defines, dsts, part, build.table(weights, total), *finish)
         return True
 
-    def on_opencl(self, build: Any, dst: Image, part: Part) -> None:
+    def on_opencl(self, build: OpenCLBuilder, dst: Image, part: Part) -> None:
         if self.as_stencil(build, [dst], part):
             return
         defines, total, finish = self._for_opencl()
-        files, frame = (
-            ("common/image.cl", "common/neighborhood.cl", "filters/tap_arithmetic.cl", "filters/linear.cl"),
+        file, frame = (
+            "filters/linear.cl",
             self.around.tables(build, part),
         )
 
         def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:
             places = build.table(np.stack(stage[:2], 1), "int32")
             taps = (places, build.table(stage.weights, total), len(stage.rows), self.around.step)
-            build.launch(build.kernel(files, name, defines), element_grid(to), 8 * len(stage.rows), to, *taps, *more)
+            build.launch(build.kernel(file, name, defines), element_grid(to), 8 * len(stage.rows), to, *taps, *more)
 
         if len(self.stages) == 1:
             launch("filter", self.stages[0], dst, *frame, *finish)
@@ -230,8 +236,8 @@ class Filtering(Local):
     def reference(self, src: np.ndarray) -> np.ndarray:
         return self.filter.reference(src.reshape(self.source[1:])).reshape(self.output.shape)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         self.filter.on_cpu(build, self.name, kernel_image(build, out), self.placed(build, src))
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         self.filter.on_opencl(build, kernel_image(build, out), self.placed(build, src))

@@ -1,5 +1,7 @@
 """Chooses `resize`'s CPU kernel, and builds the tables that it walks."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +23,7 @@ _SHRINKING = 1.4  # source rows per output row, from which keeping resized rows 
 
 
 def add_work(
-    build: "CpuBuilder", src: Operand, out: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
+    build: CpuBuilder, src: Operand, out: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
 ) -> None:
     """`src` and `out` are batched."""
     if interpolation == "nearest":
@@ -36,7 +38,7 @@ def _items(dst: Image) -> int:
     return int(dst.data.shape[0] * dst.height)
 
 
-def bordered_line(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding, dtype: Any) -> Line:
+def bordered_line(build: CpuBuilder, src: Image, taps: np.ndarray, padding: Padding, dtype: Any) -> Line:
     """A line that starts at the lowest of `taps` and ends at the highest."""
     folded = padding.fold(np.arange(taps.min(), taps.max() + 1), src.width)
     continues = np.where(folded[1:] < 0, folded[:-1] < 0, (np.diff(folded) == 1) & (folded[:-1] >= 0))
@@ -49,7 +51,7 @@ def bordered_line(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Pa
     )
 
 
-def _filter(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
+def _filter(build: CpuBuilder, src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
     lanes, dtype, kind = build.variant.lanes, padding.pixel.dtype.name, channel_class(src.channels)
     spare = (0, -dst.width % (2 * lanes))
     weights = np.pad(columns.weights, (spare, (0, columns.weights.shape[1] % 2)))
@@ -68,7 +70,7 @@ def _filter(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Ax
     )
 
 
-def _byte_source(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Padding) -> tuple[Line, np.ndarray, int]:
+def _byte_source(build: CpuBuilder, src: Image, taps: np.ndarray, padding: Padding) -> tuple[Line, np.ndarray, int]:
     """The line, each tap's first byte in it, and its length. The source row itself serves if it can."""
     if padding.mode in ("constant", "wrap") or src.width * src.channels < _WINDOW:
         return bordered_line(build, src, taps, padding, "uint8"), (taps - taps.min()) * src.channels, 2**31
@@ -77,7 +79,7 @@ def _byte_source(build: "CpuBuilder", src: Image, taps: np.ndarray, padding: Pad
     return line, padding.fold(taps, src.width) * src.channels, src.width * src.channels
 
 
-def _windows(build: "CpuBuilder", taps: np.ndarray, length: int, size: int, fractions: np.ndarray) -> resize_u8.Windows:
+def _windows(build: CpuBuilder, taps: np.ndarray, length: int, size: int, fractions: np.ndarray) -> resize_u8.Windows:
     """`taps[pixel, k]` is where a tap's `size` bytes start, in a row of `length`."""
     pixels, count = taps.shape
     yielded = _WINDOW // count
@@ -102,7 +104,7 @@ def _windows(build: "CpuBuilder", taps: np.ndarray, length: int, size: int, frac
     return resize_u8.Windows(len(order), *(build.table(table[order], dtype) for table, dtype in tables))
 
 
-def _nearest(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Axis) -> None:
+def _nearest(build: CpuBuilder, src: Image, dst: Image, rows: Axis, columns: Axis) -> None:
     line, taps, length = _byte_source(build, src, columns.taps(), Padding("replicate", np.zeros(src.channels, "uint8")))
     windows = _windows(build, taps, length, src.channels, columns.fractions)
     indices = build.table(rows.first, "int32")
@@ -120,7 +122,7 @@ def _halves(axis: Axis, size: int) -> bool:
     return bool(inside and (axis.fractions == ONE // 2).all() and (np.diff(axis.first) == 2).all())
 
 
-def _bilinear(build: "CpuBuilder", src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
+def _bilinear(build: CpuBuilder, src: Image, dst: Image, rows: Axis, columns: Axis, padding: Padding) -> None:
     lanes, split = build.variant.lanes, src.channels > _WINDOW // 2
     down = Taps(build.table(padding.fold(rows.taps(), src.height), "int32"), build.table(rows.fractions), 2, 0)
     if src.channels == 1 and dst.width >= 4 * lanes and _halves(rows, src.height) and _halves(columns, src.width):

@@ -40,7 +40,7 @@ def add_work(
         defines |= {"CHANNELS": 0, "SPAN": span, "ROWS": tall, "ENLARGES": enlarges}
         build.launch(
             build.kernel(
-                ("common/image.cl", "geometry/resize_vectorized.cl"),
+                "geometry/resize_vectorized.cl",
                 "resize_spans",
                 defines | {"SMALL": fits_int32(src, out)},
             ),
@@ -58,10 +58,10 @@ def add_work(
     if build.hook == "on_gles":
         form = {name: defines[name] for name in ("FLOATING", "FIXED_POINT")} | {"NEAREST": defines["TAPS"] == 1}
         steps = (taps[0] + 1) * (taps[1] + 1)
-        build.dispatch_per_element(("common/image.glsl", "geometry/resize.glsl"), form, out, steps, src=src, **tables)
+        build.dispatch_per_element("geometry/resize.glsl", form, out, steps, src=src, **tables)
         return
     build.launch(
-        build.kernel(("common/image.cl", "geometry/resize.cl"), "resize", defines),
+        build.kernel("geometry/resize.cl", "resize", defines),
         *((width, height, images), 4 * channels * math.prod(taps)),
         *(image_argument(src), out, height, width, *tables.values()),
     )

@@ -1,8 +1,10 @@
 """`flip` and `rotate`."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +14,15 @@ from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common import _expression_cpu, channel_shuffle
-from ..common._strided_copy_cpu import copy_on_cpu
+from ..common import channel_shuffle, strided_copy
 from ..common.elementwise import NUMERIC_OR_BOOL, random_values
 from ..common.example_data import image_shapes
 from ..common.expression import storage_dtype
 from ..common.image import ImageShape, as_nhwc
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _LONGEST_MIRRORED = 16  # bytes in a pixel
 
@@ -44,16 +49,16 @@ class _Turn(Declaration):
         source = source.permuted((0, 2, 1, 3)) if self.swapped else source
         return source.cropped([*self.source.window(build.window), range(self.source.channels)])
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         source, channels = self._source(build, src), self.source.channels
         if not self.swapped and 2 in self.backwards and channels * src.dtype.itemsize <= _LONGEST_MIRRORED:
             dst = as_nhwc(build, out).viewed_as(source.dtype)
             channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(2)], range(channels), mirrored=True)
         else:
-            copy_on_cpu(build, as_nhwc(build, build.dense(out, len(out.shape))), source)
+            strided_copy.copy(build, as_nhwc(build, build.dense(out, len(out.shape))), source)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        _expression_cpu.copy(build, as_nhwc(build, out), self._source(build, src))
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+        strided_copy.copy(build, as_nhwc(build, out), self._source(build, src))
 
 
 class Flip(_Turn):
@@ -73,7 +78,7 @@ class Flip(_Turn):
         self.turn(src, axes[checks.choice("direction", direction, axes)], False)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for direction, shape in zip(("horizontal", "both", "horizontal", "vertical") * 2, image_shapes(1, 3, 3)):
             yield Example(random_values(rng, "uint8", shape), direction)
         yield Example(random_values(rng, "float32", (3, 9, 5)))
@@ -101,7 +106,7 @@ class Rotate(_Turn):
         self.turn(src, ((), (2,), (1, 2), (1,))[turns], turns % 2 == 1)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for shape in ((67, 83), (2, 35, 70, 3), (1, 1), (1, 40)):
             yield from (Example(random_values(rng, "uint8", shape), degrees) for degrees in (90, 180, -90))
         yield from (Example(random_values(rng, "float32", (18, 21)), degrees) for degrees in (0, 90, 270))

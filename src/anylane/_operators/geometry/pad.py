@@ -1,9 +1,11 @@
 """The declaration of `pad`."""
 
+from __future__ import annotations
+
 import itertools
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, image_
 from . import _resize_gpu
 from ._resize_cpu import bordered_line
 from .resize_coefficients import Axis
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
 
 
 class Pad(Declaration):
@@ -61,7 +66,7 @@ class Pad(Declaration):
         rows, columns = (np.arange(part.start, part.stop) - start for part, start in zip(parts, self.origin))
         return as_nhwc(build, src, images), rows, columns
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)
         image, dst = image_argument(source.as_bytes()), image_argument(as_nhwc(build, out).as_bytes())
         padding = self.padding._replace(pixel=np.ascontiguousarray(self.padding.pixel).view(np.uint8))
@@ -81,7 +86,7 @@ class Pad(Declaration):
     on_gles = on_opencl
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for border, dtype, width in zip(BORDERS * 2, itertools.cycle(DTYPES), (1, 2, 5, 15, 16, 17, 33, 64, 65, 9)):
             src = random_image(rng, (2, 3, width, 3), dtype)
             yield Example(src, rng.integers(0, 9, 4).tolist(), border=border, border_value=(1, 2, 3))

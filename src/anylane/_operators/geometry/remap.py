@@ -1,5 +1,7 @@
 """The declaration of `remap`."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
@@ -24,6 +26,7 @@ from .sampler_reference import opencl_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.gles.builder import GlesBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
@@ -74,7 +77,7 @@ class Remap(Sampling):
         part = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(build.window))
         return cpu.Map(part, *part.strides[:2])
 
-    def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand, *maps: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
         sampler, (map_x, map_y) = self.sampler(build, out, src), (self._map(build, operand) for operand in maps)
         if is_fixed_point(src.dtype.name, self.interpolation) and all(operand.constant for operand in maps):
             prepared = self._prepared(build, map_x, map_y, sampler.src, sampler.dst, sampler.box, self.is_smooth(build))
@@ -84,7 +87,7 @@ class Remap(Sampling):
 
     @staticmethod
     def _prepared(
-        build: "CpuBuilder", map_x: cpu.Map, map_y: cpu.Map, src: Image, dst: Image, box: Inside, windows: bool
+        build: CpuBuilder, map_x: cpu.Map, map_y: cpu.Map, src: Image, dst: Image, box: Inside, windows: bool
     ) -> cpu.Prepared:
         lanes, kind = build.variant.lanes, channel_class(src.channels)
         pitch = math.ceil(min(dst.width, cpu.SEGMENT) / (2 * lanes)) * 2 * lanes
@@ -103,15 +106,15 @@ class Remap(Sampling):
         )
         return cpu.Prepared(pitch, segments, runs, Located(*located))
 
-    def on_opencl(self, build: "OpenCLBuilder", out: Operand, src: Operand, *maps: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
         map_x, map_y = (self._map(build, operand) for operand in maps)
         aligned = not any(n % 4 for n in (map_x.data.offset, map_x.batch_stride, map_x.stride))
         self.launch(build, "remap", out, src, aligned, max(each.size for each in maps), map_x, map_y)
 
-    def on_gles(self, build: Any, out: Operand, src: Operand, *maps: Operand) -> None:
+    def on_gles(self, build: GlesBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
         defines = opencl_defines(src.dtype, self.interpolation, 0)
         build.dispatch_per_element(
-            ("common/image.glsl", "geometry/remap.glsl"),
+            "geometry/remap.glsl",
             {name: defines[name] for name in ("FLOATING", "FIXED_POINT", "TAPS")},
             *(as_nhwc(build, out), 32),
             src=as_nhwc(build, src, self.source.window(build.window)[0]),
@@ -121,7 +124,7 @@ class Remap(Sampling):
         )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
             kind = Example if is_usual(dtype, interpolation, channels) else ExtraExample
@@ -148,7 +151,7 @@ class Remap(Sampling):
         yield Example(random_image(rng, (2, 50, 50, 1), "uint8"), *maps)
 
 
-def _random_map(rng: "np.random.Generator", shape: tuple[int, ...], side: int) -> np.ndarray:
+def _random_map(rng: np.random.Generator, shape: tuple[int, ...], side: int) -> np.ndarray:
     """Six rows: well inside, across the edges, on halves, far outside, hostile, and inside with rare exceptions."""
     x = rng.uniform(1, max(side - 3, 1), shape)
     row = x[..., 0, :].shape

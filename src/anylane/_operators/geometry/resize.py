@@ -1,5 +1,7 @@
 """The declaration of `resize`."""
 
+from __future__ import annotations
+
 import copy
 import itertools
 import math
@@ -118,7 +120,7 @@ class Resize(Declaration):
         reached = np.unique([taps.clip(0, height - 1), self.padding.fold(taps, height)])
         return np.arange(height) if self.padding.mode == "wrap" else reached[reached >= 0]
 
-    def given_rows(self, rows: np.ndarray) -> "Resize":
+    def given_rows(self, rows: np.ndarray) -> Resize:
         part = copy.copy(self)
         part._given = rows
         return part
@@ -132,7 +134,7 @@ class Resize(Declaration):
 
         return None if self.padding.mode == "wrap" else cut
 
-    def on_cpu(self, build: "CpuBuilder", out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)
         _resize_cpu.add_work(build, source, as_nhwc(build, out), rows, columns, self.interpolation, self.padding)
 
@@ -143,7 +145,7 @@ class Resize(Declaration):
     on_gles = on_opencl
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sides = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130)
         for dtype, interpolation, channels in itertools.product(DTYPES, INTERPOLATIONS, (1, 2, 3, 4, 7, 9, 17)):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():

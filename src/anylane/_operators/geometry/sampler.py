@@ -114,13 +114,7 @@ class Sampling(Declaration):
         defines |= {"WARP": name == "warp", "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3}
         build.launch(
             build.kernel(
-                (
-                    "common/exact_math.cl",
-                    "geometry/homography.cl",
-                    "common/image.cl",
-                    "geometry/sampler.cl",
-                    "geometry/remap.cl",
-                ),
+                "geometry/remap.cl",
                 name,
                 defines,
             ),

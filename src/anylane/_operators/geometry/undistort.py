@@ -1,8 +1,10 @@
 """The declaration of `undistort_maps`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +16,10 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry import warp as cpu
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from . import matrices
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 def _matrix(argument: str, value: Any) -> np.ndarray:
@@ -73,22 +79,22 @@ class UndistortMaps(Declaration):
         model = build.table(np.concatenate([self.rays.ravel(), self.terms, self.back.ravel()]))
         return *(kernel_image(build, out) for out in outs), *(part.start for part in build.window), model
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...]) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...]) -> None:
         lanes, (height, width) = build.variant.lanes, outs[0].shape
         build.run(
             build.kernel("lens", cpu.lens_kernel(lanes), (1, 2 * lanes)), height, width, *self._arguments(build, outs)
         )
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...]) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...]) -> None:
         kernel = build.kernel(
-            ("common/exact_math.cl", "geometry/homography.cl", "common/image.cl", "geometry/undistort.cl"),
+            "geometry/undistort.cl",
             "lens",
             pixel_defines("float32"),
         )
         build.launch(kernel, pixel_grid(kernel_image(build, outs[0])), 100, *self._arguments(build, outs))
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         camera = [[50.5, 0, 20], [0, 48, 3.25], [0, 0, 1]]
         for count, shape in ((1, (1, 1)), (5, (6, 33)), (14, (9, 64))):
             yield Example(camera, rng.normal(0, 0.05, count).tolist(), shape)

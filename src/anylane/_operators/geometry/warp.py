@@ -1,8 +1,10 @@
 """`warp_affine` and `warp_perspective`."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, ImageShape
 from . import matrices
 from .sampler import Sampling
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class _Warp(Sampling):
@@ -50,16 +56,16 @@ class _Warp(Sampling):
         _, rows, columns = self.source.window(build.window)
         return build.table(self.matrix), int(self.matrix[2].tolist() != [0, 0, 1]), rows.start, columns.start
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         xs, ys = (build.scratch(cpu.RUN, "float32") for _ in "xy")
         how = cpu.Warp(*self._where(build), xs, ys, build.table([-1], "int32"))
         self.run(build, "warp", cpu.warp_kernel, self.sampler(build, out, src), how)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         self.launch(build, "warp", out, src, True, 0, *self._where(build))
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         def example(kind: type[Example], src: np.ndarray, width: int, **options: Any) -> Example:
             matrix = np.eye(3) + rng.normal(0, [[0.2, 0.3, 4], [0.02, 0.2, 2], [0.002, 0.02, 0.1]])
             return kind(src, matrix[: cls.rows].tolist(), (7, width), border_value=5, **options)

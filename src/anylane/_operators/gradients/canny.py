@@ -1,16 +1,18 @@
 """The declaration of `canny`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.gradients import canny as cpu
@@ -18,6 +20,10 @@ from ..common.example_data import image_shapes, random_scene
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from ..common.neighborhood import Local, slide
 from .derivatives import SOBEL, Sobel, stencil_size
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 def _connected(strong: np.ndarray, weak: np.ndarray) -> np.ndarray:
@@ -83,7 +89,7 @@ class Canny(Local):
         weak, strong = (np.pad(ridge & (own > level), margin) for level in self.levels)
         return (_connected(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(src.shape)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         part, dst, lanes = self.placed(build, src), kernel_image(build, out), build.variant.lanes
         frame = self.around.frame(build, part, "int16", 0)
         lines, dx, dy = (build.scratch(count * frame.pitch, "int16") for count in (2, 3, 3))
@@ -104,21 +110,21 @@ class Canny(Local):
         kernel = build.kernel("canny_hysteresis", cpu.hysteresis_kernel(lanes), (1, 4 * lanes))
         build.run(kernel, self.source.batch, dst.height * dst.width / 2, dst)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         derivatives = [build.temporary(spec) for spec in self.sobel.outputs]
         lower_into(build, self.sobel, derivatives, [src])
         dst, parents = (
             kernel_image(build, out),
             build.temporary(Spec((self.source.batch, src.size // self.source.batch + 1), "int32")),
         )
-        defines = pixel_defines("uint8", 1) | {"DERIVATIVE": C_TYPES[derivatives[0].dtype.name]}
+        defines = pixel_defines("uint8", 1) | {"DERIVATIVE": opencl_type(derivatives[0].dtype.name)}
         for name, arguments in (
             ("canny_ridges", (*derivatives, int(self.squared), *self.levels, cpu.TANGENT)),
             ("canny_join", ()),
             ("canny_finish", ()),
         ):
             build.launch(
-                build.kernel(("common/image.cl", "gradients/canny.cl"), name, defines),
+                build.kernel("gradients/canny.cl", name, defines),
                 pixel_grid(dst),
                 60,
                 dst,
@@ -127,7 +133,7 @@ class Canny(Local):
             )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for _, shape in zip(range(11), image_shapes(1)):
             yield Example(random_scene(rng, shape), 15, 500)
         yield Example(random_scene(rng, (5, 2600)), 10, 700)

@@ -1,7 +1,9 @@
 """`sobel`, `scharr`, `derivative` and `laplacian`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from ..common.image import ImageShape, kernel_image
 from ..common.neighborhood import Local, slide
 from ..filters.linear import weighted
 from ..filters.taps import Filtering, Stage, TapFilter, separable
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 SOBEL = {
     3: Stencil((1, 2, 1), (-1, 0, 1)),
@@ -48,7 +54,7 @@ class _Derivatives(Local):
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self.filters())
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
         part, (dx, dy) = self.placed(build, src), (kernel_image(build, out) for out in outs)
         size, is_real = self.around.size[0], self.dtype == "float32"
         frame = self.around.frame(build, part, self.dtype, 2 if is_real else 4, wide=True)
@@ -58,14 +64,14 @@ class _Derivatives(Local):
             build, f"{self.name}_{self.dtype}_{size}", function, size / (5 if is_real else 15), part.image, frame, work
         )
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, Operand], src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
         (dx, dy), dsts, part = self.filters(), [kernel_image(build, out) for out in outs], self.placed(build, src)
         if not dx.as_stencil(build, dsts, part, dy.stages):
             for each, dst in zip((dx, dy), dsts):
                 each.on_opencl(build, dst, part)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for dtype, shape, border in zip(("uint8", "uint8", "uint8", "float32"), image_shapes(1, 3), border_options()):
             yield Example(random_image(rng, shape, dtype), **border)
 
@@ -88,7 +94,7 @@ class Sobel(_Derivatives):
         super().__init__(src, border=border, border_value=border_value)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for size in SOBEL:
             yield from (Example(*example.args, size, **example.options) for example in super().examples(rng))
         yield Example(random_image(rng, (3, 2700), "uint8"))
@@ -137,7 +143,7 @@ class Laplacian(Filtering):
         self.filter = weighted(self.around, self.dtype, self.output.dtype, [Stage.of(kernel + kernel.T)])
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for size, shape, border in zip(cls.sizes, image_shapes(1, 3), border_options()):
             yield from (Example(random_image(rng, shape, dtype), size, **border) for dtype in _DTYPES)
 

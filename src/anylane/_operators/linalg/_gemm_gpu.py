@@ -30,7 +30,7 @@ def multiply(
         named = {"a": a, "b": b, "c": c, "dst": out}
         firsts = build.table(np.stack([starts(each) for each in named.values()], 1), "int32")
         grid, sizes = (-(-n // 4), -(-m // 4), batch), {"rows": m, "columns": n, "depth": k}
-        build.dispatch(("linalg/gemm.glsl",), {}, grid, k, **named, **sizes, starts=firsts, alpha=alpha, beta=beta)
+        build.dispatch("linalg/gemm.glsl", {}, grid, k, **named, **sizes, starts=firsts, alpha=alpha, beta=beta)
         return
     is_large = build.is_large(out.size * k // 16)
     defines: dict[str, str | int] = {
@@ -44,7 +44,7 @@ def multiply(
             f"{name}_WIDE": is_large and is_vec4_aligned(-1 if along_k else -2, factor),
         }
     kernel, tile = build.grouped_kernel(
-        (*_microkernel_opencl.FILES, "linalg/gemm.cl"),
+        "linalg/gemm.cl",
         "gemm",
         ((batch, m, n, k), "".join(str(int(flag)) for flag in defines.values())),
         _microkernel_opencl.candidates(

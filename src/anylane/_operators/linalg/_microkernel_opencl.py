@@ -1,5 +1,7 @@
 """The tiles of kernels/linalg/microkernel.cl, and which of them suits a product on a device."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-FILES = ("common/math.cl", "common/vec4.cl", "linalg/microkernel.cl")
 
 _LEAST_PART = 32  # steps of k
 _PARTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -66,7 +67,7 @@ _OTHERS = [
 _LAST_RESORTS = [Tile(8, 8, 4, 4, 8), Tile(8, 1, 4, 4, 4), Tile(1, 1, 4, 4, 4)]
 
 
-def _cycles(build: "OpenCLBuilder", tile: Tile, m: int, n: int, k: int, batch: int) -> float:
+def _cycles(build: OpenCLBuilder, tile: Tile, m: int, n: int, k: int, batch: int) -> float:
     """Roughly, on the busiest compute unit."""
     family, units = build.device.family, build.device.info.compute_units
     groups = math.ceil(-(-m // tile.rows) * -(-n // tile.columns) * batch * tile.parts / units)
@@ -76,7 +77,7 @@ def _cycles(build: "OpenCLBuilder", tile: Tile, m: int, n: int, k: int, batch: i
     return (tile.part_depth(k) / tile.depth + 2) * stage + gathering * (tile.parts > 1)
 
 
-def candidates(build: "OpenCLBuilder", m: int, n: int, k: int, batch: int, may_split: bool) -> list[Tile]:
+def candidates(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_split: bool) -> list[Tile]:
     """The family's likeliest first, then the others by their estimate, and at the end those for small limits."""
 
     def variants(tiles: list[Tile]) -> Iterator[Tile]:

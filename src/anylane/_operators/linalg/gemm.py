@@ -1,5 +1,7 @@
 """The declaration of `gemm`."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator
@@ -120,7 +122,7 @@ class Gemm(LayoutAgnostic):
             else:
                 self._on_cpu(build, *operands)
 
-    def _thin(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
+    def _thin(self, build: CpuBuilder, a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, (m, n), batch = build.variant.lanes, out.shape[-2:], math.prod(out.shape[:-2])
         shared = min(build.threads // batch, n // 1024)  # less than a page of each row streams badly
         parts = max(math.ceil(n * m / _THIN_SUMS), shared, 1)
@@ -140,7 +142,7 @@ class Gemm(LayoutAgnostic):
         for part in range(parts):
             yield nanoseconds / parts, cpu.Problem(m, n, self.k, rows, columns, self.alpha, self.beta, part, parts)
 
-    def _on_cpu(self, build: "CpuBuilder", a: Operand, b: Operand, c: Operand, out: Operand) -> None:
+    def _on_cpu(self, build: CpuBuilder, a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, tiling = build.variant.lanes, build.variant.gemm
         width, (m, n), batch = tiling.vectors * lanes, out.shape[-2:], math.prod(out.shape[:-2])
         left, right = _factor(build, a, tiling.rows), _factor(build, b, width)
@@ -159,7 +161,7 @@ class Gemm(LayoutAgnostic):
             build.run(kernel, items, nanoseconds, left, right, *matrices, problem, scratch)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         def matrix(*shape: int, transposed: bool = False) -> np.ndarray:
             shape = (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
             return rng.uniform(-1, 1, shape).astype(np.float32)
@@ -180,7 +182,7 @@ class Gemm(LayoutAgnostic):
             )
 
 
-def _factor(build: "CpuBuilder", operand: Operand, width: int) -> cpu.Factor:
+def _factor(build: CpuBuilder, operand: Operand, width: int) -> cpu.Factor:
     count, depth = operand.shape[-2:]
     strides = [stride if side > 1 else 1 for side, stride in zip((count, depth), operand.strides[-2:])]
     if not (operand.constant and depth):

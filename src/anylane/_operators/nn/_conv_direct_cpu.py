@@ -1,5 +1,7 @@
 """Lays out direct convolution, on the CPU. A transposed one is several, each filling a lattice."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -47,7 +49,7 @@ def _margins(length: int, phases: Sequence[Taps]) -> tuple[int, int]:
     return max([0, *(-low for low, _ in ends)]), max([0, *(high + 1 - length for _, high in ends)])
 
 
-def _padded(build: "CpuBuilder", src: Operand, down: Sequence[Taps], across: Sequence[Taps]) -> Operand:
+def _padded(build: CpuBuilder, src: Operand, down: Sequence[Taps], across: Sequence[Taps]) -> Operand:
     """The source with its channels side by side, and zeros wherever a tap reaches outside it."""
     (batch, channels, height, width), order = src.shape, channels_last(4)
     (top, bottom), (left, right) = _margins(height, down), _margins(width, across)
@@ -84,7 +86,7 @@ def _runs(offsets: Sequence[int], channels: int, chunk: int) -> tuple[list[list[
     return runs or [[0, 0]], [*chunks, (len(runs), done)]
 
 
-def _phase_on_cpu(build: "CpuBuilder", work: Work, down: Taps, across: Taps) -> None:
+def _phase_on_cpu(build: CpuBuilder, work: Work, down: Taps, across: Taps) -> None:
     (src, weights, residual, out, ending), lanes, tiling = work, build.variant.lanes, build.variant.gemm
     (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
     offsets = [y * src.strides[2] + x * src.strides[3] for y in down.offsets for x in across.offsets]

@@ -1,15 +1,21 @@
 """Lays out convolution on a device, as a matrix product whose left factor is never made."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_vec4_aligned
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common._expression_cpu import copy
+from ..common.strided_copy import copy
 from ..linalg import _microkernel_opencl
-from .epilogue import LAYER_FILES, Taps, Work, opencl_maps
+from .epilogue import Taps, Work, opencl_maps
+
+if TYPE_CHECKING:
+    from ..._runtimes.gles.builder import GlesBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 def _as_range(numbers: Sequence[int]) -> range:
@@ -27,7 +33,7 @@ def by_tap(build: Any, weights: Operand) -> Operand:
     return packed
 
 
-def _on_opencl(build: Any, work: Work, down: Taps, across: Taps) -> None:
+def _on_opencl(build: OpenCLBuilder, work: Work, down: Taps, across: Taps) -> None:
     src, weights, residual, out, ending = work
     (groups, *_, channels, outputs), (_, _, height, width) = weights.shape, out.shape
     pixels, depth = out.size // out.shape[1], weights.size // groups // outputs
@@ -44,7 +50,7 @@ def _on_opencl(build: Any, work: Work, down: Taps, across: Taps) -> None:
         "SMALL": fits_int32(src, weights, residual, out),
     }
     kernel, tile = build.grouped_kernel(
-        (*_microkernel_opencl.FILES, "nn/epilogue.cl", "nn/conv_implicit_gemm.cl"),
+        "nn/conv_implicit_gemm.cl",
         "convolution",
         ((groups, pixels, outputs, depth), "".join(str(int(flag)) for flag in defines.values())),
         _microkernel_opencl.candidates(build, pixels, outputs, depth, groups, may_split=True),
@@ -65,14 +71,14 @@ def _on_opencl(build: Any, work: Work, down: Taps, across: Taps) -> None:
     if tile.parts > 1:
         fours, defines = -(-out.shape[1] // 4), {"OUT_WIDE": is_wide, "SMALL": fits_int32(partial, residual, out)}
         build.launch(
-            build.kernel((*LAYER_FILES, "nn/split_k_reduce.cl"), "gather_parts", defines),
+            build.kernel("nn/split_k_reduce.cl", "gather_parts", defines),
             *((pixels * fours, 1, 1), 8 * tile.parts + 64),
             *(opencl_maps(residual), opencl_maps(out), partial, tile.parts, pixels, out.shape[1]),
             *(Divisor.of(fours), *places, ending),
         )
 
 
-def _on_gles(build: Any, work: Work, down: Taps, across: Taps) -> None:
+def _on_gles(build: GlesBuilder, work: Work, down: Taps, across: Taps) -> None:
     """Directly, if there are too few pixels or outputs to fill a tile of 4 by 4."""
     (groups, rows, columns, channels, outputs), pixels = work.weights.shape, work.out.size // work.out.shape[1]
     side = 1 if min(pixels, outputs) < 4 else 4
@@ -81,7 +87,7 @@ def _on_gles(build: Any, work: Work, down: Taps, across: Taps) -> None:
         for name, taps in (("down", down), ("across", across))
     }
     build.dispatch(
-        ("common/math.glsl", "nn/epilogue.glsl", "nn/conv_implicit_gemm.glsl" if side > 1 else "nn/conv_direct.glsl"),
+        "nn/conv_implicit_gemm.glsl" if side > 1 else "nn/conv_direct.glsl",
         {},
         (-(-outputs // side), -(-pixels // side), groups),
         rows * columns * (channels + 2),

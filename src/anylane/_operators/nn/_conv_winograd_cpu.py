@@ -1,5 +1,7 @@
 """Chooses and lays out Winograd's convolution on the CPU."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING
 
@@ -31,7 +33,7 @@ def tiles_of(work: Work, side: int) -> tuple[int, int, int]:
     return rows, columns, batch * rows * columns
 
 
-def best_side(build: "CpuBuilder", work: Work) -> int:
+def best_side(build: CpuBuilder, work: Work) -> int:
     """Of a tile: 1 is direct convolution. Larger tiles multiply less, but have more weights to fetch."""
     (outputs, channels), lanes = work.weights.shape[1:3], build.variant.lanes
 
@@ -44,7 +46,7 @@ def best_side(build: "CpuBuilder", work: Work) -> int:
     return min((1, 2, 4), key=cost)
 
 
-def convolve(build: "CpuBuilder", work: Work, side: int, top: int, left: int) -> None:
+def convolve(build: CpuBuilder, work: Work, side: int, top: int, left: int) -> None:
     (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
     src, width, positions = ensure_layout(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
     tiles, transform = tiles_of(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])

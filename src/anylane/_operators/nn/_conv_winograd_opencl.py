@@ -1,5 +1,7 @@
 """Chooses and lays out Winograd's convolution on OpenCL: a transform, matrix products, and a transform back."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,10 +10,10 @@ from ..._runtimes.opencl.addressing import Divisor, fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.conv_winograd import WEIGHT_TRANSFORMS
-from ..common._expression_cpu import copy
+from ..common.strided_copy import copy
 from ..linalg._gemm_gpu import multiply
 from ._conv_winograd_cpu import tiles_of
-from .epilogue import LAYER_FILES, Work, opencl_maps
+from .epilogue import Work, opencl_maps
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
@@ -20,7 +22,7 @@ _FEWEST_TILES, _FEWEST_CHANNELS = 128, 64  # with fewer, the two more launches a
 _MOST_BYTES = 1 << 30  # of either transformed array
 
 
-def best_side(build: "OpenCLBuilder", work: Work) -> int:
+def best_side(build: OpenCLBuilder, work: Work) -> int:
     """Of a tile: 1 is direct convolution."""
     (outputs, channels), (batch, _, height, width) = work.weights.shape[1:3], work.out.shape
     sides = [s for s in (4, 2) if 4 * (s + 2) ** 2 * tiles_of(work, s)[2] * max(outputs, channels) <= _MOST_BYTES]
@@ -30,7 +32,7 @@ def best_side(build: "OpenCLBuilder", work: Work) -> int:
     return build.choose("winograd", problem, [(side,) for side in ordered])[0]
 
 
-def _transformed(build: "OpenCLBuilder", weights: Operand, side: int) -> Operand:
+def _transformed(build: OpenCLBuilder, weights: Operand, side: int) -> Operand:
     """As (positions, channels, outputs)."""
     taps, transform = weights.at(0, 0).permuted((2, 3, 1, 0)), np.array(WEIGHT_TRANSFORMS[side])
     positions, pairs = (side + 2) ** 2, taps.size // 9
@@ -43,7 +45,7 @@ def _transformed(build: "OpenCLBuilder", weights: Operand, side: int) -> Operand
     return build.prepare(taps, ("winograd", side), Spec((positions, *taps.shape[2:]), "float32"), fill)
 
 
-def convolve(build: "OpenCLBuilder", work: Work, side: int, top: int, left: int) -> None:
+def convolve(build: OpenCLBuilder, work: Work, side: int, top: int, left: int) -> None:
     (outputs, channels), (rows, columns, tiles) = work.weights.shape[1:3], tiles_of(work, side)
     positions, weights = (side + 2) ** 2, _transformed(build, work.weights, side)
     before, after = (build.temporary(Spec((positions, tiles, count), "float32")) for count in (channels, outputs))
@@ -55,7 +57,7 @@ def convolve(build: "OpenCLBuilder", work: Work, side: int, top: int, left: int)
             "OUT_WIDE": 0,
             "SMALL": fits_int32(work.src, work.weights, work.residual, work.out),
         }
-        kernel = build.kernel((*LAYER_FILES, "nn/conv_winograd.cl"), name, defines)
+        kernel = build.kernel("nn/conv_winograd.cl", name, defines)
         divisors = map(Divisor.of, (count, columns, rows))
         build.launch(kernel, (tiles * count, 1, 1), 16 * positions, *first, tiles, *divisors, *last)
 

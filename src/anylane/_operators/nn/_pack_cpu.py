@@ -1,5 +1,7 @@
 """Weights in the order that a CPU kernel reads them. Constant ones are packed once."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 import math
@@ -53,7 +55,7 @@ def _reads_every_element(weights: Operand, taps: Sequence[int], size: int) -> bo
 
 
 def packed(
-    build: "CpuBuilder", weights: Operand, taps: Sequence[int], mixing: np.ndarray | None = None, whole: bool = False
+    build: CpuBuilder, weights: Operand, taps: Sequence[int], mixing: np.ndarray | None = None, whole: bool = False
 ) -> Operand:
     """From (groups, outputs, channels, ...) to panels, or if `whole` to one panel that is as wide as need be."""
     (groups, outputs, channels), lanes = weights.shape[:3], build.variant.lanes

@@ -1,8 +1,10 @@
 """Lays out depthwise convolution and pooling."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +15,15 @@ from ...cpu_variants.nn.epilogue import HARD_SWISH, NONE
 from ..common.layout import channels_last, ensure_layout
 from ._conv_gpu import by_tap
 from ._pack_cpu import packed, rounded_up
-from .epilogue import LAYER_FILES, Work, cpu_maps, opencl_maps
+from .epilogue import Work, cpu_maps, opencl_maps
 from .window import Slide
 
+if TYPE_CHECKING:
+    from ..._runtimes.gles.builder import GlesBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
-def _on_opencl(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+
+def _on_opencl(build: OpenCLBuilder, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
     (src, weights, residual, out, ending), (batch, channels, height, width) = work, work.out.shape
     is_usual = down[:3] == across[:3] and down.size in (2, 3, 5, 7) and down.stride <= 2 and down.dilation == 1
     wide = [(rows,) for rows in ((2, 4, 1) if is_usual else (1,)) if work.ends_in_fours and is_vec4_aligned(1, src)]
@@ -31,20 +37,18 @@ def _on_opencl(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Ax
     defines |= {"SIZE": down.size, "STRIDE": down.stride} if rows and is_usual else {"SIZE": 0}
     fours = -(-channels // 4)
     build.launch(
-        build.kernel(
-            (*LAYER_FILES, "nn/pool.cl"), "slide", defines | {"SMALL": fits_int32(src, weights, residual, out)}
-        ),
+        build.kernel("nn/pool.cl", "slide", defines | {"SMALL": fits_int32(src, weights, residual, out)}),
         *((fours * width, -(-height // (rows or 1)), batch), (rows or 1) * (16 * down.size * across.size + 64)),
         *(*map(opencl_maps, (src, residual, out)), weights, down, across, channels, Divisor.of(fours), ending),
     )
 
 
-def _on_gles(build: Any, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+def _on_gles(build: GlesBuilder, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
     (batch, channels, height, width), arguments = work.out.shape, work.shader_arguments()
     if kind != "weighted":  # these take the places of an ending
         arguments |= {"scale": down[-1], "bias": across[-1]}
     build.dispatch(
-        ("common/math.glsl", "nn/epilogue.glsl", "nn/pool.glsl"),
+        "nn/pool.glsl",
         {"WEIGHTED": kind == "weighted", "MEAN": kind == "mean"},
         *((channels, batch * height * width, 1), down.size * (across.size + 1)),
         **arguments | {"down": down[:4], "across": across[:4]},

@@ -25,7 +25,7 @@ _MOST_PHASES = 4096
 
 def _endings(rng: "np.random.Generator", operator: Operator, *arrays: np.ndarray, **options: Any) -> Example:
     """An example with a random choice of bias, scale, residual and activation."""
-    declaration: Any = operator._declare(operator._bind(arrays, options))
+    declaration: Any = operator.schema.declare(operator.schema.bind(arrays, options))
     shape = declaration.output.shape
     channels = shape[declaration.channel_axis]
     ending = [random_tensor(rng, *sides) if rng.random() < 0.6 else None for sides in ((channels,), (channels,), shape)]

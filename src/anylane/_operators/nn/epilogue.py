@@ -14,8 +14,6 @@ from ...cpu_variants.nn import epilogue
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..elementwise.activations import Finish
 
-LAYER_FILES = ("common/math.cl", "common/vec4.cl", "nn/epilogue.cl")
-
 ACTIVATIONS = {
     "relu": Finish(low=0.0),
     "relu6": Finish(low=0.0, high=6.0),

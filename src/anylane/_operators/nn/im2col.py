@@ -13,10 +13,10 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common._expression_cpu import copy
 from ..common.elementwise import ALL_DTYPES
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout, reshape_or_copy
+from ..common.strided_copy import copy
 from ..tensors.gather import blend
 from . import window as sliding
 

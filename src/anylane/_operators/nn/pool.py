@@ -14,11 +14,11 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.epilogue import Ending
-from ..common._expression_cpu import copy
 from ..common.composite import Term, call_operator, lower_term
 from ..common.elementwise import random_values
 from ..common.example_data import random_tensor, with_special_values
 from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout
+from ..common.strided_copy import copy
 from ..elementwise.activations import Finish
 from ..tensors.reduce import reduce
 from . import _pool_cpu, window as sliding

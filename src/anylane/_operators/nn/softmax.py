@@ -42,14 +42,12 @@ class _ByRow(LayoutAgnostic):
             if build.hook == "on_gles":
                 named: dict[str, Any] = dict(zip(("src", "dst", "size"), arguments)) | self.shader_arguments()
                 steps = 3 * (length // 64 + 8) * named.get("window", 1)
-                build.dispatch(
-                    ("common/math.glsl", "nn/norm.glsl"), {name.upper(): 1}, (64, rows, 1), steps, (64, 1), **named
-                )
+                build.dispatch("nn/norm.glsl", {name.upper(): 1}, (64, rows, 1), steps, (64, 1), **named)
                 return
             groups = [(side, 1) for side in (*((128, 32) if length > 1024 else (32, 128)), 64, 256, 1)]
             defines = {name.upper(): 1, "T": "float"}
-            files = ("common/group_reduce.cl", "nn/norm.cl")
-            kernel, group = build.grouped_kernel(files, name, [(rows, length)], groups, lambda _: defines)
+            file = "nn/norm.cl"
+            kernel, group = build.grouped_kernel(file, name, [(rows, length)], groups, lambda _: defines)
             build.launch(kernel, (group[0], rows, 1), 64 * (length // group[0] + 1), *arguments, group=group)
 
     def shader_arguments(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ..._core.arguments import check_limits
 from ..._core.checks import BadArgument
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common._expression_cpu import copy
+from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
 
 MOST_STEP = 2**16  # for a stride, a dilation or a padding

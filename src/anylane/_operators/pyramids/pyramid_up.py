@@ -1,7 +1,9 @@
 """`pyramid_down` and `pyramid_up`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from ..common.image import DTYPES, ImageShape, Padding, element_grid, kernel_ima
 from ..common.neighborhood import Local, Part, slide
 from ..filters.linear import USUAL_GAUSSIANS, gaussian
 from ..filters.taps import Filtering, TapFilter
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class PyramidDown(Filtering):
@@ -41,7 +47,7 @@ class PyramidDown(Filtering):
             self.filter = TapFilter.fixed_mean(self.around, self.dtype, USUAL_GAUSSIANS[5])
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for _, shape, border in zip(range(9), image_shapes(1, 3), border_options()):
             yield Example(random_image(rng, shape, "uint8"), **border)
         yield Example(random_image(rng, (3, 4500), "uint8"))
@@ -94,7 +100,7 @@ class PyramidUp(Local):
     def _whole(self, build: Any, src: Operand) -> Part:
         return Part(kernel_image(build, src), range(self.source.height), range(self.source.width))
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         part, line, channels = self._whole(build, src), cpu.line_type(self.dtype), self.source.channels
         frame = self.around.frame(build, part, line, 2, wide=True)
         work = cpu.Doubling(
@@ -103,7 +109,7 @@ class PyramidUp(Local):
         function = cpu.doubling_kernel(build.variant.lanes, self.dtype, channels)
         slide(build, f"pyramid_up_{self.dtype}_c{channels}", function, src.dtype.itemsize / 2, part.image, frame, work)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst, kernel = (
             kernel_image(build, out),
             self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0}),
@@ -111,7 +117,7 @@ class PyramidUp(Local):
         build.launch(kernel, element_grid(dst), 80, dst, *self.around.tables(build, self._whole(build, src)))
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for index, shape in zip(range(8), image_shapes(1, 1, 3)):
             height, width = ImageShape.of("", Spec(shape, "uint8"))[2:4]
             yield Example(random_image(rng, shape, "uint8"), (2 * height - index % 2, 2 * width - index // 2 % 2))

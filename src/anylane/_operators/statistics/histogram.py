@@ -1,8 +1,10 @@
 """`histogram` and `equalize_histogram`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +20,11 @@ from ..common.example_data import image_shapes, random_image
 from ..common.image import ImageShape, as_nhwc, band_count, image_argument, kernel_image, pixel_defines, pixel_grid
 from ..elementwise.select import fill_with
 
-_FILES = ("common/exact_math.cl", "common/image.cl", "statistics/histogram.cl")
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+_OPENCL_FILE = "statistics/histogram.cl"
 
 
 class Histogram(Declaration):
@@ -66,7 +72,7 @@ class Histogram(Declaration):
         table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
         return image_argument(as_nhwc(build, src).viewed_as(bits)), build.table(table, "int32")
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         out = build.dense(out, len(out.shape))
         if not src.size:
             return fill_with(build, out, 0)
@@ -86,19 +92,19 @@ class Histogram(Declaration):
             *(counts, count * tables, image.channels, bin_of, build.scratch(values, "int32"), out, self.bins),
         )
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         fill_with(build, out, 0)
         if src.size:
             image, bin_of = self._unsigned(build, src)
             kernel, stride = (
-                build.kernel(_FILES, "count", pixel_defines(image.data.dtype)),
+                build.kernel(_OPENCL_FILE, "count", pixel_defines(image.data.dtype)),
                 math.ceil(image.height / 32),
             )
             grid = (image.width, stride, self.source.batch * image.channels)
             build.launch(kernel, grid, 1500, image, stride, bin_of, out, self.bins)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sizes = image_shapes(1, 3, 5, 2)
         for bins, span in ((256, None), (256, None), (7, (10, 200)), (1, None), (300, (-5, 300)), (16, None)):
             yield Example(random_image(rng, next(sizes), "uint8"), bins, range=span)
@@ -135,7 +141,7 @@ class EqualizeHistogram(Declaration):
         lower_into(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
         return counts
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         counts, lanes = self._counted(build, src), build.variant.lanes
         build.run(
             build.kernel("equalize", cpu.equalize_kernel(lanes), (1, 4 * lanes)),
@@ -144,18 +150,23 @@ class EqualizeHistogram(Declaration):
             *(kernel_image(build, src), kernel_image(build, out), counts, build.scratch(256, "uint8")),
         )
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         counts, batch, dst = self._counted(build, src), self.source.batch, kernel_image(build, out)
         tables, defines = build.temporary(Spec((batch, 256), "uint8")), pixel_defines("uint8")
         build.launch(
-            build.kernel(_FILES, "equalize_table", defines), (256, 1, batch), 600, counts, src.size // batch, tables
+            build.kernel(_OPENCL_FILE, "equalize_table", defines),
+            (256, 1, batch),
+            600,
+            counts,
+            src.size // batch,
+            tables,
         )
         build.launch(
-            build.kernel(_FILES, "equalize", defines), pixel_grid(dst), 10, kernel_image(build, src), dst, tables
+            build.kernel(_OPENCL_FILE, "equalize", defines), pixel_grid(dst), 10, kernel_image(build, src), dst, tables
         )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for spread, shape in zip((256, 9, 40, 200, 1, 100), image_shapes(1)):
             yield Example((255 - rng.integers(0, spread, shape)).astype(np.uint8))
 

@@ -1,22 +1,28 @@
 """The declaration of `integral`."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import channel_class
 from ...cpu_variants.statistics.integral import integral_kernel
 from ..common.example_data import image_shapes, random_image
 from ..common.image import ImageShape, kernel_image, pixel_defines
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _DTYPES = ("uint8", "uint16", "int16")
 
@@ -49,7 +55,7 @@ class Integral(Declaration):
         sums = src.reshape(self.source[1:]).cumsum(1, np.int64).cumsum(2)
         return np.pad(sums, ((0, 0), (1, 0), (1, 0), (0, 0))).reshape(self.output.shape)
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         lanes, kind, types = build.variant.lanes, channel_class(self.source.channels), (src.dtype.name, out.dtype.name)
         kernel = build.kernel(
             f"integral_{'_to_'.join(types)}_c{kind or 'n'}", integral_kernel(lanes, *types, kind), (1, lanes)
@@ -62,19 +68,16 @@ class Integral(Declaration):
             kernel_image(build, out),
         )
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        dst, defines = kernel_image(build, out), pixel_defines(src.dtype) | {"RESULT": C_TYPES[out.dtype.name]}
-        down, along = (
-            build.kernel(("common/image.cl", "statistics/integral.cl"), name, defines)
-            for name in ("sum_down", "sum_along")
-        )
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+        dst, defines = kernel_image(build, out), pixel_defines(src.dtype) | {"RESULT": opencl_type(out.dtype.name)}
+        down, along = (build.kernel("statistics/integral.cl", name, defines) for name in ("sum_down", "sum_along"))
         build.launch(
             down, (dst.width * dst.channels, 1, self.source.batch), 5 * dst.height, kernel_image(build, src), dst
         )
         build.launch(along, (dst.height, dst.channels, self.source.batch), 5 * dst.width, dst)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for _, shape in zip(range(9), image_shapes(1, 3, 1, 19)):
             yield Example(random_image(rng, shape, "uint8"))
         for source, dtype, channels in itertools.product(_DTYPES, ("int32", "int64"), (2, 4)):

@@ -1,8 +1,10 @@
 """`mean_deviation` and `min_max`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +17,10 @@ from ..common.example_data import image_shapes, random_image, with_special_value
 from ..common.image import DTYPES, ImageShape, band_count, kernel_image, pixel_defines, require_pixels
 from ..common.sort_keys import from_keys, to_keys
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
 
 class _Reduction(Declaration):
     strided = True
@@ -25,10 +31,7 @@ class _Reduction(Declaration):
         (_, batch, height, width, channels), defines = self.source, pixel_defines(src.dtype)
         parts = min(2 * math.isqrt(height * width), height * width)
         results = build.temporary(Spec((batch * channels, parts, 2), partial))
-        first, second = (
-            build.kernel(("common/exact_math.cl", "common/image.cl", "statistics/mean_deviation.cl"), name, defines)
-            for name in names
-        )
+        first, second = (build.kernel("statistics/mean_deviation.cl", name, defines) for name in names)
         build.launch(first, (parts, 1, batch * channels), 5 * parts, src, height * width, channels, parts, results)
         build.launch(second, (1, 1, batch * channels), 20 * parts, results, size, parts, *outs)
 
@@ -65,7 +68,7 @@ class MeanDeviation(_Reduction):
     def tolerance(self, src: np.ndarray) -> Any:
         return 2e-6 * float(np.abs(src[np.isfinite(src)]).max(initial=0)) if src.dtype.kind == "f" else 0.0
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         (_, batch, height, width, channels), dtype, lanes = self.source, src.dtype.name, build.variant.lanes
         vector, total, count = (
             moments.vector_size(lanes, dtype),
@@ -84,12 +87,12 @@ class MeanDeviation(_Reduction):
             kernel, batch * channels, 30, sums, count, channels, height * width, *(build.dense(out, 2) for out in outs)
         )
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         partial = "float32" if src.dtype.kind == "f" else "int64"
         self._launch(build, ("sums", "moments"), src, partial, self.source.height * self.source.width, outs)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for dtype, shape in zip(("uint8",) * 6 + ("int16", "float32") * 2, image_shapes(1, 3, 4, 7)):
             yield Example(random_image(rng, shape, dtype))
         yield Example(np.full((1, 17000), 255, np.uint8))
@@ -121,7 +124,7 @@ class MinMax(_Reduction):
         places = [np.stack(np.divmod(each, self.source.width)[::-1], 1) for each in (keys.argmin(1), keys.argmax(1))]
         return tuple(result.reshape(spec.shape) for result, spec in zip(values + places, self.output))
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         image, dtype, lanes, batch = kernel_image(build, src), src.dtype.name, build.variant.lanes, self.source.batch
         count = band_count(build, self.source)
         found = build.temporary(Spec((batch, count, 4), "int32"))
@@ -130,11 +133,11 @@ class MinMax(_Reduction):
         kernel = build.kernel(f"locate_{dtype}", extremes.locate_kernel(lanes, dtype), (1, 4 * lanes))
         build.run(kernel, batch, 50, image, count, found, *(build.dense(out, 2) for out in outs))
 
-    def on_opencl(self, build: Any, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         self._launch(build, ("extremes", "locate"), src, "int64", self.source.width, outs)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for dtype, shape in zip(("uint8",) * 5 + ("float32",) * 3, image_shapes(1)):
             yield Example(np.maximum(random_image(rng, shape, dtype), 3))
         yield Example(with_special_values(rng, random_image(rng, (4, 40), "float32")))

@@ -12,9 +12,9 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
-from ..common._expression_cpu import copy
 from ..common.elementwise import ALL_DTYPES, check_scalar, random_values
 from ..common.layout import LayoutAgnostic, dominant_order
+from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
 from .gather import pick
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import gather as cpu
@@ -54,7 +54,7 @@ def pick(
     out = out or build.temporary(Spec(shape, src.dtype)).with_order(order or range(len(shape)))
     size, bits = src.dtype.itemsize, {1: "uint8", 2: "int16", 4: "int32", 8: "int64"}[src.dtype.itemsize]
     if build.hook == "on_opencl":
-        kernel = build.kernel(("tensors/gather.cl",), "gather", {"T": C_TYPES[bits], "BLEND": False})
+        kernel = build.kernel("tensors/gather.cl", "gather", {"T": opencl_type(bits), "BLEND": False})
     else:
         kernel = build.kernel(f"gather_{size}", cpu.gather_kernel(build.variant.lanes, size), (cpu.SPAN,))
     source = ensure_layout(build, src, None, order).permuted(order or range(len(src.shape))).viewed_as(bits)
@@ -78,11 +78,9 @@ def blend(
         if build.hook == "on_gles":
             sizes = {"size": source.shape[at], "inner": math.prod(source.shape[at + 1 :]), "picks": count, "taps": taps}
             named = dict(zip(("indices", "weights"), tables), src=source)
-            build.dispatch_per_element(
-                ("tensors/interpolate.glsl",), {}, result.permuted(order), taps, **named, **sizes
-            )
+            build.dispatch_per_element("tensors/interpolate.glsl", {}, result.permuted(order), taps, **named, **sizes)
         elif build.hook == "on_opencl":
-            kernel = build.kernel(("tensors/gather.cl",), "blend", {"T": "float", "BLEND": True})
+            kernel = build.kernel("tensors/gather.cl", "blend", {"T": "float", "BLEND": True})
             _along(build, result, source, at, count, kernel, taps, *tables, taps)
         else:
             kernel = build.kernel("blend", cpu.blend_kernel(build.variant.lanes), (cpu.SPAN,))

@@ -92,7 +92,7 @@ class GridSample(LayoutAgnostic):
                 kernel = build.kernel("grid_sample", cpu.grid_kernel(lanes), (lanes,))
                 build.run(kernel, batch * math.ceil(record.points / lanes), lanes * steps, *arguments)
             else:
-                kernel = build.kernel(("tensors/grid_sample.cl",), "grid_sample", {})
+                kernel = build.kernel("tensors/grid_sample.cl", "grid_sample", {})
                 build.launch(
                     kernel, (record.points, 1, batch), 8 * steps, *arguments, group=(min(kernel.group_limit, 32), 1)
                 )

@@ -13,12 +13,12 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ..common._expression_cpu import copy
 from ..common.composite import Term, lower_term
 from ..common.elementwise import ALL_DTYPES, NUMERIC, check_scalar, convert_reference, random_values
 from ..common.example_data import random_tensor
 from ..common.expression import convert
 from ..common.layout import LayoutAgnostic, dominant_order
+from ..common.strided_copy import copy
 from .gather import blend, pick
 
 _MOST_SIDE = 2**24

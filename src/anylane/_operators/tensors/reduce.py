@@ -7,20 +7,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.opencl.addressing import fits_int32
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import reduce as cpu
-from ..common._expression_cpu import copy
 from ..common.composite import Term, index_table, lower_term
 from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, random_values
 from ..common.example_data import random_tensor, with_special_values
 from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
+from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
 from . import reduce_integers
 
@@ -54,21 +54,21 @@ def _neutral(operation: str, dtype: np.dtype) -> Any:
 def _round_on_opencl(
     build: Any, operation: str, src: Operand, dtype: np.dtype, length: int, inner: int
 ) -> tuple[Operand, int]:
-    kind, floating, files = C_TYPES[dtype.name], src.dtype.kind == "f", ("common/group_reduce.cl", "tensors/reduce.cl")
+    kind, floating, file = opencl_type(dtype.name), src.dtype.kind == "f", "tensors/reduce.cl"
     formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
     defines: dict[str, str | int] = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
-    defines["SOURCE"] = C_TYPES[src.dtype.name]
+    defines["SOURCE"] = opencl_type(src.dtype.name)
     defines["SMALL"], group = fits_int32(src), None
     if inner == 1 and length >= 32 and build.is_large(src.size):
         span = 4 if length % 4 == 0 and src.offset % 4 == 0 else 1
         groups = [(side, 1) for side in (*((256, 32) if length > 1024 * span else (32, 256)), 64, 128, 1)]
         problem = defines["SOURCE"], (src.size // length, length)
-        kernel, group = build.grouped_kernel(files, "reduce_rows", problem, groups, lambda _: defines | {"SPAN": span})
+        kernel, group = build.grouped_kernel(file, "reduce_rows", problem, groups, lambda _: defines | {"SPAN": span})
         chunk = group[0] * _STEPS // 4
     else:
         # Shorter chunks make more work-items, which a large device needs to hide its latency.
         few = src.size < 2 * _STEPS * build.device.family.latency * build.device.info.compute_units and length > _STEPS
-        kernel, chunk = build.kernel(files, "reduce", defines), _STEPS // 4 if few else _STEPS
+        kernel, chunk = build.kernel(file, "reduce", defines), _STEPS // 4 if few else _STEPS
     chunks = math.ceil(length / chunk)
     out = build.temporary(Spec((src.size // length * chunks,), dtype))
     arguments = src, out, length, inner, chunk, _neutral(operation, dtype), out.size
@@ -92,11 +92,11 @@ def _round(build: Any, operation: str, src: Operand, dtype: np.dtype, length: in
         items = out.size // inner * math.ceil(inner / lanes)
         build.run(kernel, items, 10 + src.size / items / 4, src, out, length, inner, chunk, _neutral(operation, dtype))
     else:
-        files, combine = (
-            ("common/math.glsl", "common/primitives.glsl", "tensors/reduce.glsl"),
+        file, combine = (
+            "tensors/reduce.glsl",
             {"COMBINE": _IN_GLSL[operation]},
         )
-        build.dispatch_per_element(files, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
+        build.dispatch_per_element(file, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
     return out, chunks
 
 

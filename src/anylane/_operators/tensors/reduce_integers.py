@@ -14,9 +14,9 @@ import numpy as np
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import MAX_ELEMENTS, Spec
 from ...cpu_variants.tensors import reduce as cpu
-from ..common._expression_cpu import copy
 from ..common.composite import Term, lower_term
 from ..common.layout import output_in_layout
+from ..common.strided_copy import copy
 
 Reducer = Callable[[str, Operand], Operand]  # applies "sum" or "magnitude_product" along the chosen axes, in int64
 _MIN, _MAX = -(2**63), 2**63 - 1
@@ -117,7 +117,7 @@ def _lower_l2(build: Any, out: Operand, src: Operand, reduce: Reducer) -> None:
         arguments = sums, roots, rows, out.size, bits
         if build.hook == "on_opencl":
             build.launch(
-                build.kernel(("tensors/reduce_integer_root.cl",), "integer_root", {}),
+                build.kernel("tensors/reduce_integer_root.cl", "integer_root", {}),
                 (out.size, 1, 1),
                 32 * bits,
                 *arguments,

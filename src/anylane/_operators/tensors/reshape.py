@@ -13,9 +13,9 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import MAX_ELEMENTS, Spec
-from ..common._expression_cpu import copy
 from ..common.elementwise import ALL_DTYPES, random_values
 from ..common.layout import LayoutAgnostic, View, channels_last, reshape_or_copy
+from ..common.strided_copy import copy
 
 
 class Reshape(LayoutAgnostic):

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
-from ..._runtimes.opencl.types import C_TYPES
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import top_k as cpu
-from ..common._expression_cpu import copy
 from ..common.composite import Term, lower_term
 from ..common.elementwise import NUMERIC_OR_INT64, random_values
 from ..common.example_data import with_special_values
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..common.sort_keys import to_keys
+from ..common.strided_copy import copy
 from .gather import pick
 
 _NANOSECONDS_PER_HEAP_LEVEL = 3
@@ -35,7 +35,7 @@ def key_bounds(threshold: float) -> tuple[int, int]:
 
 def opencl_defines(dtype: str) -> dict[str, str | int]:
     """Returns the defines that tensors/top_k.cl needs."""
-    return {"T": C_TYPES[dtype], "FLOATING": dtype == "float32", "RUN": cpu.RUN}
+    return {"T": opencl_type(dtype), "FLOATING": dtype == "float32", "RUN": cpu.RUN}
 
 
 def select_top_k(
@@ -75,7 +75,7 @@ def select_top_k(
 
 def _add_step(build: Any, name: str, dtype: str, items: int, nanoseconds: int, *arguments: Any) -> None:
     if build.hook != "on_cpu":
-        kernel = build.kernel(("tensors/top_k.cl",), name, opencl_defines(dtype))
+        kernel = build.kernel("tensors/top_k.cl", name, opencl_defines(dtype))
         operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
         build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1))
         return

@@ -13,6 +13,7 @@ from ...cpu_variants.runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Paramete
 from ...cpu_variants.variants import VARIANTS
 from ..base import Builder, KernelInfo, Program, flatten_arguments
 from ..operand import Constant, Operand, Temporary
+from ..per_backend import PerBackend, R
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
 from . import loader
@@ -48,7 +49,6 @@ def _identity(argument: Any) -> Any:
 
 
 class CpuBuilder(Builder):
-    hook = "on_cpu"
     kernel = Kernel
 
     def __init__(self, target: str) -> None:
@@ -62,6 +62,11 @@ class CpuBuilder(Builder):
         self._scratch_used = self.scratch_bytes = 0
         self._alone = math.inf  # nanoseconds since the last step that was shared
         self._tables: dict[Any, Operand] | None = None  # by content, while tasks are being added
+
+    hook = "on_cpu"
+
+    def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
+        return functions.cpu
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         operand = super().argument(spec, example)

@@ -1,117 +1,141 @@
 """Names a kernel's object file after everything that decides its content, without importing numba.
 
-That is its source and its helpers', the constants that they see, its parameter types, the variant, the compiler's own
-source and the OS. Paths, file times, the CPU's model and the versions of Python and numba play no part.
+That is the syntax of the kernel and its helpers, the constants that they see, the lowerings of the ops that they use,
+the parameter types, the rest of the compiler, the variant and the OS. Comments, names, paths, the CPU's model and the
+versions of Python and numba play no part, so identical code is compiled once.
 """
 
-import dis
+import ast
+import builtins
 import functools
-import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from ... import _IMPORTED
+from ... import __version__
+from ..._base import dtypes
 from ..._storage import cache
-from ...cpu_variants.runtime import abi
+from ...cpu_variants.runtime import abi, atomics
+from ...cpu_variants.simd import ops
 from ...cpu_variants.variants import Variant
+from . import syntax
+
+_OP_MODULES = {module.__name__: module for module in (ops, atomics)}
+_COMPILER_FOLDER = Path(abi.__file__).parents[1] / "compiler"
 
 
-class Fingerprint(NamedTuple):
+class CacheKey(NamedTuple):
     key: str
-    sources: dict[str, str]  # the digest of each module that went into it
+    portable_key: str  # the same without the variant and the OS, which the compiler's front end does not see
+    sources: dict[str, str]  # a digest of each module that went into it, to explain why a bundle is stale
 
 
-def fingerprint(
-    function: Any, parameters: Sequence[abi.Parameter] | None, variant: Variant, system: str
-) -> Fingerprint:
-    """`system` is as in `sys.platform`."""
-    kinds = "C" if parameters is None else repr([_spell(parameter) for parameter in parameters])
-    seen: dict[Any, int] = {}
-    key = cache.digest(system, repr(variant), _compiler(), kinds, *_ingredients(function, seen))
-    sources = {each.__module__: digest for each in seen if (digest := _source(each.__code__.co_filename))}
-    own = {f"the record of {variant.name}": cache.digest(repr(variant)), "anylane's compiler": _compiler()}
-    return Fingerprint(key, own | sources)
+def cache_key(function: Any, parameters: Sequence[abi.Parameter] | None, variant: Variant, system: str) -> CacheKey:
+    """Returns the key of a kernel for a variant. `system` is as in `sys.platform`."""
+    functions: dict[FunctionType, int] = {}
+    tokens = list(_describe(function, functions))
+    op_names = [each.__name__ for each in functions if each.__module__ in _OP_MODULES]
+    lowerings_digest, lowering_names = _compiler().digest_lowerings(op_names)
+    types = "C" if parameters is None else repr([_describe_type(parameter) for parameter in parameters])
+    portable_key = cache.digest(_compiler().digest, lowerings_digest, types, *tokens)
+
+    # An instruction is named after the lowering that uses it, as in "muladd_float32".
+    instructions = sorted(pair for pair in variant.instructions.items() if pair[0].startswith(lowering_names))
+    target = repr((system, variant.architecture, variant.features, variant.lanes, variant.tune, instructions))
+
+    sources = {f"the record of {variant.name}": cache.digest(repr(variant)), "anylane's compiler": _compiler().digest}
+    for each in functions:
+        if source := syntax.read_source(each.__code__.co_filename):
+            sources[each.__module__] = source.digest
+    return CacheKey(cache.digest(portable_key, target), portable_key, sources)
 
 
-def _spell(parameter: abi.Parameter) -> object:
+def _describe_type(parameter: abi.Parameter) -> object:
     if isinstance(parameter, abi.Record):
-        return dict(zip(parameter.cls._fields, map(_spell, parameter.fields)))  # type: ignore[attr-defined]
+        return dict(zip(parameter.cls._fields, map(_describe_type, parameter.fields)))  # type: ignore[attr-defined]
     return tuple(parameter)
 
 
-def _attributes(code: CodeType, name: str) -> set[tuple[str, ...]]:
-    """What the code takes from the module of that name: `("sqrt",)` for `np.sqrt`, and () if it is used by itself."""
-    chains: list[list[str]] = []
-    following = False
-    for instruction in dis.get_instructions(code):
-        if following and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            chains[-1].append(instruction.argval)
-        elif instruction.opname != "EXTENDED_ARG":
-            following = instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and instruction.argval == name
-            chains += [[]] * following
-    return set(map(tuple, chains))
-
-
-def _ingredients(value: Any, seen: dict[Any, int]) -> Iterator[str]:
-    value = getattr(value, "py_func", value)
+def _describe(value: Any, functions: dict[FunctionType, int]) -> Iterator[str]:
+    """Yields tokens for a value that a kernel refers to, and for all that it reaches. Numbers the functions met."""
+    value = getattr(value, "py_func", value)  # Its author may have given a helper to numba.njit.
     if isinstance(value, ModuleType):
         yield value.__name__
-        return
-    if not isinstance(value, FunctionType):
-        yield f"{value.__name__}{getattr(value, '_fields', '')}" if isinstance(value, type) else repr(value)
-        return
-    if value in seen:
-        yield f"function {seen[value]}"
-        return
-    seen[value] = len(seen)
-    code = value.__code__
-    yield f"{_source(code.co_filename) or _bytecode(code)}:{code.co_firstlineno}:{code.co_name}"
-    if value.__module__ in _VERB_MODULES:
-        return
-    reached = dict(zip(code.co_freevars, (cell.cell_contents for cell in value.__closure__ or ())))
-    reached |= {name: value.__globals__[name] for name in code.co_names if name in value.__globals__}
-    for name in sorted(reached):
-        yield name
-        for chain in sorted(_attributes(code, name)) if isinstance(reached[name], ModuleType) else [()]:
-            yield from chain
-            yield from _ingredients(functools.reduce(_taken, chain, reached[name]), seen)
+    elif isinstance(value, type):
+        yield repr(getattr(value, "_fields", value.__name__))
+    elif not isinstance(value, FunctionType):
+        yield repr(value)
+    elif value in functions:
+        yield f"function {functions[value]}"
+    else:
+        functions[value] = len(functions)
+        if value.__module__ in _OP_MODULES:
+            yield f"op {value.__name__}"
+        else:
+            yield from _describe_function(value, functions)
 
 
-def _taken(owner: Any, name: str) -> Any:
-    return getattr(owner, name, None) if isinstance(owner, ModuleType) else owner
+def _describe_function(function: FunctionType, functions: dict[FunctionType, int]) -> Iterator[str]:
+    digest, references = syntax.function_syntax(function.__code__)
+    yield digest
+    closure = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+    for name, *attributes in references:
+        if name in closure:
+            value = closure[name].cell_contents
+        else:
+            value = function.__globals__.get(name, getattr(builtins, name, None))
+        while attributes and isinstance(value, ModuleType):
+            value = getattr(value, attributes.pop(0), None)
+        yield ".".join(attributes)
+        yield from _describe(value, functions)
 
 
-_VERB_MODULES = {"anylane.cpu_variants.simd.ops", "anylane.cpu_variants.runtime.atomics"}
+class _CompilerSyntax(NamedTuple):
+    """The compiler's source, divided into the lowerings of single ops and the part that every kernel depends on."""
 
+    digest: str  # of the shared part
+    names: list[str]  # that the shared part mentions
+    optional: dict[str, tuple[str, list[str]]]  # the same two for each other function
 
-def _source(path: str) -> str | None:
-    try:
-        status = os.stat(path)
-        if _IMPORTED < status.st_mtime <= time.time():  # the running code may be older than this file
-            return None
-        return _digest_file(path, status.st_mtime_ns, status.st_size)
-    except OSError:
-        return None
+    def digest_lowerings(self, op_names: Iterable[str]) -> tuple[str, tuple[str, ...]]:
+        """Returns a digest and the names of the lowerings that these ops need, directly or through one another."""
+        reached: set[str] = set()
+        pending = [*op_names, *self.names]
+        while pending:
+            name = pending.pop()
+            if name in self.optional and name not in reached:
+                reached.add(name)
+                pending += self.optional[name][1]
+        names = tuple(sorted(reached))
+        return cache.digest(*(self.optional[name][0] for name in names)), names
 
 
 @functools.cache
-def _digest_file(path: str, modified: int, size: int) -> str:
-    with open(path, "rb") as file:
-        return cache.digest(file.read().replace(b"\r\n", b"\n"))
+def _compiler() -> _CompilerSyntax:
+    paths = [Path(abi.__file__), Path(dtypes.__file__), *sorted(_COMPILER_FOLDER.rglob("*.py"))]
+    sources = {path: source for path in paths if (source := syntax.read_source(str(path)))}
+    op_names = {name for module in _OP_MODULES.values() for name in vars(module)}
+
+    def divide() -> _CompilerSyntax:
+        shared, optional = list[ast.stmt](), {}
+        for path, source in sources.items():
+            for statement in ast.parse(source.content).body:
+                is_lowering = path.parent.name == "lowering"
+                if is_lowering and isinstance(statement, ast.FunctionDef) and _is_optional(statement, op_names):
+                    optional[statement.name] = syntax.digest_statements([statement])
+                elif not isinstance(statement, ast.Import | ast.ImportFrom):
+                    shared.append(statement)
+        digest, names = syntax.digest_statements(shared)
+        # A frozen application may have no sources, and then the release stands for them.
+        return _CompilerSyntax(
+            digest if len(sources) == len(paths) else cache.digest(digest, __version__), names, optional
+        )
+
+    return _CompilerSyntax(*syntax.remember(sources.values(), "compiler", divide))
 
 
-def _bytecode(code: CodeType) -> str:
-    """For a function with no source file, as in a frozen application, or whose file has just been edited."""
-    constants = [_bytecode(item) if isinstance(item, CodeType) else repr(item) for item in code.co_consts]
-    return cache.digest(code.co_code, repr(code.co_names), *constants)
-
-
-@functools.cache
-def _compiler() -> str:
-    from ... import __version__
-
-    files = [Path(abi.__file__), *sorted((Path(abi.__file__).parents[1] / "compiler").rglob("*.py"))]
-    return cache.digest(*(_source(str(file)) or __version__ for file in files))
+def _is_optional(definition: ast.FunctionDef, op_names: set[str]) -> bool:
+    """Whether a function is a helper, or lowers just the op of its name and none of Python's own functions."""
+    decorators: list[Any] = definition.decorator_list
+    return not decorators or (definition.name in op_names and len(decorators[0].args) == 1)

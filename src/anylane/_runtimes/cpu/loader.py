@@ -17,10 +17,13 @@ from ..._base.interrupts import defer_interrupts
 from ..._storage import bundles, cache
 from ...cpu_variants.runtime.abi import Parameter
 from ...cpu_variants.variants import VARIANTS
-from .cache_key import Fingerprint, fingerprint
+from .cache_key import CacheKey, cache_key
 
 _log = logging.getLogger("anylane")
 _addresses: dict["KernelRequest", int] = {}
+_loaded: dict[str, int] = {}  # addresses by cache key, since requests that differ may have identical code
+# The front end remembers its work by function object. With one object for equal code, variants share that work.
+_first_with_key: dict[str, Any] = {}
 _engine: Any = None
 
 
@@ -32,26 +35,27 @@ class KernelRequest(NamedTuple):
     parameters: tuple[Parameter, ...] | None
     variant: str
 
-    def fingerprint(self, system: str = sys.platform) -> Fingerprint:
-        return fingerprint(self.function, self.parameters, VARIANTS[self.variant], system)
+    def cache_key(self, system: str = sys.platform) -> CacheKey:
+        return cache_key(self.function, self.parameters, VARIANTS[self.variant], system)
 
-    def entry(self, key: str) -> str:
-        return f"{self.variant}/{cache.file_name(self.name)}-{key}"
-
-
-def cached(request: KernelRequest, key: str) -> bytes | None:
-    return cache.read(f"cpu/{request.entry(key)}")
+    def bundle_entry(self, key: str, system: str) -> str:
+        return f"{system}/{self.variant}/{cache.file_name(self.name)}-{key}"
 
 
-def object_code(request: KernelRequest, key: str, system: str = sys.platform) -> bytes:
-    """For any variant and system, whether or not it can run here. It exports the symbol `anylane_KEY`."""
-    code = cached(request, key)
+def read_cached(request: KernelRequest, key: str) -> bytes | None:
+    return cache.read(f"cpu/{request.variant}/{key}")
+
+
+def object_code(request: KernelRequest, key: CacheKey, system: str = sys.platform) -> bytes:
+    """Returns an object file that exports `anylane_KEY`, for any variant and system, whether or not it can run here."""
+    code = read_cached(request, key.key)
     if code is None:
         _log.debug("compiling %s for %s", request.name, request.variant)
         started = time.perf_counter()
         with locks.setup, defer_interrupts(), _collector_paused():
-            code = _compile(request, f"anylane_{key}", system)
-            cache.write(f"cpu/{request.entry(key)}", code)
+            function = _first_with_key.setdefault(key.portable_key, request.function)
+            code = _compile(request._replace(function=function), f"anylane_{key.key}", system)
+            cache.write(f"cpu/{request.variant}/{key.key}", code)
         _log.info("compiled %s for %s in %.2f s", request.name, request.variant, time.perf_counter() - started)
     return code
 
@@ -88,9 +92,11 @@ def address(request: KernelRequest) -> int:
     """The caller has made sure that the variant can run here."""
     if request not in _addresses:
         with locks.setup, defer_interrupts():
-            key, sources = request.fingerprint()
-            code = bundles.find(f"{sys.platform}/{request.entry(key)}", sources) or object_code(request, key)
-            _addresses[request] = _load(code, f"anylane_{key}")
+            key = request.cache_key()
+            if key.key not in _loaded:
+                bundled = bundles.find(request.bundle_entry(key.key, sys.platform), key.sources)
+                _loaded[key.key] = _load(bundled or object_code(request, key), f"anylane_{key.key}")
+            _addresses[request] = _loaded[key.key]
     return _addresses[request]
 
 
@@ -106,7 +112,6 @@ def _load(code: bytes, symbol: str) -> int:
         _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
         # Worker threads may be inside this code while the interpreter exits, so it is never freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(_engine))
-    if not _engine.get_function_address(symbol):
-        _engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        _engine.finalize_object()
+    _engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    _engine.finalize_object()
     return int(_engine.get_function_address(symbol))

@@ -1,7 +1,8 @@
 """What an operator uses to lay out its work on OpenGL ES."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..base import KernelInfo
 from ..gpu.builder import DeviceBuilder
 from ..gpu.tensor import DeviceTensor
 from ..operand import Operand
+from ..per_backend import PerBackend, R
 from . import preamble
 from .device import Buffer, Device
 
@@ -38,12 +40,17 @@ class Dispatch:
 
 
 class GlesBuilder(DeviceBuilder):
-    hook, max_groups = "on_gles", (65535, 65535, 65535)
+    max_groups = (65535, 65535, 65535)
     device: Device
+
+    hook = "on_gles"
+
+    def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
+        return functions.gles
 
     def dispatch(
         self,
-        files: Sequence[str],
+        file: str,
         defines: Defines,
         grid: Sequence[int],
         steps: int,
@@ -55,9 +62,9 @@ class GlesBuilder(DeviceBuilder):
 
         The grid is rounded up to whole groups. `preamble` says what the arguments become.
         """
-        name = [file for file in files if file != "common/per_element.glsl"][-1].removesuffix(".glsl")
+        name = PurePosixPath(file).stem
         self.device.require_steps(self.target, name, steps)
-        source, values = preamble.shader(files, defines, group, arguments)
+        source, values = preamble.shader(file, defines, group, arguments)
         self.device.copy(block := self.device.allocate(len(values)), np.frombuffer(values, np.uint8), len(values))
         buffers = [self.locate(each) for each in arguments.values() if isinstance(each, Operand)]
         sides = (*group, 1)
@@ -68,15 +75,13 @@ class GlesBuilder(DeviceBuilder):
         self.commands.append(Dispatch(self.device.program(name, source), block, buffers, pieces))
         self.kernels.append(KernelInfo(name, self.target, group))
 
-    def dispatch_per_element(
-        self, files: Sequence[str], defines: Defines, out: Operand, steps: int, /, **arguments: Any
-    ) -> None:
+    def dispatch_per_element(self, file: str, defines: Defines, out: Operand, steps: int, /, **arguments: Any) -> None:
         """Adds a shader that defines `result_at`, for kernels/common/per_element.glsl."""
         each = max(4 // out.dtype.itemsize, 1)
         is_dense = out.is_dense(len(out.shape)) and out.offset % each == 0
         grid, flags = (-(-out.size // each), 1, 1), {"count": out.size, "is_dense": is_dense}
         self.dispatch(
-            (*files, "common/per_element.glsl"),
+            file,
             defines,
             grid,
             each * (steps + 2),

@@ -5,35 +5,34 @@ An operand `src` becomes `src(i)`, which reads element i after its offset. It al
 Floats are `float`, int64 is an `ivec2` with the low word first, and other integers are `int`.
 """
 
-import functools
 import struct
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from typing import Any
 
 import numpy as np
 
+from ..._base.dtypes import DTYPES
+from ..gpu.sources import expand_includes
 from ..operand import Operand
 
 RESULT = "dst"
 
 
 def _accessors(name: str, dtype: np.dtype, binding: int) -> str:
-    words, at, size = f"{name}_words", f"({name}_offset + i)", dtype.itemsize
+    """Returns the GLSL that declares a buffer of 32-bit words, and reads or writes its elements."""
+    words, index, size, kind = f"{name}_words", f"({name}_offset + i)", dtype.itemsize, DTYPES[dtype.name].glsl
     if size == 8:
-        kind, read = "ivec2", f"ivec2({words}[2 * {at}], {words}[2 * {at} + 1])"
-        write = f"{words}[2 * {at}] = uint(value.x); {words}[2 * {at} + 1] = uint(value.y);"
+        read = f"ivec2({words}[2 * {index}], {words}[2 * {index} + 1])"
+        write = f"{words}[2 * {index}] = uint(value.x); {words}[2 * {index} + 1] = uint(value.y);"
     elif size == 4:
-        kind, there, back = (
-            ("float", "floatBitsToUint", "uintBitsToFloat") if dtype.kind == "f" else ("int", "uint", "int")
-        )
-        read, write = f"{back}({words}[{at}])", f"{words}[{at}] = {there}(value);"
-    else:  # neighbours share a word, so a store must be atomic
-        word, shift = f"{words}[{at} >> {3 - size}]", f"({at} & {4 // size - 1}) * {8 * size}"
-        mask, kind = f"{2 ** (8 * size) - 1}u", "int"
-        read = f"int(bitfieldExtract({'int' * (dtype.kind == 'i')}({word}), {shift}, {8 * size}))"
+        to_word, from_word = ("floatBitsToUint", "uintBitsToFloat") if dtype.kind == "f" else ("uint", "int")
+        read, write = f"{from_word}({words}[{index}])", f"{words}[{index}] = {to_word}(value);"
+    else:  # Neighbours share a word, so a store must be atomic.
+        word, shift = f"{words}[{index} >> {3 - size}]", f"({index} & {4 // size - 1}) * {8 * size}"
+        mask, signed_word = f"{2 ** (8 * size) - 1}u", f"int({word})" if dtype.kind == "i" else word
+        read = f"int(bitfieldExtract({signed_word}, {shift}, {8 * size}))"
         write = f"atomicAnd({word}, ~({mask} << {shift})); atomicOr({word}, (uint(value) & {mask}) << {shift});"
-    access = "readonly " * (name != RESULT)
+    access = "" if name == RESULT else "readonly "
     lines = [
         f"layout(std430, binding = {binding}) {access}buffer {name}_block {{ uint {words}[]; }};",
         f"{kind} {name}(int i) {{ return {read}; }}",
@@ -60,15 +59,19 @@ def _fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return dict(sorted(fields.items(), key=lambda pair: -len(pair[1]) if isinstance(pair[1], tuple) else 0))
 
 
-@functools.cache
-def _text(file: str) -> str:
-    return resources.files("anylane.kernels").joinpath(file).read_text("utf-8")
+def _numbered_sections(file: str) -> list[str]:
+    """Returns the prelude and a file. GLSL's `#line` takes no names, so a log numbers the files from 1."""
+    numbers: dict[str, int] = {}
+    return [
+        f"#line {section.first_line} {numbers.setdefault(section.file, len(numbers) + 1)}\n{section.text}"
+        for section in expand_includes("common/prelude.glsl", file)
+    ]
 
 
 def shader(
-    files: Sequence[str], defines: Mapping[str, str | int], group: Sequence[int], arguments: Mapping[str, Any]
+    file: str, defines: Mapping[str, str | int], group: Sequence[int], arguments: Mapping[str, Any]
 ) -> tuple[str, bytes]:
-    """Its source, and its uniform block. A tuple has two or four ints. A log numbers the files from 1."""
+    """Returns a shader's source and the bytes of its uniform block. A tuple argument has two or four ints."""
     fields, block = [], b""
     for name, value in _fields(arguments).items():
         if isinstance(value, tuple):
@@ -84,6 +87,6 @@ def shader(
         f"layout(std140, binding = 0) uniform Arguments {{ {' '.join(fields)} }};",
         *(_accessors(name, dtype, binding) for binding, (name, dtype) in enumerate(operands)),
         *(f"#define {name} {value if isinstance(value, str) else int(value)}" for name, value in defines.items()),
-        *(f"#line 1 {number}\n{_text(file)}" for number, file in enumerate(("common/prelude.glsl", *files), 1)),
+        *_numbered_sections(file),
     ]
     return "\n".join(parts), block

@@ -10,7 +10,7 @@ from ..operand import Constant, Operand, Temporary
 from ..spec import Spec
 from .device import Command, Device
 from .program import DeviceProgram
-from .tensor import DeviceTensor
+from .tensor import DeviceTensor, upload
 
 _MOST_GROUPS = (2**22, 2**15, 2**15)  # in one launch, on each axis
 
@@ -83,6 +83,6 @@ class DeviceBuilder(Builder):
     def _uploaded(self, constant: Constant) -> DeviceTensor:
         tensor = constant.derived.get(self.device)
         if tensor is None:
-            tensor = constant.derived[self.device] = DeviceTensor._upload(self.device, self.target, constant.array)
+            tensor = constant.derived[self.device] = upload(self.device, self.target, constant.array)
         self.owned.append(tensor)
         return tensor

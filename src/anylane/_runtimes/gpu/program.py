@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..base import Program
 from ..spec import empty
-from .tensor import DeviceTensor
+from .tensor import DeviceTensor, upload
 
 if TYPE_CHECKING:
     from .builder import DeviceBuilder
@@ -35,7 +35,7 @@ class DeviceProgram(Program):
                     self._execute(self._commands, arrays + outs)
                 return outs
         device, target = self._device, self._target
-        tensors = [a if type(a) is DeviceTensor else DeviceTensor._upload(device, target, a) for a in arrays]
+        tensors = [a if type(a) is DeviceTensor else upload(device, target, a) for a in arrays]
         if outs is None:
             results = [DeviceTensor(device, target, spec) for spec in self._outputs]
         else:

@@ -1,5 +1,6 @@
 """An array that lives on a device."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,12 +21,6 @@ class DeviceTensor:
         self._device, self._target, self._spec = device, target, spec
         self._buffer = device.allocate(spec.nbytes) if buffer is None else buffer
         self._memory, self._layout = self._buffer.int_ptr, (spec._shape, spec._dtype.char, target)
-
-    @classmethod
-    def _upload(cls, device: "Device", target: str, array: np.ndarray) -> "DeviceTensor":
-        tensor = cls(device, target, Spec(array.shape, array.dtype))
-        device.copy(tensor._buffer, np.ascontiguousarray(array, tensor.dtype), tensor._spec.nbytes)
-        return tensor
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -64,3 +59,24 @@ class DeviceTensor:
 
     def __repr__(self) -> str:
         return f"<anylane.DeviceTensor {self.dtype.name} {self.shape} on {self._target}>"
+
+
+def upload(device: "Device", target: str, array: np.ndarray) -> DeviceTensor:
+    """Copies a host array into a new tensor."""
+    tensor = DeviceTensor(device, target, Spec(array.shape, array.dtype))
+    device.copy(tensor._buffer, np.ascontiguousarray(array, tensor.dtype), tensor._spec.nbytes)
+    return tensor
+
+
+def tensor_device(tensor: DeviceTensor) -> "Device":
+    return tensor._device
+
+
+def tensor_buffer(tensor: DeviceTensor) -> Any:
+    """Returns the driver's buffer behind a tensor."""
+    return tensor._buffer
+
+
+def layout_key(array: Any) -> Hashable:
+    """Returns everything about a host array or a tensor that a program depends on, as part of a cache key."""
+    return (array.shape, array.dtype, array.strides) if type(array) is np.ndarray else array._layout

@@ -2,13 +2,14 @@
 
 import functools
 import logging
+import re
 import warnings
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 from ..._base.errors import CompileError
 from ..._storage import cache
+from ..gpu.sources import expand_includes
 from ._import import cl
 from .device import Device
 from .includes import name_files_in_log
@@ -17,12 +18,17 @@ _log = logging.getLogger("anylane")
 _STANDARD = "-cl-std=CL1.2"
 
 
-def source_text(files: Sequence[str], defines: Sequence[tuple[str, str | int]]) -> str:
-    """common/prelude.cl and then the files, each keeping its own name and line numbers in a build log."""
+def source_text(file: str, defines: Sequence[tuple[str, str | int]]) -> str:
+    """Returns the defines, the prelude and a file. Each file keeps its own name and line numbers in a build log."""
     parts = [f"#define {name} {value if isinstance(value, str) else int(value)}" for name, value in defines]
-    for file in ("common/prelude.cl", *files):
-        parts += [f'#line 1 "{file}"', resources.files("anylane.kernels").joinpath(file).read_text("utf-8")]
+    for section in expand_includes("common/prelude.cl", file):
+        parts += [f'#line {section.first_line} "{section.file}"', section.text]
     return "\n".join(parts)
+
+
+def _without_comments(source: str) -> str:
+    """Returns what decides a built-in kernel's binary, so that editing a comment recompiles nothing."""
+    return "\n".join(filter(None, map(str.strip, re.sub(r"//.*|#line .*", "", source).splitlines())))
 
 
 def _options(device: Device) -> list[str]:
@@ -37,24 +43,26 @@ def _build(device: Device, program: Any, *options: str) -> Any:
 
 
 @functools.cache
-def program(device: Device, files: tuple[str, ...], defines: tuple[tuple[str, str | int], ...]) -> Any:
-    source, info = source_text(files, (("NVIDIA", device.nvidia), *defines)), device.info
+def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...]) -> Any:
+    source, info = source_text(file, (("NVIDIA", device.nvidia), *defines)), device.info
+    # Oclgrind's findings name lines, so its binaries depend on those too.
+    code = source if info.platform == "Oclgrind" else _without_comments(source)
     key = cache.digest(
-        info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_options(device), source
+        info.name, info.platform, device.handle.platform.version, info.version, info.driver, *_options(device), code
     )
-    entry = f"opencl/{cache.file_name(files[-1].removesuffix('.cl'))}-{key}"
+    entry = f"opencl/{key}"
     if binary := cache.read(entry):
         try:
             return _build(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
         except cl.Error:
             _log.info("%s refused the cached %s", info.name, entry)
-    _log.debug("compiling %s for %s", files[-1], info.name)
+    _log.debug("compiling %s for %s", file, info.name)
     try:
         built = _build(device, cl.Program(device.context, source), _STANDARD)
     except cl.Error as error:
         log = name_files_in_log(str(error), source)
-        raise CompileError(f"{files[-1]} did not build for {info.name}: {log}") from None
-    _log.info("compiled %s for %s", files[-1], info.name)
+        raise CompileError(f"{file} did not build for {info.name}: {log}") from None
+    _log.info("compiled %s for %s", file, info.name)
     if binary := bytes(built.binaries[0]):
         cache.write(entry, binary)
     return built

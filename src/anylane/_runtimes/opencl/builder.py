@@ -13,6 +13,7 @@ from ..gpu.builder import DeviceBuilder
 from ..gpu.device import Command
 from ..gpu.tensor import DeviceTensor
 from ..operand import Operand
+from ..per_backend import PerBackend, R
 from . import binaries, includes, tuning
 from ._import import cl
 from .device import Device
@@ -45,13 +46,17 @@ class Kernel:
 
 
 class OpenCLBuilder(DeviceBuilder):
-    hook = "on_opencl"
     device: Device
 
     def __init__(self, target: str, device: Device) -> None:
         super().__init__(target, device)
         self.settings: tuning.Settings = tuning.read(tuning.path()).get(device.identity, {})
         self.choices: dict[str, Choice] = {}  # by configuration
+
+    hook = "on_opencl"
+
+    def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
+        return functions.opencl
 
     def _preferences(self, configuration: str, candidates: Sequence[Setting], grouped: bool) -> list[Setting]:
         """The user's hint comes first, then what was tuned, and then the order given."""
@@ -79,14 +84,14 @@ class OpenCLBuilder(DeviceBuilder):
     ) -> Setting:
         return self.choose(name, problem, [*wide, portable] if self.is_large(elements) else [portable, *wide])
 
-    def kernel(self, files: tuple[str, ...], name: str, defines: Defines) -> Kernel:
+    def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
         with self.device.failures():
-            program = binaries.program(self.device, files, tuple(defines.items()))
+            program = binaries.program(self.device, file, tuple(defines.items()))
             return Kernel(self.device, program, name, cache.digest(repr(defines))[:8])
 
     def grouped_kernel(
         self,
-        files: tuple[str, ...],
+        file: str,
         name: str,
         problem: Iterable[Any],
         candidates: Sequence[Setting],
@@ -98,7 +103,7 @@ class OpenCLBuilder(DeviceBuilder):
         """
         configuration, allowed = _id(name, problem), [each for each in candidates if self.allows(each[:2])]
         for setting in self._preferences(configuration, allowed, True):
-            kernel = self.kernel(files, name, {"GROUP_X": setting[0], "GROUP_Y": setting[1], **defines(setting)})
+            kernel = self.kernel(file, name, {"GROUP_X": setting[0], "GROUP_Y": setting[1], **defines(setting)})
             if kernel.allows(setting[:2]):
                 break
         self.choices[configuration] = Choice(list(allowed), setting)

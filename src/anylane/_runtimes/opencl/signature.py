@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base.dtypes import DTYPES
 from ..._base.errors import ValidationError
 from ..operand import Operand
 from ..spec import describe
@@ -15,9 +16,8 @@ from .arguments import Image
 from .builder import Kernel
 from .device import Device
 from .source_analysis import SourceAnalysis
-from .types import C_TYPES
 
-_DTYPES = {name: dtype for dtype, name in C_TYPES.items()} | {"half": "float16", "double": "float64"}
+_DTYPES = {dtype.opencl: dtype.name for dtype in DTYPES.values() if dtype.kind != "b"}
 
 
 class UserSource:
