@@ -53,3 +53,9 @@ def gles():
 def _default_threads():
     yield
     al.set_num_threads(None)
+
+
+@pytest.fixture
+def on_reference():
+    with al.use("reference"):
+        yield

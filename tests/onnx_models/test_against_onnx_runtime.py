@@ -1,0 +1,129 @@
+"""The layers' references, against ONNX Runtime with random attributes, and against OpenVINO's detection layers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from anylane._operators.common.example_data import random_tensor
+from anylane._operators.detection.nms import random_boxes
+from anylane.onnx import InferenceSession
+from support.networks import Net, peer
+
+
+def ints(rng, low, high, count):
+    return rng.integers(low, high + 1, count).tolist()
+
+
+def padding(rng, sizes):
+    automatic = rng.choice(["NOTSET"] * 4 + ["VALID", "SAME_UPPER", "SAME_LOWER"])
+    if automatic == "NOTSET":
+        return {"pads": [int(rng.integers(size)) for size in sizes * 2]}
+    return {"auto_pad": str(automatic)}
+
+
+def conv(net, rng, x, axes, kind="Conv"):
+    sizes, groups = ints(rng, 1, 3, axes), int(rng.choice([1, 2, 6]))
+    options = {"strides": ints(rng, 1, 3, axes), "group": groups} | padding(rng, sizes)
+    options |= {"dilations": ints(rng, 1, 2, axes)} if "pads" in options else {}
+    if kind == "Conv":
+        return net.Conv(x, random_tensor(rng, 12, 6 // groups, *sizes), random_tensor(rng, 12), **options)
+    if "pads" in options:
+        options["output_padding"] = [int(rng.integers(stride)) for stride in options["strides"]]
+    else:  # with a smaller window ONNX Runtime leaves the end off
+        sizes = list(map(max, sizes, options["strides"]))
+    return net.ConvTranspose(x, random_tensor(rng, 6, 2, *sizes), random_tensor(rng, 2 * groups), **options)
+
+
+def pool(net, rng, x, axes, kind):
+    sizes = ints(rng, 2, 3, axes)
+    options = {"kernel_shape": sizes, "strides": ints(rng, 1, 2, axes)} | padding(rng, sizes)
+    options |= {"ceil_mode": int(rng.integers(2))} if "pads" in options else {}
+    if kind == "MaxPool":
+        return net.MaxPool(x, outputs=2, storage_order=int(rng.integers(2)), **options)
+    return net.AveragePool(x, count_include_pad=int(rng.integers(2)), **options)
+
+
+def resize(net, rng, x, axes):
+    coordinates = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "half_pixel_symmetric"]
+    options = {
+        "mode": rng.choice(["nearest", "linear", "cubic"][: 1 + axes]),
+        "coordinate_transformation_mode": rng.choice(coordinates),
+    }
+    options["nearest_mode"] = rng.choice(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+    return net.Resize(x, "", np.float32([1, 1, *rng.choice([0.5, 2, 4, 0.25], axes)]), **options)
+
+
+def old_resize(net, rng, x, axes):
+    net.opset = int(rng.choice([9, 10]))
+    scales = np.float32([1, 1, *rng.choice([2, 4, 1.25] + [0.4] * (net.opset == 10), axes)])
+    return (net.Resize if net.opset == 10 else net.Upsample)(x, scales, mode=rng.choice(["nearest", "linear"][:axes]))
+
+
+def grid_sample(net, rng, x, axes):
+    options = {
+        "mode": rng.choice(["nearest", "bilinear", "bicubic"]),
+        "padding_mode": rng.choice(["zeros", "border", "reflection"]),
+    }
+    x = x if axes == 2 else net.Unsqueeze(x, [2])
+    reach = (
+        1 if tuple(options.values()) == ("bicubic", "border") else 3
+    )  # beyond that it differs from PyTorch, and from us
+    return net.GridSample(
+        x,
+        random_tensor(rng, 2, 4, 5, 2) * np.float32(reach * 0.85),
+        align_corners=int(rng.integers(2)) * (axes == 2),
+        **options,
+    )
+
+
+def roi_align(net, rng, x, axes):
+    options = {
+        "sampling_ratio": int(rng.integers(3)),
+        "coordinate_transformation_mode": rng.choice(["half_pixel", "output_half_pixel"]),
+    }
+    arrays = x if axes == 2 else net.Unsqueeze(x, [2]), random_boxes(rng, 7, side=30) - 4, rng.integers(0, 2, 7)
+    return net.RoiAlign(
+        *arrays, mode=rng.choice(["avg", "max"]), output_height=2, output_width=3, spatial_scale=0.5, **options
+    )
+
+
+def old_forms(net, rng, x, axes):
+    """Attributes that later opsets made into inputs."""
+    net.opset = 9
+    x = net.Slice(
+        net.Pad(x, pads=ints(rng, 0, 2, 2 * axes + 4), mode=rng.choice(["edge", "constant"]), value=0.5),
+        starts=[1],
+        ends=[99],
+        axes=[2],
+    )
+    parts = net.Split(net.Softmax(net.Clip(x, min=-0.5, max=0.7), axis=int(rng.integers(3))), outputs=1, axis=1)
+    values, indices = net.TopK(
+        net.Squeeze(net.ReduceL2(net.Unsqueeze(parts, axes=[0]), axes=[1, 2]), axes=[0, 1]), k=1, outputs=2
+    )
+    return net.Dropout(values), net.Shape(indices)
+
+
+def slices(net, rng, x, axes):
+    return net.Slice(x, ints(rng, -20, 20, 2), ints(rng, -20, 20, 2), [-1, 1], rng.choice([-3, -1, 1, 2], 2))
+
+
+MAKERS = {
+    "Conv": conv,
+    "ConvTranspose": lambda *args: conv(*args, "ConvTranspose"),
+    "MaxPool": lambda *args: pool(*args, "MaxPool"),
+    "AveragePool": lambda *args: pool(*args, "AveragePool"),
+} | {each.__name__: each for each in (resize, old_resize, grid_sample, roi_align, old_forms, slices)}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_against_onnx_runtime(name):
+    for seed in range(60):
+        net, rng, axes = Net(opset=19), np.random.default_rng(seed), 1 + (seed % 3 > 0)
+        feed = {"x": random_tensor(rng, 2, 6, *ints(rng, 9, 14, axes))}
+        outputs = MAKERS[name](net, rng, net.input("x", feed["x"].shape), axes)
+        model = net.model(*([outputs] if isinstance(outputs, str) else outputs))
+        for got, expected in zip(
+            InferenceSession(model, target="reference").run(None, feed), peer(model, feed), strict=True
+        ):
+            assert got.shape == expected.shape, (seed, net.nodes)
+            assert_allclose(got, expected, atol=2e-5, err_msg=f"{seed} {net.nodes}")

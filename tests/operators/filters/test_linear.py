@@ -1,0 +1,41 @@
+"""The operators in `filters/linear.py`, beside their peers and at their edge cases."""
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import anylane as al
+from support.photos import BORDERS, PHOTOS, RANDOM, REAL, RGB, assert_near
+
+
+@PHOTOS
+@pytest.mark.parametrize("border", BORDERS)
+def test_linear_filters(photo, border):
+    code = BORDERS[border]
+    for size in (3, 5):
+        assert_array_equal(
+            al.gaussian_blur(photo, size, border=border), cv2.GaussianBlur(photo, (size, size), 0, borderType=code)
+        )
+    for height, width in ((3, 3), (7, 13), (4, 6), (41, 41)):
+        expected = cv2.blur(photo, (width, height), borderType=code)
+        assert_near(al.box_blur(photo, (height, width), border=border), expected, 1 - height % 2)
+    for kernel in (RANDOM[:3, :3], RANDOM[:6, :5], RANDOM):
+        assert_near(
+            al.filter2d(photo, kernel, offset=9, border=border),
+            cv2.filter2D(photo, -1, kernel, delta=9, borderType=code),
+            1,
+        )
+    expected = cv2.sepFilter2D(photo, cv2.CV_32F, RANDOM[0], RANDOM[1, :4], borderType=code)
+    assert_near(al.separable_filter(photo, RANDOM[1, :4], RANDOM[0], dtype="float32", border=border), expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("size", "sigma"), [(7, None), (9, None), (15, None), (31, 6), (31, 0.7), (61, 10), (None, 2.2)]
+)
+def test_gaussians_are_near_the_real_value(size, sigma):
+    side = size or 15  # OpenCV's choice for uint8
+    real = cv2.GaussianBlur(RGB.astype(np.float64), (side, side), sigma or 0)
+    assert_near(al.gaussian_blur(RGB, size, sigma=sigma), real, 0.75)
+    assert_near(al.gaussian_blur(RGB, size, sigma=sigma), cv2.GaussianBlur(RGB, (size or 0, size or 0), sigma or 0), 2)
+    assert_near(al.gaussian_blur(REAL, side, sigma=sigma), real, 255 * 2e-6)

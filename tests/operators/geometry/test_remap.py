@@ -1,0 +1,46 @@
+"""The operators in `geometry/remap.py`, beside their peers and at their edge cases."""
+
+import cv2
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.ndimage
+import skimage.data
+
+import anylane as al
+from anylane._operators.common.example_data import random_image
+from anylane._operators.common.image import BORDERS, DTYPES
+from support.sampling import OPENCV_FLAGS, OPENCV_MODES, SCIPY_MODES, assert_within_bound, keys, padded
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(23, 31), (2, 3)])
+@pytest.mark.usefixtures("on_reference")
+def test_remap_is_near_the_real_value(shape, dtype, border):
+    rng = np.random.default_rng(1)
+    src = random_image(rng, shape, dtype)
+    y, x = (rng.uniform(-2.5 * side, 3.5 * side, (60, 80)).astype(np.float32) for side in shape)
+    options, largest = {"border": border, "border_value": 77}, np.abs(src.astype(float)).max()
+
+    for order, interpolation in enumerate(("nearest", "bilinear")):
+        exact = scipy.ndimage.map_coordinates(src.astype(float), [y, x], order=order, mode=SCIPY_MODES[border], cval=77)
+        assert_within_bound(al.remap(src, x, y, interpolation=interpolation, **options), exact, largest)
+
+    wide = padded(src, border, 77, 120)
+    down, across = (keys(m.astype(float)[..., None] + 120 - np.arange(n)) for m, n in zip((y, x), wide.shape))
+    exact = ((down @ wide) * across).sum(-1)
+    assert_within_bound(al.remap(src, x, y, interpolation="bicubic", **options), exact, largest)
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.usefixtures("on_reference")
+def test_remap_agrees_with_opencv_on_a_photo(interpolation, border):
+    photo = skimage.data.astronaut()[::2, ::2].copy()
+    y, x = np.indices((300, 280), np.float32) - 25
+    x, y = x + 9 * np.sin(y / 23), y + 7 * np.cos(x / 17)
+    got = al.remap(photo, x, y, interpolation=interpolation, border=border, border_value=(9, 99, 199))
+    peer = cv2.remap(photo, x, y, OPENCV_FLAGS[interpolation], None, OPENCV_MODES[border], (9, 99, 199))
+    snapped = cv2.__version__.startswith("4.") and interpolation != "nearest"  # to 1/32 of a pixel
+    assert np.abs(got.astype(int) - peer).max() <= (8 if snapped else interpolation != "nearest")

@@ -1,0 +1,28 @@
+"""The operators in `gradients/canny.py`, beside their peers and at their edge cases."""
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import anylane as al
+from support.photos import GREY
+
+
+@pytest.mark.parametrize("norm", ["l1", "l2"])
+@pytest.mark.parametrize(("size", "low", "high"), [(3, 50, 150), (3, 5.5, 300), (5, 500, 2000), (7, 9000, 30000)])
+def test_canny(size, low, high, norm):
+    expected = cv2.Canny(GREY, low, high, apertureSize=size, L2gradient=norm == "l2")
+    assert expected.any()
+    assert_array_equal(al.canny(GREY, low, high, size=size, norm=norm), expected)
+
+
+def test_one_long_weak_edge_is_followed_to_its_end(target):
+    """It winds from side to side, and is strong only at the bottom."""
+    y, x = np.indices((300, 170))
+    side = 1 + np.tanh((x - 85 - 20 * np.sin(y / 40)) / 1.5)
+    assert not al.canny((25 * side).astype(np.uint8), 40, 300).any()
+    lit = (np.clip(y - 175, 25, 125) * side).astype(np.uint8)
+    edges = al.canny(lit, 40, 300)
+    assert edges.any(1).all()
+    assert_array_equal(edges, cv2.Canny(lit, 40, 300))
