@@ -10,6 +10,16 @@ from support.forcing import forced
 from support.machine import TARGETS, require_target
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the slow tests, as CI does")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 def pytest_configure(config):
     """One fresh cache for the run, shared by its workers. Set ANYLANE_CACHE_DIR to keep kernels between runs."""
     for name in ("ANYLANE_TARGET", "ANYLANE_NUM_THREADS"):

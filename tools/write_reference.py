@@ -18,17 +18,16 @@ DOCS = Path(__file__).parents[1] / "docs"
 SIDE = 192
 FAMILIES = {
     "geometry": "Geometry",
-    "movement": "Moving pixels",
-    "colour": "Colour",
+    "color": "Colour",
     "filters": "Filters",
     "gradients": "Gradients",
     "statistics": "Statistics",
     "pyramids": "Pyramids",
     "features": "Features",
     "elementwise": "Element-wise",
-    "linear": "Linear algebra",
+    "linalg": "Linear algebra",
     "tensors": "Tensors",
-    "layers": "Network layers",
+    "nn": "Network layers",
     "detection": "Detection",
 }
 INTRODUCTION = """\

@@ -10,14 +10,13 @@ import numpy as np
 from ._core.arguments import unpack_results
 from ._core.declaration import Example
 from ._core.lowering import missing_backend
-from ._core.operator import Operator
 from ._operators.geometry.pad import pad
 from ._runtimes.targets import resolve, targets as usable_targets
 
 __all__ = ["check", "harness"]
 
 
-def check(operator: Operator, *args: Any, targets: Sequence[str] | None = None, **options: Any) -> list[str]:
+def check(operator: Any, *args: Any, targets: Sequence[str] | None = None, **options: Any) -> list[str]:
     """Asserts that an operator equals its reference, within its tolerance, and writes all of its result.
 
     It is called with these arguments, or with none for each of its own `examples`. `targets` are by default all the
@@ -55,7 +54,7 @@ def check(operator: Operator, *args: Any, targets: Sequence[str] | None = None, 
 
 
 def harness(
-    operator: Operator,
+    operator: Any,
     *,
     widths: Any = 0,
     border: str = "constant",

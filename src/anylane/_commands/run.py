@@ -5,7 +5,7 @@ import inspect
 import os
 import textwrap
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from .._base.errors import Error
 from .._core import registry
@@ -86,13 +86,20 @@ def _option_files(operator: Operator, texts: dict[str, Any]) -> list[str]:
     return [text for name, text in texts.items() if name in arrays or literals.names_a_file(str(text))]
 
 
+def _is_kept_as_text(annotation: Any) -> bool:
+    """Whether an option takes a flag or a word. A word may look like a number, as "444" does."""
+    if get_origin(annotation) is Literal:
+        return all(isinstance(choice, str) for choice in get_args(annotation))
+    return annotation in (str, bool)
+
+
 def _read_options(operator: Operator, texts: dict[str, Any], parser: argparse.ArgumentParser) -> dict[str, Any]:
     """Turns each option's text into its value. An array becomes a `Picture`."""
     options = dict(texts)
     for name, text in texts.items():
         if name in operator.schema.array_names:
             options[name] = array_files.read(text) if literals.number(text) is None else literals.number(text)
-        elif operator.schema.signature.parameters[name].annotation not in (str, bool):
+        elif not _is_kept_as_text(operator.schema.signature.parameters[name].annotation):
             try:
                 options[name] = literals.parse(text)
             except argparse.ArgumentTypeError as error:

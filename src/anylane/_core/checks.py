@@ -12,8 +12,8 @@ import numpy as np
 from .._base.errors import ValidationError
 from .._runtimes.spec import Spec
 
-_SYNONYMS = {"grey": "gray", "centre": "center", "linear": "bilinear", "cubic": "bicubic", "reflect_101": "reflect101"}
-_SYNONYMS |= {"bilinear": "linear", "bicubic": "cubic"}  # tensors have any number of axes
+SYNONYMS = {"grey": "gray", "centre": "center", "linear": "bilinear", "cubic": "bicubic", "reflect_101": "reflect101"}
+SYNONYMS |= {"bilinear": "linear", "bicubic": "cubic"}  # tensors have any number of axes
 
 
 class BadArgument(ValidationError):
@@ -35,7 +35,7 @@ def _join_with_or(names: Collection[str]) -> str:
 def choice(argument: str, value: Any, choices: Collection[str]) -> str:
     """Returns the choice that `value` names, which may be spelt otherwise. Callers use the result, not `value`."""
     if isinstance(value, str):
-        for spelling in (value, _SYNONYMS.get(value, value)):
+        for spelling in (value, SYNONYMS.get(value, value)):
             if spelling in choices:
                 return spelling
     raise BadArgument(argument, _join_with_or([repr(choice) for choice in choices]), short_repr(value))

@@ -9,7 +9,7 @@ _extensions = metadata.entry_points(group="anylane.operators")
 
 hiddenimports = hooks.collect_submodules("anylane", lambda name: not name.startswith(_ON_DEMAND), on_error="ignore")
 hiddenimports += [entry.module for entry in _extensions]
-datas = hooks.collect_data_files("anylane")
+datas = hooks.collect_data_files("anylane")  # the GPU kernels, and the stub that lazy_loader reads
 for _name in {entry.dist.name for entry in _extensions if entry.dist}:
     datas += hooks.copy_metadata(_name)
 module_collection_mode = dict.fromkeys(["anylane", *(entry.module.partition(".")[0] for entry in _extensions)], "py")

@@ -1,4 +1,4 @@
-"""The worker threads. `cpu_variants.runtime.scheduler` holds what they run, and the layout of the memory that they share.
+"""The worker threads. `cpu_variants.runtime.scheduler` has what they run, and the layout of their shared memory.
 
 They are bare OS threads that never enter Python. CPython's portable thread and lock functions need no GIL, so native
 code can sleep and wake through them on every OS.

@@ -1,0 +1,316 @@
+# Written by tools/write_stubs.py. Edit that.
+import typing
+
+import anylane._operators.signatures as _signatures
+
+from . import debug as debug, extend as extend, onnx as onnx, testing as testing
+from ._base.errors import (
+    CompileError as CompileError,
+    Error as Error,
+    ResourceError as ResourceError,
+    TargetUnavailable as TargetUnavailable,
+    ValidationError as ValidationError,
+)
+from ._core.plan import Plan as Plan
+from ._graphs.graph import Graph as Graph
+from ._runtimes.devices import to_device as to_device
+from ._runtimes.gpu.tensor import DeviceTensor as DeviceTensor
+from ._runtimes.spec import Spec as Spec
+from ._runtimes.targets import current_target as current_target, targets as targets, use as use
+from ._runtimes.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
+from ._storage.bundles import load_bundle as load_bundle
+
+__version__: str
+__all__: list[str]
+_IMPORTED: float
+
+if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
+    from ._operators.elementwise.arithmetic import absdiff
+    from ._operators.elementwise.math import absolute
+    from ._operators.statistics.accumulate import accumulate
+    from ._operators.statistics.accumulate import accumulate_squared
+    from ._operators.statistics.accumulate import accumulate_weighted
+    from ._operators.elementwise.arithmetic import add
+    from ._operators.elementwise.arithmetic import add_weighted
+    from ._operators.tensors.reduce import argmax
+    from ._operators.tensors.reduce import argmin
+    from ._operators.nn.pool import average_pool
+    from ._operators.nn.norm import batch_norm
+    from ._operators.filters.bilateral import bilateral_filter
+    from ._operators.elementwise.logic import bitwise_and
+    from ._operators.elementwise.logic import bitwise_not
+    from ._operators.elementwise.logic import bitwise_or
+    from ._operators.elementwise.logic import bitwise_xor
+    from ._operators.filters.linear import box_blur
+    from ._operators.detection.nms import box_nms_with_limit
+    from ._operators.tensors.reshape import broadcast_to
+    from ._operators.gradients.canny import canny
+    from ._operators.elementwise.math import cast
+    from ._operators.elementwise.math import ceil
+    from ._operators.elementwise.activations import clip
+    from ._operators.nn.im2col import col2im
+    from ._operators.color.channels import combine_channels
+    from ._operators.tensors.concatenate import concatenate
+    from ._operators.nn.conv import conv
+    from ._operators.nn.conv import conv_transpose
+    from ._operators.color.convert import convert_color
+    from ._operators.elementwise.arithmetic import convert_depth
+    from ._operators.elementwise.select import copy
+    from ._operators.elementwise.math import cos
+    from ._operators.detection.ctc import ctc_greedy_decode
+    from ._operators.gradients.derivatives import derivative
+    from ._operators.detection.detection_output import detection_output
+    from ._operators.filters.rank import dilate
+    from ._operators.elementwise.arithmetic import divide
+    from ._operators.nn.dropout import dropout
+    from ._operators.elementwise.activations import elu
+    from ._operators.elementwise.logic import equal
+    from ._operators.statistics.histogram import equalize_histogram
+    from ._operators.elementwise.math import erf
+    from ._operators.filters.rank import erode
+    from ._operators.elementwise.math import exp
+    from ._operators.color.channels import extract_channel
+    from ._operators.features.fast import fast_corners
+    from ._operators.elementwise.select import fill
+    from ._operators.filters.linear import filter2d
+    from ._operators.geometry.flip_rotate import flip
+    from ._operators.elementwise.math import floor
+    from ._operators.nn.conv import fully_connected
+    from ._operators.tensors.gather import gather
+    from ._operators.filters.linear import gaussian_blur
+    from ._operators.pyramids.pyramids import gaussian_pyramid
+    from ._operators.elementwise.activations import gelu
+    from ._operators.linalg.gemm import gemm
+    from ._operators.elementwise.logic import greater
+    from ._operators.elementwise.logic import greater_equal
+    from ._operators.tensors.grid_sample import grid_sample
+    from ._operators.elementwise.activations import hard_sigmoid
+    from ._operators.elementwise.activations import hard_swish
+    from ._operators.features.harris import harris_corners
+    from ._operators.features.harris import harris_response
+    from ._operators.statistics.histogram import histogram
+    from ._operators.features.hog import hog
+    from ._operators.features.hog import hog_detect
+    from ._operators.nn.im2col import im2col
+    from ._operators.nn.norm import instance_norm
+    from ._operators.statistics.integral import integral
+    from ._operators.tensors.interpolate import interpolate
+    from ._operators.gradients.derivatives import laplacian
+    from ._operators.pyramids.pyramids import laplacian_pyramid
+    from ._operators.nn.softmax import layer_norm
+    from ._operators.elementwise.activations import leaky_relu
+    from ._operators.elementwise.logic import less
+    from ._operators.elementwise.logic import less_equal
+    from ._operators.nn.softmax import local_response_norm
+    from ._operators.elementwise.math import log
+    from ._operators.elementwise.logic import logical_and
+    from ._operators.elementwise.logic import logical_not
+    from ._operators.elementwise.logic import logical_or
+    from ._operators.elementwise.logic import logical_xor
+    from ._operators.elementwise.select import lookup
+    from ._operators.nn.norm import lp_normalize
+    from ._operators.gradients.polar import magnitude
+    from ._operators.features.match_template import match_template
+    from ._operators.nn.pool import max_pool
+    from ._operators.elementwise.arithmetic import maximum
+    from ._operators.statistics.mean_deviation import mean_deviation
+    from ._operators.nn.norm import mean_variance_norm
+    from ._operators.filters.rank import median_blur
+    from ._operators.statistics.mean_deviation import min_max
+    from ._operators.elementwise.arithmetic import minimum
+    from ._operators.elementwise.arithmetic import multiply
+    from ._operators.elementwise.math import negative
+    from ._operators.detection.nms import non_max_suppression
+    from ._operators.nn.norm import normalize_planar_yuv
+    from ._operators.elementwise.logic import not_equal
+    from ._operators.features.optical_flow import optical_flow
+    from ._operators.geometry.pad import pad
+    from ._operators.tensors.concatenate import pad_tensor
+    from ._operators.gradients.polar import phase
+    from ._operators.elementwise.math import power
+    from ._operators.detection.prior_box import prior_box
+    from ._operators.detection.prior_box import prior_box_clustered
+    from ._operators.detection.detection_output import proposal
+    from ._operators.detection.roi import ps_roi_pool
+    from ._operators.pyramids.pyramid_up import pyramid_down
+    from ._operators.pyramids.pyramid_up import pyramid_up
+    from ._operators.filters.rank import rank_filter
+    from ._operators.elementwise.math import reciprocal
+    from ._operators.pyramids.pyramids import reconstruct_pyramid
+    from ._operators.tensors.reduce import reduce
+    from ._operators.detection.yolo import region_yolo
+    from ._operators.elementwise.activations import relu
+    from ._operators.geometry.remap import remap
+    from ._operators.detection.yolo import reorg_yolo
+    from ._operators.tensors.reshape import reshape
+    from ._operators.geometry.resize import resize
+    from ._operators.elementwise.math import rint
+    from ._operators.detection.roi import roi_align
+    from ._operators.detection.roi import roi_pool
+    from ._operators.geometry.flip_rotate import rotate
+    from ._operators.gradients.derivatives import scharr
+    from ._operators.elementwise.select import select
+    from ._operators.filters.linear import separable_filter
+    from ._operators.tensors.concatenate import shift
+    from ._operators.elementwise.activations import sigmoid
+    from ._operators.elementwise.math import sin
+    from ._operators.gradients.derivatives import sobel
+    from ._operators.nn.softmax import softmax
+    from ._operators.elementwise.activations import softplus
+    from ._operators.elementwise.math import sqrt
+    from ._operators.tensors.reshape import strided_slice
+    from ._operators.elementwise.arithmetic import subtract
+    from ._operators.filters.rank import suppress_non_maxima
+    from ._operators.elementwise.activations import swish
+    from ._operators.elementwise.activations import tanh
+    from ._operators.elementwise.select import threshold
+    from ._operators.tensors.top_k import top_k
+    from ._operators.tensors.transpose import transpose
+    from ._operators.geometry.undistort import undistort_maps
+    from ._operators.geometry.warp import warp_affine
+    from ._operators.geometry.warp import warp_perspective
+
+absdiff: _signatures.AbsdiffOperator
+absolute: _signatures.AbsoluteOperator
+accumulate: _signatures.AccumulateOperator
+accumulate_squared: _signatures.AccumulateSquaredOperator
+accumulate_weighted: _signatures.AccumulateWeightedOperator
+add: _signatures.AddOperator
+add_weighted: _signatures.AddWeightedOperator
+argmax: _signatures.ArgmaxOperator
+argmin: _signatures.ArgminOperator
+average_pool: _signatures.AveragePoolOperator
+batch_norm: _signatures.BatchNormOperator
+bilateral_filter: _signatures.BilateralFilterOperator
+bitwise_and: _signatures.BitwiseAndOperator
+bitwise_not: _signatures.BitwiseNotOperator
+bitwise_or: _signatures.BitwiseOrOperator
+bitwise_xor: _signatures.BitwiseXorOperator
+box_blur: _signatures.BoxBlurOperator
+box_nms_with_limit: _signatures.BoxNmsWithLimitOperator
+broadcast_to: _signatures.BroadcastToOperator
+canny: _signatures.CannyOperator
+cast: _signatures.CastOperator
+ceil: _signatures.CeilOperator
+clip: _signatures.ClipOperator
+col2im: _signatures.Col2ImOperator
+combine_channels: _signatures.CombineChannelsOperator
+concatenate: _signatures.ConcatenateOperator
+conv: _signatures.ConvOperator
+conv_transpose: _signatures.ConvTransposeOperator
+convert_color: _signatures.ConvertColorOperator
+convert_depth: _signatures.ConvertDepthOperator
+copy: _signatures.CopyOperator
+cos: _signatures.CosOperator
+ctc_greedy_decode: _signatures.CtcGreedyDecodeOperator
+derivative: _signatures.DerivativeOperator
+detection_output: _signatures.DetectionOutputOperator
+dilate: _signatures.DilateOperator
+divide: _signatures.DivideOperator
+dropout: _signatures.DropoutOperator
+elu: _signatures.EluOperator
+equal: _signatures.EqualOperator
+equalize_histogram: _signatures.EqualizeHistogramOperator
+erf: _signatures.ErfOperator
+erode: _signatures.ErodeOperator
+exp: _signatures.ExpOperator
+extract_channel: _signatures.ExtractChannelOperator
+fast_corners: _signatures.FastCornersOperator
+fill: _signatures.FillOperator
+filter2d: _signatures.Filter2DOperator
+flip: _signatures.FlipOperator
+floor: _signatures.FloorOperator
+fully_connected: _signatures.FullyConnectedOperator
+gather: _signatures.GatherOperator
+gaussian_blur: _signatures.GaussianBlurOperator
+gaussian_pyramid: _signatures.GaussianPyramidOperator
+gelu: _signatures.GeluOperator
+gemm: _signatures.GemmOperator
+greater: _signatures.GreaterOperator
+greater_equal: _signatures.GreaterEqualOperator
+grid_sample: _signatures.GridSampleOperator
+hard_sigmoid: _signatures.HardSigmoidOperator
+hard_swish: _signatures.HardSwishOperator
+harris_corners: _signatures.HarrisCornersOperator
+harris_response: _signatures.HarrisResponseOperator
+histogram: _signatures.HistogramOperator
+hog: _signatures.HogOperator
+hog_detect: _signatures.HogDetectOperator
+im2col: _signatures.Im2ColOperator
+instance_norm: _signatures.InstanceNormOperator
+integral: _signatures.IntegralOperator
+interpolate: _signatures.InterpolateOperator
+laplacian: _signatures.LaplacianOperator
+laplacian_pyramid: _signatures.LaplacianPyramidOperator
+layer_norm: _signatures.LayerNormOperator
+leaky_relu: _signatures.LeakyReluOperator
+less: _signatures.LessOperator
+less_equal: _signatures.LessEqualOperator
+local_response_norm: _signatures.LocalResponseNormOperator
+log: _signatures.LogOperator
+logical_and: _signatures.LogicalAndOperator
+logical_not: _signatures.LogicalNotOperator
+logical_or: _signatures.LogicalOrOperator
+logical_xor: _signatures.LogicalXorOperator
+lookup: _signatures.LookupOperator
+lp_normalize: _signatures.LpNormalizeOperator
+magnitude: _signatures.MagnitudeOperator
+match_template: _signatures.MatchTemplateOperator
+max_pool: _signatures.MaxPoolOperator
+maximum: _signatures.MaximumOperator
+mean_deviation: _signatures.MeanDeviationOperator
+mean_variance_norm: _signatures.MeanVarianceNormOperator
+median_blur: _signatures.MedianBlurOperator
+min_max: _signatures.MinMaxOperator
+minimum: _signatures.MinimumOperator
+multiply: _signatures.MultiplyOperator
+negative: _signatures.NegativeOperator
+non_max_suppression: _signatures.NonMaxSuppressionOperator
+normalize_planar_yuv: _signatures.NormalizePlanarYuvOperator
+not_equal: _signatures.NotEqualOperator
+optical_flow: _signatures.OpticalFlowOperator
+pad: _signatures.PadOperator
+pad_tensor: _signatures.PadTensorOperator
+phase: _signatures.PhaseOperator
+power: _signatures.PowerOperator
+prior_box: _signatures.PriorBoxOperator
+prior_box_clustered: _signatures.PriorBoxClusteredOperator
+proposal: _signatures.ProposalOperator
+ps_roi_pool: _signatures.PsRoiPoolOperator
+pyramid_down: _signatures.PyramidDownOperator
+pyramid_up: _signatures.PyramidUpOperator
+rank_filter: _signatures.RankFilterOperator
+reciprocal: _signatures.ReciprocalOperator
+reconstruct_pyramid: _signatures.ReconstructPyramidOperator
+reduce: _signatures.ReduceOperator
+region_yolo: _signatures.RegionYoloOperator
+relu: _signatures.ReluOperator
+remap: _signatures.RemapOperator
+reorg_yolo: _signatures.ReorgYoloOperator
+reshape: _signatures.ReshapeOperator
+resize: _signatures.ResizeOperator
+rint: _signatures.RintOperator
+roi_align: _signatures.RoiAlignOperator
+roi_pool: _signatures.RoiPoolOperator
+rotate: _signatures.RotateOperator
+scharr: _signatures.ScharrOperator
+select: _signatures.SelectOperator
+separable_filter: _signatures.SeparableFilterOperator
+shift: _signatures.ShiftOperator
+sigmoid: _signatures.SigmoidOperator
+sin: _signatures.SinOperator
+sobel: _signatures.SobelOperator
+softmax: _signatures.SoftmaxOperator
+softplus: _signatures.SoftplusOperator
+sqrt: _signatures.SqrtOperator
+strided_slice: _signatures.StridedSliceOperator
+subtract: _signatures.SubtractOperator
+suppress_non_maxima: _signatures.SuppressNonMaximaOperator
+swish: _signatures.SwishOperator
+tanh: _signatures.TanhOperator
+threshold: _signatures.ThresholdOperator
+top_k: _signatures.TopKOperator
+transpose: _signatures.TransposeOperator
+undistort_maps: _signatures.UndistortMapsOperator
+warp_affine: _signatures.WarpAffineOperator
+warp_perspective: _signatures.WarpPerspectiveOperator
