@@ -1,4 +1,4 @@
-"""Verbs for the scheduler alone: raw addresses, calls and atomics. They have no meaning outside compiled code."""
+"""Raw addresses, calls and atomics. All but `atomic_add` serve the scheduler alone, and exist only in compiled code."""
 
 from ..simd.ops import Pointer
 
@@ -22,8 +22,10 @@ def atomic_read(p: Pointer, index: int) -> int:
 
 
 def atomic_add(p: Pointer, index: int, amount: int) -> int:
-    """Returns the old value."""
-    raise _CompiledOnly
+    """Adds `amount` to an element, and returns its old value. Plain Python runs a kernel on one thread."""
+    old: int = p[index]
+    p[index] = old + amount
+    return old
 
 
 def atomic_swap(p: Pointer, index: int, value: int) -> int:
