@@ -15,7 +15,21 @@ from typing import NamedTuple
 from numpy import float32
 
 from ..runtime.atomics import atomic_add
-from ..simd.ops import Buffer, Pointer, bits_of, load, maximum, minimum, splat, store
+from ..simd.ops import (
+    Buffer,
+    Pattern,
+    Pointer,
+    bits_of,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    shuffle,
+    splat,
+    store,
+    store_first,
+    take,
+)
 from ..tensors.top_k import TopKParams, segment_scanner, sort_heap
 
 (
@@ -192,22 +206,23 @@ def sum_kept(begin: int, end: int, states: Pointer, rows: int, totals: Pointer) 
 
 @functools.cache
 def collect_kernel(LANES: int) -> Callable[..., None]:
-    """Copies each row's kept boxes to its result, as far as they fit."""
+    """Copies each row's kept boxes to its result, a block at a time, as far as they fit."""
+    COORDINATES = 4 * LANES
+    INTERLEAVE = Pattern(lane // 4 + lane % 4 * LANES for lane in range(COORDINATES))
 
     def collect(begin: int, end: int, src: Inputs, pools: Pools, states: Pointer, out: Lists) -> None:
         for row in range(begin, end):
             state, scores = states + row * STATE_WORDS, _scores_of(src, row)
-            block = state[NEWEST_BLOCK]
-            for rank in range(state[KEPT] - 1, -1, -1):
-                lane, position = rank % LANES, state[OFFSET] + rank
-                if position < out.capacity:
-                    at, index = row // pools.rows * out.capacity + position, pools.indices[block * LANES + lane]
-                    out.indices[at] = row % pools.rows * src.length + index
+            block, fitting = state[NEWEST_BLOCK], min(state[KEPT], out.capacity - state[OFFSET])
+            for rank in range((state[KEPT] - 1) & -LANES, -1, -LANES):
+                count, position = fitting - rank, row // pools.rows * out.capacity + state[OFFSET] + rank
+                if count > 0:
+                    indices = load_first(pools.indices, block * LANES, count, LANES)
+                    store_first(out.indices, position, count, indices + row % pools.rows * src.length)
                     if out.has_details:
-                        out.scores[at] = scores[index * src.score_stride]
-                        for k in range(4):
-                            out.boxes[4 * at + k] = pools.coordinates[(4 * block + k) * LANES + lane]
-                if lane == 0:
-                    block = pools.previous[block]
+                        store_first(out.scores, position, count, take(scores, indices * src.score_stride))
+                        coordinates = load(pools.coordinates, COORDINATES * block, COORDINATES)
+                        store_first(out.boxes, 4 * position, 4 * count, shuffle(coordinates, INTERLEAVE))
+                block = pools.previous[block]
 
     return collect
