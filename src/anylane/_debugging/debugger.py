@@ -12,7 +12,7 @@ from .._core.arguments import spec_of
 from .._core.lowering import missing_backend, require_backend
 from .._graphs.compiled import bound
 from .._graphs.graph import Graph
-from .._graphs.nodes import Node
+from .._graphs.ir import Node
 from .._runtimes.spec import describe
 from .._runtimes.targets import resolve
 from ..cpu_variants.variants import VARIANTS

@@ -20,7 +20,7 @@ from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
-from .nodes import Node, Value
+from .ir import Node, Value
 from .partition import Segment, segmented
 from .passes import (
     dead_code,

@@ -18,7 +18,7 @@ from .._operators.elementwise.select import copy
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from .compiled import CompiledGraph, Optimisations
-from .nodes import Node, Value, ordered
+from .ir import Node, Value, ordered
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 

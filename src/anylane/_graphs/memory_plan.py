@@ -17,7 +17,7 @@ from .._operators.common.strided_copy import copy
 from .._operators.tensors.concatenate import Concatenate
 from .._runtimes.base import Builder
 from .._runtimes.operand import Operand
-from .nodes import Node, Value
+from .ir import Node, Value
 
 
 class Placement:

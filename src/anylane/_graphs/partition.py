@@ -7,8 +7,8 @@ from typing import NamedTuple
 from .._core.lowering import planning
 from .._runtimes.base import Builder, Program
 from .._runtimes.operand import Constant, Operand
+from .ir import Node, Value
 from .memory_plan import Placement
-from .nodes import Node, Value
 
 
 class Segment(NamedTuple):

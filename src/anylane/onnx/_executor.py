@@ -17,7 +17,7 @@ from .._base.errors import ValidationError
 from .._core.lowering import planning
 from .._graphs.compiled import CompiledGraph
 from .._graphs.graph import Graph
-from .._graphs.nodes import Value
+from .._graphs.ir import Value
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from ._importer import Counted, NeedsData, Translation

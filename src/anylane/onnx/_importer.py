@@ -15,7 +15,7 @@ from .._core.declaration import Declaration
 from .._core.lowering import lower
 from .._core.operator import Operator
 from .._graphs.graph import Graph
-from .._graphs.nodes import Value
+from .._graphs.ir import Value
 from .._operators.tensors.reshape import reshape
 from .._runtimes.operand import Constant, LazyConstant
 from .._runtimes.spec import Spec

@@ -14,7 +14,7 @@ from .._core.checks import BadArgument, short_repr
 from .._core.operator import Operator
 from .._graphs.compiled import NodeTime
 from .._graphs.graph import Graph
-from .._graphs.nodes import Value
+from .._graphs.ir import Value
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec

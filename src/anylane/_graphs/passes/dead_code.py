@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from ..nodes import Node, Value
+from ..ir import Node, Value
 
 
 def remove_dead_nodes(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from ..._base.errors import Error
 from ..._core.lowering import lower
 from ..._runtimes.operand import Constant
-from ..nodes import Node, Value
+from ..ir import Node, Value
 
 
 def fold_constants(nodes: Sequence[Node], outputs: Collection[Value], constants: dict[Value, Constant]) -> list[Node]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from ..._operators.common.elementwise import Elementwise, Fused
 from ..._operators.common.expression import Expression
-from ..nodes import Node, Value
+from ..ir import Node, Value
 
 # A fused kernel stays quick to compile, and its parameters fit the 1024 bytes that OpenCL promises.
 _MOST_PRIMITIVES, _MOST_LEAVES = 64, 24

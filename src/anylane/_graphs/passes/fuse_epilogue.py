@@ -12,7 +12,7 @@ from ..._operators.elementwise.arithmetic import Add, Multiply
 from ..._operators.nn.epilogue import Layer
 from ..._operators.nn.norm import Affine, BatchNorm
 from ..._runtimes.operand import Constant
-from ..nodes import Node, Value
+from ..ir import Node, Value
 
 _Constants = dict[Value, Constant]
 _BIAS, _SCALE, _RESIDUAL = 2, 3, 4  # among a layer's arrays

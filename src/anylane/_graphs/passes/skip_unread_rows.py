@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..._operators.color.convert import ConvertColor
 from ..._operators.geometry.resize import Resize
 from ...cpu_variants.variants import VARIANTS
-from ..nodes import Node, Value
+from ..ir import Node, Value
 
 _WORTHWHILE = 0.9  # of the rows, at most
 

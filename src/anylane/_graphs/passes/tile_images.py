@@ -8,7 +8,7 @@ from ..._core.row_tiling import RowTiler, is_one_image
 from ..._operators.common.elementwise import Elementwise
 from ...cpu_variants.variants import VARIANTS
 from .. import tiled_images
-from ..nodes import Node, Value
+from ..ir import Node, Value
 from ..tiled_images import Source, Stage, Strips
 
 _MOST_STAGES = 12  # since their borders add up

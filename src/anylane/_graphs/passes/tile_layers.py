@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from ..._operators.nn.conv import Conv
 from ...cpu_variants.variants import VARIANTS
-from ..nodes import Node, Value
+from ..ir import Node, Value
 from ..tiled_layers import Banded, band_bytes, can_band
 
 

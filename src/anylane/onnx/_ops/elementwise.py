@@ -9,7 +9,7 @@ import numpy as np
 import anylane as al
 
 from ..._core.checks import choice
-from ..._graphs.nodes import Value
+from ..._graphs.ir import Value
 from .._importer import Handlers, Translation, number
 from .._loader import DTYPES
 from . import patterns

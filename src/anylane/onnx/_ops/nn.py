@@ -11,7 +11,7 @@ import anylane as al
 from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._graphs.nodes import Value
+from ..._graphs.ir import Value
 from ..._operators.detection.nms import growing_non_max_suppression
 from .._importer import Counted, Handlers, Translation
 from .tensors import flatten

@@ -8,7 +8,7 @@ from typing import Any
 
 import anylane as al
 
-from ..._graphs.nodes import Value
+from ..._graphs.ir import Value
 from .._importer import Translation
 
 

@@ -13,7 +13,7 @@ import anylane as al
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
-from ..._graphs.nodes import Value
+from ..._graphs.ir import Value
 from ..._runtimes.operand import Constant
 from .._importer import Handlers, Translation
 from .._loader import affordable
