@@ -145,6 +145,6 @@ def test_in_a_graph_and_a_recording(name, tmp_path):
 
     debugger = al.debug.Debugger(graph, inputs, stop_on_nan=False)
     debugger.run()
-    debugger.save(values[0]._node.name, tmp_path / "node.npz")
+    debugger.save(values[0].node.name, tmp_path / "node.npz")
     for got, result in zip(recording.load(tmp_path / "node.npz", trusted=False).results, expected, strict=True):
         assert_array_equal(got, result)

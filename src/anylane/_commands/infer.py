@@ -46,7 +46,9 @@ def _showing_progress() -> Iterator[None]:
 
 
 def _ends_in_a_linear_layer(session: Any, output: str) -> bool:
-    for node in reversed(session._model.file.proto.graph.node):
+    from ..onnx._session import model_of  # The onnx package is optional.
+
+    for node in reversed(model_of(session).file.proto.graph.node):
         if output in node.output:
             if node.op_type not in _RESHAPING_OPERATORS:
                 return node.op_type in _LOGIT_OPERATORS

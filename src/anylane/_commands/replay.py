@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._debugging import probing, recording
-from .._debugging.debugger import Debugger, compare, one_node
+from .._debugging.debugger import Debugger, compare, one_node, report_page
 from .failure import CommandFailed, printable
 from .outputs import Outputs
 
@@ -37,7 +37,7 @@ def debug(options: Any) -> None:
         if options.against and (differs := compare(graph, inputs, record.target, options.against)):
             faults.append(differs)
         if options.report:
-            page = debugger._report_page(options.against)
+            page = report_page(debugger, options.against)
             with outputs.open(options.report, options.recording) as file:
                 file.write(page)
     for each in faults:

@@ -73,16 +73,17 @@ def input_array(text: str, dtype: str) -> np.ndarray:
 def _run_model(path: str, inputs: dict[str, list[str]], used: set[str]) -> None:
     """It is run, since what follows a shape that is data is planned only then."""
     try:
-        from ..onnx import InferenceSession
+        from ..onnx._session import InferenceSession, model_of
     except ImportError as error:
         raise CommandFailed(str(error)) from None
     session = InferenceSession(path)
+    model = model_of(session)
     choices = {}
     for port in session.get_inputs():
-        dtype = str(session._model.inputs[port.name].dtype)
+        dtype = str(model.inputs[port.name].dtype)
         if port.name in inputs:
             choices[port.name] = [input_array(text, dtype) for text in inputs[port.name]]
-        elif fixed := session._fixed_specs().get(port.name):
+        elif fixed := model.fixed_input_specs().get(port.name):
             choices[port.name] = [np.zeros(fixed.shape, dtype)]
         else:
             raise CommandFailed(

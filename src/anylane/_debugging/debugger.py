@@ -11,7 +11,7 @@ from .._base.files import replacing
 from .._core.arguments import spec_of
 from .._core.lowering import missing_backend, require_backend
 from .._graphs.compiled import bound
-from .._graphs.graph import Graph
+from .._graphs.graph import Graph, ir_of
 from .._graphs.ir import Node
 from .._runtimes.spec import describe
 from .._runtimes.targets import resolve
@@ -45,10 +45,11 @@ class Debugger:
         stop_on_nan: bool = True,
         stop_on_unwritten: bool = True,
     ) -> None:
-        self._graph, self._stops = graph, {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
-        self._nodes = {node.name: node for node in graph._verified()}
-        self._inputs = {value: np.array(array) for value, array in bound(graph._inputs, (), inputs).items()}
-        self._values = {v: v._constant.array for v in graph._values.values() if v._constant} | self._inputs
+        self._graph = ir_of(graph)
+        self._stops = {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
+        self._nodes = {node.name: node for node in self._graph.verify()}
+        self._inputs = {value: np.array(array) for value, array in bound(self._graph.inputs, (), inputs).items()}
+        self._values = {v: v.constant.array for v in self._graph.values.values() if v.constant} | self._inputs
         self._breakpoints: set[str] = set()
         self._conditions: list[Callable[..., Any]] = []
         self._paused_before: str | None = None
@@ -57,10 +58,10 @@ class Debugger:
             try:
                 reads, writes = (tuple(value.name for value in values) for values in (node.arrays, node.outputs))
                 self.nodes[name] = NodeRecord(
-                    name, node.declaration.name, node.source, node.placed(target), reads, writes
+                    name, node.declaration.name, node.source, node.resolve_target(target), reads, writes
                 )
             except Error as error:
-                raise node.blamed(error) from None
+                raise node.annotate_error(error) from None
         self._pending = dict.fromkeys(reversed(self._nodes))  # the next is last
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -88,7 +89,7 @@ class Debugger:
     @property
     def outputs(self) -> dict[str, np.ndarray]:
         """Those that have been computed."""
-        return {name: self._values[value] for name, value in self._graph._outputs.items() if value in self._values}
+        return {name: self._values[value] for name, value in self._graph.outputs.items() if value in self._values}
 
     def break_at(self, node: str) -> None:
         """Makes `run` stop before this node."""
@@ -118,7 +119,7 @@ class Debugger:
         inherited = (
             [value.name for value in node.arrays if (self._values[value] != self._values[value]).any()] if nan else []
         )
-        if any(self.nodes[v._node.name].status == "nan" for v in node.arrays if v._node and v.name in inherited):
+        if any(self.nodes[v.node.name].status == "nan" for v in node.arrays if v.node and v.name in inherited):
             record.status, record.detail, nan = "nan", f"NaN from {inherited[0]!r}", None  # only the first is a stop
         for status, fault in (("unwritten", outcome.unwritten), ("nan", nan)):
             if fault:
@@ -170,7 +171,7 @@ class Debugger:
 
     def report(self, path: Any, *, against: str | None = None) -> None:
         """Writes the run so far as one HTML file. With `against`, it also draws the differences from that target."""
-        page = self._report_page(against)
+        page = report_page(self, against)
         with replacing(path) as file:
             file.write(page)
 
@@ -179,14 +180,8 @@ class Debugger:
         with replacing(path) as file:
             file.write(report.chrome_trace(list(self.nodes.values())).encode())
 
-    def _report_page(self, against: str | None) -> bytes:
-        others = {} if against is None else {name: self._on_other(name, against) for name in self.nodes}
-        values = {value.name: array for value, array in self._values.items()}
-        page = report.page(list(self.nodes.values()), values, [value.name for value in self._inputs], against, others)
-        return page.encode("utf-8", "replace")
-
     def _value(self, name: str) -> Any:
-        value = self._graph._values.get(name, self._graph._outputs.get(name))
+        value = self._graph.values.get(name, self._graph.outputs.get(name))
         if value is None:
             raise ValidationError(f"the graph has no value {name!r}")
         return value
@@ -227,6 +222,14 @@ class Debugger:
         return results, probing.difference(ours, results, slack * np.asarray(node.declaration.tolerance(*arrays)))
 
 
+def report_page(debugger: Debugger, against: str | None) -> bytes:
+    """Returns the HTML file that `Debugger.report` writes."""
+    others = {} if against is None else {name: debugger._on_other(name, against) for name in debugger.nodes}
+    values = {value.name: array for value, array in debugger._values.items()}
+    input_names = [value.name for value in debugger._inputs]
+    return report.page(list(debugger.nodes.values()), values, input_names, against, others).encode("utf-8", "replace")
+
+
 def compare(graph: Graph, inputs: Mapping[str, Any], first: str, second: str) -> Stop | None:
     """Runs a graph on two targets side by side. Returns the first node and element where they differ, or None.
 
@@ -246,8 +249,9 @@ def one_node(recorded: recording.Recording) -> tuple[Graph, dict[str, np.ndarray
     graph = Graph()
     inputs = {f"{recorded.node}:input{n}": array for n, array in enumerate(recorded.inputs) if array is not None}
     values = iter([graph.input(name, array.shape, array.dtype) for name, array in inputs.items()])
-    graph._add(recorded.declaration, [None if each is None else next(values) for each in recorded.inputs], None, None)
-    (node,) = graph._nodes
+    node = ir_of(graph).add_node(
+        recorded.declaration, [None if each is None else next(values) for each in recorded.inputs]
+    )
     node.source = recorded.source
     if node.name != recorded.node:
         node.outputs[0].named(recorded.node)

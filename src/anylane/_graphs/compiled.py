@@ -1,5 +1,6 @@
 """A graph made runnable."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.errors import Error, ResourceError, ValidationError
+from .._base.pickling import pickle_as
 from .._core.arguments import as_array, spec_of
-from .._core.auto_target import CpuFallback
+from .._core.auto_target import CpuFallback, choose_fastest
 from .._core.checks import BadArgument
 from .._core.streaming import stream_frames
+from .._hardware.float_mode import standard_float_mode
 from .._runtimes.base import Builder, KernelInfo
 from .._runtimes.devices import RecordedLowering, new_builder, record_lowering
 from .._runtimes.gpu.tensor import DeviceTensor
@@ -20,7 +23,7 @@ from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
-from .ir import Node, Value
+from .ir import GraphIR, Node, Value
 from .partition import Segment, segmented
 from .passes import (
     dead_code,
@@ -33,11 +36,11 @@ from .passes import (
 )
 
 
-class Optimisations(NamedTuple):
-    fold_constants: bool
-    drop_dead_nodes: bool
-    fuse: bool
-    reuse_memory: bool
+class CompileOptions(NamedTuple):
+    fold_constants: bool = True
+    drop_dead_nodes: bool = True
+    fuse: bool = True
+    reuse_memory: bool = True
     fallback: str | None = None
 
 
@@ -85,7 +88,7 @@ class CompiledGraph(CpuFallback):
         inputs: Mapping[str, Value],
         outputs: Mapping[str, Value],
         target: str | None,
-        wanted: Optimisations,
+        wanted: CompileOptions,
     ) -> None:
         self._inputs, self._outputs, self._reuse = dict(inputs), dict(outputs), wanted.reuse_memory
         kept = set(outputs.values())
@@ -96,10 +99,10 @@ class CompiledGraph(CpuFallback):
         placed = []
         for node in nodes:
             try:
-                placed.append(replace(node, target=node.placed(target, wanted.fallback)))
+                placed.append(replace(node, target=node.resolve_target(target, wanted.fallback)))
             except Error as error:
-                raise node.blamed(error) from None
-        self._constants: dict[Value, Constant] = {v: v._constant for n in nodes for v in n.arrays if v._constant}
+                raise node.annotate_error(error) from None
+        self._constants: dict[Value, Constant] = {v: v.constant for n in nodes for v in n.arrays if v.constant}
         placed = fold_constants.fold_constants(placed, kept, self._constants) if wanted.fold_constants else placed
         if here := next((node.target for node in placed if node.target in VARIANTS), None):
             record_lowering(_as_work(placed, kept, dict(self._constants), wanted.fuse, here))
@@ -170,6 +173,37 @@ class CompiledGraph(CpuFallback):
 
     def _segments(self) -> list[Segment]:
         return segmented(self._nodes, self._outputs.values(), self._constants, self._reuse, new_builder)
+
+
+def compile_graph(graph: GraphIR, target: str | None, options: CompileOptions) -> CompiledGraph:
+    """Verifies and compiles a graph as it now is. Later changes to the graph do not reach the result."""
+    return _compile_snapshot(graph, graph.verify(), dict(graph.inputs), dict(graph.outputs), target, options)
+
+
+def _compile_snapshot(
+    graph: GraphIR,
+    nodes: list[Node],
+    inputs: dict[str, Value],
+    outputs: dict[str, Value],
+    target: str | None,
+    options: CompileOptions,
+) -> CompiledGraph:
+    def compile_for(chosen: str | None) -> CompiledGraph:
+        with standard_float_mode():  # for the constants that passes compute
+            return CompiledGraph(nodes, inputs, outputs, chosen, options)
+
+    if target == "auto":
+        wiring = [
+            (node.declaration.call_recipe, node.target, [value.name for value in node.arrays + node.outputs])
+            for node in nodes
+        ]
+        description = repr((wiring, [value.name for value in outputs.values()], options))
+        compiled = choose_fastest(description, [value.spec for value in inputs.values()], compile_for)
+    else:
+        compiled = compile_for(target)
+    # The graph comes first in the pickle, so that its nodes are complete when it links its values to them.
+    pickle_as(compiled, functools.partial(_compile_snapshot, graph, nodes, inputs, outputs, target, options))
+    return compiled
 
 
 def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool) -> Sequence[Node]:

@@ -49,7 +49,7 @@ class Placement:
             ]
             lower_into(build, declaration, outs, arrays)
         except Error as error:
-            raise node.blamed(error) from None
+            raise node.annotate_error(error) from None
         for operand in copies:
             build.free(operand)
         build.run_checks[watched:] = [
@@ -92,6 +92,6 @@ def _blaming(node: Node, check: Callable[[np.ndarray], None]) -> Callable[[np.nd
         try:
             check(values)
         except Error as error:
-            raise node.blamed(error) from None
+            raise node.annotate_error(error) from None
 
     return blaming

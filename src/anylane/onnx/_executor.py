@@ -15,9 +15,8 @@ import numpy as np
 from .._base import locks
 from .._base.errors import ValidationError
 from .._core.lowering import planning
-from .._graphs.compiled import CompiledGraph
-from .._graphs.graph import Graph
-from .._graphs.ir import Value
+from .._graphs.compiled import CompiledGraph, CompileOptions, compile_graph
+from .._graphs.ir import GraphIR, Value
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from ._importer import Counted, NeedsData, Translation
@@ -36,7 +35,7 @@ class Planner:
 
     def translated(
         self,
-        graph: Graph,
+        graph: GraphIR,
         values: dict[str, Any],
         constants: Mapping[str, Constant],
         start: int,
@@ -47,7 +46,7 @@ class Planner:
 
         def value(name: str) -> Any:
             if name not in values:
-                values[name] = graph._shared(constants[name], name if graph._is_free(name) else None)
+                values[name] = graph.add_constant(constants[name], name if graph.is_name_free(name) else None)
             return values[name]
 
         for index in range(start, len(steps)):
@@ -62,7 +61,7 @@ class Planner:
             value(port.described.name)
         return len(steps), t
 
-    def whole(self, graph: Graph, inputs: Mapping[str, Value]) -> dict[str, Value]:
+    def whole(self, graph: GraphIR, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Adds all of the model to a graph. Returns its outputs."""
         values = dict(inputs)
         end, _ = self.translated(graph, values, self.model.constants, 0, {})
@@ -101,11 +100,11 @@ class Stage:
     last_use = 0
 
     def __init__(self, planner: Planner, earlier: "Stage | None", arrays: Mapping[str, Any]) -> None:
-        model, graph = planner.model, Graph()
+        model, graph = planner.model, GraphIR()
         self.depth: int = earlier.depth + 1 if earlier else 0
         start, constants = (earlier.end, earlier.constants) if earlier else (0, model.constants)
         specs = {name: affordable(f"input {name!r}", Spec(array.shape, array.dtype)) for name, array in arrays.items()}
-        inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
+        inputs = {name: graph.add_input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
         data = {inputs[name]: array for name, array in arrays.items() if not isinstance(array, Spec)}
         values: dict[str, Any] = dict(inputs)
         self.end: int
@@ -122,21 +121,23 @@ class Stage:
             name: constants[name] for name in needed if name in constants and name not in values
         }
         self._passed: dict[str, str] = {}  # inputs that later stages read too, under each of their names
-        self._counted: tuple[str, Graph] | None = None  # a stage ends at such a result, so there is one at most
+        self._counted: tuple[str, GraphIR] | None = None  # a stage ends at such a result, so there is one at most
         for name in filter(values.__contains__, needed):
             value = values[name]
             if isinstance(value, Counted):
                 self._counted = name, graph
-                graph.output(f"count:{name}", value.length)
-                graph.output(f"value:{name}", value.rows)
-            elif value._node or self.is_last:
-                graph.output(f"value:{name}", value)
-            elif value._constant:
-                self.constants[name] = value._constant
+                graph.add_output(f"count:{name}", value.length)
+                graph.add_output(f"value:{name}", value.rows)
+            elif value.node or self.is_last:
+                graph.add_output(f"value:{name}", value)
+            elif value.constant:
+                self.constants[name] = value.constant
             else:
                 self._passed[name] = value.name
-        self._compile = functools.partial(Graph.compile, target=planner.target, fallback=planner.fallback)
-        self.compiled: CompiledGraph | None = self._compile(graph) if graph._outputs else None
+        self._compile = functools.partial(
+            compile_graph, target=planner.target, options=CompileOptions(fallback=planner.fallback)
+        )
+        self.compiled: CompiledGraph | None = self._compile(graph) if graph.outputs else None
 
     def fits(self, arrays: Mapping[str, Any]) -> bool:
         return all(np.asarray(arrays[name]).tobytes() == data for name, data in self._pinned.items())
@@ -154,14 +155,15 @@ class Stage:
             results |= {name: constant.array.copy() for name, constant in self.constants.items()}
         return results | {name: arrays[source] for name, source in self._passed.items()}
 
-    def _grow_list(self, name: str, graph: Graph, count: int) -> CompiledGraph:
+    def _grow_list(self, name: str, graph: GraphIR, count: int) -> CompiledGraph:
         """Compiles the stage again with room for at least `count` rows, unless another thread has just done so."""
         with locks.setup:
             assert self.compiled
             if self.compiled.outputs[f"value:{name}"].shape[0] < count:
-                node: Any = graph._outputs[f"value:{name}"]._node
-                rows, length = graph._add(node.declaration.with_larger_capacity(count), node.inputs, None, None)
-                rows._node.source = node.source
-                graph._outputs |= {f"value:{name}": rows, f"count:{name}": length}
+                node: Any = graph.outputs[f"value:{name}"].node
+                larger = graph.add_node(node.declaration.with_larger_capacity(count), node.inputs)
+                larger.source = node.source
+                rows, length = larger.outputs
+                graph.outputs |= {f"value:{name}": rows, f"count:{name}": length}
                 self.compiled = self._compile(graph)
             return self.compiled

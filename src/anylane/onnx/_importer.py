@@ -5,7 +5,7 @@ references, and never becomes a node.
 """
 
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,15 +14,11 @@ from .._core.checks import BadArgument
 from .._core.declaration import Declaration
 from .._core.lowering import lower
 from .._core.operator import Operator
-from .._graphs.graph import Graph
-from .._graphs.ir import Value
+from .._graphs.ir import GraphIR, Value
 from .._operators.tensors.reshape import reshape
 from .._runtimes.operand import Constant, LazyConstant
 from .._runtimes.spec import Spec
 from ._loader import SMALL, affordable
-
-if TYPE_CHECKING:
-    from ._model import Step
 
 _MOST_STEPS = 8  # after more, a constant is kept: a long chain would overflow the stack, and repeat its branches
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -37,6 +33,14 @@ class Handlers(dict[str, Callable[..., Any]]):
             return handler
 
         return register
+
+
+class Step(NamedTuple):
+    label: str
+    handler: Callable[..., Any]
+    inputs: list[str]  # "" for one that is left out
+    outputs: list[str]
+    attributes: dict[str, Any]
 
 
 class NeedsData(Exception):
@@ -60,7 +64,7 @@ class _Derived(LazyConstant):
 
 class Translation:
     def __init__(
-        self, graph: Graph, opset: int, folded: MutableMapping[Any, Constant], data: Mapping[Value, Any]
+        self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], data: Mapping[Value, Any]
     ) -> None:
         """Through `folded`, plans share large constants. `data` has those of the graph's inputs that are at hand."""
         self.graph, self.opset, self._folded, self._data = graph, opset, folded, data
@@ -68,8 +72,8 @@ class Translation:
         self.output_count = 0  # of the node at hand
         self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}
 
-    def translate(self, step: "Step", inputs: Sequence[Value | None]) -> dict[str, Any]:
-        self.output_count, earlier = len(step.outputs), len(self.graph._nodes)
+    def translate(self, step: Step, inputs: Sequence[Value | None]) -> dict[str, Any]:
+        self.output_count, earlier = len(step.outputs), len(self.graph.nodes)
         try:
             made = step.handler(self, *inputs, **step.attributes)
             results = list(made) if type(made) in (list, tuple) else [made]
@@ -82,10 +86,10 @@ class Translation:
             raise ValidationError(
                 f"{step.label}: its inputs or attributes are not as ONNX defines them ({error})"
             ) from error
-        names = {each._node: name for each, name in [*zip(results, step.outputs)][::-1] if isinstance(each, Value)}
-        for index, node in enumerate(self.graph._nodes[earlier:]):
+        names = {each.node: name for each, name in [*zip(results, step.outputs)][::-1] if isinstance(each, Value)}
+        for index, node in enumerate(self.graph.nodes[earlier:]):
             node.source, name = step.label, names.get(node) or f"{''.join(step.outputs[:1])}:{index}"
-            if self.graph._is_free(name):  # a graph may hold a model twice
+            if self.graph.is_name_free(name):  # a graph may hold a model twice
                 node.outputs[0].named(name)
         return {name: result for name, result in zip(step.outputs, results) if name}
 
@@ -103,11 +107,11 @@ class Translation:
         inputs = [
             self.constant(each) if isinstance(each, np.ndarray) else each for each in operator.schema.inputs(given)
         ]
-        if folds and len(declaration.outputs) == 1 and all(each is None or each._constant for each in inputs):
-            return self.graph._shared(
-                self._fold(declaration, tuple(None if each is None else each._constant for each in inputs))
+        if folds and len(declaration.outputs) == 1 and all(each is None or each.constant for each in inputs):
+            return self.graph.add_constant(
+                self._fold(declaration, tuple(None if each is None else each.constant for each in inputs))
             )
-        result = self.graph._add(declaration, inputs, None, None)
+        result = self.graph.add_node(declaration, inputs).result
         if isinstance(result, Value):
             self._calls[result] = operator, given
         return result
@@ -127,12 +131,12 @@ class Translation:
         return constant
 
     def constant(self, array: Any, dtype: Any = None) -> Value:
-        return self.graph.constant(np.asarray(array, dtype))
+        return self.graph.add_array(np.asarray(array, dtype))
 
     def known(self, value: Value) -> np.ndarray:
         """The data of an input that decides a shape or an option."""
-        if value._constant:
-            return value._constant.array
+        if value.constant:
+            return value.constant.array
         if value not in self._data:
             raise NeedsData
         return self.pinned.setdefault(value, np.array(self._data[value]))
@@ -154,5 +158,5 @@ class Translation:
 
 def number(value: Value, beside: Value) -> Any:
     """A constant of one element as a number, which operators can fuse, if that changes no shape or type."""
-    is_number = value._constant and value.spec.size == 1 and value.spec.ndim <= beside.spec.ndim
-    return value._constant.array.item() if value._constant and is_number and value.dtype == beside.dtype else value
+    is_number = value.constant and value.spec.size == 1 and value.spec.ndim <= beside.spec.ndim
+    return value.constant.array.item() if value.constant and is_number and value.dtype == beside.dtype else value

@@ -13,13 +13,14 @@ from .._core import registry
 from .._core.checks import short_repr
 from .._core.operator import Operator
 from .._runtimes.operand import Constant
-from ._importer import Translation
+from .._runtimes.spec import Spec
+from ._importer import Step, Translation
 from ._loader import DTYPES, ModelFile, embedded_constant, type_name
 from ._ops import elementwise, nn, tensors
 from ._proto import AttributeProto
 
 OLDEST_OPSET, NEWEST_OPSET = 9, 29
-HANDLERS = {**elementwise.HANDLERS, **nn.HANDLERS, **tensors.HANDLERS}
+HANDLERS: dict[str, Callable[..., Any]] = {**elementwise.HANDLERS, **nn.HANDLERS, **tensors.HANDLERS}
 _STANDARD = ("", "ai.onnx")
 _signature = functools.cache(inspect.signature)
 
@@ -39,14 +40,6 @@ class Port(NamedTuple):
     described: NodeArg
     dtype: np.dtype | None
     has_shape: bool
-
-
-class Step(NamedTuple):
-    label: str
-    handler: Callable[..., Any]
-    inputs: list[str]  # "" for one that is left out
-    outputs: list[str]
-    attributes: dict[str, Any]
 
 
 def _is_known(operator: str, opset: int) -> bool:
@@ -95,6 +88,17 @@ class Model:
                 f"the model needs what anylane does not support: {', '.join(sorted(self._unsupported))}"
             )
         self._check_wiring()
+        self.required_inputs = [name for name in self.inputs if name not in self.defaults]
+
+    def fixed_input_specs(self) -> dict[str, Spec]:
+        """Returns the specs of the required inputs that have no open dimension."""
+        specs = {}
+        for name in self.required_inputs:
+            info = self.inputs[name]
+            shape = [size for size in info.described.shape if isinstance(size, int)]
+            if info.has_shape and shape == info.described.shape:
+                specs[name] = Spec(shape, info.dtype)
+        return specs
 
     def _supports(self, number: Any) -> bool:
         if not (known := isinstance(number, int) and number in DTYPES):

@@ -13,7 +13,7 @@ from .._core.arguments import as_array
 from .._core.checks import BadArgument, short_repr
 from .._core.operator import Operator
 from .._graphs.compiled import NodeTime
-from .._graphs.graph import Graph
+from .._graphs.graph import Graph, ir_of
 from .._graphs.ir import Value
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
@@ -65,11 +65,11 @@ class InferenceSession(LazyPickle):
         options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
         self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
-        self._required = [name for name in self._model.inputs if name not in self._model.defaults]
+        self._required = self._model.required_inputs
         self._output_names = [port.described.name for port in self._model.outputs]
         # The kinds of the last inputs that were checked, and their stage.
         self._last: tuple[Any, Any] = None, None
-        if len(fixed := self._fixed_specs()) == len(self._required):
+        if len(fixed := self._model.fixed_input_specs()) == len(self._required):
             self._planner.prepare(fixed)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -109,12 +109,12 @@ class InferenceSession(LazyPickle):
     def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
         """Adds the model to the graph that these values, its inputs, belong to. Returns its outputs by name."""
         given = dict(zip(self._required, args), **named)
-        graphs = [value._graph for value in given.values() if isinstance(value, Value)]
+        graphs = [value.graph for value in given.values() if isinstance(value, Value)]
         if len(given) != len(args) + len(named) or not graphs:
             raise ValidationError(
                 f"expected a graph's value for each of the inputs {self._required}. For arrays, use run"
             )
-        values = {name: each if isinstance(each, Value) else graphs[0].constant(each) for name, each in given.items()}
+        values = {name: each if isinstance(each, Value) else graphs[0].add_array(each) for name, each in given.items()}
         return self._planner.whole(graphs[0], self._checked(values))
 
     def graph(self, input_feed: Mapping[str, Any] | None = None) -> Graph:
@@ -122,18 +122,11 @@ class InferenceSession(LazyPickle):
 
         input_feed: arrays or Specs, for the inputs whose shapes are not fixed.
         """
-        graph, specs = Graph(), self._checked({**self._fixed_specs(), **(input_feed or {})}, Spec)
+        graph, specs = Graph(), self._checked({**self._model.fixed_input_specs(), **(input_feed or {})}, Spec)
         inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
-        for name, value in self._planner.whole(graph, inputs).items():
+        for name, value in self._planner.whole(ir_of(graph), inputs).items():
             graph.output(name, value)
         return graph
-
-    def _fixed_specs(self) -> dict[str, Spec]:
-        ports = (self._model.inputs[name] for name in self._required)
-        fixed = (
-            port for port in ports if port.has_shape and all(isinstance(side, int) for side in port.described.shape)
-        )
-        return {port.described.name: Spec(port.described.shape, port.dtype) for port in fixed}  # type: ignore[arg-type]
 
     def _stages(self, input_feed: Mapping[str, Any]) -> Iterator[tuple[Stage, dict[str, Any]]]:
         """Each with its inputs. All but the last are run."""
@@ -169,3 +162,8 @@ class InferenceSession(LazyPickle):
         if has_shape and (len(array.shape) != len(described.shape) or not all(fixed)):
             raise BadArgument(argument, f"shape {described.shape}", str(list(array.shape)))
         return array
+
+
+def model_of(session: InferenceSession) -> Model:
+    """Returns the checked model behind a user's session."""
+    return session._model

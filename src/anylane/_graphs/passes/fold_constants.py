@@ -19,6 +19,6 @@ def fold_constants(nodes: Sequence[Node], outputs: Collection[Value], constants:
         try:
             results = lower(node.declaration, str(node.target), inputs, [], None).run([], None)
         except Error as error:
-            raise node.blamed(error) from None
+            raise node.annotate_error(error) from None
         constants.update(zip(node.outputs, map(Constant.copy_of, results)))
     return kept

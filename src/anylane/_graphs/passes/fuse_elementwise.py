@@ -30,7 +30,7 @@ def _absorbed(node: Node, producer: Node) -> Node | None:
         return None
     if any(part.primitive == "array" and part.value in fused.tables for part in parts):
         return None
-    return node.joined(producer, fused, arrays)
+    return node.fuse_with(producer, fused, arrays)
 
 
 def fuse_elementwise(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:

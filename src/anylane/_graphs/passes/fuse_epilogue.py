@@ -20,7 +20,7 @@ _BIAS, _SCALE, _RESIDUAL = 2, 3, 4  # among a layer's arrays
 
 def _new_constant(beside: Value, array: np.ndarray, constants: _Constants) -> Value:
     constant = Constant.copy_of(array.astype(np.float32))
-    constants[value := Value(beside._graph, f"{beside.name}:folded", constant.spec, constant)] = constant
+    constants[value := Value(beside.graph, f"{beside.name}:folded", constant.spec, constant)] = constant
     return value
 
 
@@ -75,7 +75,7 @@ def _absorbed(layer: Node, node: Node, constants: _Constants) -> Node | None:
         declaration.activation = node.declaration.finish
     else:
         return None
-    return node.joined(layer, declaration, inputs)
+    return node.fuse_with(layer, declaration, inputs)
 
 
 def fuse_epilogue(nodes: Sequence[Node], outputs: Collection[Value], constants: _Constants) -> list[Node]:

@@ -26,7 +26,7 @@ def skip_unread_rows(nodes: Sequence[Node], outputs: Collection[Value]) -> list[
             continue
         rows = resize.rows_read(range(resize.result.height))
         if maker.target == node.target in VARIANTS and 0 < len(rows) <= _WORTHWHILE * resize.source.height:
-            few = Value(value._graph, value.name, (picking := colour.of_rows(rows)).output)
+            few = Value(value.graph, value.name, (picking := colour.of_rows(rows)).output)
             result[places[value]] = replace(maker, declaration=picking, outputs=[few])
             result[index] = replace(node, declaration=resize.given_rows(rows), inputs=[few])
     return result

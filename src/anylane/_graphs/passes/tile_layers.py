@@ -23,7 +23,7 @@ def tile_layers(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]
                 layers = [*before, node]
                 inputs = [*earlier.inputs, *node.inputs[1:]]
                 declaration = Banded([(each.declaration, len(each.inputs) - 1) for each in layers])
-                node = node.joined(earlier, declaration, inputs)
+                node = node.fuse_with(earlier, declaration, inputs)
                 del result[earlier]
             (made,) = node.outputs
             (batch, *_), room = made.shape, band_bytes(VARIANTS[str(node.target)])

@@ -14,7 +14,8 @@ from .._importer import Handlers, Translation, number
 from .._loader import DTYPES
 from . import patterns
 
-HANDLERS = handles = Handlers()
+HANDLERS: Handlers = Handlers()
+handles = HANDLERS
 
 
 def _unary(name: str) -> Callable[..., Any]:
@@ -22,7 +23,7 @@ def _unary(name: str) -> Callable[..., Any]:
 
 
 def _operands(a: Value, b: Value) -> tuple[Any, Any]:
-    return (a, b) if a._constant and b._constant else (number(a, b), number(b, a))
+    return (a, b) if a.constant and b.constant else (number(a, b), number(b, a))
 
 
 def _binary(name: str, pattern: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:

@@ -16,7 +16,8 @@ from ..._operators.detection.nms import growing_non_max_suppression
 from .._importer import Counted, Handlers, Translation
 from .tensors import flatten
 
-HANDLERS = handles = Handlers()
+HANDLERS: Handlers = Handlers()
+handles = HANDLERS
 HANDLERS.update(
     InstanceNormalization=lambda t, x, scale, bias, *, epsilon=1e-5: t(
         al.instance_norm, x, scale, bias, epsilon=epsilon
@@ -85,7 +86,8 @@ def _conv_transpose(
     options, count = _sliding(auto_pad, pads, strides, dilations), x.spec.ndim - 2
     options |= {"groups": group, "output_padding": output_padding or [0] * count}
     if output_shape or auto_pad.startswith("SAME"):
-        if not (status := al.conv_transpose.validate(x, weights, **options | {"padding": 0}, target="reference")):
+        unpadded: dict[str, Any] = options | {"padding": 0}
+        if not (status := al.conv_transpose.validate(x, weights, **unpadded, target="reference")):
             raise ValidationError(status.reason)
         wanted = output_shape[-count:] if output_shape else np.multiply(x.shape[2:], strides or 1).tolist()
         spare = [whole - side for whole, side in zip(status.output.shape[2:], wanted, strict=True)]
@@ -143,7 +145,7 @@ def _average_pool(
 
 @handles("MatMul")
 def _matmul(t: Translation, a: Value, b: Value) -> Any:
-    if b._constant and b.spec.ndim == 2:
+    if b.constant and b.spec.ndim == 2:
         return t(al.fully_connected, a, b, transposed=True)
     row, column = a.spec.ndim == 1, b.spec.ndim == 1
     product = t(al.gemm, t.reshaped(a, (1,) * row + a.shape), t.reshaped(b, b.shape + (1,) * column))
@@ -166,7 +168,7 @@ def _gemm(
     checks.tensor("B", b.spec, "of a matrix", None, None)
     row, outputs = a.spec.ndim == 1, b.shape[not transB]
     is_bias = c is None or (beta == 1 and c.shape[-1:] == (outputs,) and c.spec.size == outputs)
-    if b._constant and alpha == 1 and is_bias and not transA:
+    if b.constant and alpha == 1 and is_bias and not transA:
         return t(al.fully_connected, a, b, None if c is None else t.reshaped(c, [outputs]), transposed=not transB)
     options = {"alpha": alpha, "beta": beta, "trans_a": bool(transA and not row), "trans_b": bool(transB)}
     product = t(al.gemm, t.reshaped(a, (1,) * row + a.shape), b, c, **options)

@@ -48,7 +48,7 @@ def _extended_norm(t: Translation, norm: Any, vector: Any, role: str) -> Value |
     given = t.made_by(norm, al.layer_norm)
     if not given or given.get(role) is not None or given.get("bias") is not None or not isinstance(vector, Value):
         return None
-    fits = vector._constant and vector.spec == al.Spec(norm.shape[-1:], "float32")
+    fits = vector.constant and vector.spec == al.Spec(norm.shape[-1:], "float32")
     return t(al.layer_norm, **given | {role: vector}) if fits else None
 
 

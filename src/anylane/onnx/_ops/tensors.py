@@ -19,7 +19,8 @@ from .._importer import Handlers, Translation
 from .._loader import affordable
 from .elementwise import saturated
 
-HANDLERS = handles = Handlers()
+HANDLERS: Handlers = Handlers()
+handles = HANDLERS
 HANDLERS.update(
     Identity=lambda t, x: x,
     Shape=lambda t, x, *, start=0, end=None: t.constant(x.shape[start:end], "int64"),
@@ -41,7 +42,7 @@ def _constant(
     value_ints: Any = None,
 ) -> Any:
     if value is not None:
-        return t.graph._shared(value)
+        return t.graph.add_constant(value)
     given = zip((value_float, value_floats, value_int, value_ints), ("float32", "float32", "int64", "int64"))
     (pair,) = (pair for pair in given if pair[0] is not None)
     return t.constant(*pair)
