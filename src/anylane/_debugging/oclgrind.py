@@ -19,11 +19,11 @@ from .._hardware import child
 _CHILD = """
 import pickle, sys
 sys.path[:] = sys.argv[2:]
-from anylane._core.lowering import lower, positions
+from anylane._core.lowering import input_positions, lower
 with open(sys.argv[1], "rb") as file:
     declaration, inputs = pickle.load(file)
 arrays = [array for array in inputs if array is not None]
-lower(declaration, "opencl", positions(inputs), arrays, None).run(arrays, None)
+lower(declaration, "opencl", input_positions(inputs), arrays, None).run(arrays, None)
 """
 
 _KINDS = {
