@@ -4,6 +4,7 @@
 // Defines: DERIVATIVE, their type.
 
 #include "common/image.cl"
+#include "common/union_find.cl"
 
 enum { WEAK = 1, STRONG = 255 };
 
@@ -44,17 +45,6 @@ kernel void canny_ridges(FOREST, ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVA
     parents[node] = ridge && own > high ? 0 : node;
     if (node == 1)
         parents[0] = 0;
-}
-
-// It returns the loop's own variable: llvmpipe loses the result of an atomic in a work-item that leaves a loop early.
-static inline int root(global int *parents, int node)
-{
-    for (int parent; (parent = atomic_or(parents + node, 0)) != node;) {
-        const int grandparent = atomic_or(parents + parent, 0);
-        atomic_min(parents + node, grandparent);
-        node = grandparent;
-    }
-    return node;
 }
 
 kernel void canny_join(FOREST)

@@ -60,14 +60,14 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.detection.ctc import ctc_greedy_decode
     from ._operators.gradients.derivatives import derivative
     from ._operators.detection.detection_output import detection_output
-    from ._operators.filters.rank import dilate
+    from ._operators.filters.morphology import dilate
     from ._operators.elementwise.arithmetic import divide
     from ._operators.nn.dropout import dropout
     from ._operators.elementwise.activations import elu
     from ._operators.elementwise.logic import equal
     from ._operators.statistics.histogram import equalize_histogram
     from ._operators.elementwise.math import erf
-    from ._operators.filters.rank import erode
+    from ._operators.filters.morphology import erode
     from ._operators.elementwise.math import exp
     from ._operators.color.channels import extract_channel
     from ._operators.features.fast import fast_corners
@@ -116,7 +116,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.statistics.mean_deviation import mean_deviation
     from ._operators.nn.norm import mean_variance_norm
     from ._operators.filters.rank import median_blur
-    from ._operators.statistics.mean_deviation import min_max
+    from ._operators.statistics.min_max import min_max
     from ._operators.elementwise.arithmetic import minimum
     from ._operators.elementwise.arithmetic import multiply
     from ._operators.elementwise.math import negative
@@ -132,7 +132,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.detection.prior_box import prior_box_clustered
     from ._operators.detection.detection_output import proposal
     from ._operators.detection.roi import ps_roi_pool
-    from ._operators.pyramids.pyramid_up import pyramid_down
+    from ._operators.pyramids.pyramid_down import pyramid_down
     from ._operators.pyramids.pyramid_up import pyramid_up
     from ._operators.filters.rank import rank_filter
     from ._operators.elementwise.math import reciprocal

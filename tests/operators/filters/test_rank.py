@@ -14,13 +14,9 @@ from support.photos import GREY, PHOTOS
 
 @PHOTOS
 def test_ranks(photo):
-    disc, lopsided = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 7)), np.tri(4, 5, dtype=np.uint8)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 7))
     for size in (3, 5, 7, 19):
         assert_array_equal(al.median_blur(photo, size, border="replicate"), cv2.medianBlur(photo, size))
-    for mask in (np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8), np.ones((9, 21), np.uint8), disc):
-        assert_array_equal(al.erode(photo, mask), cv2.erode(photo, mask))
-        assert_array_equal(al.dilate(photo, mask), cv2.dilate(photo, mask))
-    assert_array_equal(al.dilate(photo, lopsided, border="constant"), cv2.dilate(photo, lopsided))
     expected = ndimage.rank_filter(photo, 9, footprint=disc.reshape(7, 9, *[1] * (photo.ndim - 2)), mode="mirror")
     assert_array_equal(al.rank_filter(photo, disc, 9), expected)
 
@@ -33,6 +29,4 @@ def test_peaks():
 
 def test_nan_ranks_last(target):
     src = np.float32([[1, np.nan, -np.nan, 3, 2]])
-    assert_array_equal(al.erode(src, (1, 3)), [[1, 1, 3, 2, 2]])
     assert_array_equal(al.median_blur(src, (1, 3)), [[np.nan, np.nan, np.nan, 3, 3]])
-    assert_array_equal(al.min_max(np.tile(src, 30))[:2], [1, np.nan])

@@ -9,8 +9,7 @@ from support.photos import DEEP, GREY, RGB
 
 
 @pytest.mark.parametrize("photo", [GREY, RGB, DEEP], ids=["grey", "RGB", "uint16"])
-def test_pyramid_steps(photo):
+def test_pyramid_up(photo):
     small = cv2.pyrDown(photo)
-    assert_array_equal(al.pyramid_down(photo), small)
     assert_array_equal(al.pyramid_up(small), cv2.pyrUp(small))
     assert_array_equal(al.pyramid_up(small, photo.shape[:2]), cv2.pyrUp(small, dstsize=photo.shape[1::-1]))

@@ -22,3 +22,7 @@ def test_a_total_is_updated_in_place(target, width):
     expected = total + 1
     assert al.accumulate(total, src, out=total) is total
     assert_array_equal(total, expected)
+
+
+def test_a_total_saturates_at_32_bits(target):
+    assert al.accumulate(np.int32([2**31 - 2]), np.uint16([65535])).tolist() == [2**31 - 1]

@@ -22,14 +22,12 @@ from ..common.neighborhood import Local, slide
 from ..elementwise.select import fill_with
 from ..filters.rank import SuppressNonMaxima
 from ..gradients.derivatives import Sobel, stencil_size
-from ..statistics.mean_deviation import MinMax
+from ..statistics.min_max import MinMax
 from .keypoints import Detector
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
-
-_OPENCL_FILE = "features/harris.cl"
 
 
 class HarrisResponse(Local):
@@ -102,7 +100,7 @@ class HarrisResponse(Local):
         derivatives = [kernel_image(build, build.temporary(spec)) for _ in "xy"]
         for each, to in zip(self.sobel.filters(), derivatives):
             each.on_opencl(build, to, part._replace(rows=rows, columns=columns))
-        kernel = build.kernel(_OPENCL_FILE, "harris", pixel_defines(dtype))
+        kernel = build.kernel("features/harris.cl", "harris", pixel_defines(dtype))
         build.launch(kernel, pixel_grid(dst), 12 * self.block**2, dst, *derivatives, self.block, self.scale, self.k)
 
     @classmethod
@@ -207,7 +205,7 @@ class HarrisCorners(Detector):
         fill_with(build, heads, -1)
         peaks, defines = (build.temporary(Spec((batch, self.room), "int64")), counts, self.room), pixel_defines("int16")
         find, sort, choose = (
-            build.kernel(_OPENCL_FILE, f"{name}_peaks", defines) for name in ("find", "sort", "choose")
+            build.kernel("features/select_corners.cl", f"{name}_peaks", defines) for name in ("find", "sort", "choose")
         )
         build.launch(find, pixel_grid(measured[0]), 30, *measured, *peaks)
         group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))

@@ -18,7 +18,7 @@ from ...cpu_variants.features import optical_flow as cpu
 from ..common.example_data import random_scene
 from ..common.image import ImageShape, Padding, kernel_image, multiply_q15, pixel_defines
 from ..filters.linear import GaussianBlur
-from ..pyramids.pyramid_up import PyramidDown
+from ..pyramids.pyramid_down import PyramidDown
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder

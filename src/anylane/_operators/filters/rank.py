@@ -1,101 +1,34 @@
-"""Choices among neighbours: `erode`, `dilate`, `median_blur`, `rank_filter` and `suppress_non_maxima`."""
+"""Filters that select a neighbour by its rank: `median_blur`, `rank_filter` and `suppress_non_maxima`."""
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._base.dtypes import opencl_type
 from ..._core import checks
-from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters import rank as cpu
 from ...cpu_variants.filters.rank_histogram import COLUMN, MOST_TAPS, Histograms, histogram_rank_kernel
-from ...cpu_variants.filters.tap_arithmetic import Arithmetic
 from ...cpu_variants.simd.sort_keys import key_type
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, ImageShape, element_grid, kernel_image, pixel_defines
-from ..common.neighborhood import MAX_LINE, MAX_MASK, Local, Neighbourhood, is_mask, slide
+from ..common.neighborhood import MAX_MASK, Local, slide
 from ..common.sort_keys import from_keys, lowest, to_keys
 from . import _linear_opencl
-from .taps import Filtering, Stage, TapFilter, separable
+from .morphology import CROSS, footprint_mask, min_max_filter
+from .taps import TapFilter
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _FEWEST_COUNTED = 80  # taps, from which histograms are quicker
-_CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
-
-
-def _footprint(value: Any, longest: int) -> np.ndarray:
-    listed = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(n, numbers.Number) for n in value)
-    if listed or isinstance(value, numbers.Number):
-        return np.ones(checks.kernel_size("footprint", value, longest), bool)
-    expected = f"a size, or a mask of 1 to {MAX_MASK} on a side"
-    mask = checks.coefficients("footprint", value, expected, is_mask)
-    if not mask.any():
-        raise BadArgument("footprint", "a mask with something in it", "only zeros")
-    return mask != 0
-
-
-def _extreme(kind: str, around: Neighbourhood, dtype: str, mask: np.ndarray) -> TapFilter:
-    height, width = mask.shape
-    if not mask.all() or (min(height, width) == 1 and width < 9):
-        return TapFilter(around, Arithmetic.of(kind, dtype), [Stage.of(mask)])
-    fixed = (1,) * width if height == width in (3, 5) else ()
-    return TapFilter(around, Arithmetic.of(kind, dtype), separable([1] * height, [1] * width), fixed=fixed)
-
-
-class _Morphology(Filtering):
-    kind: ClassVar[str]
-
-    def __init__(self, src: Spec, footprint: Any = 3, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        source, mask = ImageShape.of("src", src), _footprint(footprint, MAX_LINE)
-        self.surround(src, source, mask.shape, border, border_value)
-        self.filter = _extreme(self.kind, self.around, self.dtype, mask)
-
-    @classmethod
-    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        sizes, more = image_shapes(1, 3, 1, 5), border_options()
-        usual = {"minimum": ("float32", 5), "maximum": ("uint16", 3)}[cls.kind]
-        for footprint in (usual[1], usual[1], _CROSS, (2, 7), (1, 30), 9, rng.integers(0, 2, (6, 5)).tolist(), 1):
-            yield Example(random_image(rng, next(sizes), "uint8"), footprint, **next(more))
-        for dtype in DTYPES:
-            for footprint in (3, 5, (4, 13)):
-                kind = Example if (dtype, footprint) == (usual[0], 3) else ExtraExample
-                yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), footprint, **next(more))
-
-
-class Erode(_Morphology):
-    """The least value under a footprint.
-
-    footprint: a size, `(height, width)`, or a mask up to 255 on a side, whose middle lies on the pixel.
-    border, border_value: as for `remap`.
-
-    >>> erode(np.uint8([[9, 9, 1, 9, 9]]), (1, 3))
-    array([[9, 1, 1, 1, 9]], dtype=uint8)
-    """
-
-    name, kind = "erode", "minimum"
-
-
-class Dilate(_Morphology):
-    """The greatest value under a footprint, which is not mirrored.
-
-    footprint, border, border_value: as for `erode`.
-
-    >>> dilate(np.uint8([[0, 0, 7, 0, 0]]), [[1, 1, 0]])
-    array([[0, 0, 7, 7, 0]], dtype=uint8)
-    """
-
-    name, kind = "dilate", "maximum"
 
 
 class _Ranked(Local):
@@ -111,7 +44,11 @@ class _Ranked(Local):
 
     def _as_extreme(self) -> TapFilter | None:
         is_end = self.rank in (0, self.mask.sum() - 1)
-        return _extreme("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask) if is_end else None
+        return (
+            min_max_filter("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask)
+            if is_end
+            else None
+        )
 
     def _slide(self, build: Any, out: Operand, src: Operand, function: Any, line: str, cost: float) -> None:
         part = self.placed(build, src)
@@ -218,7 +155,7 @@ class RankFilter(_Ranked):
     def __init__(
         self, src: Spec, footprint: Any, rank: Any = "median", *, border: str = "reflect101", border_value: Any = 0
     ) -> None:
-        source, self.mask = ImageShape.of("src", src), _footprint(footprint, MAX_MASK)
+        source, self.mask = ImageShape.of("src", src), footprint_mask(footprint, MAX_MASK)
         self.surround(src, source, self.mask.shape, border, border_value)
         count = int(self.mask.sum())
         middle = isinstance(rank, str) and rank == "median"
@@ -228,8 +165,8 @@ class RankFilter(_Ranked):
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         sizes, more = image_shapes(3, 1), border_options()
         for footprint, rank in (
-            (_CROSS, "median"),
-            (_CROSS, 0),
+            (CROSS, "median"),
+            (CROSS, 0),
             ((2, 5), -2),
             (3, 1),
             ((10, 8), 70),
@@ -238,7 +175,7 @@ class RankFilter(_Ranked):
             yield Example(random_image(rng, next(sizes), "uint8"), footprint, rank, **next(more))
         for dtype in DTYPES[1:]:
             kind = ExtraExample if dtype == "int16" else Example
-            yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), _CROSS, 3, **next(more))
+            yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), CROSS, 3, **next(more))
 
 
 class SuppressNonMaxima(_Ranked):
@@ -293,5 +230,5 @@ class SuppressNonMaxima(_Ranked):
         yield from (ExtraExample(random_image(rng, next(sizes), dtype), 5) for dtype in ("uint16", "int16"))
 
 
-erode, dilate, median_blur = Operator(Erode), Operator(Dilate), Operator(MedianBlur)
+median_blur = Operator(MedianBlur)
 rank_filter, suppress_non_maxima = Operator(RankFilter), Operator(SuppressNonMaxima)

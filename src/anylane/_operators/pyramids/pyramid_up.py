@@ -1,4 +1,4 @@
-"""`pyramid_down` and `pyramid_up`."""
+"""The declaration of `pyramid_up`."""
 
 from __future__ import annotations
 
@@ -14,47 +14,13 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.pyramids import pyramid_up as cpu
-from ..common.example_data import border_options, image_shapes, random_image
+from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, Padding, element_grid, kernel_image
 from ..common.neighborhood import Local, Part, slide
-from ..filters.linear import USUAL_GAUSSIANS, gaussian
-from ..filters.taps import Filtering, TapFilter
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
-
-
-class PyramidDown(Filtering):
-    """Half the size, rounded up: a 5×5 Gaussian blur, of which the even rows and columns are kept.
-
-    border, border_value: as for `remap`.
-
-    >>> pyramid_down(np.uint8([[0, 0, 160, 0, 0]]), border="replicate")
-    array([[10, 60, 10]], dtype=uint8)
-    """
-
-    name = "pyramid_down"
-
-    def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        source = ImageShape.of("src", src)
-        self.surround(src, source, (5, 5), border, border_value)
-        self.around = self.around._replace(step=2)
-        self.output = Spec(source.resized("src", -(-source.height // 2), -(-source.width // 2)).shape, src.dtype)
-        if self.dtype == "float32":
-            self.filter = gaussian(self.around, self.dtype)
-        else:
-            self.filter = TapFilter.fixed_mean(self.around, self.dtype, USUAL_GAUSSIANS[5])
-
-    @classmethod
-    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        for _, shape, border in zip(range(9), image_shapes(1, 3), border_options()):
-            yield Example(random_image(rng, shape, "uint8"), **border)
-        yield Example(random_image(rng, (3, 4500), "uint8"))
-        yield Example(random_image(rng, (5, 9, 5), "float32"))
-        yield from (
-            ExtraExample(random_image(rng, (6, 75, channels), dtype)) for dtype in DTYPES for channels in (2, 4)
-        )
 
 
 class _BetweenZeros(Padding):
@@ -128,4 +94,4 @@ class PyramidUp(Local):
         )
 
 
-pyramid_down, pyramid_up = Operator(PyramidDown), Operator(PyramidUp)
+pyramid_up = Operator(PyramidUp)

@@ -21,7 +21,8 @@ from ..common.image import DTYPES, ImageShape
 from ..elementwise.select import Copy
 from ..filters.linear import GaussianBlur
 from ..geometry.resize import Resize
-from .pyramid_up import PyramidDown, PyramidUp
+from .pyramid_down import PyramidDown
+from .pyramid_up import PyramidUp
 
 MAX_LEVELS = 64
 ORB_SCALE = 0.8408964  # the fourth root of a half, as OpenVX gives it

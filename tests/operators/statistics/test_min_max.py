@@ -1,0 +1,19 @@
+"""The operators in `statistics/min_max.py`, beside their peers and at their edge cases."""
+
+import cv2
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import anylane as al
+from support.photos import DEEP, GREY, REAL
+
+
+def test_min_max():
+    for photo in (GREY, DEEP, -REAL[..., 1], REAL[..., 1] - 50):
+        expected = [np.array(each).tolist() for each in cv2.minMaxLoc(photo)]
+        assert [each.tolist() for each in al.min_max(photo)] == expected
+
+
+def test_nan_ranks_last(target):
+    src = np.float32([[1, np.nan, -np.nan, 3, 2]])
+    assert_array_equal(al.min_max(np.tile(src, 30))[:2], [1, np.nan])
