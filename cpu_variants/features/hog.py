@@ -1,7 +1,7 @@
-"""Histograms of oriented gradients: cells, on `sliding`; blocks of cells; and the scores of windows of blocks.
+"""Histograms of oriented gradients, in three kernels: cells, blocks of cells, and scores of windows of blocks.
 
-Between kernels each bin or feature has a row of its own, `[row, feature, column]`, so vectors run across columns and
-every sum keeps one order. Magnitudes are whole 1/4096ths, so the order in which a cell adds them does not matter.
+Between kernels the layout is `[row, feature, column]`, so vectors run along the columns and every sum has a fixed
+order. Magnitudes are integers in units of 1/4096, so the order in which a cell adds them does not matter.
 """
 
 import functools
@@ -12,8 +12,8 @@ import numpy as np
 from numpy import float32, int32
 
 from ..common.image import Image, row_of
-from ..common.line_buffer import Ring, Spot, line, sliding
-from ..filters.tap_arithmetic import caster
+from ..common.line_buffer import LineBuffer, WorkItem, line, line_buffer_kernel
+from ..filters.tap_arithmetic import make_cast
 from ..simd.ops import (
     Buffer,
     Pointer,
@@ -29,15 +29,15 @@ from ..simd.ops import (
     where,
 )
 
-UNIT = 4096
-FLOOR = float(float32(1e-10))  # under a block's squared length
+MAGNITUDE_SCALE = 4096
+NORM_EPSILON = float(float32(1e-10))  # under a block's squared length
 
 
-class Cells(NamedTuple):
+class CellParams(NamedTuple):
     dst: Image  # a row holds `channels` rows of `width`
-    side: int
+    cell_size: int
     boundaries: Buffer  # the cosine and sine of the angle at which each bin starts
-    places: Buffer  # scratch, for a row of pixels
+    bin_indices: Buffer  # scratch, for a row of pixels
     magnitudes: Buffer
 
 
@@ -45,28 +45,28 @@ class Cells(NamedTuple):
 def cells_kernel(lanes: int) -> Callable[..., None]:
     VECTOR = 2 * lanes
 
-    def compute(ring: Ring, spot: Spot, work: Cells) -> None:
-        bins, pitch, side = work.dst.channels, work.dst.width, work.side
-        dst = row_of(work.dst, spot.n, spot.y) + spot.x
+    def compute_row(lines: LineBuffer, item: WorkItem, params: CellParams) -> None:
+        bins, pitch, cell_size = params.dst.channels, params.dst.width, params.cell_size
+        dst = row_of(params.dst, item.n, item.y) + item.x
         for k in range(bins):
-            for x in range(0, spot.pixels, VECTOR):
-                store_first(dst, k * pitch + x, spot.pixels - x, splat(0, int32, VECTOR))
-        for r in range(side):
-            above, here, below = line(ring, r), line(ring, r + 1), line(ring, r + 2)
-            for x in range(0, spot.pixels * side, VECTOR):
+            for x in range(0, item.pixels, VECTOR):
+                store_first(dst, k * pitch + x, item.pixels - x, splat(0, int32, VECTOR))
+        for r in range(cell_size):
+            above, here, below = line(lines, r), line(lines, r + 1), line(lines, r + 2)
+            for x in range(0, item.pixels * cell_size, VECTOR):
                 dx = cast(load(here, x + 2, VECTOR) - load(here, x, VECTOR), float32)
                 dy = cast(load(below, x + 1, VECTOR) - load(above, x + 1, VECTOR), float32)
-                store(work.magnitudes, x, nearest(np.sqrt(dx * dx + dy * dy) * UNIT))
+                store(params.magnitudes, x, nearest(np.sqrt(dx * dx + dy * dy) * MAGNITUDE_SCALE))
                 dx, dy = where(dy > 0.0, dx, where(dy < 0.0, 0.0 - dx, 1.0)), abs(dy)
-                place = splat(0, int32, VECTOR)
+                bin_index = splat(0, int32, VECTOR)
                 for k in range(2, 2 * bins, 2):
-                    place = place + cast(dy * work.boundaries[k] >= dx * work.boundaries[k + 1], int32)
-                store(work.places, x, place)
-            for k in range(side):  # neighbours often share a bin, so the cells take turns
-                for x in range(spot.pixels):
-                    dst[work.places[x * side + k] * pitch + x] += work.magnitudes[x * side + k]
+                    bin_index = bin_index + cast(dy * params.boundaries[k] >= dx * params.boundaries[k + 1], int32)
+                store(params.bin_indices, x, bin_index)
+            for k in range(cell_size):  # neighbours often share a bin, so the cells take turns
+                for x in range(item.pixels):
+                    dst[params.bin_indices[x * cell_size + k] * pitch + x] += params.magnitudes[x * cell_size + k]
 
-    return sliding(2 * VECTOR, caster("int16"), compute)
+    return line_buffer_kernel(2 * VECTOR, make_cast("int16"), compute_row)
 
 
 @functools.cache
@@ -74,13 +74,13 @@ def blocks_kernel(lanes: int) -> Callable[..., None]:
     """A work item is one row of blocks. `values` is scratch for a vector of each feature."""
     VECTOR = 2 * lanes
 
-    def shortened(values: Pointer, count: int) -> Vector:
-        total = splat(FLOOR, float32, VECTOR)
+    def inverse_norm(values: Pointer, count: int) -> Vector:
+        total = splat(NORM_EPSILON, float32, VECTOR)
         for f in range(count):
             total = total + load(values, f * VECTOR, VECTOR) * load(values, f * VECTOR, VECTOR)
         return 1.0 / np.sqrt(total)
 
-    def normalise(
+    def normalize(
         begin: int, end: int, cells: Image, dst: Image, block: int, scale: float, clip: float, values: Pointer
     ) -> None:
         bins, features, columns = cells.channels, dst.channels, dst.width
@@ -92,15 +92,15 @@ def blocks_kernel(lanes: int) -> Callable[..., None]:
                     for k in range(bins):
                         sums = load_first(source, k * cells.width, columns - x, VECTOR)
                         store(values, (cell * bins + k) * VECTOR, cast(sums, float32) * scale)
-                factor = shortened(values, features)
+                factor = inverse_norm(values, features)
                 for f in range(features):
                     store(values, f * VECTOR, minimum(load(values, f * VECTOR, VECTOR) * factor, clip))
-                factor = shortened(values, features)
+                factor = inverse_norm(values, features)
                 for f in range(features):
-                    to = row_of(dst, n, y) + f * dst.width
-                    store_first(to, x, dst.width - x, load(values, f * VECTOR, VECTOR) * factor)
+                    dst_row = row_of(dst, n, y) + f * dst.width
+                    store_first(dst_row, x, dst.width - x, load(values, f * VECTOR, VECTOR) * factor)
 
-    return normalise
+    return normalize
 
 
 def window_vector(lanes: int) -> int:
@@ -113,17 +113,24 @@ def windows_kernel(lanes: int) -> Callable[..., None]:
     VECTOR = window_vector(lanes)
 
     def score(
-        begin: int, end: int, blocks: Image, dst: Image, weights: Pointer, tall: int, wide: int, bias: float
+        begin: int,
+        end: int,
+        blocks: Image,
+        dst: Image,
+        weights: Pointer,
+        window_height: int,
+        window_width: int,
+        bias: float,
     ) -> None:
         features = blocks.channels
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
             for x in range(0, dst.width, VECTOR):
                 total = splat(bias, float32, VECTOR)
-                for place in range(tall * wide):
-                    source = row_of(blocks, n, y + place // wide) + (x + place % wide)
+                for block in range(window_height * window_width):
+                    source = row_of(blocks, n, y + block // window_width) + (x + block % window_width)
                     for f in range(features):
-                        total = total + load(source, f * blocks.width, VECTOR) * weights[place * features + f]
+                        total = total + load(source, f * blocks.width, VECTOR) * weights[block * features + f]
                 store_first(row_of(dst, n, y), x, dst.width - x, total)
 
     return score

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import float32, float64, int32, uint16
 
 from ..common.image import Image, row_of
-from ..fft.radix2 import Tile, transforms
+from ..fft.radix2 import Tile, make_transforms
 from ..simd.ops import (
     Buffer,
     Pointer,
@@ -39,7 +39,7 @@ class Template(NamedTuple):
     sums: Buffer  # each channel's sum, and its sum of squares
 
 
-class Scoring(NamedTuple):
+class ScoreParams(NamedTuple):
     dst: Image
     method: int
     normed: int
@@ -53,64 +53,67 @@ def spectrum_size(height: int, width: int) -> int:
     return 2 * height * (width + 1)
 
 
-def _corner(image: Image, n: int, y: int, x: int, channel: int) -> Image:
+def _subimage(image: Image, n: int, y: int, x: int, channel: int) -> Image:
     """What lies below and to the right."""
     data = row_of(image, n, y) + (x * image.channels + channel)
     return Image(data, 0, image.stride, image.height - y, image.width - x, image.channels)
 
 
 @functools.cache
-def _transformer(lanes: int) -> Callable[[Image, Image, Tile, Pointer], None]:
+def _make_transform_columns(lanes: int) -> Callable[[Image, Image, Tile, Pointer], None]:
     """The first half of a transform, into `runs`. Zeros stand in for what is outside the images."""
-    V, STEP, (forward, _, scatter, _) = lanes // 2, lanes, transforms(lanes)
+    V, STEP, (forward, _, scatter, _) = lanes // 2, lanes, make_transforms(lanes)
 
     def fill(run: Pointer, image: Image, x: int, height: int) -> None:
         rows, first = min(image.height, height) * (x < image.width), image.data + x * image.channels
-        whole = rows if image.channels == 1 and x + V <= image.width else 0
-        for y in range(whole):
+        vector_rows = rows if image.channels == 1 and x + V <= image.width else 0
+        for y in range(vector_rows):
             prefetch(first, (y + 12) * image.stride)
             store(run, y * STEP, cast(cast(load(first, y * image.stride, V), int32), float64))
-        for y in range(whole, height):
+        for y in range(vector_rows, height):
             store(run, y * STEP, splat(0, float64, V))
             for k in range(min(V, image.width - x) if y < rows else 0):
                 run[y * STEP + k] = first[y * image.stride + k * image.channels]
 
-    def transform_down(real: Image, imaginary: Image, tile: Tile, runs: Pointer) -> None:
+    def transform_columns(real: Image, imaginary: Image, tile: Tile, runs: Pointer) -> None:
         for x in range(0, tile.width, V):
             for part in range(2):
                 fill(tile.run + part * V, imaginary if part else real, x, tile.height)
             forward(tile.run, tile.height, tile.roots)
             scatter(tile, runs, x)
 
-    return transform_down
+    return transform_columns
 
 
 @functools.cache
 def template_kernel(lanes: int) -> Callable[..., None]:
     """A work item is one channel."""
-    transform_down, forward = _transformer(lanes), transforms(lanes).forward
+    transform_columns, forward = _make_transform_columns(lanes), make_transforms(lanes).forward
 
     def prepare(begin: int, end: int, template: Template, tile: Tile) -> None:
         image = template.image
         for c in range(begin, end):
-            own, total, squares = _corner(image, 0, 0, 0, c), 0, 0
+            plane, total, squares = _subimage(image, 0, 0, 0, c), 0, 0
             runs, size = (
                 template.spectra + c * spectrum_size(tile.height, tile.width),
                 spectrum_size(tile.height, tile.width),
             )
-            transform_down(own, _corner(image, 0, 0, image.width, 0), tile, runs)
-            for at in range(0, size, (tile.width + 1) * lanes):
-                forward(runs + at, tile.width, tile.roots)
+            transform_columns(plane, _subimage(image, 0, 0, image.width, 0), tile, runs)
+            for offset in range(0, size, (tile.width + 1) * lanes):
+                forward(runs + offset, tile.width, tile.roots)
             for y in range(image.height):
-                for at in range(y * image.stride, y * image.stride + image.width * image.channels, image.channels):
-                    total, squares = total + int(own.data[at]), squares + int(own.data[at]) * int(own.data[at])
+                for offset in range(y * image.stride, y * image.stride + image.width * image.channels, image.channels):
+                    total, squares = (
+                        total + int(plane.data[offset]),
+                        squares + int(plane.data[offset]) * int(plane.data[offset]),
+                    )
             template.sums[2 * c], template.sums[2 * c + 1] = total, squares
 
     return prepare
 
 
 @functools.cache
-def _scorer(lanes: int) -> Callable[..., None]:
+def _make_score_tile(lanes: int) -> Callable[..., None]:
     VECTOR = 2 * lanes
 
     def add_row(row: Pointer, count: int, sign: int, columns: Pointer, squares: Pointer) -> None:
@@ -119,17 +122,20 @@ def _scorer(lanes: int) -> Callable[..., None]:
             store(columns, x, load(columns, x, VECTOR) + cast(v, int32) * sign)
             store(squares, x, load(squares, x, VECTOR) + cast(v * v, int32) * sign)
 
-    def sum_along(template: Template, scoring: Scoring, width: int) -> None:
+    def sum_windows(template: Template, params: ScoreParams, width: int) -> None:
         """The totals are: the window's squares; its sums times the template's; and its sums squared."""
-        channels, totals, pitch = template.image.channels, scoring.totals, scoring.pitch
-        reach = (template.image.width - 1) * channels
+        channels, totals, pitch = template.image.channels, params.totals, params.pitch
+        last_column = (template.image.width - 1) * channels
         for c in range(channels):
-            columns, squares = scoring.columns + c, scoring.columns + (channels * pitch + c)
+            columns, squares = params.columns + c, params.columns + (channels * pitch + c)
             total, energy, weight = 0, 0, template.sums[2 * c]
-            for at in range(0, reach, channels):
-                total, energy = total + columns[at], energy + squares[at]
+            for offset in range(0, last_column, channels):
+                total, energy = total + columns[offset], energy + squares[offset]
             for x in range(width):
-                total, energy = total + columns[x * channels + reach], energy + squares[x * channels + reach]
+                total, energy = (
+                    total + columns[x * channels + last_column],
+                    energy + squares[x * channels + last_column],
+                )
                 if c:
                     totals[x] += energy
                     totals[pitch + x] += total * weight
@@ -138,101 +144,115 @@ def _scorer(lanes: int) -> Callable[..., None]:
                     totals[x], totals[pitch + x], totals[2 * pitch + x] = energy, total * weight, total * total
                 total, energy = total - columns[x * channels], energy - squares[x * channels]
 
-    def combined(correlation: Vector, totals: Pointer, scoring: Scoring, area: int, energy: int) -> Vector:
-        own = load(totals, 0, VECTOR)
-        if scoring.method == SQDIFF:
-            correlation = own - correlation - correlation + energy
-        elif scoring.method == CCOEFF:
-            correlation = correlation * area - load(totals, scoring.pitch, VECTOR)
-            own = own * area - load(totals, 2 * scoring.pitch, VECTOR)
+    def combine_sums(correlation: Vector, totals: Pointer, params: ScoreParams, area: int, energy: int) -> Vector:
+        window_energy = load(totals, 0, VECTOR)
+        if params.method == SQDIFF:
+            correlation = window_energy - correlation - correlation + energy
+        elif params.method == CCOEFF:
+            correlation = correlation * area - load(totals, params.pitch, VECTOR)
+            window_energy = window_energy * area - load(totals, 2 * params.pitch, VECTOR)
         score = cast(correlation, float32)
-        if not scoring.normed:
-            return score / area if scoring.method == CCOEFF else score
-        norm = np.sqrt(cast(own, float32) * splat(energy, float32, VECTOR))
+        if not params.normed:
+            return score / area if params.method == CCOEFF else score
+        norm = np.sqrt(cast(window_energy, float32) * splat(energy, float32, VECTOR))
         flat = cast(score > 0.0, float32)  # only a squared difference can be above 0 there
         return where(norm > 0.0, maximum(minimum(score / norm, 1.0), -1.0), flat)
 
-    def score(src: Image, dst: Image, tile: Tile, template: Template, scoring: Scoring, correlations: Pointer) -> None:
-        tall, wide, channels = template.image.height, template.image.width, src.channels
-        height, width = min(dst.height, tile.height - tall + 1), min(dst.width, tile.width - wide + 1)
-        count, squares, energy = (width + wide - 1) * channels, scoring.columns + channels * scoring.pitch, 0
+    def score_tile(
+        src: Image, dst: Image, tile: Tile, template: Template, params: ScoreParams, correlations: Pointer
+    ) -> None:
+        template_height, template_width, channels = template.image.height, template.image.width, src.channels
+        height, width = (
+            min(dst.height, tile.height - template_height + 1),
+            min(dst.width, tile.width - template_width + 1),
+        )
+        count, squares, energy = (width + template_width - 1) * channels, params.columns + channels * params.pitch, 0
         for c in range(channels):
             total = template.sums[2 * c]
-            own = template.sums[2 * c + 1]
-            energy += own * tall * wide - total * total if scoring.method == CCOEFF else own
-        plain = scoring.method == CCORR and not scoring.normed
-        for at in range(0, 2 * channels * scoring.pitch, VECTOR):
-            store(scoring.columns, at, splat(0, int32, VECTOR))
-        for y in range(0 if plain else 1 - tall, height):
+            channel_energy = template.sums[2 * c + 1]
+            energy += (
+                channel_energy * template_height * template_width - total * total
+                if params.method == CCOEFF
+                else channel_energy
+            )
+        plain = params.method == CCORR and not params.normed
+        for offset in range(0, 2 * channels * params.pitch, VECTOR):
+            store(params.columns, offset, splat(0, int32, VECTOR))
+        for y in range(0 if plain else 1 - template_height, height):
             if not plain:
-                add_row(src.data + (y + tall - 1) * src.stride, count, 1, scoring.columns, squares)
+                add_row(src.data + (y + template_height - 1) * src.stride, count, 1, params.columns, squares)
                 if y < 0:
                     continue
-                sum_along(template, scoring, width)
-                add_row(src.data + y * src.stride, count, -1, scoring.columns, squares)
+                sum_windows(template, params, width)
+                add_row(src.data + y * src.stride, count, -1, params.columns, squares)
             for x in range(0, width, VECTOR):
                 prefetch(dst.data, (y + 2) * dst.stride + x)
-                prefetch(correlations, (y + 1) * scoring.pitch + x)
-                prefetch(correlations, (y + 1) * scoring.pitch + x + 8)
-                correlation = (load(correlations, y * scoring.pitch + x, VECTOR) + _ROUNDER) - _ROUNDER
-                result = combined(correlation, scoring.totals + x, scoring, tall * wide, energy)
+                prefetch(correlations, (y + 1) * params.pitch + x)
+                prefetch(correlations, (y + 1) * params.pitch + x + 8)
+                correlation = (load(correlations, y * params.pitch + x, VECTOR) + _ROUNDER) - _ROUNDER
+                result = combine_sums(correlation, params.totals + x, params, template_height * template_width, energy)
                 store_first(dst.data, y * dst.stride + x, width - x, result)
 
-    return score
+    return score_tile
 
 
 @functools.cache
 def match_kernel(lanes: int) -> Callable[..., None]:
     """`runs` is scratch for one spectrum, or for two if there are several channels."""
-    V, STEP, (forward, inverse, _, gather) = lanes // 2, lanes, transforms(lanes)
-    transform_down, score = _transformer(lanes), _scorer(lanes)
+    V, STEP, (forward, inverse, _, gather) = lanes // 2, lanes, make_transforms(lanes)
+    transform_columns, score_tile = _make_transform_columns(lanes), _make_score_tile(lanes)
 
-    def multiply(to: Pointer, run: Pointer, spectrum: Pointer, tile: Tile, adding: bool) -> None:
+    def multiply(out: Pointer, run: Pointer, spectrum: Pointer, tile: Tile, adding: bool) -> None:
         """By the conjugate."""
         scale = 1.0 / (tile.height * tile.width)
-        for at in range(0, tile.width * STEP, STEP):
-            prefetch(run, at + (tile.width + 1) * STEP)
-            prefetch(spectrum, at + 32 * STEP)
-            a, b, c, d = load(run, at, V), load(run, at + V, V), load(spectrum, at, V), load(spectrum, at + V, V)
+        for offset in range(0, tile.width * STEP, STEP):
+            prefetch(run, offset + (tile.width + 1) * STEP)
+            prefetch(spectrum, offset + 32 * STEP)
+            a, b, c, d = (
+                load(run, offset, V),
+                load(run, offset + V, V),
+                load(spectrum, offset, V),
+                load(spectrum, offset + V, V),
+            )
             real, imaginary = (a * c + b * d) * scale, (b * c - a * d) * scale
-            store(to, at, real + load(to, at, V) if adding else real)
-            store(to, at + V, imaginary + load(to, at + V, V) if adding else imaginary)
+            store(out, offset, real + load(out, offset, V) if adding else real)
+            store(out, offset + V, imaginary + load(out, offset + V, V) if adding else imaginary)
 
-    def back_up(runs: Pointer, tile: Tile, height: int, width: int, scoring: Scoring) -> None:
+    def inverse_columns(runs: Pointer, tile: Tile, height: int, width: int, params: ScoreParams) -> None:
         for x in range(0, width, V):
             gather(tile, runs, x)
             inverse(tile.run, tile.height, tile.roots)
             for y in range(height):
                 for part in range(2):
-                    to = scoring.correlations + ((part * height + y) * scoring.pitch + x)
-                    prefetch(to, 8 * scoring.pitch)
-                    store(to, 0, load(tile.run, y * STEP + part * V, V))
+                    out = params.correlations + ((part * height + y) * params.pitch + x)
+                    prefetch(out, 8 * params.pitch)
+                    store(out, 0, load(tile.run, y * STEP + part * V, V))
 
     def match(
-        begin: int, end: int, src: Image, template: Template, tile: Tile, scoring: Scoring, runs: Pointer
+        begin: int, end: int, src: Image, template: Template, tile: Tile, params: ScoreParams, runs: Pointer
     ) -> None:
-        dst, size = scoring.dst, spectrum_size(tile.height, tile.width)
+        dst, size = params.dst, spectrum_size(tile.height, tile.width)
         height, width = tile.height - template.image.height + 1, tile.width - template.image.width + 1
-        across = (dst.width + width - 1) // width
-        tiles = across * ((dst.height + height - 1) // height)
+        tiles_x = (dst.width + width - 1) // width
+        tiles = tiles_x * ((dst.height + height - 1) // height)
         for item in range(begin, end):
             n, first = item // ((tiles + 1) >> 1), item % ((tiles + 1) >> 1) * 2
             second = min(first + 1, tiles - 1)
             for c in range(src.channels):
-                real = _corner(src, n, first // across * height, first % across * width, c)
-                imaginary = _corner(src, n, second // across * height, second % across * width, c)
-                own = runs + size * (c > 0)
-                transform_down(real, imaginary, tile, own)
-                for at in range(0, size, (tile.width + 1) * STEP):  # each run goes on while it is in the cache
-                    forward(own + at, tile.width, tile.roots)
-                    multiply(runs + at, own + at, template.spectra + (c * size + at), tile, c > 0)
+                real = _subimage(src, n, first // tiles_x * height, first % tiles_x * width, c)
+                imaginary = _subimage(src, n, second // tiles_x * height, second % tiles_x * width, c)
+                channel_runs = runs + size * (c > 0)
+                transform_columns(real, imaginary, tile, channel_runs)
+                for offset in range(0, size, (tile.width + 1) * STEP):  # each run goes on while it is in the cache
+                    forward(channel_runs + offset, tile.width, tile.roots)
+                    multiply(runs + offset, channel_runs + offset, template.spectra + (c * size + offset), tile, c > 0)
                     if c == src.channels - 1:
-                        inverse(runs + at, tile.width, tile.roots)
-            back_up(runs, tile, height, width, scoring)
+                        inverse(runs + offset, tile.width, tile.roots)
+            inverse_columns(runs, tile, height, width, params)
             for each in range(first, second + 1):
-                y, x = each // across * height, each % across * width
-                correlations = scoring.correlations + (each - first) * height * scoring.pitch
-                score(_corner(src, n, y, x, 0), _corner(dst, n, y, x, 0), tile, template, scoring, correlations)
+                y, x = each // tiles_x * height, each % tiles_x * width
+                correlations = params.correlations + (each - first) * height * params.pitch
+                score_tile(_subimage(src, n, y, x, 0), _subimage(dst, n, y, x, 0), tile, template, params, correlations)
 
     return match
 

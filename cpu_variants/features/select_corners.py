@@ -10,97 +10,99 @@ from typing import NamedTuple
 
 from numpy import int32
 
-from ..common.compact import Lists, append
+from ..common.compact import BandLists, append_point
 from ..common.image import Image, row_of
 from ..simd.ops import Buffer, Pointer, Vector, bits_of, load_first, lowest_bit, maximum, splat, store_first, view
 
-LAST = 2**31 - 1
+INDEX_MASK = 2**31 - 1
 
 
-class Spacing(NamedTuple):
-    squared: int  # two peaks are at least the root of this apart
-    cell: int
+class SpacingGrid(NamedTuple):
+    min_distance_squared: int  # two peaks are at least the root of this apart
+    cell_size: int
     columns: int
     rows: int
     heads: Buffer  # scratch: each cell's latest peak, or -1
-    earlier: Buffer  # scratch: the one before each peak in its cell
+    previous: Buffer  # scratch: the one before each peak in its cell
 
 
-def _sink(heap: Pointer, count: int, at: int, key: int) -> None:
-    while 2 * at + 1 < count:
-        child = 2 * at + 1
+def _sift_down(heap: Pointer, count: int, i: int, key: int) -> None:
+    while 2 * i + 1 < count:
+        child = 2 * i + 1
         child += heap[min(child + 1, count - 1)] > heap[child]
         if heap[child] <= key:
             break
-        heap[at], at = heap[child], child
-    heap[at] = key
+        heap[i], i = heap[child], child
+    heap[i] = key
 
 
-def _is_crowded(spacing: Spacing, entries: Pointer, x: int, y: int) -> bool:
-    for row in range(max(y // spacing.cell - 1, 0), min(y // spacing.cell + 2, spacing.rows)):
-        for column in range(max(x // spacing.cell - 1, 0), min(x // spacing.cell + 2, spacing.columns)):
-            other = spacing.heads[row * spacing.columns + column]
+def _is_crowded(grid: SpacingGrid, entries: Pointer, x: int, y: int) -> bool:
+    for row in range(max(y // grid.cell_size - 1, 0), min(y // grid.cell_size + 2, grid.rows)):
+        for column in range(max(x // grid.cell_size - 1, 0), min(x // grid.cell_size + 2, grid.columns)):
+            other = grid.heads[row * grid.columns + column]
             while other >= 0:
-                across, down = int(entries[3 * other]) - x, int(entries[3 * other + 1]) - y
-                if across * across + down * down < spacing.squared:
+                dx, dy = int(entries[3 * other]) - x, int(entries[3 * other + 1]) - y
+                if dx * dx + dy * dy < grid.min_distance_squared:
                     return True
-                other = spacing.earlier[other]
+                other = grid.previous[other]
     return False
 
 
 @functools.cache
-def strongest_kernel(lanes: int) -> Callable[..., None]:
+def select_corners_kernel(lanes: int) -> Callable[..., None]:
     VECTOR = 2 * lanes
 
-    def greatest(row: Pointer, count: int) -> Vector:
+    def max_of_three(row: Pointer, count: int) -> Vector:
         ends = maximum(load_first(row, -1, count, VECTOR), load_first(row, 1, count, VECTOR))
         return maximum(ends, load_first(row, 0, count, VECTOR))
 
-    def find_peaks(response: Image, n: int, level: float, heap: Pointer) -> int:
+    def find_peaks(response: Image, n: int, threshold: float, heap: Pointer) -> int:
         count = 0
         for y in range(1, response.height - 1):
             row = row_of(response, n, y)
             for start in range(1, response.width - 1, VECTOR):
-                here, left = row + start, response.width - 1 - start
-                own = load_first(here, 0, left, VECTOR)
-                found = bits_of(own > level)
+                here, remaining = row + start, response.width - 1 - start
+                value = load_first(here, 0, remaining, VECTOR)
+                found = bits_of(value > threshold)
                 if not found:
                     continue
-                before = maximum(greatest(here + -response.stride, left), load_first(here, -1, left, VECTOR))
-                after = maximum(greatest(here + response.stride, left), load_first(here, 1, left, VECTOR))
-                found &= bits_of((own >= before) & (own > after))
+                before = maximum(
+                    max_of_three(here + -response.stride, remaining), load_first(here, -1, remaining, VECTOR)
+                )
+                after = maximum(max_of_three(here + response.stride, remaining), load_first(here, 1, remaining, VECTOR))
+                found &= bits_of((value >= before) & (value > after))
                 while found:
                     x = start + lowest_bit(found)
-                    heap[count] = view(row, int32)[x] << 32 | LAST - (y * response.width + x)
+                    heap[count] = view(row, int32)[x] << 32 | INDEX_MASK - (y * response.width + x)
                     found, count = found & (found - 1), count + 1
         return count
 
-    def choose(
+    def select(
         begin: int,
         end: int,
         response: Image,
-        highest: Pointer,
+        maxima: Pointer,
         quality: float,
-        least: float,
+        threshold: float,
         heap: Pointer,
-        spacing: Spacing,
-        lists: Lists,
+        grid: SpacingGrid,
+        lists: BandLists,
     ) -> None:
-        cells = spacing.rows * spacing.columns
+        cells = grid.rows * grid.columns
         for n in range(begin, end):
-            peaks, count = find_peaks(response, n, max(highest[n] * quality, least), heap), 0
-            for at in range(0, cells, lanes):
-                store_first(spacing.heads, at, cells - at, splat(-1, int32, lanes))
-            for at in range((peaks >> 1) - 1, -1, -1):
-                _sink(heap, peaks, at, heap[at])
+            peaks, count = find_peaks(response, n, max(maxima[n] * quality, threshold), heap), 0
+            for i in range(0, cells, lanes):
+                store_first(grid.heads, i, cells - i, splat(-1, int32, lanes))
+            for i in range((peaks >> 1) - 1, -1, -1):
+                _sift_down(heap, peaks, i, heap[i])
             while peaks and count < lists.capacity:
-                place, peaks = LAST - (heap[0] & LAST), peaks - 1
-                _sink(heap, peaks, 0, heap[peaks])
-                y, x = place // response.width, place % response.width
-                if not _is_crowded(spacing, lists.entries + 3 * n * lists.capacity, x, y):
-                    cell = y // spacing.cell * spacing.columns + x // spacing.cell
-                    spacing.earlier[count], spacing.heads[cell] = spacing.heads[cell], count
-                    count = append(lists, n, count, x, y, row_of(response, n, y)[x])
+                index, peaks = INDEX_MASK - (heap[0] & INDEX_MASK), peaks - 1
+                _sift_down(heap, peaks, 0, heap[peaks])
+                y, x = index // response.width, index % response.width
+                if not _is_crowded(grid, lists.entries + 3 * n * lists.capacity, x, y):
+                    cell = y // grid.cell_size * grid.columns + x // grid.cell_size
+                    grid.previous[count], grid.heads[cell] = grid.heads[cell], count
+                    count = append_point(lists, n, count, x, y, row_of(response, n, y)[x])
             lists.counts[n] = count
 
-    return choose
+    return select

@@ -42,57 +42,78 @@ def _root(roots: Pointer, k: int) -> Root:
 
 
 @functools.cache
-def transforms(lanes: int) -> Transforms:
+def make_transforms(lanes: int) -> Transforms:
     V, STEP = lanes // 2, lanes
-    fetch, AHEAD = make_prefetch(V * STEP, 8), 16 // V * STEP
+    prefetch, PREFETCH_DISTANCE = make_prefetch(V * STEP, 8), 16 // V * STEP
     TRANSPOSED = Pattern(np.arange(V * V).reshape(V, V).T.ravel().tolist())
 
-    def get(at: Pointer) -> tuple[Vector, Vector]:
-        return load(at, 0, V), load(at, V, V)
+    def load_complex(p: Pointer) -> tuple[Vector, Vector]:
+        return load(p, 0, V), load(p, V, V)
 
-    def put(at: Pointer, real: Vector, imaginary: Vector) -> None:
-        store(at, 0, real)
-        store(at, V, imaginary)
+    def store_complex(p: Pointer, real: Vector, imaginary: Vector) -> None:
+        store(p, 0, real)
+        store(p, V, imaginary)
 
-    def split(a: Vector, b: Vector, c: Vector, d: Vector, root: Root) -> tuple[Vector, Vector, Vector, Vector]:
+    def forward_butterfly(
+        a: Vector, b: Vector, c: Vector, d: Vector, root: Root
+    ) -> tuple[Vector, Vector, Vector, Vector]:
         (cosine, sine), p, q = root, a - c, b - d
         return a + c, b + d, muladd(q, -sine, p * cosine), muladd(p, sine, q * cosine)
 
-    def merge(a: Vector, b: Vector, c: Vector, d: Vector, root: Root) -> tuple[Vector, Vector, Vector, Vector]:
+    def inverse_butterfly(
+        a: Vector, b: Vector, c: Vector, d: Vector, root: Root
+    ) -> tuple[Vector, Vector, Vector, Vector]:
         cosine, sine = root
         p, q = muladd(d, sine, c * cosine), muladd(c, -sine, d * cosine)
         return a + p, b + q, a - p, b - q
 
-    def neighbours(run: Pointer, count: int) -> None:
+    def adjacent_stage(run: Pointer, count: int) -> None:
         """The stage whose root is 1, which is its own inverse."""
-        for at in range(0, count * STEP, 2 * STEP):
-            (a, b), (c, d) = get(run + at), get(run + (at + STEP))
-            put(run + at, a + c, b + d)
-            put(run + (at + STEP), a - c, b - d)
+        for offset in range(0, count * STEP, 2 * STEP):
+            (a, b), (c, d) = load_complex(run + offset), load_complex(run + (offset + STEP))
+            store_complex(run + offset, a + c, b + d)
+            store_complex(run + (offset + STEP), a - c, b - d)
 
-    def two_stages(FORWARD: bool) -> Callable[[Pointer, int, int, Pointer], None]:
+    def make_two_stages(FORWARD: bool) -> Callable[[Pointer, int, int, Pointer], None]:
         def stages(run: Pointer, count: int, quarter: int, roots: Pointer) -> None:
             gap = quarter * STEP
             for k in range(quarter):
-                near, first = _root(roots, quarter + k), _root(roots, 2 * quarter + k)
+                inner, first = _root(roots, quarter + k), _root(roots, 2 * quarter + k)
                 second = _root(roots, 3 * quarter + k)
-                for at in range(k * STEP, count * STEP, 4 * gap):
-                    p = run + at
-                    (a, b), (c, d), (e, f), (g, h) = get(p), get(p + gap), get(p + 2 * gap), get(p + 3 * gap)
+                for offset in range(k * STEP, count * STEP, 4 * gap):
+                    p = run + offset
+                    (a, b), (c, d), (e, f), (g, h) = (
+                        load_complex(p),
+                        load_complex(p + gap),
+                        load_complex(p + 2 * gap),
+                        load_complex(p + 3 * gap),
+                    )
                     if FORWARD:
-                        (a, b, e, f), (c, d, g, h) = split(a, b, e, f, first), split(c, d, g, h, second)
-                        (a, b, c, d), (e, f, g, h) = split(a, b, c, d, near), split(e, f, g, h, near)
+                        (a, b, e, f), (c, d, g, h) = (
+                            forward_butterfly(a, b, e, f, first),
+                            forward_butterfly(c, d, g, h, second),
+                        )
+                        (a, b, c, d), (e, f, g, h) = (
+                            forward_butterfly(a, b, c, d, inner),
+                            forward_butterfly(e, f, g, h, inner),
+                        )
                     else:
-                        (a, b, c, d), (e, f, g, h) = merge(a, b, c, d, near), merge(e, f, g, h, near)
-                        (a, b, e, f), (c, d, g, h) = merge(a, b, e, f, first), merge(c, d, g, h, second)
-                    put(p, a, b)
-                    put(p + gap, c, d)
-                    put(p + 2 * gap, e, f)
-                    put(p + 3 * gap, g, h)
+                        (a, b, c, d), (e, f, g, h) = (
+                            inverse_butterfly(a, b, c, d, inner),
+                            inverse_butterfly(e, f, g, h, inner),
+                        )
+                        (a, b, e, f), (c, d, g, h) = (
+                            inverse_butterfly(a, b, e, f, first),
+                            inverse_butterfly(c, d, g, h, second),
+                        )
+                    store_complex(p, a, b)
+                    store_complex(p + gap, c, d)
+                    store_complex(p + 2 * gap, e, f)
+                    store_complex(p + 3 * gap, g, h)
 
         return stages
 
-    two_forward, two_inverse = two_stages(True), two_stages(False)
+    two_forward, two_inverse = make_two_stages(True), make_two_stages(False)
 
     def forward(run: Pointer, count: int, roots: Pointer) -> None:
         quarter = count >> 2
@@ -100,31 +121,31 @@ def transforms(lanes: int) -> Transforms:
             two_forward(run, count, quarter, roots)
             quarter >>= 2
         if count & 0x2AAAAAAA:
-            neighbours(run, count)
+            adjacent_stage(run, count)
 
     def inverse(run: Pointer, count: int, roots: Pointer) -> None:
         quarter = 1
         if count & 0x2AAAAAAA:
-            neighbours(run, count)
+            adjacent_stage(run, count)
             quarter = 2
         while quarter < count:
             two_inverse(run, count, quarter, roots)
             quarter <<= 2
 
-    def transpose(to: Pointer, source: Pointer) -> None:
+    def transpose(dst: Pointer, source: Pointer) -> None:
         for part in range(0, STEP, V):
-            store_strided(to + part, STEP, shuffle(load_strided(source + part, STEP, V, V), TRANSPOSED), V)
+            store_strided(dst + part, STEP, shuffle(load_strided(source + part, STEP, V, V), TRANSPOSED), V)
 
     def scatter(tile: Tile, runs: Pointer, x: int) -> None:
         for y in range(0, tile.height, V):
-            at = (y // V * (tile.width + 1) + x) * STEP
-            fetch(runs, at + AHEAD * (tile.width + 1))
-            transpose(runs + at, tile.run + y * STEP)
+            offset = (y // V * (tile.width + 1) + x) * STEP
+            prefetch(runs, offset + PREFETCH_DISTANCE * (tile.width + 1))
+            transpose(runs + offset, tile.run + y * STEP)
 
     def gather(tile: Tile, runs: Pointer, x: int) -> None:
         for y in range(0, tile.height, V):
-            at = (y // V * (tile.width + 1) + x) * STEP
-            fetch(runs, at + AHEAD * (tile.width + 1))
-            transpose(tile.run + y * STEP, runs + at)
+            offset = (y // V * (tile.width + 1) + x) * STEP
+            prefetch(runs, offset + PREFETCH_DISTANCE * (tile.width + 1))
+            transpose(tile.run + y * STEP, runs + offset)
 
     return Transforms(forward, inverse, scatter, gather)

@@ -8,41 +8,43 @@ from numpy import uint8
 
 from ..common.channel_shuffle import MAX_PIXEL_BYTES, ChannelShuffle, make_row_shuffle
 from ..common.image import Image
-from ..common.line_buffer import Compute, Ring, Spot, destination
+from ..common.line_buffer import LineBuffer, RowFunction, WorkItem, output_pointer
 from ..simd.memory import make_copy
 from ..simd.ops import Pointer, view
 
 
-class Halving(NamedTuple):
+class DecimateParams(NamedTuple):
     dst: Image
     filter: Any  # whose own `dst` is a row of scratch
 
 
 @functools.cache
-def _thinner(lanes: int, SIZE: int) -> Callable[..., None]:
+def _make_keep_even_pixels(lanes: int, PIXEL_BYTES: int) -> Callable[..., None]:
     copy = make_copy(lanes)
 
     def copy_each(row: Pointer, b: Pointer, c: Pointer, d: Pointer, dst: Pointer, pixels: int) -> None:
         for x in range(pixels):
-            copy(dst + x * SIZE, row + 2 * x * SIZE, SIZE)
+            copy(dst + x * PIXEL_BYTES, row + 2 * x * PIXEL_BYTES, PIXEL_BYTES)
 
     return (
-        make_row_shuffle(lanes, ChannelShuffle(1, 2 * SIZE, tuple(range(SIZE))))
-        if 2 * SIZE <= MAX_PIXEL_BYTES
+        make_row_shuffle(lanes, ChannelShuffle(1, 2 * PIXEL_BYTES, tuple(range(PIXEL_BYTES))))
+        if 2 * PIXEL_BYTES <= MAX_PIXEL_BYTES
         else copy_each
     )
 
 
-def halving(lanes: int, size: int, compute: Compute) -> Compute:
+def make_decimating_row(lanes: int, pixel_bytes: int, compute_row: RowFunction) -> RowFunction:
     """`size` is that of a pixel in bytes, or 0 to leave `compute` as it is."""
-    if not size:
-        return compute
-    thin = _thinner(lanes, size)
+    if not pixel_bytes:
+        return compute_row
+    keep_even_pixels = _make_keep_even_pixels(lanes, pixel_bytes)
 
-    def halve(ring: Ring, spot: Spot, work: Halving) -> None:
-        whole = Spot(0, 0, 0, 2 * spot.pixels - 1, spot.channels, spot.length, spot.fresh, spot.ahead)
-        compute(ring, whole, work.filter)
-        row = view(work.filter.dst.data, uint8)
-        thin(row, row, row, row, view(destination(work.dst, spot), uint8), spot.pixels)
+    def compute_decimated_row(lines: LineBuffer, item: WorkItem, params: DecimateParams) -> None:
+        full_row = WorkItem(
+            0, 0, 0, 2 * item.pixels - 1, item.channels, item.line_length, item.is_first_row, item.next_source_row
+        )
+        compute_row(lines, full_row, params.filter)
+        row = view(params.filter.dst.data, uint8)
+        keep_even_pixels(row, row, row, row, view(output_pointer(params.dst, item), uint8), item.pixels)
 
-    return halve
+    return compute_decimated_row

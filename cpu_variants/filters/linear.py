@@ -1,4 +1,4 @@
-"""Filters that combine taps: weighted sums, means, minima and maxima. They run on `sliding`.
+"""Filters that combine taps: weighted sums, means, minima and maxima. They run on `line_buffer_kernel`.
 
 A filter is a few stages, each a list of taps. Every stage but the last writes a line of its own for the next to read,
 so a separable filter is a stage down the ring and then one across. Rows are flat: a pixel to the right is `channels`
@@ -12,12 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.image import Image
-from ..common.line_buffer import Ring, Spot, destination, elements_per_step, line, line_offset, sliding
+from ..common.line_buffer import (
+    LineBuffer,
+    WorkItem,
+    elements_per_step,
+    line,
+    line_buffer_kernel,
+    line_offset,
+    output_pointer,
+)
 from ..simd.math import identity
 from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pattern, Pointer, Vector, cast, entry, load, splat, store, store_first
-from .decimate import halving
-from .tap_arithmetic import Arithmetic, Finish, steps, unweighted
+from .decimate import make_decimating_row
+from .tap_arithmetic import Arithmetic, Epilogue, make_tap_ops, unweighted
 
 
 class Taps(NamedTuple):
@@ -28,76 +36,80 @@ class Taps(NamedTuple):
     stages: int
 
 
-class Filter(NamedTuple):
+class FilterParams(NamedTuple):
     dst: Image
-    finish: Finish
+    epilogue: Epilogue
     taps: Taps
     offsets: Buffer  # scratch, one for each tap
-    lines: Buffer  # scratch, one for each stage
+    stage_lines: Buffer  # scratch, one for each stage
 
 
-class FixedFilter(NamedTuple):
+class FixedFilterParams(NamedTuple):
     dst: Image
-    finish: Finish
+    epilogue: Epilogue
     line: Buffer  # scratch
 
 
 @functools.cache
-def _emitter(VECTOR: int, arithmetic: Arithmetic) -> Callable[..., None]:
-    leave = steps(arithmetic).leave
-    fetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
-    fetch_result = make_prefetch(VECTOR, np.dtype(arithmetic.result).itemsize)
+def _make_store_output(VECTOR: int, arithmetic: Arithmetic) -> Callable[..., None]:
+    finalize = make_tap_ops(arithmetic).finalize
+    prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
+    prefetch_result = make_prefetch(VECTOR, np.dtype(arithmetic.result).itemsize)
 
-    def emit(total: Vector, x: int, spot: Spot, work: Any) -> None:
-        dst = destination(work.dst, spot)
-        fetch_source(spot.ahead, x)
-        fetch_result(dst + work.dst.stride, x)
-        store_first(dst, x, spot.pixels * spot.channels - x, leave(total, work.finish))
+    def store_output(total: Vector, x: int, item: WorkItem, params: Any) -> None:
+        dst = output_pointer(params.dst, item)
+        prefetch_source(item.next_source_row, x)
+        prefetch_result(dst + params.dst.stride, x)
+        store_first(dst, x, item.pixels * item.channels - x, finalize(total, params.epilogue))
 
-    return emit
+    return store_output
 
 
 @functools.cache
-def _stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Callable[..., None]:
+def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Callable[..., None]:
     """The first stage finds its taps at `work.offsets` from `base`."""
-    _, weigh, merge, _ = steps(arithmetic)
-    weigh, emit = weigh if weighted else unweighted, _emitter(VECTOR, arithmetic)
+    _, weigh, merge, _ = make_tap_ops(arithmetic)
+    weigh, store_output = weigh if weighted else unweighted, _make_store_output(VECTOR, arithmetic)
 
-    def combined(base: Pointer, offsets: Pointer, weights: Pointer, first: int, last: int) -> Vector:
+    def combine_taps(base: Pointer, offsets: Pointer, weights: Pointer, first: int, last: int) -> Vector:
         total = weigh(load(base, offsets[first], VECTOR), weights[first])
         for t in range(first + 1, last):
             total = merge(total, weigh(load(base, offsets[t], VECTOR), weights[t]))
         return total
 
-    def run(base: Pointer, offsets: Pointer, pitch: int, spot: Spot, work: Filter) -> None:
-        taps = work.taps
+    def run_stages(base: Pointer, offsets: Pointer, pitch: int, item: WorkItem, params: FilterParams) -> None:
+        taps = params.taps
         for stage in range(taps.stages - 1):
-            to, first, last = work.lines + stage * pitch, taps.ends[stage], taps.ends[stage + 1]
-            for x in range(0, spot.length, VECTOR):
-                store(to, x, combined(base + x, offsets, taps.weights, first, last))
-            base, offsets = to, taps.columns
+            stage_line, first, last = params.stage_lines + stage * pitch, taps.ends[stage], taps.ends[stage + 1]
+            for x in range(0, item.line_length, VECTOR):
+                store(stage_line, x, combine_taps(base + x, offsets, taps.weights, first, last))
+            base, offsets = stage_line, taps.columns
         first, last = taps.ends[taps.stages - 1], taps.ends[taps.stages]
-        for x in range(0, spot.pixels * spot.channels, VECTOR):
-            emit(combined(base + x, offsets, taps.weights, first, last), x, spot, work)
+        for x in range(0, item.pixels * item.channels, VECTOR):
+            store_output(combine_taps(base + x, offsets, taps.weights, first, last), x, item, params)
 
-    return run
+    return run_stages
 
 
-def place_taps(ring: Ring, rows: Pointer, columns: Pointer, count: int, offsets: Pointer) -> None:
+def compute_tap_offsets(lines: LineBuffer, rows: Pointer, columns: Pointer, count: int, offsets: Pointer) -> None:
     for t in range(count):
-        offsets[t] = line_offset(ring, rows[t]) + columns[t]
+        offsets[t] = line_offset(lines, rows[t]) + columns[t]
 
 
 @functools.cache
-def filter_kernel(lanes: int, arithmetic: Arithmetic, halved: int, registers: int) -> Callable[..., None]:
+def filter_kernel(lanes: int, arithmetic: Arithmetic, decimated_bytes: int, registers: int) -> Callable[..., None]:
     vector = elements_per_step(lanes, arithmetic.line, registers)
-    run = _stages(vector, arithmetic, True)
+    run_stages = _make_run_stages(vector, arithmetic, True)
 
-    def compute(ring: Ring, spot: Spot, work: Filter) -> None:
-        place_taps(ring, work.taps.rows, work.taps.columns, work.taps.ends[1], work.offsets)
-        run(ring.data, work.offsets, ring.pitch, spot, work)
+    def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
+        compute_tap_offsets(lines, params.taps.rows, params.taps.columns, params.taps.ends[1], params.offsets)
+        run_stages(lines.data, params.offsets, lines.pitch, item, params)
 
-    return sliding(elements_per_step(lanes, arithmetic.line), steps(arithmetic).enter, halving(lanes, halved, compute))
+    return line_buffer_kernel(
+        elements_per_step(lanes, arithmetic.line),
+        make_tap_ops(arithmetic).convert,
+        make_decimating_row(lanes, decimated_bytes, compute_row),
+    )
 
 
 @functools.cache
@@ -107,54 +119,63 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
     The sums down the columns are kept from row to row, after the stages' lines. The stages only add across.
     """
     VECTOR, LINE = elements_per_step(lanes, arithmetic.line), np.dtype(arithmetic.line).type
-    run = _stages(VECTOR, arithmetic, False)
+    run_stages = _make_run_stages(VECTOR, arithmetic, False)
 
-    def compute(ring: Ring, spot: Spot, work: Filter) -> None:
-        sums = work.lines + (work.taps.stages - 1) * ring.pitch
-        old, new = line(ring, 0), line(ring, ring.depth - 1)
-        if spot.fresh:
-            for x in range(0, spot.length, VECTOR):
+    def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
+        sums = params.stage_lines + (params.taps.stages - 1) * lines.pitch
+        old, new = line(lines, 0), line(lines, lines.height - 1)
+        if item.is_first_row:
+            for x in range(0, item.line_length, VECTOR):
                 total = splat(0, LINE, VECTOR)
-                for k in range(ring.depth - 1):
-                    total += cast(load(line(ring, k), x, VECTOR), LINE)
+                for k in range(lines.height - 1):
+                    total += cast(load(line(lines, k), x, VECTOR), LINE)
                 store(sums, x, total)
-        for x in range(0, spot.length, VECTOR):
+        for x in range(0, item.line_length, VECTOR):
             change = cast(load(new, x, VECTOR), LINE) - cast(load(old, x, VECTOR), LINE)
             store(sums, x, load(sums, x, VECTOR) + change)
-        run(sums, work.taps.columns, ring.pitch, spot, work)
+        run_stages(sums, params.taps.columns, lines.pitch, item, params)
 
-    return sliding(elements_per_step(lanes, arithmetic.source, 2), identity, compute)
+    return line_buffer_kernel(elements_per_step(lanes, arithmetic.source, 2), identity, compute_row)
 
 
 @functools.cache
-def fixed_taps(VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]) -> tuple[Callable[..., Vector], ...]:
+def make_fixed_passes(
+    VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]
+) -> tuple[Callable[..., Vector], ...]:
     """`down(ring, first, x)` and `across(line, x, channels)`, with weights that the compiler knows."""
     WEIGHTS, COUNT, LINE = Pattern(weights), len(weights), np.dtype(arithmetic.line).type
-    (_, weigh, merge, _), FIRST = steps(arithmetic), int(np.flatnonzero(weights)[0])
+    (_, weigh, merge, _), FIRST = make_tap_ops(arithmetic), int(np.flatnonzero(weights)[0])
 
-    def down(ring: Ring, first: int, x: int) -> Vector:
-        total = weigh(cast(load(line(ring, first + FIRST), x, VECTOR), LINE), entry(WEIGHTS, FIRST))
+    def vertical(lines: LineBuffer, first: int, x: int) -> Vector:
+        total = weigh(cast(load(line(lines, first + FIRST), x, VECTOR), LINE), entry(WEIGHTS, FIRST))
         for k in range(FIRST + 1, COUNT):
             if entry(WEIGHTS, k):  # a NaN of weight 0 must not spread
-                total = merge(total, weigh(cast(load(line(ring, first + k), x, VECTOR), LINE), entry(WEIGHTS, k)))
+                total = merge(total, weigh(cast(load(line(lines, first + k), x, VECTOR), LINE), entry(WEIGHTS, k)))
         return total
 
-    def across(source: Pointer, x: int, channels: int) -> Vector:
-        return down(Ring(source, channels, COUNT, 0), 0, x)
+    def horizontal(source: Pointer, x: int, channels: int) -> Vector:
+        return vertical(LineBuffer(source, channels, COUNT, 0), 0, x)
 
-    return down, across
+    return vertical, horizontal
 
 
 @functools.cache
-def fixed_kernel(lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...], halved: int) -> Callable[..., None]:
+def fixed_kernel(
+    lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...], decimated_bytes: int
+) -> Callable[..., None]:
     """The same whole weights down and across."""
     VECTOR = elements_per_step(lanes, arithmetic.line)
-    (down, across), emit = fixed_taps(VECTOR, arithmetic, weights), _emitter(VECTOR, arithmetic)
+    (vertical, horizontal), store_output = (
+        make_fixed_passes(VECTOR, arithmetic, weights),
+        _make_store_output(VECTOR, arithmetic),
+    )
 
-    def compute(ring: Ring, spot: Spot, work: FixedFilter) -> None:
-        for x in range(0, spot.length, VECTOR):
-            store(work.line, x, down(ring, 0, x))
-        for x in range(0, spot.pixels * spot.channels, VECTOR):
-            emit(across(work.line, x, spot.channels), x, spot, work)
+    def compute_row(lines: LineBuffer, item: WorkItem, params: FixedFilterParams) -> None:
+        for x in range(0, item.line_length, VECTOR):
+            store(params.line, x, vertical(lines, 0, x))
+        for x in range(0, item.pixels * item.channels, VECTOR):
+            store_output(horizontal(params.line, x, item.channels), x, item, params)
 
-    return sliding(VECTOR, steps(arithmetic).enter, halving(lanes, halved, compute))
+    return line_buffer_kernel(
+        VECTOR, make_tap_ops(arithmetic).convert, make_decimating_row(lanes, decimated_bytes, compute_row)
+    )

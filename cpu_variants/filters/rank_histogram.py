@@ -13,44 +13,44 @@ from typing import NamedTuple
 from numpy import int16, uint8
 
 from ..common.image import Image
-from ..common.line_buffer import Ring, Spot, destination, line, sliding
+from ..common.line_buffer import LineBuffer, WorkItem, line, line_buffer_kernel, output_pointer
 from ..simd.math import identity
 from ..simd.ops import Buffer, Pointer, Vector, bits_of, cast, load, lowest_bit, registers, splat, store
 
-COLUMN = 17 * 16  # bytes: the fine histograms, and then the coarse
-MOST_TAPS = 2**15 - 1
+COLUMN_BYTES = 17 * 16  # bytes: the fine histograms, and then the coarse
+MAX_TAPS = 2**15 - 1
 
 
-class Histograms(NamedTuple):
+class HistogramRankParams(NamedTuple):
     dst: Image
     width: int  # of the rectangle
     rank: int
-    steps: Buffer  # 16 by 16: what each value adds to a cumulative histogram
+    increments: Buffer  # 16 by 16: what each value adds to a cumulative histogram
     columns: Buffer  # scratch: a COLUMN for each element of a line
     sums: Buffer  # scratch: 17 by 16, for the rectangle
 
 
-def _count(work: Histograms, row: Pointer, length: int, adding: bool) -> None:
+def _update_columns(params: HistogramRankParams, row: Pointer, length: int, adding: bool) -> None:
     for x in range(length):
-        own, high, low = work.columns + x * COLUMN, row[x] & 0xF0, (row[x] & 15) * 16
-        coarse, fine = load(work.steps, high, 16), load(work.steps, low, 16)
-        store(own, 256, load(own, 256, 16) + coarse if adding else load(own, 256, 16) - coarse)
-        store(own, high, load(own, high, 16) + fine if adding else load(own, high, 16) - fine)
+        column, high, low = params.columns + x * COLUMN_BYTES, row[x] & 0xF0, (row[x] & 15) * 16
+        coarse, fine = load(params.increments, high, 16), load(params.increments, low, 16)
+        store(column, 256, load(column, 256, 16) + coarse if adding else load(column, 256, 16) - coarse)
+        store(column, high, load(column, high, 16) + fine if adding else load(column, high, 16) - fine)
 
 
-def _widened(p: Pointer, index: int) -> Vector:
+def _load_histogram(p: Pointer, index: int) -> Vector:
     return cast(load(p, index, 16), int16)
 
 
-def _moved(sums: Vector, first: Pointer, step: int, width: int, start: int, x: int) -> Vector:
+def _slide_window(sums: Vector, first: Pointer, step: int, width: int, start: int, x: int) -> Vector:
     """From the rectangle that starts at column `start` to the one at `x`."""
     if 2 * (x - start) > width:
         sums = splat(0, int16, 16)
         for k in range(x, x + width):
-            sums = sums + _widened(first, k * step)
+            sums = sums + _load_histogram(first, k * step)
         return sums
     for k in range(start, x):
-        sums = sums + (_widened(first, (k + width) * step) - _widened(first, k * step))
+        sums = sums + (_load_histogram(first, (k + width) * step) - _load_histogram(first, k * step))
     return sums
 
 
@@ -58,25 +58,27 @@ def _moved(sums: Vector, first: Pointer, step: int, width: int, start: int, x: i
 def histogram_rank_kernel(lanes: int) -> Callable[..., None]:
     VECTOR = 4 * lanes
 
-    def compute(ring: Ring, spot: Spot, work: Histograms) -> None:
-        if spot.fresh:
-            for at in range(0, spot.length * COLUMN, VECTOR):
-                store(work.columns, at, splat(0, uint8, VECTOR))
+    def compute_row(lines: LineBuffer, item: WorkItem, params: HistogramRankParams) -> None:
+        if item.is_first_row:
+            for offset in range(0, item.line_length * COLUMN_BYTES, VECTOR):
+                store(params.columns, offset, splat(0, uint8, VECTOR))
         else:
-            _count(work, line(ring, 0), spot.length, False)
-        for k in range(1 if spot.fresh else ring.depth - 1, ring.depth):
-            _count(work, line(ring, k), spot.length, True)
-        dst, step = destination(work.dst, spot), spot.channels * COLUMN
-        for c in range(spot.channels):
-            first, starts, coarse = work.columns + c * COLUMN, registers(-work.width, 16), splat(0, int16, 16)
-            for x in range(spot.pixels):
-                coarse = _moved(coarse, first + 256, step, work.width, x - 1 if x else -work.width, x)
-                high = lowest_bit(bits_of(coarse > work.rank) | 1 << 15)
-                store(work.sums, 256, coarse)
-                rest = work.rank - (work.sums[255 + high] if high else 0)
-                fine = _moved(load(work.sums, 16 * high, 16), first + 16 * high, step, work.width, starts[high], x)
-                store(work.sums, 16 * high, fine)
+            _update_columns(params, line(lines, 0), item.line_length, False)
+        for k in range(1 if item.is_first_row else lines.height - 1, lines.height):
+            _update_columns(params, line(lines, k), item.line_length, True)
+        dst, step = output_pointer(params.dst, item), item.channels * COLUMN_BYTES
+        for c in range(item.channels):
+            first, starts, coarse = params.columns + c * COLUMN_BYTES, registers(-params.width, 16), splat(0, int16, 16)
+            for x in range(item.pixels):
+                coarse = _slide_window(coarse, first + 256, step, params.width, x - 1 if x else -params.width, x)
+                high = lowest_bit(bits_of(coarse > params.rank) | 1 << 15)
+                store(params.sums, 256, coarse)
+                fine_rank = params.rank - (params.sums[255 + high] if high else 0)
+                fine = _slide_window(
+                    load(params.sums, 16 * high, 16), first + 16 * high, step, params.width, starts[high], x
+                )
+                store(params.sums, 16 * high, fine)
                 starts[high] = x
-                dst[x * spot.channels + c] = 16 * high + lowest_bit(bits_of(fine > rest) | 1 << 15)
+                dst[x * item.channels + c] = 16 * high + lowest_bit(bits_of(fine > fine_rank) | 1 << 15)
 
-    return sliding(VECTOR, identity, compute)
+    return line_buffer_kernel(VECTOR, identity, compute_row)

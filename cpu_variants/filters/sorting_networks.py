@@ -8,7 +8,7 @@ _SORTS = {3: (0, 2, 0, 1, 1, 2), 5: (0, 3, 1, 4, 0, 2, 1, 3, 0, 1, 2, 4, 1, 2, 3
 Pairs = list[tuple[int, int]]
 
 
-def sort(size: int) -> tuple[int, ...]:
+def sorting_network(size: int) -> tuple[int, ...]:
     return _SORTS[size]
 
 
@@ -27,7 +27,7 @@ def _merge_exchange(wires: list[int]) -> Pairs:
     return pairs
 
 
-def _outcome(values: list[int], pairs: Pairs, wire: int) -> int:
+def _evaluate(values: list[int], pairs: Pairs, wire: int) -> int:
     values = list(values)
     for a, b in pairs:
         values[a], values[b] = values[a] & values[b], values[a] | values[b]
@@ -56,8 +56,8 @@ def median_of_sorted_columns(size: int) -> tuple[tuple[int, ...], int]:
         return ((1 << run * (row + 1)) - 1) * (((1 << cases) - 1) // ((1 << period) - 1))
 
     values = [ones(row, column) for row in range(size) for column in range(size)]
-    right = _outcome(values, pairs, middle)
+    expected = _evaluate(values, pairs, middle)
     for index in reversed(range(len(pairs))):
-        if _outcome(values, fewer := pairs[:index] + pairs[index + 1 :], middle) == right:
+        if _evaluate(values, fewer := pairs[:index] + pairs[index + 1 :], middle) == expected:
             pairs = fewer
     return tuple(itertools.chain(*pairs)), middle

@@ -36,7 +36,7 @@ class Arithmetic(NamedTuple):
         return cls(kind, source, result or source, lines.get(kind, "int32" if wide else "int16"))
 
 
-class Finish(NamedTuple):
+class Epilogue(NamedTuple):
     offset: float = 0.0  # added to a float total
     bias: int = 0  # added to a whole one
     divisor: int = 1
@@ -44,18 +44,18 @@ class Finish(NamedTuple):
     shift: int = 0
 
 
-class Steps(NamedTuple):
-    enter: Callable[[Vector], Vector]
+class TapOps(NamedTuple):
+    convert: Callable[[Vector], Vector]
     weigh: Callable[..., Vector]  # (v, weight)
     merge: Callable[[Vector, Vector], Vector]
-    leave: Callable[[Vector, Finish], Vector]
+    finalize: Callable[[Vector, Epilogue], Vector]
 
 
 def add(a: Vector, b: Vector) -> Vector:
     return a + b
 
 
-def times(v: Vector, weight: float) -> Vector:
+def multiply(v: Vector, weight: float) -> Vector:
     return v * weight
 
 
@@ -63,53 +63,55 @@ def unweighted(v: Vector, weight: float) -> Vector:
     return v
 
 
-def _enter_q15(v: Vector) -> Vector:
+def _to_q15_level(v: Vector) -> Vector:
     return cast(v, int16) << Q15_BITS
 
 
-def _times_q15(v: Vector, weight: int) -> Vector:
+def _multiply_q15(v: Vector, weight: int) -> Vector:
     return multiply_q15(v, weight)
 
 
-def _leave_q15(total: Vector, finish: Finish) -> Vector:
+def _finalize_q15(total: Vector, epilogue: Epilogue) -> Vector:
     return saturate((total + 64) >> Q15_BITS, uint8)
 
 
-def _leave_mean(total: Vector, finish: Finish) -> Vector:
-    quotient = multiply_high(bitcast(total, uint16) + finish.bias, finish.multiplier) >> finish.shift
+def _finalize_mean(total: Vector, epilogue: Epilogue) -> Vector:
+    quotient = multiply_high(bitcast(total, uint16) + epilogue.bias, epilogue.multiplier) >> epilogue.shift
     return saturate(bitcast(quotient, int16), uint8)
 
 
 @functools.cache
-def caster(dtype: str) -> Callable[[Vector], Vector]:
+def make_cast(dtype: str) -> Callable[[Vector], Vector]:
     ELEMENT = np.dtype(dtype).type
     return lambda v: cast(v, ELEMENT)
 
 
 @functools.cache
-def steps(arithmetic: Arithmetic) -> Steps:
+def make_tap_ops(arithmetic: Arithmetic) -> TapOps:
     kind, source, result, line = arithmetic
-    RESULT, LIFT, BYTES = np.dtype(result).type, 32768 * (source == "int16"), source == "uint8"
+    RESULT, SIGN_OFFSET, IS_UINT8 = np.dtype(result).type, 32768 * (source == "int16"), source == "uint8"
     if kind in ("minimum", "maximum"):
         to_key, from_key = key_conversions(source)
-        return Steps(to_key, unweighted, minimum if kind == "minimum" else maximum, lambda v, finish: from_key(v))
+        return TapOps(to_key, unweighted, minimum if kind == "minimum" else maximum, lambda v, epilogue: from_key(v))
     if kind == "q15":
-        return Steps(_enter_q15, _times_q15, add, _leave_q15)
-    rounded, narrowed = make_round(result), caster(result) if result == line else lambda v: saturate(v, RESULT)
+        return TapOps(_to_q15_level, _multiply_q15, add, _finalize_q15)
+    round_result, narrow = make_round(result), make_cast(result) if result == line else lambda v: saturate(v, RESULT)
 
-    def leave_float(total: Vector, finish: Finish) -> Vector:
-        return rounded(total + finish.offset)
+    def finalize_float(total: Vector, epilogue: Epilogue) -> Vector:
+        return round_result(total + epilogue.offset)
 
-    def leave_integer(total: Vector, finish: Finish) -> Vector:
-        return narrowed(total + finish.bias)
+    def finalize_integer(total: Vector, epilogue: Epilogue) -> Vector:
+        return narrow(total + epilogue.bias)
 
-    def leave_wide_mean(total: Vector, finish: Finish) -> Vector:
+    def finalize_wide_mean(total: Vector, epilogue: Epilogue) -> Vector:
         """The bias lifts the total above 0. Half a unit is more than the product can be out."""
-        if BYTES and finish.divisor <= 8192:
-            quotient = cast((cast(total, float32) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
+        if IS_UINT8 and epilogue.divisor <= 8192:
+            quotient = cast((cast(total, float32) + (epilogue.bias + 0.5)) * (1.0 / epilogue.divisor), int32)
         else:
-            quotient = cast((cast(total, float64) + (finish.bias + 0.5)) * (1.0 / finish.divisor), int32)
-        return saturate(quotient - LIFT, RESULT)
+            quotient = cast((cast(total, float64) + (epilogue.bias + 0.5)) * (1.0 / epilogue.divisor), int32)
+        return saturate(quotient - SIGN_OFFSET, RESULT)
 
-    leaves = {"float": leave_float, "integer": leave_integer}
-    return Steps(caster(line), times, add, leaves.get(kind, _leave_mean if line == "int16" else leave_wide_mean))
+    finalizers = {"float": finalize_float, "integer": finalize_integer}
+    return TapOps(
+        make_cast(line), multiply, add, finalizers.get(kind, _finalize_mean if line == "int16" else finalize_wide_mean)
+    )

@@ -1,7 +1,8 @@
-"""`canny`. One kernel, on `sliding`, marks the ridges of the gradient as weak or strong. Another follows the weak ones.
+"""Canny's edge detector, in two kernels: non-maximum suppression, and then hysteresis.
 
-The ring reaches one pixel further than the stencil. From it come three more rings, of three lines each: the two
-derivatives and their magnitude, which is 0 outside the image.
+The first marks each local maximum of the gradient as a weak or a strong candidate. Its line buffer has a halo one pixel
+wider than Sobel's kernel, and feeds three more line buffers of three lines each: the two derivatives and their
+magnitude, which is 0 outside the image. The second keeps the weak candidates that are connected to a strong one.
 """
 
 import functools
@@ -12,8 +13,8 @@ import numpy as np
 from numpy import int16, int32, uint8, uint16
 
 from ..common.image import Image
-from ..common.line_buffer import Ring, Spot, destination, line, sliding
-from ..filters.tap_arithmetic import caster
+from ..common.line_buffer import LineBuffer, WorkItem, line, line_buffer_kernel, output_pointer
+from ..filters.tap_arithmetic import make_cast
 from ..simd.math import identity
 from ..simd.memory import make_prefetch
 from ..simd.ops import (
@@ -36,88 +37,97 @@ from ..simd.ops import (
     store_first,
     where,
 )
-from .derivatives import Stencil, differentiator
+from .derivatives import DerivativeWeights, make_derivative_passes
 
 WEAK, STRONG = 1, 255
-TANGENT = 27146  # of 22.5 degrees, times 65536
+TAN_22_5_Q16 = 27146  # of 22.5 degrees, times 65536
 
-_DOWN, _RIGHT = Pattern((0, 1, 1, 1, 0, -1, -1, -1)), Pattern((1, 1, 0, -1, -1, -1, 0, 1))
+_DY, _DX = Pattern((0, 1, 1, 1, 0, -1, -1, -1)), Pattern((1, 1, 0, -1, -1, -1, 0, 1))
 _REACHED = 2  # plus the direction in which the search came to a pixel
 _START = _REACHED + 8
 
 
-class Ridges(NamedTuple):
+class CandidateParams(NamedTuple):
     dst: Image
     low: int
     high: int
-    lines: Buffer  # scratch: two for the differentiator
+    temp: Buffer  # scratch: two for the differentiator
     dx: Buffer  # scratch: three lines, as are the next two
     dy: Buffer
     magnitudes: Buffer
 
 
-def _sixteenth(v: Vector) -> Vector:
+def _divide_by_16(v: Vector) -> Vector:
     """Ties go to even."""
     return saturate((v + 7 + (v >> 4 & 1)) >> 4, int16)
 
 
-def _taxicab(dx: Vector, dy: Vector) -> Vector:
+def _l1_norm(dx: Vector, dy: Vector) -> Vector:
     return abs(dx) + abs(dy)
 
 
-def _squared(dx: Vector, dy: Vector) -> Vector:
+def _squared_l2_norm(dx: Vector, dy: Vector) -> Vector:
     return cast(dx, int32) * cast(dx, int32) + cast(dy, int32) * cast(dy, int32)
 
 
 @functools.cache
-def ridge_kernel(lanes: int, stencil: Stencil, squared: bool) -> Callable[..., None]:
+def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> Callable[..., None]:
     VECTOR = 4 * lanes
-    (begin, at), fetch = differentiator(VECTOR, stencil), make_prefetch(VECTOR, 1)
-    narrowed, measure = identity if stencil.dtype == "int16" else _sixteenth, _squared if squared else _taxicab
+    (vertical_pass, horizontal_pass), prefetch = make_derivative_passes(VECTOR, weights), make_prefetch(VECTOR, 1)
+    narrow, norm = identity if weights.dtype == "int16" else _divide_by_16, _squared_l2_norm if squared else _l1_norm
     MAGNITUDE = np.dtype("int32" if squared else "int16").type
 
-    def differentiate(ring: Ring, k: int, spot: Spot, work: Ridges) -> None:
-        slot, y = (spot.y + k) % 3 * ring.pitch, spot.y + k - 1
-        begin(ring, k, spot.length, work.lines)
-        for x in range(0, spot.pixels + 2, VECTOR):
-            wide_x, wide_y = at(work.lines, ring.pitch, x, 1)
-            dx, dy = narrowed(wide_x), narrowed(wide_y)
-            store(work.dx, slot + x, dx)
-            store(work.dy, slot + x, dy)
-            store(work.magnitudes, slot + x, measure(dx, dy))
-        if y < 0 or y >= work.dst.height:
-            for x in range(0, spot.pixels + 2, VECTOR):
-                store(work.magnitudes, slot + x, splat(0, MAGNITUDE, VECTOR))
-        if spot.x == 0:
-            work.magnitudes[slot] = 0
-        if spot.x + spot.pixels == work.dst.width:
-            work.magnitudes[slot + spot.pixels + 1] = 0
+    def differentiate(lines: LineBuffer, k: int, item: WorkItem, params: CandidateParams) -> None:
+        slot, y = (item.y + k) % 3 * lines.pitch, item.y + k - 1
+        vertical_pass(lines, k, item.line_length, params.temp)
+        for x in range(0, item.pixels + 2, VECTOR):
+            full_dx, full_dy = horizontal_pass(params.temp, lines.pitch, x, 1)
+            dx, dy = narrow(full_dx), narrow(full_dy)
+            store(params.dx, slot + x, dx)
+            store(params.dy, slot + x, dy)
+            store(params.magnitudes, slot + x, norm(dx, dy))
+        if y < 0 or y >= params.dst.height:
+            for x in range(0, item.pixels + 2, VECTOR):
+                store(params.magnitudes, slot + x, splat(0, MAGNITUDE, VECTOR))
+        if item.x == 0:
+            params.magnitudes[slot] = 0
+        if item.x + item.pixels == params.dst.width:
+            params.magnitudes[slot + item.pixels + 1] = 0
 
-    def is_ridge(magnitudes: Ring, x: int, dx: Vector, dy: Vector) -> Vector:
+    def is_local_maximum(magnitudes: LineBuffer, x: int, dx: Vector, dy: Vector) -> Vector:
         above, here, below = line(magnitudes, 0) + x, line(magnitudes, 1) + x, line(magnitudes, 2) + x
-        own, wide, tall = load(here, 1, VECTOR), abs(dx), abs(dy)
-        limit = bitcast(multiply_high(bitcast(wide, uint16), TANGENT), int16)
-        level, upright, rising = tall <= limit, tall - wide - wide > limit, (dx ^ dy) < 0
-        before = where(rising, load(above, 2, VECTOR), load(above, 0, VECTOR))
-        after = where(rising, load(below, 0, VECTOR), load(below, 2, VECTOR))
-        before = where(level, load(here, 0, VECTOR), where(upright, load(above, 1, VECTOR), before))
-        after = where(level, load(here, 2, VECTOR) - 1, where(upright, load(below, 1, VECTOR) - 1, after))
-        return (own > before) & (own > after)
+        magnitude, abs_dx, abs_dy = load(here, 1, VECTOR), abs(dx), abs(dy)
+        limit = bitcast(multiply_high(bitcast(abs_dx, uint16), TAN_22_5_Q16), int16)
+        is_horizontal, is_vertical, is_antidiagonal = abs_dy <= limit, abs_dy - abs_dx - abs_dx > limit, (dx ^ dy) < 0
+        before = where(is_antidiagonal, load(above, 2, VECTOR), load(above, 0, VECTOR))
+        after = where(is_antidiagonal, load(below, 0, VECTOR), load(below, 2, VECTOR))
+        before = where(is_horizontal, load(here, 0, VECTOR), where(is_vertical, load(above, 1, VECTOR), before))
+        after = where(is_horizontal, load(here, 2, VECTOR) - 1, where(is_vertical, load(below, 1, VECTOR) - 1, after))
+        return (magnitude > before) & (magnitude > after)
 
-    def compute(ring: Ring, spot: Spot, work: Ridges) -> None:
-        for k in range(0 if spot.fresh else 2, 3):
-            differentiate(ring, k, spot, work)
-        magnitudes, middle = Ring(work.magnitudes, ring.pitch, 3, spot.y % 3), (spot.y + 1) % 3 * ring.pitch + 1
-        dst = destination(work.dst, spot)
-        for x in range(0, spot.pixels, VECTOR):
-            fetch(spot.ahead, x)
-            own, marks = load(work.magnitudes, middle + x, VECTOR), splat(0, uint8, VECTOR)
-            if not all_of(own <= work.low):
-                ridge = is_ridge(magnitudes, x, load(work.dx, middle + x, VECTOR), load(work.dy, middle + x, VECTOR))
-                marks = where(ridge & (own > work.low), where(own > work.high, marks + STRONG, marks + WEAK), marks)
-            store_first(dst, x, spot.pixels - x, marks)
+    def compute_row(lines: LineBuffer, item: WorkItem, params: CandidateParams) -> None:
+        for k in range(0 if item.is_first_row else 2, 3):
+            differentiate(lines, k, item, params)
+        magnitudes, middle = (
+            LineBuffer(params.magnitudes, lines.pitch, 3, item.y % 3),
+            (item.y + 1) % 3 * lines.pitch + 1,
+        )
+        dst = output_pointer(params.dst, item)
+        for x in range(0, item.pixels, VECTOR):
+            prefetch(item.next_source_row, x)
+            magnitude, marks = load(params.magnitudes, middle + x, VECTOR), splat(0, uint8, VECTOR)
+            if not all_of(magnitude <= params.low):
+                is_maximum = is_local_maximum(
+                    magnitudes, x, load(params.dx, middle + x, VECTOR), load(params.dy, middle + x, VECTOR)
+                )
+                marks = where(
+                    is_maximum & (magnitude > params.low),
+                    where(magnitude > params.high, marks + STRONG, marks + WEAK),
+                    marks,
+                )
+            store_first(dst, x, item.pixels - x, marks)
 
-    return sliding(VECTOR, caster("int16"), compute)
+    return line_buffer_kernel(VECTOR, make_cast("int16"), compute_row)
 
 
 def _touches_edge(marks: Pointer, dst: Image, y: int, x: int) -> bool:
@@ -128,22 +138,22 @@ def _touches_edge(marks: Pointer, dst: Image, y: int, x: int) -> bool:
     return seen > WEAK
 
 
-def _follow(marks: Pointer, dst: Image, y: int, x: int) -> None:
+def _trace_edge(marks: Pointer, dst: Image, y: int, x: int) -> None:
     """A depth-first search whose stack is the pixels themselves: each remembers the way back."""
     marks[y * dst.stride + x] = _START
-    way = 0
+    direction = 0
     while True:
-        if way < 8:
-            row, column = y + entry(_DOWN, way), x + entry(_RIGHT, way)
+        if direction < 8:
+            row, column = y + entry(_DY, direction), x + entry(_DX, direction)
             if 0 <= row < dst.height and 0 <= column < dst.width and marks[row * dst.stride + column] == WEAK:
-                marks[row * dst.stride + column] = _REACHED + way
-                y, x, way = row, column, -1
+                marks[row * dst.stride + column] = _REACHED + direction
+                y, x, direction = row, column, -1
         else:
-            way = marks[y * dst.stride + x] - _REACHED
-            if way == 8:
+            direction = marks[y * dst.stride + x] - _REACHED
+            if direction == 8:
                 return
-            y, x = y - entry(_DOWN, way), x - entry(_RIGHT, way)
-        way += 1
+            y, x = y - entry(_DY, direction), x - entry(_DX, direction)
+        direction += 1
 
 
 @functools.cache
@@ -162,7 +172,7 @@ def hysteresis_kernel(lanes: int) -> Callable[..., None]:
                         x = start + lowest_bit(weak)
                         weak &= weak - 1
                         if row[x] == WEAK and _touches_edge(marks, dst, y, x):
-                            _follow(marks, dst, y, x)
+                            _trace_edge(marks, dst, y, x)
             for y in range(dst.height):
                 row = marks + y * dst.stride
                 for x in range(0, dst.width, VECTOR):

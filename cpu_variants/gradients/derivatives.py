@@ -1,4 +1,5 @@
-"""Both derivatives of an image at once, on `sliding`: the ring is smoothed and differenced down, then across."""
+"""Computes both derivatives of an image at once, with a vertical pass over the line buffer and then a horizontal one.
+"""
 
 import functools
 from collections.abc import Callable
@@ -7,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.image import Image
-from ..common.line_buffer import Ring, Spot, destination, sliding
-from ..filters.linear import fixed_taps
+from ..common.line_buffer import LineBuffer, WorkItem, line_buffer_kernel, output_pointer
+from ..filters.linear import make_fixed_passes
 from ..filters.tap_arithmetic import Arithmetic
 from ..simd.math import identity
 from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pointer, Vector, store, store_first
 
 
-class Stencil(NamedTuple):
+class DerivativeWeights(NamedTuple):
     smoothing: tuple[int, ...]
     difference: tuple[int, ...]
 
@@ -25,57 +26,61 @@ class Stencil(NamedTuple):
         return "int16" if 255 * sum(self.smoothing) * sum(map(abs, self.difference)) < 2**16 else "int32"
 
 
-class Gradients(NamedTuple):
+class GradientParams(NamedTuple):
     dx: Image
     dy: Image
-    lines: Buffer  # scratch: two
+    temp: Buffer  # scratch: two
 
 
 @functools.cache
-def differentiator(
-    VECTOR: int, stencil: Stencil, source: str = "uint8"
+def make_derivative_passes(
+    VECTOR: int, weights: DerivativeWeights, source: str = "uint8"
 ) -> tuple[Callable[..., None], Callable[..., tuple[Vector, Vector]]]:
     """`begin(ring, first, length, lines)` starts on the ring's lines from `first` on.
 
     `at(lines, pitch, x, channels)` then gives a vector of each derivative.
     """
-    narrow, wide = (Arithmetic("integer", "uint8", dtype, dtype) for dtype in ("int16", stencil.dtype))
+    narrow, wide = (Arithmetic("integer", "uint8", dtype, dtype) for dtype in ("int16", weights.dtype))
     if source == "float32":
         narrow = wide = Arithmetic.of("float", source)
-    smooth_down, difference_down = (fixed_taps(VECTOR, narrow, weights)[0] for weights in stencil)
-    smooth_across, difference_across = (fixed_taps(VECTOR, wide, weights)[1] for weights in stencil)
+    smooth_y, difference_y = (make_fixed_passes(VECTOR, narrow, each)[0] for each in weights)
+    smooth_x, difference_x = (make_fixed_passes(VECTOR, wide, each)[1] for each in weights)
 
-    def begin(ring: Ring, first: int, length: int, lines: Pointer) -> None:
+    def vertical_pass(lines: LineBuffer, first: int, length: int, temp: Pointer) -> None:
         for x in range(0, length, VECTOR):
-            smoothed, differenced = smooth_down(ring, first, x), difference_down(ring, first, x)
-            store(lines, x, smoothed)
-            store(lines, ring.pitch + x, differenced)
+            smoothed, differenced = smooth_y(lines, first, x), difference_y(lines, first, x)
+            store(temp, x, smoothed)
+            store(temp, lines.pitch + x, differenced)
 
-    def at(lines: Pointer, pitch: int, x: int, channels: int) -> tuple[Vector, Vector]:
-        return difference_across(lines, x, channels), smooth_across(lines + pitch, x, channels)
+    def horizontal_pass(temp: Pointer, pitch: int, x: int, channels: int) -> tuple[Vector, Vector]:
+        return difference_x(temp, x, channels), smooth_x(temp + pitch, x, channels)
 
-    return begin, at
+    return vertical_pass, horizontal_pass
 
 
 @functools.cache
-def gradient_kernel(lanes: int, stencil: Stencil, source: str) -> Callable[..., None]:
-    result = np.dtype(stencil.dtype if source == "uint8" else source)
+def gradient_kernel(lanes: int, weights: DerivativeWeights, source: str) -> Callable[..., None]:
+    result = np.dtype(weights.dtype if source == "uint8" else source)
     VECTOR, ZERO = 16 * lanes // result.itemsize, result.type(0).item()  # adding it turns -0 into 0, as filters do
-    begin, at = differentiator(VECTOR, stencil, source)
-    fetch_source, fetch_result = (
+    vertical_pass, horizontal_pass = make_derivative_passes(VECTOR, weights, source)
+    prefetch_source, prefetch_result = (
         make_prefetch(VECTOR, np.dtype(source).itemsize),
         make_prefetch(VECTOR, result.itemsize),
     )
 
-    def compute(ring: Ring, spot: Spot, work: Gradients) -> None:
-        begin(ring, 0, spot.length, work.lines)
-        to_dx, to_dy, count = destination(work.dx, spot), destination(work.dy, spot), spot.pixels * spot.channels
+    def compute_row(lines: LineBuffer, item: WorkItem, params: GradientParams) -> None:
+        vertical_pass(lines, 0, item.line_length, params.temp)
+        dx_row, dy_row, count = (
+            output_pointer(params.dx, item),
+            output_pointer(params.dy, item),
+            item.pixels * item.channels,
+        )
         for x in range(0, count, VECTOR):
-            fetch_source(spot.ahead, x)
-            fetch_result(to_dx + work.dx.stride, x)
-            fetch_result(to_dy + work.dy.stride, x)
-            dx, dy = at(work.lines, ring.pitch, x, spot.channels)
-            store_first(to_dx, x, count - x, dx + ZERO)
-            store_first(to_dy, x, count - x, dy + ZERO)
+            prefetch_source(item.next_source_row, x)
+            prefetch_result(dx_row + params.dx.stride, x)
+            prefetch_result(dy_row + params.dy.stride, x)
+            dx, dy = horizontal_pass(params.temp, lines.pitch, x, item.channels)
+            store_first(dx_row, x, count - x, dx + ZERO)
+            store_first(dy_row, x, count - x, dy + ZERO)
 
-    return sliding(VECTOR, identity, compute)
+    return line_buffer_kernel(VECTOR, identity, compute_row)

@@ -1,4 +1,7 @@
-"""`pyramid_up`, on `sliding`. A work item makes two rows from one. Even and odd pixels are made apart, then woven."""
+"""Upsamples by 2 through the line buffer.
+
+A work item makes two output rows from one source row. Even and odd pixels are computed separately and then interleaved.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,19 +12,19 @@ from numpy import uint8
 
 from ..common.channel_shuffle import MAX_PIXEL_BYTES, ChannelShuffle, make_row_shuffle
 from ..common.image import Image, row_of
-from ..common.line_buffer import Ring, Spot, elements_per_step, sliding
-from ..filters.linear import fixed_taps
-from ..filters.tap_arithmetic import Arithmetic, caster
+from ..common.line_buffer import LineBuffer, WorkItem, elements_per_step, line_buffer_kernel
+from ..filters.linear import make_fixed_passes
+from ..filters.tap_arithmetic import Arithmetic, make_cast
 from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, saturate, store, view
 
 EVEN, ODD = (1, 6, 1), (4, 4)  # eighths
 
 
-class Doubling(NamedTuple):
+class UpsampleParams(NamedTuple):
     dst: Image
     line: Buffer  # scratch
-    halves: Buffer  # scratch: two lines of the result's type
+    phases: Buffer  # scratch: two lines of the result's type
 
 
 def line_type(dtype: str) -> str:
@@ -29,45 +32,49 @@ def line_type(dtype: str) -> str:
 
 
 @functools.cache
-def doubling_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    line, ELEMENT, SIZE = line_type(dtype), np.dtype(dtype).type, CHANNELS * np.dtype(dtype).itemsize
+def upsample_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
+    line, ELEMENT, PIXEL_BYTES = line_type(dtype), np.dtype(dtype).type, CHANNELS * np.dtype(dtype).itemsize
     VECTOR, arithmetic, copy = (
         elements_per_step(lanes, line, 2),
         Arithmetic("integer", line, line, line),
         make_copy(lanes),
     )
-    (even_down, even_across), (odd_down, odd_across) = (fixed_taps(VECTOR, arithmetic, each) for each in (EVEN, ODD))
+    (even_y, even_x), (odd_y, odd_x) = (make_fixed_passes(VECTOR, arithmetic, each) for each in (EVEN, ODD))
 
-    def scaled(total: Vector) -> Vector:
+    def scale(total: Vector) -> Vector:
         return total * (1 / 64)
 
-    def rounded(total: Vector) -> Vector:
+    def round_and_scale(total: Vector) -> Vector:
         return saturate((total + 32) >> 6, ELEMENT)
 
     def copy_each(even: Pointer, odd: Pointer, c: Pointer, d: Pointer, dst: Pointer, pairs: int) -> None:
         for x in range(2 * pairs):
-            copy(dst + x * SIZE, (odd if x & 1 else even) + (x >> 1) * SIZE, SIZE)
+            copy(dst + x * PIXEL_BYTES, (odd if x & 1 else even) + (x >> 1) * PIXEL_BYTES, PIXEL_BYTES)
 
-    leave = scaled if dtype == "float32" else rounded
-    weave = (
-        make_row_shuffle(lanes, ChannelShuffle(2, SIZE, tuple(range(2 * SIZE))))
-        if 2 * SIZE <= MAX_PIXEL_BYTES
+    finalize = scale if dtype == "float32" else round_and_scale
+    interleave = (
+        make_row_shuffle(lanes, ChannelShuffle(2, PIXEL_BYTES, tuple(range(2 * PIXEL_BYTES))))
+        if 2 * PIXEL_BYTES <= MAX_PIXEL_BYTES
         else copy_each
     )
 
-    def compute(ring: Ring, spot: Spot, work: Doubling) -> None:
-        even, odd, pixels = work.halves, work.halves + ring.pitch, min(2 * spot.pixels, work.dst.width - 2 * spot.x)
-        for y in range(2 * spot.y, min(2 * spot.y + 2, work.dst.height)):
-            for x in range(0, spot.length, VECTOR):
-                store(work.line, x, odd_down(ring, 1, x) if y & 1 else even_down(ring, 0, x))
-            for x in range(0, spot.pixels * CHANNELS, VECTOR):
-                on, between = even_across(work.line, x, CHANNELS), odd_across(work.line, x + CHANNELS, CHANNELS)
-                store(even, x, leave(on))
-                store(odd, x, leave(between))
-            dst = row_of(work.dst, spot.n, y) + 2 * spot.x * CHANNELS
+    def compute_row(lines: LineBuffer, item: WorkItem, params: UpsampleParams) -> None:
+        even, odd, pixels = (
+            params.phases,
+            params.phases + lines.pitch,
+            min(2 * item.pixels, params.dst.width - 2 * item.x),
+        )
+        for y in range(2 * item.y, min(2 * item.y + 2, params.dst.height)):
+            for x in range(0, item.line_length, VECTOR):
+                store(params.line, x, odd_y(lines, 1, x) if y & 1 else even_y(lines, 0, x))
+            for x in range(0, item.pixels * CHANNELS, VECTOR):
+                even_total, odd_total = even_x(params.line, x, CHANNELS), odd_x(params.line, x + CHANNELS, CHANNELS)
+                store(even, x, finalize(even_total))
+                store(odd, x, finalize(odd_total))
+            dst = row_of(params.dst, item.n, y) + 2 * item.x * CHANNELS
             a, b = view(even, uint8), view(odd, uint8)
-            weave(a, b, a, b, view(dst, uint8), pixels >> 1)
+            interleave(a, b, a, b, view(dst, uint8), pixels >> 1)
             if pixels & 1:
-                copy(dst + (pixels - 1) * CHANNELS, even + (pixels >> 1) * CHANNELS, SIZE)
+                copy(dst + (pixels - 1) * CHANNELS, even + (pixels >> 1) * CHANNELS, PIXEL_BYTES)
 
-    return sliding(VECTOR, caster(line), compute)
+    return line_buffer_kernel(VECTOR, make_cast(line), compute_row)

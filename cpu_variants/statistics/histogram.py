@@ -12,29 +12,29 @@ from ..simd.ops import Pointer, load, load_first, nearest, prefetch, saturate, s
 # Neighbours are often equal, and one counter cannot go up every cycle. So 12 bytes in a row count in 12 tables, which
 # keeps 1, 2, 3, 4 or 6 channels apart too.
 TABLES = 12
-GAP = 16  # between tables, so that they do not share the cache's sets
+TABLE_GAP = 16  # between tables, so that they do not share the cache's sets
 
 
 @functools.cache
 def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
     """`counts` has `tables` for each band of each image. `UNROLLED` is their number, or 0 if only the run knows it."""
-    PITCH = VALUES + GAP
+    PITCH = VALUES + TABLE_GAP
 
-    def count(begin: int, end: int, src: Image, bands: int, many: int, counts: Pointer) -> None:
-        tables, length = UNROLLED or many, src.width * src.channels
+    def count(begin: int, end: int, src: Image, bands: int, table_count: int, counts: Pointer) -> None:
+        tables, length = UNROLLED or table_count, src.width * src.channels
         for item in range(begin, end):
-            own = counts + item * tables * PITCH
-            for at in range(0, tables * PITCH, lanes):
-                store(own, at, splat(0, int32, lanes))
+            item_counts = counts + item * tables * PITCH
+            for offset in range(0, tables * PITCH, lanes):
+                store(item_counts, offset, splat(0, int32, lanes))
             first, last = band_rows(item % bands, bands, src.height)
             for y in range(first, last):
                 row = row_of(src, item // bands, y)
                 for x in range(0, length - tables + 1, tables):
                     prefetch(row, x + 1024)
                     for k in range(tables):
-                        own[k * PITCH + row[x + k]] += 1
+                        item_counts[k * PITCH + row[x + k]] += 1
                 for k in range(length % tables):
-                    own[k * PITCH + row[length - length % tables + k]] += 1
+                    item_counts[k * PITCH + row[length - length % tables + k]] += 1
 
     return count
 
@@ -42,7 +42,7 @@ def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
 @functools.cache
 def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
     """A work item is one channel of one image, which has `tables` in all. `bin_of` is -1 for a value out of range."""
-    PITCH = VALUES + GAP
+    PITCH = VALUES + TABLE_GAP
 
     def sum_into_bins(
         begin: int,
@@ -56,22 +56,22 @@ def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
         bins: int,
     ) -> None:
         for item in range(begin, end):
-            own, to = counts + item // channels * tables * PITCH, dst + item * bins
-            for at in range(0, bins, lanes):
-                store_first(to, at, bins - at, splat(0, int32, lanes))
-            for at in range(0, VALUES, lanes):
+            item_counts, out = counts + item // channels * tables * PITCH, dst + item * bins
+            for offset in range(0, bins, lanes):
+                store_first(out, offset, bins - offset, splat(0, int32, lanes))
+            for offset in range(0, VALUES, lanes):
                 total = splat(0, int32, lanes)
                 for table in range(item % channels, tables, channels):
-                    total = total + load(own, table * PITCH + at, lanes)
-                store(sums, at, total)
+                    total = total + load(item_counts, table * PITCH + offset, lanes)
+                store(sums, offset, total)
             for value in range(VALUES):
                 if bin_of[value] >= 0:
-                    to[bin_of[value]] += sums[value]
+                    out[bin_of[value]] += sums[value]
 
     return sum_into_bins
 
 
-def _make_table(counts: Pointer, pixels: int, table: Pointer) -> None:
+def _fill_equalization_table(counts: Pointer, pixels: int, table: Pointer) -> None:
     darkest = 0
     while not counts[darkest]:
         darkest += 1
@@ -86,16 +86,16 @@ def _make_table(counts: Pointer, pixels: int, table: Pointer) -> None:
 def equalize_kernel(lanes: int) -> Callable[..., None]:
     """A work item is one row. Each thread makes its own table from the histogram."""
     VECTOR = 4 * lanes
-    find = make_byte_lookup(VECTOR)
+    lookup = make_byte_lookup(VECTOR)
 
     def equalize(begin: int, end: int, src: Image, dst: Image, counts: Pointer, table: Pointer) -> None:
         for item in range(begin, end):
             n, y = item // src.height, item % src.height
             if item == begin or y == 0:
-                _make_table(counts + 256 * n, src.height * src.width, table)
-            source, to = row_of(src, n, y), row_of(dst, n, y)
+                _fill_equalization_table(counts + 256 * n, src.height * src.width, table)
+            source, out = row_of(src, n, y), row_of(dst, n, y)
             for x in range(0, src.width, VECTOR):
-                prefetch(to, x + 1024)
-                store_first(to, x, src.width - x, find(table, load_first(source, x, src.width - x, VECTOR)))
+                prefetch(out, x + 1024)
+                store_first(out, x, src.width - x, lookup(table, load_first(source, x, src.width - x, VECTOR)))
 
     return equalize

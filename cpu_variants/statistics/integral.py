@@ -11,61 +11,61 @@ from ..simd.memory import make_prefetch
 from ..simd.ops import Pattern, Pointer, Vector, cast, concat, load_first, shuffle, splat, store_first
 
 
-def _running_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector], Vector]:
+def _make_prefix_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector], Vector]:
     """Each lane gains those that are a multiple of `distance` before it."""
     if distance >= ELEMENTS:
         return identity
-    further, TYPE = _running_sum(ELEMENTS, 2 * distance, dtype), np.dtype(dtype).type
+    remaining_steps, TYPE = _make_prefix_sum(ELEMENTS, 2 * distance, dtype), np.dtype(dtype).type
     EARLIER = Pattern(range(ELEMENTS - distance, 2 * ELEMENTS - distance))
-    return lambda v: further(v + shuffle(concat(splat(0, TYPE, ELEMENTS), v), EARLIER))
+    return lambda v: remaining_steps(v + shuffle(concat(splat(0, TYPE, ELEMENTS), v), EARLIER))
 
 
 @functools.cache
 def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Callable[..., None]:
     narrow = "uint16" if source == "uint8" else "int32"
     ELEMENTS, RESULT, NARROW = 2 * lanes, np.dtype(result).type, np.dtype(narrow).type
-    running_sum, fetch = (
-        _running_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow),
+    prefix_sum, prefetch = (
+        _make_prefix_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow),
         make_prefetch(ELEMENTS, np.dtype(result).itemsize),
     )
     LAST = Pattern(ELEMENTS - (CHANNELS or 1) + lane % (CHANNELS or 1) for lane in range(ELEMENTS))
 
-    def clear(to: Pointer, count: int) -> None:
+    def clear(dst_row: Pointer, count: int) -> None:
         for x in range(0, count, ELEMENTS):
-            store_first(to, x, count - x, splat(0, RESULT, ELEMENTS))
+            store_first(dst_row, x, count - x, splat(0, RESULT, ELEMENTS))
 
-    def along_pixels(row: Pointer, above: Pointer, to: Pointer, count: int, channels: int) -> None:
-        carried = splat(0, RESULT, ELEMENTS)
+    def scan_pixels(row: Pointer, above: Pointer, dst_row: Pointer, count: int, channels: int) -> None:
+        carry = splat(0, RESULT, ELEMENTS)
         for x in range(0, count, ELEMENTS):
-            fetch(to, x + 512)
-            sums = cast(running_sum(cast(load_first(row, x, count - x, ELEMENTS), NARROW)), RESULT)
-            store_first(to, x, count - x, sums + carried + load_first(above, x, count - x, ELEMENTS))
-            carried = carried + shuffle(sums, LAST)
+            prefetch(dst_row, x + 512)
+            sums = cast(prefix_sum(cast(load_first(row, x, count - x, ELEMENTS), NARROW)), RESULT)
+            store_first(dst_row, x, count - x, sums + carry + load_first(above, x, count - x, ELEMENTS))
+            carry = carry + shuffle(sums, LAST)
 
-    def along_channels(row: Pointer, above: Pointer, to: Pointer, count: int, channels: int) -> None:
+    def scan_channels(row: Pointer, above: Pointer, dst_row: Pointer, count: int, channels: int) -> None:
         """Three channels go as four: the spare lane is overwritten by the next pixel."""
         for c in range(0, channels, GROUP):
-            carried = splat(0, RESULT, GROUP)
+            carry = splat(0, RESULT, GROUP)
             for x in range(c, count, channels):
-                left = count - x if CHANNELS else channels - c
-                fetch_group(to, x + 512)
-                carried = carried + cast(load_first(row, x, left, GROUP), RESULT)
-                store_first(to, x, left, carried + load_first(above, x, left, GROUP))
+                remaining = count - x if CHANNELS else channels - c
+                prefetch_group(dst_row, x + 512)
+                carry = carry + cast(load_first(row, x, remaining, GROUP), RESULT)
+                store_first(dst_row, x, remaining, carry + load_first(above, x, remaining, GROUP))
 
-    GROUP, fetch_group = 4 if CHANNELS else lanes, make_prefetch(1, 4)
-    along = along_channels if CHANNELS in (MANY_CHANNELS, 3) else along_pixels
+    GROUP, prefetch_group = 4 if CHANNELS else lanes, make_prefetch(1, 4)
+    scan_row = scan_channels if CHANNELS in (MANY_CHANNELS, 3) else scan_pixels
 
     def integral(begin: int, end: int, src: Image, dst: Image) -> None:
         channels = CHANNELS or src.channels
         for n in range(begin, end):
             for y in range(dst.height):
-                to = row_of(dst, n, y)
-                clear(to, channels if y else dst.width * channels)
+                dst_row = row_of(dst, n, y)
+                clear(dst_row, channels if y else dst.width * channels)
                 if y:
-                    along(
+                    scan_row(
                         row_of(src, n, y - 1),
-                        to + (channels - dst.stride),
-                        to + channels,
+                        dst_row + (channels - dst.stride),
+                        dst_row + channels,
                         src.width * channels,
                         channels,
                     )

@@ -26,7 +26,7 @@ from ..simd.ops import (
     store,
 )
 
-_RUN = 256  # vectors, whose sum fits 16 bits if they are bytes
+_MAX_RUN = 256  # vectors, whose sum fits 16 bits if they are bytes
 
 
 def vector_size(lanes: int, dtype: str) -> int:
@@ -37,25 +37,25 @@ def total_type(dtype: str) -> str:
     return "float64" if dtype == "float32" else "int64"
 
 
-def _summer(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int], tuple[Vector, Vector]]:
+def _make_sum_run(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int], tuple[Vector, Vector]]:
     """`sum_run(row, first, last, step)`. The last vector may be short."""
-    HALF, TOTAL, AHEAD = VECTOR // 2, np.dtype(total_type(dtype)).type, 2048 // np.dtype(dtype).itemsize
-    WOVEN = Pattern(lane // 2 + lane % 2 * HALF for lane in range(VECTOR))
+    HALF, TOTAL, PREFETCH_DISTANCE = VECTOR // 2, np.dtype(total_type(dtype)).type, 2048 // np.dtype(dtype).itemsize
+    INTERLEAVE = Pattern(lane // 2 + lane % 2 * HALF for lane in range(VECTOR))
 
     def sum_bytes(row: Pointer, first: int, last: int, step: int) -> tuple[Vector, Vector]:
         """Two squares at a time are added as one 32-bit number. The upper ones, summed apart, then free the lower."""
         total, both, upper = splat(0, uint16, VECTOR), splat(0, uint32, HALF), splat(0, uint32, HALF)
         for x in range(first, last, step):
-            prefetch(row, x + AHEAD)
+            prefetch(row, x + PREFETCH_DISTANCE)
             v = cast(load_first(row, x, last - x, VECTOR), uint16)
             squares = bitcast(v * v, uint32)
             total, both, upper = total + v, both + squares, upper + (squares >> 16)
-        return cast(total, int64), cast(shuffle(concat(both - (upper << 16), upper), WOVEN), int64)
+        return cast(total, int64), cast(shuffle(concat(both - (upper << 16), upper), INTERLEAVE), int64)
 
     def sum_others(row: Pointer, first: int, last: int, step: int) -> tuple[Vector, Vector]:
         total, squares = splat(0, float64, VECTOR), splat(0, float64, VECTOR)
         for x in range(first, last, step):
-            prefetch(row, x + AHEAD)
+            prefetch(row, x + PREFETCH_DISTANCE)
             v = cast(load_first(row, x, last - x, VECTOR), float64)
             total, squares = total + v, squares + v * v
         return cast(total, TOTAL), cast(squares, TOTAL)
@@ -67,57 +67,62 @@ def _summer(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int], tuple
 def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     """`sums` gets two for each channel of each band. `lines` is scratch for two vectors of each phase."""
     VECTOR, TOTAL = vector_size(lanes, dtype), np.dtype(total_type(dtype)).type
-    sum_run = _summer(VECTOR, dtype)
+    sum_run = _make_sum_run(VECTOR, dtype)
 
-    def add_up(begin: int, end: int, src: Image, bands: int, phases: int, lines: Pointer, sums: Pointer) -> None:
+    def sum_bands(
+        begin: int, end: int, src: Image, bands: int, phases: int, accumulators: Pointer, sums: Pointer
+    ) -> None:
         length, period = src.width * src.channels, phases * VECTOR
         for item in range(begin, end):
-            for at in range(0, 2 * period, VECTOR):
-                store(lines, at, splat(0, TOTAL, VECTOR))
+            for offset in range(0, 2 * period, VECTOR):
+                store(accumulators, offset, splat(0, TOTAL, VECTOR))
             first, last = band_rows(item % bands, bands, src.height)
             for y in range(first, last):
                 row = row_of(src, item // bands, y)
-                for start in range(0, length, _RUN * period):
-                    for at in range(0, min(period, length - start), VECTOR):
-                        total, squares = sum_run(row, start + at, min(start + _RUN * period, length), period)
-                        store(lines, at, load(lines, at, VECTOR) + total)
-                        store(lines, period + at, load(lines, period + at, VECTOR) + squares)
+                for start in range(0, length, _MAX_RUN * period):
+                    for offset in range(0, min(period, length - start), VECTOR):
+                        total, squares = sum_run(row, start + offset, min(start + _MAX_RUN * period, length), period)
+                        store(accumulators, offset, load(accumulators, offset, VECTOR) + total)
+                        store(accumulators, period + offset, load(accumulators, period + offset, VECTOR) + squares)
             for c in range(2 * src.channels):
-                own, line = sums + (2 * item * src.channels + c), lines + (c & 1) * period
-                own[0] = 0
-                for at in range(c >> 1, period, src.channels):
-                    own[0] += line[at]
+                partial, lane_sums = sums + (2 * item * src.channels + c), accumulators + (c & 1) * period
+                partial[0] = 0
+                for offset in range(c >> 1, period, src.channels):
+                    partial[0] += lane_sums[offset]
 
-    return add_up
+    return sum_bands
 
 
-def _from_whole(total: int, squares: int, pixels: int) -> tuple[Vector, Vector]:
+def _integer_moments(total: int, squares: int, pixels: int) -> tuple[Vector, Vector]:
     """About the nearest whole number to the mean, so that nothing cancels."""
-    near = (2 * total + pixels) // (2 * pixels)
-    rest, count = total - near * pixels, splat(pixels, float32, 1)
-    fraction, spread = splat(rest, float32, 1) / count, splat(squares - near * (total + rest), float32, 1) / count
-    return splat(near, float32, 1) + fraction, np.sqrt(maximum(spread - fraction * fraction, 0.0))
+    rounded_mean = (2 * total + pixels) // (2 * pixels)
+    remainder, count = total - rounded_mean * pixels, splat(pixels, float32, 1)
+    fraction, mean_square = (
+        splat(remainder, float32, 1) / count,
+        splat(squares - rounded_mean * (total + remainder), float32, 1) / count,
+    )
+    return splat(rounded_mean, float32, 1) + fraction, np.sqrt(maximum(mean_square - fraction * fraction, 0.0))
 
 
-def _from_real(total: float, squares: float, pixels: int) -> tuple[Vector, Vector]:
+def _float_moments(total: float, squares: float, pixels: int) -> tuple[Vector, Vector]:
     mean = splat(total, float64, 1) / pixels
     return cast(mean, float32), cast(np.sqrt(maximum(0.0, splat(squares, float64, 1) / pixels - mean * mean)), float32)
 
 
 @functools.cache
 def moments_kernel(floating: bool) -> Callable[..., None]:
-    moments = _from_real if floating else _from_whole
+    moments = _float_moments if floating else _integer_moments
 
-    def finish(
+    def merge_bands(
         begin: int, end: int, sums: Pointer, bands: int, channels: int, pixels: int, means: Pointer, deviations: Pointer
     ) -> None:
         for item in range(begin, end):
-            own = sums + 2 * (item // channels * bands * channels + item % channels)
-            total, squares = own[0], own[1]
-            for at in range(2 * channels, 2 * channels * bands, 2 * channels):
-                total, squares = total + own[at], squares + own[at + 1]
+            partial = sums + 2 * (item // channels * bands * channels + item % channels)
+            total, squares = partial[0], partial[1]
+            for offset in range(2 * channels, 2 * channels * bands, 2 * channels):
+                total, squares = total + partial[offset], squares + partial[offset + 1]
             mean, deviation = moments(total, squares, pixels)
             store(means, item, mean)
             store(deviations, item, deviation)
 
-    return finish
+    return merge_bands

@@ -23,24 +23,24 @@ from ..simd.ops import (
 )
 from ..simd.sort_keys import key_conversions, key_type
 
-_ROWS = 8  # that are reduced at once
+_BLOCK_ROWS = 8  # that are reduced at once
 
 
 @functools.cache
-def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
+def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     """`found` gets four for each band: the least key and its row, then the greatest and its row."""
     VECTOR, to_key, FLOATING = elements_per_step(lanes, dtype), key_conversions(dtype)[0], dtype == "float32"
     ELEMENT, KEY, UNSIGNED = (np.dtype(name).type for name in (dtype, key_type(dtype), f"u{np.dtype(dtype).itemsize}"))
     LOWEST, HIGHEST = np.iinfo(KEY).min, np.iinfo(KEY).max
 
-    def one_by_one(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
-        least = greatest = to_key(load(row, 0, 1))
+    def scan_scalar(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
+        min_key = max_key = to_key(load(row, 0, 1))
         for y in range(height):
             for x in range(y * stride, y * stride + width):
-                least, greatest = minimum(least, to_key(load(row, x, 1))), maximum(greatest, to_key(load(row, x, 1)))
-        return least_of(least), greatest_of(greatest)
+                min_key, max_key = minimum(min_key, to_key(load(row, x, 1))), maximum(max_key, to_key(load(row, x, 1)))
+        return least_of(min_key), greatest_of(max_key)
 
-    def of_rows(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
+    def scan_vectors(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
         """As bits, a float's extremes are among the least signed, the greatest signed and the greatest unsigned."""
         low = high = bitcast(load(row, 0, VECTOR), KEY)
         negative = bitcast(low, UNSIGNED)
@@ -52,25 +52,25 @@ def extremes_kernel(lanes: int, dtype: str) -> Callable[..., None]:
         if not FLOATING:
             return least_of(low), greatest_of(high)
         if greatest_of(negative) > 0xFF800000:  # a NaN with its sign set hides the least number
-            return one_by_one(row, width, height, stride)
+            return scan_scalar(row, width, height, stride)
         a, b, c = to_key(bitcast(low, ELEMENT)), to_key(bitcast(high, ELEMENT)), to_key(bitcast(negative, ELEMENT))
         return least_of(minimum(a, c)), greatest_of(maximum(a, b))
 
-    def search(begin: int, end: int, src: Image, bands: int, found: Pointer) -> None:
+    def search(begin: int, end: int, src: Image, bands: int, extrema: Pointer) -> None:
         for item in range(begin, end):
             first, last = band_rows(item % bands, bands, src.height)
-            own = found + 4 * item
-            for y in range(first, last, _ROWS):
-                row, height = row_of(src, item // bands, y), min(last - y, _ROWS)
+            band = extrema + 4 * item
+            for y in range(first, last, _BLOCK_ROWS):
+                row, height = row_of(src, item // bands, y), min(last - y, _BLOCK_ROWS)
                 if src.width < VECTOR:
-                    least, greatest = one_by_one(row, src.width, height, src.stride)
+                    min_key, max_key = scan_scalar(row, src.width, height, src.stride)
                 else:
-                    least, greatest = of_rows(row, src.width, height, src.stride)
-                if y == first or least < own[0]:
-                    own[0], own[1] = least, y
-                if y == first or greatest > own[2]:
-                    own[2], own[3] = greatest, y
-                if own[0] == LOWEST and own[2] == HIGHEST:  # as in many 8-bit photos
+                    min_key, max_key = scan_vectors(row, src.width, height, src.stride)
+                if y == first or min_key < band[0]:
+                    band[0], band[1] = min_key, y
+                if y == first or max_key > band[2]:
+                    band[2], band[3] = max_key, y
+                if band[0] == LOWEST and band[2] == HIGHEST:  # as in many 8-bit photos
                     break
 
     return search
@@ -89,27 +89,27 @@ def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
         end: int,
         src: Image,
         bands: int,
-        found: Pointer,
-        least: Pointer,
-        greatest: Pointer,
-        least_at: Pointer,
-        greatest_at: Pointer,
+        extrema: Pointer,
+        min_values: Pointer,
+        max_values: Pointer,
+        min_points: Pointer,
+        max_points: Pointer,
     ) -> None:
         for item in range(2 * begin, 2 * end):
-            n, is_greatest = item >> 1, item & 1
-            own = found + (4 * n * bands + 2 * is_greatest)
-            key, y = own[0], own[1]
-            for at in range(4, 4 * bands, 4):
-                if (own[at] - key) * (2 * is_greatest - 1) > 0:
-                    key, y = own[at], own[at + 1]
-            store(greatest if is_greatest else least, n, from_key(splat(key, KEY, 1)))
+            n, is_max = item >> 1, item & 1
+            band = extrema + (4 * n * bands + 2 * is_max)
+            key, y = band[0], band[1]
+            for offset in range(4, 4 * bands, 4):
+                if (band[offset] - key) * (2 * is_max - 1) > 0:
+                    key, y = band[offset], band[offset + 1]
+            store(max_values if is_max else min_values, n, from_key(splat(key, KEY, 1)))
             x = equal = 0
             while not equal:
-                left = min(src.width - x, VECTOR)
-                equal = bits_of(to_key(load_first(row_of(src, n, y), x, left, VECTOR)) == key)
-                if equal and lowest_bit(equal) < left:
-                    place = greatest_at if is_greatest else least_at
-                    place[2 * n], place[2 * n + 1] = x + lowest_bit(equal), y
+                remaining = min(src.width - x, VECTOR)
+                equal = bits_of(to_key(load_first(row_of(src, n, y), x, remaining, VECTOR)) == key)
+                if equal and lowest_bit(equal) < remaining:
+                    points = max_points if is_max else min_points
+                    points[2 * n], points[2 * n + 1] = x + lowest_bit(equal), y
                 else:
                     equal, x, y = 0, x + VECTOR if x + VECTOR < src.width else 0, y + (x + VECTOR >= src.width)
                     if y == src.height:  # another thread has changed the image

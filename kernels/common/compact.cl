@@ -1,4 +1,4 @@
-// Lists, in raster order, of the places where a score exceeds `level`.
+// Lists, in raster order, of the places where a score exceeds `threshold`.
 // A work-item counts one row; one for each image turns the counts into places in the list; each row then writes its own.
 
 #include "common/image.cl"
@@ -10,12 +10,12 @@
         return; \
     starts += starts_offset + n * scores_height
 
-kernel void count_rows(IMAGE(scores), float level, ARRAY(int, starts))
+kernel void count_rows(IMAGE(scores), float threshold, ARRAY(int, starts))
 {
     EACH_ROW;
     int count = 0;
     for (int x = 0; x < scores_width; x++)
-        count += ROW(scores, n, y)[x] > level;
+        count += ROW(scores, n, y)[x] > threshold;
     starts[y] = count;
 }
 
@@ -32,21 +32,21 @@ kernel void place_rows(IMAGE(scores), ARRAY(int, starts), ARRAY(int, counts))
     counts[counts_offset + n] = total;
 }
 
-// Positions are multiplied by `scale`, and scores lessened by `less`.
-kernel void write_rows(IMAGE(scores), float level, ARRAY(const int, starts), long scale, float less, POINTS)
+// Positions are multiplied by `scale`, and scores lessened by `score_offset`.
+kernel void write_rows(IMAGE(scores), float threshold, ARRAY(const int, starts), long scale, float score_offset, POINTS)
 {
     EACH_ROW;
     points += points_offset + 2 * n * capacity, values += values_offset + n * capacity;
-    for (int x = 0, at = starts[y]; x < scores_width && at < capacity; x++)
-        if (ROW(scores, n, y)[x] > level)
-            points[2 * at] = x * scale, points[2 * at + 1] = y * scale, values[at++] = ROW(scores, n, y)[x] - less;
+    for (int x = 0, index = starts[y]; x < scores_width && index < capacity; x++)
+        if (ROW(scores, n, y)[x] > threshold)
+            points[2 * index] = x * scale, points[2 * index + 1] = y * scale, values[index++] = ROW(scores, n, y)[x] - score_offset;
 }
 
 kernel void pad_list(POINTS)
 {
-    const long at = get_global_id(0), n = get_global_id(2);
-    if (at >= capacity || get_global_id(1) || at < counts[counts_offset + n])
+    const long index = get_global_id(0), n = get_global_id(2);
+    if (index >= capacity || get_global_id(1) || index < counts[counts_offset + n])
         return;
-    points += points_offset + 2 * (n * capacity + at);
-    points[0] = points[1] = values[values_offset + n * capacity + at] = as_float(0x7FC00000);
+    points += points_offset + 2 * (n * capacity + index);
+    points[0] = points[1] = values[values_offset + n * capacity + index] = as_float(0x7FC00000);
 }

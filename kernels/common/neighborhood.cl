@@ -4,7 +4,7 @@
 
 #include "common/image.cl"
 
-#define FRAME \
+#define NEIGHBORHOOD \
     IMAGE(src), ARRAY(const int, rows), ARRAY(const int, columns), ARRAY(const PIXEL, border_value)
 
 typedef struct {
@@ -13,15 +13,15 @@ typedef struct {
     global const PIXEL *border_value;
     long stride;
     int channels;
-} Frame;
+} Neighborhood;
 
 // In a kernel that takes FRAME: the neighbourhood that starts at row y and column x.
-#define FRAME_AT(n, y, x) \
+#define NEIGHBORHOOD_AT(n, y, x) \
     {ROW(src, n, 0), rows + rows_offset + (y), columns + columns_offset + (x), border_value + border_value_offset, \
      src_stride, CHANNELS ? CHANNELS : (int)src_channels}
 
-static inline PIXEL tap(const Frame *frame, int down, int across, int c)
+static inline PIXEL tap(const Neighborhood *window, int y, int x, int c)
 {
-    const int row = frame->rows[down], column = frame->columns[across];
-    return (row | column) < 0 ? frame->border_value[c] : frame->image[row * frame->stride + column * frame->channels + c];
+    const int row = window->rows[y], column = window->columns[x];
+    return (row | column) < 0 ? window->border_value[c] : window->image[row * window->stride + column * window->channels + c];
 }

@@ -2,38 +2,38 @@
 
 #include "common/image.cl"
 
-constant int DOWN[16] = {-3, -3, -2, -1, 0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3};
+constant int CIRCLE_DY[16] = {-3, -3, -2, -1, 0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3};
 
-kernel void fast_strengths(IMAGE(src), IMAGE_OF(uchar, dst), long level)
+kernel void fast_strengths(IMAGE(src), IMAGE_OF(uchar, dst), long threshold)
 {
     EACH_PIXEL(dst);
     int strength = 0;
     if (min(x, y) >= 3 && x < src_width - 3 && y < src_height - 3) {
-        const int own = ROW(src, n, y)[x];
-        int circle[16], brightest = own, darkest = own;
+        const int center = ROW(src, n, y)[x];
+        int circle[16], brightest = center, darkest = center;
 #pragma unroll
         for (int k = 0; k < 16; k++)
-            circle[k] = ROW(src, n, y + DOWN[k])[x + DOWN[(k + 4) & 15]];
+            circle[k] = ROW(src, n, y + CIRCLE_DY[k])[x + CIRCLE_DY[(k + 4) & 15]];
 #pragma unroll
         for (int first = 0; first < 16; first++) {
-            int least = 255, greatest = 0;
+            int arc_min = 255, arc_max = 0;
 #pragma unroll
             for (int k = first; k < first + 9; k++)
-                least = min(least, circle[k & 15]), greatest = max(greatest, circle[k & 15]);
-            brightest = max(brightest, least), darkest = min(darkest, greatest);
+                arc_min = min(arc_min, circle[k & 15]), arc_max = max(arc_max, circle[k & 15]);
+            brightest = max(brightest, arc_min), darkest = min(darkest, arc_max);
         }
-        strength = max(brightest - own, own - darkest);
+        strength = max(brightest - center, center - darkest);
     }
-    ROW(dst, n, y)[x] = strength > level ? strength : 0;
+    ROW(dst, n, y)[x] = strength > threshold ? strength : 0;
 }
 
 // A pixel that has a strength is not at the edge.
 kernel void fast_peaks(IMAGE(src), IMAGE_OF(uchar, dst))
 {
     EACH_PIXEL(dst);
-    const int own = ROW(src, n, y)[x];
+    const int center = ROW(src, n, y)[x];
     int rivals = 0;
-    for (int k = 0; own && k < 9; k++)
-        rivals += ROW(src, n, y + k / 3 - 1)[x + k % 3 - 1] >= own;
-    ROW(dst, n, y)[x] = rivals == 1 ? own : 0;
+    for (int k = 0; center && k < 9; k++)
+        rivals += ROW(src, n, y + k / 3 - 1)[x + k % 3 - 1] >= center;
+    ROW(dst, n, y)[x] = rivals == 1 ? center : 0;
 }

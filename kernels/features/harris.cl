@@ -10,8 +10,8 @@ kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float
     for (int r = 0; r < block; r++) {
         float p = 0.0f, q = 0.0f, s = 0.0f;
         for (int i = x; i < x + block; i++) {
-            const float across = ROW(dx, n, y + r)[i], down = ROW(dy, n, y + r)[i];
-            p += across * across, q += across * down, s += down * down;
+            const float gx = ROW(dx, n, y + r)[i], gy = ROW(dy, n, y + r)[i];
+            p += gx * gx, q += gx * gy, s += gy * gy;
         }
         a += p, b += q, c += s;
     }

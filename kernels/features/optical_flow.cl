@@ -9,7 +9,7 @@ typedef struct {
     int height, width;
 } Level;
 
-static inline int reflected(int i, int size)
+static inline int reflect101(int i, int size)
 {
     if (i >= 0 && i < size)
         return i;
@@ -17,7 +17,7 @@ static inline int reflected(int i, int size)
     return min(phase, period - phase);
 }
 
-static inline int times(int value, int weight)
+static inline int multiply_q15(int value, int weight)
 {
     return (value * weight + 16384) >> 15;
 }
@@ -25,34 +25,34 @@ static inline int times(int value, int weight)
 // At a position in 1/1024ths of a pixel.
 static inline int sample(const Level *level, int x, int y)
 {
-    const int left = reflected(x >> 10, level->width), right = reflected((x >> 10) + 1, level->width);
+    const int left = reflect101(x >> 10, level->width), right = reflect101((x >> 10) + 1, level->width);
     int rows[2];
     for (int r = 0; r < 2; r++) {
-        global const uchar *row = level->data + reflected((y >> 10) + r, level->height) * level->width;
-        rows[r] = row[left] * 32 + times((row[right] - row[left]) * 32, (x & 1023) * 32);
+        global const uchar *row = level->data + reflect101((y >> 10) + r, level->height) * level->width;
+        rows[r] = row[left] * 32 + multiply_q15((row[right] - row[left]) * 32, (x & 1023) * 32);
     }
-    return rows[0] + times(rows[1] - rows[0], (y & 1023) * 32);
+    return rows[0] + multiply_q15(rows[1] - rows[0], (y & 1023) * 32);
 }
 
-static inline int slope(global const short *centre, long step, long aside)
+static inline int gradient(global const short *center, long step, long cross_step)
 {
-    const int sides = centre[step - aside] - centre[-step - aside] + centre[step + aside] - centre[-step + aside];
-    return times(sides, 3 << 10) + times(centre[step] - centre[-step], 10 << 10);
+    const int outer = center[step - cross_step] - center[-step - cross_step] + center[step + cross_step] - center[-step + cross_step];
+    return multiply_q15(outer, 3 << 10) + multiply_q15(center[step] - center[-step], 10 << 10);
 }
 
 #define IS_NEAR(x, y) (x >= -width && x < before_width && y >= -height && y < before_height)
 #define IS_ON_IMAGE(x, y) (x >= -0.5f && x <= before_width - 0.5f && y >= -0.5f && y <= before_height - 0.5f)
 #define FIXED(x) convert_int_rte((x) * 1024.0f)
-#define EACH_PLACE for (int r = 0; r < height; r++) for (int c = 0; c < width; c++)
+#define EACH_WINDOW_PIXEL for (int r = 0; r < height; r++) for (int c = 0; c < width; c++)
 // Whether the current pixel, of a window with this corner, lies in the image's interior.
 #define IS_INTERIOR(index, size) ((index) > 0 && (index) < (size) - 1)
 #define IS_INSIDE(x, y) \
     (IS_INTERIOR((FIXED(x) >> 10) + c, before_width) && IS_INTERIOR((FIXED(y) >> 10) + r, before_height))
-#define CENTRE (patch + (r + 1) * pitch + (c + 1) * count)
+#define CENTER (patch + (r + 1) * pitch + (c + 1) * count)
 #define SCALED(sum) (convert_float_rte(sum) * 0x1p-20f)
 
-kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iterations, float settled,
-                 float least_eigenvalue, float scale, float growth, long final, ARRAY(const float, points),
+kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iterations, float epsilon_squared,
+                 float min_eigenvalue, float scale, float guess_scale, long is_finest, ARRAY(const float, points),
                  global const float *guesses, long guesses_offset, global float *moved, long moved_offset,
                  ARRAY(uchar, found), ARRAY(float, errors), ARRAY(short, patches), long count)
 {
@@ -65,32 +65,32 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
     const float half_x = 0.5f * (width - 1), half_y = 0.5f * (height - 1);
     points += points_offset + 2 * i, guesses += guesses_offset + 2 * i, moved += moved_offset + 2 * i;
     const float from_x = points[0] * scale - half_x, from_y = points[1] * scale - half_y;
-    float x = guesses[0] * growth - half_x, y = guesses[1] * growth - half_y, error = 0.0f;
+    float x = guesses[0] * guess_scale - half_x, y = guesses[1] * guess_scale - half_y, error = 0.0f;
 
     bool tracked = IS_NEAR(from_x, from_y);
     if (tracked) {
         for (int r = -1; r <= height; r++)
             for (int c = -1; c <= width; c++)
-                *CENTRE = sample(&old, FIXED(from_x) + c * 1024, FIXED(from_y) + r * 1024);
+                *CENTER = sample(&old, FIXED(from_x) + c * 1024, FIXED(from_y) + r * 1024);
         long xx = 0, xy = 0, yy = 0;
-        EACH_PLACE if (IS_INSIDE(from_x, from_y)) {
-            const int dx = slope(CENTRE, count, pitch), dy = slope(CENTRE, pitch, count);
+        EACH_WINDOW_PIXEL if (IS_INSIDE(from_x, from_y)) {
+            const int dx = gradient(CENTER, count, pitch), dy = gradient(CENTER, pitch, count);
             xx += dx * dx, xy += dx * dy, yy += dy * dy;
         }
         const float a = SCALED(xx), b = SCALED(xy), d = SCALED(yy), determinant = a * d - b * b;
         const float eigenvalue = exact_divide(a + d - exact_sqrt((a - d) * (a - d) + 4.0f * b * b), 2 * height * width);
-        tracked = !(eigenvalue < least_eigenvalue || determinant < 0x1p-23f);
+        tracked = !(eigenvalue < min_eigenvalue || determinant < 0x1p-23f);
         float last_x = 1.0f, last_y = 1.0f;
         for (int iteration = 0; tracked && iteration < iterations && IS_NEAR(x, y); iteration++) {
-            long with_x = 0, with_y = 0;
-            EACH_PLACE if (IS_INSIDE(from_x, from_y) && IS_INSIDE(x, y)) {
-                const int difference = sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTRE;
-                with_x += difference * slope(CENTRE, count, pitch), with_y += difference * slope(CENTRE, pitch, count);
+            long sum_x = 0, sum_y = 0;
+            EACH_WINDOW_PIXEL if (IS_INSIDE(from_x, from_y) && IS_INSIDE(x, y)) {
+                const int difference = sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTER;
+                sum_x += difference * gradient(CENTER, count, pitch), sum_y += difference * gradient(CENTER, pitch, count);
             }
-            const float p = SCALED(with_x), q = SCALED(with_y);
+            const float p = SCALED(sum_x), q = SCALED(sum_y);
             const float step_x = exact_divide(b * q - d * p, determinant), step_y = exact_divide(b * p - a * q, determinant);
             x += step_x, y += step_y;
-            if (step_x * step_x + step_y * step_y <= settled)
+            if (step_x * step_x + step_y * step_y <= epsilon_squared)
                 break;
             if (iteration && fabs(step_x + last_x) < 0.01f && fabs(step_y + last_y) < 0.01f) {
                 x -= step_x * 0.5f, y -= step_y * 0.5f;
@@ -100,9 +100,9 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
         }
         tracked = tracked && IS_ON_IMAGE(x + half_x, y + half_y);
     }
-    if (tracked && final) {
+    if (tracked && is_finest) {
         int total = 0;
-        EACH_PLACE total += abs(sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTRE);
+        EACH_WINDOW_PIXEL total += abs(sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTER);
         error = exact_divide(convert_float_rte(total), height * width * 32);
     }
     moved[0] = x + half_x, moved[1] = y + half_y;

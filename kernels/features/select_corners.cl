@@ -2,22 +2,22 @@
 
 #include "common/image.cl"
 
-// A peak is one long, as in cpu_variants/features/select_corners.py. Each image has `room` for them. They arrive in any order.
-#define PEAKS ARRAY(long, peaks), ARRAY(int, peak_counts), long room
+// A peak is one long, as in cpu_variants/features/select_corners.py. Each image has `max_peaks` for them. They arrive in any order.
+#define PEAKS ARRAY(long, peaks), ARRAY(int, peak_counts), long max_peaks
 
-kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, highest), float quality, float least, PEAKS)
+kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, maxima), float quality, float threshold, PEAKS)
 {
     EACH_PIXEL(response);
-    const float own = ROW(response, n, y)[x];
-    bool peak = own > fmax(highest[highest_offset + n] * quality, least);
+    const float value = ROW(response, n, y)[x];
+    bool peak = value > fmax(maxima[maxima_offset + n] * quality, threshold);
     peak &= x && y && x < response_width - 1 && y < response_height - 1;
     for (int k = 0; peak && k < 4; k++) {
-        const int down = k / 3 - 1, right = k % 3 - 1;
-        peak = own >= ROW(response, n, y + down)[x + right] && own > ROW(response, n, y - down)[x - right];
+        const int dy = k / 3 - 1, dx = k % 3 - 1;
+        peak = value >= ROW(response, n, y + dy)[x + dx] && value > ROW(response, n, y - dy)[x - dx];
     }
     if (peak)
-        peaks[peaks_offset + n * room + atomic_inc(peak_counts + peak_counts_offset + n)] =
-            (long)as_int(own) << 32 | (INT_MAX - (y * response_width + x));
+        peaks[peaks_offset + n * max_peaks + atomic_inc(peak_counts + peak_counts_offset + n)] =
+            (long)as_int(value) << 32 | (INT_MAX - (y * response_width + x));
 }
 
 // One group sorts each image's peaks, greatest first. Every pair of this bitonic network points the same way, so those
@@ -25,7 +25,7 @@ kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, highe
 kernel void sort_peaks(PEAKS)
 {
     const int n = get_global_id(2), count = peak_counts[peak_counts_offset + n];
-    peaks += peaks_offset + n * room;
+    peaks += peaks_offset + n * max_peaks;
     for (int run = 1; run < count; run *= 2)
         for (int gap = run; gap; gap /= 2) {
             for (int i = get_local_id(0); i < count; i += get_local_size(0)) {
@@ -40,29 +40,29 @@ kernel void sort_peaks(PEAKS)
 }
 
 // One work-item for each image takes the peaks that keep their distance. `heads` start at -1.
-kernel void choose_peaks(PEAKS, long width, long squared, long cell, long columns, long rows, ARRAY(int, heads),
-                         ARRAY(int, earlier), ARRAY(float, points), ARRAY(float, values), ARRAY(int, counts),
+kernel void choose_peaks(PEAKS, long width, long min_distance_squared, long cell_size, long columns, long rows, ARRAY(int, heads),
+                         ARRAY(int, previous), ARRAY(float, points), ARRAY(float, values), ARRAY(int, counts),
                          long capacity)
 {
     const int n = get_global_id(2);
     if (get_global_id(0) || get_global_id(1))
         return;
-    peaks += peaks_offset + n * room, heads += heads_offset + n * rows * columns, earlier += earlier_offset + n * capacity;
+    peaks += peaks_offset + n * max_peaks, heads += heads_offset + n * rows * columns, previous += previous_offset + n * capacity;
     points += points_offset + 2 * n * capacity, values += values_offset + n * capacity;
     int count = 0;
     for (int i = 0; i < peak_counts[peak_counts_offset + n] && count < capacity; i++) {
-        const int place = INT_MAX - (peaks[i] & INT_MAX), y = place / (int)width, x = place % (int)width;
-        const int own_row = y / (int)cell, own_column = x / (int)cell;
+        const int index = INT_MAX - (peaks[i] & INT_MAX), y = index / (int)width, x = index % (int)width;
+        const int cell_row = y / (int)cell_size, cell_column = x / (int)cell_size;
         bool crowded = false;
-        for (int row = max(own_row - 1, 0); row < min(own_row + 2, (int)rows); row++)
-            for (int column = max(own_column - 1, 0); column < min(own_column + 2, (int)columns); column++)
-                for (int other = heads[row * columns + column]; other >= 0 && !crowded; other = earlier[other]) {
-                    const long across = (int)points[2 * other] - x, down = (int)points[2 * other + 1] - y;
-                    crowded = across * across + down * down < squared;
+        for (int row = max(cell_row - 1, 0); row < min(cell_row + 2, (int)rows); row++)
+            for (int column = max(cell_column - 1, 0); column < min(cell_column + 2, (int)columns); column++)
+                for (int other = heads[row * columns + column]; other >= 0 && !crowded; other = previous[other]) {
+                    const long dx = (int)points[2 * other] - x, dy = (int)points[2 * other + 1] - y;
+                    crowded = dx * dx + dy * dy < min_distance_squared;
                 }
         if (crowded)
             continue;
-        earlier[count] = heads[own_row * columns + own_column], heads[own_row * columns + own_column] = count;
+        previous[count] = heads[cell_row * columns + cell_column], heads[cell_row * columns + cell_column] = count;
         points[2 * count] = x, points[2 * count + 1] = y, values[count++] = as_float((int)(peaks[i] >> 32));
     }
     counts[counts_offset + n] = count;

@@ -15,60 +15,60 @@
 #define START (HALO - LEFT * CHANNELS)
 
 #if PAIRED
-#define NEXT_WORD(line, j) (IS_MADE(j) ? 0 : words[line][(j) + 4 < WIDTH ? (j) / 4 + 1 : 0] << 16)
+#define NEXT_WORD(line, j) (IS_COMPUTED(j) ? 0 : words[line][(j) + 4 < WIDTH ? (j) / 4 + 1 : 0] << 16)
 #define VALUE(line, j) ((words[line][(j) / 4] >> ((j) & 2) * 8 | NEXT_WORD(line, j)) >> (j) % 2 * 8 & 0x00FF00FF)
-#define IS_MADE(j) ((j) % 4 < 2)
-#define FILL_IN(totals) \
+#define IS_COMPUTED(j) ((j) % 4 < 2)
+#define FILL_ODD_PAIRS(totals) \
     EACH(j, WIDTH - 4) \
-        if (!IS_MADE(j)) \
+        if (!IS_COMPUTED(j)) \
             totals[j] = totals[j - 2] >> 16 | totals[j + 2] << 16
-#define LEAVE(k, total) \
+#define FINALIZE(k, total) \
     total += DIVIDE_BY / 2 * 0x10001u, results[k] = (total & 0xFFFF) / DIVIDE_BY, results[k + 2] = (total >> 16) / DIVIDE_BY
 #else
-#define VALUE(line, j) enter(UNPACKED(PIXEL, words[line], j))
-#define IS_MADE(j) true
-#define FILL_IN(totals)
-#define LEAVE(k, total) results[k] = leave(total, offset, bias, DIVIDE_BY, lift)
+#define VALUE(line, j) convert(UNPACKED(PIXEL, words[line], j))
+#define IS_COMPUTED(j) true
+#define FILL_ODD_PAIRS(totals)
+#define FINALIZE(k, total) results[k] = finalize(total, offset, bias, DIVIDE_BY, sign_offset)
 #endif
 
 #define FROM_SOURCE(t, row, column, weight) total = combine(total, VALUE(y + row, j + column * CHANNELS), weight, t);
 #define FROM_SUMS(t, row, column, weight) total = combine(total, sums[j + column * CHANNELS], weight, t);
 
-// Fills in `count` elements of a halo from element `to`, for the pixels listed from `column` on.
-#define BORDER(halo, to, count, column) \
+// Fills in `count` elements of a halo from element `target`, for the pixels listed from `column` on.
+#define FILL_BORDER(halo, target, count, column) \
     EACH(line, LINES) \
         EACH(w, WORDS(HALO)) \
             words[line][WORDS(halo) + w] = 0; \
     EACH(e, count) { \
-        const int pixel = columns[column + e / CHANNELS], at = max(pixel, 0) * CHANNELS + e % CHANNELS; \
+        const int pixel = columns[column + e / CHANNELS], index = max(pixel, 0) * CHANNELS + e % CHANNELS; \
         EACH(line, LINES) \
-            words[line][WORDS(to + e)] |= PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[at], to + e); \
+            words[line][WORDS(target + e)] |= PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[index], target + e); \
     }
 
 // These fill `results` with row y.
-#define SUMMED(STAGE, FROM) \
+#define RUN_STAGE(STAGE, FROM) \
     EACH(k, SPAN) \
-        if (IS_MADE(k)) { \
+        if (IS_COMPUTED(k)) { \
             const int j = START + k; \
             Total total = 0; \
             STAGE(FROM) \
-            LEAVE(k, total); \
+            FINALIZE(k, total); \
         }
-#define SEPARATED(DOWN, ACROSS) \
+#define RUN_SEPARABLE(VERTICAL, HORIZONTAL) \
     EACH(j, WIDTH) { \
         Total total = 0; \
-        if (IS_MADE(j)) { \
-            DOWN(FROM_SOURCE) \
+        if (IS_COMPUTED(j)) { \
+            VERTICAL(FROM_SOURCE) \
         } \
         sums[j] = total; \
     } \
-    FILL_IN(sums); \
-    SUMMED(ACROSS, FROM_SUMS)
+    FILL_ODD_PAIRS(sums); \
+    RUN_STAGE(HORIZONTAL, FROM_SUMS)
 
 #define STORE_ROW(image) \
     if (top + y < (int)dst_height) { \
-        global RESULT *to = ROW(image, n, top + y) + i; \
-        STORE(RESULT, to, results, SPAN, true) \
+        global RESULT *target = ROW(image, n, top + y) + i; \
+        STORE(RESULT, target, results, SPAN, true) \
     }
 
 #if TWIN
@@ -77,7 +77,7 @@
 #define RESULTS IMAGE_OF(RESULT, dst)
 #endif
 
-kernel void stencil(RESULTS, FRAME, long first_row, ARRAY(const Total, weights), FINISH)
+kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, weights), EPILOGUE)
 {
     const int i = SPAN * get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
     const int length = (int)dst_width * CHANNELS;
@@ -103,10 +103,10 @@ kernel void stencil(RESULTS, FRAME, long first_row, ARRAY(const Total, weights),
         LOAD(uint, words[line] + WORDS(HALO + SPAN), (global const uint *)(lines[line] + min(i + SPAN, length - HALO)), WORDS(HALO), true)
     }
     if (i == 0) {
-        BORDER(0, START, LEFT * CHANNELS, 0)
+        FILL_BORDER(0, START, LEFT * CHANNELS, 0)
     }
     if (i + SPAN == length) {
-        BORDER(HALO + SPAN, HALO + SPAN, RIGHT * CHANNELS, LEFT + (int)dst_width)
+        FILL_BORDER(HALO + SPAN, HALO + SPAN, RIGHT * CHANNELS, LEFT + (int)dst_width)
     }
 
     EACH(y, ROWS) {
@@ -116,29 +116,29 @@ kernel void stencil(RESULTS, FRAME, long first_row, ARRAY(const Total, weights),
         Total lows[WIDTH], middles[WIDTH], highs[WIDTH];
         EACH(j, WIDTH) {
             const Total a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);
-            lows[j] = LEAST(LEAST(a, b), c), highs[j] = MOST(MOST(a, b), c), middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
+            lows[j] = MIN_TOTAL(MIN_TOTAL(a, b), c), highs[j] = MAX_TOTAL(MAX_TOTAL(a, b), c), middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
         }
-        FILL_IN(lows);
-        FILL_IN(middles);
-        FILL_IN(highs);
-#define MIDDLE(a, b, c) MOST(LEAST(a, b), LEAST(MOST(a, b), c))
+        FILL_ODD_PAIRS(lows);
+        FILL_ODD_PAIRS(middles);
+        FILL_ODD_PAIRS(highs);
+#define MEDIAN3(a, b, c) MAX_TOTAL(MIN_TOTAL(a, b), MIN_TOTAL(MAX_TOTAL(a, b), c))
         EACH(k, SPAN)
-            if (IS_MADE(k)) {
+            if (IS_COMPUTED(k)) {
                 const int a = START + k, b = a + CHANNELS, c = b + CHANNELS;
-                const Total low = MOST(MOST(lows[a], lows[b]), lows[c]), high = LEAST(LEAST(highs[a], highs[b]), highs[c]);
-                Total total = MIDDLE(middles[a], middles[b], middles[c]);
-                total = MIDDLE(low, total, high);
-                LEAVE(k, total);
+                const Total low = MAX_TOTAL(MAX_TOTAL(lows[a], lows[b]), lows[c]), high = MIN_TOTAL(MIN_TOTAL(highs[a], highs[b]), highs[c]);
+                Total total = MEDIAN3(middles[a], middles[b], middles[c]);
+                total = MEDIAN3(low, total, high);
+                FINALIZE(k, total);
             }
 #elif SEPARABLE
         Total sums[WIDTH];
-        SEPARATED(FIRST, SECOND)
+        RUN_SEPARABLE(FIRST, SECOND)
 #else
-        SUMMED(FIRST, FROM_SOURCE)
+        RUN_STAGE(FIRST, FROM_SOURCE)
 #endif
         STORE_ROW(dst)
 #if TWIN
-        SEPARATED(TWIN_FIRST, TWIN_SECOND)
+        RUN_SEPARABLE(TWIN_FIRST, TWIN_SECOND)
         STORE_ROW(twin)
 #endif
     }

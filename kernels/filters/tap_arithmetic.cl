@@ -21,21 +21,21 @@ typedef int Total;
 
 // PAIRED holds two bytes in the halves of one total. Many GPUs compare both at once, but NVIDIA's compiler must be told.
 #if PAIRED && NVIDIA >= 90
-#define BOTH(name, instruction) \
+#define DEFINE_U16X2(name, instruction) \
     static inline uint name(uint a, uint b) { uint c; asm(instruction " %0, %1, %2;" : "=r"(c) : "r"(a), "r"(b)); return c; }
-BOTH(LEAST, "min.u16x2")
-BOTH(MOST, "max.u16x2")
+DEFINE_U16X2(MIN_TOTAL, "min.u16x2")
+DEFINE_U16X2(MAX_TOTAL, "max.u16x2")
 #elif PAIRED
-#define LEAST(a, b) as_uint(min(as_ushort2(a), as_ushort2(b)))
-#define MOST(a, b) as_uint(max(as_ushort2(a), as_ushort2(b)))
+#define MIN_TOTAL(a, b) as_uint(min(as_ushort2(a), as_ushort2(b)))
+#define MAX_TOTAL(a, b) as_uint(max(as_ushort2(a), as_ushort2(b)))
 #else
-#define LEAST min
-#define MOST max
+#define MIN_TOTAL min
+#define MAX_TOTAL max
 #endif
 
-#define FINISH float offset, long bias, long divisor, long lift
+#define EPILOGUE float offset, long bias, long divisor, long sign_offset
 
-static inline Total enter(PIXEL value)
+static inline Total convert(PIXEL value)
 {
     return KIND == Q15 ? (Total)((int)value << 7) : KIND >= MINIMUM ? (Total)to_key(value) : (Total)value;
 }
@@ -43,7 +43,7 @@ static inline Total enter(PIXEL value)
 static inline Total combine(Total total, Total value, Total weight, int t)
 {
 #if KIND >= MINIMUM
-    return t == 0 ? value : KIND == MINIMUM ? LEAST(total, value) : MOST(total, value);
+    return t == 0 ? value : KIND == MINIMUM ? MIN_TOTAL(total, value) : MAX_TOTAL(total, value);
 #elif KIND == Q15
     return total + ((value * weight + 16384) >> 15);
 #else
@@ -51,14 +51,14 @@ static inline Total combine(Total total, Total value, Total weight, int t)
 #endif
 }
 
-static inline RESULT leave(Total total, FINISH)
+static inline RESULT finalize(Total total, EPILOGUE)
 {
 #if KIND >= MINIMUM
     return from_key(total);
 #elif KIND == Q15
     return JOIN(convert_, RESULT, _sat)((total + 64) >> 7);
 #elif KIND == MEAN
-    return (int)(((uint)total + (uint)bias) / (uint)divisor) - (int)lift;
+    return (int)(((uint)total + (uint)bias) / (uint)divisor) - (int)sign_offset;
 #elif KIND == INTEGER
     return JOIN(convert_, RESULT, _sat)(total + (int)bias);
 #elif FLOATING_RESULT

@@ -14,7 +14,7 @@ enum { WEAK = 1, STRONG = 255 };
     parents += parents_offset + n * (dst_height * dst_width + 1)
 
 // Those of size 7 are divided by 16, with ties to even.
-static inline int narrowed(int value)
+static inline int narrow(int value)
 {
     return sizeof(DERIVATIVE) == 2 ? value : (value + 7 + (value >> 4 & 1)) >> 4;
 }
@@ -24,7 +24,7 @@ static inline int magnitude(global const DERIVATIVE *dx, global const DERIVATIVE
 {
     if (y < 0 || y >= height || x < 0 || x >= width)
         return 0;
-    const int a = narrowed(dx[y * width + x]), b = narrowed(dy[y * width + x]);
+    const int a = narrow(dx[y * width + x]), b = narrow(dy[y * width + x]);
     return squared ? a * a + b * b : (int)(abs(a) + abs(b));
 }
 
@@ -34,15 +34,15 @@ kernel void canny_ridges(FOREST, ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVA
     EACH_PIXEL(dst);
     OPEN_FOREST;
     dx += dx_offset + n * dst_height * dst_width, dy += dy_offset + n * dst_height * dst_width;
-    const int a = narrowed(dx[node - 1]), b = narrowed(dy[node - 1]), wide = abs(a), tall = abs(b);
-    const int limit = wide * (int)tangent >> 16;
-    const bool level = tall <= limit, upright = !level && tall - 2 * wide > limit;
-    const int down = !level, right = level ? 1 : upright ? 0 : (a ^ b) < 0 ? -1 : 1;
-    const int own = magnitude(dx, dy, y, x, height, width, squared);
-    const bool ridge = own > low && own > magnitude(dx, dy, y - down, x - right, height, width, squared) &&
-                       own > magnitude(dx, dy, y + down, x + right, height, width, squared) - (level || upright);
-    ROW(dst, n, y)[x] = !ridge ? 0 : own > high ? STRONG : WEAK;
-    parents[node] = ridge && own > high ? 0 : node;
+    const int a = narrow(dx[node - 1]), b = narrow(dy[node - 1]), abs_dx = abs(a), abs_dy = abs(b);
+    const int limit = abs_dx * (int)tangent >> 16;
+    const bool is_horizontal = abs_dy <= limit, is_vertical = !is_horizontal && abs_dy - 2 * abs_dx > limit;
+    const int step_y = !is_horizontal, step_x = is_horizontal ? 1 : is_vertical ? 0 : (a ^ b) < 0 ? -1 : 1;
+    const int center = magnitude(dx, dy, y, x, height, width, squared);
+    const bool is_candidate = center > low && center > magnitude(dx, dy, y - step_y, x - step_x, height, width, squared) &&
+                       center > magnitude(dx, dy, y + step_y, x + step_x, height, width, squared) - (is_horizontal || is_vertical);
+    ROW(dst, n, y)[x] = !is_candidate ? 0 : center > high ? STRONG : WEAK;
+    parents[node] = is_candidate && center > high ? 0 : node;
     if (node == 1)
         parents[0] = 0;
 }
@@ -56,7 +56,7 @@ kernel void canny_join(FOREST)
     for (int row = max(y - 1, 0); row <= min(y + 1, height - 1); row++)
         for (int column = max(x - 1, 0); column <= min(x + 1, width - 1); column++) {
             int a = node, b = row * width + column + 1;
-            while (ROW(dst, n, row)[column] && (a = root(parents, a)) != (b = root(parents, b)))
+            while (ROW(dst, n, row)[column] && (a = find_root(parents, a)) != (b = find_root(parents, b)))
                 atomic_cmpxchg(parents + max(a, b), max(a, b), min(a, b));
         }
 }
@@ -66,5 +66,5 @@ kernel void canny_finish(FOREST)
     EACH_PIXEL(dst);
     OPEN_FOREST;
     if (ROW(dst, n, y)[x] == WEAK)
-        ROW(dst, n, y)[x] = root(parents, node) ? 0 : STRONG;
+        ROW(dst, n, y)[x] = find_root(parents, node) ? 0 : STRONG;
 }

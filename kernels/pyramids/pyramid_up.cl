@@ -8,19 +8,19 @@ typedef float Total;
 typedef int Total;
 #endif
 
-static inline Total between(Total before, Total own, Total after, bool odd)
+static inline Total interpolate(Total before, Total center, Total after, bool odd)
 {
-    return odd ? own * 4 + after * 4 : before + own * 6 + after;
+    return odd ? center * 4 + after * 4 : before + center * 6 + after;
 }
 
-kernel void pyramid_up(IMAGE_OF(PIXEL, dst), FRAME)
+kernel void pyramid_up(IMAGE_OF(PIXEL, dst), NEIGHBORHOOD)
 {
     EACH_ELEMENT(dst);
-    const Frame frame = FRAME_AT(n, y >> 1, x >> 1);
-    Total down[3];
+    const Neighborhood window = NEIGHBORHOOD_AT(n, y >> 1, x >> 1);
+    Total column_totals[3];
     for (int k = 0; k < 3; k++)
-        down[k] = between(tap(&frame, 0, k, c), tap(&frame, 1, k, c), tap(&frame, 2, k, c), y & 1);
-    const Total total = between(down[0], down[1], down[2], x & 1);
+        column_totals[k] = interpolate(tap(&window, 0, k, c), tap(&window, 1, k, c), tap(&window, 2, k, c), y & 1);
+    const Total total = interpolate(column_totals[0], column_totals[1], column_totals[2], x & 1);
 #if FLOATING
     ROW(dst, n, y)[i] = total * (1.0f / 64.0f);
 #else

@@ -9,25 +9,25 @@
 // the channel. A group counts in local memory first, if the bins fit.
 kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, counts), long bins)
 {
-    local int own[LOCAL_BINS];
+    local int local_counts[LOCAL_BINS];
     const int x = get_global_id(0), n = get_global_id(2) / src_channels, c = get_global_id(2) % src_channels;
-    const int first = get_local_id(1) * get_local_size(0) + get_local_id(0), all = get_local_size(0) * get_local_size(1);
-    const int kept = bins <= LOCAL_BINS ? bins : 0;
+    const int first = get_local_id(1) * get_local_size(0) + get_local_id(0), group_size = get_local_size(0) * get_local_size(1);
+    const int local_bins = bins <= LOCAL_BINS ? bins : 0;
     OPEN(bin_of), counts += counts_offset + get_global_id(2) * bins;
-    for (int bin = first; bin < kept; bin += all)
-        own[bin] = 0;
+    for (int bin = first; bin < local_bins; bin += group_size)
+        local_counts[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int y = get_global_id(1); x < src_width && get_global_id(1) < stride && y < src_height; y += stride) {
         const int bin = bin_of[ROW(src, n, y)[x * src_channels + c]];
-        if (bin >= 0 && kept)
-            atomic_inc(own + bin);
+        if (bin >= 0 && local_bins)
+            atomic_inc(local_counts + bin);
         else if (bin >= 0)
             atomic_inc(counts + bin);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int bin = first; bin < kept; bin += all)
-        if (own[bin])
-            atomic_add(counts + bin, own[bin]);
+    for (int bin = first; bin < local_bins; bin += group_size)
+        if (local_counts[bin])
+            atomic_add(counts + bin, local_counts[bin]);
 }
 
 // A work-item makes one entry of one image's table.
@@ -42,8 +42,8 @@ kernel void equalize_table(ARRAY(const int, counts), long pixels, ARRAY(uchar, t
         darkest++;
     for (int other = darkest + 1; other <= value; other++)
         total += counts[other];
-    const int rest = pixels - counts[darkest];
-    const float level = rest ? convert_float_rte(total) * exact_divide(255.0f, convert_float_rte(rest)) : value;
+    const int brighter = pixels - counts[darkest];
+    const float level = brighter ? convert_float_rte(total) * exact_divide(255.0f, convert_float_rte(brighter)) : value;
     tables[tables_offset + 256 * n + value] = convert_uchar_sat_rte(level);
 }
 

@@ -4,11 +4,11 @@
 #include "statistics/reduction.cl"
 
 #if FLOATING
-// Kahan's summation: `lost` is what rounding has taken from `total`.
-static inline void add_up(float *total, float *lost, float value)
+// Kahan's summation: `error` is what rounding has taken from `total`.
+static inline void kahan_add(float *total, float *error, float value)
 {
-    const float sum = *total + (value + *lost);
-    *lost = isfinite(sum) ? (value + *lost) - (sum - *total) : 0.0f;
+    const float sum = *total + (value + *error);
+    *error = isfinite(sum) ? (value + *error) - (sum - *total) : 0.0f;
     *total = sum;
 }
 
@@ -22,37 +22,37 @@ static inline float scale_for(float peak)
 kernel void sums(PARTS, ARRAY(float, results))
 {
     EACH_PART;
-    const float share = 1.0f / ((pixels - part + parts - 1) / parts);
-    float mean = 0.0f, spread = 0.0f, lost = 0.0f, also_lost = 0.0f, peak = 0.0f;
+    const float weight = 1.0f / ((pixels - part + parts - 1) / parts);
+    float mean = 0.0f, variance = 0.0f, error = 0.0f, variance_error = 0.0f, peak = 0.0f;
     for (long p = part; p < pixels; p += parts) {
-        add_up(&mean, &lost, src[p * channels] * share);
+        kahan_add(&mean, &error, src[p * channels] * weight);
         peak = fmax(peak, fabs(src[p * channels]));
     }
     const float scale = scale_for(peak);
     for (long p = part; p < pixels; p += parts) {
-        const float away = src[p * channels] * scale - mean * scale;
-        add_up(&spread, &also_lost, away * share * away);
+        const float difference = src[p * channels] * scale - mean * scale;
+        kahan_add(&variance, &variance_error, difference * weight * difference);
     }
     results += results_offset + 2 * (plane * parts + part);
-    results[0] = mean, results[1] = sqrt(spread) / scale;
+    results[0] = mean, results[1] = sqrt(variance) / scale;
 }
 
 kernel void moments(ARRAY(const float, results), long pixels, long parts, ARRAY(float, means), ARRAY(float, deviations))
 {
     EACH_PLANE;
     results += results_offset + 2 * plane * parts;
-    float mean = 0.0f, spread = 0.0f, lost = 0.0f, also_lost = 0.0f, peak = 0.0f;
+    float mean = 0.0f, variance = 0.0f, error = 0.0f, variance_error = 0.0f, peak = 0.0f;
     for (int part = 0; part < parts; part++) {
-        add_up(&mean, &lost, results[2 * part] * ((float)((pixels - part + parts - 1) / parts) / pixels));
+        kahan_add(&mean, &error, results[2 * part] * ((float)((pixels - part + parts - 1) / parts) / pixels));
         peak = fmax(peak, fmax(fabs(results[2 * part]), results[2 * part + 1]));
     }
     const float scale = scale_for(peak);
     for (int part = 0; part < parts; part++) {
-        const float away = results[2 * part] * scale - mean * scale, deviation = results[2 * part + 1] * scale;
-        const float share = (float)((pixels - part + parts - 1) / parts) / pixels;
-        add_up(&spread, &also_lost, (deviation * deviation + away * away) * share);
+        const float difference = results[2 * part] * scale - mean * scale, deviation = results[2 * part + 1] * scale;
+        const float weight = (float)((pixels - part + parts - 1) / parts) / pixels;
+        kahan_add(&variance, &variance_error, (deviation * deviation + difference * difference) * weight);
     }
-    means[means_offset + plane] = mean, deviations[deviations_offset + plane] = sqrt(spread) / scale;
+    means[means_offset + plane] = mean, deviations[deviations_offset + plane] = sqrt(variance) / scale;
 }
 #else
 kernel void sums(PARTS, ARRAY(long, results))
@@ -73,10 +73,10 @@ kernel void moments(ARRAY(const long, results), long pixels, long parts, ARRAY(f
     long total = 0, squares = 0;
     for (int part = 0; part < parts; part++)
         total += results[2 * part], squares += results[2 * part + 1];
-    const long near = (2 * total + pixels + 65536 * pixels) / (2 * pixels) - 32768, rest = total - near * pixels;
-    const float count = convert_float_rte(pixels), fraction = exact_divide(convert_float_rte(rest), count);
-    const float spread = exact_divide(convert_float_rte(squares - near * (total + rest)), count);
-    means[means_offset + plane] = (float)near + fraction;
-    deviations[deviations_offset + plane] = exact_sqrt(fmax(spread - fraction * fraction, 0.0f));
+    const long rounded_mean = (2 * total + pixels + 65536 * pixels) / (2 * pixels) - 32768, remainder_sum = total - rounded_mean * pixels;
+    const float count = convert_float_rte(pixels), fraction = exact_divide(convert_float_rte(remainder_sum), count);
+    const float variance = exact_divide(convert_float_rte(squares - rounded_mean * (total + remainder_sum)), count);
+    means[means_offset + plane] = (float)rounded_mean + fraction;
+    deviations[deviations_offset + plane] = exact_sqrt(fmax(variance - fraction * fraction, 0.0f));
 }
 #endif

@@ -6,26 +6,26 @@
 kernel void extremes(PARTS, ARRAY(long, results))
 {
     EACH_PART;
-    long least = LONG_MAX, greatest = LONG_MIN;
+    long min_key = LONG_MAX, max_key = LONG_MIN;
     for (long p = part; p < pixels; p += parts) {
         const long key = to_key(src[p]) * 0x100000000L;
-        least = min(least, key + p), greatest = max(greatest, key + (INT_MAX - p));
+        min_key = min(min_key, key + p), max_key = max(max_key, key + (INT_MAX - p));
     }
     results += results_offset + 2 * (plane * parts + part);
-    results[0] = least, results[1] = greatest;
+    results[0] = min_key, results[1] = max_key;
 }
 
-kernel void locate(ARRAY(const long, results), long width, long parts, ARRAY(PIXEL, lows), ARRAY(PIXEL, highs),
-                   ARRAY(int, low_at), ARRAY(int, high_at))
+kernel void locate(ARRAY(const long, results), long width, long parts, ARRAY(PIXEL, min_values), ARRAY(PIXEL, max_values),
+                   ARRAY(int, min_points), ARRAY(int, max_points))
 {
     EACH_PLANE;
     results += results_offset + 2 * plane * parts;
-    long least = LONG_MAX, greatest = LONG_MIN;
+    long min_key = LONG_MAX, max_key = LONG_MIN;
     for (int part = 0; part < parts; part++)
-        least = min(least, results[2 * part]), greatest = max(greatest, results[2 * part + 1]);
-    lows[lows_offset + plane] = from_key(least >> 32), highs[highs_offset + plane] = from_key(greatest >> 32);
-    const int low = least & INT_MAX, high = INT_MAX - (greatest & INT_MAX);
-    low_at += low_at_offset + 2 * plane, high_at += high_at_offset + 2 * plane;
-    low_at[0] = low % width, low_at[1] = low / width;
-    high_at[0] = high % width, high_at[1] = high / width;
+        min_key = min(min_key, results[2 * part]), max_key = max(max_key, results[2 * part + 1]);
+    min_values[min_values_offset + plane] = from_key(min_key >> 32), max_values[max_values_offset + plane] = from_key(max_key >> 32);
+    const int min_index = min_key & INT_MAX, max_index = INT_MAX - (max_key & INT_MAX);
+    min_points += min_points_offset + 2 * plane, max_points += max_points_offset + 2 * plane;
+    min_points[0] = min_index % width, min_points[1] = min_index / width;
+    max_points[0] = max_index % width, max_points[1] = max_index / width;
 }

@@ -120,7 +120,7 @@ def test_threads_and_strips_change_nothing(name, monkeypatch):
         expected = as_tuple(operator(*example.args, **example.options))
         al.set_num_threads(3)
         allowed = tolerance(operator, example) if name == "mean_deviation" else 0
-        with mock.patch.multiple(neighborhood, _STRIP_BYTES=0, _SHORTEST_STRIP=1):
+        with mock.patch.multiple(neighborhood, _STRIP_BYTES=0, _MIN_STRIP_ELEMENTS=1):
             assert_all_match(operator(*example.args, **example.options), expected, allowed, str(example.options))
     operator.clear_programs()
 

@@ -11,21 +11,21 @@ from ..._core.row_tiling import RowTiler, stencil_row_tiler
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
-from ...cpu_variants.common.line_buffer import Frame
+from ...cpu_variants.common.line_buffer import LineSource
 from .image import ImageShape, Padding, as_nhwc, image_argument, pixel_defines
 
-MAX_LINE = 1023  # taps on each axis of a separable filter
-MAX_MASK = 255  # and of any other
+MAX_SEPARABLE_SIZE = 1023  # taps on each axis of a separable filter
+MAX_MASK_SIZE = 255  # and of any other
 
 _STRIP_BYTES = 24 << 10  # for all the lines of a strip, so that they stay in L1
-_SHORTEST_STRIP = 512  # elements
+_MIN_STRIP_ELEMENTS = 512  # elements
 
 
-def is_mask(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 2 and 0 < min(shape) <= max(shape) <= MAX_MASK
+def is_mask_shape(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 and 0 < min(shape) <= max(shape) <= MAX_MASK_SIZE
 
 
-class Part(NamedTuple):
+class Region(NamedTuple):
     """A source, and the rows and columns of the output that are wanted from it."""
 
     image: Image
@@ -33,51 +33,53 @@ class Part(NamedTuple):
     columns: range
 
 
-class Neighbourhood(NamedTuple):
+class Neighborhood(NamedTuple):
     """The source pixels around `step` times an output's position."""
 
-    reach: Border
+    halo: Border
     padding: Padding
     step: int = 1
 
     @classmethod
-    def centred(cls, size: tuple[int, ...], padding: Padding, step: int = 1) -> "Neighbourhood":
+    def centered(cls, size: tuple[int, ...], padding: Padding, step: int = 1) -> "Neighborhood":
         """An even side reaches further before than after, as in OpenCV."""
         height, width = size
         return cls(Border(height // 2, (height - 1) // 2, width // 2, (width - 1) // 2), padding, step)
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.reach.top + 1 + self.reach.bottom, self.reach.left + 1 + self.reach.right
+        return self.halo.top + 1 + self.halo.bottom, self.halo.left + 1 + self.halo.right
 
-    def with_leaving_row(self) -> "Neighbourhood":
+    def with_previous_row(self) -> "Neighborhood":
         """For a kernel that keeps running totals: with the row that has just left, at the top."""
-        return self._replace(reach=self.reach._replace(top=self.reach.top + 1))
+        return self._replace(halo=self.halo._replace(top=self.halo.top + 1))
 
     def _indices(self, outputs: range, axis: int, side: int, spare: int = 0) -> np.ndarray:
-        before, after = self.reach[2 * axis : 2 * axis + 2]
+        before, after = self.halo[2 * axis : 2 * axis + 2]
         positions = np.arange(outputs.start * self.step - before, (outputs.stop - 1) * self.step + after + 1 + spare)
         return self.padding.fold(positions, side)
 
-    def extended(self, images: np.ndarray) -> np.ndarray:
+    def pad(self, images: np.ndarray) -> np.ndarray:
         """`(N, H, W, C)`, with the border written out."""
         y, x = (self._indices(range(-(-side // self.step)), axis, side) for axis, side in enumerate(images.shape[1:3]))
         return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, images[:, y[:, None], x])
 
-    def frame(self, build: Any, part: Part, dtype: str, more_lines: int = 1, wide: bool = False) -> Frame:
+    def line_source(
+        self, build: Any, region: Region, dtype: str, more_lines: int = 1, wide: bool = False
+    ) -> LineSource:
         """For lines of `dtype`. The kernel uses about `more_lines` besides them, or fewer if that is negative.
 
         Strips are `wide` for a kernel that gains more from long runs of memory than from L1.
         """
-        (src, rows, columns), (depth, breadth), itemsize = part, self.size, np.dtype(dtype).itemsize
-        elements = max(_STRIP_BYTES * (4 if wide else 1) // itemsize // (depth + more_lines), _SHORTEST_STRIP)
+        (src, rows, columns), (depth, breadth), itemsize = region, self.size, np.dtype(dtype).itemsize
+        elements = max(_STRIP_BYTES * (4 if wide else 1) // itemsize // (depth + more_lines), _MIN_STRIP_ELEMENTS)
         strips = math.ceil(len(columns) / max(elements // (src.channels * self.step), 4 * breadth))
         strip = min(math.ceil(len(columns) / strips / 64) * 64, len(columns))
         span = (strip - 1) * self.step + breadth
         pitch = 64 * (math.ceil((span * src.channels + 32 * build.variant.lanes) / 64) | 1)
-        left, right = columns.start * self.step - self.reach.left, (columns.stop - 1) * self.step + self.reach.right
+        left, right = columns.start * self.step - self.halo.left, (columns.stop - 1) * self.step + self.halo.right
         outside = np.r_[min(left, 0) : 0, src.width : max(right, src.width) + 1]
-        return Frame(
+        return LineSource(
             build.table(self._indices(rows, 0, src.height, 1), "int32"),
             build.table(self.padding.fold(outside, src.width), "int32"),
             max(-left, 0),
@@ -86,43 +88,50 @@ class Neighbourhood(NamedTuple):
             build.scratch(depth * pitch, dtype),
         )
 
-    def tables(self, build: Any, part: Part) -> tuple[Any, ...]:
-        """The arguments for `FRAME` in kernels/common/neighborhood.cl."""
-        indices = (self._indices(part.rows, 0, part.image.height), self._indices(part.columns, 1, part.image.width))
-        return part.image, *(build.table(each, "int32") for each in indices), build.table(self.padding.pixel)
+    def opencl_arguments(self, build: Any, region: Region) -> tuple[Any, ...]:
+        """The arguments for `NEIGHBORHOOD` in kernels/common/neighborhood.cl."""
+        indices = (
+            self._indices(region.rows, 0, region.image.height),
+            self._indices(region.columns, 1, region.image.width),
+        )
+        return region.image, *(build.table(each, "int32") for each in indices), build.table(self.padding.pixel)
 
 
-def slide(build: Any, name: str, function: Any, cost: float, src: Image, frame: Frame, work: Any) -> None:
+def run_line_buffer_kernel(
+    build: Any, name: str, function: Any, cost: float, src: Image, line_source: LineSource, params: Any
+) -> None:
     """Adds a kernel that was made by `sliding`. `cost` is nanoseconds for an element."""
-    items = src.data.shape[0] * math.ceil(frame.width / frame.strip) * frame.height
-    kernel = build.kernel(name, function, (1, frame.strip))
-    build.run(kernel, items, 20 + frame.strip * src.channels * cost, src, frame, work)
+    items = src.data.shape[0] * math.ceil(line_source.width / line_source.strip_width) * line_source.height
+    kernel = build.kernel(name, function, (1, line_source.strip_width))
+    build.run(kernel, items, 20 + line_source.strip_width * src.channels * cost, src, line_source, params)
 
 
-class Local(Declaration):
+class StencilOperator(Declaration):
     """An operator whose result has the size of its source. A subclass calls `surround`."""
 
     strided = True
 
-    def surround(self, src: Spec, source: ImageShape, size: tuple[int, ...], border: Any, value: Any) -> None:
+    def set_neighborhood(self, src: Spec, source: ImageShape, size: tuple[int, ...], border: Any, value: Any) -> None:
         self.source, self.dtype = source, src.dtype.name
-        self.around = Neighbourhood.centred(size, Padding.of(border, value, src.dtype, source.channels))
-        self.output, self.border, self.whole_axes = src, self.around.reach, source.channel_axes
+        self.neighborhood = Neighborhood.centered(size, Padding.of(border, value, src.dtype, source.channels))
+        self.output, self.border, self.whole_axes = src, self.neighborhood.halo, source.channel_axes
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        is_local = self.whole_axes is not None and self.around.padding.mode != "wrap" and self.around.step == 1
+        is_local = (
+            self.whole_axes is not None and self.neighborhood.padding.mode != "wrap" and self.neighborhood.step == 1
+        )
         return stencil_row_tiler(self, arrays) if is_local else None
 
-    def extended(self, src: np.ndarray) -> np.ndarray:
-        return self.around.extended(src.reshape(self.source[1:]))
+    def padded(self, src: np.ndarray) -> np.ndarray:
+        return self.neighborhood.pad(src.reshape(self.source[1:]))
 
-    def shifted(self, extended: np.ndarray, row: int, column: int) -> np.ndarray:
+    def tap(self, padded: np.ndarray, row: int, column: int) -> np.ndarray:
         """One tap of every pixel."""
-        return extended[:, row : row + self.source.height, column : column + self.source.width]
+        return padded[:, row : row + self.source.height, column : column + self.source.width]
 
-    def placed(self, build: Any, src: Operand) -> Part:
+    def source_region(self, build: Any, src: Operand) -> Region:
         images, rows, columns = self.source.window(build.window)
-        return Part(image_argument(as_nhwc(build, src, images)), rows, columns)
+        return Region(image_argument(as_nhwc(build, src, images)), rows, columns)
 
     def opencl_kernel(self, build: Any, file: str, name: str, defines: Mapping[str, str | int]) -> Any:
         defines = pixel_defines(self.dtype, self.source.channels) | dict(defines)

@@ -3,19 +3,19 @@
 import numpy as np
 
 
-def _flipped(bits: np.ndarray) -> np.ndarray:
+def _flip_negative(bits: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
 
 
 def to_keys(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
-    return np.where(np.isnan(values), np.int32(0x7FC00000), _flipped(values.view(np.int32)))
+    return np.where(np.isnan(values), np.int32(0x7FC00000), _flip_negative(values.view(np.int32)))
 
 
 def from_keys(keys: np.ndarray, dtype: str) -> np.ndarray:
-    return _flipped(keys).view(np.float32) if dtype == "float32" else keys
+    return _flip_negative(keys).view(np.float32) if dtype == "float32" else keys
 
 
-def lowest(dtype: str) -> float:
+def lowest_value(dtype: str) -> float:
     return -np.inf if dtype == "float32" else np.iinfo(dtype).min

@@ -54,29 +54,31 @@ class FastCorners(Detector):
         rows, columns = (max(side - 2 * cpu.RADIUS, 0) for side in (self.source.height, self.source.width))
         self.set_limit(max_corners, rows * columns)
 
-    def _corners(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
-        def around(values: np.ndarray, reach: int) -> np.ndarray:
-            return np.lib.stride_tricks.sliding_window_view(values, (2 * reach + 1,) * 2)
+    def _reference_corners(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
+        def windows(values: np.ndarray, radius: int) -> np.ndarray:
+            return np.lib.stride_tricks.sliding_window_view(values, (2 * radius + 1,) * 2)
 
-        squares = around(image.astype(np.int16), cpu.RADIUS)
-        circle = squares[..., np.add(cpu.DOWN, cpu.RADIUS), np.add(cpu.RIGHT, cpu.RADIUS)] - squares[..., 3, 3:4]
+        squares = windows(image.astype(np.int16), cpu.RADIUS)
+        circle = (
+            squares[..., np.add(cpu.CIRCLE_DY, cpu.RADIUS), np.add(cpu.CIRCLE_DX, cpu.RADIUS)] - squares[..., 3, 3:4]
+        )
         arcs = np.lib.stride_tricks.sliding_window_view(np.concatenate([circle, circle[..., :8]], -1), 9, -1)
         strengths = np.maximum(arcs.min(-1), -arcs.max(-1)).max(-1)
         strengths = np.where(strengths > self.threshold, strengths, 0)
         if self.suppress:
-            strengths *= (around(np.pad(strengths, 1), 1) >= strengths[..., None, None]).sum((2, 3)) == 1
+            strengths *= (windows(np.pad(strengths, 1), 1) >= strengths[..., None, None]).sum((2, 3)) == 1
         y, x = np.nonzero(strengths)
         return x + cpu.RADIUS, y + cpu.RADIUS, strengths[y, x] - 1
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
         images: Any = src.reshape(self.source[1:4]) if self.max_entries else ()
-        return self.listed(map(self._corners, images))
+        return self.pack_results(map(self._reference_corners, images))
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
-            return self.nothing(build, outs)
+            return self.fill_empty(build, outs)
         lanes, count = build.variant.lanes, band_count(build, self.source)
-        lists = self.lists(build, count, -(-self.source.height // count) * self.source.width)
+        lists = self.allocate_lists(build, count, -(-self.source.height // count) * self.source.width)
         pitch = 64 * ((self.source.width + 8 * lanes) // 64 + 1)
         build.run(
             build.kernel("fast", cpu.fast_kernel(lanes), (1, 4 * lanes)),
@@ -85,17 +87,17 @@ class FastCorners(Detector):
             *(kernel_image(build, src), self.threshold, int(self.suppress), pitch),
             *(build.scratch(3 * pitch + 7 * 8 * lanes, "uint8"), lists),
         )
-        self.join(build, lists, outs)
+        self.join_lists(build, lists, outs)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
-            return self.nothing(build, outs)
+            return self.fill_empty(build, outs)
         image = kernel_image(build, src)
-        for name, more in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
+        for name, arguments in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
             source, image = image, kernel_image(build, build.temporary(src.spec))
             kernel = build.kernel("features/fast.cl", name, pixel_defines("uint8"))
-            build.launch(kernel, pixel_grid(image), 300, source, image, *more)
-        self.launch_listing(build, outs, image, 0.0, 1, 1.0)
+            build.launch(kernel, pixel_grid(image), 300, source, image, *arguments)
+        self.launch_compaction(build, outs, image, 0.0, 1, 1.0)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

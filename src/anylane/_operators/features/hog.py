@@ -20,7 +20,7 @@ from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import hog as cpu
 from ..common.example_data import random_scene
 from ..common.image import ImageShape, Padding, kernel_image, pixel_defines, pixel_grid
-from ..common.neighborhood import Neighbourhood, Part, slide
+from ..common.neighborhood import Neighborhood, Region, run_line_buffer_kernel
 from ..tensors.transpose import Transpose
 from .keypoints import Detector
 
@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 _F = np.float32
 
 
-def _planar(build: Any, shape: tuple[int, ...], dtype: str, spare: int = 0) -> Image:
+def _allocate_planar(build: Any, shape: tuple[int, ...], dtype: str, slack: int = 0) -> Image:
     """A temporary of `(N, rows, features, columns)`."""
-    data = build.temporary(Spec((math.prod(shape) + spare,), dtype)).reshaped(shape)
+    data = build.temporary(Spec((math.prod(shape) + slack,), dtype)).reshaped(shape)
     return Image(data, data.strides[0], data.strides[1], shape[1], shape[3], shape[2])
 
 
@@ -70,60 +70,75 @@ class Hog(Declaration):
         self.cells = source.height // self.cell, source.width // self.cell
         self.blocks = rows, columns = [max(count - self.block + 1, 0) for count in self.cells]
         self.output = Spec((*source.batch_shape, rows, columns, self.block, self.block, self.bins), "float32")
-        self.around = Neighbourhood(
+        self.neighborhood = Neighborhood(
             Border(1, self.cell, 1, self.cell), Padding.of("reflect101", 0, src.dtype, 1), self.cell
         )
         # Rounding makes a right angle exact, and hides the differences between maths libraries.
         angles = (math.pi * k / self.bins for k in range(self.bins))
         self.boundaries = np.array([(round(math.cos(angle), 9), round(math.sin(angle), 9)) for angle in angles], _F)
-        self.scale = 1 / (cpu.UNIT * self.cell**2)
+        self.scale = 1 / (cpu.MAGNITUDE_SCALE * self.cell**2)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        (rows, columns), side = self.cells, self.cell
-        values = self.around.extended(src.reshape(self.source[1:]))[
-            :, : rows * side + 2, : columns * side + 2, 0
+        (rows, columns), cell = self.cells, self.cell
+        values = self.neighborhood.pad(src.reshape(self.source[1:]))[
+            :, : rows * cell + 2, : columns * cell + 2, 0
         ].astype(_F)
         dx, dy = values[:, 1:-1, 2:] - values[:, 1:-1, :-2], values[:, 2:, 1:-1] - values[:, :-2, 1:-1]
-        magnitudes = np.rint(np.sqrt(dx * dx + dy * dy) * cpu.UNIT).astype(np.int64)
-        across = np.where(dy == 0, 1, dx * np.sign(dy))
-        places = sum(np.abs(dy) * cosine >= across * sine for cosine, sine in self.boundaries[1:])
+        magnitudes = np.rint(np.sqrt(dx * dx + dy * dy) * cpu.MAGNITUDE_SCALE).astype(np.int64)
+        folded_dx = np.where(dy == 0, 1, dx * np.sign(dy))
+        bin_indices = sum(np.abs(dy) * cosine >= folded_dx * sine for cosine, sine in self.boundaries[1:])
         sums = [
-            (magnitudes * (places == k)).reshape(-1, rows, side, columns, side).sum((2, 4)) for k in range(self.bins)
+            (magnitudes * (bin_indices == k)).reshape(-1, rows, cell, columns, cell).sum((2, 4))
+            for k in range(self.bins)
         ]
         cells = np.stack(sums, -1).astype(_F) * _F(self.scale)
         blocks = np.moveaxis(np.lib.stride_tricks.sliding_window_view(cells, (self.block,) * 2, (1, 2)), 3, -1)
         features = blocks.reshape(*blocks.shape[:3], -1)
 
-        def shortened(features: np.ndarray) -> np.ndarray:
-            total = sum((each * each for each in np.moveaxis(features, -1, 0)), _F(cpu.FLOOR))
+        def normalize(features: np.ndarray) -> np.ndarray:
+            total = sum((each * each for each in np.moveaxis(features, -1, 0)), _F(cpu.NORM_EPSILON))
             return features * (1 / np.sqrt(total))[..., None]
 
-        return shortened(np.minimum(shortened(features), _F(self.clip))).reshape(self.output.shape)
+        return normalize(np.minimum(normalize(features), _F(self.clip))).reshape(self.output.shape)
 
-    def planar_features(self, build: Any, src: Operand, spare: int = 0) -> Image:
+    def planar_features(self, build: Any, src: Operand, slack: int = 0) -> Image:
         """Adds the work for all but the last transposition. `spare` floats follow the result."""
-        batch, (rows, columns), side = self.source.batch, self.cells, self.cell
-        part, boundaries = Part(kernel_image(build, src), range(rows), range(columns)), build.table(self.boundaries)
-        cells = _planar(build, (batch, rows, self.bins, columns), "int32")
-        blocks = _planar(build, (batch, self.blocks[0], self.block**2 * self.bins, self.blocks[1]), "float32", spare)
-        normalising = cells, blocks, self.block, self.scale, self.clip
+        batch, (rows, columns), cell = self.source.batch, self.cells, self.cell
+        region, boundaries = Region(kernel_image(build, src), range(rows), range(columns)), build.table(self.boundaries)
+        cells = _allocate_planar(build, (batch, rows, self.bins, columns), "int32")
+        blocks = _allocate_planar(
+            build, (batch, self.blocks[0], self.block**2 * self.bins, self.blocks[1]), "float32", slack
+        )
+        block_arguments = cells, blocks, self.block, self.scale, self.clip
         if build.hook == "on_opencl":
-            frame = self.around.tables(build, part)
+            source_arguments = self.neighborhood.opencl_arguments(build, region)
             build.launch(
-                _opencl_kernel(build, "hog_cells"), pixel_grid(cells), 80 * side * side, cells, *frame, side, boundaries
+                _opencl_kernel(build, "hog_cells"),
+                pixel_grid(cells),
+                80 * cell * cell,
+                cells,
+                *source_arguments,
+                cell,
+                boundaries,
             )
             build.launch(
-                _opencl_kernel(build, "hog_blocks"), pixel_grid(blocks), 30 * blocks.channels, *normalising, cpu.FLOOR
+                _opencl_kernel(build, "hog_blocks"),
+                pixel_grid(blocks),
+                30 * blocks.channels,
+                *block_arguments,
+                cpu.NORM_EPSILON,
             )
             return blocks
-        lanes, lines = build.variant.lanes, self.around.frame(build, part, "int16", 4)
-        work = cpu.Cells(cells, side, boundaries, *(build.scratch(lines.pitch, "int32") for _ in range(2)))
-        slide(build, "hog_cells", cpu.cells_kernel(lanes), 1.5 * side * side, part.image, lines, work)
+        lanes, line_source = build.variant.lanes, self.neighborhood.line_source(build, region, "int16", 4)
+        params = cpu.CellParams(cells, cell, boundaries, *(build.scratch(line_source.pitch, "int32") for _ in range(2)))
+        run_line_buffer_kernel(
+            build, "hog_cells", cpu.cells_kernel(lanes), 1.5 * cell * cell, region.image, line_source, params
+        )
         kernel, values = (
             build.kernel("hog_blocks", cpu.blocks_kernel(lanes), (1, 2 * lanes)),
             build.scratch(2 * lanes * blocks.channels, "float32"),
         )
-        build.run(kernel, batch * blocks.height, blocks.stride, *normalising, values)
+        build.run(kernel, batch * blocks.height, blocks.stride, *block_arguments, values)
         return blocks
 
     def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
@@ -179,12 +194,12 @@ class HogDetect(Detector):
         self.hog = Hog(src, cell=cell, block=weights.shape[2], bins=weights.shape[4], clip=clip)
         self.bias, self.threshold = checks.finite_number("bias", bias), checks.float32("threshold", threshold)
         self.window = weights.shape[:2]
-        self.windows = [max(count - side + 1, 0) for count, side in zip(self.hog.blocks, self.window)]
+        self.windows = [max(count - cell + 1, 0) for count, cell in zip(self.hog.blocks, self.window)]
         self.set_limit(max_points, math.prod(self.windows))
 
     def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         if not all(self.windows):
-            return self.listed(())
+            return self.pack_results(())
         features, (rows, columns) = (
             self.hog.reference(src).reshape(self.source.batch, *self.hog.blocks, -1),
             self.windows,
@@ -192,36 +207,36 @@ class HogDetect(Detector):
         scores = np.full((self.source.batch, rows, columns), self.bias, _F)
         for (y, x, f), weight in np.ndenumerate(weights.reshape(*self.window, -1)):
             scores += features[:, y : y + rows, x : x + columns, f] * weight
-        places: Any = ((each, *np.nonzero(each > self.threshold)) for each in scores)
-        return self.listed((x * self.hog.cell, y * self.hog.cell, each[y, x]) for each, y, x in places)
+        bin_indices: Any = ((each, *np.nonzero(each > self.threshold)) for each in scores)
+        return self.pack_results((x * self.hog.cell, y * self.hog.cell, each[y, x]) for each, y, x in bin_indices)
 
-    def _scoring(self, build: Any, src: Operand, weights: Operand, spare: int) -> tuple[Any, ...]:
-        blocks = self.hog.planar_features(build, src, spare)
+    def _lower_features(self, build: Any, src: Operand, weights: Operand, slack: int) -> tuple[Any, ...]:
+        blocks = self.hog.planar_features(build, src, slack)
         scores = kernel_image(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
         return blocks, scores, build.dense(weights, 5), *self.window, self.bias
 
     def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
-            return self.nothing(build, outs)
+            return self.fill_empty(build, outs)
         lanes, batch, (rows, columns) = build.variant.lanes, self.source.batch, self.windows
-        arguments = self._scoring(build, src, weights, cpu.window_vector(lanes))
-        lists = self.lists(build, 1, self.max_entries)
+        arguments = self._lower_features(build, src, weights, cpu.window_vector(lanes))
+        lists = self.allocate_lists(build, 1, self.max_entries)
         kernel = build.kernel("hog_windows", cpu.windows_kernel(lanes), (1, cpu.window_vector(lanes)))
         build.run(kernel, batch * rows, columns * weights.size / 16, *arguments)
         kernel = build.kernel("select_points", select_kernel(lanes), (1, lanes))
         build.run(kernel, batch, rows * columns, arguments[1], self.threshold, self.hog.cell, lists)
-        self.join(build, lists, outs)
+        self.join_lists(build, lists, outs)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
-            return self.nothing(build, outs)
-        arguments = self._scoring(build, src, weights, 0)
+            return self.fill_empty(build, outs)
+        arguments = self._lower_features(build, src, weights, 0)
         build.launch(_opencl_kernel(build, "hog_windows"), pixel_grid(arguments[1]), 4 * weights.size, *arguments)
-        self.launch_listing(build, outs, arguments[1], self.threshold, self.hog.cell, 0.0)
+        self.launch_compaction(build, outs, arguments[1], self.threshold, self.hog.cell, 0.0)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        for shape, room in (((13, 30), 100), ((2, 8, 270, 1), 20), ((5, 5), 3)):
+        for shape, limit in (((13, 30), 100), ((2, 8, 270, 1), 20), ((5, 5), 3)):
             weights = rng.normal(0, 1, (2, 3, 2, 2, 3)).astype(_F)
             yield Example(
                 random_scene(rng, shape),
@@ -229,7 +244,7 @@ class HogDetect(Detector):
                 bias=-0.3 * float(weights.sum()),
                 threshold=-0.1,
                 cell=2,
-                max_points=room,
+                max_points=limit,
             )
 
 

@@ -14,7 +14,7 @@ from ..common.image import ImageShape, pixel_defines
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
 
-MAX_SIDE = 2**24  # float32 counts no further
+MAX_SIZE = 2**24  # float32 counts no further
 
 
 class Detector(VariableLength):
@@ -25,14 +25,14 @@ class Detector(VariableLength):
 
     def set_source(self, src: Spec) -> None:
         self.source = source = ImageShape.of_gray("src", src)
-        if max(source.height, source.width) > MAX_SIDE:
+        if max(source.height, source.width) > MAX_SIZE:
             raise BadArgument("src", "at most 2**24 pixels on a side", f"shape {src.shape}")
 
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
         batch = self.source.batch_shape
         return Spec((*batch, capacity, 2), "float32"), Spec((*batch, capacity), "float32"), Spec(batch, "int32")
 
-    def listed(self, found: Iterable[tuple[Any, ...]]) -> tuple[np.ndarray, ...]:
+    def pack_results(self, found: Iterable[tuple[Any, ...]]) -> tuple[np.ndarray, ...]:
         """The results, from the x, y and score of each image's points."""
         entries = np.full((self.source.batch, self.capacity, 3), np.nan, np.float32)
         counts = np.zeros(self.source.batch, np.int32)
@@ -43,30 +43,30 @@ class Detector(VariableLength):
             each.reshape(spec.shape) for each, spec in zip((entries[..., :2], entries[..., 2], counts), self.output)
         )
 
-    def nothing(self, build: Any, outs: tuple[Operand, ...]) -> None:
+    def fill_empty(self, build: Any, outs: tuple[Operand, ...]) -> None:
         for out, value in zip(outs, (np.nan, np.nan, 0)):
             fill_with(build, build.dense(out, 3), value)
 
-    def lists(self, build: Any, bands: int, max_per_band: int) -> cpu.Lists:
+    def allocate_lists(self, build: Any, bands: int, max_per_band: int) -> cpu.BandLists:
         """Allocates a list for each band of rows of each image."""
         count, capacity = self.source.batch * bands, min(self.capacity, max_per_band)
         entries = build.temporary(Spec((count, capacity, 3), "float32"))
-        return cpu.Lists(entries, build.temporary(Spec((count,), "int32")), bands, capacity)
+        return cpu.BandLists(entries, build.temporary(Spec((count,), "int32")), bands, capacity)
 
-    def join(self, build: Any, lists: cpu.Lists, outs: tuple[Operand, ...]) -> None:
+    def join_lists(self, build: Any, lists: cpu.BandLists, outs: tuple[Operand, ...]) -> None:
         kernel = build.kernel("join_lists", cpu.join_kernel(build.variant.lanes), (build.variant.lanes,))
         points, scores, counts = (build.dense(out, 3) for out in outs)
-        build.run(kernel, self.source.batch, self.capacity, lists, cpu.Points(points, scores, counts, self.capacity))
+        build.run(kernel, self.source.batch, self.capacity, lists, cpu.PointList(points, scores, counts, self.capacity))
 
-    def launch_listing(
-        self, build: Any, outs: tuple[Operand, ...], scores: Image, level: float, scale: int, less: float
+    def launch_compaction(
+        self, build: Any, outs: tuple[Operand, ...], scores: Image, threshold: float, scale: int, score_offset: float
     ) -> None:
         batch, defines = self.source.batch, pixel_defines(scores.data.dtype)
         starts, rows = build.temporary(Spec((batch, scores.height), "int32")), (scores.height, 1, batch)
         for name, grid, operations, arguments in (
-            ("count_rows", rows, 4 * scores.width, (level, starts)),
+            ("count_rows", rows, 4 * scores.width, (threshold, starts)),
             ("place_rows", (1, 1, batch), 4 * scores.height, (starts, outs[2])),
-            ("write_rows", rows, 4 * scores.width, (level, starts, scale, less, *outs, self.capacity)),
+            ("write_rows", rows, 4 * scores.width, (threshold, starts, scale, score_offset, *outs, self.capacity)),
         ):
             build.launch(
                 build.kernel("common/compact.cl", name, defines),

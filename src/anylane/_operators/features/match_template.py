@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-MAX_SIDE, MAX_ELEMENTS = 1024, 2**18  # of a template: beyond them, float64 would not hold its sums exactly
+MAX_SIZE, MAX_ELEMENTS = 1024, 2**18  # of a template: beyond them, float64 would not hold its sums exactly
 _MEASURES = ("sqdiff", "ccorr", "ccoeff", "absdiff")  # kernels know one by its position here
 METHODS = (*_MEASURES, *(f"{name}_normed" for name in _MEASURES[:3]))
 _F = np.float32
@@ -45,7 +45,7 @@ class MatchTemplate(Declaration):
     strided = True
 
     def __init__(self, src: Spec, template: Spec, *, method: str = "ccoeff_normed") -> None:
-        self.source, self.patch = source, patch = (
+        self.source, self.template = source, patch = (
             ImageShape.of("src", src, ("uint8",)),
             ImageShape.of("template", template, ("uint8",)),
         )
@@ -54,9 +54,9 @@ class MatchTemplate(Declaration):
             raise BadArgument(
                 "template", f"one image with {source.channels} channel(s), like src", f"shape {template.shape}"
             )
-        if not (0 < template.size <= MAX_ELEMENTS and max(patch[2:4]) <= MAX_SIDE):
+        if not (0 < template.size <= MAX_ELEMENTS and max(patch[2:4]) <= MAX_SIZE):
             raise BadArgument(
-                "template", f"1 to 2**18 elements, and at most {MAX_SIDE} on a side", f"shape {template.shape}"
+                "template", f"1 to 2**18 elements, and at most {MAX_SIZE} on a side", f"shape {template.shape}"
             )
         if patch.height > source.height or patch.width > source.width:
             raise BadArgument(
@@ -69,7 +69,10 @@ class MatchTemplate(Declaration):
         self.border = Border(0, patch.height - 1, 0, patch.width - 1)
 
     def reference(self, src: np.ndarray, template: np.ndarray) -> np.ndarray:
-        images, patch = src.reshape(self.source[1:]).astype(np.int64), template.reshape(self.patch[2:]).astype(np.int64)
+        images, patch = (
+            src.reshape(self.source[1:]).astype(np.int64),
+            template.reshape(self.template[2:]).astype(np.int64),
+        )
         windows, area = (
             np.lib.stride_tricks.sliding_window_view(images, patch.shape[:2], (1, 2)),
             math.prod(patch.shape[:2]),
@@ -96,14 +99,14 @@ class MatchTemplate(Declaration):
             score = score / _F(area)
         return np.reshape(score, self.output.shape)
 
-    def _tiles(self, tile: tuple[int, ...]) -> int:
-        return math.prod(-(-side // (each - own + 1)) for side, each, own in zip(self.size, tile, self.patch[2:4]))
+    def _tile_count(self, tile: tuple[int, ...]) -> int:
+        return math.prod(-(-side // (each - own + 1)) for side, each, own in zip(self.size, tile, self.template[2:4]))
 
     def _cost(self, tile: tuple[int, ...]) -> float:
         """Roughly in nanoseconds. A tile that leaves the L2 cache is slower."""
         area = math.prod(tile)
         return (
-            (-(-self._tiles(tile) // 2) + 0.5)
+            (-(-self._tile_count(tile) // 2) + 0.5)
             * area
             * (6 + math.log2(area))
             * (0.3 if area <= 2**14 else 0.35 if area <= 2**16 else 0.42 if area <= 2**17 else 0.6)
@@ -116,20 +119,24 @@ class MatchTemplate(Declaration):
             kernel = build.kernel("match_absdiff", cpu.absdiff_kernel(lanes), (1, 4 * lanes))
             build.run(kernel, batch * dst.height, dst.width * template.size / 30, image, patch, dst)
             return
-        sides = ([1 << power for power in range(4, 13) if 1 << power >= own] for own in self.patch[2:4])
+        sides = ([1 << power for power in range(4, 13) if 1 << power >= own] for own in self.template[2:4])
         height, width = size = min(itertools.product(*sides), key=self._cost)
         roots = build.table(roots_of_unity(max(size)))
 
         def tile() -> Tile:
             return Tile(height, width, roots, build.scratch(height * lanes, "float64"))
 
-        spectrum, pairs, pitch = cpu.spectrum_size(height, width), -(-self._tiles(size) // 2), width + 2 * lanes + 8
+        spectrum, pairs, pitch = (
+            cpu.spectrum_size(height, width),
+            -(-self._tile_count(size) // 2),
+            width + 2 * lanes + 8,
+        )
         spectra = build.temporary(Spec((channels, spectrum), "float64"))
         known = cpu.Template(patch, spectra, build.temporary(Spec((channels, 2), "int64")))
         build.run(
             build.kernel("template_spectrum", cpu.template_kernel(lanes), size), channels, 2 * spectrum, known, tile()
         )
-        scoring = cpu.Scoring(
+        scoring = cpu.ScoreParams(
             *(dst, _MEASURES.index(self.measure), int(self.normed), pitch),
             correlations=build.scratch(2 * (height - patch.height + 1) * pitch, "float64"),
             columns=build.scratch(2 * channels * pitch + 2 * lanes, "int32"),

@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-MAX_WINDOW, MAX_SIDE = 127, 2**20
+MAX_WINDOW, MAX_SIZE = 127, 2**20
 _F, _REFLECTING = np.float32, Padding("reflect101", np.zeros(1))
 
 
-def _patch(image: np.ndarray, corner: np.ndarray, search: cpu.Search, margin: int = 0) -> np.ndarray:
+def _sample_patch(image: np.ndarray, corner: np.ndarray, search: cpu.SearchParams, margin: int = 0) -> np.ndarray:
     (left, top), fractions = np.divmod(
         np.rint(corner * _F(1 << cpu.POSITION_BITS)).astype(np.int64), 1 << cpu.POSITION_BITS
     )
@@ -40,20 +40,20 @@ def _patch(image: np.ndarray, corner: np.ndarray, search: cpu.Search, margin: in
     return values
 
 
-def _slope(patch: np.ndarray) -> np.ndarray:
+def _gradient_x(patch: np.ndarray) -> np.ndarray:
     steps = patch[:, 2:] - patch[:, :-2]
-    return multiply_q15(steps[:-2] + steps[2:], cpu.SIDE) + multiply_q15(steps[1:-1], cpu.MIDDLE)
+    return multiply_q15(steps[:-2] + steps[2:], cpu.SCHARR_OUTER) + multiply_q15(steps[1:-1], cpu.SCHARR_CENTER)
 
 
-def _in_interior(shape: tuple[int, ...], corner: np.ndarray, search: cpu.Search) -> np.ndarray:
+def _in_interior(shape: tuple[int, ...], corner: np.ndarray, search: cpu.SearchParams) -> np.ndarray:
     """Returns a mask of the window's pixels that lie in the image, and not on its outermost rows or columns."""
     left, top = np.rint(corner * _F(1 << cpu.POSITION_BITS)).astype(np.int64) >> cpu.POSITION_BITS
     rows, columns = np.ogrid[top : top + search.height, left : left + search.width]
     return np.asarray((rows > 0) & (rows < shape[0] - 1) & (columns > 0) & (columns < shape[1] - 1))
 
 
-def _follow(
-    before: np.ndarray, after: np.ndarray, start: np.ndarray, at: np.ndarray, search: cpu.Search
+def _track(
+    before: np.ndarray, after: np.ndarray, start: np.ndarray, position: np.ndarray, search: cpu.SearchParams
 ) -> tuple[Any, ...]:
     """The definition, for one window's corner on one level: where it went, whether it was found, and its error."""
 
@@ -61,33 +61,42 @@ def _follow(
         return bool(-search.width <= corner[0] < before.shape[1] and -search.height <= corner[1] < before.shape[0])
 
     def products(values: np.ndarray) -> list[Any]:
-        return [_F((values * slope).sum()) * _F(2**-20) for slope in slopes]
+        return [_F((values * gradient).sum()) * _F(2**-20) for gradient in gradients]
 
     if not is_near(start):
-        return at, False, 0
-    patch = _patch(before, start, search, 1)
-    slopes = [slope * _in_interior(before.shape, start, search) for slope in (_slope(patch), _slope(patch.T).T)]
+        return position, False, 0
+    patch = _sample_patch(before, start, search, 1)
+    gradients = [
+        gradient * _in_interior(before.shape, start, search)
+        for gradient in (_gradient_x(patch), _gradient_x(patch.T).T)
+    ]
     area, last = search.height * search.width, np.ones(2, _F)
-    (a, b), (_, c) = map(products, slopes)
+    (a, b), (_, c) = map(products, gradients)
     determinant, eigenvalue = a * c - b * b, (a + c - np.sqrt((a - c) * (a - c) + 4 * b * b)) / _F(2 * area)
-    if eigenvalue < _F(search.least_eigenvalue) or determinant < 2**-23:
-        return at, False, 0
+    if eigenvalue < _F(search.min_eigenvalue) or determinant < 2**-23:
+        return position, False, 0
     for iteration in range(search.iterations):
-        if not is_near(at):
+        if not is_near(position):
             break
-        p, q = products((_patch(after, at, search) - patch[1:-1, 1:-1]) * _in_interior(after.shape, at, search))
+        p, q = products(
+            (_sample_patch(after, position, search) - patch[1:-1, 1:-1]) * _in_interior(after.shape, position, search)
+        )
         step = np.array([b * q - c * p, b * p - a * q]) / determinant
-        at = at + step
-        if (step * step).sum() <= _F(search.settled):
+        position = position + step
+        if (step * step).sum() <= _F(search.epsilon_squared):
             break
         if iteration and (np.abs(step + last) < _F(0.01)).all():
-            at = at - step / 2
+            position = position - step / 2
             break
         last = step
-    point = at + np.array([search.width - 1, search.height - 1], _F) / 2
+    point = position + np.array([search.width - 1, search.height - 1], _F) / 2
     if not ((point >= -0.5) & (point <= np.array(after.shape[::-1], _F) - 0.5)).all():
-        return at, False, 0
-    return at, True, _F(np.abs(_patch(after, at, search) - patch[1:-1, 1:-1]).sum()) / _F(area << cpu.LEVEL_BITS)
+        return position, False, 0
+    return (
+        position,
+        True,
+        _F(np.abs(_sample_patch(after, position, search) - patch[1:-1, 1:-1]).sum()) / _F(area << cpu.LEVEL_BITS),
+    )
 
 
 class OpticalFlow(Declaration):
@@ -128,7 +137,7 @@ class OpticalFlow(Declaration):
         min_eigenvalue: float = 1e-4,
     ) -> None:
         size = ImageShape.of_gray("before", before)
-        if size.ndim == 4 or not 0 < min(size[2:4]) <= max(size[2:4]) <= MAX_SIDE:
+        if size.ndim == 4 or not 0 < min(size[2:4]) <= max(size[2:4]) <= MAX_SIZE:
             raise BadArgument("before", "one image, of 1 to 2**20 pixels on a side", f"shape {before.shape}")
         checks.dtype("points", points, "float32")
         if points.shape[1:] != (2,):
@@ -139,15 +148,17 @@ class OpticalFlow(Declaration):
         height, width = (
             checks.integer("window", side, 3, MAX_WINDOW) for side in checks.kernel_size("window", window, MAX_WINDOW)
         )
-        self.halvings: list[PyramidDown] = []
+        self.downsamplers: list[PyramidDown] = []
         for _ in range(checks.integer("levels", levels, 1, 21) - 1):
-            halving = PyramidDown(self.halvings[-1].output if self.halvings else before)
-            if halving.output.shape[0] > height and halving.output.shape[1] > width:
-                self.halvings.append(halving)
+            downsampler = PyramidDown(self.downsamplers[-1].output if self.downsamplers else before)
+            if downsampler.output.shape[0] > height and downsampler.output.shape[1] > width:
+                self.downsamplers.append(downsampler)
         stop = checks.integer("iterations", iterations, 0, 1000), checks.finite_number("epsilon", epsilon, 0, 1e6) ** 2
-        least, top = checks.finite_number("min_eigenvalue", min_eigenvalue, 0), len(self.halvings)
+        least, top = checks.finite_number("min_eigenvalue", min_eigenvalue, 0), len(self.downsamplers)
         self.searches = [
-            cpu.Search(height, width, *stop, least, 0.5**level, 0.5**top if level == top else 2.0, int(level == 0))
+            cpu.SearchParams(
+                height, width, *stop, least, 0.5**level, 0.5**top if level == top else 2.0, int(level == 0)
+            )
             for level in range(top, -1, -1)
         ]
         self.output = points, Spec(points.shape[:1], bool), Spec(points.shape[:1], "float32")
@@ -156,28 +167,28 @@ class OpticalFlow(Declaration):
         self, before: np.ndarray, after: np.ndarray, points: np.ndarray, guesses: Any
     ) -> tuple[np.ndarray, ...]:
         frames = [(before, after)]
-        for halving in self.halvings:
-            frames.insert(0, (halving.reference(frames[0][0]), halving.reference(frames[0][1])))
+        for downsampler in self.downsamplers:
+            frames.insert(0, (downsampler.reference(frames[0][0]), downsampler.reference(frames[0][1])))
         moved = points if guesses is None else guesses
         for (old, new), search in zip(frames, self.searches):
             half = np.array([search.width - 1, search.height - 1], _F) / 2
-            corners = zip(points * _F(search.scale) - half, moved * _F(search.growth) - half)
+            corners = zip(points * _F(search.scale) - half, moved * _F(search.guess_scale) - half)
             results = [
-                _follow(old.reshape(old.shape[:2]), new.reshape(new.shape[:2]), *pair, search) for pair in corners
+                _track(old.reshape(old.shape[:2]), new.reshape(new.shape[:2]), *pair, search) for pair in corners
             ]
-            places, found, errors = map(np.array, zip(*results))
-            moved = places + half
+            positions, found, errors = map(np.array, zip(*results))
+            moved = positions + half
         return moved, found, errors
 
-    def _levels(
+    def _lower_pyramids(
         self, build: Any, outs: Any, before: Operand, after: Operand, points: Operand, guesses: Any
     ) -> Iterator[tuple[Any, ...]]:
         """Builds the pyramids, and gives each level's arguments, coarsest first."""
         frames = [[before, after]]
-        for halving in self.halvings:
-            frames.insert(0, [build.temporary(halving.output) for _ in "ab"])
+        for downsampler in self.downsamplers:
+            frames.insert(0, [build.temporary(downsampler.output) for _ in "ab"])
             for smaller, larger in zip(*frames[:2]):
-                lower_into(build, halving, [smaller], [larger])
+                lower_into(build, downsampler, [smaller], [larger])
         points, moved, *rest = (build.dense(each, 2) for each in (points, *outs))
         guesses = build.dense(guesses, 2) if guesses else points
         for pair, search in zip(frames, self.searches):
@@ -187,14 +198,14 @@ class OpticalFlow(Declaration):
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], *operands: Any) -> None:
         lanes, (height, width) = build.variant.lanes, self.searches[0][:2]
         kernel, pitch = build.kernel("flow", cpu.flow_kernel(lanes), (1, 2 * lanes)), cpu.patch_pitch(lanes, int(width))
-        for arguments in self._levels(build, outs, *operands):
+        for arguments in self._lower_pyramids(build, outs, *operands):
             patches = [build.scratch((height + 3) * pitch, dtype) for dtype in ("uint8", *["int16"] * 4)]
             build.run(kernel, outs[1].size, 2 * height * width, *arguments, cpu.Patches(pitch, *patches))
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], *operands: Any) -> None:
         count, search = outs[1].size, self.searches[0]
         patches = build.temporary(Spec((search.height + 2, search.width + 2, count), "int16"))
-        for arguments in self._levels(build, outs, *operands):
+        for arguments in self._lower_pyramids(build, outs, *operands):
             kernel = build.kernel("features/optical_flow.cl", "flow", pixel_defines("uint8"))
             build.launch(
                 kernel,

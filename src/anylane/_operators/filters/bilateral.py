@@ -18,7 +18,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.filters import bilateral as cpu
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, kernel_image, pixel_grid, round_to_dtype
-from ..common.neighborhood import MAX_MASK, Local, slide
+from ..common.neighborhood import MAX_MASK_SIZE, StencilOperator, run_line_buffer_kernel
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -29,11 +29,11 @@ _LOG2_E = 1.4426950408889634
 
 def _weight(exponent: np.ndarray) -> np.ndarray:
     bits = np.where(exponent > 0, exponent, 0).astype(np.int32)
-    m = (bits & 0x7FFFFF | cpu.LIFTED).view(np.float32)
+    m = (bits & 0x7FFFFF | cpu.MANTISSA_EXPONENT).view(np.float32)
     return (bits & 0x7F800000).view(np.float32) * ((m + cpu.LINEAR) * m + cpu.CONSTANT)
 
 
-class BilateralFilter(Local):
+class BilateralFilter(StencilOperator):
     """Blurs, but not across edges: a neighbour counts for less the further it is, and the more it differs.
 
     As in OpenCV, the neighbours lie in a disc, and the difference between two pixels is summed over their channels.
@@ -59,77 +59,87 @@ class BilateralFilter(Local):
         border: str = "reflect101",
         border_value: Any = 0,
     ) -> None:
-        source, size = ImageShape.of("src", src), checks.integer("size", size, 1, MAX_MASK)
+        source, size = ImageShape.of("src", src), checks.integer("size", size, 1, MAX_MASK_SIZE)
         if not 1 <= source.channels <= 4:
             raise BadArgument("src", "1 to 4 channels", f"shape {src.shape}")
-        self.surround(src, source, checks.kernel_size("size", size, MAX_MASK, odd=True), border, border_value)
-        colour, space = (
-            cpu.UNIT * _LOG2_E / (2 * sigma * sigma)
+        self.set_neighborhood(
+            src, source, checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), border, border_value
+        )
+        color, space = (
+            cpu.EXPONENT_UNIT * _LOG2_E / (2 * sigma * sigma)
             for sigma in (
                 checks.finite_number("sigma_color", sigma_color, 1e-9, 1e12),
                 checks.finite_number("sigma_space", sigma_space, 1e-9, 1e12),
             )
         )
         distances = ((np.indices((size, size)) - size // 2) ** 2).sum(0)
-        self.places = np.concatenate(
+        self.positions = np.concatenate(
             [np.argwhere(distances == 0), np.argwhere((distances > 0) & (distances <= (size // 2) ** 2))]
         )
-        self.exponents = ((1 - cpu.SMALLEST_POWER) * cpu.UNIT - space * distances[tuple(self.places.T)]).astype(
-            np.float32
-        )
-        self.scale = float(np.float32(math.sqrt(colour)))
+        self.exponents = (
+            (1 - cpu.MIN_EXPONENT) * cpu.EXPONENT_UNIT - space * distances[tuple(self.positions.T)]
+        ).astype(np.float32)
+        self.scale = float(np.float32(math.sqrt(color)))
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        values = self.extended(src).astype(np.float32) * np.float32(self.scale)
-        centre = self.shifted(values, *self.places[0])
-        sums, total = np.zeros_like(centre), np.full_like(centre[..., :1], cpu.CENTRE)
-        for place, exponent in zip(self.places[1:], self.exponents[1:]):
-            differences = self.shifted(values, *place) - centre
+        values = self.padded(src).astype(np.float32) * np.float32(self.scale)
+        center = self.tap(values, *self.positions[0])
+        sums, total = np.zeros_like(center), np.full_like(center[..., :1], cpu.CENTER_WEIGHT)
+        for position, exponent in zip(self.positions[1:], self.exponents[1:]):
+            differences = self.tap(values, *position) - center
             distance = np.abs(differences).cumsum(-1)[..., -1:]
             weight = _weight(exponent - distance * distance)
             sums, total = sums + differences * weight, total + weight
         return round_to_dtype(src + (sums / (total * np.float32(self.scale))).reshape(src.shape), src.dtype)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        part = self.placed(build, src)
-        size, lanes, taps = self.around.size[0], build.variant.lanes, len(self.places)
-        frame = self.around.frame(build, part, self.dtype, 4 * size // src.dtype.itemsize)
-        plane = 16 * (-(-(frame.strip + size + 4 * lanes) // 16) | 1)
-        work = cpu.Bilateral(
+        region = self.source_region(build, src)
+        size, lanes, taps = self.neighborhood.size[0], build.variant.lanes, len(self.positions)
+        line_source = self.neighborhood.line_source(build, region, self.dtype, 4 * size // src.dtype.itemsize)
+        plane_pitch = 16 * (-(-(line_source.strip_width + size + 4 * lanes) // 16) | 1)
+        params = cpu.BilateralParams(
             kernel_image(build, out),
-            *(build.table(self.places[:, 0], "int32"), build.table(self.places[:, 1], "int64")),
+            *(build.table(self.positions[:, 0], "int32"), build.table(self.positions[:, 1], "int64")),
             *(build.table(self.exponents), taps, self.scale, build.scratch(taps, "int64")),
-            *(plane, build.scratch((size + 1) * part.image.channels * plane, "float32")),
+            *(plane_pitch, build.scratch((size + 1) * region.image.channels * plane_pitch, "float32")),
         )
-        function = cpu.bilateral_kernel(lanes, self.dtype, part.image.channels)
-        slide(build, f"bilateral_{self.dtype}_c{part.image.channels}", function, taps / 6, part.image, frame, work)
+        function = cpu.bilateral_kernel(lanes, self.dtype, region.image.channels)
+        run_line_buffer_kernel(
+            build,
+            f"bilateral_{self.dtype}_c{region.image.channels}",
+            function,
+            taps / 6,
+            region.image,
+            line_source,
+            params,
+        )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst = kernel_image(build, out)
         build.launch(
             self.opencl_kernel(build, "filters/bilateral.cl", "bilateral", {}),
             pixel_grid(dst),
-            (20 + 8 * dst.channels) * len(self.places),
-            *(dst, *self.around.tables(build, self.placed(build, src))),
+            (20 + 8 * dst.channels) * len(self.positions),
+            *(dst, *self.neighborhood.opencl_arguments(build, self.source_region(build, src))),
             *(
-                build.table(self.places, "int32"),
+                build.table(self.positions, "int32"),
                 build.table(self.exponents),
-                len(self.places),
+                len(self.positions),
                 self.scale,
-                *(cpu.LIFTED, cpu.LINEAR, cpu.CONSTANT, cpu.CENTRE),
+                *(cpu.MANTISSA_EXPONENT, cpu.LINEAR, cpu.CONSTANT, cpu.CENTER_WEIGHT),
             ),
         )
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        more = border_options()
+        borders = border_options()
         for size, shape in zip((5, 3, 9, 1, 5, 3), image_shapes(1, 3)):
-            yield Example(random_image(rng, shape, "uint8"), size, rng.uniform(20, 150), 2.0, **next(more))
-        yield Example(random_image(rng, (2, 2100), "uint8"), 3, 80, 1, **next(more))
+            yield Example(random_image(rng, shape, "uint8"), size, rng.uniform(20, 150), 2.0, **next(borders))
+        yield Example(random_image(rng, (2, 2100), "uint8"), 3, 80, 1, **next(borders))
         for dtype, channels in itertools.product(DTYPES, range(1, 5)):
             kind = Example if (dtype, channels) == ("float32", 2) else ExtraExample
             sigma = {"uint8": 90, "float32": 700}.get(dtype, 30000)
-            yield kind(random_image(rng, (5, 35, channels), dtype), 5, sigma, 1.5, **next(more))
+            yield kind(random_image(rng, (5, 35, channels), dtype), 5, sigma, 1.5, **next(borders))
 
 
 bilateral_filter = Operator(BilateralFilter)

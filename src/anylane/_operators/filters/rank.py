@@ -14,12 +14,12 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters import rank as cpu
-from ...cpu_variants.filters.rank_histogram import COLUMN, MOST_TAPS, Histograms, histogram_rank_kernel
+from ...cpu_variants.filters.rank_histogram import COLUMN_BYTES, MAX_TAPS, HistogramRankParams, histogram_rank_kernel
 from ...cpu_variants.simd.sort_keys import key_type
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, ImageShape, element_grid, kernel_image, pixel_defines
-from ..common.neighborhood import MAX_MASK, Local, slide
-from ..common.sort_keys import from_keys, lowest, to_keys
+from ..common.neighborhood import MAX_MASK_SIZE, StencilOperator, run_line_buffer_kernel
+from ..common.sort_keys import from_keys, lowest_value, to_keys
 from . import _linear_opencl
 from .morphology import CROSS, footprint_mask, min_max_filter
 from .taps import TapFilter
@@ -28,85 +28,103 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-_FEWEST_COUNTED = 80  # taps, from which histograms are quicker
+_MIN_HISTOGRAM_TAPS = 80  # taps, from which histograms are quicker
 
 
-class _Ranked(Local):
+class _RankOperator(StencilOperator):
     """A subclass calls `surround`, and sets `mask` and `rank`."""
 
     mask: np.ndarray
     rank: int
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        windows = np.lib.stride_tricks.sliding_window_view(to_keys(self.extended(src)), self.mask.shape, (1, 2))
+        windows = np.lib.stride_tricks.sliding_window_view(to_keys(self.padded(src)), self.mask.shape, (1, 2))
         rows = [np.partition(row[..., self.mask], self.rank)[..., self.rank] for row in windows.swapaxes(0, 1)]
         return from_keys(np.stack(rows, 1), self.dtype).reshape(src.shape)
 
     def _as_extreme(self) -> TapFilter | None:
         is_end = self.rank in (0, self.mask.sum() - 1)
         return (
-            min_max_filter("maximum" if self.rank else "minimum", self.around, self.dtype, self.mask)
+            min_max_filter("maximum" if self.rank else "minimum", self.neighborhood, self.dtype, self.mask)
             if is_end
             else None
         )
 
     def _slide(self, build: Any, out: Operand, src: Operand, function: Any, line: str, cost: float) -> None:
-        part = self.placed(build, src)
-        frame, (rows, columns) = self.around.frame(build, part, line, 0), np.nonzero(self.mask)
-        taps = build.table(rows, "int32"), build.table(columns * part.image.channels, "int64"), len(rows)
-        work = cpu.Ranking(kernel_image(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
-        slide(build, f"{self.name}_{self.dtype}", function, cost * len(rows), part.image, frame, work)
+        region = self.source_region(build, src)
+        line_source, (rows, columns) = self.neighborhood.line_source(build, region, line, 0), np.nonzero(self.mask)
+        taps = build.table(rows, "int32"), build.table(columns * region.image.channels, "int64"), len(rows)
+        params = cpu.RankParams(kernel_image(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
+        run_line_buffer_kernel(
+            build, f"{self.name}_{self.dtype}", function, cost * len(rows), region.image, line_source, params
+        )
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
         if extreme := self._as_extreme():
-            extreme.on_cpu(build, self.name, kernel_image(build, out), self.placed(build, src))
+            extreme.on_cpu(build, self.name, kernel_image(build, out), self.source_region(build, src))
         elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
-            part = self.placed(build, src)
-            frame = self.around.frame(build, part, key_type(self.dtype), size * size, wide=self.dtype == "uint8")
-            work: Any = cpu.Median(
-                kernel_image(build, out), build.scratch(size * size * frame.pitch, key_type(self.dtype))
+            region = self.source_region(build, src)
+            line_source = self.neighborhood.line_source(
+                build, region, key_type(self.dtype), size * size, wide=self.dtype == "uint8"
+            )
+            params: Any = cpu.MedianParams(
+                kernel_image(build, out), build.scratch(size * size * line_source.pitch, key_type(self.dtype))
             )
             function = cpu.median_kernel(lanes, self.dtype, size)
-            slide(build, f"median_{self.dtype}_{size}", function, size * size * itemsize / 60, part.image, frame, work)
-        elif self.dtype == "uint8" and self.mask.all() and _FEWEST_COUNTED <= self.mask.size <= MOST_TAPS:
-            part, width = self.placed(build, src), self.mask.shape[1]
-            frame = self.around.with_leaving_row().frame(build, part, "uint8", 24 - size, wide=True)
-            columns = build.scratch(frame.pitch * COLUMN, "uint8"), build.scratch(COLUMN, "int16")
-            work = Histograms(kernel_image(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns)
-            slide(build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, part.image, frame, work)
+            run_line_buffer_kernel(
+                build,
+                f"median_{self.dtype}_{size}",
+                function,
+                size * size * itemsize / 60,
+                region.image,
+                line_source,
+                params,
+            )
+        elif self.dtype == "uint8" and self.mask.all() and _MIN_HISTOGRAM_TAPS <= self.mask.size <= MAX_TAPS:
+            region, width = self.source_region(build, src), self.mask.shape[1]
+            line_source = self.neighborhood.with_previous_row().line_source(
+                build, region, "uint8", 24 - size, wide=True
+            )
+            columns = build.scratch(line_source.pitch * COLUMN_BYTES, "uint8"), build.scratch(COLUMN_BYTES, "int16")
+            params = HistogramRankParams(
+                kernel_image(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns
+            )
+            run_line_buffer_kernel(
+                build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, region.image, line_source, params
+            )
         else:
             self._slide(
                 build, out, src, cpu.rank_kernel(lanes, self.dtype), cpu.signed_type(self.dtype), itemsize**2 / 20
             )
 
     def _launch(self, build: Any, out: Operand, src: Operand, name: str, passes: int) -> None:
-        dst, places = kernel_image(build, out), np.argwhere(self.mask)
+        dst, positions = kernel_image(build, out), np.argwhere(self.mask)
         build.launch(
             self.opencl_kernel(build, "filters/rank.cl", name, {"CHANNELS": 0}),
             element_grid(dst),
-            8 * passes * len(places),
-            *(dst, *self.around.tables(build, self.placed(build, src))),
-            *(build.table(places, "int32"), len(places), self.rank),
+            8 * passes * len(positions),
+            *(dst, *self.neighborhood.opencl_arguments(build, self.source_region(build, src))),
+            *(build.table(positions, "int32"), len(positions), self.rank),
         )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        dst, part = kernel_image(build, out), self.placed(build, src)
+        dst, region = kernel_image(build, out), self.source_region(build, src)
         is_usual = self.mask.shape == (3, 3) and self.mask.all() and self.rank == 4
         if extreme := self._as_extreme():
-            extreme.on_opencl(build, dst, part)
-        elif is_usual and (shape := _linear_opencl.shape_for(build, "median", self.around, 18, [dst], part)):
+            extreme.on_opencl(build, dst, region)
+        elif is_usual and (shape := _linear_opencl.choose_tile(build, "median", self.neighborhood, 18, [dst], region)):
             defines = pixel_defines(self.dtype) | {
                 "KIND": _linear_opencl.KINDS.index("median"),
                 "RESULT": opencl_type(self.dtype),
             }
-            defines |= _linear_opencl.compared(build, self.dtype)
-            _linear_opencl.launch(build, shape, self.around, defines, [dst], part, out, 0.0, 0, 1, 0)
+            defines |= _linear_opencl.comparison_defines(build, self.dtype)
+            _linear_opencl.launch(build, shape, self.neighborhood, defines, [dst], region, out, 0.0, 0, 1, 0)
         else:
             self._launch(build, out, src, "rank", 8 * src.dtype.itemsize)
 
 
-class MedianBlur(_Ranked):
+class MedianBlur(_RankOperator):
     """The median of a rectangle around each pixel.
 
     size: one odd number or `(height, width)`, up to 255.
@@ -121,25 +139,25 @@ class MedianBlur(_Ranked):
     def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
         source, self.mask = (
             ImageShape.of("src", src),
-            np.ones(checks.kernel_size("size", size, MAX_MASK, odd=True), bool),
+            np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool),
         )
-        self.surround(src, source, self.mask.shape, border, border_value)
+        self.set_neighborhood(src, source, self.mask.shape, border, border_value)
         self.rank = self.mask.size // 2
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        sizes, more = image_shapes(1, 3, 1, 5), border_options()
+        shapes, borders = image_shapes(1, 3, 1, 5), border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 3), 1):
-            yield Example(random_image(rng, next(sizes), "uint8"), size, **next(more))
+            yield Example(random_image(rng, next(shapes), "uint8"), size, **next(borders))
         for shape, size in (((3, 9), 17), ((12, 70, 3), 9), ((2, 1, 1, 1), (3, 31)), ((3, 1100), 11)):
-            yield Example(random_image(rng, shape, "uint8"), size, **next(more))
+            yield Example(random_image(rng, shape, "uint8"), size, **next(borders))
         for dtype in DTYPES[1:]:
             for size in (3, 5):
                 kind = Example if (dtype, size) == ("float32", 3) else ExtraExample
-                yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), size, **next(more))
+                yield kind(with_special_values(rng, random_image(rng, next(shapes), dtype)), size, **next(borders))
 
 
-class RankFilter(_Ranked):
+class RankFilter(_RankOperator):
     """The value at one place in the sorted values under a footprint.
 
     footprint: as for `erode`, up to 255 on a side.
@@ -155,15 +173,15 @@ class RankFilter(_Ranked):
     def __init__(
         self, src: Spec, footprint: Any, rank: Any = "median", *, border: str = "reflect101", border_value: Any = 0
     ) -> None:
-        source, self.mask = ImageShape.of("src", src), footprint_mask(footprint, MAX_MASK)
-        self.surround(src, source, self.mask.shape, border, border_value)
+        source, self.mask = ImageShape.of("src", src), footprint_mask(footprint, MAX_MASK_SIZE)
+        self.set_neighborhood(src, source, self.mask.shape, border, border_value)
         count = int(self.mask.sum())
         middle = isinstance(rank, str) and rank == "median"
         self.rank = count // 2 if middle else checks.integer("rank", rank, -count, count - 1) % count
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        sizes, more = image_shapes(3, 1), border_options()
+        shapes, borders = image_shapes(3, 1), border_options()
         for footprint, rank in (
             (CROSS, "median"),
             (CROSS, 0),
@@ -172,13 +190,13 @@ class RankFilter(_Ranked):
             ((10, 8), 70),
             (np.tri(23).tolist(), 260),
         ):
-            yield Example(random_image(rng, next(sizes), "uint8"), footprint, rank, **next(more))
+            yield Example(random_image(rng, next(shapes), "uint8"), footprint, rank, **next(borders))
         for dtype in DTYPES[1:]:
             kind = ExtraExample if dtype == "int16" else Example
-            yield kind(with_special_values(rng, random_image(rng, next(sizes), dtype)), CROSS, 3, **next(more))
+            yield kind(with_special_values(rng, random_image(rng, next(shapes), dtype)), CROSS, 3, **next(borders))
 
 
-class SuppressNonMaxima(_Ranked):
+class SuppressNonMaxima(_RankOperator):
     """Keeps the pixels that are the greatest of their neighbours. The others get the type's lowest value, or -inf.
 
     As in OpenVX, a pixel may equal those before it in raster order, but must exceed those after it. Nothing outside the
@@ -195,18 +213,18 @@ class SuppressNonMaxima(_Ranked):
     def __init__(self, src: Spec, size: Any = 3) -> None:
         source, self.mask = (
             ImageShape.of("src", src),
-            np.ones(checks.kernel_size("size", size, MAX_MASK, odd=True), bool),
+            np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool),
         )
-        self.surround(src, source, self.mask.shape, "constant", lowest(src.dtype.name))
-        self.rank = int(to_keys(np.array(lowest(self.dtype), self.dtype)))  # what a suppressed pixel becomes
+        self.set_neighborhood(src, source, self.mask.shape, "constant", lowest_value(src.dtype.name))
+        self.rank = int(to_keys(np.array(lowest_value(self.dtype), self.dtype)))  # what a suppressed pixel becomes
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        keys, places = to_keys(self.extended(src)), np.argwhere(self.mask)
-        own, kept = self.shifted(keys, *places[len(places) // 2]), np.ones((), bool)
-        for index, place in enumerate(places):
-            other = self.shifted(keys, *place)
-            kept = kept & (own >= other if 2 * index < len(places) else own > other)
-        return from_keys(np.where(kept, own, keys.dtype.type(self.rank)), self.dtype).reshape(src.shape)
+        keys, positions = to_keys(self.padded(src)), np.argwhere(self.mask)
+        center, kept = self.tap(keys, *positions[len(positions) // 2]), np.ones((), bool)
+        for index, position in enumerate(positions):
+            other = self.tap(keys, *position)
+            kept = kept & (center >= other if 2 * index < len(positions) else center > other)
+        return from_keys(np.where(kept, center, keys.dtype.type(self.rank)), self.dtype).reshape(src.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         function = cpu.suppress_kernel(build.variant.lanes, self.dtype)
@@ -217,7 +235,7 @@ class SuppressNonMaxima(_Ranked):
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        sizes = image_shapes(1, 1, 2)
+        shapes = image_shapes(1, 1, 2)
         for dtype, size in (
             ("uint8", 3),
             ("uint8", 3),
@@ -226,8 +244,8 @@ class SuppressNonMaxima(_Ranked):
             ("float32", 3),
             ("float32", 7),
         ):
-            yield Example(with_special_values(rng, rng.integers(0, 9, next(sizes)).astype(dtype)), size)
-        yield from (ExtraExample(random_image(rng, next(sizes), dtype), 5) for dtype in ("uint16", "int16"))
+            yield Example(with_special_values(rng, rng.integers(0, 9, next(shapes)).astype(dtype)), size)
+        yield from (ExtraExample(random_image(rng, next(shapes), dtype), 5) for dtype in ("uint16", "int16"))
 
 
 median_blur = Operator(MedianBlur)

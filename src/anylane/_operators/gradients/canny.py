@@ -18,26 +18,26 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.gradients import canny as cpu
 from ..common.example_data import image_shapes, random_scene
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
-from ..common.neighborhood import Local, slide
-from .derivatives import SOBEL, Sobel, stencil_size
+from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
+from .derivatives import SOBEL, Sobel, check_aperture_size
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-def _connected(strong: np.ndarray, weak: np.ndarray) -> np.ndarray:
+def _hysteresis(strong: np.ndarray, weak: np.ndarray) -> np.ndarray:
     """Both have a margin of one pixel, in which nothing is set."""
-    stride, reached, left = strong.shape[2], strong.ravel().copy(), weak.ravel().copy()
-    steps, frontier = (np.arange(-1, 2)[:, None] * stride + np.arange(-1, 2)).ravel(), np.flatnonzero(strong)
+    stride, reached, unvisited = strong.shape[2], strong.ravel().copy(), weak.ravel().copy()
+    offsets, frontier = (np.arange(-1, 2)[:, None] * stride + np.arange(-1, 2)).ravel(), np.flatnonzero(strong)
     while len(frontier):
-        neighbours = (frontier[:, None] + steps).ravel()
-        frontier = np.unique(neighbours[left[neighbours]])
-        reached[frontier], left[frontier] = True, False
+        neighbors = (frontier[:, None] + offsets).ravel()
+        frontier = np.unique(neighbors[unvisited[neighbors]])
+        reached[frontier], unvisited[frontier] = True, False
     return reached.reshape(strong.shape)
 
 
-class Canny(Local):
+class Canny(StencilOperator):
     """Thin edges: 255 on them and 0 elsewhere.
 
     An edge pixel is a ridge of the gradient's magnitude that exceeds `high`, or that exceeds `low` and is joined to
@@ -54,59 +54,60 @@ class Canny(Local):
     name = "canny"
 
     def __init__(self, src: Spec, low: float, high: float, *, size: int = 3, norm: str = "l1") -> None:
-        source, self.size = ImageShape.of_gray("src", src), stencil_size(size)
-        self.surround(src, source, (self.size + 2,) * 2, "replicate", 0)
+        source, self.size = ImageShape.of_gray("src", src), check_aperture_size(size)
+        self.set_neighborhood(src, source, (self.size + 2,) * 2, "replicate", 0)
         self.whole_axes, self.sobel = None, Sobel(src, size, border="replicate")
         self.squared = checks.choice("norm", norm, ("l1", "l2")) == "l2"
         low = checks.finite_number("low", low, 0)
         # Derivatives of size 7 are divided by 16, to fit 16 bits.
-        levels = (
-            min(level / (16 if size == 7 else 1), 32767) for level in (low, checks.finite_number("high", high, low))
+        thresholds = (
+            min(threshold / (16 if size == 7 else 1), 32767)
+            for threshold in (low, checks.finite_number("high", high, low))
         )
-        self.levels = [math.floor(level * level if self.squared else level) for level in levels]
+        self.thresholds = [math.floor(threshold * threshold if self.squared else threshold) for threshold in thresholds]
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         scale = 16 if self.size == 7 else 1
         dx, dy = (
             np.rint(each / scale).astype(np.int64).reshape(self.source[1:4]) for each in self.sobel.reference(src)
         )
-        wide, tall, margin = np.abs(dx), np.abs(dy), ((0, 0), (1, 1), (1, 1))
-        own = dx * dx + dy * dy if self.squared else wide + tall
-        around, limit = np.pad(own, margin), wide * cpu.TANGENT >> 16
+        abs_dx, abs_dy, margin = np.abs(dx), np.abs(dy), ((0, 0), (1, 1), (1, 1))
+        magnitude = dx * dx + dy * dy if self.squared else abs_dx + abs_dy
+        padded, limit = np.pad(magnitude, margin), abs_dx * cpu.TAN_22_5_Q16 >> 16
 
-        def at(down: int, right: int) -> np.ndarray:
-            return self.shifted(around, 1 + down, 1 + right)
+        def neighbor(y_offset: int, x_offset: int) -> np.ndarray:
+            return self.tap(padded, 1 + y_offset, 1 + x_offset)
 
-        ridge = np.select(
-            [tall <= limit, tall - 2 * wide > limit, (dx ^ dy) < 0],
+        is_maximum = np.select(
+            [abs_dy <= limit, abs_dy - 2 * abs_dx > limit, (dx ^ dy) < 0],
             [
-                (own > at(0, -1)) & (own >= at(0, 1)),
-                (own > at(-1, 0)) & (own >= at(1, 0)),
-                (own > at(-1, 1)) & (own > at(1, -1)),
+                (magnitude > neighbor(0, -1)) & (magnitude >= neighbor(0, 1)),
+                (magnitude > neighbor(-1, 0)) & (magnitude >= neighbor(1, 0)),
+                (magnitude > neighbor(-1, 1)) & (magnitude > neighbor(1, -1)),
             ],
-            (own > at(-1, -1)) & (own > at(1, 1)),
+            (magnitude > neighbor(-1, -1)) & (magnitude > neighbor(1, 1)),
         )
-        weak, strong = (np.pad(ridge & (own > level), margin) for level in self.levels)
-        return (_connected(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(src.shape)
+        weak, strong = (np.pad(is_maximum & (magnitude > threshold), margin) for threshold in self.thresholds)
+        return (_hysteresis(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(src.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        part, dst, lanes = self.placed(build, src), kernel_image(build, out), build.variant.lanes
-        frame = self.around.frame(build, part, "int16", 0)
-        lines, dx, dy = (build.scratch(count * frame.pitch, "int16") for count in (2, 3, 3))
-        work = cpu.Ridges(
+        region, dst, lanes = self.source_region(build, src), kernel_image(build, out), build.variant.lanes
+        line_source = self.neighborhood.line_source(build, region, "int16", 0)
+        lines, dx, dy = (build.scratch(count * line_source.pitch, "int16") for count in (2, 3, 3))
+        params = cpu.CandidateParams(
             dst,
-            self.levels[0],
-            self.levels[1],
+            self.thresholds[0],
+            self.thresholds[1],
             lines,
             dx,
             dy,
-            build.scratch(3 * frame.pitch, "int32" if self.squared else "int16"),
+            build.scratch(3 * line_source.pitch, "int32" if self.squared else "int16"),
         )
         name, function = (
             f"canny_{self.size}_l{1 + self.squared}",
-            cpu.ridge_kernel(lanes, SOBEL[self.size], self.squared),
+            cpu.candidates_kernel(lanes, SOBEL[self.size], self.squared),
         )
-        slide(build, name, function, 0.5, part.image, frame, work)
+        run_line_buffer_kernel(build, name, function, 0.5, region.image, line_source, params)
         kernel = build.kernel("canny_hysteresis", cpu.hysteresis_kernel(lanes), (1, 4 * lanes))
         build.run(kernel, self.source.batch, dst.height * dst.width / 2, dst)
 
@@ -119,7 +120,7 @@ class Canny(Local):
         )
         defines = pixel_defines("uint8", 1) | {"DERIVATIVE": opencl_type(derivatives[0].dtype.name)}
         for name, arguments in (
-            ("canny_ridges", (*derivatives, int(self.squared), *self.levels, cpu.TANGENT)),
+            ("canny_ridges", (*derivatives, int(self.squared), *self.thresholds, cpu.TAN_22_5_Q16)),
             ("canny_join", ()),
             ("canny_finish", ()),
         ):

@@ -13,62 +13,77 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.gradients.derivatives import Gradients, Stencil, gradient_kernel
+from ...cpu_variants.gradients.derivatives import DerivativeWeights, GradientParams, gradient_kernel
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import ImageShape, kernel_image
-from ..common.neighborhood import Local, slide
-from ..filters.linear import weighted
-from ..filters.taps import Filtering, Stage, TapFilter, separable
+from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
+from ..filters.linear import weighted_filter
+from ..filters.taps import Stage, TapFilter, TapFilterOperator, separable_stages
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 SOBEL = {
-    3: Stencil((1, 2, 1), (-1, 0, 1)),
-    5: Stencil((1, 4, 6, 4, 1), (-1, -2, 0, 2, 1)),
-    7: Stencil((1, 6, 15, 20, 15, 6, 1), (-1, -4, -5, 0, 5, 4, 1)),
+    3: DerivativeWeights((1, 2, 1), (-1, 0, 1)),
+    5: DerivativeWeights((1, 4, 6, 4, 1), (-1, -2, 0, 2, 1)),
+    7: DerivativeWeights((1, 6, 15, 20, 15, 6, 1), (-1, -4, -5, 0, 5, 4, 1)),
 }
 _SECOND_DIFFERENCES = {1: (1, -2, 1), 3: (1, -2, 1), 5: (1, 0, -2, 0, 1), 7: (1, 2, -1, -4, -1, 2, 1)}
 _DTYPES = ("uint8", "float32")
 
 
-def stencil_size(size: Any, sizes: Any = SOBEL) -> int:
+def check_aperture_size(size: Any, sizes: Any = SOBEL) -> int:
     if not isinstance(size, int | np.integer) or isinstance(size, bool) or size not in sizes:
         raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.short_repr(size))
     return int(size)
 
 
-class _Derivatives(Local):
+class _Derivatives(StencilOperator):
     results = ("dx", "dy")
-    stencil: Stencil
+    weights: DerivativeWeights
 
     def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        self.surround(src, ImageShape.of("src", src, _DTYPES), (len(self.stencil.smoothing),) * 2, border, border_value)
-        self.output = (Spec(src.shape, self.stencil.dtype if self.dtype == "uint8" else "float32"),) * 2
+        self.set_neighborhood(
+            src, ImageShape.of("src", src, _DTYPES), (len(self.weights.smoothing),) * 2, border, border_value
+        )
+        self.output = (Spec(src.shape, self.weights.dtype if self.dtype == "uint8" else "float32"),) * 2
 
     def filters(self) -> list[TapFilter]:
-        orders = (self.stencil, self.stencil[::-1])
-        return [weighted(self.around, self.dtype, self.output[0].dtype, separable(*order)) for order in orders]
+        orders = (self.weights, self.weights[::-1])
+        return [
+            weighted_filter(self.neighborhood, self.dtype, self.output[0].dtype, separable_stages(*order))
+            for order in orders
+        ]
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self.filters())
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
-        part, (dx, dy) = self.placed(build, src), (kernel_image(build, out) for out in outs)
-        size, is_real = self.around.size[0], self.dtype == "float32"
-        frame = self.around.frame(build, part, self.dtype, 2 if is_real else 4, wide=True)
-        work = Gradients(dx, dy, build.scratch(2 * frame.pitch, "float32" if is_real else "int16"))
-        function = gradient_kernel(build.variant.lanes, self.stencil, self.dtype)
-        slide(
-            build, f"{self.name}_{self.dtype}_{size}", function, size / (5 if is_real else 15), part.image, frame, work
+        region, (dx, dy) = self.source_region(build, src), (kernel_image(build, out) for out in outs)
+        size, is_float = self.neighborhood.size[0], self.dtype == "float32"
+        line_source = self.neighborhood.line_source(build, region, self.dtype, 2 if is_float else 4, wide=True)
+        params = GradientParams(dx, dy, build.scratch(2 * line_source.pitch, "float32" if is_float else "int16"))
+        function = gradient_kernel(build.variant.lanes, self.weights, self.dtype)
+        run_line_buffer_kernel(
+            build,
+            f"{self.name}_{self.dtype}_{size}",
+            function,
+            size / (5 if is_float else 15),
+            region.image,
+            line_source,
+            params,
         )
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
-        (dx, dy), dsts, part = self.filters(), [kernel_image(build, out) for out in outs], self.placed(build, src)
-        if not dx.as_stencil(build, dsts, part, dy.stages):
+        (dx, dy), dsts, region = (
+            self.filters(),
+            [kernel_image(build, out) for out in outs],
+            self.source_region(build, src),
+        )
+        if not dx.try_small_filter_kernel(build, dsts, region, dy.stages):
             for each, dst in zip((dx, dy), dsts):
-                each.on_opencl(build, dst, part)
+                each.on_opencl(build, dst, region)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -90,7 +105,7 @@ class Sobel(_Derivatives):
     name = "sobel"
 
     def __init__(self, src: Spec, size: int = 3, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        self.stencil = SOBEL[stencil_size(size)]
+        self.weights = SOBEL[check_aperture_size(size)]
         super().__init__(src, border=border, border_value=border_value)
 
     @classmethod
@@ -107,7 +122,7 @@ class Scharr(_Derivatives):
     array([[  0, 160, 160,   0]], dtype=int16)
     """
 
-    name, stencil = "scharr", Stencil((3, 10, 3), (-1, 0, 1))
+    name, weights = "scharr", DerivativeWeights((3, 10, 3), (-1, 0, 1))
 
 
 class Derivative(_Derivatives):
@@ -117,10 +132,10 @@ class Derivative(_Derivatives):
     array([[ 0, 10, 10,  0]], dtype=int16)
     """
 
-    name, stencil = "derivative", Stencil((0, 1, 0), (-1, 0, 1))
+    name, weights = "derivative", DerivativeWeights((0, 1, 0), (-1, 0, 1))
 
 
-class Laplacian(Filtering):
+class Laplacian(TapFilterOperator):
     """The sum of the second derivatives across and down, unscaled.
 
     src: uint8, which gives int16, or int32 for size 7; or float32.
@@ -135,12 +150,12 @@ class Laplacian(Filtering):
     sizes: ClassVar[tuple[int, ...]] = tuple(_SECOND_DIFFERENCES)
 
     def __init__(self, src: Spec, size: int = 1, *, border: str = "reflect101", border_value: Any = 0) -> None:
-        source, size = ImageShape.of("src", src, _DTYPES), stencil_size(size, self.sizes)
-        stencil = SOBEL.get(size, Derivative.stencil)
-        kernel = np.outer(stencil.smoothing, _SECOND_DIFFERENCES[size])
-        self.surround(src, source, kernel.shape, border, border_value)
-        self.output = Spec(src.shape, stencil.dtype if self.dtype == "uint8" else "float32")
-        self.filter = weighted(self.around, self.dtype, self.output.dtype, [Stage.of(kernel + kernel.T)])
+        source, size = ImageShape.of("src", src, _DTYPES), check_aperture_size(size, self.sizes)
+        weights = SOBEL.get(size, Derivative.weights)
+        kernel = np.outer(weights.smoothing, _SECOND_DIFFERENCES[size])
+        self.set_neighborhood(src, source, kernel.shape, border, border_value)
+        self.output = Spec(src.shape, weights.dtype if self.dtype == "uint8" else "float32")
+        self.filter = weighted_filter(self.neighborhood, self.dtype, self.output.dtype, [Stage.of(kernel + kernel.T)])
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

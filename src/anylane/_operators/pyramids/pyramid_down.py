@@ -12,14 +12,14 @@ from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, ImageShape
-from ..filters.linear import USUAL_GAUSSIANS, gaussian
-from ..filters.taps import Filtering, TapFilter
+from ..filters.linear import DEFAULT_GAUSSIANS, gaussian_filter
+from ..filters.taps import TapFilter, TapFilterOperator
 
 if TYPE_CHECKING:
     pass
 
 
-class PyramidDown(Filtering):
+class PyramidDown(TapFilterOperator):
     """Half the size, rounded up: a 5×5 Gaussian blur, of which the even rows and columns are kept.
 
     border, border_value: as for `remap`.
@@ -32,13 +32,13 @@ class PyramidDown(Filtering):
 
     def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
         source = ImageShape.of("src", src)
-        self.surround(src, source, (5, 5), border, border_value)
-        self.around = self.around._replace(step=2)
+        self.set_neighborhood(src, source, (5, 5), border, border_value)
+        self.neighborhood = self.neighborhood._replace(step=2)
         self.output = Spec(source.resized("src", -(-source.height // 2), -(-source.width // 2)).shape, src.dtype)
         if self.dtype == "float32":
-            self.filter = gaussian(self.around, self.dtype)
+            self.filter = gaussian_filter(self.neighborhood, self.dtype)
         else:
-            self.filter = TapFilter.fixed_mean(self.around, self.dtype, USUAL_GAUSSIANS[5])
+            self.filter = TapFilter.fixed_mean(self.neighborhood, self.dtype, DEFAULT_GAUSSIANS[5])
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -16,21 +16,21 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.pyramids import pyramid_up as cpu
 from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, Padding, element_grid, kernel_image
-from ..common.neighborhood import Local, Part, slide
+from ..common.neighborhood import Region, StencilOperator, run_line_buffer_kernel
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-class _BetweenZeros(Padding):
+class _UpsampledPadding(Padding):
     """The image is doubled by putting zeros after its pixels, and that is what is reflected."""
 
     def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
         return np.minimum(np.abs(indices), size - 1)
 
 
-class PyramidUp(Local):
+class PyramidUp(StencilOperator):
     """Twice the size, smoothed by the Gaussian of `pyramid_down`.
 
     shape: the result's `(height, width)`, each twice that of `src` or one less. By default, twice.
@@ -43,8 +43,11 @@ class PyramidUp(Local):
 
     def __init__(self, src: Spec, shape: Any = None) -> None:
         source = ImageShape.of("src", src)
-        self.surround(src, source, (3, 3), "replicate", 0)
-        self.around, self.whole_axes = self.around._replace(padding=_BetweenZeros(*self.around.padding)), None
+        self.set_neighborhood(src, source, (3, 3), "replicate", 0)
+        self.neighborhood, self.whole_axes = (
+            self.neighborhood._replace(padding=_UpsampledPadding(*self.neighborhood.padding)),
+            None,
+        )
         height, width = (2 * source.height, 2 * source.width) if shape is None else checks.image_size("shape", shape)
         if (-(-height // 2), -(-width // 2)) != source[2:4]:
             raise BadArgument("shape", f"twice {source[2:4]}, or one less", checks.short_repr(shape))
@@ -52,35 +55,51 @@ class PyramidUp(Local):
         self.output = Spec(self.result.shape, src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        values: Any = self.extended(src).astype(np.float32 if self.dtype == "float32" else np.int64)
+        values: Any = self.padded(src).astype(np.float32 if self.dtype == "float32" else np.int64)
         for size in self.result[2:4]:
-            before, own, after = values[:, :-2], values[:, 1:-1], values[:, 2:]
-            woven = np.stack([before + own * 6 + after, own * 4 + after * 4], 2)
-            values = woven.reshape(len(own), -1, *own.shape[2:])[:, :size].swapaxes(1, 2)
+            before, center, after = values[:, :-2], values[:, 1:-1], values[:, 2:]
+            interleaved = np.stack([before + center * 6 + after, center * 4 + after * 4], 2)
+            values = interleaved.reshape(len(center), -1, *center.shape[2:])[:, :size].swapaxes(1, 2)
         return (
             (values / 64 if self.dtype == "float32" else (values + 32) >> 6)
             .astype(src.dtype)
             .reshape(self.output.shape)
         )
 
-    def _whole(self, build: Any, src: Operand) -> Part:
-        return Part(kernel_image(build, src), range(self.source.height), range(self.source.width))
+    def _whole_region(self, build: Any, src: Operand) -> Region:
+        return Region(kernel_image(build, src), range(self.source.height), range(self.source.width))
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        part, line, channels = self._whole(build, src), cpu.line_type(self.dtype), self.source.channels
-        frame = self.around.frame(build, part, line, 2, wide=True)
-        work = cpu.Doubling(
-            kernel_image(build, out), build.scratch(frame.pitch, line), build.scratch(2 * frame.pitch, self.dtype)
+        region, line, channels = self._whole_region(build, src), cpu.line_type(self.dtype), self.source.channels
+        line_source = self.neighborhood.line_source(build, region, line, 2, wide=True)
+        params = cpu.UpsampleParams(
+            kernel_image(build, out),
+            build.scratch(line_source.pitch, line),
+            build.scratch(2 * line_source.pitch, self.dtype),
         )
-        function = cpu.doubling_kernel(build.variant.lanes, self.dtype, channels)
-        slide(build, f"pyramid_up_{self.dtype}_c{channels}", function, src.dtype.itemsize / 2, part.image, frame, work)
+        function = cpu.upsample_kernel(build.variant.lanes, self.dtype, channels)
+        run_line_buffer_kernel(
+            build,
+            f"pyramid_up_{self.dtype}_c{channels}",
+            function,
+            src.dtype.itemsize / 2,
+            region.image,
+            line_source,
+            params,
+        )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst, kernel = (
             kernel_image(build, out),
             self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0}),
         )
-        build.launch(kernel, element_grid(dst), 80, dst, *self.around.tables(build, self._whole(build, src)))
+        build.launch(
+            kernel,
+            element_grid(dst),
+            80,
+            dst,
+            *self.neighborhood.opencl_arguments(build, self._whole_region(build, src)),
+        )
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -26,19 +26,19 @@ from .pyramid_up import PyramidUp
 
 MAX_LEVELS = 64
 ORB_SCALE = 0.8408964  # the fourth root of a half, as OpenVX gives it
-_BANDS = {"uint8": "int16", "float32": "float32"}
+_BAND_DTYPES = {"uint8": "int16", "float32": "float32"}
 
 
-class _Composite(Declaration):
-    """Values are numbered: the arguments, and then the result of each step. `kept` are those that it returns."""
+class _OperatorSequence(Declaration):
+    """Values are numbered: the arguments, and then the result of each step. `returned` are those that it returns."""
 
-    kept: list[int]
+    returned: list[int]
 
-    def begin(self, *specs: Spec) -> None:
+    def set_inputs(self, *specs: Spec) -> None:
         self.specs = list(specs)
         self.steps: list[tuple[Any, tuple[int, ...]]] = []
 
-    def step(self, declaration: Declaration, *inputs: int) -> int:
+    def add_step(self, declaration: Declaration, *inputs: int) -> int:
         self.steps.append((declaration, inputs))
         self.specs.append(declaration.output)
         return len(self.specs) - 1
@@ -48,10 +48,10 @@ class _Composite(Declaration):
         for declaration, inputs in self.steps:
             made = declaration.reference(*(values[k] for k in inputs)) if declaration.output.size else 0
             values.append(np.broadcast_to(made, declaration.output.shape).astype(declaration.output.dtype))
-        return tuple(values[k] for k in self.kept) if isinstance(self.output, tuple) else values[self.kept[0]]
+        return tuple(values[k] for k in self.returned) if isinstance(self.output, tuple) else values[self.returned[0]]
 
     def on_cpu(self, build: Any, out: Any, *operands: Operand) -> None:
-        values, outs = list(operands), dict(zip(self.kept, [out] if isinstance(out, Operand) else out))
+        values, outs = list(operands), dict(zip(self.returned, [out] if isinstance(out, Operand) else out))
         last_use = {k: index for index, (_, inputs) in enumerate(self.steps) for k in inputs}
         for index, (declaration, inputs) in enumerate(self.steps):
             values.append(outs.get(len(values)) or build.allocate(declaration.output))
@@ -63,7 +63,7 @@ class _Composite(Declaration):
     on_opencl = on_cpu
 
 
-class _Mixed(Elementwise):
+class _MixedTypeArithmetic(Elementwise):
     """A sum or a difference of arrays whose types may differ."""
 
     def __init__(self, name: str, a: Spec, b: Spec, dtype: str) -> None:
@@ -76,11 +76,11 @@ class _Mixed(Elementwise):
         return convert_reference(getattr(np, self.name)(a, b, dtype=self.wide), self.output.dtype)
 
 
-def _size(spec: Spec) -> tuple[int, ...]:
+def _image_size(spec: Spec) -> tuple[int, ...]:
     return ImageShape.of("src", spec)[2:4]
 
 
-class GaussianPyramid(_Composite):
+class GaussianPyramid(_OperatorSequence):
     """A tuple of ever smaller images, of which the first is a copy of `src`.
 
     levels: how many; from 2 to 64.
@@ -99,17 +99,17 @@ class GaussianPyramid(_Composite):
     ) -> None:
         ImageShape.of("src", src)
         checks.choice("scale", scale, ("half", "orb"))
-        self.begin(src)
-        self.kept, edge = [self.step(Copy(src), 0)], {"border": border, "border_value": border_value}
+        self.set_inputs(src)
+        self.returned, border_options = [self.add_step(Copy(src), 0)], {"border": border, "border_value": border_value}
         for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
-            spec = self.specs[self.kept[-1]]
+            spec = self.specs[self.returned[-1]]
             if scale == "half":
-                self.kept.append(self.step(PyramidDown(spec, **edge), self.kept[-1]))
+                self.returned.append(self.add_step(PyramidDown(spec, **border_options), self.returned[-1]))
                 continue
-            shape = [math.ceil(side * ORB_SCALE) for side in _size(spec)]
-            blurred = self.step(GaussianBlur(spec, 5, **edge), self.kept[-1])
-            self.kept.append(self.step(Resize(spec, shape, interpolation="nearest"), blurred))
-        self.output = tuple(self.specs[k] for k in self.kept)
+            shape = [math.ceil(size * ORB_SCALE) for size in _image_size(spec)]
+            blurred = self.add_step(GaussianBlur(spec, 5, **border_options), self.returned[-1])
+            self.returned.append(self.add_step(Resize(spec, shape, interpolation="nearest"), blurred))
+        self.output = tuple(self.specs[k] for k in self.returned)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -118,7 +118,7 @@ class GaussianPyramid(_Composite):
         yield from (ExtraExample(random_image(rng, (9, 40), dtype), 2, scale="orb", border="wrap") for dtype in DTYPES)
 
 
-class LaplacianPyramid(_Composite):
+class LaplacianPyramid(_OperatorSequence):
     """A tuple of the detail that each halving loses, finest first, and then the smallest image.
 
     Each band is a level of `gaussian_pyramid`, less `pyramid_up` of the next.
@@ -133,17 +133,19 @@ class LaplacianPyramid(_Composite):
     name = "laplacian_pyramid"
 
     def __init__(self, src: Spec, levels: int) -> None:
-        ImageShape.of("src", src, tuple(_BANDS))
-        self.begin(src)
-        self.kept, level = [], 0
+        ImageShape.of("src", src, tuple(_BAND_DTYPES))
+        self.set_inputs(src)
+        self.returned, level = [], 0
         for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
             spec = self.specs[level]
-            smaller = self.step(PyramidDown(spec), level)
-            smooth = self.step(PyramidUp(self.specs[smaller], _size(spec)), smaller)
-            self.kept.append(self.step(_Mixed("subtract", spec, spec, _BANDS[src.dtype.name]), level, smooth))
+            smaller = self.add_step(PyramidDown(spec), level)
+            smooth = self.add_step(PyramidUp(self.specs[smaller], _image_size(spec)), smaller)
+            self.returned.append(
+                self.add_step(_MixedTypeArithmetic("subtract", spec, spec, _BAND_DTYPES[src.dtype.name]), level, smooth)
+            )
             level = smaller
-        self.kept.append(level)
-        self.output = tuple(self.specs[k] for k in self.kept)
+        self.returned.append(level)
+        self.output = tuple(self.specs[k] for k in self.returned)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -154,7 +156,7 @@ class LaplacianPyramid(_Composite):
         yield Example(random_image(rng, (7, 10, 5), "float32"), 3)
 
 
-class ReconstructPyramid(_Composite):
+class ReconstructPyramid(_OperatorSequence):
     """The image that a `laplacian_pyramid` stands for. Unedited bands give a uint8 image back exactly; others saturate.
 
     pyramid: a list of the bands, and then the smallest image.
@@ -168,20 +170,20 @@ class ReconstructPyramid(_Composite):
     def __init__(self, pyramid: list[Spec]) -> None:
         if not 2 <= len(pyramid) <= MAX_LEVELS:
             raise BadArgument("pyramid", f"2 to {MAX_LEVELS} arrays", str(len(pyramid)))
-        self.begin(*pyramid)
+        self.set_inputs(*pyramid)
         level, dtype = len(pyramid) - 1, pyramid[-1].dtype.name
-        ImageShape.of(f"pyramid[{level}]", pyramid[-1], tuple(_BANDS))
+        ImageShape.of(f"pyramid[{level}]", pyramid[-1], tuple(_BAND_DTYPES))
         for index, band in reversed(list(enumerate(pyramid[:-1]))):
-            size = ImageShape.of(f"pyramid[{index}]", band, (_BANDS[dtype],))
+            size = ImageShape.of(f"pyramid[{index}]", band, (_BAND_DTYPES[dtype],))
             if size.resized("", -(-size.height // 2), -(-size.width // 2)).shape != self.specs[level].shape:
                 raise BadArgument(
                     f"pyramid[{index}]",
                     f"twice the size of the next, {self.specs[level].shape}, or one less",
                     describe(band),
                 )
-            smooth = self.step(PyramidUp(self.specs[level], size[2:4]), level)
-            level = self.step(_Mixed("add", band, self.specs[smooth], dtype), index, smooth)
-        self.kept, self.output = [level], self.specs[level]
+            smooth = self.add_step(PyramidUp(self.specs[level], size[2:4]), level)
+            level = self.add_step(_MixedTypeArithmetic("add", band, self.specs[smooth], dtype), index, smooth)
+        self.returned, self.output = [level], self.specs[level]
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

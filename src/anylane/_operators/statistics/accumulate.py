@@ -14,21 +14,21 @@ from ..common.elementwise import Elementwise, convert_reference, random_values
 from ..common.expression import Expression, apply, cast, convert, number
 from ..common.image import DTYPES
 
-_TOTALS = (*DTYPES, "int32")
+_TOTAL_DTYPES = (*DTYPES, "int32")
 
 
 class _Accumulation(Elementwise):
-    def leaves(self, total: Spec, src: Spec, wide: str) -> list[Expression]:
-        """Both as `wide`, or as float32 if the total is that."""
+    def inputs(self, total: Spec, src: Spec, compute_dtype: str) -> list[Expression]:
+        """Both as `compute_dtype`, or as float32 if the total is that."""
         if src.shape != total.shape:
             raise BadArgument("src", f"the shape of total, {total.shape}", str(src.shape))
-        leaves = self.operands(_TOTALS, total=total)
+        leaves = self.operands(_TOTAL_DTYPES, total=total)
         leaves += self.operands(DTYPES if total.dtype.kind == "f" else DTYPES[:3], src=src)
-        self.output, self.wide = total, "float32" if total.dtype.kind == "f" else wide
-        return [cast(leaf, self.wide) for leaf in leaves]
+        self.output, self.compute_dtype = total, "float32" if total.dtype.kind == "f" else compute_dtype
+        return [cast(leaf, self.compute_dtype) for leaf in leaves]
 
 
-def _enough(total: Spec, src: Spec) -> str:
+def _sum_dtype(total: Spec, src: Spec) -> str:
     """For a sum with the source, or with its square."""
     return "int32" if total.dtype.itemsize <= 2 and src.dtype.itemsize == 1 else "int64"
 
@@ -46,10 +46,12 @@ class Accumulate(_Accumulation):
     name = "accumulate"
 
     def __init__(self, total: Spec, src: Spec) -> None:
-        self.expression = convert(apply("add", *self.leaves(total, src, _enough(total, src))), total.dtype.name)
+        self.expression = convert(apply("add", *self.inputs(total, src, _sum_dtype(total, src))), total.dtype.name)
 
     def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
-        return convert_reference(np.asarray(total.astype(self.wide) + src.astype(self.wide)), total.dtype)
+        return convert_reference(
+            np.asarray(total.astype(self.compute_dtype) + src.astype(self.compute_dtype)), total.dtype
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -72,7 +74,7 @@ class AccumulateWeighted(_Accumulation):
     def __init__(self, total: Spec, src: Spec, alpha: float) -> None:
         alpha = checks.finite_number("alpha", alpha, 0, 1)
         self.weights = np.array([1 - alpha, alpha], np.float32)
-        pairs = zip(self.leaves(total, src, "float32"), self.weights)
+        pairs = zip(self.inputs(total, src, "float32"), self.weights)
         terms = (apply("multiply", leaf, number(weight, "float32")) for leaf, weight in pairs)
         self.expression = convert(apply("add", *terms), total.dtype.name)
 
@@ -101,18 +103,18 @@ class AccumulateSquared(_Accumulation):
 
     def __init__(self, total: Spec, src: Spec, *, shift: int = 0) -> None:
         self.shift = checks.integer("shift", shift, 0, 15)
-        old, new = self.leaves(total, src, _enough(total, src))
+        old, new = self.inputs(total, src, _sum_dtype(total, src))
         square = apply("square", new)
-        if shift and self.wide == "float32":
-            square = apply("multiply", square, number(0.5**shift, self.wide))
+        if shift and self.compute_dtype == "float32":
+            square = apply("multiply", square, number(0.5**shift, self.compute_dtype))
         elif shift:
-            square = apply("shift_right", square, number(shift, self.wide))
+            square = apply("shift_right", square, number(shift, self.compute_dtype))
         self.expression = convert(apply("add", old, square), total.dtype.name)
 
     def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
-        square: Any = src.astype(self.wide) * src.astype(self.wide)
-        square = square * np.float32(0.5**self.shift) if self.wide == "float32" else square >> self.shift
-        return convert_reference(np.asarray(total.astype(self.wide) + square), total.dtype)
+        square: Any = src.astype(self.compute_dtype) * src.astype(self.compute_dtype)
+        square = square * np.float32(0.5**self.shift) if self.compute_dtype == "float32" else square >> self.shift
+        return convert_reference(np.asarray(total.astype(self.compute_dtype) + square), total.dtype)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -66,7 +66,7 @@ class Histogram(Declaration):
         ]
         return np.reshape(counts, self.output.shape)
 
-    def _unsigned(self, build: Any, src: Operand) -> tuple[Any, Operand]:
+    def _bit_patterns(self, build: Any, src: Operand) -> tuple[Any, Operand]:
         """The images as their bits, and the bin for each pattern of those."""
         bits = np.dtype(f"uint{8 * src.dtype.itemsize}")
         table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
@@ -76,11 +76,11 @@ class Histogram(Declaration):
         out = build.dense(out, len(out.shape))
         if not src.size:
             return fill_with(build, out, 0)
-        (image, bin_of), lanes, batch = self._unsigned(build, src), build.variant.lanes, self.source.batch
+        (image, bin_of), lanes, batch = self._bit_patterns(build, src), build.variant.lanes, self.source.batch
         values, count = bin_of.size, band_count(build, self.source, 8 * bin_of.size * (bin_of.size > 256))
         unrolled = cpu.TABLES * (values == 256 and cpu.TABLES % image.channels == 0)
         tables = unrolled or image.channels
-        counts = build.temporary(Spec((batch * count * tables, values + cpu.GAP), "int32"))
+        counts = build.temporary(Spec((batch * count * tables, values + cpu.TABLE_GAP), "int32"))
         kernel = build.kernel(
             f"count_{values}_{unrolled or 'n'}", cpu.count_kernel(lanes, values, unrolled), (1, tables)
         )
@@ -95,7 +95,7 @@ class Histogram(Declaration):
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         fill_with(build, out, 0)
         if src.size:
-            image, bin_of = self._unsigned(build, src)
+            image, bin_of = self._bit_patterns(build, src)
             kernel, stride = (
                 build.kernel(_OPENCL_FILE, "count", pixel_defines(image.data.dtype)),
                 math.ceil(image.height / 32),
@@ -137,12 +137,12 @@ class EqualizeHistogram(Declaration):
                 image[...] = np.rint(totals.astype(np.float32) * scale).clip(0, 255)[image]
         return out.reshape(src.shape)
 
-    def _counted(self, build: Any, src: Operand) -> Operand:
+    def _lower_histogram(self, build: Any, src: Operand) -> Operand:
         lower_into(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
         return counts
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        counts, lanes = self._counted(build, src), build.variant.lanes
+        counts, lanes = self._lower_histogram(build, src), build.variant.lanes
         build.run(
             build.kernel("equalize", cpu.equalize_kernel(lanes), (1, 4 * lanes)),
             self.source.batch * self.source.height,
@@ -151,7 +151,7 @@ class EqualizeHistogram(Declaration):
         )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        counts, batch, dst = self._counted(build, src), self.source.batch, kernel_image(build, out)
+        counts, batch, dst = self._lower_histogram(build, src), self.source.batch, kernel_image(build, out)
         tables, defines = build.temporary(Spec((batch, 256), "uint8")), pixel_defines("uint8")
         build.launch(
             build.kernel(_OPENCL_FILE, "equalize_table", defines),

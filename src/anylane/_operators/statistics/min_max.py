@@ -51,7 +51,7 @@ class MinMax(ImageReduction):
         image, dtype, lanes, batch = kernel_image(build, src), src.dtype.name, build.variant.lanes, self.source.batch
         count = band_count(build, self.source)
         found = build.temporary(Spec((batch, count, 4), "int32"))
-        kernel = build.kernel(f"extremes_{dtype}", extremes.extremes_kernel(lanes, dtype), (1, 8 * lanes))
+        kernel = build.kernel(f"extremes_{dtype}", extremes.band_extrema_kernel(lanes, dtype), (1, 8 * lanes))
         build.run(kernel, batch * count, src.spec.nbytes / batch / count / 32, image, count, found)
         kernel = build.kernel(f"locate_{dtype}", extremes.locate_kernel(lanes, dtype), (1, 4 * lanes))
         build.run(kernel, batch, 50, image, count, found, *(build.dense(out, 2) for out in outs))
