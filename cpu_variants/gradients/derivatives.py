@@ -1,5 +1,4 @@
-"""Computes both derivatives of an image at once, with a vertical pass over the line buffer and then a horizontal one.
-"""
+"""Computes both derivatives at once, with a vertical pass over the line buffer and then a horizontal one."""
 
 import functools
 from collections.abc import Callable

@@ -1,18 +1,25 @@
 """What local operators share: the pixels around each one, in NumPy, on the CPU and on OpenCL."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..._core.declaration import Border, Declaration
 from ..._core.row_tiling import RowTiler, stencil_row_tiler
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.common.line_buffer import LineSource
-from .image import ImageShape, Padding, as_nhwc, image_argument, pixel_defines
+from .image import BorderMode, BorderValue, ImageShape, Padding, as_nhwc, image_argument, pixel_defines
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import Kernel, OpenCLBuilder
 
 MAX_SEPARABLE_SIZE = 1023  # taps on each axis of a separable filter
 MAX_MASK_SIZE = 255  # and of any other
@@ -41,7 +48,7 @@ class Neighborhood(NamedTuple):
     step: int = 1
 
     @classmethod
-    def centered(cls, size: tuple[int, ...], padding: Padding, step: int = 1) -> "Neighborhood":
+    def centered(cls, size: tuple[int, ...], padding: Padding, step: int = 1) -> Neighborhood:
         """An even side reaches further before than after, as in OpenCV."""
         height, width = size
         return cls(Border(height // 2, (height - 1) // 2, width // 2, (width - 1) // 2), padding, step)
@@ -50,7 +57,7 @@ class Neighborhood(NamedTuple):
     def size(self) -> tuple[int, int]:
         return self.halo.top + 1 + self.halo.bottom, self.halo.left + 1 + self.halo.right
 
-    def with_previous_row(self) -> "Neighborhood":
+    def with_previous_row(self) -> Neighborhood:
         """For a kernel that keeps running totals: with the row that has just left, at the top."""
         return self._replace(halo=self.halo._replace(top=self.halo.top + 1))
 
@@ -65,7 +72,7 @@ class Neighborhood(NamedTuple):
         return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, images[:, y[:, None], x])
 
     def line_source(
-        self, build: Any, region: Region, dtype: str, more_lines: int = 1, wide: bool = False
+        self, build: CpuBuilder, region: Region, dtype: str, more_lines: int = 1, wide: bool = False
     ) -> LineSource:
         """For lines of `dtype`. The kernel uses about `more_lines` besides them, or fewer if that is negative.
 
@@ -88,7 +95,7 @@ class Neighborhood(NamedTuple):
             build.scratch(depth * pitch, dtype),
         )
 
-    def opencl_arguments(self, build: Any, region: Region) -> tuple[Any, ...]:
+    def opencl_arguments(self, build: OpenCLBuilder, region: Region) -> tuple[Any, ...]:
         """The arguments for `NEIGHBORHOOD` in kernels/common/neighborhood.cl."""
         indices = (
             self._indices(region.rows, 0, region.image.height),
@@ -98,7 +105,13 @@ class Neighborhood(NamedTuple):
 
 
 def run_line_buffer_kernel(
-    build: Any, name: str, function: Any, cost: float, src: Image, line_source: LineSource, params: Any
+    build: CpuBuilder,
+    name: str,
+    function: Callable[..., None],
+    cost: float,
+    src: Image,
+    line_source: LineSource,
+    params: tuple[Any, ...],
 ) -> None:
     """Adds a kernel that was made by `sliding`. `cost` is nanoseconds for an element."""
     items = src.data.shape[0] * math.ceil(line_source.width / line_source.strip_width) * line_source.height
@@ -111,7 +124,9 @@ class StencilOperator(Declaration):
 
     strided = True
 
-    def set_neighborhood(self, src: Spec, source: ImageShape, size: tuple[int, ...], border: Any, value: Any) -> None:
+    def set_neighborhood(
+        self, src: Spec, source: ImageShape, size: tuple[int, ...], border: BorderMode, value: BorderValue
+    ) -> None:
         self.source, self.dtype = source, src.dtype.name
         self.neighborhood = Neighborhood.centered(size, Padding.of(border, value, src.dtype, source.channels))
         self.output, self.border, self.whole_axes = src, self.neighborhood.halo, source.channel_axes
@@ -129,10 +144,10 @@ class StencilOperator(Declaration):
         """One tap of every pixel."""
         return padded[:, row : row + self.source.height, column : column + self.source.width]
 
-    def source_region(self, build: Any, src: Operand) -> Region:
+    def source_region(self, build: Builder, src: Operand) -> Region:
         images, rows, columns = self.source.window(build.window)
         return Region(image_argument(as_nhwc(build, src, images)), rows, columns)
 
-    def opencl_kernel(self, build: Any, file: str, name: str, defines: Mapping[str, str | int]) -> Any:
+    def opencl_kernel(self, build: OpenCLBuilder, file: str, name: str, defines: Mapping[str, str | int]) -> Kernel:
         defines = pixel_defines(self.dtype, self.source.channels) | dict(defines)
         return build.kernel(file, name, defines)

@@ -1,5 +1,7 @@
 """The definition of `cpu_variants.simd.sort_keys`, in NumPy."""
 
+from __future__ import annotations
+
 import numpy as np
 
 

@@ -12,12 +12,13 @@ from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.features.harris import HarrisParams, harris_kernel
 from ...cpu_variants.features.select_corners import SpacingGrid, select_corners_kernel
 from ..common.example_data import border_options, image_shapes, random_scene
-from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
+from ..common.image import BorderMode, BorderValue, ImageShape, kernel_image, pixel_defines, pixel_grid
 from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
 from ..elementwise.select import fill_with
 from ..filters.rank import SuppressNonMaxima
@@ -53,8 +54,8 @@ class HarrisResponse(StencilOperator):
         *,
         size: int = 3,
         k: float = 0.04,
-        border: str = "reflect101",
-        border_value: Any = 0,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         source, self.block, size = (
             ImageShape.of_gray("src", src),
@@ -183,7 +184,7 @@ class HarrisCorners(Detector):
         responses: Any = self.response.reference(src).reshape(self.source[1:4]) if self.max_peaks else ()
         return self.pack_results(map(self._reference_corners, responses))
 
-    def _lower_response(self, build: Any, src: Operand) -> tuple[Any, ...]:
+    def _lower_response(self, build: Builder, src: Operand) -> tuple[Any, ...]:
         """The response, its greatest values, and the levels."""
         lower_into(build, self.response, [response := build.temporary(self.response.output)], [src])
         extremes = MinMax(response.spec)

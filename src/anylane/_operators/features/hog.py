@@ -13,6 +13,7 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Border, Declaration, Example
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.compact import select_kernel
@@ -25,18 +26,24 @@ from ..tensors.transpose import Transpose
 from .keypoints import Detector
 
 if TYPE_CHECKING:
-    from ..._runtimes.opencl.builder import OpenCLBuilder
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import Kernel, OpenCLBuilder
 
 _F = np.float32
+_NS_PER_PIXEL = 1.5
+_WEIGHTS_PER_NS = 16
+_OPERATIONS_PER_WEIGHT = 4
+_OPERATIONS_PER_PIXEL = 80
+_OPERATIONS_PER_FEATURE = 30
 
 
-def _allocate_planar(build: Any, shape: tuple[int, ...], dtype: str, slack: int = 0) -> Image:
+def _allocate_planar(build: Builder, shape: tuple[int, ...], dtype: str, slack: int = 0) -> Image:
     """A temporary of `(N, rows, features, columns)`."""
     data = build.temporary(Spec((math.prod(shape) + slack,), dtype)).reshaped(shape)
     return Image(data, data.strides[0], data.strides[1], shape[1], shape[3], shape[2])
 
 
-def _opencl_kernel(build: Any, name: str) -> Any:
+def _opencl_kernel(build: OpenCLBuilder, name: str) -> Kernel:
     return build.kernel(
         "features/hog.cl",
         name,
@@ -101,52 +108,68 @@ class Hog(Declaration):
 
         return normalize(np.minimum(normalize(features), _F(self.clip))).reshape(self.output.shape)
 
-    def planar_features(self, build: Any, src: Operand, slack: int = 0) -> Image:
-        """Adds the work for all but the last transposition. `spare` floats follow the result."""
-        batch, (rows, columns), cell = self.source.batch, self.cells, self.cell
-        region, boundaries = Region(kernel_image(build, src), range(rows), range(columns)), build.table(self.boundaries)
-        cells = _allocate_planar(build, (batch, rows, self.bins, columns), "int32")
-        blocks = _allocate_planar(
-            build, (batch, self.blocks[0], self.block**2 * self.bins, self.blocks[1]), "float32", slack
+    def _allocate_cells_and_blocks(self, build: Builder, slack: int = 0) -> tuple[Image, Image]:
+        batch = self.source.batch
+        features = self.block**2 * self.bins
+        cells = _allocate_planar(build, (batch, self.cells[0], self.bins, self.cells[1]), "int32")
+        blocks = _allocate_planar(build, (batch, self.blocks[0], features, self.blocks[1]), "float32", slack)
+        return cells, blocks
+
+    def _cell_region(self, build: Builder, src: Operand) -> Region:
+        return Region(kernel_image(build, src), range(self.cells[0]), range(self.cells[1]))
+
+    def planar_features_on_cpu(self, build: CpuBuilder, src: Operand, slack: int = 0) -> Image:
+        """Adds the kernels for cells and blocks, and returns the planar blocks. `slack` floats follow them."""
+        lanes = build.variant.lanes
+        region = self._cell_region(build, src)
+        cells, blocks = self._allocate_cells_and_blocks(build, slack)
+
+        line_source = self.neighborhood.line_source(build, region, "int16", 4)
+        params = cpu.CellParams(
+            dst=cells,
+            cell_size=self.cell,
+            boundaries=build.table(self.boundaries),
+            bin_indices=build.scratch(line_source.pitch, "int32"),
+            magnitudes=build.scratch(line_source.pitch, "int32"),
         )
-        block_arguments = cells, blocks, self.block, self.scale, self.clip
-        if build.hook == "on_opencl":
-            source_arguments = self.neighborhood.opencl_arguments(build, region)
-            build.launch(
-                _opencl_kernel(build, "hog_cells"),
-                pixel_grid(cells),
-                80 * cell * cell,
-                cells,
-                *source_arguments,
-                cell,
-                boundaries,
-            )
-            build.launch(
-                _opencl_kernel(build, "hog_blocks"),
-                pixel_grid(blocks),
-                30 * blocks.channels,
-                *block_arguments,
-                cpu.NORM_EPSILON,
-            )
-            return blocks
-        lanes, line_source = build.variant.lanes, self.neighborhood.line_source(build, region, "int16", 4)
-        params = cpu.CellParams(cells, cell, boundaries, *(build.scratch(line_source.pitch, "int32") for _ in range(2)))
-        run_line_buffer_kernel(
-            build, "hog_cells", cpu.cells_kernel(lanes), 1.5 * cell * cell, region.image, line_source, params
-        )
-        kernel, values = (
-            build.kernel("hog_blocks", cpu.blocks_kernel(lanes), (1, 2 * lanes)),
-            build.scratch(2 * lanes * blocks.channels, "float32"),
-        )
-        build.run(kernel, batch * blocks.height, blocks.stride, *block_arguments, values)
+        ns_per_cell = _NS_PER_PIXEL * self.cell**2
+        function = cpu.cells_kernel(lanes)
+        run_line_buffer_kernel(build, "hog_cells", function, ns_per_cell, region.image, line_source, params)
+
+        kernel = build.kernel("hog_blocks", cpu.blocks_kernel(lanes), (1, 2 * lanes))
+        values = build.scratch(2 * lanes * blocks.channels, "float32")
+        rows = self.source.batch * blocks.height
+        ns_per_row = blocks.stride
+        build.run(kernel, rows, ns_per_row, cells, blocks, self.block, self.scale, self.clip, values)
         return blocks
 
-    def on_cpu(self, build: Any, out: Operand, src: Operand) -> None:
-        planar = self.planar_features(build, src).data
-        transpose = Transpose(planar.spec, (0, 1, 3, 2))
-        lower_into(build, transpose, [build.dense(out, len(out.shape)).reshaped(transpose.output.shape)], [planar])
+    def planar_features_on_opencl(self, build: OpenCLBuilder, src: Operand) -> Image:
+        """Adds the kernels for cells and blocks, and returns the planar blocks."""
+        cells, blocks = self._allocate_cells_and_blocks(build)
+        source_arguments = self.neighborhood.opencl_arguments(build, self._cell_region(build, src))
+        boundaries = build.table(self.boundaries)
+        kernel = _opencl_kernel(build, "hog_cells")
+        operations = _OPERATIONS_PER_PIXEL * self.cell**2
+        build.launch(kernel, pixel_grid(cells), operations, cells, source_arguments, self.cell, boundaries)
 
-    on_opencl = on_cpu
+        kernel = _opencl_kernel(build, "hog_blocks")
+        operations = _OPERATIONS_PER_FEATURE * blocks.channels
+        build.launch(
+            kernel, pixel_grid(blocks), operations, cells, blocks, self.block, self.scale, self.clip, cpu.NORM_EPSILON
+        )
+        return blocks
+
+    def _transpose_into(self, build: Builder, out: Operand, blocks: Image) -> None:
+        """Moves the features of each block to the last axis."""
+        transpose = Transpose(blocks.data.spec, (0, 1, 3, 2))
+        dst = build.dense(out, len(out.shape)).reshaped(transpose.output.shape)
+        lower_into(build, transpose, [dst], [blocks.data])
+
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+        self._transpose_into(build, out, self.planar_features_on_cpu(build, src))
+
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+        self._transpose_into(build, out, self.planar_features_on_opencl(build, src))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -210,29 +233,39 @@ class HogDetect(Detector):
         bin_indices: Any = ((each, *np.nonzero(each > self.threshold)) for each in scores)
         return self.pack_results((x * self.hog.cell, y * self.hog.cell, each[y, x]) for each, y, x in bin_indices)
 
-    def _lower_features(self, build: Any, src: Operand, weights: Operand, slack: int) -> tuple[Any, ...]:
-        blocks = self.hog.planar_features(build, src, slack)
-        scores = kernel_image(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
-        return blocks, scores, build.dense(weights, 5), *self.window, self.bias
+    def _allocate_scores(self, build: Builder) -> Image:
+        return kernel_image(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
 
-    def on_cpu(self, build: Any, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
             return self.fill_empty(build, outs)
-        lanes, batch, (rows, columns) = build.variant.lanes, self.source.batch, self.windows
-        arguments = self._lower_features(build, src, weights, cpu.window_vector(lanes))
+        lanes = build.variant.lanes
+        batch = self.source.batch
+        rows, columns = self.windows
+        blocks = self.hog.planar_features_on_cpu(build, src, slack=cpu.window_vector(lanes))
+        scores = self._allocate_scores(build)
         lists = self.allocate_lists(build, 1, self.max_entries)
+
         kernel = build.kernel("hog_windows", cpu.windows_kernel(lanes), (1, cpu.window_vector(lanes)))
-        build.run(kernel, batch * rows, columns * weights.size / 16, *arguments)
+        ns_per_row = columns * weights.size / _WEIGHTS_PER_NS
+        build.run(kernel, batch * rows, ns_per_row, blocks, scores, build.dense(weights, 5), *self.window, self.bias)
+
         kernel = build.kernel("select_points", select_kernel(lanes), (1, lanes))
-        build.run(kernel, batch, rows * columns, arguments[1], self.threshold, self.hog.cell, lists)
+        ns_per_image = rows * columns
+        build.run(kernel, batch, ns_per_image, scores, self.threshold, self.hog.cell, lists)
         self.join_lists(build, lists, outs)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
             return self.fill_empty(build, outs)
-        arguments = self._lower_features(build, src, weights, 0)
-        build.launch(_opencl_kernel(build, "hog_windows"), pixel_grid(arguments[1]), 4 * weights.size, *arguments)
-        self.launch_compaction(build, outs, arguments[1], self.threshold, self.hog.cell, 0.0)
+        blocks = self.hog.planar_features_on_opencl(build, src)
+        scores = self._allocate_scores(build)
+        kernel = _opencl_kernel(build, "hog_windows")
+        operations = _OPERATIONS_PER_WEIGHT * weights.size
+        build.launch(
+            kernel, pixel_grid(scores), operations, blocks, scores, build.dense(weights, 5), *self.window, self.bias
+        )
+        self.launch_compaction(build, outs, scores, self.threshold, self.hog.cell)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

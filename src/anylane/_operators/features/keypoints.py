@@ -1,11 +1,15 @@
 """What detectors return: `(points, scores, count)`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._core.checks import BadArgument
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import compact as cpu
@@ -13,6 +17,10 @@ from ...cpu_variants.common.image import Image
 from ..common.image import ImageShape, pixel_defines
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 MAX_SIZE = 2**24  # float32 counts no further
 
@@ -43,23 +51,29 @@ class Detector(VariableLength):
             each.reshape(spec.shape) for each, spec in zip((entries[..., :2], entries[..., 2], counts), self.output)
         )
 
-    def fill_empty(self, build: Any, outs: tuple[Operand, ...]) -> None:
+    def fill_empty(self, build: Builder, outs: tuple[Operand, ...]) -> None:
         for out, value in zip(outs, (np.nan, np.nan, 0)):
             fill_with(build, build.dense(out, 3), value)
 
-    def allocate_lists(self, build: Any, bands: int, max_per_band: int) -> cpu.BandLists:
+    def allocate_lists(self, build: CpuBuilder, bands: int, max_per_band: int) -> cpu.BandLists:
         """Allocates a list for each band of rows of each image."""
         count, capacity = self.source.batch * bands, min(self.capacity, max_per_band)
         entries = build.temporary(Spec((count, capacity, 3), "float32"))
         return cpu.BandLists(entries, build.temporary(Spec((count,), "int32")), bands, capacity)
 
-    def join_lists(self, build: Any, lists: cpu.BandLists, outs: tuple[Operand, ...]) -> None:
+    def join_lists(self, build: CpuBuilder, lists: cpu.BandLists, outs: tuple[Operand, ...]) -> None:
         kernel = build.kernel("join_lists", cpu.join_kernel(build.variant.lanes), (build.variant.lanes,))
         points, scores, counts = (build.dense(out, 3) for out in outs)
         build.run(kernel, self.source.batch, self.capacity, lists, cpu.PointList(points, scores, counts, self.capacity))
 
     def launch_compaction(
-        self, build: Any, outs: tuple[Operand, ...], scores: Image, threshold: float, scale: int, score_offset: float
+        self,
+        build: OpenCLBuilder,
+        outs: tuple[Operand, ...],
+        scores: Image,
+        threshold: float,
+        scale: int,
+        score_offset: float = 0.0,
     ) -> None:
         batch, defines = self.source.batch, pixel_defines(scores.data.dtype)
         starts, rows = build.temporary(Spec((batch, scores.height), "int32")), (scores.height, 1, batch)
@@ -77,6 +91,6 @@ class Detector(VariableLength):
             )
         self.launch_padding(build, outs, scores.data.dtype)
 
-    def launch_padding(self, build: Any, outs: tuple[Operand, ...], dtype: Any = "float32") -> None:
+    def launch_padding(self, build: OpenCLBuilder, outs: tuple[Operand, ...], dtype: DTypeLike = "float32") -> None:
         kernel = build.kernel("common/compact.cl", "pad_list", pixel_defines(dtype))
         build.launch(kernel, (self.capacity, 1, self.source.batch), 5, *outs, self.capacity)

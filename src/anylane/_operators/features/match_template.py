@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 MAX_SIZE, MAX_ELEMENTS = 1024, 2**18  # of a template: beyond them, float64 would not hold its sums exactly
 _MEASURES = ("sqdiff", "ccorr", "ccoeff", "absdiff")  # kernels know one by its position here
-METHODS = (*_MEASURES, *(f"{name}_normed" for name in _MEASURES[:3]))
+Method = Literal["sqdiff", "ccorr", "ccoeff", "absdiff", "sqdiff_normed", "ccorr_normed", "ccoeff_normed"]
 _F = np.float32
 
 
@@ -44,12 +44,15 @@ class MatchTemplate(Declaration):
     name = "match_template"
     strided = True
 
-    def __init__(self, src: Spec, template: Spec, *, method: str = "ccoeff_normed") -> None:
+    def __init__(self, src: Spec, template: Spec, *, method: Method = "ccoeff_normed") -> None:
         self.source, self.template = source, patch = (
             ImageShape.of("src", src, ("uint8",)),
             ImageShape.of("template", template, ("uint8",)),
         )
-        self.measure, self.normed = checks.choice("method", method, METHODS).split("_")[0], method.endswith("_normed")
+        self.measure, self.normed = (
+            checks.choice("method", method, get_args(Method)).split("_")[0],
+            method.endswith("_normed"),
+        )
         if patch.ndim == 4 or patch.channels != source.channels:
             raise BadArgument(
                 "template", f"one image with {source.channels} channel(s), like src", f"shape {template.shape}"
@@ -165,7 +168,7 @@ class MatchTemplate(Declaration):
             ((5, 70), (2, 4)),
             ((18, 21), (17, 21)),
         )
-        for method, (shape, size) in zip(METHODS * 2, cases * 3):
+        for method, (shape, size) in zip(get_args(Method) * 2, cases * 3):
             if method != "absdiff" or len(shape) == 2:
                 src = random_image(rng, shape, "uint8")
                 src[..., :5, :9] = src.flat[0] * (len(shape) == 2)  # flat, so that some norms are 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ...cpu_variants.features import optical_flow as cpu
@@ -130,7 +131,7 @@ class OpticalFlow(Declaration):
         points: Spec,
         *,
         guesses: Spec | None = None,
-        window: Any = 21,
+        window: int | Sequence[int] = 21,
         levels: int = 4,
         iterations: int = 30,
         epsilon: float = 0.01,
@@ -181,7 +182,7 @@ class OpticalFlow(Declaration):
         return moved, found, errors
 
     def _lower_pyramids(
-        self, build: Any, outs: Any, before: Operand, after: Operand, points: Operand, guesses: Any
+        self, build: Builder, outs: Any, before: Operand, after: Operand, points: Operand, guesses: Any
     ) -> Iterator[tuple[Any, ...]]:
         """Builds the pyramids, and gives each level's arguments, coarsest first."""
         frames = [[before, after]]

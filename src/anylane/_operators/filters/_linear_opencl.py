@@ -1,7 +1,9 @@
 """Lays out a small filter on OpenCL as one kernel with wide loads, where the image allows that."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +11,9 @@ from ..._runtimes.opencl.addressing import fits_int32
 from ...cpu_variants.common.image import Image
 from ..common.image import has_aligned_rows
 from ..common.neighborhood import Neighborhood, Region
+
+if TYPE_CHECKING:
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 KINDS = (
     "float",
@@ -36,13 +41,13 @@ def stage_defines(stages: Sequence[Any], literal: bool, prefix: str = "") -> dic
     return defines
 
 
-def comparison_defines(build: Any, dtype: Any) -> dict[str, str | int]:
+def comparison_defines(build: OpenCLBuilder, dtype: str) -> dict[str, str | int]:
     """The defines for a filter that only compares. NVIDIA compares two bytes at once from capability 9 on."""
     return {"PAIRED": dtype == "uint8" and not 0 < build.device.nvidia < 90, "DIVIDE_BY": 1}
 
 
 def choose_tile(
-    build: Any, kind: str, neighborhood: Neighborhood, taps: int, dsts: Sequence[Image], region: Region
+    build: OpenCLBuilder, kind: str, neighborhood: Neighborhood, taps: int, dsts: Sequence[Image], region: Region
 ) -> tuple[int, ...] | None:
     """The span, halo and rows of a work-item, or None for the portable kernels."""
     src, dst, size = region.image, dsts[0], region.image.data.dtype.itemsize
@@ -68,7 +73,7 @@ def choose_tile(
 
 
 def launch(
-    build: Any,
+    build: OpenCLBuilder,
     shape: tuple[int, ...],
     neighborhood: Neighborhood,
     defines: Mapping[str, Any],

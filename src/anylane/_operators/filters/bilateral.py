@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters import bilateral as cpu
 from ..common.example_data import border_options, image_shapes, random_image
-from ..common.image import DTYPES, ImageShape, kernel_image, pixel_grid, round_to_dtype
+from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape, kernel_image, pixel_grid, round_to_dtype
 from ..common.neighborhood import MAX_MASK_SIZE, StencilOperator, run_line_buffer_kernel
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ class BilateralFilter(StencilOperator):
         sigma_color: float,
         sigma_space: float,
         *,
-        border: str = "reflect101",
-        border_value: Any = 0,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         source, size = ImageShape.of("src", src), checks.integer("size", size, 1, MAX_MASK_SIZE)
         if not 1 <= source.channels <= 4:

@@ -1,12 +1,14 @@
 """Weighted sums of neighbours: `filter2d`, `separable_filter`, `box_blur` and `gaussian_blur`."""
 
+from __future__ import annotations
+
 import decimal
 import functools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._core import checks
 from ..._core.checks import BadArgument
@@ -15,7 +17,7 @@ from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Epilogue
 from ..common.example_data import border_options, image_shapes, random_image
-from ..common.image import DTYPES, ImageShape
+from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
 from .taps import Stage, TapFilter, TapFilterOperator, separable_stages
 
@@ -31,7 +33,7 @@ _MAX_Q15_SIZE = 31  # each tap may lose 1/256 of a level
 
 
 def weighted_filter(
-    neighborhood: Neighborhood, source: str, dtype: Any, stages: list[Stage], offset: float = 0.0
+    neighborhood: Neighborhood, source: str, dtype: DTypeLike | None, stages: list[Stage], offset: float = 0.0
 ) -> TapFilter:
     """The sum in float32. Where 16-bit integers give exactly the same, they are used instead."""
     allowed = ("float32",) if source == "float32" else (*DTYPES, "int32")
@@ -71,12 +73,12 @@ class Filter2d(TapFilterOperator):
     def __init__(
         self,
         src: Spec,
-        kernel: Any,
+        kernel: ArrayLike,
         *,
         offset: float = 0.0,
-        dtype: Any = None,
-        border: str = "reflect101",
-        border_value: Any = 0,
+        dtype: DTypeLike | None = None,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         source, expected = ImageShape.of("src", src), f"a matrix of 1 to {MAX_MASK_SIZE} on a side"
         weights = checks.coefficients("kernel", kernel, expected, is_mask_shape)
@@ -87,7 +89,7 @@ class Filter2d(TapFilterOperator):
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         shapes, borders = image_shapes(1, 3, 1, 5), border_options()
         for size in ((3, 3), (1, 1), (11, 3), (2, 4), (7, 9), (1, 6)):
             src = random_image(rng, next(shapes), "uint8")
@@ -118,13 +120,13 @@ class SeparableFilter(TapFilterOperator):
     def __init__(
         self,
         src: Spec,
-        down: Any,
-        across: Any,
+        down: ArrayLike,
+        across: ArrayLike,
         *,
         offset: float = 0.0,
-        dtype: Any = None,
-        border: str = "reflect101",
-        border_value: Any = 0,
+        dtype: DTypeLike | None = None,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         def is_line(shape: tuple[int, ...]) -> bool:
             return 0 < math.prod(shape) == max(shape, default=0) <= MAX_SEPARABLE_SIZE
@@ -138,7 +140,7 @@ class SeparableFilter(TapFilterOperator):
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         shapes, borders = image_shapes(3, 1, 2), border_options()
         for dtype, down, across in (("uint8", 3, 11), ("uint8", 24, 1), ("float32", 1, 2), ("float32", 5, 40)):
             src = random_image(rng, next(shapes), dtype)
@@ -160,7 +162,9 @@ class BoxBlur(TapFilterOperator):
 
     name = "box_blur"
 
-    def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(
+        self, src: Spec, size: int | Sequence[int], *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+    ) -> None:
         source, (height, width) = ImageShape.of("src", src), checks.kernel_size("size", size, MAX_SEPARABLE_SIZE)
         self.set_neighborhood(src, source, (height, width), border, border_value)
         if self.dtype == "float32" or (self.dtype != "uint8" and height * width >= 2**15):
@@ -170,7 +174,7 @@ class BoxBlur(TapFilterOperator):
             self.filter = TapFilter.box(self.neighborhood, self.dtype)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         shapes, borders = image_shapes(1, 3, 1, 6), border_options()
         for size in (3, 3, 5, 5, 7, (2, 9), (4, 4), 15, (3, 23), 1, 17, (31, 2), 51, 92):
             yield Example(random_image(rng, next(shapes), "uint8"), size, **next(borders))
@@ -227,7 +231,13 @@ class GaussianBlur(TapFilterOperator):
     name = "gaussian_blur"
 
     def __init__(
-        self, src: Spec, size: Any = None, *, sigma: Any = None, border: str = "reflect101", border_value: Any = 0
+        self,
+        src: Spec,
+        size: int | Sequence[int] | None = None,
+        *,
+        sigma: float | Sequence[float] | None = None,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         source = ImageShape.of("src", src)
         pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
@@ -246,7 +256,7 @@ class GaussianBlur(TapFilterOperator):
         self.filter = gaussian_filter(self.neighborhood, self.dtype, sigmas)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         shapes, borders = image_shapes(1, 3, 4, 1, 7), border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 9), (31, 3), 33, 1):
             yield Example(random_image(rng, next(shapes), "uint8"), size, **next(borders))

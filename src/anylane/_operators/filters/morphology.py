@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._core import checks
 from ..._core.checks import BadArgument
@@ -15,7 +16,7 @@ from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters.tap_arithmetic import Arithmetic
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
-from ..common.image import DTYPES, ImageShape
+from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
 from .taps import Stage, TapFilter, TapFilterOperator, separable_stages
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
 
 
-def footprint_mask(value: Any, max_size: int) -> np.ndarray:
+def footprint_mask(value: ArrayLike, max_size: int) -> np.ndarray:
     listed = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(n, numbers.Number) for n in value)
     if listed or isinstance(value, numbers.Number):
         return np.ones(checks.kernel_size("footprint", value, max_size), bool)
@@ -49,7 +50,9 @@ def min_max_filter(kind: str, neighborhood: Neighborhood, dtype: str, mask: np.n
 class _Morphology(TapFilterOperator):
     kind: ClassVar[str]
 
-    def __init__(self, src: Spec, footprint: Any = 3, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(
+        self, src: Spec, footprint: ArrayLike = 3, *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+    ) -> None:
         source, mask = ImageShape.of("src", src), footprint_mask(footprint, MAX_SEPARABLE_SIZE)
         self.set_neighborhood(src, source, mask.shape, border, border_value)
         self.filter = min_max_filter(self.kind, self.neighborhood, self.dtype, mask)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._base.dtypes import opencl_type
 from ..._core import checks
@@ -17,7 +18,7 @@ from ...cpu_variants.filters import rank as cpu
 from ...cpu_variants.filters.rank_histogram import COLUMN_BYTES, MAX_TAPS, HistogramRankParams, histogram_rank_kernel
 from ...cpu_variants.simd.sort_keys import key_type
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
-from ..common.image import DTYPES, ImageShape, element_grid, kernel_image, pixel_defines
+from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape, element_grid, kernel_image, pixel_defines
 from ..common.neighborhood import MAX_MASK_SIZE, StencilOperator, run_line_buffer_kernel
 from ..common.sort_keys import from_keys, lowest_value, to_keys
 from . import _linear_opencl
@@ -50,7 +51,9 @@ class _RankOperator(StencilOperator):
             else None
         )
 
-    def _slide(self, build: Any, out: Operand, src: Operand, function: Any, line: str, cost: float) -> None:
+    def _slide(
+        self, build: CpuBuilder, out: Operand, src: Operand, function: Callable[..., None], line: str, cost: float
+    ) -> None:
         region = self.source_region(build, src)
         line_source, (rows, columns) = self.neighborhood.line_source(build, region, line, 0), np.nonzero(self.mask)
         taps = build.table(rows, "int32"), build.table(columns * region.image.channels, "int64"), len(rows)
@@ -98,7 +101,7 @@ class _RankOperator(StencilOperator):
                 build, out, src, cpu.rank_kernel(lanes, self.dtype), cpu.signed_type(self.dtype), itemsize**2 / 20
             )
 
-    def _launch(self, build: Any, out: Operand, src: Operand, name: str, passes: int) -> None:
+    def _launch(self, build: OpenCLBuilder, out: Operand, src: Operand, name: str, passes: int) -> None:
         dst, positions = kernel_image(build, out), np.argwhere(self.mask)
         build.launch(
             self.opencl_kernel(build, "filters/rank.cl", name, {"CHANNELS": 0}),
@@ -136,7 +139,9 @@ class MedianBlur(_RankOperator):
 
     name = "median_blur"
 
-    def __init__(self, src: Spec, size: Any, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(
+        self, src: Spec, size: int | Sequence[int], *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+    ) -> None:
         source, self.mask = (
             ImageShape.of("src", src),
             np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool),
@@ -171,7 +176,13 @@ class RankFilter(_RankOperator):
     name = "rank_filter"
 
     def __init__(
-        self, src: Spec, footprint: Any, rank: Any = "median", *, border: str = "reflect101", border_value: Any = 0
+        self,
+        src: Spec,
+        footprint: ArrayLike,
+        rank: int | Literal["median"] = "median",
+        *,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         source, self.mask = ImageShape.of("src", src), footprint_mask(footprint, MAX_MASK_SIZE)
         self.set_neighborhood(src, source, self.mask.shape, border, border_value)
@@ -210,7 +221,7 @@ class SuppressNonMaxima(_RankOperator):
 
     name = "suppress_non_maxima"
 
-    def __init__(self, src: Spec, size: Any = 3) -> None:
+    def __init__(self, src: Spec, size: int | Sequence[int] = 3) -> None:
         source, self.mask = (
             ImageShape.of("src", src),
             np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._base.dtypes import opencl_type
 from ..._runtimes.operand import Operand
@@ -17,7 +18,13 @@ from ...cpu_variants.common.line_buffer import LineSource
 from ...cpu_variants.filters import linear as cpu
 from ...cpu_variants.filters.decimate import DecimateParams
 from ...cpu_variants.filters.tap_arithmetic import Q15_BITS, Arithmetic, Epilogue
-from ..common.image import element_grid, kernel_image, multiply_q15, pixel_defines, round_to_dtype
+from ..common.image import (
+    element_grid,
+    kernel_image,
+    multiply_q15,
+    pixel_defines,
+    round_to_dtype,
+)
 from ..common.neighborhood import Neighborhood, Region, StencilOperator, run_line_buffer_kernel
 from ..common.sort_keys import from_keys, to_keys
 from . import _linear_opencl
@@ -39,7 +46,7 @@ class Stage(NamedTuple):
         return cls(rows, columns, kernel[rows, columns])
 
 
-def separable_stages(vertical: Any, horizontal: Any) -> list[Stage]:
+def separable_stages(vertical: ArrayLike, horizontal: ArrayLike) -> list[Stage]:
     return [Stage.of(np.reshape(vertical, (-1, 1))), Stage.of(np.reshape(horizontal, (1, -1)))]
 
 
@@ -91,7 +98,7 @@ class TapFilter(NamedTuple):
         arithmetic, epilogue = _mean_arithmetic(dtype, height * width)
         return cls(neighborhood, arithmetic, separable_stages([1] * height, [1] * width), epilogue)
 
-    def _merge_taps(self, terms: Any, weights: np.ndarray) -> np.ndarray:
+    def _merge_taps(self, terms: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
         kind, total = self.arithmetic.kind, None
         for term, weight in zip(terms, weights.astype(np.float32 if kind == "float" else np.int64)):
             if kind in ("minimum", "maximum"):
@@ -143,7 +150,7 @@ class TapFilter(NamedTuple):
         decimated_bytes = dst.channels * dst.data.dtype.itemsize * (self.neighborhood.step == 2)
         name += f"_{decimated_bytes}_bytes" * bool(decimated_bytes)
 
-        def run(name: str, function: Any, line_source: LineSource, params: Any) -> None:
+        def run(name: str, function: Callable[..., None], line_source: LineSource, params: Any) -> None:
             if decimated_bytes:
                 row = Image(
                     build.scratch(2 * line_source.strip_width * dst.channels, arithmetic.result),
@@ -195,7 +202,7 @@ class TapFilter(NamedTuple):
         return defines, "float32" if kind == "float" else "int32", epilogue
 
     def try_small_filter_kernel(
-        self, build: Any, dsts: Sequence[Image], region: Region, twin: Sequence[Stage] = ()
+        self, build: OpenCLBuilder, dsts: Sequence[Image], region: Region, twin: Sequence[Stage] = ()
     ) -> bool:
         """Adds it as one wide kernel, if that suits. `twin` is two stages of whole weights, for a second result."""
         (defines, total, epilogue), (kind, source, _, line) = self._opencl_defines(), self.arithmetic

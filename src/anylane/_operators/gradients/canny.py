@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from .derivatives import SOBEL, Sobel, check_aperture_size
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
+
+
+Norm = Literal["l1", "l2"]
 
 
 def _hysteresis(strong: np.ndarray, weak: np.ndarray) -> np.ndarray:
@@ -53,11 +56,11 @@ class Canny(StencilOperator):
 
     name = "canny"
 
-    def __init__(self, src: Spec, low: float, high: float, *, size: int = 3, norm: str = "l1") -> None:
+    def __init__(self, src: Spec, low: float, high: float, *, size: int = 3, norm: Norm = "l1") -> None:
         source, self.size = ImageShape.of_gray("src", src), check_aperture_size(size)
         self.set_neighborhood(src, source, (self.size + 2,) * 2, "replicate", 0)
         self.whole_axes, self.sobel = None, Sobel(src, size, border="replicate")
-        self.squared = checks.choice("norm", norm, ("l1", "l2")) == "l2"
+        self.squared = checks.choice("norm", norm, get_args(Norm)) == "l2"
         low = checks.finite_number("low", low, 0)
         # Derivatives of size 7 are divided by 16, to fit 16 bits.
         thresholds = (

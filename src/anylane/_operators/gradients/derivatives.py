@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.gradients.derivatives import DerivativeWeights, GradientParams, gradient_kernel
 from ..common.example_data import border_options, image_shapes, random_image
-from ..common.image import ImageShape, kernel_image
+from ..common.image import BorderMode, BorderValue, ImageShape, kernel_image
 from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
 from ..filters.linear import weighted_filter
 from ..filters.taps import Stage, TapFilter, TapFilterOperator, separable_stages
@@ -33,7 +33,7 @@ _SECOND_DIFFERENCES = {1: (1, -2, 1), 3: (1, -2, 1), 5: (1, 0, -2, 0, 1), 7: (1,
 _DTYPES = ("uint8", "float32")
 
 
-def check_aperture_size(size: Any, sizes: Any = SOBEL) -> int:
+def check_aperture_size(size: int, sizes: Collection[int] = SOBEL) -> int:
     if not isinstance(size, int | np.integer) or isinstance(size, bool) or size not in sizes:
         raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.short_repr(size))
     return int(size)
@@ -43,7 +43,7 @@ class _Derivatives(StencilOperator):
     results = ("dx", "dy")
     weights: DerivativeWeights
 
-    def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(self, src: Spec, *, border: BorderMode = "reflect101", border_value: BorderValue = 0) -> None:
         self.set_neighborhood(
             src, ImageShape.of("src", src, _DTYPES), (len(self.weights.smoothing),) * 2, border, border_value
         )
@@ -104,7 +104,9 @@ class Sobel(_Derivatives):
 
     name = "sobel"
 
-    def __init__(self, src: Spec, size: int = 3, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(
+        self, src: Spec, size: int = 3, *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+    ) -> None:
         self.weights = SOBEL[check_aperture_size(size)]
         super().__init__(src, border=border, border_value=border_value)
 
@@ -149,7 +151,9 @@ class Laplacian(TapFilterOperator):
     name = "laplacian"
     sizes: ClassVar[tuple[int, ...]] = tuple(_SECOND_DIFFERENCES)
 
-    def __init__(self, src: Spec, size: int = 1, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(
+        self, src: Spec, size: int = 1, *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+    ) -> None:
         source, size = ImageShape.of("src", src, _DTYPES), check_aperture_size(size, self.sizes)
         weights = SOBEL.get(size, Derivative.weights)
         kernel = np.outer(weights.smoothing, _SECOND_DIFFERENCES[size])

@@ -1,7 +1,10 @@
 """`magnitude` and `phase`, which are element-wise."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -12,6 +15,9 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.common.expression import ARCTANGENT
 from ..common.elementwise import Elementwise, convert_reference, random_values
 from ..common.expression import apply, cast, convert, number
+
+Norm = Literal["l2", "l1"]
+AngleUnit = Literal["radians", "degrees", "bytes"]
 
 _DTYPES = ("int16", "int32", "float32")
 _UNITS = {"radians": 2 * math.pi, "degrees": 360.0, "bytes": 256.0}  # to a full turn
@@ -29,8 +35,8 @@ class Magnitude(Elementwise):
 
     name = "magnitude"
 
-    def __init__(self, dx: Spec, dy: Spec, *, norm: str = "l2") -> None:
-        self.norm = checks.choice("norm", norm, ("l2", "l1"))
+    def __init__(self, dx: Spec, dy: Spec, *, norm: Norm = "l2") -> None:
+        self.norm = checks.choice("norm", norm, get_args(Norm))
         x, y = (cast(leaf, "float32") for leaf in self.operands(_DTYPES, dx=dx, dy=dy))
         if norm == "l1":
             length = apply("add", apply("abs", x), apply("abs", y))
@@ -45,7 +51,7 @@ class Magnitude(Elementwise):
         )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for dtype, norm in (("int16", "l2"), ("float32", "l2"), ("int32", "l1")):
             yield Example(random_values(rng, dtype), random_values(rng, dtype), norm=norm)
 
@@ -62,8 +68,8 @@ class Phase(Elementwise):
 
     name = "phase"
 
-    def __init__(self, dx: Spec, dy: Spec, *, unit: str = "radians") -> None:
-        self.unit = checks.choice("unit", unit, _UNITS)
+    def __init__(self, dx: Spec, dy: Spec, *, unit: AngleUnit = "radians") -> None:
+        self.unit = checks.choice("unit", unit, get_args(AngleUnit))
         x, y = (cast(leaf, "float32") for leaf in self.operands(_DTYPES, dx=dx, dy=dy))
         self.output = Spec(self.shape, "uint8" if unit == "bytes" else "float32")
         angle = apply("multiply", apply("turns", x, y), number(np.float32(_UNITS[unit]), "float32"))
@@ -82,7 +88,7 @@ class Phase(Elementwise):
         return convert_reference(np.asarray(turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for dtype, unit in (("int16", "bytes"), ("float32", "radians"), ("float32", "degrees")):
             yield Example(random_values(rng, dtype), random_values(rng, dtype), unit=unit)
 

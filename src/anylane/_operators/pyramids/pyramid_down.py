@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ..common.example_data import border_options, image_shapes, random_image
-from ..common.image import DTYPES, ImageShape
+from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..filters.linear import DEFAULT_GAUSSIANS, gaussian_filter
 from ..filters.taps import TapFilter, TapFilterOperator
 
@@ -30,7 +30,7 @@ class PyramidDown(TapFilterOperator):
 
     name = "pyramid_down"
 
-    def __init__(self, src: Spec, *, border: str = "reflect101", border_value: Any = 0) -> None:
+    def __init__(self, src: Spec, *, border: BorderMode = "reflect101", border_value: BorderValue = 0) -> None:
         source = ImageShape.of("src", src)
         self.set_neighborhood(src, source, (5, 5), border, border_value)
         self.neighborhood = self.neighborhood._replace(step=2)

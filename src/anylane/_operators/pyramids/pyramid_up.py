@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.pyramids import pyramid_up as cpu
@@ -41,7 +42,7 @@ class PyramidUp(StencilOperator):
 
     name = "pyramid_up"
 
-    def __init__(self, src: Spec, shape: Any = None) -> None:
+    def __init__(self, src: Spec, shape: Sequence[int] | None = None) -> None:
         source = ImageShape.of("src", src)
         self.set_neighborhood(src, source, (3, 3), "replicate", 0)
         self.neighborhood, self.whole_axes = (
@@ -66,7 +67,7 @@ class PyramidUp(StencilOperator):
             .reshape(self.output.shape)
         )
 
-    def _whole_region(self, build: Any, src: Operand) -> Region:
+    def _whole_region(self, build: Builder, src: Operand) -> Region:
         return Region(kernel_image(build, src), range(self.source.height), range(self.source.width))
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:

@@ -1,9 +1,11 @@
 """Whole pyramids, put together from other operators."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,17 +14,20 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ..common.elementwise import Elementwise, convert_reference
 from ..common.example_data import image_shapes, random_image
 from ..common.expression import apply, cast, convert
-from ..common.image import DTYPES, ImageShape
+from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..elementwise.select import Copy
 from ..filters.linear import GaussianBlur
 from ..geometry.resize import Resize
 from .pyramid_down import PyramidDown
 from .pyramid_up import PyramidUp
+
+Scale = Literal["half", "orb"]
 
 MAX_LEVELS = 64
 ORB_SCALE = 0.8408964  # the fourth root of a half, as OpenVX gives it
@@ -36,7 +41,7 @@ class _OperatorSequence(Declaration):
 
     def set_inputs(self, *specs: Spec) -> None:
         self.specs = list(specs)
-        self.steps: list[tuple[Any, tuple[int, ...]]] = []
+        self.steps: list[tuple[Declaration, tuple[int, ...]]] = []
 
     def add_step(self, declaration: Declaration, *inputs: int) -> int:
         self.steps.append((declaration, inputs))
@@ -50,7 +55,7 @@ class _OperatorSequence(Declaration):
             values.append(np.broadcast_to(made, declaration.output.shape).astype(declaration.output.dtype))
         return tuple(values[k] for k in self.returned) if isinstance(self.output, tuple) else values[self.returned[0]]
 
-    def on_cpu(self, build: Any, out: Any, *operands: Operand) -> None:
+    def on_cpu(self, build: Builder, out: Operand | tuple[Operand, ...], *operands: Operand) -> None:
         values, outs = list(operands), dict(zip(self.returned, [out] if isinstance(out, Operand) else out))
         last_use = {k: index for index, (_, inputs) in enumerate(self.steps) for k in inputs}
         for index, (declaration, inputs) in enumerate(self.steps):
@@ -95,24 +100,32 @@ class GaussianPyramid(_OperatorSequence):
     name = "gaussian_pyramid"
 
     def __init__(
-        self, src: Spec, levels: int, *, scale: str = "half", border: str = "reflect101", border_value: Any = 0
+        self,
+        src: Spec,
+        levels: int,
+        *,
+        scale: Scale = "half",
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
         ImageShape.of("src", src)
-        checks.choice("scale", scale, ("half", "orb"))
+        checks.choice("scale", scale, get_args(Scale))
         self.set_inputs(src)
-        self.returned, border_options = [self.add_step(Copy(src), 0)], {"border": border, "border_value": border_value}
+        self.returned = [self.add_step(Copy(src), 0)]
         for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
             spec = self.specs[self.returned[-1]]
             if scale == "half":
-                self.returned.append(self.add_step(PyramidDown(spec, **border_options), self.returned[-1]))
+                self.returned.append(
+                    self.add_step(PyramidDown(spec, border=border, border_value=border_value), self.returned[-1])
+                )
                 continue
             shape = [math.ceil(size * ORB_SCALE) for size in _image_size(spec)]
-            blurred = self.add_step(GaussianBlur(spec, 5, **border_options), self.returned[-1])
+            blurred = self.add_step(GaussianBlur(spec, 5, border=border, border_value=border_value), self.returned[-1])
             self.returned.append(self.add_step(Resize(spec, shape, interpolation="nearest"), blurred))
         self.output = tuple(self.specs[k] for k in self.returned)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for scale, shape in zip(("half", "orb", "orb", "half"), image_shapes(1, 3)):
             yield Example(random_image(rng, shape, "uint8"), 4, scale=scale)
         yield from (ExtraExample(random_image(rng, (9, 40), dtype), 2, scale="orb", border="wrap") for dtype in DTYPES)
@@ -148,7 +161,7 @@ class LaplacianPyramid(_OperatorSequence):
         self.output = tuple(self.specs[k] for k in self.returned)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield from (
             Example(random_image(rng, shape, "uint8"), levels)
             for levels, shape in zip((4, 2, 3, 3), image_shapes(1, 3))
@@ -186,7 +199,7 @@ class ReconstructPyramid(_OperatorSequence):
         self.returned, self.output = [level], self.specs[level]
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for example in LaplacianPyramid.examples(rng):
             src, levels = example.args
             specs: Sequence[Spec] = LaplacianPyramid(Spec(src.shape, src.dtype), levels).outputs

@@ -1,5 +1,7 @@
 """Running totals of images, which are element-wise. `out=total` updates one in place."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,7 +56,7 @@ class Accumulate(_Accumulation):
         )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for total, src in (("int16", "uint8"), ("float32", "uint8"), ("int32", "uint16")):
             yield Example(random_values(rng, total), random_values(rng, src))
 
@@ -83,7 +85,7 @@ class AccumulateWeighted(_Accumulation):
         return convert_reference(np.asarray(old + new), total.dtype)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield from (
             Example(random_values(rng, total), random_values(rng, "uint8"), 0.3) for total in ("uint8", "float32")
         )
@@ -117,7 +119,7 @@ class AccumulateSquared(_Accumulation):
         return convert_reference(np.asarray(total.astype(self.compute_dtype) + square), total.dtype)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for total, src, shift in (("int16", "uint8", 3), ("float32", "uint8", 0), ("int32", "uint16", 2)):
             yield Example(random_values(rng, total), random_values(rng, src), shift=shift)
 

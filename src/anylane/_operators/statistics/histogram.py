@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +13,20 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.statistics import histogram as cpu
 from ..common.example_data import image_shapes, random_image
-from ..common.image import ImageShape, as_nhwc, band_count, image_argument, kernel_image, pixel_defines, pixel_grid
+from ..common.image import (
+    ImageShape,
+    as_nhwc,
+    band_count,
+    image_argument,
+    kernel_image,
+    pixel_defines,
+    pixel_grid,
+)
 from ..elementwise.select import fill_with
 
 if TYPE_CHECKING:
@@ -41,7 +50,7 @@ class Histogram(Declaration):
     name = "histogram"
     strided = True
 
-    def __init__(self, src: Spec, bins: int = 256, *, range: Any = None) -> None:
+    def __init__(self, src: Spec, bins: int = 256, *, range: Sequence[int] | None = None) -> None:
         self.source = ImageShape.of("src", src, ("uint8", "uint16", "int16")).counted("src")
         self.bins, limits = checks.integer("bins", bins, 1, 65536), np.iinfo(src.dtype)
         if range is not None and not (isinstance(range, list | tuple) and len(range) == 2):
@@ -66,7 +75,7 @@ class Histogram(Declaration):
         ]
         return np.reshape(counts, self.output.shape)
 
-    def _bit_patterns(self, build: Any, src: Operand) -> tuple[Any, Operand]:
+    def _bit_patterns(self, build: Builder, src: Operand) -> tuple[Any, Operand]:
         """The images as their bits, and the bin for each pattern of those."""
         bits = np.dtype(f"uint{8 * src.dtype.itemsize}")
         table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
@@ -137,7 +146,7 @@ class EqualizeHistogram(Declaration):
                 image[...] = np.rint(totals.astype(np.float32) * scale).clip(0, 255)[image]
         return out.reshape(src.shape)
 
-    def _lower_histogram(self, build: Any, src: Operand) -> Operand:
+    def _lower_histogram(self, build: Builder, src: Operand) -> Operand:
         lower_into(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
         return counts
 

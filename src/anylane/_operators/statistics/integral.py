@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._base.dtypes import opencl_type
 from ..._core import checks
@@ -42,7 +43,7 @@ class Integral(Declaration):
     name = "integral"
     strided = True
 
-    def __init__(self, src: Spec, *, dtype: Any = "int32") -> None:
+    def __init__(self, src: Spec, *, dtype: DTypeLike = "int32") -> None:
         self.source = source = ImageShape.of("src", src, _DTYPES)
         dtype, limits = checks.element_type("dtype", dtype, ("int32", "int64")), np.iinfo(src.dtype)
         if dtype == "int32" and source.height * source.width * max(limits.max, -limits.min) >= 2**31:

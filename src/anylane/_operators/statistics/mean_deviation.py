@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class MeanDeviation(ImageReduction):
             results = near.astype(np.float32) + fraction, np.sqrt(np.maximum(spread - fraction * fraction, 0))
         return tuple(result.astype(np.float32).reshape(self.output[0].shape) for result in results)
 
-    def tolerance(self, src: np.ndarray) -> Any:
+    def tolerance(self, src: np.ndarray) -> float:
         return 2e-6 * float(np.abs(src[np.isfinite(src)]).max(initial=0)) if src.dtype.kind == "f" else 0.0
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..._core.declaration import Declaration
 from ..._runtimes.operand import Operand
@@ -11,14 +12,22 @@ from ..._runtimes.spec import Spec
 from ..common.image import ImageShape, pixel_defines
 
 if TYPE_CHECKING:
-    pass
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class ImageReduction(Declaration):
     strided = True
     source: ImageShape
 
-    def _launch(self, build: Any, names: tuple[str, str], src: Operand, partial: str, size: int, outs: Any) -> None:
+    def _launch(
+        self,
+        build: OpenCLBuilder,
+        names: tuple[str, str],
+        src: Operand,
+        partial: str,
+        size: int,
+        outs: Sequence[Operand],
+    ) -> None:
         """`size` is for the second kernel."""
         (_, batch, height, width, channels), defines = self.source, pixel_defines(src.dtype)
         parts = min(2 * math.isqrt(height * width), height * width)
