@@ -24,16 +24,17 @@ from .strides import find_rows
 
 BAND_ROWS = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
 ANY_SIZE = 0
-_WHOLE = Pattern((0,))  # `store_at` keeps LLVM from storing the pieces one by one
+_ONE_STORE = Pattern((0,))  # `store_at` keeps LLVM from storing the pieces one by one
 
 
 @functools.cache
-def _make_block_transpose(lanes: int, piece: int) -> Callable[[Pointer, int, Pointer, int], None]:
+def _make_block_transpose(lanes: int, unit_bytes: int) -> Callable[[Pointer, int, Pointer, int], None]:
     """Transposes a square of pieces in each 16 bytes of a register, by interleaving its rows log2(side) times."""
-    SIDE, HALF, BYTES, SQUARES = 16 // piece, 8 // piece, 4 * lanes, lanes // 4
+    SIDE, HALF, BYTES, SQUARES = 16 // unit_bytes, 8 // unit_bytes, 4 * lanes, lanes // 4
     ROUNDS = SIDE.bit_length() - 1
     LOW = Pattern(
-        (at & -16) + at % 16 // (2 * piece) * piece + at % piece + at // piece % 2 * BYTES for at in range(BYTES)
+        (at & -16) + at % 16 // (2 * unit_bytes) * unit_bytes + at % unit_bytes + at // unit_bytes % 2 * BYTES
+        for at in range(BYTES)
     )
     HIGH = Pattern(at + 8 for at in LOW)
 
@@ -55,17 +56,17 @@ def _make_block_transpose(lanes: int, piece: int) -> Callable[[Pointer, int, Poi
 
 
 @functools.cache
-def strided_copy_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
-    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `PIECE` is that size, or `ANY_SIZE`."""
-    BYTES, copy = PIECE or 1, make_copy(lanes)
-    TRIPLES = PIECE == 3
+def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
+    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `UNIT_BYTES` is that size, or `ANY_SIZE`."""
+    BYTES, copy = UNIT_BYTES or 1, make_copy(lanes)
+    TRIPLES = UNIT_BYTES == 3
     COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
     STEP_BYTES = COUNT * BYTES
-    BLOCKS = PIECE in (1, 2, 4)
-    SIDE, transpose = 16 // BYTES, _make_block_transpose(lanes, PIECE if BLOCKS else 1)
+    BLOCKS = UNIT_BYTES in (1, 2, 4)
+    SIDE, transpose = 16 // BYTES, _make_block_transpose(lanes, UNIT_BYTES if BLOCKS else 1)
 
-    def rearrange(
+    def strided_copy(
         begin: int,
         end: int,
         src: Pointer,
@@ -102,24 +103,24 @@ def strided_copy_kernel(lanes: int, PIECE: int) -> Callable[..., None]:
                         first += 1
                 for y in range(first, last):
                     source, to = src + (rows[1] + y * stride + x * step), dst + (rows[0] + y * pitch + x * size)
-                    if PIECE and width >= COUNT:
-                        store_at(to, _WHOLE, load_strided(source, step, COUNT, BYTES), STEP_BYTES)
+                    if UNIT_BYTES and width >= COUNT:
+                        store_at(to, _ONE_STORE, load_strided(source, step, COUNT, BYTES), STEP_BYTES)
                         continue
                     for i in range(min(width, COUNT)):
-                        if PIECE:
+                        if UNIT_BYTES:
                             store(to, i * BYTES, load(source, i * step, BYTES))
                         else:
                             copy(to + i * size, source + i * step, size)
 
-    return rearrange
+    return strided_copy
 
 
 @functools.cache
 def interleave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
     """Interleaves a few dense runs of 4-byte elements, each at least a vector long. A work item is one set of them."""
-    WOVEN = Pattern(lane // PLANES + lane % PLANES * LANES for lane in range(PLANES * LANES))
+    INTERLEAVED = Pattern(lane // PLANES + lane % PLANES * LANES for lane in range(PLANES * LANES))
 
-    def weave(
+    def interleave(
         begin: int, end: int, src: Pointer, dst: Pointer, layout: Pointer, axes: int, length: int, step: int
     ) -> None:
         rows = registers(0, 2)
@@ -128,6 +129,6 @@ def interleave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
             source, to = view(src + rows[1], int32), view(dst + rows[0], int32)
             for start in range(0, length, LANES):
                 x = min(start, length - LANES)
-                store(to, x * PLANES, shuffle(load_strided(source + x, step, PLANES, LANES), WOVEN))
+                store(to, x * PLANES, shuffle(load_strided(source + x, step, PLANES, LANES), INTERLEAVED))
 
-    return weave
+    return interleave

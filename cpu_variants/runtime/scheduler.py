@@ -31,7 +31,7 @@ from .atomics import (
 
 # The pool. Words that different threads write are 128 bytes apart.
 OWNED, WORKERS, ACQUIRE, RELEASE, OWNER_LOCK = range(5)
-STEP, BASES, SCRATCH, SCRATCH_BYTES, STRETCHES = range(16, 21)
+STEP, BASES, SCRATCH, SCRATCH_BYTES, PARTITIONS = range(16, 21)
 OWNER, FIRST_WORKER, WORKER_WORDS = 32, 48, 16
 
 # A worker. The owner has the last two as well.
@@ -46,7 +46,7 @@ TASKS = 0
 SPINS = 4000  # about 0.1 ms
 
 
-def _do(address: int, bases: int, scratch: int, begin: int, end: int) -> None:
+def _run_items(address: int, bases: int, scratch: int, begin: int, end: int) -> None:
     """Some items of the step at that address."""
     function, arguments = words_at(address)[FUNCTION], address + 8 * ARGUMENTS
     if function != TASKS:
@@ -60,16 +60,16 @@ def _do(address: int, bases: int, scratch: int, begin: int, end: int) -> None:
             at += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])
 
 
-def _drain(pool: Pointer, number: int) -> None:
+def _take_chunks(pool: Pointer, number: int) -> None:
     step = words_at(pool[STEP])
     scratch = pool[SCRATCH] + number * pool[SCRATCH_BYTES]
-    for turn in range(number, number + pool[STRETCHES]):
-        stretch = pool + (OWNER + turn % pool[STRETCHES] * WORKER_WORDS)
+    for turn in range(number, number + pool[PARTITIONS]):
+        stretch = pool + (OWNER + turn % pool[PARTITIONS] * WORKER_WORDS)
         while atomic_read(stretch, NEXT_ITEM) < stretch[LAST_ITEM]:
             begin = atomic_add(stretch, NEXT_ITEM, step[GRAIN])
             end = min(begin + step[GRAIN], stretch[LAST_ITEM])
             if begin < end:
-                _do(pool[STEP], pool[BASES], scratch, begin, end)
+                _run_items(pool[STEP], pool[BASES], scratch, begin, end)
 
 
 def work(worker_address: int) -> None:
@@ -80,7 +80,7 @@ def work(worker_address: int) -> None:
     while spins >= 0:
         spins += 1
         if atomic_read(worker, STATE) == ASSIGNED and atomic_replace(worker, STATE, ASSIGNED, RUNNING):
-            _drain(pool, worker[NUMBER])
+            _take_chunks(pool, worker[NUMBER])
             if atomic_swap(worker, STATE, IDLE) == AWAITED:
                 call(pool[RELEASE], pool[OWNER_LOCK], 0, 0, 0, 0)
             spins = 0
@@ -90,8 +90,8 @@ def work(worker_address: int) -> None:
         pause()
 
 
-def _share(pool: Pointer, helpers: int) -> None:
-    step, pool[STRETCHES] = words_at(pool[STEP]), helpers + 1
+def _run_in_parallel(pool: Pointer, helpers: int) -> None:
+    step, pool[PARTITIONS] = words_at(pool[STEP]), helpers + 1
     for number in range(helpers + 1):
         stretch = pool + (OWNER + number * WORKER_WORDS)
         stretch[NEXT_ITEM] = step[FIRST] + (step[ITEMS] * number + helpers) // (helpers + 1)
@@ -100,7 +100,7 @@ def _share(pool: Pointer, helpers: int) -> None:
         worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
         if atomic_swap(worker, STATE, ASSIGNED) == ASLEEP:
             call(pool[RELEASE], worker[LOCK], 0, 0, 0, 0)
-    _drain(pool, 0)
+    _take_chunks(pool, 0)
     for index in range(helpers):
         worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
         atomic_replace(worker, STATE, ASSIGNED, IDLE)
@@ -131,9 +131,9 @@ def run(program_address: int, tuple_address: int) -> None:
         step = words_at(address)
         if step[THREADS] > 1 and atomic_replace(pool, OWNED, 0, 1):
             pool[STEP], pool[BASES], pool[SCRATCH], pool[SCRATCH_BYTES] = address, table, scratch, scratch_bytes
-            _share(pool, min(step[THREADS] - 1, pool[WORKERS]))
+            _run_in_parallel(pool, min(step[THREADS] - 1, pool[WORKERS]))
             atomic_swap(pool, OWNED, 0)
         else:
-            _do(address, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
+            _run_items(address, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
         address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])
     set_float_mode(callers_mode)

@@ -19,15 +19,15 @@ from .ops import (
 
 INFINITY, NAN = float("inf"), float("nan")
 _LOG2_E, _LN2_HEAD, _LN2_TAIL = 1.4426950408889634, 0.693359375, -2.121944400546906e-4
-_SHIFTER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's low bits
+_ROUNDING_BIAS = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's low bits
 
 
-def _whole_part(shifted: Vector) -> Vector:
+def _to_exponent_bits(shifted: Vector) -> Vector:
     """In the place of a float's exponent."""
     return bitcast(shifted, int32) << 23
 
 
-def _times_two_to(x: Vector, exponent: Vector) -> Vector:
+def _scale_by_exponent(x: Vector, exponent: Vector) -> Vector:
     return bitcast(bitcast(x, int32) + exponent, float32)
 
 
@@ -40,24 +40,24 @@ def _exp_minus_one(x: Vector, n: Vector) -> Vector:
 
 def exp(x: Vector) -> Vector:
     x = minimum(89.0, maximum(-104.0, x))
-    shifted = muladd(x, _LOG2_E, _SHIFTER)
+    shifted = muladd(x, _LOG2_E, _ROUNDING_BIAS)
     n = bitcast(shifted, int32) - 0x4B400000  # scaling in two halves reaches both infinity and the denormals
     half, rest = bitcast((n >> 1) + 127 << 23, float32), bitcast(n - (n >> 1) + 127 << 23, float32)
-    return (_exp_minus_one(x, shifted - _SHIFTER) + 1.0) * half * rest
+    return (_exp_minus_one(x, shifted - _ROUNDING_BIAS) + 1.0) * half * rest
 
 
 def exp_of_negative(x: Vector) -> Vector:
     """Quicker. It gives 0 instead of a denormal, which would slow whatever reads it."""
-    shifted = muladd(x, _LOG2_E, _SHIFTER)
-    power = bitcast(_whole_part(shifted) + 0x3F800000, float32)
-    return where(x < -87.0, 0.0, muladd(_exp_minus_one(x, shifted - _SHIFTER), power, power))
+    shifted = muladd(x, _LOG2_E, _ROUNDING_BIAS)
+    power = bitcast(_to_exponent_bits(shifted) + 0x3F800000, float32)
+    return where(x < -87.0, 0.0, muladd(_exp_minus_one(x, shifted - _ROUNDING_BIAS), power, power))
 
 
 def _expm1_of_negative(x: Vector) -> Vector:
     x = maximum(-20.0, x)
-    shifted = muladd(x, _LOG2_E, _SHIFTER)
-    power = bitcast(_whole_part(shifted) + 0x3F800000, float32)
-    return muladd(_exp_minus_one(x, shifted - _SHIFTER), power, power - 1.0)
+    shifted = muladd(x, _LOG2_E, _ROUNDING_BIAS)
+    power = bitcast(_to_exponent_bits(shifted) + 0x3F800000, float32)
+    return muladd(_exp_minus_one(x, shifted - _ROUNDING_BIAS), power, power - 1.0)
 
 
 def log_one_plus(u: Vector) -> Vector:
@@ -77,13 +77,13 @@ def log(x: Vector) -> Vector:
     return where(x > 0.0, where(x < INFINITY, result, x), where(x == 0.0, -INFINITY, x * NAN))
 
 
-def _signed_as(size: Vector, x: Vector) -> Vector:
+def _copysign(size: Vector, x: Vector) -> Vector:
     return bitcast(bitcast(abs(size), int32) | bitcast(x, int32) & -(2**31), float32)
 
 
 def tanh(x: Vector) -> Vector:
     t = _expm1_of_negative(abs(x) * -2.0)
-    return _signed_as(t / (t + 2.0), x)
+    return _copysign(t / (t + 2.0), x)
 
 
 def sigmoid(x: Vector) -> Vector:
@@ -111,10 +111,10 @@ def _normal_tail(t: Vector) -> Vector:
     """The normal distribution beyond t, from 0 to 10, within 2e-7: a fitted logarithm, and a fitted power of two."""
     y = muladd(muladd(muladd(t, 2.3861608e-05, -0.0006893411), t, 0.007823503), t, -0.05302766)
     y = muladd(muladd(muladd(y, t, -0.4590415), t, -1.1511219), t, -1.0)
-    shifted = y + _SHIFTER
-    r = y - (shifted - _SHIFTER)
+    shifted = y + _ROUNDING_BIAS
+    r = y - (shifted - _ROUNDING_BIAS)
     fraction = muladd(muladd(muladd(muladd(r, 0.0013264746, 0.00967152), r, 0.05550734), r, 0.24022242), r, 0.693147)
-    return _times_two_to(muladd(fraction, r, 1.0), _whole_part(shifted))
+    return _scale_by_exponent(muladd(fraction, r, 1.0), _to_exponent_bits(shifted))
 
 
 def gelu(x: Vector) -> Vector:
@@ -130,11 +130,11 @@ def erf(x: Vector) -> Vector:
     q = x * x
     series = muladd(muladd(muladd(muladd(muladd(q, -1 / 1320, 1 / 216), q, -1 / 42), q, 0.1), q, -1 / 3), q, 1.0)
     far = muladd(_normal_tail(minimum(abs(x) * 2**0.5, 10.0)), -2.0, 1.0)
-    return where(q > 0.25, _signed_as(far, x), series * x * 1.1283791670955126)
+    return where(q > 0.25, _copysign(far, x), series * x * 1.1283791670955126)
 
 
 def rint(x: Vector) -> Vector:
-    return where(abs(x) < 2.0**23, _signed_as(abs(x) + 2.0**23 - 2.0**23, x), x)
+    return where(abs(x) < 2.0**23, _copysign(abs(x) + 2.0**23 - 2.0**23, x), x)
 
 
 def floor(x: Vector) -> Vector:
@@ -158,7 +158,7 @@ def _sine(x: Vector, phase: float) -> Vector:
     return bitcast(bitcast(muladd(series * q, a, a), int32) ^ odd, float32)
 
 
-def _squared_up(base: Vector, exponent: Vector, one: Vector) -> Vector:
+def _power_by_squaring(base: Vector, exponent: Vector, one: Vector) -> Vector:
     result = one
     while not all_of(exponent == 0):
         result = where(exponent & 1 != 0, result * base, result)
@@ -169,7 +169,7 @@ def _squared_up(base: Vector, exponent: Vector, one: Vector) -> Vector:
 def power(x: Vector, y: Vector) -> Vector:
     is_whole = rint(y) == y
     is_small, negative = is_whole & (y >= 0.0) & (y <= 16.0), bitcast(x, int32) < 0
-    product = _squared_up(x, nearest(where(is_small, y, 0.0)), where(is_small, 1.0, x))  # exact where it can be
+    product = _power_by_squaring(x, nearest(where(is_small, y, 0.0)), where(is_small, 1.0, x))  # exact where it can be
     size = where(abs(x) == 1.0, 1.0, exp(y * log(abs(x))))
     signed = where(is_whole & negative & (rint(y * 0.5) != y * 0.5), size * -1.0, size)
     return where(is_small, product, where((rint(y) != y) & (x < 0.0) & (x > -INFINITY), NAN, signed))
@@ -177,7 +177,7 @@ def power(x: Vector, y: Vector) -> Vector:
 
 def whole_power(x: Vector, y: Vector) -> Vector:
     """Wrapping. A negative power is cut to 0, except of 1 and -1."""
-    result = _squared_up(x, where(y < 0, y & 1, y), x - x + 1)
+    result = _power_by_squaring(x, where(y < 0, y & 1, y), x - x + 1)
     return where((y < 0) & (x != 1) & (x != -1), 0, result)
 
 

@@ -93,10 +93,10 @@ def test_check_names_the_one_that_dies(tmp_path, prelude):
     (tmp_path / "stuck.py").write_text("import time; time.sleep(99)")
     script = f"""{prelude}
 from anylane._hardware import imports
-def attempt(module, real=imports.attempt):
+def attempt(module, real=imports.try_import):
     imports.TIMEOUT = 0.5 if module == "stuck" else 120
     return real(module)
-imports.attempt = attempt
+imports.try_import = attempt
 {MAIN}"""
     text = python(script, "--check", "csv", "too_new", "absent", "stuck", status=1, cwd=tmp_path).stdout
     for line in (
@@ -124,7 +124,7 @@ def test_self_test_finds_a_wrong_result_and_a_crash(tmp_path):
             add._declaration.reference = lambda self, a, b: a
             return os.abort() if name == "gemm" else real(target, name)
         self_test.outcome = outcome
-        print(self_test._in_a_child("cpu", ("resize", "add", "gemm")))
+        print(self_test._run_in_child("cpu", ("resize", "add", "gemm")))
     """
     found = eval(python(script).stdout)
     assert set(found) <= set(self_test.OPERATORS) and found["resize"]["problem"] is None

@@ -92,7 +92,7 @@ def test_a_run_in_spells_gives_the_same_bits(monkeypatch):
     for threads in (1, 3):
         al.set_num_threads(threads)
         with monkeypatch.context() as patch:
-            patch.setattr(program, "SPELL_NANOSECONDS", 3000)
+            patch.setattr(program, "TIME_SLICE_NANOSECONDS", 3000)
             assert afresh() == expected
         assert all(len(each._tables) > 2 for each in al.resize._programs.values())
 

@@ -190,7 +190,7 @@ def test_a_full_disk(cache):
 def test_the_size_is_bounded_and_what_is_used_stays(tmp_path, monkeypatch):
     monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("ANYLANE_CACHE_LIMIT", "1")
-    monkeypatch.setattr(_cache, "_room", 0)
+    monkeypatch.setattr(_cache, "_bytes_until_trim", 0)
     names = [f"cpu/sse2/kernel-{n:032x}" for n in range(100)]
     for age, name in enumerate(names):
         _cache.write(name, bytes(30_000))

@@ -103,7 +103,7 @@ def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind
 @pytest.mark.parametrize(("limit", "sides"), [(1, (1, 1, 1)), (64, (64, 64, 64)), (1024, (1024, 1, 1))])
 def test_work_group_limits(device, monkeypatch, limit, sides):
     monkeypatch.setattr(device, "group_limit", limit)
-    monkeypatch.setattr(device, "group_sides", sides)
+    monkeypatch.setattr(device, "max_group_sizes", sides)
     a, b = np.ones((17, 33), np.float32), np.ones((33, 5), np.float32)
     multiply = al.gemm.configure(spec(a), b, target="opencl")
     sample = al.remap.configure(spec(IMAGE), X, Y, target="opencl")

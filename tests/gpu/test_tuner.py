@@ -96,7 +96,7 @@ def test_other_settings_are_kept_and_foreign_ones_are_ignored(file, tallest_wins
         ('{"format": 1, "devices": {"a": {"b": [1.5]}}}', "whole numbers"),
         ('{"format": 1, "devices": []}', "no table"),
         pytest.param("[" * 100_000, "recursion", id="deep"),
-        pytest.param(" " * (tuning.MOST_BYTES + 1), "16 MiB", id="huge"),
+        pytest.param(" " * (tuning.MAX_BYTES + 1), "16 MiB", id="huge"),
     ],
 )
 def test_a_damaged_file_is_named_and_left_alone(file, capsys, text, why):

@@ -31,7 +31,7 @@ def test_an_embedded_device_needs_64_bit_integers(extensions, is_refused):
         extensions=extensions,
         platform=types.SimpleNamespace(name="Vivante"),
     )
-    assert ("64-bit integers" in (opencl_devices.unfit(device) or "")) == is_refused
+    assert ("64-bit integers" in (opencl_devices.why_unusable(device) or "")) == is_refused
 
 
 def test_a_buffer_of_exactly_the_largest_size_is_not_rounded_up(opencl, monkeypatch):

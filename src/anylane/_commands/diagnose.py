@@ -57,17 +57,17 @@ def _saved(path: str, bundles: Sequence[str]) -> dict[str, Any]:
 
 
 def _answer(options: argparse.Namespace) -> dict[str, Any]:
-    report = _saved(options.machine, options.bundle) if options.machine else reports.of_this_machine(options.bundle)
+    report = _saved(options.machine, options.bundle) if options.machine else reports.make_report(options.bundle)
     sys.path.append(os.getcwd())
     if options.check:
-        report["checks"] = {module: imports.attempt(module) for module in options.check}
+        report["checks"] = {module: imports.try_import(module) for module in options.check}
     if options.scan:  # after the checks, which can fork only until tqdm starts its thread
-        report["scans"] = [scan.scanned(path, reports.cpu_of(report)) for path in expand_wildcards(options.scan)]
+        report["scans"] = [scan.scan_path(path, reports.cpu_of(report)) for path in expand_wildcards(options.scan)]
     if options.self_test:
         if options.bundle:
             os.environ["ANYLANE_BUNDLES"] = os.pathsep.join([*options.bundle, *_bundles.named_by_environment()])
         report["self_test"] = {}
-        for target, outcomes in self_test.outcomes(report):
+        for target, outcomes in self_test.run_self_test(report):
             report["self_test"][target] = outcomes
             if sys.stderr.isatty():
                 tell(f"tested {target}")

@@ -15,7 +15,7 @@ from .._core.operator import Operator
 from .._runtimes.devices import device_of
 from .._runtimes.opencl import tuning
 from .._runtimes.targets import resolve, use
-from .._tuning.search import QUICK, THOROUGH, Outcome, collecting, search
+from .._tuning.search import QUICK, THOROUGH, Outcome, collect_steps, search
 from .._tuning.trial import Step
 from . import literals, subjects
 from .failure import CommandFailed, printable, reason
@@ -57,7 +57,7 @@ def _call(operator: Operator, inputs: dict[str, list[str]], used: set[str]) -> N
 
 def _steps(options: Any, target: str) -> list[Step]:
     inputs, used = subjects.grouped(options.input or []), set[str]()
-    with use(target), collecting() as steps:
+    with use(target), collect_steps() as steps:
         for subject in options.subjects:
             for operator in subjects.visit(subject, inputs, used):
                 _call(operator, inputs, used)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtimes import interop as foreign_arrays, targets
+from .._runtimes import interop as host_interop, targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.opencl import interop, queues
 from .._runtimes.operand import Constant
@@ -50,8 +50,8 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
     if isinstance(value, Spec):
         raise BadArgument(argument, "an array", "a Spec, which only validate and configure take")
     try:
-        array = foreign_arrays.readable(value)
-    except foreign_arrays.REFUSALS as error:
+        array = host_interop.as_readable_array(value)
+    except host_interop.CONVERSION_ERRORS as error:
         raise BadArgument(argument, "an array", f"{type(value).__name__} ({error})") from None
     if array.dtype.kind not in "biufc":
         raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else short_repr(value))
@@ -75,9 +75,9 @@ def as_output(out: Any) -> np.ndarray | DeviceTensor:
         return out
     if type(out) is not np.ndarray and interop.is_array(out):
         return _wrap_pyopencl("out", out, written=True)
-    if type(out) is not np.ndarray and foreign_arrays.has_masked_elements(out):
+    if type(out) is not np.ndarray and host_interop.has_masked_elements(out):
         raise BadArgument("out", "an array with nothing masked", "a masked array")
-    array = out if isinstance(out, np.ndarray) else foreign_arrays.shared(out)
+    array = out if isinstance(out, np.ndarray) else host_interop.as_shared_array(out)
     if array is None:
         raise BadArgument("out", "a NumPy array, a device tensor, or a buffer in host memory", type(out).__name__)
     if not array.flags.writeable:
@@ -106,11 +106,11 @@ def _check_output(out: Any, expected: Spec) -> None:
     if spec != expected:
         raise BadArgument("out", describe(expected), describe(spec))
     if isinstance(out, np.ndarray) and out.size:
-        reach = out.itemsize
-        for stride, side in sorted((abs(stride), side) for stride, side in zip(out.strides, out.shape) if side > 1):
-            if stride < reach:
+        extent = out.itemsize
+        for stride, size in sorted((abs(stride), size) for stride, size in zip(out.strides, out.shape) if size > 1):
+            if stride < extent:
                 raise BadArgument("out", "an array whose elements do not overlap", f"strides {out.strides}")
-            reach += stride * (side - 1)
+            extent += stride * (size - 1)
 
 
 def device_arrays(values: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
@@ -138,8 +138,8 @@ def parse_work_group(value: Any) -> tuple[int, ...] | None:
     """A hint, as (across, down)."""
     if value is None:
         return None
-    sides = [value] if isinstance(value, int | np.integer) else value
-    return (*integers("work_group", sides, 1, 2**16, 1, 2), 1)[:2]
+    sizes = [value] if isinstance(value, int | np.integer) else value
+    return (*integers("work_group", sizes, 1, 2**16, 1, 2), 1)[:2]
 
 
 def option_key(value: Any, depth: int = 0) -> Any:

@@ -12,17 +12,17 @@ def broadcast_shapes(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] 
     return tuple(y if x == 1 else x for x, y in pairs) if all(x == y or 1 in (x, y) for x, y in pairs) else None
 
 
-def coalesce_axes(operands: Sequence[Operand], least: int = 1) -> list[Operand]:
-    """Operands of one shape, with neighbouring axes joined wherever all of them allow it, on at least `least` axes."""
+def coalesce_axes(operands: Sequence[Operand], min_axes: int = 1) -> list[Operand]:
+    """Operands of one shape, with neighbouring axes joined wherever all of them allow it, on at least `min_axes` axes."""
     axes: list[tuple[int, tuple[int, ...]]] = []
-    for side, *strides in zip(operands[0].shape, *(operand.strides for operand in operands)):
-        if side == 1:
+    for size, *strides in zip(operands[0].shape, *(operand.strides for operand in operands)):
+        if size == 1:
             continue
-        if axes and axes[-1][1] == tuple(side * stride for stride in strides):
-            side *= axes.pop()[0]
-        axes.append((side, tuple(strides)))
-    axes = [(1, (1,) * len(operands))] * (least - len(axes)) + axes
-    shape = tuple(side for side, _ in axes)
+        if axes and axes[-1][1] == tuple(size * stride for stride in strides):
+            size *= axes.pop()[0]
+        axes.append((size, tuple(strides)))
+    axes = [(1, (1,) * len(operands))] * (min_axes - len(axes)) + axes
+    shape = tuple(size for size, _ in axes)
     return [o._replace(shape=shape, strides=tuple(each[n] for _, each in axes)) for n, o in enumerate(operands)]
 
 

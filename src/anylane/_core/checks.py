@@ -86,10 +86,10 @@ def axes(argument: str, value: Any, count: int) -> tuple[int, ...]:
     return chosen
 
 
-def tensor(argument: str, spec: Spec, layout: str, *sides: int | None) -> None:
+def tensor(argument: str, spec: Spec, layout: str, *sizes: int | None) -> None:
     """A float32 array with these sides, of which None is any. `layout` names them."""
     dtype(argument, spec, "float32")
-    if spec.ndim != len(sides) or any(side not in (None, own) for side, own in zip(sides, spec.shape)):
+    if spec.ndim != len(sizes) or any(size not in (None, own) for size, own in zip(sizes, spec.shape)):
         raise BadArgument(argument, f"shape {layout}", f"shape {spec.shape}")
 
 
@@ -102,21 +102,21 @@ def finite_number(argument: str, value: Any, low: float = -math.inf, high: float
     return float(amount)
 
 
-def kernel_size(argument: str, value: Any, most: int, odd: bool = False) -> tuple[int, int]:
+def kernel_size(argument: str, value: Any, maximum: int, odd: bool = False) -> tuple[int, int]:
     """One number, or `(height, width)`."""
     pair = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 2 else value
     pair = pair if isinstance(pair, list | tuple) else (pair, pair)
-    fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= most for n in pair[:2])
+    fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= maximum for n in pair[:2])
     if len(pair) != 2 or not fits or (odd and not pair[0] & pair[1] & 1):
         raise BadArgument(
-            argument, f"{'an odd' if odd else 'a whole'} number from 1 to {most}, or two", short_repr(value)
+            argument, f"{'an odd' if odd else 'a whole'} number from 1 to {maximum}, or two", short_repr(value)
         )
     return int(pair[0]), int(pair[1])
 
 
 def image_size(argument: str, value: Any) -> tuple[int, int]:
     try:
-        height, width = (-1 if isinstance(side, bool) else operator.index(side) for side in value)
+        height, width = (-1 if isinstance(size, bool) else operator.index(size) for size in value)
     except (TypeError, ValueError):
         height = width = -1
     if min(height, width) < 0:

@@ -47,13 +47,13 @@ _observers: list[Callable[..., None]] = []
 
 
 @contextlib.contextmanager
-def observe_lowering(onlooker: Callable[..., None]) -> Iterator[None]:
+def observe_lowering(observer: Callable[..., None]) -> Iterator[None]:
     """Has it shown the first four arguments of `lower_into`, for each operator that is not a step of another's work."""
-    _observers.append(onlooker)
+    _observers.append(observer)
     try:
         yield
     finally:
-        _observers.remove(onlooker)
+        _observers.remove(observer)
 
 
 _call_backend_method: PerBackend[[Declaration, Any, Sequence[Operand | None]], None] = PerBackend(
@@ -76,13 +76,13 @@ def lower_into(
     if not any(out.size for out in outs):
         return
     if not build.writable:
-        for onlooker in _observers:
-            onlooker(build, declaration, outs, operands)
+        for observer in _observers:
+            observer(build, declaration, outs, operands)
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]
         operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
     outer = build.window, build.writable  # an operator may add others, as steps of its own work
-    build.window = [range(side) for side in outs[0].shape] if window is None else window
+    build.window = [range(size) for size in outs[0].shape] if window is None else window
     build.writable = list(outs)
     _call_backend_method(
         build, declaration, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], operands

@@ -34,7 +34,7 @@ class Read:
     spec: Spec
 
 
-def _sizes(argument: str, value: Any) -> tuple[int, ...]:
+def _parse_sizes(argument: str, value: Any) -> tuple[int, ...]:
     try:
         sizes = tuple(map(operator.index, [value] if np.ndim(value) == 0 else value))
     except (TypeError, ValueError):
@@ -44,11 +44,11 @@ def _sizes(argument: str, value: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _inner(argument: Any) -> Any:
+def _unwrap(argument: Any) -> Any:
     return argument.array if isinstance(argument, Image | Updated) else argument
 
 
-def _with_inner(argument: Any, inner: Any) -> Any:
+def _rewrap(argument: Any, inner: Any) -> Any:
     return dataclasses.replace(argument, array=inner) if isinstance(argument, Image | Updated) else inner
 
 
@@ -59,12 +59,12 @@ def _is_input(value: Any) -> bool:
 
 
 def _without_structs(argument: Any) -> Any:
-    inner = _inner(argument)
+    inner = _unwrap(argument)
     if not structs.is_structured(inner):
         return argument
     if argument is inner and isinstance(inner, np.ndarray | np.void) and not inner.ndim:
         return structs.by_value(inner)
-    return _with_inner(argument, structs.plain_view(structs.native(inner) if isinstance(inner, np.ndarray) else inner))
+    return _rewrap(argument, structs.plain_view(structs.native(inner) if isinstance(inner, np.ndarray) else inner))
 
 
 def _plain_output(out: Any) -> Any:
@@ -92,33 +92,33 @@ class KernelCall(Declaration):
     ) -> None:
         self.source, self.name, self.options, self.arguments = source, name, options, list(arguments)
         self.call_recipe = Recipe("OpenCLKernel", dict(vars(self), global_size=global_size, local_size=local_size))
-        results = [a.array.spec if isinstance(a, Updated) else _inner(a) for a in arguments if self._is_result(a)]
+        results = [a.array.spec if isinstance(a, Updated) else _unwrap(a) for a in arguments if self._is_result(a)]
         if not results:
             raise BadArgument("arguments", "a Spec, or Updated(array), in the place of each result", "none")
         self.output = (
             spec_of("result", results[0]) if len(results) == 1 else tuple(spec_of("result", r) for r in results)
         )
         default = _default_global_size(results[0].shape)
-        self.global_size = _sizes("global_size", default if global_size is None else global_size)
-        self.local_size = None if local_size is None else _sizes("local_size", local_size)
+        self.global_size = _parse_sizes("global_size", default if global_size is None else global_size)
+        self.local_size = None if local_size is None else _parse_sizes("local_size", local_size)
 
     @staticmethod
     def _is_result(argument: Any) -> bool:
         if isinstance(argument, Updated) and not isinstance(argument.array, Read):
             raise BadArgument("Updated", "an array", short_repr(argument.array))
-        return isinstance(argument, Updated) or isinstance(_inner(argument), Spec)
+        return isinstance(argument, Updated) or isinstance(_unwrap(argument), Spec)
 
     def on_opencl(self, build: OpenCLBuilder, out: Any, *arrays: Operand) -> None:
         inputs, results, arguments = iter(arrays), iter([out] if isinstance(out, Operand) else out), []
         for argument in self.arguments:
             if isinstance(argument, Updated):
                 arguments.append(next(results))
-                build.commands.append(build.copier(arguments[-1], next(inputs)))
-            elif isinstance(_inner(argument), Spec):
+                build.commands.append(build.copy_command(arguments[-1], next(inputs)))
+            elif isinstance(_unwrap(argument), Spec):
                 build.clear(result := next(results))  # its memory may have served an earlier call
-                arguments.append(_with_inner(argument, result))
-            elif isinstance(_inner(argument), Read):
-                arguments.append(_with_inner(argument, next(inputs)))
+                arguments.append(_rewrap(argument, result))
+            elif isinstance(_unwrap(argument), Read):
+                arguments.append(_rewrap(argument, next(inputs)))
             else:
                 arguments.append(argument)
         build.run_inlined_source(self.source, self.name, self.global_size, arguments, self.local_size, self.options)
@@ -167,15 +167,15 @@ class OpenCLKernel:
         target: str | None = None,
     ) -> Any:
         try:
-            returns = [_inner(a) for a in arguments if isinstance(a, Updated) or isinstance(_inner(a), Spec)]
+            returns = [_unwrap(a) for a in arguments if isinstance(a, Updated) or isinstance(_unwrap(a), Spec)]
             plain = [_without_structs(argument) for argument in arguments]
             if global_size is None and returns and structs.is_structured(returns[0]):
                 global_size = _default_global_size(returns[0].shape)
             arrays, described = [], []
             for number, argument in enumerate(plain, 1):
-                if _is_input(array := _inner(argument)):
+                if _is_input(array := _unwrap(argument)):
                     arrays.append(array if isinstance(array, Symbol) else as_array(f"argument {number}", array))
-                    argument = _with_inner(argument, Read(spec_of(f"argument {number}", arrays[-1])))
+                    argument = _rewrap(argument, Read(spec_of(f"argument {number}", arrays[-1])))
                 described.append(argument)
             call = KernelCall(*self._identity, described, global_size, local_size)
             if (symbol := first_symbol(*arrays, out)) is not None:

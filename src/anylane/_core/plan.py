@@ -135,10 +135,10 @@ class Plan(CpuFallback):
         try:
             if len(parts) > len(shape) or any(operator.index(1 if p.step is None else p.step) != 1 for p in parts):
                 raise TypeError
-            ranges = [range(*part.indices(side)) for part, side in zip(parts, shape)]
+            ranges = [range(*part.indices(size)) for part, size in zip(parts, shape)]
         except (AttributeError, TypeError):
             raise BadArgument("window", f"up to {len(shape)} slices without steps", short_repr(window)) from None
-        ranges += [range(side) for side in shape[len(ranges) :]]
+        ranges += [range(size) for size in shape[len(ranges) :]]
         for axis in self._declaration.whole_axes:
             if len(ranges[axis]) != shape[axis]:
                 raise BadArgument("window", f"the whole of axis {axis}", short_repr(parts[axis]))

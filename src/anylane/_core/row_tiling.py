@@ -45,30 +45,30 @@ def slice_rows(operand: Operand, rows: range, first: int = 0) -> Operand:
 def stencil_row_tiler(declaration: Any, arrays: Sequence[Spec | None]) -> RowTiler | None:
     """For an operator that is the same everywhere, and reads no further than its border: it is declared again for the
     rows around a strip. Where they end at the image's edge, so does what it sees."""
-    specs, reach = [each for each in (*arrays, *declaration.outputs) if each], max(declaration.border[:2])
-    if not declaration.declaring_operator or not 0 <= reach <= MAX_HALO or not all(map(is_one_image, specs)):
+    specs, halo = [each for each in (*arrays, *declaration.outputs) if each], max(declaration.border[:2])
+    if not declaration.declaring_operator or not 0 <= halo <= MAX_HALO or not all(map(is_one_image, specs)):
         return None
     total = image_height(declaration.outputs[0])
     if any(image_height(each) != total for each in specs):
         return None
     declared: dict[int, Any] = {total: declaration}
 
-    def shortened(value: Any, rows: int) -> Any:
+    def with_rows(value: Any, rows: int) -> Any:
         if isinstance(value, list):
-            return [shortened(each, rows) for each in value]
+            return [with_rows(each, rows) for each in value]
         return with_height(value, rows) if isinstance(value, Spec) else value
 
-    def cut(rows: range) -> RowTile:
-        read = range(max(rows.start - reach, 0), min(rows.stop + reach, total))
+    def make_tile(rows: range) -> RowTile:
+        read = range(max(rows.start - halo, 0), min(rows.stop + halo, total))
         if len(read) not in declared:
             given, roles = declaration.call_recipe.arguments, declaration.declaring_operator.schema.roles
-            again = {name: shortened(value, len(read)) if roles[name] else value for name, value in given.items()}
+            again = {name: with_rows(value, len(read)) if roles[name] else value for name, value in given.items()}
             declared[len(read)] = smaller = declaration.declaring_operator.schema.declare(again)
-            if list(smaller.outputs) != shortened(list(declaration.outputs), len(read)):
+            if list(smaller.outputs) != with_rows(list(declaration.outputs), len(read)):
                 raise BadArgument(
                     "the result", "as many rows as the source, since it has a border", str(smaller.output)
                 )
         wanted = range(rows.start - read.start, rows.stop - read.start)
         return RowTile(declared[len(read)], [read] * len(arrays), None if read == rows else wanted)
 
-    return cut
+    return make_tile

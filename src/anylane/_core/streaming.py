@@ -12,11 +12,11 @@ from .arguments import as_array, spec_of
 from .checks import short_repr
 
 
-def _map_arrays(function: Callable[[Any, Any], Any], held: Any) -> Any:
+def _map_arrays(function: Callable[[Any, Any], Any], arrays: Any) -> Any:
     """Over one array, a tuple or a dictionary. The function also gets each one's place."""
-    if isinstance(held, Mapping):
-        return {name: function(name, each) for name, each in held.items()}
-    return tuple(map(function, range(len(held)), held)) if isinstance(held, tuple) else function(0, held)
+    if isinstance(arrays, Mapping):
+        return {name: function(name, each) for name, each in arrays.items()}
+    return tuple(map(function, range(len(arrays)), arrays)) if isinstance(arrays, tuple) else function(0, arrays)
 
 
 def _call_with_frame(run: Callable[..., Any], frame: Any) -> Any:
@@ -43,21 +43,21 @@ def _stream_with_overlap(run: Any, target: str, frames: Iterator[Any]) -> Iterat
     specs = run.inputs
     expected = specs | dict(enumerate(specs.values()))
 
-    def uploaded(place: Any, value: Any) -> Any:
+    def upload(key: Any, value: Any) -> Any:
         array = as_array("stream: frame", value)
-        if isinstance(array, np.ndarray) and spec_of("stream: frame", array) == expected.get(place):
-            return conveyor.upload(array)
+        if isinstance(array, np.ndarray) and spec_of("stream: frame", array) == expected.get(key):
+            return pipeline.upload(array)
         return array  # which the call refuses by name, unless it is on the device already
 
-    with TransferPipeline(device_of(target), target) as conveyor:
+    with TransferPipeline(device_of(target), target) as pipeline:
         fault = None
         while not fault:
             try:
-                results = _call_with_frame(run, _map_arrays(uploaded, next(frames)))
-                conveyor.send(_map_arrays(conveyor.download, results))
+                results = _call_with_frame(run, _map_arrays(upload, next(frames)))
+                pipeline.send(_map_arrays(pipeline.download, results))
             except Exception as error:  # the frames before it are still delivered
                 fault = error
-            while conveyor.waiting > (0 if fault else TransferPipeline.DEPTH - 1):
-                yield _map_arrays(lambda _, fetch: fetch(), conveyor.oldest())
+            while pipeline.waiting > (0 if fault else TransferPipeline.DEPTH - 1):
+                yield _map_arrays(lambda _, fetch: fetch(), pipeline.oldest())
         if not isinstance(fault, StopIteration):
             raise fault

@@ -19,7 +19,7 @@ from ..cpu_variants.variants import VARIANTS
 
 VERSION = 1
 _PACKAGES = ("numpy", "numba", "llvmlite", "py-cpuinfo", "pyopencl", "PyOpenGL", "pillow")
-_LARGEST_FILE = 1 << 22  # bytes
+_MAX_FILE_BYTES = 1 << 22  # bytes
 
 
 def _version(package: str) -> str | None:
@@ -57,7 +57,7 @@ def _conclusions(machine: cpu.Cpu, facts: dict[str, Any], paths: Sequence[str]) 
     """All that follows from the facts, so that it can be worked out again for a saved report."""
     opened = [_bundle_state(path, machine, facts["versions"]["anylane"]) for path in paths]
     machine = machine._replace(bundles=lambda: [bundle for _, bundles in opened for bundle in bundles])
-    problems, advice = imports.judged(machine, facts["versions"], facts["imports"])
+    problems, advice = imports.find_problems(machine, facts["versions"], facts["imports"])
     problems += [f"the bundle {state['path']}: {state['problem']}" for state, _ in opened if state["problem"]]
     supports = {name: machine.support(variant) for name, variant in VARIANTS.items()}
     return {
@@ -69,8 +69,8 @@ def _conclusions(machine: cpu.Cpu, facts: dict[str, Any], paths: Sequence[str]) 
     }
 
 
-def of_this_machine(bundles: Sequence[str] = ()) -> dict[str, Any]:
-    outcomes = {module: imports.attempt(module) for module in ("numpy", "numba")}
+def make_report(bundles: Sequence[str] = ()) -> dict[str, Any]:
+    outcomes = {module: imports.try_import(module) for module in ("numpy", "numba")}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the report says the same
         this, (devices, no_devices) = cpu.examine(afresh=True), opencl.listing()
@@ -118,10 +118,10 @@ def from_file(path: str, bundles: Sequence[str]) -> dict[str, Any]:
     """Raises one of `MALFORMED`, here or when it is shown, if it is no report."""
     try:
         with open(path, "rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+            data = file.read(_MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         raise ValidationError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    if len(data) > _LARGEST_FILE:
+    if len(data) > _MAX_FILE_BYTES:
         raise ValidationError(f"cannot read {path}: it is over 4 MiB")
     saved = json.loads(data)  # which also takes the UTF-16 that PowerShell writes
     if saved["format"] != VERSION:

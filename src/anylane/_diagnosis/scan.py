@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._base.errors import ValidationError
-from .._hardware.cpu import Cpu, plain
+from .._hardware.cpu import Cpu, normalize_feature
 from . import binaries
 
 # LLVM's names for the sets that compilers use. The rest are on every x86-64, or run there as no-ops, or are the
@@ -14,7 +14,7 @@ _SETS = """sse3 ssse3 sse4.1 sse4.2 sse4a popcnt cx16 movbe lzcnt bmi bmi2 adx a
     fma4 xop f16c gfni vaes vpclmulqdq avxvnni avxifma avx512f avx512bw avx512cd avx512dq avx512vl avx512vnni avx512bf16
     avx512fp16 avx512vbmi avx512vbmi2 avx512ifma avx512bitalg avx512vpopcntdq avx512vp2intersect amx-tile amx-int8
     amx-bf16"""
-_STRETCH = 1 << 18  # instructions between two updates of the progress bar
+_PROGRESS_INTERVAL = 1 << 18  # instructions between two updates of the progress bar
 
 
 def _decoder() -> Any:
@@ -31,7 +31,7 @@ def _instructions(binary: binaries.Binary, progress: Any) -> Iterator[tuple[Any,
     for address, code in binary.sections:
         decoder, done = iced.Decoder(64 if binary.architecture == "x86_64" else 32, code, ip=address), 0
         while decoder.can_decode:
-            for _, instruction in zip(range(_STRETCH), decoder):
+            for _, instruction in zip(range(_PROGRESS_INTERVAL), decoder):
                 if (kind := instruction.code) not in firsts:
                     firsts[kind] = instruction
                 counts[kind] += 1
@@ -39,7 +39,7 @@ def _instructions(binary: binaries.Binary, progress: Any) -> Iterator[tuple[Any,
     return ((instruction, counts[kind]) for kind, instruction in firsts.items())
 
 
-def _examined(binary: binaries.Binary, cpu: Cpu, progress: Any) -> dict[str, Any]:
+def _examine(binary: binaries.Binary, cpu: Cpu, progress: Any) -> dict[str, Any]:
     found: dict[str, Any] = {"name": binary.name, "problem": binary.problem, "lacking": {}, "asks_the_cpu": False}
     if binary.problem:
         return found
@@ -48,8 +48,10 @@ def _examined(binary: binaries.Binary, cpu: Cpu, progress: Any) -> dict[str, Any
     if not binary.architecture.startswith("x86"):
         return found | {"problem": f"it is {binary.architecture} code, and only x86 code is examined"}
     iced = _decoder()
-    ours = {plain(name): name for name in _SETS.split()}
-    names = {number: ours.get(plain(name)) for name, number in vars(iced.CpuidFeature).items() if name.isupper()}
+    ours = {normalize_feature(name): name for name in _SETS.split()}
+    names = {
+        number: ours.get(normalize_feature(name)) for name, number in vars(iced.CpuidFeature).items() if name.isupper()
+    }
     for instruction, count in _instructions(binary, progress):
         found["asks_the_cpu"] |= instruction.mnemonic == iced.Mnemonic.CPUID
         if instruction.mnemonic == iced.Mnemonic.TZCNT:  # compilers use it for `bsf`, which older CPUs take it for
@@ -61,10 +63,10 @@ def _examined(binary: binaries.Binary, cpu: Cpu, progress: Any) -> dict[str, Any
     return found
 
 
-def scanned(path: str, cpu: Cpu) -> dict[str, Any]:
+def scan_path(path: str, cpu: Cpu) -> dict[str, Any]:
     from tqdm import tqdm
 
     if cpu.llvm.problem and cpu.cpuinfo.problem:
         raise ValidationError("cannot scan: nothing says what this CPU has. Install llvmlite or py-cpuinfo")
     with tqdm(unit="B", unit_scale=True, desc="scanning", disable=None, leave=False, delay=1) as progress:
-        return {"path": path, "binaries": [_examined(binary, cpu, progress) for binary in binaries.find(path)]}
+        return {"path": path, "binaries": [_examine(binary, cpu, progress) for binary in binaries.find(path)]}

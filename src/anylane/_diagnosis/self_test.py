@@ -8,7 +8,7 @@ from .._hardware import child
 
 TIMEOUT = 600.0  # an Atom compiles slowly
 OPERATORS = ("remap", "resize", "gaussian_blur", "convert_color", "add", "gemm", "conv")
-_IN_GLES = ("remap", "resize", "add", "gemm", "conv")
+_GLES_OPERATORS = ("remap", "resize", "add", "gemm", "conv")
 
 
 def _arguments(name: str) -> tuple[Any, ...]:
@@ -45,20 +45,20 @@ def outcome(target: str, name: str) -> dict[str, Any]:
     return {"seconds": min(times), "problem": None}
 
 
-def _in_a_child(target: str, names: Sequence[str]) -> dict[str, Any]:
+def _run_in_child(target: str, names: Sequence[str]) -> dict[str, Any]:
     script = f"from {__name__} import outcome\nanswer = {{name: outcome({target!r}, name) for name in {names!r}}}"
     try:
         return dict(child.ask(script, TIMEOUT, same_cpu=True))
     except child.ChildFailed as failure:
         if len(names) == 1 or failure.hung:
             return {name: {"seconds": None, "problem": f"it {failure}"} for name in names}
-        return {name: _in_a_child(target, [name])[name] for name in names}  # to find which it was
+        return {name: _run_in_child(target, [name])[name] for name in names}  # to find which it was
 
 
-def outcomes(report: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def run_self_test(report: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     variants = [name for name, state in report["variants"].items() if state["usable"]]
     for target in (*variants, *(device["target"] for device in report["opencl"]["devices"])):
-        yield target, _in_a_child(target, OPERATORS)
+        yield target, _run_in_child(target, OPERATORS)
     if report["gles"]["device"]:
-        yield "gles", _in_a_child("gles", _IN_GLES)
-    yield "reference", _in_a_child("reference", OPERATORS)
+        yield "gles", _run_in_child("gles", _GLES_OPERATORS)
+    yield "reference", _run_in_child("reference", OPERATORS)

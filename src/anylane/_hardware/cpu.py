@@ -44,11 +44,11 @@ class Source(NamedTuple):
     features: tuple[str, ...] = ()
     problem: str | None = None
 
-    def lacks(self, variant: Variant) -> set[str]:
+    def missing_features(self, variant: Variant) -> set[str]:
         if self.problem:
             return set()
-        present = {plain(feature) for feature in self.features}
-        return {feature for feature in variant.features if plain(feature) not in present}
+        present = {normalize_feature(feature) for feature in self.features}
+        return {feature for feature in variant.features if normalize_feature(feature) not in present}
 
 
 class Support(NamedTuple):
@@ -75,7 +75,7 @@ class Cpu(NamedTuple):
             return Support(
                 (variant.architecture,), f"it is {variant.architecture} code, and this is {self.architecture}"
             )
-        by_llvm, by_cpuinfo = self.llvm.lacks(variant), self.cpuinfo.lacks(variant)
+        by_llvm, by_cpuinfo = self.llvm.missing_features(variant), self.cpuinfo.missing_features(variant)
         missing = tuple(feature for feature in variant.features if feature in by_llvm | by_cpuinfo)
         if missing:
             reason = f"this CPU lacks {', '.join(missing)}"
@@ -90,14 +90,14 @@ class Cpu(NamedTuple):
     def has(self, feature: str) -> bool | None:
         """By LLVM, which knows more features and checks the OS, or else by py-cpuinfo. None if neither answered."""
         source = self.cpuinfo if self.llvm.problem else self.llvm
-        return None if source.problem else plain(feature) in map(plain, source.features)
+        return None if source.problem else normalize_feature(feature) in map(normalize_feature, source.features)
 
     def usable(self) -> list[str]:
         """Best first."""
         return [name for name, variant in VARIANTS.items() if self.support(variant).usable]
 
 
-def plain(flag: str) -> str:
+def normalize_feature(flag: str) -> str:
     """Flags are spelled differently on each OS: sse4.1 and sse4_1, sse3 and pni."""
     letters = "".join(filter(str.isalnum, flag.lower()))
     return _ALIASES.get(letters, letters)
@@ -144,7 +144,7 @@ def ask_cpuinfo() -> Source:
         name, flags = child.ask(_CPUINFO_SCRIPT, CPUINFO_TIMEOUT)
     except child.ChildFailed as failure:
         return Source(problem=f"py-cpuinfo {failure}")
-    if sys.platform == "win32" and "sse3" not in map(plain, flags):  # the registry's list ends at SSE2
+    if sys.platform == "win32" and "sse3" not in map(normalize_feature, flags):  # the registry's list ends at SSE2
         return Source(name, problem="py-cpuinfo could not read CPUID")
     return Source(name, tuple(flags), None if flags else "py-cpuinfo reported no features")
 

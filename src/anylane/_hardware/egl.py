@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-LEAST_BUFFERS = 8  # in one shader. The standard promises 4, and GPUs have 16 or more
+MIN_BUFFERS = 8  # in one shader. The standard promises 4, and GPUs have 16 or more
 
 _DEVICE, _SURFACELESS, _ES3 = 0x313F, 0x31DD, 0x40
 
@@ -83,8 +83,8 @@ class Context:
                 display, egl.EGL_NO_SURFACE, egl.EGL_NO_SURFACE, self._handle
             ):
                 raise Unusable("a display has no OpenGL ES 3.1")
-            if (buffers := self.limit(gl.GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS)) < LEAST_BUFFERS:
-                raise Unusable(f"{self.names()[0]} allows a shader {buffers} buffers, not {LEAST_BUFFERS}")
+            if (buffers := self.limit(gl.GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS)) < MIN_BUFFERS:
+                raise Unusable(f"{self.names()[0]} allows a shader {buffers} buffers, not {MIN_BUFFERS}")
         except gl_error() as error:
             raise Unusable(f"a display gave no OpenGL ES 3.1 context ({' '.join(str(error).split())[:100]})") from None
 

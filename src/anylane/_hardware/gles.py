@@ -28,10 +28,10 @@ def find_here() -> tuple[DeviceInfo | None, str | None]:
 
     found, remarks = [], []
     try:
-        for place, display in enumerate(egl.displays()):
+        for index, display in enumerate(egl.displays()):
             try:
                 with egl.Context(display) as context:
-                    found.append(DeviceInfo(*context.names(), place))
+                    found.append(DeviceInfo(*context.names(), index))
             except egl.Unusable as why:
                 remarks.append(str(why))
     except egl.Unusable as why:

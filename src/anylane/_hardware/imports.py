@@ -12,7 +12,7 @@ _X86_64_V2 = ("ssse3", "sse4.1", "sse4.2", "popcnt")
 _ANOTHER_CPU = "in a virtual machine, choose a CPU type that has them, such as 'host'"
 
 
-def attempt(module: str) -> dict[str, Any]:
+def try_import(module: str) -> dict[str, Any]:
     """In a child. `problem` continues a sentence that starts "importing it"."""
     try:
         child.ask(f"import importlib\nimportlib.import_module({module!r})\nanswer = None", TIMEOUT, same_cpu=True)
@@ -21,7 +21,7 @@ def attempt(module: str) -> dict[str, Any]:
     return {"problem": None, "illegal_instruction": False}
 
 
-def lacking_for_numpy(cpu: Cpu) -> list[str]:
+def missing_for_numpy(cpu: Cpu) -> list[str]:
     """Lists what NumPy's own wheels have needed since 2.4, and this CPU does not have."""
     return [feature for feature in _X86_64_V2 if cpu.architecture == "x86_64" and cpu.has(feature) is False]
 
@@ -33,7 +33,7 @@ def misleads_openblas(cpu: Cpu) -> bool:
 def numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> str | None:
     if version is None and outcome["problem"]:
         return f"importing NumPy {outcome['problem']}. Run: pip install numpy"
-    lacking = lacking_for_numpy(cpu)
+    lacking = missing_for_numpy(cpu)
     is_new = tuple(map(int, re.findall(r"\d{1,9}", version or "")[:2])) >= (2, 4)
     if is_new and lacking:
         needs = f"NumPy {version} needs {', '.join(lacking)}, which this CPU lacks"
@@ -49,7 +49,7 @@ def numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> s
     return f"importing NumPy {outcome['problem']}. {advice}"
 
 
-def judged(
+def find_problems(
     cpu: Cpu, versions: Mapping[str, str | None], outcomes: Mapping[str, Mapping[str, Any]]
 ) -> tuple[list[str], list[str]]:
     """Problems, which stop anylane, and advice."""

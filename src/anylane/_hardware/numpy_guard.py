@@ -22,14 +22,14 @@ def require_usable_numpy() -> None:
         return
     llvm = cpu.ask_llvm()
     machine = cpu.this_cpu() if llvm.problem else cpu.Cpu("x86_64", llvm, cpu.Source(problem="it was not needed"))
-    if not (imports.lacking_for_numpy(machine) or imports.misleads_openblas(machine)):
+    if not (imports.missing_for_numpy(machine) or imports.misleads_openblas(machine)):
         return
 
     from importlib import metadata
 
     # A NumPy that was built for this machine works whatever its version, so it is tried in a child where possible.
     outcome = {"problem": None, "illegal_instruction": False}
-    if child.can_ask_this_cpu() and not (outcome := imports.attempt("numpy"))["problem"]:
+    if child.can_ask_this_cpu() and not (outcome := imports.try_import("numpy"))["problem"]:
         return
     try:
         version = metadata.version("numpy")

@@ -31,7 +31,7 @@ class Listing(NamedTuple):
     problem: str | None  # why there are none
 
 
-def unfit(device: Any) -> str | None:
+def why_unusable(device: Any) -> str | None:
     import shutil
 
     if not device.available or not device.compiler_available:
@@ -49,7 +49,7 @@ def unfit(device: Any) -> str | None:
     return None
 
 
-def described(device: Any, position: tuple[int, int] = (-1, -1)) -> DeviceInfo:
+def describe_device(device: Any, position: tuple[int, int] = (-1, -1)) -> DeviceInfo:
     from pyopencl import device_type
 
     kind = "GPU" if device.type & device_type.GPU else "CPU" if device.type & device_type.CPU else "accelerator"
@@ -72,10 +72,10 @@ def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
                 hint = " (it needs a writable home folder, or POCL_CACHE_DIR)" * (platform.name == _POCL)
                 remarks.append(f"{platform.name} lists no device{hint}")
             for index, device in enumerate(platform.get_devices()):
-                if why := unfit(device):
+                if why := why_unusable(device):
                     remarks.append(f"{device.name.strip()} cannot be used: {why}")
                     continue
-                devices.append(described(device, (platform_index, index)))
+                devices.append(describe_device(device, (platform_index, index)))
         except cl.Error as error:
             remarks.append(f"{platform.name} lists no device ({error})")
     return devices, remarks

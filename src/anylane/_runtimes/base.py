@@ -75,7 +75,7 @@ class Builder(ABC):
         index = bisect.bisect_left(self._free_blocks, spec.nbytes, key=lambda block: block.size)
         if index < len(self._free_blocks):
             return Operand.dense(self._free_blocks.pop(index), spec)
-        block = Temporary(spec.nbytes, self._place(spec.nbytes))
+        block = Temporary(spec.nbytes, self._locate_temporary(spec.nbytes))
         self.temporary_bytes += -(-spec.nbytes // 64) * 64
         return Operand.dense(block, spec)
 
@@ -83,7 +83,7 @@ class Builder(ABC):
         if self.reuses_memory and isinstance(operand.buffer, Temporary):
             bisect.insort(self._free_blocks, operand.buffer, key=lambda block: block.size)
 
-    def _place(self, size: int) -> Any:
+    def _locate_temporary(self, size: int) -> Any:
         """Where a new temporary is: by default, its offset in one block that holds them all."""
         return self.temporary_bytes
 

@@ -66,8 +66,8 @@ def to_device(array: Any, target: Any = "opencl") -> DeviceTensor:
     if not device_name(name := resolve(target)):
         raise ValidationError(f"to_device: target: expected 'opencl', 'opencl:N', 'gles' or a queue, got {target!r}")
     try:
-        host = interop.readable(array)
-    except interop.REFUSALS as error:
+        host = interop.as_readable_array(array)
+    except interop.CONVERSION_ERRORS as error:
         raise ValidationError(f"to_device: array: expected an array, got {type(array).__name__} ({error})") from None
     if host.dtype.kind not in "biuf":
         raise ValidationError(f"to_device: array: expected numbers, got {host.dtype}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-REFUSALS = (TypeError, ValueError, RuntimeError, BufferError, OSError)  # what those libraries raise
+CONVERSION_ERRORS = (TypeError, ValueError, RuntimeError, BufferError, OSError)  # what those libraries raise
 
 # Those that Pillow stores as NumPy would. It pads RGB and LA to four bytes a pixel.
 _PILLOW_MODES = {
@@ -34,7 +34,7 @@ _ArrowArray._fields_ = [
 ]
 
 
-class _Borrowed:
+class _ArrayInterface:
     def __init__(self, owner: Any, address: int, shape: tuple[int, ...], dtype: str) -> None:
         self.owner = owner
         self.__array_interface__ = {
@@ -61,7 +61,9 @@ def _pillow_pixels(image: Any, pillow: Any) -> np.ndarray | None:
     if array.n_buffers != 2 or array.offset or not array.buffers[1]:
         return None
     dtype, channels = _PILLOW_MODES[image.mode]
-    return np.asarray(_Borrowed((capsule, image), array.buffers[1], (image.height, image.width, *channels), dtype))
+    return np.asarray(
+        _ArrayInterface((capsule, image), array.buffers[1], (image.height, image.width, *channels), dtype)
+    )
 
 
 def has_masked_elements(value: Any) -> bool:
@@ -71,7 +73,7 @@ def has_masked_elements(value: Any) -> bool:
     return masked is not None and any(isinstance(part, masked.MaskedArray) and masked.is_masked(part) for part in parts)
 
 
-def readable(value: Any) -> np.ndarray:
+def as_readable_array(value: Any) -> np.ndarray:
     if has_masked_elements(value):
         raise ValueError("it has masked elements, which operators would read as data: use its filled() or compressed()")
     pillow = sys.modules.get("PIL.Image")
@@ -82,7 +84,7 @@ def readable(value: Any) -> np.ndarray:
     return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
 
 
-def shared(value: Any) -> np.ndarray | None:
+def as_shared_array(value: Any) -> np.ndarray | None:
     """A view that is sure to be no copy, which `__array__` does not promise."""
     try:
         if not hasattr(value, "__dlpack__"):
@@ -92,5 +94,5 @@ def shared(value: Any) -> np.ndarray | None:
             return view
         other = np.asarray(value)  # older DLPack cannot say that memory may be written
         return other if (other.ctypes.data, other.strides) == (view.ctypes.data, view.strides) else view
-    except REFUSALS:
+    except CONVERSION_ERRORS:
         return None

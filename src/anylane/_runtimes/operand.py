@@ -113,7 +113,7 @@ class Operand(NamedTuple):
     def is_dense(self, axes: int) -> bool:
         """Whether the last `axes` axes are laid out as in a C array."""
         triples = list(zip(self.shape, self.strides, dense_strides(self.shape)))
-        return all(side == 1 or stride == dense for side, stride, dense in triples[max(len(triples) - axes, 0) :])
+        return all(size == 1 or stride == dense for size, stride, dense in triples[max(len(triples) - axes, 0) :])
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -141,14 +141,14 @@ class Operand(NamedTuple):
             return self.reshaped(shape)
         axes = [pair for pair in zip(self.shape, self.strides) if pair[0] > 1]
         strides, left, step = [], 1, 1
-        for side in reversed(shape):
-            while left % side:
+        for size in reversed(shape):
+            while left % size:
                 more, stride = axes.pop()
                 if left > 1 and stride != left * step:
                     return None
                 left, step = left * more, step if left > 1 else stride
             strides.append(step)
-            left, step = left // side, step * side
+            left, step = left // size, step * size
         return self._replace(shape=tuple(shape), strides=tuple(reversed(strides)))
 
     def with_order(self, order: Sequence[int]) -> "Operand":
@@ -182,7 +182,7 @@ class Operand(NamedTuple):
         return self._replace(shape=tuple(shape), strides=dense_strides(shape))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Operand":
-        own = (0 if side == 1 else stride for side, stride in zip(self.shape, self.strides))
+        own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + tuple(own))
 
     def as_bytes(self) -> "Operand":
@@ -200,7 +200,7 @@ class Operand(NamedTuple):
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     strides, step = [], 1
-    for side in reversed(shape):
+    for size in reversed(shape):
         strides.append(step)
-        step *= side
+        step *= size
     return tuple(reversed(strides))

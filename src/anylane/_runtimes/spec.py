@@ -33,7 +33,7 @@ class Spec:
             self._dtype: np.dtype = np.dtype(dtype).newbyteorder("=")
         except (TypeError, ValueError):
             raise ValidationError(f"Spec: dtype: expected a NumPy type such as 'uint8', got {dtype!r}") from None
-        if any(side < 0 for side in self._shape):
+        if any(size < 0 for size in self._shape):
             raise ValidationError(f"Spec: shape: expected no negative side, got {self._shape}")
 
     @property

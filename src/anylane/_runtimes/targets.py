@@ -55,12 +55,12 @@ def requested() -> str | None:
 def resolve(target: Any) -> str:
     """The name of the target that will run, or `TargetUnavailable` with the reason."""
     if target is None:
-        return _default()
+        return _default_target()
     if not isinstance(target, str):
         if queues.is_queue(target):
             return queues.name_of(target)
         raise ValidationError(f"target: expected a name such as 'cpu' or 'opencl', got {target!r}")
-    if target == "reference" or queues.named(target) is not None:
+    if target == "reference" or queues.find_queue(target) is not None:
         return target
     if target == "gles":
         if problem := gles.listing().problem:
@@ -69,7 +69,7 @@ def resolve(target: Any) -> str:
     if target == "cpu":
         if usable := cpu.this_cpu().usable():
             return usable[0]
-        raise TargetUnavailable(f"target 'cpu' is unavailable: {_why_no_variant()}")
+        raise TargetUnavailable(f"target 'cpu' is unavailable: {_explain_no_variant()}")
     if target in VARIANTS:
         if reason := cpu.this_cpu().support(VARIANTS[target]).reason:
             raise TargetUnavailable(f"target {target!r} is unavailable: {reason}")
@@ -101,20 +101,20 @@ def _opencl_index(target: str) -> int | None:
     return int(number) if family == "opencl" and number.isdecimal() and len(number) < 10 else None
 
 
-def _why_no_variant() -> str:
+def _explain_no_variant() -> str:
     this = cpu.this_cpu()
     if not any(variant.architecture == this.architecture for variant in VARIANTS.values()):
         return f"there is no variant for {this.architecture}"
     return str(this.support(baseline(this.architecture)).reason)
 
 
-def _default() -> str:
+def _default_target() -> str:
     usable = cpu.this_cpu().usable()
-    return usable[0] if usable else _last_resort()
+    return usable[0] if usable else _fall_back_to_reference()
 
 
 @functools.cache
-def _last_resort() -> str:
-    message = f"anylane runs on its slow reference target, because {_why_no_variant()}. diagnose-cpu says more."
+def _fall_back_to_reference() -> str:
+    message = f"anylane runs on its slow reference target, because {_explain_no_variant()}. diagnose-cpu says more."
     warnings.warn(message, RuntimeWarning, stacklevel=2)
     return "reference"

@@ -12,7 +12,7 @@ _chosen: int | None = None
 _default: int | None = None
 
 
-def _checked(source: str, count: object, number: int) -> int:
+def _check_count(source: str, count: object, number: int) -> int:
     if not 1 <= number <= MAX_THREADS:
         raise ValidationError(f"{source}: expected a whole number from 1 to {MAX_THREADS}, got {count!r}")
     return number
@@ -28,7 +28,7 @@ def set_num_threads(count: int | None) -> None:
         _chosen = _default = None
     else:
         number = operator.index(count) if hasattr(count, "__index__") and not isinstance(count, bool) else 0
-        _chosen = _checked("set_num_threads: count", count, number)
+        _chosen = _check_count("set_num_threads: count", count, number)
 
 
 def get_num_threads() -> int:
@@ -38,7 +38,7 @@ def get_num_threads() -> int:
         return _chosen
     if _default is None:
         if text := os.environ.get("ANYLANE_NUM_THREADS", "").strip():
-            _default = _checked("ANYLANE_NUM_THREADS", text, int(text) if text.isdecimal() else 0)
+            _default = _check_count("ANYLANE_NUM_THREADS", text, int(text) if text.isdecimal() else 0)
         else:
             _default = min(cores.available(), MAX_THREADS)
     return _default

@@ -21,7 +21,7 @@ from .._base.errors import ValidationError
 from . import cache
 
 VERSION = 1
-LARGEST_BUNDLE, LARGEST_MEMBER = 1 << 28, 1 << 24  # bytes
+MAX_BUNDLE_BYTES, MAX_MEMBER_BYTES = 1 << 28, 1 << 24  # bytes
 
 _MANIFEST = "bundle.json"
 _log = logging.getLogger("anylane")
@@ -46,10 +46,10 @@ class Bundle:
             if isinstance(source, str | os.PathLike) and not os.path.isfile(source):  # a pipe would never end
                 raise Unreadable("there is no such file")
             with open(source, "rb") if isinstance(source, str | os.PathLike) else source.open("rb") as file:
-                data = file.read(LARGEST_BUNDLE + 1)
+                data = file.read(MAX_BUNDLE_BYTES + 1)
         except (OSError, KeyError) as error:
             raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
-        if len(data) > LARGEST_BUNDLE:
+        if len(data) > MAX_BUNDLE_BYTES:
             raise Unreadable("it is over 256 MiB")
         try:
             self._archive = zipfile.ZipFile(io.BytesIO(data))
@@ -68,8 +68,8 @@ class Bundle:
 
     def _member(self, name: str) -> bytes:
         with self._archive.open(name) as file:
-            content = file.read(LARGEST_MEMBER + 1)
-        if len(content) > LARGEST_MEMBER:
+            content = file.read(MAX_MEMBER_BYTES + 1)
+        if len(content) > MAX_MEMBER_BYTES:
             raise ValueError(f"{name} is over 16 MiB")
         return content
 
@@ -110,7 +110,7 @@ def write(file: IO[bytes], entries: Mapping[str, bytes], sources: Mapping[str, s
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
-def _opened(source: Any) -> Bundle | None:
+def _open_or_warn(source: Any) -> Bundle | None:
     try:
         bundle = Bundle(source)
     except Unreadable as problem:
@@ -128,7 +128,7 @@ def load_bundle(path: Any) -> bool:
     if not isinstance(path, str | os.PathLike) and not hasattr(path, "open"):
         raise ValidationError(f"load_bundle: path: expected a path, got {type(path).__name__}")
     with locks.setup:
-        if bundle := _opened(path):
+        if bundle := _open_or_warn(path):
             _added[bundle.label] = bundle
     return bundle is not None
 
@@ -139,7 +139,7 @@ def named_by_environment() -> list[str]:
 
 @functools.cache
 def _from_environment(*paths: str) -> list[Bundle]:
-    return [bundle for path in paths if (bundle := _opened(path))]
+    return [bundle for path in paths if (bundle := _open_or_warn(path))]
 
 
 def loaded() -> Iterable[Bundle]:

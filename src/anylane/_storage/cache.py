@@ -26,7 +26,7 @@ _OUR_FILE = re.compile(r"(\w*-)?[0-9a-f]{32}(\.[0-9a-f]{16}\.tmp)?")
 _NO_LINKS_OR_WAITING = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _HOUR = 3600
 _warned = False
-_room = 0.0  # bytes that this process may write before it looks at the folder's size again
+_bytes_until_trim = 0.0  # bytes that this process may write before it looks at the folder's size again
 
 
 class Entry(NamedTuple):
@@ -126,7 +126,7 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, content: bytes, warn: bool = True) -> None:
     """Stores an entry if it can. If not, and `warn` is set, it warns, once in a process."""
-    global _room
+    global _bytes_until_trim
     folder = directory()
     if folder is None:
         if warn:
@@ -144,9 +144,9 @@ def write(name: str, content: bytes, warn: bool = True) -> None:
             os.remove(partial)
         if warn and read(name) is None:  # on Windows, replacing fails while another process reads the same entry
             _warn(f"{folder}: {error.strerror}")
-    _room -= len(content) + len(_HEADER) + 32
-    if _room < 0:
-        _room = _trim(limit())
+    _bytes_until_trim -= len(content) + len(_HEADER) + 32
+    if _bytes_until_trim < 0:
+        _bytes_until_trim = _trim(limit())
 
 
 def entries() -> list[Entry]:
@@ -175,16 +175,16 @@ def remove(unwanted: Iterable[Entry]) -> list[OSError]:
     return failures
 
 
-def _trim(most: int) -> float:
+def _trim(max_bytes: int) -> float:
     """Makes room for an eighth of the limit, and returns that. Files that a killed writer left go too."""
-    room, kept, unwanted = most / 8, 0, []
+    headroom, kept, unwanted = max_bytes / 8, 0, []
     for entry in reversed(entries()):
         is_partial = entry.path.endswith(".tmp")
         kept += entry.size * (not is_partial)
-        if entry.used < time.time() - _HOUR if is_partial else kept > most - room:
+        if entry.used < time.time() - _HOUR if is_partial else kept > max_bytes - headroom:
             unwanted.append(entry)
     remove(unwanted)
-    return room
+    return headroom
 
 
 def _warn(reason: str) -> None:

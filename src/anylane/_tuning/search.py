@@ -33,24 +33,24 @@ class Outcome(NamedTuple):
     rejected: list[str]
 
 
-def _kind(step: Step) -> str:
+def _step_identity(step: Step) -> str:
     layouts = [each and (*each[1:], each.constant) for each in (*step.outs, *step.operands)]
     options = getattr(step.declaration, "call_recipe", None) or getattr(step.declaration, "expression", None)
     return repr((step.declaration.name, options, layouts))
 
 
 @contextlib.contextmanager
-def collecting() -> Iterator[dict[str, Step]]:
+def collect_steps() -> Iterator[dict[str, Step]]:
     """The different operators that any thread lays out for OpenCL."""
     steps: dict[str, Step] = {}
 
-    def onlooker(build: Builder, declaration: Any, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
+    def observe(build: Builder, declaration: Any, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
         if isinstance(build, OpenCLBuilder):
             examples = [build.examples.get(each.buffer) if each else None for each in operands]
             step = Step(declaration, outs, operands, examples)
-            steps.setdefault(_kind(step), step)
+            steps.setdefault(_step_identity(step), step)
 
-    with observe_lowering(onlooker):
+    with observe_lowering(observe):
         yield steps
 
 

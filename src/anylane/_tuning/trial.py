@@ -30,23 +30,23 @@ class Step(NamedTuple):
     examples: Sequence[Any]  # for each operand, the array that it was laid out for, if that is known
 
 
-def _room(operand: Operand) -> np.ndarray:
+def _allocate_for(operand: Operand) -> np.ndarray:
     """Flat memory that holds a strided operand."""
-    reach = operand.offset + sum(max(stride, 0) * (side - 1) for side, stride in zip(operand.shape, operand.strides))
-    return np.empty(max(reach + 1, 1), operand.dtype)
+    extent = operand.offset + sum(max(stride, 0) * (size - 1) for size, stride in zip(operand.shape, operand.strides))
+    return np.empty(max(extent + 1, 1), operand.dtype)
 
 
-def _seen(memory: np.ndarray, operand: Operand) -> np.ndarray:
+def _view_as_operand(memory: np.ndarray, operand: Operand) -> np.ndarray:
     strides = [stride * memory.itemsize for stride in operand.strides]
     return np.lib.stride_tricks.as_strided(memory.reshape(-1)[operand.offset :], operand.shape, strides)
 
 
-def _filled(operand: Operand, example: Any, rng: np.random.Generator) -> np.ndarray:
+def _make_input(operand: Operand, example: Any, rng: np.random.Generator) -> np.ndarray:
     if isinstance(operand.buffer, Constant):
         return operand.buffer.array
     if example is not None and np.any(values := np.ascontiguousarray(example, operand.dtype).reshape(-1)):
         return values
-    memory = _room(operand)
+    memory = _allocate_for(operand)
     if operand.dtype.kind == "f":
         memory[...] = rng.random(memory.size, np.float32) * 2 - 1
     else:  # a wider integer may be an index
@@ -54,7 +54,7 @@ def _filled(operand: Operand, example: Any, rng: np.random.Generator) -> np.ndar
     return memory
 
 
-def _agree(got: np.ndarray, expected: np.ndarray) -> bool:
+def _results_agree(got: np.ndarray, expected: np.ndarray) -> bool:
     if np.array_equal(got, expected) or got.dtype.kind != "f":
         return np.array_equal(got, expected)
     allowed = _TOLERANCE * np.abs(expected).max(where=np.isfinite(expected), initial=0)
@@ -68,29 +68,31 @@ class Trial:
 
     def __init__(self, step: Step, target: str) -> None:
         self._step, self._target, rng = step, target, np.random.default_rng(0)
-        memories = [each and _filled(each, example, rng) for each, example in zip(step.operands, step.examples)]
+        memories = [each and _make_input(each, example, rng) for each, example in zip(step.operands, step.examples)]
         pairs = [(memory, each) for memory, each in zip(memories, step.operands) if each and memory is not None]
         self._inputs = [to_device(memory.reshape(-1), target) for memory, each in pairs if not each.constant]
-        self._poison = [np.full(_room(out).nbytes, _POISON, np.uint8).view(out.dtype) for out in step.outs]
+        self._poison = [np.full(_allocate_for(out).nbytes, _POISON, np.uint8).view(out.dtype) for out in step.outs]
         self._outs = [to_device(each, target) for each in self._poison]
 
-        judges = [
+        trusted_targets = [
             each for each in (*cpu.this_cpu().usable()[:1], "reference") if not missing_backend(step.declaration, each)
         ]
-        arrays = [np.array(_seen(*pair), order="C") for pair in pairs]
-        judge = judges[0] if judges else target
-        self._expected = lower(step.declaration, judge, input_positions(step.operands), arrays, None).run(arrays, None)
+        arrays = [np.array(_view_as_operand(*pair), order="C") for pair in pairs]
+        trusted_target = trusted_targets[0] if trusted_targets else target
+        self._expected = lower(step.declaration, trusted_target, input_positions(step.operands), arrays, None).run(
+            arrays, None
+        )
 
     def lower(self, settings: Mapping[str, tuple[int, ...]]) -> tuple[Program, Mapping[str, Any]]:
         """With these settings and no others. Also gives the choices that it met."""
         build: Any = new_builder(self._target)
         build.settings, inputs = settings, iter(self._inputs)
 
-        def moved(operand: Operand, declare: Any, tensor: Any) -> Operand:
+        def rebind(operand: Operand, declare: Any, tensor: Any) -> Operand:
             return operand._replace(buffer=declare(Spec(tensor.shape, tensor.dtype), tensor).buffer)
 
-        operands = [o if not o or o.constant else moved(o, build.argument, next(inputs)) for o in self._step.operands]
-        outs = [moved(out, build.result, tensor) for out, tensor in zip(self._step.outs, self._outs)]
+        operands = [o if not o or o.constant else rebind(o, build.argument, next(inputs)) for o in self._step.operands]
+        outs = [rebind(out, build.result, tensor) for out, tensor in zip(self._step.outs, self._outs)]
         lower_into(build, self._step.declaration, outs, operands)
         return build.finish(), build.choices
 
@@ -99,7 +101,7 @@ class Trial:
             tensor_device(tensor).copy(tensor_buffer(tensor), poison, poison.nbytes)
         results = program.run(list(self._inputs), self._outs)
         return all(
-            _agree(_seen(result.numpy(), out), expected)
+            _results_agree(_view_as_operand(result.numpy(), out), expected)
             for result, out, expected in zip(results, self._step.outs, self._expected)
         )
 

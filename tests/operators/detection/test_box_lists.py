@@ -11,7 +11,7 @@ from anylane._operators.detection import greedy_nms
 from anylane._operators.detection.nms import random_boxes
 from anylane._operators.linalg import gemm
 from anylane._operators.tensors import top_k
-from anylane._runtimes.cpu.program import SPELL_NANOSECONDS
+from anylane._runtimes.cpu.program import TIME_SLICE_NANOSECONDS
 from anylane.onnx import InferenceSession
 from support.networks import Net, peer
 
@@ -145,7 +145,7 @@ def test_roi_align_of_boxes_far_larger_than_the_map(target, mode):
 )
 def test_no_work_item_keeps_ctrl_c_waiting(operator, shapes, options):
     plan = operator.configure(*(al.Spec(shape, "float32") for shape in shapes), **options, target="cpu")
-    assert max(step.nanoseconds for step in plan._whole._steps) <= SPELL_NANOSECONDS
+    assert max(step.nanoseconds for step in plan._whole._steps) <= TIME_SLICE_NANOSECONDS
 
 
 def onnx_suppression(length, classes):

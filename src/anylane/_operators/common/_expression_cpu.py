@@ -19,63 +19,63 @@ from .expression import Expression, align_operands
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_SHORT_ROW, _PERIOD = 64, 2048  # elements
+_SHORT_ROW_ELEMENTS, _MAX_PERIOD_ELEMENTS = 64, 2048  # elements
 
 
-def _written_out(build: CpuBuilder, operand: Operand, axes: int) -> Operand:
+def _materialize(build: CpuBuilder, operand: Operand, axes: int) -> Operand:
     """A dense copy, which is still broadcast, except over its last `axes` axes."""
-    sides = list(zip(operand.shape, operand.strides))
-    shape = (*(side if stride else 1 for side, stride in sides[:-axes]), *operand.shape[-axes:])
-    if isinstance(operand.buffer, Constant) and math.prod(shape) <= _PERIOD:
-        places = sum(map(np.multiply, np.indices(shape, sparse=True), operand.strides), operand.offset)
-        table: Operand = build.table(operand.buffer.array.reshape(-1).view(operand.dtype)[places])
+    dimensions = list(zip(operand.shape, operand.strides))
+    shape = (*(size if stride else 1 for size, stride in dimensions[:-axes]), *operand.shape[-axes:])
+    if isinstance(operand.buffer, Constant) and math.prod(shape) <= _MAX_PERIOD_ELEMENTS:
+        offsets = sum(map(np.multiply, np.indices(shape, sparse=True), operand.strides), operand.offset)
+        table: Operand = build.table(operand.buffer.array.reshape(-1).view(operand.dtype)[offsets])
         return table.broadcast(operand.shape)
     copy = build.temporary(Spec(shape, operand.dtype))
     copy_on_cpu(build, copy, operand._replace(shape=shape))
     return copy.broadcast(operand.shape)
 
 
-def _lengthened(build: CpuBuilder, operand: Operand) -> Operand:
+def _materialize_for_merging(build: CpuBuilder, operand: Operand) -> Operand:
     """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
     stride, step = operand.strides[-2:]
-    return operand if stride == step * operand.shape[-1] else _written_out(build, operand, 2)
+    return operand if stride == step * operand.shape[-1] else _materialize(build, operand, 2)
 
 
-def _in_periods(operands: list[Operand]) -> list[Operand]:
+def _split_into_periods(operands: list[Operand]) -> list[Operand]:
     """With the axis before the last cut into pieces, so that a value for each channel is written out for only one."""
-    *outer, count, side = operands[0].shape
-    divisors = (n for n in range(_PERIOD // side, 4 * _SHORT_ROW // side, -1) if count % n == 0)
+    *outer, count, size = operands[0].shape
+    divisors = (n for n in range(_MAX_PERIOD_ELEMENTS // size, 4 * _SHORT_ROW_ELEMENTS // size, -1) if count % n == 0)
     period = next(divisors, count)
-    return [each.try_reshape((*outer, count // period, period, side)) or each for each in operands]
+    return [each.try_reshape((*outer, count // period, period, size)) or each for each in operands]
 
 
 def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
     """Arrays have the output's shape, and any strides. Tables are dense."""
-    walked, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
+    array_indices, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
     if rows.strides[-1] != 1:
         lower_on_cpu(build, name, expression, dense := build.temporary(out.spec).with_order(out.order), arrays)
         copy_on_cpu(build, out, dense)
         return
-    out, operands = rows, [o if o.strides[-1] in (0, 1) else _written_out(build, o, 1) for o in operands]
-    if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW < out.size and out.is_dense(2):
-        out, *operands = _in_periods([out, *operands])
-        out, *operands = coalesce_axes([out, *(_lengthened(build, operand) for operand in operands)])
+    out, operands = rows, [o if o.strides[-1] in (0, 1) else _materialize(build, o, 1) for o in operands]
+    if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW_ELEMENTS < out.size and out.is_dense(2):
+        out, *operands = _split_into_periods([out, *operands])
+        out, *operands = coalesce_axes([out, *(_materialize_for_merging(build, operand) for operand in operands)])
 
-    def translated(node: Expression) -> tuple[cpu.Formula, Any]:
+    def translate(node: Expression) -> tuple[cpu.Formula, Any]:
         if node.primitive == "array":
-            operand = operands[walked.index(node.value)]
+            operand = operands[array_indices.index(node.value)]
             leaf = cpu.Formula("row" if operand.strides[-1] else "repeated", node.dtype)
-            return leaf, cpu.Array(operand, 1 + walked.index(node.value))
+            return leaf, cpu.Array(operand, 1 + array_indices.index(node.value))
         if not node.children:
             return cpu.Formula(node.primitive, node.dtype), arrays[
                 node.value
             ] if node.primitive == "table" else node.value
-        formulas, (*earlier, arguments) = zip(*map(translated, node.children))
+        formulas, (*earlier, arguments) = zip(*map(translate, node.children))
         for argument in reversed(earlier):
             arguments = cpu.Pair(argument, arguments)
         return cpu.Formula(node.primitive, node.dtype, formulas), arguments
 
-    formula, arguments = translated(expression)
+    formula, arguments = translate(expression)
     sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
     # An arctangent is one long chain of steps, so several go side by side.
     wide = min(sizes) == 1 or any(node.primitive == "turns" for node in expression.nodes())

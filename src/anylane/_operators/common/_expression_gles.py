@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 def lower_on_gles(build: GlesBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
     out, *operands = align_operands(expression, out, arrays)
-    walked = dict(zip(expression.array_indices(), operands))
-    arguments: dict[str, Any] = {f"a{place}": operand for place, operand in walked.items()}
+    inputs = dict(zip(expression.array_indices(), operands))
+    arguments: dict[str, Any] = {f"a{index}": operand for index, operand in inputs.items()}
 
     def text(node: Expression) -> str:
         if node.primitive == "array":
-            return f"a{node.value}(at[{1 + list(walked).index(node.value)}])"
+            return f"a{node.value}(at[{1 + list(inputs).index(node.value)}])"
         if node.primitive == "number":
             name, is_long = f"n{len(arguments)}", node.dtype == "int64"
             arguments[name] = tuple(np.array([node.value], "<i8").view("<i4").tolist()) if is_long else node.value
@@ -36,7 +36,7 @@ def lower_on_gles(build: GlesBuilder, name: str, expression: Expression, out: Op
             else f"to_{node.dtype}(do_{node.primitive}({operands}))"
         )
 
-    defines: dict[str, str | int] = {"FORMULA": text(expression), "ARRAYS": 1 + len(walked)}
-    sides = build.table(outer_layout([out, *walked.values()], 0), "int32")
+    defines: dict[str, str | int] = {"FORMULA": text(expression), "ARRAYS": 1 + len(inputs)}
+    sides = build.table(outer_layout([out, *inputs.values()], 0), "int32")
     file = "common/expression.glsl"
     build.dispatch_per_element(file, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)

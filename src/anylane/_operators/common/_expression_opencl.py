@@ -36,30 +36,30 @@ _C_FORMS = {
     **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled")},
     **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
 }
-_NEAR = 4  # elements between neighbours, up to which a span's loads share cache lines
+_MAX_NEAR_STRIDE = 4  # elements between neighbours, up to which a span's loads share cache lines
 
 
 def _is_dense_over_two(operand: Operand) -> bool:
     return operand.strides[-2] == operand.strides[-1] * operand.shape[-1]
 
 
-def _folded(operand: Operand) -> Operand:
+def _fold_last_axes(operand: Operand) -> Operand:
     """With its last two axes as one. That only says where the rows are, unless it is dense over both."""
     shape = (*operand.shape[:-2], math.prod(operand.shape[-2:]))
     return operand._replace(shape=shape, strides=(*operand.strides[:-2], operand.strides[-1]))
 
 
-def _printed(
+def _print_expression(
     expression: Expression, leaves: Mapping[int, tuple[str, Operand, int]], tables: Sequence[Any]
 ) -> tuple[dict[str, str | int], list[Any]]:
     """The defines and the arguments. Each leaf has the way it is loaded, and its stride from period to period."""
     parameters: list[str] = []
     loads: list[str] = []
     arguments: list[Any] = []
-    for number, (place, (way, operand, stride)) in enumerate(leaves.items(), 1):
+    for number, (index, (load_macro, operand, stride)) in enumerate(leaves.items(), 1):
         kind = opencl_type(storage_dtype(operand.dtype))
-        parameters.append(f"ARRAY({kind}, a{place})")
-        loads.append(f"{way}({kind}, a{place}, {number})")
+        parameters.append(f"ARRAY({kind}, a{index})")
+        loads.append(f"{load_macro}({kind}, a{index}, {number})")
         arguments += operand, stride, operand.strides[-1]
 
     def text(node: Expression) -> str:
@@ -82,13 +82,15 @@ def _printed(
     return {"FORMULA": text(expression), "PARAMETERS": " ".join(parameters), "LOADS": " ".join(loads)}, arguments
 
 
-def _span(build: OpenCLBuilder, expression: Expression, out: Operand, operands: Sequence[Operand]) -> int:
+def _choose_vector_width(
+    build: OpenCLBuilder, expression: Expression, out: Operand, operands: Sequence[Operand]
+) -> int:
     size = max([out.dtype.itemsize, *(each.dtype.itemsize for each in operands if each.strides[-1] == 1)])
     if size == 8:
         return 1
     wide, nodes = [(16 // size,), (32 // size,), (8 // size,)], sum(1 for _ in expression.nodes())
     problem = out.shape, nodes, *(f"{each.dtype.name}:{each.strides[-1]}" for each in (out, *operands))
-    is_scattered = any(abs(each.strides[-1]) > _NEAR for each in operands)
+    is_scattered = any(abs(each.strides[-1]) > _MAX_NEAR_STRIDE for each in operands)
     return build.choose_vectorized("elementwise", problem, 0 if is_scattered else out.size, wide, (1,))[0]
 
 
@@ -96,36 +98,48 @@ def lower_on_opencl(
     build: OpenCLBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]
 ) -> None:
     out, *operands = align_operands(expression, out, arrays)
-    walked = dict(zip(expression.array_indices(), operands))
+    inputs = dict(zip(expression.array_indices(), operands))
     if out.strides[-1] != 1:
-        out, walked = out.with_axis(len(out.shape)), {p: o.with_axis(len(o.shape)) for p, o in walked.items()}
-    span, period = _span(build, expression, out, list(walked.values())), out.shape[-1]
-    folds = len(out.shape) > 1 and period % span != 0 and out.is_dense(2)
-    rows = _folded(out) if folds else out
-    span = span if rows.shape[-1] >= span and is_aligned(rows._replace(strides=(*rows.strides[:-1], 1)), span) else 1
+        out, inputs = out.with_axis(len(out.shape)), {p: o.with_axis(len(o.shape)) for p, o in inputs.items()}
+    vector_width, period = _choose_vector_width(build, expression, out, list(inputs.values())), out.shape[-1]
+    folds = len(out.shape) > 1 and period % vector_width != 0 and out.is_dense(2)
+    rows = _fold_last_axes(out) if folds else out
+    vector_width = (
+        vector_width
+        if rows.shape[-1] >= vector_width and is_aligned(rows._replace(strides=(*rows.strides[:-1], 1)), vector_width)
+        else 1
+    )
 
-    def leaf(operand: Operand, span: int) -> tuple[str, Operand, int]:
+    def leaf(operand: Operand, vector_width: int) -> tuple[str, Operand, int]:
         if folds and not _is_dense_over_two(operand):
-            return "FOLDED", _folded(operand), operand.strides[-2]
-        operand = _folded(operand) if folds else operand
-        if span == 1:
+            return "FOLDED", _fold_last_axes(operand), operand.strides[-2]
+        operand = _fold_last_axes(operand) if folds else operand
+        if vector_width == 1:
             return "STEPPED", operand, 0
-        return "DENSE" if is_aligned(operand, span) else "STEPPED" if operand.strides[-1] else "REPEATED", operand, 0
+        return (
+            "DENSE" if is_aligned(operand, vector_width) else "STEPPED" if operand.strides[-1] else "REPEATED",
+            operand,
+            0,
+        )
 
     width, count = rows.shape[-1], math.prod(rows.shape[:-1])
-    body = width - width % span
-    for first, spans, length in ((0, body // span, span), (body, width - body, 1))[: 1 + (body < width)]:
-        leaves = {place: leaf(operand, length) for place, operand in walked.items()}
-        defines, arguments = _printed(expression, leaves, arrays)
+    body = width - width % vector_width
+    for first, vectors, length in ((0, body // vector_width, vector_width), (body, width - body, 1))[
+        : 1 + (body < width)
+    ]:
+        leaves = {index: leaf(operand, length) for index, operand in inputs.items()}
+        defines, arguments = _print_expression(expression, leaves, arrays)
         defines |= {"RESULT": opencl_type(storage_dtype(out.dtype)), "SPAN": length, "AXES": len(rows.shape) - 1}
-        defines["SMALL"] = fits_int32(out, *walked.values())
+        defines["SMALL"] = fits_int32(out, *inputs.values())
         # Where an array is read across its rows, work-groups of several rows share its cache lines.
-        is_tall = spans > _NEAR and any(abs(operand.strides[-1]) > _NEAR for operand in walked.values())
-        grid = (spans, count, 1) if is_tall else (spans * count, 1, 1)
+        is_tall = vectors > _MAX_NEAR_STRIDE and any(
+            abs(operand.strides[-1]) > _MAX_NEAR_STRIDE for operand in inputs.values()
+        )
+        grid = (vectors, count, 1) if is_tall else (vectors * count, 1, 1)
         layout = build.table(outer_layout([rows, *(operand for _, operand, _ in leaves.values())], 1), "int64")
         build.launch(
             build.kernel("common/expression.cl", "elementwise", defines),
             grid,
             length * 8 * (1 + sum(1 for _ in expression.nodes())),
-            *(rows, first, Divisor.of(spans), *grid[:2], Divisor.of(period), layout, *arguments),
+            *(rows, first, Divisor.of(vectors), *grid[:2], Divisor.of(period), layout, *arguments),
         )

@@ -12,7 +12,7 @@ from ...cpu_variants.common import strided_copy
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_RUN = 128 << 10  # bytes
+_CHUNK_BYTES = 128 << 10  # bytes
 
 
 def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
@@ -22,29 +22,29 @@ def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
     if not out.is_dense(2):  # each piece is a row of its own
         out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
-    if (size := out.shape[-1]) < 2 * _RUN or build.threads == 1:
-        _rearrange(build, out, src)
+    if (size := out.shape[-1]) < 2 * _CHUNK_BYTES or build.threads == 1:
+        _copy_rows(build, out, src)
         return
-    count, rest = divmod(size, _RUN)
-    _rearrange(build, *(_in_runs(each, 0, count, _RUN) for each in (out, src)))
+    count, rest = divmod(size, _CHUNK_BYTES)
+    _copy_rows(build, *(_split_into_chunks(each, 0, count, _CHUNK_BYTES) for each in (out, src)))
     if rest:
-        _rearrange(build, *(_in_runs(each, size - rest, 1, rest) for each in (out, src)))
+        _copy_rows(build, *(_split_into_chunks(each, size - rest, 1, rest) for each in (out, src)))
 
 
-def _in_runs(operand: Operand, start: int, count: int, length: int) -> Operand:
+def _split_into_chunks(operand: Operand, start: int, count: int, length: int) -> Operand:
     """Part of its last axis, which is dense, as work items that threads can share."""
     shape, strides = (*operand.shape[:-1], count, 1, 1, length), (*operand.strides[:-1], *[length] * 3, 1)
     return operand._replace(shape=shape, strides=strides, offset=operand.offset + start)
 
 
-def _rearrange(build: CpuBuilder, out: Operand, src: Operand) -> None:
+def _copy_rows(build: CpuBuilder, out: Operand, src: Operand) -> None:
     """Rows of pieces of bytes."""
     *_, height, width, size = out.shape
     if src.strides[-3] < 0:  # blocks are transposed only forwards
         out, src = out.reversed(-3), src.reversed(-3)
     lanes, layout = build.variant.lanes, build.table(outer_layout([out, src], 3), "int64")
-    is_woven = (size, src.strides[-3], src.strides[-2] % 4, out.is_dense(3)) == (4, 4, 0, True)
-    if is_woven and width in (2, 3, 4) and lanes <= height <= 1024:  # as when a network shuffles its channels
+    interleaves = (size, src.strides[-3], src.strides[-2] % 4, out.is_dense(3)) == (4, 4, 0, True)
+    if interleaves and width in (2, 3, 4) and lanes <= height <= 1024:  # as when a network shuffles its channels
         kernel = build.kernel(f"weave_{width}", strided_copy.interleave_kernel(lanes, width), (lanes, width))
         arguments = src, out, layout, len(out.shape) - 3, height, src.strides[-2] // 4
         build.run(kernel, math.prod(out.shape[:-3]), 5 + height * width / 8, *arguments)

@@ -71,13 +71,13 @@ def lower_term(build: Builder, term: Term, out: Operand | None = None) -> Operan
     """Adds one kernel. Its operands are broadcast together, or to `out`."""
     operands: list[Operand] = []
 
-    def numbered(node: Expression) -> Expression:
+    def number_arrays(node: Expression) -> Expression:
         if node.primitive != "array":
-            return node._replace(children=tuple(map(numbered, node.children)))
+            return node._replace(children=tuple(map(number_arrays, node.children)))
         operands.extend([node.value] * (node.value not in operands))
         return node._replace(value=operands.index(node.value))
 
-    expression = numbered(term.expression)
+    expression = number_arrays(term.expression)
     spec = out.spec if out else Spec(np.broadcast_shapes(*(each.shape for each in operands)), expression.dtype)
     return _lower_step(build, Fused("formula", expression, spec), operands, out)
 
@@ -94,4 +94,4 @@ def call_operator(
 def index_table(build: Builder, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
     """Each position along one axis, to be broadcast over the others."""
     table: Operand = build.table(np.arange(shape[axis]), dtype)
-    return table.reshaped([side if each == axis % len(shape) else 1 for each, side in enumerate(shape)])
+    return table.reshaped([size if each == axis % len(shape) else 1 for each, size in enumerate(shape)])

@@ -116,22 +116,22 @@ class Elementwise(LayoutAgnostic):
             return None  # its rows are on another axis than the result's
         has_rows = [each and each.ndim == ndim and image_height(each) > 1 for each in walked]
 
-        def cut(rows: range) -> RowTile:
+        def make_tile(rows: range) -> RowTile:
             part = Fused(self.name, self.expression, with_height(self.output, len(rows)))
             return RowTile(part, [rows if each else None for each in has_rows])
 
-        return cut
+        return make_tile
 
-    def _placed(self, build: Builder, arrays: Sequence[Operand | None]) -> list[Operand | None]:
-        def placed(index: int, operand: Operand) -> Operand:
+    def _crop_operands(self, build: Builder, arrays: Sequence[Operand | None]) -> list[Operand | None]:
+        def crop(index: int, operand: Operand) -> Operand:
             if index in self.tables:
                 return ensure_layout(build, operand)
             return operand.broadcast(self.output.shape).cropped(build.window)
 
-        return [operand and placed(index, operand) for index, operand in enumerate(arrays)]
+        return [operand and crop(index, operand) for index, operand in enumerate(arrays)]
 
     def lower(self, build: Builder, out: Operand, *arrays: Any, **unused: Any) -> None:
-        _lower_expression(build, self.name, self.expression, out, self._placed(build, arrays))
+        _lower_expression(build, self.name, self.expression, out, self._crop_operands(build, arrays))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -68,7 +68,7 @@ def channels_last(axes: int) -> tuple[int, ...]:
 def dominant_order(operands: Iterable[Operand]) -> Sequence[int] | None:
     """The order of the first that is neither a constant nor broadcast."""
     whole = (
-        o for o in operands if not o.constant and all(stride or side < 2 for side, stride in zip(o.shape, o.strides))
+        o for o in operands if not o.constant and all(stride or size < 2 for size, stride in zip(o.shape, o.strides))
     )
     return next((operand.order for operand in whole), None)
 
@@ -77,15 +77,15 @@ def _relayout_buffer(build: Builder, like: Operand, axes: int | None, order: Seq
     order = range(len(like.shape)) if order is None else order
     if not like.size or like.permuted(order).is_dense(len(order) if axes is None else axes):
         return None
-    room: Operand = build.temporary(like.spec).with_order(order)
-    return room
+    buffer: Operand = build.temporary(like.spec).with_order(order)
+    return buffer
 
 
 def ensure_layout(build: Builder, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
     """`src`, or a copy, with the last `axes` axes of `order` dense. By default that is all of them, in C's order."""
-    if room := _relayout_buffer(build, src, axes, order):
-        copy(build, room, src)
-    return room or src
+    if buffer := _relayout_buffer(build, src, axes, order):
+        copy(build, buffer, src)
+    return buffer or src
 
 
 @contextlib.contextmanager
@@ -93,10 +93,10 @@ def output_in_layout(
     build: Builder, out: Operand, axes: int | None = None, order: Sequence[int] | None = None
 ) -> Iterator[Operand]:
     """`ensure_layout` for a result: what it yields ends up in `out`."""
-    room = _relayout_buffer(build, out, axes, order)
-    yield room or out
-    if room:
-        copy(build, out, room)
+    buffer = _relayout_buffer(build, out, axes, order)
+    yield buffer or out
+    if buffer:
+        copy(build, out, buffer)
 
 
 def reshape_or_copy(build: Builder, src: Operand, shape: Sequence[int]) -> Operand:

@@ -20,23 +20,25 @@ from ..common.elementwise import (
 )
 from ..common.expression import Expression, apply, cast, convert, number
 
-_SUM = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
-_PRODUCT = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}
+_SUM_TYPES = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
+_PRODUCT_TYPES = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}
 
 
-def _wide(values: np.ndarray) -> np.ndarray:
+def _widen(values: np.ndarray) -> np.ndarray:
     return values if values.dtype.kind == "f" else values.astype(np.int64)
 
 
-def _times(x: Expression, factor: float) -> Expression:
+def _scale(x: Expression, factor: float) -> Expression:
     return cast(x, "float32") if factor == 1 else apply("multiply", cast(x, "float32"), number(factor, "float32"))
 
 
-def _plus(x: Expression, offset: float) -> Expression:
+def _offset(x: Expression, offset: float) -> Expression:
     return apply("add", x, number(offset, "float32")) if offset else x
 
 
-def _exact(primitive: str, a: Expression, b: Expression, overflow: str, wider: dict[str, str]) -> Expression:
+def _apply_without_overflow(
+    primitive: str, a: Expression, b: Expression, overflow: str, wider: dict[str, str]
+) -> Expression:
     if overflow == "wrap" or a.dtype not in wider:
         return apply(primitive, a, b)
     return convert(apply(primitive, cast(a, wider[a.dtype]), cast(b, wider[a.dtype])), a.dtype)
@@ -48,10 +50,10 @@ class _Sum(Elementwise):
     def __init__(self, a: Spec | float, b: Spec | float, *, overflow: str = "saturate") -> None:
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
         x, y = self.operands(NUMERIC_OR_INT64, a=a, b=b)
-        self.expression = _exact(self.name, x, y, overflow, _SUM)
+        self.expression = _apply_without_overflow(self.name, x, y, overflow, _SUM_TYPES)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return convert_reference(np.asarray(self.function(_wide(a), _wide(b))), self.dtype, self.overflow)
+        return convert_reference(np.asarray(self.function(_widen(a), _widen(b))), self.dtype, self.overflow)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -104,13 +106,15 @@ class Multiply(Elementwise):
     def __init__(self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: str = "saturate") -> None:
         self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
         x, y = self.operands(NUMERIC_OR_INT64 if self.scale == 1 else NUMERIC, a=a, b=b)
-        scaled = convert(_times(apply("multiply", _times(x, 1), _times(y, 1)), self.scale), self.dtype, overflow)
-        self.expression = _exact("multiply", x, y, overflow, _PRODUCT) if self.scale == 1 else scaled
+        scaled = convert(_scale(apply("multiply", _scale(x, 1), _scale(y, 1)), self.scale), self.dtype, overflow)
+        self.expression = (
+            _apply_without_overflow("multiply", x, y, overflow, _PRODUCT_TYPES) if self.scale == 1 else scaled
+        )
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         scaled = a.astype(np.float32) * b.astype(np.float32) * np.float32(self.scale)
         return convert_reference(
-            np.asarray(_wide(a) * _wide(b) if self.scale == 1 else scaled), self.dtype, self.overflow
+            np.asarray(_widen(a) * _widen(b) if self.scale == 1 else scaled), self.dtype, self.overflow
         )
 
     @classmethod
@@ -147,7 +151,7 @@ class Divide(Elementwise):
         if self.dtype == "float32":
             return a / b
         if self.truncates:
-            a, b = _wide(a), _wide(b)
+            a, b = _widen(a), _widen(b)
             return np.asarray((a - np.fmod(a, b)) // b).astype(self.dtype)
         return convert_reference(
             np.where(b == 0, 0, np.rint(a / np.where(b == 0, 1.0, b.astype(float)))).astype(np.int64), self.dtype
@@ -183,10 +187,12 @@ class Absdiff(Elementwise):
             self.expression = apply("abs", apply("subtract", x, y))
         else:
             overflow = "wrap" if self.dtype[0] == "u" else "saturate"
-            self.expression = _exact("subtract", apply("maximum", x, y), apply("minimum", x, y), overflow, _SUM)
+            self.expression = _apply_without_overflow(
+                "subtract", apply("maximum", x, y), apply("minimum", x, y), overflow, _SUM_TYPES
+            )
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return convert_reference(np.asarray(np.abs(_wide(a) - _wide(b))), self.dtype)
+        return convert_reference(np.asarray(np.abs(_widen(a) - _widen(b))), self.dtype)
 
 
 class _Extreme(Elementwise):
@@ -233,8 +239,8 @@ class AddWeighted(Elementwise):
 
     def __init__(self, a: Spec, b: Spec, *, alpha: float = 0.5, beta: float = 0.5, gamma: float = 0.0) -> None:
         self.weights = [checks.float32(*pair) for pair in (("alpha", alpha), ("beta", beta), ("gamma", gamma))]
-        x, y = (_times(leaf, weight) for leaf, weight in zip(self.operands(NUMERIC, a=a, b=b), self.weights))
-        self.expression = convert(_plus(apply("add", x, y), self.weights[2]), self.dtype)
+        x, y = (_scale(leaf, weight) for leaf, weight in zip(self.operands(NUMERIC, a=a, b=b), self.weights))
+        self.expression = convert(_offset(apply("add", x, y), self.weights[2]), self.dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         alpha, beta, gamma = map(np.float32, self.weights)
@@ -265,12 +271,12 @@ class ConvertDepth(Elementwise):
         (x,) = self.operands(NUMERIC_OR_BOOL, src=src)
         self.output = Spec(src.shape, checks.element_type("dtype", dtype, NUMERIC))
         self.scaled = (self.scale, self.offset) != (1, 0)
-        x = _plus(_times(x, self.scale), self.offset) if self.scaled else x
+        x = _offset(_scale(x, self.scale), self.offset) if self.scaled else x
         self.expression = convert(x, self.output.dtype.name, overflow)
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         scaled = src.astype(np.float32) * np.float32(self.scale) + np.float32(self.offset)
-        return convert_reference(np.asarray(scaled if self.scaled else _wide(src)), self.output.dtype, self.overflow)
+        return convert_reference(np.asarray(scaled if self.scaled else _widen(src)), self.output.dtype, self.overflow)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -30,7 +30,7 @@ class _BitwiseNot(Elementwise):
         yield from (Example(random_values(rng, dtype)) for dtype in ("uint8", "int16"))
 
 
-def _truth(primitive: str, x: Expression) -> Expression:
+def _compare_with_zero(primitive: str, x: Expression) -> Expression:
     return compare(primitive, x, number(0, x.dtype))
 
 
@@ -40,14 +40,14 @@ class _Logical(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
         self.expression = apply(
-            self.primitive, *(_truth("not_equal", x) for x in self.operands(NUMERIC_OR_BOOL, a=a, b=b))
+            self.primitive, *(_compare_with_zero("not_equal", x) for x in self.operands(NUMERIC_OR_BOOL, a=a, b=b))
         )
         self.output = Spec(self.shape, bool)
 
 
 class _LogicalNot(_BitwiseNot):
     def __init__(self, src: Spec) -> None:
-        self.expression = _truth("equal", *self.operands(NUMERIC_OR_BOOL, src=src))
+        self.expression = _compare_with_zero("equal", *self.operands(NUMERIC_OR_BOOL, src=src))
         self.output = Spec(self.shape, bool)
 
 
@@ -65,7 +65,7 @@ class _Comparison(Elementwise):
         yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
 
 
-def _operator(base: type[Elementwise], name: str, primitive: str, meaning: str, result: str) -> Operator:
+def _make_operator(base: type[Elementwise], name: str, primitive: str, meaning: str, result: str) -> Operator:
     function: Callable[..., Any] = getattr(np, name)
     arguments = "np.uint8([0, 3, 6])" + ", 3" * bool(primitive)
     members = {
@@ -78,17 +78,19 @@ def _operator(base: type[Elementwise], name: str, primitive: str, meaning: str, 
     return Operator(type(name, (base,), members))
 
 
-bitwise_and = _operator(_Bitwise, "bitwise_and", "and", "`a & b`, of integers.", "[0, 3, 2]")
-bitwise_or = _operator(_Bitwise, "bitwise_or", "or", "`a | b`, of integers.", "[3, 3, 7]")
-bitwise_xor = _operator(_Bitwise, "bitwise_xor", "xor", "`a ^ b`, of integers.", "[3, 0, 5]")
-bitwise_not = _operator(_BitwiseNot, "bitwise_not", "", "`~src`, of integers.", "[255, 252, 249]")
-logical_and = _operator(_Logical, "logical_and", "and", "Whether both are not zero.", "[False, True, True]")
-logical_or = _operator(_Logical, "logical_or", "or", "Whether either is not zero.", "[True, True, True]")
-logical_xor = _operator(_Logical, "logical_xor", "xor", "Whether just one is not zero.", "[True, False, False]")
-logical_not = _operator(_LogicalNot, "logical_not", "", "Whether `src` is zero.", "[True, False, False]")
-equal = _operator(_Comparison, "equal", "equal", "`a == b`, as booleans.", "[False, True, False]")
-not_equal = _operator(_Comparison, "not_equal", "not_equal", "`a != b`, as booleans.", "[True, False, True]")
-less = _operator(_Comparison, "less", "less", "`a < b`, as booleans.", "[True, False, False]")
-less_equal = _operator(_Comparison, "less_equal", "less_equal", "`a <= b`, as booleans.", "[True, True, False]")
-greater = _operator(_Comparison, "greater", "less", "`a > b`, as booleans.", "[False, False, True]")
-greater_equal = _operator(_Comparison, "greater_equal", "less_equal", "`a >= b`, as booleans.", "[False, True, True]")
+bitwise_and = _make_operator(_Bitwise, "bitwise_and", "and", "`a & b`, of integers.", "[0, 3, 2]")
+bitwise_or = _make_operator(_Bitwise, "bitwise_or", "or", "`a | b`, of integers.", "[3, 3, 7]")
+bitwise_xor = _make_operator(_Bitwise, "bitwise_xor", "xor", "`a ^ b`, of integers.", "[3, 0, 5]")
+bitwise_not = _make_operator(_BitwiseNot, "bitwise_not", "", "`~src`, of integers.", "[255, 252, 249]")
+logical_and = _make_operator(_Logical, "logical_and", "and", "Whether both are not zero.", "[False, True, True]")
+logical_or = _make_operator(_Logical, "logical_or", "or", "Whether either is not zero.", "[True, True, True]")
+logical_xor = _make_operator(_Logical, "logical_xor", "xor", "Whether just one is not zero.", "[True, False, False]")
+logical_not = _make_operator(_LogicalNot, "logical_not", "", "Whether `src` is zero.", "[True, False, False]")
+equal = _make_operator(_Comparison, "equal", "equal", "`a == b`, as booleans.", "[False, True, False]")
+not_equal = _make_operator(_Comparison, "not_equal", "not_equal", "`a != b`, as booleans.", "[True, False, True]")
+less = _make_operator(_Comparison, "less", "less", "`a < b`, as booleans.", "[True, False, False]")
+less_equal = _make_operator(_Comparison, "less_equal", "less_equal", "`a <= b`, as booleans.", "[True, True, False]")
+greater = _make_operator(_Comparison, "greater", "less", "`a > b`, as booleans.", "[False, False, True]")
+greater_equal = _make_operator(
+    _Comparison, "greater_equal", "less_equal", "`a >= b`, as booleans.", "[False, True, True]"
+)

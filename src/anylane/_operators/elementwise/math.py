@@ -146,18 +146,18 @@ class Cast(Elementwise):
         )
 
 
-def _negated(x: Expression) -> Expression:
+def _negate(x: Expression) -> Expression:
     return apply("multiply", x, number(-1, x.dtype))
 
 
-def _inverted(x: Expression) -> Expression:
+def _reciprocal(x: Expression) -> Expression:
     return apply("divide", number(1, x.dtype), x)
 
 
 _SIGNED = ("float32", "int8", "int16", "int32", "int64")
 absolute = function("absolute", "`|src|`.", np.abs, ulps=0, dtypes=NUMERIC_OR_INT64, formula=lambda x: apply("abs", x))
-negative = function("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negated)
-reciprocal = function("reciprocal", "`1 / src`.", np.reciprocal, formula=_inverted)
+negative = function("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negate)
+reciprocal = function("reciprocal", "`1 / src`.", np.reciprocal, formula=_reciprocal)
 sqrt = function("sqrt", "The square root.", np.sqrt)
 exp = function("exp", "The exponential.", np.exp)
 log = function("log", "The natural logarithm.", np.log)

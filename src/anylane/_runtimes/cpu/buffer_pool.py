@@ -13,7 +13,7 @@ import numpy as np
 
 from ..spec import empty
 
-SMALLEST, LARGEST = 1 << 20, 32 << 20  # bytes
+MIN_BYTES, MAX_BYTES = 1 << 20, 32 << 20  # bytes
 # Each block is alone in a list, which makes its count the same wherever it is asked. A deque's methods need no lock.
 _recent: collections.deque[list[np.ndarray]] = collections.deque(maxlen=8)
 
@@ -37,7 +37,7 @@ def _take_block(size: int) -> list[np.ndarray]:
     return [empty((size,), np.uint8)]
 
 
-def recycled(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     holder = _take_block(math.prod(shape) * dtype.itemsize)
     result = holder[0].view(dtype).reshape(shape)
     _recent.append(holder)

@@ -17,10 +17,10 @@ from ..per_backend import PerBackend, R
 from ..spec import Spec, aligned_empty
 from ..threads import get_num_threads
 from . import loader
-from .program import CpuProgram, Step, task_words
+from .program import CpuProgram, Step, encode_tasks
 
 _NANOSECONDS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
-_WHILE_AWAKE = 6  # times less repays one that is still spinning after an earlier step
+_AWAKE_DISCOUNT = 6  # times less repays one that is still spinning after an earlier step
 _CHUNKS_PER_THREAD = 16
 
 
@@ -40,7 +40,7 @@ class _Prepared:
         self.operands = operands
 
 
-def _identity(argument: Any) -> Any:
+def _argument_identity(argument: Any) -> Any:
     """Tables are made anew for each program, so they are known by their content."""
     if not isinstance(argument, Operand):
         return argument
@@ -60,7 +60,7 @@ class CpuBuilder(Builder):
         self.copied: set[int] = set()  # the arrays that kernels cannot take as they are
         self.owned: list[object] = []  # what the steps point into
         self._scratch_used = self.scratch_bytes = 0
-        self._alone = math.inf  # nanoseconds since the last step that was shared
+        self._serial_nanoseconds = math.inf  # nanoseconds since the last step that was shared
         self._tables: dict[Any, Operand] | None = None  # by content, while tasks are being added
 
     hook = "on_cpu"
@@ -98,14 +98,16 @@ class CpuBuilder(Builder):
         words: list[int] = []
         parameters = tuple(self._encode(argument, words) for argument in arguments)
         info = KernelInfo(kernel.name, self.target, kernel.tile)
-        self._add(self._address(kernel, parameters), words, items, nanoseconds, info)
+        self._add_step(self._address(kernel, parameters), words, items, nanoseconds, info)
         self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
 
-    def _add(self, function: int, words: list[int], items: int, nanoseconds: float, info: KernelInfo) -> None:
-        least = _NANOSECONDS_PER_THREAD / (_WHILE_AWAKE if self._alone < 2 * _NANOSECONDS_PER_THREAD else 1)
-        threads = max(1, min(self.threads, items, int(items * nanoseconds / least)))
-        self._alone = 0 if threads > 1 else self._alone + items * nanoseconds
-        chunks = min(threads * _CHUNKS_PER_THREAD, 4 * items * nanoseconds / least)
+    def _add_step(self, function: int, words: list[int], items: int, nanoseconds: float, info: KernelInfo) -> None:
+        min_work = _NANOSECONDS_PER_THREAD / (
+            _AWAKE_DISCOUNT if self._serial_nanoseconds < 2 * _NANOSECONDS_PER_THREAD else 1
+        )
+        threads = max(1, min(self.threads, items, int(items * nanoseconds / min_work)))
+        self._serial_nanoseconds = 0 if threads > 1 else self._serial_nanoseconds + items * nanoseconds
+        chunks = min(threads * _CHUNKS_PER_THREAD, 4 * items * nanoseconds / min_work)
         self.steps.append(Step(function, words, range(items), math.ceil(items / max(chunks, 1)), threads, nanoseconds))
         self.kernels.append(info)
 
@@ -116,20 +118,25 @@ class CpuBuilder(Builder):
         """
         outer = self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes
         self.kernels, self.threads, self.scratch_bytes, self._tables = [], 1, 0, {}
-        lists, own = [], 0
+        lists, private_bytes = [], 0
         for task in tasks:
             self.steps, self.temporary_bytes, self._free_blocks = [], 0, []
             task()
             lists.append(self.steps)
-            own = max(own, self.temporary_bytes)
-        name, scratch = "+".join(dict.fromkeys(kernel.name for kernel in self.kernels)), own + self.scratch_bytes
+            private_bytes = max(private_bytes, self.temporary_bytes)
+        name, scratch = (
+            "+".join(dict.fromkeys(kernel.name for kernel in self.kernels)),
+            private_bytes + self.scratch_bytes,
+        )
         self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes = outer
         each = sum(len(step.items) * step.nanoseconds for steps in lists for step in steps) / len(tasks)
-        self._add(scheduler.TASKS, task_words(own, lists), len(tasks), each, KernelInfo(name, self.target, tile))
+        self._add_step(
+            scheduler.TASKS, encode_tasks(private_bytes, lists), len(tasks), each, KernelInfo(name, self.target, tile)
+        )
         self.scratch_bytes, self._tables = max(self.scratch_bytes, scratch), None
-        self.strip_bytes = max(self.strip_bytes, own * self.steps[-1].threads)
+        self.strip_bytes = max(self.strip_bytes, private_bytes * self.steps[-1].threads)
 
-    def _place(self, size: int) -> int:
+    def _locate_temporary(self, size: int) -> int:
         return self.temporary_bytes if self._tables is None else (-self.temporary_bytes - max(size, 1)) // 64 * 64
 
     def table(self, values: Any, dtype: Any = None) -> Any:
@@ -150,7 +157,7 @@ class CpuBuilder(Builder):
         """
         leaves = list(flatten_arguments(arguments))
         source: Any = next(leaf for leaf in leaves if isinstance(leaf, Operand)).buffer
-        derived, key = source.derived, (kernel.function, items, *map(_identity, leaves))
+        derived, key = source.derived, (kernel.function, items, *map(_argument_identity, leaves))
         prepared = derived.get(key)
         if prepared is None:
             arrays = [aligned_empty(spec.size, spec.dtype).reshape(spec.shape) for spec in outputs]

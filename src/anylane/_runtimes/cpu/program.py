@@ -23,8 +23,8 @@ from . import buffer_pool, loader, thread_pool
 if TYPE_CHECKING:
     from .builder import CpuBuilder
 
-_SHARED_WORKSPACE = 32 << 20  # a thread keeps this much for all programs. A larger one goes when its program does
-SPELL_NANOSECONDS = 100e6  # of estimated work, between two chances for Python to handle a signal
+_MAX_SHARED_WORKSPACE = 32 << 20  # a thread keeps this much for all programs. A larger one goes when its program does
+TIME_SLICE_NANOSECONDS = 100e6  # of estimated work, between two chances for Python to handle a signal
 
 # Asking NumPy for an address costs over a microsecond an array. The scheduler instead reads the tuple of arrays, and
 # each array's data pointer, as C macros would.
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     nanoseconds: float  # for each item, roughly
 
 
-def _words(steps: Sequence[Step]) -> list[int]:
+def _encode_steps(steps: Sequence[Step]) -> list[int]:
     words = [len(steps)]
     for step in steps:
         words += [step.function, step.items.start, len(step.items), step.grain, step.threads]
@@ -49,27 +49,27 @@ def _words(steps: Sequence[Step]) -> list[int]:
     return words
 
 
-def task_words(own_bytes: int, tasks: Sequence[Sequence[Step]]) -> list[int]:
+def encode_tasks(private_bytes: int, tasks: Sequence[Sequence[Step]]) -> list[int]:
     """The arguments of a step of `scheduler.TASKS`."""
-    lists = list(map(_words, tasks))
+    lists = list(map(_encode_steps, tasks))
     starts = itertools.accumulate(map(len, lists[:-1]), initial=1 + len(lists))
-    return [own_bytes, *starts, *itertools.chain(*lists)]
+    return [private_bytes, *starts, *itertools.chain(*lists)]
 
 
-def _spells(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    spell: list[Step] = []
+def _time_slices(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    time_slice: list[Step] = []
     taken = 0.0
     for step in steps:
         each = step.nanoseconds / step.threads
-        size = math.ceil(min(SPELL_NANOSECONDS / max(each, 1e-9), len(step.items)) / step.threads) * step.threads
+        size = math.ceil(min(TIME_SLICE_NANOSECONDS / max(each, 1e-9), len(step.items)) / step.threads) * step.threads
         for start in range(0, len(step.items), size or 1):
-            if taken >= SPELL_NANOSECONDS:
-                yield spell
-                spell, taken = [], 0.0
+            if taken >= TIME_SLICE_NANOSECONDS:
+                yield time_slice
+                time_slice, taken = [], 0.0
             items = step.items[start : start + size]
-            spell.append(step._replace(items=items, grain=max(step.grain * len(items) // len(step.items), 1)))
+            time_slice.append(step._replace(items=items, grain=max(step.grain * len(items) // len(step.items), 1)))
             taken += each * len(items)
-    yield spell
+    yield time_slice
 
 
 class _Workspace(threading.local):
@@ -80,7 +80,7 @@ _workspace = _Workspace()
 
 
 @functools.cache
-def _runner() -> Callable[[int, tuple[np.ndarray, ...]], None]:
+def _load_scheduler() -> Callable[[int, tuple[np.ndarray, ...]], None]:
     def word(address: int) -> int | None:
         return ctypes.c_void_p.from_address(address).value
 
@@ -91,17 +91,17 @@ def _runner() -> Callable[[int, tuple[np.ndarray, ...]], None]:
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)(address)
 
 
-def _twin(array: np.ndarray) -> np.ndarray:
+def _empty_with_strides(array: np.ndarray) -> np.ndarray:
     """New memory with the same strides, which the kernels' arguments have fixed."""
-    reaches = [(side - 1) * stride for side, stride in zip(array.shape, array.strides)]
-    memory = empty((sum(map(abs, reaches)) + array.itemsize,), np.uint8)
-    return np.ndarray(array.shape, array.dtype, memory, -sum(min(reach, 0) for reach in reaches), array.strides)
+    extents = [(size - 1) * stride for size, stride in zip(array.shape, array.strides)]
+    memory = empty((sum(map(abs, extents)) + array.itemsize,), np.uint8)
+    return np.ndarray(array.shape, array.dtype, memory, -sum(min(extent, 0) for extent in extents), array.strides)
 
 
-def _maker(spec: Spec) -> Callable[[Any, Any], np.ndarray]:
-    if spec.nbytes < buffer_pool.SMALLEST:
+def _choose_allocator(spec: Spec) -> Callable[[Any, Any], np.ndarray]:
+    if spec.nbytes < buffer_pool.MIN_BYTES:
         return np.empty
-    return buffer_pool.recycled if spec.nbytes <= buffer_pool.LARGEST else empty
+    return buffer_pool.allocate if spec.nbytes <= buffer_pool.MAX_BYTES else empty
 
 
 class CpuProgram(Program):
@@ -109,10 +109,11 @@ class CpuProgram(Program):
         steps, specs, inputs = build.steps, build.specs, len(build.specs) - len(build.outputs)
         self.kernels, self._owned = tuple(build.kernels), tuple(build.owned)
         self._outputs = [
-            (spec.shape, spec.dtype, _maker(spec), inputs + n in build.copied) for n, spec in enumerate(build.outputs)
+            (spec.shape, spec.dtype, _choose_allocator(spec), inputs + n in build.copied)
+            for n, spec in enumerate(build.outputs)
         ]
         self._copied_inputs = [(slot, spec) for slot, spec in enumerate(specs[:inputs]) if slot in build.copied]
-        self.allows_in_place, self._watches, self._steps = build.in_place, build.run_checks, steps
+        self.allows_in_place, self._run_checks, self._steps = build.in_place, build.run_checks, steps
         self._threads = max((step.threads for step in steps), default=1)
         # The workspace holds the temporaries, then the table of bases, then each thread's scratch.
         bases_bytes = -(-8 * (len(specs) + 2) // 64) * 64
@@ -129,16 +130,16 @@ class CpuProgram(Program):
             scratch_start,
         ]
         self._header.append(build.scratch_bytes)
-        self._tables = [self._encoded(spell) for spell in _spells(steps)]
+        self._tables = [self._encode(time_slice) for time_slice in _time_slices(steps)]
         self._addresses = [table.ctypes.data for table in self._tables]
-        self._run, self._is_plain = _runner(), len(self._tables) == 1 and not self._watches
+        self._run, self._is_one_call = _load_scheduler(), len(self._tables) == 1 and not self._run_checks
         thread_pool.grow(self._threads)
 
-    def _encoded(self, steps: Sequence[Step]) -> np.ndarray:
-        return np.array([*self._header, *_words(steps)], np.int64)
+    def _encode(self, steps: Sequence[Step]) -> np.ndarray:
+        return np.array([*self._header, *_encode_steps(steps)], np.int64)
 
     def timed(self, seconds: list[float]) -> Program:
-        tables = [(table := self._encoded([step]), table.ctypes.data) for step in self._steps]
+        tables = [(table := self._encode([step]), table.ctypes.data) for step in self._steps]
 
         def run(whole: int, arrays: tuple[np.ndarray, ...]) -> None:
             for _, address in tables:
@@ -146,9 +147,9 @@ class CpuProgram(Program):
                 self._run(address, arrays)
                 seconds.append(time.perf_counter() - start)
 
-        twin = copy.copy(self)
-        twin._run, twin._addresses = run, self._addresses[:1]
-        return twin
+        timed_copy = copy.copy(self)
+        timed_copy._run, timed_copy._addresses = run, self._addresses[:1]
+        return timed_copy
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         for slot, spec in self._copied_inputs:
@@ -163,7 +164,7 @@ class CpuProgram(Program):
             result = outs[index]
             for array in arrays:
                 if not (array is result and self.allows_in_place) and np.may_share_memory(array, result):
-                    result = _twin(result)
+                    result = _empty_with_strides(result)
                     break
             results.append(result)
 
@@ -172,10 +173,10 @@ class CpuProgram(Program):
             workspace = self._larger_workspace()
         if self._threads > thread_pool.threads:  # after a fork
             thread_pool.grow(self._threads)
-        if self._is_plain:
+        if self._is_one_call:
             self._run(self._addresses[0], (*arrays, *results, workspace))
         else:
-            self._run_in_spells((*arrays, *results, workspace))
+            self._run_in_time_slices((*arrays, *results, workspace))
         if workspace is not _workspace.block:
             self._spare_workspaces.append(workspace)
 
@@ -186,20 +187,20 @@ class CpuProgram(Program):
                 out[...] = result
         return outs
 
-    def _run_in_spells(self, arrays: tuple[np.ndarray, ...]) -> None:
+    def _run_in_time_slices(self, arrays: tuple[np.ndarray, ...]) -> None:
         """A signal handler may call an operator in between, so the thread's workspace is put out of its reach."""
         shared, _workspace.block = _workspace.block, _Workspace.block
         try:
             for address in self._addresses:
                 self._run(address, arrays)
-            for operand, check in self._watches:
+            for operand, check in self._run_checks:
                 place = operand.buffer.place  # type: ignore[union-attr]
                 check(np.ndarray(operand.shape, operand.dtype, arrays[-1], place))
         finally:
             _workspace.block = shared
 
     def _larger_workspace(self) -> np.ndarray:
-        if self._workspace_bytes <= _SHARED_WORKSPACE:
+        if self._workspace_bytes <= _MAX_SHARED_WORKSPACE:
             _workspace.block = aligned_empty(self._workspace_bytes, np.uint8)
             return _workspace.block
         try:

@@ -23,15 +23,15 @@ class Dispatch:
     program: int
     block: Buffer  # of uniforms
     buffers: list[Buffer | int]  # a number is a position among the run's arrays
-    pieces: list[tuple[tuple[int, ...], list[int]]]  # the first work-item, and how many groups
+    sub_launches: list[tuple[tuple[int, ...], list[int]]]  # the first work-item, and how many groups
 
     def __call__(self, gl: Any, tensors: list[DeviceTensor]) -> None:
         gl.glUseProgram(self.program)
         gl.glBindBufferBase(gl.GL_UNIFORM_BUFFER, 0, self.block.int_ptr)
-        for binding, place in enumerate(self.buffers):
-            buffer = tensors[place]._buffer if isinstance(place, int) else place
+        for binding, location in enumerate(self.buffers):
+            buffer = tensors[location]._buffer if isinstance(location, int) else location
             gl.glBindBufferBase(gl.GL_SHADER_STORAGE_BUFFER, binding, buffer.int_ptr)
-        for first, groups in self.pieces:
+        for first, groups in self.sub_launches:
             gl.glUniform3i(0, *first)
             gl.glDispatchCompute(*groups)
             gl.glMemoryBarrier(gl.GL_SHADER_STORAGE_BARRIER_BIT | gl.GL_BUFFER_UPDATE_BARRIER_BIT)
@@ -67,12 +67,12 @@ class GlesBuilder(DeviceBuilder):
         source, values = preamble.shader(file, defines, group, arguments)
         self.device.copy(block := self.device.allocate(len(values)), np.frombuffer(values, np.uint8), len(values))
         buffers = [self.locate(each) for each in arguments.values() if isinstance(each, Operand)]
-        sides = (*group, 1)
-        pieces = [
-            (first, [count // side for count, side in zip(size, sides)])
-            for first, size in self.split_launch(grid, sides, 8 * steps + 8)
+        group_sizes = (*group, 1)
+        sub_launches = [
+            (first, [count // group_size for count, group_size in zip(size, group_sizes)])
+            for first, size in self.split_launch(grid, group_sizes, 8 * steps + 8)
         ]
-        self.commands.append(Dispatch(self.device.program(name, source), block, buffers, pieces))
+        self.commands.append(Dispatch(self.device.program(name, source), block, buffers, sub_launches))
         self.kernels.append(KernelInfo(name, self.target, group))
 
     def dispatch_per_element(self, file: str, defines: Defines, out: Operand, steps: int, /, **arguments: Any) -> None:

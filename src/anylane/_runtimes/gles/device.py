@@ -34,7 +34,7 @@ class Buffer:
 
 
 class Device(gpu.Device):
-    group_limit, group_sides, operations_at_once = 128, (128, 128, 64), 2**28  # the least that the standard allows
+    group_limit, max_group_sizes, operations_at_once = 128, (128, 128, 64), 2**28  # the least that the standard allows
 
     def __init__(self, info: gles.DeviceInfo) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class Device(gpu.Device):
         self._programs: dict[str, int] = {}
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="anylane-gles", daemon=True).start()
-        self._on_its_thread(self._open)
+        self._run_on_gl_thread(self._open)
 
     def _open(self) -> None:
         try:
@@ -64,15 +64,15 @@ class Device(gpu.Device):
 
     def _serve(self) -> None:
         while True:
-            self._do(*self._jobs.get())
+            self._run_job(*self._jobs.get())
 
-    def _do(self, future: Future[Any], job: Callable[[], Any]) -> None:
+    def _run_job(self, future: Future[Any], job: Callable[[], Any]) -> None:
         try:
             future.set_result(job())
         except Exception as error:
             future.set_exception(error)
 
-    def _on_its_thread(self, job: Callable[[], _Result]) -> _Result:
+    def _run_on_gl_thread(self, job: Callable[[], _Result]) -> _Result:
         if os.getpid() != self._owner:
             raise TargetUnavailable(
                 "target 'gles' is unavailable: this process was forked after it was used, and a driver does not "
@@ -92,9 +92,9 @@ class Device(gpu.Device):
     def allocate(self, size: int) -> Buffer:
         if size > self._largest_buffer:
             raise ResourceError(f"{self.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
-        return self._on_its_thread(lambda: self._take(max(size + -size % 16, 16)))  # shaders see whole words
+        return self._run_on_gl_thread(lambda: self._allocate(max(size + -size % 16, 16)))  # shaders see whole words
 
-    def _take(self, size: int) -> Buffer:
+    def _allocate(self, size: int) -> Buffer:
         gl = self.gl
         while self._dropped:
             bytes_held, name = self._in_use.pop(self._dropped.popleft())
@@ -102,7 +102,7 @@ class Device(gpu.Device):
             self._idle_bytes += bytes_held
         if self._idle.get(size):
             self._idle_bytes -= size
-            return self._lend(self._idle[size].pop(), size)
+            return self._track(self._idle[size].pop(), size)
         if self._idle_bytes > _IDLE_BYTES:
             self._delete([name for names in self._idle.values() for name in names])
             self._idle.clear()
@@ -114,9 +114,9 @@ class Device(gpu.Device):
         except egl.gl_error():
             self._delete([name])
             raise
-        return self._lend(name, size)
+        return self._track(name, size)
 
-    def _lend(self, name: int, size: int) -> Buffer:
+    def _track(self, name: int, size: int) -> Buffer:
         """The callback is no Python function, since a Ctrl-C that arrived inside one would be lost."""
         buffer = Buffer(name, size)
         self._in_use[weakref.ref(buffer, self._dropped.append)] = size, name
@@ -127,7 +127,7 @@ class Device(gpu.Device):
 
     def copy(self, to: Any, source: Any, size: int) -> None:
         if size:
-            self._on_its_thread(lambda: self._copy(to, source, size))
+            self._run_on_gl_thread(lambda: self._copy(to, source, size))
 
     def _copy(self, to: Any, source: Any, size: int) -> None:
         gl, read, write = self.gl, self.gl.GL_COPY_READ_BUFFER, self.gl.GL_COPY_WRITE_BUFFER
@@ -150,10 +150,10 @@ class Device(gpu.Device):
     def program(self, name: str, source: str) -> int:
         """Drivers keep their own caches on disk."""
         if source not in self._programs:
-            self._programs[source] = self._on_its_thread(lambda: self._linked(name, source))
+            self._programs[source] = self._run_on_gl_thread(lambda: self._link(name, source))
         return self._programs[source]
 
-    def _linked(self, name: str, source: str) -> int:
+    def _link(self, name: str, source: str) -> int:
         gl, log = self.gl, ctypes.create_string_buffer(4096)
         text = (ctypes.c_char_p * 1)(source.encode())
         program = int(
@@ -169,7 +169,7 @@ class Device(gpu.Device):
         return program
 
     def execute(self, commands: Sequence[gpu.Command], tensors: list[DeviceTensor]) -> None:
-        self._on_its_thread(lambda: [command(self.gl, tensors) for command in commands])
+        self._run_on_gl_thread(lambda: [command(self.gl, tensors) for command in commands])
 
     def measure(self, commands: Sequence[gpu.Command], tensors: list[DeviceTensor]) -> list[float]:
         def seconds(command: gpu.Command) -> float:
@@ -179,10 +179,10 @@ class Device(gpu.Device):
             self.gl.glFinish()
             return time.perf_counter() - start
 
-        return self._on_its_thread(lambda: list(map(seconds, commands)))
+        return self._run_on_gl_thread(lambda: list(map(seconds, commands)))
 
     def finish(self) -> None:
-        self._on_its_thread(lambda: self.gl.glFinish())
+        self._run_on_gl_thread(lambda: self.gl.glFinish())
 
 
 _device: Device | None = None

@@ -36,7 +36,7 @@ class DeviceBuilder(Builder):
     def allows(self, group: Sequence[int]) -> bool:
         """Whether the device takes this work-group size at all. A kernel may still not."""
         device = self.device
-        return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.group_sides))
+        return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.max_group_sizes))
 
     def prepare(self, source: Operand, how: Hashable, spec: Spec, fill: Callable[[Any, Operand], object]) -> Operand:
         """What `fill(build, out)` makes from `source`. If that is a constant, it is made once, now."""
@@ -46,17 +46,17 @@ class DeviceBuilder(Builder):
         key = self.device, source[1:], how
         tensor = source.buffer.derived.get(key)
         if tensor is None:
-            aside = type(self)(self.target, self.device)
-            aside.resident = True
-            fill(aside, aside.result(spec, None))
-            tensor = source.buffer.derived[key] = aside.finish().run([], None)[0]
+            separate_build = type(self)(self.target, self.device)
+            separate_build.resident = True
+            fill(separate_build, separate_build.result(spec, None))
+            tensor = source.buffer.derived[key] = separate_build.finish().run([], None)[0]
         self.owned.append(tensor)
         return Operand.dense(Temporary(spec.nbytes, tensor._buffer), spec)
 
     def locate(self, operand: Operand) -> Any:
         """An operand's buffer, or if that changes from run to run, its position among the run's arrays."""
         if isinstance(operand.buffer, Constant):
-            return self._uploaded(operand.buffer)._buffer
+            return self._upload_constant(operand.buffer)._buffer
         return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
 
     def split_launch(
@@ -64,11 +64,13 @@ class DeviceBuilder(Builder):
     ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
         """Offsets and sizes, in work-items, of launches that cover the grid and do not last long."""
         spans, room = [], self.device.operations_at_once // (operations * math.prod(group))
-        for items, side, limit in zip(grid, group, self.max_groups):
-            groups = -(-items // side)
+        for items, group_size, limit in zip(grid, group, self.max_groups):
+            groups = -(-items // group_size)
             step = max(min(groups, room, limit), 1)
             room //= step
-            spans.append([(start * side, min(step, groups - start) * side) for start in range(0, groups, step)])
+            spans.append(
+                [(start * group_size, min(step, groups - start) * group_size) for start in range(0, groups, step)]
+            )
         for piece in itertools.product(*spans):
             offsets, sizes = zip(*piece)
             yield offsets, sizes
@@ -76,11 +78,11 @@ class DeviceBuilder(Builder):
     def finish(self) -> Program:
         return DeviceProgram(self)
 
-    def _place(self, size: int) -> Any:
+    def _locate_temporary(self, size: int) -> Any:
         self.owned.append(buffer := self.device.allocate(size))
         return buffer
 
-    def _uploaded(self, constant: Constant) -> DeviceTensor:
+    def _upload_constant(self, constant: Constant) -> DeviceTensor:
         tensor = constant.derived.get(self.device)
         if tensor is None:
             tensor = constant.derived[self.device] = upload(self.device, self.target, constant.array)

@@ -20,7 +20,7 @@ class Device(ABC):
 
     name: str
     group_limit: int
-    group_sides: tuple[int, ...]
+    max_group_sizes: tuple[int, ...]
     operations_at_once: int  # in one launch. A display's watchdog resets the GPU after about two seconds
 
     def __init__(self) -> None:

@@ -16,17 +16,19 @@ class DeviceProgram(Program):
         self._device, self._target, self._commands = build.device, build.target, build.commands
         self._outputs, self._execute = build.outputs, build.device.execute
         self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
-        self._watches = [(operand.spec, build.locate(operand), check) for operand, check in build.run_checks]
+        self._run_checks = [(operand.spec, build.locate(operand), check) for operand, check in build.run_checks]
         # Whether every array that it is given, results included, is on the device already.
-        self._is_plain = not build.run_checks and all(type(each) is DeviceTensor for each in build.examples.values())
+        self._is_all_on_device = not build.run_checks and all(
+            type(each) is DeviceTensor for each in build.examples.values()
+        )
 
     def timed(self, seconds: list[float]) -> Program:
-        twin = copy.copy(self)
-        twin._execute = lambda *work: seconds.extend(self._device.measure(*work))
-        return twin
+        timed_copy = copy.copy(self)
+        timed_copy._execute = lambda *work: seconds.extend(self._device.measure(*work))
+        return timed_copy
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
-        if self._is_plain and outs and len(outs) == 1:
+        if self._is_all_on_device and outs and len(outs) == 1:
             for tensor in arrays:
                 if tensor._memory == outs[0]._memory:
                     break
@@ -46,7 +48,7 @@ class DeviceProgram(Program):
             ]
         with device.turn:
             self._execute(self._commands, tensors + results)
-            for spec, buffer, check in self._watches:
+            for spec, buffer, check in self._run_checks:
                 device.copy(seen := empty(spec.shape, spec.dtype), buffer, spec.nbytes)
                 check(seen)
 

@@ -23,7 +23,7 @@ class Divisor(NamedTuple):
 
 def fits_int32(*operands: Operand) -> bool:
     return all(
-        max(each.size, each.offset + sum(abs(stride) * side for side, stride in zip(each.shape, each.strides)))
+        max(each.size, each.offset + sum(abs(stride) * size for size, stride in zip(each.shape, each.strides)))
         < _MAX_INT32_OFFSET
         for each in operands
     )

@@ -35,8 +35,8 @@ class Choice(NamedTuple):
 class Kernel:
     """Each launch has a kernel object of its own, so that its arguments stay bound."""
 
-    def __init__(self, device: Device, program: Any, name: str, variety: str = "") -> None:
-        self.name, self.variety, self.handle = name, variety, cl.Kernel(program, name)
+    def __init__(self, device: Device, program: Any, name: str, defines_digest: str = "") -> None:
+        self.name, self.defines_digest, self.handle = name, defines_digest, cl.Kernel(program, name)
         info = cl.kernel_work_group_info
         self.group_limit = min(device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle))
         self._fits = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device.handle) <= device.local_bytes
@@ -70,7 +70,7 @@ class OpenCLBuilder(DeviceBuilder):
 
         `name` and `problem` make the configuration's id. If `grouped`, a setting starts with its work-group.
         """
-        configuration = _id(name, problem)
+        configuration = _configuration_id(name, problem)
         taken = self._preferences(configuration, candidates, grouped)[0]
         self.choices[configuration] = Choice(list(dict.fromkeys(candidates)), taken)
         return taken
@@ -101,7 +101,10 @@ class OpenCLBuilder(DeviceBuilder):
 
         The last has a group of 1, which every device allows.
         """
-        configuration, allowed = _id(name, problem), [each for each in candidates if self.allows(each[:2])]
+        configuration, allowed = (
+            _configuration_id(name, problem),
+            [each for each in candidates if self.allows(each[:2])],
+        )
         for setting in self._preferences(configuration, allowed, True):
             kernel = self.kernel(file, name, {"GROUP_X": setting[0], "GROUP_Y": setting[1], **defines(setting)})
             if kernel.allows(setting[:2]):
@@ -129,8 +132,10 @@ class OpenCLBuilder(DeviceBuilder):
                 kernel.handle.set_arg(
                     next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
                 )
-        pieces = [(start if any(start) else None, size) for start, size in self.split_launch(grid, group, operations)]
-        self.commands.append(Launch(self.device.queue, kernel.handle, slots, group, pieces))
+        sub_launches = [
+            (start if any(start) else None, size) for start, size in self.split_launch(grid, group, operations)
+        ]
+        self.commands.append(Launch(self.device.queue, kernel.handle, slots, group, sub_launches))
         self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 
     def run_source(
@@ -165,7 +170,7 @@ class OpenCLBuilder(DeviceBuilder):
     def is_writable(self, operand: Operand) -> bool:
         return any(operand.buffer == each.buffer for each in self.writable)
 
-    def copier(self, to: Any, source: Any) -> Command:
+    def copy_command(self, to: Any, source: Any) -> Command:
         """A copy between two operands, or an operand and an image."""
         ends = [self.locate(end) if isinstance(end, Operand) else end for end in (to, source)]
         operand = to if isinstance(to, Operand) else source
@@ -192,25 +197,29 @@ class OpenCLBuilder(DeviceBuilder):
         self.commands.append(fill)
 
     def bind(self, kernel: Any, parameter: int, operand: Operand, slots: list[tuple[int, int]]) -> None:
-        if isinstance(place := self.locate(operand), int):
-            slots.append((parameter, place))
+        if isinstance(location := self.locate(operand), int):
+            slots.append((parameter, location))
         else:
-            kernel.set_arg(parameter, place)
+            kernel.set_arg(parameter, location)
 
     def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, ...]:
         """By default one of three shapes, since some drivers compile again for each."""
-        (usual, tall), sides = self.device.family.group, self.device.group_sides
-        total = _power_of_two(min(kernel.group_limit, usual * tall))
-        across = min(total, _power_of_two(sides[0]), 8 if grid[0] <= 16 else total if grid[1] < tall else usual)
-        default = across, min(total // across, _power_of_two(sides[1]))
+        (default_x, default_y), max_sizes = self.device.family.group, self.device.max_group_sizes
+        total = _floor_power_of_two(min(kernel.group_limit, default_x * default_y))
+        group_x = min(
+            total,
+            _floor_power_of_two(max_sizes[0]),
+            8 if grid[0] <= 16 else total if grid[1] < default_y else default_x,
+        )
+        default = group_x, min(total // group_x, _floor_power_of_two(max_sizes[1]))
         useful = [each for each in _GROUPS if each[0] < 2 * max(grid[0], 8) and each[1] < 2 * grid[1]]
         others = (each for each in (*useful, self.work_group or default) if self.allows(each) and kernel.allows(each))
-        return self.choose(f"{kernel.name} group", (kernel.variety, grid), [default, *others], True)
+        return self.choose(f"{kernel.name} group", (kernel.defines_digest, grid), [default, *others], True)
 
 
-def _id(name: str, problem: Iterable[Any]) -> str:
+def _configuration_id(name: str, problem: Iterable[Any]) -> str:
     return " ".join([name, *("x".join(map(str, p)) if isinstance(p, tuple | list) else str(p) for p in problem)])
 
 
-def _power_of_two(limit: int) -> int:
+def _floor_power_of_two(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)

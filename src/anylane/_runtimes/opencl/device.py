@@ -73,7 +73,10 @@ class Device(gpu.Device):
             self._kept.append(buffer)
         with self.failures():
             self.queue, self.handle, self.context = queue, queue.device, queue.context
-            self.group_limit, self.group_sides = self.handle.max_work_group_size, tuple(self.handle.max_work_item_sizes)
+            self.group_limit, self.max_group_sizes = (
+                self.handle.max_work_group_size,
+                tuple(self.handle.max_work_item_sizes),
+            )
             self.local_bytes: int = self.handle.local_mem_size
             self.family = family_of(info.kind, f"{self.handle.vendor} {info.name}")
             self.nvidia = 0  # the compute capability, as 90 for 9.0
@@ -170,8 +173,8 @@ def open_device(target: str) -> Device:
         _refuse_fork()
     name = str(device_name(target))
     with locks.setup:
-        if name not in _devices and (queue := queues.named(name)) is not None:
-            _devices[name] = Device(opencl.described(queue.device), queue)
+        if name not in _devices and (queue := queues.find_queue(name)) is not None:
+            _devices[name] = Device(opencl.describe_device(queue.device), queue)
         elif name not in _devices:
             _devices[name] = Device(opencl.listing().devices[int(name.removeprefix("opencl:"))])
         return _devices[name]

@@ -12,7 +12,7 @@ def is_array(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
 
 
-def _fault(array: Any, written: bool) -> str | None:
+def _find_problem(array: Any, written: bool) -> str | None:
     cl, buffer = sys.modules["pyopencl"], array.base_data
     if array.queue is None:
         return "has no queue (call .with_queue())"
@@ -39,7 +39,7 @@ def wrap_array(array: Any, written: bool = False) -> DeviceTensor:
     from ._import import cl
     from .device import open_device
 
-    if fault := _fault(array, written):
+    if fault := _find_problem(array, written):
         raise ValueError(f"a pyopencl array that {fault}")
     target = queues.name_of(array.queue)
     tensor = DeviceTensor(

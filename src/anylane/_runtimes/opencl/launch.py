@@ -8,10 +8,10 @@ from typing import Any
 from ..gpu.tensor import DeviceTensor
 from ._import import cl
 
-Piece = tuple[tuple[int, ...] | None, tuple[int, ...]]  # a global offset and size
+SubLaunch = tuple[tuple[int, ...] | None, tuple[int, ...]]  # a global offset and size
 
 
-def _drivers_own() -> Any:
+def _find_native_enqueue() -> Any:
     """The function that pyopencl calls, found in the order that the dynamic linker looks, or None.
 
     pyopencl always asks for an event, which on NVIDIA costs more than the launch.
@@ -24,7 +24,7 @@ def _drivers_own() -> Any:
     return None
 
 
-_enqueue, _enqueue_without_event = cl.enqueue_nd_range_kernel, _drivers_own()
+_enqueue, _enqueue_without_event = cl.enqueue_nd_range_kernel, _find_native_enqueue()
 
 
 def _sizes(numbers: Sequence[int] | None) -> Any:
@@ -33,14 +33,23 @@ def _sizes(numbers: Sequence[int] | None) -> Any:
 
 class Launch:
     def __init__(
-        self, queue: Any, kernel: Any, slots: list[tuple[int, int]], group: tuple[int, ...] | None, pieces: list[Piece]
+        self,
+        queue: Any,
+        kernel: Any,
+        slots: list[tuple[int, int]],
+        group: tuple[int, ...] | None,
+        sub_launches: list[SubLaunch],
     ) -> None:
         """A slot is a kernel parameter, and which of the run's arrays it takes."""
-        self.kernel, self.slots, self.group, self.pieces = kernel, slots, group, pieces
+        self.kernel, self.slots, self.group, self.sub_launches = kernel, slots, group, sub_launches
         self._set, self._arguments = kernel.set_arg, tuple[Any, ...]()
-        if _enqueue_without_event and len(pieces) == 1 and len(group or pieces[0][1]) == len(pieces[0][1]):
+        if (
+            _enqueue_without_event
+            and len(sub_launches) == 1
+            and len(group or sub_launches[0][1]) == len(sub_launches[0][1])
+        ):
             handles = (ctypes.c_void_p.from_param(each.int_ptr) for each in (queue, kernel))
-            self._arguments = *handles, len(pieces[0][1]), *map(_sizes, (*pieces[0], group)), 0, None, None
+            self._arguments = *handles, len(sub_launches[0][1]), *map(_sizes, (*sub_launches[0], group)), 0, None, None
 
     def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
         """On the queue that it was made for. If the driver refuses, pyopencl tries again, and says why."""
@@ -54,9 +63,9 @@ class Launch:
         for parameter, slot in self.slots:
             self._set(parameter, tensors[slot]._buffer)
         events = []
-        for offset, size in self.pieces:
+        for offset, size in self.sub_launches:
             events.append(_enqueue(queue, self.kernel, size, self.group, offset))
-            if len(self.pieces) > 1:
+            if len(self.sub_launches) > 1:
                 queue.flush()  # so that the driver cannot join them again
             if len(events) > 2:
                 events[-3].wait()  # with little in the queue, Ctrl-C ends a long launch

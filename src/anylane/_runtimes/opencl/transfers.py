@@ -14,7 +14,7 @@ from ..threads import get_num_threads
 from ._import import cl
 from .device import Device
 
-_COPIERS, _SHARED_COPY = 4, 4 << 20  # one core cannot copy as fast as the bus carries
+_MAX_COPY_THREADS, _MIN_PARALLEL_COPY_BYTES = 4, 4 << 20  # one core cannot copy as fast as the bus carries
 
 
 class TransferPipeline:
@@ -25,7 +25,9 @@ class TransferPipeline:
     def __init__(self, device: Device, target: str) -> None:
         self._device, self._target = device, target
         with device.failures():
-            self._up, self._down = (cl.CommandQueue(device.context, device.handle) for _ in range(2))
+            self._upload_queue, self._download_queue = (
+                cl.CommandQueue(device.context, device.handle) for _ in range(2)
+            )
         self._pinned: dict[tuple[Any, ...], np.ndarray] = {}
         self._tensors: dict[tuple[Any, ...], DeviceTensor] = {}
         self._fetching: list[Any] = []
@@ -38,14 +40,14 @@ class TransferPipeline:
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(cl.Error):
-            self._up.finish()
-            self._down.finish()
+            self._upload_queue.finish()
+            self._download_queue.finish()
             for array in self._pinned.values():
-                array.base.release(self._up)  # type: ignore[union-attr]
-            self._up.finish()
+                array.base.release(self._upload_queue)  # type: ignore[union-attr]
+            self._upload_queue.finish()
 
     def _copy(self, to: np.ndarray, source: np.ndarray) -> None:
-        if to.nbytes < _SHARED_COPY or (parts := min(_COPIERS, get_num_threads())) == 1:
+        if to.nbytes < _MIN_PARALLEL_COPY_BYTES or (parts := min(_MAX_COPY_THREADS, get_num_threads())) == 1:
             np.copyto(to, source)
             return
         if source.flags.c_contiguous:
@@ -68,7 +70,7 @@ class TransferPipeline:
         if key not in self._pinned:
             buffer = cl.Buffer(self._device.context, cl.mem_flags.ALLOC_HOST_PTR, spec.nbytes)
             flags = cl.map_flags.READ | cl.map_flags.WRITE
-            self._pinned[key] = cl.enqueue_map_buffer(self._up, buffer, flags, 0, (spec.nbytes,), np.uint8)[0]
+            self._pinned[key] = cl.enqueue_map_buffer(self._upload_queue, buffer, flags, 0, (spec.nbytes,), np.uint8)[0]
         return self._pinned[key].view(spec.dtype).reshape(spec.shape)
 
     def upload(self, array: np.ndarray) -> DeviceTensor:
@@ -81,8 +83,8 @@ class TransferPipeline:
         if array.size:
             with device.failures():
                 self._copy(staging := self._staging(spec), array)
-                copied = cl.enqueue_copy(self._up, tensor._buffer, staging, is_blocking=False)
-                self._up.flush()
+                copied = cl.enqueue_copy(self._upload_queue, tensor._buffer, staging, is_blocking=False)
+                self._upload_queue.flush()
                 cl.enqueue_barrier(device.queue, [copied])
         self._held.append(copied)  # whose end pyopencl would wait for, if it were dropped
         return tensor
@@ -95,8 +97,8 @@ class TransferPipeline:
         with device.failures():
             staging, made = self._staging(result._spec), cl.enqueue_marker(device.queue)
             device.queue.flush()
-            copied = cl.enqueue_copy(self._down, staging, result._buffer, is_blocking=False, wait_for=[made])
-            self._down.flush()
+            copied = cl.enqueue_copy(self._download_queue, staging, result._buffer, is_blocking=False, wait_for=[made])
+            self._download_queue.flush()
         self._held.append(result)
 
         def fetch() -> np.ndarray:

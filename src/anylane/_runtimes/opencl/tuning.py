@@ -14,7 +14,7 @@ from typing import Any
 from ..._base.errors import ValidationError
 
 FORMAT = 1
-MOST_BYTES = 16 << 20
+MAX_BYTES = 16 << 20
 
 Settings = Mapping[str, tuple[int, ...]]
 
@@ -31,7 +31,7 @@ def path() -> str | None:
     return os.path.join(folder, "tuning.json") if os.path.isabs(folder) else None
 
 
-def _checked(data: Any) -> dict[str, dict[str, tuple[int, ...]]]:
+def _validate(data: Any) -> dict[str, dict[str, tuple[int, ...]]]:
     if not isinstance(data, dict) or type(data.get("format")) is not int:
         raise ValueError("it has no format number")
     if data["format"] != FORMAT:
@@ -47,15 +47,15 @@ def _checked(data: Any) -> dict[str, dict[str, tuple[int, ...]]]:
 
 
 @functools.lru_cache(4)
-def _parsed(file: str, *state: int) -> dict[str, dict[str, tuple[int, ...]]]:
+def _parse(file: str, *state: int) -> dict[str, dict[str, tuple[int, ...]]]:
     try:
         if not os.path.isfile(file):
             raise ValueError("it is not a regular file")
         with open(file, "rb") as stream:
-            text = stream.read(MOST_BYTES + 1)
-        if len(text) > MOST_BYTES:
-            raise ValueError(f"it is larger than {MOST_BYTES >> 20} MiB")
-        return _checked(json.loads(text))
+            text = stream.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
+        return _validate(json.loads(text))
     except (OSError, ValueError, RecursionError) as error:
         advice = "Delete it, or set ANYLANE_TUNING to another"
         raise ValidationError(f"the tuning file {file} cannot be used: {error}. {advice}") from None
@@ -67,7 +67,7 @@ def read(file: str | None) -> dict[str, dict[str, tuple[int, ...]]]:
         state = os.stat(file or "")
     except OSError:
         return {}
-    return _parsed(file, state.st_ino, state.st_mtime_ns, state.st_size)
+    return _parse(file, state.st_ino, state.st_mtime_ns, state.st_size)
 
 
 def merge(file: str, device: str, settings: Settings) -> bytes:

@@ -79,9 +79,9 @@ def add_launch(
             value = make_image(build, parameter, argument)
             operand = argument.array if isinstance(argument, Image) else argument
             # A result goes in as well as out, so pixels that the kernel leaves alone stay as they were.
-            build.commands.append(build.copier(value, operand))
+            build.commands.append(build.copy_command(value, operand))
             if parameter.is_written_image:
-                afterwards.append(build.copier(operand, value))
+                afterwards.append(build.copy_command(operand, value))
         elif parameter.base_type == "sampler_t":
             require_images(build)
             value = make_sampler(build, parameter, argument)
@@ -152,7 +152,7 @@ def _buffer(build: "OpenCLBuilder", parameter: Parameter, operand: Any, work_ite
         return operand
     # Nothing stops the kernel from writing here, and other nodes may read this array.
     copy = build.temporary(operand.spec)
-    build.commands.append(build.copier(copy, operand))
+    build.commands.append(build.copy_command(copy, operand))
     return copy
 
 
