@@ -17,7 +17,8 @@ class Variant(NamedTuple):
     features: tuple[str, ...]  # LLVM's spelling, with everything that they imply
     lanes: int  # float32 lanes in a register
     gemm: GemmTiling
-    # LLVM intrinsics that do one register's worth of a verb. A verb that is not named here takes its portable form.
+    # LLVM intrinsics that do one register's worth of an op. An op that is not named here takes its portable form.
+    # Each key starts with the name of the lowering that uses it, which is how it enters a kernel's cache key.
     instructions: Mapping[str, str]
     tune: str = "generic"  # whose scheduling model to use; enables no instructions
 
@@ -125,5 +126,5 @@ VARIANTS = {
 
 
 def baseline(architecture: str) -> Variant:
-    """The variant that every CPU of an architecture runs."""
+    """Returns the variant that every CPU of an architecture runs."""
     return [variant for variant in VARIANTS.values() if variant.architecture == architecture][-1]

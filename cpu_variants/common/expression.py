@@ -1,7 +1,7 @@
 """Element-wise formulas, put together from primitives. A work item is one segment of one row.
 
 A formula is a tree, and so is its record of arguments. Each node becomes a function that calls its children, so a whole
-fused chain is inlined into one loop. Every array is dense or constant along a row. `layout` has the lengths of the
+fused chain is inlined into one loop. Every array is dense or constant along a row. `layout` has the sizes of the
 other axes, and then each array's strides along them, the output's first.
 """
 
@@ -42,7 +42,7 @@ _PREFETCH_BYTES = 2048  # bytes
 
 
 class Formula(NamedTuple):
-    """`primitive` is one of those below, or a leaf: "row", "repeated" (along a row), "number" or "table"."""
+    """A node of an expression. `primitive` is in `PRIMITIVES`, or is a leaf: "row", "repeated", "number" or "table"."""
 
     primitive: str
     dtype: str
@@ -63,13 +63,13 @@ Evaluate = Callable[[Any, Pointer, int], Vector]  # (arguments, each array's row
 
 
 def _round(x: Vector) -> Vector:
-    """To nearest, saturating, with NaN as 0."""
+    """Rounds to the nearest int32, saturating, with NaN as 0."""
     bounded = minimum(maximum(where(x == x, x, 0.0), -2147483648.0), 2147483520.0)
     return where(x >= 2147483648.0, 2147483647, nearest(bounded))
 
 
 def _quotient(a: Vector, b: Vector) -> Vector:
-    """Of 16-bit values, whose float32 quotient is near enough to round exactly."""
+    """Divides 16-bit values to the nearest integer. Their float32 quotient is accurate enough to round exactly."""
     return where(b == 0, 0, nearest(cast(a, float32) / cast(where(b == 0, 1, b), float32)))
 
 
@@ -80,7 +80,7 @@ _TINY = 2.0**-126
 
 
 def _turns(x: Vector, y: Vector) -> Vector:
-    """The direction of (x, y), from 0 to 1."""
+    """Returns the direction of (x, y) as a fraction of a turn, from 0 to 1."""
     steep = abs(y) > abs(x)
     t = where(steep, abs(x), abs(y)) / maximum(_TINY, where(steep, abs(y), abs(x)))
     s = t * t
@@ -119,7 +119,10 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
 
 @functools.cache
 def make_byte_lookup(LANES: int) -> Callable[[Pointer, Vector], Vector]:
-    """Looks in each sixteenth of the table by the low four bits, and chooses among those by the high four."""
+    """Returns a lookup in a table of 256 bytes.
+
+    It shuffles each sixteenth of the table by the low four bits, and selects among those by the high four.
+    """
     if LANES < 32:  # sixteen shuffles then take longer than a load for each byte
         return PRIMITIVES["lookup"]
     REPEATED = Pattern(lane % 16 for lane in range(LANES))
@@ -154,7 +157,10 @@ def _primitive_function(formula: Formula, lanes: int) -> Callable[..., Vector]:
 
 @functools.cache
 def _make_evaluate(formula: Formula, LANES: int) -> Evaluate:
-    """A node's arguments are its child's, or a `Pair` of its first child's and the others'."""
+    """Returns the function that computes one vector of a formula.
+
+    A node's arguments are its only child's, or a `Pair` of its first child's and the others'.
+    """
     ELEMENT, ITEM = np.dtype(formula.dtype).type, np.dtype(formula.dtype).itemsize
 
     def row(array: Array, rows: Pointer, x: int) -> Vector:
@@ -191,7 +197,7 @@ def _make_evaluate(formula: Formula, LANES: int) -> Evaluate:
 
 @functools.cache
 def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
-    """Rows are at least `LANES` long."""
+    """Returns the kernel of a formula, for rows of at least `LANES` elements."""
     evaluate, ITEM = _make_evaluate(formula, LANES), np.dtype(formula.dtype).itemsize
 
     def elementwise(

@@ -1,4 +1,8 @@
-"""Kernels that only move bytes: rearranging by strides, and padding."""
+"""Copies between arrays of any strides.
+
+The destination has rows of `width` units, where a unit is a run of bytes that is dense in both arrays. A work item is a
+band of rows. `layout` is as `find_rows` takes it, with the destination first.
+"""
 
 import functools
 from collections.abc import Callable
@@ -24,12 +28,12 @@ from .strides import find_rows
 
 BAND_ROWS = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
 ANY_SIZE = 0
-_ONE_STORE = Pattern((0,))  # `store_at` keeps LLVM from storing the pieces one by one
+_ONE_STORE = Pattern((0,))  # `store_at` keeps LLVM from storing the units one by one
 
 
 @functools.cache
 def _make_block_transpose(lanes: int, unit_bytes: int) -> Callable[[Pointer, int, Pointer, int], None]:
-    """Transposes a square of pieces in each 16 bytes of a register, by interleaving its rows log2(side) times."""
+    """Returns a transpose of the square of units in each 16 bytes of a register, by interleaving its rows."""
     SIDE, HALF, BYTES, SQUARES = 16 // unit_bytes, 8 // unit_bytes, 4 * lanes, lanes // 4
     ROUNDS = SIDE.bit_length() - 1
     LOW = Pattern(
@@ -57,10 +61,10 @@ def _make_block_transpose(lanes: int, unit_bytes: int) -> Callable[[Pointer, int
 
 @functools.cache
 def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
-    """Fills rows of `width` pieces, each of `size` bytes, from any strides. `UNIT_BYTES` is that size, or `ANY_SIZE`."""
+    """Returns the kernel for units of `UNIT_BYTES` bytes. With `ANY_SIZE`, their `size` is a run-time value."""
     BYTES, copy = UNIT_BYTES or 1, make_copy(lanes)
     TRIPLES = UNIT_BYTES == 3
-    COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # pieces to a step
+    COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # units to a step
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
     STEP_BYTES = COUNT * BYTES
     BLOCKS = UNIT_BYTES in (1, 2, 4)
@@ -117,7 +121,10 @@ def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
 
 @functools.cache
 def interleave_kernel(LANES: int, PLANES: int) -> Callable[..., None]:
-    """Interleaves a few dense runs of 4-byte elements, each at least a vector long. A work item is one set of them."""
+    """Returns a kernel that interleaves a few dense runs of 4-byte elements, each at least a vector long.
+
+    A work item is one set of runs.
+    """
     INTERLEAVED = Pattern(lane // PLANES + lane % PLANES * LANES for lane in range(PLANES * LANES))
 
     def interleave(

@@ -1,4 +1,4 @@
-"""LLVM IR to an object file that needs nothing outside itself."""
+"""Compiles LLVM IR to an object file that needs nothing outside itself."""
 
 import re
 import struct
@@ -28,13 +28,13 @@ def _machine(variant: Variant, system: str) -> Any:
 
 
 def _disable_runtime_unrolling(text: str) -> str:
-    """Only loops of constant length may be unrolled. Unrolling others makes long code that is no faster."""
+    """Lets only loops of constant length be unrolled. Unrolling others makes long code that is no faster."""
     marked = re.sub(r"(?m)^  br label .*", r"\g<0>, !llvm.loop !1000000", text)
     return f'{marked}\n!1000000 = distinct !{{!1000000, !{{!"llvm.loop.unroll.runtime.disable"}}}}\n'
 
 
 def _stack_probe() -> str:
-    """Windows grows a stack only page by page, so a large frame first calls this. It needs no register."""
+    """Returns the IR of a stack probe that needs no register. Windows grows a stack only page by page."""
     touches = (
         f"%{n} = getelementptr i8, i8* %room, i64 {_MAX_FRAME_BYTES - 1 - 4096 * n}\nstore volatile i8 0, i8* %{n}\n"
         for n in range(_MAX_FRAME_BYTES // 4096)

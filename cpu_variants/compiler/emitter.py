@@ -1,4 +1,4 @@
-"""Typed LLVM values, and the small steps that the verbs are assembled from."""
+"""Typed LLVM values, and the small steps that the ops are assembled from."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -54,7 +54,7 @@ class Emitter:
         return self.builder.call(function, arguments)
 
     def native(self, verb: str, result: str, *vectors: Value) -> Value | None:
-        """Applies the variant's own instruction register by register, or gives None if it has none that fits."""
+        """Applies the variant's own instruction register by register, or returns None if it has none that fits."""
         name = self.variant.instructions.get(verb)
         register = self.variant.lanes * 32
         count, rest = divmod(vectors[0].kind.lanes * bits(vectors[0].kind.dtype), register)
@@ -109,7 +109,7 @@ class Emitter:
         return Value(ir.Constant(llvm_type(kind), [number] * kind.lanes), kind)
 
     def unify(self, a: Value, b: Value) -> tuple[Value, Value]:
-        """Two operands brought to one type. A scalar takes the type of the vector beside it."""
+        """Brings two operands to one type. A scalar takes the type of the vector beside it."""
         if a.kind.pointer or b.kind.pointer or (a.kind.lanes and b.kind.lanes and a.kind != b.kind):
             raise TypeError(f"cannot combine {a.kind} with {b.kind}")
         if not a.kind.lanes and not b.kind.lanes:

@@ -1,10 +1,10 @@
 """Python to unoptimised LLVM IR, through numba. Every use of numba's internals is in this module.
 
 numba compiles its own kind of helper for the host, which would put the wrong instructions in another variant's object.
-So each function is copied first, and in the copy every verb and every plain Python function that it names is replaced
+So each function is copied first, and in the copy every op and every plain Python function that it names is replaced
 by a callable of ours. Nothing is registered with numba for the user's own functions or types.
 
-The IR is the same for every variant, and is made once: verbs that differ between them are calls, defined afterwards.
+The IR is the same for every variant, and is made once: ops that differ between them are calls, defined afterwards.
 """
 
 import builtins
@@ -28,7 +28,7 @@ from .emitter import I8, I32, I64, Emitter, Value, llvm_type
 from .lowering.registry import OPERATORS, OPS, PER_VARIANT, Lowering
 
 _TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
-_ANY_VARIANT = VARIANTS["avx2"]  # for types, and for the verbs on which all variants agree
+_ANY_VARIANT = VARIANTS["avx2"]  # for types, and for the ops on which all variants agree
 _BASICS = (
     "numba.core.typing.builtins",
     "numba.core.typing.collections",
@@ -37,7 +37,7 @@ _BASICS = (
 
 
 class _MemoizedFunction(types.Function):
-    """numba resolves `a + b` afresh at each use, by rating every signature."""
+    """A function type that remembers its resolutions. numba would rate every signature at each use of `a + b`."""
 
     def __init__(self, candidates: Any) -> None:
         super().__init__(candidates)
@@ -51,7 +51,7 @@ class _MemoizedFunction(types.Function):
 
 
 class _TypingContext(typing_context.BaseContext):
-    """Scalars, tuples and ranges, without the NumPy and SciPy support that takes numba a second to load."""
+    """Types scalars, tuples and ranges, without the NumPy and SciPy support that takes numba a second to load."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class _TargetContext(cpu.CPUContext):
         self.install_registry(_LOWERINGS)
 
     def post_lowering(self, module: Any, library: Any) -> None:
-        """numba would link its memory manager here."""
+        """Does nothing, where numba would link its memory manager."""
 
 
 @functools.cache
@@ -112,7 +112,7 @@ class _Pipeline(compiler.CompilerBase):
 
 
 class _Native(types.Type):
-    """A vector or a pointer."""
+    """The numba type of a vector or a pointer."""
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
@@ -126,7 +126,7 @@ class _NativeModel(models.PrimitiveModel):
 
 
 class _Constant(types.Dummy):
-    """A Python object that travels in the type, and takes no room at run time."""
+    """The numba type of a Python object that is known when compiling, and takes no space at run time."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -138,7 +138,7 @@ class _Constant(types.Dummy):
 
 
 class _Callee(_Constant, types.Callable):
-    """A verb or a helper."""
+    """The numba type of an op or a helper function."""
 
     def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
         if kws:
@@ -221,7 +221,7 @@ def _op_result_type(lowering: Lowering, args: tuple[Any, ...]) -> Any:
 
 
 def _declare_op(module: Any, lowering: Lowering, args: tuple[Any, ...]) -> Any:
-    """The function that stands for a verb until the variant is known."""
+    """Declares the function that stands for an op until the variant is known."""
     name, result = ".".join(["anylane", lowering.__name__, *map(str, args)]), _op_result_type(lowering, args)
     parameters = [llvm_type(_kind(arg)) for arg, flag in zip(args, _run_time_flags(lowering)) if flag]
     kind = ir.FunctionType(ir.VoidType() if result is types.none else llvm_type(_kind(result)), parameters)
@@ -230,6 +230,7 @@ def _declare_op(module: Any, lowering: Lowering, args: tuple[Any, ...]) -> Any:
 
 @functools.cache
 def _define_op(lowering: Lowering, args: tuple[Any, ...], variant_name: str) -> str:
+    """Returns an IR module that defines that function for one variant."""
     function = _declare_op(ir.Module(), lowering, args)
     function.attributes.add("alwaysinline")
     emitter, given = Emitter(ir.IRBuilder(function.append_basic_block()), VARIANTS[variant_name]), iter(function.args)
@@ -300,7 +301,10 @@ class _Library(codegen.CPUCodeLibrary):
 
 
 def _wrap_for_numba(value: Any, names: Sequence[str]) -> Any:
-    """`names` are those that the function which refers to `value` uses, and so the attributes that it may take."""
+    """Returns what a kernel's copy sees in place of an outer variable.
+
+    `names` are those that the kernel uses, and so the attributes that it may take from a module.
+    """
     value = getattr(value, "py_func", value)  # a helper that its author gave to numba.njit
     if isinstance(value, python_types.ModuleType):
         module = python_types.ModuleType(value.__name__)
@@ -316,6 +320,7 @@ def _wrap_for_numba(value: Any, names: Sequence[str]) -> Any:
 
 @functools.cache
 def _compile(function: Any, args: tuple[Any, ...]) -> Any:
+    """Compiles a function for these argument types, as far as unoptimised IR."""
     scope, used = {**vars(builtins), **function.__globals__}, function.__code__.co_names
     names = {name: _wrap_for_numba(scope[name], used) for name in used if name in scope}
     cells = tuple(
@@ -330,6 +335,7 @@ def _compile(function: Any, args: tuple[Any, ...]) -> Any:
 
 
 def _unpack(context: Any, builder: Any, entry: Any, parameter: Parameter, next_word: Callable[[], Any]) -> Any:
+    """Emits the loads that rebuild one parameter from the argument words."""
     if isinstance(parameter, Record):
         fields = [_unpack(context, builder, entry, field, next_word) for field in parameter.fields]
         return context.make_tuple(builder, _numba_type(parameter), fields)
@@ -347,7 +353,7 @@ def _unpack(context: Any, builder: Any, entry: Any, parameter: Parameter, next_w
 
 @compiler_lock.global_compiler_lock
 def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Variant, symbol: str) -> list[str]:
-    """IR modules that together define `symbol`, with the calling convention of `signature`.
+    """Returns IR modules that together define `symbol`, with the calling convention of `runtime.abi`.
 
     With no `parameters`, `symbol` is instead a plain C function of int64 arguments.
     """

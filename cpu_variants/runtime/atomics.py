@@ -8,7 +8,7 @@ class _CompiledOnly(RuntimeError):
 
 
 def words_at(address: int) -> Pointer:
-    """The int64 values at an address."""
+    """Returns a pointer to the int64 values at an address."""
     raise _CompiledOnly
 
 
@@ -29,7 +29,7 @@ def atomic_add(p: Pointer, index: int, amount: int) -> int:
 
 
 def atomic_swap(p: Pointer, index: int, value: int) -> int:
-    """Returns the old value."""
+    """Writes a value, and returns the old one."""
     raise _CompiledOnly
 
 

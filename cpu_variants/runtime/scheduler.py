@@ -11,7 +11,7 @@ that has long waited for a worker sleeps too, until that worker wakes it.
 
 Kernels run in the standard floating-point mode, whatever the caller's is.
 
-Each thread starts on its own stretch of the items, and only then helps with the others'. So from step to step it keeps
+Each thread starts on its own partition of the items, and only then helps with the others. So from step to step it keeps
 to the same part of an image, which is still in its cache.
 """
 
@@ -47,7 +47,7 @@ SPINS = 4000  # about 0.1 ms
 
 
 def _run_items(address: int, bases: int, scratch: int, begin: int, end: int) -> None:
-    """Some items of the step at that address."""
+    """Runs a range of one step's work items on this thread."""
     function, arguments = words_at(address)[FUNCTION], address + 8 * ARGUMENTS
     if function != TASKS:
         call(function, arguments, bases, scratch, begin, end)
@@ -61,18 +61,20 @@ def _run_items(address: int, bases: int, scratch: int, begin: int, end: int) -> 
 
 
 def _take_chunks(pool: Pointer, number: int) -> None:
+    """Runs chunks of the current step until none is left, starting in this thread's own partition."""
     step = words_at(pool[STEP])
     scratch = pool[SCRATCH] + number * pool[SCRATCH_BYTES]
     for turn in range(number, number + pool[PARTITIONS]):
-        stretch = pool + (OWNER + turn % pool[PARTITIONS] * WORKER_WORDS)
-        while atomic_read(stretch, NEXT_ITEM) < stretch[LAST_ITEM]:
-            begin = atomic_add(stretch, NEXT_ITEM, step[GRAIN])
-            end = min(begin + step[GRAIN], stretch[LAST_ITEM])
+        partition = pool + (OWNER + turn % pool[PARTITIONS] * WORKER_WORDS)
+        while atomic_read(partition, NEXT_ITEM) < partition[LAST_ITEM]:
+            begin = atomic_add(partition, NEXT_ITEM, step[GRAIN])
+            end = min(begin + step[GRAIN], partition[LAST_ITEM])
             if begin < end:
                 _run_items(pool[STEP], pool[BASES], scratch, begin, end)
 
 
 def work(worker_address: int) -> None:
+    """Runs a worker thread's loop, which never ends."""
     worker = words_at(worker_address)
     pool = words_at(worker[POOL])
     set_float_mode(standard_float_mode())  # a thread starts with its creator's
@@ -91,11 +93,12 @@ def work(worker_address: int) -> None:
 
 
 def _run_in_parallel(pool: Pointer, helpers: int) -> None:
+    """Shares the current step with some workers, and returns when all of it is done."""
     step, pool[PARTITIONS] = words_at(pool[STEP]), helpers + 1
     for number in range(helpers + 1):
-        stretch = pool + (OWNER + number * WORKER_WORDS)
-        stretch[NEXT_ITEM] = step[FIRST] + (step[ITEMS] * number + helpers) // (helpers + 1)
-        stretch[LAST_ITEM] = step[FIRST] + (step[ITEMS] * (number + 1) + helpers) // (helpers + 1)
+        partition = pool + (OWNER + number * WORKER_WORDS)
+        partition[NEXT_ITEM] = step[FIRST] + (step[ITEMS] * number + helpers) // (helpers + 1)
+        partition[LAST_ITEM] = step[FIRST] + (step[ITEMS] * (number + 1) + helpers) // (helpers + 1)
     for index in range(helpers):
         worker = pool + (FIRST_WORKER + index * WORKER_WORDS)
         if atomic_swap(worker, STATE, ASSIGNED) == ASLEEP:
@@ -113,7 +116,7 @@ def _run_in_parallel(pool: Pointer, helpers: int) -> None:
 
 
 def run(program_address: int, tuple_address: int) -> None:
-    """The tuple holds the program's arrays, then its workspace. The bases are null, the workspace, and each array."""
+    """Runs every step of a program, on the arrays in a Python tuple."""
     header = words_at(program_address)
     pool, arrays, data_offset = words_at(header[0]), words_at(tuple_address + header[1]), header[2]
     array_count, scratch_bytes = header[3], header[6]

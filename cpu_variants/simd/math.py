@@ -23,7 +23,7 @@ _ROUNDING_BIAS = 1.5 * 2**23  # adding it leaves the nearest whole number in a f
 
 
 def _to_exponent_bits(shifted: Vector) -> Vector:
-    """In the place of a float's exponent."""
+    """Moves the integer that `_ROUNDING_BIAS` left in a float's low bits to the exponent field."""
     return bitcast(shifted, int32) << 23
 
 
@@ -32,7 +32,7 @@ def _scale_by_exponent(x: Vector, exponent: Vector) -> Vector:
 
 
 def _exp_minus_one(x: Vector, n: Vector) -> Vector:
-    """exp(x - n ln 2) - 1, for the nearest whole n."""
+    """Returns exp(x - n ln 2) - 1, where n is the integer nearest to x / ln 2."""
     r = muladd(n, -_LN2_TAIL, muladd(n, -_LN2_HEAD, x))
     series = muladd(muladd(muladd(muladd(muladd(r, 1 / 5040, 1 / 720), r, 1 / 120), r, 1 / 24), r, 1 / 6), r, 0.5)
     return muladd(series, r * r, r)
@@ -47,7 +47,7 @@ def exp(x: Vector) -> Vector:
 
 
 def exp_of_negative(x: Vector) -> Vector:
-    """Quicker. It gives 0 instead of a denormal, which would slow whatever reads it."""
+    """Returns exp(x) for x <= 0, more quickly. It gives 0 instead of a denormal, which would slow its reader."""
     shifted = muladd(x, _LOG2_E, _ROUNDING_BIAS)
     power = bitcast(_to_exponent_bits(shifted) + 0x3F800000, float32)
     return where(x < -87.0, 0.0, muladd(_exp_minus_one(x, shifted - _ROUNDING_BIAS), power, power))
@@ -61,7 +61,7 @@ def _expm1_of_negative(x: Vector) -> Vector:
 
 
 def log_one_plus(u: Vector) -> Vector:
-    """For u from -0.3 to 1, as twice an inverse hyperbolic tangent."""
+    """Returns log(1 + u) for u from -0.3 to 1, as twice an inverse hyperbolic tangent."""
     s = u / (u + 2.0)
     q = s * s
     series = muladd(muladd(muladd(muladd(muladd(q, 2 / 13, 2 / 11), q, 2 / 9), q, 2 / 7), q, 2 / 5), q, 2 / 3)
@@ -108,7 +108,10 @@ def softplus(x: Vector) -> Vector:
 
 
 def _normal_tail(t: Vector) -> Vector:
-    """The normal distribution beyond t, from 0 to 10, within 2e-7: a fitted logarithm, and a fitted power of two."""
+    """Returns the normal distribution's mass beyond t, for t from 0 to 10, within 2e-7.
+
+    One fitted polynomial gives its logarithm, and another the power of two.
+    """
     y = muladd(muladd(muladd(t, 2.3861608e-05, -0.0006893411), t, 0.007823503), t, -0.05302766)
     y = muladd(muladd(muladd(y, t, -0.4590415), t, -1.1511219), t, -1.0)
     shifted = y + _ROUNDING_BIAS
@@ -148,7 +151,7 @@ def ceil(x: Vector) -> Vector:
 
 
 def _sine(x: Vector, phase: float) -> Vector:
-    """Of x plus `phase` half turns. Whole half turns come off in float64."""
+    """Returns sin(x + phase * pi). The range reduction is done in float64."""
     turns = muladd(cast(x, float64), 0.3183098861837907, phase)
     shifted = turns + 1.5 * 2**52
     a = cast(minimum(0.5, maximum(-0.5, turns - (shifted - 1.5 * 2**52))) * 3.141592653589793, float32)
@@ -176,24 +179,25 @@ def power(x: Vector, y: Vector) -> Vector:
 
 
 def whole_power(x: Vector, y: Vector) -> Vector:
-    """Wrapping. A negative power is cut to 0, except of 1 and -1."""
+    """Returns an integer power, wrapping. A negative power is truncated to 0, except of 1 and -1."""
     result = _power_by_squaring(x, where(y < 0, y & 1, y), x - x + 1)
     return where((y < 0) & (x != 1) & (x != -1), 0, result)
 
 
 def whole_quotient(a: Vector, b: Vector) -> Vector:
+    """Divides integers, truncating. Dividing by 0 gives 0, and by -1 wraps."""
     awkward = (b == 0) | (b == -1)
     return where(awkward, a * b, quotient(a, where(awkward, 1, b)))
 
 
 def cut_to_long(x: Vector) -> Vector:
-    """Towards zero, saturating, with NaN as 0."""
+    """Truncates floats to int64, saturating, with NaN as 0."""
     bounded = minimum(maximum(where(x == x, x, 0.0), -(2.0**63)), 2.0**63 - 2.0**39)
     return where(x >= 2.0**63, 2**63 - 1, cast(bounded, int64))
 
 
 def scrambled(x: Vector) -> Vector:
-    """A one-to-one hash of int32: MurmurHash3's last step."""
+    """Returns a one-to-one hash of int32: MurmurHash3's finaliser."""
     h = bitcast(x, uint32)
     h = (h ^ h >> 16) * 0x85EBCA6B
     h = (h ^ h >> 13) * 0xC2B2AE35

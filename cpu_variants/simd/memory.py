@@ -1,4 +1,4 @@
-"""Copying, for kernels. It never touches a byte outside its two ranges."""
+"""Copying and prefetching, for kernels."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from .ops import Pointer, load, prefetch, store, view
 
 @functools.cache
 def make_copy(lanes: int) -> Callable[[Pointer, Pointer, int], None]:
-    """`copy(dst, src, bytes)` for registers of `lanes` floats. The ranges do not overlap."""
+    """Returns `copy(dst, src, bytes)`, which touches no byte outside its two ranges. They must not overlap."""
     REGISTER = 4 * lanes
 
     def copy(dst: Pointer, src: Pointer, size: int) -> None:
@@ -36,7 +36,7 @@ def make_copy(lanes: int) -> Callable[[Pointer, Pointer, int], None]:
 
 @functools.cache
 def make_prefetch(elements: int, itemsize: int) -> Callable[[Pointer, int], None]:
-    """Called as a row is computed, so that waiting for the next one overlaps with that."""
+    """Returns `fetch(row, x)`, which prefetches so many elements. Kernels fetch the next row as they compute one."""
     ELEMENTS, STEP = elements, 64 // itemsize
 
     def fetch(row: Pointer, x: int) -> None:

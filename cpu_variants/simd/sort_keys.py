@@ -30,5 +30,5 @@ def key_type(dtype: str) -> str:
 
 
 def key_conversions(dtype: str) -> tuple[Callable[[Vector], Vector], Callable[[Vector], Vector]]:
-    """The conversions to `key_type` and back."""
+    """Returns the functions that convert a vector to `key_type` and back."""
     return (_to_key, _from_key) if dtype == "float32" else (identity, identity)

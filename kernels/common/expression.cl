@@ -1,6 +1,6 @@
 // Element-wise formulas, and copies by strides.
-// A work-item makes SPAN elements of a row. Axis 1 runs over the rows, or if it has length 1 they follow one another along
-// axis 0. `layout` has the lengths of the other axes, and then each array's strides, the output's first.
+// A work-item makes SPAN elements of a row. Axis 1 runs over the rows, or if it has size 1 they follow one another along
+// axis 0. `layout` has the sizes of the other axes, and then each array's strides, the output's first.
 // A short last axis is folded into the one before it. Arrays that are not dense over both then unfold it by `period`.
 // Defines: RESULT, the output's type; SPAN; AXES; PARAMETERS, the leaves; LOADS; FORMULA, in the primitives below.
 
@@ -77,7 +77,7 @@ static inline Offset find_row(global const long *restrict layout, Offset row, in
     return AXES ? offset + row * (Offset)layout[(number + 1) * AXES] : 0;
 }
 
-// It makes `spans` spans of each row, from element `first`.
+// Makes `spans` vectors of SPAN elements in each row, from element `first`.
 kernel void elementwise(global RESULT *restrict out, long out_offset, long first, DIVISOR(spans), long items, long rows,
                         DIVISOR(period), global const long *restrict layout, long layout_offset PARAMETERS)
 {

@@ -16,7 +16,7 @@ from anylane.cpu_variants.variants import VARIANTS
 import anylane as al
 from anylane._commands import demo
 from anylane._commands.main import main
-from anylane._commands.subjects import works_of
+from anylane._commands.subjects import lowerings_of
 from anylane._runtimes.cpu import dry_run, loader
 from anylane._runtimes.devices import record_lowerings
 from anylane._storage import bundles
@@ -177,7 +177,7 @@ def used_by(function, monkeypatch):
 
 def test_a_model_is_covered_for_any_variant_and_thread_count(tmp_path, monkeypatch):
     onnx.save(networks.small_mobilenet(), path := tmp_path / "model.onnx")
-    covered = set(dry_run.find_kernels(works_of([str(path)], [])))
+    covered = set(dry_run.find_kernels(lowerings_of([str(path)], [])))
     for threads, variant in zip((1, 5, 24, 7), (name for name in NATIVE if name in al.targets())):
         al.set_num_threads(threads)
         used = used_by(lambda: InferenceSession(path, target=variant), monkeypatch)  # noqa: B023
@@ -189,7 +189,7 @@ def test_operators_by_name_cover_the_demo(tmp_path, monkeypatch):
     with record_lowerings() as works:
         assert main(["demo", "--output", str(tmp_path / "demo.png")]) == 0
     needed = set(dry_run.find_kernels(works))
-    assert needed and needed <= set(dry_run.find_kernels(works_of(["remap", "undistort_maps"], [])))
+    assert needed and needed <= set(dry_run.find_kernels(lowerings_of(["remap", "undistort_maps"], [])))
 
 
 def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
@@ -205,7 +205,7 @@ def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
     onnx.save(net.model(net.Relu(net.input("x", ["n"]))), "open.onnx")
 
     def names(*subjects, inputs=()):
-        return {request.name for request in dry_run.find_kernels(works_of(subjects, inputs))}
+        return {request.name for request in dry_run.find_kernels(lowerings_of(subjects, inputs))}
 
     assert names("a_pipeline.py") == names("a_pipeline:g") == {"absdiff_uint8"}
     assert names("a_pipeline.py:calls") == {"resize_nearest"}

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import anylane as al
-from anylane._commands.subjects import example_works
+from anylane._commands.subjects import example_lowerings
 from anylane._core.declaration import ExtraExample
 from anylane._core.registry import built_in
 from anylane._runtimes.cpu import dry_run, loader
@@ -51,7 +51,7 @@ def array_positions(operator, example):
 
 
 def requests(name, variant, chosen):
-    return dry_run.find_kernels(example_works(getattr(al, name), chosen), [variant])
+    return dry_run.find_kernels(example_lowerings(getattr(al, name), chosen), [variant])
 
 
 def object_code(request, system=sys.platform):

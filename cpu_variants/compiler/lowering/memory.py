@@ -31,7 +31,7 @@ def store(emit: Emitter, p: Value, index: Value, v: Value) -> None:
 
 
 def _copy_part(emit: Emitter, to: Any, source: Any, count: Value, kind: Kind) -> None:
-    """Fewer elements than `kind` has, in one piece for each bit of `count`: a loop would be slower, and longer."""
+    """Copies fewer elements than `kind` has, in one move for each bit of `count`. A loop would be slower and longer."""
     done = I64(0)
     for power in reversed(range((kind.lanes - 1).bit_length())):
         piece, taken = (
@@ -131,7 +131,10 @@ def store_strided(emit: Emitter, p: Value, step: Value, v: Value, width: int) ->
 
 
 def _fenced(emit: Emitter, v: Value) -> Value:
-    """In whole registers. LLVM would otherwise see the pieces through a shuffle, and shuffle each by itself."""
+    """Hides how a vector was loaded.
+
+    LLVM would otherwise see its parts through a shuffle, and shuffle each by itself.
+    """
     if v.kind.lanes * bits(v.kind.dtype) % (32 * emit.variant.lanes):
         return v
     name, floats = f"llvm.arithmetic.fence.v{emit.variant.lanes}f32", bitcast(emit, v, "float32")

@@ -1,4 +1,4 @@
-"""Pickling for whatever holds machine code."""
+"""Pickling for objects that hold machine code."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ from . import locks
 
 
 class LazyPickle:
-    """Only `_remake` is pickled. Where it lands, it is called on first use, so a go-between builds nothing."""
+    """Pickles as a factory, not as machine code. It is rebuilt on first use, so a Dask scheduler never compiles."""
 
     _remake: Callable[[], Any]
 

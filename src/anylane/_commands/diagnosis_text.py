@@ -26,7 +26,9 @@ def _machine(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "OpenGL ES", [shaders["problem"] or "gles: {name} ({vendor}; {version})".format(**shaders["device"])]
     yield "Threads", ["{used} (this process may use {available} of {installed} cores)".format(**report["threads"])]
     cache = report["cache"]
-    state = f"{cache['kernels']} kernels, {cache['bytes'] / 1e6:.1f} MB" + "; not writable" * (not cache["writable"])
+    state = f"{cache['kernels']} kernels, {cache['bytes'] / 1e6:.1f} MB"
+    if not cache["writable"]:
+        state += "; not writable"
     yield "Cache", [f"{cache['directory']} ({state})" if cache["directory"] else "none: set ANYLANE_CACHE_DIR"]
     yield (
         "Bundles",
@@ -44,7 +46,9 @@ def _self_test(targets: dict[str, dict[str, Any]]) -> Iterator[str]:
         cells = (texts.get(name, "-") for name in widths)
         yield " ".join([f"{target:<9}", *map(str.rjust, cells, widths.values())])
     failures = [f"{n} on {t}: {o['problem']}" for t, each in targets.items() for n, o in each.items() if o["problem"]]
-    yield from failures or ["Every result agrees with the reference."] * bool(targets)
+    yield from failures
+    if targets and not failures:
+        yield "Every result agrees with the reference."
 
 
 def _checks(outcomes: dict[str, dict[str, Any]]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from .._runtimes.cpu.loader import KernelRequest
 from .._storage import bundles
 from .failure import CommandFailed, printable
 from .outputs import Outputs
-from .subjects import files_read, works_of
+from .subjects import files_read, lowerings_of
 
 SYSTEMS = {"linux": "linux", "windows": "win32"}
 _WORTH_A_PROCESS = 4  # kernels, against the second that one takes to start
@@ -86,7 +86,10 @@ def precompile(options: Any) -> None:
     systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
     outputs = Outputs(options.overwrite, files_read(options.subjects, options.input or []))
     outputs.claim(options.output)
-    requests = [*dry_run.find_kernels(works_of(options.subjects, options.input or [])), *dry_run.scheduler_kernels()]
+    requests = [
+        *dry_run.find_kernels(lowerings_of(options.subjects, options.input or [])),
+        *dry_run.scheduler_kernels(),
+    ]
     outputs.add_inputs(files_read(options.subjects, options.input or []))  # which now has the imported modules
     entries, sources = _contents(requests, systems, options.jobs or cores.available())
     with outputs.open(options.output) as file:

@@ -30,7 +30,8 @@ def debug(options: Any) -> None:
         stop, record = debugger.run(), debugger.nodes[name]
         kernels = ", ".join(kernel.name for kernel in record.kernels)
         print(printable(f"On {record.target}: {record.status}, in {record.seconds * 1e3:.3f} ms ({kernels})."))
-        faults += [stop] * (stop.reason != "finished")
+        if stop.reason != "finished":
+            faults.append(stop)
         tolerance = 2 * recorded.declaration.tolerance(*recorded.inputs)
         if fault := probing.difference(list(debugger.outputs.values()), recorded.results, tolerance):
             faults.append(f"{fault.text} in the recording")

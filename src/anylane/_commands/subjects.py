@@ -1,4 +1,4 @@
-"""From what is named to `anylane precompile` or `anylane tune`, to the work that it stands for."""
+"""Turns what is named to `anylane precompile` or `anylane tune` into the work that it stands for."""
 
 import functools
 import importlib
@@ -27,38 +27,38 @@ from . import array_files
 from .failure import CommandFailed
 
 
-def _call(
+def _lower_example(
     declaration: Declaration,
     inputs: list[Any],
     variable: Iterable[int],
     variant: str,
     builder: Callable[[str], Builder],
 ) -> None:
-    """The other arrays are constants."""
-    places = [place for place in variable if inputs[place] is not None]
-    sources = [
-        places.index(place) if place in places else None if array is None else Constant.copy_of(array)
-        for place, array in enumerate(inputs)
-    ]
-    lower(declaration, builder(variant), sources, [inputs[place] for place in places], None)
+    """Lowers a declaration with the inputs at `variable` as arguments, and the others as constants."""
+    indices = [index for index in variable if inputs[index] is not None]
+    sources: list[int | Constant | None] = [None] * len(inputs)
+    for index, array in enumerate(inputs):
+        if array is not None:
+            sources[index] = indices.index(index) if index in indices else Constant.copy_of(array)
+    lower(declaration, builder(variant), sources, [inputs[index] for index in indices], None)
 
 
-def example_works(operator: Operator, examples: Iterable[Example]) -> Iterator[RecordedLowering]:
-    """Each example as a direct call, and as a plan of each of its arrays."""
+def example_lowerings(operator: Operator, examples: Iterable[Example]) -> Iterator[RecordedLowering]:
+    """Yields each example as a direct call, and as a plan of each of its arrays."""
     for example in examples:
         given = operator.schema.bind(example.args, example.options)
         declaration = operator.schema.declare(given)
         inputs = [None if each is None else np.asarray(each) for each in operator.schema.inputs(given)]
-        present = tuple(place for place, array in enumerate(inputs) if array is not None)
+        present = tuple(index for index, array in enumerate(inputs) if array is not None)
         for variable in dict.fromkeys([present, *zip(present)]) if hasattr(declaration, "on_cpu") else ():
-            yield functools.partial(_call, declaration, inputs, variable)
+            yield functools.partial(_lower_example, declaration, inputs, variable)
 
 
-def _operator_works(operators: Iterable[Operator]) -> list[RecordedLowering]:
+def _operator_lowerings(operators: Iterable[Operator]) -> list[RecordedLowering]:
     return [
         w
         for each in operators
-        for w in example_works(each, each.schema.declaration_type.examples(np.random.default_rng(0)))
+        for w in example_lowerings(each, each.schema.declaration_type.examples(np.random.default_rng(0)))
     ]
 
 
@@ -71,7 +71,7 @@ def input_array(text: str, dtype: str) -> np.ndarray:
 
 
 def _run_model(path: str, inputs: dict[str, list[str]], used: set[str]) -> None:
-    """It is run, since what follows a shape that is data is planned only then."""
+    """Runs a model on each set of inputs, since whatever follows a data-dependent shape is planned only then."""
     try:
         from ..onnx._session import InferenceSession, model_of
     except ImportError as error:
@@ -90,12 +90,12 @@ def _run_model(path: str, inputs: dict[str, list[str]], used: set[str]) -> None:
                 f"{path}: the input {port.name!r} has shape {port.shape}: give --input {port.name}=SHAPE"
             )
     used.update(choices)
-    for turn in range(max(map(len, choices.values()), default=1)):
-        session.run(None, {name: arrays[min(turn, len(arrays) - 1)] for name, arrays in choices.items()})
+    for run in range(max(map(len, choices.values()), default=1)):
+        session.run(None, {name: arrays[min(run, len(arrays) - 1)] for name, arrays in choices.items()})
 
 
-def _imported(name: str) -> Any:
-    """A module, or a file, which is imported as its neighbours would import it."""
+def _import_subject(name: str) -> Any:
+    """Imports a module by name, or a file as its neighbours would import it."""
     if not name.endswith(".py"):
         sys.path.append(os.getcwd())
         return importlib.import_module(name)
@@ -110,8 +110,13 @@ def _imported(name: str) -> Any:
 
 
 def _visit(value: Any, operators: list[Operator]) -> None:
-    """Plans, sessions and compiled graphs were noted as they were made."""
-    for each in value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else [value]:
+    """Compiles the graphs in a value, and collects its operators.
+
+    Plans and sessions were recorded as they were made.
+    """
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    for each in value if isinstance(value, list | tuple) else [value]:
         if isinstance(each, Graph):
             each.compile()
         elif isinstance(each, Operator):
@@ -119,11 +124,11 @@ def _visit(value: Any, operators: list[Operator]) -> None:
 
 
 def _code_operators(subject: str) -> list[Operator]:
-    """Imports it, and calls or compiles what it names. Returns the operators that it names or declares."""
+    """Imports a subject, and calls or compiles what it names. Returns the operators that it names or declares."""
     name, attribute = match.groups() if (match := re.fullmatch(r"(.+):([\w.]+)", subject)) else (subject, None)
     operators: list[Operator] = []
     try:
-        module = _imported(name)
+        module = _import_subject(name)
         if attribute is None:
             _visit([each for each in vars(module).values() if isinstance(each, Graph)], operators)
             homes = (module.__name__, f"{module.__name__}.")
@@ -140,7 +145,7 @@ def _code_operators(subject: str) -> list[Operator]:
 
 
 def _named_operators(subject: str) -> list[Operator]:
-    """By their own name, or by that of the installed package which offers them."""
+    """Returns the operator of this name, or those that the installed package of this name offers."""
     if subject == "all":
         return list(registry.built_in().values())
     if found := registry.find_by_origin(subject, built_in=True) or registry.find_by_origin(subject, built_in=False):
@@ -152,8 +157,8 @@ def _named_operators(subject: str) -> list[Operator]:
     return [registry.find(entry.name) for entry in entries]
 
 
-def grouped(assignments: Sequence[str]) -> dict[str, list[str]]:
-    """The values of each NAME=VALUE, by name."""
+def group_assignments(assignments: Sequence[str]) -> dict[str, list[str]]:
+    """Returns the values of each NAME=VALUE, by name."""
     inputs: dict[str, list[str]] = {}
     for name, _, value in (text.partition("=") for text in assignments):
         inputs.setdefault(name, []).append(value)
@@ -174,24 +179,24 @@ def require_all_used(inputs: dict[str, list[str]], used: set[str]) -> None:
 
 
 def visit(subject: str, inputs: dict[str, list[str]], used: set[str]) -> list[Operator]:
-    """Runs or compiles what it names on the current target, except for operators, which it returns."""
+    """Runs or compiles a subject on the current target, except for operators, which it returns."""
     if subject.lower().endswith(".onnx"):
         _run_model(subject, inputs, used)
         return []
     return _named_operators(subject) or _code_operators(subject)
 
 
-def works_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[RecordedLowering]:
-    inputs, works, used = grouped(model_inputs), [], set[str]()
+def lowerings_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[RecordedLowering]:
+    inputs, lowerings, used = group_assignments(model_inputs), [], set[str]()
     for subject in subjects:
-        with use("cpu"), record_lowerings() as noted:
+        with use("cpu"), record_lowerings() as recorded:
             operators = visit(subject, inputs, used)
-        found = noted + _operator_works(operators)
-        if not any(dry_run.find_kernels([work], ["sse2"]) for work in found):
+        found = recorded + _operator_lowerings(operators)
+        if not any(dry_run.find_kernels([lowering], ["sse2"]) for lowering in found):
             raise CommandFailed(
                 f"{subject} needs no CPU kernel: name an operator that has examples, a graph, or a function that "
                 "makes the calls"
             )
-        works += found
+        lowerings += found
     require_all_used(inputs, used)
-    return works
+    return lowerings

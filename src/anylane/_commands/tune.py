@@ -23,7 +23,7 @@ from .outputs import Outputs
 
 
 def _array(text: str, rng: np.random.Generator) -> np.ndarray:
-    """From SHAPE or SHAPE:TYPE."""
+    """Returns the array that SHAPE or SHAPE:TYPE stands for."""
     shape, _, dtype = text.partition(":")
     if not re.fullmatch(r"uint8|int8|uint16|int16|int32|float32|", dtype):
         raise CommandFailed(f"--input: expected a type such as uint8 or float32 after the colon, got {text!r}")
@@ -32,7 +32,7 @@ def _array(text: str, rng: np.random.Generator) -> np.ndarray:
 
 
 def _call(operator: Operator, inputs: dict[str, list[str]], used: set[str]) -> None:
-    """An operator by name has its arguments from --input: arrays as shapes, and the others as in `anylane run`."""
+    """Calls an operator with its arguments from --input: arrays as shapes, and the others as in `anylane run`."""
     given = {name: inputs[name] for name in operator.schema.roles if name in inputs}
     used.update(given)
     if not given:
@@ -41,7 +41,7 @@ def _call(operator: Operator, inputs: dict[str, list[str]], used: set[str]) -> N
             f"{operator.__name__} is tuned for certain sizes: give --input {first}=1080x1920:uint8 and so on"
         )
     rng = np.random.default_rng(0)
-    operator.clear_programs()  # so that each call is laid out, and seen
+    operator.clear_programs()  # so that each call is lowered, and observed
     for turn in range(max(map(len, given.values()))):
         texts = {name: values[min(turn, len(values) - 1)] for name, values in given.items()}
         try:
@@ -56,7 +56,7 @@ def _call(operator: Operator, inputs: dict[str, list[str]], used: set[str]) -> N
 
 
 def _steps(options: Any, target: str) -> list[Step]:
-    inputs, used = subjects.grouped(options.input or []), set[str]()
+    inputs, used = subjects.group_assignments(options.input or []), set[str]()
     with use(target), collect_steps() as steps:
         for subject in options.subjects:
             for operator in subjects.visit(subject, inputs, used):

@@ -17,7 +17,7 @@ _MAX_OPTION_DEPTH, _MAX_OPTION_ELEMENTS = 8, 2**16
 
 
 class Symbol(ABC):
-    """Stands for an array in a graph. An operator that is given one adds a node instead of running."""
+    """A stand-in for an array in a graph. An operator that is given one adds a node instead of running."""
 
     spec: Spec
 
@@ -26,7 +26,7 @@ class Symbol(ABC):
 
     @abstractmethod
     def next_node_name(self, operator: str) -> str:
-        """What the next node of this operator will be called."""
+        """Returns the name that the next node of this operator will get."""
 
 
 def first_symbol(*values: Any) -> Symbol | None:
@@ -41,6 +41,7 @@ def _wrap_pyopencl(argument: str, array: Any, written: bool = False) -> DeviceTe
 
 
 def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
+    """Returns an argument as a NumPy array or a device tensor, sharing its memory where possible."""
     if isinstance(value, DeviceTensor):
         return value
     if interop.is_array(value):
@@ -59,18 +60,21 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
 
 
 def spec_of(argument: str, value: Any) -> Spec:
-    array = value.spec if isinstance(value, Symbol) else value if isinstance(value, Spec) else as_array(argument, value)
+    if isinstance(value, Symbol):
+        value = value.spec
+    array = value if isinstance(value, Spec) else as_array(argument, value)
     return check_limits(argument, Spec(array.shape, array.dtype))
 
 
 def check_limits(argument: str, spec: Spec) -> Spec:
+    """Returns the spec, or raises if it is larger than any array may be."""
     if spec.size > MAX_ELEMENTS or spec.ndim > MAX_AXES or max(spec.shape, default=0) > MAX_ELEMENTS:
         raise BadArgument(argument, f"at most 2**36 elements on {MAX_AXES} axes", f"shape {spec.shape}")
     return spec
 
 
 def as_output(out: Any) -> np.ndarray | DeviceTensor:
-    """What every call must check of `out`, since its layout does not show it."""
+    """Returns `out` as a writable array. Every call checks this, because the cache key does not show it."""
     if isinstance(out, DeviceTensor):
         return out
     if type(out) is not np.ndarray and interop.is_array(out):
@@ -90,7 +94,7 @@ def as_outputs(out: Any) -> list[Any]:
 
 
 def unpack_results(results: Sequence[Any]) -> Any:
-    """An operator's results as its caller gets them."""
+    """Returns one result by itself, and several as a tuple."""
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -114,12 +118,12 @@ def _check_output(out: Any, expected: Spec) -> None:
 
 
 def device_arrays(values: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Those that live on a device, as tensors."""
+    """Returns the named values that live on a device, as tensors."""
     return [(n, as_array(n, v)) for n, v in values if isinstance(v, DeviceTensor) or interop.is_array(v)]
 
 
 def choose_target(target: Any, values: Sequence[tuple[str, Any]], default: str | None = None) -> str:
-    """An explicit target comes first, then the place where the data lives, then the current target."""
+    """Returns the explicit target, or else the device that holds the data, or else the current target."""
     resident = device_arrays(values)
     if target is None:
         target = resident[0][1].target if resident else targets.requested() or default
@@ -135,7 +139,7 @@ def host_copy(argument: str, value: Any) -> Constant:
 
 
 def parse_work_group(value: Any) -> tuple[int, ...] | None:
-    """A hint, as (across, down)."""
+    """Returns a work-group hint as `(x, y)`."""
     if value is None:
         return None
     sizes = [value] if isinstance(value, int | np.integer) else value
@@ -143,7 +147,7 @@ def parse_work_group(value: Any) -> tuple[int, ...] | None:
 
 
 def option_key(value: Any, depth: int = 0) -> Any:
-    """An option as part of a cache key. Values that merely compare equal, such as 2 and 2.0, stay apart."""
+    """Returns an option as part of a cache key. Values that merely compare equal, such as 2 and 2.0, stay apart."""
     kind = type(value)
     if kind is str or kind is int or value is None:
         return value

@@ -26,14 +26,14 @@ _log = logging.getLogger("anylane")
 
 
 class CpuFallback(LazyPickle):
-    """Something runnable that `choose_fastest` may give a spare on the CPU."""
+    """A plan or a graph that, under `target="auto"`, runs again on the CPU if the GPU runs out of resources."""
 
     _make_cpu_fallback: Callable[[], Any] | None = None
     _has_warned = False
     __call__: Callable[..., Any]
 
     def _fall_back_to_cpu(self, error: ResourceError, arrays: Iterable[Any]) -> Any:
-        """The spare. The device gets its chance again at the next call."""
+        """Returns the CPU's version for this one call, or raises `error` if there is none to use."""
         if self._make_cpu_fallback is None or device_arrays(("an array", array) for array in arrays):
             raise error
         if not self._has_warned:
@@ -50,7 +50,7 @@ def _warn(error: ResourceError) -> None:
 
 
 def _time_runs(run: Callable[..., Any], arrays: list[np.ndarray]) -> float:
-    """From host arrays to host arrays, so transfers count."""
+    """Returns the best time from host arrays to host arrays, so that transfers count."""
     times = []
     for _ in range(1 + _RUNS):
         start = time.perf_counter()
@@ -61,10 +61,15 @@ def _time_runs(run: Callable[..., Any], arrays: list[np.ndarray]) -> float:
 
 
 def choose_fastest(work: str, specs: Sequence[Spec], make: Callable[[str], _Runnable]) -> _Runnable:
-    """`work` describes what `make` builds for a target, which is then called with an array for each of `specs`."""
+    """Returns `make(target)` for the fastest target, timed on an array for each of `specs`.
+
+    `work` describes what `make` builds, and keys the cached choice.
+    """
     devices = opencl.listing().devices[:1]
     host = (cpu.this_cpu().usable() or ["reference"])[0]
-    candidates = [host] * (host != "reference" or not devices) + ["opencl"] * len(devices)
+    candidates = ["opencl"] if devices else []
+    if host != "reference" or not devices:
+        candidates.insert(0, host)
     entry = f"auto/{cache.digest(work, repr((cpu.this_cpu().llvm, devices, get_num_threads())))}"
     if (winner := (cache.read(entry) or b"").decode()) not in candidates:
         winner, made = _time_candidates(candidates, specs, make)

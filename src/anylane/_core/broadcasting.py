@@ -7,13 +7,13 @@ from .._runtimes.operand import Operand
 
 
 def broadcast_shapes(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
-    """NumPy's rule, or None if the shapes do not go together."""
+    """Returns the shape that two broadcast to by NumPy's rule, or None if they do not."""
     pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     return tuple(y if x == 1 else x for x, y in pairs) if all(x == y or 1 in (x, y) for x, y in pairs) else None
 
 
 def coalesce_axes(operands: Sequence[Operand], min_axes: int = 1) -> list[Operand]:
-    """Operands of one shape, with neighbouring axes joined wherever all of them allow it, on at least `min_axes` axes."""
+    """Joins neighbouring axes wherever the strides of all the operands allow it. They share one shape."""
     axes: list[tuple[int, tuple[int, ...]]] = []
     for size, *strides in zip(operands[0].shape, *(operand.strides for operand in operands)):
         if size == 1:
@@ -27,6 +27,9 @@ def coalesce_axes(operands: Sequence[Operand], min_axes: int = 1) -> list[Operan
 
 
 def outer_layout(operands: Sequence[Operand], inner: int) -> list[int]:
-    """The lengths of all axes but the last `inner`, then each operand's strides along them. Never empty."""
+    """Returns the sizes of all axes but the last `inner`, and then each operand's strides along those.
+
+    A final 0 keeps the table from being empty.
+    """
     outer = len(operands[0].shape) - inner
     return [*operands[0].shape[:outer], *(stride for operand in operands for stride in operand.strides[:outer]), 0]

@@ -24,6 +24,7 @@ class BadArgument(ValidationError):
 
 
 def short_repr(value: Any) -> str:
+    """Returns a value's repr on one short line, for an error message."""
     return " ".join(reprlib.repr(value).split())
 
 
@@ -42,33 +43,40 @@ def choice(argument: str, value: Any, choices: Collection[str]) -> str:
 
 
 def dtype(argument: str, spec: Spec, *names: str) -> None:
+    """Requires an array of one of the named types."""
     if spec.dtype.name not in names:
         raise BadArgument(argument, _join_with_or(names), f"{spec.dtype.name} (convert it with astype)")
 
 
 def flag(argument: str, value: Any) -> bool:
+    """Returns a bool, for which 0 and 1 will also do."""
     if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
         raise BadArgument(argument, "True or False", short_repr(value))
     return bool(value)
 
 
 def integer(argument: str, value: Any, low: int, high: int) -> int:
+    """Returns an integer from `low` to `high`, inclusive."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise BadArgument(argument, f"a whole number from {low} to {high}", short_repr(value))
     return int(value)
 
 
 def axis(argument: str, value: Any, axes: int) -> int:
-    """Counted from the first, whichever end it was given from."""
+    """Returns an axis counted from the first, whichever end it was given from."""
     if not axes:
         raise BadArgument(argument, "an array that has axes", "a single number")
     return integer(argument, value, -axes, axes - 1) % axes
 
 
 def integers(argument: str, value: Any, low: int, high: int, *counts: int) -> tuple[int, ...]:
-    """A list of one of these lengths, or of up to 64. One number stands for the first length."""
+    """Returns a tuple of integers whose length is one of `counts`, or up to 64.
+
+    One number is repeated for the first.
+    """
     given = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 64 else value
-    given = given if isinstance(given, list | tuple) else (given,) * (counts or (1,))[0]
+    if not isinstance(given, list | tuple):
+        given = (given,) * (counts[0] if counts else 1)
     if len(given) not in (counts or range(65)):
         raise BadArgument(
             argument, f"{_join_with_or(list(map(str, counts)) or ['up to 64'])} numbers", short_repr(value)
@@ -77,7 +85,7 @@ def integers(argument: str, value: Any, low: int, high: int, *counts: int) -> tu
 
 
 def axes(argument: str, value: Any, count: int) -> tuple[int, ...]:
-    """Some different axes, in the order given. None is all of them."""
+    """Returns distinct axes in the order given. None stands for all of them."""
     if value is None:
         return tuple(range(count))
     chosen = tuple(axis(argument, each, count) for each in integers(argument, value, -count, count - 1))
@@ -87,23 +95,24 @@ def axes(argument: str, value: Any, count: int) -> tuple[int, ...]:
 
 
 def tensor(argument: str, spec: Spec, layout: str, *sizes: int | None) -> None:
-    """A float32 array with these sides, of which None is any. `layout` names them."""
+    """Requires a float32 array of these sizes, of which None matches any. `layout` names the axes for the error."""
     dtype(argument, spec, "float32")
     if spec.ndim != len(sizes) or any(size not in (None, own) for size, own in zip(sizes, spec.shape)):
         raise BadArgument(argument, f"shape {layout}", f"shape {spec.shape}")
 
 
 def finite_number(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    """A finite number, which float32 could hold."""
+    """Returns a finite number within the bounds, which float32 could hold."""
     amount: Any = value if isinstance(value, numbers.Real) else math.nan
     if not (low <= amount <= high and abs(amount) <= float(np.finfo(np.float32).max)):
-        bounds = f" from {low:g}" * (low > -math.inf) + f" to {high:g}" * (high < math.inf)
+        bounds = f" from {low:g}" if low > -math.inf else ""
+        bounds += f" to {high:g}" if high < math.inf else ""
         raise BadArgument(argument, f"a finite number{bounds}", short_repr(value))
     return float(amount)
 
 
 def kernel_size(argument: str, value: Any, maximum: int, odd: bool = False) -> tuple[int, int]:
-    """One number, or `(height, width)`."""
+    """Returns `(height, width)` from such a pair, or from one number for both."""
     pair = value.tolist() if isinstance(value, np.ndarray) and value.ndim <= 1 and value.size <= 2 else value
     pair = pair if isinstance(pair, list | tuple) else (pair, pair)
     fits = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and 1 <= int(n) <= maximum for n in pair[:2])
@@ -115,6 +124,7 @@ def kernel_size(argument: str, value: Any, maximum: int, odd: bool = False) -> t
 
 
 def image_size(argument: str, value: Any) -> tuple[int, int]:
+    """Returns `(height, width)`, either of which may be 0."""
     try:
         height, width = (-1 if isinstance(size, bool) else operator.index(size) for size in value)
     except (TypeError, ValueError):
@@ -125,7 +135,7 @@ def image_size(argument: str, value: Any) -> tuple[int, int]:
 
 
 def coefficients(argument: str, value: Any, expected: str, fits: Callable[[tuple[int, ...]], bool]) -> np.ndarray:
-    """An option that is a small array of finite numbers, as float64. `fits` judges its shape."""
+    """Returns a small array of finite numbers as float64. `fits` says whether its shape is acceptable."""
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError):
@@ -141,6 +151,7 @@ def coefficients(argument: str, value: Any, expected: str, fits: Callable[[tuple
 
 
 def element_type(argument: str, value: Any, names: Collection[str]) -> str:
+    """Returns the name of a dtype, which must be one of `names`."""
     try:
         name = np.dtype(value).name
     except (TypeError, ValueError):
@@ -151,7 +162,7 @@ def element_type(argument: str, value: Any, names: Collection[str]) -> str:
 
 
 def float32(argument: str, value: Any) -> float:
-    """A real number, rounded to float32."""
+    """Returns a number rounded to float32. It may be NaN or infinite."""
     size: Any = abs(value) if isinstance(value, numbers.Real) else None
     if size is None or math.inf > size > float(np.finfo(np.float32).max):
         raise BadArgument(argument, "a number that fits float32", short_repr(value))

@@ -1,4 +1,4 @@
-"""How an operator is declared."""
+"""The base class of operators, and the records that go with it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Border(NamedTuple):
-    """How many source pixels an operator reads on each side of the one that an output position falls in."""
+    """The halo: how many source pixels an operator reads on each side of the one that a position falls in."""
 
     top: int = 0
     bottom: int = 0
@@ -29,7 +29,7 @@ class Border(NamedTuple):
 
 
 class Example:
-    """Arguments for one call."""
+    """The arguments of one call, with which tests and `anylane precompile` exercise an operator."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         self.args, self.options = args, options
@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
 
 
 class Declaration:
-    """An operator is a subclass. An instance is one valid use of it, for certain shapes, types and options.
+    """The definition of an operator. An instance is one valid use of it, for certain shapes, types and options.
 
     `__init__` has the operator's own signature. Its arrays are the parameters annotated `Spec`, or `Spec | None`, or
     `Spec | float` if a number will do, or `list[Spec]`. It raises `BadArgument`, or sets `output`.
@@ -68,9 +68,9 @@ class Declaration:
     border = Border()
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
     allows_in_place = False  # whether its CPU kernel may be given one array as both an input and the result
-    whole_axes: tuple[int, ...] | None = None  # if it heeds `build.window`: the axes that a window may not cut
+    whole_axes: tuple[int, ...] | None = None  # the axes that `build.window` may not cut, or None if it takes no window
     call_recipe: Recipe
-    supports_gles = False  # whether `on_gles` serves it
+    supports_gles = False  # whether `on_gles` can lower this use of it
     declaring_operator: Any = None  # the `Operator` that made it, if any
 
     if TYPE_CHECKING:  # At run time, a declaration that lacks one of these does not support that back end.
@@ -85,34 +85,38 @@ class Declaration:
         return self.output if isinstance(self.output, tuple) else (self.output,)
 
     def named_results(self, results: Any) -> dict[str, np.ndarray]:
-        """Its results by name, as `anylane run` writes them."""
+        """Returns the results by name, as `anylane run` writes them."""
         arrays = results if isinstance(results, tuple) else (results,)
-        return (
-            dict(zip(self.results or map(str, range(len(arrays))), arrays)) if len(arrays) > 1 else {"result": results}
-        )
+        if len(arrays) == 1:
+            return {"result": results}
+        return dict(zip(self.results or map(str, range(len(arrays))), arrays))
 
     def on_reference(self, build: ReferenceBuilder, out: Any, *operands: Operand | None) -> None:
+        """Adds a call of `reference`."""
         build.evaluate(self.name, self.reference, [out] if isinstance(out, Operand) else out, operands)
 
     def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
-        """Adds checks of the results that only a run can make. It is called after the operator's own kernels."""
+        """Adds the checks that only a run can make. It is called after the operator's kernels are added."""
 
     def lower_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
         """Returns the program for a call or a plan that allocates its own results, whose shapes are then free."""
         return lower(self, arrays)
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        """How it runs in strips, if it can. One that declares a border promises that it is local."""
+        """Returns how to compute the result a few rows at a time, or None if that cannot be done.
+
+        A subclass that declares a `border` promises that it is a stencil, which is enough.
+        """
         return None if self.border is Declaration.border else stencil_row_tiler(self, arrays)
 
     def tolerance(self, *arrays: Any, **unused: Any) -> Any:
-        """How far a target may be from `reference`, element by element."""
+        """Returns how far a target's result may be from the reference's, element by element."""
         return 0.0
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        """Small calls that between them reach every kernel, and both sides of every tile edge."""
+        """Yields small calls that between them reach every kernel, and both sides of every tile edge."""
         return iter(())
 
 
-Lowering = Callable[[Declaration, Sequence[Any]], Program]  # for arrays that are laid out like these
+Lowering = Callable[[Declaration, Sequence[Any]], Program]  # Builds a program for arrays of these shapes and strides.

@@ -1,4 +1,4 @@
-"""From a declaration to a program for one target, and the bounded caches that keep such programs."""
+"""Lowers a declaration to a program for one target, and keeps such programs in bounded caches."""
 
 import contextlib
 import itertools
@@ -22,7 +22,7 @@ from .declaration import Declaration
 
 
 def missing_backend(declaration: Declaration, target: str) -> str | None:
-    """What a declaration would need in order to run on a resolved target."""
+    """Returns what a declaration lacks for a resolved target, or None if it can run there."""
     if target == "reference":
         return None if hasattr(declaration, "reference") else "a reference"
     if target == "gles":
@@ -33,14 +33,17 @@ def missing_backend(declaration: Declaration, target: str) -> str | None:
 
 
 def require_backend(declaration: Declaration, target: str) -> str:
+    """Returns the target, or raises if the declaration cannot run on it."""
     if missing := missing_backend(declaration, target):
         raise TargetUnavailable(f"target {target!r} is unavailable: {declaration.name} does not have {missing}")
     return target
 
 
 def default_target(declaration: Declaration) -> str | None:
-    """Where it runs if no target was asked for, unless that is the CPU."""
-    return None if hasattr(declaration, "on_cpu") else "opencl" if hasattr(declaration, "on_opencl") else "reference"
+    """Returns where a declaration runs if no target was asked for. None means the CPU."""
+    if hasattr(declaration, "on_cpu"):
+        return None
+    return "opencl" if hasattr(declaration, "on_opencl") else "reference"
 
 
 _observers: list[Callable[..., None]] = []
@@ -48,7 +51,7 @@ _observers: list[Callable[..., None]] = []
 
 @contextlib.contextmanager
 def observe_lowering(observer: Callable[..., None]) -> Iterator[None]:
-    """Has it shown the first four arguments of `lower_into`, for each operator that is not a step of another's work."""
+    """Calls `observer(build, declaration, outs, operands)` for each top-level operator that is lowered."""
     _observers.append(observer)
     try:
         yield
@@ -71,7 +74,7 @@ def lower_into(
     operands: Sequence[Operand | None],
     window: Window | None = None,
 ) -> None:
-    """Adds one operator's work to a builder."""
+    """Adds one operator's kernels to a builder. An operator may call this for others, as steps of its own work."""
     require_backend(declaration, build.target)
     if not any(out.size for out in outs):
         return
@@ -81,7 +84,7 @@ def lower_into(
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]
         operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
-    outer = build.window, build.writable  # an operator may add others, as steps of its own work
+    outer_state = build.window, build.writable
     build.window = [range(size) for size in outs[0].shape] if window is None else window
     build.writable = list(outs)
     _call_backend_method(
@@ -90,7 +93,7 @@ def lower_into(
     declaration.add_result_checks(build, outs)
     for temporary in build.writable[len(outs) :]:
         build.free(temporary)
-    build.window, build.writable = outer
+    build.window, build.writable = outer_state
 
 
 def _result_specs(declaration: Declaration, window: Window | None) -> Sequence[Spec]:
@@ -107,6 +110,12 @@ def planning(subject: str) -> Iterator[None]:
         raise ResourceError(f"out of memory while planning {subject}") from None
 
 
+def _input_operand(source: int | Constant | None, arguments: Sequence[Operand]) -> Operand | None:
+    if isinstance(source, Constant):
+        return Operand.of_constant(source)
+    return None if source is None else arguments[source]
+
+
 def lower(
     declaration: Declaration,
     target: str | Builder,
@@ -116,20 +125,21 @@ def lower(
     window: Window | None = None,
     work_group: tuple[int, ...] | None = None,
 ) -> Program:
-    """`inputs` says, for each of the operator's arrays, which of `arrays` it is. A Spec there is a dense one."""
+    """Builds a program that runs one operator on arrays with the shapes and strides of `arrays` and `outs`.
+
+    `inputs` gives each of the operator's arrays as an index into `arrays`, a constant, or None. A `Spec` among `arrays`
+    stands for a dense array.
+    """
     specs = _result_specs(declaration, window)
     check_outputs(outs, specs)
     if target in VARIANTS:
-        held = list(arrays)  # which a run may change
+        held = list(arrays)  # A run may replace the items of `arrays`.
         record_lowering(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
     with planning(declaration.name):
         build = new_builder(target) if isinstance(target, str) else target
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
         results = [build.result(spec, out) for spec, out in zip(specs, outs or [None] * len(specs))]
-        operands = [
-            Operand.of_constant(source) if isinstance(source, Constant) else None if source is None else given[source]
-            for source in inputs
-        ]
+        operands = [_input_operand(source, given) for source in inputs]
         build.in_place, build.work_group = declaration.allows_in_place, work_group
         lower_into(build, declaration, results, operands, window)
         return build.finish()
@@ -158,13 +168,13 @@ def lower_call(
 
 
 def input_positions(present: Sequence[Any]) -> list[int | None]:
-    """The `inputs` of `lower`, if its `arrays` are those of `present` that are not None."""
+    """Returns the `inputs` for `lower`, when its `arrays` are the values that are not None."""
     counter = itertools.count()
     return [None if value is None else next(counter) for value in present]
 
 
 class ProgramCache(dict[Hashable, Program]):
-    """Reading is a plain dictionary lookup, for speed. The oldest entry makes way for the newest."""
+    """A bounded cache of programs, which drops the oldest. Reading it is a plain dictionary lookup, for speed."""
 
     LIMIT = 128
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Read:
-    """Where an input array was among a kernel's arguments."""
+    """A placeholder for an input array among a kernel's arguments."""
 
     spec: Spec
 
@@ -45,6 +45,7 @@ def _parse_sizes(argument: str, value: Any) -> tuple[int, ...]:
 
 
 def _unwrap(argument: Any) -> Any:
+    """Returns the array or Spec inside an `Image` or an `Updated`, and any other argument as it is."""
     return argument.array if isinstance(argument, Image | Updated) else argument
 
 

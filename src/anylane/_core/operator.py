@@ -38,7 +38,7 @@ _ARRAY_LIST = Role.ARRAY_LIST  # An attribute of an enum is slow to look up.
 
 
 class Status(NamedTuple):
-    """The answer of `validate`. It is true if the call would be accepted."""
+    """The answer of `validate`, which is true if the call would be accepted."""
 
     ok: bool
     reason: str = ""
@@ -67,7 +67,7 @@ class Operator:
         return f"<anylane operator {self.__name__}{self.__signature__}>"
 
     def __reduce__(self) -> Any:
-        """By name, unless it lives in a script, a notebook or a function."""
+        """Pickles the operator by name, or by value if it lives in a script, a notebook or a function."""
         if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
             return self.__name__
         import cloudpickle

@@ -24,7 +24,7 @@ _PLAIN = (np.ndarray, DeviceTensor)
 
 
 class Plan(CpuFallback):
-    """What an operator's `configure` returns. Call it with an array for each Spec that it was given.
+    """A configured operator, as `configure` returns it. Call it with an array for each Spec that it was given.
 
     A plan keeps the target that it was configured for, may be called from many threads at once, and can be pickled.
 
@@ -68,7 +68,7 @@ class Plan(CpuFallback):
 
     @property
     def kernels(self) -> tuple[KernelInfo, ...]:
-        """What runs: each kernel's `name`, its `target`, and its `tile` or work-group size."""
+        """The kernels that run, each with its `name`, its `target`, and its `tile` or work-group size."""
         return self._whole.kernels
 
     def __repr__(self) -> str:
@@ -76,11 +76,14 @@ class Plan(CpuFallback):
         return f"<anylane plan {self._declaration.name}({inputs}) -> {self.output} on {self._target}>"
 
     def __call__(self, *args: Any, out: Any = None, window: Any = None, **named: Any) -> Any:
-        """`window` is slices: `plan(x, window=w)` computes only `plan(x)[w]`, and `out` then has that shape."""
+        """Runs the plan.
+
+        `window` is slices: `plan(x, window=w)` computes only `plan(x)[w]`, and `out` has that shape.
+        """
         if named or len(args) != len(self._names):
             args = self._bind(args, named)
         try:
-            # A launch is worth a few microseconds, so tensors are spelt out.
+            # A launch takes only a few microseconds, so the common cases avoid calls.
             ranges = None if window is None else self._ranges(window)
             outs = None
             arrays: list[Any] = []
@@ -107,7 +110,7 @@ class Plan(CpuFallback):
         return unpack_results(results) if out is None else out
 
     def stream(self, frames: Iterable[Any]) -> Iterator[Any]:
-        """The result of each frame in turn, in host memory. A frame is an array, or a tuple or a dictionary of them.
+        """Yields each frame's result in host memory. A frame is an array, or a tuple or a dictionary of them.
 
         On OpenCL it reads up to two frames ahead, so that uploading, computing and downloading overlap.
         """

@@ -1,4 +1,4 @@
-"""Users' operators by name: those declared in this process, and those that installed packages offer."""
+"""Finds operators by name: built-in ones, those declared in this process, and those that installed packages offer."""
 
 from typing import Any
 
@@ -40,12 +40,12 @@ def _entry_points() -> Any:
 
 
 def installed() -> list[str]:
-    """The names that installed packages offer under the entry point group "anylane.operators". Imports none of them."""
+    """Returns the names that installed packages offer in the entry point group "anylane.operators". Imports none."""
     return sorted(_entry_points().names)
 
 
 def find_by_origin(name: str, built_in: bool) -> Operator | None:
-    """One that is built in, or else one that is not."""
+    """Returns the built-in operator of this name, or with `built_in=False` an extension's, or None."""
     import anylane
 
     if built_in:
@@ -65,7 +65,7 @@ def find_by_origin(name: str, built_in: bool) -> Operator | None:
 
 
 def find(name: str) -> Operator:
-    """An operator that was declared in this process, or is built in, or is offered by an installed package."""
+    """Returns the operator that was declared in this process, is built in, or is offered by an installed package."""
     if found := _declared.get(name) or find_by_origin(name, built_in=True) or find_by_origin(name, built_in=False):
         return found
     hint = did_you_mean(name, [*built_in(), *_declared, *installed()])

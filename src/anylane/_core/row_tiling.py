@@ -1,4 +1,4 @@
-"""How an operator makes a few rows of its result from a few rows of its arrays, so that graphs can run it in strips."""
+"""Bounds inference for row tiling: which rows of an operator's inputs make some rows of its result."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,19 +7,22 @@ from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from .checks import BadArgument
 
-MAX_HALO = 8  # rows. Beyond that an operator is bound by arithmetic, and strips would only repeat some
+MAX_HALO = 8  # rows. Beyond that an operator is bound by arithmetic, and tiles would only repeat some of it.
 
 
 class RowTile(NamedTuple):
-    declaration: Any  # that takes the arrays as `reads` crops them
+    """The work that makes some rows of an operator's result."""
+
+    declaration: Any  # for the inputs once they are cropped to `reads`
     reads: Sequence[range | None]  # the rows of each array, or None for all of it
     rows: range | None = None  # of that declaration's result, unless all are wanted
 
 
-RowTiler = Callable[[range], RowTile]  # given rows of the result
+RowTiler = Callable[[range], RowTile]  # It is given the wanted rows of the result.
 
 
 def row_axis(ndim: int) -> int:
+    """Returns the axis of an image's rows, which follows the batch axis if there is one."""
     return int(ndim == 4)
 
 
@@ -38,14 +41,18 @@ def with_height(spec: Spec, rows: int) -> Spec:
 
 
 def slice_rows(operand: Operand, rows: range, first: int = 0) -> Operand:
-    """`first` is the row that the operand starts with."""
+    """Returns some rows of an operand whose own first row is the image's row `first`."""
     return operand.sliced(row_axis(len(operand.shape)), range(rows.start - first, rows.stop - first))
 
 
 def stencil_row_tiler(declaration: Any, arrays: Sequence[Spec | None]) -> RowTiler | None:
-    """For an operator that is the same everywhere, and reads no further than its border: it is declared again for the
-    rows around a strip. Where they end at the image's edge, so does what it sees."""
-    specs, halo = [each for each in (*arrays, *declaration.outputs) if each], max(declaration.border[:2])
+    """Returns a tiler for an operator that is the same everywhere, and reads no further than its border.
+
+    The operator is declared again for each tile with its halo. A tile at the image's edge has no halo there, so the
+    border mode applies as it does to the whole image.
+    """
+    specs = [each for each in (*arrays, *declaration.outputs) if each]
+    halo = max(declaration.border.top, declaration.border.bottom)
     if not declaration.declaring_operator or not 0 <= halo <= MAX_HALO or not all(map(is_one_image, specs)):
         return None
     total = image_height(declaration.outputs[0])

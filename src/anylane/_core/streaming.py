@@ -13,7 +13,7 @@ from .checks import short_repr
 
 
 def _map_arrays(function: Callable[[Any, Any], Any], arrays: Any) -> Any:
-    """Over one array, a tuple or a dictionary. The function also gets each one's place."""
+    """Applies `function(key, array)` to one array, or to each in a tuple or a dictionary."""
     if isinstance(arrays, Mapping):
         return {name: function(name, each) for name, each in arrays.items()}
     return tuple(map(function, range(len(arrays)), arrays)) if isinstance(arrays, tuple) else function(0, arrays)
@@ -38,6 +38,7 @@ def stream_frames(run: Any, target: str, frames: Iterable[Any]) -> Iterator[Any]
 
 
 def _stream_with_overlap(run: Any, target: str, frames: Iterator[Any]) -> Iterator[Any]:
+    """Yields each frame's results, while later frames upload and earlier ones download."""
     from .._runtimes.opencl.transfers import TransferPipeline
 
     specs = run.inputs

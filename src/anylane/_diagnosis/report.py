@@ -36,7 +36,7 @@ def _cache_state() -> dict[str, Any]:
 
 
 def _bundle_state(path: str, machine: cpu.Cpu, release: str) -> tuple[dict[str, Any], list[_bundles.Bundle]]:
-    """What a bundle has for the best variant that could run from it."""
+    """Returns what a bundle has for the best variant that could run from it, and the bundle if it opened."""
     state: dict[str, Any] = {"path": path, "variant": None, "kernels": 0, "problem": None}
     try:
         bundle = _bundles.Bundle(path)
@@ -54,7 +54,7 @@ def _bundle_state(path: str, machine: cpu.Cpu, release: str) -> tuple[dict[str, 
 
 
 def _conclusions(machine: cpu.Cpu, facts: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:
-    """All that follows from the facts, so that it can be worked out again for a saved report."""
+    """Returns all that follows from the facts, so that it can be worked out again for a saved report."""
     opened = [_bundle_state(path, machine, facts["versions"]["anylane"]) for path in paths]
     machine = machine._replace(bundles=lambda: [bundle for _, bundles in opened for bundle in bundles])
     problems, advice = imports.find_problems(machine, facts["versions"], facts["imports"])
@@ -115,7 +115,7 @@ def cpu_of(report: dict[str, Any]) -> cpu.Cpu:
 
 
 def from_file(path: str, bundles: Sequence[str]) -> dict[str, Any]:
-    """Raises one of `MALFORMED`, here or when it is shown, if it is no report."""
+    """Reads a saved report. A file that is no report raises one of `MALFORMED`, here or when it is shown."""
     try:
         with open(path, "rb") as file:
             data = file.read(_MAX_FILE_BYTES + 1)

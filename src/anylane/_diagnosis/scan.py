@@ -1,4 +1,4 @@
-"""Which instruction sets are in a binary that a CPU lacks."""
+"""Finds the instruction sets in a binary that a CPU lacks."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def _decoder() -> Any:
 
 
 def _instructions(binary: binaries.Binary, progress: Any) -> Iterator[tuple[Any, int]]:
-    """The first instruction of each kind, and how many there are."""
+    """Yields the first instruction of each kind, with how many of that kind there are."""
     iced, firsts, counts = _decoder(), {}, Counter[int]()
     for address, code in binary.sections:
         decoder, done = iced.Decoder(64 if binary.architecture == "x86_64" else 32, code, ip=address), 0

@@ -30,7 +30,7 @@ def _arguments(name: str) -> tuple[Any, ...]:
 
 
 def outcome(target: str, name: str) -> dict[str, Any]:
-    """This runs in the child."""
+    """Checks and times one operator on one target. This runs in the child process."""
     import anylane.testing
 
     operator, arguments, times = getattr(anylane, name), _arguments(name), []

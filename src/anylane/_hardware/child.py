@@ -36,7 +36,7 @@ if sys.platform == "win32":  # where a crash would open a dialog
 
 
 class ChildFailed(Exception):
-    """Its message continues a sentence: "raised ...", "crashed ...", "hung ..."."""
+    """A child gave no answer. The message continues a sentence: "raised ...", "crashed ..." or "hung ..."."""
 
     def __init__(self, message: str, status: int | None = 0) -> None:
         super().__init__(message)
@@ -44,7 +44,7 @@ class ChildFailed(Exception):
 
 
 def can_start() -> bool:
-    """False in a frozen or embedded application, where `sys.executable` is the application itself."""
+    """Whether there is a Python to start. In a frozen or embedded application, `sys.executable` is the application."""
     return not getattr(sys, "frozen", False) and os.path.basename(sys.executable or "").lower().startswith("python")
 
 
@@ -127,7 +127,7 @@ def _run_on_posix(start: Callable[[str, int], int], script: str, timeout: float)
 
 
 def _can_fork() -> bool:
-    """Safely, and into a child that has yet to load what it will be asked about."""
+    """Whether a fork is safe, and gives a child that has yet to import what it will be asked about."""
     return sys.platform == "linux" and threading.active_count() == 1 and "numpy" not in sys.modules
 
 

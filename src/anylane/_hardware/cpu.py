@@ -38,7 +38,7 @@ _ALIASES |= {"pclmulqdq": "pclmul", "rdrand": "rdrnd", "cmpxchg16b": "cx16"}
 
 
 class Source(NamedTuple):
-    """One opinion of the CPU. With a `problem`, it has none."""
+    """One library's report of the CPU. If it has a `problem`, it reports nothing."""
 
     name: str = ""
     features: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ class Source(NamedTuple):
 
 
 class Support(NamedTuple):
-    """Whether a variant can run."""
+    """Whether a variant can run, and if not, why."""
 
     missing: tuple[str, ...] = ()
     reason: str | None = None
@@ -88,17 +88,20 @@ class Cpu(NamedTuple):
         return Support((), None if is_bundled else self.compiler_problem)
 
     def has(self, feature: str) -> bool | None:
-        """By LLVM, which knows more features and checks the OS, or else by py-cpuinfo. None if neither answered."""
+        """Whether the CPU has a feature, by LLVM, which checks the OS too, or else by py-cpuinfo.
+
+        None if neither answered.
+        """
         source = self.cpuinfo if self.llvm.problem else self.llvm
         return None if source.problem else normalize_feature(feature) in map(normalize_feature, source.features)
 
     def usable(self) -> list[str]:
-        """Best first."""
+        """Returns the names of the variants that can run, best first."""
         return [name for name, variant in VARIANTS.items() if self.support(variant).usable]
 
 
 def normalize_feature(flag: str) -> str:
-    """Flags are spelled differently on each OS: sse4.1 and sse4_1, sse3 and pni."""
+    """Returns one spelling of a feature that each OS spells differently: sse4.1 and sse4_1, or sse3 and pni."""
     letters = "".join(filter(str.isalnum, flag.lower()))
     return _ALIASES.get(letters, letters)
 
@@ -112,7 +115,7 @@ def architecture() -> str:
 
 
 def _corrupts_avx512_masks() -> bool:
-    """Before 12.2, which is Darwin 21.3, macOS does not restore the mask registers after a signal."""
+    """Whether this is macOS before 12.2, or Darwin 21.3, which does not restore mask registers after a signal."""
     return sys.platform == "darwin" and [int(part) for part in platform.release().split(".")[:2]] < [21, 3]
 
 
@@ -163,7 +166,7 @@ def _remembered_cpuinfo(llvm: Source, afresh: bool) -> Source:
 
 
 def _origin(module: str) -> str | None:
-    """Where a module would be imported from, if anywhere."""
+    """Returns where a module would be imported from, or None."""
     try:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):

@@ -14,12 +14,15 @@ _DEVICE, _SURFACELESS, _ES3 = 0x313F, 0x31DD, 0x40
 
 
 class Unusable(Exception):
-    """Its message says why."""
+    """EGL cannot give a context, for the reason in the message."""
 
 
 @functools.cache
 def libraries() -> tuple[Any, Any]:
-    """EGL and OpenGL ES. PyOpenGL reads its platform from the environment, as it is first imported."""
+    """Returns the EGL and OpenGL ES modules.
+
+    PyOpenGL reads its platform from the environment as it is first imported.
+    """
     was_chosen = "PYOPENGL_PLATFORM" in os.environ
     os.environ.setdefault("PYOPENGL_PLATFORM", "egl")
     try:
@@ -35,12 +38,12 @@ def libraries() -> tuple[Any, Any]:
 
 
 def gl_error() -> Any:
-    """The class of what PyOpenGL raises."""
+    """Returns the class of PyOpenGL's exceptions."""
     return importlib.import_module("OpenGL.error").Error
 
 
 def displays() -> Iterator[Any]:
-    """One for each device, and then those that a driver may have instead."""
+    """Yields a display for each device, and then those that a driver may offer instead."""
     egl = libraries()[0]
     with contextlib.suppress(gl_error(), ImportError):
         from OpenGL.EGL.EXT.device_base import eglQueryDevicesEXT
@@ -59,7 +62,7 @@ def displays() -> Iterator[Any]:
 
 
 class Context:
-    """It is current on the thread that makes it, until it is closed by leaving a `with` block."""
+    """A context that is current on the thread that makes it, until a `with` block closes it."""
 
     def __init__(self, display: Any) -> None:
         self._egl, self.gl = egl, gl = libraries()
@@ -93,7 +96,7 @@ class Context:
         return int(values[0])
 
     def names(self) -> tuple[str, str, str]:
-        """Of the device, its vendor and its version."""
+        """Returns the device's name, its vendor and its version."""
         gl = self.gl
         texts = (
             ctypes.cast(gl.glGetString(name), ctypes.c_char_p).value

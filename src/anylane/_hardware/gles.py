@@ -14,7 +14,7 @@ class DeviceInfo(NamedTuple):
     name: str
     vendor: str
     version: str
-    display: int  # its place among `egl.displays()`
+    display: int  # its index in `egl.displays()`
 
 
 class Listing(NamedTuple):
@@ -23,7 +23,7 @@ class Listing(NamedTuple):
 
 
 def find_here() -> tuple[DeviceInfo | None, str | None]:
-    """The first device that will do, and one that is hardware if there is any. This call may never return."""
+    """Returns the first usable device, preferring hardware, or why there is none. A broken driver may never return."""
     from . import egl
 
     found, remarks = [], []

@@ -13,7 +13,7 @@ _ANOTHER_CPU = "in a virtual machine, choose a CPU type that has them, such as '
 
 
 def try_import(module: str) -> dict[str, Any]:
-    """In a child. `problem` continues a sentence that starts "importing it"."""
+    """Imports a module in a child process. The result's `problem` continues a sentence that starts "importing it"."""
     try:
         child.ask(f"import importlib\nimportlib.import_module({module!r})\nanswer = None", TIMEOUT, same_cpu=True)
     except child.ChildFailed as failure:
@@ -52,7 +52,7 @@ def numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> s
 def find_problems(
     cpu: Cpu, versions: Mapping[str, str | None], outcomes: Mapping[str, Mapping[str, Any]]
 ) -> tuple[list[str], list[str]]:
-    """Problems, which stop anylane, and advice."""
+    """Returns the problems, which stop anylane, and the advice."""
     if numpy := numpy_advice(cpu, versions.get("numpy"), outcomes["numpy"]):
         return [numpy], []  # numba imports NumPy, so its own state is unknown
     if cpu.llvm.problem == NO_EXECUTABLE_MEMORY:

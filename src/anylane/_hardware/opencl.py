@@ -32,6 +32,7 @@ class Listing(NamedTuple):
 
 
 def why_unusable(device: Any) -> str | None:
+    """Returns why anylane cannot use a pyopencl device, or None if it can."""
     import shutil
 
     if not device.available or not device.compiler_available:
@@ -52,13 +53,14 @@ def why_unusable(device: Any) -> str | None:
 def describe_device(device: Any, position: tuple[int, int] = (-1, -1)) -> DeviceInfo:
     from pyopencl import device_type
 
-    kind = "GPU" if device.type & device_type.GPU else "CPU" if device.type & device_type.CPU else "accelerator"
+    kinds = {device_type.GPU: "GPU", device_type.CPU: "CPU"}
+    kind = next((name for flag, name in kinds.items() if device.type & flag), "accelerator")
     names = (device.name.strip(), kind, device.platform.name, device.version.strip(), device.driver_version)
     return DeviceInfo(*names, device.max_compute_units, device.global_mem_size, device.max_work_group_size, position)
 
 
 def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
-    """The fit devices, and a remark for each that is not. This is the call that may never return."""
+    """Returns the usable devices, and a remark for each other one. A broken driver may never return from this."""
     import pyopencl as cl
 
     devices, remarks = [], []
@@ -69,7 +71,7 @@ def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
     for platform_index, platform in enumerate(platforms):
         try:
             if not platform.get_devices():
-                hint = " (it needs a writable home folder, or POCL_CACHE_DIR)" * (platform.name == _POCL)
+                hint = " (it needs a writable home folder, or POCL_CACHE_DIR)" if platform.name == _POCL else ""
                 remarks.append(f"{platform.name} lists no device{hint}")
             for index, device in enumerate(platform.get_devices()):
                 if why := why_unusable(device):
@@ -79,6 +81,11 @@ def enumerate_here() -> tuple[list[DeviceInfo], list[str]]:
         except cl.Error as error:
             remarks.append(f"{platform.name} lists no device ({error})")
     return devices, remarks
+
+
+def _preference(device: DeviceInfo) -> tuple[int, int]:
+    """Returns a sort key that puts GPUs first, by memory, and CPUs last."""
+    return ("GPU", "accelerator", "CPU").index(device.kind), -device.memory if device.kind == "GPU" else 0
 
 
 @functools.cache
@@ -91,8 +98,6 @@ def listing() -> Listing:
         advice = "Install pyopencl" if "pyopencl" in str(failure) else "Repair or remove the OpenCL driver"
         return Listing((), f"listing OpenCL devices {failure}. {advice}, or use the cpu target")
     devices = [DeviceInfo._make([*row[:-1], tuple(row[-1])]) for row in rows]
-    devices.sort(
-        key=lambda device: (("GPU", "accelerator", "CPU").index(device.kind), -device.memory * (device.kind == "GPU"))
-    )
+    devices.sort(key=_preference)
     problem = None if devices else f"{'; '.join(remarks) or 'no OpenCL driver is installed'}. {_ADVICE}"
     return Listing(tuple(devices), problem)

@@ -1,4 +1,4 @@
-"""What every back end provides. An operator adds work to a builder; the builder makes a program; the program runs."""
+"""The interface of a back end. Operators add kernels to a builder, which makes a program, which runs."""
 
 import bisect
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from .spec import Spec
 
 
 class KernelInfo(NamedTuple):
-    """A kernel that a plan runs."""
+    """A description of one kernel that a plan runs."""
 
     name: str
     target: str
@@ -24,29 +24,37 @@ Window = Sequence[range]
 
 
 class Program(ABC):
-    """Work for arrays of fixed shapes, types and strides. Safe to run from many threads at once."""
+    """Compiled work for arrays of fixed shapes, types and strides. It is safe to run from many threads at once."""
 
     kernels: tuple[KernelInfo, ...] = ()
 
     @abstractmethod
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
-        """Returns the results: `outs`, which may overlap the inputs, or else new arrays. `arrays` may be changed."""
+        """Runs, and returns `outs`, which may overlap the inputs, or else new arrays.
+
+        It may replace items of `arrays`.
+        """
 
     def timed(self, seconds: list[float]) -> "Program":
-        """A twin that runs its kernels one by one, and appends the time of each to `seconds`."""
+        """Returns a copy that runs its kernels one by one, and appends the time of each to `seconds`."""
         raise NotImplementedError
 
 
 class RunCheck(NamedTuple):
+    """A function that is shown a temporary after each run, and may raise."""
+
     operand: Operand
     check: Callable[[np.ndarray], None]
 
 
 class Builder(ABC):
-    """Declare each input in order, then each output, then let operators add their work, then finish."""
+    """Collects the kernels of a program.
+
+    Declare the inputs and then the outputs, lower operators, and call `finish`.
+    """
 
     kernels: Sequence[KernelInfo]  # that have been added so far
-    strip_bytes = 0  # of the temporaries that threads have for themselves, all together
+    strip_bytes = 0  # the total of the temporaries that are private to each thread
     work_group: tuple[int, ...] | None = None  # the user's hint for the operator now being added
     window: Window = ()  # the part of its output that the operator now being added must compute
 
@@ -62,16 +70,17 @@ class Builder(ABC):
         self._free_blocks: list[Temporary] = []
 
     def argument(self, spec: Spec, example: Any) -> Operand:
-        """The next array that each run is given. It will be laid out like `example`, or densely if that is None."""
+        """Declares the next input. It will have the strides of `example`, or be dense if that is None."""
         self.specs.append(spec)
         return Operand.dense(len(self.specs) - 1, spec)
 
     def result(self, spec: Spec, example: Any) -> Operand:
+        """Declares the next output, as `argument` does an input."""
         self.outputs.append(spec)
         return self.argument(spec, example)
 
     def allocate(self, spec: Spec) -> Operand:
-        """Uninitialised memory, until it is given back: the smallest free block that will do, or a new one."""
+        """Returns uninitialised memory, until it is freed: the smallest free block that fits, or a new one."""
         index = bisect.bisect_left(self._free_blocks, spec.nbytes, key=lambda block: block.size)
         if index < len(self._free_blocks):
             return Operand.dense(self._free_blocks.pop(index), spec)
@@ -84,25 +93,25 @@ class Builder(ABC):
             bisect.insort(self._free_blocks, operand.buffer, key=lambda block: block.size)
 
     def _locate_temporary(self, size: int) -> Any:
-        """Where a new temporary is: by default, its offset in one block that holds them all."""
+        """Returns the location of a new temporary: by default, its offset in one block that holds them all."""
         return self.temporary_bytes
 
     def temporary(self, spec: Spec) -> Operand:
-        """Uninitialised memory for one of an operator's kernels to write and a later one to read."""
+        """Returns uninitialised memory for passing data between one operator's kernels. It is freed after them."""
         self.writable.append(operand := self.allocate(spec))
         return operand
 
     def checked_temporary(self, spec: Spec, check: Callable[[np.ndarray], None]) -> Operand:
-        """A temporary that `check` is shown after each run. By raising, it refuses data that only a run could see."""
+        """Returns a temporary that `check` is shown after each run, so that it can refuse bad data."""
         self.run_checks.append(RunCheck(self.allocate(spec), check))
         return self.run_checks[-1].operand
 
     def dense(self, operand: Operand, axes: int) -> Operand:
-        """A whole argument or constant with its last `axes` axes dense. If they are not, each run works on a copy."""
+        """Returns a whole argument or constant with its last `axes` axes dense. If need be, each run copies it."""
         return operand
 
     def table(self, values: Any, dtype: Any = None) -> Any:
-        """Small constant data for a kernel, such as indices or weights."""
+        """Returns small constant data for a kernel, such as indices or weights."""
         constant = Constant.copy_of(np.asarray(values, dtype))
         constant.is_table = True
         return Operand.of_constant(constant)
@@ -116,7 +125,7 @@ class Builder(ABC):
 
 
 def flatten_arguments(arguments: Iterable[Any]) -> Iterator[Any]:
-    """A kernel's arguments, with each record replaced by its fields."""
+    """Yields a kernel's arguments, with each record replaced by its fields."""
     for argument in arguments:
         if isinstance(argument, tuple) and not isinstance(argument, Operand):
             yield from flatten_arguments(argument)

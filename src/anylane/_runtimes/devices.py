@@ -1,4 +1,4 @@
-"""From a target's name to its back end."""
+"""Maps a target's name to its back end."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from .base import Builder
 from .gpu.tensor import DeviceTensor, upload
 from .targets import device_name, resolve
 
-# Lays something out again, given the CPU variant to use instead of this machine's, and what to make builders with.
+# Lowers something again. It is given the CPU variant to use instead of this machine's, and a factory of builders.
 RecordedLowering = Callable[[str, Callable[[str], Builder]], object]
 
 _recorders: list[list[RecordedLowering]] = []
@@ -18,7 +18,7 @@ _recorders: list[list[RecordedLowering]] = []
 
 @contextlib.contextmanager
 def record_lowerings() -> Iterator[list[RecordedLowering]]:
-    """Collects the work that any thread lays out for the CPU, so that it can be compiled for other machines."""
+    """Collects what any thread lowers for the CPU, so that it can be compiled for other machines."""
     _recorders.append(works := list[RecordedLowering]())
     try:
         yield works
@@ -32,7 +32,7 @@ def record_lowering(work: RecordedLowering) -> None:
 
 
 def new_builder(target: str) -> Builder:
-    """`target` has been resolved. Each back end is imported only when it is used."""
+    """Returns a builder for a resolved target. Each back end is imported only when it is used."""
     if target == "reference":
         from .reference import ReferenceBuilder
 
@@ -51,7 +51,7 @@ def new_builder(target: str) -> Builder:
 
 
 def device_of(target: str) -> Any:
-    """`target` has been resolved, and is not the host."""
+    """Returns the device of a resolved target that is not the host."""
     if target == "gles":
         from .gles.device import open_context
 

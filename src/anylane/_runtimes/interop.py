@@ -1,4 +1,4 @@
-"""Other libraries' arrays as NumPy's, sharing their memory wherever they allow it."""
+"""Views other libraries' arrays as NumPy arrays, sharing their memory wherever they allow it."""
 
 import ctypes
 import sys
@@ -8,7 +8,7 @@ import numpy as np
 
 CONVERSION_ERRORS = (TypeError, ValueError, RuntimeError, BufferError, OSError)  # what those libraries raise
 
-# Those that Pillow stores as NumPy would. It pads RGB and LA to four bytes a pixel.
+# The modes that Pillow stores as NumPy would. It pads RGB and LA to four bytes a pixel.
 _PILLOW_MODES = {
     "L": ("u1", ()),
     "RGBA": ("u1", (4,)),
@@ -46,7 +46,7 @@ class _ArrayInterface:
 
 
 def _pillow_pixels(image: Any, pillow: Any) -> np.ndarray | None:
-    """Pillow's array interface copies. Its Arrow interface does not, for an image in one block of its own memory."""
+    """Returns a view of a Pillow image through its Arrow interface, or None. Its array interface would copy."""
     image.load()
     if image.mode not in _PILLOW_MODES or not hasattr(image, "__arrow_c_array__") or 0 in image.size:
         return None
@@ -74,6 +74,7 @@ def has_masked_elements(value: Any) -> bool:
 
 
 def as_readable_array(value: Any) -> np.ndarray:
+    """Returns any array-like value as a NumPy array, copying only if it must."""
     if has_masked_elements(value):
         raise ValueError("it has masked elements, which operators would read as data: use its filled() or compressed()")
     pillow = sys.modules.get("PIL.Image")
@@ -85,7 +86,7 @@ def as_readable_array(value: Any) -> np.ndarray:
 
 
 def as_shared_array(value: Any) -> np.ndarray | None:
-    """A view that is sure to be no copy, which `__array__` does not promise."""
+    """Returns a view that is sure not to be a copy, which `__array__` does not promise, or None."""
     try:
         if not hasattr(value, "__dlpack__"):
             return np.asarray(memoryview(value))

@@ -1,4 +1,4 @@
-"""What an operator sees of an array while it lays out its work: where it is and how it is strided, but no data."""
+"""What an operator sees of an array while it is lowered: its buffer and its strides, but no data."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from .spec import Spec, aligned_empty
 
 
 class Constant:
-    """Data that is fixed when a program is built. It owns a dense copy."""
+    """A dense array whose data is fixed when a program is built."""
 
     is_table = False
 
@@ -39,7 +39,10 @@ class Constant:
 
 
 class LazyConstant(Constant):
-    """In memory only while something holds its array, so that weights need not stay beside their packed form."""
+    """A constant that is in memory only while something holds its array.
+
+    Weights then need not stay beside their packed form.
+    """
 
     def __init__(self, spec: Spec, load: Callable[[], np.ndarray]) -> None:
         self._load = load
@@ -75,14 +78,14 @@ class ReleasableConstant(LazyConstant):
 
 
 class Temporary:
-    """Memory that carries values from one step of a program to a later one. `place` is the back end's own."""
+    """Memory that carries values from one step of a program to a later one. Only the back end interprets `place`."""
 
     def __init__(self, size: int, place: Any = None) -> None:
         self.size, self.place = size, place
 
 
 class Operand(NamedTuple):
-    """A strided view. `offset` and `strides` count elements."""
+    """A strided view of a buffer. `offset` and `strides` count elements."""
 
     buffer: int | Constant | Temporary  # a number is a position among the arrays that each run is given
     dtype: np.dtype
@@ -117,7 +120,7 @@ class Operand(NamedTuple):
 
     @property
     def order(self) -> tuple[int, ...]:
-        """Its axes as they lie in memory, the outermost first."""
+        """The axes in the order in which they lie in memory, the outermost first."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
 
     def permuted(self, order: Sequence[int]) -> "Operand":
@@ -126,17 +129,17 @@ class Operand(NamedTuple):
 
     def sliced(self, axis: int, part: range) -> "Operand":
         shape, strides = list(self.shape), list(self.strides)
-        offset = self.offset + part.start * strides[axis] * bool(part)
+        offset = self.offset + (part.start * strides[axis] if part else 0)
         shape[axis], strides[axis] = len(part), strides[axis] * (part.step if len(part) > 1 else 1)
         return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)
 
     def at(self, axis: int, index: int) -> "Operand":
-        """Without that axis."""
+        """Returns one index of an axis, without that axis."""
         others = [other for other in range(len(self.shape)) if other != axis % len(self.shape)]
         return self.sliced(axis, range(index, index + 1)).permuted(others)
 
     def try_reshape(self, shape: Sequence[int]) -> "Operand | None":
-        """The same elements in another shape, if strides can say that."""
+        """Returns a view of the same elements in another shape, or None if that would need a copy."""
         if not self.size:
             return self.reshaped(shape)
         axes = [pair for pair in zip(self.shape, self.strides) if pair[0] > 1]
@@ -152,7 +155,7 @@ class Operand(NamedTuple):
         return self._replace(shape=tuple(shape), strides=tuple(reversed(strides)))
 
     def with_order(self, order: Sequence[int]) -> "Operand":
-        """The memory of a dense operand, with its axes lying in this order instead."""
+        """Returns a dense operand's memory with its axes lying in this order, the outermost first."""
         strides = dense_strides([self.shape[axis] for axis in order])
         return self._replace(strides=tuple(strides[order.index(axis)] for axis in range(len(order))))
 
@@ -161,14 +164,14 @@ class Operand(NamedTuple):
         return self._replace(shape=tuple(map(len, window)), offset=offset)
 
     def with_axis(self, position: int) -> "Operand":
-        """With a new axis of length 1."""
+        """Returns a view with a new axis of size 1."""
         shape, strides = list(self.shape), list(self.strides)
         shape.insert(position, 1)
         strides.insert(position, 0)
         return self._replace(shape=tuple(shape), strides=tuple(strides))
 
     def transposed(self) -> "Operand":
-        """With the last two axes swapped."""
+        """Returns a view with the last two axes swapped."""
         shape, strides = ((*t[:-2], t[-1], t[-2]) for t in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
@@ -178,7 +181,7 @@ class Operand(NamedTuple):
         return self._replace(strides=tuple(strides), offset=self.offset + (self.shape[axis] - 1) * self.strides[axis])
 
     def reshaped(self, shape: Sequence[int]) -> "Operand":
-        """Of a dense operand. A smaller shape takes its first elements."""
+        """Returns a dense operand in another shape. A smaller shape takes its first elements."""
         return self._replace(shape=tuple(shape), strides=dense_strides(shape))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Operand":
@@ -186,7 +189,7 @@ class Operand(NamedTuple):
         return self._replace(shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + tuple(own))
 
     def as_bytes(self) -> "Operand":
-        """With the last axis, which is dense, counted in bytes."""
+        """Returns a view as uint8. The last axis must be dense."""
         size = self.dtype.itemsize
         strides = (*(stride * size for stride in self.strides[:-1]), 1)
         return Operand(
@@ -194,7 +197,7 @@ class Operand(NamedTuple):
         )
 
     def viewed_as(self, dtype: Any) -> "Operand":
-        """As another type of the same size."""
+        """Returns a view as another type of the same size."""
         return self._replace(dtype=np.dtype(dtype))
 
 

@@ -16,6 +16,8 @@ from .spec import empty
 
 
 class ReferenceBuilder(Builder, Program):
+    """Collects calls of NumPy definitions, and is also the program that makes them."""
+
     kernels: Any  # a list while it is being built
 
     def __init__(self, target: str) -> None:

@@ -15,7 +15,7 @@ MAX_AXES = 32
 
 
 class Spec:
-    """Stands for an array in `validate` and `configure`.
+    """The shape and type of an array, which stands for it in `validate` and `configure`.
 
     >>> Spec((1080, 1920), "uint8")
     Spec((1080, 1920), 'uint8')
@@ -34,7 +34,7 @@ class Spec:
         except (TypeError, ValueError):
             raise ValidationError(f"Spec: dtype: expected a NumPy type such as 'uint8', got {dtype!r}") from None
         if any(size < 0 for size in self._shape):
-            raise ValidationError(f"Spec: shape: expected no negative side, got {self._shape}")
+            raise ValidationError(f"Spec: shape: expected no negative size, got {self._shape}")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,6 +71,7 @@ def describe(spec: Spec) -> str:
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Returns an uninitialised array, or raises `ResourceError` if it cannot fit in memory."""
     if not memory.fits(size := math.prod(shape) * np.dtype(dtype).itemsize):
         memory.require(size, describe(Spec(shape, dtype)))
     try:
@@ -80,7 +81,7 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def aligned_empty(count: int, dtype: Any) -> np.ndarray:
-    """A flat array that starts on a cache line."""
+    """Returns an uninitialised flat array that starts on a cache line."""
     size = count * np.dtype(dtype).itemsize
     raw = empty((size + 64,), np.uint8)
     start = -raw.ctypes.data % 64

@@ -17,17 +17,17 @@ _chosen: ContextVar[str | None] = ContextVar("anylane.target", default=None)
 
 
 def targets() -> list[str]:
-    """The targets that can run here: CPU variants, best first; "opencl" and "gles" if they have a device; "reference".
+    """Returns the usable targets: CPU variants, best first; "opencl" and "gles" if they have a device; "reference".
 
     >>> targets()[-1]
     'reference'
     """
-    devices = ["opencl"] * bool(opencl.listing().devices) + ["gles"] * bool(gles.listing().device)
-    return [*cpu.this_cpu().usable(), *devices, "reference"]
+    devices = {"opencl": opencl.listing().devices, "gles": gles.listing().device}
+    return [*cpu.this_cpu().usable(), *(name for name, found in devices.items() if found), "reference"]
 
 
 def current_target() -> str:
-    """The target that an operator would run on now, given arrays in host memory and no `target=`."""
+    """Returns the target that an operator would run on now, given arrays in host memory and no `target=`."""
     return resolve(requested())
 
 
@@ -48,12 +48,12 @@ def use(target: Any) -> Iterator[str]:
 
 
 def requested() -> str | None:
-    """The current target as it was asked for, or None if none was."""
+    """Returns the current target as it was asked for, or None if none was."""
     return _chosen.get() or os.environ.get("ANYLANE_TARGET") or None
 
 
 def resolve(target: Any) -> str:
-    """The name of the target that will run, or `TargetUnavailable` with the reason."""
+    """Returns the name of the target that will run, or raises `TargetUnavailable` with the reason."""
     if target is None:
         return _default_target()
     if not isinstance(target, str):
@@ -88,7 +88,7 @@ def resolve(target: Any) -> str:
 
 
 def device_name(target: str) -> str | None:
-    """The one name of the device that a resolved target means, or None if it runs on the host."""
+    """Returns the canonical name of a resolved target's device, or None if it runs on the host."""
     if (index := _opencl_index(target)) is not None:
         return f"opencl:{index}"
     return target if target == "gles" or target.startswith("opencl") else None

@@ -32,7 +32,7 @@ def set_num_threads(count: int | None) -> None:
 
 
 def get_num_threads() -> int:
-    """The most threads that one CPU operator may use. Small jobs use fewer."""
+    """Returns the most threads that one CPU operator may use. Small jobs use fewer."""
     global _default
     if _chosen:
         return _chosen

@@ -29,7 +29,7 @@ _added: dict[str, "Bundle"] = {}
 
 
 class Unreadable(Exception):
-    """Its message continues "cannot use the bundle X: "."""
+    """A file is no usable bundle. The message continues "cannot use the bundle X: "."""
 
 
 def _key_of(entry: str) -> str:
@@ -38,7 +38,7 @@ def _key_of(entry: str) -> str:
 
 
 class Bundle:
-    """Held in memory, so its file may be inside a zipped package, or be replaced."""
+    """A bundle held in memory, so its file may be inside a zipped package, or be replaced."""
 
     def __init__(self, source: Any) -> None:
         self.label, self._reported = str(source), set[str]()
@@ -74,7 +74,10 @@ class Bundle:
         return content
 
     def code(self, entry: str) -> bytes | None:
-        """None if it is damaged. An object's symbol has its key, so another variant's cannot stand in."""
+        """Returns an entry's object file, or None if it is damaged.
+
+        Its symbol has its key, so no other can stand in.
+        """
         try:
             code = self._member(entry)
         except Exception:
@@ -94,7 +97,7 @@ class Bundle:
         return None
 
     def _report(self, kind: str, problem: str) -> None:
-        """Each entry is logged, and the first of each kind is a warning."""
+        """Logs a problem, and warns of the first of each kind."""
         _log.info("in the bundle %s, %s", self.label, problem)
         if kind not in self._reported:
             self._reported.add(kind)
@@ -148,7 +151,10 @@ def loaded() -> Iterable[Bundle]:
 
 
 def find(entry: str, sources: Mapping[str, str]) -> bytes | None:
-    """`sources` has the digest of each module that the kernel is made from."""
+    """Returns a kernel's object file from any loaded bundle.
+
+    `sources` has the digest of each module that it is made from.
+    """
     bundles = loaded()
     fresh = [bundle for bundle in bundles if _key_of(entry) in bundle.entries_by_key]
     return next((code for bundle in fresh or bundles if (code := bundle.find(entry, sources))), None)

@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 
 
 def digest(*parts: str | bytes) -> str:
-    """A name for content that depends on exactly these parts."""
+    """Returns a name that depends on exactly these parts."""
     state = hashlib.sha256()
     for part in parts:
         data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
@@ -46,12 +46,12 @@ def digest(*parts: str | bytes) -> str:
 
 
 def file_name(text: str) -> str:
-    """As much of a user's text as is safe in an entry's name."""
+    """Returns as much of a user's text as is safe in an entry's name."""
     return "".join(c if c.isascii() and c.isalnum() else "_" for c in text[:60])
 
 
 def directory() -> str | None:
-    """Where entries live. There is no fallback to a shared temporary folder, because entries are code."""
+    """Returns the cache's folder, or None. A shared temporary folder is no fallback, because entries are code."""
     if chosen := os.environ.get("ANYLANE_CACHE_DIR"):
         return os.path.abspath(os.path.expanduser(chosen))
     import platformdirs
@@ -64,7 +64,7 @@ def directory() -> str | None:
 
 
 def limit() -> int:
-    """In bytes."""
+    """Returns the cache's size limit in bytes."""
     text = os.environ.get("ANYLANE_CACHE_LIMIT", "").strip()
     if text and not (text.isdecimal() and len(text) < 13):
         message = f"ANYLANE_CACHE_LIMIT: expected a whole number of megabytes, got {text!r}; using {DEFAULT_LIMIT}"
@@ -150,7 +150,7 @@ def write(name: str, content: bytes, warn: bool = True) -> None:
 
 
 def entries() -> list[Entry]:
-    """The least recently used first."""
+    """Returns the cache's entries, the least recently used first."""
     folder, found = directory(), []
     for kind in KINDS if folder else ():
         for parent, _, names in os.walk(os.path.join(str(folder), kind)):
@@ -176,11 +176,14 @@ def remove(unwanted: Iterable[Entry]) -> list[OSError]:
 
 
 def _trim(max_bytes: int) -> float:
-    """Makes room for an eighth of the limit, and returns that. Files that a killed writer left go too."""
+    """Evicts entries until an eighth of the limit is free, and returns that size.
+
+    Files that a killed writer left go too.
+    """
     headroom, kept, unwanted = max_bytes / 8, 0, []
     for entry in reversed(entries()):
         is_partial = entry.path.endswith(".tmp")
-        kept += entry.size * (not is_partial)
+        kept += 0 if is_partial else entry.size
         if entry.used < time.time() - _HOUR if is_partial else kept > max_bytes - headroom:
             unwanted.append(entry)
     remove(unwanted)

@@ -41,7 +41,7 @@ def _step_identity(step: Step) -> str:
 
 @contextlib.contextmanager
 def collect_steps() -> Iterator[dict[str, Step]]:
-    """The different operators that any thread lays out for OpenCL."""
+    """Collects the distinct operators that any thread lowers for OpenCL."""
     steps: dict[str, Step] = {}
 
     def observe(build: Builder, declaration: Any, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
@@ -55,7 +55,7 @@ def collect_steps() -> Iterator[dict[str, Step]]:
 
 
 def search(step: Step, target: str, effort: Effort, fixed: Mapping[str, tuple[int, ...]]) -> Outcome:
-    """Takes one configuration at a time, in the order that they are met. Those in `fixed` are left as they are."""
+    """Tunes one configuration at a time, in the order that they are met. Those in `fixed` are left as they are."""
     trial, rejected = Trial(step, target), list[str]()
     program, choices = trial.lower(settings := dict(fixed))
     before = best = trial.seconds(program, effort.rounds) if trial.is_right(program) else math.inf

@@ -18,20 +18,20 @@ from .._runtimes.spec import Spec
 _TOLERANCE = 1e-4  # of the largest result, for floats. Integers must be equal
 _POISON = 0xA5
 _LAUNCH_SECONDS = 1.5e-6  # between two kernels, which their events leave out
-_ROUND_SECONDS = 0.02
+_ROUND_SECONDS, _RUNS_PER_ROUND = 0.02, 15  # A round ends at whichever comes first.
 
 
 class Step(NamedTuple):
-    """An operator as a program had it."""
+    """An operator with the operands that it had in a program."""
 
     declaration: Declaration
     outs: Sequence[Operand]
     operands: Sequence[Operand | None]
-    examples: Sequence[Any]  # for each operand, the array that it was laid out for, if that is known
+    examples: Sequence[Any]  # for each operand, the array that it was lowered for, if that is known
 
 
 def _allocate_for(operand: Operand) -> np.ndarray:
-    """Flat memory that holds a strided operand."""
+    """Returns flat memory that can hold a strided operand."""
     extent = operand.offset + sum(max(stride, 0) * (size - 1) for size, stride in zip(operand.shape, operand.strides))
     return np.empty(max(extent + 1, 1), operand.dtype)
 
@@ -64,7 +64,10 @@ def _results_agree(got: np.ndarray, expected: np.ndarray) -> bool:
 
 
 class Trial:
-    """Its inputs are the real ones where those are known, and otherwise noise. The host's result is the right one."""
+    """Checks and times one operator's settings against the host's result.
+
+    Its inputs are the real ones, or else noise.
+    """
 
     def __init__(self, step: Step, target: str) -> None:
         self._step, self._target, rng = step, target, np.random.default_rng(0)
@@ -84,7 +87,7 @@ class Trial:
         )
 
     def lower(self, settings: Mapping[str, tuple[int, ...]]) -> tuple[Program, Mapping[str, Any]]:
-        """With these settings and no others. Also gives the choices that it met."""
+        """Returns the program for exactly these settings, and the choices that lowering it met."""
         build: Any = new_builder(self._target)
         build.settings, inputs = settings, iter(self._inputs)
 
@@ -106,14 +109,12 @@ class Trial:
         )
 
     def seconds(self, program: Program, rounds: int) -> float:
-        """By the device's own clock: the least of some runs, which are fewer if they are long."""
+        """Returns the best time of several runs, by the device's own clock. Long runs are repeated less."""
         least, spent, runs = math.inf, 0.0, 0
-        while runs < 2 or (runs < 15 * rounds and spent < _ROUND_SECONDS * rounds):
+        while runs < 2 or (runs < _RUNS_PER_ROUND * rounds and spent < _ROUND_SECONDS * rounds):
             times: list[float] = []
             program.timed(times).run(list(self._inputs), self._outs)
-            least, spent, runs = (
-                min(least, sum(times) + _LAUNCH_SECONDS * (len(times) - 1)),
-                spent + sum(times),
-                runs + 1,
-            )
+            least = min(least, sum(times) + _LAUNCH_SECONDS * (len(times) - 1))
+            spent += sum(times)
+            runs += 1
         return least

@@ -1,4 +1,4 @@
-"""Lays out the work of one expression, on the CPU or on a device."""
+"""Lowers an element-wise expression for the CPU, whose kernel wants long rows that are dense or constant."""
 
 from __future__ import annotations
 
@@ -19,11 +19,17 @@ from .expression import Expression, align_operands
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_SHORT_ROW_ELEMENTS, _MAX_PERIOD_ELEMENTS = 64, 2048  # elements
+_SHORT_ROW_ELEMENTS = 64
+_MAX_PERIOD_ELEMENTS = 2048
+
+# Rough costs, which only choose the number of threads.
+_SEGMENT_NANOSECONDS = 20
+_BYTES_PER_NANOSECOND = 60
+_MATH_FUNCTION_NANOSECONDS = 1
 
 
 def _materialize(build: CpuBuilder, operand: Operand, axes: int) -> Operand:
-    """A dense copy, which is still broadcast, except over its last `axes` axes."""
+    """Returns a dense copy of an operand, which stays broadcast except over its last `axes` axes."""
     dimensions = list(zip(operand.shape, operand.strides))
     shape = (*(size if stride else 1 for size, stride in dimensions[:-axes]), *operand.shape[-axes:])
     if isinstance(operand.buffer, Constant) and math.prod(shape) <= _MAX_PERIOD_ELEMENTS:
@@ -36,24 +42,46 @@ def _materialize(build: CpuBuilder, operand: Operand, axes: int) -> Operand:
 
 
 def _materialize_for_merging(build: CpuBuilder, operand: Operand) -> Operand:
-    """Written out over its last two axes if it is broadcast over one, so that those can become one long row."""
+    """Materialises the last two axes if one of them is broadcast, so that they can merge into a long row."""
     stride, step = operand.strides[-2:]
     return operand if stride == step * operand.shape[-1] else _materialize(build, operand, 2)
 
 
 def _split_into_periods(operands: list[Operand]) -> list[Operand]:
-    """With the axis before the last cut into pieces, so that a value for each channel is written out for only one."""
+    """Splits the axis before the last, so that a value for each channel is materialised for only one period."""
     *outer, count, size = operands[0].shape
     divisors = (n for n in range(_MAX_PERIOD_ELEMENTS // size, 4 * _SHORT_ROW_ELEMENTS // size, -1) if count % n == 0)
     period = next(divisors, count)
     return [each.try_reshape((*outer, count // period, period, size)) or each for each in operands]
 
 
+def _choose_lanes(build: CpuBuilder, expression: Expression, width: int) -> int:
+    """Returns the elements in one step: two registers of floats, or more where the types are narrow."""
+    sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
+    # An arctangent is one long dependency chain, so several are interleaved.
+    has_arctangent = any(node.primitive == "turns" for node in expression.nodes())
+    lanes = build.variant.lanes * (4 if min(sizes) == 1 or has_arctangent else 2)
+    if max(sizes) == 1 and width >= 2 * lanes:
+        lanes *= 2
+    return lanes if width >= lanes else 1
+
+
+def _element_nanoseconds(expression: Expression) -> float:
+    nodes = list(expression.nodes())
+    bytes_handled = sum(np.dtype(node.dtype).itemsize for node in nodes)
+    math_functions = sum(node.primitive in functions.PRIMITIVES for node in nodes)
+    return bytes_handled / _BYTES_PER_NANOSECOND + math_functions * _MATH_FUNCTION_NANOSECONDS
+
+
 def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]) -> None:
-    """Arrays have the output's shape, and any strides. Tables are dense."""
+    """Adds the kernel of an expression.
+
+    Arrays have the output's shape and any strides, except that tables are dense.
+    """
     array_indices, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
     if rows.strides[-1] != 1:
-        lower_on_cpu(build, name, expression, dense := build.temporary(out.spec).with_order(out.order), arrays)
+        dense = build.temporary(out.spec).with_order(out.order)
+        lower_on_cpu(build, name, expression, dense, arrays)
         copy_on_cpu(build, out, dense)
         return
     out, operands = rows, [o if o.strides[-1] in (0, 1) else _materialize(build, o, 1) for o in operands]
@@ -67,28 +95,19 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
             leaf = cpu.Formula("row" if operand.strides[-1] else "repeated", node.dtype)
             return leaf, cpu.Array(operand, 1 + array_indices.index(node.value))
         if not node.children:
-            return cpu.Formula(node.primitive, node.dtype), arrays[
-                node.value
-            ] if node.primitive == "table" else node.value
+            argument = arrays[node.value] if node.primitive == "table" else node.value
+            return cpu.Formula(node.primitive, node.dtype), argument
         formulas, (*earlier, arguments) = zip(*map(translate, node.children))
         for argument in reversed(earlier):
             arguments = cpu.Pair(argument, arguments)
         return cpu.Formula(node.primitive, node.dtype, formulas), arguments
 
     formula, arguments = translate(expression)
-    sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
-    # An arctangent is one long chain of steps, so several go side by side.
-    wide = min(sizes) == 1 or any(node.primitive == "turns" for node in expression.nodes())
-    cost = sum(sizes) + 60 * sum(node.primitive in functions.PRIMITIVES for node in expression.nodes())
-    lanes, width = build.variant.lanes * (4 if wide else 2), out.shape[-1]
-    lanes *= 2 if max(sizes) == 1 and width >= 2 * lanes else 1
-    lanes = lanes if width >= lanes else 1
-    build.run(
-        build.kernel(
-            f"{name}_{expression.dtype}" + "_short" * (lanes == 1), cpu.elementwise_kernel(formula, lanes), (lanes,)
-        ),
-        out.size // width * max(width // cpu.SEGMENT, 1),
-        20 + min(width, cpu.SEGMENT) * cost / 60,
-        *(out, width, build.table(outer_layout([out, *operands], 1), "int64"), len(out.shape) - 1, 1 + len(operands)),
-        arguments,
-    )
+    width = out.shape[-1]
+    lanes = _choose_lanes(build, expression, width)
+    suffix = "_short" if lanes == 1 else ""
+    kernel = build.kernel(f"{name}_{expression.dtype}{suffix}", cpu.elementwise_kernel(formula, lanes), (lanes,))
+    segments = out.size // width * max(width // cpu.SEGMENT, 1)
+    nanoseconds = _SEGMENT_NANOSECONDS + min(width, cpu.SEGMENT) * _element_nanoseconds(expression)
+    layout = build.table(outer_layout([out, *operands], 1), "int64")
+    build.run(kernel, segments, nanoseconds, out, width, layout, len(out.shape) - 1, 1 + len(operands), arguments)

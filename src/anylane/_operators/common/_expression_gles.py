@@ -37,6 +37,6 @@ def lower_on_gles(build: GlesBuilder, name: str, expression: Expression, out: Op
         )
 
     defines: dict[str, str | int] = {"FORMULA": text(expression), "ARRAYS": 1 + len(inputs)}
-    sides = build.table(outer_layout([out, *inputs.values()], 0), "int32")
+    sizes = build.table(outer_layout([out, *inputs.values()], 0), "int32")
     file = "common/expression.glsl"
-    build.dispatch_per_element(file, defines, out, len(out.shape), sides=sides, axes=len(out.shape), **arguments)
+    build.dispatch_per_element(file, defines, out, len(out.shape), sizes=sizes, axes=len(out.shape), **arguments)

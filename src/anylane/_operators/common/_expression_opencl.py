@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._base.dtypes import opencl_type
 from ..._core.broadcasting import outer_layout
@@ -36,7 +36,8 @@ _C_FORMS = {
     **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled")},
     **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
 }
-_MAX_NEAR_STRIDE = 4  # elements between neighbours, up to which a span's loads share cache lines
+_OPERATIONS_PER_NODE = 8
+_MAX_NEAR_STRIDE = 4  # elements between neighbours, up to which a vector's loads share cache lines
 
 
 def _is_dense_over_two(operand: Operand) -> bool:
@@ -44,15 +45,35 @@ def _is_dense_over_two(operand: Operand) -> bool:
 
 
 def _fold_last_axes(operand: Operand) -> Operand:
-    """With its last two axes as one. That only says where the rows are, unless it is dense over both."""
+    """Returns an operand with its last two axes as one. Unless it is dense over both, that only locates its rows."""
     shape = (*operand.shape[:-2], math.prod(operand.shape[-2:]))
     return operand._replace(shape=shape, strides=(*operand.strides[:-2], operand.strides[-1]))
 
 
+class _Leaf(NamedTuple):
+    load_macro: str
+    operand: Operand
+    period_stride: int = 0  # from one period to the next, for an operand that must be unfolded
+
+
+def _choose_load(operand: Operand, vector_width: int, folds: bool) -> _Leaf:
+    if folds and not _is_dense_over_two(operand):
+        return _Leaf("FOLDED", _fold_last_axes(operand), operand.strides[-2])
+    if folds:
+        operand = _fold_last_axes(operand)
+    if vector_width > 1 and is_aligned(operand, vector_width):
+        return _Leaf("DENSE", operand)
+    return _Leaf("REPEATED" if vector_width > 1 and not operand.strides[-1] else "STEPPED", operand)
+
+
+def _is_scattered(operands: Iterable[Operand]) -> bool:
+    return any(abs(operand.strides[-1]) > _MAX_NEAR_STRIDE for operand in operands)
+
+
 def _print_expression(
-    expression: Expression, leaves: Mapping[int, tuple[str, Operand, int]], tables: Sequence[Any]
+    expression: Expression, leaves: Mapping[int, _Leaf], tables: Sequence[Any]
 ) -> tuple[dict[str, str | int], list[Any]]:
-    """The defines and the arguments. Each leaf has the way it is loaded, and its stride from period to period."""
+    """Returns the kernel's defines and arguments."""
     parameters: list[str] = []
     loads: list[str] = []
     arguments: list[Any] = []
@@ -85,61 +106,46 @@ def _print_expression(
 def _choose_vector_width(
     build: OpenCLBuilder, expression: Expression, out: Operand, operands: Sequence[Operand]
 ) -> int:
+    """Returns how many elements one work-item makes."""
     size = max([out.dtype.itemsize, *(each.dtype.itemsize for each in operands if each.strides[-1] == 1)])
     if size == 8:
         return 1
     wide, nodes = [(16 // size,), (32 // size,), (8 // size,)], sum(1 for _ in expression.nodes())
     problem = out.shape, nodes, *(f"{each.dtype.name}:{each.strides[-1]}" for each in (out, *operands))
-    is_scattered = any(abs(each.strides[-1]) > _MAX_NEAR_STRIDE for each in operands)
-    return build.choose_vectorized("elementwise", problem, 0 if is_scattered else out.size, wide, (1,))[0]
+    return build.choose_vectorized("elementwise", problem, 0 if _is_scattered(operands) else out.size, wide, (1,))[0]
 
 
 def lower_on_opencl(
     build: OpenCLBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]
 ) -> None:
+    """Adds the launches of an expression: one for whole vectors, and one for the ends of the rows if there are any."""
     out, *operands = align_operands(expression, out, arrays)
     inputs = dict(zip(expression.array_indices(), operands))
     if out.strides[-1] != 1:
         out, inputs = out.with_axis(len(out.shape)), {p: o.with_axis(len(o.shape)) for p, o in inputs.items()}
-    vector_width, period = _choose_vector_width(build, expression, out, list(inputs.values())), out.shape[-1]
+    vector_width = _choose_vector_width(build, expression, out, list(inputs.values()))
+    period = out.shape[-1]
     folds = len(out.shape) > 1 and period % vector_width != 0 and out.is_dense(2)
     rows = _fold_last_axes(out) if folds else out
-    vector_width = (
-        vector_width
-        if rows.shape[-1] >= vector_width and is_aligned(rows._replace(strides=(*rows.strides[:-1], 1)), vector_width)
-        else 1
-    )
+    row_length, row_count = rows.shape[-1], math.prod(rows.shape[:-1])
+    if row_length < vector_width or not is_aligned(rows._replace(strides=(*rows.strides[:-1], 1)), vector_width):
+        vector_width = 1
 
-    def leaf(operand: Operand, vector_width: int) -> tuple[str, Operand, int]:
-        if folds and not _is_dense_over_two(operand):
-            return "FOLDED", _fold_last_axes(operand), operand.strides[-2]
-        operand = _fold_last_axes(operand) if folds else operand
-        if vector_width == 1:
-            return "STEPPED", operand, 0
-        return (
-            "DENSE" if is_aligned(operand, vector_width) else "STEPPED" if operand.strides[-1] else "REPEATED",
-            operand,
-            0,
-        )
-
-    width, count = rows.shape[-1], math.prod(rows.shape[:-1])
-    body = width - width % vector_width
-    for first, vectors, length in ((0, body // vector_width, vector_width), (body, width - body, 1))[
-        : 1 + (body < width)
-    ]:
-        leaves = {index: leaf(operand, length) for index, operand in inputs.items()}
+    def launch(first: int, vectors: int, length: int) -> None:
+        leaves = {index: _choose_load(operand, length, folds) for index, operand in inputs.items()}
         defines, arguments = _print_expression(expression, leaves, arrays)
         defines |= {"RESULT": opencl_type(storage_dtype(out.dtype)), "SPAN": length, "AXES": len(rows.shape) - 1}
         defines["SMALL"] = fits_int32(out, *inputs.values())
         # Where an array is read across its rows, work-groups of several rows share its cache lines.
-        is_tall = vectors > _MAX_NEAR_STRIDE and any(
-            abs(operand.strides[-1]) > _MAX_NEAR_STRIDE for operand in inputs.values()
-        )
-        grid = (vectors, count, 1) if is_tall else (vectors * count, 1, 1)
-        layout = build.table(outer_layout([rows, *(operand for _, operand, _ in leaves.values())], 1), "int64")
-        build.launch(
-            build.kernel("common/expression.cl", "elementwise", defines),
-            grid,
-            length * 8 * (1 + sum(1 for _ in expression.nodes())),
-            *(rows, first, Divisor.of(vectors), *grid[:2], Divisor.of(period), layout, *arguments),
-        )
+        is_tall = vectors > _MAX_NEAR_STRIDE and _is_scattered(inputs.values())
+        grid = (vectors, row_count, 1) if is_tall else (vectors * row_count, 1, 1)
+        layout = build.table(outer_layout([rows, *(leaf.operand for leaf in leaves.values())], 1), "int64")
+        kernel = build.kernel("common/expression.cl", "elementwise", defines)
+        operations = length * _OPERATIONS_PER_NODE * (1 + len(list(expression.nodes())))
+        position = first, Divisor.of(vectors), grid[0], grid[1], Divisor.of(period)
+        build.launch(kernel, grid, operations, rows, *position, layout, *arguments)
+
+    whole_vectors, tail = divmod(row_length, vector_width)
+    launch(0, whole_vectors, vector_width)
+    if tail:
+        launch(row_length - tail, tail, 1)

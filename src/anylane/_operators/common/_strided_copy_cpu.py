@@ -12,7 +12,13 @@ from ...cpu_variants.common import strided_copy
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_CHUNK_BYTES = 128 << 10  # bytes
+_CHUNK_BYTES = 128 << 10  # A longer dense run is divided among the threads.
+_SPECIALIZED_UNIT_BYTES = (1, 2, 3, 4, 8, 12, 16)
+_MAX_INTERLEAVED_LENGTH = 1024
+
+# Rough costs, which only choose the number of threads.
+_UNIT_NANOSECONDS, _BYTES_PER_NANOSECOND = 0.5, 10
+_INTERLEAVE_NANOSECONDS, _WORDS_PER_NANOSECOND = 5, 8
 
 
 def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
@@ -20,7 +26,7 @@ def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
     out, src = coalesce_axes([o.permuted(out.order).with_axis(len(out.shape)).as_bytes() for o in (out, src)], 3)
     if (out.strides[-1], src.strides[-1]) != (1, 1):  # single bytes that are not neighbours
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
-    if not out.is_dense(2):  # each piece is a row of its own
+    if not out.is_dense(2):  # each unit is a row of its own
         out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
     if (size := out.shape[-1]) < 2 * _CHUNK_BYTES or build.threads == 1:
         _copy_rows(build, out, src)
@@ -32,29 +38,31 @@ def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
 
 
 def _split_into_chunks(operand: Operand, start: int, count: int, length: int) -> Operand:
-    """Part of its last axis, which is dense, as work items that threads can share."""
+    """Returns part of the last axis, which is dense, as `count` work items that threads can share."""
     shape, strides = (*operand.shape[:-1], count, 1, 1, length), (*operand.strides[:-1], *[length] * 3, 1)
     return operand._replace(shape=shape, strides=strides, offset=operand.offset + start)
 
 
 def _copy_rows(build: CpuBuilder, out: Operand, src: Operand) -> None:
-    """Rows of pieces of bytes."""
-    *_, height, width, size = out.shape
-    if src.strides[-3] < 0:  # blocks are transposed only forwards
+    """Copies operands of bytes whose last three axes are rows, units in a row, and the bytes of a unit."""
+    *outer, height, width, size = out.shape
+    if src.strides[-3] < 0:  # Blocks are transposed only forwards.
         out, src = out.reversed(-3), src.reversed(-3)
     lanes, layout = build.variant.lanes, build.table(outer_layout([out, src], 3), "int64")
-    interleaves = (size, src.strides[-3], src.strides[-2] % 4, out.is_dense(3)) == (4, 4, 0, True)
-    if interleaves and width in (2, 3, 4) and lanes <= height <= 1024:  # as when a network shuffles its channels
+    row_stride, unit_stride = src.strides[-3:-1]
+
+    # A few planes of words become one interleaved run, as when a network shuffles its channels.
+    interleaves = size == row_stride == 4 and unit_stride % 4 == 0 and out.is_dense(3)
+    if interleaves and width in (2, 3, 4) and lanes <= height <= _MAX_INTERLEAVED_LENGTH:
         kernel = build.kernel(f"weave_{width}", strided_copy.interleave_kernel(lanes, width), (lanes, width))
-        arguments = src, out, layout, len(out.shape) - 3, height, src.strides[-2] // 4
-        build.run(kernel, math.prod(out.shape[:-3]), 5 + height * width / 8, *arguments)
+        nanoseconds = _INTERLEAVE_NANOSECONDS + height * width / _WORDS_PER_NANOSECOND
+        build.run(kernel, math.prod(outer), nanoseconds, src, out, layout, len(outer), height, unit_stride // 4)
         return
-    piece = size if size in (1, 2, 3, 4, 8, 12, 16) else strided_copy.ANY_SIZE
-    function = strided_copy.strided_copy_kernel(build.variant.lanes, piece)
-    build.run(
-        build.kernel(f"rearrange_{piece or 'n'}", function, (strided_copy.BAND_ROWS, 4 * build.variant.lanes)),
-        math.prod(out.shape[:-3]) * math.ceil(height / strided_copy.BAND_ROWS),
-        min(height, strided_copy.BAND_ROWS) * width * (0.5 + size / 10),
-        *(src, out, layout, len(out.shape) - 3),
-        *(height, width, size, *src.strides[-3:-1], out.strides[-3]),
-    )
+
+    unit_bytes = size if size in _SPECIALIZED_UNIT_BYTES else strided_copy.ANY_SIZE
+    function = strided_copy.strided_copy_kernel(lanes, unit_bytes)
+    kernel = build.kernel(f"rearrange_{unit_bytes or 'n'}", function, (strided_copy.BAND_ROWS, 4 * lanes))
+    bands = math.prod(outer) * math.ceil(height / strided_copy.BAND_ROWS)
+    nanoseconds = min(height, strided_copy.BAND_ROWS) * width * (_UNIT_NANOSECONDS + size / _BYTES_PER_NANOSECOND)
+    geometry = height, width, size, row_stride, unit_stride, out.strides[-3]
+    build.run(kernel, bands, nanoseconds, src, out, layout, len(outer), *geometry)

@@ -1,10 +1,11 @@
-"""For operators whose work is other operators, and element-wise formulas in between."""
+"""Helpers for composite operators, whose work is other operators with element-wise formulas in between."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..._core.declaration import Declaration
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
@@ -17,8 +18,8 @@ from .layout import LayoutAgnostic
 
 def _binary(combine: Callable[..., Expression], primitive: str, swapped: bool = False) -> Callable[..., "Term"]:
     def method(a: "Term", b: Any) -> "Term":
-        pair = a.expression, a.to_expression(b)
-        return Term(combine(primitive, *pair[:: -1 if swapped else 1]))
+        own, other = a.expression, a.to_expression(b)
+        return Term(combine(primitive, other, own) if swapped else combine(primitive, own, other))
 
     return method
 
@@ -32,7 +33,7 @@ class Term:
         )
 
     def to_expression(self, other: Any) -> Expression:
-        """A term, an operand, or a number of this one's type."""
+        """Returns the expression of a term, an operand, or a number, which takes this term's type."""
         if isinstance(other, Term | Operand):
             return (other if isinstance(other, Term) else Term(other)).expression
         return number(other, self.expression.dtype)
@@ -53,13 +54,14 @@ class Term:
         return Term(cast(self.expression, storage_dtype(dtype)))
 
     def where(self, mask: "Term", otherwise: Any) -> "Term":
+        """Returns this term where `mask` is true, and `otherwise` elsewhere."""
         return Term(apply("select", mask.expression, self.expression, self.to_expression(otherwise)))
 
     def clipped(self, low: Any, high: Any) -> "Term":
         return self.apply("maximum", low).apply("minimum", high)
 
 
-def _lower_step(build: Builder, declaration: Any, operands: Sequence[Any], out: Operand | None) -> Operand:
+def _lower_step(build: Builder, declaration: Declaration, operands: Sequence[Any], out: Operand | None) -> Operand:
     if out is None:
         order = declaration.preferred_order(*operands) if isinstance(declaration, LayoutAgnostic) else None
         out = build.temporary(declaration.output).with_order(order or range(declaration.output.ndim))
@@ -68,13 +70,14 @@ def _lower_step(build: Builder, declaration: Any, operands: Sequence[Any], out: 
 
 
 def lower_term(build: Builder, term: Term, out: Operand | None = None) -> Operand:
-    """Adds one kernel. Its operands are broadcast together, or to `out`."""
+    """Adds one kernel that computes a term. Its operands are broadcast together, or to `out`."""
     operands: list[Operand] = []
 
     def number_arrays(node: Expression) -> Expression:
         if node.primitive != "array":
             return node._replace(children=tuple(map(number_arrays, node.children)))
-        operands.extend([node.value] * (node.value not in operands))
+        if node.value not in operands:
+            operands.append(node.value)
         return node._replace(value=operands.index(node.value))
 
     expression = number_arrays(term.expression)
@@ -85,13 +88,13 @@ def lower_term(build: Builder, term: Term, out: Operand | None = None) -> Operan
 def call_operator(
     build: Builder, operator: Operator, *args: Any, out: Operand | None = None, **options: Any
 ) -> Operand:
-    """Adds a call of an operator that has one result, and operands for its arrays. Returns `out`, or a temporary."""
+    """Adds a call of an operator that has one result, with operands for its arrays. Returns `out`, or a temporary."""
     given = operator.schema.bind(args, options)
     declaration = operator.schema.declare({name: v.spec if isinstance(v, Operand) else v for name, v in given.items()})
     return _lower_step(build, declaration, operator.schema.inputs(given), out)
 
 
 def index_table(build: Builder, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
-    """Each position along one axis, to be broadcast over the others."""
+    """Returns the index along one axis, as a table that broadcasts over the others."""
     table: Operand = build.table(np.arange(shape[axis]), dtype)
     return table.reshaped([size if each == axis % len(shape) else 1 for each, size in enumerate(shape)])

@@ -36,7 +36,7 @@ _lower_expression = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lo
 
 
 def check_scalar(argument: str, value: Any, dtype: str) -> Any:
-    """A number that `dtype` holds exactly, or for float32 nearly."""
+    """Returns a number as a scalar of `dtype`, which must hold it exactly. For float32 it is rounded."""
     if dtype == "float32":
         return np.float32(checks.float32(argument, value))
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -49,19 +49,21 @@ def check_scalar(argument: str, value: Any, dtype: str) -> Any:
 
 
 def convert_reference(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.ndarray:
-    """The definition of `expression.convert`, from int64 or float32."""
+    """Converts int64 or float32 values as `expression.convert` does."""
     if np.dtype(dtype).kind != "f":
         if values.dtype.kind == "f":
-            values = np.clip(np.rint(np.nan_to_num(values, nan=0)).astype(np.float64), -(2**31), 2**31 - 1).astype(
-                np.int64
-            )
+            rounded = np.rint(np.nan_to_num(values, nan=0)).astype(np.float64)
+            values = np.clip(rounded, -(2**31), 2**31 - 1).astype(np.int64)
         if overflow == "saturate":
             values = np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
 
 
 class Elementwise(LayoutAgnostic):
-    """A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars."""
+    """The base of element-wise operators.
+
+    A subclass calls `operands`, sets `expression`, and defines `definition` over arrays and NumPy scalars.
+    """
 
     allows_in_place = True
     whole_axes = ()
@@ -72,7 +74,10 @@ class Elementwise(LayoutAgnostic):
     scalar_operands: tuple[Any, ...] = ()  # for each of its arrays, the number that stands in for it, or None
 
     def operands(self, dtypes: Sequence[str], **given: Spec | float) -> list[Expression]:
-        """The leaves for its next arguments, which share one type. Sets `dtype`, `shape` and `output`."""
+        """Checks the next arguments, which share one type, and returns their leaves.
+
+        Sets `dtype`, `shape` and `output`.
+        """
         specs = {name: value for name, value in given.items() if isinstance(value, Spec)}
         if not specs:
             raise BadArgument(" or ".join(given), "an array", "only numbers")
@@ -111,10 +116,10 @@ class Elementwise(LayoutAgnostic):
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if type(self).lower is not Elementwise.lower:
             return None
-        ndim, walked = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
-        if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in walked):
+        ndim, inputs = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
+        if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in inputs):
             return None  # its rows are on another axis than the result's
-        has_rows = [each and each.ndim == ndim and image_height(each) > 1 for each in walked]
+        has_rows = [each and each.ndim == ndim and image_height(each) > 1 for each in inputs]
 
         def make_tile(rows: range) -> RowTile:
             part = Fused(self.name, self.expression, with_height(self.output, len(rows)))
@@ -140,14 +145,14 @@ class Elementwise(LayoutAgnostic):
 
 
 def random_values(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...] = (3, 131)) -> np.ndarray:
-    """Values over the whole range, with enough small ones that neighbours are often equal, or zero."""
+    """Returns values over a type's whole range, with enough small ones that neighbours are often equal, or zero."""
     if dtype == "bool":
         return rng.random(shape) < 0.5
     return np.where(rng.random(shape) < 0.3, rng.integers(0, 5, shape), random_image(rng, shape, dtype)).astype(dtype)
 
 
 class Fused(Elementwise):
-    """Several operators as one. It is made by graphs, and has no reference of its own."""
+    """Several element-wise operators as one expression. Graphs make it, and it has no reference of its own."""
 
     supports_gles = True  # as its parts were
 

@@ -11,14 +11,14 @@ from .image import BORDERS, ImageShape
 
 
 def image_shapes(*channels: int) -> Iterator[tuple[int, ...]]:
-    """Without end: sizes on both sides of the vector widths, single pixels and lines, and batches."""
-    sides = ((7, 67), (1, 1), (5, 129), (19, 3), (1, 260), (4, 32), (11, 17), (3, 257), (12, 1), (6, 63), (2, 2))
-    for index, (size, count) in enumerate(zip(itertools.cycle(sides), itertools.cycle(channels))):
+    """Yields shapes without end: sizes on both sides of the vector widths, single pixels and lines, and batches."""
+    sizes = ((7, 67), (1, 1), (5, 129), (19, 3), (1, 260), (4, 32), (11, 17), (3, 257), (12, 1), (6, 63), (2, 2))
+    for index, (size, count) in enumerate(zip(itertools.cycle(sizes), itertools.cycle(channels))):
         yield (2, *size, count) if index % 5 == 3 else size if count == 1 else (*size, count)
 
 
 def random_scene(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarray:
-    """A grey uint8 image of overlapping rectangles under faint noise, which has edges and corners to find."""
+    """Returns a grey uint8 image of overlapping rectangles under faint noise, which has edges and corners to find."""
     images = np.zeros(ImageShape.of("shape", Spec(shape, "uint8"))[1:4], np.int64)
     for image in images:
         for _ in range(image.size // 60 + 1):
@@ -28,7 +28,7 @@ def random_scene(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarr
 
 
 def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    """Noise over the type's whole range, a fifth of it at the two extremes."""
+    """Returns noise over a type's whole range, a fifth of it at the two extremes."""
     if dtype == "float32":
         return rng.uniform(-1000, 1000, shape).astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -43,7 +43,7 @@ def random_tensor(rng: "np.random.Generator", *shape: int) -> np.ndarray:
 
 
 def with_special_values(rng: "np.random.Generator", image: np.ndarray) -> np.ndarray:
-    """A float image with some NaNs, infinities and zeros of both signs."""
+    """Returns a float image with some NaNs, infinities and zeros of both signs put in."""
     if image.dtype.kind != "f":
         return image
     specials = rng.choice(np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0], "float32"), image.shape)
@@ -51,6 +51,6 @@ def with_special_values(rng: "np.random.Generator", image: np.ndarray) -> np.nda
 
 
 def border_options() -> Iterator[dict[str, Any]]:
-    """Options, without end."""
+    """Yields each border mode's options in turn, without end."""
     while True:
         yield from ({"border": border, "border_value": 201} for border in BORDERS[::-1])

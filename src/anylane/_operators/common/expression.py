@@ -10,9 +10,10 @@ from ..._runtimes.operand import Operand
 
 
 class Expression(NamedTuple):
-    """`primitive` is one of those in cpu_variants/common/expression.py, or a leaf.
+    """A node of an element-wise formula. `primitive` is one of those in cpu_variants/common/expression.py, or a leaf.
 
-    The `value` of an "array" or a "table" leaf is its place among the operator's arrays; that of a "number" is itself.
+    The `value` of an "array" or a "table" leaf is its index among the operator's arrays, and that of a "number" is
+    itself.
     """
 
     primitive: str
@@ -30,7 +31,7 @@ class Expression(NamedTuple):
         return sorted({node.value for node in self.nodes() if node.primitive == "array"})
 
     def substituted(self, arrays: Sequence["Expression | int | None"]) -> "Expression":
-        """With each array replaced by an expression, or given a new place."""
+        """Returns the expression with each array replaced by an expression, or given a new index."""
         if self.primitive in ("array", "table"):
             new = arrays[self.value]
             return new if isinstance(new, Expression) else self._replace(value=new)
@@ -38,7 +39,7 @@ class Expression(NamedTuple):
 
 
 def storage_dtype(dtype: Any) -> str:
-    """Kernels see booleans as bytes."""
+    """Returns the type that kernels see, in which a bool is a byte."""
     return "uint8" if np.dtype(dtype) == bool else np.dtype(dtype).name
 
 
@@ -47,7 +48,7 @@ def number(value: Any, dtype: str) -> Expression:
 
 
 def apply(primitive: str, *children: Expression) -> Expression:
-    """A primitive whose result has the type of its last operand."""
+    """Applies a primitive whose result has the type of its last operand."""
     return Expression(primitive, children[-1].dtype, children)
 
 
@@ -64,7 +65,7 @@ def cast(x: Expression, dtype: str) -> Expression:
 
 
 def convert(x: Expression, dtype: str, overflow: str = "saturate") -> Expression:
-    """Floats are rounded to the nearest int32 first, ties to even, with NaN as 0."""
+    """Converts to another type, saturating or wrapping. Floats first round to int32, ties to even, with NaN as 0."""
     if dtype == "float32":
         return cast(x, dtype)
     if x.dtype == "float32":

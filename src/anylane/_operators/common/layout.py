@@ -1,7 +1,7 @@
-"""Operators that take arrays however they lie in memory.
+"""Operators that take arrays in any memory layout.
 
-Between such operators a graph keeps each value in the order that its maker prefers, which for a convolution is channels
-last. The shapes stay ONNX's: only strides differ, so nothing outside the library can tell.
+Between such operators a graph keeps each value in the order that its producer prefers, which for a convolution is
+channels last. The shapes stay ONNX's: only strides differ, so nothing outside the library can tell.
 """
 
 from __future__ import annotations
@@ -22,19 +22,19 @@ if TYPE_CHECKING:
 
 
 class LayoutAgnostic(Declaration):
-    """Its arrays and results may have any strides, and may be parts of larger ones. So it never calls `build.dense`.
+    """An operator whose arrays and results may have any strides, and may be parts of larger ones.
 
-    `compute(build, out, *arrays)` serves as `on_cpu`, `on_opencl` and `on_gles`.
+    It never calls `build.dense`. A subclass defines `lower(build, out, *arrays)` for all back ends.
     """
 
     strided = True
 
     def preferred_order(self, *arrays: Any) -> Sequence[int] | None:
-        """How it would have the axes of its first result lie in memory. None is C's order."""
+        """Returns the memory order that it would like for the axes of its first result. None is C order."""
         return None
 
     def view(self, *arrays: Any) -> Operand | None:
-        """Its result as another look at an array's memory, if it can be."""
+        """Returns its result as a view of an input's memory, or None if it needs a kernel."""
         return None
 
     def lower(self, build: Builder, *operands: Any, **unused: Any) -> None:
@@ -51,7 +51,7 @@ class LayoutAgnostic(Declaration):
 
 
 class View(LayoutAgnostic):
-    """Only moves elements. Inside a graph that costs nothing."""
+    """An operator that only changes how elements are addressed. Inside a graph it costs nothing."""
 
     whole_axes: tuple[int, ...] | None = ()
 
@@ -66,7 +66,7 @@ def channels_last(axes: int) -> tuple[int, ...]:
 
 
 def dominant_order(operands: Iterable[Operand]) -> Sequence[int] | None:
-    """The order of the first that is neither a constant nor broadcast."""
+    """Returns the memory order of the first operand that is neither a constant nor broadcast."""
     whole = (
         o for o in operands if not o.constant and all(stride or size < 2 for size, stride in zip(o.shape, o.strides))
     )
@@ -74,6 +74,7 @@ def dominant_order(operands: Iterable[Operand]) -> Sequence[int] | None:
 
 
 def _relayout_buffer(build: Builder, like: Operand, axes: int | None, order: Sequence[int] | None) -> Operand | None:
+    """Returns a temporary in the wanted layout, or None if `like` has that layout already."""
     order = range(len(like.shape)) if order is None else order
     if not like.size or like.permuted(order).is_dense(len(order) if axes is None else axes):
         return None
@@ -82,8 +83,9 @@ def _relayout_buffer(build: Builder, like: Operand, axes: int | None, order: Seq
 
 
 def ensure_layout(build: Builder, src: Operand, axes: int | None = None, order: Sequence[int] | None = None) -> Operand:
-    """`src`, or a copy, with the last `axes` axes of `order` dense. By default that is all of them, in C's order."""
-    if buffer := _relayout_buffer(build, src, axes, order):
+    """Returns `src`, or a copy, in which the last `axes` axes of `order` are dense. The default is all, in C order."""
+    buffer = _relayout_buffer(build, src, axes, order)
+    if buffer:
         copy(build, buffer, src)
     return buffer or src
 
@@ -92,7 +94,7 @@ def ensure_layout(build: Builder, src: Operand, axes: int | None = None, order: 
 def output_in_layout(
     build: Builder, out: Operand, axes: int | None = None, order: Sequence[int] | None = None
 ) -> Iterator[Operand]:
-    """`ensure_layout` for a result: what it yields ends up in `out`."""
+    """Yields `out`, or a temporary that is copied to it afterwards, with the layout that `ensure_layout` gives."""
     buffer = _relayout_buffer(build, out, axes, order)
     yield buffer or out
     if buffer:

@@ -1,9 +1,10 @@
 """Arithmetic, and conversion between types."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._core import checks
 from ..._core.declaration import Example
@@ -15,11 +16,15 @@ from ..common.elementwise import (
     NUMERIC_OR_INT64,
     OVERFLOWS,
     Elementwise,
+    Overflow,
     convert_reference,
     random_values,
 )
 from ..common.expression import Expression, apply, cast, convert, number
 
+Rounding = Literal["nearest", "truncate"]
+
+# The types in which a sum or a product cannot overflow.
 _SUM_TYPES = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
 _PRODUCT_TYPES = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}
 
@@ -39,6 +44,7 @@ def _offset(x: Expression, offset: float) -> Expression:
 def _apply_without_overflow(
     primitive: str, a: Expression, b: Expression, overflow: str, wider: dict[str, str]
 ) -> Expression:
+    """Applies a primitive in a wider type and saturates the result, unless it may wrap."""
     if overflow == "wrap" or a.dtype not in wider:
         return apply(primitive, a, b)
     return convert(apply(primitive, cast(a, wider[a.dtype]), cast(b, wider[a.dtype])), a.dtype)
@@ -47,7 +53,7 @@ def _apply_without_overflow(
 class _Sum(Elementwise):
     function: ClassVar[Any]
 
-    def __init__(self, a: Spec | float, b: Spec | float, *, overflow: str = "saturate") -> None:
+    def __init__(self, a: Spec | float, b: Spec | float, *, overflow: Overflow = "saturate") -> None:
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
         x, y = self.operands(NUMERIC_OR_INT64, a=a, b=b)
         self.expression = _apply_without_overflow(self.name, x, y, overflow, _SUM_TYPES)
@@ -103,7 +109,9 @@ class Multiply(Elementwise):
     supports_gles = True
     name = "multiply"
 
-    def __init__(self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: str = "saturate") -> None:
+    def __init__(
+        self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: Overflow = "saturate"
+    ) -> None:
         self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
         x, y = self.operands(NUMERIC_OR_INT64 if self.scale == 1 else NUMERIC, a=a, b=b)
         scaled = convert(_scale(apply("multiply", _scale(x, 1), _scale(y, 1)), self.scale), self.dtype, overflow)
@@ -136,16 +144,16 @@ class Divide(Elementwise):
 
     name, dtypes = "divide", ("uint8", "int8", "uint16", "int16", "float32")
 
-    def __init__(self, a: Spec | float, b: Spec | float, *, rounding: str = "nearest") -> None:
-        self.truncates = checks.choice("rounding", rounding, ("nearest", "truncate")) == "truncate"
+    def __init__(self, a: Spec | float, b: Spec | float, *, rounding: Rounding = "nearest") -> None:
+        self.truncates = checks.choice("rounding", rounding, get_args(Rounding)) == "truncate"
         x, y = self.operands(NUMERIC_OR_INT64 if self.truncates else self.dtypes, a=a, b=b)
         wide = [cast(each, "int64" if self.dtype == "int64" else "int32") for each in (x, y)]
-        whole = (
-            cast(apply("whole_quotient", *wide), x.dtype)
-            if self.truncates
-            else convert(apply("quotient", *wide), x.dtype)
-        )
-        self.expression = apply("divide", x, y) if self.dtype == "float32" else whole
+        if self.dtype == "float32":
+            self.expression = apply("divide", x, y)
+        elif self.truncates:
+            self.expression = cast(apply("whole_quotient", *wide), x.dtype)
+        else:
+            self.expression = convert(apply("quotient", *wide), x.dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if self.dtype == "float32":
@@ -158,7 +166,7 @@ class Divide(Elementwise):
         )
 
     def tolerance(self, a: Any, b: Any) -> Any:
-        """OpenCL allows a division 2.5 units in the last place."""
+        """Allows for OpenCL, whose division may be 2.5 units out in the last place."""
         with np.errstate(all="ignore"):
             return (
                 np.nan_to_num(np.abs(self.reference(a, b)), posinf=0) * 3 * 2.0**-23 if self.dtype == "float32" else 0
@@ -264,7 +272,7 @@ class ConvertDepth(Elementwise):
     name = "convert_depth"
 
     def __init__(
-        self, src: Spec, dtype: Any, *, scale: float = 1.0, offset: float = 0.0, overflow: str = "saturate"
+        self, src: Spec, dtype: DTypeLike, *, scale: float = 1.0, offset: float = 0.0, overflow: Overflow = "saturate"
     ) -> None:
         self.scale, self.offset = checks.float32("scale", scale), checks.float32("offset", offset)
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)

@@ -67,7 +67,7 @@ class _Comparison(Elementwise):
 
 def _make_operator(base: type[Elementwise], name: str, primitive: str, meaning: str, result: str) -> Operator:
     function: Callable[..., Any] = getattr(np, name)
-    arguments = "np.uint8([0, 3, 6])" + ", 3" * bool(primitive)
+    arguments = "np.uint8([0, 3, 6]), 3" if primitive else "np.uint8([0, 3, 6])"
     members = {
         "__doc__": f"{meaning}\n\n>>> {name}({arguments}).tolist()\n{result}\n",
         "__module__": __name__,

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, Elementwise, random_values
-from ..common.expression import Expression, apply, cast as converted, compare, number, storage_dtype
+from ..common.expression import Expression, apply, cast as cast_expression, compare, number, storage_dtype
 
 ULP = 2.0**-23
 TINY = 2.0**-120  # below this a result may be flushed to zero
@@ -19,14 +20,14 @@ erfc64 = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 def assorted(rng: "np.random.Generator", count: int = 400) -> np.ndarray:
-    """Floats of both signs from 1e-6 to 1e3, halves, and the special ones."""
+    """Returns floats of both signs from 1e-6 to 1e3, some halves, and the special values."""
     special = [0.0, -0.0, 1, -1, np.nan, np.inf, -np.inf, 88.7, -87.5, 0.5, -0.5, 1.5, 2.5, 2**23 + 1, -(2**22) - 0.5]
     spread = rng.choice([-1, 1], count) * 10 ** rng.uniform(-6, 3, count)
     return np.concatenate([spread, rng.uniform(-6, 6, count), special]).astype(np.float32)
 
 
 class Approximate(Elementwise):
-    """`exact` is its definition in float64. A target is within `ulps` of that, or else within `floor`."""
+    """An operator whose definition is `exact`, in float64. A target is within `ulps` of that, or within `floor`."""
 
     ulps: ClassVar[float] = 4
     floor: ClassVar[float] = TINY
@@ -62,7 +63,7 @@ class _Function(Approximate):
 
 
 def function(name: str, meaning: str, exact: Callable[..., Any], base: type = _Function, **members: Any) -> Operator:
-    """An operator of one array. Its docstring's example is worked out from `exact`."""
+    """Makes an operator of one array. The example in its docstring is computed from `exact`."""
     with np.errstate(all="ignore"):
         result = np.asarray(exact(np.array([-1.5, 0.25, 4]))).astype(np.float32).round(3)
     members |= {"__doc__": f"{meaning}\n\n>>> {name}(np.float32([-1.5, 0.25, 4])).round(3)\n{result!r}\n"}
@@ -92,7 +93,7 @@ class Power(Approximate):
         return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
 
     def tolerance(self, a: Any, b: Any) -> Any:
-        """Rounding the logarithm costs more, the farther the result is from 1."""
+        """Allows more the farther the result is from 1, since its logarithm is rounded."""
         if self.dtype != "float32":
             return 0
         with np.errstate(all="ignore"):
@@ -121,14 +122,15 @@ class Cast(Elementwise):
 
     name = "cast"
 
-    def __init__(self, src: Spec, dtype: Any) -> None:
+    def __init__(self, src: Spec, dtype: DTypeLike) -> None:
         (x,) = self.operands(ALL_DTYPES, src=src)
-        self.output = Spec(src.shape, to := checks.element_type("dtype", dtype, ALL_DTYPES))
+        to = checks.element_type("dtype", dtype, ALL_DTYPES)
+        self.output = Spec(src.shape, to)
         if to == "bool":
             x = compare("not_equal", x, number(0, x.dtype))
-        elif x.dtype == "float32" != to:
+        elif x.dtype == "float32" and to != "float32":
             x = Expression("cut_to_long", "int64", (x,))
-        self.expression = converted(x, storage_dtype(to))
+        self.expression = cast_expression(x, storage_dtype(to))
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         if src.dtype.kind == "f" and self.output.dtype.kind in "iu":

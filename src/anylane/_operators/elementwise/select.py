@@ -1,9 +1,10 @@
 """Operators that choose values: by a mask, by a threshold, from a table, or always the same."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._base.errors import ValidationError
 from ..._core import checks
@@ -11,10 +12,13 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ..common.elementwise import ALL_DTYPES, NUMERIC, NUMERIC_OR_BOOL, Elementwise, check_scalar, random_values
 from ..common.expression import Expression, apply, compare, number, storage_dtype
+
+ThresholdMode = Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"]
 
 # What each mode gives above the threshold, and otherwise.
 _MODES = {
@@ -62,10 +66,11 @@ class Threshold(Elementwise):
 
     name = "threshold"
 
-    def __init__(self, src: Spec, level: float, *, value: float | None = None, mode: str = "binary") -> None:
+    def __init__(self, src: Spec, level: float, *, value: float | None = None, mode: ThresholdMode = "binary") -> None:
         self.outcomes = _MODES[checks.choice("mode", mode, _MODES)]
         (x,) = self.operands(NUMERIC, src=src)
-        value = value if value is not None else 1 if self.dtype == "float32" else np.iinfo(self.dtype).max
+        if value is None:
+            value = 1 if self.dtype == "float32" else np.iinfo(self.dtype).max
         self.numbers = {
             name: check_scalar(name, each, self.dtype)
             for name, each in (("level", level), ("value", value), ("zero", 0))
@@ -124,7 +129,7 @@ class Fill(Elementwise):
     supports_gles = True
     name = "fill"
 
-    def __init__(self, shape: Any, dtype: Any, value: float) -> None:
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike, value: float) -> None:
         name = checks.element_type("dtype", dtype, ALL_DTYPES)
         try:
             self.output = Spec(shape, name)
@@ -165,6 +170,6 @@ class Copy(Elementwise):
 select, threshold, lookup, fill, copy = map(Operator, (Select, Threshold, Lookup, Fill, Copy))
 
 
-def fill_with(build: Any, out: Operand, value: float) -> None:
-    """As a step of another operator."""
+def fill_with(build: Builder, out: Operand, value: float) -> None:
+    """Adds a kernel that sets every element of `out`, as a step of another operator."""
     lower_into(build, Fill(out.shape, out.dtype, value), [out], [])

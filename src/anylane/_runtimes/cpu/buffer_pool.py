@@ -1,4 +1,4 @@
-"""Memory for large results.
+"""Reuses the memory of large results.
 
 The C library often hands such a block back to the OS when it is freed, and faulting the next one in can take longer
 than filling it. So the latest few blocks are remembered, and one is used again once nothing else refers to it. Every

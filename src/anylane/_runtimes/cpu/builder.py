@@ -1,4 +1,4 @@
-"""What an operator uses to lay out its work on the CPU."""
+"""The builder into which operators are lowered for a CPU variant."""
 
 import math
 import operator
@@ -19,9 +19,10 @@ from ..threads import get_num_threads
 from . import loader
 from .program import CpuProgram, Step, encode_tasks
 
-_NANOSECONDS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
-_AWAKE_DISCOUNT = 6  # times less repays one that is still spinning after an earlier step
+_NANOSECONDS_PER_THREAD = 25_000  # Less work than this does not repay waking a thread.
+_AWAKE_DISCOUNT = 6  # A thread that is still spinning after an earlier step is this many times cheaper.
 _CHUNKS_PER_THREAD = 16
+_CHUNKS_PER_WAKE = 4  # A chunk may be this many times smaller than the work that repays a thread.
 
 
 class Kernel(NamedTuple):
@@ -41,7 +42,7 @@ class _Prepared:
 
 
 def _argument_identity(argument: Any) -> Any:
-    """Tables are made anew for each program, so they are known by their content."""
+    """Returns a key for a kernel's argument. Tables are made anew for each program, so their key is their content."""
     if not isinstance(argument, Operand):
         return argument
     buffer: Any = argument.buffer
@@ -60,7 +61,7 @@ class CpuBuilder(Builder):
         self.copied: set[int] = set()  # the arrays that kernels cannot take as they are
         self.owned: list[object] = []  # what the steps point into
         self._scratch_used = self.scratch_bytes = 0
-        self._serial_nanoseconds = math.inf  # nanoseconds since the last step that was shared
+        self._serial_nanoseconds = math.inf  # since the last step that ran on several threads
         self._tables: dict[Any, Operand] | None = None  # by content, while tasks are being added
 
     hook = "on_cpu"
@@ -85,7 +86,7 @@ class CpuBuilder(Builder):
         return Operand.dense(operand.buffer, operand.spec)
 
     def scratch(self, count: int, dtype: Any) -> Any:
-        """Uninitialised memory for the next kernel, of which each thread has its own."""
+        """Returns uninitialised memory for the next kernel, of which each thread has its own."""
         scratch = Scratch(np.dtype(dtype), self._scratch_used)
         self._scratch_used += -(-count * scratch.dtype.itemsize // 64) * 64
         return scratch
@@ -102,19 +103,20 @@ class CpuBuilder(Builder):
         self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
 
     def _add_step(self, function: int, words: list[int], items: int, nanoseconds: float, info: KernelInfo) -> None:
-        min_work = _NANOSECONDS_PER_THREAD / (
-            _AWAKE_DISCOUNT if self._serial_nanoseconds < 2 * _NANOSECONDS_PER_THREAD else 1
-        )
-        threads = max(1, min(self.threads, items, int(items * nanoseconds / min_work)))
-        self._serial_nanoseconds = 0 if threads > 1 else self._serial_nanoseconds + items * nanoseconds
-        chunks = min(threads * _CHUNKS_PER_THREAD, 4 * items * nanoseconds / min_work)
+        """Adds a step, with as many threads and as small chunks as its estimated time repays."""
+        total = items * nanoseconds
+        are_workers_awake = self._serial_nanoseconds < 2 * _NANOSECONDS_PER_THREAD
+        min_work = _NANOSECONDS_PER_THREAD / (_AWAKE_DISCOUNT if are_workers_awake else 1)
+        threads = max(1, min(self.threads, items, int(total / min_work)))
+        self._serial_nanoseconds = 0 if threads > 1 else self._serial_nanoseconds + total
+        chunks = min(threads * _CHUNKS_PER_THREAD, _CHUNKS_PER_WAKE * total / min_work)
         self.steps.append(Step(function, words, range(items), math.ceil(items / max(chunks, 1)), threads, nanoseconds))
         self.kernels.append(info)
 
     def run_tasks(self, tasks: Sequence[Callable[[], object]], tile: tuple[int, ...]) -> None:
-        """Adds one step whose items are the tasks. Each adds kernel calls, which one thread then makes in order.
+        """Adds one step whose work items are the tasks. Each task adds kernel calls, which one thread makes in order.
 
-        A task's temporaries are its thread's own, and lie just before that thread's scratch.
+        A task's temporaries are private to its thread, and lie just before that thread's scratch.
         """
         outer = self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes
         self.kernels, self.threads, self.scratch_bytes, self._tables = [], 1, 0, {}
@@ -140,7 +142,7 @@ class CpuBuilder(Builder):
         return self.temporary_bytes if self._tables is None else (-self.temporary_bytes - max(size, 1)) // 64 * 64
 
     def table(self, values: Any, dtype: Any = None) -> Any:
-        """Tasks share those that are alike, which then stay in cache."""
+        """Returns small constant data. Tasks share equal tables, which then stay in the cache."""
         if self._tables is None:
             return super().table(values, dtype)
         array = np.asarray(values, dtype)
@@ -176,7 +178,7 @@ class CpuBuilder(Builder):
         return loader.address(loader.KernelRequest(kernel.name, kernel.function, parameters, self.target))
 
     def _encode(self, argument: Any, words: list[int]) -> Parameter:
-        """Appends an argument's words as `cpu_variants.runtime.abi` lays them out, and returns its type."""
+        """Appends an argument's words, as `cpu_variants.runtime.abi` specifies them, and returns its type."""
         if isinstance(argument, Operand):
             offset = argument.offset * argument.dtype.itemsize
             if isinstance(argument.buffer, Constant):

@@ -21,17 +21,19 @@ _THREAD_COUNTS = (1, 2, 3, 4, 8, 16, 64)
 
 class _EmptyProgram(Program):
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
-        raise AssertionError("a survey runs nothing")
+        raise AssertionError("a dry run runs nothing")
 
 
 class _DryRunBuilder(CpuBuilder):
+    """A builder that only records which kernels it is asked for."""
+
     def __init__(self, target: str, threads: int, found: dict[KernelRequest, None]) -> None:
         super().__init__(target)
-        self._count, self._found, self.heeded_threads = threads, found, False
+        self._count, self._found, self.used_thread_count = threads, found, False
 
     @property
     def threads(self) -> int:
-        self.heeded_threads = True
+        self.used_thread_count = True
         return self._count
 
     @threads.setter
@@ -50,15 +52,15 @@ class _DryRunBuilder(CpuBuilder):
         return made
 
     def _encode(self, argument: Any, words: list[int]) -> Parameter:
-        """Only its type matters, so no weights are read."""
+        """Returns an argument's type, without reading any weights."""
         return super()._encode(argument._replace(buffer=0) if isinstance(argument, Operand) else argument, words)
 
     def finish(self) -> Program:
         return _EmptyProgram()
 
 
-def _dry_run(work: RecordedLowering, variant: str, threads: int, found: dict[KernelRequest, None]) -> bool:
-    """Returns whether another number of threads could lead to other kernels."""
+def _dry_run(lowering: RecordedLowering, variant: str, threads: int, found: dict[KernelRequest, None]) -> bool:
+    """Records one lowering's kernels, and returns whether another number of threads could lead to others."""
     made: list[_DryRunBuilder] = []
 
     def builder(target: str) -> Builder:
@@ -67,22 +69,23 @@ def _dry_run(work: RecordedLowering, variant: str, threads: int, found: dict[Ker
         made.append(_DryRunBuilder(target, threads, found))
         return made[-1]
 
-    work(variant, builder)
-    return any(each.heeded_threads for each in made)
+    lowering(variant, builder)
+    return any(each.used_thread_count for each in made)
 
 
-def find_kernels(works: Iterable[RecordedLowering], variants: Iterable[str] = VARIANTS) -> list[KernelRequest]:
+def find_kernels(lowerings: Iterable[RecordedLowering], variants: Iterable[str] = VARIANTS) -> list[KernelRequest]:
+    """Returns the kernels that these lowerings need, on each variant and for any number of threads."""
     found: dict[KernelRequest, None] = {}
-    for work in works:
+    for lowering in lowerings:
         for variant in variants:
             for threads in _THREAD_COUNTS:
-                if not _dry_run(work, variant, threads, found):
+                if not _dry_run(lowering, variant, threads, found):
                     break
     return list(found)
 
 
 def scheduler_kernels() -> list[KernelRequest]:
-    """What every program needs."""
+    """Returns the kernels that every program needs."""
     lowest = dict.fromkeys(baseline(variant.architecture).name for variant in VARIANTS.values())
-    parts = {"scheduler": scheduler.run, "worker": scheduler.work}
+    parts = {"scheduler": scheduler.run, "worker": scheduler.lowering}
     return [KernelRequest(name, function, None, variant) for name, function in parts.items() for variant in lowest]

@@ -1,4 +1,4 @@
-"""From a kernel to the address of its machine code: out of a bundle or the cache, or else through numba."""
+"""Loads a kernel's machine code from a bundle or the cache, or else compiles it with numba."""
 
 import contextlib
 import ctypes
@@ -28,7 +28,7 @@ _engine: Any = None
 
 
 class KernelRequest(NamedTuple):
-    """What one object file is made from."""
+    """Everything from which one object file is made."""
 
     name: str
     function: Any
@@ -62,7 +62,7 @@ def object_code(request: KernelRequest, key: CacheKey, system: str = sys.platfor
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """numba makes so many objects that collecting while it runs slows it by several percent."""
+    """Pauses the garbage collector, which would slow numba by several percent."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -89,7 +89,7 @@ def _compile(request: KernelRequest, symbol: str, system: str) -> bytes:
 
 
 def address(request: KernelRequest) -> int:
-    """The caller has made sure that the variant can run here."""
+    """Returns the address of a kernel's entry point. The caller has made sure that the variant can run here."""
     if request not in _addresses:
         with locks.setup, defer_interrupts():
             key = request.cache_key()

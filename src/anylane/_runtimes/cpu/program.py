@@ -1,4 +1,7 @@
-"""A list of kernel calls that runs natively, in one call from Python. A long one comes up now and then, for Ctrl-C."""
+"""A list of kernel calls that runs natively, in one call from Python.
+
+A long one is cut into time slices, for Ctrl-C.
+"""
 
 import copy
 import ctypes
@@ -23,7 +26,7 @@ from . import buffer_pool, loader, thread_pool
 if TYPE_CHECKING:
     from .builder import CpuBuilder
 
-_MAX_SHARED_WORKSPACE = 32 << 20  # a thread keeps this much for all programs. A larger one goes when its program does
+_MAX_SHARED_WORKSPACE = 32 << 20  # Each thread keeps up to this much. A larger workspace belongs to its program.
 TIME_SLICE_NANOSECONDS = 100e6  # of estimated work, between two chances for Python to handle a signal
 
 # Asking NumPy for an address costs over a microsecond an array. The scheduler instead reads the tuple of arrays, and
@@ -50,13 +53,14 @@ def _encode_steps(steps: Sequence[Step]) -> list[int]:
 
 
 def encode_tasks(private_bytes: int, tasks: Sequence[Sequence[Step]]) -> list[int]:
-    """The arguments of a step of `scheduler.TASKS`."""
+    """Returns the argument words of a `scheduler.TASKS` step."""
     lists = list(map(_encode_steps, tasks))
     starts = itertools.accumulate(map(len, lists[:-1]), initial=1 + len(lists))
     return [private_bytes, *starts, *itertools.chain(*lists)]
 
 
 def _time_slices(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Divides steps into groups of about `TIME_SLICE_NANOSECONDS`, splitting a long step by its items."""
     time_slice: list[Step] = []
     taken = 0.0
     for step in steps:
@@ -92,7 +96,7 @@ def _load_scheduler() -> Callable[[int, tuple[np.ndarray, ...]], None]:
 
 
 def _empty_with_strides(array: np.ndarray) -> np.ndarray:
-    """New memory with the same strides, which the kernels' arguments have fixed."""
+    """Returns new memory with an array's strides, which the kernels' arguments have fixed."""
     extents = [(size - 1) * stride for size, stride in zip(array.shape, array.strides)]
     memory = empty((sum(map(abs, extents)) + array.itemsize,), np.uint8)
     return np.ndarray(array.shape, array.dtype, memory, -sum(min(extent, 0) for extent in extents), array.strides)
@@ -128,8 +132,8 @@ class CpuProgram(Program):
             len(specs),
             build.temporary_bytes,
             scratch_start,
+            build.scratch_bytes,
         ]
-        self._header.append(build.scratch_bytes)
         self._tables = [self._encode(time_slice) for time_slice in _time_slices(steps)]
         self._addresses = [table.ctypes.data for table in self._tables]
         self._run, self._is_one_call = _load_scheduler(), len(self._tables) == 1 and not self._run_checks
@@ -139,7 +143,7 @@ class CpuProgram(Program):
         return np.array([*self._header, *_encode_steps(steps)], np.int64)
 
     def timed(self, seconds: list[float]) -> Program:
-        tables = [(table := self._encode([step]), table.ctypes.data) for step in self._steps]
+        tables = [(table, table.ctypes.data) for table in (self._encode([step]) for step in self._steps)]
 
         def run(whole: int, arrays: tuple[np.ndarray, ...]) -> None:
             for _, address in tables:
@@ -188,7 +192,10 @@ class CpuProgram(Program):
         return outs
 
     def _run_in_time_slices(self, arrays: tuple[np.ndarray, ...]) -> None:
-        """A signal handler may call an operator in between, so the thread's workspace is put out of its reach."""
+        """Runs each time slice, and then the checks.
+
+        A signal handler may call an operator between two slices, so the thread's workspace is hidden meanwhile.
+        """
         shared, _workspace.block = _workspace.block, _Workspace.block
         try:
             for address in self._addresses:

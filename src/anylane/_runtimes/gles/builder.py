@@ -1,4 +1,4 @@
-"""What an operator uses to lay out its work on OpenGL ES."""
+"""The builder into which operators are lowered for OpenGL ES."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -76,7 +76,7 @@ class GlesBuilder(DeviceBuilder):
         self.kernels.append(KernelInfo(name, self.target, group))
 
     def dispatch_per_element(self, file: str, defines: Defines, out: Operand, steps: int, /, **arguments: Any) -> None:
-        """Adds a shader that defines `result_at`, for kernels/common/per_element.glsl."""
+        """Adds a shader that defines `result_at`, and ends by including common/per_element.glsl."""
         each = max(4 // out.dtype.itemsize, 1)
         is_dense = out.is_dense(len(out.shape)) and out.offset % each == 0
         grid, flags = (-(-out.size // each), 1, 1), {"count": out.size, "is_dense": is_dense}

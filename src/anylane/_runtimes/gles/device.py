@@ -27,7 +27,7 @@ _Result = TypeVar("_Result")
 
 
 class Buffer:
-    """It returns to the pool when it is dropped, which may happen on any thread."""
+    """A shader storage buffer. It returns to the pool when it is dropped, which may happen on any thread."""
 
     def __init__(self, name: int, size: int) -> None:
         self.int_ptr, self.size = name, size
@@ -117,7 +117,7 @@ class Device(gpu.Device):
         return self._track(name, size)
 
     def _track(self, name: int, size: int) -> Buffer:
-        """The callback is no Python function, since a Ctrl-C that arrived inside one would be lost."""
+        """Wraps a buffer's name, and notes when it is dropped. A Python callback there could swallow Ctrl-C."""
         buffer = Buffer(name, size)
         self._in_use[weakref.ref(buffer, self._dropped.append)] = size, name
         return buffer
@@ -148,7 +148,7 @@ class Device(gpu.Device):
                 raise ResourceError(f"the OpenGL ES device {self.name} lost a result")
 
     def program(self, name: str, source: str) -> int:
-        """Drivers keep their own caches on disk."""
+        """Returns a linked shader. None is cached on disk, since drivers do that themselves."""
         if source not in self._programs:
             self._programs[source] = self._run_on_gl_thread(lambda: self._link(name, source))
         return self._programs[source]
@@ -189,7 +189,7 @@ _device: Device | None = None
 
 
 def open_context() -> Device:
-    """The target has been resolved."""
+    """Returns the device, opening it on first use. The target has been resolved."""
     global _device
     with locks.setup:
         if _device is None and (info := gles.listing().device):

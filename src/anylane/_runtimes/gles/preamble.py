@@ -48,7 +48,7 @@ def _accessors(name: str, dtype: np.dtype, binding: int) -> str:
 
 
 def _fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Vectors come first, so that std140 leaves no gaps."""
+    """Returns the uniform block's fields. Vectors come first, so that std140 leaves no gaps."""
     fields: dict[str, Any] = {"zero": 0}
     for name, value in arguments.items():
         if not isinstance(value, Operand):

@@ -1,4 +1,4 @@
-"""Memory, constants and grids, as both kinds of device lay them out."""
+"""Buffers, constants and launch grids, as OpenCL and OpenGL ES share them."""
 
 import itertools
 import math
@@ -12,13 +12,13 @@ from .device import Command, Device
 from .program import DeviceProgram
 from .tensor import DeviceTensor, upload
 
-_MOST_GROUPS = (2**22, 2**15, 2**15)  # in one launch, on each axis
+_MAX_GROUPS = (2**22, 2**15, 2**15)  # in one launch, on each axis
 
 
 class DeviceBuilder(Builder):
-    """Everything on a device is dense: arrays are made so as they are uploaded."""
+    """The base of the GPU builders. Every array on a device is dense, because uploading makes it so."""
 
-    max_groups = _MOST_GROUPS
+    max_groups = _MAX_GROUPS
 
     def __init__(self, target: str, device: Device) -> None:
         super().__init__(target)
@@ -39,10 +39,14 @@ class DeviceBuilder(Builder):
         return math.prod(group) <= device.group_limit and all(map(int.__le__, group, device.max_group_sizes))
 
     def prepare(self, source: Operand, how: Hashable, spec: Spec, fill: Callable[[Any, Operand], object]) -> Operand:
-        """What `fill(build, out)` makes from `source`. If that is a constant, it is made once, now."""
+        """Returns what `fill(build, out)` makes from `source`. If that is a constant, it is made once, now.
+
+        `how` tells apart the different forms of one constant.
+        """
         if not isinstance(source.buffer, Constant):
-            fill(self, room := self.temporary(spec))
-            return room
+            result = self.temporary(spec)
+            fill(self, result)
+            return result
         key = self.device, source[1:], how
         tensor = source.buffer.derived.get(key)
         if tensor is None:
@@ -54,7 +58,7 @@ class DeviceBuilder(Builder):
         return Operand.dense(Temporary(spec.nbytes, tensor._buffer), spec)
 
     def locate(self, operand: Operand) -> Any:
-        """An operand's buffer, or if that changes from run to run, its position among the run's arrays."""
+        """Returns an operand's buffer, or, if that changes from run to run, its index among the run's arrays."""
         if isinstance(operand.buffer, Constant):
             return self._upload_constant(operand.buffer)._buffer
         return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
@@ -62,12 +66,12 @@ class DeviceBuilder(Builder):
     def split_launch(
         self, grid: Sequence[int], group: Sequence[int], operations: int
     ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-        """Offsets and sizes, in work-items, of launches that cover the grid and do not last long."""
-        spans, room = [], self.device.operations_at_once // (operations * math.prod(group))
+        """Yields the offsets and sizes, in work-items, of short launches that together cover the grid."""
+        spans, groups_left = [], self.device.operations_at_once // (operations * math.prod(group))
         for items, group_size, limit in zip(grid, group, self.max_groups):
             groups = -(-items // group_size)
-            step = max(min(groups, room, limit), 1)
-            room //= step
+            step = max(min(groups, groups_left, limit), 1)
+            groups_left //= step
             spans.append(
                 [(start * group_size, min(step, groups - start) * group_size) for start in range(0, groups, step)]
             )
@@ -79,7 +83,8 @@ class DeviceBuilder(Builder):
         return DeviceProgram(self)
 
     def _locate_temporary(self, size: int) -> Any:
-        self.owned.append(buffer := self.device.allocate(size))
+        buffer = self.device.allocate(size)
+        self.owned.append(buffer)
         return buffer
 
     def _upload_constant(self, constant: Constant) -> DeviceTensor:

@@ -1,4 +1,4 @@
-"""What tensors, builders and programs ask of a device."""
+"""The interface that tensors, builders and programs need from a device."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -16,7 +16,10 @@ _LLVMPIPE_STEPS = 60_000  # it silently leaves a kernel's loops after 65,535 tur
 
 
 class Device(ABC):
-    """Its work runs in the order in which it was given. A buffer has an `int_ptr`, which names its memory."""
+    """A GPU whose work runs in the order in which it is enqueued.
+
+    Each buffer has an `int_ptr` that identifies its memory.
+    """
 
     name: str
     group_limit: int
@@ -24,8 +27,8 @@ class Device(ABC):
     operations_at_once: int  # in one launch. A display's watchdog resets the GPU after about two seconds
 
     def __init__(self) -> None:
-        # Held while work is given. It also keeps runs out of each other's temporaries.
-        self.turn = threading.RLock()
+        # Held while work is enqueued. It also keeps runs out of each other's temporaries.
+        self.lock = threading.RLock()
 
     @property
     def cuts_loops_short(self) -> bool:
@@ -39,19 +42,19 @@ class Device(ABC):
 
     @abstractmethod
     def allocate(self, size: int) -> Any:
-        """A buffer that is reused once it is dropped."""
+        """Returns a buffer, which is reused once it is dropped."""
 
     @abstractmethod
     def copy(self, to: Any, source: Any, size: int) -> None:
-        """Between buffers and dense host arrays. It waits if either is in host memory."""
+        """Copies between buffers and dense host arrays. It waits if either is in host memory."""
 
     @abstractmethod
     def execute(self, commands: Sequence[Command], tensors: list["DeviceTensor"]) -> None:
-        """Does not wait."""
+        """Enqueues the commands, and does not wait."""
 
     @abstractmethod
     def measure(self, commands: Sequence[Command], tensors: list["DeviceTensor"]) -> list[float]:
-        """Executes them, and gives the seconds of each that runs a kernel."""
+        """Executes the commands, and returns the seconds of each that runs a kernel."""
 
     @abstractmethod
     def finish(self) -> None: ...

@@ -33,7 +33,7 @@ class DeviceProgram(Program):
                 if tensor._memory == outs[0]._memory:
                     break
             else:
-                with self._device.turn:
+                with self._device.lock:
                     self._execute(self._commands, arrays + outs)
                 return outs
         device, target = self._device, self._target
@@ -46,7 +46,7 @@ class DeviceProgram(Program):
                 out if type(out) is DeviceTensor and out._memory not in read else DeviceTensor(device, target, spec)
                 for out, spec in zip(outs, self._outputs)
             ]
-        with device.turn:
+        with device.lock:
             self._execute(self._commands, tensors + results)
             for spec, buffer, check in self._run_checks:
                 device.copy(seen := empty(spec.shape, spec.dtype), buffer, spec.nbytes)

@@ -9,7 +9,7 @@ from ..._base.interrupts import defer_interrupts
 
 
 def _import_pyopencl() -> Any:
-    """pyopencl keeps a database in the user's cache folder, and raises if it cannot. It is told not to try."""
+    """Imports pyopencl, with its cache turned off if it could not write that. It would raise otherwise."""
     try:
         import platformdirs
 

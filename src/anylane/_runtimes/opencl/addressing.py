@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from ..operand import Operand
 
-_MAX_INT32_OFFSET = 2**31 - 2**20  # leaves room for the work-items that round a grid up
+_MAX_INT32_OFFSET = 2**31 - 2**20  # leaves a margin for the work-items that round a grid up
 
 
 class Divisor(NamedTuple):
-    """For `DIVISOR`: `n * magic >> shift` is the quotient of any n below 2**31."""
+    """The argument for a `DIVISOR` parameter: `n * magic >> shift` is the quotient of any n below 2**31."""
 
     value: int
     magic: int
@@ -22,6 +22,7 @@ class Divisor(NamedTuple):
 
 
 def fits_int32(*operands: Operand) -> bool:
+    """Whether every offset into these operands fits an `int`, as the define `SMALL` promises."""
     return all(
         max(each.size, each.offset + sum(abs(stride) * size for size, stride in zip(each.shape, each.strides)))
         < _MAX_INT32_OFFSET
@@ -30,7 +31,7 @@ def fits_int32(*operands: Operand) -> bool:
 
 
 def is_aligned(operand: Operand, span: int, axis: int = -1) -> bool:
-    """Whether runs of `span` elements along this axis, which is dense, can move in the widest words that divide one."""
+    """Whether runs of `span` elements along a dense axis can move in the widest words that divide such a run."""
     unit, axis = min(span & -span, 16 // operand.dtype.itemsize), axis % len(operand.shape)
     others = (stride for each, stride in enumerate(operand.strides) if each != axis and operand.shape[each] > 1)
     return operand.strides[axis] == 1 and not any(n % unit for n in (operand.offset, *others))

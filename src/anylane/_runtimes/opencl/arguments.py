@@ -6,14 +6,14 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Local:
-    """`size` bytes of local memory."""
+    """A `local` memory argument of `size` bytes."""
 
     size: int
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """`addressing` is "none", "clamp_to_edge", "clamp", "repeat" or "mirrored_repeat"."""
+    """A `sampler_t` argument. `addressing` is "none", "clamp_to_edge", "clamp", "repeat" or "mirrored_repeat"."""
 
     normalized_coordinates: bool = False
     addressing: str = "clamp_to_edge"

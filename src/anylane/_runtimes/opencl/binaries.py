@@ -44,6 +44,7 @@ def _build(device: Device, program: Any, *options: str) -> Any:
 
 @functools.cache
 def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...]) -> Any:
+    """Returns the built program of a file in kernels/, from the cache of binaries if it is there."""
     source, info = source_text(file, (("NVIDIA", device.nvidia), *defines)), device.info
     # Oclgrind's findings name lines, so its binaries depend on those too.
     code = source if info.platform == "Oclgrind" else _without_comments(source)

@@ -1,4 +1,4 @@
-"""What an operator uses to lay out its work on an OpenCL device."""
+"""The builder into which operators are lowered for an OpenCL device."""
 
 import itertools
 import math
@@ -24,6 +24,7 @@ Setting = TypeVar("Setting", bound=tuple[int, ...])
 
 # What the tuner tries for a kernel that works with any group.
 _GROUPS = ((128, 1), (256, 1), (32, 8), (64, 1), (32, 4), (16, 8), (64, 4), (8, 16), (32, 2), (8, 8), (16, 16), (32, 1))
+_NARROW_GRID, _NARROW_GROUP = 16, 8  # A grid up to the first width gets work-groups of the second.
 _MAX_FILL_BYTES = 2**30  # in one call, for drivers that count them in 32 bits
 
 
@@ -33,7 +34,7 @@ class Choice(NamedTuple):
 
 
 class Kernel:
-    """Each launch has a kernel object of its own, so that its arguments stay bound."""
+    """A built kernel. Each launch has a kernel object of its own, so that its arguments stay bound."""
 
     def __init__(self, device: Device, program: Any, name: str, defines_digest: str = "") -> None:
         self.name, self.defines_digest, self.handle = name, defines_digest, cl.Kernel(program, name)
@@ -59,16 +60,17 @@ class OpenCLBuilder(DeviceBuilder):
         return functions.opencl
 
     def _preferences(self, configuration: str, candidates: Sequence[Setting], grouped: bool) -> list[Setting]:
-        """The user's hint comes first, then what was tuned, and then the order given."""
+        """Returns the candidates with the user's hint first, then the tuned one, then the others in order."""
         tuned, hint = self.settings.get(configuration), self.work_group if grouped else None
         return sorted(candidates, key=lambda each: (hint is not None and each[:2] != hint, each != tuned))
 
     def choose(
         self, name: str, problem: Iterable[Any], candidates: Sequence[Setting], grouped: bool = False
     ) -> Setting:
-        """One of the ways to lay something out, of which the first is the default. All must give a right result.
+        """Returns one of several settings that all give a right result. The first is the default.
 
-        `name` and `problem` make the configuration's id. If `grouped`, a setting starts with its work-group.
+        `name` and `problem` make the id under which the tuning file stores the choice. If `grouped` is set, each
+        setting starts with its work-group size.
         """
         configuration = _configuration_id(name, problem)
         taken = self._preferences(configuration, candidates, grouped)[0]
@@ -76,15 +78,17 @@ class OpenCLBuilder(DeviceBuilder):
         return taken
 
     def is_large(self, elements: int) -> bool:
-        """Whether work of this size takes the wide form of a kernel, which is slower to compile, unless tuned."""
+        """Whether work of this size takes a kernel's vectorised variant by default. That is slower to compile."""
         return elements >= self.device.family.wide_from
 
     def choose_vectorized(
         self, name: str, problem: Iterable[Any], elements: int, wide: Sequence[Setting], portable: Setting
     ) -> Setting:
+        """Chooses among the settings of a vectorised variant, and the portable one that small work prefers."""
         return self.choose(name, problem, [*wide, portable] if self.is_large(elements) else [portable, *wide])
 
     def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
+        """Builds a file in kernels/ with these defines, and returns one of its kernels."""
         with self.device.failures():
             program = binaries.program(self.device, file, tuple(defines.items()))
             return Kernel(self.device, program, name, cache.digest(repr(defines))[:8])
@@ -171,7 +175,7 @@ class OpenCLBuilder(DeviceBuilder):
         return any(operand.buffer == each.buffer for each in self.writable)
 
     def copy_command(self, to: Any, source: Any) -> Command:
-        """A copy between two operands, or an operand and an image."""
+        """Returns a command that copies between two operands, or between an operand and an image."""
         ends = [self.locate(end) if isinstance(end, Operand) else end for end in (to, source)]
         operand = to if isinstance(to, Operand) else source
         whole = {"offset": 0, "origin": (0, 0), "region": operand.shape[1::-1]}
@@ -197,22 +201,27 @@ class OpenCLBuilder(DeviceBuilder):
         self.commands.append(fill)
 
     def bind(self, kernel: Any, parameter: int, operand: Operand, slots: list[tuple[int, int]]) -> None:
+        """Sets a kernel's buffer argument now, or notes in `slots` that each run must set it."""
         if isinstance(location := self.locate(operand), int):
             slots.append((parameter, location))
         else:
             kernel.set_arg(parameter, location)
 
     def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, ...]:
-        """By default one of three shapes, since some drivers compile again for each."""
-        (default_x, default_y), max_sizes = self.device.family.group, self.device.max_group_sizes
+        """Chooses a work-group size.
+
+        The default has one of only three shapes, since some drivers compile again for each.
+        """
+        default_x, default_y = self.device.family.group
+        max_sizes = self.device.max_group_sizes
         total = _floor_power_of_two(min(kernel.group_limit, default_x * default_y))
-        group_x = min(
-            total,
-            _floor_power_of_two(max_sizes[0]),
-            8 if grid[0] <= 16 else total if grid[1] < default_y else default_x,
-        )
+        if grid[0] <= _NARROW_GRID:
+            wanted_x = _NARROW_GROUP
+        else:
+            wanted_x = total if grid[1] < default_y else default_x
+        group_x = min(total, _floor_power_of_two(max_sizes[0]), wanted_x)
         default = group_x, min(total // group_x, _floor_power_of_two(max_sizes[1]))
-        useful = [each for each in _GROUPS if each[0] < 2 * max(grid[0], 8) and each[1] < 2 * grid[1]]
+        useful = [each for each in _GROUPS if each[0] < 2 * max(grid[0], _NARROW_GROUP) and each[1] < 2 * grid[1]]
         others = (each for each in (*useful, self.work_group or default) if self.allows(each) and kernel.allows(each))
         return self.choose(f"{kernel.name} group", (kernel.defines_digest, grid), [default, *others], True)
 

@@ -111,7 +111,7 @@ class Device(gpu.Device):
         if size > self._largest_buffer:
             raise ResourceError(f"{self.name} takes at most {self._largest_buffer} bytes in one array, not {size}")
         try:
-            with self.turn:
+            with self.lock:
                 return self._take(size or 1)
         except (cl.Error, MemoryError) as error:
             raise ResourceError(f"{self.name} has no memory left for {size} more bytes: {error}") from error
@@ -156,11 +156,11 @@ class Device(gpu.Device):
             return [sum(event.profile.end - event.profile.start for event in each) * 1e-9 for each in launches]
 
     def finish(self) -> None:
-        with self.failures(), self.turn:
+        with self.failures(), self.lock:
             self.queue.finish()
 
     def copy(self, to: Any, source: Any, size: int) -> None:
-        with self.failures(), self.turn:
+        with self.failures(), self.lock:
             if size and all(isinstance(end, cl.MemoryObjectHolder) for end in (to, source)):
                 cl.enqueue_copy(self.queue, to, source, byte_count=size)
             elif size:
@@ -168,7 +168,7 @@ class Device(gpu.Device):
 
 
 def open_device(target: str) -> Device:
-    """`target` has been resolved."""
+    """Returns the device of a resolved target, opening it on first use."""
     if any(device._process != os.getpid() for device in list(_devices.values())):
         _refuse_fork()
     name = str(device_name(target))

@@ -13,6 +13,7 @@ def is_array(value: Any) -> bool:
 
 
 def _find_problem(array: Any, written: bool) -> str | None:
+    """Returns why kernels cannot use an array as it is, continuing "a pyopencl array that", or None."""
     cl, buffer = sys.modules["pyopencl"], array.base_data
     if array.queue is None:
         return "has no queue (call .with_queue())"
@@ -35,7 +36,7 @@ def _find_problem(array: Any, written: bool) -> str | None:
 
 
 def wrap_array(array: Any, written: bool = False) -> DeviceTensor:
-    """Raises `ValueError`, with what is wrong with it."""
+    """Returns a tensor that shares a pyopencl array's memory, or raises `ValueError` with the reason."""
     from ._import import cl
     from .device import open_device
 

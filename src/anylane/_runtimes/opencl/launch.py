@@ -12,7 +12,7 @@ SubLaunch = tuple[tuple[int, ...] | None, tuple[int, ...]]  # a global offset an
 
 
 def _find_native_enqueue() -> Any:
-    """The function that pyopencl calls, found in the order that the dynamic linker looks, or None.
+    """Returns the driver's `clEnqueueNDRangeKernel`, searched for as the dynamic linker would, or None.
 
     pyopencl always asks for an event, which on NVIDIA costs more than the launch.
     """
@@ -32,6 +32,11 @@ def _sizes(numbers: Sequence[int] | None) -> Any:
 
 
 class Launch:
+    """A command that enqueues one kernel.
+
+    Each of `slots` is a kernel parameter, and the index of the run's array for it.
+    """
+
     def __init__(
         self,
         queue: Any,
@@ -40,7 +45,6 @@ class Launch:
         group: tuple[int, ...] | None,
         sub_launches: list[SubLaunch],
     ) -> None:
-        """A slot is a kernel parameter, and which of the run's arrays it takes."""
         self.kernel, self.slots, self.group, self.sub_launches = kernel, slots, group, sub_launches
         self._set, self._arguments = kernel.set_arg, tuple[Any, ...]()
         if (
@@ -52,14 +56,14 @@ class Launch:
             self._arguments = *handles, len(sub_launches[0][1]), *map(_sizes, (*sub_launches[0], group)), 0, None, None
 
     def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
-        """On the queue that it was made for. If the driver refuses, pyopencl tries again, and says why."""
+        """Enqueues on the queue that it was made for. If the driver refuses, pyopencl tries again, and says why."""
         for parameter, slot in self.slots:
             self._set(parameter, tensors[slot]._buffer)
         if not self._arguments or _enqueue_without_event(*self._arguments):
             self.events(queue, tensors)
 
     def events(self, queue: Any, tensors: list[DeviceTensor]) -> list[Any]:
-        """Enqueues it on any queue."""
+        """Enqueues on any queue, and returns the events."""
         for parameter, slot in self.slots:
             self._set(parameter, tensors[slot]._buffer)
         events = []

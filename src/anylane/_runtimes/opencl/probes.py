@@ -19,7 +19,7 @@ def _run(device: Device, program: object, name: str, nbytes: int) -> bytes:
     """Runs one work-item of a kernel whose only parameter is its result, and returns that."""
     result, kernel = np.empty(nbytes, np.uint8), cl.Kernel(program, name)
     buffer = device.allocate(nbytes)
-    with device.turn:
+    with device.lock:
         kernel.set_arg(0, buffer)
         cl.enqueue_nd_range_kernel(device.queue, kernel, (1,), None)
         device.copy(result, buffer, nbytes)

@@ -22,7 +22,10 @@ def find_queue(name: str) -> Any:
 
 
 def name_of(queue: Any) -> str:
-    """Such as "opencl@1". The queue is held for the life of the process, with the programs built for it."""
+    """Returns a queue's target name, such as "opencl@1".
+
+    The queue and its programs are then held until the process ends.
+    """
     if name := _names.get(queue.int_ptr):
         return name
     unavailable = f"the queue on {queue.device.name.strip()} is unavailable as a target"

@@ -18,7 +18,10 @@ _MAX_COPY_THREADS, _MIN_PARALLEL_COPY_BYTES = 4, 4 << 20  # one core cannot copy
 
 
 class TransferPipeline:
-    """For each frame: `upload` its arrays, run it, `download` its results, and `send` what that gives."""
+    """Overlaps transfers with computing.
+
+    For each frame, `upload` its arrays, run it, `download` its results, and `send` those.
+    """
 
     DEPTH = 3  # frames under way
 
@@ -47,6 +50,7 @@ class TransferPipeline:
             self._upload_queue.finish()
 
     def _copy(self, to: np.ndarray, source: np.ndarray) -> None:
+        """Copies in host memory, on several threads if the array is large."""
         if to.nbytes < _MIN_PARALLEL_COPY_BYTES or (parts := min(_MAX_COPY_THREADS, get_num_threads())) == 1:
             np.copyto(to, source)
             return
@@ -66,6 +70,7 @@ class TransferPipeline:
             copier.join()
 
     def _staging(self, spec: Spec) -> np.ndarray:
+        """Returns the pinned host buffer for the current frame's next array."""
         key = self._count % self.DEPTH, len(self._held), spec
         if key not in self._pinned:
             buffer = cl.Buffer(self._device.context, cl.mem_flags.ALLOC_HOST_PTR, spec.nbytes)
@@ -90,7 +95,7 @@ class TransferPipeline:
         return tensor
 
     def download(self, _: Any, result: Any) -> Callable[[], np.ndarray]:
-        """Returns what waits for it."""
+        """Starts to download a result, and returns a function that waits for it."""
         if not isinstance(result, DeviceTensor) or not result._spec.size:
             return lambda: np.asarray(result)
         device = self._device
@@ -110,6 +115,7 @@ class TransferPipeline:
         return fetch
 
     def send(self, fetches: Any) -> None:
+        """Ends a frame. `fetches` holds the functions that `download` returned for it."""
         with self._device.failures():
             self._held.append(cl.enqueue_marker(self._device.queue))
         self._sent.append((fetches, self._held))
@@ -120,7 +126,7 @@ class TransferPipeline:
         return len(self._sent)
 
     def oldest(self) -> Any:
-        """What was sent first. It must be fetched before the next upload."""
+        """Returns the oldest frame's `fetches`. They must be called before the next upload."""
         fetches, self._fetching = self._sent.popleft()
         with self._device.failures():
             self._fetching[-1].wait()

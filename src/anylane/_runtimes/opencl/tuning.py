@@ -62,7 +62,7 @@ def _parse(file: str, *state: int) -> dict[str, dict[str, tuple[int, ...]]]:
 
 
 def read(file: str | None) -> dict[str, dict[str, tuple[int, ...]]]:
-    """By device. A file that is not there holds nothing."""
+    """Returns the settings by device. A file that is not there holds none."""
     try:
         state = os.stat(file or "")
     except OSError:
