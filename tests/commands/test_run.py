@@ -153,11 +153,11 @@ def test_alpha_stays_visible():
 )
 def test_grey_with_alpha_works_wherever_rgba_does(line):
     statuses = []
-    for mode in ("LA", "RGBA"):
+    for mode in ("L", "LA", "RGBA"):
         Image.fromarray(GREY).convert(mode).save(f"{mode}.png")
         statuses.append(run(line.format(f"{mode}.png {mode}-out.png")))
-    assert statuses == [0, 0]
-    assert_array_equal(*(np.asarray(Image.open(f"{mode}-out.png").convert("LA")) for mode in ("LA", "RGBA")))
+    assert statuses == [0, 0, 0]
+    assert_array_equal(*(np.asarray(Image.open(f"{mode}-out.png").convert("LA")) for mode in ("LA", "L")))
 
 
 def test_every_operator_is_listed_and_has_help(capsys):

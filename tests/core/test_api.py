@@ -47,7 +47,7 @@ MISTAKES = [
     (al.resize, (GREY, (2**40, 1)), {}, r"shape: expected at most 2\*\*28 rows"),
     (al.resize, (GREY, (2**27, 2**27)), {}, r"the result: expected at most 2\*\*36 elements"),
     (al.resize, (HUGE[:1], (1, 1)), {"interpolation": "area"}, "shape: expected to shrink by at most 16384"),
-    (al.resize, (GREY, (2, 2)), {"sampling": "centre"}, "sampling: expected 'center', .* got 'centre'"),
+    (al.resize, (GREY, (2, 2)), {"sampling": "middle"}, "sampling: expected 'center', .* got 'middle'"),
     (al.gemm, (A, A), {}, r"b: expected 9 rows to match a \(7, 9\), got shape \(7, 9\)"),
     (al.gemm, (A[0], A), {}, "a: expected a matrix"),
     (al.gemm, (A, A.T.astype(float)), {}, "b: expected float32, got float64"),

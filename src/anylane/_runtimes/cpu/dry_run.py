@@ -87,5 +87,5 @@ def find_kernels(lowerings: Iterable[RecordedLowering], variants: Iterable[str] 
 def scheduler_kernels() -> list[KernelRequest]:
     """Returns the kernels that every program needs."""
     lowest = dict.fromkeys(baseline(variant.architecture).name for variant in VARIANTS.values())
-    parts = {"scheduler": scheduler.run, "worker": scheduler.lowering}
+    parts = {"scheduler": scheduler.run, "worker": scheduler.work}
     return [KernelRequest(name, function, None, variant) for name, function in parts.items() for variant in lowest]
