@@ -107,8 +107,8 @@ def test_from_inside_a_zipped_package_without_numba(folder):
 
 
 def test_a_stale_entry_is_reported_and_compiled_afresh(folder):
-    with open(folder / EXTENSION.name, "a") as file:
-        file.write("EDITED = True\n")
+    path = folder / EXTENSION.name
+    path.write_text(path.read_text().replace("range(begin, end", "range(begin + 0, end"))
     printed, (warning,) = run(folder)
     assert printed[1:] == ["True", "solarize"] and "solarize is stale: anylane_solarize has changed" in warning
 

@@ -1,15 +1,20 @@
 """The cache of compiled kernels, across processes."""
 
+import inspect
 import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from anylane.cpu_variants.runtime.atomics import words_at
+from anylane.cpu_variants.variants import VARIANTS
 
 import anylane as al
 from anylane import cpu_variants, kernels
 from anylane._commands.main import main
+from anylane._runtimes.cpu import dry_run, loader
+from anylane._runtimes.devices import record_lowerings
 from anylane._storage import cache as _cache
 from support import workload
 from support.machine import NATIVE, ROOT, finish, linux_only, python, start_python
@@ -33,6 +38,16 @@ def outcome(process):
 
 def run(cache, script=REPORT, **options):
     return outcome(start_python(script, ANYLANE_CACHE_DIR=cache, **options))
+
+
+def entry_of(cache, kernel):
+    """The file of one of the workload's two kernels. Entries are named by their code alone."""
+    with record_lowerings() as lowerings:
+        al.resize.clear_programs()
+        workload.quick()
+    requests = [*dry_run.find_kernels(lowerings, [al.current_target()]), *dry_run.scheduler_kernels()]
+    paths = (cache / "cpu" / each.variant / each.cache_key().key for each in requests if each.name == kernel)
+    return next(path for path in paths if path.exists())
 
 
 @pytest.fixture(scope="module")
@@ -71,18 +86,66 @@ def test_another_path_other_times_and_another_cpu_model_compile_nothing(cache, m
     assert run(cache, renamed + REPORT, first_on_path=[moved.parent]) == ["False"]
 
 
+BOTH, NOTHING = ["True", "resize_nearest", "scheduler"], ["False"]
+
+
 @pytest.mark.parametrize(
-    ("file", "recompiled"),
+    ("file", "old", "new", "recompiled"),
     [
-        ("memory.py", ["True", "resize_nearest"]),
-        ("compiler/verbs.py", ["True", "resize_nearest", "scheduler"]),
-        ("gemm.py", ["False"]),
+        ("simd/memory.py", "size >= 4", "size > 3", ["True", "resize_nearest"]),
+        ("simd/memory.py", "    def copy(", "    # A comment.\n\n    def copy(", NOTHING),
+        ("simd/memory.py", "source", "renamed", NOTHING),
+        ("compiler/backend.py", "speed_level=3", "speed_level=2", BOTH),
+        ("compiler/backend.py", '"""Links, ', '"""Reworded. Links, ', NOTHING),
+        ("compiler/lowering/atomics.py", '"xchg"', '"x" + "chg"', ["True", "scheduler"]),
+        ("compiler/lowering/arithmetic.py", "constant(14,", "constant(7 + 7,", NOTHING),
+        ("variants.py", '"multiply_q15": "llvm.', '"multiply_q15": "unused.', NOTHING),
     ],
+    ids=["helper", "comment", "local name", "compiler", "docstring", "used op", "unused op", "unused instruction"],
 )
-def test_an_edited_helper_recompiles_its_users(cache, moved, file, recompiled):
-    with open(moved / "cpu_variants" / file, "a") as source:
-        source.write("EDITED = True\n")
+def test_an_edit_recompiles_only_the_kernels_that_it_can_change(cache, moved, file, old, new, recompiled):
+    path = moved / "cpu_variants" / file
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
     assert run(cache, first_on_path=[moved.parent]) == recompiled
+
+
+def key_of(function):
+    return loader.KernelRequest("any name", function, None, "sse2").cache_key().key
+
+
+def test_only_identical_code_shares_a_key():
+    def scaling(factor):
+        def first(address, count):
+            words_at(address)[0] = count * factor
+
+        def renamed(where, number):
+            """The same."""
+            words_at(where)[0] = number * factor
+
+        def swapped(address, count):
+            words_at(count)[0] = address * factor
+
+        return first, renamed, swapped
+
+    first, renamed, swapped = scaling(2)
+    assert key_of(first) == key_of(renamed) == key_of(scaling(2)[0])
+    on_one_line = (lambda x: x + 1, lambda x: x + 2)
+    different = [first, swapped, scaling(3)[0], scaling(2.0)[0], *on_one_line]
+    assert len(set(map(key_of, different))) == len(different)
+
+
+def test_the_cache_key_finds_every_lowering_and_instruction():
+    """It goes by names alone, so that it need not import the compiler."""
+    from anylane.cpu_variants.compiler.lowering.registry import OPS
+
+    ours = {op: lowering for op, lowering in OPS.items() if str(getattr(op, "__module__", "")).startswith("anylane")}
+    assert len(ours) > 40 and all(op.__name__ == lowering.__name__ for op, lowering in ours.items())
+    for variant in VARIANTS.values():
+        for instruction in variant.instructions:
+            (user,) = (each for each in ours.values() if re.fullmatch(rf"{each.__name__}(_\w+\d)?", instruction))
+            assert f'"{user.__name__}' in inspect.getsource(user)
 
 
 def test_a_file_edited_under_a_running_process_does_not_poison_the_cache(tmp_path):
@@ -100,7 +163,7 @@ def test_a_file_edited_under_a_running_process_does_not_poison_the_cache(tmp_pat
 
 @pytest.mark.parametrize("damage", ["truncated", "flipped", "swapped"])
 def test_a_damaged_entry_is_rebuilt(cache, damage):
-    kernel, other = next(cache.rglob("resize_nearest-*")), next(cache.rglob("scheduler-*"))
+    kernel, other = entry_of(cache, "resize_nearest"), entry_of(cache, "scheduler")
     good = kernel.read_bytes()
     flipped = good[:200] + bytes([good[200] ^ 1]) + good[201:]
     kernel.write_bytes({"truncated": good[:-1], "flipped": flipped, "swapped": other.read_bytes()}[damage])
@@ -154,7 +217,7 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, monkeypatch):
 @linux_only
 @pytest.mark.parametrize("moment", ["in mid-write", "before the rename"])
 def test_kill_9_during_a_write(cache, moment):
-    next(cache.rglob("resize_nearest-*")).unlink()
+    entry_of(cache, "resize_nearest").unlink()
     dying = f"""
     import builtins, io, os
     from anylane._storage import cache as _cache
@@ -163,7 +226,7 @@ def test_kill_9_during_a_write(cache, moment):
             super().write(data[: len(data) // 2 if {moment!r} == "in mid-write" else None])
             os.kill(os.getpid(), 9)
     def opened(path, mode, **options):
-        return (Dying if "resize" in path and mode == "xb" else builtins.open)(path, mode, **options)
+        return (Dying if os.sep + "cpu" + os.sep in path and mode == "xb" else builtins.open)(path, mode, **options)
     _cache.open = opened
     """
     python(dying + REPORT, status=-9, ANYLANE_CACHE_DIR=cache)
@@ -175,7 +238,7 @@ def test_kill_9_during_a_write(cache, moment):
 
 @linux_only
 def test_a_full_disk(cache):
-    next(cache.rglob("resize_nearest-*")).unlink()
+    entry_of(cache, "resize_nearest").unlink()
     full = """
     import resource, sys
     sys.dont_write_bytecode = True
@@ -206,8 +269,9 @@ def test_the_command_shows_and_clears_only_its_own_files(cache, monkeypatch, cap
     for file in mine:
         file.write_text("mine")
     assert main(["cache"]) == 0
-    assert re.search(r"3 entries.* of at most 512 MB\n +cpu/", capsys.readouterr().out)
-    assert main(["cache", "clear"]) == 0 and "Removed 3 entries" in capsys.readouterr().out
+    count = sum(path.is_file() for path in cache.rglob("*")) - len(mine)
+    assert re.search(rf"{count} entries.* of at most 512 MB\n +cpu/", capsys.readouterr().out)
+    assert main(["cache", "clear"]) == 0 and f"Removed {count} entries" in capsys.readouterr().out
     assert sorted(file for file in cache.rglob("*") if file.is_file()) == sorted(mine)
 
 
@@ -237,7 +301,7 @@ def test_the_cache_is_private_whatever_the_umask(tmp_path):
     modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in tmp_path.rglob("*")}
     assert modes == {(True, 0o700), (False, 0o600)}
 
-    next(cache.rglob("resize_nearest-*")).chmod(0o602)
+    entry_of(cache, "resize_nearest").chmod(0o602)
     assert run(cache) == ["True", "resize_nearest"]
 
 

@@ -1,6 +1,5 @@
 """What holds for all operators alike: degenerate and wrong inputs, threads, graphs and recordings."""
 
-import contextlib
 import itertools
 import re
 from unittest import mock
@@ -104,10 +103,16 @@ def test_any_option_is_accepted_or_refused_by_name(name):
     operator, example = getattr(al, name), examples(name)[0]
     given = operator.schema.bind(example.args, example.options)
     for parameter, value in itertools.product(operator.schema.signature.parameters, NONSENSE):
-        with contextlib.suppress(al.ValidationError):
-            operator(**given | {parameter: value}, target="reference")
-        status = operator.validate(**given | {parameter: value})
-        assert status or ": expected " in status.reason, (parameter, value)
+        arguments = given | {parameter: value}
+        status = operator.validate(**arguments, target="reference")
+        try:
+            operator(**arguments, target="reference")
+            refusal = ""
+        except al.ValidationError as error:
+            refusal = str(error)
+        if "expected indices from" not in refusal:  # Only the data can show that one.
+            assert (status.ok, status.reason) == (not refusal, refusal), (parameter, value)
+        assert not refusal or ": expected " in refusal, (parameter, value)
 
 
 @pytest.mark.parametrize("name", OPERATORS)
