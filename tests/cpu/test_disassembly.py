@@ -10,6 +10,8 @@ from anylane.cpu_variants.variants import VARIANTS
 from anylane._runtimes.cpu import dry_run
 from support.declared import OPERATORS, examples, object_code, object_files, requests
 
+pytestmark = pytest.mark.slow
+
 iced = pytest.importorskip("iced_x86")
 capstone = pytest.importorskip("capstone")
 

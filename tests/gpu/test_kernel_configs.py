@@ -11,6 +11,8 @@ from support.declared import as_tuple, examples, spec, tolerance
 from support.forcing import forced
 from support.sweep import assert_all_match
 
+pytestmark = pytest.mark.slow
+
 # Operators that have more than one form, or whose work-items work together.
 WITH_FORMS = ["add", "convert_depth", "convert_color", "gaussian_blur", "box_blur", "sobel", "dilate", "median_blur"]
 WITH_FORMS += ["filter2d", "resize", "remap", "warp_affine", "gemm", "conv", "fully_connected", "max_pool", "softmax"]

@@ -5,7 +5,7 @@ import pytest
 from support.declared import OPERATORS
 from support.machine import linux_only, python, require_program
 
-pytestmark = linux_only
+pytestmark = [pytest.mark.slow, linux_only]
 
 PRELUDE = """
     import sys, numpy as np, anylane as al

@@ -18,6 +18,8 @@ from anylane.onnx import InferenceSession
 from support import networks
 from support.declared import spec
 
+pytestmark = pytest.mark.slow
+
 IMAGE = np.random.default_rng(0).integers(0, 256, (64, 96), np.uint8)
 RESIZE = ["tune", "resize", "--input", "src=64x96:uint8", "--input", "shape=(50,70)"]
 

@@ -7,17 +7,26 @@ import anylane as al
 from anylane._runtimes import targets
 from support.declared import OPERATORS, examples
 from support.guards import Guarded
+from support.machine import TARGETS
 from support.sweep import check_example
 
-PART = 80  # examples, so that workers can share the compiling
+QUICK = 2  # examples of each operator, which run without --slow
+PART = 80  # examples in one test, so that workers can share the compiling
 
 
-@pytest.mark.parametrize(
-    ("name", "start"), [(n, start) for n in OPERATORS for start in range(0, len(examples(n)), PART)]
-)
-def test_sweep(name, start, target):
+def parts():
+    for name in OPERATORS:
+        yield pytest.param(name, 0, QUICK, id=f"{name}-0")
+        for start in range(QUICK, len(examples(name)), PART):
+            yield pytest.param(name, start, start + PART, id=f"{name}-{start}", marks=pytest.mark.slow)
+
+
+# An operator's targets run one after another, so that variants of one width share the compiler's front end.
+@pytest.mark.parametrize("target", TARGETS, indirect=True)
+@pytest.mark.parametrize(("name", "start", "stop"), list(parts()))
+def test_sweep(name, start, stop, target):
     rng = np.random.default_rng(start)
-    for example in examples(name)[start : start + PART]:
+    for example in examples(name)[start:stop]:
         check_example(getattr(al, name), example, target, rng)
 
 

@@ -22,7 +22,7 @@ from matrix.work import Work
 from support.declared import examples, object_files
 from support.machine import ROOT, environment, linux_only, python, require, require_program, x86_only
 
-pytestmark = [linux_only, x86_only]
+pytestmark = [pytest.mark.slow, linux_only, x86_only]
 BY_NAME = {row.name: row for row in ROWS}
 
 

@@ -12,6 +12,8 @@ from PIL import Image
 from support.installing import build_wheel, install
 from support.machine import ROOT, environment, linux_only, python, require, require_program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):

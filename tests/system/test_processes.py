@@ -14,7 +14,7 @@ import anylane as al
 from anylane._hardware import cgroups, memory
 from support.machine import environment, linux_only, python, require
 
-pytestmark = linux_only
+pytestmark = [pytest.mark.slow, linux_only]
 DIAGNOSE = [sys.executable, "-m", "anylane._commands.diagnose"]
 
 

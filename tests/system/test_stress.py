@@ -10,6 +10,8 @@ from anylane._operators.common.image import BORDERS
 from support.machine import linux_only, python
 from support.sweep import check_example
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = np.float32([np.nan, np.inf, -np.inf, 3e9, -3e9, 2**31, -(2**31), 2**24, 32768, -1, -0.5, 1e-40, 3e38])
 
 
