@@ -40,7 +40,9 @@ OTHER_LIBRARIES_NAMES = {
     "_cl",
 }
 ALGORITHMS = {"select_corners", "split_k_reduce"}  # kernels that are a step of an operator with another name
-EXTENSIONS_PAGE = (ROOT / "docs" / "extensions.md").read_text("utf-8")
+# What only anylane's own operators and graphs use of a declaration.
+INTERNAL_HOOKS = {"add_result_checks", "allows_in_place", "declaring_operator", "lower_direct_call", "named_results"}
+INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles"}
 PEERS = {"cv2", "onnxruntime", "openvino", "scipy", "skimage", "torch"}
 
 
@@ -174,7 +176,7 @@ def surface():
         yield name + (call(thing) if is_ours and thing not in (al.Plan, al.DeviceTensor) else "")  # made only by us
         if inspect.isclass(thing) and not issubclass(thing, Exception):
             for member in sorted(set(dir(thing)) - set(dir(tuple))):
-                is_internal = thing is al.extend.Declaration and not re.search(rf"`{member}\b", EXTENSIONS_PAGE)
+                is_internal = thing is al.extend.Declaration and member in INTERNAL_HOOKS
                 if not member.startswith("_") and not is_internal:
                     yield from lines(f"{name}.{member}", getattr(thing, member))
 
