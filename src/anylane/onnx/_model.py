@@ -16,11 +16,17 @@ from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from ._importer import Step, Translation
 from ._loader import DTYPES, ModelFile, embedded_constant, type_name
-from ._ops import elementwise, nn, tensors
+from ._ops import detection, elementwise, linalg, nn, tensors
 from ._proto import AttributeProto
 
 OLDEST_OPSET, NEWEST_OPSET = 9, 29
-HANDLERS: dict[str, Callable[..., Any]] = {**elementwise.HANDLERS, **nn.HANDLERS, **tensors.HANDLERS}
+HANDLERS: dict[str, Callable[..., Any]] = {
+    **elementwise.HANDLERS,
+    **tensors.HANDLERS,
+    **linalg.HANDLERS,
+    **nn.HANDLERS,
+    **detection.HANDLERS,
+}
 _STANDARD = ("", "ai.onnx")
 _signature = functools.cache(inspect.signature)
 

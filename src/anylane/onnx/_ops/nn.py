@@ -12,8 +12,7 @@ from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._graphs.ir import Value
-from ..._operators.detection.nms import growing_non_max_suppression
-from .._importer import Counted, Handlers, Translation
+from .._importer import Handlers, Translation
 from .tensors import flatten
 
 HANDLERS: Handlers = Handlers()
@@ -143,38 +142,6 @@ def _average_pool(
     return t(al.average_pool, x, kernel_shape, ceil_mode=ceil_mode, count_padding=count_include_pad, **options)
 
 
-@handles("MatMul")
-def _matmul(t: Translation, a: Value, b: Value) -> Any:
-    if b.constant and b.spec.ndim == 2:
-        return t(al.fully_connected, a, b, transposed=True)
-    row, column = a.spec.ndim == 1, b.spec.ndim == 1
-    product = t(al.gemm, t.reshaped(a, (1,) * row + a.shape), t.reshaped(b, b.shape + (1,) * column))
-    *batch, rows, columns = product.shape
-    return t.reshaped(product, batch + [rows] * (not row) + [columns] * (not column))
-
-
-@handles("Gemm")
-def _gemm(
-    t: Translation,
-    a: Value,
-    b: Value,
-    c: Value | None = None,
-    *,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
-) -> Any:
-    checks.tensor("B", b.spec, "of a matrix", None, None)
-    row, outputs = a.spec.ndim == 1, b.shape[not transB]
-    is_bias = c is None or (beta == 1 and c.shape[-1:] == (outputs,) and c.spec.size == outputs)
-    if b.constant and alpha == 1 and is_bias and not transA:
-        return t(al.fully_connected, a, b, None if c is None else t.reshaped(c, [outputs]), transposed=not transB)
-    options = {"alpha": alpha, "beta": beta, "trans_a": bool(transA and not row), "trans_b": bool(transB)}
-    product = t(al.gemm, t.reshaped(a, (1,) * row + a.shape), b, c, **options)
-    return t.reshaped(product, product.shape[row:])
-
-
 def _moments(t: Translation, x: Value, axes: list[int]) -> tuple[Value, Value]:
     mean = t(al.reduce, x, "mean", axes=axes, keepdims=True)
     return mean, t(al.reduce, t(al.power, t(al.subtract, x, mean), 2), "mean", axes=axes, keepdims=True)
@@ -265,40 +232,3 @@ def _col2im(
     t: Translation, x: Value, shape: Value, size: Value, *, pads: Any = None, strides: Any = None, dilations: Any = None
 ) -> Any:
     return t(al.col2im, x, t.listed(shape), t.listed(size), **_sliding("NOTSET", pads, strides, dilations))
-
-
-@handles("RoiAlign")
-def _roi_align(
-    t: Translation,
-    x: Value,
-    boxes: Value,
-    images: Value,
-    *,
-    mode: str = "avg",
-    output_height: int = 1,
-    output_width: int = 1,
-    sampling_ratio: int = 0,
-    spatial_scale: float = 1.0,
-    coordinate_transformation_mode: str | None = None,
-) -> Any:
-    coordinates = coordinate_transformation_mode or ("half_pixel" if t.opset >= 16 else "output_half_pixel")
-    aligned = (
-        checks.choice("coordinate_transformation_mode", coordinates, ("half_pixel", "output_half_pixel"))
-        == "half_pixel"
-    )
-    options = {
-        "scale": spatial_scale,
-        "samples": max(sampling_ratio, 0),
-        "mode": {"avg": "mean"}.get(mode, mode),
-        "aligned": aligned,
-    }
-    return t(al.roi_align, x, boxes, (output_height, output_width), images, **options)
-
-
-@handles("NonMaxSuppression")
-def _non_max_suppression(
-    t: Translation, boxes: Value, scores: Value, *given: Value | None, center_point_box: int = 0
-) -> Any:
-    limit, overlap, threshold = map(t.single, (*given, None, None, None), (0, 0.0, None))
-    options = {"overlap": overlap, "threshold": threshold, "centered": center_point_box}
-    return Counted(*t(growing_non_max_suppression, boxes, scores, max(limit, 0), **options))

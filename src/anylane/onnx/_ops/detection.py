@@ -1,0 +1,50 @@
+"""Handlers for ONNX's object detection operators."""
+
+from typing import Any
+
+import anylane as al
+
+from ..._core import checks
+from ..._graphs.ir import Value
+from ..._operators.detection.nms import growing_non_max_suppression
+from .._importer import Counted, Handlers, Translation
+
+HANDLERS: Handlers = Handlers()
+handles = HANDLERS
+
+
+@handles("RoiAlign")
+def _roi_align(
+    t: Translation,
+    x: Value,
+    boxes: Value,
+    images: Value,
+    *,
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    coordinate_transformation_mode: str | None = None,
+) -> Any:
+    coordinates = coordinate_transformation_mode or ("half_pixel" if t.opset >= 16 else "output_half_pixel")
+    aligned = (
+        checks.choice("coordinate_transformation_mode", coordinates, ("half_pixel", "output_half_pixel"))
+        == "half_pixel"
+    )
+    options = {
+        "scale": spatial_scale,
+        "samples": max(sampling_ratio, 0),
+        "mode": {"avg": "mean"}.get(mode, mode),
+        "aligned": aligned,
+    }
+    return t(al.roi_align, x, boxes, (output_height, output_width), images, **options)
+
+
+@handles("NonMaxSuppression")
+def _non_max_suppression(
+    t: Translation, boxes: Value, scores: Value, *given: Value | None, center_point_box: int = 0
+) -> Any:
+    limit, overlap, threshold = map(t.single, (*given, None, None, None), (0, 0.0, None))
+    options = {"overlap": overlap, "threshold": threshold, "centered": center_point_box}
+    return Counted(*t(growing_non_max_suppression, boxes, scores, max(limit, 0), **options))
