@@ -13,8 +13,8 @@ BORDERS = ["constant", "replicate", "reflect", "reflect101", "wrap"]
 
 
 @pytest.fixture(autouse=True)
-def _small_strips(monkeypatch):
-    monkeypatch.setattr(tiled_images, "STRIP_BYTES", 2000)
+def _small_tiles(monkeypatch):
+    monkeypatch.setattr(tiled_images, "TILE_BYTES", 2000)
 
 
 def compiled(work, image, **options):
@@ -93,7 +93,7 @@ def _random_step(rng):
 
 
 # Their results are scalars, vectors or empty, so they cannot be tiled themselves.
-ENDINGS = [
+LAST_STEPS = [
     lambda x: al.mean_deviation(x),
     lambda x: al.reduce(x, "sum"),
     lambda x: al.add(al.reduce(x, "max"), 1),
@@ -105,7 +105,7 @@ ENDINGS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(2 * len(ENDINGS)))
+@pytest.mark.parametrize("seed", range(2 * len(LAST_STEPS)))
 def test_random_chains_with_scalar_or_empty_results(seed, monkeypatch):
     monkeypatch.undo()  # The image is large enough for tiles of the real size.
     rng = np.random.default_rng(seed)
@@ -115,7 +115,7 @@ def test_random_chains_with_scalar_or_empty_results(seed, monkeypatch):
         x = al.dilate(al.gaussian_blur(x, 3), 3)
         for step in steps:
             x = step(x)
-        return ENDINGS[seed % len(ENDINGS)](x)
+        return LAST_STEPS[seed % len(LAST_STEPS)](x)
 
     assert any("+" in name for name in compiled(work, noise(480, 640)).nodes)
 

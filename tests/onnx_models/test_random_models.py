@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from anylane._graphs.tiled_images import STRIP_BYTES
+from anylane._graphs.tiled_images import TILE_BYTES
 from anylane.onnx import InferenceSession
 from support.machine import require_target
 from support.networks import Net, peer
@@ -59,7 +59,7 @@ def test_random_models(target, seeds=range(14)):
         require_target(target)
     for seed in seeds:
         model, feed = make_model(seed)
-        assert feed["x"].nbytes > STRIP_BYTES
+        assert feed["x"].nbytes > TILE_BYTES
         for got, expected in zip(
             InferenceSession(model, target=target).run(None, feed), peer(model, feed), strict=True
         ):

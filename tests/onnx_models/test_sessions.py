@@ -29,7 +29,7 @@ def dense(shape=("batch", 80)):
 
 
 def plans(session):
-    return [stage for each in session._planner._plans.values() for stage in each]
+    return [subgraph for each in session._planner._plans.values() for subgraph in each]
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_new_shapes_replan_without_compiling_or_packing_again(caplog, monkeypatc
         for batch in range(1, 40):
             assert_allclose(session.run(None, {"x": X[:1].repeat(batch, 0)})[0].sum(1), np.ones(batch), rtol=1e-5)
             session.run(None, {"x": X})
-    assert not caplog.records and len(plans(session)) == _executor.MOST_PLANS
+    assert not caplog.records and len(plans(session)) == _executor.MAX_PLANS
     before = plans(session)
     session.run(None, {"x": X})
     assert plans(session) == before

@@ -74,7 +74,7 @@ def test_random_graphs(target, monkeypatch, seeds=range(30)):
         require_target(target)
     for module in (tile_layers, tiled_layers):
         monkeypatch.setattr(module, "band_bytes", lambda variant: 300)
-    monkeypatch.setattr(tiled_images, "STRIP_BYTES", 2000)
+    monkeypatch.setattr(tiled_images, "TILE_BYTES", 2000)
     for seed in seeds:
         graph, feed = random_graph(seed)
         al.set_num_threads(1 + seed % 3)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._debugging import probing, recording
-from .._debugging.debugger import Debugger, compare, one_node, report_page
+from .._debugging.debugger import Debugger, compare, report_page, single_node_graph
 from .failure import CommandFailed, printable
 from .outputs import Outputs
 
@@ -13,7 +13,7 @@ def debug(options: Any) -> None:
     if options.report:
         outputs.claim(options.report)
     recorded = recording.load(options.recording, options.trust)
-    graph, inputs = one_node(recorded)
+    graph, inputs = single_node_graph(recorded)
     debugger, name = Debugger(graph, inputs, options.target), recorded.node
     print(printable(f"{name!r} ({recorded.source}) was recorded on {recorded.target} as {recorded.status}."))
     if options.pdb:

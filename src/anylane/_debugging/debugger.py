@@ -10,7 +10,7 @@ from .._base.errors import Error, ValidationError
 from .._base.files import replacing
 from .._core.arguments import spec_of
 from .._core.lowering import missing_backend, require_backend
-from .._graphs.compiled import bound
+from .._graphs.compiled import bind_inputs
 from .._graphs.graph import Graph, ir_of
 from .._graphs.ir import Node
 from .._runtimes.spec import describe
@@ -48,7 +48,7 @@ class Debugger:
         self._graph = ir_of(graph)
         self._stops = {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
         self._nodes = {node.name: node for node in self._graph.verify()}
-        self._inputs = {value: np.array(array) for value, array in bound(self._graph.inputs, (), inputs).items()}
+        self._inputs = {value: np.array(array) for value, array in bind_inputs(self._graph.inputs, (), inputs).items()}
         self._values = {v: v.constant.array for v in self._graph.values.values() if v.constant} | self._inputs
         self._breakpoints: set[str] = set()
         self._conditions: list[Callable[..., Any]] = []
@@ -65,7 +65,7 @@ class Debugger:
         self._pending = dict.fromkeys(reversed(self._nodes))  # the next is last
 
     def __getitem__(self, name: str) -> np.ndarray:
-        value = self._value(name)
+        value = self._find_value(name)
         if value not in self._values:
             raise ValidationError(f"{name!r} has not been computed yet")
         array: np.ndarray = self._values[value].view()
@@ -73,7 +73,7 @@ class Debugger:
         return array
 
     def __setitem__(self, name: str, array: Any) -> None:
-        value = self._value(name)
+        value = self._find_value(name)
         self[name]  # a value that is still to be computed would be overwritten
         if (spec := spec_of(name, array)) != value.spec:
             raise ValidationError(f"{name}: expected {describe(value.spec)}, got {describe(spec)}")
@@ -93,7 +93,7 @@ class Debugger:
 
     def break_at(self, node: str) -> None:
         """Makes `run` stop before this node."""
-        self._breakpoints.add(self._node(node).name)
+        self._breakpoints.add(self._find_node(node).name)
 
     def break_when(self, condition: Callable[..., Any]) -> None:
         """Makes `run` stop after a node for which `condition(record, *results)` is true."""
@@ -107,7 +107,7 @@ class Debugger:
         node, record = self._nodes[name], self.nodes[name]
         self._paused_before = None
         try:
-            outcome = probing.run(node.declaration, record.target, self._arrays(node))
+            outcome = probing.run(node.declaration, record.target, self._input_arrays(node))
         except Error as error:
             record.status, record.detail = "failed", str(error)
             return Stop("failed", record, record.detail)
@@ -115,7 +115,7 @@ class Debugger:
         self._values.update(zip(node.outputs, outcome.results))
         record.status, record.detail, record.kernels, record.seconds = "done", "", outcome.kernels, outcome.seconds
 
-        nan = probing.first([np.asarray(result != result) for result in outcome.results], "are NaN")
+        nan = probing.first_fault([np.asarray(result != result) for result in outcome.results], "are NaN")
         inherited = (
             [value.name for value in node.arrays if (self._values[value] != self._values[value]).any()] if nan else []
         )
@@ -142,9 +142,9 @@ class Debugger:
 
     def save(self, node: str, path: Any) -> None:
         """Writes a node, its inputs, and its results if it has run, for `anylane debug` or `replay`."""
-        found = self._node(node)
+        found = self._find_node(node)
         results = [self._values[value] for value in found.outputs if value in self._values]
-        recording.save(path, self.nodes[found.name], found.declaration, self._arrays(found), results)
+        recording.save(path, self.nodes[found.name], found.declaration, self._input_arrays(found), results)
 
     def check_bounds(self, node: str) -> list[Finding]:
         """Runs a node's CPU kernel as plain Python, slowly, and reports its first access outside an array."""
@@ -163,11 +163,11 @@ class Debugger:
 
     def oclgrind(self, node: str) -> list[Finding]:
         """Runs a node's OpenCL kernel under Oclgrind: bad accesses, races and uninitialised values, by source line."""
-        return oclgrind.check(*self._for_oclgrind(node))
+        return oclgrind.check(*self._oclgrind_job(node))
 
     def step_work_item(self, node: str, work_item: Sequence[int], commands: Iterable[str] | None = None) -> str:
         """Opens Oclgrind's debugger on one work-item. Given `commands`, it runs them and returns what was printed."""
-        return oclgrind.step(*self._for_oclgrind(node), work_item, commands)
+        return oclgrind.step(*self._oclgrind_job(node), work_item, commands)
 
     def report(self, path: Any, *, against: str | None = None) -> None:
         """Writes the run so far as one HTML file. With `against`, it also draws the differences from that target."""
@@ -180,41 +180,41 @@ class Debugger:
         with replacing(path) as file:
             file.write(report.chrome_trace(list(self.nodes.values())).encode())
 
-    def _value(self, name: str) -> Any:
+    def _find_value(self, name: str) -> Any:
         value = self._graph.values.get(name, self._graph.outputs.get(name))
         if value is None:
             raise ValidationError(f"the graph has no value {name!r}")
         return value
 
-    def _node(self, name: str) -> Node:
+    def _find_node(self, name: str) -> Node:
         if name not in self._nodes:
             raise ValidationError(f"the graph has no node {name!r}")
         return self._nodes[name]
 
-    def _arrays(self, node: Node) -> list[Any]:
+    def _input_arrays(self, node: Node) -> list[Any]:
         if missing := [value.name for value in node.arrays if value not in self._values]:
             raise ValidationError(f"node {node.name!r} needs {missing[0]!r}: break_at it, and run, first")
         return [None if value is None else self._values[value] for value in node.inputs]
 
-    def _for_oclgrind(self, name: str) -> tuple[Any, list[Any]]:
-        node = self._node(name)
+    def _oclgrind_job(self, name: str) -> tuple[Any, list[Any]]:
+        node = self._find_node(name)
         require_backend(node.declaration, "opencl")
-        return node.declaration, self._arrays(node)
+        return node.declaration, self._input_arrays(node)
 
     def _interpret(self, name: str, *call: Any) -> None:
         from .interpreter import Interpreter
 
-        node, target = self._node(name), self.nodes[name].target
+        node, target = self._find_node(name), self.nodes[name].target
         outs = [np.zeros(value.shape, value.dtype) for value in node.outputs]
         build = Interpreter(target if target in VARIANTS else resolve("cpu"), *call)
-        probing.run_into(node.declaration, build, self._arrays(node), outs)
+        probing.run_into(node.declaration, build, self._input_arrays(node), outs)
 
-    def _on_other(self, name: str, target: str) -> tuple[list[np.ndarray], probing.Fault | None] | None:
+    def _compare_node(self, name: str, target: str) -> tuple[list[np.ndarray], probing.Fault | None] | None:
         """A node's results on another target, from the same inputs, and their first difference, if it can run."""
         node, target = self._nodes[name], resolve(target)
         if name in self._pending or missing_backend(node.declaration, target):
             return None
-        arrays = self._arrays(node)
+        arrays = self._input_arrays(node)
         results = probing.run(node.declaration, target, arrays).results
         # Each of two compiled targets may be a whole tolerance from the reference.
         slack = 1 if "reference" in (target, self.nodes[name].target) else 2
@@ -224,7 +224,7 @@ class Debugger:
 
 def report_page(debugger: Debugger, against: str | None) -> bytes:
     """Returns the HTML file that `Debugger.report` writes."""
-    others = {} if against is None else {name: debugger._on_other(name, against) for name in debugger.nodes}
+    others = {} if against is None else {name: debugger._compare_node(name, against) for name in debugger.nodes}
     values = {value.name: array for value, array in debugger._values.items()}
     input_names = [value.name for value in debugger._inputs]
     return report.page(list(debugger.nodes.values()), values, input_names, against, others).encode("utf-8", "replace")
@@ -240,12 +240,12 @@ def compare(graph: Graph, inputs: Mapping[str, Any], first: str, second: str) ->
     while (stop := debugger.step()).node is not None:
         if stop.reason == "failed":
             return stop
-        if (other := debugger._on_other(stop.node.name, second)) and (fault := other[1]):
+        if (other := debugger._compare_node(stop.node.name, second)) and (fault := other[1]):
             return Stop("differs", stop.node, f"{fault.text} on {second}", fault.element)
     return None
 
 
-def one_node(recorded: recording.Recording) -> tuple[Graph, dict[str, np.ndarray]]:
+def single_node_graph(recorded: recording.Recording) -> tuple[Graph, dict[str, np.ndarray]]:
     graph = Graph()
     inputs = {f"{recorded.node}:input{n}": array for n, array in enumerate(recorded.inputs) if array is not None}
     values = iter([graph.input(name, array.shape, array.dtype) for name, array in inputs.items()])
@@ -265,4 +265,4 @@ def replay(path: Any, target: str | None = None, *, trusted: bool = False) -> De
 
     A recording of an `OpenCLKernel` holds source, which runs with this process's rights. It opens only if `trusted`.
     """
-    return Debugger(*one_node(recording.load(path, trusted)), target)
+    return Debugger(*single_node_graph(recording.load(path, trusted)), target)

@@ -5,17 +5,17 @@ import io
 
 import numpy as np
 
-_SIDE = 192
+_MAX_SIZE = 192
 _BINS = 64
 
 
-def _plane(array: np.ndarray) -> np.ndarray:
+def _first_image(array: np.ndarray) -> np.ndarray:
     """(H, W, C): of a batch, the first image."""
     array = np.atleast_2d(array[(0,) * max(array.ndim - 3, 0)])
     return array[..., None] if array.ndim == 2 else array
 
 
-def _address(pixels: np.ndarray) -> str:
+def _data_url(pixels: np.ndarray) -> str:
     from PIL import Image
 
     file = io.BytesIO()
@@ -24,10 +24,10 @@ def _address(pixels: np.ndarray) -> str:
 
 
 def _steps(plane: np.ndarray) -> tuple[int, int]:
-    return -(-plane.shape[0] // _SIDE), -(-plane.shape[1] // _SIDE)
+    return -(-plane.shape[0] // _MAX_SIZE), -(-plane.shape[1] // _MAX_SIZE)
 
 
-def _reduced(mask: np.ndarray, step: int) -> np.ndarray:
+def _max_pool(mask: np.ndarray, step: int) -> np.ndarray:
     """The largest of each block, so that one wrong pixel still shows."""
     for axis in (0, 1):
         mask = np.maximum.reduceat(mask, np.arange(0, mask.shape[axis], step), axis)
@@ -36,7 +36,7 @@ def _reduced(mask: np.ndarray, step: int) -> np.ndarray:
 
 def thumbnail(array: np.ndarray) -> str:
     """uint8 as it is, and other types stretched over their range. NaN and infinity are magenta."""
-    plane = _plane(array)
+    plane = _first_image(array)
     step = max(_steps(plane))
     values = plane[::step, ::step, : 3 if plane.shape[2] in (3, 4) else 1].astype(np.float64)
     finite = np.isfinite(values)
@@ -44,20 +44,20 @@ def thumbnail(array: np.ndarray) -> str:
         low, high = values[finite].min(), values[finite].max()
         values = (values - low) * (255 / ((high - low) or 1))
     pixels = np.broadcast_to(np.where(finite, values, 0), (*values.shape[:2], 3)).astype(np.uint8)
-    pixels[_reduced(~np.isfinite(plane).all(2), step)] = (255, 0, 255)
-    return _address(pixels)
+    pixels[_max_pool(~np.isfinite(plane).all(2), step)] = (255, 0, 255)
+    return _data_url(pixels)
 
 
 def difference(a: np.ndarray, b: np.ndarray) -> str:
     """Black where they agree, and brighter red the more they differ, in any image of a batch."""
     with np.errstate(all="ignore"):
         gap = np.where((a == b) | (a != a) & (b != b), 0, np.nan_to_num(np.abs(a.astype(np.float64) - b), nan=np.inf))
-    plane = _plane(gap.max(tuple(range(max(gap.ndim - 3, 0))))).max(2)
-    plane = _reduced(plane, max(_steps(plane)))
+    plane = _first_image(gap.max(tuple(range(max(gap.ndim - 3, 0))))).max(2)
+    plane = _max_pool(plane, max(_steps(plane)))
     largest = plane[np.isfinite(plane)].max(initial=0) or 1
     pixels = np.zeros((*plane.shape, 3), np.uint8)
     pixels[..., 0] = np.where(plane > 0, 128 + 127 * np.minimum(plane / largest, 1), 0)
-    return _address(pixels)
+    return _data_url(pixels)
 
 
 def histogram(array: np.ndarray) -> tuple[list[float], str]:

@@ -65,10 +65,10 @@ def run(declaration: Declaration, target: str, inputs: Sequence[Any]) -> Outcome
         return outcome
     again = run_into(declaration, target, inputs, _filled(declaration, _FILLS[1])).results
     masks = [mask & _holds(result, _FILLS[1]) for mask, result in zip(kept, again)]
-    return outcome._replace(unwritten=first(masks, "left unwritten"))
+    return outcome._replace(unwritten=first_fault(masks, "left unwritten"))
 
 
-def first(masks: Sequence[np.ndarray], what: str) -> Fault | None:
+def first_fault(masks: Sequence[np.ndarray], what: str) -> Fault | None:
     for output, mask in enumerate(masks):
         if mask.any():
             index = tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
@@ -86,7 +86,7 @@ def difference(got: Sequence[np.ndarray], expected: Sequence[np.ndarray], tolera
             np.asarray(~((a == b) | (a != a) & (b != b) | (np.abs(a.astype(np.float64) - b) <= tolerance)))
             for a, b in zip(got, expected)
         ]
-    fault = first(masks, "differ")
+    fault = first_fault(masks, "differ")
     if fault is None:
         return None
     return fault._replace(

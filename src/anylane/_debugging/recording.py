@@ -47,7 +47,7 @@ class Recording(NamedTuple):
     results: list[np.ndarray]
 
 
-def _encoded(value: Any) -> Any:
+def _encode(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, Spec):
@@ -55,17 +55,17 @@ def _encoded(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return {"array": [value.tolist(), value.dtype.name]}
     if isinstance(value, list | tuple):
-        return {"list" if isinstance(value, list) else "tuple": [_encoded(item) for item in value]}
+        return {"list" if isinstance(value, list) else "tuple": [_encode(item) for item in value]}
     if isinstance(value, bytes):
         return {"bytes": [value.hex()]}
     if type(value) in WRAPPERS.values():
-        return {type(value).__name__: [_encoded(getattr(value, field.name)) for field in dataclasses.fields(value)]}
+        return {type(value).__name__: [_encode(getattr(value, field.name)) for field in dataclasses.fields(value)]}
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic | int | float)):
         return np.dtype(value).name
     raise ValidationError(f"a recording cannot hold the argument {value!r}")
 
 
-def _decoded(value: Any, depth: int = 0) -> Any:
+def _decode(value: Any, depth: int = 0) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, items),) = value.items()
@@ -75,7 +75,7 @@ def _decoded(value: Any, depth: int = 0) -> Any:
         return Spec(*items) if kind == "Spec" else np.array(*items)[()]
     if kind == "bytes":
         return bytes.fromhex(*items)
-    items = [_decoded(item, depth + 1) for item in items]
+    items = [_decode(item, depth + 1) for item in items]
     return items if kind == "list" else tuple(items) if kind == "tuple" else WRAPPERS[kind](*items)
 
 
@@ -92,7 +92,7 @@ def save(
         "target": record.target,
         "status": record.status,
         "operator": operator,
-        "arguments": {name: _encoded(value) for name, value in arguments.items()},
+        "arguments": {name: _encode(value) for name, value in arguments.items()},
         "inputs": [None if array is None else f"input{n}" for n, array in enumerate(inputs)],
         "results": [f"result{n}" for n in range(len(results))],
     }
@@ -100,7 +100,7 @@ def save(
         np.savez(file, recording=np.frombuffer(json.dumps(description).encode(), np.uint8), **arrays)
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     """Stored members cannot be larger than their file, and a header may not claim more than its member."""
     info = archive.getinfo(f"{name}.npy")
     if info.compress_type != zipfile.ZIP_STORED:
@@ -115,14 +115,14 @@ def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 
 def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
-    found = json.loads(_member(archive, "recording").tobytes())
+    found = json.loads(_read_member(archive, "recording").tobytes())
     if (version := found["version"]) not in (1, VERSION):
         raise ValidationError(f"it has version {version!r}, and this anylane reads up to {VERSION}: upgrade anylane")
-    arguments = {name: _decoded(value) for name, value in found["arguments"].items()}
+    arguments = {name: _decode(value) for name, value in found["arguments"].items()}
     if version == 1:
         arguments = _VERSION_1_DEFAULTS.get(found["operator"], {}) | arguments
-    inputs = [None if name is None else _member(archive, name) for name in found["inputs"]]
-    results = [_member(archive, name) for name in found["results"]]
+    inputs = [None if name is None else _read_member(archive, name) for name in found["inputs"]]
+    results = [_read_member(archive, name) for name in found["results"]]
     declaration: Declaration
     if found["operator"] == "OpenCLKernel":
         if not trusted:

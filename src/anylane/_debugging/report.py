@@ -34,23 +34,23 @@ text { font-size: 13px } text + text { font-size: 11px; fill: #566072 }
 </style>"""
 
 
-def _short(text: str) -> str:
+def _label(text: str) -> str:
     return escape(text if len(text) <= 24 else text[:23] + "…")
 
 
-def _drawing(records: Sequence[NodeRecord], states: Sequence[str]) -> str:
+def _draw_graph(records: Sequence[NodeRecord], states: Sequence[str]) -> str:
     """Each node one row below the lowest that feeds it, and as near under the leftmost as there is room."""
-    places: dict[str, tuple[int, int]] = {}
+    positions: dict[str, tuple[int, int]] = {}
     taken: set[tuple[int, int]] = set()
     edges, boxes = [], []
     for number, (record, state) in enumerate(zip(records, states)):
-        sources = [places[name] for name in record.inputs if name in places]
+        sources = [positions[name] for name in record.inputs if name in positions]
         y = max((top + _HEIGHT + _GAP for _, top in sources), default=2)
         x = min((left for left, _ in sources), default=2)
         while (x, y) in taken:
             x += _WIDTH + _GAP
         taken.add((x, y))
-        places |= dict.fromkeys(record.outputs, (x, y))
+        positions |= dict.fromkeys(record.outputs, (x, y))
         for left, top in sources:
             swing = _WIDTH * 0.85 * (y - top > _HEIGHT + _GAP)  # around the nodes in between
             start, end = (left + _WIDTH // 2, top + _HEIGHT), (x + _WIDTH // 2, y)
@@ -59,7 +59,7 @@ def _drawing(records: Sequence[NodeRecord], states: Sequence[str]) -> str:
         note = "input" if state == "input" else f"{record.target}, {state}, {record.seconds * 1e3:.3f} ms"
         boxes.append(
             f'<a href="#n{number}" class="{state}"><rect x="{x}" y="{y}" width="{_WIDTH}" height="{_HEIGHT}" rx="5"/>'
-            f'<text x="{x + 8}" y="{y + 18}">{_short(record.name)}</text>'
+            f'<text x="{x + 8}" y="{y + 18}">{_label(record.name)}</text>'
             f'<text x="{x + 8}" y="{y + 35}">{escape(note)}</text></a>'
         )
     width, height = max(x for x, _ in taken) + _WIDTH + 2 * _GAP, max(y for _, y in taken) + _HEIGHT + 4
@@ -110,7 +110,7 @@ def page(
         sections.append(f'<section id="n{number}" class="{states[-1]}">{"".join(parts)}</section>')
     tally = ", ".join(f"{count} {state}" for state, count in Counter(states[len(inputs) :]).items())
     header = f"<header><h1>anylane run</h1><p>Nodes: {tally}. {total * 1e3:.3f} ms, unfused.</p></header>"
-    return f"{_HEAD}{header}<main>{_drawing(records, states)}<article>{''.join(sections)}</article></main></html>"
+    return f"{_HEAD}{header}<main>{_draw_graph(records, states)}<article>{''.join(sections)}</article></main></html>"
 
 
 def chrome_trace(nodes: Sequence[NodeRecord]) -> str:

@@ -24,7 +24,7 @@ from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
 from ..cpu_variants.variants import VARIANTS
 from .ir import GraphIR, Node, Value
-from .partition import Segment, segmented
+from .partition import Segment, partition
 from .passes import (
     dead_code,
     fold_constants,
@@ -52,7 +52,7 @@ class NodeTime(NamedTuple):
     seconds: float
 
 
-def bound(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[Value, Any]:
+def bind_inputs(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[Value, Any]:
     """A run's arrays, checked."""
     given = dict(zip(inputs, args), **named)
     if len(given) != len(args) + len(named) or given.keys() != inputs.keys():
@@ -88,27 +88,27 @@ class CompiledGraph(CpuFallback):
         inputs: Mapping[str, Value],
         outputs: Mapping[str, Value],
         target: str | None,
-        wanted: CompileOptions,
+        options: CompileOptions,
     ) -> None:
-        self._inputs, self._outputs, self._reuse = dict(inputs), dict(outputs), wanted.reuse_memory
+        self._inputs, self._outputs, self._reuse = dict(inputs), dict(outputs), options.reuse_memory
         kept = set(outputs.values())
-        for asked in (target, wanted.fallback):
+        for asked in (target, options.fallback):
             if asked is not None:
                 resolve(asked)
-        nodes = dead_code.remove_dead_nodes(nodes, kept) if wanted.drop_dead_nodes else nodes
+        nodes = dead_code.remove_dead_nodes(nodes, kept) if options.drop_dead_nodes else nodes
         placed = []
         for node in nodes:
             try:
-                placed.append(replace(node, target=node.resolve_target(target, wanted.fallback)))
+                placed.append(replace(node, target=node.resolve_target(target, options.fallback)))
             except Error as error:
                 raise node.annotate_error(error) from None
         self._constants: dict[Value, Constant] = {v: v.constant for n in nodes for v in n.arrays if v.constant}
-        placed = fold_constants.fold_constants(placed, kept, self._constants) if wanted.fold_constants else placed
+        placed = fold_constants.fold_constants(placed, kept, self._constants) if options.fold_constants else placed
         if here := next((node.target for node in placed if node.target in VARIANTS), None):
-            record_lowering(_as_work(placed, kept, dict(self._constants), wanted.fuse, here))
-        self._nodes = _arranged(placed, kept, self._constants, wanted.fuse)
+            record_lowering(_lowering_for_any_variant(placed, kept, dict(self._constants), options.fuse, here))
+        self._nodes = _fuse_and_tile(placed, kept, self._constants, options.fuse)
         self._constants = {v: self._constants[v] for node in self._nodes for v in node.arrays if v in self._constants}
-        self._built = get_num_threads(), self._segments()
+        self._built = get_num_threads(), self._build_segments()
 
     @property
     def inputs(self) -> dict[str, Spec]:
@@ -134,7 +134,7 @@ class CompiledGraph(CpuFallback):
 
     def __call__(self, /, *args: Any, **named: Any) -> dict[str, Any]:
         try:
-            return self._run(self._current(), bound(self._inputs, args, named))
+            return self._run(self._current_segments(), bind_inputs(self._inputs, args, named))
         except ResourceError as error:
             outputs: dict[str, Any] = self._fall_back_to_cpu(error, (*args, *named.values()))(*args, **named)
             return outputs
@@ -147,32 +147,32 @@ class CompiledGraph(CpuFallback):
     def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
         """Runs it once, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
         seconds: list[float] = []
-        segments = [segment._replace(program=segment.program.timed(seconds)) for segment in self._current()]
-        self._run(segments, bound(self._inputs, args, named))
-        steps = [pair for segment in segments for pair in zip(segment.owners, segment.program.kernels)]
+        segments = [segment._replace(program=segment.program.timed(seconds)) for segment in self._current_segments()]
+        self._run(segments, bind_inputs(self._inputs, args, named))
+        steps = [pair for segment in segments for pair in zip(segment.kernel_nodes, segment.program.kernels)]
         rows = []
         for node, run in itertools.groupby(zip(steps, seconds), key=lambda step: step[0][0]):
             names, times = zip(*((kernel.name, time) for (_, kernel), time in run))
             rows.append(NodeTime(node.name, node.declaration.name, node.outputs[0].shape, names, sum(times)))
         return rows
 
-    def _current(self) -> list[Segment]:
+    def _current_segments(self) -> list[Segment]:
         threads, segments = self._built
         if threads != get_num_threads():
-            _, segments = self._built = get_num_threads(), self._segments()
+            _, segments = self._built = get_num_threads(), self._build_segments()
         return segments
 
     def _run(self, segments: list[Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
         resident = any(isinstance(array, DeviceTensor) for array in arrays.values())
         for segment in segments:
-            given = [_reachable(arrays[value], device_name(segment.target)) for value in segment.inputs]
+            given = [_make_accessible(arrays[value], device_name(segment.target)) for value in segment.inputs]
             arrays.update(zip(segment.outputs, segment.program.run(given, None)))
-            for value in segment.finished:
+            for value in segment.dead_inputs:
                 del arrays[value]
-        return {name: arrays[v] if resident else _reachable(arrays[v], None) for name, v in self._outputs.items()}
+        return {name: arrays[v] if resident else _make_accessible(arrays[v], None) for name, v in self._outputs.items()}
 
-    def _segments(self) -> list[Segment]:
-        return segmented(self._nodes, self._outputs.values(), self._constants, self._reuse, new_builder)
+    def _build_segments(self) -> list[Segment]:
+        return partition(self._nodes, self._outputs.values(), self._constants, self._reuse, new_builder)
 
 
 def compile_graph(graph: GraphIR, target: str | None, options: CompileOptions) -> CompiledGraph:
@@ -206,7 +206,9 @@ def _compile_snapshot(
     return compiled
 
 
-def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool) -> Sequence[Node]:
+def _fuse_and_tile(
+    nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool
+) -> Sequence[Node]:
     if not fuse:
         return nodes
     nodes = fuse_epilogue.fuse_epilogue(nodes, kept, constants)
@@ -220,19 +222,19 @@ def _arranged(nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Co
     return nodes
 
 
-def _as_work(
+def _lowering_for_any_variant(
     nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool, here: str
 ) -> RecordedLowering:
     """Folding is done, and what follows depends on the variant."""
 
     def work(variant: str, builder: Callable[[str], Builder]) -> object:
         moved, own = [replace(node, target=variant) if node.target == here else node for node in nodes], dict(constants)
-        return segmented(_arranged(moved, kept, own, fuse), kept, own, True, builder)
+        return partition(_fuse_and_tile(moved, kept, own, fuse), kept, own, True, builder)
 
     return work
 
 
-def _reachable(array: Any, device: str | None) -> Any:
+def _make_accessible(array: Any, device: str | None) -> Any:
     """Dense, and in host memory unless it is already on that device. A device's program uploads what it is given."""
     if isinstance(array, DeviceTensor):
         return array if device_name(array.target) == device else array.numpy()

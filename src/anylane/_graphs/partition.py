@@ -8,7 +8,7 @@ from .._core.lowering import planning
 from .._runtimes.base import Builder, Program
 from .._runtimes.operand import Constant, Operand
 from .ir import Node, Value
-from .memory_plan import Placement
+from .memory_plan import MemoryPlan
 
 
 class Segment(NamedTuple):
@@ -16,12 +16,12 @@ class Segment(NamedTuple):
     target: str
     inputs: list[Value]
     outputs: list[Value]
-    finished: list[Value]  # which no later segment reads
+    dead_inputs: list[Value]  # which no later segment reads
     temporary_bytes: int
-    owners: list[Node]  # of each of its kernels
+    kernel_nodes: list[Node]  # of each of its kernels
 
 
-def segmented(
+def partition(
     nodes: Sequence[Node],
     outputs: Collection[Value],
     constants: Mapping[Value, Constant],
@@ -35,11 +35,11 @@ def segmented(
         for target, run in itertools.groupby(enumerate(nodes), key=lambda pair: pair[1].target):
             build = new_builder(str(target))
             build.resident, build.reuses_memory = True, reuse_memory
-            segments.append(_segment(build, dict(run), constants, last_use))
+            segments.append(_lower_segment(build, dict(run), constants, last_use))
     return segments
 
 
-def _segment(
+def _lower_segment(
     build: Builder, nodes: dict[int, Node], constants: Mapping[Value, Constant], last_use: dict[Value, int]
 ) -> Segment:
     made, end = dict.fromkeys(value for node in nodes.values() for value in node.outputs), max(nodes)
@@ -50,14 +50,20 @@ def _segment(
     given = {value: Operand.of_constant(constants[value]) for value in read if value in constants}
     given |= {value: build.argument(value.spec, None) for value in inputs}
     given |= {value: build.result(value.spec, None) for value in outputs}
-    placement, owners = Placement(build, given, nodes.values()), list[Node]()
+    memory, kernel_nodes = MemoryPlan(build, given, nodes.values()), list[Node]()
     for index, node in nodes.items():
-        placement.add(node)
-        owners += [node] * (len(build.kernels) - len(owners))
+        memory.add(node)
+        kernel_nodes += [node] * (len(build.kernels) - len(kernel_nodes))
         for value in dict.fromkeys((*node.arrays, *node.outputs)):
             if last_use[value] == index and value in made:
-                placement.release(value)
-    finished = [value for value in inputs if last_use[value] <= end]
+                memory.release(value)
+    dead_inputs = [value for value in inputs if last_use[value] <= end]
     return Segment(
-        build.finish(), build.target, inputs, outputs, finished, build.temporary_bytes + build.strip_bytes, owners
+        build.finish(),
+        build.target,
+        inputs,
+        outputs,
+        dead_inputs,
+        build.temporary_bytes + build.strip_bytes,
+        kernel_nodes,
     )

@@ -22,7 +22,7 @@ from .._runtimes.spec import Spec
 if TYPE_CHECKING:
     from .._runtimes.cpu.builder import CpuBuilder
 
-STRIP_BYTES = 320 << 10  # between all the operators. It leaves room in L2 for what streams through
+TILE_BYTES = 320 << 10  # between all the operators. It leaves room in L2 for what streams through
 _FEWEST_ROWS, _MOST_STRIPS = 4, 512  # each strip has its own kernel calls
 _STRETCHES = 2  # for each thread, so that a slow one does not hold up the rest
 _LONGEST_STRETCH = 32  # strips, since Ctrl-C waits for its end
@@ -35,7 +35,7 @@ class Source(NamedTuple):
 
 class Stage(NamedTuple):
     declaration: Declaration
-    cutter: RowTiler
+    tiler: RowTiler
     sources: Sequence[Source | None]
 
 
@@ -48,7 +48,7 @@ class _Move(NamedTuple):
     cut: RowTile | None
 
 
-class Strips(Declaration):
+class TiledChain(Declaration):
     """It is made by graphs. Its results are those of the last stage."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
@@ -58,7 +58,7 @@ class Strips(Declaration):
     def on_cpu(self, build: CpuBuilder, out: Any, *arrays: Operand) -> None:
         outs, total = [out] if isinstance(out, Operand) else out, image_height(self.outputs[0])
         between = sum(spec.nbytes for stage in self.stages[:-1] for spec in stage.declaration.outputs)
-        strips = max(min(math.ceil(between / STRIP_BYTES), total // _FEWEST_ROWS, _MOST_STRIPS), 1)
+        strips = max(min(math.ceil(between / TILE_BYTES), total // _FEWEST_ROWS, _MOST_STRIPS), 1)
         wanted = max(_STRETCHES * build.threads if build.threads > 1 else 1, math.ceil(strips / _LONGEST_STRETCH))
         stretches = max(min(wanted, total // _FEWEST_ROWS), 1)
         each = math.ceil(strips / stretches)
@@ -78,7 +78,7 @@ class Strips(Declaration):
                 start, stop, before = needed[index].start, needed[index].stop, held[index]
                 kept = range(start - before.start, len(before)) if start in before else range(0)
                 made = range(start + len(kept), max(stop, start + len(kept)))
-                cut = stage.cutter(made) if made else None
+                cut = stage.tiler(made) if made else None
                 held[index] = range(start, made.stop)
                 moves[index] = _Move(held[index], kept, made, cut)
                 for source, read in zip(stage.sources, cut.reads if cut else ()):

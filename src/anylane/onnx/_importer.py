@@ -18,9 +18,11 @@ from .._graphs.ir import GraphIR, Value
 from .._operators.tensors.reshape import reshape
 from .._runtimes.operand import Constant, LazyConstant
 from .._runtimes.spec import Spec
-from ._loader import SMALL, affordable
+from ._loader import SMALL_CONSTANT_BYTES, check_fits_memory
 
-_MOST_STEPS = 8  # after more, a constant is kept: a long chain would overflow the stack, and repeat its branches
+_MAX_DERIVATION_STEPS = (
+    8  # after more, a constant is kept: a long chain would overflow the stack, and repeat its branches
+)
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
 
@@ -35,7 +37,7 @@ class Handlers(dict[str, Callable[..., Any]]):
         return register
 
 
-class Step(NamedTuple):
+class OnnxNode(NamedTuple):
     label: str
     handler: Callable[..., Any]
     inputs: list[str]  # "" for one that is left out
@@ -47,14 +49,14 @@ class NeedsData(Exception):
     """A shape, or an option, is the result of nodes that have yet to run."""
 
 
-class Counted(NamedTuple):
+class BoundedValue(NamedTuple):
     """A result of which only the first `length` rows are real. A `length` beyond `rows` says that they overflowed."""
 
     rows: Value
     length: Value
 
 
-class _Derived(LazyConstant):
+class _DerivedConstant(LazyConstant):
     """A large constant that is worked out whenever it is needed, by so many operators."""
 
     def __init__(self, spec: Spec, load: Callable[[], np.ndarray], steps: int) -> None:
@@ -62,17 +64,17 @@ class _Derived(LazyConstant):
         self.steps = steps
 
 
-class Translation:
+class ImportContext:
     def __init__(
         self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], data: Mapping[Value, Any]
     ) -> None:
         """Through `folded`, plans share large constants. `data` has those of the graph's inputs that are at hand."""
         self.graph, self.opset, self._folded, self._data = graph, opset, folded, data
-        self.pinned: dict[Value, np.ndarray] = {}  # the inputs for whose very values the graph is made
+        self.specialized_inputs: dict[Value, np.ndarray] = {}  # the inputs for whose very values the graph is made
         self.output_count = 0  # of the node at hand
         self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}
 
-    def translate(self, step: Step, inputs: Sequence[Value | None]) -> dict[str, Any]:
+    def import_node(self, step: OnnxNode, inputs: Sequence[Value | None]) -> dict[str, Any]:
         self.output_count, earlier = len(step.outputs), len(self.graph.nodes)
         try:
             made = step.handler(self, *inputs, **step.attributes)
@@ -93,17 +95,19 @@ class Translation:
                 node.outputs[0].named(name)
         return {name: result for name, result in zip(step.outputs, results) if name}
 
-    def __call__(self, operator: Operator, /, *args: Any, **options: Any) -> Any:
-        return self.add(operator, args, options, folds=True)
+    def op(self, operator: Operator, /, *args: Any, **options: Any) -> Any:
+        return self.add_operator(operator, args, options, folds=True)
 
-    def add(self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], folds: bool = False) -> Any:
+    def add_operator(
+        self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], folds: bool = False
+    ) -> Any:
         given = operator.schema.bind(args, options)
         try:
             declaration = operator.schema.declare(given)
         except BadArgument as error:
             raise operator.schema.error(error) from None
         for spec in declaration.outputs:
-            affordable("the result", spec)
+            check_fits_memory("the result", spec)
         inputs = [
             self.constant(each) if isinstance(each, np.ndarray) else each for each in operator.schema.inputs(given)
         ]
@@ -121,42 +125,46 @@ class Translation:
             result: np.ndarray = lower(declaration, "reference", inputs, [], None).run([], None)[0]
             return result
 
-        if declaration.output.nbytes <= SMALL:
+        if declaration.output.nbytes <= SMALL_CONSTANT_BYTES:
             return Constant(evaluate())
         key = repr(declaration.call_recipe), inputs
         if (constant := self._folded.get(key)) is None:
-            steps = 1 + sum(each.steps for each in inputs if isinstance(each, _Derived))
-            constant = _Derived(declaration.output, evaluate, steps) if steps <= _MOST_STEPS else Constant(evaluate())
+            steps = 1 + sum(each.steps for each in inputs if isinstance(each, _DerivedConstant))
+            constant = (
+                _DerivedConstant(declaration.output, evaluate, steps)
+                if steps <= _MAX_DERIVATION_STEPS
+                else Constant(evaluate())
+            )
             self._folded[key] = constant
         return constant
 
     def constant(self, array: Any, dtype: Any = None) -> Value:
         return self.graph.add_array(np.asarray(array, dtype))
 
-    def known(self, value: Value) -> np.ndarray:
+    def data_of(self, value: Value) -> np.ndarray:
         """The data of an input that decides a shape or an option."""
         if value.constant:
             return value.constant.array
         if value not in self._data:
             raise NeedsData
-        return self.pinned.setdefault(value, np.array(self._data[value]))
+        return self.specialized_inputs.setdefault(value, np.array(self._data[value]))
 
-    def listed(self, value: Value | None, otherwise: Any = None) -> Any:
-        return otherwise if value is None else self.known(value).ravel().tolist()
+    def as_list(self, value: Value | None, otherwise: Any = None) -> Any:
+        return otherwise if value is None else self.data_of(value).ravel().tolist()
 
-    def single(self, value: Value | None, otherwise: Any = None) -> Any:
-        return otherwise if value is None or not value.spec.size else self.known(value).item()
+    def as_scalar(self, value: Value | None, otherwise: Any = None) -> Any:
+        return otherwise if value is None or not value.spec.size else self.data_of(value).item()
 
-    def reshaped(self, value: Value, shape: Sequence[int]) -> Value:
-        return value if value.shape == tuple(shape) else self(reshape, value, list(shape))
+    def reshape(self, value: Value, shape: Sequence[int]) -> Value:
+        return value if value.shape == tuple(shape) else self.op(reshape, value, list(shape))
 
-    def made_by(self, value: Any, operator: Operator) -> dict[str, Any]:
+    def match(self, value: Any, operator: Operator) -> dict[str, Any]:
         """The arguments of the call that made a value, if that was of this operator. Otherwise nothing."""
         maker, given = self._calls.get(value, (None, {})) if isinstance(value, Value) else (None, {})
         return given if maker is operator else {}
 
 
-def number(value: Value, beside: Value) -> Any:
+def scalar_if_constant(value: Value, beside: Value) -> Any:
     """A constant of one element as a number, which operators can fuse, if that changes no shape or type."""
     is_number = value.constant and value.spec.size == 1 and value.spec.ndim <= beside.spec.ndim
     return value.constant.array.item() if value.constant and is_number and value.dtype == beside.dtype else value

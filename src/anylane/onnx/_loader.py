@@ -23,8 +23,8 @@ from .._runtimes.operand import Constant, LazyConstant, ReleasableConstant
 from .._runtimes.spec import Spec, aligned_empty, describe
 from ._proto import DecodeError, ModelProto, TensorProto
 
-SMALL = 1 << 14  # bytes. Smaller constants are simply kept
-MOST_FIELDS = 1 << 20  # in the graph: nodes, weights and descriptions together
+SMALL_CONSTANT_BYTES = 1 << 14  # bytes. Smaller constants are simply kept
+_MAX_FIELDS = 1 << 20  # in the graph: nodes, weights and descriptions together
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
 DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
 
@@ -33,7 +33,7 @@ def type_name(number: int) -> str:
     return TensorProto.DataType.Name(number).lower() if number in TensorProto.DataType.values() else str(number)
 
 
-def affordable(name: str, spec: Spec) -> Spec:
+def check_fits_memory(name: str, spec: Spec) -> Spec:
     if check_limits(name, spec).nbytes > memory.limit():
         raise ValidationError(
             f"{name}: {describe(spec)} would take {spec.nbytes / 2**30:.0f} GiB, more than this machine has"
@@ -46,7 +46,7 @@ def _signature(file: IO[bytes]) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _opened(path: str) -> IO[bytes]:
+def _open_regular_file(path: str) -> IO[bytes]:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe would never end
             raise ValidationError(f"cannot read {path}: it is not a file")
@@ -62,7 +62,7 @@ class _Field(NamedTuple):
     end: int
 
 
-def _varint(file: IO[bytes]) -> int:
+def _read_varint(file: IO[bytes]) -> int:
     value = 0
     for shift in range(0, 70, 7):
         if not (byte := file.read(1)):
@@ -73,13 +73,13 @@ def _varint(file: IO[bytes]) -> int:
     raise DecodeError
 
 
-def _fields(file: IO[bytes], start: int, end: int) -> Iterator[_Field]:
-    for _ in range(MOST_FIELDS):
+def _walk_fields(file: IO[bytes], start: int, end: int) -> Iterator[_Field]:
+    for _ in range(_MAX_FIELDS):
         if start == end:
             return
         file.seek(start)
-        number, kind = divmod(_varint(file), 8)
-        length = _varint(file) * (kind == 2) if kind in (0, 2) else {1: 8, 5: 4}.get(kind, math.inf)
+        number, kind = divmod(_read_varint(file), 8)
+        length = _read_varint(file) * (kind == 2) if kind in (0, 2) else {1: 8, 5: 4}.get(kind, math.inf)
         if not number or file.tell() + length > end:
             raise DecodeError
         field = _Field(number * (kind == 2), start, file.tell(), file.tell() + int(length))
@@ -88,10 +88,10 @@ def _fields(file: IO[bytes], start: int, end: int) -> Iterator[_Field]:
     raise ValidationError("the model has more than 2**20 parts")
 
 
-def _parsed(file: IO[bytes], message: Any, start: int, end: int, left_out: int) -> list[_Field]:
+def _parse_except(file: IO[bytes], message: Any, start: int, end: int, left_out: int) -> list[_Field]:
     """Fills `message` with all but one kind of field, and says where those are."""
     parts, skipped = [], []
-    for field in _fields(file, start, end):
+    for field in _walk_fields(file, start, end):
         if field.number == left_out:
             skipped.append(field)
         else:
@@ -105,7 +105,7 @@ def _spec_of(tensor: Any) -> Spec:
     name = f"the tensor {tensor.name!r}"
     if min(tensor.dims, default=0) < 0:
         raise ValidationError(f"{name}: expected no negative side, got {list(tensor.dims)}")
-    return affordable(name, Spec(tensor.dims, DTYPES[tensor.data_type]))
+    return check_fits_memory(name, Spec(tensor.dims, DTYPES[tensor.data_type]))
 
 
 def _check_length(tensor: Any, spec: Spec, length: int) -> None:
@@ -114,7 +114,7 @@ def _check_length(tensor: Any, spec: Spec, length: int) -> None:
         raise ValidationError(f"the tensor {tensor.name!r}: expected {expected}, got {length}")
 
 
-def _shaped(flat: np.ndarray, spec: Spec) -> np.ndarray:
+def _normalize_and_reshape(flat: np.ndarray, spec: Spec) -> np.ndarray:
     """Gives the data its shape, with every true value stored as 1."""
     if spec.dtype == bool:
         flat[...] = flat.view(np.uint8) != 0
@@ -127,7 +127,7 @@ def _read_array(file: Any, offset: int, length: int, tensor: Any) -> np.ndarray:
     file.seek(offset)
     if file.readinto(flat.view(np.uint8).data) != length:
         raise ValidationError(f"the tensor {tensor.name!r}: its file was cut short while it was being read")
-    return _shaped(flat, spec)
+    return _normalize_and_reshape(flat, spec)
 
 
 def embedded_constant(tensor: Any) -> Constant:
@@ -142,9 +142,9 @@ def embedded_constant(tensor: Any) -> Constant:
             flat[...] = np.frombuffer(tensor.raw_data, spec.dtype)
         else:
             flat[...] = np.array(listed, "int64" if spec.dtype.kind != "f" else spec.dtype)
-        return _shaped(flat, spec)
+        return _normalize_and_reshape(flat, spec)
 
-    return Constant(load()) if spec.nbytes <= SMALL else LazyConstant(spec, load)
+    return Constant(load()) if spec.nbytes <= SMALL_CONSTANT_BYTES else LazyConstant(spec, load)
 
 
 class _Files:
@@ -156,7 +156,7 @@ class _Files:
 
     @contextlib.contextmanager
     def open(self, path: str) -> Iterator[IO[bytes]]:
-        with _opened(path) as file:
+        with _open_regular_file(path) as file:
             signature = self._signatures.setdefault(path, _signature(file))
             yield file
             if _signature(file) != signature:
@@ -229,12 +229,12 @@ class ModelFile:
         """Fills `proto`, and returns each initializer with the place of its raw data."""
         self.proto, initializers = ModelProto(), []
         try:
-            graphs = _parsed(file, self.proto, 0, size, _GRAPH)
+            graphs = _parse_except(file, self.proto, 0, size, _GRAPH)
             if not graphs or not self.proto.opset_import:
                 raise DecodeError
             for graph in graphs:
-                for each in _parsed(file, self.proto.graph, graph.content, graph.end, _INITIALIZER):
-                    raw = _parsed(file, tensor := TensorProto(), each.content, each.end, _RAW_DATA)
+                for each in _parse_except(file, self.proto.graph, graph.content, graph.end, _INITIALIZER):
+                    raw = _parse_except(file, tensor := TensorProto(), each.content, each.end, _RAW_DATA)
                     initializers.append((tensor, raw[-1] if raw else None))
         except DecodeError:
             raise ValidationError(f"cannot read {name}: it is cut short, or damaged, or not an ONNX model") from None
@@ -255,7 +255,7 @@ class ModelFile:
         external_attributes = [tensor for tensor in attributes if tensor.data_location == TensorProto.EXTERNAL]
         # Tensors may share their external data, so the size of the files does not bound this.
         total = sum(_spec_of(tensor).nbytes for tensor in (*(tensor for tensor, _ in needed), *external_attributes))
-        affordable("the model's weights", Spec((total,), "uint8"))
+        check_fits_memory("the model's weights", Spec((total,), "uint8"))
 
         self.weights: dict[str, Constant] = {}
         for tensor, raw in needed:
@@ -264,13 +264,15 @@ class ModelFile:
                 if (given := Spec(array.shape, array.dtype)) != _spec_of(tensor):
                     expected = describe(_spec_of(tensor))
                     raise BadArgument(f"sess_options: the initializer {tensor.name!r}", expected, describe(given))
-                array = _shaped(array.reshape(-1), given)
+                array = _normalize_and_reshape(array.reshape(-1), given)
             elif tensor.data_location == TensorProto.EXTERNAL:
                 array = files.read_external(tensor)
             elif raw:
                 array = _read_array(file, raw.content, raw.end - raw.content, tensor)
             else:
                 array = embedded_constant(tensor).array
-            self.weights[tensor.name] = Constant(array) if array.nbytes <= SMALL else ReleasableConstant(array)
+            self.weights[tensor.name] = (
+                Constant(array) if array.nbytes <= SMALL_CONSTANT_BYTES else ReleasableConstant(array)
+            )
         for tensor in external_attributes:
             tensor.raw_data, tensor.data_location = files.read_external(tensor).tobytes(), TensorProto.DEFAULT

@@ -18,14 +18,14 @@ from .._graphs.ir import Value
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
-from ._executor import Planner, Stage
+from ._executor import Planner, Subgraph
 from ._model import Model, NodeArg
 from ._options import check_run_options, load_model
 
 __all__ = ["InferenceSession", "NodeArg"]
 
 
-def _kinds(feed: Any) -> list[Any] | None:
+def _feed_signature(feed: Any) -> list[Any] | None:
     """All that the checks look at, if it is a dictionary of plain arrays."""
     if type(feed) is not dict:
         return None
@@ -66,7 +66,7 @@ class InferenceSession(LazyPickle):
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
         self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
         self._required = self._model.required_inputs
-        self._output_names = [port.described.name for port in self._model.outputs]
+        self._output_names = [info.arg.name for info in self._model.outputs]
         # The kinds of the last inputs that were checked, and their stage.
         self._last: tuple[Any, Any] = None, None
         if len(fixed := self._model.fixed_input_specs()) == len(self._required):
@@ -74,10 +74,10 @@ class InferenceSession(LazyPickle):
 
     def get_inputs(self) -> list[NodeArg]:
         """Those that every run must be given."""
-        return [copy.deepcopy(self._model.inputs[name].described) for name in self._required]
+        return [copy.deepcopy(self._model.inputs[name].arg) for name in self._required]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [copy.deepcopy(port.described) for port in self._model.outputs]
+        return [copy.deepcopy(info.arg) for info in self._model.outputs]
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
@@ -90,20 +90,20 @@ class InferenceSession(LazyPickle):
             not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
         ):
             raise BadArgument("output_names", f"None, or a list of some of {names}", short_repr(output_names))
-        kinds, (last_kinds, stage) = _kinds(input_feed), self._last
+        kinds, (last_kinds, subgraph) = _feed_signature(input_feed), self._last
         if not (kinds and kinds == last_kinds):
-            *_, (stage, input_feed) = self._stages(input_feed)
-            self._last = kinds if stage.is_whole else None, stage
-        results = stage.run(input_feed)
+            *_, (subgraph, input_feed) = self._run_to_last_subgraph(input_feed)
+            self._last = kinds if subgraph.is_whole else None, subgraph
+        results = subgraph.run(input_feed)
         return [results[name] for name in output_names or names]
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:
         """Runs the model as `run` does, and gives the time of each layer. See `CompiledGraph.profile`."""
         return [
             row
-            for stage, arrays in self._stages(input_feed)
-            if stage.compiled
-            for row in stage.compiled.profile(**arrays)
+            for subgraph, arrays in self._run_to_last_subgraph(input_feed)
+            if subgraph.compiled
+            for row in subgraph.compiled.profile(**arrays)
         ]
 
     def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
@@ -115,30 +115,30 @@ class InferenceSession(LazyPickle):
                 f"expected a graph's value for each of the inputs {self._required}. For arrays, use run"
             )
         values = {name: each if isinstance(each, Value) else graphs[0].add_array(each) for name, each in given.items()}
-        return self._planner.whole(graphs[0], self._checked(values))
+        return self._planner.import_model(graphs[0], self._check_feed(values))
 
     def graph(self, input_feed: Mapping[str, Any] | None = None) -> Graph:
         """The model as a new graph, for the debugger, with values named as in the model.
 
         input_feed: arrays or Specs, for the inputs whose shapes are not fixed.
         """
-        graph, specs = Graph(), self._checked({**self._model.fixed_input_specs(), **(input_feed or {})}, Spec)
+        graph, specs = Graph(), self._check_feed({**self._model.fixed_input_specs(), **(input_feed or {})}, Spec)
         inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
-        for name, value in self._planner.whole(ir_of(graph), inputs).items():
+        for name, value in self._planner.import_model(ir_of(graph), inputs).items():
             graph.output(name, value)
         return graph
 
-    def _stages(self, input_feed: Mapping[str, Any]) -> Iterator[tuple[Stage, dict[str, Any]]]:
+    def _run_to_last_subgraph(self, input_feed: Mapping[str, Any]) -> Iterator[tuple[Subgraph, dict[str, Any]]]:
         """Each with its inputs. All but the last are run."""
-        arrays = self._checked(input_feed)
-        stage = self._planner.stage(None, arrays)
-        yield stage, arrays
-        while not stage.is_last:
-            arrays = stage.run(arrays)
-            stage = self._planner.stage(stage, arrays)
-            yield stage, arrays
+        arrays = self._check_feed(input_feed)
+        subgraph = self._planner.subgraph(None, arrays)
+        yield subgraph, arrays
+        while not subgraph.is_last:
+            arrays = subgraph.run(arrays)
+            subgraph = self._planner.subgraph(subgraph, arrays)
+            yield subgraph, arrays
 
-    def _checked(self, given: Any, *also: type) -> dict[str, Any]:
+    def _check_feed(self, given: Any, *also: type) -> dict[str, Any]:
         """In the model's order."""
         if not isinstance(given, Mapping):
             raise BadArgument("input_feed", f"a dictionary with the inputs {self._required}", type(given).__name__)
@@ -147,10 +147,10 @@ class InferenceSession(LazyPickle):
         if missing or unknown:
             problems = [f"{names} {what}" for names, what in ((missing, "missing"), (unknown, "unknown")) if names]
             raise ValidationError(f"expected the inputs {self._required}: {'; '.join(problems)}")
-        return {name: self._input(name, given[name], also) for name in self._model.inputs if name in given}
+        return {name: self._check_input(name, given[name], also) for name in self._model.inputs if name in given}
 
-    def _input(self, name: str, value: Any, also: tuple[type, ...]) -> Any:
-        (described, dtype, has_shape), argument = self._model.inputs[name], f"input {name!r}"
+    def _check_input(self, name: str, value: Any, also: tuple[type, ...]) -> Any:
+        (arg, dtype, has_shape), argument = self._model.inputs[name], f"input {name!r}"
         array: Any = value if isinstance(value, (np.ndarray, Value, *also)) else as_array(argument, value)
         assert dtype is not None
         if isinstance(value, list | int | float) and np.can_cast(array.dtype, dtype, "same_kind"):
@@ -158,9 +158,9 @@ class InferenceSession(LazyPickle):
             array = narrowed if dtype.kind == "f" or (narrowed == array).all() else array
         if array.dtype.newbyteorder("=") != dtype:
             raise BadArgument(argument, dtype.name, f"{array.dtype} (convert it with astype)")
-        fixed = (side == own for side, own in zip(described.shape, array.shape) if isinstance(side, int))
-        if has_shape and (len(array.shape) != len(described.shape) or not all(fixed)):
-            raise BadArgument(argument, f"shape {described.shape}", str(list(array.shape)))
+        fixed = (size == own for size, own in zip(arg.shape, array.shape) if isinstance(size, int))
+        if has_shape and (len(array.shape) != len(arg.shape) or not all(fixed)):
+            raise BadArgument(argument, f"shape {arg.shape}", str(list(array.shape)))
         return array
 
 

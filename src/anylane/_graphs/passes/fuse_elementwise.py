@@ -8,11 +8,11 @@ from ..._operators.common.expression import Expression
 from ..ir import Node, Value
 
 # A fused kernel stays quick to compile, and its parameters fit the 1024 bytes that OpenCL promises.
-_MOST_PRIMITIVES, _MOST_LEAVES = 64, 24
-_MOST_SHADER_ARRAYS = 6  # with the result and the layout, the 8 buffers that the gles target asks of a device
+_MAX_PRIMITIVES, _MAX_LEAVES = 64, 24
+_MAX_SHADER_ARRAYS = 6  # with the result and the layout, the 8 buffers that the gles target asks of a device
 
 
-def _absorbed(node: Node, producer: Node) -> Node | None:
+def _try_fuse(node: Node, producer: Node) -> Node | None:
     """`node` with `producer` computed inside it, if that is allowed and stays small."""
     consumer, source, (value,) = node.declaration, producer.declaration, producer.outputs
     assert isinstance(consumer, Elementwise) and isinstance(source, Elementwise)
@@ -20,13 +20,13 @@ def _absorbed(node: Node, producer: Node) -> Node | None:
         return None
     arrays = list(dict.fromkeys(each for each in (*node.arrays, *producer.arrays) if each is not value))
     inner = source.expression.substituted([None if each is None else arrays.index(each) for each in producer.inputs])
-    places: list[Expression | int | None]
-    places = [inner if each is value else None if each is None else arrays.index(each) for each in node.inputs]
-    fused = Fused("fused", consumer.expression.substituted(places), consumer.output)
+    replacements: list[Expression | int | None]
+    replacements = [inner if each is value else None if each is None else arrays.index(each) for each in node.inputs]
+    fused = Fused("fused", consumer.expression.substituted(replacements), consumer.output)
     parts = list(fused.expression.nodes())
-    if len(parts) > _MOST_PRIMITIVES or sum(not part.children for part in parts) > _MOST_LEAVES:
+    if len(parts) > _MAX_PRIMITIVES or sum(not part.children for part in parts) > _MAX_LEAVES:
         return None
-    if node.target == "gles" and len(arrays) > _MOST_SHADER_ARRAYS:
+    if node.target == "gles" and len(arrays) > _MAX_SHADER_ARRAYS:
         return None
     if any(part.primitive == "array" and part.value in fused.tables for part in parts):
         return None
@@ -44,9 +44,9 @@ def fuse_elementwise(nodes: Sequence[Node], outputs: Collection[Value]) -> list[
             for value in dict.fromkeys(node.arrays):
                 producer = candidates.get(value)
                 alike = producer and producer.target == node.target and value.shape == output.shape
-                if producer and alike and (larger := _absorbed(node, producer)):
+                if producer and alike and (fused := _try_fuse(node, producer)):
                     del result[producer]
-                    node = larger
+                    node = fused
             if readers[output] == 1 and output not in outputs:
                 candidates[output] = node
         result[node] = None

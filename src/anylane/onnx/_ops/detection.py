@@ -7,7 +7,7 @@ import anylane as al
 from ..._core import checks
 from ..._graphs.ir import Value
 from ..._operators.detection.nms import growing_non_max_suppression
-from .._importer import Counted, Handlers, Translation
+from .._importer import BoundedValue, Handlers, ImportContext
 
 HANDLERS: Handlers = Handlers()
 handles = HANDLERS
@@ -15,7 +15,7 @@ handles = HANDLERS
 
 @handles("RoiAlign")
 def _roi_align(
-    t: Translation,
+    ctx: ImportContext,
     x: Value,
     boxes: Value,
     images: Value,
@@ -27,7 +27,7 @@ def _roi_align(
     spatial_scale: float = 1.0,
     coordinate_transformation_mode: str | None = None,
 ) -> Any:
-    coordinates = coordinate_transformation_mode or ("half_pixel" if t.opset >= 16 else "output_half_pixel")
+    coordinates = coordinate_transformation_mode or ("half_pixel" if ctx.opset >= 16 else "output_half_pixel")
     aligned = (
         checks.choice("coordinate_transformation_mode", coordinates, ("half_pixel", "output_half_pixel"))
         == "half_pixel"
@@ -38,13 +38,13 @@ def _roi_align(
         "mode": {"avg": "mean"}.get(mode, mode),
         "aligned": aligned,
     }
-    return t(al.roi_align, x, boxes, (output_height, output_width), images, **options)
+    return ctx.op(al.roi_align, x, boxes, (output_height, output_width), images, **options)
 
 
 @handles("NonMaxSuppression")
 def _non_max_suppression(
-    t: Translation, boxes: Value, scores: Value, *given: Value | None, center_point_box: int = 0
+    ctx: ImportContext, boxes: Value, scores: Value, *given: Value | None, center_point_box: int = 0
 ) -> Any:
-    limit, overlap, threshold = map(t.single, (*given, None, None, None), (0, 0.0, None))
+    limit, overlap, threshold = map(ctx.as_scalar, (*given, None, None, None), (0, 0.0, None))
     options = {"overlap": overlap, "threshold": threshold, "centered": center_point_box}
-    return Counted(*t(growing_non_max_suppression, boxes, scores, max(limit, 0), **options))
+    return BoundedValue(*ctx.op(growing_non_max_suppression, boxes, scores, max(limit, 0), **options))

@@ -10,7 +10,7 @@ import anylane as al
 
 from ..._core.checks import choice
 from ..._graphs.ir import Value
-from .._importer import Handlers, Translation, number
+from .._importer import Handlers, ImportContext, scalar_if_constant
 from .._loader import DTYPES
 from . import patterns
 
@@ -19,23 +19,23 @@ handles = HANDLERS
 
 
 def _unary(name: str) -> Callable[..., Any]:
-    return lambda t, x: t(getattr(al, name), x)
+    return lambda ctx, x: ctx.op(getattr(al, name), x)
 
 
 def _operands(a: Value, b: Value) -> tuple[Any, Any]:
-    return (a, b) if a.constant and b.constant else (number(a, b), number(b, a))
+    return (a, b) if a.constant and b.constant else (scalar_if_constant(a, b), scalar_if_constant(b, a))
 
 
 def _binary(name: str, pattern: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
-    def translate(t: Translation, a: Value, b: Value) -> Any:
-        found = pattern(t, *_operands(a, b)) if pattern else None
-        return t(getattr(al, name), *_operands(a, b), **options) if found is None else found
+    def translate(ctx: ImportContext, a: Value, b: Value) -> Any:
+        found = pattern(ctx, *_operands(a, b)) if pattern else None
+        return ctx.op(getattr(al, name), *_operands(a, b), **options) if found is None else found
 
     return translate
 
 
 def _chained(binary: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda t, first, *others: functools.reduce(functools.partial(binary, t), others, first)
+    return lambda ctx, first, *others: functools.reduce(functools.partial(binary, ctx), others, first)
 
 
 _UNARY = {"Abs": "absolute", "Neg": "negative", "Round": "rint", "Not": "logical_not", "HardSwish": "hard_swish"}
@@ -46,91 +46,101 @@ _BINARY |= {"GreaterOrEqual": "greater_equal", "And": "logical_and", "Or": "logi
 HANDLERS.update({kind: _unary(name) for kind, name in _UNARY.items()})
 HANDLERS.update({kind: _binary(name) for kind, name in _BINARY.items()})
 HANDLERS.update(
-    Add=_binary("add", patterns.total, overflow="wrap"),
-    Sub=_binary("subtract", patterns.difference, overflow="wrap"),
-    Mul=_binary("multiply", patterns.product, overflow="wrap"),
-    Div=_binary("divide", patterns.quotient, rounding="truncate"),
+    Add=_binary("add", patterns.match_add, overflow="wrap"),
+    Sub=_binary("subtract", patterns.match_subtract, overflow="wrap"),
+    Mul=_binary("multiply", patterns.match_multiply, overflow="wrap"),
+    Div=_binary("divide", patterns.match_divide, rounding="truncate"),
     Min=_chained(_binary("minimum")),
     Max=_chained(_binary("maximum")),
-    IsNaN=lambda t, x: t(al.not_equal, x, x),
-    Where=lambda t, mask, a, b: t(al.select, mask, a, b),
-    PRelu=lambda t, x, slope: t(al.leaky_relu, x, number(slope, x)),
-    LeakyRelu=lambda t, x, *, alpha=0.01: t(al.leaky_relu, x, alpha),
-    Elu=lambda t, x, *, alpha=1.0: t(al.elu, x, alpha=alpha),
-    Selu=lambda t, x, *, alpha=1.67326319, gamma=1.05070102: t(al.elu, x, alpha=alpha, scale=gamma),
-    HardSigmoid=lambda t, x, *, alpha=0.2, beta=0.5: t(al.hard_sigmoid, x, alpha=alpha, beta=beta),
+    IsNaN=lambda ctx, x: ctx.op(al.not_equal, x, x),
+    Where=lambda ctx, mask, a, b: ctx.op(al.select, mask, a, b),
+    PRelu=lambda ctx, x, slope: ctx.op(al.leaky_relu, x, scalar_if_constant(slope, x)),
+    LeakyRelu=lambda ctx, x, *, alpha=0.01: ctx.op(al.leaky_relu, x, alpha),
+    Elu=lambda ctx, x, *, alpha=1.0: ctx.op(al.elu, x, alpha=alpha),
+    Selu=lambda ctx, x, *, alpha=1.67326319, gamma=1.05070102: ctx.op(al.elu, x, alpha=alpha, scale=gamma),
+    HardSigmoid=lambda ctx, x, *, alpha=0.2, beta=0.5: ctx.op(al.hard_sigmoid, x, alpha=alpha, beta=beta),
 )
 
 
-def converted(t: Translation, x: Value, dtype: Any) -> Value:
-    return x if x.dtype == dtype else t(al.cast, x, np.dtype(dtype).name)
+def convert(ctx: ImportContext, x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else ctx.op(al.cast, x, np.dtype(dtype).name)
 
 
-def saturated(t: Translation, x: Value, dtype: np.dtype) -> Value:
+def saturate_to(ctx: ImportContext, x: Value, dtype: np.dtype) -> Value:
     """Narrows a widened integer result to the model's type. What does not fit saturates, as in ONNX Runtime."""
     if x.dtype == dtype:
         return x
     limits = np.iinfo(dtype)
-    return converted(t, t(al.maximum, t(al.minimum, x, limits.max), limits.min), dtype)
+    return convert(ctx, ctx.op(al.maximum, ctx.op(al.minimum, x, limits.max), limits.min), dtype)
 
 
 @handles("Cast")
-def _cast(t: Translation, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
+def _cast(ctx: ImportContext, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
     """The last two are for types that are refused."""
-    return converted(t, x, DTYPES[to])
+    return convert(ctx, x, DTYPES[to])
 
 
 @handles("CastLike")
-def _cast_like(t: Translation, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Any:
-    return converted(t, x, like.dtype)
+def _cast_like(ctx: ImportContext, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Any:
+    return convert(ctx, x, like.dtype)
 
 
-def _stack(t: Translation, *parts: Value) -> Any:
+def _stack(ctx: ImportContext, *parts: Value) -> Any:
     """Stacks integers for `reduce`, since adding them in their own type could overflow."""
     shape = (1, *np.broadcast_shapes(*(each.shape for each in parts)))
-    return t(al.concatenate, [t(al.broadcast_to, each, shape) for each in parts])
+    return ctx.op(al.concatenate, [ctx.op(al.broadcast_to, each, shape) for each in parts])
 
 
 @handles("Sum")
-def _sum(t: Translation, first: Value, *others: Value) -> Any:
+def _sum(ctx: ImportContext, first: Value, *others: Value) -> Any:
     if first.dtype.kind == "f":
-        return _chained(_binary("add"))(t, first, *others)
-    return saturated(t, t(al.reduce, _stack(t, first, *others), "sum", axes=0), first.dtype)
+        return _chained(_binary("add"))(ctx, first, *others)
+    return saturate_to(ctx, ctx.op(al.reduce, _stack(ctx, first, *others), "sum", axes=0), first.dtype)
 
 
 @handles("Mean")
-def _mean(t: Translation, first: Value, *others: Value) -> Any:
+def _mean(ctx: ImportContext, first: Value, *others: Value) -> Any:
     if first.dtype.kind == "f":
-        return t(al.divide, _sum(t, first, *others), 1 + len(others))
-    return t(al.reduce, _stack(t, first, *others), "mean", axes=0)
+        return ctx.op(al.divide, _sum(ctx, first, *others), 1 + len(others))
+    return ctx.op(al.reduce, _stack(ctx, first, *others), "mean", axes=0)
 
 
 @handles("Pow")
-def _power(t: Translation, x: Value, y: Value) -> Any:
+def _power(ctx: ImportContext, x: Value, y: Value) -> Any:
     if x.dtype.kind == "f" or y.dtype.kind != "f":
-        return t(al.power, *_operands(x, converted(t, y, x.dtype)))
+        return ctx.op(al.power, *_operands(x, convert(ctx, y, x.dtype)))
     # float32 cannot hold every integer, so whole powers are taken in the base's own type.
-    rough = converted(t, t(al.power, converted(t, x, "float32"), y), x.dtype)
-    return t(al.select, t(al.equal, t(al.rint, y), y), t(al.power, x, converted(t, y, x.dtype)), rough)
+    rough = convert(ctx, ctx.op(al.power, convert(ctx, x, "float32"), y), x.dtype)
+    return ctx.op(
+        al.select, ctx.op(al.equal, ctx.op(al.rint, y), y), ctx.op(al.power, x, convert(ctx, y, x.dtype)), rough
+    )
 
 
 @handles("Gelu")
-def _gelu(t: Translation, x: Value, *, approximate: str = "none") -> Any:
-    return t(al.gelu, x, approximate=choice("approximate", approximate, ("none", "tanh")) == "tanh")
+def _gelu(ctx: ImportContext, x: Value, *, approximate: str = "none") -> Any:
+    return ctx.op(al.gelu, x, approximate=choice("approximate", approximate, ("none", "tanh")) == "tanh")
 
 
 @handles("Swish")
-def _swish(t: Translation, x: Value, *, alpha: float = 1.0) -> Any:
-    return t(al.swish, x) if alpha == 1 else t(al.multiply, x, t(al.sigmoid, t(al.multiply, x, alpha)))
+def _swish(ctx: ImportContext, x: Value, *, alpha: float = 1.0) -> Any:
+    return (
+        ctx.op(al.swish, x) if alpha == 1 else ctx.op(al.multiply, x, ctx.op(al.sigmoid, ctx.op(al.multiply, x, alpha)))
+    )
 
 
 @handles("Clip")
 def _clip(
-    t: Translation, x: Value, low: Value | None = None, high: Value | None = None, *, min: Any = None, max: Any = None
+    ctx: ImportContext,
+    x: Value,
+    low: Value | None = None,
+    high: Value | None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
 ) -> Any:
     limits = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype)
     bounds = (
-        number(value, x) if value is not None else limit if attribute is None else attribute
+        scalar_if_constant(value, x) if value is not None else limit if attribute is None else attribute
         for value, attribute, limit in ((low, min, limits.min), (high, max, limits.max))
     )
-    return t(al.clip, x, *bounds)
+    return ctx.op(al.clip, x, *bounds)

@@ -6,25 +6,25 @@ import anylane as al
 
 from ..._core import checks
 from ..._graphs.ir import Value
-from .._importer import Handlers, Translation
+from .._importer import Handlers, ImportContext
 
 HANDLERS: Handlers = Handlers()
 handles = HANDLERS
 
 
 @handles("MatMul")
-def _matmul(t: Translation, a: Value, b: Value) -> Any:
+def _matmul(ctx: ImportContext, a: Value, b: Value) -> Any:
     if b.constant and b.spec.ndim == 2:
-        return t(al.fully_connected, a, b, transposed=True)
+        return ctx.op(al.fully_connected, a, b, transposed=True)
     row, column = a.spec.ndim == 1, b.spec.ndim == 1
-    product = t(al.gemm, t.reshaped(a, (1,) * row + a.shape), t.reshaped(b, b.shape + (1,) * column))
+    product = ctx.op(al.gemm, ctx.reshape(a, (1,) * row + a.shape), ctx.reshape(b, b.shape + (1,) * column))
     *batch, rows, columns = product.shape
-    return t.reshaped(product, batch + [rows] * (not row) + [columns] * (not column))
+    return ctx.reshape(product, batch + [rows] * (not row) + [columns] * (not column))
 
 
 @handles("Gemm")
 def _gemm(
-    t: Translation,
+    ctx: ImportContext,
     a: Value,
     b: Value,
     c: Value | None = None,
@@ -38,7 +38,7 @@ def _gemm(
     row, outputs = a.spec.ndim == 1, b.shape[not transB]
     is_bias = c is None or (beta == 1 and c.shape[-1:] == (outputs,) and c.spec.size == outputs)
     if b.constant and alpha == 1 and is_bias and not transA:
-        return t(al.fully_connected, a, b, None if c is None else t.reshaped(c, [outputs]), transposed=not transB)
+        return ctx.op(al.fully_connected, a, b, None if c is None else ctx.reshape(c, [outputs]), transposed=not transB)
     options = {"alpha": alpha, "beta": beta, "trans_a": bool(transA and not row), "trans_b": bool(transB)}
-    product = t(al.gemm, t.reshaped(a, (1,) * row + a.shape), b, c, **options)
-    return t.reshaped(product, product.shape[row:])
+    product = ctx.op(al.gemm, ctx.reshape(a, (1,) * row + a.shape), b, c, **options)
+    return ctx.reshape(product, product.shape[row:])
