@@ -1,4 +1,4 @@
-"""Chains of image operators, run strip by strip, give the bits of separate calls."""
+"""Chains of image operators, run tile by tile, give the bits of separate calls."""
 
 import numpy as np
 import pytest

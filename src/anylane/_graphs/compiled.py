@@ -1,8 +1,8 @@
-"""A graph made runnable."""
+"""Compiles a graph: assigns its nodes to targets, runs the passes, and executes the resulting programs."""
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ from .passes import (
 
 
 class CompileOptions(NamedTuple):
+    """The keyword arguments of `Graph.compile`."""
+
     fold_constants: bool = True
     drop_dead_nodes: bool = True
     fuse: bool = True
@@ -45,6 +47,8 @@ class CompileOptions(NamedTuple):
 
 
 class NodeTime(NamedTuple):
+    """One row of a profile: a node, its kernels, and the time that they took."""
+
     name: str
     operator: str
     shape: tuple[int, ...]  # of its first result
@@ -53,33 +57,45 @@ class NodeTime(NamedTuple):
 
 
 def bind_inputs(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[Value, Any]:
-    """A run's arrays, checked."""
+    """Matches a run's arguments to the graph's inputs, and checks their shapes and types."""
     given = dict(zip(inputs, args), **named)
     if len(given) != len(args) + len(named) or given.keys() != inputs.keys():
-        missing, unknown = (
-            [name for name in inputs if name not in given],
-            [name for name in given if name not in inputs],
-        )
-        problem = f"{missing} missing" if missing else "one given twice, or too many" if not unknown else ""
-        problem = "; ".join(filter(None, [problem, f"{unknown} unknown" * bool(unknown)]))
-        raise ValidationError(f"graph: expected the inputs {list(inputs)}: {problem}")
+        raise ValidationError(f"graph: expected the inputs {list(inputs)}: {_describe_mismatch(inputs, given)}")
     arrays = {}
     try:
         for name, value in inputs.items():
-            arrays[value] = array = given[name] if type(given[name]) is np.ndarray else as_array(name, given[name])
-            if (array.shape, array.dtype) != (value.shape, value.dtype) and (
-                spec := spec_of(name, array)
-            ) != value.spec:
-                raise BadArgument(name, describe(value.spec), describe(spec))
+            array = given[name] if type(given[name]) is np.ndarray else as_array(name, given[name])
+            if (array.shape, array.dtype) != (value.shape, value.dtype):
+                spec = spec_of(name, array)  # The byte order alone may differ, which a Spec ignores.
+                if spec != value.spec:
+                    raise BadArgument(name, describe(value.spec), describe(spec))
+            arrays[value] = array
     except BadArgument as error:
         raise ValidationError(f"graph: input {error}") from None
     return arrays
 
 
-class CompiledGraph(CpuFallback):
-    """Call it with the graph's inputs, by name or in order, for a dictionary of its outputs. Threads may share it.
+def _describe_mismatch(expected: Collection[str], given: Collection[str]) -> str:
+    problems = []
+    if missing := [name for name in expected if name not in given]:
+        problems.append(f"{missing} missing")
+    if unknown := [name for name in given if name not in expected]:
+        problems.append(f"{unknown} unknown")
+    return "; ".join(problems) or "one given twice, or too many"
 
-    Outputs are NumPy arrays. If an input is a device tensor, those that a device computes stay there.
+
+class _Built(NamedTuple):
+    """A graph's programs and the thread count that they were made for. Other threads see both change at once."""
+
+    threads: int
+    segments: list[Segment]
+
+
+class CompiledGraph(CpuFallback):
+    """A graph that is ready to run. Threads may share it.
+
+    Call it with the graph's inputs, by name or in order, for a dictionary of its outputs. Those are NumPy arrays. If an
+    input is a device tensor, the outputs that a device computes stay there.
     """
 
     def __init__(
@@ -90,25 +106,24 @@ class CompiledGraph(CpuFallback):
         target: str | None,
         options: CompileOptions,
     ) -> None:
-        self._inputs, self._outputs, self._reuse = dict(inputs), dict(outputs), options.reuse_memory
-        kept = set(outputs.values())
-        for asked in (target, options.fallback):
-            if asked is not None:
-                resolve(asked)
-        nodes = dead_code.remove_dead_nodes(nodes, kept) if options.drop_dead_nodes else nodes
-        placed = []
-        for node in nodes:
-            try:
-                placed.append(replace(node, target=node.resolve_target(target, options.fallback)))
-            except Error as error:
-                raise node.annotate_error(error) from None
-        self._constants: dict[Value, Constant] = {v: v.constant for n in nodes for v in n.arrays if v.constant}
-        placed = fold_constants.fold_constants(placed, kept, self._constants) if options.fold_constants else placed
-        if here := next((node.target for node in placed if node.target in VARIANTS), None):
-            record_lowering(_lowering_for_any_variant(placed, kept, dict(self._constants), options.fuse, here))
-        self._nodes = _fuse_and_tile(placed, kept, self._constants, options.fuse)
-        self._constants = {v: self._constants[v] for node in self._nodes for v in node.arrays if v in self._constants}
-        self._built = get_num_threads(), self._build_segments()
+        self._inputs = dict(inputs)
+        self._outputs = dict(outputs)
+        self._reuse_memory = options.reuse_memory
+        output_values = set(outputs.values())
+        if options.drop_dead_nodes:
+            nodes = dead_code.remove_dead_nodes(nodes, output_values)
+        nodes = _assign_targets(nodes, target, options.fallback)
+        constants = {value: value.constant for node in nodes for value in node.arrays if value.constant}
+        if options.fold_constants:
+            nodes = fold_constants.fold_constants(nodes, output_values, constants)
+        if variant := next((node.target for node in nodes if node.target in VARIANTS), None):
+            record_lowering(_lowering_for_any_variant(nodes, output_values, dict(constants), options.fuse, variant))
+        self._nodes = _fuse_and_tile(nodes, output_values, constants) if options.fuse else nodes
+        # Only the constants that are still read are kept, so that the others can be freed.
+        self._constants = {
+            value: constants[value] for node in self._nodes for value in node.arrays if value in constants
+        }
+        self._built = self._build_segments()
 
     @property
     def inputs(self) -> dict[str, Spec]:
@@ -125,12 +140,12 @@ class CompiledGraph(CpuFallback):
 
     @property
     def kernels(self) -> tuple[KernelInfo, ...]:
-        return tuple(kernel for segment in self._built[1] for kernel in segment.program.kernels)
+        return tuple(kernel for segment in self._built.segments for kernel in segment.program.kernels)
 
     @property
     def intermediate_bytes(self) -> int:
         """The memory that carries values between nodes on the same target."""
-        return sum(segment.temporary_bytes for segment in self._built[1])
+        return sum(segment.temporary_bytes for segment in self._built.segments)
 
     def __call__(self, /, *args: Any, **named: Any) -> dict[str, Any]:
         try:
@@ -140,39 +155,45 @@ class CompiledGraph(CpuFallback):
             return outputs
 
     def stream(self, frames: Iterable[Any]) -> Iterator[dict[str, Any]]:
-        """The outputs for each frame in turn, as for a plan's `stream`."""
-        targets = {segment.target for segment in self._built[1]}
+        """Yields the outputs for each frame in turn, as a plan's `stream` does."""
+        targets = {segment.target for segment in self._built.segments}
         return stream_frames(self, targets.pop() if len(targets) == 1 else "cpu", frames)
 
     def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
-        """Runs it once, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
+        """Times one run, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
         seconds: list[float] = []
         segments = [segment._replace(program=segment.program.timed(seconds)) for segment in self._current_segments()]
         self._run(segments, bind_inputs(self._inputs, args, named))
-        steps = [pair for segment in segments for pair in zip(segment.kernel_nodes, segment.program.kernels)]
+        nodes = [node for segment in segments for node in segment.kernel_nodes]
+        names = [kernel.name for segment in segments for kernel in segment.program.kernels]
         rows = []
-        for node, run in itertools.groupby(zip(steps, seconds), key=lambda step: step[0][0]):
-            names, times = zip(*((kernel.name, time) for (_, kernel), time in run))
-            rows.append(NodeTime(node.name, node.declaration.name, node.outputs[0].shape, names, sum(times)))
+        for node, calls in itertools.groupby(zip(nodes, names, seconds), key=lambda call: call[0]):
+            _, kernel_names, times = zip(*calls)
+            rows.append(NodeTime(node.name, node.declaration.name, node.outputs[0].shape, kernel_names, sum(times)))
         return rows
 
     def _current_segments(self) -> list[Segment]:
-        threads, segments = self._built
-        if threads != get_num_threads():
-            _, segments = self._built = get_num_threads(), self._build_segments()
-        return segments
+        """Returns the programs, which are built again if the number of threads has changed."""
+        built = self._built
+        if built.threads != get_num_threads():
+            built = self._built = self._build_segments()
+        return built.segments
+
+    def _build_segments(self) -> _Built:
+        threads = get_num_threads()
+        segments = partition(self._nodes, self._outputs.values(), self._constants, self._reuse_memory, new_builder)
+        return _Built(threads, segments)
 
     def _run(self, segments: list[Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
-        resident = any(isinstance(array, DeviceTensor) for array in arrays.values())
+        stays_on_device = any(isinstance(array, DeviceTensor) for array in arrays.values())
         for segment in segments:
             given = [_make_accessible(arrays[value], device_name(segment.target)) for value in segment.inputs]
             arrays.update(zip(segment.outputs, segment.program.run(given, None)))
             for value in segment.dead_inputs:
                 del arrays[value]
-        return {name: arrays[v] if resident else _make_accessible(arrays[v], None) for name, v in self._outputs.items()}
-
-    def _build_segments(self) -> list[Segment]:
-        return partition(self._nodes, self._outputs.values(), self._constants, self._reuse, new_builder)
+        if stays_on_device:
+            return {name: arrays[value] for name, value in self._outputs.items()}
+        return {name: _make_accessible(arrays[value], None) for name, value in self._outputs.items()}
 
 
 def compile_graph(graph: GraphIR, target: str | None, options: CompileOptions) -> CompiledGraph:
@@ -206,40 +227,53 @@ def _compile_snapshot(
     return compiled
 
 
-def _fuse_and_tile(
-    nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool
-) -> Sequence[Node]:
-    if not fuse:
-        return nodes
-    nodes = fuse_epilogue.fuse_epilogue(nodes, kept, constants)
-    for step in (
-        fuse_elementwise.fuse_elementwise,
-        tile_layers.tile_layers,
-        skip_unread_rows.skip_unread_rows,
-        tile_images.tile_images,
-    ):
-        nodes = step(nodes, kept)
-    return nodes
+def _assign_targets(nodes: Sequence[Node], target: str | None, fallback: str | None) -> list[Node]:
+    """Returns copies of the nodes, each pinned to the target that will run it."""
+    for requested in (target, fallback):
+        if requested is not None:
+            resolve(requested)  # A wrong name is refused even if no node would use it.
+    assigned = []
+    for node in nodes:
+        try:
+            assigned.append(replace(node, target=node.resolve_target(target, fallback)))
+        except Error as error:
+            raise node.annotate_error(error) from None
+    return assigned
+
+
+def _fuse_and_tile(nodes: Sequence[Node], outputs: set[Value], constants: dict[Value, Constant]) -> Sequence[Node]:
+    """Runs the passes that `fuse` switches on. They may add to `constants`."""
+    nodes = fuse_epilogue.fuse_epilogue(nodes, outputs, constants)
+    nodes = fuse_elementwise.fuse_elementwise(nodes, outputs)
+    nodes = tile_layers.tile_layers(nodes, outputs)
+    nodes = skip_unread_rows.skip_unread_rows(nodes, outputs)
+    return tile_images.tile_images(nodes, outputs)
 
 
 def _lowering_for_any_variant(
-    nodes: Sequence[Node], kept: set[Value], constants: dict[Value, Constant], fuse: bool, here: str
+    nodes: Sequence[Node], outputs: set[Value], constants: dict[Value, Constant], fuse: bool, native_variant: str
 ) -> RecordedLowering:
-    """Folding is done, and what follows depends on the variant."""
+    """Returns a function that lowers the graph for another CPU variant, as a bundle needs.
 
-    def work(variant: str, builder: Callable[[str], Builder]) -> object:
-        moved, own = [replace(node, target=variant) if node.target == here else node for node in nodes], dict(constants)
-        return partition(_fuse_and_tile(moved, kept, own, fuse), kept, own, True, builder)
+    It starts after constant folding, since only the later passes depend on the variant.
+    """
 
-    return work
+    def lower_for(variant: str, make_builder: Callable[[str], Builder]) -> object:
+        moved = [replace(node, target=variant) if node.target == native_variant else node for node in nodes]
+        own_constants = dict(constants)
+        optimized = _fuse_and_tile(moved, outputs, own_constants) if fuse else moved
+        return partition(optimized, outputs, own_constants, reuse_memory=True, new_builder=make_builder)
+
+    return lower_for
 
 
-def _make_accessible(array: Any, device: str | None) -> Any:
-    """Dense, and in host memory unless it is already on that device. A device's program uploads what it is given."""
+def _make_accessible(array: np.ndarray | DeviceTensor, device: str | None) -> np.ndarray | DeviceTensor:
+    """Returns the array in a form that a program on `device`, or on the host for None, can take.
+
+    That is a tensor on the same device, or else a dense array in host memory, which a device's program uploads.
+    """
     if isinstance(array, DeviceTensor):
         return array if device_name(array.target) == device else array.numpy()
-    return (
-        array
-        if array.flags.c_contiguous and array.dtype.isnative
-        else np.array(array, array.dtype.newbyteorder("="), order="C")
-    )
+    if array.flags.c_contiguous and array.dtype.isnative:
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")

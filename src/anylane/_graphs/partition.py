@@ -1,4 +1,4 @@
-"""Each run of nodes on one target, as one program."""
+"""Partitions a graph into runs of consecutive nodes on one target, and lowers each run to one program."""
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,13 +12,15 @@ from .memory_plan import MemoryPlan
 
 
 class Segment(NamedTuple):
+    """The program for consecutive nodes on one target, and the values that enter and leave it."""
+
     program: Program
     target: str
     inputs: list[Value]
     outputs: list[Value]
-    dead_inputs: list[Value]  # which no later segment reads
+    dead_inputs: list[Value]  # the inputs that no later segment reads
     temporary_bytes: int
-    kernel_nodes: list[Node]  # of each of its kernels
+    kernel_nodes: list[Node]  # the node behind each of the program's kernels
 
 
 def partition(
@@ -28,13 +30,15 @@ def partition(
     reuse_memory: bool,
     new_builder: Callable[[str], Builder],
 ) -> list[Segment]:
+    """Returns the segments for nodes that are in running order and have their targets."""
     last_use = {value: index for index, node in enumerate(nodes) for value in (*node.outputs, *node.arrays)}
     last_use |= dict.fromkeys(outputs, len(nodes))
     segments = []
     with planning("a graph"):
         for target, run in itertools.groupby(enumerate(nodes), key=lambda pair: pair[1].target):
             build = new_builder(str(target))
-            build.resident, build.reuses_memory = True, reuse_memory
+            build.resident = True
+            build.reuses_memory = reuse_memory
             segments.append(_lower_segment(build, dict(run), constants, last_use))
     return segments
 
@@ -42,28 +46,30 @@ def partition(
 def _lower_segment(
     build: Builder, nodes: dict[int, Node], constants: Mapping[Value, Constant], last_use: dict[Value, int]
 ) -> Segment:
-    made, end = dict.fromkeys(value for node in nodes.values() for value in node.outputs), max(nodes)
+    """Lowers one run of nodes. The keys of `nodes`, and the values of `last_use`, are indices in the whole graph."""
+    last_index = max(nodes)
+    written = dict.fromkeys(value for node in nodes.values() for value in node.outputs)
     read = dict.fromkeys(value for node in nodes.values() for value in node.arrays)
-    inputs = [value for value in read if value not in made and value not in constants]
-    outputs = [value for value in made if last_use[value] > end]
+    inputs = [value for value in read if value not in written and value not in constants]
+    outputs = [value for value in written if last_use[value] > last_index]
 
     given = {value: Operand.of_constant(constants[value]) for value in read if value in constants}
     given |= {value: build.argument(value.spec, None) for value in inputs}
     given |= {value: build.result(value.spec, None) for value in outputs}
-    memory, kernel_nodes = MemoryPlan(build, given, nodes.values()), list[Node]()
+    memory = MemoryPlan(build, given, nodes.values())
+    kernel_nodes: list[Node] = []
     for index, node in nodes.items():
         memory.add(node)
         kernel_nodes += [node] * (len(build.kernels) - len(kernel_nodes))
         for value in dict.fromkeys((*node.arrays, *node.outputs)):
-            if last_use[value] == index and value in made:
+            if last_use[value] == index and value in written:
                 memory.release(value)
-    dead_inputs = [value for value in inputs if last_use[value] <= end]
     return Segment(
-        build.finish(),
-        build.target,
-        inputs,
-        outputs,
-        dead_inputs,
-        build.temporary_bytes + build.strip_bytes,
-        kernel_nodes,
+        program=build.finish(),
+        target=build.target,
+        inputs=inputs,
+        outputs=outputs,
+        dead_inputs=[value for value in inputs if last_use[value] <= last_index],
+        temporary_bytes=build.temporary_bytes + build.strip_bytes,
+        kernel_nodes=kernel_nodes,
     )

@@ -1,134 +1,157 @@
-"""Image operators run together, a strip of rows at a time, so that what lies between them never leaves the cache.
+"""Runs a chain of image operators a tile of rows at a time, so that the intermediate images stay in cache.
 
-The result is divided into stretches, each for one thread. Going down a stretch, the rows that the next strip needs
-again are kept, so only those around the ends of a stretch are made twice.
+The result is divided into tasks, each a run of consecutive tiles for one thread. Within a task, every stage has a
+sliding window that keeps the rows which the next tile needs again. So only the rows around the ends of a task are
+computed twice.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._core.declaration import Declaration
 from .._core.lowering import lower_into
 from .._core.row_tiling import RowTile, RowTiler, image_height, row_axis, slice_rows, with_height
 from .._operators.common.strided_copy import copy
 from .._runtimes.operand import Operand
-from .._runtimes.spec import Spec
 
 if TYPE_CHECKING:
     from .._runtimes.cpu.builder import CpuBuilder
 
-TILE_BYTES = 320 << 10  # between all the operators. It leaves room in L2 for what streams through
-_FEWEST_ROWS, _MOST_STRIPS = 4, 512  # each strip has its own kernel calls
-_STRETCHES = 2  # for each thread, so that a slow one does not hold up the rest
-_LONGEST_STRETCH = 32  # strips, since Ctrl-C waits for its end
+TILE_BYTES = 320 << 10  # for all the intermediates together, which leaves some of L2 for the data that streams through
+_MIN_TILE_ROWS = 4
+_MAX_TILES = 512  # Each tile has its own kernel calls.
+_TASKS_PER_THREAD = 2  # With several, a slow thread does not hold up the rest.
+_MAX_TILES_PER_TASK = 32  # Ctrl-C waits for the end of a task.
 
 
 class Source(NamedTuple):
-    stage: int | None  # that makes it, or None for one of the chain's own arrays
-    number: int
+    """Where an input of a stage comes from."""
+
+    stage: int | None  # the stage that computes it, or None for an input of the chain
+    number: int  # among that stage's results, or among the chain's inputs
 
 
 class Stage(NamedTuple):
+    """One operator of a chain."""
+
     declaration: Declaration
     tiler: RowTiler
-    sources: Sequence[Source | None]
+    sources: Sequence[Source | None]  # one for each of the declaration's arrays
 
 
-class _Move(NamedTuple):
-    """What a stage does for one strip."""
+class _Step(NamedTuple):
+    """What one stage does for one tile."""
 
-    held: range  # the rows of its results afterwards
-    kept: range  # where it had those of them that are not made again
-    made: range
-    cut: RowTile | None
+    window: range  # the rows of its results that its buffers hold afterwards
+    reused: range  # the rows of its buffers that the previous tile filled, and that move to the top
+    computed: range  # the rows of its results that are new
+    tile: RowTile | None  # how to compute those, if there are any
 
 
 class TiledChain(Declaration):
-    """It is made by graphs. Its results are those of the last stage."""
+    """Several image operators as one node, whose results are those of the last. Only `tile_images` makes these."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
-        self.stages, self.output = stages, stages[-1].declaration.output
+        self.stages = stages
+        self.output = stages[-1].declaration.output
         self.name = "+".join(stage.declaration.name for stage in stages)
 
-    def on_cpu(self, build: CpuBuilder, out: Any, *arrays: Operand) -> None:
-        outs, total = [out] if isinstance(out, Operand) else out, image_height(self.outputs[0])
-        between = sum(spec.nbytes for stage in self.stages[:-1] for spec in stage.declaration.outputs)
-        strips = max(min(math.ceil(between / TILE_BYTES), total // _FEWEST_ROWS, _MOST_STRIPS), 1)
-        wanted = max(_STRETCHES * build.threads if build.threads > 1 else 1, math.ceil(strips / _LONGEST_STRETCH))
-        stretches = max(min(wanted, total // _FEWEST_ROWS), 1)
-        each = math.ceil(strips / stretches)
-        ends = [total * number // (each * stretches) for number in range(each * stretches + 1)]
-        rows = list(itertools.starmap(range, itertools.pairwise(ends)))
-        tasks = (partial(self._stretch, build, outs, arrays, rows[n : n + each]) for n in range(0, len(rows), each))
-        build.run_tasks(list(tasks), (max(map(len, rows)),))
+    def on_cpu(self, build: CpuBuilder, out: Operand | Sequence[Operand], *arrays: Operand) -> None:
+        outs = [out] if isinstance(out, Operand) else out
+        tasks = self._split_rows(build.threads)
+        tile_height = max(len(rows) for tiles in tasks for rows in tiles)
+        build.run_tasks([partial(self._lower_task, build, outs, arrays, tiles) for tiles in tasks], (tile_height,))
 
-    def _moves(self, strips: Sequence[range]) -> Iterator[dict[int, _Move]]:
-        """For each strip, by stage. What a stage must hold follows from those after it."""
-        held = [range(0)] * len(self.stages)
-        for strip in filter(None, strips):
-            needed, moves = {len(self.stages) - 1: strip}, {}
+    def _split_rows(self, threads: int) -> list[list[range]]:
+        """Returns the rows of the result in each tile of each task. Every task has as many tiles."""
+        height = image_height(self.outputs[0])
+        intermediate_bytes = sum(spec.nbytes for stage in self.stages[:-1] for spec in stage.declaration.outputs)
+        max_parts = max(height // _MIN_TILE_ROWS, 1)
+        min_tiles = max(min(math.ceil(intermediate_bytes / TILE_BYTES), max_parts, _MAX_TILES), 1)
+        tasks_for_balance = _TASKS_PER_THREAD * threads if threads > 1 else 1
+        task_count = min(max(tasks_for_balance, math.ceil(min_tiles / _MAX_TILES_PER_TASK)), max_parts)
+        tiles_per_task = math.ceil(min_tiles / task_count)
+        count = tiles_per_task * task_count
+        tiles = [range(height * index // count, height * (index + 1) // count) for index in range(count)]
+        return [tiles[first : first + tiles_per_task] for first in range(0, count, tiles_per_task)]
+
+    def _infer_bounds(self, tiles: Sequence[range]) -> Iterator[dict[int, _Step]]:
+        """Yields each tile's steps, by stage and in running order. A stage's rows follow from those of its readers."""
+        windows = [range(0)] * len(self.stages)
+        for rows in filter(None, tiles):
+            needed = {len(self.stages) - 1: rows}
+            steps = {}
             for index, stage in reversed(list(enumerate(self.stages))):
                 if index not in needed:
                     continue
-                start, stop, before = needed[index].start, needed[index].stop, held[index]
-                kept = range(start - before.start, len(before)) if start in before else range(0)
-                made = range(start + len(kept), max(stop, start + len(kept)))
-                cut = stage.tiler(made) if made else None
-                held[index] = range(start, made.stop)
-                moves[index] = _Move(held[index], kept, made, cut)
-                for source, read in zip(stage.sources, cut.reads if cut else ()):
+                start, stop = needed[index].start, needed[index].stop
+                previous = windows[index]
+                reused = range(start - previous.start, len(previous)) if start in previous else range(0)
+                computed = range(start + len(reused), max(stop, start + len(reused)))
+                tile = stage.tiler(computed) if computed else None
+                windows[index] = range(start, computed.stop)
+                steps[index] = _Step(windows[index], reused, computed, tile)
+                for source, read in zip(stage.sources, tile.reads if tile else ()):
                     if source and source.stage is not None and read:
                         other = needed.get(source.stage, read)
                         needed[source.stage] = range(min(other.start, read.start), max(other.stop, read.stop))
-            yield dict(reversed(moves.items()))
+            yield dict(reversed(steps.items()))
 
-    def _stretch(
-        self, build: CpuBuilder, outs: Sequence[Operand], arrays: Sequence[Operand], strips: Sequence[range]
+    def _lower_task(
+        self, build: CpuBuilder, outs: Sequence[Operand], arrays: Sequence[Operand], tiles: Sequence[range]
     ) -> None:
-        schedule, last = list(self._moves(strips)), len(self.stages) - 1
-        rooms = {last: outs}
+        schedule = list(self._infer_bounds(tiles))
+        last = len(self.stages) - 1
+        buffers = {last: outs}
         for index, stage in enumerate(self.stages[:-1]):
-            most = max((len(moves[index].held) for moves in schedule if index in moves), default=0)
-            rooms[index] = [build.allocate(with_height(spec, most)) for spec in stage.declaration.outputs]
+            capacity = max((len(steps[index].window) for steps in schedule if index in steps), default=0)
+            buffers[index] = [build.allocate(with_height(spec, capacity)) for spec in stage.declaration.outputs]
 
-        def given(source: Source | None, read: range | None, moves: dict[int, _Move]) -> Operand | None:
-            if source is None or source.stage is None:
-                return source and (arrays[source.number] if read is None else slice_rows(arrays[source.number], read))
-            assert read
-            return slice_rows(rooms[source.stage][source.number], read, moves[source.stage].held.start)
+        def input_rows(source: Source | None, rows: range | None, steps: dict[int, _Step]) -> Operand | None:
+            if source is None:
+                return None
+            if source.stage is None:
+                return arrays[source.number] if rows is None else slice_rows(arrays[source.number], rows)
+            assert rows
+            return slice_rows(buffers[source.stage][source.number], rows, steps[source.stage].window.start)
 
-        for moves in schedule:
-            for index, (held, kept, made, cut) in moves.items():
-                for room in rooms[index]:
-                    _move_up(build, room, kept)
-                if cut:
-                    results = [slice_rows(room, made, 0 if index == last else held.start) for room in rooms[index]]
-                    operands = [given(*pair, moves) for pair in zip(self.stages[index].sources, cut.reads)]
-                    _add_cut(build, cut, results, operands)
-
-
-def _move_up(build: CpuBuilder, room: Operand, rows: range) -> None:
-    """To the top, in pieces that do not overlap their new place."""
-    for first in range(0, len(rows), rows.start) if rows.start else ():
-        piece = rows[first : first + rows.start]
-        copy(build, slice_rows(room, piece, rows.start), slice_rows(room, piece))
+        for steps in schedule:
+            for index, step in steps.items():
+                for buffer in buffers[index]:
+                    _move_to_top(build, buffer, step.reused)
+                if step.tile:
+                    first_row = 0 if index == last else step.window.start
+                    results = [slice_rows(buffer, step.computed, first_row) for buffer in buffers[index]]
+                    reads = zip(self.stages[index].sources, step.tile.reads)
+                    _lower_tile(build, step.tile, results, [input_rows(source, rows, steps) for source, rows in reads])
 
 
-def _add_cut(build: CpuBuilder, cut: RowTile, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
-    declaration, axis = cut.declaration, row_axis(len(outs[0].shape))
-    if cut.rows is None:
+def _move_to_top(build: CpuBuilder, buffer: Operand, rows: range) -> None:
+    """Copies rows to the start of their buffer, in pieces that do not overlap their destination."""
+    distance = rows.start
+    if not distance:
+        return
+    for first in range(0, len(rows), distance):
+        piece = rows[first : first + distance]
+        copy(build, slice_rows(buffer, piece, distance), slice_rows(buffer, piece))
+
+
+def _lower_tile(build: CpuBuilder, tile: RowTile, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
+    declaration = tile.declaration
+    y_axis = row_axis(len(outs[0].shape))
+    if tile.rows is None:
         lower_into(build, declaration, outs, operands)
-    elif declaration.whole_axes is not None and axis not in declaration.whole_axes:
-        window = [cut.rows if each == axis else range(side) for each, side in enumerate(outs[0].shape)]
+    elif declaration.whole_axes is not None and y_axis not in declaration.whole_axes:
+        window = [tile.rows if axis == y_axis else range(size) for axis, size in enumerate(outs[0].shape)]
         lower_into(build, declaration, outs, operands, window)
-    else:  # it also makes the rows around them, wrongly
-        specs: Sequence[Spec] = declaration.outputs
-        lower_into(build, declaration, wholes := list(map(build.allocate, specs)), operands)
-        for out, whole in zip(outs, wholes):
-            copy(build, out, slice_rows(whole, cut.rows))
-            build.free(whole)
+    else:
+        # An operator that takes no window also computes the halo's rows, wrongly, so only the others are copied out.
+        temporaries = [build.allocate(spec) for spec in declaration.outputs]
+        lower_into(build, declaration, temporaries, operands)
+        for out, temporary in zip(outs, temporaries):
+            copy(build, out, slice_rows(temporary, tile.rows))
+            build.free(temporary)

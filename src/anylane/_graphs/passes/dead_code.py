@@ -6,7 +6,8 @@ from ..ir import Node, Value
 
 
 def remove_dead_nodes(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
-    needed, live = set(outputs), []
+    needed = set(outputs)
+    live = []
     for node in reversed(nodes):
         if needed.intersection(node.outputs):
             needed.update(node.arrays)

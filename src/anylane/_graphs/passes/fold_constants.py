@@ -9,7 +9,7 @@ from ..ir import Node, Value
 
 
 def fold_constants(nodes: Sequence[Node], outputs: Collection[Value], constants: dict[Value, Constant]) -> list[Node]:
-    """Runs the nodes that depend on no input now, and adds their results to `constants`."""
+    """Runs the nodes that depend on no input, adds their results to `constants`, and returns the other nodes."""
     kept = []
     for node in nodes:
         if any(value not in constants for value in node.arrays) or any(value in outputs for value in node.outputs):
