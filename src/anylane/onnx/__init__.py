@@ -4,8 +4,9 @@ import importlib as _importlib
 import typing as _typing
 
 from .. import _operators  # noqa: F401  (which checks that NumPy can run here)
+from ._model import NodeArg
 from ._options import SessionOptions
-from ._session import InferenceSession, NodeArg
+from ._session import InferenceSession
 
 __all__ = ["InferenceSession", "NodeArg", "SessionOptions", "backend"]
 

@@ -1,4 +1,4 @@
-"""ONNX's backend interface."""
+"""Implements ONNX's backend interface, which its conformance tests use."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,8 +12,6 @@ from .._runtimes.targets import targets
 from ._loader import ModelFile
 from ._model import NEWEST_OPSET, Model
 from ._session import InferenceSession
-
-_TARGETS = {"CPU": None, "CUDA": "opencl"}
 
 
 class _Prepared(base.BackendRep):
@@ -40,7 +38,7 @@ class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         kind = device.partition(":")[0]
-        return kind == "CPU" or (kind in _TARGETS and "opencl" in targets())
+        return kind == "CPU" or (kind == "CUDA" and "opencl" in targets())
 
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **options: Any) -> bool:
@@ -53,9 +51,10 @@ class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: Any, device: str = "CPU", **options: Any) -> base.BackendRep:
         kind, colon, number = device.partition(":")
-        if kind not in _TARGETS:
+        if kind not in ("CPU", "CUDA"):
             raise TargetUnavailable(f"expected the device 'CPU' or 'CUDA', got {device!r}")
-        target = options.get("target") or (_TARGETS[kind] and f"{_TARGETS[kind]}{colon}{number}")
+        device_target = f"opencl{colon}{number}" if kind == "CUDA" else None
+        target = options.get("target") or device_target
         passed = {name: options.get(name) for name in ("sess_options", "fallback", "operators")}
         return _Prepared(InferenceSession(model, target=target, **passed))
 
@@ -63,14 +62,14 @@ class Backend(base.Backend):
     def run_node(
         cls, node: Any, inputs: Sequence[Any], device: str = "CPU", outputs_info: Any = None, **options: Any
     ) -> tuple[Any, ...]:
-        make, arrays = onnx.helper, dict(zip(filter(None, node.input), map(np.asarray, inputs)))
-        given = [
-            make.make_tensor_value_info(n, make.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in arrays.items()
+        helper = onnx.helper
+        arrays = dict(zip(filter(None, node.input), map(np.asarray, inputs)))
+        input_infos = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in arrays.items()
         ]
-        graph = make.make_graph(
-            [node], "node", given, list(map(make.make_empty_tensor_value_info, filter(None, node.output)))
-        )
+        output_infos = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        graph = helper.make_graph([node], "node", input_infos, output_infos)
         version = options.pop("opset_version", min(NEWEST_OPSET, onnx.defs.onnx_opset_version()))
-        return cls.prepare(
-            make.make_model(graph, opset_imports=[make.make_opsetid("", version)]), device, **options
-        ).run(arrays)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", version)])
+        return cls.prepare(model, device, **options).run(arrays)

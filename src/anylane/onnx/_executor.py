@@ -1,9 +1,12 @@
-"""A model made runnable for certain inputs.
+"""Plans and runs a model for certain inputs.
 
-A graph's shapes are fixed. Most models are one graph for each set of input shapes. Where a shape is itself the result
-of a node, the model is cut there into stages, and each is planned when the one before it has run.
+A graph's shapes are fixed, so most models become one graph for each set of input shapes. Where a shape is itself the
+result of a node, the model is split there into subgraphs, and each is planned when the one before it has run.
 """
 
+from __future__ import annotations
+
+import contextlib
 import functools
 import itertools
 import weakref
@@ -23,65 +26,83 @@ from ._importer import BoundedValue, ImportContext, NeedsData
 from ._loader import check_fits_memory
 from ._model import Model
 
-MAX_PLANS = 16  # of each stage
+MAX_PLANS = 16  # for each position in the sequence of subgraphs
+
+# These prefixes keep the names of a subgraph's two kinds of output apart, whatever names the model uses.
+_VALUE = "value:"
+_COUNT = "count:"
+
+_Values = dict[str, Any]  # A `Value` or a `BoundedValue` for each of the model's names that has been imported.
 
 
 class Planner:
+    """Makes a model's subgraphs for the shapes that runs bring, and keeps the most recently used."""
+
     def __init__(self, model: Model, target: str, fallback: str | None) -> None:
-        self.model, self.target, self.fallback = model, target, fallback
+        self.model = model
+        self.target = target
+        self.fallback = fallback
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
-        self._plans: dict[int, dict[Subgraph, Any]] = {}  # by depth, each with what it was made for
+        self._plans: dict[int, dict[Subgraph, object]] = {}  # by depth, each with the key that it was made for
         self._clock = itertools.count()
 
     def import_nodes(
         self,
         graph: GraphIR,
-        values: dict[str, Any],
+        values: _Values,
         constants: Mapping[str, Constant],
         start: int,
-        data: Mapping[Value, Any],
+        input_data: Mapping[Value, Any],
     ) -> tuple[int, ImportContext]:
-        """Adds nodes, and their names to `values`, as far as can be. Returns the number of the first that is left."""
-        ctx, nodes = ImportContext(graph, self.model.opset, self._folded, data), self.model.nodes
+        """Imports the model's nodes from `start` until a shape depends on the data, and adds their results to `values`.
 
-        def value(name: str) -> Any:
+        Returns the index of the first node that is left, and the context.
+        """
+        ctx = ImportContext(graph, self.model.opset, self._folded, input_data)
+
+        def look_up(name: str) -> Any:
             if name not in values:
                 values[name] = graph.add_constant(constants[name], name if graph.is_name_free(name) else None)
             return values[name]
 
-        for index in range(start, len(nodes)):
+        for index, node in enumerate(self.model.nodes[start:], start):
             try:
-                made = ctx.import_node(nodes[index], [value(name) if name else None for name in nodes[index].inputs])
+                results = ctx.import_node(node, [look_up(name) if name else None for name in node.inputs])
             except NeedsData:
                 return index, ctx
-            values |= made
-            if any(isinstance(each, BoundedValue) for each in made.values()):
+            values |= results
+            if any(isinstance(each, BoundedValue) for each in results.values()):
                 return index + 1, ctx
-        for info in self.model.outputs:
-            value(info.arg.name)
-        return len(nodes), ctx
+        for name in self.model.output_names:
+            look_up(name)  # An output may be a constant that no node reads.
+        return len(self.model.nodes), ctx
 
     def import_model(self, graph: GraphIR, inputs: Mapping[str, Value]) -> dict[str, Value]:
-        """Adds all of the model to a graph. Returns its outputs."""
+        """Adds all of the model to a graph, and returns its outputs."""
         values = dict(inputs)
         end, _ = self.import_nodes(graph, values, self.model.constants, 0, {})
-        is_counted = any(isinstance(each, BoundedValue) for each in values.values())
-        if is_counted or end < len(self.model.nodes):
-            label = self.model.nodes[end - is_counted].label
+        if any(isinstance(each, BoundedValue) for each in values.values()):
+            end -= 1  # The last node that was imported has the dynamic shape.
+        if end < len(self.model.nodes):
+            label = self.model.nodes[end].label
             raise ValidationError(f"the model cannot be one graph: a shape at {label} depends on the data")
-        return {info.arg.name: values[info.arg.name] for info in self.model.outputs}
+        return {name: values[name] for name in self.model.output_names}
 
-    def subgraph(self, earlier: "Subgraph | None", arrays: Mapping[str, Any]) -> "Subgraph":
-        key = earlier, [(name, array.shape, array.dtype) for name, array in arrays.items()]
-        plans = self._plans.setdefault(earlier.depth + 1 if earlier else 0, {})
+    def subgraph(self, previous: Subgraph | None, arrays: Mapping[str, Any]) -> Subgraph:
+        """Returns the subgraph that follows `previous`, or the first, for these inputs. It is planned if need be."""
+        key = previous, [(name, array.shape, array.dtype) for name, array in arrays.items()]
+        plans = self._plans.setdefault(previous.depth + 1 if previous else 0, {})
 
-        def found() -> Subgraph | None:
-            return next((each for each, own in plans.copy().items() if own == key and each.fits(arrays)), None)
+        def find() -> Subgraph | None:
+            return next((each for each, own in plans.copy().items() if own == key and each.accepts(arrays)), None)
 
-        if not (subgraph := found()):  # without the lock, which is held for as long as anything compiles
+        # The first search takes no lock, since the lock is held for as long as anything compiles.
+        subgraph = find()
+        if subgraph is None:
             with planning("a model"):
-                if not (subgraph := found()):
-                    subgraph = Subgraph(self, earlier, arrays)
+                subgraph = find()
+                if subgraph is None:
+                    subgraph = Subgraph(self, previous, arrays)
                     if len(plans) >= MAX_PLANS:
                         del plans[min(plans, key=lambda each: each.last_use)]
                     plans[subgraph] = key
@@ -89,85 +110,91 @@ class Planner:
         return subgraph
 
     def prepare(self, specs: Mapping[str, Spec]) -> None:
-        """Plans the first stage before there is data, unless that would cut it short."""
-        try:
+        """Plans the first subgraph before there is data, unless the lack of data would end it early."""
+        with contextlib.suppress(NeedsData):
             self.subgraph(None, specs)
-        except NeedsData:
-            return
 
 
 class Subgraph:
-    last_use = 0
+    """Consecutive nodes of a model whose shapes are all known, compiled as one graph."""
 
-    def __init__(self, planner: Planner, earlier: "Subgraph | None", arrays: Mapping[str, Any]) -> None:
-        model, graph = planner.model, GraphIR()
-        self.depth: int = earlier.depth + 1 if earlier else 0
-        start, constants = (earlier.end, earlier.constants) if earlier else (0, model.constants)
-        specs = {
-            name: check_fits_memory(f"input {name!r}", Spec(array.shape, array.dtype)) for name, array in arrays.items()
-        }
-        inputs = {name: graph.add_input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
-        data = {inputs[name]: array for name, array in arrays.items() if not isinstance(array, Spec)}
-        values: dict[str, Any] = dict(inputs)
-        self.end: int
-        self.end, ctx = planner.import_nodes(graph, values, constants, start, data)
-        self.is_last = self.end == len(model.nodes)
-        if not self.is_last and len(data) < len(arrays):
+    def __init__(self, planner: Planner, previous: Subgraph | None, arrays: Mapping[str, Any]) -> None:
+        """Plans the nodes after `previous`. Its inputs are `arrays`, which may be Specs if there is no data yet."""
+        model = planner.model
+        self.last_use = 0
+        self.depth: int = previous.depth + 1 if previous else 0  # the number of subgraphs before it
+        start = previous.end if previous else 0
+        constants = previous.constants if previous else model.constants
+
+        self._graph = GraphIR()
+        for name, array in arrays.items():
+            spec = check_fits_memory(f"input {name!r}", Spec(array.shape, array.dtype))
+            self._graph.add_input(name, spec.shape, spec.dtype)
+        input_data = {self._graph.inputs[name]: array for name, array in arrays.items() if not isinstance(array, Spec)}
+        values: _Values = dict(self._graph.inputs)
+        end, ctx = planner.import_nodes(self._graph, values, constants, start, input_data)
+        self.end: int = end  # the index of the first node after it
+        self.is_last = end == len(model.nodes)
+        if not self.is_last and len(input_data) < len(arrays):
             raise NeedsData
         self._specialized_inputs = {value.name: array.tobytes() for value, array in ctx.specialized_inputs.items()}
-        self.is_whole = (
-            self.is_last and not earlier and not self._specialized_inputs
-        )  # and so serves any data of these shapes
+        # Such a subgraph serves any data of these shapes.
+        self.is_whole_model = self.is_last and not previous and not self._specialized_inputs
 
-        outputs = [info.arg.name for info in model.outputs]
-        needed = dict.fromkeys([*(name for step in model.nodes[self.end :] for name in step.inputs), *outputs])
+        read_later = [name for node in model.nodes[end:] for name in node.inputs]
+        live_names = dict.fromkeys([*read_later, *model.output_names])
+        # The constants and the inputs that are needed after this subgraph bypass its graph.
         self.constants: dict[str, Constant] = {
-            name: constants[name] for name in needed if name in constants and name not in values
+            name: constants[name] for name in live_names if name in constants and name not in values
         }
-        self._passed: dict[str, str] = {}  # inputs that later stages read too, under each of their names
-        self._counted: tuple[str, GraphIR] | None = None  # a stage ends at such a result, so there is one at most
-        for name in filter(values.__contains__, needed):
-            value = values[name]
-            if isinstance(value, BoundedValue):
-                self._counted = name, graph
-                graph.add_output(f"count:{name}", value.length)
-                graph.add_output(f"value:{name}", value.rows)
-            elif value.node or self.is_last:
-                graph.add_output(f"value:{name}", value)
-            elif value.constant:
-                self.constants[name] = value.constant
-            else:
-                self._passed[name] = value.name
-        self._compile = functools.partial(
-            compile_graph, target=planner.target, options=CompileOptions(fallback=planner.fallback)
-        )
-        self.compiled: CompiledGraph | None = self._compile(graph) if graph.outputs else None
+        self._forwarded_inputs: dict[str, str] = {}  # from each later name to the name of the input
+        self._bounded_name: str | None = None  # A subgraph ends at a `BoundedValue`, so it has one at most.
+        for name in live_names:
+            if name in values:
+                self._export(name, values[name])
 
-    def fits(self, arrays: Mapping[str, Any]) -> bool:
+        options = CompileOptions(fallback=planner.fallback)
+        self._compile = functools.partial(compile_graph, self._graph, planner.target, options)
+        self.compiled: CompiledGraph | None = self._compile() if self._graph.outputs else None
+
+    def _export(self, name: str, value: Value | BoundedValue) -> None:
+        """Makes a value available to the later subgraphs, or to the caller."""
+        if isinstance(value, BoundedValue):
+            self._bounded_name = name
+            self._graph.add_output(_COUNT + name, value.length)
+            self._graph.add_output(_VALUE + name, value.rows)
+        elif value.node or self.is_last:
+            self._graph.add_output(_VALUE + name, value)
+        elif value.constant:
+            self.constants[name] = value.constant
+        else:
+            self._forwarded_inputs[name] = value.name
+
+    def accepts(self, arrays: Mapping[str, Any]) -> bool:
+        """Returns whether the inputs that it is specialised on hold the same data in `arrays`."""
         return all(np.asarray(arrays[name]).tobytes() == data for name, data in self._specialized_inputs.items())
 
     def run(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns what later stages read, and the model's outputs that are ready."""
-        made = self.compiled(**arrays) if self.compiled else {}
-        if self._counted:
-            name, graph = self._counted
-            while (count := int(np.asarray(made[f"count:{name}"]))) > made[f"value:{name}"].shape[0]:
-                made = self._grow_list(name, graph, count)(**arrays)
-            made[f"value:{name}"] = np.asarray(made[f"value:{name}"])[:count].copy()
-        results = {name.removeprefix("value:"): array for name, array in made.items() if name.startswith("value:")}
+        """Returns what later subgraphs read, and the model's outputs that are ready."""
+        outputs = self.compiled(**arrays) if self.compiled else {}
+        if self._bounded_name is not None:
+            rows_name, count_name = _VALUE + self._bounded_name, _COUNT + self._bounded_name
+            while (count := int(np.asarray(outputs[count_name]))) > outputs[rows_name].shape[0]:
+                outputs = self._grow_capacity(rows_name, count_name, count)(**arrays)
+            outputs[rows_name] = np.asarray(outputs[rows_name])[:count].copy()
+        results = {name.removeprefix(_VALUE): array for name, array in outputs.items() if name.startswith(_VALUE)}
         if self.is_last:
             results |= {name: constant.array.copy() for name, constant in self.constants.items()}
-        return results | {name: arrays[source] for name, source in self._passed.items()}
+        return results | {name: arrays[source] for name, source in self._forwarded_inputs.items()}
 
-    def _grow_list(self, name: str, graph: GraphIR, count: int) -> CompiledGraph:
-        """Compiles the stage again with room for at least `count` rows, unless another thread has just done so."""
+    def _grow_capacity(self, rows_name: str, count_name: str, count: int) -> CompiledGraph:
+        """Compiles the graph again with a capacity of at least `count` rows, unless another thread has just done so."""
         with locks.setup:
             assert self.compiled
-            if self.compiled.outputs[f"value:{name}"].shape[0] < count:
-                node: Any = graph.outputs[f"value:{name}"].node
-                larger = graph.add_node(node.declaration.with_larger_capacity(count), node.inputs)
+            if self.compiled.outputs[rows_name].shape[0] < count:
+                node: Any = self._graph.outputs[rows_name].node
+                larger = self._graph.add_node(node.declaration.with_larger_capacity(count), node.inputs)
                 larger.source = node.source
-                rows, length = larger.outputs
-                graph.outputs |= {f"value:{name}": rows, f"count:{name}": length}
-                self.compiled = self._compile(graph)
+                self._graph.outputs[rows_name], self._graph.outputs[count_name] = larger.outputs
+                self.compiled = self._compile()
             return self.compiled

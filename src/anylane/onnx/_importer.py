@@ -1,6 +1,6 @@
-"""What a handler uses to turn one ONNX node into nodes of a graph.
+"""The context in which a handler turns one ONNX node into nodes of a graph.
 
-Shapes are known by now. So whatever depends only on them and on constants is worked out here, by the operators'
+Shapes are known by this time. So whatever depends only on them and on constants is evaluated here, by the operators'
 references, and never becomes a node.
 """
 
@@ -8,56 +8,66 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._base.errors import Error, ValidationError
 from .._core.checks import BadArgument
 from .._core.declaration import Declaration
 from .._core.lowering import lower
 from .._core.operator import Operator
-from .._graphs.ir import GraphIR, Value
+from .._graphs.ir import GraphIR, Node, Value
 from .._operators.tensors.reshape import reshape
 from .._runtimes.operand import Constant, LazyConstant
 from .._runtimes.spec import Spec
 from ._loader import SMALL_CONSTANT_BYTES, check_fits_memory
 
-_MAX_DERIVATION_STEPS = (
-    8  # after more, a constant is kept: a long chain would overflow the stack, and repeat its branches
-)
-_Handler = TypeVar("_Handler", bound=Callable[..., Any])
+# A constant that takes more steps to derive is stored: a long chain would overflow the stack, and repeat its branches.
+_MAX_DERIVATION_STEPS = 8
+
+# It takes the context, then a node's inputs, then its attributes by name, and returns the node's output or outputs.
+Handler = Callable[..., Any]
+_H = TypeVar("_H", bound=Handler)
 
 
-class Handlers(dict[str, Callable[..., Any]]):
-    """A handler takes the translation, then a node's inputs, then its attributes by name. It returns its outputs."""
+class Handlers(dict[str, Handler]):
+    """The handlers for some of ONNX's operators, by their names."""
 
-    def __call__(self, *operators: str) -> Callable[[_Handler], _Handler]:
-        def register(handler: _Handler) -> _Handler:
-            self.update(dict.fromkeys(operators, handler))
+    def register(self, *op_types: str) -> Callable[[_H], _H]:
+        """Returns a decorator that makes a function the handler for these operators."""
+
+        def decorate(handler: _H) -> _H:
+            self.update(dict.fromkeys(op_types, handler))
             return handler
 
-        return register
+        return decorate
 
 
 class OnnxNode(NamedTuple):
-    label: str
-    handler: Callable[..., Any]
-    inputs: list[str]  # "" for one that is left out
+    """A node of a model, with its handler found and its attributes decoded."""
+
+    label: str  # what error messages call it
+    handler: Handler
+    inputs: list[str]  # with "" for one that is left out
     outputs: list[str]
     attributes: dict[str, Any]
 
 
 class NeedsData(Exception):
-    """A shape, or an option, is the result of nodes that have yet to run."""
+    """Raised when a shape or an option is the result of nodes that have yet to run."""
 
 
 class BoundedValue(NamedTuple):
-    """A result of which only the first `length` rows are real. A `length` beyond `rows` says that they overflowed."""
+    """A result with a dynamic length, in a buffer of fixed capacity.
+
+    Only the first `length` rows are real. A `length` beyond the capacity says that the buffer overflowed.
+    """
 
     rows: Value
     length: Value
 
 
 class _DerivedConstant(LazyConstant):
-    """A large constant that is worked out whenever it is needed, by so many operators."""
+    """A large constant that is computed again whenever it is needed, which takes `steps` operator calls."""
 
     def __init__(self, spec: Spec, load: Callable[[], np.ndarray], steps: int) -> None:
         super().__init__(spec, load)
@@ -65,59 +75,75 @@ class _DerivedConstant(LazyConstant):
 
 
 class ImportContext:
-    def __init__(
-        self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], data: Mapping[Value, Any]
-    ) -> None:
-        """Through `folded`, plans share large constants. `data` has those of the graph's inputs that are at hand."""
-        self.graph, self.opset, self._folded, self._data = graph, opset, folded, data
-        self.specialized_inputs: dict[Value, np.ndarray] = {}  # the inputs for whose very values the graph is made
-        self.output_count = 0  # of the node at hand
-        self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}
+    """The state of one import of a model's nodes into a graph. Every handler gets it as `ctx`."""
 
-    def import_node(self, step: OnnxNode, inputs: Sequence[Value | None]) -> dict[str, Any]:
-        self.output_count, earlier = len(step.outputs), len(self.graph.nodes)
+    def __init__(
+        self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], input_data: Mapping[Value, Any]
+    ) -> None:
+        """Plans share large constants through `folded`. `input_data` has the arrays of the inputs that are at hand."""
+        self.graph = graph
+        self.opset = opset
+        self.output_count = 0  # of the node that is being imported
+        self.specialized_inputs: dict[Value, np.ndarray] = {}  # The graph is valid only while these hold this data.
+        self._folded = folded
+        self._input_data = input_data
+        self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}  # the call that made each value
+
+    def import_node(self, node: OnnxNode, inputs: Sequence[Value | None]) -> dict[str, Value | BoundedValue]:
+        """Calls a node's handler, and returns its results by their names in the model."""
+        self.output_count = len(node.outputs)
+        first_new = len(self.graph.nodes)
         try:
-            made = step.handler(self, *inputs, **step.attributes)
-            results = list(made) if type(made) in (list, tuple) else [made]
-            if any(step.outputs[len(results) :]):
-                raise ValidationError(f"expected at most {len(results)} outputs, got {len(step.outputs)}")
+            returned = node.handler(self, *inputs, **node.attributes)
+            # The test is of the exact type, since a BoundedValue is a tuple too.
+            results = list(returned) if type(returned) in (list, tuple) else [returned]
+            if any(node.outputs[len(results) :]):
+                raise ValidationError(f"expected at most {len(results)} outputs, got {len(node.outputs)}")
         except Error as error:
             kind = ValidationError if isinstance(error, ValidationError) else type(error)
-            raise kind(f"{step.label}: {error}") from None
+            raise kind(f"{node.label}: {error}") from None
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             raise ValidationError(
-                f"{step.label}: its inputs or attributes are not as ONNX defines them ({error})"
+                f"{node.label}: its inputs or attributes are not as ONNX defines them ({error})"
             ) from error
-        names = {each.node: name for each, name in [*zip(results, step.outputs)][::-1] if isinstance(each, Value)}
-        for index, node in enumerate(self.graph.nodes[earlier:]):
-            node.source, name = step.label, names.get(node) or f"{''.join(step.outputs[:1])}:{index}"
-            if self.graph.is_name_free(name):  # a graph may hold a model twice
-                node.outputs[0].named(name)
-        return {name: result for name, result in zip(step.outputs, results) if name}
+        self._name_nodes(self.graph.nodes[first_new:], node, results)
+        return {name: result for name, result in zip(node.outputs, results) if name}
+
+    def _name_nodes(self, added: Sequence[Node], origin: OnnxNode, results: Sequence[object]) -> None:
+        """Names each new node after the first ONNX output that it makes, or else as a numbered step towards one."""
+        names: dict[Node | None, str] = {}
+        for result, name in zip(results, origin.outputs):
+            if isinstance(result, Value):
+                names.setdefault(result.node, name)
+        stem = origin.outputs[0] if origin.outputs else ""
+        for index, node in enumerate(added):
+            node.source = origin.label
+            name = names.get(node) or f"{stem}:{index}"
+            if self.graph.is_name_free(name):  # A graph may hold a model twice.
+                self.graph.rename_node(node, name)
 
     def op(self, operator: Operator, /, *args: Any, **options: Any) -> Any:
-        return self.add_operator(operator, args, options, folds=True)
+        """Calls a built-in operator on values, and returns a constant if all of them are constants."""
+        return self.add_operator(operator, args, options, fold=True)
 
-    def add_operator(
-        self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], folds: bool = False
-    ) -> Any:
-        given = operator.schema.bind(args, options)
+    def add_operator(self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], fold: bool) -> Any:
+        """Adds a call of an operator, and returns its value or values. With `fold`, it may return a constant."""
+        arguments = operator.schema.bind(args, options)
         try:
-            declaration = operator.schema.declare(given)
+            declaration = operator.schema.declare(arguments)
         except BadArgument as error:
             raise operator.schema.error(error) from None
         for spec in declaration.outputs:
             check_fits_memory("the result", spec)
         inputs = [
-            self.constant(each) if isinstance(each, np.ndarray) else each for each in operator.schema.inputs(given)
+            self.constant(each) if isinstance(each, np.ndarray) else each for each in operator.schema.inputs(arguments)
         ]
-        if folds and len(declaration.outputs) == 1 and all(each is None or each.constant for each in inputs):
-            return self.graph.add_constant(
-                self._fold(declaration, tuple(None if each is None else each.constant for each in inputs))
-            )
+        if fold and len(declaration.outputs) == 1 and all(each is None or each.constant for each in inputs):
+            constants = tuple(None if each is None else each.constant for each in inputs)
+            return self.graph.add_constant(self._fold(declaration, constants))
         result = self.graph.add_node(declaration, inputs).result
         if isinstance(result, Value):
-            self._calls[result] = operator, given
+            self._calls[result] = operator, arguments
         return result
 
     def _fold(self, declaration: Declaration, inputs: tuple[Constant | None, ...]) -> Constant:
@@ -128,43 +154,60 @@ class ImportContext:
         if declaration.output.nbytes <= SMALL_CONSTANT_BYTES:
             return Constant(evaluate())
         key = repr(declaration.call_recipe), inputs
-        if (constant := self._folded.get(key)) is None:
+        constant = self._folded.get(key)
+        if constant is None:
             steps = 1 + sum(each.steps for each in inputs if isinstance(each, _DerivedConstant))
-            constant = (
-                _DerivedConstant(declaration.output, evaluate, steps)
-                if steps <= _MAX_DERIVATION_STEPS
-                else Constant(evaluate())
-            )
+            if steps <= _MAX_DERIVATION_STEPS:
+                constant = _DerivedConstant(declaration.output, evaluate, steps)
+            else:
+                constant = Constant(evaluate())
             self._folded[key] = constant
         return constant
 
-    def constant(self, array: Any, dtype: Any = None) -> Value:
+    def constant(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         return self.graph.add_array(np.asarray(array, dtype))
 
     def data_of(self, value: Value) -> np.ndarray:
-        """The data of an input that decides a shape or an option."""
+        """Returns the data of a value that decides a shape or an option, or raises `NeedsData`.
+
+        If the value is an input of the graph, the graph is from then on specialised on that data.
+        """
         if value.constant:
             return value.constant.array
-        if value not in self._data:
+        if value not in self._input_data:
             raise NeedsData
-        return self.specialized_inputs.setdefault(value, np.array(self._data[value]))
+        return self.specialized_inputs.setdefault(value, np.array(self._input_data[value]))
 
-    def as_list(self, value: Value | None, otherwise: Any = None) -> Any:
-        return otherwise if value is None else self.data_of(value).ravel().tolist()
+    def as_list(self, value: Value | None, default: Any = None) -> Any:
+        """Returns a value's data as a flat list, or `default` for an input that is left out."""
+        return default if value is None else self.data_of(value).ravel().tolist()
 
-    def as_scalar(self, value: Value | None, otherwise: Any = None) -> Any:
-        return otherwise if value is None or not value.spec.size else self.data_of(value).item()
+    def as_scalar(self, value: Value | None, default: Any = None) -> Any:
+        """Returns a value's one element, or `default` for an input that is left out or empty."""
+        return default if value is None or not value.spec.size else self.data_of(value).item()
 
     def reshape(self, value: Value, shape: Sequence[int]) -> Value:
+        """Reshapes a value, without a node if it has that shape already."""
         return value if value.shape == tuple(shape) else self.op(reshape, value, list(shape))
 
-    def match(self, value: Any, operator: Operator) -> dict[str, Any]:
-        """The arguments of the call that made a value, if that was of this operator. Otherwise nothing."""
-        maker, given = self._calls.get(value, (None, {})) if isinstance(value, Value) else (None, {})
-        return given if maker is operator else {}
+    def match(self, value: object, operator: Operator) -> dict[str, Any]:
+        """Returns the arguments of the call that made a value if it was a call of `operator`, and otherwise {}."""
+        if not isinstance(value, Value) or value not in self._calls:
+            return {}
+        producer, arguments = self._calls[value]
+        return arguments if producer is operator else {}
 
 
-def scalar_if_constant(value: Value, beside: Value) -> Any:
-    """A constant of one element as a number, which operators can fuse, if that changes no shape or type."""
-    is_number = value.constant and value.spec.size == 1 and value.spec.ndim <= beside.spec.ndim
-    return value.constant.array.item() if value.constant and is_number and value.dtype == beside.dtype else value
+def scalar_if_constant(value: Value, other: Value) -> Value | float:
+    """Returns a constant of one element as a number, which operators can fuse, and any other value as it is.
+
+    A constant stays a value if it decides the rank of a result with the operand `other`, or differs from it in type.
+    """
+    if value.constant and value.spec.size == 1 and value.spec.ndim <= other.spec.ndim and value.dtype == other.dtype:
+        return value.constant.array.item()
+    return value
+
+
+def optional_inputs(inputs: Sequence[Value | None], count: int) -> list[Value | None]:
+    """Returns `count` inputs, with None for those that a node leaves out at the end."""
+    return [inputs[index] if index < len(inputs) else None for index in range(count)]

@@ -21,19 +21,33 @@ from .._core.checks import BadArgument
 from .._hardware import memory
 from .._runtimes.operand import Constant, LazyConstant, ReleasableConstant
 from .._runtimes.spec import Spec, aligned_empty, describe
-from ._proto import DecodeError, ModelProto, TensorProto
+from ._proto import DecodeError, Message, ModelProto, TensorProto, used_names
 
-SMALL_CONSTANT_BYTES = 1 << 14  # bytes. Smaller constants are simply kept
-_MAX_FIELDS = 1 << 20  # in the graph: nodes, weights and descriptions together
-_GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers
+SMALL_CONSTANT_BYTES = 1 << 14  # A constant up to this size always stays in memory.
 DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
+_MAX_FIELDS = 1 << 20  # in one message. The graph has one for each node, weight and description.
+_MAX_OFFSET_DIGITS = 19
+
+# The numbers of the fields ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
+_GRAPH_FIELD = 7
+_INITIALIZER_FIELD = 5
+_RAW_DATA_FIELD = 9
+
+# Protobuf's wire types.
+_VARINT = 0
+_LENGTH_DELIMITED = 2
+_FIXED_SIZES = {1: 8, 5: 4}  # in bytes, by wire type
 
 
-def type_name(number: int) -> str:
-    return TensorProto.DataType.Name(number).lower() if number in TensorProto.DataType.values() else str(number)
+def type_name(data_type: int) -> str:
+    """Returns ONNX's name for an element type, such as "float"."""
+    if data_type not in TensorProto.DataType.values():
+        return str(data_type)
+    return TensorProto.DataType.Name(data_type).lower()
 
 
 def check_fits_memory(name: str, spec: Spec) -> Spec:
+    """Returns `spec`, or refuses it if such an array would exceed anylane's limits or this machine's memory."""
     if check_limits(name, spec).nbytes > memory.limit():
         raise ValidationError(
             f"{name}: {describe(spec)} would take {spec.nbytes / 2**30:.0f} GiB, more than this machine has"
@@ -41,58 +55,76 @@ def check_fits_memory(name: str, spec: Spec) -> Spec:
     return spec
 
 
-def _signature(file: IO[bytes]) -> tuple[int, int]:
+def _size_and_mtime(file: IO[bytes]) -> tuple[int, int]:
     status = os.fstat(file.fileno())
     return status.st_size, status.st_mtime_ns
 
 
-def _open_regular_file(path: str) -> IO[bytes]:
+def _open_regular_file(path: str) -> io.BufferedReader:
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe would never end
+        if not stat.S_ISREG(os.stat(path).st_mode):  # A pipe might never end.
             raise ValidationError(f"cannot read {path}: it is not a file")
         return open(path, "rb")
     except (OSError, ValueError) as error:
         raise ValidationError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
+_BinaryFile = io.BufferedReader | io.BytesIO
+
+
 class _Field(NamedTuple):
-    number: int
-    start: int  # of its tag
-    content: int
+    """The position of one field of a protobuf message in its file."""
+
+    number: int  # 0 unless it is length-delimited, as messages and raw data are
+    start: int  # the offset of its tag
+    content: int  # the offset after its tag and length
     end: int
 
 
-def _read_varint(file: IO[bytes]) -> int:
+_Initializer = tuple[Message, _Field | None]  # a tensor, and its raw data if that is still in the file
+
+
+def _read_varint(file: _BinaryFile) -> int:
     value = 0
-    for shift in range(0, 70, 7):
-        if not (byte := file.read(1)):
+    for shift in range(0, 70, 7):  # It has ten bytes at most.
+        byte = file.read(1)
+        if not byte:
             break
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
+        value |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
             return value
     raise DecodeError
 
 
-def _walk_fields(file: IO[bytes], start: int, end: int) -> Iterator[_Field]:
+def _walk_fields(file: _BinaryFile, start: int, end: int) -> Iterator[_Field]:
+    """Yields the fields of the message between two offsets, without reading their content."""
     for _ in range(_MAX_FIELDS):
         if start == end:
             return
         file.seek(start)
-        number, kind = divmod(_read_varint(file), 8)
-        length = _read_varint(file) * (kind == 2) if kind in (0, 2) else {1: 8, 5: 4}.get(kind, math.inf)
-        if not number or file.tell() + length > end:
+        number, wire_type = divmod(_read_varint(file), 8)
+        if wire_type == _LENGTH_DELIMITED:
+            length = _read_varint(file)
+        elif wire_type == _VARINT:
+            _read_varint(file)
+            length = 0
+        elif wire_type in _FIXED_SIZES:
+            length = _FIXED_SIZES[wire_type]
+        else:
             raise DecodeError
-        field = _Field(number * (kind == 2), start, file.tell(), file.tell() + int(length))
-        yield field
-        start = field.end
+        content = file.tell()
+        if not number or content + length > end:
+            raise DecodeError
+        yield _Field(number if wire_type == _LENGTH_DELIMITED else 0, start, content, content + length)
+        start = content + length
     raise ValidationError("the model has more than 2**20 parts")
 
 
-def _parse_except(file: IO[bytes], message: Any, start: int, end: int, left_out: int) -> list[_Field]:
-    """Fills `message` with all but one kind of field, and says where those are."""
+def _parse_except(file: _BinaryFile, message: Message, start: int, end: int, skipped_number: int) -> list[_Field]:
+    """Fills `message` with all fields but those of one number, and returns the positions of those."""
     parts, skipped = [], []
     for field in _walk_fields(file, start, end):
-        if field.number == left_out:
+        if field.number == skipped_number:
             skipped.append(field)
         else:
             file.seek(field.start)
@@ -101,14 +133,14 @@ def _parse_except(file: IO[bytes], message: Any, start: int, end: int, left_out:
     return skipped
 
 
-def _spec_of(tensor: Any) -> Spec:
+def _spec_of(tensor: Message) -> Spec:
     name = f"the tensor {tensor.name!r}"
     if min(tensor.dims, default=0) < 0:
-        raise ValidationError(f"{name}: expected no negative side, got {list(tensor.dims)}")
+        raise ValidationError(f"{name}: expected no negative dimension, got {list(tensor.dims)}")
     return check_fits_memory(name, Spec(tensor.dims, DTYPES[tensor.data_type]))
 
 
-def _check_length(tensor: Any, spec: Spec, length: int) -> None:
+def _check_length(tensor: Message, spec: Spec, length: int) -> None:
     if length != spec.nbytes:
         expected = f"{spec.nbytes} bytes for {describe(spec)}"
         raise ValidationError(f"the tensor {tensor.name!r}: expected {expected}, got {length}")
@@ -121,8 +153,9 @@ def _normalize_and_reshape(flat: np.ndarray, spec: Spec) -> np.ndarray:
     return flat.reshape(spec.shape)
 
 
-def _read_array(file: Any, offset: int, length: int, tensor: Any) -> np.ndarray:
-    _check_length(tensor, spec := _spec_of(tensor), length)
+def _read_array(file: _BinaryFile, offset: int, length: int, tensor: Message) -> np.ndarray:
+    spec = _spec_of(tensor)
+    _check_length(tensor, spec, length)
     flat = aligned_empty(spec.size, spec.dtype)
     file.seek(offset)
     if file.readinto(flat.view(np.uint8).data) != length:
@@ -130,21 +163,36 @@ def _read_array(file: Any, offset: int, length: int, tensor: Any) -> np.ndarray:
     return _normalize_and_reshape(flat, spec)
 
 
-def embedded_constant(tensor: Any) -> Constant:
+def embedded_constant(tensor: Message) -> Constant:
     """Makes a constant of a tensor that holds its own data, in one of `DTYPES`. A large one is copied on demand."""
-    spec, is_raw = _spec_of(tensor), tensor.HasField("raw_data")
-    listed = {"float32": tensor.float_data, "int64": tensor.int64_data}.get(spec.dtype.name, tensor.int32_data)
-    _check_length(tensor, spec, len(tensor.raw_data) if is_raw else len(listed) * spec.dtype.itemsize)
+    spec = _spec_of(tensor)
+    is_raw = tensor.HasField("raw_data")
+    elements = {"float32": tensor.float_data, "int64": tensor.int64_data}.get(spec.dtype.name, tensor.int32_data)
+    _check_length(tensor, spec, len(tensor.raw_data) if is_raw else len(elements) * spec.dtype.itemsize)
 
     def load() -> np.ndarray:
         flat = aligned_empty(spec.size, spec.dtype)
         if is_raw:
             flat[...] = np.frombuffer(tensor.raw_data, spec.dtype)
         else:
-            flat[...] = np.array(listed, "int64" if spec.dtype.kind != "f" else spec.dtype)
+            flat[...] = np.array(elements, "int64" if spec.dtype.kind != "f" else spec.dtype)
         return _normalize_and_reshape(flat, spec)
 
     return Constant(load()) if spec.nbytes <= SMALL_CONSTANT_BYTES else LazyConstant(spec, load)
+
+
+def _copy_replacement(tensor: Message, replacement: np.ndarray) -> np.ndarray:
+    """Returns a copy of the array that a session's options give for an initializer, whose spec it must have."""
+    array = Constant.copy_of(replacement).array
+    given, expected = Spec(array.shape, array.dtype), _spec_of(tensor)
+    if given != expected:
+        raise BadArgument(f"sess_options: the initializer {tensor.name!r}", describe(expected), describe(given))
+    return _normalize_and_reshape(array.reshape(-1), given)
+
+
+def _parse_offset(text: str) -> float:
+    """Returns the number in an entry about external data, or infinity, which fits no file, if it is malformed."""
+    return int(text) if text.isdecimal() and len(text) <= _MAX_OFFSET_DIGITS else math.inf
 
 
 class _Files:
@@ -152,31 +200,36 @@ class _Files:
 
     def __init__(self) -> None:
         self.folders: list[str] = []  # where external data may be
-        self._signatures: dict[str, tuple[int, int]] = {}
+        self._first_seen: dict[str, tuple[int, int]] = {}  # each file's size and modification time
 
     @contextlib.contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
+    def open(self, path: str) -> Iterator[io.BufferedReader]:
         with _open_regular_file(path) as file:
-            signature = self._signatures.setdefault(path, _signature(file))
+            first_seen = self._first_seen.setdefault(path, _size_and_mtime(file))
             yield file
-            if _signature(file) != signature:
+            if _size_and_mtime(file) != first_seen:
                 raise ValidationError(f"{path} changed while the model was loading: load it again")
 
-    def read_external(self, tensor: Any) -> np.ndarray:
-        name, size = f"the tensor {tensor.name!r}", _spec_of(tensor).nbytes
+    def read_external(self, tensor: Message) -> np.ndarray:
+        """Reads a tensor whose data is in a file of its own."""
+        name = f"the tensor {tensor.name!r}"
+        tensor_bytes = _spec_of(tensor).nbytes
         entries = {entry.key: str(entry.value) for entry in tensor.external_data}
-        location, numbers = entries.get("location", ""), [entries.get(key, "0") for key in ("offset", "length")]
-        offset, length = (int(text) if text.isdecimal() and len(text) < 20 else math.inf for text in numbers)
-        if not length:  # As in ONNX Runtime, 0 stands for the tensor's own size.
-            length, numbers[1] = size, str(size)
+        location = entries.get("location", "")
+        offset_text, length_text = entries.get("offset", "0"), entries.get("length", "0")
+        if _parse_offset(length_text) == 0:  # As in ONNX Runtime, 0 stands for the tensor's own size.
+            length_text = str(tensor_bytes)
+        offset, length = _parse_offset(offset_text), _parse_offset(length_text)
         with self.open(self._locate(name, location)) as file:
-            if offset + length > (available := _signature(file)[0]):
+            file_bytes, _ = _size_and_mtime(file)
+            if offset + length > file_bytes:
                 raise ValidationError(
-                    f"{name}: {location!r} has {available} bytes, and not {numbers[1]} from offset {numbers[0]}"
+                    f"{name}: {location!r} has {file_bytes} bytes, and not {length_text} from offset {offset_text}"
                 )
             return _read_array(file, int(offset), int(length), tensor)
 
     def _locate(self, name: str, location: str) -> str:
+        """Returns the path of external data, which must be inside one of `folders`."""
         if not self.folders:
             raise ValidationError(f"{name} is in the file {location!r}, so the model must be given as a path")
         path = "" if "\0" in location else os.path.realpath(os.path.join(self.folders[0], location))
@@ -186,7 +239,7 @@ class _Files:
         return path
 
 
-def _fields_except(message: Any, name: str) -> dict[str, Any]:
+def _fields_except(message: Message, name: str) -> dict[str, Any]:
     return {field.name: value for field, value in message.ListFields() if field.name != name}
 
 
@@ -198,22 +251,22 @@ class ModelFile:
     """
 
     def __init__(self, source: Any, replacements: Mapping[str, np.ndarray] | None = None) -> None:
-        files, replacements = _Files(), replacements or {}
+        files = _Files()
+        replacements = replacements or {}
         if isinstance(source, ModelProto):
-            self.proto = ModelProto(
-                **_fields_except(source, "graph"), graph=_fields_except(source.graph, "initializer")
-            )
+            graph = _fields_except(source.graph, "initializer")
+            self.proto = ModelProto(**_fields_except(source, "graph"), graph=graph)
             self._read_weights([(tensor, None) for tensor in source.graph.initializer], None, files, replacements)
         elif isinstance(source, bytes | bytearray):
             data = io.BytesIO(source)
-            self._read_weights(self._walk("the model", data, len(source)), data, files, replacements)
+            self._read_weights(self._parse("the model", data, len(source)), data, files, replacements)
         elif isinstance(source, str | os.PathLike):
             path = os.path.abspath(os.fsdecode(source))
-            # In the model hub's cache, a model and its weights are links into another folder.
             with files.open(path) as file:
+                # In the model hub's cache, a model and its weights are links into another folder.
                 files.folders = [os.path.dirname(path), os.path.dirname(os.path.realpath(path))]
-                initializers = self._walk(os.fsdecode(source), file, _signature(file)[0])
-                self._read_weights(initializers, file, files, replacements)
+                size, _ = _size_and_mtime(file)
+                self._read_weights(self._parse(os.fsdecode(source), file, size), file, files, replacements)
         else:
             raise ValidationError(
                 f"the model: expected a path, bytes or an onnx.ModelProto, got {type(source).__name__}"
@@ -225,16 +278,18 @@ class ModelFile:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, proto=ModelProto.FromString(state["proto"]))
 
-    def _walk(self, name: str, file: Any, size: int) -> list[tuple[Any, _Field | None]]:
-        """Fills `proto`, and returns each initializer with the place of its raw data."""
-        self.proto, initializers = ModelProto(), []
+    def _parse(self, name: str, file: _BinaryFile, size: int) -> list[_Initializer]:
+        """Fills `proto`, and returns each initializer with the position of its raw data."""
+        self.proto = ModelProto()
+        initializers = []
         try:
-            graphs = _parse_except(file, self.proto, 0, size, _GRAPH)
+            graphs = _parse_except(file, self.proto, 0, size, _GRAPH_FIELD)
             if not graphs or not self.proto.opset_import:
                 raise DecodeError
             for graph in graphs:
-                for each in _parse_except(file, self.proto.graph, graph.content, graph.end, _INITIALIZER):
-                    raw = _parse_except(file, tensor := TensorProto(), each.content, each.end, _RAW_DATA)
+                for field in _parse_except(file, self.proto.graph, graph.content, graph.end, _INITIALIZER_FIELD):
+                    tensor = TensorProto()
+                    raw = _parse_except(file, tensor, field.content, field.end, _RAW_DATA_FIELD)
                     initializers.append((tensor, raw[-1] if raw else None))
         except DecodeError:
             raise ValidationError(f"cannot read {name}: it is cut short, or damaged, or not an ONNX model") from None
@@ -242,37 +297,36 @@ class ModelFile:
 
     def _read_weights(
         self,
-        initializers: list[tuple[Any, _Field | None]],
-        file: Any,
+        initializers: list[_Initializer],
+        file: _BinaryFile | None,
         files: _Files,
         replacements: Mapping[str, np.ndarray],
     ) -> None:
+        """Fills `initializer_types` and `weights`, and moves the external data of attributes into `proto`."""
         graph = self.proto.graph
-        used = {name for node in graph.node for name in node.input} | {each.name for each in graph.output}
+        used = used_names(graph)
         self.initializer_types: dict[str, int] = {tensor.name: tensor.data_type for tensor, _ in initializers}
         needed = [(tensor, raw) for tensor, raw in initializers if tensor.name in used and tensor.data_type in DTYPES]
         attributes = (each.t for node in graph.node for each in node.attribute if each.t.data_type in DTYPES)
         external_attributes = [tensor for tensor in attributes if tensor.data_location == TensorProto.EXTERNAL]
         # Tensors may share their external data, so the size of the files does not bound this.
-        total = sum(_spec_of(tensor).nbytes for tensor in (*(tensor for tensor, _ in needed), *external_attributes))
-        check_fits_memory("the model's weights", Spec((total,), "uint8"))
+        total_bytes = sum(_spec_of(tensor).nbytes for tensor, _ in needed)
+        total_bytes += sum(_spec_of(tensor).nbytes for tensor in external_attributes)
+        check_fits_memory("the model's weights", Spec((total_bytes,), "uint8"))
 
         self.weights: dict[str, Constant] = {}
         for tensor, raw in needed:
             if tensor.name in replacements:
-                array = Constant.copy_of(replacements[tensor.name]).array
-                if (given := Spec(array.shape, array.dtype)) != _spec_of(tensor):
-                    expected = describe(_spec_of(tensor))
-                    raise BadArgument(f"sess_options: the initializer {tensor.name!r}", expected, describe(given))
-                array = _normalize_and_reshape(array.reshape(-1), given)
+                array = _copy_replacement(tensor, replacements[tensor.name])
             elif tensor.data_location == TensorProto.EXTERNAL:
                 array = files.read_external(tensor)
             elif raw:
+                assert file is not None
                 array = _read_array(file, raw.content, raw.end - raw.content, tensor)
             else:
                 array = embedded_constant(tensor).array
-            self.weights[tensor.name] = (
-                Constant(array) if array.nbytes <= SMALL_CONSTANT_BYTES else ReleasableConstant(array)
-            )
+            is_small = array.nbytes <= SMALL_CONSTANT_BYTES
+            self.weights[tensor.name] = Constant(array) if is_small else ReleasableConstant(array)
         for tensor in external_attributes:
-            tensor.raw_data, tensor.data_location = files.read_external(tensor).tobytes(), TensorProto.DEFAULT
+            tensor.raw_data = files.read_external(tensor).tobytes()
+            tensor.data_location = TensorProto.DEFAULT

@@ -11,7 +11,9 @@ from .._base.errors import ValidationError
 from .._core import checks
 from .._core.arguments import host_copy
 from .._core.checks import BadArgument, short_repr
+from .._runtimes.spec import MAX_ELEMENTS
 from ._loader import ModelFile
+from ._proto import is_fixed_dimension
 
 # These tune ONNX Runtime's own speed, memory and logging, so they are accepted and have no effect.
 _TUNING_DEFAULTS: dict[str, Any] = {
@@ -76,11 +78,11 @@ class SessionOptions:
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the size of the inputs' dimensions that have this name."""
-        self._dimensions_by_name[name] = checks.integer("size", size, 0, 2**36)
+        self._dimensions_by_name[name] = checks.integer("size", size, 0, MAX_ELEMENTS)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Fixes the size of the inputs' open dimensions that have this denotation, such as "DATA_BATCH"."""
-        self._dimensions_by_denotation[denotation.lower()] = checks.integer("size", size, 0, 2**36)
+        self._dimensions_by_denotation[denotation.lower()] = checks.integer("size", size, 0, MAX_ELEMENTS)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Accepts the entries that only tune ONNX Runtime's threads and memory, and refuses the others."""
@@ -104,14 +106,14 @@ def load_model(source: Any, options: Any) -> ModelFile:
 
 
 def _may_replace_weights(model: ModelFile) -> bool:
-    """Whether an `OrtValue` exists that could stand in for one of the model's weights.
+    """Returns whether an `OrtValue` exists that could stand in for one of the model's weights.
 
     ONNX Runtime's options only point at an added initializer, so its user has to keep the value alive.
     """
     value_type = getattr(sys.modules.get("onnxruntime"), "OrtValue", None)
     if not isinstance(value_type, type) or not model.weights:
         return False
-    if gc.get_freeze_count():  # frozen objects cannot be listed
+    if gc.get_freeze_count():  # Frozen objects cannot be listed.
         return True
     values: list[Any] = [each for each in gc.get_referrers(value_type) if type(each) is value_type]
     shapes = {weight.spec.shape for weight in model.weights.values()}
@@ -126,7 +128,7 @@ def _load_with_options(source: Any, options: SessionOptions) -> ModelFile:
         for dimension in value.type.tensor_type.shape.dim:
             by_denotation = options._dimensions_by_denotation.get(str(dimension.denotation).lower())
             size = options._dimensions_by_name.get(dimension.dim_param, by_denotation)
-            if size is not None and not (dimension.HasField("dim_value") and dimension.dim_value >= 0):
+            if size is not None and not is_fixed_dimension(dimension):
                 dimension.dim_value = size
     return model
 

@@ -1,4 +1,4 @@
-"""`InferenceSession`."""
+"""The users' interface for running an ONNX model, which follows ONNX Runtime's."""
 
 import copy
 import functools
@@ -19,18 +19,20 @@ from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
 from ._executor import Planner, Subgraph
-from ._model import Model, NodeArg
+from ._model import Model, NodeArg, ValueInfo
 from ._options import check_run_options, load_model
 
-__all__ = ["InferenceSession", "NodeArg"]
 
-
-def _feed_signature(feed: Any) -> list[Any] | None:
-    """All that the checks look at, if it is a dictionary of plain arrays."""
+def _feed_signature(feed: object) -> list[tuple[str, tuple[int, ...], np.dtype]] | None:
+    """Returns all that the checks of a feed look at, or None unless it is a dictionary of plain arrays."""
     if type(feed) is not dict:
         return None
-    kinds = [(name, a.shape, a.dtype) for name, a in feed.items() if type(a) is np.ndarray or type(a) is DeviceTensor]
-    return kinds if len(kinds) == len(feed) else None
+    signature = [
+        (name, array.shape, array.dtype)
+        for name, array in feed.items()
+        if type(array) is np.ndarray or type(array) is DeviceTensor
+    ]
+    return signature if len(signature) == len(feed) else None
 
 
 class InferenceSession(LazyPickle):
@@ -66,70 +68,75 @@ class InferenceSession(LazyPickle):
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
         self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
         self._required = self._model.required_inputs
-        self._output_names = [info.arg.name for info in self._model.outputs]
-        # The kinds of the last inputs that were checked, and their stage.
-        self._last: tuple[Any, Any] = None, None
-        if len(fixed := self._model.fixed_input_specs()) == len(self._required):
-            self._planner.prepare(fixed)
+        # The signature of the last feed that was checked, and its plan. The same kind of feed needs no checks again.
+        self._last_run: tuple[Any, Any] = None, None
+        fixed_specs = self._model.fixed_input_specs()
+        if len(fixed_specs) == len(self._required):
+            self._planner.prepare(fixed_specs)
 
     def get_inputs(self) -> list[NodeArg]:
-        """Those that every run must be given."""
+        """Returns the inputs that every run must be given."""
         return [copy.deepcopy(self._model.inputs[name].arg) for name in self._required]
 
     def get_outputs(self) -> list[NodeArg]:
+        """Returns the model's outputs, in the order in which `run` gives them."""
         return [copy.deepcopy(info.arg) for info in self._model.outputs]
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
-        """The outputs of these names, or with None all of them. If an input is a device tensor, they stay there too."""
-        names = self._output_names
+        """Returns the outputs of these names, or with None all of them.
+
+        If an input is a device tensor, the outputs stay on its device too.
+        """
+        names = self._model.output_names
         if run_options is not None:
-            check_run_options(run_options, len(self._required) < len(self._model.inputs))
+            check_run_options(run_options, has_optional_inputs=len(self._required) < len(self._model.inputs))
         if output_names is not None and (
             not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
         ):
             raise BadArgument("output_names", f"None, or a list of some of {names}", short_repr(output_names))
-        kinds, (last_kinds, subgraph) = _feed_signature(input_feed), self._last
-        if not (kinds and kinds == last_kinds):
+        signature = _feed_signature(input_feed)
+        last_signature, subgraph = self._last_run
+        if not signature or signature != last_signature:
             *_, (subgraph, input_feed) = self._run_to_last_subgraph(input_feed)
-            self._last = kinds if subgraph.is_whole else None, subgraph
+            self._last_run = (signature if subgraph.is_whole_model else None), subgraph
         results = subgraph.run(input_feed)
         return [results[name] for name in output_names or names]
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:
         """Runs the model as `run` does, and gives the time of each layer. See `CompiledGraph.profile`."""
-        return [
-            row
-            for subgraph, arrays in self._run_to_last_subgraph(input_feed)
-            if subgraph.compiled
-            for row in subgraph.compiled.profile(**arrays)
-        ]
+        rows = []
+        for subgraph, arrays in self._run_to_last_subgraph(input_feed):
+            if subgraph.compiled:
+                rows += subgraph.compiled.profile(**arrays)
+        return rows
 
     def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
         """Adds the model to the graph that these values, its inputs, belong to. Returns its outputs by name."""
         given = dict(zip(self._required, args), **named)
-        graphs = [value.graph for value in given.values() if isinstance(value, Value)]
-        if len(given) != len(args) + len(named) or not graphs:
+        graph = next((value.graph for value in given.values() if isinstance(value, Value)), None)
+        if len(given) != len(args) + len(named) or graph is None:
             raise ValidationError(
                 f"expected a graph's value for each of the inputs {self._required}. For arrays, use run"
             )
-        values = {name: each if isinstance(each, Value) else graphs[0].add_array(each) for name, each in given.items()}
-        return self._planner.import_model(graphs[0], self._check_feed(values))
+        values = {name: each if isinstance(each, Value) else graph.add_array(each) for name, each in given.items()}
+        return self._planner.import_model(graph, self._check_feed(values))
 
     def graph(self, input_feed: Mapping[str, Any] | None = None) -> Graph:
-        """The model as a new graph, for the debugger, with values named as in the model.
+        """Returns the model as a new graph, for the debugger, with values named as in the model.
 
         input_feed: arrays or Specs, for the inputs whose shapes are not fixed.
         """
-        graph, specs = Graph(), self._check_feed({**self._model.fixed_input_specs(), **(input_feed or {})}, Spec)
+        specs = self._check_feed({**self._model.fixed_input_specs(), **(input_feed or {})}, allow_specs=True)
+        graph = Graph()
         inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
         for name, value in self._planner.import_model(ir_of(graph), inputs).items():
             graph.output(name, value)
         return graph
 
     def _run_to_last_subgraph(self, input_feed: Mapping[str, Any]) -> Iterator[tuple[Subgraph, dict[str, Any]]]:
-        """Each with its inputs. All but the last are run."""
+        """Yields each subgraph with its inputs. It runs all but the last, to get the inputs of the next."""
         arrays = self._check_feed(input_feed)
         subgraph = self._planner.subgraph(None, arrays)
         yield subgraph, arrays
@@ -138,30 +145,38 @@ class InferenceSession(LazyPickle):
             subgraph = self._planner.subgraph(subgraph, arrays)
             yield subgraph, arrays
 
-    def _check_feed(self, given: Any, *also: type) -> dict[str, Any]:
-        """In the model's order."""
-        if not isinstance(given, Mapping):
-            raise BadArgument("input_feed", f"a dictionary with the inputs {self._required}", type(given).__name__)
-        missing = [name for name in self._required if name not in given]
-        unknown = [name for name in given if name not in self._model.inputs]
-        if missing or unknown:
-            problems = [f"{names} {what}" for names, what in ((missing, "missing"), (unknown, "unknown")) if names]
+    def _check_feed(self, feed: object, allow_specs: bool = False) -> dict[str, Any]:
+        """Checks a feed's names, types and shapes, and returns its inputs in the model's order."""
+        if not isinstance(feed, Mapping):
+            raise BadArgument("input_feed", f"a dictionary with the inputs {self._required}", type(feed).__name__)
+        problems = []
+        if missing := [name for name in self._required if name not in feed]:
+            problems.append(f"{missing} missing")
+        if unknown := [name for name in feed if name not in self._model.inputs]:
+            problems.append(f"{unknown} unknown")
+        if problems:
             raise ValidationError(f"expected the inputs {self._required}: {'; '.join(problems)}")
-        return {name: self._check_input(name, given[name], also) for name in self._model.inputs if name in given}
+        inputs = self._model.inputs.items()
+        return {name: _check_input(info, feed[name], allow_specs) for name, info in inputs if name in feed}
 
-    def _check_input(self, name: str, value: Any, also: tuple[type, ...]) -> Any:
-        (arg, dtype, has_shape), argument = self._model.inputs[name], f"input {name!r}"
-        array: Any = value if isinstance(value, (np.ndarray, Value, *also)) else as_array(argument, value)
-        assert dtype is not None
-        if isinstance(value, list | int | float) and np.can_cast(array.dtype, dtype, "same_kind"):
-            narrowed = array.astype(dtype)
-            array = narrowed if dtype.kind == "f" or (narrowed == array).all() else array
-        if array.dtype.newbyteorder("=") != dtype:
-            raise BadArgument(argument, dtype.name, f"{array.dtype} (convert it with astype)")
-        fixed = (size == own for size, own in zip(arg.shape, array.shape) if isinstance(size, int))
-        if has_shape and (len(array.shape) != len(arg.shape) or not all(fixed)):
-            raise BadArgument(argument, f"shape {arg.shape}", str(list(array.shape)))
-        return array
+
+def _check_input(info: ValueInfo, value: object, allow_specs: bool) -> Any:
+    """Checks one input against the model, and returns it. Lists and numbers become arrays of the model's type."""
+    argument = f"input {info.arg.name!r}"
+    dtype, shape = info.dtype, info.arg.shape
+    assert dtype is not None
+    needs_no_conversion = isinstance(value, np.ndarray | Value) or (allow_specs and isinstance(value, Spec))
+    array: Any = value if needs_no_conversion else as_array(argument, value)
+    if isinstance(value, list | int | float) and np.can_cast(array.dtype, dtype, "same_kind"):
+        narrowed = array.astype(dtype)
+        if dtype.kind == "f" or (narrowed == array).all():
+            array = narrowed
+    if array.dtype.newbyteorder("=") != dtype:
+        raise BadArgument(argument, dtype.name, f"{array.dtype} (convert it with astype)")
+    sizes_match = all(size == actual for size, actual in zip(shape, array.shape) if isinstance(size, int))
+    if info.has_shape and (len(array.shape) != len(shape) or not sizes_match):
+        raise BadArgument(argument, f"shape {shape}", str(list(array.shape)))
+    return array
 
 
 def model_of(session: InferenceSession) -> Model:

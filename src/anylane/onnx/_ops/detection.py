@@ -7,13 +7,12 @@ import anylane as al
 from ..._core import checks
 from ..._graphs.ir import Value
 from ..._operators.detection.nms import growing_non_max_suppression
-from .._importer import BoundedValue, Handlers, ImportContext
+from .._importer import BoundedValue, Handlers, ImportContext, optional_inputs
 
 HANDLERS: Handlers = Handlers()
-handles = HANDLERS
 
 
-@handles("RoiAlign")
+@HANDLERS.register("RoiAlign")
 def _roi_align(
     ctx: ImportContext,
     x: Value,
@@ -28,23 +27,25 @@ def _roi_align(
     coordinate_transformation_mode: str | None = None,
 ) -> Any:
     coordinates = coordinate_transformation_mode or ("half_pixel" if ctx.opset >= 16 else "output_half_pixel")
-    aligned = (
-        checks.choice("coordinate_transformation_mode", coordinates, ("half_pixel", "output_half_pixel"))
-        == "half_pixel"
-    )
+    coordinates = checks.choice("coordinate_transformation_mode", coordinates, ("half_pixel", "output_half_pixel"))
     options = {
         "scale": spatial_scale,
         "samples": max(sampling_ratio, 0),
-        "mode": {"avg": "mean"}.get(mode, mode),
-        "aligned": aligned,
+        "mode": "mean" if mode == "avg" else mode,
+        "aligned": coordinates == "half_pixel",
     }
     return ctx.op(al.roi_align, x, boxes, (output_height, output_width), images, **options)
 
 
-@handles("NonMaxSuppression")
+@HANDLERS.register("NonMaxSuppression")
 def _non_max_suppression(
-    ctx: ImportContext, boxes: Value, scores: Value, *given: Value | None, center_point_box: int = 0
+    ctx: ImportContext, boxes: Value, scores: Value, *inputs: Value | None, center_point_box: int = 0
 ) -> Any:
-    limit, overlap, threshold = map(ctx.as_scalar, (*given, None, None, None), (0, 0.0, None))
-    options = {"overlap": overlap, "threshold": threshold, "centered": center_point_box}
+    max_boxes, iou_threshold, score_threshold = optional_inputs(inputs, 3)
+    limit = ctx.as_scalar(max_boxes, 0)
+    options = {
+        "overlap": ctx.as_scalar(iou_threshold, 0.0),
+        "threshold": ctx.as_scalar(score_threshold),
+        "centered": center_point_box,
+    }
     return BoundedValue(*ctx.op(growing_non_max_suppression, boxes, scores, max(limit, 0), **options))

@@ -1,4 +1,4 @@
-"""ONNX's element-wise operators."""
+"""Handlers for ONNX's element-wise operators."""
 
 import functools
 from collections.abc import Callable
@@ -10,48 +10,80 @@ import anylane as al
 
 from ..._core.checks import choice
 from ..._graphs.ir import Value
-from .._importer import Handlers, ImportContext, scalar_if_constant
+from .._importer import Handler, Handlers, ImportContext, scalar_if_constant
 from .._loader import DTYPES
 from . import patterns
 
 HANDLERS: Handlers = Handlers()
-handles = HANDLERS
 
 
-def _unary(name: str) -> Callable[..., Any]:
+def _unary(name: str) -> Handler:
+    """Returns a handler that calls the operator of this name, which is imported only if a model uses it."""
     return lambda ctx, x: ctx.op(getattr(al, name), x)
 
 
-def _operands(a: Value, b: Value) -> tuple[Any, Any]:
-    return (a, b) if a.constant and b.constant else (scalar_if_constant(a, b), scalar_if_constant(b, a))
+def _operands(a: Value, b: Value) -> tuple[Value | float, Value | float]:
+    """Turns a scalar constant into a number, unless both are constants: an operator needs one array."""
+    if a.constant and b.constant:
+        return a, b
+    return scalar_if_constant(a, b), scalar_if_constant(b, a)
 
 
-def _binary(name: str, pattern: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
-    def translate(ctx: ImportContext, a: Value, b: Value) -> Any:
-        found = pattern(ctx, *_operands(a, b)) if pattern else None
-        return ctx.op(getattr(al, name), *_operands(a, b), **options) if found is None else found
+def _binary(name: str, match_pattern: Callable[..., Value | None] | None = None, **options: Any) -> Handler:
+    """Returns a handler that calls the operator of this name, unless the node completes a known pattern."""
 
-    return translate
+    def handle(ctx: ImportContext, a: Value, b: Value) -> Any:
+        operands = _operands(a, b)
+        fused = match_pattern(ctx, *operands) if match_pattern else None
+        return ctx.op(getattr(al, name), *operands, **options) if fused is None else fused
+
+    return handle
 
 
-def _chained(binary: Callable[..., Any]) -> Callable[..., Any]:
+def _variadic(binary: Handler) -> Handler:
+    """Returns a handler that folds any number of inputs from the left."""
     return lambda ctx, first, *others: functools.reduce(functools.partial(binary, ctx), others, first)
 
 
-_UNARY = {"Abs": "absolute", "Neg": "negative", "Round": "rint", "Not": "logical_not", "HardSwish": "hard_swish"}
-_SAME_NAME = "Sqrt Reciprocal Exp Log Erf Sin Cos Floor Ceil Relu Sigmoid Softplus Tanh"
-_UNARY |= {name: name.lower() for name in _SAME_NAME.split()}
-_BINARY = {"Equal": "equal", "Less": "less", "Greater": "greater", "LessOrEqual": "less_equal"}
-_BINARY |= {"GreaterOrEqual": "greater_equal", "And": "logical_and", "Or": "logical_or", "Xor": "logical_xor"}
-HANDLERS.update({kind: _unary(name) for kind, name in _UNARY.items()})
-HANDLERS.update({kind: _binary(name) for kind, name in _BINARY.items()})
+_UNARY = {
+    "Abs": "absolute",
+    "Ceil": "ceil",
+    "Cos": "cos",
+    "Erf": "erf",
+    "Exp": "exp",
+    "Floor": "floor",
+    "HardSwish": "hard_swish",
+    "Log": "log",
+    "Neg": "negative",
+    "Not": "logical_not",
+    "Reciprocal": "reciprocal",
+    "Relu": "relu",
+    "Round": "rint",
+    "Sigmoid": "sigmoid",
+    "Sin": "sin",
+    "Softplus": "softplus",
+    "Sqrt": "sqrt",
+    "Tanh": "tanh",
+}
+_BINARY = {
+    "And": "logical_and",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Or": "logical_or",
+    "Xor": "logical_xor",
+}
+HANDLERS.update({op_type: _unary(name) for op_type, name in _UNARY.items()})
+HANDLERS.update({op_type: _binary(name) for op_type, name in _BINARY.items()})
 HANDLERS.update(
     Add=_binary("add", patterns.match_add, overflow="wrap"),
     Sub=_binary("subtract", patterns.match_subtract, overflow="wrap"),
     Mul=_binary("multiply", patterns.match_multiply, overflow="wrap"),
     Div=_binary("divide", patterns.match_divide, rounding="truncate"),
-    Min=_chained(_binary("minimum")),
-    Max=_chained(_binary("maximum")),
+    Min=_variadic(_binary("minimum")),
+    Max=_variadic(_binary("maximum")),
     IsNaN=lambda ctx, x: ctx.op(al.not_equal, x, x),
     Where=lambda ctx, mask, a, b: ctx.op(al.select, mask, a, b),
     PRelu=lambda ctx, x, slope: ctx.op(al.leaky_relu, x, scalar_if_constant(slope, x)),
@@ -62,7 +94,7 @@ HANDLERS.update(
 )
 
 
-def convert(ctx: ImportContext, x: Value, dtype: Any) -> Value:
+def _convert(ctx: ImportContext, x: Value, dtype: np.dtype | str) -> Value:
     return x if x.dtype == dtype else ctx.op(al.cast, x, np.dtype(dtype).name)
 
 
@@ -71,18 +103,18 @@ def saturate_to(ctx: ImportContext, x: Value, dtype: np.dtype) -> Value:
     if x.dtype == dtype:
         return x
     limits = np.iinfo(dtype)
-    return convert(ctx, ctx.op(al.maximum, ctx.op(al.minimum, x, limits.max), limits.min), dtype)
+    return _convert(ctx, ctx.op(al.maximum, ctx.op(al.minimum, x, limits.max), limits.min), dtype)
 
 
-@handles("Cast")
+@HANDLERS.register("Cast")
 def _cast(ctx: ImportContext, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
-    """The last two are for types that are refused."""
-    return convert(ctx, x, DTYPES[to])
+    # `saturate` and `round_mode` apply only to types that are refused.
+    return _convert(ctx, x, DTYPES[to])
 
 
-@handles("CastLike")
+@HANDLERS.register("CastLike")
 def _cast_like(ctx: ImportContext, x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Any:
-    return convert(ctx, x, like.dtype)
+    return _convert(ctx, x, like.dtype)
 
 
 def _stack(ctx: ImportContext, *parts: Value) -> Any:
@@ -91,56 +123,58 @@ def _stack(ctx: ImportContext, *parts: Value) -> Any:
     return ctx.op(al.concatenate, [ctx.op(al.broadcast_to, each, shape) for each in parts])
 
 
-@handles("Sum")
+@HANDLERS.register("Sum")
 def _sum(ctx: ImportContext, first: Value, *others: Value) -> Any:
     if first.dtype.kind == "f":
-        return _chained(_binary("add"))(ctx, first, *others)
+        return _variadic(_binary("add"))(ctx, first, *others)
     return saturate_to(ctx, ctx.op(al.reduce, _stack(ctx, first, *others), "sum", axes=0), first.dtype)
 
 
-@handles("Mean")
+@HANDLERS.register("Mean")
 def _mean(ctx: ImportContext, first: Value, *others: Value) -> Any:
     if first.dtype.kind == "f":
         return ctx.op(al.divide, _sum(ctx, first, *others), 1 + len(others))
     return ctx.op(al.reduce, _stack(ctx, first, *others), "mean", axes=0)
 
 
-@handles("Pow")
+@HANDLERS.register("Pow")
 def _power(ctx: ImportContext, x: Value, y: Value) -> Any:
     if x.dtype.kind == "f" or y.dtype.kind != "f":
-        return ctx.op(al.power, *_operands(x, convert(ctx, y, x.dtype)))
+        return ctx.op(al.power, *_operands(x, _convert(ctx, y, x.dtype)))
     # float32 cannot hold every integer, so whole powers are taken in the base's own type.
-    rough = convert(ctx, ctx.op(al.power, convert(ctx, x, "float32"), y), x.dtype)
-    return ctx.op(
-        al.select, ctx.op(al.equal, ctx.op(al.rint, y), y), ctx.op(al.power, x, convert(ctx, y, x.dtype)), rough
-    )
+    float_power = _convert(ctx, ctx.op(al.power, _convert(ctx, x, "float32"), y), x.dtype)
+    is_whole = ctx.op(al.equal, ctx.op(al.rint, y), y)
+    integer_power = ctx.op(al.power, x, _convert(ctx, y, x.dtype))
+    return ctx.op(al.select, is_whole, integer_power, float_power)
 
 
-@handles("Gelu")
+@HANDLERS.register("Gelu")
 def _gelu(ctx: ImportContext, x: Value, *, approximate: str = "none") -> Any:
     return ctx.op(al.gelu, x, approximate=choice("approximate", approximate, ("none", "tanh")) == "tanh")
 
 
-@handles("Swish")
+@HANDLERS.register("Swish")
 def _swish(ctx: ImportContext, x: Value, *, alpha: float = 1.0) -> Any:
-    return (
-        ctx.op(al.swish, x) if alpha == 1 else ctx.op(al.multiply, x, ctx.op(al.sigmoid, ctx.op(al.multiply, x, alpha)))
-    )
+    if alpha == 1:
+        return ctx.op(al.swish, x)
+    return ctx.op(al.multiply, x, ctx.op(al.sigmoid, ctx.op(al.multiply, x, alpha)))
 
 
-@handles("Clip")
+@HANDLERS.register("Clip")
 def _clip(
     ctx: ImportContext,
     x: Value,
     low: Value | None = None,
     high: Value | None = None,
     *,
-    min: Any = None,
-    max: Any = None,
+    min: float | None = None,
+    max: float | None = None,
 ) -> Any:
-    limits = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype)
-    bounds = (
-        scalar_if_constant(value, x) if value is not None else limit if attribute is None else attribute
-        for value, attribute, limit in ((low, min, limits.min), (high, max, limits.max))
-    )
-    return ctx.op(al.clip, x, *bounds)
+    def bound(given: Value | None, attribute: float | None, default: Any) -> Any:
+        """Picks the input of opset 11 and later, or else the older attribute."""
+        if given is not None:
+            return scalar_if_constant(given, x)
+        return default if attribute is None else attribute
+
+    limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    return ctx.op(al.clip, x, bound(low, min, limits.min), bound(high, max, limits.max))

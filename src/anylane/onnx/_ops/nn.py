@@ -1,7 +1,6 @@
-"""ONNX's layers."""
+"""Handlers for ONNX's convolutions, pools, normalisations and other layers."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._graphs.ir import Value
-from .._importer import Handlers, ImportContext
+from .._importer import Handler, Handlers, ImportContext
 from .tensors import flatten
 
 HANDLERS: Handlers = Handlers()
-handles = HANDLERS
 HANDLERS.update(
     InstanceNormalization=lambda ctx, x, scale, bias, *, epsilon=1e-5: ctx.op(
         al.instance_norm, x, scale, bias, epsilon=epsilon
@@ -33,7 +31,10 @@ HANDLERS.update(
 )
 
 
-def _window_options(auto_pad: str, pads: Any, strides: Any, dilations: Any) -> dict[str, Any]:
+def _window_options(
+    auto_pad: str, pads: list[int] | None, strides: list[int] | None, dilations: list[int] | None
+) -> dict[str, Any]:
+    """Translates the attributes of a sliding window into the options of anylane's operators."""
     paddings = {"NOTSET": pads or 0, "": pads or 0, "VALID": 0, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
     return {
         "padding": paddings[checks.choice("auto_pad", auto_pad, paddings)],
@@ -42,12 +43,12 @@ def _window_options(auto_pad: str, pads: Any, strides: Any, dilations: Any) -> d
     }
 
 
-def _check_kernel(weights: Value, kernel_shape: Any) -> None:
+def _check_kernel(weights: Value, kernel_shape: list[int] | None) -> None:
     if kernel_shape and tuple(kernel_shape) != weights.shape[2:]:
         raise BadArgument("kernel_shape", f"the weights' {weights.shape[2:]}", checks.short_repr(kernel_shape))
 
 
-@handles("Conv")
+@HANDLERS.register("Conv")
 def _conv(
     ctx: ImportContext,
     x: Value,
@@ -55,17 +56,17 @@ def _conv(
     bias: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+    dilations: list[int] | None = None,
     group: int = 1,
-    kernel_shape: Any = None,
+    kernel_shape: list[int] | None = None,
 ) -> Any:
     _check_kernel(weights, kernel_shape)
     return ctx.op(al.conv, x, weights, bias, groups=group, **_window_options(auto_pad, pads, strides, dilations))
 
 
-@handles("ConvTranspose")
+@HANDLERS.register("ConvTranspose")
 def _conv_transpose(
     ctx: ImportContext,
     x: Value,
@@ -73,65 +74,70 @@ def _conv_transpose(
     bias: Value | None = None,
     *,
     auto_pad: str = "NOTSET",
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+    dilations: list[int] | None = None,
     group: int = 1,
-    kernel_shape: Any = None,
-    output_padding: Any = None,
-    output_shape: Any = None,
+    kernel_shape: list[int] | None = None,
+    output_padding: list[int] | None = None,
+    output_shape: list[int] | None = None,
 ) -> Any:
     _check_kernel(weights, kernel_shape)
-    options, count = _window_options(auto_pad, pads, strides, dilations), x.spec.ndim - 2
-    options |= {"groups": group, "output_padding": output_padding or [0] * count}
+    spatial_axes = x.spec.ndim - 2
+    options = _window_options(auto_pad, pads, strides, dilations)
+    options |= {"groups": group, "output_padding": output_padding or [0] * spatial_axes}
     if output_shape or auto_pad.startswith("SAME"):
+        # The size of the result is given, and the padding follows from how far the unpadded result exceeds it.
         unpadded: dict[str, Any] = options | {"padding": 0}
-        if not (status := al.conv_transpose.validate(x, weights, **unpadded, target="reference")):
+        status = al.conv_transpose.validate(x, weights, **unpadded, target="reference")
+        if not status:
             raise ValidationError(status.reason)
-        wanted = output_shape[-count:] if output_shape else np.multiply(x.shape[2:], strides or 1).tolist()
-        spare = [whole - size for whole, size in zip(status.output.shape[2:], wanted, strict=True)]
-        before = [(max(each, 0) + (auto_pad != "SAME_UPPER")) // 2 for each in spare]
-        options["padding"] = before + [max(each, 0) - first for each, first in zip(spare, before)]
-        options["output_padding"] = [more - min(each, 0) for more, each in zip(options["output_padding"], spare)]
+        wanted = output_shape[-spatial_axes:] if output_shape else np.multiply(x.shape[2:], strides or 1).tolist()
+        excess = [full - size for full, size in zip(status.output.shape[2:], wanted, strict=True)]
+        totals = [max(each, 0) for each in excess]
+        before = [total // 2 if auto_pad == "SAME_UPPER" else (total + 1) // 2 for total in totals]
+        after = [total - first for total, first in zip(totals, before)]
+        options["padding"] = before + after
+        # A result that is too small grows at its end.
+        options["output_padding"] = [extra + max(-each, 0) for extra, each in zip(options["output_padding"], excess)]
     return ctx.op(al.conv_transpose, x, weights, bias, **options)
 
 
-@handles("MaxPool")
+@HANDLERS.register("MaxPool")
 def _max_pool(
     ctx: ImportContext,
     x: Value,
     *,
-    kernel_shape: Any,
+    kernel_shape: list[int],
     auto_pad: str = "NOTSET",
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+    dilations: list[int] | None = None,
     ceil_mode: int = 0,
     storage_order: int = 0,
 ) -> Any:
-    options = _window_options(auto_pad, pads, strides, dilations) | {
-        "ceil_mode": ceil_mode,
-        "indices": ctx.output_count > 1,
-    }
-    pooled = ctx.op(al.max_pool, x, kernel_shape, **options)
-    if ctx.output_count < 2 or not storage_order:
+    options = _window_options(auto_pad, pads, strides, dilations)
+    with_indices = ctx.output_count > 1
+    pooled = ctx.op(al.max_pool, x, kernel_shape, ceil_mode=ceil_mode, indices=with_indices, **options)
+    if not with_indices or not storage_order:
         return pooled
-    turned = (
-        np.arange(x.spec.size).reshape(*x.shape[:2], *x.shape[:1:-1]).transpose(0, 1, *range(x.spec.ndim - 1, 1, -1))
-    )
-    return pooled[0], ctx.op(al.gather, turned.ravel(), pooled[1])
+    # A table turns each row-major index into the column-major one.
+    values, indices = pooled
+    column_major = np.arange(x.spec.size).reshape(*x.shape[:2], *reversed(x.shape[2:]))
+    table = column_major.transpose(0, 1, *reversed(range(2, x.spec.ndim))).ravel()
+    return values, ctx.op(al.gather, table, indices)
 
 
-@handles("AveragePool")
+@HANDLERS.register("AveragePool")
 def _average_pool(
     ctx: ImportContext,
     x: Value,
     *,
-    kernel_shape: Any,
+    kernel_shape: list[int],
     auto_pad: str = "NOTSET",
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+    dilations: list[int] | None = None,
     ceil_mode: int = 0,
     count_include_pad: int = 0,
 ) -> Any:
@@ -146,11 +152,13 @@ def _average_pool(
 
 
 def _moments(ctx: ImportContext, x: Value, axes: list[int]) -> tuple[Value, Value]:
+    """Returns the mean and the variance along these axes, which are kept."""
     mean = ctx.op(al.reduce, x, "mean", axes=axes, keepdims=True)
-    return mean, ctx.op(al.reduce, ctx.op(al.power, ctx.op(al.subtract, x, mean), 2), "mean", axes=axes, keepdims=True)
+    squares = ctx.op(al.power, ctx.op(al.subtract, x, mean), 2)
+    return mean, ctx.op(al.reduce, squares, "mean", axes=axes, keepdims=True)
 
 
-@handles("BatchNormalization")
+@HANDLERS.register("BatchNormalization")
 def _batch_norm(
     ctx: ImportContext,
     x: Value,
@@ -164,16 +172,20 @@ def _batch_norm(
     training_mode: int = 0,
 ) -> Any:
     images = ctx.reshape(x, (*x.shape, 1)) if x.spec.ndim == 1 else x
-    used, running = [mean, variance], []
+    statistics = [mean, variance]
+    running_statistics = []
     if training_mode:
-        used = [ctx.reshape(each, mean.shape) for each in _moments(ctx, images, [0, *range(2, images.spec.ndim)])]
-        running = [
-            ctx.op(al.add_weighted, *pair, alpha=momentum, beta=1 - momentum) for pair in zip((mean, variance), used)
+        moments = _moments(ctx, images, [0, *range(2, images.spec.ndim)])
+        statistics = [ctx.reshape(each, mean.shape) for each in moments]
+        running_statistics = [
+            ctx.op(al.add_weighted, old, new, alpha=momentum, beta=1 - momentum)
+            for old, new in zip((mean, variance), statistics)
         ]
-    return [ctx.reshape(ctx.op(al.batch_norm, images, scale, bias, *used, epsilon=epsilon), x.shape), *running]
+    normalized = ctx.op(al.batch_norm, images, scale, bias, *statistics, epsilon=epsilon)
+    return [ctx.reshape(normalized, x.shape), *running_statistics]
 
 
-@handles("LayerNormalization")
+@HANDLERS.register("LayerNormalization")
 def _layer_norm(
     ctx: ImportContext,
     x: Value,
@@ -186,7 +198,7 @@ def _layer_norm(
 ) -> Any:
     if al.layer_norm.validate(x, scale, bias, axis=axis, target="reference"):
         result = ctx.op(al.layer_norm, x, scale, bias, axis=axis, epsilon=epsilon)
-    else:  # they may differ from row to row
+    else:  # ONNX broadcasts the scale and the bias, so they may differ from row to row.
         result = ctx.op(al.multiply, ctx.op(al.layer_norm, x, axis=axis, epsilon=epsilon), scale)
         result = result if bias is None else ctx.op(al.add, result, bias)
     if ctx.output_count == 1:
@@ -195,38 +207,42 @@ def _layer_norm(
     return result, mean, ctx.op(al.reciprocal, ctx.op(al.sqrt, ctx.op(al.add, variance, epsilon)))
 
 
-def _softmax(log: bool) -> Callable[..., Any]:
-    def translate(ctx: ImportContext, x: Value, *, axis: int | None = None) -> Any:
-        axis = checks.axis("axis", (1 if ctx.opset < 13 else -1) if axis is None else axis, x.spec.ndim)
-        if ctx.opset >= 13 or math.prod(x.shape[axis + 1 :]) == 1:
+def _softmax(log: bool) -> Handler:
+    def handle(ctx: ImportContext, x: Value, *, axis: int | None = None) -> Any:
+        # Before opset 13, it works on all the axes from `axis` on, as if they were one.
+        flattens = ctx.opset < 13
+        if axis is None:
+            axis = 1 if flattens else -1
+        axis = checks.axis("axis", axis, x.spec.ndim)
+        if not flattens or math.prod(x.shape[axis + 1 :]) == 1:
             return ctx.op(al.softmax, x, axis, log=log)
         return ctx.reshape(ctx.op(al.softmax, flatten(ctx, x, axis=axis), log=log), x.shape)
 
-    return translate
+    return handle
 
 
 HANDLERS.update(Softmax=_softmax(log=False), LogSoftmax=_softmax(log=True))
 
 
-@handles("Dropout")
+@HANDLERS.register("Dropout")
 def _dropout(
     ctx: ImportContext,
     x: Value,
-    chance: Value | None = None,
+    ratio_input: Value | None = None,
     training: Value | None = None,
     *,
     ratio: float = 0.5,
     seed: int = 0,
 ) -> Any:
-    if ctx.as_scalar(training, False) and ctx.as_scalar(chance, ratio):
+    if ctx.as_scalar(training, False) and ctx.as_scalar(ratio_input, ratio):
         raise ValidationError("Dropout in training mode is not supported: export the model for inference")
-    return [
-        x,
-        *(ctx.op(al.fill, x.shape, "bool" if ctx.opset > 9 else x.dtype.name, 1) for _ in range(ctx.output_count - 1)),
-    ][:2]
+    if ctx.output_count < 2:
+        return x
+    mask_dtype = "bool" if ctx.opset > 9 else x.dtype.name
+    return x, ctx.op(al.fill, x.shape, mask_dtype, 1)
 
 
-@handles("GridSample")
+@HANDLERS.register("GridSample")
 def _grid_sample(
     ctx: ImportContext,
     x: Value,
@@ -236,22 +252,20 @@ def _grid_sample(
     padding_mode: str = "zeros",
     align_corners: int = 0,
 ) -> Any:
-    return ctx.op(
-        al.grid_sample, x, grid, mode=mode.removeprefix("bi"), border=padding_mode, align_corners=align_corners
-    )
+    mode = mode.removeprefix("bi")  # Before opset 20, the modes were "bilinear" and "bicubic".
+    return ctx.op(al.grid_sample, x, grid, mode=mode, border=padding_mode, align_corners=align_corners)
 
 
-@handles("Col2Im")
+@HANDLERS.register("Col2Im")
 def _col2im(
     ctx: ImportContext,
     x: Value,
     shape: Value,
     size: Value,
     *,
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+    dilations: list[int] | None = None,
 ) -> Any:
-    return ctx.op(
-        al.col2im, x, ctx.as_list(shape), ctx.as_list(size), **_window_options("NOTSET", pads, strides, dilations)
-    )
+    image_shape, block_shape = ctx.as_list(shape), ctx.as_list(size)
+    return ctx.op(al.col2im, x, image_shape, block_shape, **_window_options("NOTSET", pads, strides, dilations))

@@ -1,6 +1,8 @@
-"""Formulas that exporters write out node by node, recognised as their last node is translated.
+"""Recognises formulas that exporters write out node by node, when their last node is imported.
 
-The nodes before it stay in the graph, for the debugger to show, and are dropped if nothing else reads them.
+The earlier nodes stay in the graph, for the debugger to show, and are dropped if nothing else reads them. Each `match_`
+function takes the operands of a binary node, which are values or numbers. It returns the value of one operator that
+computes the whole formula, or None.
 """
 
 import math
@@ -12,88 +14,123 @@ from ..._graphs.ir import Value
 from .._importer import ImportContext
 
 
-def _is(value: Any, number: float) -> bool:
-    return isinstance(value, float) and math.isclose(value, number, rel_tol=1e-6)
+def match_multiply(ctx: ImportContext, a: Any, b: Any) -> Value | None:
+    """Matches swish, hard swish, GELU, or the scale of a layer normalisation."""
+    for first, second in ((a, b), (b, a)):
+        activation = _match_gated_activation(ctx, first, second)
+        if activation is not None:
+            return activation
+        scaled = _extend_layer_norm(ctx, first, second, "scale")
+        if scaled is not None:
+            return scaled
+    return None
 
 
-def _beside(call: dict[str, Any], number: float) -> Any:
-    """The other operand of a sum or a product with this number."""
-    return next((call[other] for own, other in ("ab", "ba") if _is(call.get(own), number)), None)
+def match_add(ctx: ImportContext, a: Any, b: Any) -> Value | None:
+    """Matches the bias of a layer normalisation."""
+    biased = _extend_layer_norm(ctx, a, b, "bias")
+    return _extend_layer_norm(ctx, b, a, "bias") if biased is None else biased
 
 
-def _is_normal_distribution_doubled(ctx: ImportContext, value: Any, x: Value) -> bool:
-    argument = ctx.match(_beside(ctx.match(value, al.add), 1), al.erf).get("src")
+def match_subtract(ctx: ImportContext, a: Any, b: Any) -> Value | None:
+    """Matches log softmax: `a - log(sum(exp(a)))`, where `a = x - max(x)`.
+
+    Step by step, that would round the logarithm of a near certainty to 0.
+    """
+    shift = ctx.match(a, al.subtract)
+    exponentials, axis = _match_reduction(ctx, ctx.match(b, al.log).get("src"), "sum")
+    if not shift or ctx.match(exponentials, al.exp).get("src") is not a:
+        return None
+    x = shift["a"]
+    if _match_reduction(ctx, shift["b"], "max") != (x, axis):
+        return None
+    return ctx.op(al.softmax, x, axis, log=True)
+
+
+def match_divide(ctx: ImportContext, a: Any, b: Any) -> Value | None:
+    """Matches layer normalisation on the last axis: `a / sqrt(mean(a ** 2) + epsilon)`, where `a = x - mean(x)`."""
+    centering = ctx.match(a, al.subtract)
+    radicand = ctx.match(ctx.match(b, al.sqrt).get("src"), al.add)
+    if not centering or not radicand:
+        return None
+    x, epsilon = centering["a"], radicand["b"]
+    if not (isinstance(epsilon, float) and 0 <= epsilon < math.inf):
+        return None
+    squares, axis = _match_reduction(ctx, radicand["a"], "mean")
+    if not _is_square_of(ctx, squares, a) or axis != a.spec.ndim - 1:
+        return None
+    if _match_reduction(ctx, centering["b"], "mean") != (x, axis):
+        return None
+    return ctx.op(al.layer_norm, x, epsilon=epsilon)
+
+
+def _is_close(operand: object, number: float) -> bool:
+    return isinstance(operand, float) and math.isclose(operand, number, rel_tol=1e-6)
+
+
+def _other_operand(arguments: dict[str, Any], number: float) -> Any:
+    """Returns the other operand of a sum or a product that has this number as one, or None."""
+    if _is_close(arguments.get("a"), number):
+        return arguments["b"]
+    if _is_close(arguments.get("b"), number):
+        return arguments["a"]
+    return None
+
+
+def _is_square_of(ctx: ImportContext, value: object, x: Value) -> bool:
+    power = ctx.match(value, al.power)
+    if power.get("a") is x and _is_close(power["b"], 2):
+        return True
+    product = ctx.match(value, al.multiply)
+    return product.get("a") is x and product.get("b") is x
+
+
+def _is_twice_normal_cdf(ctx: ImportContext, value: object, x: Value) -> bool:
+    """Returns whether a value is `1 + erf(x / sqrt(2))`."""
+    erf = _other_operand(ctx.match(value, al.add), 1)
+    argument = ctx.match(erf, al.erf).get("src")
     quotient = ctx.match(argument, al.divide)
-    return (quotient.get("a") is x and _is(quotient["b"], 2**0.5)) or _beside(
-        ctx.match(argument, al.multiply), 0.5**0.5
-    ) is x
+    if quotient.get("a") is x and _is_close(quotient["b"], 2**0.5):
+        return True
+    return _other_operand(ctx.match(argument, al.multiply), 0.5**0.5) is x
 
 
-def _activation(ctx: ImportContext, x: Any, other: Any) -> Value | None:
-    if ctx.match(other, al.sigmoid).get("src") is x:
+def _match_gated_activation(ctx: ImportContext, x: Any, gate: Any) -> Value | None:
+    """Matches `x * gate` as swish, hard swish or GELU."""
+    if ctx.match(gate, al.sigmoid).get("src") is x:
         return ctx.op(al.swish, x)
-    gate = ctx.match(other, al.hard_sigmoid)
-    if gate.get("src") is x and _is(gate["alpha"], 1 / 6) and _is(gate["beta"], 0.5):
+    hard_sigmoid = ctx.match(gate, al.hard_sigmoid)
+    if (
+        hard_sigmoid.get("src") is x
+        and _is_close(hard_sigmoid["alpha"], 1 / 6)
+        and _is_close(hard_sigmoid["beta"], 0.5)
+    ):
         return ctx.op(al.hard_swish, x)
-    inner = ctx.match(other, al.multiply)
-    factors = [x, inner.get("a"), inner.get("b")]
-    if inner and len(rest := [each for each in factors if not _is(each, 0.5)]) == 2:
-        for src, doubled in (rest, rest[::-1]):
-            if isinstance(src, Value) and _is_normal_distribution_doubled(ctx, doubled, src):
+    # GELU is the product of 0.5, its source and twice the normal distribution function, in any order.
+    product = ctx.match(gate, al.multiply)
+    if not product:
+        return None
+    factors = [each for each in (x, product.get("a"), product.get("b")) if not _is_close(each, 0.5)]
+    if len(factors) == 2:
+        for src, twice_cdf in (factors, factors[::-1]):
+            if isinstance(src, Value) and _is_twice_normal_cdf(ctx, twice_cdf, src):
                 return ctx.op(al.gelu, src)
     return None
 
 
-def _extended_norm(ctx: ImportContext, norm: Any, vector: Any, role: str) -> Value | None:
-    given = ctx.match(norm, al.layer_norm)
-    if not given or given.get(role) is not None or given.get("bias") is not None or not isinstance(vector, Value):
+def _extend_layer_norm(ctx: ImportContext, norm: Any, vector: Any, role: str) -> Value | None:
+    """Returns the layer normalisation `norm` with a constant vector as its "scale" or "bias", if it can take one."""
+    arguments = ctx.match(norm, al.layer_norm)
+    if not arguments or arguments.get(role) is not None or arguments.get("bias") is not None:
         return None
-    fits = vector.constant and vector.spec == al.Spec(norm.shape[-1:], "float32")
-    return ctx.op(al.layer_norm, **given | {role: vector}) if fits else None
+    if not isinstance(vector, Value) or not vector.constant or vector.spec != al.Spec(norm.shape[-1:], "float32"):
+        return None
+    return ctx.op(al.layer_norm, **(arguments | {role: vector}))
 
 
-def match_multiply(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Swish, hard swish, GELU, or a layer normalisation's scale."""
-    found = (
-        match for pair in ((a, b), (b, a)) for match in (_activation(ctx, *pair), _extended_norm(ctx, *pair, "scale"))
-    )
-    return next((match for match in found if match is not None), None)
-
-
-def match_add(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """A layer normalisation's bias."""
-    found = (_extended_norm(ctx, *pair, "bias") for pair in ((a, b), (b, a)))
-    return next((match for match in found if match is not None), None)
-
-
-def _reduced(ctx: ImportContext, value: Any, operation: str) -> tuple[Any, int]:
-    """What this is a reduction of, along one axis that stays, and that axis."""
-    given = ctx.match(value, al.reduce)
-    if given.get("operation") == operation and given["keepdims"] and len(given["axes"] or ()) == 1:
-        return given["src"], given["axes"][0] % value.spec.ndim
+def _match_reduction(ctx: ImportContext, value: Any, operation: str) -> tuple[Value | None, int]:
+    """Returns the source and the axis of a reduction along one axis that is kept, or (None, -1)."""
+    arguments = ctx.match(value, al.reduce)
+    if arguments.get("operation") == operation and arguments["keepdims"] and len(arguments["axes"] or ()) == 1:
+        return arguments["src"], arguments["axes"][0] % value.spec.ndim
     return None, -1
-
-
-def match_subtract(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Log softmax, which step by step would round the logarithm of a near certainty to 0."""
-    lowered, (powers, axis) = ctx.match(a, al.subtract), _reduced(ctx, ctx.match(b, al.log).get("src"), "sum")
-    if (
-        lowered
-        and ctx.match(powers, al.exp).get("src") is a
-        and _reduced(ctx, lowered["b"], "max") == (lowered["a"], axis)
-    ):
-        return ctx.op(al.softmax, lowered["a"], axis, log=True)
-    return None
-
-
-def match_divide(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Layer normalisation."""
-    centred, softened = ctx.match(a, al.subtract), ctx.match(ctx.match(b, al.sqrt).get("src"), al.add)
-    if not (centred and softened and isinstance(softened["b"], float) and 0 <= softened["b"] < math.inf):
-        return None
-    squares, axis = _reduced(ctx, softened["a"], "mean")
-    power, square = ctx.match(squares, al.power), ctx.match(squares, al.multiply)
-    is_square = (power.get("a") is a and _is(power["b"], 2)) or square.get("a") is square.get("b") is a
-    if is_square and axis == a.spec.ndim - 1 and _reduced(ctx, centred["b"], "mean") == (centred["a"], axis):
-        return ctx.op(al.layer_norm, centred["a"], epsilon=softened["b"])
-    return None
