@@ -1,4 +1,4 @@
-"""What `anylane.debug` is made of."""
+"""The debugger, recordings, kernel checkers and reports behind `anylane.debug`."""
 
 from .._hardware.numpy_guard import require_usable_numpy
 

@@ -1,5 +1,6 @@
 """Runs a graph one node at a time, unoptimised, keeping every value."""
 
+import os
 import pdb
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 from .._base.errors import Error, ValidationError
 from .._base.files import replacing
 from .._core.arguments import spec_of
+from .._core.declaration import Declaration
 from .._core.lowering import missing_backend, require_backend
 from .._graphs.compiled import bind_inputs
 from .._graphs.graph import Graph, ir_of
-from .._graphs.ir import Node
+from .._graphs.ir import Node, Value
 from .._runtimes.spec import describe
 from .._runtimes.targets import resolve
 from ..cpu_variants.variants import VARIANTS
@@ -22,7 +24,7 @@ from .records import NodeRecord, Stop
 
 
 class Debugger:
-    """One run of a graph, which needs no change. `inputs` are its arrays by name.
+    """Steps through one run of a graph, which needs no change for it. `inputs` are its arrays by name.
 
     `debugger[name]` reads the value of that name: an input, a constant, a node that has run, or an output. Assigning to
     it replaces the value, and makes the nodes that depend on it pending again.
@@ -46,23 +48,18 @@ class Debugger:
         stop_on_unwritten: bool = True,
     ) -> None:
         self._graph = ir_of(graph)
-        self._stops = {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
+        self._stops_on = {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
         self._nodes = {node.name: node for node in self._graph.verify()}
-        self._inputs = {value: np.array(array) for value, array in bind_inputs(self._graph.inputs, (), inputs).items()}
-        self._values = {v: v.constant.array for v in self._graph.values.values() if v.constant} | self._inputs
+        inputs_by_value = bind_inputs(self._graph.inputs, (), inputs)
+        self._inputs = {value: np.array(array) for value, array in inputs_by_value.items()}
+        constants = {value: value.constant.array for value in self._graph.values.values() if value.constant}
+        self._values = constants | self._inputs
         self._breakpoints: set[str] = set()
         self._conditions: list[Callable[..., Any]] = []
         self._paused_before: str | None = None
-        self.nodes: dict[str, NodeRecord] = {}  # each node's state, in running order
-        for name, node in self._nodes.items():
-            try:
-                reads, writes = (tuple(value.name for value in values) for values in (node.arrays, node.outputs))
-                self.nodes[name] = NodeRecord(
-                    name, node.declaration.name, node.source, node.resolve_target(target), reads, writes
-                )
-            except Error as error:
-                raise node.annotate_error(error) from None
-        self._pending = dict.fromkeys(reversed(self._nodes))  # the next is last
+        # Each node's state, in running order.
+        self.nodes: dict[str, NodeRecord] = {name: _new_record(node, target) for name, node in self._nodes.items()}
+        self._pending = dict.fromkeys(reversed(self._nodes))  # The last of these runs next.
 
     def __getitem__(self, name: str) -> np.ndarray:
         value = self._find_value(name)
@@ -74,21 +71,17 @@ class Debugger:
 
     def __setitem__(self, name: str, array: Any) -> None:
         value = self._find_value(name)
-        self[name]  # a value that is still to be computed would be overwritten
-        if (spec := spec_of(name, array)) != value.spec:
+        if value not in self._values:  # Its node would overwrite it.
+            raise ValidationError(f"{name!r} has not been computed yet")
+        spec = spec_of(name, array)
+        if spec != value.spec:
             raise ValidationError(f"{name}: expected {describe(value.spec)}, got {describe(spec)}")
-        self._values[value], stale = np.array(array), {value}
-        for node in self._nodes.values():
-            if stale.intersection(node.arrays):
-                stale.update(node.outputs)
-                self.nodes[node.name].status, self.nodes[node.name].detail = "pending", ""
-                for output in node.outputs:
-                    self._values.pop(output, None)
-        self._pending = {n: None for n in reversed(self._nodes) if self.nodes[n].status in ("pending", "failed")}
+        self._values[value] = np.array(array)
+        self._invalidate_readers(value)
 
     @property
     def outputs(self) -> dict[str, np.ndarray]:
-        """Those that have been computed."""
+        """The graph's outputs that have been computed."""
         return {name: self._values[value] for name, value in self._graph.outputs.items() if value in self._values}
 
     def break_at(self, node: str) -> None:
@@ -100,7 +93,7 @@ class Debugger:
         self._conditions.append(condition)
 
     def step(self) -> Stop:
-        """Runs the next node. One that failed stays the next."""
+        """Runs the next node. If it fails, it stays the next."""
         if not self._pending:
             return Stop("finished")
         name = next(reversed(self._pending))
@@ -109,38 +102,32 @@ class Debugger:
         try:
             outcome = probing.run(node.declaration, record.target, self._input_arrays(node))
         except Error as error:
-            record.status, record.detail = "failed", str(error)
+            record.status = "failed"
+            record.detail = str(error)
             return Stop("failed", record, record.detail)
         del self._pending[name]
         self._values.update(zip(node.outputs, outcome.results))
-        record.status, record.detail, record.kernels, record.seconds = "done", "", outcome.kernels, outcome.seconds
-
-        nan = probing.first_fault([np.asarray(result != result) for result in outcome.results], "are NaN")
-        inherited = (
-            [value.name for value in node.arrays if (self._values[value] != self._values[value]).any()] if nan else []
-        )
-        if any(self.nodes[v.node.name].status == "nan" for v in node.arrays if v.node and v.name in inherited):
-            record.status, record.detail, nan = "nan", f"NaN from {inherited[0]!r}", None  # only the first is a stop
-        for status, fault in (("unwritten", outcome.unwritten), ("nan", nan)):
-            if fault:
-                record.status = status
-                record.detail = fault.text + (f"; its input {inherited[0]!r} has NaN too" if inherited else "")
-                if self._stops[status]:
-                    return Stop(status, record, record.detail, fault.element)
+        record.status = "done"
+        record.detail = ""
+        record.kernels = outcome.kernels
+        record.seconds = outcome.seconds
+        if stop := self._record_faults(node, outcome):
+            return stop
         met = any(condition(record, *(self[value.name] for value in node.outputs)) for condition in self._conditions)
         return Stop("condition" if met else "step", record)
 
     def run(self) -> Stop:
-        """Goes on to the next breakpoint or fault, or to the end."""
+        """Runs on to the next breakpoint or fault, or to the end."""
         while True:
             upcoming = next(reversed(self._pending), None)
             if upcoming in self._breakpoints and upcoming != self._paused_before:
                 self._paused_before = upcoming
                 return Stop("breakpoint", self.nodes[upcoming])
-            if (stop := self.step()).reason != "step":
+            stop = self.step()
+            if stop.reason != "step":
                 return stop
 
-    def save(self, node: str, path: Any) -> None:
+    def save(self, node: str, path: str | os.PathLike[str]) -> None:
         """Writes a node, its inputs, and its results if it has run, for `anylane debug` or `replay`."""
         found = self._find_node(node)
         results = [self._values[value] for value in found.outputs if value in self._values]
@@ -162,25 +149,58 @@ class Debugger:
         self._interpret(node, pdb.Pdb().runcall)
 
     def oclgrind(self, node: str) -> list[Finding]:
-        """Runs a node's OpenCL kernel under Oclgrind: bad accesses, races and uninitialised values, by source line."""
+        """Runs a node's OpenCL kernel under Oclgrind, and reports bad accesses, races and uninitialised values."""
         return oclgrind.check(*self._oclgrind_job(node))
 
     def step_work_item(self, node: str, work_item: Sequence[int], commands: Iterable[str] | None = None) -> str:
         """Opens Oclgrind's debugger on one work-item. Given `commands`, it runs them and returns what was printed."""
         return oclgrind.step(*self._oclgrind_job(node), work_item, commands)
 
-    def report(self, path: Any, *, against: str | None = None) -> None:
+    def report(self, path: str | os.PathLike[str], *, against: str | None = None) -> None:
         """Writes the run so far as one HTML file. With `against`, it also draws the differences from that target."""
         page = report_page(self, against)
         with replacing(path) as file:
             file.write(page)
 
-    def trace(self, path: Any) -> None:
+    def trace(self, path: str | os.PathLike[str]) -> None:
         """Writes the nodes' times in Chrome's trace format, for Perfetto or chrome://tracing."""
         with replacing(path) as file:
             file.write(report.chrome_trace(list(self.nodes.values())).encode())
 
-    def _find_value(self, name: str) -> Any:
+    def _invalidate_readers(self, changed: Value) -> None:
+        """Makes every node that depends on a value pending again, and drops its results."""
+        stale = {changed}
+        for node in self._nodes.values():
+            if stale.intersection(node.arrays):
+                stale.update(node.outputs)
+                self.nodes[node.name].status = "pending"
+                self.nodes[node.name].detail = ""
+                for output in node.outputs:
+                    self._values.pop(output, None)
+        self._pending = dict.fromkeys(
+            name for name in reversed(self._nodes) if self.nodes[name].status in ("pending", "failed")
+        )
+
+    def _record_faults(self, node: Node, outcome: probing.Outcome) -> Stop | None:
+        """Notes unwritten elements and NaN in a node's record, and returns a stop for the first that asks for one."""
+        record = self.nodes[node.name]
+        nan = probing.first_fault([np.isnan(result) for result in outcome.results], "are NaN")
+        nan_inputs = [value for value in node.arrays if np.isnan(self._values[value]).any()] if nan else []
+        if any(value.node and self.nodes[value.node.name].status == "nan" for value in nan_inputs):
+            record.status = "nan"
+            record.detail = f"NaN from {nan_inputs[0].name!r}"
+            nan = None  # Only the first node with NaN is a stop.
+        for status, fault in (("unwritten", outcome.unwritten), ("nan", nan)):
+            if fault:
+                record.status = status
+                record.detail = fault.text
+                if nan_inputs:
+                    record.detail += f"; its input {nan_inputs[0].name!r} has NaN too"
+                if self._stops_on[status]:
+                    return Stop(status, record, record.detail, fault.element)
+        return None
+
+    def _find_value(self, name: str) -> Value:
         value = self._graph.values.get(name, self._graph.outputs.get(name))
         if value is None:
             raise ValidationError(f"the graph has no value {name!r}")
@@ -196,30 +216,43 @@ class Debugger:
             raise ValidationError(f"node {node.name!r} needs {missing[0]!r}: break_at it, and run, first")
         return [None if value is None else self._values[value] for value in node.inputs]
 
-    def _oclgrind_job(self, name: str) -> tuple[Any, list[Any]]:
+    def _oclgrind_job(self, name: str) -> tuple[Declaration, list[Any]]:
         node = self._find_node(name)
         require_backend(node.declaration, "opencl")
         return node.declaration, self._input_arrays(node)
 
-    def _interpret(self, name: str, *call: Any) -> None:
+    def _interpret(self, name: str, call: Callable[..., Any] | None = None) -> None:
         from .interpreter import Interpreter
 
-        node, target = self._find_node(name), self.nodes[name].target
+        node = self._find_node(name)
+        target = self.nodes[name].target
         outs = [np.zeros(value.shape, value.dtype) for value in node.outputs]
-        build = Interpreter(target if target in VARIANTS else resolve("cpu"), *call)
+        build = Interpreter(target if target in VARIANTS else resolve("cpu"), call)
         probing.run_into(node.declaration, build, self._input_arrays(node), outs)
 
-    def _compare_node(self, name: str, target: str) -> tuple[list[np.ndarray], probing.Fault | None] | None:
-        """A node's results on another target, from the same inputs, and their first difference, if it can run."""
-        node, target = self._nodes[name], resolve(target)
+    def _compare_node(self, name: str, target: str) -> probing.Comparison | None:
+        """Runs a node on another target from the same inputs, unless it is pending or has no kernel there."""
+        node = self._nodes[name]
+        target = resolve(target)
         if name in self._pending or missing_backend(node.declaration, target):
             return None
         arrays = self._input_arrays(node)
-        results = probing.run(node.declaration, target, arrays).results
+        theirs = probing.run(node.declaration, target, arrays).results
+        ours = [self._values[value] for value in node.outputs]
         # Each of two compiled targets may be a whole tolerance from the reference.
         slack = 1 if "reference" in (target, self.nodes[name].target) else 2
-        ours = [self._values[value] for value in node.outputs]
-        return results, probing.difference(ours, results, slack * np.asarray(node.declaration.tolerance(*arrays)))
+        tolerance = slack * np.asarray(node.declaration.tolerance(*arrays))
+        return probing.Comparison(theirs, probing.difference(ours, theirs, tolerance))
+
+
+def _new_record(node: Node, target: str | None) -> NodeRecord:
+    try:
+        resolved = node.resolve_target(target)
+    except Error as error:
+        raise node.annotate_error(error) from None
+    inputs = tuple(value.name for value in node.arrays)
+    outputs = tuple(value.name for value in node.outputs)
+    return NodeRecord(node.name, node.declaration.name, node.source, resolved, inputs, outputs)
 
 
 def report_page(debugger: Debugger, against: str | None) -> bytes:
@@ -240,18 +273,19 @@ def compare(graph: Graph, inputs: Mapping[str, Any], first: str, second: str) ->
     while (stop := debugger.step()).node is not None:
         if stop.reason == "failed":
             return stop
-        if (other := debugger._compare_node(stop.node.name, second)) and (fault := other[1]):
-            return Stop("differs", stop.node, f"{fault.text} on {second}", fault.element)
+        comparison = debugger._compare_node(stop.node.name, second)
+        if comparison and comparison.fault:
+            return Stop("differs", stop.node, f"{comparison.fault.text} on {second}", comparison.fault.element)
     return None
 
 
 def single_node_graph(recorded: recording.Recording) -> tuple[Graph, dict[str, np.ndarray]]:
+    """Returns a graph of a recording's one node, and the inputs to run it on."""
     graph = Graph()
     inputs = {f"{recorded.node}:input{n}": array for n, array in enumerate(recorded.inputs) if array is not None}
     values = iter([graph.input(name, array.shape, array.dtype) for name, array in inputs.items()])
-    node = ir_of(graph).add_node(
-        recorded.declaration, [None if each is None else next(values) for each in recorded.inputs]
-    )
+    operands = [None if array is None else next(values) for array in recorded.inputs]
+    node = ir_of(graph).add_node(recorded.declaration, operands)
     node.source = recorded.source
     if node.name != recorded.node:
         node.outputs[0].named(recorded.node)
@@ -260,7 +294,7 @@ def single_node_graph(recorded: recording.Recording) -> tuple[Graph, dict[str, n
     return graph, inputs
 
 
-def replay(path: Any, target: str | None = None, *, trusted: bool = False) -> Debugger:
+def replay(path: str | os.PathLike[str], target: str | None = None, *, trusted: bool = False) -> Debugger:
     """Returns a debugger for the one node in a recording.
 
     A recording of an `OpenCLKernel` holds source, which runs with this process's rights. It opens only if `trusted`.

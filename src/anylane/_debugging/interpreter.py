@@ -12,17 +12,22 @@ from .._runtimes.cpu.builder import CpuBuilder, Kernel
 from .._runtimes.operand import Constant, Operand, Temporary
 from ..cpu_variants.simd import ops
 
-_LAYER = (ops.__file__, __file__, os.path.dirname(np.__file__))
+_VECTOR_LAYER_PATHS = (ops.__file__, __file__, os.path.dirname(np.__file__))
+
+
+def _call_directly(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 class Interpreter(CpuBuilder):
-    """Takes dense arrays, and `outs`. `call(function, *arguments)` calls each kernel, as `pdb.runcall` does."""
+    """A CPU builder that compiles nothing. Its programs need dense arrays, and `outs` for their results.
 
-    def __init__(
-        self, target: str, call: Callable[..., Any] = lambda function, *arguments: function(*arguments)
-    ) -> None:
+    Each kernel is called through `call(function, *arguments)`, which may be `pdb.runcall`.
+    """
+
+    def __init__(self, target: str, call: Callable[..., Any] | None = None) -> None:
         super().__init__(target)
-        self._call = call
+        self._call = call or _call_directly
         self._calls: list[tuple[Kernel, int, tuple[Any, ...]]] = []
 
     def scratch(self, count: int, dtype: Any) -> Any:
@@ -38,35 +43,40 @@ class Interpreter(CpuBuilder):
 
 class _Interpreted(Program):
     def __init__(self, build: Interpreter) -> None:
-        self._build, self.kernels = build, tuple(build.kernels)
+        self._build = build
+        self.kernels = tuple(build.kernels)
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         assert outs is not None
-        memory: dict[Any, np.ndarray] = dict(enumerate([*arrays, *outs]))
+        memory: dict[Any, np.ndarray] = dict(enumerate([*arrays, *outs]))  # by buffer
 
-        def value(argument: Any) -> Any:
+        def resolve(argument: Any) -> Any:
+            """Returns what a compiled kernel would get for an argument."""
             if isinstance(argument, Operand):
-                buffer = argument.buffer
-                if buffer not in memory:
-                    assert isinstance(buffer, Constant | Temporary)
-                    memory[buffer] = (
-                        buffer.array if isinstance(buffer, Constant) else np.zeros(-(-buffer.size // 8), np.int64)
-                    )
+                if argument.buffer not in memory:
+                    memory[argument.buffer] = _materialize(argument.buffer)
                 dtype = np.uint8 if argument.dtype == bool else argument.dtype
-                return ops.Pointer(memory[buffer].reshape(-1).view(dtype), argument.offset)
+                return ops.Pointer(memory[argument.buffer].reshape(-1).view(dtype), argument.offset)
             if isinstance(argument, tuple):
-                return type(argument)(*map(value, argument))
+                return type(argument)(*map(resolve, argument))
             return np.float32(argument) if isinstance(argument, float | np.floating) else int(argument)
 
         with np.errstate(all="ignore"):
             for kernel, items, arguments in self._build._calls:
-                self._build._call(
-                    getattr(kernel.function, "py_func", kernel.function), 0, items, *map(value, arguments)
-                )
+                function = getattr(kernel.function, "py_func", kernel.function)
+                self._build._call(function, 0, items, *map(resolve, arguments))
         return outs
 
 
+def _materialize(buffer: object) -> np.ndarray:
+    """Returns the memory for a buffer that is neither an argument nor a result."""
+    if isinstance(buffer, Constant):
+        return buffer.array
+    assert isinstance(buffer, Temporary)
+    return np.zeros(-(-buffer.size // 8), np.int64)  # Whole words can be viewed as any type.
+
+
 def faulting_line(error: BaseException) -> traceback.FrameSummary:
-    """The innermost line outside the vector layer."""
+    """Returns the innermost frame of an error's traceback that is outside the vector layer."""
     frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if not frame.filename.startswith(_LAYER)][-1]
+    return [frame for frame in frames if not frame.filename.startswith(_VECTOR_LAYER_PATHS)][-1]

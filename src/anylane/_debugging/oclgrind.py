@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from .._base.errors import ResourceError, TargetUnavailable
 from .._core.declaration import Declaration
 from .._hardware import child
 
-_CHILD = """
+_CHILD_SCRIPT = """
 import pickle, sys
 sys.path[:] = sys.argv[2:]
 from anylane._core.lowering import input_positions, lower
@@ -26,6 +25,7 @@ arrays = [array for array in inputs if array is not None]
 lower(declaration, "opencl", input_positions(inputs), arrays, None).run(arrays, None)
 """
 
+# The words in Oclgrind's messages that identify each kind of finding.
 _KINDS = {
     "Invalid write": "invalid write",
     "Invalid read": "invalid read",
@@ -35,7 +35,10 @@ _KINDS = {
 
 
 class Finding(NamedTuple):
-    """`kind` is "invalid read", "invalid write", "race", "uninitialised", "out of bounds" or "error"."""
+    """A fault that a checker found on one line of a kernel.
+
+    `kind` is "invalid read", "invalid write", "race", "uninitialised", "out of bounds" or "error".
+    """
 
     kind: str
     message: str
@@ -45,22 +48,27 @@ class Finding(NamedTuple):
     times: int = 1
 
     def __str__(self) -> str:
-        item = "" if self.work_item is None else f", work-item {self.work_item}"
-        return f"{self.file}:{self.line}: {self.message}{item}" + f" ({self.times} times)" * (self.times > 1)
+        text = f"{self.file}:{self.line}: {self.message}"
+        if self.work_item is not None:
+            text += f", work-item {self.work_item}"
+        if self.times > 1:
+            text += f" ({self.times} times)"
+        return text
 
 
 @contextlib.contextmanager
-def _command(declaration: Declaration, inputs: Sequence[Any]) -> Iterator[tuple[str, list[str], dict[str, str]]]:
-    """Oclgrind, the command for it to run, and its environment."""
-    import cloudpickle  # which also carries a declaration that lives in a script or a notebook
+def _prepare_job(declaration: Declaration, inputs: Sequence[Any]) -> Iterator[tuple[str, list[str], dict[str, str]]]:
+    """Writes a node to a temporary folder, and yields Oclgrind's path, the command for it, and the environment."""
+    import cloudpickle  # Unlike pickle, it carries a declaration that lives in a script or a notebook.
 
     program = shutil.which("oclgrind")
     if program is None or not child.can_start():
         raise TargetUnavailable("Oclgrind cannot be started: it needs a plain Python, and the oclgrind package")
     with tempfile.TemporaryDirectory(prefix="anylane-") as folder:
-        with open(job := os.path.join(folder, "job"), "wb") as file:
+        job = os.path.join(folder, "job")
+        with open(job, "wb") as file:
             cloudpickle.dump((declaration, list(inputs)), file)
-        command = [sys.executable, "-c", _CHILD, job, *map(str, sys.path)]
+        command = [sys.executable, "-c", _CHILD_SCRIPT, job, *map(str, sys.path)]
         yield program, command, os.environ | {"PYOPENCL_NO_CACHE": "1", "ANYLANE_CACHE_DIR": folder}
 
 
@@ -68,33 +76,40 @@ def _source_file(name: str) -> str:
     """Restores a file's path. The compiler cuts off whichever folders it shares with the working directory."""
     if os.path.isfile(name):
         return name
-    paths = (str(folder / name) for folder in Path.cwd().parents)
-    return "<source>" if name == "input.cl" else next(filter(os.path.isfile, paths), name)
+    if name == "input.cl":
+        return "<source>"
+    candidates = (str(folder / name) for folder in Path.cwd().parents)
+    return next(filter(os.path.isfile, candidates), name)
+
+
+def _parse_report(report: str) -> Finding:
+    message = re.sub(r" (at|to) \w+ memory address 0x\w+", "", report.splitlines()[0])
+    kind = next((kind for words, kind in _KINDS.items() if words in message), "error")
+    location = re.search(r"At line (\d+)(?: \(column \d+\))? of (.*):", report)
+    file, line = (_source_file(location[2]), int(location[1])) if location else ("<source>", 0)
+    global_id = re.search(r"Global\(([\d,]+)\)", report)
+    work_item = tuple(map(int, global_id[1].split(","))) if global_id else None
+    return Finding(kind, report if kind == "error" else message, file, line, work_item)
 
 
 def parse(log: str) -> list[Finding]:
-    """One finding for each kind on each line. A report starts with a line that is not indented."""
-    firsts: dict[tuple[Any, ...], Finding] = {}
-    counts: Counter[tuple[Any, ...]] = Counter()
+    """Returns one finding for each kind of fault on each source line of Oclgrind's log."""
+    findings: dict[tuple[str, str, int], Finding] = {}
+    # A report starts with a line that is not indented.
     for report in re.findall(r"(?m)^\S.*(?:\n\t.*)+|^OCLGRIND FATAL.*\n.*", log):
-        message = re.sub(r" (at|to) \w+ memory address 0x\w+", "", report.splitlines()[0])
-        kind = next((kind for words, kind in _KINDS.items() if words in message), "error")
-        place, item = (
-            re.search(r"At line (\d+)(?: \(column \d+\))? of (.*):", report),
-            re.search(r"Global\(([\d,]+)\)", report),
-        )
-        file, line = (_source_file(place[2]), int(place[1])) if place else ("<source>", 0)
-        work_item = tuple(map(int, item[1].split(","))) if item else None
-        firsts.setdefault(
-            (kind, file, line), Finding(kind, report if kind == "error" else message, file, line, work_item)
-        )
-        counts[kind, file, line] += 1
-    return [finding._replace(times=counts[key]) for key, finding in firsts.items()]
+        finding = _parse_report(report)
+        key = finding.kind, finding.file, finding.line
+        first = findings.get(key)
+        findings[key] = finding if first is None else first._replace(times=first.times + 1)
+    return list(findings.values())
 
 
 def check(declaration: Declaration, inputs: Sequence[Any]) -> list[Finding]:
-    """Oclgrind exits with 0 whatever it finds. The kernel's own printing passes through."""
-    with _command(declaration, inputs) as (program, command, environment):
+    """Runs a node under Oclgrind, and returns the findings in its log. What the kernel prints passes through.
+
+    Oclgrind exits with 0 whatever it finds, so any other status means that the kernel did not run.
+    """
+    with _prepare_job(declaration, inputs) as (program, command, environment):
         log = os.path.join(environment["ANYLANE_CACHE_DIR"], "log")
         flags = ["--data-races", "--uninitialized", "--log", log]
         sys.stdout.flush()
@@ -108,9 +123,12 @@ def check(declaration: Declaration, inputs: Sequence[Any]) -> list[Finding]:
 def step(
     declaration: Declaration, inputs: Sequence[Any], work_item: Sequence[int], commands: Iterable[str] | None
 ) -> str:
-    """Oclgrind's own debugger, on one work-item. Without `commands` it is the user's to drive, through stdin."""
+    """Opens Oclgrind's own debugger on one work-item, and returns what `commands` printed.
+
+    Without `commands`, the user drives it through stdin.
+    """
     select = "workitem " + " ".join(str(int(index)) for index in work_item)
-    with _command(declaration, inputs) as (program, command, environment):
+    with _prepare_job(declaration, inputs) as (program, command, environment):
         output = None if commands is None else subprocess.PIPE
         options: dict[str, Any] = {
             "stdin": subprocess.PIPE,

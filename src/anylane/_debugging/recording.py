@@ -1,4 +1,4 @@
-"""A node and its inputs in a file, to be run again elsewhere.
+"""Saves a node and its inputs to a file, and loads them to run it again elsewhere.
 
 Version 2 is an uncompressed .npz. Its member `recording` is UTF-8 JSON with `version`, `node`, `source`, `target`,
 `status`, `operator`, `arguments`, and `inputs` and `results`, which name the other members. Nothing in it is pickled,
@@ -26,7 +26,7 @@ from .._runtimes.spec import Spec
 from .records import NodeRecord
 
 VERSION = 2
-_MAX_DEPTH = 16
+_MAX_DEPTH = 16  # of nested arguments
 _VERSION_1_DEFAULTS: dict[str, dict[str, Any]] = {
     "fast_corners": {"max_corners": 10_000},
     "harris_corners": {"max_corners": 1000},
@@ -38,6 +38,8 @@ _VERSION_1_DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 class Recording(NamedTuple):
+    """The content of a recording, with its declaration made again."""
+
     node: str
     source: str
     target: str
@@ -48,6 +50,7 @@ class Recording(NamedTuple):
 
 
 def _encode(value: Any) -> Any:
+    """Returns an argument as JSON data. All but plain scalars become `{kind: [items]}`."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, Spec):
@@ -76,7 +79,9 @@ def _decode(value: Any, depth: int = 0) -> Any:
     if kind == "bytes":
         return bytes.fromhex(*items)
     items = [_decode(item, depth + 1) for item in items]
-    return items if kind == "list" else tuple(items) if kind == "tuple" else WRAPPERS[kind](*items)
+    if kind == "list":
+        return items
+    return tuple(items) if kind == "tuple" else WRAPPERS[kind](*items)
 
 
 def save(
@@ -101,7 +106,10 @@ def save(
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    """Stored members cannot be larger than their file, and a header may not claim more than its member."""
+    """Reads one array of an archive without trusting its header.
+
+    That bounds the memory: a stored member cannot be larger than its file, and its header may not claim more data.
+    """
     info = archive.getinfo(f"{name}.npy")
     if info.compress_type != zipfile.ZIP_STORED:
         raise ValueError("it is compressed")
@@ -114,45 +122,47 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
 
 
-def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
-    found = json.loads(_read_member(archive, "recording").tobytes())
-    if (version := found["version"]) not in (1, VERSION):
-        raise ValidationError(f"it has version {version!r}, and this anylane reads up to {VERSION}: upgrade anylane")
-    arguments = {name: _decode(value) for name, value in found["arguments"].items()}
-    if version == 1:
-        arguments = _VERSION_1_DEFAULTS.get(found["operator"], {}) | arguments
-    inputs = [None if name is None else _read_member(archive, name) for name in found["inputs"]]
-    results = [_read_member(archive, name) for name in found["results"]]
-    declaration: Declaration
-    if found["operator"] == "OpenCLKernel":
-        if not trusted:
-            raise ValidationError(
-                "it holds OpenCL source, which can run as native code. If you trust whoever made it, "
-                "give --trust, or trusted=True"
-            )
-        declaration = KernelCall(**arguments)
-        inner = [getattr(argument, "array", argument) for argument in declaration.arguments]
-        specs = [each.spec for each in inner if isinstance(each, Read)]
-    else:
-        operator = find(found["operator"])
-        declaration, specs = (
-            operator.schema.declare(operator.schema.bind((), arguments)),
-            operator.schema.inputs(arguments),
+def _declare(operator_name: str, arguments: dict[str, Any], trusted: bool) -> tuple[Declaration, list[Spec | None]]:
+    """Returns the declaration of a recorded call, and the specs that its inputs must have."""
+    if operator_name != "OpenCLKernel":
+        schema = find(operator_name).schema
+        return schema.declare(schema.bind((), arguments)), schema.inputs(arguments)
+    if not trusted:
+        raise ValidationError(
+            "it holds OpenCL source, which can run as native code. If you trust whoever made it, "
+            "give --trust, or trusted=True"
         )
-    if version == 1 and found["operator"] == "reduce":
+    call = KernelCall(**arguments)
+    unwrapped = [getattr(argument, "array", argument) for argument in call.arguments]
+    return call, [each.spec for each in unwrapped if isinstance(each, Read)]
+
+
+def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
+    description = json.loads(_read_member(archive, "recording").tobytes())
+    version = description["version"]
+    if version not in (1, VERSION):
+        raise ValidationError(f"it has version {version!r}, and this anylane reads up to {VERSION}: upgrade anylane")
+    arguments = {name: _decode(value) for name, value in description["arguments"].items()}
+    if version == 1:
+        arguments = _VERSION_1_DEFAULTS.get(description["operator"], {}) | arguments
+    inputs = [None if name is None else _read_member(archive, name) for name in description["inputs"]]
+    results = [_read_member(archive, name) for name in description["results"]]
+    declaration, specs = _declare(description["operator"], arguments, trusted)
+    if version == 1 and description["operator"] == "reduce":
         results = [result.astype(spec.dtype) for result, spec in zip(results, declaration.outputs)]
     described = [None if array is None else Spec(array.shape, array.dtype) for array in (*inputs, *results)]
     if described != [*specs, *declaration.outputs[: len(results)]]:
         raise ValueError("its arrays do not match its node")
-    node, source, target, status = (str(found[key]) for key in ("node", "source", "target", "status"))
+    node, source, target, status = (str(description[key]) for key in ("node", "source", "target", "status"))
     return Recording(node, source, target, status, declaration, inputs, results)
 
 
 def load(path: Any, trusted: bool) -> Recording:
+    """Reads a recording. One that holds OpenCL source is refused unless it is `trusted`."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, trusted)
     except (Error, FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise ValidationError(f"cannot replay {path}: {getattr(error, 'strerror', None) or error}") from None
-    except Exception as error:  # a damaged archive can raise nearly anything
+    except Exception as error:  # A damaged archive can raise nearly anything.
         raise ValidationError(f"cannot replay {path}: it is damaged, or not a recording ({error})") from None

@@ -1,4 +1,4 @@
-"""What the debugger tells."""
+"""The records through which the debugger reports on a run."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from .._runtimes.base import KernelInfo
 
 @dataclass
 class NodeRecord:
-    """`status` is "pending", "done", "nan", "unwritten" or "failed"."""
+    """The state of one node in a run. `status` is "pending", "done", "nan", "unwritten" or "failed"."""
 
     name: str
     operator: str
@@ -23,7 +23,10 @@ class NodeRecord:
 
 @dataclass(frozen=True)
 class Stop:
-    """`reason` is "step", "breakpoint", "condition", "nan", "unwritten", "failed", "differs" or "finished"."""
+    """Why and where the debugger stopped.
+
+    `reason` is "step", "breakpoint", "condition", "nan", "unwritten", "failed", "differs" or "finished".
+    """
 
     reason: str
     node: NodeRecord | None = None
@@ -31,5 +34,9 @@ class Stop:
     index: tuple[int, ...] | None = None  # of the first element at fault
 
     def __str__(self) -> str:
-        place = "" if self.node is None else f" at node {self.node.name!r} ({self.node.source}, on {self.node.target})"
-        return f"{self.reason}{place}" + f": {self.detail}" * bool(self.detail)
+        text = self.reason
+        if self.node is not None:
+            text += f" at node {self.node.name!r} ({self.node.source}, on {self.node.target})"
+        if self.detail:
+            text += f": {self.detail}"
+        return text

@@ -1,17 +1,24 @@
-"""A run as one HTML page, or as a Chrome trace. Every name goes through `escape`, and the page allows no script."""
+"""Formats a run as one HTML page, or as a Chrome trace.
+
+Names may come from a model, so every one goes through `escape`, and the page allows no script.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import Any
 
 import numpy as np
 
 from . import pictures
+from .probing import Comparison
 from .records import NodeRecord
 
-_WIDTH, _HEIGHT, _GAP = 190, 44, 26
+# The size of a node's box and the space between boxes, in pixels.
+_WIDTH = 190
+_HEIGHT = 44
+_GAP = 26
+_MAX_LABEL = 24  # characters
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>anylane run</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -35,11 +42,22 @@ text { font-size: 13px } text + text { font-size: 11px; fill: #566072 }
 
 
 def _label(text: str) -> str:
-    return escape(text if len(text) <= 24 else text[:23] + "…")
+    return escape(text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…")
+
+
+def _draw_edge(source: tuple[int, int], destination: tuple[int, int]) -> str:
+    """Draws a curve from the bottom of one box to the top of another, each given by its top left corner."""
+    x0, y0 = source[0] + _WIDTH // 2, source[1] + _HEIGHT
+    x1, y1 = destination[0] + _WIDTH // 2, destination[1]
+    swing = 0.85 * _WIDTH if y1 - y0 > _GAP else 0.0  # An edge that skips rows goes around the nodes in between.
+    return f'<path d="M{x0},{y0} C{x0 + swing},{y0 + _GAP} {x1 + swing},{y1 - _GAP} {x1},{y1}"/>'
 
 
 def _draw_graph(records: Sequence[NodeRecord], states: Sequence[str]) -> str:
-    """Each node one row below the lowest that feeds it, and as near under the leftmost as there is room."""
+    """Draws the graph as SVG.
+
+    Each node is one row below the lowest that feeds it, in the first free column from the leftmost that does.
+    """
     positions: dict[str, tuple[int, int]] = {}
     taken: set[tuple[int, int]] = set()
     edges, boxes = [], []
@@ -51,22 +69,20 @@ def _draw_graph(records: Sequence[NodeRecord], states: Sequence[str]) -> str:
             x += _WIDTH + _GAP
         taken.add((x, y))
         positions |= dict.fromkeys(record.outputs, (x, y))
-        for left, top in sources:
-            swing = _WIDTH * 0.85 * (y - top > _HEIGHT + _GAP)  # around the nodes in between
-            start, end = (left + _WIDTH // 2, top + _HEIGHT), (x + _WIDTH // 2, y)
-            bends = f"{start[0] + swing},{start[1] + _GAP} {end[0] + swing},{end[1] - _GAP}"
-            edges.append(f'<path d="M{start[0]},{start[1]} C{bends} {end[0]},{end[1]}"/>')
+        edges += [_draw_edge(source, (x, y)) for source in sources]
         note = "input" if state == "input" else f"{record.target}, {state}, {record.seconds * 1e3:.3f} ms"
         boxes.append(
             f'<a href="#n{number}" class="{state}"><rect x="{x}" y="{y}" width="{_WIDTH}" height="{_HEIGHT}" rx="5"/>'
             f'<text x="{x + 8}" y="{y + 18}">{_label(record.name)}</text>'
             f'<text x="{x + 8}" y="{y + 35}">{escape(note)}</text></a>'
         )
-    width, height = max(x for x, _ in taken) + _WIDTH + 2 * _GAP, max(y for _, y in taken) + _HEIGHT + 4
+    width = max(x for x, _ in taken) + _WIDTH + 2 * _GAP
+    height = max(y for _, y in taken) + _HEIGHT + 4
     return f'<nav><svg width="{width}" height="{height}">{"".join(edges + boxes)}</svg></nav>'
 
 
 def _figures(name: str, array: np.ndarray) -> str:
+    """Returns the thumbnail and the histogram of one value."""
     caption = escape(f"{name}: {array.dtype.name} {array.shape}")
     if not array.size:
         return f"<figure><figcaption>{caption}</figcaption></figure>"
@@ -79,27 +95,34 @@ def _figures(name: str, array: np.ndarray) -> str:
     )
 
 
+def _node_facts(record: NodeRecord, state: str, total_seconds: float) -> str:
+    """Returns a line about a node's call, and a bar for its share of the time."""
+    call = f"{record.operator}({', '.join(record.inputs)}) at {record.source} · {state} on {record.target}"
+    kernels = ", ".join(kernel.name for kernel in record.kernels) or "none"
+    return (
+        f"<small>{escape(call)} · kernels: {escape(kernels)} · {record.seconds * 1e3:.3f} ms</small>"
+        f'<div class="time" style="width: {100 * record.seconds / (total_seconds or 1):.1f}%"></div>'
+    )
+
+
 def page(
     nodes: Sequence[NodeRecord],
     values: Mapping[str, np.ndarray],
     inputs: Sequence[str],
     against: str | None,
-    others: Mapping[str, Any],
+    comparisons: Mapping[str, Comparison | None],
 ) -> str:
-    """`others` has, by node, its results on the target `against` and their first difference."""
-    records = [*(NodeRecord(name, "", "", "", (), (name,), "input") for name in inputs), *nodes]
-    total, states, sections = sum(record.seconds for record in nodes), [], []
+    """Returns the HTML for a run. `comparisons` has, by node, what the target `against` gave."""
+    input_records = [NodeRecord(name, "", "", "", (), (name,), "input") for name in inputs]
+    records = [*input_records, *nodes]
+    total = sum(record.seconds for record in nodes)
+    states, sections = [], []
     for number, record in enumerate(records):
-        theirs, fault = others.get(record.name) or ([], None)
-        states.append("differs" if fault and record.status == "done" else record.status)
+        theirs, fault = comparisons.get(record.name) or Comparison([], None)
+        state = "differs" if fault and record.status == "done" else record.status
         parts = [f"<h2>{escape(record.name)}</h2>"]
         if record.status != "input":
-            kernels = ", ".join(kernel.name for kernel in record.kernels) or "none"
-            facts = (
-                f"{record.operator}({', '.join(record.inputs)}) at {record.source} · {states[-1]} on {record.target}"
-            )
-            parts.append(f"<small>{escape(facts)} · kernels: {escape(kernels)} · {record.seconds * 1e3:.3f} ms</small>")
-            parts.append(f'<div class="time" style="width: {100 * record.seconds / (total or 1):.1f}%"></div>')
+            parts.append(_node_facts(record, state, total))
         problems = filter(None, [record.detail, fault and f"{fault.text} on {against}"])
         parts += [f'<p class="problem">{escape(problem)}</p>' for problem in problems]
         parts += [_figures(name, values[name]) for name in record.outputs if name in values]
@@ -107,14 +130,15 @@ def page(
             picture = pictures.difference(values[record.outputs[fault.output]], theirs[fault.output])
             caption = escape(f"difference from {against}")
             parts.append(f'<figure><img alt="difference" src="{picture}"><figcaption>{caption}</figcaption></figure>')
-        sections.append(f'<section id="n{number}" class="{states[-1]}">{"".join(parts)}</section>')
+        states.append(state)
+        sections.append(f'<section id="n{number}" class="{state}">{"".join(parts)}</section>')
     tally = ", ".join(f"{count} {state}" for state, count in Counter(states[len(inputs) :]).items())
     header = f"<header><h1>anylane run</h1><p>Nodes: {tally}. {total * 1e3:.3f} ms, unfused.</p></header>"
     return f"{_HEAD}{header}<main>{_draw_graph(records, states)}<article>{''.join(sections)}</article></main></html>"
 
 
 def chrome_trace(nodes: Sequence[NodeRecord]) -> str:
-    """A track for each target, with the nodes end to end."""
+    """Returns the JSON for a trace that has a track for each target, and the nodes end to end."""
     tracks = {target: n for n, target in enumerate(dict.fromkeys(record.target for record in nodes))}
     events = [{"ph": "M", "name": "thread_name", "pid": 0, "tid": n, "args": {"name": t}} for t, n in tracks.items()]
     start = 0.0
