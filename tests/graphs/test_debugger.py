@@ -17,6 +17,7 @@ import anylane as al
 from anylane._commands.main import main
 from anylane._debugging import probing
 from anylane._debugging.interpreter import Interpreter
+from anylane._debugging.recording import load
 from anylane.debug import Debugger, compare, replay
 from support import faults
 from support.declared import OPERATORS, as_tuple, by_size
@@ -224,8 +225,6 @@ def test_a_damaged_recording_gets_one_line(recording, capsys):
 
 
 def test_no_damage_crashes_the_reader_of_recordings(recording):
-    from anylane._debugging.recording import load
-
     good, rng, opened = recording.read_bytes(), np.random.default_rng(0), 0
     junk = [None, -1, 1e99, "x", [], [[0]], {}, {"Spec": [[10**30], "uint8"]}, {"array": [[1], "O"]}, {"bytes": [0]}]
     for turn in range(400):
@@ -269,10 +268,10 @@ def test_the_report_and_the_trace(report):
 
 @linux_only
 def test_in_a_browser_a_name_stays_text(report, tmp_path):
-
     flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-sync"]
     flags += ["--disable-component-update", "--disable-quic", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
     command = [require_program("chromium"), *flags, "--dump-dom", report.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     assert "<title>anylane run</title>" in dom and "<script" not in dom

@@ -1,4 +1,4 @@
-"""Graphs: the eager result however they are optimised and placed, and clear errors."""
+"""Graphs give the eager result however they are optimised and wherever they run, and their errors are clear."""
 
 import itertools
 import tracemalloc
@@ -116,9 +116,9 @@ def test_a_long_chain_needs_no_more_memory(fuse):
     assert sizes == [2 * 256] * 2
 
 
-@pytest.mark.parametrize("side", [500, 5000])
-def test_repeated_runs_allocate_only_their_outputs(side):
-    g, image = al.Graph(), np.zeros((side, side), np.uint8)
+@pytest.mark.parametrize("size", [500, 5000])
+def test_repeated_runs_allocate_only_their_outputs(size):
+    g, image = al.Graph(), np.zeros((size, size), np.uint8)
     x = g.input("x", image.shape, "uint8")
     g.output("y", al.resize(al.transpose(al.transpose(x)), (8, 8)))
     compiled = g.compile()

@@ -17,17 +17,17 @@ def _small_tiles(monkeypatch):
     monkeypatch.setattr(tiled_images, "TILE_BYTES", 2000)
 
 
-def compiled(work, image, **options):
-    """Checked against the same calls, one by one."""
+def compile_and_check(work, image, **options):
+    """Compiles `work` as a graph, checks it against the same calls made one by one, and returns it."""
     graph = al.Graph()
     for index, value in enumerate(as_tuple(work(graph.input("x", image.shape, image.dtype)))):
         graph.output(str(index), value)
-    made = graph.compile(**options)
+    result = graph.compile(**options)
     for threads in (3, 1):
         al.set_num_threads(threads)
-        for got, expected in zip(made(image).values(), as_tuple(work(image)), strict=True):
+        for got, expected in zip(result(image).values(), as_tuple(work(image)), strict=True):
             assert_array_equal(got, expected, strict=True)
-    return made
+    return result
 
 
 def noise(*shape):
@@ -38,13 +38,13 @@ def test_a_camera_pipeline_is_one_step_with_little_memory(target):
     y, x = np.indices((200, 90), np.float32)
 
     def edges(frame):
-        grey = al.convert_color(al.remap(frame, x * 1.1 - 3, y + x / 9), "rgb", "gray")
-        return al.sobel(al.gaussian_blur(grey, 5), 3)
+        gray = al.convert_color(al.remap(frame, x * 1.1 - 3, y + x / 9), "rgb", "gray")
+        return al.sobel(al.gaussian_blur(gray, 5), 3)
 
     if target == "reference":
-        assert len(compiled(edges, noise(200, 90, 3)).nodes) == 4
+        assert len(compile_and_check(edges, noise(200, 90, 3)).nodes) == 4
         return
-    chain, apart = (compiled(edges, noise(200, 90, 3), fuse=fuse) for fuse in (True, False))
+    chain, apart = (compile_and_check(edges, noise(200, 90, 3), fuse=fuse) for fuse in (True, False))
     if target != "opencl":
         assert list(chain.nodes) == ["remap_1+convert_color_1+gaussian_blur_1+sobel_1"]
         assert 0 < chain.intermediate_bytes < apart.intermediate_bytes / 10
@@ -60,10 +60,10 @@ def test_converting_before_a_resize(name, shape, height):
             small = al.resize(al.convert_color(frame, name, "rgb"), (height, 96), sampling="top_left", **options)
             return al.multiply(al.subtract(al.convert_depth(small, "float32"), np.float32([1, 2, 3])), 0.5)
 
-        made = compiled(prepared, noise(*shape))
+        result = compile_and_check(prepared, noise(*shape))
         if height == 23 and border != "wrap" and shape[1] == 70:
-            assert len(made.nodes) == 1
-    apart = compiled(lambda x: al.resize(al.convert_color(x, name, "rgb"), (1, 9)), noise(*shape))
+            assert len(result.nodes) == 1
+    apart = compile_and_check(lambda x: al.resize(al.convert_color(x, name, "rgb"), (1, 9)), noise(*shape))
     assert apart.intermediate_bytes <= 2 * 70 * 3 + 64
 
 
@@ -117,7 +117,7 @@ def test_random_chains_with_scalar_or_empty_results(seed, monkeypatch):
             x = step(x)
         return LAST_STEPS[seed % len(LAST_STEPS)](x)
 
-    assert any("+" in name for name in compiled(work, noise(480, 640)).nodes)
+    assert any("+" in name for name in compile_and_check(work, noise(480, 640)).nodes)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -126,10 +126,14 @@ def test_random_chains(seed):
     steps, tapped = [_random_step(rng) for _ in range(rng.integers(2, 7))], rng.integers(12)
 
     def work(x):
-        made = [x := step(x) for step in steps]
-        return (x, *made[:-1][tapped : tapped + 1])
+        results = []
+        for step in steps:
+            x = step(x)
+            results.append(x)
+        return (x, results[tapped]) if tapped < len(steps) - 1 else x
 
-    compiled(work, noise(int(rng.integers(20, 150)), 70, *[3][: seed % 2]))
+    height = int(rng.integers(20, 150))
+    compile_and_check(work, noise(height, 70, 3) if seed % 2 else noise(height, 70))
 
 
 @pytest.mark.parametrize(
@@ -147,7 +151,7 @@ def test_random_chains(seed):
     ],
 )
 def test_other_operators_join_or_stay_apart(middle):
-    compiled(lambda x: al.copy(al.maximum(middle(al.gaussian_blur(x, 3)), 1)), noise(90, 70))
+    compile_and_check(lambda x: al.copy(al.maximum(middle(al.gaussian_blur(x, 3)), 1)), noise(90, 70))
 
 
 def rise_range(begin, end, src, dst, width):
@@ -171,4 +175,6 @@ def rise(declared):
 @pytest.mark.parametrize(("declared", "nodes"), [(True, 1), (False, 3)])
 def test_an_extension_joins_by_declaring_its_border(declared, nodes):
     extension = rise(declared)
-    assert len(compiled(lambda x: al.dilate(extension(al.gaussian_blur(x, 3)), 3), noise(90, 70)).nodes) == nodes
+    assert (
+        len(compile_and_check(lambda x: al.dilate(extension(al.gaussian_blur(x, 3)), 3), noise(90, 70)).nodes) == nodes
+    )

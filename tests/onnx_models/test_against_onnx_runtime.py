@@ -1,4 +1,4 @@
-"""The layers' references, against ONNX Runtime with random attributes, and against OpenVINO's detection layers."""
+"""The layers' references agree with ONNX Runtime when the attributes are random."""
 
 import numpy as np
 import pytest
@@ -10,11 +10,11 @@ from anylane.onnx import InferenceSession
 from support.networks import Net, peer
 
 
-def ints(rng, low, high, count):
+def random_ints(rng, low, high, count):
     return rng.integers(low, high + 1, count).tolist()
 
 
-def padding(rng, sizes):
+def random_padding(rng, sizes):
     automatic = rng.choice(["NOTSET"] * 4 + ["VALID", "SAME_UPPER", "SAME_LOWER"])
     if automatic == "NOTSET":
         return {"pads": [int(rng.integers(size)) for size in sizes * 2]}
@@ -22,21 +22,21 @@ def padding(rng, sizes):
 
 
 def conv(net, rng, x, axes, kind="Conv"):
-    sizes, groups = ints(rng, 1, 3, axes), int(rng.choice([1, 2, 6]))
-    options = {"strides": ints(rng, 1, 3, axes), "group": groups} | padding(rng, sizes)
-    options |= {"dilations": ints(rng, 1, 2, axes)} if "pads" in options else {}
+    sizes, groups = random_ints(rng, 1, 3, axes), int(rng.choice([1, 2, 6]))
+    options = {"strides": random_ints(rng, 1, 3, axes), "group": groups} | random_padding(rng, sizes)
+    options |= {"dilations": random_ints(rng, 1, 2, axes)} if "pads" in options else {}
     if kind == "Conv":
         return net.Conv(x, random_tensor(rng, 12, 6 // groups, *sizes), random_tensor(rng, 12), **options)
     if "pads" in options:
         options["output_padding"] = [int(rng.integers(stride)) for stride in options["strides"]]
-    else:  # with a smaller window ONNX Runtime leaves the end off
+    else:  # With a window smaller than the stride, ONNX Runtime leaves the end off.
         sizes = list(map(max, sizes, options["strides"]))
     return net.ConvTranspose(x, random_tensor(rng, 6, 2, *sizes), random_tensor(rng, 2 * groups), **options)
 
 
 def pool(net, rng, x, axes, kind):
-    sizes = ints(rng, 2, 3, axes)
-    options = {"kernel_shape": sizes, "strides": ints(rng, 1, 2, axes)} | padding(rng, sizes)
+    sizes = random_ints(rng, 2, 3, axes)
+    options = {"kernel_shape": sizes, "strides": random_ints(rng, 1, 2, axes)} | random_padding(rng, sizes)
     options |= {"ceil_mode": int(rng.integers(2))} if "pads" in options else {}
     if kind == "MaxPool":
         return net.MaxPool(x, outputs=2, storage_order=int(rng.integers(2)), **options)
@@ -55,7 +55,8 @@ def resize(net, rng, x, axes):
 
 def old_resize(net, rng, x, axes):
     net.opset = int(rng.choice([9, 10]))
-    scales = np.float32([1, 1, *rng.choice([2, 4, 1.25] + [0.4] * (net.opset == 10), axes)])
+    factors = [2, 4, 1.25, 0.4] if net.opset == 10 else [2, 4, 1.25]  # Upsample cannot shrink.
+    scales = np.float32([1, 1, *rng.choice(factors, axes)])
     return (net.Resize if net.opset == 10 else net.Upsample)(x, scales, mode=rng.choice(["nearest", "linear"][:axes]))
 
 
@@ -65,12 +66,11 @@ def grid_sample(net, rng, x, axes):
         "padding_mode": rng.choice(["zeros", "border", "reflection"]),
     }
     x = x if axes == 2 else net.Unsqueeze(x, [2])
-    reach = (
-        1 if tuple(options.values()) == ("bicubic", "border") else 3
-    )  # beyond that it differs from PyTorch, and from us
+    # For this pair, ONNX Runtime differs from PyTorch and from anylane outside the image.
+    extent = 1 if (options["mode"], options["padding_mode"]) == ("bicubic", "border") else 3
     return net.GridSample(
         x,
-        random_tensor(rng, 2, 4, 5, 2) * np.float32(reach * 0.85),
+        random_tensor(rng, 2, 4, 5, 2) * np.float32(extent * 0.85),
         align_corners=int(rng.integers(2)) * (axes == 2),
         **options,
     )
@@ -88,10 +88,10 @@ def roi_align(net, rng, x, axes):
 
 
 def old_forms(net, rng, x, axes):
-    """Attributes that later opsets made into inputs."""
+    """Uses the attributes that later opsets made into inputs."""
     net.opset = 9
     x = net.Slice(
-        net.Pad(x, pads=ints(rng, 0, 2, 2 * axes + 4), mode=rng.choice(["edge", "constant"]), value=0.5),
+        net.Pad(x, pads=random_ints(rng, 0, 2, 2 * axes + 4), mode=rng.choice(["edge", "constant"]), value=0.5),
         starts=[1],
         ends=[99],
         axes=[2],
@@ -104,7 +104,9 @@ def old_forms(net, rng, x, axes):
 
 
 def slices(net, rng, x, axes):
-    return net.Slice(x, ints(rng, -20, 20, 2), ints(rng, -20, 20, 2), [-1, 1], rng.choice([-3, -1, 1, 2], 2))
+    return net.Slice(
+        x, random_ints(rng, -20, 20, 2), random_ints(rng, -20, 20, 2), [-1, 1], rng.choice([-3, -1, 1, 2], 2)
+    )
 
 
 MAKERS = {
@@ -119,7 +121,7 @@ MAKERS = {
 def test_against_onnx_runtime(name):
     for seed in range(60):
         net, rng, axes = Net(opset=19), np.random.default_rng(seed), 1 + (seed % 3 > 0)
-        feed = {"x": random_tensor(rng, 2, 6, *ints(rng, 9, 14, axes))}
+        feed = {"x": random_tensor(rng, 2, 6, *random_ints(rng, 9, 14, axes))}
         outputs = MAKERS[name](net, rng, net.input("x", feed["x"].shape), axes)
         model = net.model(*([outputs] if isinstance(outputs, str) else outputs))
         for got, expected in zip(

@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -24,7 +25,7 @@ Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather Pad Tile E
 Size Range Constant ConstantOfShape Identity Resize GridSample RoiAlign NonMaxSuppression Col2Im GatherND
 GatherElements IsNaN Swish
 Upsample"""
-ORDINARY = {
+SUPPORTED_TYPES = {
     getattr(onnx.TensorProto, name) for name in ("FLOAT", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64")
 }
 REFUSED_USES = {
@@ -47,11 +48,10 @@ def as_arrays(values):
     return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
 
 
-def stored(case):
-    """Older releases of onnx keep the cases in files."""
+def load_case(case):
+    """Returns a case's model and data sets, which older releases of onnx keep in files."""
     if case.model is not None:
         return case.model, case.data_sets
-    from pathlib import Path
 
     def tensors(folder, kind):
         return (
@@ -62,8 +62,8 @@ def stored(case):
     return onnx.load(Path(case.model_dir) / "model.onnx"), sets
 
 
-def lacking(model):
-    """The names of what a refusal must mention."""
+def unsupported_names(model):
+    """Returns the operators and types that a refusal must mention."""
     graph, names = model.graph, {node.op_type for node in model.graph.node} - set(REQUIRED.split())
     values = [each.type for each in (*graph.input, *graph.output)]
     types = {each.tensor_type.elem_type for each in values if each.HasField("tensor_type")}
@@ -73,7 +73,7 @@ def lacking(model):
                 a.i if a.name == "to" else a.t.data_type for a in node.attribute if a.name == "to" or a.HasField("t")
             }
     names |= {each.WhichOneof("value").replace("_", " ") for each in values if not each.HasField("tensor_type")}
-    return names | {f"type {onnx.TensorProto.DataType.Name(each).lower()}" for each in types - ORDINARY}
+    return names | {f"type {onnx.TensorProto.DataType.Name(each).lower()}" for each in types - SUPPORTED_TYPES}
 
 
 def refused_use(case):
@@ -81,7 +81,7 @@ def refused_use(case):
 
 
 def check(case, target):
-    model, data_sets = stored(case)
+    model, data_sets = load_case(case)
     prepared = backend.prepare(model, target=target)
     for inputs, outputs in data_sets:
         for got, expected in zip(prepared.run(as_arrays(inputs)), as_arrays(outputs), strict=True):
@@ -94,11 +94,11 @@ def check(case, target):
 
 @functools.cache
 def supported():
-    return [case for case in cases() if not lacking(stored(case)[0]) and not refused_use(case)]
+    return [case for case in cases() if not unsupported_names(load_case(case)[0]) and not refused_use(case)]
 
 
-def is_mistaken(case):
-    """Before 1.24, onnx itself had these wrong."""
+def is_wrong_upstream(case):
+    """Returns whether the case is one that onnx itself had wrong before 1.24."""
     return not IS_RECENT and re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name)
 
 
@@ -108,8 +108,9 @@ def test_supported_cases_pass(target, part):
     if target == "opencl":
         require_target(target)
     assert supported()
-    failures, each = [], -(-len(supported()) // PARTS)
-    for case in itertools.filterfalse(is_mistaken, supported()[part * each :][:each]):
+    failures = []
+    per_part = -(-len(supported()) // PARTS)
+    for case in itertools.filterfalse(is_wrong_upstream, supported()[part * per_part : (part + 1) * per_part]):
         try:
             check(case, target)
         except (AssertionError, al.Error) as error:
@@ -127,4 +128,4 @@ def test_every_other_case_is_refused_by_name():
     for case in (case for case in cases() if case.name not in names):
         with pytest.raises(al.ValidationError, match=refused_use(case)) as refusal:
             check(case, "reference")
-        assert all(name in str(refusal.value) for name in lacking(stored(case)[0])), case.name
+        assert all(name in str(refusal.value) for name in unsupported_names(load_case(case)[0])), case.name

@@ -14,7 +14,10 @@ BOUND = 1e-4  # of the largest output's magnitude
 
 
 def check(model, feed=None, everywhere=True):
-    """In one test, so that the model is made once. Returns the last session."""
+    """Checks every target in one test, so that the model is made once.
+
+    Returns the last session, the feed, and ONNX Runtime's first output.
+    """
     require_target("opencl")
     compiled = [target for target in al.targets() if target in (*NATIVE, "opencl")]
     expected = None
@@ -49,10 +52,8 @@ def test_resnet(depth):
 
 
 def test_minilm():
-    path, names = (
-        networks.from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-        ["input_ids", "attention_mask", "token_type_ids"],
-    )
+    path = networks.from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    names = ["input_ids", "attention_mask", "token_type_ids"]
     check(path, tokens(names, 1, 1), everywhere=False)
     session, feed, _ = check(path, tokens(names, 3, 37))
     assert kernels(session, feed).count("layer_norm") == 13
@@ -92,10 +93,8 @@ def test_a_camera_frame_is_classified_in_one_graph(target, monkeypatch):
     if target in ("sse2", "sse4", "reference"):
         pytest.skip("the pieces are tested there")
     rgb = al.resize(networks.skimage.data.coffee(), (240, 360))
-    frame, maps = (
-        al.convert_color(rgb, "rgb", "nv12"),
-        al.undistort_maps([[300, 0, 180], [0, 300, 120], [0, 0, 1]], [-0.1], (240, 360)),
-    )
+    frame = al.convert_color(rgb, "rgb", "nv12")
+    maps = al.undistort_maps([[300, 0, 180], [0, 300, 120], [0, 0, 1]], [-0.1], (240, 360))
     mean, deviation = np.float32([124, 116, 104]), np.float32([58.4, 57.1, 57.4])
 
     def prepared(nv12):
@@ -103,9 +102,8 @@ def test_a_camera_frame_is_classified_in_one_graph(target, monkeypatch):
         return al.normalize_planar_yuv(al.reshape(al.transpose(small, (2, 0, 1)), (1, 3, 224, 224)), mean, deviation)
 
     graph = al.Graph()
-    (scores,) = InferenceSession(networks.resnet(18), target="cpu")(
-        prepared(graph.input("frame", frame.shape, "uint8"))
-    ).values()
+    session = InferenceSession(networks.resnet(18), target="cpu")
+    (scores,) = session(prepared(graph.input("frame", frame.shape, "uint8"))).values()
     graph.output("classes", al.top_k(scores, 5)[1])
     compiled = graph.compile()
     assert set(compiled.nodes.values()) == {target}

@@ -50,7 +50,9 @@ def make_model(seed):
         values.append(LAYERS[index](net, values[-1]))
     empty = net.Slice(values[rng.integers(len(values))], [0], [0], [rng.integers(4)])
     outputs = SCALARS[seed % len(SCALARS)](net, values[-1]), ON_EMPTY[seed % len(ON_EMPTY)](net, empty)
-    return net.model(*outputs, *values[-1:] * (seed % 2)), {"x": rng.standard_normal(shape, np.float32)}
+    if seed % 2:
+        outputs += (values[-1],)
+    return net.model(*outputs), {"x": rng.standard_normal(shape, np.float32)}
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])

@@ -12,29 +12,9 @@ import anylane as al
 from anylane.onnx import InferenceSession
 from support.networks import Net, peer
 
-SCALES = [
-    1 / 3,
-    0.2,
-    0.4,
-    0.8,
-    1.1,
-    0.1,
-    0.3,
-    0.5,
-    0.6,
-    2 / 3,
-    0.7,
-    0.9,
-    1 / 7,
-    1.2,
-    4 / 3,
-    1.5,
-    1.7,
-    2,
-    2.4,
-    3,
-    10 / 3,
-]
+SHRINKING = [1 / 3, 0.2, 0.4, 0.8, 0.1, 0.3, 0.5, 0.6, 2 / 3, 0.7, 0.9, 1 / 7]
+GROWING = [1.1, 1.2, 4 / 3, 1.5, 1.7, 2, 2.4, 3, 10 / 3]
+SCALES = SHRINKING + GROWING
 LENGTHS = [10, 14, 37, 120, 1001]
 COORDINATES = ["asymmetric", "half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners"]
 HALF = Fraction(1, 2)
@@ -96,7 +76,7 @@ def test_blending_by_scales_agrees_with_onnx_runtime(coordinates, mode):
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize(("kind", "opset"), [("Upsample", 9), ("Resize", 10)])
 def test_the_oldest_forms_agree_with_onnx_runtime(kind, opset, mode):
-    scales = [scale for scale in SCALES if scale >= 1 or kind == "Resize"]
+    scales = SCALES if kind == "Resize" else GROWING
     for length in LENGTHS:
         net = Net(opset)
         x = net.input("x", [1, 1, 1, length])

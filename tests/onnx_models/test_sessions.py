@@ -22,7 +22,7 @@ from support.networks import Net, peer, small_unet
 X = np.random.default_rng(0).standard_normal((2, 80), np.float32)
 
 
-def dense(shape=("batch", 80)):
+def dense_model(shape=("batch", 80)):
     net = Net()
     hidden = net.Relu(net.MatMul(net.input("x", shape), net.random(80, 100)))
     return net.model(net.Softmax(hidden), hidden)
@@ -34,13 +34,13 @@ def plans(session):
 
 @pytest.fixture
 def path(tmp_path):
-    onnx.save(dense(), tmp_path / "dense.onnx")
+    onnx.save(dense_model(), tmp_path / "dense.onnx")
     return tmp_path / "dense.onnx"
 
 
 def test_it_stands_in_for_onnx_runtime(path):
     expected = peer(str(path), {"x": X})
-    for source in (path, str(path), path.read_bytes(), dense()):
+    for source in (path, str(path), path.read_bytes(), dense_model()):
         session = InferenceSession(source, None, providers=["CPUExecutionProvider"])
         assert [(each.name, each.shape, each.type) for each in session.get_inputs()] == [
             ("x", ["batch", 80], "tensor(float)")
@@ -53,9 +53,11 @@ def test_it_stands_in_for_onnx_runtime(path):
 
 
 def test_the_backend(opencl):
-    assert issubclass(backend, onnx.backend.base.Backend) and backend.is_compatible(dense())
+    assert issubclass(backend, onnx.backend.base.Backend) and backend.is_compatible(dense_model())
     assert backend.supports_device("CUDA") and not backend.supports_device("TPU")
-    assert_allclose(backend.run_model(dense(), [X], "CUDA").relu1, backend.prepare(dense()).run(X)[1], atol=1e-5)
+    assert_allclose(
+        backend.run_model(dense_model(), [X], "CUDA").relu1, backend.prepare(dense_model()).run(X)[1], atol=1e-5
+    )
     assert_array_equal(backend.run_node(onnx.helper.make_node("Relu", ["a"], ["b"]), [X])[0], np.maximum(X, 0))
 
 
@@ -71,7 +73,7 @@ def test_loading_a_model_does_not_import_all_of_onnx(path):
 
 
 def test_new_shapes_replan_without_compiling_or_packing_again(caplog, monkeypatch):
-    session = InferenceSession(dense())
+    session = InferenceSession(dense_model())
     session.run(None, {"x": X})
     weights = session._model.constants["w0"]
     monkeypatch.setattr(weights, "_load", lambda: pytest.fail("the weights were packed again"))
@@ -84,7 +86,7 @@ def test_new_shapes_replan_without_compiling_or_packing_again(caplog, monkeypatc
     session.run(None, {"x": X})
     assert plans(session) == before
     gc.collect()
-    assert "array" not in weights.derived  # only the packed form is in memory
+    assert "array" not in weights.derived  # Only the packed form is in memory.
 
 
 def test_a_long_branching_chain_of_large_constants_folds():
@@ -97,7 +99,7 @@ def test_a_long_branching_chain_of_large_constants_folds():
 
 
 def test_threads_share_a_session():
-    session, batches = InferenceSession(dense()), [X[:1].repeat(n, 0) * n for n in range(1, 25)] * 3
+    session, batches = InferenceSession(dense_model()), [X[:1].repeat(n, 0) * n for n in range(1, 25)] * 3
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda x: session.run(None, {"x": x})[1], batches))
     for x, result in zip(batches, results):
@@ -119,7 +121,7 @@ def test_shapes_that_depend_on_data(target, opencl):
         feed = {"boxes": random_boxes(rng, 1, count), "scores": rng.random((1, 1, count), np.float32) * np.float32(top)}
         for got, expected in zip(session.run(None, feed), peer(model, feed), strict=True):
             assert_array_equal(got, expected, strict=True)
-            got[...] = 0  # which must not reach the model
+            got[...] = 0  # This must not reach the model.
     with pytest.raises(al.ValidationError, match=r"cannot be one graph.*NonMaxSuppression"):
         session.graph(feed)
 
@@ -143,9 +145,9 @@ def test_an_initializer_that_is_also_an_input_can_be_replaced():
 
 
 def test_device_tensors_stay_on_the_device(opencl):
-    result = InferenceSession(dense(), target="opencl").run(["relu1"], {"x": al.to_device(X)})[0]
+    result = InferenceSession(dense_model(), target="opencl").run(["relu1"], {"x": al.to_device(X)})[0]
     assert isinstance(result, al.DeviceTensor)
-    assert_allclose(result.numpy(), peer(dense(), {"x": X})[1], atol=1e-5)
+    assert_allclose(result.numpy(), peer(dense_model(), {"x": X})[1], atol=1e-5)
 
 
 def test_the_debugger_works_on_a_model(tmp_path):
@@ -162,10 +164,10 @@ def test_the_debugger_works_on_a_model(tmp_path):
 
 
 def test_a_graph_can_hold_a_model_twice():
-    session, graph = InferenceSession(dense()), al.Graph()
+    session, graph = InferenceSession(dense_model()), al.Graph()
     x = graph.input("x", X.shape, "float32")
     graph.output("sum", al.add(session(x)["relu1"], session(x=al.negative(x))["relu1"]))
-    assert_allclose(graph.compile()(X)["sum"], sum(peer(dense(), {"x": x})[1] for x in (X, -X)), atol=1e-5)
+    assert_allclose(graph.compile()(X)["sum"], sum(peer(dense_model(), {"x": x})[1] for x in (X, -X)), atol=1e-5)
 
 
 def test_a_custom_node_runs_an_extension():
@@ -217,12 +219,12 @@ def test_all_that_is_unsupported_is_listed_at_load():
 def test_a_wrong_input_is_named(feed, message, monkeypatch):
     monkeypatch.setattr("anylane._hardware.memory.limit", lambda: 2**34)
     with pytest.raises(al.ValidationError, match=message):
-        InferenceSession(dense()).run(None, feed)
+        InferenceSession(dense_model()).run(None, feed)
 
 
 def test_a_wrong_output_is_named():
     with pytest.raises(al.ValidationError, match=r"output_names: expected .*'relu1'.*, got \['y'\]"):
-        InferenceSession(dense()).run(["y"], {"x": X})
+        InferenceSession(dense_model()).run(["y"], {"x": X})
 
 
 @pytest.mark.parametrize(
@@ -256,7 +258,7 @@ def test_an_absurd_or_malformed_model_is_refused(make, message, monkeypatch):
     ("dims", "message"), [([2**20, 2**20], r"2\*\*36"), ([80, 101], "expected 32320 bytes"), ([-80, -100], "negative")]
 )
 def test_weights_must_be_what_they_claim(dims, message):
-    model = dense()
+    model = dense_model()
     model.graph.initializer[0].dims[:] = dims
     for source in (model, model.SerializeToString()):
         with pytest.raises(al.ValidationError, match=f"the tensor 'w0'.*{message}"):
@@ -279,7 +281,7 @@ def test_a_truncated_or_foreign_file_is_refused(path, tmp_path):
 
 
 def test_damage_anywhere_gives_an_error_or_a_result(monkeypatch, count=400):
-    monkeypatch.setattr("anylane._hardware.memory.limit", lambda: 2**22)  # a damaged padding may be valid, and huge
+    monkeypatch.setattr("anylane._hardware.memory.limit", lambda: 2**22)  # A damaged padding may be valid, and huge.
     net, rng, refused = Net(), np.random.default_rng(0), 0
     x = net.MaxPool(net.conv(net.input("x", [1, 2, 6, 6]), 2, 2, 3, 2), kernel_shape=[2, 2])
     x = net.Slice(net.Pad(net.Resize(x, "", np.float32([1, 1, 2, 2])), [0, 0, 1, 1] * 2, mode="edge"), [1], [5], [2])
@@ -294,9 +296,9 @@ def test_damage_anywhere_gives_an_error_or_a_result(monkeypatch, count=400):
     assert count / 4 < refused < count
 
 
-def external(folder, location=None, **entries):
+def save_with_external_data(folder, location=None, **entries):
     folder.mkdir(exist_ok=True)
-    onnx.save(dense(), folder / "model.onnx", save_as_external_data=True, location="weights.bin")
+    onnx.save(dense_model(), folder / "model.onnx", save_as_external_data=True, location="weights.bin")
     model = onnx.load(folder / "model.onnx", load_external_data=False)
     for entry in model.graph.initializer[0].external_data:
         entry.value = str((entries | {"location": location or "weights.bin"}).get(entry.key, entry.value))
@@ -305,12 +307,12 @@ def external(folder, location=None, **entries):
 
 
 def test_external_weights_load_also_through_a_hub_caches_links(tmp_path):
-    path = external(tmp_path / "blobs")
+    path = save_with_external_data(tmp_path / "blobs")
     (tmp_path / "snapshot").mkdir()
     for name in ("model.onnx", "weights.bin"):
         (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name)
     for each in (path, tmp_path / "snapshot" / "model.onnx"):
-        assert_allclose(InferenceSession(each).run(None, {"x": X}), peer(dense(), {"x": X}), atol=1e-5)
+        assert_allclose(InferenceSession(each).run(None, {"x": X}), peer(dense_model(), {"x": X}), atol=1e-5)
     with pytest.raises(al.ValidationError, match="must be given as a path"):
         InferenceSession(path.read_bytes())
 
@@ -321,7 +323,7 @@ def test_external_weights_load_also_through_a_hub_caches_links(tmp_path):
 def test_external_data_outside_the_folder_is_refused(tmp_path, location):
     (outside := tmp_path / "model-other" / "private.bin").parent.mkdir()
     outside.write_bytes(bytes(32000))
-    path = external(tmp_path / "model", location.format(outside=outside))
+    path = save_with_external_data(tmp_path / "model", location.format(outside=outside))
     (tmp_path / "model" / "link.bin").symlink_to(outside)
     with pytest.raises(al.ValidationError, match="expected external data inside the model's folder"):
         InferenceSession(path)
@@ -338,12 +340,12 @@ def test_external_data_outside_the_folder_is_refused(tmp_path, location):
 )
 def test_wrong_external_data_is_refused(tmp_path, entries, message):
     with pytest.raises(al.ValidationError, match=message):
-        InferenceSession(external(tmp_path, **entries))
+        InferenceSession(save_with_external_data(tmp_path, **entries))
 
 
 @pytest.mark.parametrize("length", [0, 32000])
 def test_an_external_length_of_zero_is_the_tensors_size(tmp_path, length):
-    path = external(tmp_path, length=length)
+    path = save_with_external_data(tmp_path, length=length)
     with (tmp_path / "weights.bin").open("ab") as file:
         file.write(bytes(100))
     assert_allclose(InferenceSession(path).run(None, {"x": X}), peer(str(path), {"x": X}), atol=1e-5)
@@ -374,10 +376,10 @@ def test_a_session_depends_on_no_file(tmp_path, is_external, change):
 
 
 def test_a_session_does_not_follow_later_changes_to_its_proto():
-    model = dense()
+    model = dense_model()
     session = InferenceSession(model)
     model.graph.initializer[0].raw_data, model.graph.node[1].op_type = bytes(32000), "Neg"
-    assert_allclose(pickle.loads(pickle.dumps(session)).run(None, {"x": X}), peer(dense(), {"x": X}), atol=1e-5)
+    assert_allclose(pickle.loads(pickle.dumps(session)).run(None, {"x": X}), peer(dense_model(), {"x": X}), atol=1e-5)
 
 
 def test_weights_are_held_once(tmp_path):
