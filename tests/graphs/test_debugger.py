@@ -166,7 +166,13 @@ def test_recordings_of_built_in_and_opencl_nodes_replay_elsewhere(opencl, tmp_pa
 
 
 def test_opencl_source_in_a_recording_runs_only_if_trusted(opencl, tmp_path, capsys):
-    stopped_before("overrun").save("planted", path := tmp_path / "fault")
+    g = al.Graph()
+    x = g.input("x", IMAGE.shape, "float32")
+    kernel = al.extend.OpenCLKernel(faults.OPENCL, "double_it", options="-Dtalk=0")
+    g.output("y", kernel(x, x.spec, al.extend.Local(8)).named("doubled"))
+    path = tmp_path / "node"
+    Debugger(g, INPUTS).save("doubled", path)
+    assert replay(path, trusted=True).run().reason == "finished"
     with pytest.raises(al.ValidationError, match=r"holds OpenCL source.*trusted=True"):
         replay(path)
     assert main(["debug", str(path)]) == 1 and "--trust" in capsys.readouterr().err
