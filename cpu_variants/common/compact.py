@@ -1,4 +1,7 @@
-"""Lists of points in raster order. Each band of rows makes its own, and they are then joined."""
+"""Stream compaction into lists of points in raster order.
+
+Each band of rows appends to its own list, and a second kernel concatenates the lists of each image.
+"""
 
 import functools
 from collections.abc import Callable
@@ -11,7 +14,10 @@ from .image import Image, row_of
 
 
 class BandLists(NamedTuple):
-    """`entries` has x, y and a score for up to `capacity` points of each band. `counts` may exceed that."""
+    """One list for each band of each image.
+
+    `entries` holds x, y and a score for up to `capacity` points of each band. A count may exceed the capacity.
+    """
 
     entries: Buffer
     counts: Buffer
@@ -20,7 +26,7 @@ class BandLists(NamedTuple):
 
 
 class PointList(NamedTuple):
-    """What an operator returns."""
+    """A detector's results, with space for `capacity` points in each image."""
 
     points: Buffer
     scores: Buffer
@@ -29,6 +35,7 @@ class PointList(NamedTuple):
 
 
 def append_point(lists: BandLists, band: int, count: int, x: int, y: int, score: float) -> int:
+    """Stores a point if the band's list is not full, and returns the new count either way."""
     if count < lists.capacity:
         entry = lists.entries + 3 * (band * lists.capacity + count)
         entry[0], entry[1], entry[2] = x, y, score
@@ -37,7 +44,10 @@ def append_point(lists: BandLists, band: int, count: int, x: int, y: int, score:
 
 @functools.cache
 def select_kernel(lanes: int) -> Callable[..., None]:
-    """Lists the places where a score exceeds `level`, times `scale`. A work item, and a band, is one image."""
+    """Lists the pixels whose score exceeds `threshold`, with their coordinates multiplied by `scale`.
+
+    A work item is one image, which is a single band.
+    """
 
     def select(begin: int, end: int, scores: Image, threshold: float, scale: int, lists: BandLists) -> None:
         for n in range(begin, end):
@@ -57,7 +67,10 @@ def select_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def join_kernel(lanes: int) -> Callable[..., None]:
-    """A work item is one image. A band's capacity is that of the result, or holds all that the band can find."""
+    """Concatenates the band lists of each image, and pads the result with NaN. A work item is one image.
+
+    A band's capacity must either equal the result's or hold every point that the band can find.
+    """
 
     def fill(dst: Pointer, first: int, last: int, value: float) -> None:
         for i in range(first, last, lanes):

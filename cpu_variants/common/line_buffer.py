@@ -1,8 +1,9 @@
-"""Slides a neighbourhood down an image. The engine of every local operator.
+"""The line buffer that every stencil operator runs on.
 
-A work item is one output row of one strip of columns. The source rows that it needs are kept as a ring of lines, in
-which the border is written out and the elements are already of the type to compute in. So the next item fetches only
-one new row, and the computing never meets an edge. Lines have room to spare: a vector may run past their end.
+A work item is one output row of one vertical strip of the image. The source rows that it needs are kept in a circular
+buffer of lines, with the border filled in and the elements already converted to the compute type. The next item then
+loads only one new row, and the arithmetic never has to handle an edge. Lines are padded, so a vector may run past their
+end.
 """
 
 import functools
@@ -16,24 +17,26 @@ from .image import Image
 
 
 class LineSource(NamedTuple):
-    """Where the lines come from."""
+    """Describes how to fill the line buffer from the source image."""
 
-    rows: Buffer  # the source row of each line, or -1 for the constant
-    border_columns: Buffer  # likewise for the columns beyond the image: `before` on its left, then those on its right
-    left_border: int
-    constant: Buffer  # the border value, repeated for a line
-    left: int  # the source column at which the first output's neighbourhood starts
-    window_height: int  # the neighbourhood's rows
-    window_width: int  # and its columns
-    step: int  # source pixels from one output to the next
-    height: int  # of the output
+    rows: Buffer  # For each padded row, its source row, or -1 for the constant.
+    border_columns: Buffer  # The same for the columns left of the image, followed by those right of it.
+    left_border: int  # How many of `border_columns` are on the left.
+    constant: Buffer  # The border value, repeated to fill a line.
+    left: int  # The source column at which the first output's window starts.
+    window_height: int
+    window_width: int
+    step: int  # The number of source pixels from one output to the next.
+    height: int  # This and `width` are the output's.
     width: int
-    strip_width: int
-    pitch: int
-    lines: Buffer  # scratch
+    strip_width: int  # In output pixels.
+    pitch: int  # The number of elements from one line to the next.
+    lines: Buffer  # Scratch for the line buffer.
 
 
 class LineBuffer(NamedTuple):
+    """A circular buffer of `height` lines, `pitch` elements apart. The topmost line is in slot `top`."""
+
     data: Pointer
     pitch: int
     height: int
@@ -41,28 +44,29 @@ class LineBuffer(NamedTuple):
 
 
 class WorkItem(NamedTuple):
-    """What a work item makes: `pixels` from `x` on, in row `y` of image `n`."""
+    """The `pixels` outputs that start at column `x` of row `y` of image `n`."""
 
     n: int
     y: int
     x: int
     pixels: int
     channels: int
-    line_length: int  # of a line, in elements
-    is_first_row: bool  # whether all the lines are new
-    next_source_row: Pointer  # the source row that the next item will fetch
+    line_length: int  # In elements.
+    is_first_row: bool  # Whether every line is new, so that nothing is left from the previous row.
+    next_source_row: Pointer  # What the next item will load, for prefetching.
 
 
 RowFunction = Callable[[LineBuffer, WorkItem, Any], None]
 
 
 def line_offset(lines: LineBuffer, k: int) -> int:
+    """Returns the offset in `lines.data` of the `k`th line from the top."""
     slot = lines.top + k
     return (slot - lines.height * (slot >= lines.height)) * lines.pitch
 
 
 def line(lines: LineBuffer, k: int) -> Pointer:
-    """The `k`th from the top."""
+    """Returns the `k`th line from the top."""
     return lines.data + line_offset(lines, k)
 
 
@@ -73,13 +77,16 @@ def output_pointer(dst: Image, item: WorkItem) -> Pointer:
 @functools.cache
 def _make_fill_line(VECTOR: int, convert: Callable[[Vector], Vector]) -> Callable[..., None]:
     def fill_line(dst: Pointer, src: Image, image: Pointer, y: int, left: int, pixels: int, source: LineSource) -> None:
+        """Fills a line with `pixels` pixels of source row `y`, from column `left`. Row -1 is the constant."""
         channels, row = src.channels, image + y * src.stride
+        # Pixels `low` to `high` of the line lie inside the image, and the rest are border.
         low = min(max(-left, 0), pixels) if y >= 0 else 0
         high = min(max(src.width - left, low), pixels) if y >= 0 else pixels
         first_inside = row + (left + low) * channels if y >= 0 else source.constant
         inside, count = dst + low * channels, (high - low) * channels
         if count >= VECTOR:
-            for x in range(-low * channels & VECTOR - 1, count - VECTOR, VECTOR):  # so that the stores are aligned
+            # The loop starts where its stores are aligned. Two overlapping stores cover the ends.
+            for x in range(-low * channels & VECTOR - 1, count - VECTOR, VECTOR):
                 store(inside, x, convert(load(first_inside, x, VECTOR)))
             store(inside, 0, convert(load(first_inside, 0, VECTOR)))
             store(inside, count - VECTOR, convert(load(first_inside, count - VECTOR, VECTOR)))
@@ -99,7 +106,10 @@ def _make_fill_line(VECTOR: int, convert: Callable[[Vector], Vector]) -> Callabl
 def line_buffer_kernel(
     vector: int, convert: Callable[[Vector], Vector], compute_row: RowFunction
 ) -> Callable[..., None]:
-    """A kernel that calls `compute(ring, spot, work)` for each item. `enter` converts `vector` elements at a time."""
+    """Returns a kernel that updates the line buffer and calls `compute_row(lines, item, params)` for each work item.
+
+    `convert` turns `vector` source elements at a time into the lines' type.
+    """
     fill_line = _make_fill_line(vector, convert)
 
     def run_rows(begin: int, end: int, src: Image, source: LineSource, params: Any) -> None:
@@ -130,4 +140,5 @@ def line_buffer_kernel(
 
 
 def elements_per_step(lanes: int, dtype: str, registers: int = 4) -> int:
+    """Returns how many elements of `dtype` fill this many registers, each of `lanes` 32-bit lanes."""
     return 4 * lanes * registers // np.dtype(dtype).itemsize

@@ -1,7 +1,7 @@
-"""`bilateral_filter`, on `line_buffer_kernel`. Each new line is split into a plane of floats for each channel.
+"""The bilateral filter. Each new line of the line buffer is split into one float32 plane for each channel.
 
-A weight is a power of two, built in a float's own bits: the exponent is scaled by 2**23 and cut to an integer, and a
-polynomial straightens the mantissa. That is quicker than a table, which would need a gather.
+A weight is 2 to some power, built directly in a float's bits: the power is scaled by 2**23 and truncated to an integer,
+and a polynomial corrects the mantissa. That is faster than a table, which would need a gather.
 """
 
 import functools
@@ -32,27 +32,31 @@ from ..simd.ops import (
 )
 from .linear import compute_tap_offsets
 
-MIN_EXPONENT = -30  # below 2 to this, a weight is 0. That also keeps products clear of denormals
-EXPONENT_UNIT = 2**23
-# On [1, 2], 2 ** (m - 1) is in proportion to (m + LINEAR) * m + CONSTANT within 0.2%. m is made 2**48 times that, so
-# that its square lifts the exponent from the bottom of the range. CENTRE is the weight that then stands for 1.
-LINEAR, CONSTANT, CENTER_WEIGHT = -0.049616687 * 2.0**48, 2.0204513 * 2.0**96, 2.9657238
-MANTISSA_EXPONENT = 127 + 48 << 23
+MIN_EXPONENT = -30  # A weight below 2 to this power is 0, which also keeps products clear of denormals.
+EXPONENT_UNIT = 2**23  # This is 1 in a float's exponent field.
+
+# For m in [1, 2], 2 ** (m - 1) is proportional to (m + LINEAR) * m + CONSTANT within 0.2%. m is scaled by 2**48, so
+# that its square lifts the weight's exponent from the bottom of the range. A weight of 1 then becomes CENTER_WEIGHT.
+LINEAR = -0.049616687 * 2.0**48
+CONSTANT = 2.0204513 * 2.0**96
+CENTER_WEIGHT = 2.9657238
+MANTISSA_EXPONENT = (127 + 48) << 23
 
 
 class BilateralParams(NamedTuple):
     dst: Image
-    rows: Buffer  # of each tap. The first is the centre
-    columns: Buffer  # in pixels
-    exponents: Buffer  # of the weight for distance, less SMALLEST_POWER - 1, times UNIT
+    rows: Buffer  # Each tap's row in the window. The first tap is the centre.
+    columns: Buffer  # In pixels.
+    exponents: Buffer  # The log2 of each tap's spatial weight, less MIN_EXPONENT - 1, times EXPONENT_UNIT.
     taps: int
-    scale: float  # of the planes, such that a squared difference is what it takes from that exponent
-    offsets: Buffer  # scratch
+    scale: float  # The planes are scaled by this, so that a squared difference can be subtracted from an exponent.
+    offsets: Buffer  # Scratch, with an entry for each tap.
     plane_pitch: int
-    planes: Buffer  # scratch: `channels` planes for each line, and for the result
+    planes: Buffer  # Scratch: `channels` planes for each line, and as many for the result.
 
 
 def _weight(exponent: Vector) -> Vector:
+    """Returns a weight proportional to `2 ** (exponent / EXPONENT_UNIT)`, or 0 if that power is below 2."""
     bits = cast(maximum(exponent, 0.0), int32)
     m = bitcast(bits & 0x7FFFFF | MANTISSA_EXPONENT, float32)
     return bitcast(bits & 0x7F800000, float32) * ((m + LINEAR) * m + CONSTANT)
@@ -61,7 +65,8 @@ def _weight(exponent: Vector) -> Vector:
 @functools.cache
 def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     VECTOR = lanes * (4 if CHANNELS == 1 else 2)
-    ELEMENTS, round_result = VECTOR * CHANNELS, make_round(dtype)
+    ELEMENTS = VECTOR * CHANNELS
+    round_result = make_round(dtype)
     DEINTERLEAVE = Pattern(np.arange(ELEMENTS).reshape(-1, CHANNELS).T.ravel().tolist())
     INTERLEAVE = Pattern(np.argsort(DEINTERLEAVE).tolist())
 

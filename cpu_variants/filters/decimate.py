@@ -15,7 +15,7 @@ from ..simd.ops import Pointer, view
 
 class DecimateParams(NamedTuple):
     dst: Image
-    filter: Any  # whose own `dst` is a row of scratch
+    filter: Any  # The filter's own params, whose `dst` is a scratch row.
 
 
 @functools.cache
@@ -23,18 +23,17 @@ def _make_keep_even_pixels(lanes: int, PIXEL_BYTES: int) -> Callable[..., None]:
     copy = make_copy(lanes)
 
     def copy_each(row: Pointer, b: Pointer, c: Pointer, d: Pointer, dst: Pointer, pixels: int) -> None:
+        """Copies pixels that are too large to shuffle. The unused sources match the signature of a row shuffle."""
         for x in range(pixels):
             copy(dst + x * PIXEL_BYTES, row + 2 * x * PIXEL_BYTES, PIXEL_BYTES)
 
-    return (
-        make_row_shuffle(lanes, ChannelShuffle(1, 2 * PIXEL_BYTES, tuple(range(PIXEL_BYTES))))
-        if 2 * PIXEL_BYTES <= MAX_PIXEL_BYTES
-        else copy_each
-    )
+    if 2 * PIXEL_BYTES > MAX_PIXEL_BYTES:
+        return copy_each
+    return make_row_shuffle(lanes, ChannelShuffle(1, 2 * PIXEL_BYTES, tuple(range(PIXEL_BYTES))))
 
 
 def make_decimating_row(lanes: int, pixel_bytes: int, compute_row: RowFunction) -> RowFunction:
-    """`size` is that of a pixel in bytes, or 0 to leave `compute` as it is."""
+    """Wraps a row function so that only its even pixels are stored. If `pixel_bytes` is 0, returns it unchanged."""
     if not pixel_bytes:
         return compute_row
     keep_even_pixels = _make_keep_even_pixels(lanes, pixel_bytes)

@@ -1,8 +1,8 @@
-"""Filters that combine taps: weighted sums, means, minima and maxima. They run on `line_buffer_kernel`.
+"""Filters that combine taps from the line buffer: weighted sums, means, minima and maxima.
 
-A filter is a few stages, each a list of taps. Every stage but the last writes a line of its own for the next to read,
-so a separable filter is a stage down the ring and then one across. Rows are flat: a pixel to the right is `channels`
-elements on, and no kernel cares how many that is.
+A filter is a few stages, each a list of taps. Every stage but the last writes a line for the next to read, so a
+separable filter is a vertical stage and then a horizontal one. Rows are flat arrays in which the next pixel is
+`channels` elements further on, so one kernel serves every channel count.
 """
 
 import functools
@@ -29,10 +29,12 @@ from .tap_arithmetic import Arithmetic, Epilogue, make_tap_ops, unweighted
 
 
 class Taps(NamedTuple):
-    rows: Buffer  # of the ring
-    columns: Buffer  # in elements
+    """The taps of all the stages, one stage after another."""
+
+    rows: Buffer  # Counted from the top of the line buffer.
+    columns: Buffer  # In elements.
     weights: Buffer
-    ends: Buffer  # 0, and then where each stage's taps end
+    ends: Buffer  # 0, followed by the index at which each stage's taps end.
     stages: int
 
 
@@ -40,14 +42,14 @@ class FilterParams(NamedTuple):
     dst: Image
     epilogue: Epilogue
     taps: Taps
-    offsets: Buffer  # scratch, one for each tap
-    stage_lines: Buffer  # scratch, one for each stage
+    offsets: Buffer  # Scratch, with an entry for each tap.
+    stage_lines: Buffer  # Scratch, with a line for each stage.
 
 
 class FixedFilterParams(NamedTuple):
     dst: Image
     epilogue: Epilogue
-    line: Buffer  # scratch
+    line: Buffer  # Scratch for the vertical pass.
 
 
 @functools.cache
@@ -67,9 +69,10 @@ def _make_store_output(VECTOR: int, arithmetic: Arithmetic) -> Callable[..., Non
 
 @functools.cache
 def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Callable[..., None]:
-    """The first stage finds its taps at `work.offsets` from `base`."""
+    """Returns a helper that runs the stages for one row. The first stage's taps are at `offsets` from `base`."""
     _, weigh, merge, _ = make_tap_ops(arithmetic)
-    weigh, store_output = weigh if weighted else unweighted, _make_store_output(VECTOR, arithmetic)
+    weigh = weigh if weighted else unweighted
+    store_output = _make_store_output(VECTOR, arithmetic)
 
     def combine_taps(base: Pointer, offsets: Pointer, weights: Pointer, first: int, last: int) -> Vector:
         total = weigh(load(base, offsets[first], VECTOR), weights[first])
@@ -92,12 +95,17 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
 
 
 def compute_tap_offsets(lines: LineBuffer, rows: Pointer, columns: Pointer, count: int, offsets: Pointer) -> None:
+    """Writes each tap's offset in the line buffer, which changes from row to row as the buffer rotates."""
     for t in range(count):
         offsets[t] = line_offset(lines, rows[t]) + columns[t]
 
 
 @functools.cache
 def filter_kernel(lanes: int, arithmetic: Arithmetic, decimated_bytes: int, registers: int) -> Callable[..., None]:
+    """Applies any stages of taps, `registers` registers at a time.
+
+    `decimated_bytes` is the size of a pixel if only the even ones are kept, and otherwise 0.
+    """
     vector = elements_per_step(lanes, arithmetic.line, registers)
     run_stages = _make_run_stages(vector, arithmetic, True)
 
@@ -114,11 +122,13 @@ def filter_kernel(lanes: int, arithmetic: Arithmetic, decimated_bytes: int, regi
 
 @functools.cache
 def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
-    """The ring holds the source's own type, and one line more than the box: the one that has just left it.
+    """Computes box means from running column sums, so that the stages only have to add horizontally.
 
-    The sums down the columns are kept from row to row, after the stages' lines. The stages only add across.
+    The line buffer holds the source's own type, and one line more than the box: the one that has just left it. The
+    column sums are kept from row to row, after the stages' lines.
     """
-    VECTOR, LINE = elements_per_step(lanes, arithmetic.line), np.dtype(arithmetic.line).type
+    VECTOR = elements_per_step(lanes, arithmetic.line)
+    LINE = np.dtype(arithmetic.line).type
     run_stages = _make_run_stages(VECTOR, arithmetic, False)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
@@ -142,18 +152,22 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
 def make_fixed_passes(
     VECTOR: int, arithmetic: Arithmetic, weights: tuple[int, ...]
 ) -> tuple[Callable[..., Vector], ...]:
-    """`down(ring, first, x)` and `across(line, x, channels)`, with weights that the compiler knows."""
-    WEIGHTS, COUNT, LINE = Pattern(weights), len(weights), np.dtype(arithmetic.line).type
-    (_, weigh, merge, _), FIRST = make_tap_ops(arithmetic), int(np.flatnonzero(weights)[0])
+    """Returns `vertical(lines, first, x)` and `horizontal(source, x, channels)`, with the weights compiled in."""
+    WEIGHTS = Pattern(weights)
+    COUNT = len(weights)
+    LINE = np.dtype(arithmetic.line).type
+    _, weigh, merge, _ = make_tap_ops(arithmetic)
+    FIRST = int(np.flatnonzero(weights)[0])
 
     def vertical(lines: LineBuffer, first: int, x: int) -> Vector:
         total = weigh(cast(load(line(lines, first + FIRST), x, VECTOR), LINE), entry(WEIGHTS, FIRST))
         for k in range(FIRST + 1, COUNT):
-            if entry(WEIGHTS, k):  # a NaN of weight 0 must not spread
+            if entry(WEIGHTS, k):  # A NaN under a weight of 0 must not spread.
                 total = merge(total, weigh(cast(load(line(lines, first + k), x, VECTOR), LINE), entry(WEIGHTS, k)))
         return total
 
     def horizontal(source: Pointer, x: int, channels: int) -> Vector:
+        # Successive pixels act as the lines of a buffer whose pitch is one pixel.
         return vertical(LineBuffer(source, channels, COUNT, 0), 0, x)
 
     return vertical, horizontal
@@ -163,12 +177,10 @@ def make_fixed_passes(
 def fixed_kernel(
     lanes: int, arithmetic: Arithmetic, weights: tuple[int, ...], decimated_bytes: int
 ) -> Callable[..., None]:
-    """The same whole weights down and across."""
+    """Applies a separable filter whose integer weights are compiled in, and are the same on both axes."""
     VECTOR = elements_per_step(lanes, arithmetic.line)
-    (vertical, horizontal), store_output = (
-        make_fixed_passes(VECTOR, arithmetic, weights),
-        _make_store_output(VECTOR, arithmetic),
-    )
+    vertical, horizontal = make_fixed_passes(VECTOR, arithmetic, weights)
+    store_output = _make_store_output(VECTOR, arithmetic)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: FixedFilterParams) -> None:
         for x in range(0, item.line_length, VECTOR):

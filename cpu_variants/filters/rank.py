@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint8, uint16
+from numpy import uint16
 
 from ..common.image import Image
 from ..common.line_buffer import LineBuffer, WorkItem, elements_per_step, line, line_buffer_kernel, output_pointer
@@ -36,28 +36,36 @@ from .linear import compute_tap_offsets
 
 class MedianParams(NamedTuple):
     dst: Image
-    sorted_runs: Buffer  # scratch: a second ring, with a line for each place in a sorted run
+    sorted_runs: Buffer  # Scratch: a second line buffer, with `SIZE` sorted values for each run.
 
 
 class RankParams(NamedTuple):
     dst: Image
-    rows: Buffer  # of each tap
-    columns: Buffer  # in elements
+    rows: Buffer  # Each tap's row in the window.
+    columns: Buffer  # In elements.
     taps: int
     rank: int
-    offsets: Buffer  # scratch
+    offsets: Buffer  # Scratch, with an entry for each tap.
 
 
 @functools.cache
 def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
-    """Each run across, which to the network is a column, is sorted once and kept for all the squares that hold it."""
-    CACHE_RUNS = SIZE > 3 or dtype != "uint8"  # three bytes are sorted sooner than they are stored and loaded
-    VECTOR, KEY = elements_per_step(lanes, dtype, 2 if SIZE == 3 and CACHE_RUNS else 1), np.dtype(key_type(dtype)).type
-    (to_key, from_key), prefetch = key_conversions(dtype), make_prefetch(VECTOR, np.dtype(dtype).itemsize)
+    """Finds the median of a 3×3 or 5×5 window with a sorting network.
+
+    Each horizontal run of `SIZE` pixels, which the network calls a column, is sorted once and cached for all the
+    windows that contain it.
+    """
+    CACHE_RUNS = SIZE > 3 or dtype != "uint8"  # Sorting three bytes is faster than storing and loading them.
+    VECTOR = elements_per_step(lanes, dtype, 2 if SIZE == 3 and CACHE_RUNS else 1)
+    KEY = np.dtype(key_type(dtype)).type
+    to_key, from_key = key_conversions(dtype)
+    prefetch = make_prefetch(VECTOR, np.dtype(dtype).itemsize)
     pairs, MIDDLE = sorting_networks.median_of_sorted_columns(SIZE)
     if not CACHE_RUNS:
         pairs = (*(k * SIZE + r for r in range(SIZE) for k in sorting_networks.sorting_network(SIZE)), *pairs)
-    SORT, SELECT, AREA = Pattern(sorting_networks.sorting_network(SIZE)), Pattern(pairs), SIZE * SIZE
+    SORT = Pattern(sorting_networks.sorting_network(SIZE))
+    SELECT = Pattern(pairs)
+    AREA = SIZE * SIZE
 
     def sort_run(source: Pointer, channels: int, dst: Pointer) -> None:
         run = registers(splat(0, KEY, VECTOR), SIZE)
@@ -95,18 +103,26 @@ def signed_type(dtype: str) -> str:
 
 @functools.cache
 def rank_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    """Finds the value bit by bit, from the top, by counting the taps below a guess. x86 compares signed keys."""
-    VECTOR, BITS = elements_per_step(lanes, dtype), 8 * np.dtype(dtype).itemsize
-    SIGNED, KEY, LOWEST = np.dtype(signed_type(dtype)).type, np.dtype(key_type(dtype)).type, -(1 << BITS - 1)
-    FLIP, (to_key, from_key) = LOWEST * (dtype[0] == "u"), key_conversions(dtype)
-    COUNT, TOTAL = (uint8, uint16) if BITS == 8 else (np.dtype(f"uint{BITS}").type,) * 2
+    """Finds the value of any rank bit by bit, from the top, by counting the taps that are below a guess.
+
+    Keys are made signed, because x86 compares only signed integers.
+    """
+    VECTOR = elements_per_step(lanes, dtype)
+    BITS = 8 * np.dtype(dtype).itemsize
+    SIGNED = np.dtype(signed_type(dtype)).type
+    KEY = np.dtype(key_type(dtype)).type
+    LOWEST = -(1 << BITS - 1)
+    FLIP = LOWEST if dtype.startswith("uint") else 0
+    to_key, from_key = key_conversions(dtype)
+    COUNT = np.dtype(f"uint{BITS}").type
+    TOTAL = uint16 if BITS == 8 else COUNT
 
     def to_signed_key(v: Vector) -> Vector:
         return bitcast(to_key(v), SIGNED) ^ FLIP
 
     def count_below(guess: Vector, base: Pointer, params: RankParams) -> Vector:
         total = splat(0, TOTAL, VECTOR)
-        for first in range(0, params.taps, 255):
+        for first in range(0, params.taps, 255):  # An 8-bit count holds no more.
             count = splat(0, COUNT, VECTOR)
             for t in range(first, min(first + 255, params.taps)):
                 count += cast(load(base, params.offsets[t], VECTOR) < guess, COUNT)
@@ -128,12 +144,10 @@ def rank_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
 @functools.cache
 def suppress_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    """The taps are a square in raster order, and `rank` is the key that a suppressed pixel gets."""
-    VECTOR, KEY, (to_key, from_key) = (
-        elements_per_step(lanes, dtype),
-        np.dtype(key_type(dtype)).type,
-        key_conversions(dtype),
-    )
+    """Suppresses non-maxima. The taps are a rectangle in raster order, and `rank` is a suppressed pixel's key."""
+    VECTOR = elements_per_step(lanes, dtype)
+    KEY = np.dtype(key_type(dtype)).type
+    to_key, from_key = key_conversions(dtype)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: RankParams) -> None:
         compute_tap_offsets(lines, params.rows, params.columns, params.taps, params.offsets)

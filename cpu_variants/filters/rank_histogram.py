@@ -1,9 +1,9 @@
-"""Ranks in a large rectangle of bytes, in a time that does not depend on its size (after Perreault and Hébert).
+"""Rank filters over large uint8 windows, in a time that does not depend on their size (after Perreault and Hébert).
 
-Each column keeps histograms of its pixels in the rectangle's rows: a coarse one of their high four bits, and for each
-of those a fine one of the low four. The rectangle's own are sums of columns, and a fine one is brought up to date only
-when the answer falls in it. All are cumulative, so searching one is a comparison. As in `box_kernel`, the ring has one
-line more than the rectangle.
+Each column keeps histograms of its pixels in the window's rows: a coarse one of the high four bits, and for each coarse
+bin a fine one of the low four. The window's histograms are sums of its columns', and a fine one is updated only when
+the answer falls in it. All are cumulative, so searching one takes a single vector comparison. As in `box_kernel`, the
+line buffer has one line more than the window.
 """
 
 import functools
@@ -17,20 +17,21 @@ from ..common.line_buffer import LineBuffer, WorkItem, line, line_buffer_kernel,
 from ..simd.math import identity
 from ..simd.ops import Buffer, Pointer, Vector, bits_of, cast, load, lowest_bit, registers, splat, store
 
-COLUMN_BYTES = 17 * 16  # bytes: the fine histograms, and then the coarse
-MAX_TAPS = 2**15 - 1
+COLUMN_BYTES = 17 * 16  # A column has 16 fine histograms and then the coarse one.
+MAX_TAPS = 2**15 - 1  # The window's counts are int16.
 
 
 class HistogramRankParams(NamedTuple):
     dst: Image
-    width: int  # of the rectangle
+    width: int  # The window's.
     rank: int
-    increments: Buffer  # 16 by 16: what each value adds to a cumulative histogram
-    columns: Buffer  # scratch: a COLUMN for each element of a line
-    sums: Buffer  # scratch: 17 by 16, for the rectangle
+    increments: Buffer  # A 16×16 table of what each value adds to a cumulative histogram.
+    columns: Buffer  # Scratch: COLUMN_BYTES for each element of a line.
+    sums: Buffer  # Scratch: the window's 17 histograms.
 
 
 def _update_columns(params: HistogramRankParams, row: Pointer, length: int, adding: bool) -> None:
+    """Adds a row to the column histograms, or removes it."""
     for x in range(length):
         column, high, low = params.columns + x * COLUMN_BYTES, row[x] & 0xF0, (row[x] & 15) * 16
         coarse, fine = load(params.increments, high, 16), load(params.increments, low, 16)
@@ -43,7 +44,7 @@ def _load_histogram(p: Pointer, index: int) -> Vector:
 
 
 def _slide_window(sums: Vector, first: Pointer, step: int, width: int, start: int, x: int) -> Vector:
-    """From the rectangle that starts at column `start` to the one at `x`."""
+    """Updates the histogram of the window at column `start` to that at `x`. After a long gap it sums afresh."""
     if 2 * (x - start) > width:
         sums = splat(0, int16, 16)
         for k in range(x, x + width):

@@ -1,4 +1,4 @@
-"""Sorting networks for small medians, as flat lists of pairs."""
+"""Sorting networks for small medians. A network is a flat list of the pairs of wires to compare and exchange."""
 
 import functools
 import itertools
@@ -13,7 +13,7 @@ def sorting_network(size: int) -> tuple[int, ...]:
 
 
 def _merge_exchange(wires: list[int]) -> Pairs:
-    """Batcher's odd-even merge sort."""
+    """Returns Batcher's odd-even merge sort of these wires."""
     pairs, count, run = [], len(wires), 1
     while run < count:
         gap = run
@@ -28,6 +28,7 @@ def _merge_exchange(wires: list[int]) -> Pairs:
 
 
 def _evaluate(values: list[int], pairs: Pairs, wire: int) -> int:
+    """Runs a network on bit vectors of zeros and ones, and returns what ends up on `wire`."""
     values = list(values)
     for a, b in pairs:
         values[a], values[b] = values[a] & values[b], values[a] | values[b]
@@ -36,11 +37,11 @@ def _evaluate(values: list[int], pairs: Pairs, wire: int) -> int:
 
 @functools.cache
 def median_of_sorted_columns(size: int) -> tuple[tuple[int, ...], int]:
-    """A network over the wires `row * size + column`, and the wire on which the median ends up.
+    """Returns a median network for a square whose columns are sorted, and the wire that the median ends up on.
 
-    Once the rows are sorted too, only a band around the antidiagonal can hold the median, and that band is sorted.
-    Every pair that makes no difference is then dropped. It is enough to try zeros and ones, which here are the bits of
-    one long integer for each wire.
+    Wires are numbered `row * size + column`. Once the rows are sorted too, only a band around the antidiagonal can hold
+    the median, so the network sorts that band. Every pair that makes no difference is then dropped. By the zero-one
+    principle it is enough to test inputs of zeros and ones, which here are the bits of one long integer for each wire.
     """
     half, row_sort = size * size // 2, list(zip(_SORTS[size][::2], _SORTS[size][1::2]))
     cells = itertools.product(range(size), repeat=2)
@@ -50,7 +51,7 @@ def median_of_sorted_columns(size: int) -> tuple[tuple[int, ...], int]:
     middle, cases = wires[len(wires) // 2], (size + 1) ** size
 
     def ones(row: int, column: int) -> int:
-        """Case k has as many zeros in a column as that digit of k says."""
+        """Returns one wire's bits. Each digit of a case's number, in base `size + 1`, sets one sorted column."""
         run = (size + 1) ** column
         period = run * (size + 1)
         return ((1 << run * (row + 1)) - 1) * (((1 << cases) - 1) // ((1 << period) - 1))
@@ -58,6 +59,7 @@ def median_of_sorted_columns(size: int) -> tuple[tuple[int, ...], int]:
     values = [ones(row, column) for row in range(size) for column in range(size)]
     expected = _evaluate(values, pairs, middle)
     for index in reversed(range(len(pairs))):
-        if _evaluate(values, fewer := pairs[:index] + pairs[index + 1 :], middle) == expected:
+        fewer = pairs[:index] + pairs[index + 1 :]
+        if _evaluate(values, fewer, middle) == expected:
             pairs = fewer
     return tuple(itertools.chain(*pairs)), middle

@@ -1,4 +1,4 @@
-"""The arithmetic of filters: how elements enter a line, how taps combine, and how the total leaves."""
+"""The arithmetic of tap filters: how elements are converted, weighted and merged, and how a total is finalised."""
 
 import functools
 from collections.abc import Callable
@@ -11,42 +11,57 @@ from ..common.image import make_round
 from ..simd.ops import Vector, bitcast, cast, maximum, minimum, multiply_high, multiply_q15, saturate
 from ..simd.sort_keys import key_conversions, key_type
 
-Q15_BITS = 7  # of fraction, in the levels that Q15 weights multiply
+Q15_BITS = 7  # The fraction bits of the values that Q15 weights multiply.
 
 
 class Arithmetic(NamedTuple):
-    """`kind` is one of:
+    """How a filter computes, and in which types.
 
-    float             float32 weights, in tap order, unfused
-    integer           whole weights, exactly
-    mean              the same, and then divided, rounding halves up
-    q15               uint8 levels, and positive weights that sum to 32768
-    minimum, maximum  in the order of `ordering`
+    `kind` is one of:
+
+    float             float32 weights, summed in tap order without fused multiply-adds
+    integer           integer weights, summed exactly
+    mean              the same, and then divided, with halves rounded up
+    q15               uint8 pixels, and positive weights that sum to 32768
+    minimum, maximum  compared by the keys of `simd/sort_keys.py`
     """
 
     kind: str
     source: str
     result: str
-    line: str
+    line: str  # The type of the lines and of the totals.
+
+    @property
+    def is_min_max(self) -> bool:
+        return self.kind in ("minimum", "maximum")
+
+    @property
+    def sign_offset(self) -> int:
+        """What makes every source value non-negative, so that a mean can be rounded by truncation."""
+        return 32768 if self.source == "int16" else 0
 
     @classmethod
     def of(cls, kind: str, source: str, result: str | None = None, wide: bool = False) -> "Arithmetic":
-        """`wide` if whole sums need more than 16 bits."""
+        """Chooses the type of the lines. `wide` says that integer sums need more than 16 bits."""
         lines = {"float": "float32", "minimum": key_type(source), "maximum": key_type(source)}
         return cls(kind, source, result or source, lines.get(kind, "int32" if wide else "int16"))
 
 
 class Epilogue(NamedTuple):
-    offset: float = 0.0  # added to a float total
-    bias: int = 0  # added to a whole one
+    """The constants that turn a total into an output."""
+
+    offset: float = 0.0  # It is added to a float total.
+    bias: int = 0  # It is added to an integer total.
     divisor: int = 1
-    multiplier: int = 0  # with `shift`, divides a 16-bit total
+    multiplier: int = 0  # With `shift`, it divides a 16-bit total by `divisor`.
     shift: int = 0
 
 
 class TapOps(NamedTuple):
-    convert: Callable[[Vector], Vector]
-    weigh: Callable[..., Vector]  # (v, weight)
+    """The four steps of one arithmetic, as kernel helpers."""
+
+    convert: Callable[[Vector], Vector]  # Turns source elements into the lines' type.
+    weigh: Callable[..., Vector]  # Takes a vector and its weight.
     merge: Callable[[Vector, Vector], Vector]
     finalize: Callable[[Vector, Epilogue], Vector]
 
@@ -89,13 +104,16 @@ def make_cast(dtype: str) -> Callable[[Vector], Vector]:
 @functools.cache
 def make_tap_ops(arithmetic: Arithmetic) -> TapOps:
     kind, source, result, line = arithmetic
-    RESULT, SIGN_OFFSET, IS_UINT8 = np.dtype(result).type, 32768 * (source == "int16"), source == "uint8"
-    if kind in ("minimum", "maximum"):
+    RESULT = np.dtype(result).type
+    SIGN_OFFSET = arithmetic.sign_offset
+    IS_UINT8 = source == "uint8"
+    if arithmetic.is_min_max:
         to_key, from_key = key_conversions(source)
         return TapOps(to_key, unweighted, minimum if kind == "minimum" else maximum, lambda v, epilogue: from_key(v))
     if kind == "q15":
         return TapOps(_to_q15_level, _multiply_q15, add, _finalize_q15)
-    round_result, narrow = make_round(result), make_cast(result) if result == line else lambda v: saturate(v, RESULT)
+    round_result = make_round(result)
+    narrow = make_cast(result) if result == line else lambda v: saturate(v, RESULT)
 
     def finalize_float(total: Vector, epilogue: Epilogue) -> Vector:
         return round_result(total + epilogue.offset)
@@ -104,14 +122,16 @@ def make_tap_ops(arithmetic: Arithmetic) -> TapOps:
         return narrow(total + epilogue.bias)
 
     def finalize_wide_mean(total: Vector, epilogue: Epilogue) -> Vector:
-        """The bias lifts the total above 0. Half a unit is more than the product can be out."""
+        """Divides by multiplying with the reciprocal.
+
+        The bias makes the total positive. The added half exceeds the product's rounding error, so truncation is exact.
+        """
         if IS_UINT8 and epilogue.divisor <= 8192:
             quotient = cast((cast(total, float32) + (epilogue.bias + 0.5)) * (1.0 / epilogue.divisor), int32)
         else:
             quotient = cast((cast(total, float64) + (epilogue.bias + 0.5)) * (1.0 / epilogue.divisor), int32)
         return saturate(quotient - SIGN_OFFSET, RESULT)
 
-    finalizers = {"float": finalize_float, "integer": finalize_integer}
-    return TapOps(
-        make_cast(line), multiply, add, finalizers.get(kind, _finalize_mean if line == "int16" else finalize_wide_mean)
-    )
+    finalize_mean = _finalize_mean if line == "int16" else finalize_wide_mean
+    finalize = {"float": finalize_float, "integer": finalize_integer, "mean": finalize_mean}[kind]
+    return TapOps(make_cast(line), multiply, add, finalize)

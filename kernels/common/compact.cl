@@ -1,5 +1,6 @@
-// Lists, in raster order, of the places where a score exceeds `threshold`.
-// A work-item counts one row; one for each image turns the counts into places in the list; each row then writes its own.
+// Stream compaction: lists the pixels whose score exceeds `threshold`, in raster order.
+// count_rows counts each row, place_rows turns an image's counts into their exclusive prefix sum, and write_rows writes
+// each row's points from that index on. pad_list fills the rest of the list with NaN. Axis 2 is the image.
 
 #include "common/image.cl"
 
@@ -32,7 +33,7 @@ kernel void place_rows(IMAGE(scores), ARRAY(int, starts), ARRAY(int, counts))
     counts[counts_offset + n] = total;
 }
 
-// Positions are multiplied by `scale`, and scores lessened by `score_offset`.
+// Coordinates are multiplied by `scale`, and `score_offset` is subtracted from the scores.
 kernel void write_rows(IMAGE(scores), float threshold, ARRAY(const int, starts), long scale, float score_offset, POINTS)
 {
     EACH_ROW;

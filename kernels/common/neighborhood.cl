@@ -1,6 +1,6 @@
-// The neighbourhoods of local operators.
-// The host lists the source row and column, or -1 for the constant, for each position of the image with its border.
-// An output's neighbourhood starts at its own position in those lists.
+// The window of source pixels that a stencil operator reads.
+// For each row and column of the padded image, the host lists the source's row or column, or -1 for the constant.
+// An output's window starts at the output's own position in those lists.
 
 #include "common/image.cl"
 
@@ -15,11 +15,12 @@ typedef struct {
     int channels;
 } Neighborhood;
 
-// In a kernel that takes FRAME: the neighbourhood that starts at row y and column x.
+// Initialises the window whose top left is at padded row y and column x. The kernel must take NEIGHBORHOOD.
 #define NEIGHBORHOOD_AT(n, y, x) \
     {ROW(src, n, 0), rows + rows_offset + (y), columns + columns_offset + (x), border_value + border_value_offset, \
      src_stride, CHANNELS ? CHANNELS : (int)src_channels}
 
+// Returns channel c of the pixel at row y and column x of the window.
 static inline PIXEL tap(const Neighborhood *window, int y, int x, int c)
 {
     const int row = window->rows[y], column = window->columns[x];

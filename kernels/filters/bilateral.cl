@@ -1,5 +1,6 @@
-// bilateral_filter, by the steps of cpu_variants/filters/bilateral.py.
-// A work-item makes one pixel. `positions` has each tap's row and column, the centre first.
+// The bilateral filter, with the arithmetic of cpu_variants/filters/bilateral.py.
+// A work-item computes one pixel. `positions` holds each tap's row and column in the window, with the centre first.
+// `total` starts as the centre's weight.
 
 #include "common/exact_math.cl"
 #include "common/neighborhood.cl"

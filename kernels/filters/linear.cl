@@ -1,11 +1,11 @@
-// Filters that combine a list of taps, of any size. A work-item makes one element.
-// A separable filter goes down into `lines`, which keep their border, and then across.
+// Tap filters of any size. A work-item computes one element.
+// A separable filter runs vertically into `lines`, which include the left and right border, and then horizontally.
 // Defines: SEPARABLE.
 
 #include "common/neighborhood.cl"
 #include "filters/tap_arithmetic.cl"
 
-// `positions` has each tap's row and column. Outputs are `step` pixels apart in the source.
+// `positions` holds each tap's row and column in the window. Outputs are `step` source pixels apart.
 #define TAP_LIST ARRAY(const int, positions), ARRAY(const Total, weights), long taps, long step
 
 static inline Total combine_taps(const Neighborhood *window, int c, global const int *positions, global const Total *weights, int taps)

@@ -1,10 +1,16 @@
-// Small filters, in registers. A work-item makes SPAN elements in each of ROWS rows:
-//     words[line]:   | HALO | its own SPAN | HALO |      for ROWS + TALL - 1 lines, each moved in wide words
-// The image's rows are whole spans, and the reach to either side is within a halo. `border_value` is a whole row.
-// A separable filter goes down and then across, as on the CPU. The loops all unroll, and what is never used falls away.
-// Defines: SPAN, HALO, ROWS; TALL, LEFT and RIGHT, in pixels; FIRST(TAP) and, if SEPARABLE, SECOND(TAP), which list each
-// stage as TAP(number, row, column, weight); DIVIDE_BY. PAIRED keeps elements j and j + 2 in the halves of one total.
-// With TWIN, the stages TWIN_FIRST and TWIN_SECOND make a second result from the same words.
+// Small filters, computed in registers. A work-item computes SPAN elements in each of ROWS rows, from
+//     words[line]:   | HALO | SPAN | HALO |      for ROWS + TALL - 1 lines, each loaded as vectors of 32-bit words.
+// A row is a whole number of spans, and the filter's radius fits in a halo. `border_value` is a whole row.
+// A separable filter runs vertically and then horizontally, as on the CPU. Every loop is unrolled, so the compiler
+// removes whatever is unused.
+//
+// Defines:
+//     SPAN, HALO, ROWS          the tile, with SPAN and HALO in elements
+//     TALL, LEFT, RIGHT         the window's height, and its extent to the left and right, in pixels
+//     FIRST(TAP), SECOND(TAP)   each stage, as a list of TAP(index, row, column, weight); SECOND only if SEPARABLE
+//     DIVIDE_BY                 a mean's divisor
+//     PAIRED                    whether elements j and j + 2 share one total, in its two 16-bit halves
+//     TWIN                      whether the stages TWIN_FIRST and TWIN_SECOND make a second result from the same words
 
 #include "common/neighborhood.cl"
 #include "filters/tap_arithmetic.cl"
@@ -14,6 +20,7 @@
 #define WORDS(count) ((count) / PER_WORD(PIXEL))
 #define START (HALO - LEFT * CHANNELS)
 
+// With PAIRED, only the first two elements of each word get a total. FILL_ODD_PAIRS derives the other two from them.
 #if PAIRED
 #define NEXT_WORD(line, j) (IS_COMPUTED(j) ? 0 : words[line][(j) + 4 < WIDTH ? (j) / 4 + 1 : 0] << 16)
 #define VALUE(line, j) ((words[line][(j) / 4] >> ((j) & 2) * 8 | NEXT_WORD(line, j)) >> (j) % 2 * 8 & 0x00FF00FF)
@@ -34,7 +41,7 @@
 #define FROM_SOURCE(t, row, column, weight) total = combine(total, VALUE(y + row, j + column * CHANNELS), weight, t);
 #define FROM_SUMS(t, row, column, weight) total = combine(total, sums[j + column * CHANNELS], weight, t);
 
-// Fills in `count` elements of a halo from element `target`, for the pixels listed from `column` on.
+// Replaces a halo with border pixels: `count` elements from element `target`, listed in `columns` from `column` on.
 #define FILL_BORDER(halo, target, count, column) \
     EACH(line, LINES) \
         EACH(w, WORDS(HALO)) \
@@ -45,7 +52,7 @@
             words[line][WORDS(target + e)] |= PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[index], target + e); \
     }
 
-// These fill `results` with row y.
+// These two fill `results` with output row y.
 #define RUN_STAGE(STAGE, FROM) \
     EACH(k, SPAN) \
         if (IS_COMPUTED(k)) { \
@@ -112,7 +119,7 @@ kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, we
     EACH(y, ROWS) {
         RESULT results[SPAN];
 #if KIND == MEDIAN
-        // With each column of three in order, the median is the middle of the greatest low, middle middle and least high.
+        // With each column sorted, the result is the median of the highest low, the median middle and the lowest high.
         Total lows[WIDTH], middles[WIDTH], highs[WIDTH];
         EACH(j, WIDTH) {
             const Total a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);

@@ -1,5 +1,5 @@
-// Filters that pick a value by its rank. A work-item makes one element.
-// `positions` has each tap's row and column, in raster order.
+// Filters that select a value by its rank. A work-item computes one element.
+// `positions` holds each tap's row and column in the window, in raster order.
 
 #include "common/neighborhood.cl"
 
@@ -24,6 +24,7 @@ kernel void rank(IMAGE_OF(PIXEL, dst), NEIGHBORHOOD, TAP_LIST, long wanted_rank)
     ROW(dst, n, y)[i] = from_key(found);
 }
 
+// Keeps a pixel that is no less than the taps before it and greater than those after. Others get the key `lowest`.
 kernel void suppress(IMAGE_OF(PIXEL, dst), NEIGHBORHOOD, TAP_LIST, long lowest)
 {
     EACH_ELEMENT(dst);

@@ -1,5 +1,5 @@
-// The arithmetic of filters, as in cpu_variants/filters/tap_arithmetic.py.
-// Defines: KIND, one of those below; RESULT, the output's type; FLOATING_RESULT, if that is float.
+// The arithmetic of tap filters, as in cpu_variants/filters/tap_arithmetic.py.
+// Defines: KIND, one of the kinds below; RESULT, the output's type; FLOATING_RESULT, whether that is float.
 
 #include "common/image.cl"
 
@@ -19,7 +19,7 @@ typedef uint Total;
 typedef int Total;
 #endif
 
-// PAIRED holds two bytes in the halves of one total. Many GPUs compare both at once, but NVIDIA's compiler must be told.
+// PAIRED keeps two bytes in the halves of one total. Many GPUs compare both at once, but NVIDIA's needs explicit PTX.
 #if PAIRED && NVIDIA >= 90
 #define DEFINE_U16X2(name, instruction) \
     static inline uint name(uint a, uint b) { uint c; asm(instruction " %0, %1, %2;" : "=r"(c) : "r"(a), "r"(b)); return c; }

@@ -168,13 +168,13 @@ class BatchNormOperator(Operator):
     def configure(self, src: Array | Spec, scale: Array | Spec, bias: Array | Spec, mean: Array | Spec, variance: Array | Spec, *, epsilon: Real = 1e-05, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class BilateralFilterOperator(Operator):
-    r"""Blurs, but not across edges: a neighbour counts for less the further it is, and the more it differs.
+    r"""Blurs an image but keeps its edges: a neighbour's weight falls with its distance and with its difference.
 
     As in OpenCV, the neighbours lie in a disc, and the difference between two pixels is summed over their channels.
 
     src: up to 4 channels.
     size: the disc's diameter; odd, up to 255.
-    sigma_color, sigma_space: of the Gaussians over the difference, and over the distance in pixels.
+    sigma_color, sigma_space: the sigmas of the Gaussians over the difference, and over the distance in pixels.
     border, border_value: as for `remap`.
     """
     @overload
@@ -231,7 +231,7 @@ class BitwiseXorOperator(Operator):
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class BoxBlurOperator(Operator):
-    r"""The mean of a rectangle around each pixel. Halves round up.
+    r"""Replaces each pixel with the mean of a rectangle around it. Halves round up.
 
     size: one number or `(height, width)`, up to 1023. For integer images the time hardly depends on it.
     border, border_value: as for `remap`.
@@ -494,7 +494,7 @@ class DetectionOutputOperator(Operator):
     def configure(self, locations: Array | Spec, scores: Array | Spec, priors: Array | Spec, limit: Integer | None = None, *, overlap: Real = 0.45, threshold: Real | None = 0.01, candidates: Integer | None = None, background: Integer | str | None = "auto", coding: str = "center_size", clip: str | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class DilateOperator(Operator):
-    r"""The greatest value under a footprint, which is not mirrored.
+    r"""Replaces each pixel with the maximum under a footprint, which is not mirrored.
 
     footprint, border, border_value: as for `erode`.
     """
@@ -578,9 +578,9 @@ class ErfOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ErodeOperator(Operator):
-    r"""The least value under a footprint.
+    r"""Replaces each pixel with the minimum under a footprint.
 
-    footprint: a size, `(height, width)`, or a mask up to 255 on a side, whose middle lies on the pixel.
+    footprint: a size, `(height, width)`, or a mask of up to 255 in each dimension, whose centre lies on the pixel.
     border, border_value: as for `remap`.
     """
     @overload
@@ -638,14 +638,14 @@ class FillOperator(Operator):
     def configure(self, shape: Sequence[Integer], dtype: DTypeLike, value: Real, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class Filter2DOperator(Operator):
-    r"""Each pixel becomes the sum of its neighbours times `kernel`.
+    r"""Replaces each pixel with the sum of its neighbours, weighted by `kernel`.
 
     The kernel is not mirrored, as in OpenCV: `out[y, x]` is the sum of
     `kernel[i, j] * src[y + i - h // 2, x + j - w // 2]`.
 
-    kernel: `(h, w)` numbers, up to 255 on a side.
-    offset: is added before the result is rounded and saturated.
-    dtype: of the result; by default that of `src`.
+    kernel: `(h, w)` numbers, up to 255 in each dimension.
+    offset: a number that is added before the result is rounded and saturated.
+    dtype: the result's type; by default that of `src`.
     border, border_value: as for `remap`.
     """
     @overload
@@ -708,10 +708,10 @@ class GatherOperator(Operator):
     def configure(self, src: Array | Spec, indices: Array | Spec, axis: Integer = 0, *, batch_axes: Integer = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class GaussianBlurOperator(Operator):
-    r"""Blurs with a Gaussian.
+    r"""Blurs an image with a Gaussian kernel.
 
-    size: one odd number or `(height, width)`, up to 1023. None reaches three sigmas for uint8, and four otherwise.
-    sigma: one number or `(down, across)`. By default it follows from the size, as in OpenCV.
+    size: one odd number or `(height, width)`, up to 1023. None covers three sigmas for uint8, and four otherwise.
+    sigma: one number or `(vertical, horizontal)`. By default it follows from the size, as in OpenCV.
     border, border_value: as for `remap`.
     """
     @overload
@@ -1215,7 +1215,7 @@ class MeanVarianceNormOperator(Operator):
     def configure(self, src: Array | Spec, axes: Any = None, *, epsilon: Real = 1e-09, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MedianBlurOperator(Operator):
-    r"""The median of a rectangle around each pixel.
+    r"""Replaces each pixel with the median of a rectangle around it.
 
     size: one odd number or `(height, width)`, up to 255.
     border, border_value: as for `remap`. OpenCV's is "replicate".
@@ -1483,10 +1483,10 @@ class PyramidUpOperator(Operator):
     def configure(self, src: Array | Spec, shape: Sequence[Integer] | None = None, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class RankFilterOperator(Operator):
-    r"""The value at one place in the sorted values under a footprint.
+    r"""Replaces each pixel with the value of a given rank among those under a footprint.
 
-    footprint: as for `erode`, up to 255 on a side.
-    rank: 0 for the least, and -1 for the greatest; or "median", the upper one if their number is even.
+    footprint: as for `erode`, up to 255 in each dimension.
+    rank: 0 for the minimum, and -1 for the maximum; or "median", which is the upper one of an even count.
     border, border_value: as for `remap`.
     """
     @overload
@@ -1695,9 +1695,9 @@ class SelectOperator(Operator):
     def configure(self, mask: Array | Spec, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class SeparableFilterOperator(Operator):
-    r"""`filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
+    r"""Applies `filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
 
-    down, across: the weights for rows and for columns, up to 1023 of each.
+    down, across: the vertical and the horizontal weights, up to 1023 of each.
     offset, dtype, border, border_value: as for `filter2d`.
     """
     @overload
@@ -1806,7 +1806,7 @@ class SubtractOperator(Operator):
     def configure(self, a: Array | Spec, b: Array | Spec, *, overflow: Literal["saturate", "wrap"] = "saturate", target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class SuppressNonMaximaOperator(Operator):
-    r"""Keeps the pixels that are the greatest of their neighbours. The others get the type's lowest value, or -inf.
+    r"""Keeps the pixels that are local maxima. The others get the type's lowest value, or -inf.
 
     As in OpenVX, a pixel may equal those before it in raster order, but must exceed those after it. Nothing outside the
     image counts.

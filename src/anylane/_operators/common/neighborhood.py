@@ -1,4 +1,4 @@
-"""What local operators share: the pixels around each one, in NumPy, on the CPU and on OpenCL."""
+"""The neighbourhood of source pixels that a stencil operator reads, in NumPy, on the CPU and on OpenCL."""
 
 from __future__ import annotations
 
@@ -21,11 +21,14 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import Kernel, OpenCLBuilder
 
-MAX_SEPARABLE_SIZE = 1023  # taps on each axis of a separable filter
-MAX_MASK_SIZE = 255  # and of any other
+MAX_SEPARABLE_SIZE = 1023  # The most taps on each axis of a separable filter.
+MAX_MASK_SIZE = 255  # The most on each axis of any other filter.
 
-_STRIP_BYTES = 24 << 10  # for all the lines of a strip, so that they stay in L1
-_MIN_STRIP_ELEMENTS = 512  # elements
+_STRIP_BYTES = 24 << 10  # All the lines of a strip fit in this, so that they stay in L1.
+_WIDE_STRIP_FACTOR = 4
+_MIN_STRIP_ELEMENTS = 512
+_ALIGNMENT = 64  # Strips are a multiple of this many pixels, and lines of this many elements.
+_NS_PER_WORK_ITEM = 20  # The overhead, however narrow the strip.
 
 
 def is_mask_shape(shape: tuple[int, ...]) -> bool:
@@ -33,15 +36,24 @@ def is_mask_shape(shape: tuple[int, ...]) -> bool:
 
 
 class Region(NamedTuple):
-    """A source, and the rows and columns of the output that are wanted from it."""
+    """A source image, and the output rows and columns to compute from it."""
 
     image: Image
     rows: range
     columns: range
 
 
+class NeighborhoodArguments(NamedTuple):
+    """The arguments that `NEIGHBORHOOD` declares in kernels/common/neighborhood.cl."""
+
+    src: Image
+    rows: Operand
+    columns: Operand
+    border_value: Operand
+
+
 class Neighborhood(NamedTuple):
-    """The source pixels around `step` times an output's position."""
+    """The window of source pixels that an output reads. It surrounds `step` times the output's position."""
 
     halo: Border
     padding: Padding
@@ -49,7 +61,7 @@ class Neighborhood(NamedTuple):
 
     @classmethod
     def centered(cls, size: tuple[int, ...], padding: Padding, step: int = 1) -> Neighborhood:
-        """An even side reaches further before than after, as in OpenCV."""
+        """Returns a window centred on the pixel. An even size extends further up and left, as in OpenCV."""
         height, width = size
         return cls(Border(height // 2, (height - 1) // 2, width // 2, (width - 1) // 2), padding, step)
 
@@ -58,93 +70,131 @@ class Neighborhood(NamedTuple):
         return self.halo.top + 1 + self.halo.bottom, self.halo.left + 1 + self.halo.right
 
     def with_previous_row(self) -> Neighborhood:
-        """For a kernel that keeps running totals: with the row that has just left, at the top."""
+        """Adds a row at the top, which a kernel with running sums subtracts as it leaves the window."""
         return self._replace(halo=self.halo._replace(top=self.halo.top + 1))
 
-    def _indices(self, outputs: range, axis: int, side: int, spare: int = 0) -> np.ndarray:
+    def _source_indices(self, outputs: range, axis: int, size: int, extra: int = 0) -> np.ndarray:
+        """Returns the source index, or -1 for the constant, of each position that `outputs` read, and `extra` more."""
         before, after = self.halo[2 * axis : 2 * axis + 2]
-        positions = np.arange(outputs.start * self.step - before, (outputs.stop - 1) * self.step + after + 1 + spare)
-        return self.padding.fold(positions, side)
+        first = outputs.start * self.step - before
+        last = (outputs.stop - 1) * self.step + after
+        return self.padding.fold(np.arange(first, last + 1 + extra), size)
 
     def pad(self, images: np.ndarray) -> np.ndarray:
-        """`(N, H, W, C)`, with the border written out."""
-        y, x = (self._indices(range(-(-side // self.step)), axis, side) for axis, side in enumerate(images.shape[1:3]))
-        return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, images[:, y[:, None], x])
+        """Returns `(N, H, W, C)` images with their border filled in."""
+        height, width = images.shape[1:3]
+        y = self._source_indices(range(math.ceil(height / self.step)), 0, height)[:, None]
+        x = self._source_indices(range(math.ceil(width / self.step)), 1, width)
+        is_constant = np.minimum(y, x)[..., None] < 0
+        return np.where(is_constant, self.padding.pixel, images[:, y, x])
+
+    def _strip_width(self, region: Region, elements: int) -> int:
+        """Returns the width of equal strips whose lines have about this many elements."""
+        width = len(region.columns)
+        min_width = 4 * self.size[1]  # Narrower strips would mostly reload each other's halo.
+        strips = math.ceil(width / max(elements // (region.image.channels * self.step), min_width))
+        return min(math.ceil(width / strips / _ALIGNMENT) * _ALIGNMENT, width)
 
     def line_source(
-        self, build: CpuBuilder, region: Region, dtype: str, more_lines: int = 1, wide: bool = False
+        self, build: CpuBuilder, region: Region, dtype: str, extra_lines: int = 1, wide: bool = False
     ) -> LineSource:
-        """For lines of `dtype`. The kernel uses about `more_lines` besides them, or fewer if that is negative.
+        """Plans the strips, and allocates a line buffer of `dtype`.
 
-        Strips are `wide` for a kernel that gains more from long runs of memory than from L1.
+        `extra_lines` is roughly how many other lines the kernel keeps in cache. It is negative if the kernel touches
+        only some of the buffer for each row. `wide` suits a kernel that gains more from long runs of memory than
+        from L1.
         """
-        (src, rows, columns), (depth, breadth), itemsize = region, self.size, np.dtype(dtype).itemsize
-        elements = max(_STRIP_BYTES * (4 if wide else 1) // itemsize // (depth + more_lines), _MIN_STRIP_ELEMENTS)
-        strips = math.ceil(len(columns) / max(elements // (src.channels * self.step), 4 * breadth))
-        strip = min(math.ceil(len(columns) / strips / 64) * 64, len(columns))
-        span = (strip - 1) * self.step + breadth
-        pitch = 64 * (math.ceil((span * src.channels + 32 * build.variant.lanes) / 64) | 1)
-        left, right = columns.start * self.step - self.halo.left, (columns.stop - 1) * self.step + self.halo.right
-        outside = np.r_[min(left, 0) : 0, src.width : max(right, src.width) + 1]
+        src, rows, columns = region
+        window_height, window_width = self.size
+        budget = _STRIP_BYTES * _WIDE_STRIP_FACTOR if wide else _STRIP_BYTES
+        line_elements = budget // np.dtype(dtype).itemsize // (window_height + extra_lines)
+        strip_width = self._strip_width(region, max(line_elements, _MIN_STRIP_ELEMENTS))
+        line_pixels = (strip_width - 1) * self.step + window_width
+        overrun = 32 * build.variant.lanes  # The widest vector has eight registers of bytes.
+        # An odd multiple keeps the lines out of each other's cache sets.
+        pitch = _ALIGNMENT * (math.ceil((line_pixels * src.channels + overrun) / _ALIGNMENT) | 1)
+
+        left = columns.start * self.step - self.halo.left
+        right = (columns.stop - 1) * self.step + self.halo.right
+        outside_columns = np.r_[min(left, 0) : 0, src.width : max(right, src.width) + 1]
+        constant_pixels = line_pixels if self.padding.mode == "constant" else 1
         return LineSource(
-            build.table(self._indices(rows, 0, src.height, 1), "int32"),
-            build.table(self.padding.fold(outside, src.width), "int32"),
-            max(-left, 0),
-            build.table(np.tile(self.padding.pixel, span if self.padding.mode == "constant" else 1)),
-            *(left, depth, breadth, self.step, len(rows), len(columns), strip, pitch),
-            build.scratch(depth * pitch, dtype),
+            rows=build.table(self._source_indices(rows, 0, src.height, extra=1), "int32"),  # The last is prefetched.
+            border_columns=build.table(self.padding.fold(outside_columns, src.width), "int32"),
+            left_border=max(-left, 0),
+            constant=build.table(np.tile(self.padding.pixel, constant_pixels)),
+            left=left,
+            window_height=window_height,
+            window_width=window_width,
+            step=self.step,
+            height=len(rows),
+            width=len(columns),
+            strip_width=strip_width,
+            pitch=pitch,
+            lines=build.scratch(window_height * pitch, dtype),
         )
 
-    def opencl_arguments(self, build: OpenCLBuilder, region: Region) -> tuple[Any, ...]:
-        """The arguments for `NEIGHBORHOOD` in kernels/common/neighborhood.cl."""
-        indices = (
-            self._indices(region.rows, 0, region.image.height),
-            self._indices(region.columns, 1, region.image.width),
+    def opencl_arguments(self, build: OpenCLBuilder, region: Region) -> NeighborhoodArguments:
+        src = region.image
+        return NeighborhoodArguments(
+            src=src,
+            rows=build.table(self._source_indices(region.rows, 0, src.height), "int32"),
+            columns=build.table(self._source_indices(region.columns, 1, src.width), "int32"),
+            border_value=build.table(self.padding.pixel),
         )
-        return region.image, *(build.table(each, "int32") for each in indices), build.table(self.padding.pixel)
 
 
 def run_line_buffer_kernel(
     build: CpuBuilder,
     name: str,
     function: Callable[..., None],
-    cost: float,
+    ns_per_element: float,
     src: Image,
     line_source: LineSource,
     params: tuple[Any, ...],
 ) -> None:
-    """Adds a kernel that was made by `sliding`. `cost` is nanoseconds for an element."""
-    items = src.data.shape[0] * math.ceil(line_source.width / line_source.strip_width) * line_source.height
+    """Adds a kernel that `line_buffer_kernel` made. `params` is the record that its row function takes."""
+    strips = math.ceil(line_source.width / line_source.strip_width)
+    work_items = src.data.shape[0] * strips * line_source.height
+    ns_per_item = _NS_PER_WORK_ITEM + line_source.strip_width * src.channels * ns_per_element
     kernel = build.kernel(name, function, (1, line_source.strip_width))
-    build.run(kernel, items, 20 + line_source.strip_width * src.channels * cost, src, line_source, params)
+    build.run(kernel, work_items, ns_per_item, src, line_source, params)
 
 
 class StencilOperator(Declaration):
-    """An operator whose result has the size of its source. A subclass calls `surround`."""
+    """An operator that computes each output pixel from a window of the source.
+
+    A subclass calls `set_neighborhood` in `__init__`.
+    """
 
     strided = True
 
     def set_neighborhood(
-        self, src: Spec, source: ImageShape, size: tuple[int, ...], border: BorderMode, value: BorderValue
+        self, src: Spec, source: ImageShape, size: tuple[int, ...], border: BorderMode, border_value: BorderValue
     ) -> None:
-        self.source, self.dtype = source, src.dtype.name
-        self.neighborhood = Neighborhood.centered(size, Padding.of(border, value, src.dtype, source.channels))
-        self.output, self.border, self.whole_axes = src, self.neighborhood.halo, source.channel_axes
+        self.source = source
+        self.dtype = src.dtype.name
+        self.neighborhood = Neighborhood.centered(size, Padding.of(border, border_value, src.dtype, source.channels))
+        self.output = src
+        self.border = self.neighborhood.halo
+        self.whole_axes = source.channel_axes
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        is_local = (
-            self.whole_axes is not None and self.neighborhood.padding.mode != "wrap" and self.neighborhood.step == 1
-        )
-        return stencil_row_tiler(self, arrays) if is_local else None
+        wraps = self.neighborhood.padding.mode == "wrap"
+        if self.whole_axes is None or wraps or self.neighborhood.step != 1:
+            return None
+        return stencil_row_tiler(self, arrays)
 
     def padded(self, src: np.ndarray) -> np.ndarray:
+        """Returns the source as `(N, H, W, C)` with its border filled in."""
         return self.neighborhood.pad(src.reshape(self.source[1:]))
 
     def tap(self, padded: np.ndarray, row: int, column: int) -> np.ndarray:
-        """One tap of every pixel."""
+        """Returns the pixel at `(row, column)` of every output's window."""
         return padded[:, row : row + self.source.height, column : column + self.source.width]
 
     def source_region(self, build: Builder, src: Operand) -> Region:
+        """Returns the source with the part of the output that the builder's window asks for."""
         images, rows, columns = self.source.window(build.window)
         return Region(image_argument(as_nhwc(build, src, images)), rows, columns)
 

@@ -1,4 +1,4 @@
-"""The definition of `cpu_variants.simd.sort_keys`, in NumPy."""
+"""Order-preserving integer keys in NumPy: the reference for `cpu_variants.simd.sort_keys`."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import numpy as np
 
 
 def _flip_negative(bits: np.ndarray) -> np.ndarray:
+    """Inverts the magnitude bits of negative floats, so that their bits compare as the floats do."""
     return np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
 
 
 def to_keys(values: np.ndarray) -> np.ndarray:
+    """Returns integers that sort as the values do, with NaN last and -0 before 0."""
     if values.dtype.kind != "f":
         return values
     return np.where(np.isnan(values), np.int32(0x7FC00000), _flip_negative(values.view(np.int32)))

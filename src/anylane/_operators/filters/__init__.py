@@ -1,1 +1,1 @@
-"""Operators that make each pixel from its neighbours."""
+"""Operators that compute each pixel from its neighbours."""

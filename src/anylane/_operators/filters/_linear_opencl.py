@@ -1,115 +1,129 @@
-"""Lays out a small filter on OpenCL as one kernel with wide loads, where the image allows that."""
+"""Lowers a small filter to one OpenCL kernel with vectorised loads, if the image is suitably aligned."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..._runtimes.opencl.addressing import fits_int32
+from ..._runtimes.operand import Operand
 from ...cpu_variants.common.image import Image
 from ..common.image import has_aligned_rows
 from ..common.neighborhood import Neighborhood, Region
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
+    from .taps import Stage
 
-KINDS = (
-    "float",
-    "integer",
-    "mean",
-    "q15",
-    "minimum",
-    "maximum",
-    "median",
-)  # as kernels/filters/tap_arithmetic.cl numbers them
+# kernels/filters/tap_arithmetic.cl knows each kind by its position here.
+KINDS = ("float", "integer", "mean", "q15", "minimum", "maximum", "median")
 
-_MAX_WORDS, _MAX_OPERATIONS = 144, 4096  # that one work-item holds, and takes
-_TILES = ((8, 8), (16, 4), (16, 2), (8, 4), (32, 2), (16, 8), (8, 2), (32, 4), (16, 1), (32, 1), (4, 4))  # bytes, rows
+_MAX_WORDS = 144  # The most 32-bit words of source that one work-item holds in registers.
+_MAX_OPERATIONS = 4096  # The most taps that one work-item applies.
+# These are (bytes, rows), in order of preference.
+_TILES = ((8, 8), (16, 4), (16, 2), (8, 4), (32, 2), (16, 8), (8, 2), (32, 4), (16, 1), (32, 1), (4, 4))
+_PORTABLE = (0, 0)  # This setting stands for the kernels in filters/linear.cl.
 
 
-def stage_defines(stages: Sequence[Any], literal: bool, prefix: str = "") -> dict[str, str | int]:
-    """The defines for stages of taps. Unless `literal`, their weights come one after another in a table."""
+class OpenCLEpilogue(NamedTuple):
+    """The arguments that `EPILOGUE` declares in kernels/filters/tap_arithmetic.cl."""
+
+    offset: float = 0.0
+    bias: int = 0
+    divisor: int = 1
+    sign_offset: int = 0
+
+
+class Tile(NamedTuple):
+    """What one work-item computes: `span` elements in each of `rows` rows. It loads `halo` more at each end."""
+
+    span: int
+    halo: int
+    rows: int
+
+
+def stage_defines(stages: Sequence[Stage], literal: bool, prefix: str = "") -> dict[str, str | int]:
+    """Returns the defines that list each stage's taps. Weights are `literal` integers, or else come from one table."""
     defines: dict[str, str | int] = {"SEPARABLE": len(stages) > 1}
-    for name, stage, start in zip(("FIRST", "SECOND"), stages, (0, len(stages[0].rows))):
-        taps = (
-            f"TAP({t}, {row}, {column}, {int(weight) if literal else f'weights[{start + t}]'})"
-            for t, (row, column, weight) in enumerate(zip(*stage))
-        )
+    start = 0
+    for name, stage in zip(("FIRST", "SECOND"), stages):
+        taps = []
+        for t, (row, column, weight) in enumerate(zip(*stage)):
+            value = int(weight) if literal else f"weights[{start + t}]"
+            taps.append(f"TAP({t}, {row}, {column}, {value})")
         defines[f"{prefix}{name}(TAP)"] = " ".join(taps)
+        start += len(taps)
     return defines
 
 
 def comparison_defines(build: OpenCLBuilder, dtype: str) -> dict[str, str | int]:
-    """The defines for a filter that only compares. NVIDIA compares two bytes at once from capability 9 on."""
-    return {"PAIRED": dtype == "uint8" and not 0 < build.device.nvidia < 90, "DIVIDE_BY": 1}
+    """Returns the defines for a filter that only compares values."""
+    is_older_nvidia = 0 < build.device.nvidia < 90  # NVIDIA compares two bytes at once only from capability 9 on.
+    return {"PAIRED": dtype == "uint8" and not is_older_nvidia, "DIVIDE_BY": 1}
 
 
 def choose_tile(
     build: OpenCLBuilder, kind: str, neighborhood: Neighborhood, taps: int, dsts: Sequence[Image], region: Region
-) -> tuple[int, ...] | None:
-    """The span, halo and rows of a work-item, or None for the portable kernels."""
-    src, dst, size = region.image, dsts[0], region.image.data.dtype.itemsize
+) -> Tile | None:
+    """Returns a work-item's tile, or None if the portable kernels should be used."""
+    src = region.image
     if neighborhood.step != 1 or len(region.columns) != src.width or src.channels > 4:
         return None
-    halo = max(1 << (max(*neighborhood.halo[2:], 1) * src.channels - 1).bit_length(), 4 // size)
-    shapes = [
-        (span, rows)
-        for span, rows in ((count // size, rows) for count, rows in _TILES)
-        if halo <= span
-        and src.width * src.channels % span == 0
-        and all(has_aligned_rows(image.data, span) for image in (src, *dsts))
-        and (span + 2 * halo) * size // 4 * (rows + neighborhood.size[0] - 1) <= _MAX_WORDS
-        and span * rows * taps <= _MAX_OPERATIONS
-    ]
-    if size * src.channels > 1:  # whose halo takes more of a span
-        shapes.sort(key=lambda shape: shape[0] * size != 16)
-    if not shapes:
+    itemsize = src.data.dtype.itemsize
+    radius = max(neighborhood.halo.left, neighborhood.halo.right, 1) * src.channels
+    halo = max(1 << (radius - 1).bit_length(), 4 // itemsize)  # A halo is a power of two, and at least a word.
+
+    def fits(span: int, rows: int) -> bool:
+        words = (span + 2 * halo) * itemsize // 4 * (rows + neighborhood.size[0] - 1)
+        return (
+            halo <= span
+            and src.width * src.channels % span == 0
+            and all(has_aligned_rows(image.data, span) for image in (src, *dsts))
+            and words <= _MAX_WORDS
+            and span * rows * taps <= _MAX_OPERATIONS
+        )
+
+    candidates = [(size // itemsize, rows) for size, rows in _TILES if fits(size // itemsize, rows)]
+    if not candidates:
         return None
-    problem = kind, neighborhood.size, taps, src.data.dtype.name, dst.data.dtype.name, dst.data.shape
-    span, rows = build.choose_vectorized("stencil", problem, dst.data.size, shapes, (0, 0))
-    return (span, halo, rows) if span else None
+    if itemsize * src.channels > 1:  # Larger pixels have larger halos, so spans of 16 bytes come first.
+        candidates.sort(key=lambda tile: tile[0] * itemsize != 16)
+    dst = dsts[0].data
+    problem = kind, neighborhood.size, taps, src.data.dtype.name, dst.dtype.name, dst.shape
+    span, rows = build.choose_vectorized("stencil", problem, dst.size, candidates, _PORTABLE)
+    return Tile(span, halo, rows) if span else None
 
 
 def launch(
     build: OpenCLBuilder,
-    shape: tuple[int, ...],
+    tile: Tile,
     neighborhood: Neighborhood,
-    defines: Mapping[str, Any],
+    defines: Mapping[str, str | int],
     dsts: Sequence[Image],
     region: Region,
-    *arguments: Any,
+    weights: Operand,
+    epilogue: OpenCLEpilogue,
 ) -> None:
-    """`arguments` are the weights, and those of `FINISH`."""
-    (span, halo, rows), src, dst, margins = shape, region.image, dsts[0], neighborhood.halo
-    layout = {
-        "SPAN": span,
-        "HALO": halo,
-        "ROWS": rows,
+    src = region.image
+    dst = dsts[0]
+    tile_defines = {
+        "SPAN": tile.span,
+        "HALO": tile.halo,
+        "ROWS": tile.rows,
         "TALL": neighborhood.size[0],
-        "LEFT": margins.left,
-        "RIGHT": margins.right,
-    }
-    layout |= {
+        "LEFT": neighborhood.halo.left,
+        "RIGHT": neighborhood.halo.right,
         "CHANNELS": src.channels,
         "SMALL": fits_int32(*(each.data for each in (src, *dsts))),
         "TWIN": len(dsts) > 1,
     }
-    border = np.tile(neighborhood.padding.pixel, src.width if neighborhood.padding.mode == "constant" else 1)
-    build.launch(
-        build.kernel(
-            "filters/linear_small.cl",
-            "stencil",
-            {**defines, **layout},
-        ),
-        (src.width * src.channels // span, -(-dst.height // rows), dst.data.shape[0]),
-        _MAX_OPERATIONS,
-        *(
-            *dsts,
-            *neighborhood.opencl_arguments(build, region)[:-1],
-            build.table(border),
-            region.rows.start - margins.top,
-            *arguments,
-        ),
-    )
+    kernel = build.kernel("filters/linear_small.cl", "stencil", {**defines, **tile_defines})
+    grid = (src.width * src.channels // tile.span, math.ceil(dst.height / tile.rows), dst.data.shape[0])
+    # The kernel loads a constant border as it would any other row, so it needs a whole one.
+    border_row = np.tile(neighborhood.padding.pixel, src.width if neighborhood.padding.mode == "constant" else 1)
+    source_arguments = neighborhood.opencl_arguments(build, region)._replace(border_value=build.table(border_row))
+    first_row = region.rows.start - neighborhood.halo.top
+    build.launch(kernel, grid, _MAX_OPERATIONS, *dsts, source_arguments, first_row, weights, epilogue)

@@ -21,7 +21,7 @@ from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
 from .taps import Stage, TapFilter, TapFilterOperator, separable_stages
 
-# What OpenCV takes for a Gaussian when no sigma is given.
+# OpenCV uses these weights when no sigma is given.
 DEFAULT_GAUSSIANS = {
     1: (1,),
     3: (1, 2, 1),
@@ -29,39 +29,48 @@ DEFAULT_GAUSSIANS = {
     7: (2, 7, 14, 18, 14, 7, 2),
     9: (4, 13, 30, 51, 60, 51, 30, 13, 4),
 }
-_MAX_Q15_SIZE = 31  # each tap may lose 1/256 of a level
+_MAX_Q15_SIZE = 31  # Each tap may lose 1/256 of a level, so longer kernels use float32.
+
+
+def _sum_range(source: str, stages: list[Stage], offset: float) -> tuple[float, float, float]:
+    """Returns the lowest and highest final sum, and the largest magnitude after any stage with the offset added."""
+    low = float(np.iinfo(source).min)
+    high = float(np.iinfo(source).max)
+    peak = 0.0
+    for stage in stages:
+        products = np.outer(stage.weights, [low, high])
+        low = math.fsum(products.min(1))
+        high = math.fsum(products.max(1))
+        peak = max(peak, high + abs(offset), abs(offset) - low)
+    return low, high, peak
 
 
 def weighted_filter(
     neighborhood: Neighborhood, source: str, dtype: DTypeLike | None, stages: list[Stage], offset: float = 0.0
 ) -> TapFilter:
-    """The sum in float32. Where 16-bit integers give exactly the same, they are used instead."""
+    """Returns a weighted sum in float32, or in 16-bit integers where those give exactly the same result."""
     allowed = ("float32",) if source == "float32" else (*DTYPES, "int32")
-    dtype = source if dtype is None else checks.element_type("dtype", dtype, allowed)
+    result = source if dtype is None else checks.element_type("dtype", dtype, allowed)
     stages = [stage._replace(weights=stage.weights.astype(np.float32).astype(np.float64)) for stage in stages]
-    if dtype != "float32":
-        low, high, size = float(np.iinfo(source).min), float(np.iinfo(source).max), 0.0
-        for stage in stages:
-            products = np.outer(stage.weights, [low, high])
-            low, high = math.fsum(products.min(1)), math.fsum(products.max(1))
-            size = max(size, high + abs(offset), abs(offset) - low)
-        if size > 2**30:
-            raise BadArgument("kernel", "weights whose sums stay within 2**30, or a float32 result", f"up to {size:g}")
-        exact = offset.is_integer() and not any((stage.weights % 1).any() for stage in stages)
-        if exact and source == "uint8" and dtype in ("uint8", "int16") and high > low and size < 2**15:
-            return TapFilter(neighborhood, Arithmetic.of("integer", source, dtype), stages, Epilogue(bias=int(offset)))
-    return TapFilter(neighborhood, Arithmetic.of("float", source, dtype), stages, Epilogue(offset))
+    if result != "float32":
+        low, high, peak = _sum_range(source, stages, offset)
+        if peak > 2**30:
+            raise BadArgument("kernel", "weights whose sums stay within 2**30, or a float32 result", f"up to {peak:g}")
+        is_integral = offset.is_integer() and not any((stage.weights % 1).any() for stage in stages)
+        if is_integral and source == "uint8" and result in ("uint8", "int16") and high > low and peak < 2**15:
+            return TapFilter(neighborhood, Arithmetic.of("integer", source, result), stages, Epilogue(bias=int(offset)))
+    return TapFilter(neighborhood, Arithmetic.of("float", source, result), stages, Epilogue(offset))
 
 
 class Filter2d(TapFilterOperator):
-    """Each pixel becomes the sum of its neighbours times `kernel`.
+    """Replaces each pixel with the sum of its neighbours, weighted by `kernel`.
 
     The kernel is not mirrored, as in OpenCV: `out[y, x]` is the sum of
     `kernel[i, j] * src[y + i - h // 2, x + j - w // 2]`.
 
-    kernel: `(h, w)` numbers, up to 255 on a side.
-    offset: is added before the result is rounded and saturated.
-    dtype: of the result; by default that of `src`.
+    kernel: `(h, w)` numbers, up to 255 in each dimension.
+    offset: a number that is added before the result is rounded and saturated.
+    dtype: the result's type; by default that of `src`.
     border, border_value: as for `remap`.
 
     >>> filter2d(np.uint8([[0, 0, 10, 0, 0]]), [[1, 2, -3]], dtype="int16")
@@ -80,7 +89,8 @@ class Filter2d(TapFilterOperator):
         border: BorderMode = "reflect101",
         border_value: BorderValue = 0,
     ) -> None:
-        source, expected = ImageShape.of("src", src), f"a matrix of 1 to {MAX_MASK_SIZE} on a side"
+        source = ImageShape.of("src", src)
+        expected = f"a matrix of 1 to {MAX_MASK_SIZE} on a side"
         weights = checks.coefficients("kernel", kernel, expected, is_mask_shape)
         self.set_neighborhood(src, source, weights.shape, border, border_value)
         self.filter = weighted_filter(
@@ -90,7 +100,8 @@ class Filter2d(TapFilterOperator):
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        shapes, borders = image_shapes(1, 3, 1, 5), border_options()
+        shapes = image_shapes(1, 3, 1, 5)
+        borders = border_options()
         for size in ((3, 3), (1, 1), (11, 3), (2, 4), (7, 9), (1, 6)):
             src = random_image(rng, next(shapes), "uint8")
             yield Example(src, rng.normal(0.1, 0.3, size).tolist(), offset=3.5, **next(borders))
@@ -106,9 +117,9 @@ class Filter2d(TapFilterOperator):
 
 
 class SeparableFilter(TapFilterOperator):
-    """`filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
+    """Applies `filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
 
-    down, across: the weights for rows and for columns, up to 1023 of each.
+    down, across: the vertical and the horizontal weights, up to 1023 of each.
     offset, dtype, border, border_value: as for `filter2d`.
 
     >>> separable_filter(np.uint8([[0, 0, 40, 0, 0]]), [1], [0.25, 0.5, 0.25])
@@ -131,17 +142,19 @@ class SeparableFilter(TapFilterOperator):
         def is_line(shape: tuple[int, ...]) -> bool:
             return 0 < math.prod(shape) == max(shape, default=0) <= MAX_SEPARABLE_SIZE
 
-        source, expected = ImageShape.of("src", src), f"a row or column of 1 to {MAX_SEPARABLE_SIZE} weights"
-        lines = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
-        self.set_neighborhood(src, source, (lines[0].size, lines[1].size), border, border_value)
+        source = ImageShape.of("src", src)
+        expected = f"a row or column of 1 to {MAX_SEPARABLE_SIZE} weights"
+        weights = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
+        self.set_neighborhood(src, source, (weights[0].size, weights[1].size), border, border_value)
         self.filter = weighted_filter(
-            self.neighborhood, self.dtype, dtype, separable_stages(*lines), checks.finite_number("offset", offset)
+            self.neighborhood, self.dtype, dtype, separable_stages(*weights), checks.finite_number("offset", offset)
         )
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        shapes, borders = image_shapes(3, 1, 2), border_options()
+        shapes = image_shapes(3, 1, 2)
+        borders = border_options()
         for dtype, down, across in (("uint8", 3, 11), ("uint8", 24, 1), ("float32", 1, 2), ("float32", 5, 40)):
             src = random_image(rng, next(shapes), dtype)
             yield Example(src, *(rng.normal(1 / n, 0.2, n).tolist() for n in (down, across)), **next(borders))
@@ -151,7 +164,7 @@ class SeparableFilter(TapFilterOperator):
 
 
 class BoxBlur(TapFilterOperator):
-    """The mean of a rectangle around each pixel. Halves round up.
+    """Replaces each pixel with the mean of a rectangle around it. Halves round up.
 
     size: one number or `(height, width)`, up to 1023. For integer images the time hardly depends on it.
     border, border_value: as for `remap`.
@@ -165,9 +178,11 @@ class BoxBlur(TapFilterOperator):
     def __init__(
         self, src: Spec, size: int | Sequence[int], *, border: BorderMode = "reflect101", border_value: BorderValue = 0
     ) -> None:
-        source, (height, width) = ImageShape.of("src", src), checks.kernel_size("size", size, MAX_SEPARABLE_SIZE)
+        source = ImageShape.of("src", src)
+        height, width = checks.kernel_size("size", size, MAX_SEPARABLE_SIZE)
         self.set_neighborhood(src, source, (height, width), border, border_value)
-        if self.dtype == "float32" or (self.dtype != "uint8" and height * width >= 2**15):
+        overflows_int32 = self.dtype != "uint8" and height * width >= 2**15
+        if self.dtype == "float32" or overflows_int32:
             stages = separable_stages(np.full(height, 1 / height), np.full(width, 1 / width))
             self.filter = weighted_filter(self.neighborhood, self.dtype, None, stages)
         else:
@@ -175,7 +190,8 @@ class BoxBlur(TapFilterOperator):
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        shapes, borders = image_shapes(1, 3, 1, 6), border_options()
+        shapes = image_shapes(1, 3, 1, 6)
+        borders = border_options()
         for size in (3, 3, 5, 5, 7, (2, 9), (4, 4), 15, (3, 23), 1, 17, (31, 2), 51, 92):
             yield Example(random_image(rng, next(shapes), "uint8"), size, **next(borders))
         yield Example(random_image(rng, (3, 4300), "uint8"), 3, **next(borders))
@@ -188,40 +204,40 @@ class BoxBlur(TapFilterOperator):
 
 @functools.lru_cache(64)
 def _gaussian_weights(size: int, sigma: float | None) -> np.ndarray:
-    """In decimal arithmetic, because `exp` differs between maths libraries."""
+    """Returns normalised weights. They are computed in decimal, because `exp` differs between maths libraries."""
     if sigma is None and size in DEFAULT_GAUSSIANS:
         return np.array(DEFAULT_GAUSSIANS[size]) / sum(DEFAULT_GAUSSIANS[size])
     with decimal.localcontext(decimal.Context(prec=20, traps=[])):
-        spread = decimal.Decimal(sigma or 0.15 * size + 0.35)
-        heights = [(-((k / spread) ** 2) / 2).exp() for k in range(-(size // 2), size // 2 + 1)]
-        total = sum(heights)
-        weights = np.array([float(height / total) for height in heights])
-    return np.where(weights < 1e-12, 0, weights)  # which keeps products clear of denormals
+        deviation = decimal.Decimal(sigma or 0.15 * size + 0.35)
+        densities = [(-((k / deviation) ** 2) / 2).exp() for k in range(-(size // 2), size // 2 + 1)]
+        total = sum(densities)
+        weights = np.array([float(density / total) for density in densities])
+    return np.where(weights < 1e-12, 0, weights)  # This keeps products clear of denormals.
 
 
 def _quantize_q15(weights: np.ndarray) -> np.ndarray:
-    whole = np.rint(weights * 32768).astype(np.int64)
-    whole[len(whole) // 2] += 32768 - whole.sum()
-    return np.minimum(whole, 32767)
+    """Rounds weights to Q15. The centre one takes up the error, so that they still sum to 1."""
+    quantized = np.rint(weights * 32768).astype(np.int64)
+    quantized[len(quantized) // 2] += 32768 - quantized.sum()
+    return np.minimum(quantized, 32767)
 
 
-def gaussian_filter(
-    neighborhood: Neighborhood, dtype: str, sigmas: tuple[float | None, ...] = (None, None)
-) -> TapFilter:
+def gaussian_filter(neighborhood: Neighborhood, dtype: str, sigmas: tuple[float, ...] | None = None) -> TapFilter:
+    """Returns a Gaussian blur in the cheapest arithmetic that is accurate enough."""
     height, width = neighborhood.size
-    if dtype == "uint8" and sigmas == (None, None) and height == width in (3, 5):
+    if dtype == "uint8" and sigmas is None and height == width in (3, 5):
         return TapFilter.fixed_mean(neighborhood, dtype, DEFAULT_GAUSSIANS[width])
-    lines = [_gaussian_weights(side, sigma) for side, sigma in zip(neighborhood.size, sigmas)]
+    weights = [_gaussian_weights(size, sigma) for size, sigma in zip(neighborhood.size, sigmas or (None, None))]
     if dtype == "uint8" and max(height, width) <= _MAX_Q15_SIZE:
-        return TapFilter(neighborhood, Arithmetic.of("q15", dtype), separable_stages(*map(_quantize_q15, lines)))
-    return weighted_filter(neighborhood, dtype, None, separable_stages(*lines))
+        return TapFilter(neighborhood, Arithmetic.of("q15", dtype), separable_stages(*map(_quantize_q15, weights)))
+    return weighted_filter(neighborhood, dtype, None, separable_stages(*weights))
 
 
 class GaussianBlur(TapFilterOperator):
-    """Blurs with a Gaussian.
+    """Blurs an image with a Gaussian kernel.
 
-    size: one odd number or `(height, width)`, up to 1023. None reaches three sigmas for uint8, and four otherwise.
-    sigma: one number or `(down, across)`. By default it follows from the size, as in OpenCV.
+    size: one odd number or `(height, width)`, up to 1023. None covers three sigmas for uint8, and four otherwise.
+    sigma: one number or `(vertical, horizontal)`. By default it follows from the size, as in OpenCV.
     border, border_value: as for `remap`.
 
     >>> gaussian_blur(np.uint8([[0, 0, 160, 0, 0]]), 5, border="replicate")
@@ -240,24 +256,24 @@ class GaussianBlur(TapFilterOperator):
         border_value: BorderValue = 0,
     ) -> None:
         source = ImageShape.of("src", src)
-        pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
-        sigmas = (
-            (None, None) if sigma is None else tuple(checks.finite_number("sigma", each, 1e-6, 1e6) for each in pair)
-        )
-        if size is None and sigma is not None:
-            size = [round((each or 0) * (6 if src.dtype == np.uint8 else 8) + 1) | 1 for each in sigmas]
-            if max(size) > MAX_SEPARABLE_SIZE:
-                raise BadArgument(
-                    "sigma", f"one that needs a size of at most {MAX_SEPARABLE_SIZE}", checks.short_repr(sigma)
-                )
-        self.set_neighborhood(
-            src, source, checks.kernel_size("size", size, MAX_SEPARABLE_SIZE, odd=True), border, border_value
-        )
+        sigmas: tuple[float, ...] | None = None
+        if sigma is not None:
+            pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
+            sigmas = tuple(checks.finite_number("sigma", each, 1e-6, 1e6) for each in pair)
+            if size is None:
+                sigmas_covered = 6 if src.dtype == np.uint8 else 8
+                size = [round(each * sigmas_covered + 1) | 1 for each in sigmas]
+                if max(size) > MAX_SEPARABLE_SIZE:
+                    expected = f"one that needs a size of at most {MAX_SEPARABLE_SIZE}"
+                    raise BadArgument("sigma", expected, checks.short_repr(sigma))
+        size = checks.kernel_size("size", size, MAX_SEPARABLE_SIZE, odd=True)
+        self.set_neighborhood(src, source, size, border, border_value)
         self.filter = gaussian_filter(self.neighborhood, self.dtype, sigmas)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        shapes, borders = image_shapes(1, 3, 4, 1, 7), border_options()
+        shapes = image_shapes(1, 3, 4, 1, 7)
+        borders = border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 9), (31, 3), 33, 1):
             yield Example(random_image(rng, next(shapes), "uint8"), size, **next(borders))
         yield Example(random_image(rng, (4, 1400, 3), "uint8"), 5, **next(borders))
@@ -267,5 +283,7 @@ class GaussianBlur(TapFilterOperator):
             yield kind(random_image(rng, next(shapes), dtype), 5, sigma=1.3, **next(borders))
 
 
-filter2d, separable_filter = Operator(Filter2d), Operator(SeparableFilter)
-box_blur, gaussian_blur = Operator(BoxBlur), Operator(GaussianBlur)
+filter2d = Operator(Filter2d)
+separable_filter = Operator(SeparableFilter)
+box_blur = Operator(BoxBlur)
+gaussian_blur = Operator(GaussianBlur)

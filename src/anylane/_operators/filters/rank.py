@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,13 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.filters import rank as cpu
 from ...cpu_variants.filters.rank_histogram import COLUMN_BYTES, MAX_TAPS, HistogramRankParams, histogram_rank_kernel
 from ...cpu_variants.simd.sort_keys import key_type
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape, element_grid, kernel_image, pixel_defines
-from ..common.neighborhood import MAX_MASK_SIZE, StencilOperator, run_line_buffer_kernel
+from ..common.neighborhood import MAX_MASK_SIZE, Region, StencilOperator, run_line_buffer_kernel
 from ..common.sort_keys import from_keys, lowest_value, to_keys
 from . import _linear_opencl
 from .morphology import CROSS, footprint_mask, min_max_filter
@@ -29,13 +30,62 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-_MIN_HISTOGRAM_TAPS = 80  # taps, from which histograms are quicker
+_MIN_HISTOGRAM_TAPS = 80  # From this many taps, histograms are faster than counting.
+_HISTOGRAM_LINES_IN_CACHE = 24  # This stands for the column histograms, however tall the window is.
+_HISTOGRAM_NS_PER_ELEMENT = 12
+_MEDIAN_TAP_BYTES_PER_NS = 60
+_RANK_TAPS_PER_NS = 20  # For uint8. A wider type has both more bits to find and fewer lanes.
+_SUPPRESS_TAP_BYTES_PER_NS = 100
+_OPERATIONS_PER_TAP = 8
+_MEDIAN_3X3_TAPS = 18  # The vectorised OpenCL median costs about as much as this many taps.
 
 
-class _RankOperator(StencilOperator):
-    """A subclass calls `surround`, and sets `mask` and `rank`."""
+class _MaskOperator(StencilOperator):
+    """An operator that compares the pixels under a mask. A subclass calls `set_neighborhood`, and sets `mask`."""
 
     mask: np.ndarray
+
+    def _run_on_taps(
+        self,
+        build: CpuBuilder,
+        out: Operand,
+        src: Operand,
+        function: Callable[..., None],
+        line_dtype: str,
+        ns_per_tap: float,
+        rank: int,
+    ) -> None:
+        """Adds a CPU kernel that takes `RankParams`."""
+        region = self.source_region(build, src)
+        line_source = self.neighborhood.line_source(build, region, line_dtype, extra_lines=0)
+        rows, columns = np.nonzero(self.mask)
+        params = cpu.RankParams(
+            dst=kernel_image(build, out),
+            rows=build.table(rows, "int32"),
+            columns=build.table(columns * region.image.channels, "int64"),
+            taps=len(rows),
+            rank=rank,
+            offsets=build.scratch(len(rows), "int64"),
+        )
+        name = f"{self.name}_{self.dtype}"
+        run_line_buffer_kernel(build, name, function, ns_per_tap * len(rows), region.image, line_source, params)
+
+    def _launch_on_taps(
+        self, build: OpenCLBuilder, out: Operand, src: Operand, name: str, passes: int, rank: int
+    ) -> None:
+        """Adds a kernel from filters/rank.cl, which reads each tap `passes` times."""
+        dst = kernel_image(build, out)
+        kernel = self.opencl_kernel(build, "filters/rank.cl", name, {"CHANNELS": 0})
+        source_arguments = self.neighborhood.opencl_arguments(build, self.source_region(build, src))
+        positions = build.table(np.argwhere(self.mask), "int32")
+        taps = positions.shape[0]
+        operations = _OPERATIONS_PER_TAP * passes * taps
+        build.launch(kernel, element_grid(dst), operations, dst, source_arguments, positions, taps, rank)
+
+
+class _RankOperator(_MaskOperator):
+    """Selects the value at position `rank` among the sorted values under the mask."""
+
     rank: int
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -43,92 +93,82 @@ class _RankOperator(StencilOperator):
         rows = [np.partition(row[..., self.mask], self.rank)[..., self.rank] for row in windows.swapaxes(0, 1)]
         return from_keys(np.stack(rows, 1), self.dtype).reshape(src.shape)
 
-    def _as_extreme(self) -> TapFilter | None:
-        is_end = self.rank in (0, self.mask.sum() - 1)
-        return (
-            min_max_filter("maximum" if self.rank else "minimum", self.neighborhood, self.dtype, self.mask)
-            if is_end
-            else None
-        )
+    def _as_min_max_filter(self) -> TapFilter | None:
+        """Returns the equivalent erosion or dilation, if the rank is the first or the last."""
+        if self.rank not in (0, self.mask.sum() - 1):
+            return None
+        return min_max_filter("maximum" if self.rank else "minimum", self.neighborhood, self.dtype, self.mask)
 
-    def _slide(
-        self, build: CpuBuilder, out: Operand, src: Operand, function: Callable[..., None], line: str, cost: float
-    ) -> None:
-        region = self.source_region(build, src)
-        line_source, (rows, columns) = self.neighborhood.line_source(build, region, line, 0), np.nonzero(self.mask)
-        taps = build.table(rows, "int32"), build.table(columns * region.image.channels, "int64"), len(rows)
-        params = cpu.RankParams(kernel_image(build, out), *taps, self.rank, build.scratch(len(rows), "int64"))
-        run_line_buffer_kernel(
-            build, f"{self.name}_{self.dtype}", function, cost * len(rows), region.image, line_source, params
-        )
+    def _is_square_median(self, size: int) -> bool:
+        return self.mask.shape == (size, size) and bool(self.mask.all()) and self.rank == size * size // 2
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        lanes, size, itemsize = build.variant.lanes, len(self.mask), src.dtype.itemsize
-        if extreme := self._as_extreme():
-            extreme.on_cpu(build, self.name, kernel_image(build, out), self.source_region(build, src))
-        elif self.mask.shape in ((3, 3), (5, 5)) and self.mask.all() and self.rank == size * size // 2:
-            region = self.source_region(build, src)
-            line_source = self.neighborhood.line_source(
-                build, region, key_type(self.dtype), size * size, wide=self.dtype == "uint8"
-            )
-            params: Any = cpu.MedianParams(
-                kernel_image(build, out), build.scratch(size * size * line_source.pitch, key_type(self.dtype))
-            )
-            function = cpu.median_kernel(lanes, self.dtype, size)
-            run_line_buffer_kernel(
-                build,
-                f"median_{self.dtype}_{size}",
-                function,
-                size * size * itemsize / 60,
-                region.image,
-                line_source,
-                params,
-            )
+        if min_max := self._as_min_max_filter():
+            min_max.on_cpu(build, self.name, kernel_image(build, out), self.source_region(build, src))
+        elif self._is_square_median(3) or self._is_square_median(5):
+            self._run_sorting_network(build, out, src)
         elif self.dtype == "uint8" and self.mask.all() and _MIN_HISTOGRAM_TAPS <= self.mask.size <= MAX_TAPS:
-            region, width = self.source_region(build, src), self.mask.shape[1]
-            line_source = self.neighborhood.with_previous_row().line_source(
-                build, region, "uint8", 24 - size, wide=True
-            )
-            columns = build.scratch(line_source.pitch * COLUMN_BYTES, "uint8"), build.scratch(COLUMN_BYTES, "int16")
-            params = HistogramRankParams(
-                kernel_image(build, out), width, self.rank, build.table(np.tri(16).T, "uint8"), *columns
-            )
-            run_line_buffer_kernel(
-                build, "rank_by_histograms", histogram_rank_kernel(lanes), 12, region.image, line_source, params
-            )
+            self._run_histograms(build, out, src)
         else:
-            self._slide(
-                build, out, src, cpu.rank_kernel(lanes, self.dtype), cpu.signed_type(self.dtype), itemsize**2 / 20
-            )
+            function = cpu.rank_kernel(build.variant.lanes, self.dtype)
+            ns_per_tap = src.dtype.itemsize**2 / _RANK_TAPS_PER_NS
+            self._run_on_taps(build, out, src, function, cpu.signed_type(self.dtype), ns_per_tap, self.rank)
 
-    def _launch(self, build: OpenCLBuilder, out: Operand, src: Operand, name: str, passes: int) -> None:
-        dst, positions = kernel_image(build, out), np.argwhere(self.mask)
-        build.launch(
-            self.opencl_kernel(build, "filters/rank.cl", name, {"CHANNELS": 0}),
-            element_grid(dst),
-            8 * passes * len(positions),
-            *(dst, *self.neighborhood.opencl_arguments(build, self.source_region(build, src))),
-            *(build.table(positions, "int32"), len(positions), self.rank),
+    def _run_sorting_network(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+        size = len(self.mask)
+        taps = self.mask.size
+        region = self.source_region(build, src)
+        key_dtype = key_type(self.dtype)
+        line_source = self.neighborhood.line_source(build, region, key_dtype, taps, wide=self.dtype == "uint8")
+        params = cpu.MedianParams(kernel_image(build, out), build.scratch(taps * line_source.pitch, key_dtype))
+        name = f"median_{self.dtype}_{size}"
+        function = cpu.median_kernel(build.variant.lanes, self.dtype, size)
+        ns_per_element = taps * src.dtype.itemsize / _MEDIAN_TAP_BYTES_PER_NS
+        run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
+
+    def _run_histograms(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+        height, width = self.mask.shape
+        region = self.source_region(build, src)
+        extra_lines = _HISTOGRAM_LINES_IN_CACHE - height
+        line_source = self.neighborhood.with_previous_row().line_source(build, region, "uint8", extra_lines, wide=True)
+        params = HistogramRankParams(
+            dst=kernel_image(build, out),
+            width=width,
+            rank=self.rank,
+            increments=build.table(np.tri(16).T, "uint8"),
+            columns=build.scratch(line_source.pitch * COLUMN_BYTES, "uint8"),
+            sums=build.scratch(COLUMN_BYTES, "int16"),
+        )
+        function = histogram_rank_kernel(build.variant.lanes)
+        run_line_buffer_kernel(
+            build, "rank_by_histograms", function, _HISTOGRAM_NS_PER_ELEMENT, region.image, line_source, params
         )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        dst, region = kernel_image(build, out), self.source_region(build, src)
-        is_usual = self.mask.shape == (3, 3) and self.mask.all() and self.rank == 4
-        if extreme := self._as_extreme():
-            extreme.on_opencl(build, dst, region)
-        elif is_usual and (shape := _linear_opencl.choose_tile(build, "median", self.neighborhood, 18, [dst], region)):
-            defines = pixel_defines(self.dtype) | {
-                "KIND": _linear_opencl.KINDS.index("median"),
-                "RESULT": opencl_type(self.dtype),
-            }
-            defines |= _linear_opencl.comparison_defines(build, self.dtype)
-            _linear_opencl.launch(build, shape, self.neighborhood, defines, [dst], region, out, 0.0, 0, 1, 0)
-        else:
-            self._launch(build, out, src, "rank", 8 * src.dtype.itemsize)
+        dst = kernel_image(build, out)
+        region = self.source_region(build, src)
+        if min_max := self._as_min_max_filter():
+            min_max.on_opencl(build, dst, region)
+        elif not (self._is_square_median(3) and self._try_small_median_kernel(build, dst, region)):
+            bits = 8 * src.dtype.itemsize
+            self._launch_on_taps(build, out, src, "rank", bits, self.rank)
+
+    def _try_small_median_kernel(self, build: OpenCLBuilder, dst: Image, region: Region) -> bool:
+        """Adds the vectorised 3×3 median if the image suits it, and returns whether it did."""
+        tile = _linear_opencl.choose_tile(build, "median", self.neighborhood, _MEDIAN_3X3_TAPS, [dst], region)
+        if tile is None:
+            return False
+        defines = pixel_defines(self.dtype)
+        defines |= {"KIND": _linear_opencl.KINDS.index("median"), "RESULT": opencl_type(self.dtype)}
+        defines |= _linear_opencl.comparison_defines(build, self.dtype)
+        unused_weights = dst.data
+        epilogue = _linear_opencl.OpenCLEpilogue()
+        _linear_opencl.launch(build, tile, self.neighborhood, defines, [dst], region, unused_weights, epilogue)
+        return True
 
 
 class MedianBlur(_RankOperator):
-    """The median of a rectangle around each pixel.
+    """Replaces each pixel with the median of a rectangle around it.
 
     size: one odd number or `(height, width)`, up to 255.
     border, border_value: as for `remap`. OpenCV's is "replicate".
@@ -142,16 +182,15 @@ class MedianBlur(_RankOperator):
     def __init__(
         self, src: Spec, size: int | Sequence[int], *, border: BorderMode = "reflect101", border_value: BorderValue = 0
     ) -> None:
-        source, self.mask = (
-            ImageShape.of("src", src),
-            np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool),
-        )
+        source = ImageShape.of("src", src)
+        self.mask = np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool)
         self.set_neighborhood(src, source, self.mask.shape, border, border_value)
         self.rank = self.mask.size // 2
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        shapes, borders = image_shapes(1, 3, 1, 5), border_options()
+        shapes = image_shapes(1, 3, 1, 5)
+        borders = border_options()
         for size in (3, 3, 3, 5, 5, 5, 7, (1, 3), 1):
             yield Example(random_image(rng, next(shapes), "uint8"), size, **next(borders))
         for shape, size in (((3, 9), 17), ((12, 70, 3), 9), ((2, 1, 1, 1), (3, 31)), ((3, 1100), 11)):
@@ -163,10 +202,10 @@ class MedianBlur(_RankOperator):
 
 
 class RankFilter(_RankOperator):
-    """The value at one place in the sorted values under a footprint.
+    """Replaces each pixel with the value of a given rank among those under a footprint.
 
-    footprint: as for `erode`, up to 255 on a side.
-    rank: 0 for the least, and -1 for the greatest; or "median", the upper one if their number is even.
+    footprint: as for `erode`, up to 255 in each dimension.
+    rank: 0 for the minimum, and -1 for the maximum; or "median", which is the upper one of an even count.
     border, border_value: as for `remap`.
 
     >>> rank_filter(np.uint8([[5, 1, 9, 3, 7]]), [[1, 1, 0, 1, 1]], 1, border="wrap")
@@ -184,15 +223,17 @@ class RankFilter(_RankOperator):
         border: BorderMode = "reflect101",
         border_value: BorderValue = 0,
     ) -> None:
-        source, self.mask = ImageShape.of("src", src), footprint_mask(footprint, MAX_MASK_SIZE)
+        source = ImageShape.of("src", src)
+        self.mask = footprint_mask(footprint, MAX_MASK_SIZE)
         self.set_neighborhood(src, source, self.mask.shape, border, border_value)
         count = int(self.mask.sum())
-        middle = isinstance(rank, str) and rank == "median"
-        self.rank = count // 2 if middle else checks.integer("rank", rank, -count, count - 1) % count
+        is_median = isinstance(rank, str) and rank == "median"
+        self.rank = count // 2 if is_median else checks.integer("rank", rank, -count, count - 1) % count
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        shapes, borders = image_shapes(3, 1), border_options()
+        shapes = image_shapes(3, 1)
+        borders = border_options()
         for footprint, rank in (
             (CROSS, "median"),
             (CROSS, 0),
@@ -207,8 +248,8 @@ class RankFilter(_RankOperator):
             yield kind(with_special_values(rng, random_image(rng, next(shapes), dtype)), CROSS, 3, **next(borders))
 
 
-class SuppressNonMaxima(_RankOperator):
-    """Keeps the pixels that are the greatest of their neighbours. The others get the type's lowest value, or -inf.
+class SuppressNonMaxima(_MaskOperator):
+    """Keeps the pixels that are local maxima. The others get the type's lowest value, or -inf.
 
     As in OpenVX, a pixel may equal those before it in raster order, but must exceed those after it. Nothing outside the
     image counts.
@@ -222,27 +263,28 @@ class SuppressNonMaxima(_RankOperator):
     name = "suppress_non_maxima"
 
     def __init__(self, src: Spec, size: int | Sequence[int] = 3) -> None:
-        source, self.mask = (
-            ImageShape.of("src", src),
-            np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool),
-        )
+        source = ImageShape.of("src", src)
+        self.mask = np.ones(checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), bool)
         self.set_neighborhood(src, source, self.mask.shape, "constant", lowest_value(src.dtype.name))
-        self.rank = int(to_keys(np.array(lowest_value(self.dtype), self.dtype)))  # what a suppressed pixel becomes
+        self.suppressed_key = int(to_keys(np.array(lowest_value(self.dtype), self.dtype)))
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        keys, positions = to_keys(self.padded(src)), np.argwhere(self.mask)
-        center, kept = self.tap(keys, *positions[len(positions) // 2]), np.ones((), bool)
+        keys = to_keys(self.padded(src))
+        positions = np.argwhere(self.mask)
+        center = self.tap(keys, *positions[len(positions) // 2])
+        kept = np.ones((), bool)
         for index, position in enumerate(positions):
             other = self.tap(keys, *position)
             kept = kept & (center >= other if 2 * index < len(positions) else center > other)
-        return from_keys(np.where(kept, center, keys.dtype.type(self.rank)), self.dtype).reshape(src.shape)
+        return from_keys(np.where(kept, center, keys.dtype.type(self.suppressed_key)), self.dtype).reshape(src.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         function = cpu.suppress_kernel(build.variant.lanes, self.dtype)
-        self._slide(build, out, src, function, key_type(self.dtype), src.dtype.itemsize / 100)
+        ns_per_tap = src.dtype.itemsize / _SUPPRESS_TAP_BYTES_PER_NS
+        self._run_on_taps(build, out, src, function, key_type(self.dtype), ns_per_tap, self.suppressed_key)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        self._launch(build, out, src, "suppress", 1)
+        self._launch_on_taps(build, out, src, "suppress", passes=1, rank=self.suppressed_key)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -260,4 +302,5 @@ class SuppressNonMaxima(_RankOperator):
 
 
 median_blur = Operator(MedianBlur)
-rank_filter, suppress_non_maxima = Operator(RankFilter), Operator(SuppressNonMaxima)
+rank_filter = Operator(RankFilter)
+suppress_non_maxima = Operator(SuppressNonMaxima)

@@ -1,10 +1,10 @@
-"""Filters that are lists of taps: their definition in NumPy, and their work on the CPU and on OpenCL."""
+"""Filters that are lists of taps: their definition in NumPy, and their lowering to the CPU and to OpenCL."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,15 +33,26 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
+MIN_SPLIT_TAPS = 9  # A horizontal run of this many equal taps is faster as two stages.
+_MANY_TAPS = 40  # A first stage with more taps than this works on eight registers at a time, and not four.
+_OVERHEAD_TAPS = 4  # Loading and storing a row cost about as much as this many taps.
+_TAP_BYTES_PER_NS = 200
+_BOX_LINES_IN_CACHE = 12  # Running sums touch only a few lines for each row, however tall the box is.
+_OPERATIONS_PER_TAP = 8
+
+_CpuPlan = tuple[Callable[..., None], LineSource, Any]  # A kernel, the source of its lines, and its params.
+
 
 class Stage(NamedTuple):
+    """One pass of a filter: the row and column of each tap in the window, and its weight."""
+
     rows: np.ndarray
     columns: np.ndarray
     weights: np.ndarray
 
     @classmethod
     def of(cls, kernel: np.ndarray) -> Stage:
-        """In raster order, and without the taps of weight 0, so that a NaN there does not spread."""
+        """Lists a kernel's taps in raster order. Those of weight 0 are left out, so that a NaN there does not spread."""
         rows, columns = np.nonzero(kernel) if kernel.any() else np.zeros((2, 1), int)
         return cls(rows, columns, kernel[rows, columns])
 
@@ -54,198 +65,21 @@ def _horizontal_stage(columns: Sequence[int]) -> Stage:
     return Stage(np.zeros(len(columns), int), np.array(columns), np.ones(len(columns)))
 
 
-@functools.lru_cache(64)
-def _mean_epilogue_16_bit(divisor: int) -> Epilogue | None:
-    """A multiplier that divides every 16-bit total of bytes exactly, if there is one."""
-    if not 1 < divisor <= 256:
-        return None
-    totals = np.arange(255 * divisor + 1) + divisor // 2
-    for shift in range((divisor - 1).bit_length()):
-        multiplier = -(-(2 ** (16 + shift)) // divisor)
-        if ((totals * multiplier >> 16 + shift) == totals // divisor).all():
-            return Epilogue(0.0, divisor // 2, divisor, multiplier, shift)
-    return None
-
-
-def _mean_arithmetic(dtype: str, divisor: int) -> tuple[Arithmetic, Epilogue]:
-    if dtype == "uint8" and (epilogue := _mean_epilogue_16_bit(divisor)):
-        return Arithmetic.of("mean", dtype), epilogue
-    bias = divisor // 2 + 32768 * divisor * (dtype == "int16")
-    return Arithmetic.of("mean", dtype, wide=True), Epilogue(bias=bias, divisor=divisor)
-
-
-class TapFilter(NamedTuple):
-    """One stage, or one down and then one across."""
-
-    neighborhood: Neighborhood
-    arithmetic: Arithmetic
-    stages: list[Stage]
-    epilogue: Epilogue = Epilogue()
-    fixed_weights: tuple[int, ...] = ()  # the weights of both stages, if they are to be compiled in
-
-    @classmethod
-    def fixed_mean(cls, neighborhood: Neighborhood, dtype: str, weights: tuple[int, ...]) -> TapFilter:
-        """The exact mean of an integer image, with the same whole weights down and across."""
-        arithmetic, epilogue = _mean_arithmetic(dtype, sum(weights) ** 2)
-        return cls(neighborhood, arithmetic, separable_stages(weights, weights), epilogue, weights)
-
-    @classmethod
-    def box(cls, neighborhood: Neighborhood, dtype: str) -> TapFilter:
-        """The exact mean of an integer image over the whole neighbourhood."""
-        height, width = neighborhood.size
-        if dtype == "uint8" and height == width in (3, 5):
-            return cls.fixed_mean(neighborhood, dtype, (1,) * width)
-        arithmetic, epilogue = _mean_arithmetic(dtype, height * width)
-        return cls(neighborhood, arithmetic, separable_stages([1] * height, [1] * width), epilogue)
-
-    def _merge_taps(self, terms: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
-        kind, total = self.arithmetic.kind, None
-        for term, weight in zip(terms, weights.astype(np.float32 if kind == "float" else np.int64)):
-            if kind in ("minimum", "maximum"):
-                total = term if total is None else getattr(np, kind)(total, term)
-            else:
-                term = multiply_q15(term, weight) if kind == "q15" else term * weight
-                total = term if total is None else total + term
-        return np.asarray(total)
-
-    def reference(self, images: np.ndarray) -> np.ndarray:
-        """Of `(N, H, W, C)`."""
-        (kind, source, dtype, _), step = self.arithmetic, self.neighborhood.step
-        values = self.neighborhood.pad(images)
-        if kind in ("minimum", "maximum"):
-            values = to_keys(values)
-        else:
-            values = (
-                values.astype(np.float32) if kind == "float" else values.astype(np.int64) << Q15_BITS * (kind == "q15")
-            )
-        depth, breadth = self.neighborhood.size
-        for stage, (tall, wide) in zip(
-            self.stages, [(depth, 1), (1, breadth)] if self.stages[1:] else [(depth, breadth)]
-        ):
-            height, width = values.shape[1] - tall + 1, values.shape[2] - wide + 1
-            terms = (values[:, r : r + height, c : c + width] for r, c in zip(stage.rows, stage.columns))
-            values = self._merge_taps(terms, stage.weights)
-        values = values[:, ::step, ::step]
-        if kind == "float":
-            return round_to_dtype(values + np.float32(self.epilogue.offset), np.dtype(dtype)).astype(dtype)
-        if kind == "integer":
-            return np.clip(values + self.epilogue.bias, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-        if kind in ("minimum", "maximum"):
-            return from_keys(values, source)
-        divisor = 1 << Q15_BITS if kind == "q15" else self.epilogue.divisor
-        return ((values + divisor // 2) // divisor).astype(dtype)
-
-    def _split_long_stage(self, stage: Stage) -> list[Stage]:
-        """A long run of equal taps across, as overlapping runs of runs."""
-        count = len(stage.columns)
-        if count < 9 or self.arithmetic.kind not in ("minimum", "maximum"):
-            return [stage]
-        run = math.isqrt(count)
-        return [_horizontal_stage(range(run)), _horizontal_stage([*range(0, count - run, run), count - run])]
-
-    def on_cpu(self, build: CpuBuilder, name: str, dst: Image, region: Region) -> None:
-        lanes, arithmetic, line, src = build.variant.lanes, self.arithmetic, self.arithmetic.line, region.image
-        name = f"{name}_{arithmetic.source}" + f"_to_{arithmetic.result}" * (arithmetic.result != arithmetic.source)
-        cost = (4 + sum(len(stage.rows) for stage in self.stages)) * np.dtype(line).itemsize / 200
-        decimated_bytes = dst.channels * dst.data.dtype.itemsize * (self.neighborhood.step == 2)
-        name += f"_{decimated_bytes}_bytes" * bool(decimated_bytes)
-
-        def run(name: str, function: Callable[..., None], line_source: LineSource, params: Any) -> None:
-            if decimated_bytes:
-                row = Image(
-                    build.scratch(2 * line_source.strip_width * dst.channels, arithmetic.result),
-                    0,
-                    0,
-                    1,
-                    0,
-                    dst.channels,
-                )
-                params = DecimateParams(dst, params._replace(dst=row))
-            run_line_buffer_kernel(build, name, function, cost, src, line_source, params)
-
-        if self.fixed_weights:
-            line_source = self.neighborhood.line_source(build, region, line)
-            params = cpu.FixedFilterParams(dst, self.epilogue, build.scratch(line_source.pitch, line))
-            function = cpu.fixed_kernel(lanes, arithmetic, self.fixed_weights, decimated_bytes)
-            run(f"{name}_{len(self.fixed_weights)}", function, line_source, params)
-            return
-        if arithmetic.kind == "mean":
-            neighborhood = self.neighborhood.with_previous_row()
-            line_source = neighborhood.line_source(
-                build, region, arithmetic.source, 12 - neighborhood.size[0], wide=True
-            )
-            stages, function = _box_sum_stages(neighborhood.size[1]), cpu.box_kernel(lanes, arithmetic)
-        else:
-            line_source = self.neighborhood.line_source(build, region, line, len(self.stages) - 1)
-            stages = [
-                self.stages[0],
-                *(region for stage in self.stages[1:] for region in self._split_long_stage(stage)),
-            ]
-            function = cpu.filter_kernel(lanes, arithmetic, decimated_bytes, 8 if len(stages[0].rows) > 40 else 4)
-        lines, horizontal, weights = (np.concatenate(each) for each in zip(*stages))
-        taps = cpu.Taps(
-            build.table(lines, "int32"),
-            build.table(horizontal * src.channels + lines * line_source.pitch * (arithmetic.kind == "mean"), "int64"),
-            build.table(weights, line),
-            build.table(np.cumsum([0, *(len(stage.rows) for stage in stages)]), "int32"),
-            len(stages),
-        )
-        scratch = build.scratch(len(lines), "int64"), build.scratch((len(stages) + 1) * line_source.pitch, line)
-        run(f"{name}_{arithmetic.kind}", function, line_source, cpu.FilterParams(dst, self.epilogue, taps, *scratch))
-
-    def _opencl_defines(self) -> tuple[dict[str, Any], str, tuple[Any, ...]]:
-        """What kernels/filters/tap_arithmetic.cl asks for: its defines, the type of a total, and `FINISH`."""
-        kind, source, dtype, _ = self.arithmetic
-        defines = pixel_defines(source) | {"KIND": _linear_opencl.KINDS.index(kind), "RESULT": opencl_type(dtype)}
-        defines |= {"FLOATING_RESULT": dtype == "float32", "SEPARABLE": len(self.stages) > 1}
-        epilogue = (self.epilogue.offset, self.epilogue.bias, self.epilogue.divisor, 32768 * (source == "int16"))
-        return defines, "float32" if kind == "float" else "int32", epilogue
-
-    def try_small_filter_kernel(
-        self, build: OpenCLBuilder, dsts: Sequence[Image], region: Region, twin: Sequence[Stage] = ()
-    ) -> bool:
-        """Adds it as one wide kernel, if that suits. `twin` is two stages of whole weights, for a second result."""
-        (defines, total, epilogue), (kind, source, _, line) = self._opencl_defines(), self.arithmetic
-        weights, is_extreme = np.concatenate([stage.weights for stage in self.stages]), kind in ("minimum", "maximum")
-        if not (
-            shape := _linear_opencl.choose_tile(build, kind, self.neighborhood, len(weights) * len(dsts), dsts, region)
-        ):
-            return False
-        defines |= _linear_opencl.stage_defines(self.stages, literal=kind == "mean" or is_extreme or bool(twin))
-        defines |= _linear_opencl.stage_defines(twin, True, "TWIN_") if twin else {}
-        summed = {"DIVIDE_BY": self.epilogue.divisor, "PAIRED": kind == "mean" and line == "int16"}
-        defines |= _linear_opencl.comparison_defines(build, source) if is_extreme else summed
-        _linear_opencl.launch(
-            build, shape, self.neighborhood, defines, dsts, region, build.table(weights, total), *epilogue
-        )
-        return True
-
-    def on_opencl(self, build: OpenCLBuilder, dst: Image, region: Region) -> None:
-        if self.try_small_filter_kernel(build, [dst], region):
-            return
-        defines, total, epilogue = self._opencl_defines()
-        file, source_arguments = (
-            "filters/linear.cl",
-            self.neighborhood.opencl_arguments(build, region),
-        )
-
-        def launch(name: str, stage: Stage, to: Image, *more: Any) -> None:
-            positions = build.table(np.stack(stage[:2], 1), "int32")
-            taps = (positions, build.table(stage.weights, total), len(stage.rows), self.neighborhood.step)
-            build.launch(build.kernel(file, name, defines), element_grid(to), 8 * len(stage.rows), to, *taps, *more)
-
-        if len(self.stages) == 1:
-            launch("filter", self.stages[0], dst, *source_arguments, *epilogue)
-            return
-        shape = (dst.data.shape[0], dst.height, source_arguments[2].size, dst.channels)
-        lines = kernel_image(build, build.temporary(Spec(shape, total)))
-        launch("filter_down", self.stages[0], lines, *source_arguments)
-        launch("filter_across", self.stages[1], dst, lines, *epilogue)
+def _split_min_max_stage(stage: Stage) -> list[Stage]:
+    """Splits a long horizontal minimum or maximum in two: over short runs, and then over those runs, which overlap."""
+    count = len(stage.columns)
+    if count < MIN_SPLIT_TAPS:
+        return [stage]
+    run = math.isqrt(count)
+    return [_horizontal_stage(range(run)), _horizontal_stage([*range(0, count - run, run), count - run])]
 
 
 def _box_sum_stages(count: int) -> list[Stage]:
-    """Sums of runs, then of those and of what is left over, which lies one line further on."""
-    if count < 9:
+    """Returns stages that sum `count` adjacent columns: first short runs, and then those runs and the leftover columns.
+
+    The leftover taps have row 1, because they read the column sums, which lie one line after the sums of runs.
+    """
+    if count < MIN_SPLIT_TAPS:
         return [_horizontal_stage(range(count))]
     run = min(range(2, count), key=lambda run: run + count // run + count % run)
     second = _horizontal_stage([*range(0, count - run + 1, run), *range(count - count % run, count)])
@@ -253,8 +87,220 @@ def _box_sum_stages(count: int) -> list[Stage]:
     return [_horizontal_stage(range(run)), second]
 
 
+@functools.lru_cache(64)
+def _mean_epilogue_16_bit(divisor: int) -> Epilogue | None:
+    """Returns a multiplier and shift that exactly divide every 16-bit sum of `divisor` bytes, or None."""
+    if not 1 < divisor <= 256:
+        return None
+    totals = np.arange(255 * divisor + 1) + divisor // 2
+    for shift in range((divisor - 1).bit_length()):
+        multiplier = math.ceil(2 ** (16 + shift) / divisor)
+        if ((totals * multiplier >> (16 + shift)) == totals // divisor).all():
+            return Epilogue(bias=divisor // 2, divisor=divisor, multiplier=multiplier, shift=shift)
+    return None
+
+
+def _mean_arithmetic(dtype: str, divisor: int) -> tuple[Arithmetic, Epilogue]:
+    if dtype == "uint8" and (epilogue := _mean_epilogue_16_bit(divisor)):
+        return Arithmetic.of("mean", dtype), epilogue
+    arithmetic = Arithmetic.of("mean", dtype, wide=True)
+    return arithmetic, Epilogue(bias=divisor // 2 + arithmetic.sign_offset * divisor, divisor=divisor)
+
+
+class TapFilter(NamedTuple):
+    """A filter of one stage, or of a vertical stage and then a horizontal one."""
+
+    neighborhood: Neighborhood
+    arithmetic: Arithmetic
+    stages: list[Stage]
+    epilogue: Epilogue = Epilogue()
+    fixed_weights: tuple[int, ...] = ()  # The weights of both stages, if they are compiled into the kernel.
+
+    @classmethod
+    def fixed_mean(cls, neighborhood: Neighborhood, dtype: str, weights: tuple[int, ...]) -> TapFilter:
+        """Returns the exact weighted mean of an integer image, with the same integer weights on both axes."""
+        arithmetic, epilogue = _mean_arithmetic(dtype, sum(weights) ** 2)
+        return cls(neighborhood, arithmetic, separable_stages(weights, weights), epilogue, weights)
+
+    @classmethod
+    def box(cls, neighborhood: Neighborhood, dtype: str) -> TapFilter:
+        """Returns the exact mean of an integer image over the whole window."""
+        height, width = neighborhood.size
+        if dtype == "uint8" and height == width in (3, 5):
+            return cls.fixed_mean(neighborhood, dtype, (1,) * width)
+        arithmetic, epilogue = _mean_arithmetic(dtype, height * width)
+        return cls(neighborhood, arithmetic, separable_stages([1] * height, [1] * width), epilogue)
+
+    def reference(self, images: np.ndarray) -> np.ndarray:
+        """Filters `(N, H, W, C)` images."""
+        height, width = self.neighborhood.size
+        windows = [(height, width)] if len(self.stages) == 1 else [(height, 1), (1, width)]
+        values = self._convert(self.neighborhood.pad(images))
+        for stage, window in zip(self.stages, windows):
+            values = self._apply_stage(values, stage, window)
+        step = self.neighborhood.step
+        return self._finalize(values[:, ::step, ::step])
+
+    def _convert(self, pixels: np.ndarray) -> np.ndarray:
+        if self.arithmetic.is_min_max:
+            return to_keys(pixels)
+        if self.arithmetic.kind == "float":
+            return pixels.astype(np.float32)
+        values = pixels.astype(np.int64)
+        return values << Q15_BITS if self.arithmetic.kind == "q15" else values
+
+    def _apply_stage(self, values: np.ndarray, stage: Stage, window: tuple[int, int]) -> np.ndarray:
+        kind = self.arithmetic.kind
+        height = values.shape[1] - window[0] + 1
+        width = values.shape[2] - window[1] + 1
+        taps = (values[:, y : y + height, x : x + width] for y, x in zip(stage.rows, stage.columns))
+        if self.arithmetic.is_min_max:
+            return functools.reduce(np.minimum if kind == "minimum" else np.maximum, taps)
+        weights = stage.weights.astype(np.float32 if kind == "float" else np.int64)
+        weigh: Callable[..., np.ndarray] = multiply_q15 if kind == "q15" else np.multiply
+        return functools.reduce(np.add, map(weigh, taps, weights))
+
+    def _finalize(self, totals: np.ndarray) -> np.ndarray:
+        kind, source, dtype, _ = self.arithmetic
+        if kind == "float":
+            return round_to_dtype(totals + np.float32(self.epilogue.offset), np.dtype(dtype)).astype(dtype)
+        if kind == "integer":
+            return np.clip(totals + self.epilogue.bias, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        if self.arithmetic.is_min_max:
+            return from_keys(totals, source)
+        divisor = 1 << Q15_BITS if kind == "q15" else self.epilogue.divisor
+        return ((totals + divisor // 2) // divisor).astype(dtype)
+
+    def on_cpu(self, build: CpuBuilder, name: str, dst: Image, region: Region) -> None:
+        _, source, result, line = self.arithmetic
+        decimated_bytes = dst.channels * dst.data.dtype.itemsize if self.neighborhood.step == 2 else 0
+        if self.fixed_weights:
+            function, line_source, params = self._plan_fixed(build, dst, region, decimated_bytes)
+        elif self.arithmetic.kind == "mean":
+            function, line_source, params = self._plan_box(build, dst, region)
+        else:
+            function, line_source, params = self._plan_general(build, dst, region, decimated_bytes)
+
+        name += f"_{source}" if result == source else f"_{source}_to_{result}"
+        if decimated_bytes:
+            name += f"_{decimated_bytes}_bytes"
+            scratch = build.scratch(2 * line_source.strip_width * dst.channels, result)
+            full_row = Image(scratch, batch_stride=0, stride=0, height=1, width=0, channels=dst.channels)
+            params = DecimateParams(dst, params._replace(dst=full_row))
+        name += f"_{len(self.fixed_weights) or self.arithmetic.kind}"
+        taps = sum(len(stage.rows) for stage in self.stages)
+        ns_per_element = (_OVERHEAD_TAPS + taps) * np.dtype(line).itemsize / _TAP_BYTES_PER_NS
+        run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
+
+    def _plan_fixed(self, build: CpuBuilder, dst: Image, region: Region, decimated_bytes: int) -> _CpuPlan:
+        line_source = self.neighborhood.line_source(build, region, self.arithmetic.line)
+        params = cpu.FixedFilterParams(dst, self.epilogue, build.scratch(line_source.pitch, self.arithmetic.line))
+        function = cpu.fixed_kernel(build.variant.lanes, self.arithmetic, self.fixed_weights, decimated_bytes)
+        return function, line_source, params
+
+    def _plan_box(self, build: CpuBuilder, dst: Image, region: Region) -> _CpuPlan:
+        neighborhood = self.neighborhood.with_previous_row()
+        height, width = neighborhood.size
+        extra_lines = _BOX_LINES_IN_CACHE - height
+        line_source = neighborhood.line_source(build, region, self.arithmetic.source, extra_lines, wide=True)
+        params = self._filter_params(build, dst, _box_sum_stages(width), line_source.pitch)
+        return cpu.box_kernel(build.variant.lanes, self.arithmetic), line_source, params
+
+    def _plan_general(self, build: CpuBuilder, dst: Image, region: Region, decimated_bytes: int) -> _CpuPlan:
+        stages = self.stages
+        line_source = self.neighborhood.line_source(build, region, self.arithmetic.line, extra_lines=len(stages) - 1)
+        if self.arithmetic.is_min_max and len(stages) == 2:
+            stages = [stages[0], *_split_min_max_stage(stages[1])]
+        registers = 8 if len(stages[0].rows) > _MANY_TAPS else 4
+        function = cpu.filter_kernel(build.variant.lanes, self.arithmetic, decimated_bytes, registers)
+        return function, line_source, self._filter_params(build, dst, stages, line_source.pitch)
+
+    def _filter_params(self, build: CpuBuilder, dst: Image, stages: list[Stage], pitch: int) -> cpu.FilterParams:
+        rows, columns, weights = (np.concatenate(each) for each in zip(*stages))
+        offsets = columns * dst.channels
+        if self.arithmetic.kind == "mean":  # A box's taps read scratch lines, which do not rotate.
+            offsets += rows * pitch
+        taps = cpu.Taps(
+            rows=build.table(rows, "int32"),
+            columns=build.table(offsets, "int64"),
+            weights=build.table(weights, self.arithmetic.line),
+            ends=build.table(np.cumsum([0, *(len(stage.rows) for stage in stages)]), "int32"),
+            stages=len(stages),
+        )
+        return cpu.FilterParams(
+            dst,
+            self.epilogue,
+            taps,
+            offsets=build.scratch(len(rows), "int64"),
+            stage_lines=build.scratch((len(stages) + 1) * pitch, self.arithmetic.line),
+        )
+
+    @property
+    def _opencl_total_dtype(self) -> str:
+        return "float32" if self.arithmetic.kind == "float" else "int32"
+
+    def _opencl_defines(self) -> dict[str, str | int]:
+        """Returns the defines that kernels/filters/tap_arithmetic.cl needs."""
+        kind, source, result, _ = self.arithmetic
+        return pixel_defines(source) | {
+            "KIND": _linear_opencl.KINDS.index(kind),
+            "RESULT": opencl_type(result),
+            "FLOATING_RESULT": result == "float32",
+            "SEPARABLE": len(self.stages) > 1,
+        }
+
+    def _opencl_epilogue(self) -> _linear_opencl.OpenCLEpilogue:
+        offset, bias, divisor, *_ = self.epilogue
+        return _linear_opencl.OpenCLEpilogue(offset, bias, divisor, self.arithmetic.sign_offset)
+
+    def try_small_filter_kernel(
+        self, build: OpenCLBuilder, dsts: Sequence[Image], region: Region, twin: Sequence[Stage] = ()
+    ) -> bool:
+        """Adds the filter as one vectorised kernel if the image suits that, and returns whether it did.
+
+        `twin` is two stages of integer weights, which make a second result from the same loads.
+        """
+        kind, source, _, line = self.arithmetic
+        weights = np.concatenate([stage.weights for stage in self.stages])
+        tile = _linear_opencl.choose_tile(build, kind, self.neighborhood, len(weights) * len(dsts), dsts, region)
+        if tile is None:
+            return False
+        literal = kind == "mean" or self.arithmetic.is_min_max or bool(twin)
+        defines = self._opencl_defines() | _linear_opencl.stage_defines(self.stages, literal)
+        if twin:
+            defines |= _linear_opencl.stage_defines(twin, literal=True, prefix="TWIN_")
+        if self.arithmetic.is_min_max:
+            defines |= _linear_opencl.comparison_defines(build, source)
+        else:
+            defines |= {"DIVIDE_BY": self.epilogue.divisor, "PAIRED": kind == "mean" and line == "int16"}
+        table = build.table(weights, self._opencl_total_dtype)
+        _linear_opencl.launch(build, tile, self.neighborhood, defines, dsts, region, table, self._opencl_epilogue())
+        return True
+
+    def on_opencl(self, build: OpenCLBuilder, dst: Image, region: Region) -> None:
+        if self.try_small_filter_kernel(build, [dst], region):
+            return
+        source_arguments = self.neighborhood.opencl_arguments(build, region)
+        if len(self.stages) == 1:
+            self._launch_stage(build, "filter", self.stages[0], dst, source_arguments, self._opencl_epilogue())
+            return
+        shape = (dst.data.shape[0], dst.height, source_arguments.columns.size, dst.channels)
+        lines = kernel_image(build, build.temporary(Spec(shape, self._opencl_total_dtype)))
+        self._launch_stage(build, "filter_down", self.stages[0], lines, source_arguments)
+        self._launch_stage(build, "filter_across", self.stages[1], dst, lines, self._opencl_epilogue())
+
+    def _launch_stage(self, build: OpenCLBuilder, name: str, stage: Stage, dst: Image, *arguments: object) -> None:
+        kernel = build.kernel("filters/linear.cl", name, self._opencl_defines())
+        positions = build.table(np.stack([stage.rows, stage.columns], 1), "int32")
+        weights = build.table(stage.weights, self._opencl_total_dtype)
+        taps = len(stage.rows)
+        operations = _OPERATIONS_PER_TAP * taps
+        step = self.neighborhood.step
+        build.launch(kernel, element_grid(dst), operations, dst, positions, weights, taps, step, *arguments)
+
+
 class TapFilterOperator(StencilOperator):
-    """A subclass calls `surround`, and sets `filter`."""
+    """An operator that applies one `TapFilter`. A subclass calls `set_neighborhood`, and sets `filter`."""
 
     filter: TapFilter
 
