@@ -40,10 +40,11 @@ from ..simd.ops import (
 from .derivatives import DerivativeWeights, make_derivative_passes
 
 WEAK, STRONG = 1, 255
-TAN_22_5_Q16 = 27146  # of 22.5 degrees, times 65536
+TAN_22_5_Q16 = 27146  # tan(22.5°) times 65536.
 
-_DY, _DX = Pattern((0, 1, 1, 1, 0, -1, -1, -1)), Pattern((1, 1, 0, -1, -1, -1, 0, 1))
-_REACHED = 2  # plus the direction in which the search came to a pixel
+_DY = Pattern((0, 1, 1, 1, 0, -1, -1, -1))
+_DX = Pattern((1, 1, 0, -1, -1, -1, 0, 1))
+_REACHED = 2  # A traced pixel is marked with this plus the direction in which the search entered it.
 _START = _REACHED + 8
 
 
@@ -51,14 +52,14 @@ class CandidateParams(NamedTuple):
     dst: Image
     low: int
     high: int
-    temp: Buffer  # scratch: two for the differentiator
-    dx: Buffer  # scratch: three lines, as are the next two
+    temp: Buffer  # Scratch: two lines for the vertical pass.
+    dx: Buffer  # Scratch of three lines, as are the next two.
     dy: Buffer
     magnitudes: Buffer
 
 
 def _divide_by_16(v: Vector) -> Vector:
-    """Ties go to even."""
+    """Divides by 16 and rounds to nearest, with ties to even."""
     return saturate((v + 7 + (v >> 4 & 1)) >> 4, int16)
 
 
@@ -72,12 +73,16 @@ def _squared_l2_norm(dx: Vector, dy: Vector) -> Vector:
 
 @functools.cache
 def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> Callable[..., None]:
+    """Marks each pixel as 0, `WEAK` or `STRONG`, by non-maximum suppression and the two thresholds."""
     VECTOR = 4 * lanes
-    (vertical_pass, horizontal_pass), prefetch = make_derivative_passes(VECTOR, weights), make_prefetch(VECTOR, 1)
-    narrow, norm = identity if weights.dtype == "int16" else _divide_by_16, _squared_l2_norm if squared else _l1_norm
+    vertical_pass, horizontal_pass = make_derivative_passes(VECTOR, weights)
+    prefetch = make_prefetch(VECTOR, 1)
+    narrow = identity if weights.dtype == "int16" else _divide_by_16
+    norm = _squared_l2_norm if squared else _l1_norm
     MAGNITUDE = np.dtype("int32" if squared else "int16").type
 
     def differentiate(lines: LineBuffer, k: int, item: WorkItem, params: CandidateParams) -> None:
+        """Computes the derivatives and magnitudes of the row above (`k` = 0), this row (1) or the one below (2)."""
         slot, y = (item.y + k) % 3 * lines.pitch, item.y + k - 1
         vertical_pass(lines, k, item.line_length, params.temp)
         for x in range(0, item.pixels + 2, VECTOR):
@@ -95,6 +100,7 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
             params.magnitudes[slot + item.pixels + 1] = 0
 
     def is_local_maximum(magnitudes: LineBuffer, x: int, dx: Vector, dy: Vector) -> Vector:
+        """Compares each magnitude with its two neighbours along the gradient, rounded to a multiple of 45°."""
         above, here, below = line(magnitudes, 0) + x, line(magnitudes, 1) + x, line(magnitudes, 2) + x
         magnitude, abs_dx, abs_dy = load(here, 1, VECTOR), abs(dx), abs(dy)
         limit = bitcast(multiply_high(bitcast(abs_dx, uint16), TAN_22_5_Q16), int16)
@@ -102,6 +108,7 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
         before = where(is_antidiagonal, load(above, 2, VECTOR), load(above, 0, VECTOR))
         after = where(is_antidiagonal, load(below, 0, VECTOR), load(below, 2, VECTOR))
         before = where(is_horizontal, load(here, 0, VECTOR), where(is_vertical, load(above, 1, VECTOR), before))
+        # Subtracting 1 lets a pixel equal its neighbour to the right or below, as in OpenCV.
         after = where(is_horizontal, load(here, 2, VECTOR) - 1, where(is_vertical, load(below, 1, VECTOR) - 1, after))
         return (magnitude > before) & (magnitude > after)
 
@@ -131,6 +138,7 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
 
 
 def _touches_edge(marks: Pointer, dst: Image, y: int, x: int) -> bool:
+    """Returns whether any neighbour is already part of an edge."""
     left, right, seen = max(x - 1, 0), min(x + 1, dst.width - 1), 0
     for k in range(-1, 2):
         row = marks + min(max(y + k, 0), dst.height - 1) * dst.stride
@@ -139,7 +147,10 @@ def _touches_edge(marks: Pointer, dst: Image, y: int, x: int) -> bool:
 
 
 def _trace_edge(marks: Pointer, dst: Image, y: int, x: int) -> None:
-    """A depth-first search whose stack is the pixels themselves: each remembers the way back."""
+    """Marks every weak pixel that is connected to this one, by a depth-first search.
+
+    The pixels themselves are the stack: each records the direction from which it was reached.
+    """
     marks[y * dst.stride + x] = _START
     direction = 0
     while True:
@@ -158,7 +169,7 @@ def _trace_edge(marks: Pointer, dst: Image, y: int, x: int) -> None:
 
 @functools.cache
 def hysteresis_kernel(lanes: int) -> Callable[..., None]:
-    """Works in place. A work item is one image."""
+    """Turns the weak candidates that connect to a strong one into edges, in place. A work item is one image."""
     VECTOR = 4 * lanes
 
     def hysteresis(begin: int, end: int, dst: Image) -> None:

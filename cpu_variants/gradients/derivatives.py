@@ -16,28 +16,31 @@ from ..simd.ops import Buffer, Pointer, Vector, store, store_first
 
 
 class DerivativeWeights(NamedTuple):
+    """A separable derivative: the difference along its own axis, and the smoothing along the other."""
+
     smoothing: tuple[int, ...]
     difference: tuple[int, ...]
 
     @property
     def dtype(self) -> str:
-        """What holds the derivatives of an 8-bit image."""
+        """The narrowest type that holds the derivatives of a uint8 image."""
         return "int16" if 255 * sum(self.smoothing) * sum(map(abs, self.difference)) < 2**16 else "int32"
 
 
 class GradientParams(NamedTuple):
     dx: Image
     dy: Image
-    temp: Buffer  # scratch: two
+    temp: Buffer  # Scratch: two lines for the vertical pass.
 
 
 @functools.cache
 def make_derivative_passes(
     VECTOR: int, weights: DerivativeWeights, source: str = "uint8"
 ) -> tuple[Callable[..., None], Callable[..., tuple[Vector, Vector]]]:
-    """`begin(ring, first, length, lines)` starts on the ring's lines from `first` on.
+    """Returns the two passes that compute both derivatives of a row.
 
-    `at(lines, pitch, x, channels)` then gives a vector of each derivative.
+    `vertical_pass(lines, first, length, temp)` reads the lines from `first` on, and writes two lines to `temp`.
+    `horizontal_pass(temp, pitch, x, channels)` then returns one vector of dx and one of dy.
     """
     narrow, wide = (Arithmetic("integer", "uint8", dtype, dtype) for dtype in ("int16", weights.dtype))
     if source == "float32":
@@ -60,12 +63,11 @@ def make_derivative_passes(
 @functools.cache
 def gradient_kernel(lanes: int, weights: DerivativeWeights, source: str) -> Callable[..., None]:
     result = np.dtype(weights.dtype if source == "uint8" else source)
-    VECTOR, ZERO = 16 * lanes // result.itemsize, result.type(0).item()  # adding it turns -0 into 0, as filters do
+    VECTOR = 16 * lanes // result.itemsize
+    ZERO = result.type(0).item()  # Adding it turns -0 into 0, as the tap filters do.
     vertical_pass, horizontal_pass = make_derivative_passes(VECTOR, weights, source)
-    prefetch_source, prefetch_result = (
-        make_prefetch(VECTOR, np.dtype(source).itemsize),
-        make_prefetch(VECTOR, result.itemsize),
-    )
+    prefetch_source = make_prefetch(VECTOR, np.dtype(source).itemsize)
+    prefetch_result = make_prefetch(VECTOR, result.itemsize)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: GradientParams) -> None:
         vertical_pass(lines, 0, item.line_length, params.temp)

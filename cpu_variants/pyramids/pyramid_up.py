@@ -18,13 +18,14 @@ from ..filters.tap_arithmetic import Arithmetic, make_cast
 from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, saturate, store, view
 
-EVEN, ODD = (1, 6, 1), (4, 4)  # eighths
+EVEN = 1, 6, 1
+ODD = 4, 4  # These are the weights, in eighths, for even and odd outputs.
 
 
 class UpsampleParams(NamedTuple):
     dst: Image
-    line: Buffer  # scratch
-    phases: Buffer  # scratch: two lines of the result's type
+    line: Buffer  # Scratch for the vertical pass.
+    phases: Buffer  # Scratch: a line of even pixels and one of odd pixels, in the result's type.
 
 
 def line_type(dtype: str) -> str:
@@ -33,12 +34,12 @@ def line_type(dtype: str) -> str:
 
 @functools.cache
 def upsample_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    line, ELEMENT, PIXEL_BYTES = line_type(dtype), np.dtype(dtype).type, CHANNELS * np.dtype(dtype).itemsize
-    VECTOR, arithmetic, copy = (
-        elements_per_step(lanes, line, 2),
-        Arithmetic("integer", line, line, line),
-        make_copy(lanes),
-    )
+    line = line_type(dtype)
+    ELEMENT = np.dtype(dtype).type
+    PIXEL_BYTES = CHANNELS * np.dtype(dtype).itemsize
+    VECTOR = elements_per_step(lanes, line, 2)
+    arithmetic = Arithmetic("integer", line, line, line)
+    copy = make_copy(lanes)
     (even_y, even_x), (odd_y, odd_x) = (make_fixed_passes(VECTOR, arithmetic, each) for each in (EVEN, ODD))
 
     def scale(total: Vector) -> Vector:
@@ -48,15 +49,14 @@ def upsample_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None
         return saturate((total + 32) >> 6, ELEMENT)
 
     def copy_each(even: Pointer, odd: Pointer, c: Pointer, d: Pointer, dst: Pointer, pairs: int) -> None:
+        """Interleaves pixels that are too large to shuffle. The unused sources match the signature of a row shuffle."""
         for x in range(2 * pairs):
             copy(dst + x * PIXEL_BYTES, (odd if x & 1 else even) + (x >> 1) * PIXEL_BYTES, PIXEL_BYTES)
 
     finalize = scale if dtype == "float32" else round_and_scale
-    interleave = (
-        make_row_shuffle(lanes, ChannelShuffle(2, PIXEL_BYTES, tuple(range(2 * PIXEL_BYTES))))
-        if 2 * PIXEL_BYTES <= MAX_PIXEL_BYTES
-        else copy_each
-    )
+    interleave: Callable[..., None] = copy_each
+    if 2 * PIXEL_BYTES <= MAX_PIXEL_BYTES:
+        interleave = make_row_shuffle(lanes, ChannelShuffle(2, PIXEL_BYTES, tuple(range(2 * PIXEL_BYTES))))
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: UpsampleParams) -> None:
         even, odd, pixels = (

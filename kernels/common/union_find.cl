@@ -1,6 +1,8 @@
-// Lock-free union-find.
+// Lock-free union-find over `parents`, in which a root is its own parent.
+// A parent's index must always be lower than its child's. The roots are then the same in whatever order sets are united.
 
-// It returns the loop's own variable: llvmpipe loses the result of an atomic in a work-item that leaves a loop early.
+// Returns a node's root, and halves the path to it. The result is the loop's own variable, because llvmpipe loses the
+// result of an atomic in a work-item that leaves a loop early.
 static inline int find_root(global int *parents, int node)
 {
     for (int parent; (parent = atomic_or(parents + node, 0)) != node;) {

@@ -1,7 +1,8 @@
-// canny, from the two derivatives. A work-item has one pixel.
-// Weak pixels are joined to their neighbours in a forest, in which pixel p is node p + 1 and every strong one hangs from
-// node 0. A parent is always lower than its child, so the trees end up the same in whatever order they are joined.
-// Defines: DERIVATIVE, their type.
+// Canny's edge detector, from the two derivatives. A work-item handles one pixel.
+// canny_ridges marks the weak and strong candidates, canny_join unites each weak one with its neighbours, and
+// canny_finish keeps those that reach a strong one. In the union-find forest, pixel p is node p + 1, and every strong
+// pixel is a child of node 0.
+// Defines: DERIVATIVE, the type of dx and dy.
 
 #include "common/image.cl"
 #include "common/union_find.cl"
@@ -13,7 +14,7 @@ enum { WEAK = 1, STRONG = 255 };
     const int width = dst_width, height = dst_height, node = y * width + x + 1; \
     parents += parents_offset + n * (dst_height * dst_width + 1)
 
-// Those of size 7 are divided by 16, with ties to even.
+// Derivatives of size 7 are divided by 16 to fit 16 bits, with ties to even.
 static inline int narrow(int value)
 {
     return sizeof(DERIVATIVE) == 2 ? value : (value + 7 + (value >> 4 & 1)) >> 4;

@@ -1,4 +1,4 @@
-// pyramid_up. A work-item makes one element, from the 3 by 3 around the source pixel that it is in.
+// pyramid_up. A work-item computes one element, from the 3×3 window around the source pixel that contains it.
 
 #include "common/neighborhood.cl"
 
@@ -8,6 +8,7 @@ typedef float Total;
 typedef int Total;
 #endif
 
+// Returns eight times the even or the odd output along one axis.
 static inline Total interpolate(Total before, Total center, Total after, bool odd)
 {
     return odd ? center * 4 + after * 4 : before + center * 6 + after;

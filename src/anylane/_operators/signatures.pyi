@@ -274,14 +274,14 @@ class BroadcastToOperator(Operator):
     def configure(self, src: Array | Spec, shape: Any, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class CannyOperator(Operator):
-    r"""Thin edges: 255 on them and 0 elsewhere.
+    r"""Detects thin edges by Canny's method. The result is 255 on an edge and 0 elsewhere.
 
-    An edge pixel is a ridge of the gradient's magnitude that exceeds `high`, or that exceeds `low` and is joined to
-    such a one. Nothing is blurred first. The border is "replicate", as in OpenCV.
+    An edge pixel is a local maximum of the gradient's magnitude that exceeds `high`, or that exceeds `low` and is
+    connected to such a pixel. The image is not blurred first. The border is "replicate", as in OpenCV.
 
     src: uint8, with one channel.
-    size: of Sobel's kernels; 3, 5 or 7.
-    norm: of the gradient; "l1" or "l2".
+    size: the size of Sobel's kernels; 3, 5 or 7.
+    norm: the gradient's norm; "l1" or "l2".
     """
     @overload
     def __call__(self, src: Placed, low: Real, high: Real, *, size: Integer = 3, norm: Literal["l1", "l2"] = "l1", out: Any = None, target: Any = None) -> Placed: ...
@@ -461,7 +461,7 @@ class CtcGreedyDecodeOperator(Operator):
     def configure(self, scores: Array | Spec, lengths: Array | Spec | None = None, *, blank: Integer = -1, merge: bool = True, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class DerivativeOperator(Operator):
-    r"""`(dx, dy)` as from `sobel`, without smoothing: the next pixel less the one before.
+    r"""Returns `(dx, dy)` as `sobel` does, but without smoothing: each is the next pixel minus the previous one.
     """
     @overload
     def __call__(self, src: Placed, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
@@ -722,9 +722,9 @@ class GaussianBlurOperator(Operator):
     def configure(self, src: Array | Spec, size: Integer | Sequence[Integer] | None = None, *, sigma: Real | Sequence[Real] | None = None, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class GaussianPyramidOperator(Operator):
-    r"""A tuple of ever smaller images, of which the first is a copy of `src`.
+    r"""Returns a tuple of ever smaller images, of which the first is a copy of `src`.
 
-    levels: how many; from 2 to 64.
+    levels: the number of images; from 2 to 64.
     scale: "half" for `pyramid_down`. Or "orb", which halves in four levels, by a 5×5 Gaussian blur and the nearest
         pixel, as in OpenVX. Sizes are rounded up.
     border, border_value: as for `remap`.
@@ -966,7 +966,7 @@ class InterpolateOperator(Operator):
     def configure(self, src: Array | Spec, shape: Any, *, scales: Any = None, mode: str = "nearest", coordinates: str = "half_pixel", rounding: str = "round_prefer_floor", cubic_a: Real = -0.75, exclude_outside: bool = False, antialias: bool = False, region: Any = None, outside: Real = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class LaplacianOperator(Operator):
-    r"""The sum of the second derivatives across and down, unscaled.
+    r"""Returns the sum of the horizontal and vertical second derivatives, unscaled.
 
     src: uint8, which gives int16, or int32 for size 7; or float32.
     size: 1 for the four nearest neighbours, or 3, 5 or 7 for Sobel's kernels, as in OpenCV.
@@ -980,12 +980,12 @@ class LaplacianOperator(Operator):
     def configure(self, src: Array | Spec, size: Integer = 1, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class LaplacianPyramidOperator(Operator):
-    r"""A tuple of the detail that each halving loses, finest first, and then the smallest image.
+    r"""Returns a tuple of the detail that each halving loses, finest first, followed by the smallest image.
 
-    Each band is a level of `gaussian_pyramid`, less `pyramid_up` of the next.
+    Each band is a level of `gaussian_pyramid`, minus `pyramid_up` of the next.
 
     src: uint8, whose bands are int16; or float32.
-    levels: how many arrays; from 2 to 64.
+    levels: the number of arrays; from 2 to 64.
     """
     @overload
     def __call__(self, src: Placed, levels: Integer, *, out: Any = None, target: Any = None) -> tuple[Placed, ...]: ...
@@ -1135,7 +1135,7 @@ class LpNormalizeOperator(Operator):
     def configure(self, src: Array | Spec, axis: Integer = -1, *, p: Integer = 2, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MagnitudeOperator(Operator):
-    r"""The length of each `(dx, dy)`, worked out in float32. Integers are rounded, and saturate.
+    r"""Returns the length of each vector `(dx, dy)`, computed in float32. Integer results are rounded, and saturate.
 
     dx, dy: int16, int32 or float32.
     norm: "l2" for `sqrt(dx² + dy²)`, or "l1" for `|dx| + |dy|`.
@@ -1373,7 +1373,7 @@ class PadTensorOperator(Operator):
     def configure(self, src: Array | Spec, before: Any, after: Any, *, border: str = "constant", value: Real = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class PhaseOperator(Operator):
-    r"""The direction of each `(dx, dy)`, from 0 along x, through a quarter turn along y. `(0, 0)` gives 0.
+    r"""Returns the angle of each vector `(dx, dy)`: 0 along x, and a quarter turn along y. `(0, 0)` gives 0.
 
     dx, dy: int16, int32 or float32.
     unit: "radians" or "degrees", in float32; or "bytes", 256 to a turn in uint8, as in OpenVX.
@@ -1459,7 +1459,7 @@ class PsRoiPoolOperator(Operator):
     def configure(self, src: Array | Spec, boxes: Array | Spec, size: Any, images: Array | Spec | None = None, *, scale: Real = 1.0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class PyramidDownOperator(Operator):
-    r"""Half the size, rounded up: a 5×5 Gaussian blur, of which the even rows and columns are kept.
+    r"""Halves an image's size, rounding up: it applies a 5×5 Gaussian blur, and keeps the even rows and columns.
 
     border, border_value: as for `remap`.
     """
@@ -1471,7 +1471,7 @@ class PyramidDownOperator(Operator):
     def configure(self, src: Array | Spec, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class PyramidUpOperator(Operator):
-    r"""Twice the size, smoothed by the Gaussian of `pyramid_down`.
+    r"""Doubles an image's size, and smooths it with the Gaussian of `pyramid_down`.
 
     shape: the result's `(height, width)`, each twice that of `src` or one less. By default, twice.
     """
@@ -1507,7 +1507,7 @@ class ReciprocalOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ReconstructPyramidOperator(Operator):
-    r"""The image that a `laplacian_pyramid` stands for. Unedited bands give a uint8 image back exactly; others saturate.
+    r"""Rebuilds an image from its `laplacian_pyramid`. Unedited bands give uint8 back exactly; edited ones saturate.
 
     pyramid: a list of the bands, and then the smallest image.
     """
@@ -1671,7 +1671,7 @@ class RotateOperator(Operator):
     def configure(self, src: Array | Spec, degrees: Integer, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ScharrOperator(Operator):
-    r"""`(dx, dy)` as from `sobel`, by Scharr's 3×3 kernels, whose direction is more accurate.
+    r"""Returns `(dx, dy)` as `sobel` does, but by Scharr's 3×3 kernels, which give a more accurate direction.
     """
     @overload
     def __call__(self, src: Placed, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
@@ -1738,7 +1738,7 @@ class SinOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class SobelOperator(Operator):
-    r"""`(dx, dy)`: how fast the image brightens to the right and downwards, by Sobel's kernels, unscaled.
+    r"""Returns `(dx, dy)`, the image's derivatives to the right and downwards, by Sobel's kernels, unscaled.
 
     src: uint8, which gives int16, or int32 for size 7; or float32.
     size: 3, 5 or 7.

@@ -75,7 +75,7 @@ def _split_min_max_stage(stage: Stage) -> list[Stage]:
 
 
 def _box_sum_stages(count: int) -> list[Stage]:
-    """Returns stages that sum `count` adjacent columns: first short runs, and then those runs and the leftover columns.
+    """Returns stages that sum `count` adjacent columns: first short runs, and then those runs and the leftovers.
 
     The leftover taps have row 1, because they read the column sums, which lie one line after the sums of runs.
     """

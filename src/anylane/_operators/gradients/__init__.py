@@ -1,1 +1,1 @@
-"""Derivatives, and the edges that they show."""
+"""Image derivatives and edge detection."""

@@ -1,4 +1,4 @@
-"""`sobel`, `scharr`, `derivative` and `laplacian`."""
+"""Image derivatives: `sobel`, `scharr`, `derivative` and `laplacian`."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ SOBEL = {
 }
 _SECOND_DIFFERENCES = {1: (1, -2, 1), 3: (1, -2, 1), 5: (1, 0, -2, 0, 1), 7: (1, 2, -1, -4, -1, 2, 1)}
 _DTYPES = ("uint8", "float32")
+_TAPS_PER_NS = {"uint8": 15, "float32": 5}
 
 
 def check_aperture_size(size: int, sizes: Collection[int] = SOBEL) -> int:
@@ -40,47 +41,46 @@ def check_aperture_size(size: int, sizes: Collection[int] = SOBEL) -> int:
 
 
 class _Derivatives(StencilOperator):
+    """An operator that returns both first derivatives. A subclass sets `weights`."""
+
     results = ("dx", "dy")
     weights: DerivativeWeights
 
     def __init__(self, src: Spec, *, border: BorderMode = "reflect101", border_value: BorderValue = 0) -> None:
-        self.set_neighborhood(
-            src, ImageShape.of("src", src, _DTYPES), (len(self.weights.smoothing),) * 2, border, border_value
-        )
-        self.output = (Spec(src.shape, self.weights.dtype if self.dtype == "uint8" else "float32"),) * 2
+        size = len(self.weights.smoothing)
+        self.set_neighborhood(src, ImageShape.of("src", src, _DTYPES), (size, size), border, border_value)
+        derivative = Spec(src.shape, self.weights.dtype if self.dtype == "uint8" else "float32")
+        self.output = derivative, derivative
 
     def filters(self) -> list[TapFilter]:
-        orders = (self.weights, self.weights[::-1])
+        """Returns the filters for dx and dy."""
+        smoothing, difference = self.weights
+        dtype = self.output[0].dtype
         return [
-            weighted_filter(self.neighborhood, self.dtype, self.output[0].dtype, separable_stages(*order))
-            for order in orders
+            weighted_filter(self.neighborhood, self.dtype, dtype, separable_stages(smoothing, difference)),
+            weighted_filter(self.neighborhood, self.dtype, dtype, separable_stages(difference, smoothing)),
         ]
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self.filters())
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
-        region, (dx, dy) = self.source_region(build, src), (kernel_image(build, out) for out in outs)
-        size, is_float = self.neighborhood.size[0], self.dtype == "float32"
-        line_source = self.neighborhood.line_source(build, region, self.dtype, 2 if is_float else 4, wide=True)
-        params = GradientParams(dx, dy, build.scratch(2 * line_source.pitch, "float32" if is_float else "int16"))
+        region = self.source_region(build, src)
+        dx, dy = (kernel_image(build, out) for out in outs)
+        size = self.neighborhood.size[0]
+        temp_dtype = np.dtype("float32" if self.dtype == "float32" else "int16")
+        extra_lines = 2 * temp_dtype.itemsize // src.dtype.itemsize
+        line_source = self.neighborhood.line_source(build, region, self.dtype, extra_lines, wide=True)
+        params = GradientParams(dx, dy, build.scratch(2 * line_source.pitch, temp_dtype.name))
+        name = f"{self.name}_{self.dtype}_{size}"
         function = gradient_kernel(build.variant.lanes, self.weights, self.dtype)
-        run_line_buffer_kernel(
-            build,
-            f"{self.name}_{self.dtype}_{size}",
-            function,
-            size / (5 if is_float else 15),
-            region.image,
-            line_source,
-            params,
-        )
+        ns_per_element = size / _TAPS_PER_NS[self.dtype]
+        run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
-        (dx, dy), dsts, region = (
-            self.filters(),
-            [kernel_image(build, out) for out in outs],
-            self.source_region(build, src),
-        )
+        dx, dy = self.filters()
+        dsts = [kernel_image(build, out) for out in outs]
+        region = self.source_region(build, src)
         if not dx.try_small_filter_kernel(build, dsts, region, dy.stages):
             for each, dst in zip((dx, dy), dsts):
                 each.on_opencl(build, dst, region)
@@ -92,7 +92,7 @@ class _Derivatives(StencilOperator):
 
 
 class Sobel(_Derivatives):
-    """`(dx, dy)`: how fast the image brightens to the right and downwards, by Sobel's kernels, unscaled.
+    """Returns `(dx, dy)`, the image's derivatives to the right and downwards, by Sobel's kernels, unscaled.
 
     src: uint8, which gives int16, or int32 for size 7; or float32.
     size: 3, 5 or 7.
@@ -118,27 +118,29 @@ class Sobel(_Derivatives):
 
 
 class Scharr(_Derivatives):
-    """`(dx, dy)` as from `sobel`, by Scharr's 3×3 kernels, whose direction is more accurate.
+    """Returns `(dx, dy)` as `sobel` does, but by Scharr's 3×3 kernels, which give a more accurate direction.
 
     >>> scharr(np.uint8([[0, 0, 10, 10]]))[0]
     array([[  0, 160, 160,   0]], dtype=int16)
     """
 
-    name, weights = "scharr", DerivativeWeights((3, 10, 3), (-1, 0, 1))
+    name = "scharr"
+    weights = DerivativeWeights((3, 10, 3), (-1, 0, 1))
 
 
 class Derivative(_Derivatives):
-    """`(dx, dy)` as from `sobel`, without smoothing: the next pixel less the one before.
+    """Returns `(dx, dy)` as `sobel` does, but without smoothing: each is the next pixel minus the previous one.
 
     >>> derivative(np.uint8([[0, 0, 10, 10]]))[0]
     array([[ 0, 10, 10,  0]], dtype=int16)
     """
 
-    name, weights = "derivative", DerivativeWeights((0, 1, 0), (-1, 0, 1))
+    name = "derivative"
+    weights = DerivativeWeights((0, 1, 0), (-1, 0, 1))
 
 
 class Laplacian(TapFilterOperator):
-    """The sum of the second derivatives across and down, unscaled.
+    """Returns the sum of the horizontal and vertical second derivatives, unscaled.
 
     src: uint8, which gives int16, or int32 for size 7; or float32.
     size: 1 for the four nearest neighbours, or 3, 5 or 7 for Sobel's kernels, as in OpenCV.
@@ -154,7 +156,8 @@ class Laplacian(TapFilterOperator):
     def __init__(
         self, src: Spec, size: int = 1, *, border: BorderMode = "reflect101", border_value: BorderValue = 0
     ) -> None:
-        source, size = ImageShape.of("src", src, _DTYPES), check_aperture_size(size, self.sizes)
+        source = ImageShape.of("src", src, _DTYPES)
+        size = check_aperture_size(size, self.sizes)
         weights = SOBEL.get(size, Derivative.weights)
         kernel = np.outer(weights.smoothing, _SECOND_DIFFERENCES[size])
         self.set_neighborhood(src, source, kernel.shape, border, border_value)
@@ -167,4 +170,7 @@ class Laplacian(TapFilterOperator):
             yield from (Example(random_image(rng, shape, dtype), size, **border) for dtype in _DTYPES)
 
 
-sobel, scharr, derivative, laplacian = map(Operator, (Sobel, Scharr, Derivative, Laplacian))
+sobel = Operator(Sobel)
+scharr = Operator(Scharr)
+derivative = Operator(Derivative)
+laplacian = Operator(Laplacian)

@@ -1,4 +1,4 @@
-"""`magnitude` and `phase`, which are element-wise."""
+"""`magnitude` and `phase`: the element-wise conversion of gradients to polar coordinates."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ Norm = Literal["l2", "l1"]
 AngleUnit = Literal["radians", "degrees", "bytes"]
 
 _DTYPES = ("int16", "int32", "float32")
-_UNITS = {"radians": 2 * math.pi, "degrees": 360.0, "bytes": 256.0}  # to a full turn
+_FULL_TURN = {"radians": 2 * math.pi, "degrees": 360.0, "bytes": 256.0}
 
 
 class Magnitude(Elementwise):
-    """The length of each `(dx, dy)`, worked out in float32. Integers are rounded, and saturate.
+    """Returns the length of each vector `(dx, dy)`, computed in float32. Integer results are rounded, and saturate.
 
     dx, dy: int16, int32 or float32.
     norm: "l2" for `sqrt(dx² + dy²)`, or "l1" for `|dx| + |dy|`.
@@ -45,7 +45,8 @@ class Magnitude(Elementwise):
         self.expression = convert(length, self.dtype)
 
     def definition(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
-        x, y = dx.astype(np.float32), dy.astype(np.float32)
+        x = dx.astype(np.float32)
+        y = dy.astype(np.float32)
         return convert_reference(
             np.asarray(np.abs(x) + np.abs(y) if self.norm == "l1" else np.sqrt(x * x + y * y)), self.dtype
         )
@@ -57,7 +58,7 @@ class Magnitude(Elementwise):
 
 
 class Phase(Elementwise):
-    """The direction of each `(dx, dy)`, from 0 along x, through a quarter turn along y. `(0, 0)` gives 0.
+    """Returns the angle of each vector `(dx, dy)`: 0 along x, and a quarter turn along y. `(0, 0)` gives 0.
 
     dx, dy: int16, int32 or float32.
     unit: "radians" or "degrees", in float32; or "bytes", 256 to a turn in uint8, as in OpenVX.
@@ -72,11 +73,13 @@ class Phase(Elementwise):
         self.unit = checks.choice("unit", unit, get_args(AngleUnit))
         x, y = (cast(leaf, "float32") for leaf in self.operands(_DTYPES, dx=dx, dy=dy))
         self.output = Spec(self.shape, "uint8" if unit == "bytes" else "float32")
-        angle = apply("multiply", apply("turns", x, y), number(np.float32(_UNITS[unit]), "float32"))
+        angle = apply("multiply", apply("turns", x, y), number(np.float32(_FULL_TURN[unit]), "float32"))
         self.expression = convert(angle, self.output.dtype.name, "wrap")
 
     def definition(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
-        x, y = dx.astype(np.float32), dy.astype(np.float32)
+        """Follows the kernels: a polynomial arctangent in the first octant, which is then mirrored into place."""
+        x = dx.astype(np.float32)
+        y = dy.astype(np.float32)
         steep = np.abs(y) > np.abs(x)
         larger = np.abs(np.where(steep, y, x))
         t = np.abs(np.where(steep, x, y)) / np.maximum(larger, np.finfo(np.float32).tiny)
@@ -85,7 +88,7 @@ class Phase(Elementwise):
         turns = ((a * fourth + b) * fourth + c) * t
         for mirrored, about in ((steep, 0.25), (x < 0, 0.5), (y < 0, 1.0)):
             turns = np.where(mirrored, about - turns, turns)
-        return convert_reference(np.asarray(turns) * np.float32(_UNITS[self.unit]), self.output.dtype, "wrap")
+        return convert_reference(np.asarray(turns) * np.float32(_FULL_TURN[self.unit]), self.output.dtype, "wrap")
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -93,4 +96,5 @@ class Phase(Elementwise):
             yield Example(random_values(rng, dtype), random_values(rng, dtype), unit=unit)
 
 
-magnitude, phase = Operator(Magnitude), Operator(Phase)
+magnitude = Operator(Magnitude)
+phase = Operator(Phase)

@@ -1,1 +1,1 @@
-"""An image at several scales."""
+"""Image pyramids, and the steps between their levels."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,12 +14,13 @@ from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..filters.linear import DEFAULT_GAUSSIANS, gaussian_filter
 from ..filters.taps import TapFilter, TapFilterOperator
 
-if TYPE_CHECKING:
-    pass
+
+def half_size(image: ImageShape) -> ImageShape:
+    return image._replace(height=(image.height + 1) // 2, width=(image.width + 1) // 2)
 
 
 class PyramidDown(TapFilterOperator):
-    """Half the size, rounded up: a 5×5 Gaussian blur, of which the even rows and columns are kept.
+    """Halves an image's size, rounding up: it applies a 5×5 Gaussian blur, and keeps the even rows and columns.
 
     border, border_value: as for `remap`.
 
@@ -34,7 +34,7 @@ class PyramidDown(TapFilterOperator):
         source = ImageShape.of("src", src)
         self.set_neighborhood(src, source, (5, 5), border, border_value)
         self.neighborhood = self.neighborhood._replace(step=2)
-        self.output = Spec(source.resized("src", -(-source.height // 2), -(-source.width // 2)).shape, src.dtype)
+        self.output = Spec(half_size(source).shape, src.dtype)
         if self.dtype == "float32":
             self.filter = gaussian_filter(self.neighborhood, self.dtype)
         else:

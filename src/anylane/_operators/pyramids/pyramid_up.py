@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,15 +24,19 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_BYTES_PER_NS = 2
+_OPERATIONS_PER_ELEMENT = 80
+
+
 class _UpsampledPadding(Padding):
-    """The image is doubled by putting zeros after its pixels, and that is what is reflected."""
+    """Reflects the image after a zero has been put behind each pixel: "reflect101" before it, "replicate" after."""
 
     def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
         return np.minimum(np.abs(indices), size - 1)
 
 
 class PyramidUp(StencilOperator):
-    """Twice the size, smoothed by the Gaussian of `pyramid_down`.
+    """Doubles an image's size, and smooths it with the Gaussian of `pyramid_down`.
 
     shape: the result's `(height, width)`, each twice that of `src` or one less. By default, twice.
 
@@ -45,62 +49,47 @@ class PyramidUp(StencilOperator):
     def __init__(self, src: Spec, shape: Sequence[int] | None = None) -> None:
         source = ImageShape.of("src", src)
         self.set_neighborhood(src, source, (3, 3), "replicate", 0)
-        self.neighborhood, self.whole_axes = (
-            self.neighborhood._replace(padding=_UpsampledPadding(*self.neighborhood.padding)),
-            None,
-        )
+        self.neighborhood = self.neighborhood._replace(padding=_UpsampledPadding(*self.neighborhood.padding))
+        self.whole_axes = None
         height, width = (2 * source.height, 2 * source.width) if shape is None else checks.image_size("shape", shape)
-        if (-(-height // 2), -(-width // 2)) != source[2:4]:
+        if ((height + 1) // 2, (width + 1) // 2) != source[2:4]:
             raise BadArgument("shape", f"twice {source[2:4]}, or one less", checks.short_repr(shape))
         self.result = source.resized("shape", height, width)
         self.output = Spec(self.result.shape, src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        values: Any = self.padded(src).astype(np.float32 if self.dtype == "float32" else np.int64)
-        for size in self.result[2:4]:
-            before, center, after = values[:, :-2], values[:, 1:-1], values[:, 2:]
+        values: np.ndarray = self.padded(src).astype(np.float32 if self.dtype == "float32" else np.int64)
+        for size in self.result[2:4]:  # Each pass doubles axis 1, and then swaps it with axis 2.
+            before = values[:, :-2]
+            center = values[:, 1:-1]
+            after = values[:, 2:]
             interleaved = np.stack([before + center * 6 + after, center * 4 + after * 4], 2)
             values = interleaved.reshape(len(center), -1, *center.shape[2:])[:, :size].swapaxes(1, 2)
-        return (
-            (values / 64 if self.dtype == "float32" else (values + 32) >> 6)
-            .astype(src.dtype)
-            .reshape(self.output.shape)
-        )
+        scaled = values / 64 if self.dtype == "float32" else (values + 32) >> 6
+        return scaled.astype(src.dtype).reshape(self.output.shape)
 
     def _whole_region(self, build: Builder, src: Operand) -> Region:
         return Region(kernel_image(build, src), range(self.source.height), range(self.source.width))
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        region, line, channels = self._whole_region(build, src), cpu.line_type(self.dtype), self.source.channels
-        line_source = self.neighborhood.line_source(build, region, line, 2, wide=True)
+        region = self._whole_region(build, src)
+        line_dtype = cpu.line_type(self.dtype)
+        line_source = self.neighborhood.line_source(build, region, line_dtype, extra_lines=2, wide=True)
         params = cpu.UpsampleParams(
-            kernel_image(build, out),
-            build.scratch(line_source.pitch, line),
-            build.scratch(2 * line_source.pitch, self.dtype),
+            dst=kernel_image(build, out),
+            line=build.scratch(line_source.pitch, line_dtype),
+            phases=build.scratch(2 * line_source.pitch, self.dtype),
         )
-        function = cpu.upsample_kernel(build.variant.lanes, self.dtype, channels)
-        run_line_buffer_kernel(
-            build,
-            f"pyramid_up_{self.dtype}_c{channels}",
-            function,
-            src.dtype.itemsize / 2,
-            region.image,
-            line_source,
-            params,
-        )
+        name = f"pyramid_up_{self.dtype}_c{self.source.channels}"
+        function = cpu.upsample_kernel(build.variant.lanes, self.dtype, self.source.channels)
+        ns_per_element = src.dtype.itemsize / _BYTES_PER_NS
+        run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        dst, kernel = (
-            kernel_image(build, out),
-            self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0}),
-        )
-        build.launch(
-            kernel,
-            element_grid(dst),
-            80,
-            dst,
-            *self.neighborhood.opencl_arguments(build, self._whole_region(build, src)),
-        )
+        dst = kernel_image(build, out)
+        kernel = self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0})
+        source_arguments = self.neighborhood.opencl_arguments(build, self._whole_region(build, src))
+        build.launch(kernel, element_grid(dst), _OPERATIONS_PER_ELEMENT, dst, source_arguments)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

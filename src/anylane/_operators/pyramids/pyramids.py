@@ -1,10 +1,9 @@
-"""Whole pyramids, put together from other operators."""
+"""Gaussian and Laplacian pyramids, composed of other operators."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -24,18 +23,21 @@ from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..elementwise.select import Copy
 from ..filters.linear import GaussianBlur
 from ..geometry.resize import Resize
-from .pyramid_down import PyramidDown
+from .pyramid_down import PyramidDown, half_size
 from .pyramid_up import PyramidUp
 
 Scale = Literal["half", "orb"]
 
 MAX_LEVELS = 64
-ORB_SCALE = 0.8408964  # the fourth root of a half, as OpenVX gives it
+ORB_SCALE = 0.8408964  # The fourth root of a half, as OpenVX gives it.
 _BAND_DTYPES = {"uint8": "int16", "float32": "float32"}
 
 
 class _OperatorSequence(Declaration):
-    """Values are numbered: the arguments, and then the result of each step. `returned` are those that it returns."""
+    """An operator that runs other operators in sequence.
+
+    Values are numbered: first the arguments, and then each step's result. `returned` lists the operator's results.
+    """
 
     returned: list[int]
 
@@ -44,6 +46,7 @@ class _OperatorSequence(Declaration):
         self.steps: list[tuple[Declaration, tuple[int, ...]]] = []
 
     def add_step(self, declaration: Declaration, *inputs: int) -> int:
+        """Appends an operator that reads these values, and returns the number of its result."""
         self.steps.append((declaration, inputs))
         self.specs.append(declaration.output)
         return len(self.specs) - 1
@@ -51,12 +54,13 @@ class _OperatorSequence(Declaration):
     def reference(self, *arrays: np.ndarray) -> Any:
         values = list(arrays)
         for declaration, inputs in self.steps:
-            made = declaration.reference(*(values[k] for k in inputs)) if declaration.output.size else 0
-            values.append(np.broadcast_to(made, declaration.output.shape).astype(declaration.output.dtype))
+            result = declaration.reference(*(values[k] for k in inputs)) if declaration.output.size else 0
+            values.append(np.broadcast_to(result, declaration.output.shape).astype(declaration.output.dtype))
         return tuple(values[k] for k in self.returned) if isinstance(self.output, tuple) else values[self.returned[0]]
 
     def on_cpu(self, build: Builder, out: Operand | tuple[Operand, ...], *operands: Operand) -> None:
-        values, outs = list(operands), dict(zip(self.returned, [out] if isinstance(out, Operand) else out))
+        values = list(operands)
+        outs = dict(zip(self.returned, [out] if isinstance(out, Operand) else out))
         last_use = {k: index for index, (_, inputs) in enumerate(self.steps) for k in inputs}
         for index, (declaration, inputs) in enumerate(self.steps):
             values.append(outs.get(len(values)) or build.allocate(declaration.output))
@@ -72,13 +76,17 @@ class _MixedTypeArithmetic(Elementwise):
     """A sum or a difference of arrays whose types may differ."""
 
     def __init__(self, name: str, a: Spec, b: Spec, dtype: str) -> None:
-        self.name, self.wide = name, "float32" if dtype == "float32" else "int32" if a.dtype != b.dtype else "int16"
-        leaves = (cast(self.operands((spec.dtype.name,), each=spec)[0], self.wide) for spec in (a, b))
+        self.name = name
+        if dtype == "float32":
+            self.compute_dtype = "float32"
+        else:
+            self.compute_dtype = "int16" if a.dtype == b.dtype else "int32"
+        leaves = (cast(self.operands((spec.dtype.name,), each=spec)[0], self.compute_dtype) for spec in (a, b))
         self.expression = convert(apply(name, *leaves), dtype)
         self.output = Spec(a.shape, dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return convert_reference(getattr(np, self.name)(a, b, dtype=self.wide), self.output.dtype)
+        return convert_reference(getattr(np, self.name)(a, b, dtype=self.compute_dtype), self.output.dtype)
 
 
 def _image_size(spec: Spec) -> tuple[int, ...]:
@@ -86,9 +94,9 @@ def _image_size(spec: Spec) -> tuple[int, ...]:
 
 
 class GaussianPyramid(_OperatorSequence):
-    """A tuple of ever smaller images, of which the first is a copy of `src`.
+    """Returns a tuple of ever smaller images, of which the first is a copy of `src`.
 
-    levels: how many; from 2 to 64.
+    levels: the number of images; from 2 to 64.
     scale: "half" for `pyramid_down`. Or "orb", which halves in four levels, by a 5×5 Gaussian blur and the nearest
         pixel, as in OpenVX. Sizes are rounded up.
     border, border_value: as for `remap`.
@@ -113,15 +121,15 @@ class GaussianPyramid(_OperatorSequence):
         self.set_inputs(src)
         self.returned = [self.add_step(Copy(src), 0)]
         for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
-            spec = self.specs[self.returned[-1]]
+            level = self.returned[-1]
+            spec = self.specs[level]
             if scale == "half":
-                self.returned.append(
-                    self.add_step(PyramidDown(spec, border=border, border_value=border_value), self.returned[-1])
-                )
-                continue
-            shape = [math.ceil(size * ORB_SCALE) for size in _image_size(spec)]
-            blurred = self.add_step(GaussianBlur(spec, 5, border=border, border_value=border_value), self.returned[-1])
-            self.returned.append(self.add_step(Resize(spec, shape, interpolation="nearest"), blurred))
+                smaller = self.add_step(PyramidDown(spec, border=border, border_value=border_value), level)
+            else:
+                shape = [math.ceil(size * ORB_SCALE) for size in _image_size(spec)]
+                blurred = self.add_step(GaussianBlur(spec, 5, border=border, border_value=border_value), level)
+                smaller = self.add_step(Resize(spec, shape, interpolation="nearest"), blurred)
+            self.returned.append(smaller)
         self.output = tuple(self.specs[k] for k in self.returned)
 
     @classmethod
@@ -132,12 +140,12 @@ class GaussianPyramid(_OperatorSequence):
 
 
 class LaplacianPyramid(_OperatorSequence):
-    """A tuple of the detail that each halving loses, finest first, and then the smallest image.
+    """Returns a tuple of the detail that each halving loses, finest first, followed by the smallest image.
 
-    Each band is a level of `gaussian_pyramid`, less `pyramid_up` of the next.
+    Each band is a level of `gaussian_pyramid`, minus `pyramid_up` of the next.
 
     src: uint8, whose bands are int16; or float32.
-    levels: how many arrays; from 2 to 64.
+    levels: the number of arrays; from 2 to 64.
 
     >>> laplacian_pyramid(np.uint8([[0, 0, 160, 0]]), 2)
     (array([[-33, -45,  96, -70]], dtype=int16), array([[20, 70]], dtype=uint8))
@@ -148,14 +156,14 @@ class LaplacianPyramid(_OperatorSequence):
     def __init__(self, src: Spec, levels: int) -> None:
         ImageShape.of("src", src, tuple(_BAND_DTYPES))
         self.set_inputs(src)
-        self.returned, level = [], 0
+        self.returned = []
+        level = 0
         for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
             spec = self.specs[level]
             smaller = self.add_step(PyramidDown(spec), level)
             smooth = self.add_step(PyramidUp(self.specs[smaller], _image_size(spec)), smaller)
-            self.returned.append(
-                self.add_step(_MixedTypeArithmetic("subtract", spec, spec, _BAND_DTYPES[src.dtype.name]), level, smooth)
-            )
+            subtract = _MixedTypeArithmetic("subtract", spec, spec, _BAND_DTYPES[src.dtype.name])
+            self.returned.append(self.add_step(subtract, level, smooth))
             level = smaller
         self.returned.append(level)
         self.output = tuple(self.specs[k] for k in self.returned)
@@ -170,7 +178,7 @@ class LaplacianPyramid(_OperatorSequence):
 
 
 class ReconstructPyramid(_OperatorSequence):
-    """The image that a `laplacian_pyramid` stands for. Unedited bands give a uint8 image back exactly; others saturate.
+    """Rebuilds an image from its `laplacian_pyramid`. Unedited bands give uint8 back exactly; edited ones saturate.
 
     pyramid: a list of the bands, and then the smallest image.
 
@@ -184,11 +192,12 @@ class ReconstructPyramid(_OperatorSequence):
         if not 2 <= len(pyramid) <= MAX_LEVELS:
             raise BadArgument("pyramid", f"2 to {MAX_LEVELS} arrays", str(len(pyramid)))
         self.set_inputs(*pyramid)
-        level, dtype = len(pyramid) - 1, pyramid[-1].dtype.name
+        level = len(pyramid) - 1
+        dtype = pyramid[-1].dtype.name
         ImageShape.of(f"pyramid[{level}]", pyramid[-1], tuple(_BAND_DTYPES))
         for index, band in reversed(list(enumerate(pyramid[:-1]))):
             size = ImageShape.of(f"pyramid[{index}]", band, (_BAND_DTYPES[dtype],))
-            if size.resized("", -(-size.height // 2), -(-size.width // 2)).shape != self.specs[level].shape:
+            if half_size(size).shape != self.specs[level].shape:
                 raise BadArgument(
                     f"pyramid[{index}]",
                     f"twice the size of the next, {self.specs[level].shape}, or one less",
@@ -196,16 +205,18 @@ class ReconstructPyramid(_OperatorSequence):
                 )
             smooth = self.add_step(PyramidUp(self.specs[level], size[2:4]), level)
             level = self.add_step(_MixedTypeArithmetic("add", band, self.specs[smooth], dtype), index, smooth)
-        self.returned, self.output = [level], self.specs[level]
+        self.returned = [level]
+        self.output = self.specs[level]
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for example in LaplacianPyramid.examples(rng):
             src, levels = example.args
-            specs: Sequence[Spec] = LaplacianPyramid(Spec(src.shape, src.dtype), levels).outputs
-            scales = itertools.chain([1] * (levels - 1), [0])
-            yield Example([random_image(rng, s.shape, s.dtype.name) // (1 + 200 * k) for s, k in zip(specs, scales)])
+            specs = LaplacianPyramid(Spec(src.shape, src.dtype), levels).outputs
+            divisors = [201] * (levels - 1) + [1]  # Small bands keep most of the sums from saturating.
+            yield Example([random_image(rng, s.shape, s.dtype.name) // d for s, d in zip(specs, divisors)])
 
 
-gaussian_pyramid, laplacian_pyramid = Operator(GaussianPyramid), Operator(LaplacianPyramid)
+gaussian_pyramid = Operator(GaussianPyramid)
+laplacian_pyramid = Operator(LaplacianPyramid)
 reconstruct_pyramid = Operator(ReconstructPyramid)
