@@ -1,4 +1,7 @@
-"""Histograms, and equalising. Bands of rows count each value apart, and their counts are then summed into bins."""
+"""Histograms and histogram equalisation.
+
+Each band of rows counts every possible value in tables of its own, and a second kernel sums those into bins.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,15 +12,18 @@ from ..common.expression import make_byte_lookup
 from ..common.image import Image, band_rows, row_of
 from ..simd.ops import Pointer, load, load_first, nearest, prefetch, saturate, splat, store, store_first
 
-# Neighbours are often equal, and one counter cannot go up every cycle. So 12 bytes in a row count in 12 tables, which
-# keeps 1, 2, 3, 4 or 6 channels apart too.
+# Neighbouring pixels are often equal, and one counter cannot be incremented every cycle. So 12 consecutive bytes count
+# in 12 separate tables, which also keeps 1, 2, 3, 4 or 6 channels apart.
 TABLES = 12
-TABLE_GAP = 16  # between tables, so that they do not share the cache's sets
+TABLE_GAP = 16  # This padding keeps the tables out of each other's cache sets.
 
 
 @functools.cache
 def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
-    """`counts` has `tables` for each band of each image. `UNROLLED` is their number, or 0 if only the run knows it."""
+    """Counts the values in one band of one image for each work item, into that item's `table_count` tables.
+
+    `UNROLLED` is the number of tables if it is compiled in, and otherwise 0.
+    """
     PITCH = VALUES + TABLE_GAP
 
     def count(begin: int, end: int, src: Image, bands: int, table_count: int, counts: Pointer) -> None:
@@ -41,7 +47,10 @@ def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
 
 @functools.cache
 def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
-    """A work item is one channel of one image, which has `tables` in all. `bin_of` is -1 for a value out of range."""
+    """Sums the tables into bins. A work item is one channel of one image.
+
+    Each image has `tables` tables in all. `bin_of` gives each value's bin, or -1 if it is out of range.
+    """
     PITCH = VALUES + TABLE_GAP
 
     def sum_into_bins(
@@ -72,6 +81,7 @@ def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
 
 
 def _fill_equalization_table(counts: Pointer, pixels: int, table: Pointer) -> None:
+    """Writes the scaled cumulative histogram, from the darkest value that occurs. A flat image keeps its value."""
     darkest = 0
     while not counts[darkest]:
         darkest += 1
@@ -84,7 +94,7 @@ def _fill_equalization_table(counts: Pointer, pixels: int, table: Pointer) -> No
 
 @functools.cache
 def equalize_kernel(lanes: int) -> Callable[..., None]:
-    """A work item is one row. Each thread makes its own table from the histogram."""
+    """Maps pixels through the equalisation table. A work item is one row, and each thread builds its own table."""
     VECTOR = 4 * lanes
     lookup = make_byte_lookup(VECTOR)
 

@@ -1,4 +1,7 @@
-"""`integral`. Each row is summed along in registers, and added to the one above. A work item is one image."""
+"""The summed-area table. Each row's prefix sum is computed in registers, and added to the row above.
+
+A work item is one image.
+"""
 
 import functools
 from collections.abc import Callable
@@ -12,10 +15,11 @@ from ..simd.ops import Pattern, Pointer, Vector, cast, concat, load_first, shuff
 
 
 def _make_prefix_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector], Vector]:
-    """Each lane gains those that are a multiple of `distance` before it."""
+    """Returns a helper that adds to each lane all those that are a multiple of `distance` before it."""
     if distance >= ELEMENTS:
         return identity
-    remaining_steps, TYPE = _make_prefix_sum(ELEMENTS, 2 * distance, dtype), np.dtype(dtype).type
+    remaining_steps = _make_prefix_sum(ELEMENTS, 2 * distance, dtype)
+    TYPE = np.dtype(dtype).type
     EARLIER = Pattern(range(ELEMENTS - distance, 2 * ELEMENTS - distance))
     return lambda v: remaining_steps(v + shuffle(concat(splat(0, TYPE, ELEMENTS), v), EARLIER))
 
@@ -23,27 +27,30 @@ def _make_prefix_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vect
 @functools.cache
 def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Callable[..., None]:
     narrow = "uint16" if source == "uint8" else "int32"
-    ELEMENTS, RESULT, NARROW = 2 * lanes, np.dtype(result).type, np.dtype(narrow).type
-    prefix_sum, prefetch = (
-        _make_prefix_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow),
-        make_prefetch(ELEMENTS, np.dtype(result).itemsize),
-    )
-    LAST = Pattern(ELEMENTS - (CHANNELS or 1) + lane % (CHANNELS or 1) for lane in range(ELEMENTS))
+    ELEMENTS = 2 * lanes
+    RESULT = np.dtype(result).type
+    NARROW = np.dtype(narrow).type
+    prefix_sum = _make_prefix_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow)
+    prefetch = make_prefetch(ELEMENTS, np.dtype(result).itemsize)
+    GROUP = 4 if CHANNELS else lanes
+    prefetch_group = make_prefetch(1, 4)
+    LAST_PIXEL = Pattern(ELEMENTS - (CHANNELS or 1) + lane % (CHANNELS or 1) for lane in range(ELEMENTS))
 
     def clear(dst_row: Pointer, count: int) -> None:
         for x in range(0, count, ELEMENTS):
             store_first(dst_row, x, count - x, splat(0, RESULT, ELEMENTS))
 
     def scan_pixels(row: Pointer, above: Pointer, dst_row: Pointer, count: int, channels: int) -> None:
+        """Scans a row whose vectors hold whole pixels, as they do for 1, 2 or 4 channels."""
         carry = splat(0, RESULT, ELEMENTS)
         for x in range(0, count, ELEMENTS):
             prefetch(dst_row, x + 512)
             sums = cast(prefix_sum(cast(load_first(row, x, count - x, ELEMENTS), NARROW)), RESULT)
             store_first(dst_row, x, count - x, sums + carry + load_first(above, x, count - x, ELEMENTS))
-            carry = carry + shuffle(sums, LAST)
+            carry = carry + shuffle(sums, LAST_PIXEL)
 
     def scan_channels(row: Pointer, above: Pointer, dst_row: Pointer, count: int, channels: int) -> None:
-        """Three channels go as four: the spare lane is overwritten by the next pixel."""
+        """Scans a row one pixel at a time. Three channels go as four, and the next pixel overwrites the spare lane."""
         for c in range(0, channels, GROUP):
             carry = splat(0, RESULT, GROUP)
             for x in range(c, count, channels):
@@ -52,7 +59,6 @@ def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Call
                 carry = carry + cast(load_first(row, x, remaining, GROUP), RESULT)
                 store_first(dst_row, x, remaining, carry + load_first(above, x, remaining, GROUP))
 
-    GROUP, prefetch_group = 4 if CHANNELS else lanes, make_prefetch(1, 4)
     scan_row = scan_channels if CHANNELS in (MANY_CHANNELS, 3) else scan_pixels
 
     def integral(begin: int, end: int, src: Image, dst: Image) -> None:

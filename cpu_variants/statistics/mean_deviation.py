@@ -1,6 +1,7 @@
-"""`mean_deviation`. Bands of rows sum their values and squares, and one item for each channel finishes.
+"""The mean and standard deviation, in two kernels.
 
-The vectors of a row fall into `phases` classes, within each of which a lane keeps its channel. Integer sums are exact.
+Each band of rows sums its values and their squares, and a second kernel merges the bands. The vectors of a row fall
+into `phases` classes, within each of which a lane always holds the same channel. Integer sums are exact.
 """
 
 import functools
@@ -26,7 +27,7 @@ from ..simd.ops import (
     store,
 )
 
-_MAX_RUN = 256  # vectors, whose sum fits 16 bits if they are bytes
+_MAX_RUN = 256  # The sum of this many vectors of bytes fits 16 bits.
 
 
 def vector_size(lanes: int, dtype: str) -> int:
@@ -38,12 +39,14 @@ def total_type(dtype: str) -> str:
 
 
 def _make_sum_run(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int], tuple[Vector, Vector]]:
-    """`sum_run(row, first, last, step)`. The last vector may be short."""
-    HALF, TOTAL, PREFETCH_DISTANCE = VECTOR // 2, np.dtype(total_type(dtype)).type, 2048 // np.dtype(dtype).itemsize
+    """Returns `sum_run(row, first, last, step)`, which sums values and squares by lane, up to a partial vector."""
+    HALF = VECTOR // 2
+    TOTAL = np.dtype(total_type(dtype)).type
+    PREFETCH_DISTANCE = 2048 // np.dtype(dtype).itemsize
     INTERLEAVE = Pattern(lane // 2 + lane % 2 * HALF for lane in range(VECTOR))
 
     def sum_bytes(row: Pointer, first: int, last: int, step: int) -> tuple[Vector, Vector]:
-        """Two squares at a time are added as one 32-bit number. The upper ones, summed apart, then free the lower."""
+        """Adds two 16-bit squares at a time as one 32-bit number. A separate sum of the upper ones recovers both."""
         total, both, upper = splat(0, uint16, VECTOR), splat(0, uint32, HALF), splat(0, uint32, HALF)
         for x in range(first, last, step):
             prefetch(row, x + PREFETCH_DISTANCE)
@@ -65,8 +68,12 @@ def _make_sum_run(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int],
 
 @functools.cache
 def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    """`sums` gets two for each channel of each band. `lines` is scratch for two vectors of each phase."""
-    VECTOR, TOTAL = vector_size(lanes, dtype), np.dtype(total_type(dtype)).type
+    """Writes a sum and a sum of squares for each channel. A work item is one band of one image.
+
+    `accumulators` is scratch for two vectors of each phase.
+    """
+    VECTOR = vector_size(lanes, dtype)
+    TOTAL = np.dtype(total_type(dtype)).type
     sum_run = _make_sum_run(VECTOR, dtype)
 
     def sum_bands(
@@ -94,7 +101,7 @@ def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
 
 def _integer_moments(total: int, squares: int, pixels: int) -> tuple[Vector, Vector]:
-    """About the nearest whole number to the mean, so that nothing cancels."""
+    """Returns the mean and deviation. The sums are taken about the rounded mean, so that nothing cancels."""
     rounded_mean = (2 * total + pixels) // (2 * pixels)
     remainder, count = total - rounded_mean * pixels, splat(pixels, float32, 1)
     fraction, mean_square = (
@@ -111,6 +118,7 @@ def _float_moments(total: float, squares: float, pixels: int) -> tuple[Vector, V
 
 @functools.cache
 def moments_kernel(floating: bool) -> Callable[..., None]:
+    """Merges the bands' sums into a mean and a deviation. A work item is one channel of one image."""
     moments = _float_moments if floating else _integer_moments
 
     def merge_bands(

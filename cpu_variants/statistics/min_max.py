@@ -1,4 +1,8 @@
-"""`min_max`. Bands of rows find their extremes, and roughly where. One item for each image finishes."""
+"""The minimum and maximum and their positions, in two kernels.
+
+Each band of rows finds its extrema and the block of rows that holds each. A second kernel merges the bands, and
+searches that block for the exact position.
+"""
 
 import functools
 from collections.abc import Callable
@@ -23,13 +27,15 @@ from ..simd.ops import (
 )
 from ..simd.sort_keys import key_conversions, key_type
 
-_BLOCK_ROWS = 8  # that are reduced at once
+_BLOCK_ROWS = 8  # This many rows share one horizontal reduction.
 
 
 @functools.cache
 def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    """`found` gets four for each band: the least key and its row, then the greatest and its row."""
-    VECTOR, to_key, FLOATING = elements_per_step(lanes, dtype), key_conversions(dtype)[0], dtype == "float32"
+    """Writes four numbers for each band: the minimum key and its block's first row, and the same for the maximum."""
+    VECTOR = elements_per_step(lanes, dtype)
+    to_key = key_conversions(dtype)[0]
+    FLOATING = dtype == "float32"
     ELEMENT, KEY, UNSIGNED = (np.dtype(name).type for name in (dtype, key_type(dtype), f"u{np.dtype(dtype).itemsize}"))
     LOWEST, HIGHEST = np.iinfo(KEY).min, np.iinfo(KEY).max
 
@@ -41,7 +47,10 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
         return least_of(min_key), greatest_of(max_key)
 
     def scan_vectors(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
-        """As bits, a float's extremes are among the least signed, the greatest signed and the greatest unsigned."""
+        """Returns the minimum and maximum keys without converting every element to a key.
+
+        Read as integers, the float extrema are among the signed minimum, the signed maximum and the unsigned maximum.
+        """
         low = high = bitcast(load(row, 0, VECTOR), KEY)
         negative = bitcast(low, UNSIGNED)
         for y in range(height):
@@ -51,7 +60,7 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                 low, high, negative = minimum(low, v), maximum(high, v), maximum(negative, bitcast(v, UNSIGNED))
         if not FLOATING:
             return least_of(low), greatest_of(high)
-        if greatest_of(negative) > 0xFF800000:  # a NaN with its sign set hides the least number
+        if greatest_of(negative) > 0xFF800000:  # A NaN with its sign bit set hides the minimum.
             return scan_scalar(row, width, height, stride)
         a, b, c = to_key(bitcast(low, ELEMENT)), to_key(bitcast(high, ELEMENT)), to_key(bitcast(negative, ELEMENT))
         return least_of(minimum(a, c)), greatest_of(maximum(a, b))
@@ -70,7 +79,7 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                     band[0], band[1] = min_key, y
                 if y == first or max_key > band[2]:
                     band[2], band[3] = max_key, y
-                if band[0] == LOWEST and band[2] == HIGHEST:  # as in many 8-bit photos
+                if band[0] == LOWEST and band[2] == HIGHEST:  # Many 8-bit photos use the whole range.
                     break
 
     return search
@@ -78,11 +87,10 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
 @functools.cache
 def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    VECTOR, KEY, (to_key, from_key) = (
-        elements_per_step(lanes, dtype, 1),
-        np.dtype(key_type(dtype)).type,
-        key_conversions(dtype),
-    )
+    """Merges the bands, and finds the first position of each extremum. A work item is one image."""
+    VECTOR = elements_per_step(lanes, dtype, 1)
+    KEY = np.dtype(key_type(dtype)).type
+    to_key, from_key = key_conversions(dtype)
 
     def locate(
         begin: int,
@@ -112,7 +120,7 @@ def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                     points[2 * n], points[2 * n + 1] = x + lowest_bit(equal), y
                 else:
                     equal, x, y = 0, x + VECTOR if x + VECTOR < src.width else 0, y + (x + VECTOR >= src.width)
-                    if y == src.height:  # another thread has changed the image
+                    if y == src.height:  # Another thread has changed the image.
                         break
 
     return locate

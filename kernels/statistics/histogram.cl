@@ -1,12 +1,12 @@
-// Histograms, and equalising.
+// Histograms and histogram equalisation. `counts` is [image, channel, bin], and `tables` is [image, value].
 
 #include "common/exact_math.cl"
 #include "common/image.cl"
 
 #define LOCAL_BINS 1024
 
-// Adds to `counts`, which start at 0. A work-item takes every `stride`th row of one column; axis 2 is the image and
-// the channel. A group counts in local memory first, if the bins fit.
+// Adds to `counts`, which must start at 0. A work-item counts every `stride`th row of one column, and axis 2 is the
+// image and the channel. If the bins fit in local memory, a work-group counts there first.
 kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, counts), long bins)
 {
     local int local_counts[LOCAL_BINS];
@@ -30,7 +30,7 @@ kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, 
             atomic_add(counts + bin, local_counts[bin]);
 }
 
-// A work-item makes one entry of one image's table.
+// A work-item computes one entry of one image's table.
 kernel void equalize_table(ARRAY(const int, counts), long pixels, ARRAY(uchar, tables))
 {
     const int value = get_global_id(0), n = get_global_id(2);

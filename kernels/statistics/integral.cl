@@ -1,4 +1,5 @@
-// integral. First a work-item sums one column of elements down, and then one channel of a row along.
+// The summed-area table, in two passes.
+// In sum_down, a work-item sums one column of elements. In sum_along, it sums one channel of one row, in place.
 // Defines: RESULT, the output's type.
 
 #include "common/image.cl"

@@ -1,10 +1,11 @@
-// mean_deviation, as a two-pass reduction.
+// mean_deviation, as the two-pass reduction that reduction.cl describes.
+// For floats, a part's results are its mean and standard deviation. For integers, they are its exact sum and sum of squares.
 
 #include "common/exact_math.cl"
 #include "statistics/reduction.cl"
 
 #if FLOATING
-// Kahan's summation: `error` is what rounding has taken from `total`.
+// Adds by Kahan's summation, in which `error` is what rounding has so far taken from `total`.
 static inline void kahan_add(float *total, float *error, float value)
 {
     const float sum = *total + (value + *error);
@@ -12,13 +13,12 @@ static inline void kahan_add(float *total, float *error, float value)
     *total = sum;
 }
 
-// A power of two that brings values up to `peak` near to 1, so that their squares neither overflow nor vanish.
+// Returns a power of two that scales `peak` to about 1, so that squares neither overflow nor underflow.
 static inline float scale_for(float peak)
 {
     return ldexp(1.0f, -clamp(ilogb(peak), -120, 120));
 }
 
-// A part gives its mean and its standard deviation.
 kernel void sums(PARTS, ARRAY(float, results))
 {
     EACH_PART;
@@ -65,7 +65,7 @@ kernel void sums(PARTS, ARRAY(long, results))
     results[0] = total, results[1] = squares;
 }
 
-// The steps of cpu_variants/statistics/mean_deviation.py.
+// This follows cpu_variants/statistics/mean_deviation.py step by step.
 kernel void moments(ARRAY(const long, results), long pixels, long parts, ARRAY(float, means), ARRAY(float, deviations))
 {
     EACH_PLANE;
@@ -73,7 +73,8 @@ kernel void moments(ARRAY(const long, results), long pixels, long parts, ARRAY(f
     long total = 0, squares = 0;
     for (int part = 0; part < parts; part++)
         total += results[2 * part], squares += results[2 * part + 1];
-    const long rounded_mean = (2 * total + pixels + 65536 * pixels) / (2 * pixels) - 32768, remainder_sum = total - rounded_mean * pixels;
+    const long rounded_mean = (2 * total + pixels + 65536 * pixels) / (2 * pixels) - 32768;
+    const long remainder_sum = total - rounded_mean * pixels;
     const float count = convert_float_rte(pixels), fraction = exact_divide(convert_float_rte(remainder_sum), count);
     const float variance = exact_divide(convert_float_rte(squares - rounded_mean * (total + remainder_sum)), count);
     means[means_offset + plane] = (float)rounded_mean + fraction;

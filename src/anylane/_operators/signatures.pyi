@@ -47,10 +47,10 @@ class AbsoluteOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class AccumulateOperator(Operator):
-    r"""`total + src`, in the type of `total`. Integers saturate.
+    r"""Returns `total + src`, in the type of `total`. Integers saturate.
 
     total: uint8, uint16, int16, int32 or float32. Give it as `out` too, to update it in place.
-    src: of the same shape. It may be float32 only if `total` is.
+    src: an array of the same shape. It may be float32 only if `total` is.
     """
     @overload
     def __call__(self, total: Placed, src: Array | Symbol, *, out: Any = None, target: Any = None) -> Placed: ...
@@ -62,7 +62,7 @@ class AccumulateOperator(Operator):
     def configure(self, total: Array | Spec, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class AccumulateSquaredOperator(Operator):
-    r"""`total + src * src / 2 ** shift`, in the type of `total`. Integers drop the fraction, and saturate.
+    r"""Returns `total + src * src / 2 ** shift`, in the type of `total`. Integers drop the fraction, and saturate.
 
     total, src: as for `accumulate`.
     shift: from 0 to 15.
@@ -77,7 +77,7 @@ class AccumulateSquaredOperator(Operator):
     def configure(self, total: Array | Spec, src: Array | Spec, *, shift: Integer = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class AccumulateWeightedOperator(Operator):
-    r"""A running average: `total * (1 - alpha) + src * alpha`, in float32, and then in the type of `total`.
+    r"""Returns the running average `total * (1 - alpha) + src * alpha`, computed in float32, in the type of `total`.
 
     total, src: as for `accumulate`.
     alpha: from 0 to 1.
@@ -556,7 +556,7 @@ class EqualOperator(Operator):
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class EqualizeHistogramOperator(Operator):
-    r"""Spreads an image's levels so that each is about as common as any other. The darkest becomes 0.
+    r"""Spreads an image's grey levels so that each is about as common as any other. The darkest becomes 0.
 
     src: uint8, with one channel.
     """
@@ -859,7 +859,7 @@ class HarrisResponseOperator(Operator):
     def configure(self, src: Array | Spec, block: Integer = 3, *, size: Integer = 3, k: Real = 0.04, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class HistogramOperator(Operator):
-    r"""How many pixels fall in each of some equal bins, as int32: `(bins,)`, `(C, bins)` or `(N, C, bins)`.
+    r"""Counts the pixels in each of some equal bins, as int32 of shape `(bins,)`, `(C, bins)` or `(N, C, bins)`.
 
     src: uint8, uint16 or int16.
     bins: up to 65536.
@@ -935,7 +935,9 @@ class InstanceNormOperator(Operator):
     def configure(self, src: Array | Spec, scale: Array | Spec, bias: Array | Spec, *, epsilon: Real = 1e-05, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class IntegralOperator(Operator):
-    r"""The summed-area table: `out[y, x]` is the sum of `src[:y, :x]`, so it has one more row and column, as in OpenCV.
+    r"""Returns the summed-area table: `out[y, x]` is the sum of `src[:y, :x]`.
+
+    As in OpenCV, it has one more row and one more column than `src`.
 
     src: uint8, uint16 or int16.
     dtype: "int32", which is refused if a sum could overflow it, or "int64".
@@ -1193,7 +1195,7 @@ class MaximumOperator(Operator):
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MeanDeviationOperator(Operator):
-    r"""`(mean, deviation)` of each channel of each image, as float32 of shape `()`, `(C,)` or `(N, C)`.
+    r"""Returns `(mean, deviation)` for each channel of each image, as float32 of shape `()`, `(C,)` or `(N, C)`.
 
     The standard deviation is that of the whole population, as in NumPy and OpenCV.
     """
@@ -1228,9 +1230,11 @@ class MedianBlurOperator(Operator):
     def configure(self, src: Array | Spec, size: Integer | Sequence[Integer], *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MinMaxOperator(Operator):
-    r"""`(least, greatest, least_at, greatest_at)` of each image. A place is the first in raster order, as `(x, y)`.
+    r"""Returns `(least, greatest, least_at, greatest_at)`: the minimum and maximum of each image, and where they are.
 
-    src: with one channel. For a batch, each result gains an axis at the front.
+    A position is `(x, y)`, and is the first in raster order.
+
+    src: an image with one channel. For a batch, each result gains an axis at the front.
     """
     @overload
     def __call__(self, src: Placed, *, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed, Placed]: ...

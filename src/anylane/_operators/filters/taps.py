@@ -66,7 +66,7 @@ def _horizontal_stage(columns: Sequence[int]) -> Stage:
 
 
 def _split_min_max_stage(stage: Stage) -> list[Stage]:
-    """Splits a long horizontal minimum or maximum in two: over short runs, and then over those runs, which overlap."""
+    """Splits a long horizontal min or max into a stage over short runs and one over those, which may overlap."""
     count = len(stage.columns)
     if count < MIN_SPLIT_TAPS:
         return [stage]

@@ -1,1 +1,1 @@
-"""Operators that sum up an image."""
+"""Histograms, sums, extrema and other statistics of images."""

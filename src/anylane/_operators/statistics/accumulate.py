@@ -1,9 +1,8 @@
-"""Running totals of images, which are element-wise. `out=total` updates one in place."""
+"""Element-wise running totals of images. `out=total` updates one in place."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -21,25 +20,26 @@ _TOTAL_DTYPES = (*DTYPES, "int32")
 
 class _Accumulation(Elementwise):
     def inputs(self, total: Spec, src: Spec, compute_dtype: str) -> list[Expression]:
-        """Both as `compute_dtype`, or as float32 if the total is that."""
+        """Checks both arrays, and returns them cast to `compute_dtype`, or to float32 if that is the total's type."""
         if src.shape != total.shape:
             raise BadArgument("src", f"the shape of total, {total.shape}", str(src.shape))
         leaves = self.operands(_TOTAL_DTYPES, total=total)
         leaves += self.operands(DTYPES if total.dtype.kind == "f" else DTYPES[:3], src=src)
-        self.output, self.compute_dtype = total, "float32" if total.dtype.kind == "f" else compute_dtype
+        self.output = total
+        self.compute_dtype = "float32" if total.dtype.kind == "f" else compute_dtype
         return [cast(leaf, self.compute_dtype) for leaf in leaves]
 
 
 def _sum_dtype(total: Spec, src: Spec) -> str:
-    """For a sum with the source, or with its square."""
+    """Returns an integer type that holds the total plus the source, or plus its square."""
     return "int32" if total.dtype.itemsize <= 2 and src.dtype.itemsize == 1 else "int64"
 
 
 class Accumulate(_Accumulation):
-    """`total + src`, in the type of `total`. Integers saturate.
+    """Returns `total + src`, in the type of `total`. Integers saturate.
 
     total: uint8, uint16, int16, int32 or float32. Give it as `out` too, to update it in place.
-    src: of the same shape. It may be float32 only if `total` is.
+    src: an array of the same shape. It may be float32 only if `total` is.
 
     >>> accumulate(np.int16([100, 32700]), np.uint8([200, 200]))
     array([  300, 32767], dtype=int16)
@@ -62,7 +62,7 @@ class Accumulate(_Accumulation):
 
 
 class AccumulateWeighted(_Accumulation):
-    """A running average: `total * (1 - alpha) + src * alpha`, in float32, and then in the type of `total`.
+    """Returns the running average `total * (1 - alpha) + src * alpha`, computed in float32, in the type of `total`.
 
     total, src: as for `accumulate`.
     alpha: from 0 to 1.
@@ -92,7 +92,7 @@ class AccumulateWeighted(_Accumulation):
 
 
 class AccumulateSquared(_Accumulation):
-    """`total + src * src / 2 ** shift`, in the type of `total`. Integers drop the fraction, and saturate.
+    """Returns `total + src * src / 2 ** shift`, in the type of `total`. Integers drop the fraction, and saturate.
 
     total, src: as for `accumulate`.
     shift: from 0 to 15.
@@ -114,7 +114,7 @@ class AccumulateSquared(_Accumulation):
         self.expression = convert(apply("add", old, square), total.dtype.name)
 
     def definition(self, total: np.ndarray, src: np.ndarray) -> np.ndarray:
-        square: Any = src.astype(self.compute_dtype) * src.astype(self.compute_dtype)
+        square = src.astype(self.compute_dtype) * src.astype(self.compute_dtype)
         square = square * np.float32(0.5**self.shift) if self.compute_dtype == "float32" else square >> self.shift
         return convert_reference(np.asarray(total.astype(self.compute_dtype) + square), total.dtype)
 
@@ -124,4 +124,6 @@ class AccumulateSquared(_Accumulation):
             yield Example(random_values(rng, total), random_values(rng, src), shift=shift)
 
 
-accumulate, accumulate_weighted, accumulate_squared = map(Operator, (Accumulate, AccumulateWeighted, AccumulateSquared))
+accumulate = Operator(Accumulate)
+accumulate_weighted = Operator(AccumulateWeighted)
+accumulate_squared = Operator(AccumulateSquared)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.statistics import histogram as cpu
 from ..common.example_data import image_shapes, random_image
 from ..common.image import (
@@ -34,10 +35,17 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _OPENCL_FILE = "statistics/histogram.cl"
+_MIN_BAND_PIXELS_PER_VALUE = 8  # A band must repay clearing and summing its 16-bit tables.
+_COUNT_NS_PER_ELEMENT = 0.5
+_EQUALIZE_NS_PER_PIXEL = 0.25
+_ROWS_PER_WORK_ITEM = 32  # On OpenCL.
+_COUNT_OPERATIONS = 1500
+_TABLE_ENTRY_OPERATIONS = 600
+_LOOKUP_OPERATIONS = 10
 
 
 class Histogram(Declaration):
-    """How many pixels fall in each of some equal bins, as int32: `(bins,)`, `(C, bins)` or `(N, C, bins)`.
+    """Counts the pixels in each of some equal bins, as int32 of shape `(bins,)`, `(C, bins)` or `(N, C, bins)`.
 
     src: uint8, uint16 or int16.
     bins: up to 65536.
@@ -52,7 +60,8 @@ class Histogram(Declaration):
 
     def __init__(self, src: Spec, bins: int = 256, *, range: Sequence[int] | None = None) -> None:
         self.source = ImageShape.of("src", src, ("uint8", "uint16", "int16")).counted("src")
-        self.bins, limits = checks.integer("bins", bins, 1, 65536), np.iinfo(src.dtype)
+        self.bins = checks.integer("bins", bins, 1, 65536)
+        limits = np.iinfo(src.dtype)
         if range is not None and not (isinstance(range, list | tuple) and len(range) == 2):
             raise BadArgument("range", "(low, high)", checks.short_repr(range))
         low, high = range or (limits.min, limits.max + 1)
@@ -61,6 +70,7 @@ class Histogram(Declaration):
         self.output = Spec((*self.source.per_channel, self.bins), "int32")
 
     def _bin_of(self, values: np.ndarray) -> np.ndarray:
+        """Returns each value's bin, or -1 if it is out of range."""
         values = values.astype(np.int64)
         return np.where(
             (values >= self.low) & (values < self.high), (values - self.low) * self.bins // (self.high - self.low), -1
@@ -75,8 +85,8 @@ class Histogram(Declaration):
         ]
         return np.reshape(counts, self.output.shape)
 
-    def _bit_patterns(self, build: Builder, src: Operand) -> tuple[Any, Operand]:
-        """The images as their bits, and the bin for each pattern of those."""
+    def _bit_patterns(self, build: Builder, src: Operand) -> tuple[Image, Operand]:
+        """Returns the images viewed as unsigned integers, and a table of the bin for each such integer."""
         bits = np.dtype(f"uint{8 * src.dtype.itemsize}")
         table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
         return image_argument(as_nhwc(build, src).viewed_as(bits)), build.table(table, "int32")
@@ -85,32 +95,37 @@ class Histogram(Declaration):
         out = build.dense(out, len(out.shape))
         if not src.size:
             return fill_with(build, out, 0)
-        (image, bin_of), lanes, batch = self._bit_patterns(build, src), build.variant.lanes, self.source.batch
-        values, count = bin_of.size, band_count(build, self.source, 8 * bin_of.size * (bin_of.size > 256))
-        unrolled = cpu.TABLES * (values == 256 and cpu.TABLES % image.channels == 0)
-        tables = unrolled or image.channels
-        counts = build.temporary(Spec((batch * count * tables, values + cpu.TABLE_GAP), "int32"))
-        kernel = build.kernel(
-            f"count_{values}_{unrolled or 'n'}", cpu.count_kernel(lanes, values, unrolled), (1, tables)
-        )
-        build.run(kernel, batch * count, src.size / batch / count / 2, image, count, tables, counts)
+        lanes = build.variant.lanes
+        batch, channels = self.source.batch, self.source.channels
+        image, bin_of = self._bit_patterns(build, src)
+        values = bin_of.size
+        is_8_bit = values == 256
+        bands = band_count(build, self.source, 0 if is_8_bit else _MIN_BAND_PIXELS_PER_VALUE * values)
+        unrolled = cpu.TABLES if is_8_bit and cpu.TABLES % channels == 0 else 0
+        tables = unrolled or channels
+        counts = build.temporary(Spec((batch * bands * tables, values + cpu.TABLE_GAP), "int32"))
+
+        name = f"count_{values}_{unrolled or 'n'}"
+        kernel = build.kernel(name, cpu.count_kernel(lanes, values, unrolled), (1, tables))
+        ns_per_band = src.size / batch / bands * _COUNT_NS_PER_ELEMENT
+        build.run(kernel, batch * bands, ns_per_band, image, bands, tables, counts)
+
+        kernel = build.kernel(f"bin_{values}", cpu.bin_kernel(lanes, values), (lanes,))
+        sums = build.scratch(values, "int32")
+        ns_per_channel = values * bands
         build.run(
-            build.kernel(f"bin_{values}", cpu.bin_kernel(lanes, values), (lanes,)),
-            batch * image.channels,
-            values * count,
-            *(counts, count * tables, image.channels, bin_of, build.scratch(values, "int32"), out, self.bins),
+            kernel, batch * channels, ns_per_channel, counts, bands * tables, channels, bin_of, sums, out, self.bins
         )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         fill_with(build, out, 0)
-        if src.size:
-            image, bin_of = self._bit_patterns(build, src)
-            kernel, stride = (
-                build.kernel(_OPENCL_FILE, "count", pixel_defines(image.data.dtype)),
-                math.ceil(image.height / 32),
-            )
-            grid = (image.width, stride, self.source.batch * image.channels)
-            build.launch(kernel, grid, 1500, image, stride, bin_of, out, self.bins)
+        if not src.size:
+            return
+        image, bin_of = self._bit_patterns(build, src)
+        kernel = build.kernel(_OPENCL_FILE, "count", pixel_defines(image.data.dtype))
+        row_step = math.ceil(image.height / _ROWS_PER_WORK_ITEM)
+        grid = (image.width, row_step, self.source.batch * image.channels)
+        build.launch(kernel, grid, _COUNT_OPERATIONS, image, row_step, bin_of, out, self.bins)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -122,7 +137,7 @@ class Histogram(Declaration):
 
 
 class EqualizeHistogram(Declaration):
-    """Spreads an image's levels so that each is about as common as any other. The darkest becomes 0.
+    """Spreads an image's grey levels so that each is about as common as any other. The darkest becomes 0.
 
     src: uint8, with one channel.
 
@@ -134,7 +149,8 @@ class EqualizeHistogram(Declaration):
     strided = True
 
     def __init__(self, src: Spec) -> None:
-        self.source, self.output = ImageShape.of_gray("src", src), src
+        self.source = ImageShape.of_gray("src", src)
+        self.output = src
         self.histogram = Histogram(src)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -147,32 +163,30 @@ class EqualizeHistogram(Declaration):
         return out.reshape(src.shape)
 
     def _lower_histogram(self, build: Builder, src: Operand) -> Operand:
-        lower_into(build, self.histogram, [counts := build.temporary(self.histogram.output)], [src])
+        counts = build.temporary(self.histogram.output)
+        lower_into(build, self.histogram, [counts], [src])
         return counts
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        counts, lanes = self._lower_histogram(build, src), build.variant.lanes
-        build.run(
-            build.kernel("equalize", cpu.equalize_kernel(lanes), (1, 4 * lanes)),
-            self.source.batch * self.source.height,
-            self.source.width / 4,
-            *(kernel_image(build, src), kernel_image(build, out), counts, build.scratch(256, "uint8")),
-        )
+        counts = self._lower_histogram(build, src)
+        lanes = build.variant.lanes
+        kernel = build.kernel("equalize", cpu.equalize_kernel(lanes), (1, 4 * lanes))
+        rows = self.source.batch * self.source.height
+        ns_per_row = self.source.width * _EQUALIZE_NS_PER_PIXEL
+        table = build.scratch(256, "uint8")
+        build.run(kernel, rows, ns_per_row, kernel_image(build, src), kernel_image(build, out), counts, table)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        counts, batch, dst = self._lower_histogram(build, src), self.source.batch, kernel_image(build, out)
-        tables, defines = build.temporary(Spec((batch, 256), "uint8")), pixel_defines("uint8")
-        build.launch(
-            build.kernel(_OPENCL_FILE, "equalize_table", defines),
-            (256, 1, batch),
-            600,
-            counts,
-            src.size // batch,
-            tables,
-        )
-        build.launch(
-            build.kernel(_OPENCL_FILE, "equalize", defines), pixel_grid(dst), 10, kernel_image(build, src), dst, tables
-        )
+        counts = self._lower_histogram(build, src)
+        batch = self.source.batch
+        defines = pixel_defines("uint8")
+        tables = build.temporary(Spec((batch, 256), "uint8"))
+        kernel = build.kernel(_OPENCL_FILE, "equalize_table", defines)
+        build.launch(kernel, (256, 1, batch), _TABLE_ENTRY_OPERATIONS, counts, src.size // batch, tables)
+
+        dst = kernel_image(build, out)
+        kernel = build.kernel(_OPENCL_FILE, "equalize", defines)
+        build.launch(kernel, pixel_grid(dst), _LOOKUP_OPERATIONS, kernel_image(build, src), dst, tables)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -180,4 +194,5 @@ class EqualizeHistogram(Declaration):
             yield Example((255 - rng.integers(0, spread, shape)).astype(np.uint8))
 
 
-histogram, equalize_histogram = Operator(Histogram), Operator(EqualizeHistogram)
+histogram = Operator(Histogram)
+equalize_histogram = Operator(EqualizeHistogram)

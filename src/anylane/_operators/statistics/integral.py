@@ -26,10 +26,14 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _DTYPES = ("uint8", "uint16", "int16")
+_NS_PER_ELEMENT = 0.25
+_OPERATIONS_PER_ELEMENT = 5
 
 
 class Integral(Declaration):
-    """The summed-area table: `out[y, x]` is the sum of `src[:y, :x]`, so it has one more row and column, as in OpenCV.
+    """Returns the summed-area table: `out[y, x]` is the sum of `src[:y, :x]`.
+
+    As in OpenCV, it has one more row and one more column than `src`.
 
     src: uint8, uint16 or int16.
     dtype: "int32", which is refused if a sum could overflow it, or "int64".
@@ -45,7 +49,8 @@ class Integral(Declaration):
 
     def __init__(self, src: Spec, *, dtype: DTypeLike = "int32") -> None:
         self.source = source = ImageShape.of("src", src, _DTYPES)
-        dtype, limits = checks.element_type("dtype", dtype, ("int32", "int64")), np.iinfo(src.dtype)
+        dtype = checks.element_type("dtype", dtype, ("int32", "int64"))
+        limits = np.iinfo(src.dtype)
         if dtype == "int32" and source.height * source.width * max(limits.max, -limits.min) >= 2**31:
             raise BadArgument(
                 "dtype", f"'int64', to hold the sum of {source.height} × {source.width} pixels", "'int32'"
@@ -57,25 +62,24 @@ class Integral(Declaration):
         return np.pad(sums, ((0, 0), (1, 0), (1, 0), (0, 0))).reshape(self.output.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        lanes, kind, types = build.variant.lanes, channel_class(self.source.channels), (src.dtype.name, out.dtype.name)
-        kernel = build.kernel(
-            f"integral_{'_to_'.join(types)}_c{kind or 'n'}", integral_kernel(lanes, *types, kind), (1, lanes)
-        )
-        build.run(
-            kernel,
-            self.source.batch,
-            out.size / self.source.batch / 4,
-            kernel_image(build, src),
-            kernel_image(build, out),
-        )
+        lanes = build.variant.lanes
+        batch = self.source.batch
+        channels = channel_class(self.source.channels)
+        name = f"integral_{src.dtype.name}_to_{out.dtype.name}_c{channels or 'n'}"
+        kernel = build.kernel(name, integral_kernel(lanes, src.dtype.name, out.dtype.name, channels), (1, lanes))
+        ns_per_image = out.size / batch * _NS_PER_ELEMENT
+        build.run(kernel, batch, ns_per_image, kernel_image(build, src), kernel_image(build, out))
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        dst, defines = kernel_image(build, out), pixel_defines(src.dtype) | {"RESULT": opencl_type(out.dtype.name)}
-        down, along = (build.kernel("statistics/integral.cl", name, defines) for name in ("sum_down", "sum_along"))
-        build.launch(
-            down, (dst.width * dst.channels, 1, self.source.batch), 5 * dst.height, kernel_image(build, src), dst
-        )
-        build.launch(along, (dst.height, dst.channels, self.source.batch), 5 * dst.width, dst)
+        dst = kernel_image(build, out)
+        defines = pixel_defines(src.dtype) | {"RESULT": opencl_type(out.dtype.name)}
+        kernel = build.kernel("statistics/integral.cl", "sum_down", defines)
+        grid = (dst.width * dst.channels, 1, self.source.batch)
+        build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * dst.height, kernel_image(build, src), dst)
+
+        kernel = build.kernel("statistics/integral.cl", "sum_along", defines)
+        grid = (dst.height, dst.channels, self.source.batch)
+        build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * dst.width, dst)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -12,7 +12,7 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.statistics import mean_deviation as moments
+from ...cpu_variants.statistics import mean_deviation as cpu
 from ..common.example_data import image_shapes, random_image
 from ..common.image import ImageShape, band_count, kernel_image, require_pixels
 from .reduction import ImageReduction
@@ -22,8 +22,22 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_SUM_BYTES_PER_NS = 16
+_MERGE_NS = 30
+
+
+def _integer_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the mean and deviation along axis 1 as the kernels do: from exact sums about the rounded mean."""
+    pixels = values.shape[1]
+    total = values.sum(1, np.int64)
+    rounded_mean = (2 * total + pixels) // (2 * pixels)
+    fraction = (total - rounded_mean * pixels).astype(np.float32) / np.float32(pixels)
+    mean_square = ((values - rounded_mean[:, None]) ** 2).sum(1).astype(np.float32) / np.float32(pixels)
+    return rounded_mean.astype(np.float32) + fraction, np.sqrt(np.maximum(mean_square - fraction * fraction, 0))
+
+
 class MeanDeviation(ImageReduction):
-    """`(mean, deviation)` of each channel of each image, as float32 of shape `()`, `(C,)` or `(N, C)`.
+    """Returns `(mean, deviation)` for each channel of each image, as float32 of shape `()`, `(C,)` or `(N, C)`.
 
     The standard deviation is that of the whole population, as in NumPy and OpenCV.
 
@@ -44,38 +58,35 @@ class MeanDeviation(ImageReduction):
         if src.dtype.kind == "f":
             results = values.mean(1, np.float64), values.std(1, np.float64)
         else:
-            total, pixels = values.sum(1, np.int64), values.shape[1]
-            near = (2 * total + pixels) // (2 * pixels)
-            rests = total - near * pixels, ((values - near[:, None]) ** 2).sum(1)
-            fraction, spread = (rest.astype(np.float32) / np.float32(pixels) for rest in rests)
-            results = near.astype(np.float32) + fraction, np.sqrt(np.maximum(spread - fraction * fraction, 0))
+            results = _integer_moments(values)
         return tuple(result.astype(np.float32).reshape(self.output[0].shape) for result in results)
 
     def tolerance(self, src: np.ndarray) -> float:
         return 2e-6 * float(np.abs(src[np.isfinite(src)]).max(initial=0)) if src.dtype.kind == "f" else 0.0
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
-        (_, batch, height, width, channels), dtype, lanes = self.source, src.dtype.name, build.variant.lanes
-        vector, total, count = (
-            moments.vector_size(lanes, dtype),
-            moments.total_type(dtype),
-            band_count(build, self.source),
-        )
-        phases, sums = channels // math.gcd(channels, vector), build.temporary(Spec((batch, count, channels, 2), total))
-        build.run(
-            build.kernel(f"sums_{dtype}", moments.sums_kernel(lanes, dtype), (1, vector)),
-            batch * count,
-            src.spec.nbytes / batch / count / 16,
-            *(kernel_image(build, src), count, phases, build.scratch(2 * phases * vector, total), sums),
-        )
-        kernel = build.kernel(f"moments_{total}_short", moments.moments_kernel(dtype == "float32"), (1,))
-        build.run(
-            kernel, batch * channels, 30, sums, count, channels, height * width, *(build.dense(out, 2) for out in outs)
-        )
+        _, batch, height, width, channels = self.source
+        lanes = build.variant.lanes
+        dtype = src.dtype.name
+        total_dtype = cpu.total_type(dtype)
+        vector = cpu.vector_size(lanes, dtype)
+        phases = channels // math.gcd(channels, vector)
+        bands = band_count(build, self.source)
+        sums = build.temporary(Spec((batch, bands, channels, 2), total_dtype))
+        accumulators = build.scratch(2 * phases * vector, total_dtype)
+        kernel = build.kernel(f"sums_{dtype}", cpu.sums_kernel(lanes, dtype), (1, vector))
+        ns_per_band = src.spec.nbytes / batch / bands / _SUM_BYTES_PER_NS
+        build.run(kernel, batch * bands, ns_per_band, kernel_image(build, src), bands, phases, accumulators, sums)
+
+        means, deviations = (build.dense(out, 2) for out in outs)
+        kernel = build.kernel(f"moments_{total_dtype}_short", cpu.moments_kernel(dtype == "float32"), (1,))
+        build.run(kernel, batch * channels, _MERGE_NS, sums, bands, channels, height * width, means, deviations)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
-        partial = "float32" if src.dtype.kind == "f" else "int64"
-        self._launch(build, ("sums", "moments"), src, partial, self.source.height * self.source.width, outs)
+        partial_dtype = "float32" if src.dtype.kind == "f" else "int64"
+        pixels = self.source.height * self.source.width
+        names = ("sums", "moments")
+        self.launch_two_passes(build, "statistics/mean_deviation.cl", names, src, outs, partial_dtype, pixels)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -11,7 +11,7 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.statistics import min_max as extremes
+from ...cpu_variants.statistics import min_max as cpu
 from ..common.example_data import image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, ImageShape, band_count, kernel_image, require_pixels
 from ..common.sort_keys import from_keys, to_keys
@@ -22,10 +22,16 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-class MinMax(ImageReduction):
-    """`(least, greatest, least_at, greatest_at)` of each image. A place is the first in raster order, as `(x, y)`.
+_SCAN_BYTES_PER_NS = 32
+_LOCATE_NS = 50
 
-    src: with one channel. For a batch, each result gains an axis at the front.
+
+class MinMax(ImageReduction):
+    """Returns `(least, greatest, least_at, greatest_at)`: the minimum and maximum of each image, and where they are.
+
+    A position is `(x, y)`, and is the first in raster order.
+
+    src: an image with one channel. For a batch, each result gains an axis at the front.
 
     >>> least, greatest, least_at, greatest_at = min_max(np.uint8([[5, 1, 9], [1, 9, 3]]))
     >>> int(greatest), greatest_at.tolist()
@@ -37,27 +43,34 @@ class MinMax(ImageReduction):
 
     def __init__(self, src: Spec) -> None:
         self.source = ImageShape.of_gray("src", src, DTYPES)
-        value, place = Spec(self.source.batch_shape, src.dtype), Spec((*self.source.batch_shape, 2), "int32")
-        self.output = value, value, place, place
+        value = Spec(self.source.batch_shape, src.dtype)
+        position = Spec((*self.source.batch_shape, 2), "int32")
+        self.output = value, value, position, position
         require_pixels("src", self.source, value)
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
         keys = to_keys(src).reshape(self.source.batch, -1)
         values = [from_keys(each, src.dtype.name) for each in (keys.min(1), keys.max(1))]
-        places = [np.stack(np.divmod(each, self.source.width)[::-1], 1) for each in (keys.argmin(1), keys.argmax(1))]
-        return tuple(result.reshape(spec.shape) for result, spec in zip(values + places, self.output))
+        positions = [np.stack(np.divmod(each, self.source.width)[::-1], 1) for each in (keys.argmin(1), keys.argmax(1))]
+        return tuple(result.reshape(spec.shape) for result, spec in zip(values + positions, self.output))
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
-        image, dtype, lanes, batch = kernel_image(build, src), src.dtype.name, build.variant.lanes, self.source.batch
-        count = band_count(build, self.source)
-        found = build.temporary(Spec((batch, count, 4), "int32"))
-        kernel = build.kernel(f"extremes_{dtype}", extremes.band_extrema_kernel(lanes, dtype), (1, 8 * lanes))
-        build.run(kernel, batch * count, src.spec.nbytes / batch / count / 32, image, count, found)
-        kernel = build.kernel(f"locate_{dtype}", extremes.locate_kernel(lanes, dtype), (1, 4 * lanes))
-        build.run(kernel, batch, 50, image, count, found, *(build.dense(out, 2) for out in outs))
+        lanes = build.variant.lanes
+        dtype = src.dtype.name
+        batch = self.source.batch
+        image = kernel_image(build, src)
+        bands = band_count(build, self.source)
+        extrema = build.temporary(Spec((batch, bands, 4), "int32"))
+        kernel = build.kernel(f"extremes_{dtype}", cpu.band_extrema_kernel(lanes, dtype), (1, 8 * lanes))
+        ns_per_band = src.spec.nbytes / batch / bands / _SCAN_BYTES_PER_NS
+        build.run(kernel, batch * bands, ns_per_band, image, bands, extrema)
+
+        kernel = build.kernel(f"locate_{dtype}", cpu.locate_kernel(lanes, dtype), (1, 4 * lanes))
+        build.run(kernel, batch, _LOCATE_NS, image, bands, extrema, *(build.dense(out, 2) for out in outs))
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
-        self._launch(build, ("extremes", "locate"), src, "int64", self.source.width, outs)
+        names = ("extremes", "locate")
+        self.launch_two_passes(build, "statistics/min_max.cl", names, src, outs, "int64", self.source.width)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -15,23 +15,35 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_OPERATIONS_PER_PIXEL = 5
+_OPERATIONS_PER_PART = 20
+
+
 class ImageReduction(Declaration):
+    """An operator that reduces each channel of each image to a few numbers."""
+
     strided = True
     source: ImageShape
 
-    def _launch(
+    def launch_two_passes(
         self,
         build: OpenCLBuilder,
+        file: str,
         names: tuple[str, str],
         src: Operand,
-        partial: str,
-        size: int,
         outs: Sequence[Operand],
+        partial_dtype: str,
+        size: int,
     ) -> None:
-        """`size` is for the second kernel."""
-        (_, batch, height, width, channels), defines = self.source, pixel_defines(src.dtype)
-        parts = min(2 * math.isqrt(height * width), height * width)
-        results = build.temporary(Spec((batch * channels, parts, 2), partial))
-        first, second = (build.kernel(f"statistics/{self.name}.cl", name, defines) for name in names)
-        build.launch(first, (parts, 1, batch * channels), 5 * parts, src, height * width, channels, parts, results)
-        build.launch(second, (1, 1, batch * channels), 20 * parts, results, size, parts, *outs)
+        """Adds a kernel that reduces each part of an image to two partial results, and one that merges the parts.
+
+        `size` is passed on to the second kernel.
+        """
+        _, batch, height, width, channels = self.source
+        pixels = height * width
+        planes = batch * channels
+        parts = min(2 * math.isqrt(pixels), pixels)  # This gives both passes loops of about the same length.
+        partials = build.temporary(Spec((planes, parts, 2), partial_dtype))
+        reduce, merge = (build.kernel(file, name, pixel_defines(src.dtype)) for name in names)
+        build.launch(reduce, (parts, 1, planes), _OPERATIONS_PER_PIXEL * parts, src, pixels, channels, parts, partials)
+        build.launch(merge, (1, 1, planes), _OPERATIONS_PER_PART * parts, partials, size, parts, *outs)
