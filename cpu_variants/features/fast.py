@@ -1,7 +1,8 @@
-"""FAST corners. A work item is a band of rows, which keeps three rows of strengths and makes a list.
+"""The FAST corner detector.
 
-A pixel's strength is the most by which nine neighbours in a row on its circle all exceed it, or all fall short of it.
-Every lane gets one without a branch, unless four points of the circle rule out the whole vector.
+A work item is a band of rows, which keeps three rows of strengths and appends to its own list. A pixel's strength is
+the largest margin by which nine contiguous pixels on its circle are all brighter than it, or all darker. Every lane
+gets a strength without branching, unless four points of the circle rule out the whole vector.
 """
 
 import functools
@@ -42,7 +43,10 @@ def _saturating_subtract(a: Vector, b: Vector) -> Vector:
 def _make_best_arc(
     VECTOR: int, within_arc: Callable[..., Vector], among_arcs: Callable[..., Vector]
 ) -> Callable[..., Vector]:
-    """Each arc of eight that starts at an odd point serves the two arcs of nine that hold it."""
+    """Returns a helper that reduces each arc of nine with `within_arc`, and the arcs and centre with `among_arcs`.
+
+    Each arc of eight that starts at an odd point is shared by the two arcs of nine that contain it.
+    """
 
     def point(center: Pointer, stride: int, k: int) -> Vector:
         return load(center, entry(CIRCLE_DY, k & 15) * stride + entry(CIRCLE_DX, k & 15), VECTOR)
@@ -64,9 +68,15 @@ def _make_best_arc(
 
 @functools.cache
 def fast_kernel(lanes: int) -> Callable[..., None]:
-    """`lines` has three rows of `pitch`, and then seven of two vectors, for an image narrower than that."""
-    VECTOR, copy = 4 * lanes, make_copy(lanes)
-    brightest, darkest = _make_best_arc(VECTOR, minimum, maximum), _make_best_arc(VECTOR, maximum, minimum)
+    """Lists the corners of each band.
+
+    `lines` is scratch: three rows of `pitch` strengths, and then seven rows of two vectors each, into which an image is
+    copied if it is too narrow for whole vectors.
+    """
+    VECTOR = 4 * lanes
+    copy = make_copy(lanes)
+    brightest = _make_best_arc(VECTOR, minimum, maximum)
+    darkest = _make_best_arc(VECTOR, maximum, minimum)
 
     def strengths(center: Pointer, stride: int, threshold: int) -> Vector:
         value, top, bottom = (
@@ -85,6 +95,7 @@ def fast_kernel(lanes: int) -> Callable[..., None]:
         return where(strength > threshold, strength, 0)
 
     def measure_row(src: Image, n: int, y: int, threshold: int, line: Pointer, narrow_copy: Pointer) -> None:
+        """Writes the strengths of row `y` to `line`, with 0 near the image's edges."""
         if y < RADIUS or y >= src.height - RADIUS:
             for x in range(0, src.width + VECTOR, VECTOR):
                 store(line, x, splat(0, uint8, VECTOR))

@@ -22,14 +22,15 @@ class HarrisParams(NamedTuple):
     block: int
     scale: float
     k: float
-    temp: Buffer  # scratch: two for the differentiator
-    products: Buffer  # scratch: three lines, and three more for each row of the block
+    temp: Buffer  # Scratch: two lines for the vertical pass.
+    products: Buffer  # Scratch: three lines of products, and three of their sums for each row of the block.
 
 
 @functools.cache
 def harris_kernel(lanes: int, weights: DerivativeWeights) -> Callable[..., None]:
     VECTOR = 2 * lanes
-    (vertical_pass, horizontal_pass), prefetch = make_derivative_passes(VECTOR, weights), make_prefetch(VECTOR, 4)
+    vertical_pass, horizontal_pass = make_derivative_passes(VECTOR, weights)
+    prefetch = make_prefetch(VECTOR, 4)
 
     def load_products(first: Pointer, pitch: int) -> tuple[Vector, Vector, Vector]:
         return load(first, 0, VECTOR), load(first, pitch, VECTOR), load(first, 2 * pitch, VECTOR)

@@ -30,19 +30,20 @@ from ..simd.ops import (
 )
 
 MAGNITUDE_SCALE = 4096
-NORM_EPSILON = float(float32(1e-10))  # under a block's squared length
+NORM_EPSILON = float(float32(1e-10))  # This is added to a block's squared norm.
 
 
 class CellParams(NamedTuple):
-    dst: Image  # a row holds `channels` rows of `width`
+    dst: Image  # Each of its rows holds `channels` runs of `width`, one for each bin.
     cell_size: int
-    boundaries: Buffer  # the cosine and sine of the angle at which each bin starts
-    bin_indices: Buffer  # scratch, for a row of pixels
+    boundaries: Buffer  # The cosine and sine of the angle at which each bin starts.
+    bin_indices: Buffer  # Scratch for one row of pixels, as is the next.
     magnitudes: Buffer
 
 
 @functools.cache
 def cells_kernel(lanes: int) -> Callable[..., None]:
+    """Sums gradient magnitudes by orientation. A work item is one row of cells in one strip."""
     VECTOR = 2 * lanes
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: CellParams) -> None:
@@ -57,12 +58,14 @@ def cells_kernel(lanes: int) -> Callable[..., None]:
                 dx = cast(load(here, x + 2, VECTOR) - load(here, x, VECTOR), float32)
                 dy = cast(load(below, x + 1, VECTOR) - load(above, x + 1, VECTOR), float32)
                 store(params.magnitudes, x, nearest(np.sqrt(dx * dx + dy * dy) * MAGNITUDE_SCALE))
+                # Fold the gradient into the upper half-plane, and count the boundaries that it has passed.
                 dx, dy = where(dy > 0.0, dx, where(dy < 0.0, 0.0 - dx, 1.0)), abs(dy)
                 bin_index = splat(0, int32, VECTOR)
                 for k in range(2, 2 * bins, 2):
                     bin_index = bin_index + cast(dy * params.boundaries[k] >= dx * params.boundaries[k + 1], int32)
                 store(params.bin_indices, x, bin_index)
-            for k in range(cell_size):  # neighbours often share a bin, so the cells take turns
+            # Neighbouring pixels often share a bin, so the cells take turns to avoid waiting on one counter.
+            for k in range(cell_size):
                 for x in range(item.pixels):
                     dst[params.bin_indices[x * cell_size + k] * pitch + x] += params.magnitudes[x * cell_size + k]
 
@@ -71,7 +74,7 @@ def cells_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def blocks_kernel(lanes: int) -> Callable[..., None]:
-    """A work item is one row of blocks. `values` is scratch for a vector of each feature."""
+    """Gathers and normalises one row of blocks for each work item. `values` is scratch for a vector of each feature."""
     VECTOR = 2 * lanes
 
     def inverse_norm(values: Pointer, count: int) -> Vector:
@@ -109,7 +112,7 @@ def window_vector(lanes: int) -> int:
 
 @functools.cache
 def windows_kernel(lanes: int) -> Callable[..., None]:
-    """A work item is one row of windows. Loads may run a vector past the last block."""
+    """Scores one row of windows for each work item. Loads may run a vector past the last block."""
     VECTOR = window_vector(lanes)
 
     def score(

@@ -1,7 +1,7 @@
-"""`match_template`. Correlations go through `fourier`, and are then rounded, which makes them exact.
+"""Template matching. Correlations are computed by FFT and then rounded to integers, which makes them exact.
 
 The template is real, so one complex transform correlates two tiles at once: a work item is two tiles, one as the real
-part and one as the imaginary. The sums under the template run down and along each tile, in integers.
+part and one as the imaginary part. The sums under the template are running sums over each tile, in integers.
 """
 
 import functools
@@ -30,23 +30,23 @@ from ..simd.ops import (
 )
 
 SQDIFF, CCORR, CCOEFF = range(3)
-_ROUNDER = 1.5 * 2.0**52
+_ROUNDER = 1.5 * 2.0**52  # Adding and then subtracting this rounds a float64 to an integer.
 
 
 class Template(NamedTuple):
     image: Image
-    spectra: Buffer  # one for each channel
-    sums: Buffer  # each channel's sum, and its sum of squares
+    spectra: Buffer  # One spectrum for each channel.
+    sums: Buffer  # Each channel's sum, and its sum of squares.
 
 
 class ScoreParams(NamedTuple):
     dst: Image
     method: int
     normed: int
-    pitch: int  # of the lines, which are all scratch
-    correlations: Buffer  # two tiles of lines
-    columns: Buffer  # two lines for each channel: the sums down, of values and of squares
-    totals: Buffer  # three lines
+    pitch: int  # Of the lines in the three scratch buffers below.
+    correlations: Buffer  # The lines of two tiles.
+    columns: Buffer  # Two lines for each channel: the column sums of values, and those of squares.
+    totals: Buffer  # Three lines, which `sum_windows` writes.
 
 
 def spectrum_size(height: int, width: int) -> int:
@@ -54,15 +54,17 @@ def spectrum_size(height: int, width: int) -> int:
 
 
 def _subimage(image: Image, n: int, y: int, x: int, channel: int) -> Image:
-    """What lies below and to the right."""
+    """Returns the part of one image below and to the right of a pixel, starting at one channel."""
     data = row_of(image, n, y) + (x * image.channels + channel)
     return Image(data, 0, image.stride, image.height - y, image.width - x, image.channels)
 
 
 @functools.cache
 def _make_transform_columns(lanes: int) -> Callable[[Image, Image, Tile, Pointer], None]:
-    """The first half of a transform, into `runs`. Zeros stand in for what is outside the images."""
-    V, STEP, (forward, _, scatter, _) = lanes // 2, lanes, make_transforms(lanes)
+    """Returns the first half of a 2-D transform, which writes to `runs`. Pixels outside the images count as 0."""
+    V = lanes // 2
+    STEP = lanes
+    forward, _, scatter, _ = make_transforms(lanes)
 
     def fill(run: Pointer, image: Image, x: int, height: int) -> None:
         rows, first = min(image.height, height) * (x < image.width), image.data + x * image.channels
@@ -87,8 +89,9 @@ def _make_transform_columns(lanes: int) -> Callable[[Image, Image, Tile, Pointer
 
 @functools.cache
 def template_kernel(lanes: int) -> Callable[..., None]:
-    """A work item is one channel."""
-    transform_columns, forward = _make_transform_columns(lanes), make_transforms(lanes).forward
+    """Computes the template's spectrum and sums. A work item is one channel."""
+    transform_columns = _make_transform_columns(lanes)
+    forward = make_transforms(lanes).forward
 
     def prepare(begin: int, end: int, template: Template, tile: Tile) -> None:
         image = template.image
@@ -114,6 +117,7 @@ def template_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def _make_score_tile(lanes: int) -> Callable[..., None]:
+    """Returns a helper that turns one tile's correlations into scores."""
     VECTOR = 2 * lanes
 
     def add_row(row: Pointer, count: int, sign: int, columns: Pointer, squares: Pointer) -> None:
@@ -123,7 +127,10 @@ def _make_score_tile(lanes: int) -> Callable[..., None]:
             store(squares, x, load(squares, x, VECTOR) + cast(v * v, int32) * sign)
 
     def sum_windows(template: Template, params: ScoreParams, width: int) -> None:
-        """The totals are: the window's squares; its sums times the template's; and its sums squared."""
+        """Writes three totals for each window of a row, each summed over the channels.
+
+        They are the window's sum of squares, its sum times the template's sum, and its sum squared.
+        """
         channels, totals, pitch = template.image.channels, params.totals, params.pitch
         last_column = (template.image.width - 1) * channels
         for c in range(channels):
@@ -155,7 +162,7 @@ def _make_score_tile(lanes: int) -> Callable[..., None]:
         if not params.normed:
             return score / area if params.method == CCOEFF else score
         norm = np.sqrt(cast(window_energy, float32) * splat(energy, float32, VECTOR))
-        flat = cast(score > 0.0, float32)  # only a squared difference can be above 0 there
+        flat = cast(score > 0.0, float32)  # Where the norm is 0, only a squared difference can be positive.
         return where(norm > 0.0, maximum(minimum(score / norm, 1.0), -1.0), flat)
 
     def score_tile(
@@ -198,12 +205,15 @@ def _make_score_tile(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def match_kernel(lanes: int) -> Callable[..., None]:
-    """`runs` is scratch for one spectrum, or for two if there are several channels."""
-    V, STEP, (forward, inverse, _, gather) = lanes // 2, lanes, make_transforms(lanes)
-    transform_columns, score_tile = _make_transform_columns(lanes), _make_score_tile(lanes)
+    """Scores two tiles for each work item. `runs` is scratch for one spectrum, or two if there are several channels."""
+    V = lanes // 2
+    STEP = lanes
+    forward, inverse, _, gather = make_transforms(lanes)
+    transform_columns = _make_transform_columns(lanes)
+    score_tile = _make_score_tile(lanes)
 
     def multiply(out: Pointer, run: Pointer, spectrum: Pointer, tile: Tile, adding: bool) -> None:
-        """By the conjugate."""
+        """Multiplies a run by the conjugate of the template's spectrum, and applies the inverse transform's scale."""
         scale = 1.0 / (tile.height * tile.width)
         for offset in range(0, tile.width * STEP, STEP):
             prefetch(run, offset + (tile.width + 1) * STEP)
@@ -219,6 +229,7 @@ def match_kernel(lanes: int) -> Callable[..., None]:
             store(out, offset + V, imaginary + load(out, offset + V, V) if adding else imaginary)
 
     def inverse_columns(runs: Pointer, tile: Tile, height: int, width: int, params: ScoreParams) -> None:
+        """Runs the second half of the inverse transform, and writes both tiles' correlations."""
         for x in range(0, width, V):
             gather(tile, runs, x)
             inverse(tile.run, tile.height, tile.roots)
@@ -243,7 +254,8 @@ def match_kernel(lanes: int) -> Callable[..., None]:
                 imaginary = _subimage(src, n, second // tiles_x * height, second % tiles_x * width, c)
                 channel_runs = runs + size * (c > 0)
                 transform_columns(real, imaginary, tile, channel_runs)
-                for offset in range(0, size, (tile.width + 1) * STEP):  # each run goes on while it is in the cache
+                # Each run is transformed, multiplied and transformed back while it is in the cache.
+                for offset in range(0, size, (tile.width + 1) * STEP):
                     forward(channel_runs + offset, tile.width, tile.roots)
                     multiply(runs + offset, channel_runs + offset, template.spectra + (c * size + offset), tile, c > 0)
                     if c == src.channels - 1:

@@ -1,13 +1,14 @@
-"""One level of Lucas-Kanade flow. A work item is one point.
+"""One pyramid level of Lucas-Kanade optical flow. A work item is one point.
 
-Patches are sampled in int16, with 5 bits of fraction, at positions rounded to 1/1024 of a pixel. Slopes are taken only
-in the patches, never over the whole image. Sums are exact, and the rest is float32 in one order.
+Patches are sampled in int16, with 5 fraction bits, at positions rounded to 1/1024 of a pixel. Gradients are computed
+only in the patches, never over the whole image. Sums are exact, and the rest is float32 in a fixed order.
 
-Pixels outside either frame take no part in the match: their reflections move against the scene, and would mislead it.
-Nor do the outermost rows and columns, whose slopes and pyramid values are made from those reflections.
+Pixels outside either frame are left out of the match, because their reflections move against the scene and would
+mislead it. So are the outermost rows and columns, whose gradients and pyramid values come from those reflections.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,22 +33,26 @@ from ..simd.ops import (
     where,
 )
 
-Float32: TypeAlias = Any  # a float32
+Float32: TypeAlias = Any
 
 POSITION_BITS, LEVEL_BITS = 10, 5
-SCHARR_OUTER, SCHARR_CENTER = 3 << 10, 10 << 10  # Scharr's weights, in Q15
-_MAX_INT32_ROWS = 31  # whose products fit an int32
-_SCALE, _SINGULAR, _OSCILLATION = float32(2.0**-20), float32(2.0**-23), float32(0.01)
+SCHARR_OUTER, SCHARR_CENTER = 3 << 10, 10 << 10  # Scharr's weights, in Q15.
+_MAX_INT32_ROWS = 31  # The products of this many rows fit an int32.
+_SCALE = float32(2.0**-20)
+_SINGULAR = float32(2.0**-23)
+_OSCILLATION = float32(0.01)
 
 
 class SearchParams(NamedTuple):
+    """How to search on one level. `height` and `width` are the window's."""
+
     height: int  # of the window
     width: int
     iterations: int
-    epsilon_squared: float  # the square of a step that ends the search
+    epsilon_squared: float  # A step whose squared length is no more than this ends the search.
     min_eigenvalue: float
-    scale: float  # from the points to this level
-    guess_scale: float  # from the guesses to this level
+    scale: float  # From the points' coordinates to this level's.
+    guess_scale: float  # From the guesses' coordinates to this level's.
     is_finest: int
 
 
@@ -60,11 +65,11 @@ class Tracks(NamedTuple):
 
 
 class Patches(NamedTuple):
-    """Scratch, with rows of `pitch`, and three more of them than the window has."""
+    """Scratch patches, each with rows of `pitch` elements, and three more rows than the window."""
 
     pitch: int
-    pixels: Buffer  # from near the edge
-    before: Buffer  # with a margin of 1
+    pixels: Buffer  # A reflected copy of the source, for a window near the edge.
+    before: Buffer  # This one has a margin of 1.
     after: Buffer
     dx: Buffer
     dy: Buffer
@@ -80,7 +85,7 @@ class Overlap(NamedTuple):
 
 
 def patch_pitch(lanes: int, width: int) -> int:
-    return -(-(width + 2) // (2 * lanes)) * 2 * lanes + 2 * lanes
+    return (math.ceil((width + 2) / (2 * lanes)) + 1) * 2 * lanes
 
 
 def _reflect101(i: int, size: int) -> int:
@@ -91,6 +96,7 @@ def _reflect101(i: int, size: int) -> int:
 
 
 def _is_near(image: Image, search: SearchParams, x: Float32, y: Float32) -> bool:
+    """Returns whether a window with this top left corner touches the image. It is False for NaN."""
     return -search.width <= x < image.width and -search.height <= y < image.height
 
 
@@ -110,7 +116,8 @@ def _is_on_image(image: Image, x: Float32, y: Float32) -> bool:
 
 @functools.cache
 def flow_kernel(lanes: int) -> Callable[..., None]:
-    VECTOR, LANE = 2 * lanes, Pattern(range(2 * lanes))
+    VECTOR = 2 * lanes
+    LANE = Pattern(range(2 * lanes))
 
     def interpolate_x(row: Pointer, fraction: int) -> Vector:
         a, b = cast(load(row, 0, VECTOR), int16) << LEVEL_BITS, cast(load(row, 1, VECTOR), int16) << LEVEL_BITS
@@ -119,6 +126,7 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
     def sample(
         image: Image, x: Float32, y: Float32, margin: int, search: SearchParams, patches: Patches, dst: Pointer
     ) -> None:
+        """Interpolates the window whose top left corner is `(x, y)`, with a margin, into `dst`."""
         height, width, px, py = (
             search.height + 2 * margin,
             search.width + 2 * margin,
@@ -142,6 +150,7 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
                 upper = lower
 
     def gradient(first: Pointer, step: int, cross_step: int) -> Vector:
+        """Applies Scharr's kernel along `step` to the 3×3 windows that start at `first`."""
         near = load(first, 2 * step, VECTOR) - load(first, 0, VECTOR)
         middle = load(first, cross_step + 2 * step, VECTOR) - load(first, cross_step, VECTOR)
         far = load(first, 2 * (cross_step + step), VECTOR) - load(first, 2 * cross_step, VECTOR)
@@ -152,7 +161,7 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
         return (lane >= overlap.left - first) & (lane < overlap.right - first)
 
     def differentiate(overlap: Overlap, search: SearchParams, patches: Patches) -> None:
-        """Writes the slopes, which are 0 outside the overlap."""
+        """Writes the gradients, which are 0 outside the overlap."""
         for c in range(0, search.width, VECTOR):
             mask = column_mask(overlap, c)
             for r in range(search.height):
@@ -164,7 +173,7 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
                 store(patches.dy, offset, dy)
 
     def gradient_products(a: Pointer, b: Pointer, overlap: Overlap, patches: Patches) -> tuple[Float32, Float32]:
-        """Sums the products of `a - less` with each slope, over the overlap."""
+        """Sums the products of `a - b` with each gradient, over the overlap."""
         sum_x, sum_y, pitch = splat(0, int64, lanes), splat(0, int64, lanes), patches.pitch
         for c in range(0, overlap.right, VECTOR):
             mask = column_mask(overlap, c)
@@ -189,6 +198,8 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
     def track(
         image: Image, x: Float32, y: Float32, search: SearchParams, patches: Patches
     ) -> tuple[Float32, Float32, bool]:
+        """Iterates from the guess `(x, y)`. Returns the window's new corner, and whether it had enough texture."""
+        # With `after` as zeros, `gradient_products` gives the structure tensor.
         for offset in range(0, search.height * patches.pitch, VECTOR):
             store(patches.after, offset, splat(0, int16, VECTOR))
         whole = Overlap(0, search.height, 0, search.width)

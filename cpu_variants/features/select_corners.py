@@ -1,7 +1,7 @@
-"""The strongest peaks of a response that keep their distance. A work item is one image.
+"""Selects the strongest peaks of a response that are a minimum distance apart. A work item is one image.
 
-A peak is one int64 in a heap: its score's bits, and below them its number counted backwards, so that of two equal ones
-the first in raster order wins. Those that are taken hang in a chain from their cell of a grid.
+A peak is one int64 in a max-heap: its score's bits, and below them `INDEX_MASK` minus its pixel's index, so that the
+first in raster order wins a tie. Each cell of a grid has a linked list of the peaks selected in it.
 """
 
 import functools
@@ -18,15 +18,18 @@ INDEX_MASK = 2**31 - 1
 
 
 class SpacingGrid(NamedTuple):
-    min_distance_squared: int  # two peaks are at least the root of this apart
+    """A grid whose cells are at least the minimum distance wide, so that only 3×3 of them need searching."""
+
+    min_distance_squared: int
     cell_size: int
     columns: int
     rows: int
-    heads: Buffer  # scratch: each cell's latest peak, or -1
-    previous: Buffer  # scratch: the one before each peak in its cell
+    heads: Buffer  # Scratch: each cell's latest peak, or -1.
+    previous: Buffer  # Scratch: for each peak, the one before it in its cell.
 
 
 def _sift_down(heap: Pointer, count: int, i: int, key: int) -> None:
+    """Puts `key` in the max-heap, starting from node `i` and moving larger children up."""
     while 2 * i + 1 < count:
         child = 2 * i + 1
         child += heap[min(child + 1, count - 1)] > heap[child]
@@ -37,6 +40,7 @@ def _sift_down(heap: Pointer, count: int, i: int, key: int) -> None:
 
 
 def _is_crowded(grid: SpacingGrid, entries: Pointer, x: int, y: int) -> bool:
+    """Returns whether a peak that is already selected is too close to this point."""
     for row in range(max(y // grid.cell_size - 1, 0), min(y // grid.cell_size + 2, grid.rows)):
         for column in range(max(x // grid.cell_size - 1, 0), min(x // grid.cell_size + 2, grid.columns)):
             other = grid.heads[row * grid.columns + column]
@@ -57,6 +61,7 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
         return maximum(ends, load_first(row, 0, count, VECTOR))
 
     def find_peaks(response: Image, n: int, threshold: float, heap: Pointer) -> int:
+        """Writes the local maxima above `threshold` to `heap`, in raster order, and returns their count."""
         count = 0
         for y in range(1, response.height - 1):
             row = row_of(response, n, y)

@@ -1,8 +1,9 @@
-"""Two-dimensional Fourier transforms of tiles, in float64, for correlating.
+"""Two-dimensional radix-2 Fourier transforms of tiles, in float64, for correlation.
 
-A run is a column of `count` complex vectors, each a register of real parts and then one of imaginary parts. Lanes never
-mix, so a transform down a run needs no shuffle. A tile is transformed down, transposed, and transformed down again.
-The forward transform leaves its results in bit-reversed order, and the inverse takes them so.
+A run is a column of `count` complex vectors, each a register of real parts followed by one of imaginary parts. Lanes
+never mix, so transforming a run needs no shuffle. A tile is transformed along its columns, transposed, and transformed
+along its columns again. The forward transform leaves its results in bit-reversed order, and the inverse expects that
+order.
 """
 
 import functools
@@ -16,23 +17,34 @@ from ..simd.ops import Buffer, Pattern, Pointer, Vector, load, load_strided, mul
 
 Root = tuple[float, float]
 
+_ODD_POWERS_OF_2 = 0x2AAAAAAA  # These lengths have a stage left over when stages are run in twos.
+
 
 class Tile(NamedTuple):
-    height: int  # powers of 2, and at least 8
+    height: int  # Both sizes are powers of 2, and at least 8.
     width: int
-    roots: Buffer  # from `roots_of_unity`, for the longer side
-    run: Buffer  # scratch, for `height`
+    roots: Buffer  # From `roots_of_unity`, for the larger size.
+    run: Buffer  # Scratch for one run of `height` complex vectors.
 
 
 class Transforms(NamedTuple):
-    forward: Callable[[Pointer, int, Pointer], None]  # (run, count, roots)
+    """The kernel helpers of a transform.
+
+    `forward` and `inverse` take `(run, count, roots)`. `scatter(tile, runs, x)` transposes `tile.run` into the columns
+    of `runs` from `x` on, and `gather` does the reverse.
+    """
+
+    forward: Callable[[Pointer, int, Pointer], None]
     inverse: Callable[[Pointer, int, Pointer], None]
-    scatter: Callable[[Tile, Pointer, int], None]  # (tile, runs, x): the tile's own run into columns x on of the runs
-    gather: Callable[[Tile, Pointer, int], None]  # and back
+    scatter: Callable[[Tile, Pointer, int], None]
+    gather: Callable[[Tile, Pointer, int], None]
 
 
 def roots_of_unity(count: int) -> np.ndarray:
-    """Entry `half + k` is the root for butterfly k of a stage whose pairs are `half` apart."""
+    """Returns the twiddle factors as (real, imaginary) pairs.
+
+    Entry `half + k` belongs to butterfly k of the stage whose pairs are `half` apart.
+    """
     angles = np.concatenate([[0], *(np.arange(1 << power) / (1 << power) for power in range(count.bit_length() - 1))])
     return np.stack([np.cos(np.pi * angles), -np.sin(np.pi * angles)], 1)
 
@@ -43,8 +55,10 @@ def _root(roots: Pointer, k: int) -> Root:
 
 @functools.cache
 def make_transforms(lanes: int) -> Transforms:
-    V, STEP = lanes // 2, lanes
-    prefetch, PREFETCH_DISTANCE = make_prefetch(V * STEP, 8), 16 // V * STEP
+    V = lanes // 2
+    STEP = lanes
+    prefetch = make_prefetch(V * STEP, 8)
+    PREFETCH_DISTANCE = 16 // V * STEP
     TRANSPOSED = Pattern(np.arange(V * V).reshape(V, V).T.ravel().tolist())
 
     def load_complex(p: Pointer) -> tuple[Vector, Vector]:
@@ -57,24 +71,28 @@ def make_transforms(lanes: int) -> Transforms:
     def forward_butterfly(
         a: Vector, b: Vector, c: Vector, d: Vector, root: Root
     ) -> tuple[Vector, Vector, Vector, Vector]:
+        """Returns the sum of `a + bi` and `c + di`, and their difference times the root."""
         (cosine, sine), p, q = root, a - c, b - d
         return a + c, b + d, muladd(q, -sine, p * cosine), muladd(p, sine, q * cosine)
 
     def inverse_butterfly(
         a: Vector, b: Vector, c: Vector, d: Vector, root: Root
     ) -> tuple[Vector, Vector, Vector, Vector]:
+        """Returns `a + bi` plus and minus the product of `c + di` and the root's conjugate."""
         cosine, sine = root
         p, q = muladd(d, sine, c * cosine), muladd(c, -sine, d * cosine)
         return a + p, b + q, a - p, b - q
 
     def adjacent_stage(run: Pointer, count: int) -> None:
-        """The stage whose root is 1, which is its own inverse."""
+        """Runs the stage whose pairs are adjacent. Its root is 1, so it serves both directions."""
         for offset in range(0, count * STEP, 2 * STEP):
             (a, b), (c, d) = load_complex(run + offset), load_complex(run + (offset + STEP))
             store_complex(run + offset, a + c, b + d)
             store_complex(run + (offset + STEP), a - c, b - d)
 
     def make_two_stages(FORWARD: bool) -> Callable[[Pointer, int, int, Pointer], None]:
+        """Returns a helper that runs two stages in one pass over memory."""
+
         def stages(run: Pointer, count: int, quarter: int, roots: Pointer) -> None:
             gap = quarter * STEP
             for k in range(quarter):
@@ -113,19 +131,20 @@ def make_transforms(lanes: int) -> Transforms:
 
         return stages
 
-    two_forward, two_inverse = make_two_stages(True), make_two_stages(False)
+    two_forward = make_two_stages(True)
+    two_inverse = make_two_stages(False)
 
     def forward(run: Pointer, count: int, roots: Pointer) -> None:
         quarter = count >> 2
         while quarter:
             two_forward(run, count, quarter, roots)
             quarter >>= 2
-        if count & 0x2AAAAAAA:
+        if count & _ODD_POWERS_OF_2:
             adjacent_stage(run, count)
 
     def inverse(run: Pointer, count: int, roots: Pointer) -> None:
         quarter = 1
-        if count & 0x2AAAAAAA:
+        if count & _ODD_POWERS_OF_2:
             adjacent_stage(run, count)
             quarter = 2
         while quarter < count:

@@ -28,7 +28,8 @@ kernel void place_rows(IMAGE(scores), ARRAY(int, starts), ARRAY(int, counts))
     int total = 0;
     for (int row = 0; row < scores_height; row++) {
         const int count = starts[row];
-        starts[row] = total, total += count;
+        starts[row] = total;
+        total += count;
     }
     counts[counts_offset + n] = total;
 }
@@ -37,10 +38,14 @@ kernel void place_rows(IMAGE(scores), ARRAY(int, starts), ARRAY(int, counts))
 kernel void write_rows(IMAGE(scores), float threshold, ARRAY(const int, starts), long scale, float score_offset, POINTS)
 {
     EACH_ROW;
-    points += points_offset + 2 * n * capacity, values += values_offset + n * capacity;
+    points += points_offset + 2 * n * capacity;
+    values += values_offset + n * capacity;
     for (int x = 0, index = starts[y]; x < scores_width && index < capacity; x++)
-        if (ROW(scores, n, y)[x] > threshold)
-            points[2 * index] = x * scale, points[2 * index + 1] = y * scale, values[index++] = ROW(scores, n, y)[x] - score_offset;
+        if (ROW(scores, n, y)[x] > threshold) {
+            points[2 * index] = x * scale;
+            points[2 * index + 1] = y * scale;
+            values[index++] = ROW(scores, n, y)[x] - score_offset;
+        }
 }
 
 kernel void pad_list(POINTS)

@@ -24,5 +24,6 @@ typedef struct {
 static inline PIXEL tap(const Neighborhood *window, int y, int x, int c)
 {
     const int row = window->rows[y], column = window->columns[x];
-    return (row | column) < 0 ? window->border_value[c] : window->image[row * window->stride + column * window->channels + c];
+    return (row | column) < 0 ? window->border_value[c]
+                              : window->image[row * window->stride + column * window->channels + c];
 }

@@ -1,7 +1,8 @@
-// FAST's strengths, as cpu_variants/features/fast.py defines them. A work-item makes one pixel.
+// FAST corner strengths, as cpu_variants/features/fast.py defines them. A work-item computes one pixel.
 
 #include "common/image.cl"
 
+// The x offset of point k is the y offset of point k + 4.
 constant int CIRCLE_DY[16] = {-3, -3, -2, -1, 0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3};
 
 kernel void fast_strengths(IMAGE(src), IMAGE_OF(uchar, dst), long threshold)
@@ -18,16 +19,19 @@ kernel void fast_strengths(IMAGE(src), IMAGE_OF(uchar, dst), long threshold)
         for (int first = 0; first < 16; first++) {
             int arc_min = 255, arc_max = 0;
 #pragma unroll
-            for (int k = first; k < first + 9; k++)
-                arc_min = min(arc_min, circle[k & 15]), arc_max = max(arc_max, circle[k & 15]);
-            brightest = max(brightest, arc_min), darkest = min(darkest, arc_max);
+            for (int k = first; k < first + 9; k++) {
+                arc_min = min(arc_min, circle[k & 15]);
+                arc_max = max(arc_max, circle[k & 15]);
+            }
+            brightest = max(brightest, arc_min);
+            darkest = min(darkest, arc_max);
         }
         strength = max(brightest - center, center - darkest);
     }
     ROW(dst, n, y)[x] = strength > threshold ? strength : 0;
 }
 
-// A pixel that has a strength is not at the edge.
+// Keeps strict local maxima. A pixel with a strength is never at the edge, so its neighbours exist.
 kernel void fast_peaks(IMAGE(src), IMAGE_OF(uchar, dst))
 {
     EACH_PIXEL(dst);

@@ -1,5 +1,5 @@
-// Harris's response.
-// Defines: PIXEL is the type of the derivatives, which reach half a block beyond the image.
+// Harris's corner response. A work-item computes one pixel, from derivatives that extend half a block beyond the image.
+// Defines: PIXEL, the type of the derivatives.
 
 #include "common/image.cl"
 
@@ -11,10 +11,16 @@ kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float
         float p = 0.0f, q = 0.0f, s = 0.0f;
         for (int i = x; i < x + block; i++) {
             const float gx = ROW(dx, n, y + r)[i], gy = ROW(dy, n, y + r)[i];
-            p += gx * gx, q += gx * gy, s += gy * gy;
+            p += gx * gx;
+            q += gx * gy;
+            s += gy * gy;
         }
-        a += p, b += q, c += s;
+        a += p;
+        b += q;
+        c += s;
     }
-    a *= scale, b *= scale, c *= scale;
+    a *= scale;
+    b *= scale;
+    c *= scale;
     ROW(dst, n, y)[x] = a * c - b * b - (a + c) * (a + c) * k;
 }

@@ -1,5 +1,6 @@
-// Histograms of oriented gradients, in the layout and by the steps of cpu_variants/features/hog.py.
-// A work-item makes one cell, one block, or one window's score.
+// Histograms of oriented gradients, with the arithmetic of cpu_variants/features/hog.py.
+// Cells and blocks are laid out as [image, row, feature, column]. A work-item computes one cell, one block, or one
+// window's score.
 
 #include "common/exact_math.cl"
 #include "common/neighborhood.cl"
@@ -24,7 +25,8 @@ kernel void hog_cells(IMAGE_OF(int, dst), NEIGHBORHOOD, long cell_size, ARRAY(co
         }
 }
 
-kernel void hog_blocks(IMAGE_OF(const int, cells), IMAGE_OF(float, dst), long block, float scale, float clip, float epsilon)
+kernel void hog_blocks(IMAGE_OF(const int, cells), IMAGE_OF(float, dst), long block, float scale, float clip,
+                       float epsilon)
 {
     EACH_PIXEL(dst);
     global float *values = ROW(dst, n, y) + x;
@@ -46,8 +48,8 @@ kernel void hog_blocks(IMAGE_OF(const int, cells), IMAGE_OF(float, dst), long bl
         values[f * dst_width] *= factor;
 }
 
-kernel void hog_windows(IMAGE_OF(const float, blocks), IMAGE_OF(float, dst), ARRAY(const float, weights), long window_height,
-                        long window_width, float bias)
+kernel void hog_windows(IMAGE_OF(const float, blocks), IMAGE_OF(float, dst), ARRAY(const float, weights),
+                        long window_height, long window_width, float bias)
 {
     EACH_PIXEL(dst);
     OPEN(weights);

@@ -1,5 +1,5 @@
-// One level of Lucas-Kanade flow, by the steps of cpu_variants/features/optical_flow.py.
-// A work-item follows one point. Its patch, with a margin of 1, has every `count`th element of `patches`.
+// One pyramid level of Lucas-Kanade optical flow, with the arithmetic of cpu_variants/features/optical_flow.py.
+// A work-item tracks one point. `patches` is [row, column, point], and holds each point's window with a margin of 1.
 
 #include "common/exact_math.cl"
 #include "common/image.cl"
@@ -22,7 +22,7 @@ static inline int multiply_q15(int value, int weight)
     return (value * weight + 16384) >> 15;
 }
 
-// At a position in 1/1024ths of a pixel.
+// Interpolates at a position in 1/1024ths of a pixel. The result has 5 fraction bits.
 static inline int sample(const Level *level, int x, int y)
 {
     const int left = reflect101(x >> 10, level->width), right = reflect101((x >> 10) + 1, level->width);
@@ -36,7 +36,8 @@ static inline int sample(const Level *level, int x, int y)
 
 static inline int gradient(global const short *center, long step, long cross_step)
 {
-    const int outer = center[step - cross_step] - center[-step - cross_step] + center[step + cross_step] - center[-step + cross_step];
+    const int outer = center[step - cross_step] - center[-step - cross_step] +
+                      center[step + cross_step] - center[-step + cross_step];
     return multiply_q15(outer, 3 << 10) + multiply_q15(center[step] - center[-step], 10 << 10);
 }
 
@@ -44,7 +45,7 @@ static inline int gradient(global const short *center, long step, long cross_ste
 #define IS_ON_IMAGE(x, y) (x >= -0.5f && x <= before_width - 0.5f && y >= -0.5f && y <= before_height - 0.5f)
 #define FIXED(x) convert_int_rte((x) * 1024.0f)
 #define EACH_WINDOW_PIXEL for (int r = 0; r < height; r++) for (int c = 0; c < width; c++)
-// Whether the current pixel, of a window with this corner, lies in the image's interior.
+// IS_INSIDE says whether pixel (r, c) of a window with this corner lies in the image's interior.
 #define IS_INTERIOR(index, size) ((index) > 0 && (index) < (size) - 1)
 #define IS_INSIDE(x, y) \
     (IS_INTERIOR((FIXED(x) >> 10) + c, before_width) && IS_INTERIOR((FIXED(y) >> 10) + r, before_height))
@@ -63,7 +64,9 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
     const Level now = {after + after_offset, after_height, after_width};
     global short *patch = patches + patches_offset + i;
     const float half_x = 0.5f * (width - 1), half_y = 0.5f * (height - 1);
-    points += points_offset + 2 * i, guesses += guesses_offset + 2 * i, moved += moved_offset + 2 * i;
+    points += points_offset + 2 * i;
+    guesses += guesses_offset + 2 * i;
+    moved += moved_offset + 2 * i;
     const float from_x = points[0] * scale - half_x, from_y = points[1] * scale - half_y;
     float x = guesses[0] * guess_scale - half_x, y = guesses[1] * guess_scale - half_y, error = 0.0f;
 
@@ -75,7 +78,9 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
         long xx = 0, xy = 0, yy = 0;
         EACH_WINDOW_PIXEL if (IS_INSIDE(from_x, from_y)) {
             const int dx = gradient(CENTER, count, pitch), dy = gradient(CENTER, pitch, count);
-            xx += dx * dx, xy += dx * dy, yy += dy * dy;
+            xx += dx * dx;
+            xy += dx * dy;
+            yy += dy * dy;
         }
         const float a = SCALED(xx), b = SCALED(xy), d = SCALED(yy), determinant = a * d - b * b;
         const float eigenvalue = exact_divide(a + d - exact_sqrt((a - d) * (a - d) + 4.0f * b * b), 2 * height * width);
@@ -85,18 +90,23 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
             long sum_x = 0, sum_y = 0;
             EACH_WINDOW_PIXEL if (IS_INSIDE(from_x, from_y) && IS_INSIDE(x, y)) {
                 const int difference = sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTER;
-                sum_x += difference * gradient(CENTER, count, pitch), sum_y += difference * gradient(CENTER, pitch, count);
+                sum_x += difference * gradient(CENTER, count, pitch);
+                sum_y += difference * gradient(CENTER, pitch, count);
             }
             const float p = SCALED(sum_x), q = SCALED(sum_y);
-            const float step_x = exact_divide(b * q - d * p, determinant), step_y = exact_divide(b * p - a * q, determinant);
-            x += step_x, y += step_y;
+            const float step_x = exact_divide(b * q - d * p, determinant);
+            const float step_y = exact_divide(b * p - a * q, determinant);
+            x += step_x;
+            y += step_y;
             if (step_x * step_x + step_y * step_y <= epsilon_squared)
                 break;
             if (iteration && fabs(step_x + last_x) < 0.01f && fabs(step_y + last_y) < 0.01f) {
-                x -= step_x * 0.5f, y -= step_y * 0.5f;
+                x -= step_x * 0.5f;
+                y -= step_y * 0.5f;
                 break;
             }
-            last_x = step_x, last_y = step_y;
+            last_x = step_x;
+            last_y = step_y;
         }
         tracked = tracked && IS_ON_IMAGE(x + half_x, y + half_y);
     }
@@ -105,6 +115,8 @@ kernel void flow(IMAGE(before), IMAGE(after), long height, long width, long iter
         EACH_WINDOW_PIXEL total += abs(sample(&now, FIXED(x) + c * 1024, FIXED(y) + r * 1024) - *CENTER);
         error = exact_divide(convert_float_rte(total), height * width * 32);
     }
-    moved[0] = x + half_x, moved[1] = y + half_y;
-    found[found_offset + i] = tracked, errors[errors_offset + i] = error;
+    moved[0] = x + half_x;
+    moved[1] = y + half_y;
+    found[found_offset + i] = tracked;
+    errors[errors_offset + i] = error;
 }

@@ -1,11 +1,13 @@
-// The strongest peaks of a response.
+// Selects the strongest peaks of a response that are a minimum distance apart, in three kernels. Axis 2 is the image.
+// A peak is one long, encoded as in cpu_variants/features/select_corners.py. Each image has space for `max_peaks`.
 
 #include "common/image.cl"
 
-// A peak is one long, as in cpu_variants/features/select_corners.py. Each image has `max_peaks` for them. They arrive in any order.
 #define PEAKS ARRAY(long, peaks), ARRAY(int, peak_counts), long max_peaks
 
-kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, maxima), float quality, float threshold, PEAKS)
+// A work-item tests one pixel. Peaks are appended in any order.
+kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, maxima), float quality, float threshold,
+                       PEAKS)
 {
     EACH_PIXEL(response);
     const float value = ROW(response, n, y)[x];
@@ -20,8 +22,8 @@ kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, maxim
             (long)as_int(value) << 32 | (INT_MAX - (y * response_width + x));
 }
 
-// One group sorts each image's peaks, greatest first. Every pair of this bitonic network points the same way, so those
-// that reach past the end can be left out.
+// One work-group sorts each image's peaks in descending order. Every comparison in this bitonic network points the same
+// way, so those that reach past the end can be skipped.
 kernel void sort_peaks(PEAKS)
 {
     const int n = get_global_id(2), count = peak_counts[peak_counts_offset + n];
@@ -32,23 +34,28 @@ kernel void sort_peaks(PEAKS)
                 const int other = i ^ (gap == run ? 2 * run - 1 : gap);
                 if (i < other && other < count && peaks[i] < peaks[other]) {
                     const long lesser = peaks[i];
-                    peaks[i] = peaks[other], peaks[other] = lesser;
+                    peaks[i] = peaks[other];
+                    peaks[other] = lesser;
                 }
             }
             barrier(CLK_GLOBAL_MEM_FENCE);
         }
 }
 
-// One work-item for each image takes the peaks that keep their distance. `heads` start at -1.
-kernel void choose_peaks(PEAKS, long width, long min_distance_squared, long cell_size, long columns, long rows, ARRAY(int, heads),
-                         ARRAY(int, previous), ARRAY(float, points), ARRAY(float, values), ARRAY(int, counts),
-                         long capacity)
+// One work-item for each image greedily keeps the peaks that are far enough from those already kept. Each grid cell has
+// a linked list of them, in `heads` and `previous`. `heads` must start at -1.
+kernel void choose_peaks(PEAKS, long width, long min_distance_squared, long cell_size, long columns, long rows,
+                         ARRAY(int, heads), ARRAY(int, previous), ARRAY(float, points), ARRAY(float, values),
+                         ARRAY(int, counts), long capacity)
 {
     const int n = get_global_id(2);
     if (get_global_id(0) || get_global_id(1))
         return;
-    peaks += peaks_offset + n * max_peaks, heads += heads_offset + n * rows * columns, previous += previous_offset + n * capacity;
-    points += points_offset + 2 * n * capacity, values += values_offset + n * capacity;
+    peaks += peaks_offset + n * max_peaks;
+    heads += heads_offset + n * rows * columns;
+    previous += previous_offset + n * capacity;
+    points += points_offset + 2 * n * capacity;
+    values += values_offset + n * capacity;
     int count = 0;
     for (int i = 0; i < peak_counts[peak_counts_offset + n] && count < capacity; i++) {
         const int index = INT_MAX - (peaks[i] & INT_MAX), y = index / (int)width, x = index % (int)width;
@@ -62,8 +69,11 @@ kernel void choose_peaks(PEAKS, long width, long min_distance_squared, long cell
                 }
         if (crowded)
             continue;
-        previous[count] = heads[cell_row * columns + cell_column], heads[cell_row * columns + cell_column] = count;
-        points[2 * count] = x, points[2 * count + 1] = y, values[count++] = as_float((int)(peaks[i] >> 32));
+        previous[count] = heads[cell_row * columns + cell_column];
+        heads[cell_row * columns + cell_column] = count;
+        points[2 * count] = x;
+        points[2 * count + 1] = y;
+        values[count++] = as_float((int)(peaks[i] >> 32));
     }
     counts[counts_offset + n] = count;
 }

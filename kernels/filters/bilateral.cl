@@ -5,15 +5,17 @@
 #include "common/exact_math.cl"
 #include "common/neighborhood.cl"
 
-kernel void bilateral(IMAGE_OF(PIXEL, dst), NEIGHBORHOOD, ARRAY(const int, positions), ARRAY(const float, exponents), long taps,
-                      float scale, long mantissa_exponent, float linear, float constant_term, float total)
+kernel void bilateral(IMAGE_OF(PIXEL, dst), NEIGHBORHOOD, ARRAY(const int, positions), ARRAY(const float, exponents),
+                      long taps, float scale, long mantissa_exponent, float linear, float constant_term, float total)
 {
     EACH_PIXEL(dst);
     OPEN(positions), OPEN(exponents);
     const Neighborhood window = NEIGHBORHOOD_AT(n, y, x);
     float center[CHANNELS], sums[CHANNELS];
-    for (int c = 0; c < CHANNELS; c++)
-        center[c] = tap(&window, positions[0], positions[1], c) * scale, sums[c] = 0.0f;
+    for (int c = 0; c < CHANNELS; c++) {
+        center[c] = tap(&window, positions[0], positions[1], c) * scale;
+        sums[c] = 0.0f;
+    }
     for (int t = 1; t < taps; t++) {
         float differences[CHANNELS], distance = 0.0f;
         for (int c = 0; c < CHANNELS; c++) {

@@ -8,7 +8,8 @@
 // `positions` holds each tap's row and column in the window. Outputs are `step` source pixels apart.
 #define TAP_LIST ARRAY(const int, positions), ARRAY(const Total, weights), long taps, long step
 
-static inline Total combine_taps(const Neighborhood *window, int c, global const int *positions, global const Total *weights, int taps)
+static inline Total combine_taps(const Neighborhood *window, int c, global const int *positions,
+                                 global const Total *weights, int taps)
 {
     Total total = 0;
     for (int t = 0; t < taps; t++)

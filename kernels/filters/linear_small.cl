@@ -30,7 +30,9 @@
         if (!IS_COMPUTED(j)) \
             totals[j] = totals[j - 2] >> 16 | totals[j + 2] << 16
 #define FINALIZE(k, total) \
-    total += DIVIDE_BY / 2 * 0x10001u, results[k] = (total & 0xFFFF) / DIVIDE_BY, results[k + 2] = (total >> 16) / DIVIDE_BY
+    total += DIVIDE_BY / 2 * 0x10001u; \
+    results[k] = (total & 0xFFFF) / DIVIDE_BY; \
+    results[k + 2] = (total >> 16) / DIVIDE_BY
 #else
 #define VALUE(line, j) convert(UNPACKED(PIXEL, words[line], j))
 #define IS_COMPUTED(j) true
@@ -49,7 +51,8 @@
     EACH(e, count) { \
         const int pixel = columns[column + e / CHANNELS], index = max(pixel, 0) * CHANNELS + e % CHANNELS; \
         EACH(line, LINES) \
-            words[line][WORDS(target + e)] |= PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[index], target + e); \
+            words[line][WORDS(target + e)] |= \
+                PACKED(PIXEL, (pixel < 0 ? border_value : lines[line])[index], target + e); \
     }
 
 // These two fill `results` with output row y.
@@ -107,7 +110,8 @@ kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, we
     EACH(line, LINES) {
         LOAD(uint, words[line], (global const uint *)(lines[line] + max(i - HALO, 0)), WORDS(HALO), true)
         LOAD(uint, words[line] + WORDS(HALO), (global const uint *)(lines[line] + i), WORDS(SPAN), true)
-        LOAD(uint, words[line] + WORDS(HALO + SPAN), (global const uint *)(lines[line] + min(i + SPAN, length - HALO)), WORDS(HALO), true)
+        LOAD(uint, words[line] + WORDS(HALO + SPAN),
+             (global const uint *)(lines[line] + min(i + SPAN, length - HALO)), WORDS(HALO), true)
     }
     if (i == 0) {
         FILL_BORDER(0, START, LEFT * CHANNELS, 0)
@@ -123,7 +127,9 @@ kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, we
         Total lows[WIDTH], middles[WIDTH], highs[WIDTH];
         EACH(j, WIDTH) {
             const Total a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);
-            lows[j] = MIN_TOTAL(MIN_TOTAL(a, b), c), highs[j] = MAX_TOTAL(MAX_TOTAL(a, b), c), middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
+            lows[j] = MIN_TOTAL(MIN_TOTAL(a, b), c);
+            highs[j] = MAX_TOTAL(MAX_TOTAL(a, b), c);
+            middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
         }
         FILL_ODD_PAIRS(lows);
         FILL_ODD_PAIRS(middles);
@@ -132,7 +138,8 @@ kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, we
         EACH(k, SPAN)
             if (IS_COMPUTED(k)) {
                 const int a = START + k, b = a + CHANNELS, c = b + CHANNELS;
-                const Total low = MAX_TOTAL(MAX_TOTAL(lows[a], lows[b]), lows[c]), high = MIN_TOTAL(MIN_TOTAL(highs[a], highs[b]), highs[c]);
+                const Total low = MAX_TOTAL(MAX_TOTAL(lows[a], lows[b]), lows[c]);
+                const Total high = MIN_TOTAL(MIN_TOTAL(highs[a], highs[b]), highs[c]);
                 Total total = MEDIAN3(middles[a], middles[b], middles[c]);
                 total = MEDIAN3(low, total, high);
                 FINALIZE(k, total);

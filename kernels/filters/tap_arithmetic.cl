@@ -22,7 +22,12 @@ typedef int Total;
 // PAIRED keeps two bytes in the halves of one total. Many GPUs compare both at once, but NVIDIA's needs explicit PTX.
 #if PAIRED && NVIDIA >= 90
 #define DEFINE_U16X2(name, instruction) \
-    static inline uint name(uint a, uint b) { uint c; asm(instruction " %0, %1, %2;" : "=r"(c) : "r"(a), "r"(b)); return c; }
+    static inline uint name(uint a, uint b) \
+    { \
+        uint c; \
+        asm(instruction " %0, %1, %2;" : "=r"(c) : "r"(a), "r"(b)); \
+        return c; \
+    }
 DEFINE_U16X2(MIN_TOTAL, "min.u16x2")
 DEFINE_U16X2(MAX_TOTAL, "max.u16x2")
 #elif PAIRED

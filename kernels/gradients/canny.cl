@@ -34,14 +34,17 @@ kernel void canny_ridges(FOREST, ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVA
 {
     EACH_PIXEL(dst);
     OPEN_FOREST;
-    dx += dx_offset + n * dst_height * dst_width, dy += dy_offset + n * dst_height * dst_width;
+    dx += dx_offset + n * dst_height * dst_width;
+    dy += dy_offset + n * dst_height * dst_width;
     const int a = narrow(dx[node - 1]), b = narrow(dy[node - 1]), abs_dx = abs(a), abs_dy = abs(b);
     const int limit = abs_dx * (int)tangent >> 16;
     const bool is_horizontal = abs_dy <= limit, is_vertical = !is_horizontal && abs_dy - 2 * abs_dx > limit;
     const int step_y = !is_horizontal, step_x = is_horizontal ? 1 : is_vertical ? 0 : (a ^ b) < 0 ? -1 : 1;
     const int center = magnitude(dx, dy, y, x, height, width, squared);
-    const bool is_candidate = center > low && center > magnitude(dx, dy, y - step_y, x - step_x, height, width, squared) &&
-                       center > magnitude(dx, dy, y + step_y, x + step_x, height, width, squared) - (is_horizontal || is_vertical);
+    const int tie = is_horizontal || is_vertical;  // A pixel may equal its neighbour to the right or below.
+    const bool is_candidate = center > low &&
+                              center > magnitude(dx, dy, y - step_y, x - step_x, height, width, squared) &&
+                              center > magnitude(dx, dy, y + step_y, x + step_x, height, width, squared) - tie;
     ROW(dst, n, y)[x] = !is_candidate ? 0 : center > high ? STRONG : WEAK;
     parents[node] = is_candidate && center > high ? 0 : node;
     if (node == 1)

@@ -11,9 +11,11 @@ kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, 
 {
     local int local_counts[LOCAL_BINS];
     const int x = get_global_id(0), n = get_global_id(2) / src_channels, c = get_global_id(2) % src_channels;
-    const int first = get_local_id(1) * get_local_size(0) + get_local_id(0), group_size = get_local_size(0) * get_local_size(1);
+    const int first = get_local_id(1) * get_local_size(0) + get_local_id(0);
+    const int group_size = get_local_size(0) * get_local_size(1);
     const int local_bins = bins <= LOCAL_BINS ? bins : 0;
-    OPEN(bin_of), counts += counts_offset + get_global_id(2) * bins;
+    OPEN(bin_of);
+    counts += counts_offset + get_global_id(2) * bins;
     for (int bin = first; bin < local_bins; bin += group_size)
         local_counts[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);

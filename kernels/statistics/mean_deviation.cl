@@ -1,5 +1,6 @@
 // mean_deviation, as the two-pass reduction that reduction.cl describes.
-// For floats, a part's results are its mean and standard deviation. For integers, they are its exact sum and sum of squares.
+// For floats, a part's results are its mean and standard deviation. For integers, they are its exact sum and sum of
+// squares.
 
 #include "common/exact_math.cl"
 #include "statistics/reduction.cl"
@@ -34,7 +35,8 @@ kernel void sums(PARTS, ARRAY(float, results))
         kahan_add(&variance, &variance_error, difference * weight * difference);
     }
     results += results_offset + 2 * (plane * parts + part);
-    results[0] = mean, results[1] = sqrt(variance) / scale;
+    results[0] = mean;
+    results[1] = sqrt(variance) / scale;
 }
 
 kernel void moments(ARRAY(const float, results), long pixels, long parts, ARRAY(float, means), ARRAY(float, deviations))
@@ -52,17 +54,21 @@ kernel void moments(ARRAY(const float, results), long pixels, long parts, ARRAY(
         const float weight = (float)((pixels - part + parts - 1) / parts) / pixels;
         kahan_add(&variance, &variance_error, (deviation * deviation + difference * difference) * weight);
     }
-    means[means_offset + plane] = mean, deviations[deviations_offset + plane] = sqrt(variance) / scale;
+    means[means_offset + plane] = mean;
+    deviations[deviations_offset + plane] = sqrt(variance) / scale;
 }
 #else
 kernel void sums(PARTS, ARRAY(long, results))
 {
     EACH_PART;
     long total = 0, squares = 0;
-    for (long p = part; p < pixels; p += parts)
-        total += src[p * channels], squares += (long)src[p * channels] * src[p * channels];
+    for (long p = part; p < pixels; p += parts) {
+        total += src[p * channels];
+        squares += (long)src[p * channels] * src[p * channels];
+    }
     results += results_offset + 2 * (plane * parts + part);
-    results[0] = total, results[1] = squares;
+    results[0] = total;
+    results[1] = squares;
 }
 
 // This follows cpu_variants/statistics/mean_deviation.py step by step.
@@ -71,8 +77,10 @@ kernel void moments(ARRAY(const long, results), long pixels, long parts, ARRAY(f
     EACH_PLANE;
     results += results_offset + 2 * plane * parts;
     long total = 0, squares = 0;
-    for (int part = 0; part < parts; part++)
-        total += results[2 * part], squares += results[2 * part + 1];
+    for (int part = 0; part < parts; part++) {
+        total += results[2 * part];
+        squares += results[2 * part + 1];
+    }
     const long rounded_mean = (2 * total + pixels + 65536 * pixels) / (2 * pixels) - 32768;
     const long remainder_sum = total - rounded_mean * pixels;
     const float count = convert_float_rte(pixels), fraction = exact_divide(convert_float_rte(remainder_sum), count);

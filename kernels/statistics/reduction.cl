@@ -1,6 +1,6 @@
 // Two-pass reductions of dense images. Axis 2 is the plane: one channel of one image.
-// In the first pass, each of `parts` work-items reduces every `parts`th pixel, so that adjacent work-items read adjacent
-// pixels, and writes two partial results. In the second, one work-item for each plane merges them.
+// In the first pass, each of `parts` work-items reduces every `parts`th pixel, so that adjacent work-items read
+// adjacent pixels, and writes two partial results. In the second, one work-item for each plane merges them.
 
 #include "common/image.cl"
 

@@ -614,9 +614,9 @@ class ExtractChannelOperator(Operator):
     def configure(self, src: Array | Spec, channel: Any, *, color: Any = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class FastCornersOperator(Operator):
-    r"""FAST corners as `(points, scores, count)`, in raster order.
+    r"""Detects FAST corners, and returns `(points, scores, count)` in raster order.
 
-    A corner has nine pixels in a row, on a circle of sixteen around it, that are all brighter than it by more than
+    A corner has nine contiguous pixels, on a circle of sixteen around it, that are all brighter than it by more than
     `threshold`, or all darker. Its score is the highest threshold at which it would still be one.
 
     src: uint8, with one channel.
@@ -828,12 +828,12 @@ class HardSwishOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class HarrisCornersOperator(Operator):
-    r"""The strongest peaks of `harris_response` as `(points, scores, count)`, strongest first, and ties in raster order.
+    r"""Returns the peaks of `harris_response` as `(points, scores, count)`, strongest first, with ties in raster order.
 
-    src: uint8, with one channel. Pixels on its very edge are never corners.
+    src: uint8, with one channel. Pixels in its outermost rows and columns are never corners.
     max_corners: by default all are returned. With a limit the lists have that length, and hold the strongest.
-    quality, threshold: a corner's response exceeds `quality` times the image's greatest, and also `threshold`.
-    min_distance: a peak is passed over if it is nearer than this to one that was taken.
+    quality, threshold: a corner's response exceeds `quality` times the image's maximum, and also `threshold`.
+    min_distance: a peak is skipped if it is nearer than this to a stronger one that was kept.
     block, size, k: as for `harris_response`.
     """
     @overload
@@ -844,11 +844,11 @@ class HarrisCornersOperator(Operator):
     def configure(self, src: Array | Spec, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class HarrisResponseOperator(Operator):
-    r"""Harris's measure of a corner at each pixel, in float32: `det(M) - k * trace(M)²`, scaled as in OpenCV.
+    r"""Returns Harris's corner response at each pixel, in float32: `det(M) - k * trace(M)²`, scaled as in OpenCV.
 
     src: uint8, with one channel.
-    block: the side of the square over which `M` sums products of derivatives; up to 31.
-    size: of Sobel's kernels; 3, 5 or 7.
+    block: the size of the square over which `M` sums products of derivatives; up to 31.
+    size: the size of Sobel's kernels; 3, 5 or 7.
     border, border_value: as for `remap`.
     """
     @overload
@@ -873,16 +873,16 @@ class HistogramOperator(Operator):
     def configure(self, src: Array | Spec, bins: Integer = 256, *, range: Sequence[Integer] | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class HogOperator(Operator):
-    r"""Histograms of oriented gradients, as float32 `(rows, columns, block, block, bins)`, like scikit-image's.
+    r"""Computes histograms of oriented gradients like scikit-image's, as float32 `(rows, columns, block, block, bins)`.
 
     Each cell sums the magnitudes of its gradients by their direction, from 0 to 180 degrees. A block of cells starts at
-    each cell, and is scaled to length 1, clipped, and scaled again. What does not fill a cell is left out.
+    each cell, and is scaled to length 1, clipped, and scaled again. Pixels that do not fill a cell are left out.
 
     src: uint8, with one channel. For a batch the result gains an axis at the front.
-    cell: its side in pixels, up to 32.
-    block: its side in cells, up to 8.
+    cell: a cell's size in pixels, up to 32.
+    block: a block's size in cells, up to 8.
     bins: up to 64.
-    clip: 1 leaves a plain L2 norm.
+    clip: the limit on a feature after the first scaling. 1 gives a plain L2 norm.
     """
     @overload
     def __call__(self, src: Placed, *, cell: Integer = 8, block: Integer = 2, bins: Integer = 9, clip: Real = 0.2, out: Any = None, target: Any = None) -> Placed: ...
@@ -892,12 +892,12 @@ class HogOperator(Operator):
     def configure(self, src: Array | Spec, *, cell: Integer = 8, block: Integer = 2, bins: Integer = 9, clip: Real = 0.2, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class HogDetectOperator(Operator):
-    r"""Slides a linear classifier over `hog`, a cell at a time. Gives `(points, scores, count)`, in raster order.
+    r"""Slides a linear classifier over `hog`, one cell at a time. Returns `(points, scores, count)` in raster order.
 
     A point is the top left pixel of a window whose score, `bias + sum(weights * features)`, exceeds `threshold`.
 
     src: uint8, with one channel.
-    weights: float32, in the shape that `hog` gives for one window, which also says `block` and `bins`.
+    weights: float32, in the shape that `hog` gives for one window, which also sets `block` and `bins`.
     cell, clip: as for `hog`.
     max_points: by default all are returned. With a limit the lists have that length, and `count` may be more.
     """
@@ -1152,11 +1152,11 @@ class MagnitudeOperator(Operator):
     def configure(self, dx: Array | Spec, dy: Array | Spec, *, norm: Literal["l2", "l1"] = "l2", target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MatchTemplateOperator(Operator):
-    r"""How well a template matches at each place where it fits: float32 of `(H - h + 1, W - w + 1)`.
+    r"""Scores how well a template matches at each position where it fits, as float32 `(H - h + 1, W - w + 1)`.
 
     src, template: uint8, with the same channels. A batch shares one template, and gives `(N, ..., 1)`.
     method: OpenCV's "sqdiff", "ccorr" and "ccoeff", each also as "..._normed"; or "absdiff", for one channel.
-        For the differences, the least score is the best. Where a norm is 0 the score is 0, or 1 for any difference.
+        For the differences, the lowest score is the best. Where a norm is 0 the score is 0, or 1 for any difference.
     """
     @overload
     def __call__(self, src: Placed, template: Array | Symbol, *, method: Literal["sqdiff", "ccorr", "ccoeff", "absdiff", "sqdiff_normed", "ccorr_normed", "ccoeff_normed"] = "ccoeff_normed", out: Any = None, target: Any = None) -> Placed: ...
@@ -1326,7 +1326,7 @@ class NotEqualOperator(Operator):
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class OpticalFlowOperator(Operator):
-    r"""Follows points from one frame to the next, by pyramidal Lucas-Kanade: `(moved, found, errors)`.
+    r"""Tracks points from one frame to the next by pyramidal Lucas-Kanade, and returns `(moved, found, errors)`.
 
     `found` is False for a point that is NaN, leaves the image, or has too little texture. Near the edge, only the
     part of a window that is inside both frames is matched. An error is the mean absolute difference of the two windows.
@@ -1335,8 +1335,8 @@ class OpticalFlowOperator(Operator):
     points: float32 `(n, 2)`, as `(x, y)`.
     guesses: where to start looking; by default, where the points were.
     window: one number or `(height, width)`, from 3 to 127.
-    levels: of the pyramids, counting the frames themselves. Those no larger than the window are left out.
-    iterations, epsilon: each level takes at most so many steps, and stops at one that is no longer than so many pixels.
+    levels: the number of pyramid levels, counting the frames. Those no larger than the window are left out.
+    iterations, epsilon: a level stops after `iterations` steps, or after a step of at most `epsilon` pixels.
     min_eigenvalue: how much texture a window needs, in OpenCV's units.
     """
     @overload

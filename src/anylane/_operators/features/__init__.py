@@ -1,1 +1,1 @@
-"""Corners, flow, descriptors and matching."""
+"""Corner detectors, optical flow, descriptors and template matching."""

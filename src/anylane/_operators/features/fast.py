@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..._core.declaration import Border, Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import fast as cpu
 from ..common.example_data import image_shapes, random_image, random_scene
 from ..common.image import band_count, kernel_image, pixel_defines, pixel_grid
@@ -22,10 +24,15 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-class FastCorners(Detector):
-    """FAST corners as `(points, scores, count)`, in raster order.
+_HALO = cpu.RADIUS + 1  # Suppression reads the strengths of the neighbours.
+_NS_PER_PIXEL = 0.25
+_OPERATIONS_PER_PIXEL = 300
 
-    A corner has nine pixels in a row, on a circle of sixteen around it, that are all brighter than it by more than
+
+class FastCorners(Detector):
+    """Detects FAST corners, and returns `(points, scores, count)` in raster order.
+
+    A corner has nine contiguous pixels, on a circle of sixteen around it, that are all brighter than it by more than
     `threshold`, or all darker. Its score is the highest threshold at which it would still be one.
 
     src: uint8, with one channel.
@@ -40,18 +47,16 @@ class FastCorners(Detector):
     """
 
     name = "fast_corners"
-    border = Border(*[cpu.RADIUS + 1] * 4)
+    border = Border(_HALO, _HALO, _HALO, _HALO)
     limit_name, default_capacity, count_is_exact = "max_corners", 10000, True
 
     def __init__(
         self, src: Spec, threshold: int = 10, *, suppress: bool = True, max_corners: int | None = None
     ) -> None:
         self.set_source(src)
-        self.threshold, self.suppress = (
-            checks.integer("threshold", threshold, 0, 255),
-            checks.flag("suppress", suppress),
-        )
-        rows, columns = (max(side - 2 * cpu.RADIUS, 0) for side in (self.source.height, self.source.width))
+        self.threshold = checks.integer("threshold", threshold, 0, 255)
+        self.suppress = checks.flag("suppress", suppress)
+        rows, columns = (max(size - 2 * cpu.RADIUS, 0) for size in (self.source.height, self.source.width))
         self.set_limit(max_corners, rows * columns)
 
     def _reference_corners(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -59,9 +64,8 @@ class FastCorners(Detector):
             return np.lib.stride_tricks.sliding_window_view(values, (2 * radius + 1,) * 2)
 
         squares = windows(image.astype(np.int16), cpu.RADIUS)
-        circle = (
-            squares[..., np.add(cpu.CIRCLE_DY, cpu.RADIUS), np.add(cpu.CIRCLE_DX, cpu.RADIUS)] - squares[..., 3, 3:4]
-        )
+        centers = squares[..., cpu.RADIUS, cpu.RADIUS, None]
+        circle = squares[..., np.add(cpu.CIRCLE_DY, cpu.RADIUS), np.add(cpu.CIRCLE_DX, cpu.RADIUS)] - centers
         arcs = np.lib.stride_tricks.sliding_window_view(np.concatenate([circle, circle[..., :8]], -1), 9, -1)
         strengths = np.maximum(arcs.min(-1), -arcs.max(-1)).max(-1)
         strengths = np.where(strengths > self.threshold, strengths, 0)
@@ -71,33 +75,40 @@ class FastCorners(Detector):
         return x + cpu.RADIUS, y + cpu.RADIUS, strengths[y, x] - 1
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
-        images: Any = src.reshape(self.source[1:4]) if self.max_entries else ()
-        return self.pack_results(map(self._reference_corners, images))
+        if not self.max_entries:
+            return self.pack_results(())
+        return self.pack_results(map(self._reference_corners, src.reshape(self.source[1:4])))
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
             return self.fill_empty(build, outs)
-        lanes, count = build.variant.lanes, band_count(build, self.source)
-        lists = self.allocate_lists(build, count, -(-self.source.height // count) * self.source.width)
-        pitch = 64 * ((self.source.width + 8 * lanes) // 64 + 1)
-        build.run(
-            build.kernel("fast", cpu.fast_kernel(lanes), (1, 4 * lanes)),
-            self.source.batch * lists.bands,
-            self.source.height * self.source.width / lists.bands / 4,
-            *(kernel_image(build, src), self.threshold, int(self.suppress), pitch),
-            *(build.scratch(3 * pitch + 7 * 8 * lanes, "uint8"), lists),
-        )
+        _, batch, height, width, _ = self.source
+        lanes = build.variant.lanes
+        vector = 4 * lanes
+        bands = band_count(build, self.source)
+        lists = self.allocate_lists(build, bands, math.ceil(height / bands) * width)
+        pitch = 64 * ((width + 2 * vector) // 64 + 1)
+        lines = build.scratch(3 * pitch + 7 * 2 * vector, "uint8")
+        kernel = build.kernel("fast", cpu.fast_kernel(lanes), (1, vector))
+        ns_per_band = height * width / bands * _NS_PER_PIXEL
+        image = kernel_image(build, src)
+        build.run(kernel, batch * bands, ns_per_band, image, self.threshold, int(self.suppress), pitch, lines, lists)
         self.join_lists(build, lists, outs)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
         if not self.max_entries:
             return self.fill_empty(build, outs)
-        image = kernel_image(build, src)
-        for name, arguments in (("fast_strengths", (self.threshold,)), ("fast_peaks", ()))[: 1 + self.suppress]:
-            source, image = image, kernel_image(build, build.temporary(src.spec))
+
+        def launch(name: str, image: Image, *arguments: int) -> Image:
+            result = kernel_image(build, build.temporary(src.spec))
             kernel = build.kernel("features/fast.cl", name, pixel_defines("uint8"))
-            build.launch(kernel, pixel_grid(image), 300, source, image, *arguments)
-        self.launch_compaction(build, outs, image, 0.0, 1, 1.0)
+            build.launch(kernel, pixel_grid(result), _OPERATIONS_PER_PIXEL, image, result, *arguments)
+            return result
+
+        strengths = launch("fast_strengths", kernel_image(build, src), self.threshold)
+        if self.suppress:
+            strengths = launch("fast_peaks", strengths)
+        self.launch_compaction(build, outs, strengths, threshold=0.0, scale=1, score_offset=1.0)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.features.harris import HarrisParams, harris_kernel
 from ...cpu_variants.features.select_corners import SpacingGrid, select_corners_kernel
 from ..common.example_data import border_options, image_shapes, random_scene
 from ..common.image import BorderMode, BorderValue, ImageShape, kernel_image, pixel_defines, pixel_grid
-from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
+from ..common.neighborhood import Region, StencilOperator, run_line_buffer_kernel
 from ..elementwise.select import fill_with
 from ..filters.rank import SuppressNonMaxima
 from ..gradients.derivatives import Sobel, check_aperture_size
@@ -31,12 +32,36 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_RESPONSE_NS_PER_BLOCK_ROW = 0.3
+_RESPONSE_OPERATIONS_PER_TAP = 12
+_SELECT_NS_PER_PEAK = 2
+_FIND_PEAKS_OPERATIONS = 30
+_MIN_CELL_SIZE = 8
+
+
+class _Grid(NamedTuple):
+    """The cells in which selected peaks are kept, so that a new peak is compared only with those nearby."""
+
+    min_distance_squared: int
+    cell_size: int
+    columns: int
+    rows: int
+
+
+class _Peaks(NamedTuple):
+    """The arguments that `PEAKS` declares in kernels/features/select_corners.cl."""
+
+    peaks: Operand
+    counts: Operand
+    max_peaks: int
+
+
 class HarrisResponse(StencilOperator):
-    """Harris's measure of a corner at each pixel, in float32: `det(M) - k * trace(M)²`, scaled as in OpenCV.
+    """Returns Harris's corner response at each pixel, in float32: `det(M) - k * trace(M)²`, scaled as in OpenCV.
 
     src: uint8, with one channel.
-    block: the side of the square over which `M` sums products of derivatives; up to 31.
-    size: of Sobel's kernels; 3, 5 or 7.
+    block: the size of the square over which `M` sums products of derivatives; up to 31.
+    size: the size of Sobel's kernels; 3, 5 or 7.
     border, border_value: as for `remap`.
 
     >>> image = np.zeros((7, 7), np.uint8)
@@ -57,58 +82,61 @@ class HarrisResponse(StencilOperator):
         border: BorderMode = "reflect101",
         border_value: BorderValue = 0,
     ) -> None:
-        source, self.block, size = (
-            ImageShape.of_gray("src", src),
-            checks.integer("block", block, 1, 31),
-            check_aperture_size(size),
-        )
-        self.set_neighborhood(src, source, (self.block + size - 1,) * 2, border, border_value)
-        self.k, self.scale = checks.finite_number("k", k, 0, 1), (255 * self.block << size - 1) ** -2
-        self.output, self.sobel = Spec(src.shape, "float32"), Sobel(src, size, border=border, border_value=border_value)
+        source = ImageShape.of_gray("src", src)
+        self.block = checks.integer("block", block, 1, 31)
+        self.size = check_aperture_size(size)
+        window = self.block + self.size - 1
+        self.set_neighborhood(src, source, (window, window), border, border_value)
+        self.k = checks.finite_number("k", k, 0, 1)
+        self.scale = (255 * self.block * 2 ** (self.size - 1)) ** -2
+        self.sobel = Sobel(src, self.size, border=border, border_value=border_value)
+        self.output = Spec(src.shape, "float32")
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        padded, size, (height, width) = self.padded(src), self.sobel.neighborhood.size[0], self.source[2:4]
-        inner = np.s_[:, size // 2 : -(size // 2), size // 2 : -(size // 2)]
-        dx, dy = (each[inner].astype(np.float32) for each in Sobel(Spec(padded.shape, "uint8"), size).reference(padded))
-        across = (sum(each[:, :, k : k + width] for k in range(self.block)) for each in (dx * dx, dx * dy, dy * dy))
-        a, b, c = (
-            sum(np.asarray(each)[:, r : r + height] for r in range(self.block)) * np.float32(self.scale)
-            for each in across
-        )
+        def block_sums(products: np.ndarray) -> np.ndarray:
+            row_sums = np.asarray(sum(products[:, :, x : x + self.source.width] for x in range(self.block)))
+            sums = np.asarray(sum(row_sums[:, y : y + self.source.height] for y in range(self.block)))
+            return sums * np.float32(self.scale)
+
+        padded = self.padded(src)
+        radius = self.size // 2
+        derivatives = Sobel(Spec(padded.shape, "uint8"), self.size).reference(padded)
+        dx, dy = (each[:, radius:-radius, radius:-radius].astype(np.float32) for each in derivatives)
+        a, b, c = map(block_sums, (dx * dx, dx * dy, dy * dy))
         return np.reshape(a * c - b * b - (a + c) * (a + c) * np.float32(self.k), src.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         region = self.source_region(build, src)
-        line_source = self.neighborhood.line_source(build, region, "int16", 6 * self.block)
-        lines, products = (
-            build.scratch(2 * line_source.pitch, "int16"),
-            build.scratch(3 * (self.block + 1) * line_source.pitch, "float32"),
+        # Each row of the block keeps three float32 lines, which take as much cache as six of int16.
+        line_source = self.neighborhood.line_source(build, region, "int16", extra_lines=6 * self.block)
+        params = HarrisParams(
+            kernel_image(build, out),
+            self.block,
+            self.scale,
+            self.k,
+            temp=build.scratch(2 * line_source.pitch, "int16"),
+            products=build.scratch(3 * (self.block + 1) * line_source.pitch, "float32"),
         )
-        params = HarrisParams(kernel_image(build, out), self.block, self.scale, self.k, lines, products)
         function = harris_kernel(build.variant.lanes, self.sobel.weights)
-        run_line_buffer_kernel(
-            build,
-            f"harris_{self.sobel.neighborhood.size[0]}",
-            function,
-            0.3 * self.block,
-            region.image,
-            line_source,
-            params,
-        )
+        ns_per_pixel = _RESPONSE_NS_PER_BLOCK_ROW * self.block
+        run_line_buffer_kernel(build, f"harris_{self.size}", function, ns_per_pixel, region.image, line_source, params)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        dst, region, dtype = kernel_image(build, out), self.source_region(build, src), self.sobel.output[0].dtype
-        rows, columns = (
-            range(each.start - self.block // 2, each.stop + (self.block - 1) // 2)
-            for each in region[1:]
-            if isinstance(each, range)
-        )
-        spec = Spec((dst.data.shape[0], len(rows), len(columns), 1), dtype)
-        derivatives = [kernel_image(build, build.temporary(spec)) for _ in "xy"]
-        for each, to in zip(self.sobel.filters(), derivatives):
-            each.on_opencl(build, to, region._replace(rows=rows, columns=columns))
-        kernel = build.kernel("features/harris.cl", "harris", pixel_defines(dtype))
-        build.launch(kernel, pixel_grid(dst), 12 * self.block**2, dst, *derivatives, self.block, self.scale, self.k)
+        dst = kernel_image(build, out)
+        image, rows, columns = self.source_region(build, src)
+        # The derivatives extend half a block beyond the outputs.
+        before = self.block // 2
+        after = (self.block - 1) // 2
+        rows = range(rows.start - before, rows.stop + after)
+        columns = range(columns.start - before, columns.stop + after)
+        spec = Spec((dst.data.shape[0], len(rows), len(columns), 1), self.sobel.output[0].dtype)
+        dx = kernel_image(build, build.temporary(spec))
+        dy = kernel_image(build, build.temporary(spec))
+        for tap_filter, derivative in zip(self.sobel.filters(), (dx, dy)):
+            tap_filter.on_opencl(build, derivative, Region(image, rows, columns))
+        kernel = build.kernel("features/harris.cl", "harris", pixel_defines(spec.dtype))
+        operations = _RESPONSE_OPERATIONS_PER_TAP * self.block**2
+        build.launch(kernel, pixel_grid(dst), operations, dst, dx, dy, self.block, self.scale, self.k)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -119,12 +147,12 @@ class HarrisResponse(StencilOperator):
 
 
 class HarrisCorners(Detector):
-    """The strongest peaks of `harris_response` as `(points, scores, count)`, strongest first, and ties in raster order.
+    """Returns the peaks of `harris_response` as `(points, scores, count)`, strongest first, with ties in raster order.
 
-    src: uint8, with one channel. Pixels on its very edge are never corners.
+    src: uint8, with one channel. Pixels in its outermost rows and columns are never corners.
     max_corners: by default all are returned. With a limit the lists have that length, and hold the strongest.
-    quality, threshold: a corner's response exceeds `quality` times the image's greatest, and also `threshold`.
-    min_distance: a peak is passed over if it is nearer than this to one that was taken.
+    quality, threshold: a corner's response exceeds `quality` times the image's maximum, and also `threshold`.
+    min_distance: a peak is skipped if it is nearer than this to a stronger one that was kept.
     block, size, k: as for `harris_response`.
 
     >>> image = np.zeros((7, 9), np.uint8)
@@ -151,99 +179,90 @@ class HarrisCorners(Detector):
     ) -> None:
         self.set_source(src)
         self.response = HarrisResponse(src, block, size=size, k=k)
-        self.thresholds = (
-            checks.finite_number("quality", quality, 0, 1),
-            checks.finite_number("threshold", threshold, 0),
-        )
-        distance, (height, width) = checks.finite_number("min_distance", min_distance, 0, 2**24), self.source[2:4]
-        cell = max(math.ceil(distance), 8)
-        self.grid = math.ceil(distance * distance), cell, -(-width // cell), -(-height // cell)
-        self.max_peaks = max((height - 1) // 2, 0) * max((width - 1) // 2, 0)  # no two peaks are neighbours
-        self.set_limit(max_corners, self.max_peaks)
+        self.quality = checks.finite_number("quality", quality, 0, 1)
+        self.threshold = checks.finite_number("threshold", threshold, 0)
+        distance = checks.finite_number("min_distance", min_distance, 0, 2**24)
+        height, width = self.source.height, self.source.width
+        cell = max(math.ceil(distance), _MIN_CELL_SIZE)
+        self.grid = _Grid(math.ceil(distance * distance), cell, math.ceil(width / cell), math.ceil(height / cell))
+        max_peaks = max((height - 1) // 2, 0) * max((width - 1) // 2, 0)  # No two peaks are neighbours.
+        self.set_limit(max_corners, max_peaks)
 
     def _reference_corners(self, response: np.ndarray) -> tuple[np.ndarray, ...]:
         peaks = SuppressNonMaxima(Spec(response.shape, "float32")).reference(response)[1:-1, 1:-1]
-        y, x = np.nonzero(peaks > max(response.max() * np.float32(self.thresholds[0]), np.float32(self.thresholds[1])))
-        taken: list[int] = []
-        crowded, squared = np.zeros(peaks.shape, bool), self.grid[0]
-        radius = math.isqrt(squared)
-        for index in np.argsort(-peaks[y, x], kind="stable"):
-            if len(taken) == self.capacity:
+        height, width = peaks.shape
+        ys, xs = np.nonzero(peaks > max(response.max() * np.float32(self.quality), np.float32(self.threshold)))
+        radius = math.isqrt(self.grid.min_distance_squared)
+        crowded = np.zeros(peaks.shape, bool)
+        kept: list[int] = []
+        for index in np.argsort(-peaks[ys, xs], kind="stable"):
+            if len(kept) == self.capacity:
                 break
-            if not crowded[y[index], x[index]]:
-                taken.append(index)
-                near = tuple(
-                    slice(max(at - radius, 0), min(at + radius + 1, size))
-                    for at, size in zip((y[index], x[index]), peaks.shape)
-                )
-                rows, columns = np.ogrid[near]
-                crowded[near] |= (rows - y[index]) ** 2 + (columns - x[index]) ** 2 < squared
-        return x[taken] + 1, y[taken] + 1, peaks[y[taken], x[taken]]
+            y, x = ys[index], xs[index]
+            if not crowded[y, x]:
+                kept.append(index)
+                near_rows = slice(max(y - radius, 0), min(y + radius + 1, height))
+                near_columns = slice(max(x - radius, 0), min(x + radius + 1, width))
+                rows, columns = np.ogrid[near_rows, near_columns]
+                is_too_close = (rows - y) ** 2 + (columns - x) ** 2 < self.grid.min_distance_squared
+                crowded[near_rows, near_columns] |= is_too_close
+        return xs[kept] + 1, ys[kept] + 1, peaks[ys[kept], xs[kept]]
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
-        responses: Any = self.response.reference(src).reshape(self.source[1:4]) if self.max_peaks else ()
+        if not self.max_entries:
+            return self.pack_results(())
+        responses = self.response.reference(src).reshape(self.source[1:4])
         return self.pack_results(map(self._reference_corners, responses))
 
-    def _lower_response(self, build: Builder, src: Operand) -> tuple[Any, ...]:
-        """The response, its greatest values, and the levels."""
-        lower_into(build, self.response, [response := build.temporary(self.response.output)], [src])
-        extremes = MinMax(response.spec)
-        lower_into(build, extremes, found := [build.temporary(spec) for spec in extremes.outputs], [response])
-        return kernel_image(build, response), found[1], *self.thresholds
+    def _lower_response(self, build: Builder, src: Operand) -> tuple[Image, Operand]:
+        """Adds the kernels for the response and for each image's maximum of it, and returns both."""
+        response = build.temporary(self.response.output)
+        lower_into(build, self.response, [response], [src])
+        min_max = MinMax(response.spec)
+        extrema = [build.temporary(spec) for spec in min_max.outputs]
+        lower_into(build, min_max, extrema, [response])
+        return kernel_image(build, response), extrema[1]
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
-        if not self.max_peaks:
+        if not self.max_entries:
             return self.fill_empty(build, outs)
-        measured, lists, lanes = (
-            self._lower_response(build, src),
-            self.allocate_lists(build, 1, self.max_peaks),
-            build.variant.lanes,
-        )
-        spacing = SpacingGrid(
-            *self.grid, build.scratch(math.prod(self.grid[2:]), "int32"), build.scratch(self.capacity, "int32")
-        )
+        lanes = build.variant.lanes
+        response, maxima = self._lower_response(build, src)
+        lists = self.allocate_lists(build, 1, self.max_entries)
+        heads = build.scratch(self.grid.rows * self.grid.columns, "int32")
+        previous = build.scratch(self.capacity, "int32")
+        grid = SpacingGrid(*self.grid, heads, previous)
+        heap = build.scratch(self.max_entries, "int64")
         kernel = build.kernel("strongest_peaks", select_corners_kernel(lanes), (1, 2 * lanes))
+        ns_per_image = _SELECT_NS_PER_PEAK * self.max_entries
         build.run(
-            kernel,
-            self.source.batch,
-            2 * self.max_peaks,
-            *measured,
-            build.scratch(self.max_peaks, "int64"),
-            spacing,
-            lists,
+            kernel, self.source.batch, ns_per_image, response, maxima, self.quality, self.threshold, heap, grid, lists
         )
         self.join_lists(build, lists, outs)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
-        if not self.max_peaks:
+        if not self.max_entries:
             return self.fill_empty(build, outs)
-        measured, batch = self._lower_response(build, src), self.source.batch
-        counts, heads, earlier = (
-            build.temporary(Spec((batch, n), "int32")) for n in (1, math.prod(self.grid[2:]), self.capacity)
-        )
-        fill_with(build, counts, 0)
+        batch = self.source.batch
+        response, maxima = self._lower_response(build, src)
+        peak_counts = build.temporary(Spec((batch, 1), "int32"))
+        heads = build.temporary(Spec((batch, self.grid.rows * self.grid.columns), "int32"))
+        previous = build.temporary(Spec((batch, self.capacity), "int32"))
+        fill_with(build, peak_counts, 0)
         fill_with(build, heads, -1)
-        peaks, defines = (
-            (build.temporary(Spec((batch, self.max_peaks), "int64")), counts, self.max_peaks),
-            pixel_defines("int16"),
-        )
+        peaks = _Peaks(build.temporary(Spec((batch, self.max_entries), "int64")), peak_counts, self.max_entries)
         find, sort, choose = (
-            build.kernel("features/select_corners.cl", f"{name}_peaks", defines) for name in ("find", "sort", "choose")
+            build.kernel("features/select_corners.cl", name, pixel_defines("int16"))
+            for name in ("find_peaks", "sort_peaks", "choose_peaks")
         )
-        build.launch(find, pixel_grid(measured[0]), 30, *measured, *peaks)
-        group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))
-        build.launch(sort, (group, 1, batch), self.max_peaks, *peaks, group=(group, 1))
         build.launch(
-            choose,
-            (1, 1, batch),
-            self.max_peaks,
-            *peaks,
-            self.source.width,
-            *self.grid,
-            heads,
-            earlier,
-            *outs,
-            self.capacity,
+            find, pixel_grid(response), _FIND_PEAKS_OPERATIONS, response, maxima, self.quality, self.threshold, peaks
+        )
+        operations = self.max_entries
+        group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))
+        build.launch(sort, (group, 1, batch), operations, peaks, group=(group, 1))
+        build.launch(
+            choose, (1, 1, batch), operations, peaks, response.width, self.grid, heads, previous, *outs, self.capacity
         )
         self.launch_padding(build, outs)
 
@@ -255,4 +274,5 @@ class HarrisCorners(Detector):
         yield Example(np.tile(random_scene(rng, (8, 8)), (3, 5)), 7)
 
 
-harris_response, harris_corners = Operator(HarrisResponse), Operator(HarrisCorners)
+harris_response = Operator(HarrisResponse)
+harris_corners = Operator(HarrisCorners)

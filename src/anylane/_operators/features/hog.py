@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -38,30 +38,26 @@ _OPERATIONS_PER_FEATURE = 30
 
 
 def _allocate_planar(build: Builder, shape: tuple[int, ...], dtype: str, slack: int = 0) -> Image:
-    """A temporary of `(N, rows, features, columns)`."""
+    """Returns a temporary of shape `(N, rows, features, columns)`, followed by `slack` elements that may be read."""
     data = build.temporary(Spec((math.prod(shape) + slack,), dtype)).reshaped(shape)
     return Image(data, data.strides[0], data.strides[1], shape[1], shape[3], shape[2])
 
 
 def _opencl_kernel(build: OpenCLBuilder, name: str) -> Kernel:
-    return build.kernel(
-        "features/hog.cl",
-        name,
-        pixel_defines("uint8", 1),
-    )
+    return build.kernel("features/hog.cl", name, pixel_defines("uint8", 1))
 
 
 class Hog(Declaration):
-    """Histograms of oriented gradients, as float32 `(rows, columns, block, block, bins)`, like scikit-image's.
+    """Computes histograms of oriented gradients like scikit-image's, as float32 `(rows, columns, block, block, bins)`.
 
     Each cell sums the magnitudes of its gradients by their direction, from 0 to 180 degrees. A block of cells starts at
-    each cell, and is scaled to length 1, clipped, and scaled again. What does not fill a cell is left out.
+    each cell, and is scaled to length 1, clipped, and scaled again. Pixels that do not fill a cell are left out.
 
     src: uint8, with one channel. For a batch the result gains an axis at the front.
-    cell: its side in pixels, up to 32.
-    block: its side in cells, up to 8.
+    cell: a cell's size in pixels, up to 32.
+    block: a block's size in cells, up to 8.
     bins: up to 64.
-    clip: 1 leaves a plain L2 norm.
+    clip: the limit on a feature after the first scaling. 1 gives a plain L2 norm.
 
     >>> hog(np.uint8([[0, 9], [0, 9], [0, 9]]).repeat(2, 1), cell=3, block=1, bins=2).round(2).ravel()
     array([1., 0.], dtype=float32)
@@ -72,8 +68,10 @@ class Hog(Declaration):
 
     def __init__(self, src: Spec, *, cell: int = 8, block: int = 2, bins: int = 9, clip: float = 0.2) -> None:
         self.source = source = ImageShape.of_gray("src", src)
-        self.cell, self.block = checks.integer("cell", cell, 1, 32), checks.integer("block", block, 1, 8)
-        self.bins, self.clip = checks.integer("bins", bins, 1, 64), checks.finite_number("clip", clip, 1e-6, 1)
+        self.cell = checks.integer("cell", cell, 1, 32)
+        self.block = checks.integer("block", block, 1, 8)
+        self.bins = checks.integer("bins", bins, 1, 64)
+        self.clip = checks.finite_number("clip", clip, 1e-6, 1)
         self.cells = source.height // self.cell, source.width // self.cell
         self.blocks = rows, columns = [max(count - self.block + 1, 0) for count in self.cells]
         self.output = Spec((*source.batch_shape, rows, columns, self.block, self.block, self.bins), "float32")
@@ -85,27 +83,28 @@ class Hog(Declaration):
         self.boundaries = np.array([(round(math.cos(angle), 9), round(math.sin(angle), 9)) for angle in angles], _F)
         self.scale = 1 / (cpu.MAGNITUDE_SCALE * self.cell**2)
 
-    def reference(self, src: np.ndarray) -> np.ndarray:
-        (rows, columns), cell = self.cells, self.cell
-        values = self.neighborhood.pad(src.reshape(self.source[1:]))[
-            :, : rows * cell + 2, : columns * cell + 2, 0
-        ].astype(_F)
-        dx, dy = values[:, 1:-1, 2:] - values[:, 1:-1, :-2], values[:, 2:, 1:-1] - values[:, :-2, 1:-1]
+    def _reference_cells(self, src: np.ndarray) -> np.ndarray:
+        """Returns the cells' histograms, as `(N, rows, columns, bins)`."""
+        rows, columns = self.cells
+        padded = self.neighborhood.pad(src.reshape(self.source[1:]))
+        values = padded[:, : rows * self.cell + 2, : columns * self.cell + 2, 0].astype(_F)
+        dx = values[:, 1:-1, 2:] - values[:, 1:-1, :-2]
+        dy = values[:, 2:, 1:-1] - values[:, :-2, 1:-1]
         magnitudes = np.rint(np.sqrt(dx * dx + dy * dy) * cpu.MAGNITUDE_SCALE).astype(np.int64)
-        folded_dx = np.where(dy == 0, 1, dx * np.sign(dy))
+        folded_dx = np.where(dy == 0, 1, dx * np.sign(dy))  # Opposite directions share a bin.
         bin_indices = sum(np.abs(dy) * cosine >= folded_dx * sine for cosine, sine in self.boundaries[1:])
-        sums = [
-            (magnitudes * (bin_indices == k)).reshape(-1, rows, cell, columns, cell).sum((2, 4))
-            for k in range(self.bins)
-        ]
-        cells = np.stack(sums, -1).astype(_F) * _F(self.scale)
-        blocks = np.moveaxis(np.lib.stride_tricks.sliding_window_view(cells, (self.block,) * 2, (1, 2)), 3, -1)
-        features = blocks.reshape(*blocks.shape[:3], -1)
+        by_cell = (-1, rows, self.cell, columns, self.cell)
+        sums = [(magnitudes * (bin_indices == k)).reshape(by_cell).sum((2, 4)) for k in range(self.bins)]
+        return np.stack(sums, -1).astype(_F) * _F(self.scale)
 
+    def reference(self, src: np.ndarray) -> np.ndarray:
         def normalize(features: np.ndarray) -> np.ndarray:
             total = sum((each * each for each in np.moveaxis(features, -1, 0)), _F(cpu.NORM_EPSILON))
             return features * (1 / np.sqrt(total))[..., None]
 
+        windows = np.lib.stride_tricks.sliding_window_view(self._reference_cells(src), (self.block, self.block), (1, 2))
+        blocks = np.moveaxis(windows, 3, -1)
+        features = blocks.reshape(*blocks.shape[:3], -1)
         return normalize(np.minimum(normalize(features), _F(self.clip))).reshape(self.output.shape)
 
     def _allocate_cells_and_blocks(self, build: Builder, slack: int = 0) -> tuple[Image, Image]:
@@ -124,7 +123,7 @@ class Hog(Declaration):
         region = self._cell_region(build, src)
         cells, blocks = self._allocate_cells_and_blocks(build, slack)
 
-        line_source = self.neighborhood.line_source(build, region, "int16", 4)
+        line_source = self.neighborhood.line_source(build, region, "int16", extra_lines=4)
         params = cpu.CellParams(
             dst=cells,
             cell_size=self.cell,
@@ -180,12 +179,12 @@ class Hog(Declaration):
 
 
 class HogDetect(Detector):
-    """Slides a linear classifier over `hog`, a cell at a time. Gives `(points, scores, count)`, in raster order.
+    """Slides a linear classifier over `hog`, one cell at a time. Returns `(points, scores, count)` in raster order.
 
     A point is the top left pixel of a window whose score, `bias + sum(weights * features)`, exceeds `threshold`.
 
     src: uint8, with one channel.
-    weights: float32, in the shape that `hog` gives for one window, which also says `block` and `bins`.
+    weights: float32, in the shape that `hog` gives for one window, which also sets `block` and `bins`.
     cell, clip: as for `hog`.
     max_points: by default all are returned. With a limit the lists have that length, and `count` may be more.
 
@@ -215,23 +214,25 @@ class HogDetect(Detector):
         if weights.ndim != 5 or not weights.size or weights.shape[2] != weights.shape[3]:
             raise BadArgument("weights", "shape (rows, columns, block, block, bins)", str(weights.shape))
         self.hog = Hog(src, cell=cell, block=weights.shape[2], bins=weights.shape[4], clip=clip)
-        self.bias, self.threshold = checks.finite_number("bias", bias), checks.float32("threshold", threshold)
+        self.bias = checks.finite_number("bias", bias)
+        self.threshold = checks.float32("threshold", threshold)
         self.window = weights.shape[:2]
-        self.windows = [max(count - cell + 1, 0) for count, cell in zip(self.hog.blocks, self.window)]
+        self.windows = [max(count - size + 1, 0) for count, size in zip(self.hog.blocks, self.window)]
         self.set_limit(max_points, math.prod(self.windows))
 
     def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         if not all(self.windows):
             return self.pack_results(())
-        features, (rows, columns) = (
-            self.hog.reference(src).reshape(self.source.batch, *self.hog.blocks, -1),
-            self.windows,
-        )
+        features = self.hog.reference(src).reshape(self.source.batch, *self.hog.blocks, -1)
+        rows, columns = self.windows
         scores = np.full((self.source.batch, rows, columns), self.bias, _F)
         for (y, x, f), weight in np.ndenumerate(weights.reshape(*self.window, -1)):
             scores += features[:, y : y + rows, x : x + columns, f] * weight
-        bin_indices: Any = ((each, *np.nonzero(each > self.threshold)) for each in scores)
-        return self.pack_results((x * self.hog.cell, y * self.hog.cell, each[y, x]) for each, y, x in bin_indices)
+        detections = []
+        for image_scores in scores:
+            ys, xs = np.nonzero(image_scores > self.threshold)
+            detections.append((xs * self.hog.cell, ys * self.hog.cell, image_scores[ys, xs]))
+        return self.pack_results(detections)
 
     def _allocate_scores(self, build: Builder) -> Image:
         return kernel_image(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
@@ -281,4 +282,5 @@ class HogDetect(Detector):
             )
 
 
-hog, hog_detect = Operator(Hog), Operator(HogDetect)
+hog = Operator(Hog)
+hog_detect = Operator(HogDetect)

@@ -15,6 +15,7 @@ from ..._core.declaration import Border, Declaration, Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import match_template as cpu
 from ...cpu_variants.fft.radix2 import Tile, roots_of_unity
 from ..common.example_data import random_image
@@ -24,18 +25,39 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-MAX_SIZE, MAX_ELEMENTS = 1024, 2**18  # of a template: beyond them, float64 would not hold its sums exactly
-_MEASURES = ("sqdiff", "ccorr", "ccoeff", "absdiff")  # kernels know one by its position here
 Method = Literal["sqdiff", "ccorr", "ccoeff", "absdiff", "sqdiff_normed", "ccorr_normed", "ccoeff_normed"]
+
+# With a larger template, float64 would not hold the sums exactly.
+MAX_SIZE = 1024
+MAX_ELEMENTS = 2**18
+
+_MEASURES = ("sqdiff", "ccorr", "ccoeff", "absdiff")  # The kernels know each by its position here.
+_TILE_SIZES = [1 << power for power in range(4, 13)]
+# For tiles up to each area, the time for one element in one FFT stage. It rises as a tile outgrows the L2 cache.
+_NS_PER_STAGE = ((2**14, 0.3), (2**16, 0.35), (2**17, 0.42), (math.inf, 0.6))
+_OVERHEAD_STAGES = 6  # Loading and scoring a tile cost about as much as this many stages.
+_SPECTRUM_NS_PER_ELEMENT = 2
+_DIFFERENCES_PER_NS = 30
+_OPERATIONS_PER_TEMPLATE_ELEMENT = 12
 _F = np.float32
 
 
+def _check_template(template: ImageShape, source: ImageShape) -> None:
+    got = f"shape {template.shape}"
+    if template.ndim == 4 or template.channels != source.channels:
+        raise BadArgument("template", f"one image with {source.channels} channel(s), like src", got)
+    if not (0 < math.prod(template.shape) <= MAX_ELEMENTS and max(template.height, template.width) <= MAX_SIZE):
+        raise BadArgument("template", f"1 to 2**18 elements, and at most {MAX_SIZE} on a side", got)
+    if template.height > source.height or template.width > source.width:
+        raise BadArgument("template", f"one that fits in src, {source.height} × {source.width}", got)
+
+
 class MatchTemplate(Declaration):
-    """How well a template matches at each place where it fits: float32 of `(H - h + 1, W - w + 1)`.
+    """Scores how well a template matches at each position where it fits, as float32 `(H - h + 1, W - w + 1)`.
 
     src, template: uint8, with the same channels. A batch shares one template, and gives `(N, ..., 1)`.
     method: OpenCV's "sqdiff", "ccorr" and "ccoeff", each also as "..._normed"; or "absdiff", for one channel.
-        For the differences, the least score is the best. Where a norm is 0 the score is 0, or 1 for any difference.
+        For the differences, the lowest score is the best. Where a norm is 0 the score is 0, or 1 for any difference.
 
     >>> match_template(np.uint8([[0, 10, 20, 10, 0]]), np.uint8([[1, 2]]))
     array([[ 1.,  1., -1., -1.]], dtype=float32)
@@ -45,119 +67,115 @@ class MatchTemplate(Declaration):
     strided = True
 
     def __init__(self, src: Spec, template: Spec, *, method: Method = "ccoeff_normed") -> None:
-        self.source, self.template = source, patch = (
-            ImageShape.of("src", src, ("uint8",)),
-            ImageShape.of("template", template, ("uint8",)),
-        )
-        self.measure, self.normed = (
-            checks.choice("method", method, get_args(Method)).split("_")[0],
-            method.endswith("_normed"),
-        )
-        if patch.ndim == 4 or patch.channels != source.channels:
-            raise BadArgument(
-                "template", f"one image with {source.channels} channel(s), like src", f"shape {template.shape}"
-            )
-        if not (0 < template.size <= MAX_ELEMENTS and max(patch[2:4]) <= MAX_SIZE):
-            raise BadArgument(
-                "template", f"1 to 2**18 elements, and at most {MAX_SIZE} on a side", f"shape {template.shape}"
-            )
-        if patch.height > source.height or patch.width > source.width:
-            raise BadArgument(
-                "template", f"one that fits in src, {source.height} × {source.width}", f"shape {template.shape}"
-            )
+        self.source = source = ImageShape.of("src", src, ("uint8",))
+        self.template = ImageShape.of("template", template, ("uint8",))
+        self.measure = checks.choice("method", method, get_args(Method)).removesuffix("_normed")
+        self.normed = method.endswith("_normed")
+        _check_template(self.template, source)
         if method == "absdiff" and source.channels != 1:
             raise BadArgument("src", "one channel, for 'absdiff'", f"shape {src.shape}")
-        self.size = source.height - patch.height + 1, source.width - patch.width + 1
+        self.size = source.height - self.template.height + 1, source.width - self.template.width + 1
         self.output = Spec((source.batch, *self.size, 1) if source.ndim == 4 else self.size, "float32")
-        self.border = Border(0, patch.height - 1, 0, patch.width - 1)
+        self.border = Border(bottom=self.template.height - 1, right=self.template.width - 1)
 
     def reference(self, src: np.ndarray, template: np.ndarray) -> np.ndarray:
-        images, patch = (
-            src.reshape(self.source[1:]).astype(np.int64),
-            template.reshape(self.template[2:]).astype(np.int64),
-        )
-        windows, area = (
-            np.lib.stride_tricks.sliding_window_view(images, patch.shape[:2], (1, 2)),
-            math.prod(patch.shape[:2]),
-        )
+        images = src.reshape(self.source[1:]).astype(np.int64)
+        template = template.reshape(self.template[2:]).astype(np.int64)
+        height, width, _ = template.shape
+        windows = np.lib.stride_tricks.sliding_window_view(images, (height, width), (1, 2))
         if self.measure == "absdiff":
-            distances = (np.abs(windows[..., 0, y, x] - patch[y, x, 0]) for y, x in np.ndindex(patch.shape[:2]))
+            distances = (np.abs(windows[..., 0, y, x] - template[y, x, 0]) for y, x in np.ndindex(height, width))
             return np.reshape(sum(distances), self.output.shape)
-        score, own = np.einsum("nyxcij,ijc->nyx", windows, patch), np.einsum("nyxcij,nyxcij->nyx", windows, windows)
-        energy = (patch * patch).sum()
+
+        area = height * width
+        score = np.einsum("nyxcij,ijc->nyx", windows, template)
+        window_energy = np.einsum("nyxcij,nyxcij->nyx", windows, windows)
+        template_energy = (template * template).sum()
         if self.measure == "sqdiff":
-            score = own - 2 * score + energy
-        elif self.measure == "ccoeff":
-            totals, weights = windows.sum((4, 5)), patch.sum((0, 1))
-            score, own, energy = (
-                score * area - totals @ weights,
-                own * area - (totals**2).sum(-1),
-                energy * area - weights @ weights,
-            )
+            score = window_energy - 2 * score + template_energy
+        elif self.measure == "ccoeff":  # Multiplying by the area removes the means without leaving the integers.
+            window_sums = windows.sum((4, 5))
+            template_sums = template.sum((0, 1))
+            score = score * area - window_sums @ template_sums
+            window_energy = window_energy * area - (window_sums**2).sum(-1)
+            template_energy = template_energy * area - template_sums @ template_sums
         score = score.astype(_F)
         if self.normed:
-            norm = np.sqrt(own.astype(_F) * _F(energy))
+            norm = np.sqrt(window_energy.astype(_F) * _F(template_energy))
             score = np.where(norm > 0, np.clip(score / norm, -1, 1), score > 0)
         elif self.measure == "ccoeff":
             score = score / _F(area)
         return np.reshape(score, self.output.shape)
 
-    def _tile_count(self, tile: tuple[int, ...]) -> int:
-        return math.prod(-(-side // (each - own + 1)) for side, each, own in zip(self.size, tile, self.template[2:4]))
+    def _tile_pairs(self, tile_size: tuple[int, int]) -> int:
+        """Returns how many pairs of tiles of this size cover one image."""
+        rows = math.ceil(self.size[0] / (tile_size[0] - self.template.height + 1))
+        columns = math.ceil(self.size[1] / (tile_size[1] - self.template.width + 1))
+        return math.ceil(rows * columns / 2)
 
-    def _cost(self, tile: tuple[int, ...]) -> float:
-        """Roughly in nanoseconds. A tile that leaves the L2 cache is slower."""
-        area = math.prod(tile)
-        return (
-            (-(-self._tile_count(tile) // 2) + 0.5)
-            * area
-            * (6 + math.log2(area))
-            * (0.3 if area <= 2**14 else 0.35 if area <= 2**16 else 0.42 if area <= 2**17 else 0.6)
-        )
+    def _estimate_ns(self, tile_size: tuple[int, int]) -> float:
+        """Returns the rough time for one channel of one image."""
+        area = math.prod(tile_size)
+        round_trips = self._tile_pairs(tile_size) + 0.5  # The template is only transformed forwards.
+        ns_per_stage = next(ns for max_area, ns in _NS_PER_STAGE if area <= max_area)
+        return round_trips * area * (_OVERHEAD_STAGES + math.log2(area)) * ns_per_stage
+
+    def _choose_tile_size(self) -> tuple[int, int]:
+        heights = [size for size in _TILE_SIZES if size >= self.template.height]
+        widths = [size for size in _TILE_SIZES if size >= self.template.width]
+        return min(itertools.product(heights, widths), key=self._estimate_ns)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, template: Operand) -> None:
-        image, patch, dst = (kernel_image(build, each) for each in (src, template, out))
-        lanes, batch, channels = build.variant.lanes, self.source.batch, self.source.channels
+        image, template_image, dst = (kernel_image(build, each) for each in (src, template, out))
         if self.measure == "absdiff":
+            lanes = build.variant.lanes
             kernel = build.kernel("match_absdiff", cpu.absdiff_kernel(lanes), (1, 4 * lanes))
-            build.run(kernel, batch * dst.height, dst.width * template.size / 30, image, patch, dst)
-            return
-        sides = ([1 << power for power in range(4, 13) if 1 << power >= own] for own in self.template[2:4])
-        height, width = size = min(itertools.product(*sides), key=self._cost)
-        roots = build.table(roots_of_unity(max(size)))
+            ns_per_row = dst.width * template.size / _DIFFERENCES_PER_NS
+            build.run(kernel, self.source.batch * dst.height, ns_per_row, image, template_image, dst)
+        else:
+            self._correlate_by_fft(build, dst, image, template_image)
 
-        def tile() -> Tile:
-            return Tile(height, width, roots, build.scratch(height * lanes, "float64"))
+    def _correlate_by_fft(self, build: CpuBuilder, dst: Image, image: Image, template_image: Image) -> None:
+        lanes = build.variant.lanes
+        channels = self.source.channels
+        height, width = tile_size = self._choose_tile_size()
+        roots = build.table(roots_of_unity(max(tile_size)))
+        spectrum_size = cpu.spectrum_size(height, width)
 
-        spectrum, pairs, pitch = (
-            cpu.spectrum_size(height, width),
-            -(-self._tile_count(size) // 2),
-            width + 2 * lanes + 8,
+        def allocate_tile() -> Tile:
+            return Tile(height, width, roots, run=build.scratch(height * lanes, "float64"))
+
+        template = cpu.Template(
+            template_image,
+            spectra=build.temporary(Spec((channels, spectrum_size), "float64")),
+            sums=build.temporary(Spec((channels, 2), "int64")),
         )
-        spectra = build.temporary(Spec((channels, spectrum), "float64"))
-        known = cpu.Template(patch, spectra, build.temporary(Spec((channels, 2), "int64")))
-        build.run(
-            build.kernel("template_spectrum", cpu.template_kernel(lanes), size), channels, 2 * spectrum, known, tile()
-        )
-        scoring = cpu.ScoreParams(
-            *(dst, _MEASURES.index(self.measure), int(self.normed), pitch),
-            correlations=build.scratch(2 * (height - patch.height + 1) * pitch, "float64"),
+        kernel = build.kernel("template_spectrum", cpu.template_kernel(lanes), tile_size)
+        build.run(kernel, channels, _SPECTRUM_NS_PER_ELEMENT * spectrum_size, template, allocate_tile())
+
+        pitch = width + 2 * lanes + 8
+        params = cpu.ScoreParams(
+            dst=dst,
+            method=_MEASURES.index(self.measure),
+            normed=int(self.normed),
+            pitch=pitch,
+            correlations=build.scratch(2 * (height - template_image.height + 1) * pitch, "float64"),
             columns=build.scratch(2 * channels * pitch + 2 * lanes, "int32"),
             totals=build.scratch(3 * pitch, "float64"),
         )
-        build.run(
-            build.kernel("match_template", cpu.match_kernel(lanes), size),
-            batch * pairs,
-            self._cost(size) * channels / pairs,
-            *(image, known, tile(), scoring, build.scratch(min(channels, 2) * spectrum, "float64")),
-        )
+        tile = allocate_tile()
+        runs = build.scratch(min(channels, 2) * spectrum_size, "float64")
+        pairs = self._tile_pairs(tile_size)
+        ns_per_pair = self._estimate_ns(tile_size) * channels / pairs
+        kernel = build.kernel("match_template", cpu.match_kernel(lanes), tile_size)
+        build.run(kernel, self.source.batch * pairs, ns_per_pair, image, template, tile, params, runs)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, template: Operand) -> None:
-        images = [kernel_image(build, each) for each in (src, template, out)]
+        image, template_image, dst = (kernel_image(build, each) for each in (src, template, out))
         kernel = build.kernel("features/match_template.cl", "match", pixel_defines("uint8"))
-        build.launch(
-            kernel, pixel_grid(images[2]), 12 * template.size, *images, _MEASURES.index(self.measure), int(self.normed)
-        )
+        operations = _OPERATIONS_PER_TEMPLATE_ELEMENT * template.size
+        method = _MEASURES.index(self.measure)
+        build.launch(kernel, pixel_grid(dst), operations, image, template_image, dst, method, int(self.normed))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -171,7 +189,7 @@ class MatchTemplate(Declaration):
         for method, (shape, size) in zip(get_args(Method) * 2, cases * 3):
             if method != "absdiff" or len(shape) == 2:
                 src = random_image(rng, shape, "uint8")
-                src[..., :5, :9] = src.flat[0] * (len(shape) == 2)  # flat, so that some norms are 0
+                src[..., :5, :9] = src.flat[0] if len(shape) == 2 else 0  # A flat region makes some norms 0.
                 yield Example(src, random_image(rng, size, "uint8"), method=method)
 
 

@@ -52,7 +52,7 @@ class Stage(NamedTuple):
 
     @classmethod
     def of(cls, kernel: np.ndarray) -> Stage:
-        """Lists a kernel's taps in raster order. Those of weight 0 are left out, so that a NaN there does not spread."""
+        """Lists a kernel's taps in raster order. Zero weights are left out, so that a NaN under one does not spread."""
         rows, columns = np.nonzero(kernel) if kernel.any() else np.zeros((2, 1), int)
         return cls(rows, columns, kernel[rows, columns])
 
