@@ -59,7 +59,8 @@ def select_kernel(lanes: int) -> Callable[..., None]:
                     found = bits_of(load_first(row, start, remaining, lanes) > threshold) & ((1 << remaining) - 1)
                     while found:
                         x = start + lowest_bit(found)
-                        found, count = found & (found - 1), append_point(lists, n, count, x * scale, y * scale, row[x])
+                        found &= found - 1
+                        count = append_point(lists, n, count, x * scale, y * scale, row[x])
             lists.counts[n] = count
 
     return select
@@ -78,10 +79,13 @@ def join_kernel(lanes: int) -> Callable[..., None]:
 
     def join(begin: int, end: int, lists: BandLists, result: PointList) -> None:
         for n in range(begin, end):
-            points, scores, count = result.points + 2 * n * result.capacity, result.scores + n * result.capacity, 0
+            points = result.points + 2 * n * result.capacity
+            scores = result.scores + n * result.capacity
+            count = 0
             for band in range(n * lists.bands, (n + 1) * lists.bands):
                 for k in range(min(lists.counts[band], result.capacity - count)):
-                    entry, i = lists.entries + 3 * (band * lists.capacity + k), count + k
+                    entry = lists.entries + 3 * (band * lists.capacity + k)
+                    i = count + k
                     points[2 * i], points[2 * i + 1], scores[i] = entry[0], entry[1], entry[2]
                 count += lists.counts[band]
             result.counts[n] = count

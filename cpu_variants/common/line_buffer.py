@@ -78,12 +78,14 @@ def output_pointer(dst: Image, item: WorkItem) -> Pointer:
 def _make_fill_line(VECTOR: int, convert: Callable[[Vector], Vector]) -> Callable[..., None]:
     def fill_line(dst: Pointer, src: Image, image: Pointer, y: int, left: int, pixels: int, source: LineSource) -> None:
         """Fills a line with `pixels` pixels of source row `y`, from column `left`. Row -1 is the constant."""
-        channels, row = src.channels, image + y * src.stride
+        channels = src.channels
+        row = image + y * src.stride
         # Pixels `low` to `high` of the line lie inside the image, and the rest are border.
         low = min(max(-left, 0), pixels) if y >= 0 else 0
         high = min(max(src.width - left, low), pixels) if y >= 0 else pixels
         first_inside = row + (left + low) * channels if y >= 0 else source.constant
-        inside, count = dst + low * channels, (high - low) * channels
+        inside = dst + low * channels
+        count = (high - low) * channels
         if count >= VECTOR:
             # The loop starts where its stores are aligned. Two overlapping stores cover the ends.
             for x in range(-low * channels & VECTOR - 1, count - VECTOR, VECTOR):
@@ -115,16 +117,17 @@ def line_buffer_kernel(
     def run_rows(begin: int, end: int, src: Image, source: LineSource, params: Any) -> None:
         strips = (source.width + source.strip_width - 1) // source.strip_width
         while begin < end:
-            n, x = begin // source.height // strips, begin // source.height % strips * source.strip_width
+            n = begin // source.height // strips
+            x = begin // source.height % strips * source.strip_width
             first = begin % source.height
-            last, pixels = min(first + end - begin, source.height), min(source.width - x, source.strip_width)
+            last = min(first + end - begin, source.height)
+            pixels = min(source.width - x, source.strip_width)
             image, left = src.data + n * src.batch_stride, source.left + x * source.step
-            span, top = (pixels - 1) * source.step + source.window_width, 0
+            span = (pixels - 1) * source.step + source.window_width
+            top = 0
             for y in range(first, last):
-                lines, rows = (
-                    LineBuffer(source.lines, source.pitch, source.window_height, top),
-                    source.rows + y * source.step,
-                )
+                lines = LineBuffer(source.lines, source.pitch, source.window_height, top)
+                rows = source.rows + y * source.step
                 for k in range(0 if y == first else source.window_height - source.step, source.window_height):
                     fill_line(line(lines, k), src, image, rows[k], left, span, source)
                 next_source_row = image + (rows[source.window_height] * src.stride + left * src.channels)

@@ -79,16 +79,13 @@ def fast_kernel(lanes: int) -> Callable[..., None]:
     darkest = _make_best_arc(VECTOR, maximum, minimum)
 
     def strengths(center: Pointer, stride: int, threshold: int) -> Vector:
-        value, top, bottom = (
-            load(center, 0, VECTOR),
-            load(center, -3 * stride, VECTOR),
-            load(center, 3 * stride, VECTOR),
-        )
-        left, right = load(center, -3, VECTOR), load(center, 3, VECTOR)
-        bright, dark = (
-            minimum(maximum(top, bottom), maximum(left, right)),
-            maximum(minimum(top, bottom), minimum(left, right)),
-        )
+        value = load(center, 0, VECTOR)
+        top = load(center, -3 * stride, VECTOR)
+        bottom = load(center, 3 * stride, VECTOR)
+        left = load(center, -3, VECTOR)
+        right = load(center, 3, VECTOR)
+        bright = minimum(maximum(top, bottom), maximum(left, right))
+        dark = maximum(minimum(top, bottom), minimum(left, right))
         if all_of(maximum(_saturating_subtract(bright, value), _saturating_subtract(value, dark)) <= threshold):
             return splat(0, uint8, VECTOR)
         strength = maximum(brightest(center, stride) - value, value - darkest(center, stride))
@@ -100,11 +97,14 @@ def fast_kernel(lanes: int) -> Callable[..., None]:
             for x in range(0, src.width + VECTOR, VECTOR):
                 store(line, x, splat(0, uint8, VECTOR))
             return
-        row, stride, inner = row_of(src, n, y), src.stride, src.width - 2 * RADIUS
+        row = row_of(src, n, y)
+        stride = src.stride
+        inner = src.width - 2 * RADIUS
         if inner < VECTOR:
             for k in range(7):
                 copy(narrow_copy + k * 2 * VECTOR, row + (k - RADIUS) * stride, src.width)
-            row, stride = narrow_copy + RADIUS * 2 * VECTOR, 2 * VECTOR
+            row = narrow_copy + RADIUS * 2 * VECTOR
+            stride = 2 * VECTOR
         for start in range(0, inner, VECTOR):
             x = RADIUS + max(min(start, inner - VECTOR), 0)
             prefetch(row, x + 5 * stride)
@@ -122,14 +122,13 @@ def fast_kernel(lanes: int) -> Callable[..., None]:
             first, last = band_rows(item % lists.bands, lists.bands, src.height)
             count = 0
             for y in range(first - 2, last if src.width > 2 * RADIUS else first - 2):
-                above, here, below = (
-                    lines + (y + 3) % 3 * pitch,
-                    lines + (y + 4) % 3 * pitch,
-                    lines + (y + 5) % 3 * pitch,
-                )
+                above = lines + (y + 3) % 3 * pitch
+                here = lines + (y + 4) % 3 * pitch
+                below = lines + (y + 5) % 3 * pitch
                 measure_row(src, item // lists.bands, y + 1, threshold, below, lines + 3 * pitch)
                 for start in range(RADIUS, src.width - RADIUS if y >= first else 0, VECTOR):
-                    value, neighbor_max = load(here, start, VECTOR), splat(0, uint8, VECTOR)
+                    value = load(here, start, VECTOR)
+                    neighbor_max = splat(0, uint8, VECTOR)
                     if suppress:
                         neighbor_max = maximum(load(above, start, VECTOR), load(below, start, VECTOR))
                         neighbor_max = max_with_sides(
@@ -138,7 +137,8 @@ def fast_kernel(lanes: int) -> Callable[..., None]:
                     found = bits_of(value > neighbor_max)
                     while found:
                         x = start + lowest_bit(found)
-                        found, count = found & (found - 1), append_point(lists, item, count, x, y, here[x] - 1)
+                        found &= found - 1
+                        count = append_point(lists, item, count, x, y, here[x] - 1)
             lists.counts[item] = count
 
     return fast

@@ -41,7 +41,8 @@ def harris_kernel(lanes: int, weights: DerivativeWeights) -> Callable[..., None]
         store(first, 2 * pitch, c)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: HarrisParams) -> None:
-        pitch, dst = lines.pitch, output_pointer(params.dst, item)
+        pitch = lines.pitch
+        dst = output_pointer(params.dst, item)
         sums = LineBuffer(params.products + 3 * pitch, 3 * pitch, params.block, item.y % params.block)
         for r in range(0 if item.is_first_row else params.block - 1, params.block):
             vertical_pass(lines, r, item.line_length, params.temp)

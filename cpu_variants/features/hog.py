@@ -47,19 +47,24 @@ def cells_kernel(lanes: int) -> Callable[..., None]:
     VECTOR = 2 * lanes
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: CellParams) -> None:
-        bins, pitch, cell_size = params.dst.channels, params.dst.width, params.cell_size
+        bins = params.dst.channels
+        pitch = params.dst.width
+        cell_size = params.cell_size
         dst = row_of(params.dst, item.n, item.y) + item.x
         for k in range(bins):
             for x in range(0, item.pixels, VECTOR):
                 store_first(dst, k * pitch + x, item.pixels - x, splat(0, int32, VECTOR))
         for r in range(cell_size):
-            above, here, below = line(lines, r), line(lines, r + 1), line(lines, r + 2)
+            above = line(lines, r)
+            here = line(lines, r + 1)
+            below = line(lines, r + 2)
             for x in range(0, item.pixels * cell_size, VECTOR):
                 dx = cast(load(here, x + 2, VECTOR) - load(here, x, VECTOR), float32)
                 dy = cast(load(below, x + 1, VECTOR) - load(above, x + 1, VECTOR), float32)
                 store(params.magnitudes, x, nearest(np.sqrt(dx * dx + dy * dy) * MAGNITUDE_SCALE))
                 # Fold the gradient into the upper half-plane, and count the boundaries that it has passed.
-                dx, dy = where(dy > 0.0, dx, where(dy < 0.0, 0.0 - dx, 1.0)), abs(dy)
+                dx = where(dy > 0.0, dx, where(dy < 0.0, 0.0 - dx, 1.0))
+                dy = abs(dy)
                 bin_index = splat(0, int32, VECTOR)
                 for k in range(2, 2 * bins, 2):
                     bin_index = bin_index + cast(dy * params.boundaries[k] >= dx * params.boundaries[k + 1], int32)

@@ -67,7 +67,8 @@ def _make_transform_columns(lanes: int) -> Callable[[Image, Image, Tile, Pointer
     forward, _, scatter, _ = make_transforms(lanes)
 
     def fill(run: Pointer, image: Image, x: int, height: int) -> None:
-        rows, first = min(image.height, height) * (x < image.width), image.data + x * image.channels
+        rows = min(image.height, height) * (x < image.width)
+        first = image.data + x * image.channels
         vector_rows = rows if image.channels == 1 and x + V <= image.width else 0
         for y in range(vector_rows):
             prefetch(first, (y + 12) * image.stride)
@@ -97,19 +98,15 @@ def template_kernel(lanes: int) -> Callable[..., None]:
         image = template.image
         for c in range(begin, end):
             plane, total, squares = _subimage(image, 0, 0, 0, c), 0, 0
-            runs, size = (
-                template.spectra + c * spectrum_size(tile.height, tile.width),
-                spectrum_size(tile.height, tile.width),
-            )
+            size = spectrum_size(tile.height, tile.width)
+            runs = template.spectra + c * size
             transform_columns(plane, _subimage(image, 0, 0, image.width, 0), tile, runs)
             for offset in range(0, size, (tile.width + 1) * lanes):
                 forward(runs + offset, tile.width, tile.roots)
             for y in range(image.height):
                 for offset in range(y * image.stride, y * image.stride + image.width * image.channels, image.channels):
-                    total, squares = (
-                        total + int(plane.data[offset]),
-                        squares + int(plane.data[offset]) * int(plane.data[offset]),
-                    )
+                    total = total + int(plane.data[offset])
+                    squares = squares + int(plane.data[offset]) * int(plane.data[offset])
             template.sums[2 * c], template.sums[2 * c + 1] = total, squares
 
     return prepare
@@ -131,7 +128,9 @@ def _make_score_tile(lanes: int) -> Callable[..., None]:
 
         They are the window's sum of squares, its sum times the template's sum, and its sum squared.
         """
-        channels, totals, pitch = template.image.channels, params.totals, params.pitch
+        channels = template.image.channels
+        totals = params.totals
+        pitch = params.pitch
         last_column = (template.image.width - 1) * channels
         for c in range(channels):
             columns, squares = params.columns + c, params.columns + (channels * pitch + c)
@@ -139,10 +138,8 @@ def _make_score_tile(lanes: int) -> Callable[..., None]:
             for offset in range(0, last_column, channels):
                 total, energy = total + columns[offset], energy + squares[offset]
             for x in range(width):
-                total, energy = (
-                    total + columns[x * channels + last_column],
-                    energy + squares[x * channels + last_column],
-                )
+                total = total + columns[x * channels + last_column]
+                energy = energy + squares[x * channels + last_column]
                 if c:
                     totals[x] += energy
                     totals[pitch + x] += total * weight
@@ -168,12 +165,14 @@ def _make_score_tile(lanes: int) -> Callable[..., None]:
     def score_tile(
         src: Image, dst: Image, tile: Tile, template: Template, params: ScoreParams, correlations: Pointer
     ) -> None:
-        template_height, template_width, channels = template.image.height, template.image.width, src.channels
-        height, width = (
-            min(dst.height, tile.height - template_height + 1),
-            min(dst.width, tile.width - template_width + 1),
-        )
-        count, squares, energy = (width + template_width - 1) * channels, params.columns + channels * params.pitch, 0
+        template_height = template.image.height
+        template_width = template.image.width
+        channels = src.channels
+        height = min(dst.height, tile.height - template_height + 1)
+        width = min(dst.width, tile.width - template_width + 1)
+        count = (width + template_width - 1) * channels
+        squares = params.columns + channels * params.pitch
+        energy = 0
         for c in range(channels):
             total = template.sums[2 * c]
             channel_energy = template.sums[2 * c + 1]
@@ -218,12 +217,10 @@ def match_kernel(lanes: int) -> Callable[..., None]:
         for offset in range(0, tile.width * STEP, STEP):
             prefetch(run, offset + (tile.width + 1) * STEP)
             prefetch(spectrum, offset + 32 * STEP)
-            a, b, c, d = (
-                load(run, offset, V),
-                load(run, offset + V, V),
-                load(spectrum, offset, V),
-                load(spectrum, offset + V, V),
-            )
+            a = load(run, offset, V)
+            b = load(run, offset + V, V)
+            c = load(spectrum, offset, V)
+            d = load(spectrum, offset + V, V)
             real, imaginary = (a * c + b * d) * scale, (b * c - a * d) * scale
             store(out, offset, real + load(out, offset, V) if adding else real)
             store(out, offset + V, imaginary + load(out, offset + V, V) if adding else imaginary)
@@ -242,12 +239,14 @@ def match_kernel(lanes: int) -> Callable[..., None]:
     def match(
         begin: int, end: int, src: Image, template: Template, tile: Tile, params: ScoreParams, runs: Pointer
     ) -> None:
-        dst, size = params.dst, spectrum_size(tile.height, tile.width)
+        dst = params.dst
+        size = spectrum_size(tile.height, tile.width)
         height, width = tile.height - template.image.height + 1, tile.width - template.image.width + 1
         tiles_x = (dst.width + width - 1) // width
         tiles = tiles_x * ((dst.height + height - 1) // height)
         for item in range(begin, end):
-            n, first = item // ((tiles + 1) >> 1), item % ((tiles + 1) >> 1) * 2
+            n = item // ((tiles + 1) >> 1)
+            first = item % ((tiles + 1) >> 1) * 2
             second = min(first + 1, tiles - 1)
             for c in range(src.channels):
                 real = _subimage(src, n, first // tiles_x * height, first % tiles_x * width, c)
@@ -280,7 +279,8 @@ def absdiff_kernel(lanes: int) -> Callable[..., None]:
             for x in range(0, dst.width, VECTOR):
                 total = splat(0, int32, VECTOR)
                 for r in range(template.height):
-                    row, levels = row_of(src, n, y + r) + x, row_of(template, 0, r)
+                    row = row_of(src, n, y + r) + x
+                    levels = row_of(template, 0, r)
                     for first in range(0, template.width, 256):
                         part = splat(0, uint16, VECTOR)
                         for k in range(first, min(first + 256, template.width)):

@@ -46,7 +46,7 @@ _OSCILLATION = float32(0.01)
 class SearchParams(NamedTuple):
     """How to search on one level. `height` and `width` are the window's."""
 
-    height: int  # of the window
+    height: int
     width: int
     iterations: int
     epsilon_squared: float  # A step whose squared length is no more than this ends the search.
@@ -127,12 +127,10 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
         image: Image, x: Float32, y: Float32, margin: int, search: SearchParams, patches: Patches, dst: Pointer
     ) -> None:
         """Interpolates the window whose top left corner is `(x, y)`, with a margin, into `dst`."""
-        height, width, px, py = (
-            search.height + 2 * margin,
-            search.width + 2 * margin,
-            _to_fixed_point(x),
-            _to_fixed_point(y),
-        )
+        height = search.height + 2 * margin
+        width = search.width + 2 * margin
+        px = _to_fixed_point(x)
+        py = _to_fixed_point(y)
         left, top = (px >> POSITION_BITS) - margin, (py >> POSITION_BITS) - margin
         fx, fy = px << 15 - POSITION_BITS & 32767, py << 15 - POSITION_BITS & 32767
         source, stride = image.data + (top * image.stride + left), image.stride
@@ -205,7 +203,8 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
         whole = Overlap(0, search.height, 0, search.width)
         a, b = gradient_products(patches.dx, patches.after, whole, patches)
         _, c = gradient_products(patches.dy, patches.after, whole, patches)
-        determinant, area = a * c - b * b, float32(2 * search.height * search.width)
+        determinant = a * c - b * b
+        area = float32(2 * search.height * search.width)
         eigenvalue = (a + c - np.sqrt((a - c) * (a - c) + float32(4) * b * b)) / area
         if eigenvalue < search.min_eigenvalue or determinant < _SINGULAR:
             return x, y, False
@@ -232,12 +231,12 @@ def flow_kernel(lanes: int) -> Callable[..., None]:
     ) -> None:
         half_x, half_y = float32(0.5 * (search.width - 1)), float32(0.5 * (search.height - 1))
         for i in range(begin, end):
-            x, y = tracks.points[2 * i] * search.scale - half_x, tracks.points[2 * i + 1] * search.scale - half_y
-            new_x, new_y = (
-                tracks.guesses[2 * i] * search.guess_scale - half_x,
-                tracks.guesses[2 * i + 1] * search.guess_scale - half_y,
-            )
-            found, error = _is_near(before, search, x, y), float32(0)
+            x = tracks.points[2 * i] * search.scale - half_x
+            y = tracks.points[2 * i + 1] * search.scale - half_y
+            new_x = tracks.guesses[2 * i] * search.guess_scale - half_x
+            new_y = tracks.guesses[2 * i + 1] * search.guess_scale - half_y
+            found = _is_near(before, search, x, y)
+            error = float32(0)
             if found:
                 sample(before, x, y, 1, search, patches, patches.before)
                 differentiate(_overlap(before, search, x, y), search, patches)

@@ -35,7 +35,8 @@ def _sift_down(heap: Pointer, count: int, i: int, key: int) -> None:
         child += heap[min(child + 1, count - 1)] > heap[child]
         if heap[child] <= key:
             break
-        heap[i], i = heap[child], child
+        heap[i] = heap[child]
+        i = child
     heap[i] = key
 
 
@@ -45,7 +46,8 @@ def _is_crowded(grid: SpacingGrid, entries: Pointer, x: int, y: int) -> bool:
         for column in range(max(x // grid.cell_size - 1, 0), min(x // grid.cell_size + 2, grid.columns)):
             other = grid.heads[row * grid.columns + column]
             while other >= 0:
-                dx, dy = int(entries[3 * other]) - x, int(entries[3 * other + 1]) - y
+                dx = int(entries[3 * other]) - x
+                dy = int(entries[3 * other + 1]) - y
                 if dx * dx + dy * dy < grid.min_distance_squared:
                     return True
                 other = grid.previous[other]
@@ -66,7 +68,8 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
         for y in range(1, response.height - 1):
             row = row_of(response, n, y)
             for start in range(1, response.width - 1, VECTOR):
-                here, remaining = row + start, response.width - 1 - start
+                here = row + start
+                remaining = response.width - 1 - start
                 value = load_first(here, 0, remaining, VECTOR)
                 found = bits_of(value > threshold)
                 if not found:
@@ -79,7 +82,8 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
                 while found:
                     x = start + lowest_bit(found)
                     heap[count] = view(row, int32)[x] << 32 | INDEX_MASK - (y * response.width + x)
-                    found, count = found & (found - 1), count + 1
+                    found &= found - 1
+                    count += 1
         return count
 
     def select(
@@ -95,18 +99,21 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
     ) -> None:
         cells = grid.rows * grid.columns
         for n in range(begin, end):
-            peaks, count = find_peaks(response, n, max(maxima[n] * quality, threshold), heap), 0
+            peaks = find_peaks(response, n, max(maxima[n] * quality, threshold), heap)
+            count = 0
             for i in range(0, cells, lanes):
                 store_first(grid.heads, i, cells - i, splat(-1, int32, lanes))
             for i in range((peaks >> 1) - 1, -1, -1):
                 _sift_down(heap, peaks, i, heap[i])
             while peaks and count < lists.capacity:
-                index, peaks = INDEX_MASK - (heap[0] & INDEX_MASK), peaks - 1
+                index = INDEX_MASK - (heap[0] & INDEX_MASK)
+                peaks -= 1
                 _sift_down(heap, peaks, 0, heap[peaks])
                 y, x = index // response.width, index % response.width
                 if not _is_crowded(grid, lists.entries + 3 * n * lists.capacity, x, y):
                     cell = y // grid.cell_size * grid.columns + x // grid.cell_size
-                    grid.previous[count], grid.heads[cell] = grid.heads[cell], count
+                    grid.previous[count] = grid.heads[cell]
+                    grid.heads[cell] = count
                     count = append_point(lists, n, count, x, y, row_of(response, n, y)[x])
             lists.counts[n] = count
 

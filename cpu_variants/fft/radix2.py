@@ -72,7 +72,9 @@ def make_transforms(lanes: int) -> Transforms:
         a: Vector, b: Vector, c: Vector, d: Vector, root: Root
     ) -> tuple[Vector, Vector, Vector, Vector]:
         """Returns the sum of `a + bi` and `c + di`, and their difference times the root."""
-        (cosine, sine), p, q = root, a - c, b - d
+        cosine, sine = root
+        p = a - c
+        q = b - d
         return a + c, b + d, muladd(q, -sine, p * cosine), muladd(p, sine, q * cosine)
 
     def inverse_butterfly(
@@ -80,13 +82,15 @@ def make_transforms(lanes: int) -> Transforms:
     ) -> tuple[Vector, Vector, Vector, Vector]:
         """Returns `a + bi` plus and minus the product of `c + di` and the root's conjugate."""
         cosine, sine = root
-        p, q = muladd(d, sine, c * cosine), muladd(c, -sine, d * cosine)
+        p = muladd(d, sine, c * cosine)
+        q = muladd(c, -sine, d * cosine)
         return a + p, b + q, a - p, b - q
 
     def adjacent_stage(run: Pointer, count: int) -> None:
         """Runs the stage whose pairs are adjacent. Its root is 1, so it serves both directions."""
         for offset in range(0, count * STEP, 2 * STEP):
-            (a, b), (c, d) = load_complex(run + offset), load_complex(run + (offset + STEP))
+            a, b = load_complex(run + offset)
+            c, d = load_complex(run + (offset + STEP))
             store_complex(run + offset, a + c, b + d)
             store_complex(run + (offset + STEP), a - c, b - d)
 
@@ -96,34 +100,25 @@ def make_transforms(lanes: int) -> Transforms:
         def stages(run: Pointer, count: int, quarter: int, roots: Pointer) -> None:
             gap = quarter * STEP
             for k in range(quarter):
-                inner, first = _root(roots, quarter + k), _root(roots, 2 * quarter + k)
+                inner = _root(roots, quarter + k)
+                first = _root(roots, 2 * quarter + k)
                 second = _root(roots, 3 * quarter + k)
                 for offset in range(k * STEP, count * STEP, 4 * gap):
                     p = run + offset
-                    (a, b), (c, d), (e, f), (g, h) = (
-                        load_complex(p),
-                        load_complex(p + gap),
-                        load_complex(p + 2 * gap),
-                        load_complex(p + 3 * gap),
-                    )
+                    a, b = load_complex(p)
+                    c, d = load_complex(p + gap)
+                    e, f = load_complex(p + 2 * gap)
+                    g, h = load_complex(p + 3 * gap)
                     if FORWARD:
-                        (a, b, e, f), (c, d, g, h) = (
-                            forward_butterfly(a, b, e, f, first),
-                            forward_butterfly(c, d, g, h, second),
-                        )
-                        (a, b, c, d), (e, f, g, h) = (
-                            forward_butterfly(a, b, c, d, inner),
-                            forward_butterfly(e, f, g, h, inner),
-                        )
+                        a, b, e, f = forward_butterfly(a, b, e, f, first)
+                        c, d, g, h = forward_butterfly(c, d, g, h, second)
+                        a, b, c, d = forward_butterfly(a, b, c, d, inner)
+                        e, f, g, h = forward_butterfly(e, f, g, h, inner)
                     else:
-                        (a, b, c, d), (e, f, g, h) = (
-                            inverse_butterfly(a, b, c, d, inner),
-                            inverse_butterfly(e, f, g, h, inner),
-                        )
-                        (a, b, e, f), (c, d, g, h) = (
-                            inverse_butterfly(a, b, e, f, first),
-                            inverse_butterfly(c, d, g, h, second),
-                        )
+                        a, b, c, d = inverse_butterfly(a, b, c, d, inner)
+                        e, f, g, h = inverse_butterfly(e, f, g, h, inner)
+                        a, b, e, f = inverse_butterfly(a, b, e, f, first)
+                        c, d, g, h = inverse_butterfly(c, d, g, h, second)
                     store_complex(p, a, b)
                     store_complex(p + gap, c, d)
                     store_complex(p + 2 * gap, e, f)

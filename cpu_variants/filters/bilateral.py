@@ -77,10 +77,14 @@ def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
                 planar = shuffle(load(line(lines, k), x * CHANNELS, ELEMENTS), DEINTERLEAVE)
                 store_strided(line(planes, k) + x, params.plane_pitch, cast(planar, float32) * params.scale, VECTOR)
         compute_tap_offsets(planes, params.rows, params.columns, params.taps, params.offsets)
-        dst, result = output_pointer(params.dst, item), params.planes + lines.height * planes.pitch
+        dst = output_pointer(params.dst, item)
+        result = params.planes + lines.height * planes.pitch
         for x in range(0, item.pixels, VECTOR):
-            center, zero = params.planes + (params.offsets[0] + x), splat(0, float32, VECTOR)
-            sums, differences, total = registers(zero, CHANNELS), registers(zero, CHANNELS), zero + CENTER_WEIGHT
+            center = params.planes + (params.offsets[0] + x)
+            zero = splat(0, float32, VECTOR)
+            sums = registers(zero, CHANNELS)
+            differences = registers(zero, CHANNELS)
+            total = zero + CENTER_WEIGHT
             for t in range(1, params.taps):
                 tap = params.planes + (params.offsets[t] + x)
                 for c in range(CHANNELS):

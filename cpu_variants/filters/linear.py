@@ -83,11 +83,15 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
     def run_stages(base: Pointer, offsets: Pointer, pitch: int, item: WorkItem, params: FilterParams) -> None:
         taps = params.taps
         for stage in range(taps.stages - 1):
-            stage_line, first, last = params.stage_lines + stage * pitch, taps.ends[stage], taps.ends[stage + 1]
+            stage_line = params.stage_lines + stage * pitch
+            first = taps.ends[stage]
+            last = taps.ends[stage + 1]
             for x in range(0, item.line_length, VECTOR):
                 store(stage_line, x, combine_taps(base + x, offsets, taps.weights, first, last))
-            base, offsets = stage_line, taps.columns
-        first, last = taps.ends[taps.stages - 1], taps.ends[taps.stages]
+            base = stage_line
+            offsets = taps.columns
+        first = taps.ends[taps.stages - 1]
+        last = taps.ends[taps.stages]
         for x in range(0, item.pixels * item.channels, VECTOR):
             store_output(combine_taps(base + x, offsets, taps.weights, first, last), x, item, params)
 
@@ -133,7 +137,8 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
         sums = params.stage_lines + (params.taps.stages - 1) * lines.pitch
-        old, new = line(lines, 0), line(lines, lines.height - 1)
+        old = line(lines, 0)
+        new = line(lines, lines.height - 1)
         if item.is_first_row:
             for x in range(0, item.line_length, VECTOR):
                 total = splat(0, LINE, VECTOR)

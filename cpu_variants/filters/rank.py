@@ -77,7 +77,8 @@ def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: MedianParams) -> None:
         runs = LineBuffer(params.sorted_runs, SIZE * lines.pitch, SIZE, lines.top)
-        dst, count = output_pointer(params.dst, item), item.pixels * item.channels
+        dst = output_pointer(params.dst, item)
+        count = item.pixels * item.channels
         for r in range(SIZE - 1 if item.is_first_row and CACHE_RUNS else 0):
             for x in range(0, count, VECTOR):
                 sort_run(line(lines, r) + x, item.channels, line(runs, r) + SIZE * x)
@@ -131,7 +132,8 @@ def rank_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: RankParams) -> None:
         compute_tap_offsets(lines, params.rows, params.columns, params.taps, params.offsets)
-        dst, count = output_pointer(params.dst, item), item.pixels * item.channels
+        dst = output_pointer(params.dst, item)
+        count = item.pixels * item.channels
         for x in range(0, count, VECTOR):
             found = splat(LOWEST, SIGNED, VECTOR)
             for bit in range(BITS - 1, -1, -1):
@@ -151,7 +153,9 @@ def suppress_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: RankParams) -> None:
         compute_tap_offsets(lines, params.rows, params.columns, params.taps, params.offsets)
-        dst, count, middle = output_pointer(params.dst, item), item.pixels * item.channels, params.taps >> 1
+        dst = output_pointer(params.dst, item)
+        count = item.pixels * item.channels
+        middle = params.taps >> 1
         for x in range(0, count, VECTOR):
             before = after = lowest = splat(params.rank, KEY, VECTOR)
             for t in range(middle):

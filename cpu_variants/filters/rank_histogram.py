@@ -33,7 +33,9 @@ class HistogramRankParams(NamedTuple):
 def _update_columns(params: HistogramRankParams, row: Pointer, length: int, adding: bool) -> None:
     """Adds a row to the column histograms, or removes it."""
     for x in range(length):
-        column, high, low = params.columns + x * COLUMN_BYTES, row[x] & 0xF0, (row[x] & 15) * 16
+        column = params.columns + x * COLUMN_BYTES
+        high = row[x] & 0xF0
+        low = (row[x] & 15) * 16
         coarse, fine = load(params.increments, high, 16), load(params.increments, low, 16)
         store(column, 256, load(column, 256, 16) + coarse if adding else load(column, 256, 16) - coarse)
         store(column, high, load(column, high, 16) + fine if adding else load(column, high, 16) - fine)
@@ -67,9 +69,12 @@ def histogram_rank_kernel(lanes: int) -> Callable[..., None]:
             _update_columns(params, line(lines, 0), item.line_length, False)
         for k in range(1 if item.is_first_row else lines.height - 1, lines.height):
             _update_columns(params, line(lines, k), item.line_length, True)
-        dst, step = output_pointer(params.dst, item), item.channels * COLUMN_BYTES
+        dst = output_pointer(params.dst, item)
+        step = item.channels * COLUMN_BYTES
         for c in range(item.channels):
-            first, starts, coarse = params.columns + c * COLUMN_BYTES, registers(-params.width, 16), splat(0, int16, 16)
+            first = params.columns + c * COLUMN_BYTES
+            starts = registers(-params.width, 16)
+            coarse = splat(0, int16, 16)
             for x in range(item.pixels):
                 coarse = _slide_window(coarse, first + 256, step, params.width, x - 1 if x else -params.width, x)
                 high = lowest_bit(bits_of(coarse > params.rank) | 1 << 15)

@@ -14,7 +14,9 @@ def sorting_network(size: int) -> tuple[int, ...]:
 
 def _merge_exchange(wires: list[int]) -> Pairs:
     """Returns Batcher's odd-even merge sort of these wires."""
-    pairs, count, run = [], len(wires), 1
+    pairs = []
+    count = len(wires)
+    run = 1
     while run < count:
         gap = run
         while gap:
@@ -43,12 +45,14 @@ def median_of_sorted_columns(size: int) -> tuple[tuple[int, ...], int]:
     the median, so the network sorts that band. Every pair that makes no difference is then dropped. By the zero-one
     principle it is enough to test inputs of zeros and ones, which here are the bits of one long integer for each wire.
     """
-    half, row_sort = size * size // 2, list(zip(_SORTS[size][::2], _SORTS[size][1::2]))
+    half = size * size // 2
+    row_sort = list(zip(_SORTS[size][::2], _SORTS[size][1::2]))
     cells = itertools.product(range(size), repeat=2)
     band = [(r, c) for r, c in cells if max((r + 1) * (c + 1), (size - r) * (size - c)) <= half + 1]
     wires = [r * size + c for r, c in sorted(band, key=sum)]
     pairs = [(r * size + a, r * size + b) for r in range(size) for a, b in row_sort] + _merge_exchange(wires)
-    middle, cases = wires[len(wires) // 2], (size + 1) ** size
+    middle = wires[len(wires) // 2]
+    cases = (size + 1) ** size
 
     def ones(row: int, column: int) -> int:
         """Returns one wire's bits. Each digit of a case's number, in base `size + 1`, sets one sorted column."""

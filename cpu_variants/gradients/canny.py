@@ -83,7 +83,8 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
 
     def differentiate(lines: LineBuffer, k: int, item: WorkItem, params: CandidateParams) -> None:
         """Computes the derivatives and magnitudes of the row above (`k` = 0), this row (1) or the one below (2)."""
-        slot, y = (item.y + k) % 3 * lines.pitch, item.y + k - 1
+        slot = (item.y + k) % 3 * lines.pitch
+        y = item.y + k - 1
         vertical_pass(lines, k, item.line_length, params.temp)
         for x in range(0, item.pixels + 2, VECTOR):
             full_dx, full_dy = horizontal_pass(params.temp, lines.pitch, x, 1)
@@ -102,9 +103,13 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
     def is_local_maximum(magnitudes: LineBuffer, x: int, dx: Vector, dy: Vector) -> Vector:
         """Compares each magnitude with its two neighbours along the gradient, rounded to a multiple of 45°."""
         above, here, below = line(magnitudes, 0) + x, line(magnitudes, 1) + x, line(magnitudes, 2) + x
-        magnitude, abs_dx, abs_dy = load(here, 1, VECTOR), abs(dx), abs(dy)
+        magnitude = load(here, 1, VECTOR)
+        abs_dx = abs(dx)
+        abs_dy = abs(dy)
         limit = bitcast(multiply_high(bitcast(abs_dx, uint16), TAN_22_5_Q16), int16)
-        is_horizontal, is_vertical, is_antidiagonal = abs_dy <= limit, abs_dy - abs_dx - abs_dx > limit, (dx ^ dy) < 0
+        is_horizontal = abs_dy <= limit
+        is_vertical = abs_dy - abs_dx - abs_dx > limit
+        is_antidiagonal = (dx ^ dy) < 0
         before = where(is_antidiagonal, load(above, 2, VECTOR), load(above, 0, VECTOR))
         after = where(is_antidiagonal, load(below, 0, VECTOR), load(below, 2, VECTOR))
         before = where(is_horizontal, load(here, 0, VECTOR), where(is_vertical, load(above, 1, VECTOR), before))
@@ -115,14 +120,13 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
     def compute_row(lines: LineBuffer, item: WorkItem, params: CandidateParams) -> None:
         for k in range(0 if item.is_first_row else 2, 3):
             differentiate(lines, k, item, params)
-        magnitudes, middle = (
-            LineBuffer(params.magnitudes, lines.pitch, 3, item.y % 3),
-            (item.y + 1) % 3 * lines.pitch + 1,
-        )
+        magnitudes = LineBuffer(params.magnitudes, lines.pitch, 3, item.y % 3)
+        middle = (item.y + 1) % 3 * lines.pitch + 1
         dst = output_pointer(params.dst, item)
         for x in range(0, item.pixels, VECTOR):
             prefetch(item.next_source_row, x)
-            magnitude, marks = load(params.magnitudes, middle + x, VECTOR), splat(0, uint8, VECTOR)
+            magnitude = load(params.magnitudes, middle + x, VECTOR)
+            marks = splat(0, uint8, VECTOR)
             if not all_of(magnitude <= params.low):
                 is_maximum = is_local_maximum(
                     magnitudes, x, load(params.dx, middle + x, VECTOR), load(params.dy, middle + x, VECTOR)
@@ -139,7 +143,9 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
 
 def _touches_edge(marks: Pointer, dst: Image, y: int, x: int) -> bool:
     """Returns whether any neighbour is already part of an edge."""
-    left, right, seen = max(x - 1, 0), min(x + 1, dst.width - 1), 0
+    left = max(x - 1, 0)
+    right = min(x + 1, dst.width - 1)
+    seen = 0
     for k in range(-1, 2):
         row = marks + min(max(y + k, 0), dst.height - 1) * dst.stride
         seen |= row[left] | row[x] | row[right]
@@ -158,7 +164,9 @@ def _trace_edge(marks: Pointer, dst: Image, y: int, x: int) -> None:
             row, column = y + entry(_DY, direction), x + entry(_DX, direction)
             if 0 <= row < dst.height and 0 <= column < dst.width and marks[row * dst.stride + column] == WEAK:
                 marks[row * dst.stride + column] = _REACHED + direction
-                y, x, direction = row, column, -1
+                y = row
+                x = column
+                direction = -1
         else:
             direction = marks[y * dst.stride + x] - _REACHED
             if direction == 8:

@@ -50,7 +50,8 @@ def make_derivative_passes(
 
     def vertical_pass(lines: LineBuffer, first: int, length: int, temp: Pointer) -> None:
         for x in range(0, length, VECTOR):
-            smoothed, differenced = smooth_y(lines, first, x), difference_y(lines, first, x)
+            smoothed = smooth_y(lines, first, x)
+            differenced = difference_y(lines, first, x)
             store(temp, x, smoothed)
             store(temp, lines.pitch + x, differenced)
 
@@ -71,11 +72,9 @@ def gradient_kernel(lanes: int, weights: DerivativeWeights, source: str) -> Call
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: GradientParams) -> None:
         vertical_pass(lines, 0, item.line_length, params.temp)
-        dx_row, dy_row, count = (
-            output_pointer(params.dx, item),
-            output_pointer(params.dy, item),
-            item.pixels * item.channels,
-        )
+        dx_row = output_pointer(params.dx, item)
+        dy_row = output_pointer(params.dy, item)
+        count = item.pixels * item.channels
         for x in range(0, count, VECTOR):
             prefetch_source(item.next_source_row, x)
             prefetch_result(dx_row + params.dx.stride, x)

@@ -59,16 +59,15 @@ def upsample_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None
         interleave = make_row_shuffle(lanes, ChannelShuffle(2, PIXEL_BYTES, tuple(range(2 * PIXEL_BYTES))))
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: UpsampleParams) -> None:
-        even, odd, pixels = (
-            params.phases,
-            params.phases + lines.pitch,
-            min(2 * item.pixels, params.dst.width - 2 * item.x),
-        )
+        even = params.phases
+        odd = params.phases + lines.pitch
+        pixels = min(2 * item.pixels, params.dst.width - 2 * item.x)
         for y in range(2 * item.y, min(2 * item.y + 2, params.dst.height)):
             for x in range(0, item.line_length, VECTOR):
                 store(params.line, x, odd_y(lines, 1, x) if y & 1 else even_y(lines, 0, x))
             for x in range(0, item.pixels * CHANNELS, VECTOR):
-                even_total, odd_total = even_x(params.line, x, CHANNELS), odd_x(params.line, x + CHANNELS, CHANNELS)
+                even_total = even_x(params.line, x, CHANNELS)
+                odd_total = odd_x(params.line, x + CHANNELS, CHANNELS)
                 store(even, x, finalize(even_total))
                 store(odd, x, finalize(odd_total))
             dst = row_of(params.dst, item.n, y) + 2 * item.x * CHANNELS

@@ -27,7 +27,8 @@ def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
     PITCH = VALUES + TABLE_GAP
 
     def count(begin: int, end: int, src: Image, bands: int, table_count: int, counts: Pointer) -> None:
-        tables, length = UNROLLED or table_count, src.width * src.channels
+        tables = UNROLLED or table_count
+        length = src.width * src.channels
         for item in range(begin, end):
             item_counts = counts + item * tables * PITCH
             for offset in range(0, tables * PITCH, lanes):
@@ -65,7 +66,8 @@ def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
         bins: int,
     ) -> None:
         for item in range(begin, end):
-            item_counts, out = counts + item // channels * tables * PITCH, dst + item * bins
+            item_counts = counts + item // channels * tables * PITCH
+            out = dst + item * bins
             for offset in range(0, bins, lanes):
                 store_first(out, offset, bins - offset, splat(0, int32, lanes))
             for offset in range(0, VALUES, lanes):
@@ -85,7 +87,8 @@ def _fill_equalization_table(counts: Pointer, pixels: int, table: Pointer) -> No
     darkest = 0
     while not counts[darkest]:
         darkest += 1
-    scale, total = 255.0 / splat(max(pixels - counts[darkest], 1), float32, 1), 0
+    scale = 255.0 / splat(max(pixels - counts[darkest], 1), float32, 1)
+    total = 0
     for value in range(darkest + 1, 256):
         total += counts[value]
         store(table, value, saturate(nearest(splat(total, float32, 1) * scale), uint8))

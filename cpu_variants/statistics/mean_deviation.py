@@ -52,7 +52,9 @@ def _make_sum_run(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int],
             prefetch(row, x + PREFETCH_DISTANCE)
             v = cast(load_first(row, x, last - x, VECTOR), uint16)
             squares = bitcast(v * v, uint32)
-            total, both, upper = total + v, both + squares, upper + (squares >> 16)
+            total = total + v
+            both = both + squares
+            upper = upper + (squares >> 16)
         return cast(total, int64), cast(shuffle(concat(both - (upper << 16), upper), INTERLEAVE), int64)
 
     def sum_others(row: Pointer, first: int, last: int, step: int) -> tuple[Vector, Vector]:
@@ -60,7 +62,8 @@ def _make_sum_run(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int],
         for x in range(first, last, step):
             prefetch(row, x + PREFETCH_DISTANCE)
             v = cast(load_first(row, x, last - x, VECTOR), float64)
-            total, squares = total + v, squares + v * v
+            total = total + v
+            squares = squares + v * v
         return cast(total, TOTAL), cast(squares, TOTAL)
 
     return sum_bytes if dtype == "uint8" else sum_others
@@ -79,7 +82,8 @@ def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
     def sum_bands(
         begin: int, end: int, src: Image, bands: int, phases: int, accumulators: Pointer, sums: Pointer
     ) -> None:
-        length, period = src.width * src.channels, phases * VECTOR
+        length = src.width * src.channels
+        period = phases * VECTOR
         for item in range(begin, end):
             for offset in range(0, 2 * period, VECTOR):
                 store(accumulators, offset, splat(0, TOTAL, VECTOR))
@@ -92,7 +96,8 @@ def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                         store(accumulators, offset, load(accumulators, offset, VECTOR) + total)
                         store(accumulators, period + offset, load(accumulators, period + offset, VECTOR) + squares)
             for c in range(2 * src.channels):
-                partial, lane_sums = sums + (2 * item * src.channels + c), accumulators + (c & 1) * period
+                partial = sums + (2 * item * src.channels + c)
+                lane_sums = accumulators + (c & 1) * period
                 partial[0] = 0
                 for offset in range(c >> 1, period, src.channels):
                     partial[0] += lane_sums[offset]
@@ -103,11 +108,10 @@ def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 def _integer_moments(total: int, squares: int, pixels: int) -> tuple[Vector, Vector]:
     """Returns the mean and deviation. The sums are taken about the rounded mean, so that nothing cancels."""
     rounded_mean = (2 * total + pixels) // (2 * pixels)
-    remainder, count = total - rounded_mean * pixels, splat(pixels, float32, 1)
-    fraction, mean_square = (
-        splat(remainder, float32, 1) / count,
-        splat(squares - rounded_mean * (total + remainder), float32, 1) / count,
-    )
+    remainder = total - rounded_mean * pixels
+    count = splat(pixels, float32, 1)
+    fraction = splat(remainder, float32, 1) / count
+    mean_square = splat(squares - rounded_mean * (total + remainder), float32, 1) / count
     return splat(rounded_mean, float32, 1) + fraction, np.sqrt(maximum(mean_square - fraction * fraction, 0.0))
 
 
@@ -128,7 +132,8 @@ def moments_kernel(floating: bool) -> Callable[..., None]:
             partial = sums + 2 * (item // channels * bands * channels + item % channels)
             total, squares = partial[0], partial[1]
             for offset in range(2 * channels, 2 * channels * bands, 2 * channels):
-                total, squares = total + partial[offset], squares + partial[offset + 1]
+                total = total + partial[offset]
+                squares = squares + partial[offset + 1]
             mean, deviation = moments(total, squares, pixels)
             store(means, item, mean)
             store(deviations, item, deviation)

@@ -43,7 +43,8 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
         min_key = max_key = to_key(load(row, 0, 1))
         for y in range(height):
             for x in range(y * stride, y * stride + width):
-                min_key, max_key = minimum(min_key, to_key(load(row, x, 1))), maximum(max_key, to_key(load(row, x, 1)))
+                min_key = minimum(min_key, to_key(load(row, x, 1)))
+                max_key = maximum(max_key, to_key(load(row, x, 1)))
         return least_of(min_key), greatest_of(max_key)
 
     def scan_vectors(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
@@ -57,7 +58,9 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
             for start in range(0, width, VECTOR):
                 x = y * stride + min(start, width - VECTOR)
                 v = bitcast(load(row, x, VECTOR), KEY)
-                low, high, negative = minimum(low, v), maximum(high, v), maximum(negative, bitcast(v, UNSIGNED))
+                low = minimum(low, v)
+                high = maximum(high, v)
+                negative = maximum(negative, bitcast(v, UNSIGNED))
         if not FLOATING:
             return least_of(low), greatest_of(high)
         if greatest_of(negative) > 0xFF800000:  # A NaN with its sign bit set hides the minimum.
@@ -70,7 +73,8 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
             first, last = band_rows(item % bands, bands, src.height)
             band = extrema + 4 * item
             for y in range(first, last, _BLOCK_ROWS):
-                row, height = row_of(src, item // bands, y), min(last - y, _BLOCK_ROWS)
+                row = row_of(src, item // bands, y)
+                height = min(last - y, _BLOCK_ROWS)
                 if src.width < VECTOR:
                     min_key, max_key = scan_scalar(row, src.width, height, src.stride)
                 else:
@@ -109,7 +113,8 @@ def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
             key, y = band[0], band[1]
             for offset in range(4, 4 * bands, 4):
                 if (band[offset] - key) * (2 * is_max - 1) > 0:
-                    key, y = band[offset], band[offset + 1]
+                    key = band[offset]
+                    y = band[offset + 1]
             store(max_values if is_max else min_values, n, from_key(splat(key, KEY, 1)))
             x = equal = 0
             while not equal:
@@ -119,7 +124,8 @@ def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                     points = max_points if is_max else min_points
                     points[2 * n], points[2 * n + 1] = x + lowest_bit(equal), y
                 else:
-                    equal, x, y = 0, x + VECTOR if x + VECTOR < src.width else 0, y + (x + VECTOR >= src.width)
+                    equal = 0
+                    x, y = x + VECTOR if x + VECTOR < src.width else 0, y + (x + VECTOR >= src.width)
                     if y == src.height:  # Another thread has changed the image.
                         break
 

@@ -1,6 +1,5 @@
 // Lock-free union-find over `parents`, in which a root is its own parent.
-// A parent's index must always be lower than its child's. The roots are then the same in whatever order sets are
-// united.
+// A parent's index must be lower than its child's, so that the roots do not depend on the order of the unions.
 
 // Returns a node's root, and halves the path to it. The result is the loop's own variable, because llvmpipe loses the
 // result of an atomic in a work-item that leaves a loop early.

@@ -1,6 +1,5 @@
 // mean_deviation, as the two-pass reduction that reduction.cl describes.
-// For floats, a part's results are its mean and standard deviation. For integers, they are its exact sum and sum of
-// squares.
+// A part's results are its mean and standard deviation for floats, and its exact sum and sum of squares for integers.
 
 #include "common/exact_math.cl"
 #include "statistics/reduction.cl"

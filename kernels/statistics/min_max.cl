@@ -1,6 +1,5 @@
 // min_max, as the two-pass reduction that reduction.cl describes.
-// A part's results are its minimum and maximum keys, each with the pixel's index in the low 32 bits so that the first
-// wins.
+// A part's results are its minimum and maximum keys. The pixel's index is in the low 32 bits, so that the first wins.
 
 #include "statistics/reduction.cl"
 
