@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
-from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, first_channel, panel_width, strip_height, widths
+from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, strip_height
+from ..linalg.pack import first_channel, panel_width, widths
 from ..simd.math import hard_swish
 from ..simd.memory import make_copy
 from ..simd.ops import (

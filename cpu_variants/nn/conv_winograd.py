@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
-from ..linalg.microkernel_f32 import SHORT, TALL, Weights, accumulator, first_channel, panel_width, strip_height, widths
+from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, strip_height
+from ..linalg.pack import Weights, first_channel, panel_width, widths
 from ..simd.ops import Buffer, Pattern, Pointer, all_of, constant, load, muladd, prefetch, registers, splat, store, take
 from .epilogue import Ending, Maps, activated
 

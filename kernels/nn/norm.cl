@@ -1,41 +1,7 @@
-// Softmax, layer normalisation and local response normalisation. A work-group takes one dense row: axis 1 runs over them.
-// Defines: GROUP_X; and whichever of SOFTMAX, LAYER_NORM and LOCAL_RESPONSE is wanted.
+// Layer normalisation and local response normalisation.
+// Defines: LAYER_NORM or LOCAL_RESPONSE chooses the kernel.
 
-#include "common/group_reduce.cl"
-
-#define ROWS global const float *src, long src_offset, global float *out, long out_offset, long length
-#define OPEN_ROW \
-    src += src_offset + get_global_id(1) * length; \
-    out += out_offset + get_global_id(1) * length
-#define ALONG(i) for (long i = get_local_id(0); i < length; i += GROUP_X)
-
-// Every work-item gets the sum, or the maximum, of all their values.
-static inline float shared(local float *values, float a, bool takes_max)
-{
-    COMBINE_ALL(values, a, takes_max ? fmax(a, b) : a + b);
-    return a;
-}
-
-#ifdef SOFTMAX
-kernel void softmax(ROWS, long logarithm)
-{
-    local float values[GROUP_X];
-    OPEN_ROW;
-    float top = -INFINITY, rest = 0.0f, ties = 0.0f;
-    ALONG(i)
-        top = fmax(top, src[i]);
-    top = shared(values, top, true);
-    // The greatest element's 1 stays out of the sum, which would otherwise swallow a small remainder.
-    ALONG(i) {
-        ties += src[i] - top == 0.0f;
-        rest += src[i] - top == 0.0f ? 0.0f : exp(src[i] - top);
-    }
-    rest = shared(values, rest, false);
-    rest += shared(values, ties, false) - 1.0f;
-    ALONG(i)
-        out[i] = logarithm ? src[i] - top - log1p(rest) : exp(src[i] - top) / (1.0f + rest);
-}
-#endif
+#include "nn/rowwise.cl"
 
 #ifdef LAYER_NORM
 kernel void layer_norm(ROWS, global const float *scale, long scale_offset, global const float *bias, long bias_offset,

@@ -97,11 +97,11 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.tensors.interpolate import interpolate
     from ._operators.gradients.derivatives import laplacian
     from ._operators.pyramids.pyramids import laplacian_pyramid
-    from ._operators.nn.softmax import layer_norm
+    from ._operators.nn.norm import layer_norm
     from ._operators.elementwise.activations import leaky_relu
     from ._operators.elementwise.logic import less
     from ._operators.elementwise.logic import less_equal
-    from ._operators.nn.softmax import local_response_norm
+    from ._operators.nn.norm import local_response_norm
     from ._operators.elementwise.math import log
     from ._operators.elementwise.logic import logical_and
     from ._operators.elementwise.logic import logical_not

@@ -19,7 +19,7 @@ from ..common.elementwise import convert_reference
 from ..common.example_data import random_tensor
 from ..common.expression import convert
 from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout, reshape_or_copy
-from ..nn.epilogue import cpu_maps, opencl_maps
+from ..nn.operands import cpu_maps, opencl_maps
 from ..tensors.gather import check_indices, checked
 from .nms import random_boxes
 

@@ -16,7 +16,7 @@ from ...cpu_variants.nn import conv_direct as cpu
 from ..common.layout import channels_last, ensure_layout
 from . import _conv_gpu
 from ._pack_cpu import packed, rounded_up
-from .epilogue import Taps, Work, cpu_maps
+from .operands import Taps, Work, cpu_maps
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder

@@ -11,7 +11,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.strided_copy import copy
 from ..linalg import _microkernel_opencl
-from .epilogue import Taps, Work, opencl_maps
+from .operands import Taps, Work, opencl_maps
 
 if TYPE_CHECKING:
     from ..._runtimes.gles.builder import GlesBuilder

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...cpu_variants.linalg.microkernel_f32 import TALL, Weights
+from ...cpu_variants.linalg.microkernel_f32 import TALL
+from ...cpu_variants.linalg.pack import Weights
 from ...cpu_variants.nn import conv_winograd as cpu
 from ..common.layout import channels_last, ensure_layout
 from ._conv_direct_cpu import blocks
 from ._pack_cpu import packed, rounded_up
-from .epilogue import Work, cpu_maps
+from .operands import Work, cpu_maps, tiles_of
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -24,13 +25,6 @@ _TRANSFORM = 8  # of one position, into the products or out of them
 _FETCH = 1.5  # of one weight, from memory
 _PACK = 16  # of one register of weights that are not constant
 _TILES = 24
-
-
-def tiles_of(work: Work, side: int) -> tuple[int, int, int]:
-    """Down an image, across it, and in all."""
-    batch, _, height, width = work.out.shape
-    rows, columns = -(-height // side), -(-width // side)
-    return rows, columns, batch * rows * columns
 
 
 def best_side(build: CpuBuilder, work: Work) -> int:

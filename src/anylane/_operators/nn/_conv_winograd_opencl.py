@@ -12,8 +12,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.conv_winograd import WEIGHT_TRANSFORMS
 from ..common.strided_copy import copy
 from ..linalg._gemm_gpu import multiply
-from ._conv_winograd_cpu import tiles_of
-from .epilogue import Work, opencl_maps
+from .operands import Work, opencl_maps, tiles_of
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._runtimes.operand import Constant, Operand, ReleasableConstant
 from ..._runtimes.spec import Spec, aligned_empty
-from ...cpu_variants.linalg import microkernel_f32
+from ...cpu_variants.linalg import pack
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -26,9 +26,9 @@ def _registers(outputs: int, depth: int, widths: tuple[int, int, int]) -> Iterat
     """Each one's first channel, where it goes, and its panel's width."""
     j = 0
     while j < outputs:
-        width = microkernel_f32.panel_width(outputs - j, *widths)
+        width = pack.panel_width(outputs - j, *widths)
         for c in range(0, width, widths[-1]):
-            yield microkernel_f32.first_channel(j, c, width, outputs, widths[-1]), j * depth + c, width
+            yield pack.first_channel(j, c, width, outputs, widths[-1]), j * depth + c, width
         j += width
 
 
@@ -62,7 +62,7 @@ def packed(
     depth, padded = channels * len(taps if mixing is None else mixing), rounded_up(outputs, lanes)
     if not depth:
         return build.table([0], "float32")
-    registers = _registers(outputs, depth, microkernel_f32.widths(lanes, build.variant.gemm.vectors))
+    registers = _registers(outputs, depth, pack.widths(lanes, build.variant.gemm.vectors))
     rows = ((j, j, padded) for j in range(0, outputs, lanes)) if whole else registers
     places = []
     for group, (first, to, pitch) in itertools.product(range(groups), rows):
@@ -70,11 +70,9 @@ def packed(
         places.append((source, outputs - first, group * padded * depth + to, pitch))
     spec = Spec((groups * padded * depth,), "float32")
     call = (
-        build.kernel("pack_weights", microkernel_f32.pack_kernel(lanes), (lanes,)),
+        build.kernel("pack_weights", pack.pack_kernel(lanes), (lanes,)),
         *(len(places), depth * lanes),
-        microkernel_f32.Weights(
-            weights, weights.strides[1], weights.strides[2], channels, build.table(taps, "int64"), len(taps)
-        ),
+        pack.Weights(weights, weights.strides[1], weights.strides[2], channels, build.table(taps, "int64"), len(taps)),
         *(build.table(places, "int64"), build.table(0 if mixing is None else mixing, "float32")),
         0 if mixing is None else len(mixing),
     )

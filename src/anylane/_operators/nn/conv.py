@@ -17,7 +17,8 @@ from ..common.example_data import random_tensor
 from ..common.layout import channels_last, ensure_layout, output_in_layout, reshape_or_copy
 from . import _conv_direct_cpu, _conv_winograd_cpu as winograd, _conv_winograd_opencl, _pool_cpu, window as sliding
 from ._conv_winograd_cpu import FEWEST_CHANNELS
-from .epilogue import ACTIVATIONS, Layer, Taps, Work, as_maps
+from .epilogue import ACTIVATIONS, Layer
+from .operands import Taps, Work, as_maps
 from .window import Slide
 
 _MOST_PHASES = 4096

@@ -1,13 +1,11 @@
 """What convolutions and fully connected layers share: how they end, and how their work is described."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._runtimes.opencl.addressing import is_vec4_aligned
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn import epilogue
@@ -22,46 +20,6 @@ ACTIVATIONS = {
     "swish": Finish(epilogue.SWISH),
     "gelu": Finish(epilogue.GELU),
 }
-
-
-class Taps(NamedTuple):
-    """Along one axis: output `outputs[i]` reads source `i * stride + offsets[t]`, with the weight at `indices[t]`."""
-
-    outputs: range
-    stride: int = 1
-    offsets: Sequence[int] = (0,)
-    indices: Sequence[int] = (0,)
-
-
-class Work(NamedTuple):
-    """Maps are (N, C, H, W), and weights (groups, outputs, channels, rows, columns)."""
-
-    src: Operand
-    weights: Operand
-    residual: Operand  # without one, `out`
-    out: Operand
-    ending: epilogue.Ending
-
-    def part(self, down: Taps, across: Taps) -> "Work":
-        residual, out = (o.sliced(2, down.outputs).sliced(3, across.outputs) for o in (self.residual, self.out))
-        return self._replace(residual=residual, out=out)
-
-    @property
-    def ends_in_fours(self) -> bool:
-        """Whether it may have `OUT_WIDE` of kernels/nn/epilogue.cl."""
-        return is_vec4_aligned(1, self.residual, self.out) and not any(each.offset % 4 for each in self.ending[:2])
-
-    def shader_arguments(self) -> dict[str, Any]:
-        """For kernels/nn/epilogue.glsl."""
-        return {
-            "src": self.src,
-            "weights": self.weights,
-            "residual": self.residual,
-            "dst": self.out,
-        } | self.ending._asdict()
-
-    def weight_offsets(self, rows: Sequence[int], columns: Sequence[int]) -> list[int]:
-        return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in rows for x in columns]
 
 
 class Layer(LayoutAgnostic):
@@ -117,16 +75,3 @@ class Layer(LayoutAgnostic):
         return epilogue.Ending(
             given_or(scale, 1), given_or(bias, 0), residual is not None, *(self.activation or Finish())
         )
-
-
-def as_maps(operand: Operand) -> Operand:
-    """With two spatial axes."""
-    return operand.with_axis(2) if len(operand.shape) == 3 else operand
-
-
-def cpu_maps(maps: Operand) -> epilogue.Maps:
-    return epilogue.Maps(maps, maps.strides[0], *maps.strides[2:], *maps.shape[2:])
-
-
-def opencl_maps(maps: Operand) -> tuple[Any, ...]:
-    return (maps, *maps.strides, *maps.shape[2:])

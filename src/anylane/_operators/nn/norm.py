@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..._core import checks
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.nn import norm as cpu
 from ...cpu_variants.nn.norm import layer_norm_kernel
 from ..common.composite import Term, lower_term
 from ..common.elementwise import Elementwise, random_values
@@ -20,6 +22,7 @@ from ..common.expression import apply
 from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
 from ..elementwise.math import TINY, ULP
 from ..tensors.reduce import mean_of, reduced
+from .rowwise import _ByRow
 
 
 class Affine(Elementwise):
@@ -254,5 +257,105 @@ class LpNormalize(Normalisation):
         yield ExtraExample(random_tensor(rng, 2, 5, 19), 1, p=1)
 
 
+class LayerNorm(_ByRow):
+    """`(src - mean) / sqrt(variance + epsilon) * scale + bias`, with both statistics taken from `axis` onwards.
+
+    scale, bias: anything that broadcasts to those axes.
+
+    >>> layer_norm(np.float32([[1, 5]]), np.float32([3, 1]), epsilon=0)
+    array([[-3.,  1.]], dtype=float32)
+    """
+
+    name = "layer_norm"
+
+    def __init__(
+        self, src: Spec, scale: Spec | None = None, bias: Spec | None = None, *, axis: int = -1, epsilon: float = 1e-5
+    ) -> None:
+        checks.dtype("src", src, "float32")
+        first, self.epsilon = checks.axis("axis", axis, src.ndim), checks.finite_number("epsilon", epsilon, 0)
+        self.row_axes, self.row, self.output = range(first, src.ndim), (1,) * first + src.shape[first:], src
+        for name, spec in (("scale", scale), ("bias", bias)):
+            if spec:
+                checks.dtype(name, spec, "float32")
+                if broadcast_shapes(spec.shape, self.row) != self.row:
+                    raise BadArgument(name, f"a shape that broadcasts to {src.shape[first:]}", str(spec.shape))
+
+    def reference(self, src: np.ndarray, scale: Any, bias: Any) -> np.ndarray:
+        result = standardised(src, tuple(self.row_axes), self.epsilon)[0]
+        return result * (1 if scale is None else scale) + (0 if bias is None else bias)
+
+    def tolerance(self, src: np.ndarray, scale: Any, bias: Any) -> Any:
+        error = standardised(src, tuple(self.row_axes), self.epsilon)[1]
+        return error * (1 if scale is None else np.abs(scale)) + (0 if bias is None else ULP * np.abs(bias))
+
+    def lower(self, build: Any, out: Operand, src: Operand, scale: Operand | None, bias: Operand | None) -> None:
+        vectors = [
+            ensure_layout(build, given.broadcast(self.row))
+            if given
+            else build.table(np.full(self.row, value, "float32"))
+            for given, value in ((scale, 1), (bias, 0))
+        ]
+        channels = [0] * (build.hook == "on_cpu")
+        self.each_row(build, "layer_norm", cpu.layer_norm_kernel, out, src, *vectors, self.epsilon, *channels)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        for length in (3, 32, 70, 4200):
+            yield Example(random_tensor(rng, 2, length) + 5, *random_tensor(rng, 2, length))
+        yield Example(random_tensor(rng, 2, 5, 9), random_tensor(rng, 5, 1), axis=1)
+
+
+class LocalResponseNorm(_ByRow):
+    """Divides each element of `(N, C, ...)` by `(bias + alpha * mean) ** beta`.
+
+    The mean is of the squares in the `size` channels around it.
+
+    >>> local_response_norm(np.float32([[3, 4]]), 3, alpha=3, beta=0.5, bias=0).round(3)
+    array([[0.6, 0.8]], dtype=float32)
+    """
+
+    supports_gles = True
+    name = "local_response_norm"
+
+    def __init__(self, src: Spec, size: int, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> None:
+        checks.dtype("src", src, "float32")
+        if src.ndim < 2:
+            raise BadArgument("src", "(N, C, ...)", f"shape {src.shape}")
+        size, self.row_axes, self.output = checks.integer("size", size, 1, 4096), (1,), src
+        numbers = (
+            checks.finite_number("alpha", alpha, 0) / size,
+            checks.finite_number("beta", beta, -16, 16),
+            checks.finite_number("bias", bias, 0),
+        )
+        self.response = cpu.Response(size, *numbers)
+
+    def reference(self, src: np.ndarray) -> np.ndarray:
+        size, factor, beta, bias = self.response
+        squares = np.pad(
+            np.square(src, dtype=np.float64), [(0, 0), ((size - 1) // 2, size // 2)] + [(0, 0)] * (src.ndim - 2)
+        )
+        return src / (bias + factor * sum(squares[:, k : k + src.shape[1]] for k in range(size))) ** beta
+
+    def tolerance(self, src: np.ndarray) -> Any:
+        return (self.response.size + 32) * (1 + abs(self.response.beta)) * ULP * np.abs(self.reference(src))
+
+    def scratch(self, build: Any, count: int) -> list[Any]:
+        return [build.scratch(count + self.response.size, "float32")]
+
+    def shader_arguments(self) -> dict[str, Any]:
+        return dict(zip(("window", "factor", "beta", "bias"), self.response))
+
+    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+        self.each_row(build, "local_response", cpu.local_response_kernel, out, src, self.response)
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(random_tensor(rng, 2, 37, 3, 2) * 30, 5, alpha=0.01)
+        yield Example(random_tensor(rng, 1, 3, 5) * 30, 4, alpha=0.1, beta=0.6, bias=2)
+
+
 batch_norm, instance_norm, normalize_planar_yuv = map(Operator, (BatchNorm, InstanceNorm, NormalizePlanarYuv))
 mean_variance_norm, lp_normalize = Operator(MeanVarianceNorm), Operator(LpNormalize)
+
+
+layer_norm, local_response_norm = Operator(LayerNorm), Operator(LocalResponseNorm)

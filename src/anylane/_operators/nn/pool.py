@@ -22,7 +22,7 @@ from ..common.strided_copy import copy
 from ..elementwise.activations import Finish
 from ..tensors.reduce import reduce
 from . import _pool_cpu, window as sliding
-from .epilogue import Work
+from .operands import Work
 from .window import Slide
 
 
