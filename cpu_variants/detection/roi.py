@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from numpy import float32
 
-from ..nn.epilogue import Maps
+from ..nn.epilogue import FeatureMap
 from ..simd.math import INFINITY
 from ..simd.ops import Buffer, Pointer, Vector, load_first, maximum, muladd, splat, store_first
 
@@ -28,13 +28,13 @@ class Bins(NamedTuple):
     stride: int  # through the source from bin to bin, if each has channels of its own
 
 
-def _image(src: Maps, r: Regions, box: int) -> Pointer:
+def _image(src: FeatureMap, r: Regions, box: int) -> Pointer:
     return src.data + min(max(r.images[box], 0), r.batch - 1) * src.batch_stride
 
 
 @functools.cache
 def bin_kernel(LANES: int) -> Callable[..., None]:
-    def pool(begin: int, end: int, src: Maps, out: Maps, r: Regions, down: Bins, across: Bins) -> None:
+    def pool(begin: int, end: int, src: FeatureMap, out: FeatureMap, r: Regions, down: Bins, across: Bins) -> None:
         for item in range(begin, end):
             box, i = item // out.height, item % out.height
             top, bottom = max(down.starts[item], 0), min(down.ends[item], src.height)
@@ -81,7 +81,7 @@ def _position(s: Samples, box: int, index: int, sample: int) -> float:
 
 @functools.cache
 def align_kernel(LANES: int) -> Callable[..., None]:
-    def add(to: Pointer, image: Pointer, src: Maps, r: Regions, y: float, x: float) -> None:
+    def add(to: Pointer, image: Pointer, src: FeatureMap, r: Regions, y: float, x: float) -> None:
         y, x = min(max(y, float32(0)), float32(src.height - 1)), min(max(x, float32(0)), float32(src.width - 1))  # type: ignore
         row, column = min(int(y), src.height - 1), min(int(x), src.width - 1)
         down, across = y - row, x - column
@@ -97,7 +97,9 @@ def align_kernel(LANES: int) -> Callable[..., None]:
             total = maximum(maximum(maximum(p, q), maximum(u, v)), total) if r.takes_max else p + q + u + v + total
             store_first(to, c, left, total)
 
-    def align(begin: int, end: int, src: Maps, out: Maps, r: Regions, down: Samples, across: Samples) -> None:
+    def align(
+        begin: int, end: int, src: FeatureMap, out: FeatureMap, r: Regions, down: Samples, across: Samples
+    ) -> None:
         for item in range(begin, end):
             box, i = item // out.height, item % out.height
             count = down.counts[box] * across.counts[box]

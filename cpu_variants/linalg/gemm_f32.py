@@ -36,7 +36,7 @@ from ..simd.ops import (
 from ..variants import GemmTiling
 
 
-class Factor(NamedTuple):
+class GemmOperand(NamedTuple):
     """A, or B transposed: element (i, k) is at `data[starts[batch] + i * stride + k * k_stride]`.
 
     One of the strides is 1. If `packed`, the data is in panels, `starts` still applies, and the strides do not.
@@ -56,7 +56,7 @@ class Matrix(NamedTuple):
     column_stride: int  # 1, or 0 if broadcast
 
 
-class Problem(NamedTuple):
+class GemmParams(NamedTuple):
     m: int
     n: int
     k: int
@@ -135,7 +135,7 @@ def _tile_multiplier(ROWS: int, WIDTH: int, PANEL: int) -> Callable[..., None]:
 
 
 @functools.cache
-def _scaler(LANES: int) -> Callable[..., None]:
+def _make_scale_row(LANES: int) -> Callable[..., None]:
     def scale(out: Pointer, c: Pointer, c_step: int, begin: int, end: int, alpha: float, beta: float) -> None:
         for j in range(begin, end, LANES):
             result = load(out, j, LANES) * alpha
@@ -152,7 +152,7 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
     NARROW = max(tiling.vectors // 2, 1) * LANES
     pack_a, pack_b, copy = packer(LANES, ROWS), packer(LANES, WIDTH), make_copy(LANES)
     multiply, multiply_narrow, multiply_one = (_tile_multiplier(ROWS, width, WIDTH) for width in (WIDTH, NARROW, LANES))
-    scale, scale_tail = _scaler(LANES), _scaler(1)
+    scale, scale_tail = _make_scale_row(LANES), _make_scale_row(1)
 
     def multiply_strip(
         a: Pointer,
@@ -195,7 +195,9 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
                 copy(c + (r * c_stride + j), tile + r * WIDTH, 4 * left)
             j += width
 
-    def gemm(begin: int, end: int, a: Factor, b: Factor, c: Matrix, out: Matrix, p: Problem, scratch: Scratch) -> None:
+    def gemm(
+        begin: int, end: int, a: GemmOperand, b: GemmOperand, c: Matrix, out: Matrix, p: GemmParams, scratch: Scratch
+    ) -> None:
         down, across = (p.m + p.block_rows - 1) // p.block_rows, (p.n + p.block_columns - 1) // p.block_columns
         blocks = max((p.k + DEPTH - 1) // DEPTH, 1)
         even_depth = (p.k + blocks - 1) // blocks
@@ -248,10 +250,10 @@ def gemm_kernel(LANES: int, tiling: GemmTiling) -> Callable[..., None]:
 
 
 @functools.cache
-def thin_kernel(LANES: int) -> Callable[..., None]:
+def thin_gemm_kernel(LANES: int) -> Callable[..., None]:
     """For a few rows of A, and B with dense rows, which are read once where they lie. The sums wait in `scratch`."""
     STEP, WIDTH, copy = 8, 2 * LANES, make_copy(LANES)
-    scale, scale_tail = _scaler(LANES), _scaler(1)
+    scale, scale_tail = _make_scale_row(LANES), _make_scale_row(1)
 
     def add_rows(a: Pointer, a_step: int, b: Pointer, b_step: int, columns: int, sums: Pointer) -> None:
         factors = registers(splat(0, float32, LANES), STEP)
@@ -267,7 +269,9 @@ def thin_kernel(LANES: int) -> Callable[..., None]:
         for j in range(first, columns, LANES):
             store(sums, j, muladd(load_first(b, j, columns - j, LANES), factor, load(sums, j, LANES)))
 
-    def thin(begin: int, end: int, a: Factor, b: Factor, c: Matrix, out: Matrix, p: Problem, scratch: Pointer) -> None:
+    def thin(
+        begin: int, end: int, a: GemmOperand, b: GemmOperand, c: Matrix, out: Matrix, p: GemmParams, scratch: Pointer
+    ) -> None:
         across, pitch = (p.n + p.block_columns - 1) // p.block_columns, p.block_columns
         steps = (p.k + STEP - 1) // STEP
         for item in range(begin, end):
@@ -301,7 +305,7 @@ def pack_kernel(lanes: int, WIDTH: int) -> Callable[..., None]:
     """Packs constant matrices whole. A work item is one panel."""
     pack = packer(lanes, WIDTH)
 
-    def pack_whole(begin: int, end: int, src: Factor, count: int, depth: int, dst: Pointer) -> None:
+    def pack_whole(begin: int, end: int, src: GemmOperand, count: int, depth: int, dst: Pointer) -> None:
         panels = (count + WIDTH - 1) // WIDTH
         for item in range(begin, end):
             i = item % panels * WIDTH

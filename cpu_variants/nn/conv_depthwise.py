@@ -12,8 +12,8 @@ from numpy import float32
 
 from ..simd.math import hard_swish
 from ..simd.ops import Buffer, Pointer, Vector, load, muladd, prefetch, registers, splat, store
-from .epilogue import Ending, Maps, bounded
-from .pool import Window
+from .epilogue import Epilogue, FeatureMap, clamp
+from .pool import WindowParams
 
 
 class _Walk(NamedTuple):
@@ -27,9 +27,9 @@ class _Walk(NamedTuple):
 @functools.cache
 def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) -> Callable[..., None]:
     OPEN, TAPS = -(-SIZE // STRIDE), SIZE * SIZE
-    activated: Callable[[Vector, Ending], Vector] = (lambda v, ending: hard_swish(v)) if is_hard_swish else bounded
+    activated: Callable[[Vector, Epilogue], Vector] = (lambda v, ending: hard_swish(v)) if is_hard_swish else clamp
 
-    def add_column(src: Maps, walk: _Walk, column: int, phase: int) -> None:
+    def add_column(src: FeatureMap, walk: _Walk, column: int, phase: int) -> None:
         prefetch(walk.corner, (SIZE - 1) * src.stride + column * src.step + 16)
         for row in range(SIZE):
             is_inside = (walk.top + row >= 0) & (walk.top + row < src.height)
@@ -40,7 +40,7 @@ def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) ->
                 if age * STRIDE + phase < SIZE:
                     walk.totals[age] = muladd(v, walk.taps[row * SIZE + age * STRIDE + phase], walk.totals[age])
 
-    def advance(src: Maps, walk: _Walk, x: int, before: int, is_near_edge: bool) -> Vector:
+    def advance(src: FeatureMap, walk: _Walk, x: int, before: int, is_near_edge: bool) -> Vector:
         """Adds the last columns of result x, and returns it."""
         for phase in range(STRIDE):
             column = (x + OPEN - 1) * STRIDE + phase
@@ -53,7 +53,14 @@ def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) ->
         return done
 
     def depthwise(
-        begin: int, end: int, src: Maps, weights: Pointer, out: Maps, w: Window, ending: Ending, zeros: Pointer
+        begin: int,
+        end: int,
+        src: FeatureMap,
+        weights: Pointer,
+        out: FeatureMap,
+        w: WindowParams,
+        ending: Epilogue,
+        zeros: Pointer,
     ) -> None:
         zero, before = splat(0, float32, LANES), w.across.before
         totals, taps = registers(zero, OPEN), registers(zero, TAPS)

@@ -32,13 +32,13 @@ from ..simd.ops import (
     store,
     store_first,
 )
-from .epilogue import HARD_SWISH, NONE, Ending, Maps, activated, bounded
+from .epilogue import HARD_SWISH, NONE, Epilogue, FeatureMap, activate, clamp
 
-SPARE_STARTS = 16
+SPARE_OFFSETS = 16
 _FOUR = Pattern(range(4))
 
 
-class Problem(NamedTuple):
+class ConvParams(NamedTuple):
     pixels: int
     channels: int  # of one group, in the source
     outputs: int  # likewise, in the result
@@ -50,7 +50,7 @@ class Problem(NamedTuple):
     chunk_count: int
 
 
-class Starts(NamedTuple):
+class PixelOffsets(NamedTuple):
     """Scratch, for where each pixel of a block is."""
 
     src: Buffer
@@ -74,7 +74,7 @@ class _Panel(NamedTuple):
     second_half: int  # how much further on its channels start
 
 
-def _find_starts(maps: Maps, first: int, count: int, starts: Pointer) -> None:
+def _find_offsets(maps: FeatureMap, first: int, count: int, starts: Pointer) -> None:
     """Those past `count` repeat the last: they make the same sums, and store them in the same place."""
     line, x = first // maps.width, first % maps.width
     n, y, done = line // maps.height, line % maps.height, 0
@@ -87,7 +87,7 @@ def _find_starts(maps: Maps, first: int, count: int, starts: Pointer) -> None:
         done, x, y = done + here, 0, y + 1
         if y == maps.height:
             n, y = n + 1, 0
-    store(starts, count, splat(starts[count - 1], int64, SPARE_STARTS))
+    store(starts, count, splat(starts[count - 1], int64, SPARE_OFFSETS))
 
 
 @functools.cache
@@ -103,7 +103,7 @@ def _tile(ROWS: int, WIDTH: int, lanes: int) -> Callable[..., None]:
 
     fetch = load_halves if HALF < WIDTH else load_whole
 
-    def tile(p: _Panel, starts: Starts, i: int, ahead: Pointer, partial: Pointer, ending: Ending) -> None:
+    def tile(p: _Panel, starts: PixelOffsets, i: int, ahead: Pointer, partial: Pointer, ending: Epilogue) -> None:
         sums, own, done = registers(splat(0, float32, WIDTH), ROWS), registers(0, ROWS), 0
         for r in range(ROWS):
             own[r] = starts.src[i + r]
@@ -136,7 +136,7 @@ def _tile(ROWS: int, WIDTH: int, lanes: int) -> Callable[..., None]:
             for r in range(ROWS):
                 sums[r] = hard_swish(sums[r])
         for r in range(ROWS):
-            v = bounded(sums[r], ending)
+            v = clamp(sums[r], ending)
             store(p.out, starts.out[i + r], shuffle(v, FIRST))
             if HALF < WIDTH:
                 store(p.out, starts.out[i + r] + p.second_half, shuffle(v, SECOND))
@@ -150,7 +150,9 @@ def convolution_kernel(LANES: int, vectors: int) -> Callable[..., None]:
     tall_wide, tall_half, tall_narrow = (_tile(TALL, width, LANES) for width in (WIDE, HALF, LANES))
     short_wide, short_half, short_narrow = (_tile(SHORT, width, LANES) for width in (WIDE, HALF, LANES))
 
-    def finish(p: _Panel, starts: Starts, rows: range, sums: Pointer, width: int, left: int, ending: Ending) -> None:
+    def finish(
+        p: _Panel, starts: PixelOffsets, rows: range, sums: Pointer, width: int, left: int, ending: Epilogue
+    ) -> None:
         """For fewer channels than a register has, and for the curves that would crowd the tile out of its registers."""
         for register in range(0, width, LANES):
             c, at = register if 2 * register < width else register - (width >> 1) + p.second_half, register
@@ -160,19 +162,19 @@ def convolution_kernel(LANES: int, vectors: int) -> Callable[..., None]:
                 v = muladd(load(sums, at, LANES), scale, bias)
                 if ending.has_residual:
                     v = v + load_first(p.residual, starts.residual[i] + c, left, LANES)
-                store_first(p.out, starts.out[i] + c, left, activated(v, ending))
+                store_first(p.out, starts.out[i] + c, left, activate(v, ending))
                 at += width
 
     def convolve(
         begin: int,
         end: int,
-        src: Maps,
+        src: FeatureMap,
         weights: Pointer,
-        residual: Maps,
-        out: Maps,
-        p: Problem,
-        ending: Ending,
-        starts: Starts,
+        residual: FeatureMap,
+        out: FeatureMap,
+        p: ConvParams,
+        ending: Epilogue,
+        starts: PixelOffsets,
         partials: Pointer,
     ) -> None:
         down, across = -(-p.pixels // p.block_pixels), -(-p.outputs // p.block_outputs)
@@ -182,10 +184,10 @@ def convolution_kernel(LANES: int, vectors: int) -> Callable[..., None]:
             first, count = item % across * p.block_outputs, min(p.pixels - top, p.block_pixels)
             last, strips = min(first + p.block_outputs, p.outputs), (count + TALL - 1) // TALL
             if item == begin or not first:
-                _find_starts(src, top, count, starts.src)
-                _find_starts(out, top, count, starts.out)
+                _find_offsets(src, top, count, starts.src)
+                _find_offsets(out, top, count, starts.out)
                 if ending.has_residual:
-                    _find_starts(residual, top, count, starts.residual)
+                    _find_offsets(residual, top, count, starts.residual)
             own, pace = weights + group * padded * p.depth, (WIDE + strips - 1) // strips
             for chunk in range(0, 2 * p.chunk_count, 2):
                 k, next_k, is_last = p.chunks[chunk + 1], p.chunks[chunk + 3], chunk + 2 == 2 * p.chunk_count
@@ -250,7 +252,7 @@ def padding_kernel(LANES: int) -> Callable[..., None]:
         for i in range(0, count, LANES):
             store_first(dst, i, count - i, splat(0, float32, LANES))
 
-    def pad(begin: int, end: int, src: Maps, plane_stride: int, top: int, left: int, out: Maps) -> None:
+    def pad(begin: int, end: int, src: FeatureMap, plane_stride: int, top: int, left: int, out: FeatureMap) -> None:
         for item in range(begin, end):
             y, row = item % out.height - top, out.data + item * out.stride
             if y < 0 or y >= src.height:

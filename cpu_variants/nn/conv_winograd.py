@@ -19,7 +19,7 @@ from numpy import float32, int64
 from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, strip_height
 from ..linalg.pack import Weights, first_channel, panel_width, widths
 from ..simd.ops import Buffer, Pattern, Pointer, all_of, constant, load, muladd, prefetch, registers, splat, store, take
-from .epilogue import Ending, Maps, activated
+from .epilogue import Epilogue, FeatureMap, activate
 
 _A, _B = 0.5**0.5, 2**0.5
 
@@ -34,7 +34,7 @@ WEIGHT_TRANSFORMS = {
 }
 
 
-class Problem(NamedTuple):
+class WinogradParams(NamedTuple):
     channels: int
     outputs: int
     top: int  # padding
@@ -53,11 +53,11 @@ class Scratch(NamedTuple):
     products: Buffer  # [tile][position][channel of the panel]
 
 
-def _forward_2(d: Pointer) -> None:
+def _input_transform_2(d: Pointer) -> None:
     d[0], d[1], d[2], d[3] = d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]
 
 
-def _forward_4(d: Pointer) -> None:
+def _input_transform_4(d: Pointer) -> None:
     even_a, odd_a = muladd(d[2], -2.0, d[4]), muladd(d[1], -2.0, d[3])
     even_b, odd_b = muladd(d[2], -0.5, d[4]), muladd(d[1], -0.5, d[3])
     d[0], d[5] = muladd(d[2], -2.5, d[0] + d[4]), muladd(d[3], -2.5, d[1] + d[5])
@@ -65,11 +65,11 @@ def _forward_4(d: Pointer) -> None:
     d[3], d[4] = muladd(odd_b, _B, even_b), muladd(odd_b, -_B, even_b)
 
 
-def _back_2(m: Pointer) -> None:
+def _output_transform_2(m: Pointer) -> None:
     m[0], m[1] = m[0] + m[1] + m[2], m[1] - m[2] + m[3]
 
 
-def _back_4(m: Pointer) -> None:
+def _output_transform_4(m: Pointer) -> None:
     sum_a, odd_a, sum_b, odd_b = m[1] + m[2], (m[1] - m[2]) * _A, m[3] + m[4], (m[3] - m[4]) * _B
     m[0], m[1] = m[0] + sum_a + sum_b, odd_a + odd_b
     m[2], m[3] = muladd(sum_a, 0.5, sum_b + sum_b), muladd(odd_a, 0.5, muladd(odd_b, 2.0, m[5]))
@@ -98,11 +98,13 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
     SPAN = SIDE + 2
     POSITIONS = SPAN * SPAN
     EACH_LANE = Pattern(range(LANES))
-    forward, back = (_forward_2, _back_2) if SIDE == 2 else (_forward_4, _back_4)
+    forward, back = (
+        (_input_transform_2, _output_transform_2) if SIDE == 2 else (_input_transform_4, _output_transform_4)
+    )
     tall_wide, tall_half, tall_narrow = (_tile(TALL, width) for width in (WIDE, HALF, LANES))
     short_wide, short_half, short_narrow = (_tile(SHORT, width) for width in (WIDE, HALF, LANES))
 
-    def transform(src: Maps, p: Problem, tile: int, dst: Pointer, plane: int) -> None:
+    def transform(src: FeatureMap, p: WinogradParams, tile: int, dst: Pointer, plane: int) -> None:
         top, left = tile // p.columns % p.rows * SIDE - p.top, tile % p.columns * SIDE - p.left
         corner = src.data + (tile // (p.columns * p.rows) * src.batch_stride + top * src.stride + left * src.step)
         zero = splat(0, float32, LANES)
@@ -129,7 +131,7 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
                 for y in range(SPAN):
                     store(dst, (y * SPAN + x) * plane + c, d[y])
 
-    def convolve_directly(src: Maps, w: Weights, n: int, top: int, left: int, c: int, sums: Pointer) -> None:
+    def convolve_directly(src: FeatureMap, w: Weights, n: int, top: int, left: int, c: int, sums: Pointer) -> None:
         """Sums one row of a tile, for the register of output channels at `c`. Its windows start at (top, left)."""
         lanes = (constant(EACH_LANE, int64) + c) * w.stride
         for x in range(SIDE):
@@ -146,14 +148,14 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
 
     def restore(
         products: Pointer,
-        src: Maps,
+        src: FeatureMap,
         original: Weights,
-        p: Problem,
+        p: WinogradParams,
         tile: int,
         c: int,
-        residual: Maps,
-        out: Maps,
-        ending: Ending,
+        residual: FeatureMap,
+        out: FeatureMap,
+        ending: Epilogue,
     ) -> None:
         n, top, left = tile // (p.columns * p.rows), tile // p.columns % p.rows * SIDE, tile % p.columns * SIDE
         zero = splat(0, float32, LANES)
@@ -184,7 +186,7 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
                 if ending.has_residual:
                     prefetch(addend, x * residual.step + WIDE)
                     v = v + load(addend, x * residual.step, LANES)
-                store(to, x * out.step, activated(v, ending))
+                store(to, x * out.step, activate(v, ending))
 
     def multiply(s: Scratch, count: int, weights: Pointer, width: int, depth: int, following: Pointer) -> None:
         strips = (count + TALL - 1) // TALL
@@ -214,13 +216,13 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
     def winograd(
         begin: int,
         end: int,
-        src: Maps,
+        src: FeatureMap,
         weights: Pointer,
         original: Weights,
-        residual: Maps,
-        out: Maps,
-        p: Problem,
-        ending: Ending,
+        residual: FeatureMap,
+        out: FeatureMap,
+        p: WinogradParams,
+        ending: Epilogue,
         s: Scratch,
     ) -> None:
         across, depth = -(-p.outputs // p.block_outputs), POSITIONS * p.channels

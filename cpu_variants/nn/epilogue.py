@@ -8,7 +8,7 @@ from ..simd.ops import Buffer, Vector, maximum, minimum, muladd
 NONE, LINE, LEAKY, HARD_SWISH, SIGMOID, SWISH, GELU = range(7)
 
 
-class Maps(NamedTuple):
+class FeatureMap(NamedTuple):
     """Channel c of pixel (y, x) of image n is at `data[n * batch_stride + y * stride + x * step + c]`."""
 
     data: Buffer
@@ -19,7 +19,7 @@ class Maps(NamedTuple):
     width: int
 
 
-class Ending(NamedTuple):
+class Epilogue(NamedTuple):
     scale: Buffer
     bias: Buffer
     has_residual: int
@@ -30,19 +30,19 @@ class Ending(NamedTuple):
     high: float
 
 
-def bounded(v: Vector, ending: Ending) -> Vector:
+def clamp(v: Vector, ending: Epilogue) -> Vector:
     return minimum(ending.high, maximum(ending.low, v))
 
 
-def activated(v: Vector, ending: Ending) -> Vector:
+def activate(v: Vector, ending: Epilogue) -> Vector:
     if ending.curve == NONE:
-        return bounded(v, ending)
+        return clamp(v, ending)
     if ending.curve == HARD_SWISH:
         return hard_swish(v)
     if ending.curve == GELU:
         return gelu(v)
     if ending.curve == LINE:
-        return bounded(muladd(v, ending.alpha, ending.beta), ending)
+        return clamp(muladd(v, ending.alpha, ending.beta), ending)
     if ending.curve == LEAKY:
         return leaky_relu(v, ending.alpha)
     gate = sigmoid(v)

@@ -12,7 +12,7 @@ from ..simd.memory import make_copy
 from ..simd.ops import Pointer, Vector, load, load_first, muladd, prefetch, splat, store_first
 from ..tensors.reduce import COMBINE, across_lanes, filled_loader
 
-_BLOCK = 4096  # a longer row is summed block by block, to round less
+SUM_BLOCK = 4096  # a longer row is summed block by block, to round less
 
 
 @functools.cache
@@ -23,9 +23,9 @@ def layer_norm_kernel(LANES: int) -> Callable[..., None]:
     def moment(x: Pointer, length: int, centre: Vector, squared: bool) -> Vector:
         zero = splat(0, float32, LANES)
         total = zero
-        for block in range(0, length, _BLOCK):
+        for block in range(0, length, SUM_BLOCK):
             part = zero
-            for i in range(block, min(block + _BLOCK, length), LANES):
+            for i in range(block, min(block + SUM_BLOCK, length), LANES):
                 v = load_filled(x, i, length - i, centre) - centre
                 part = part + (v * v if squared else v)
             total = total + part
@@ -59,7 +59,7 @@ def layer_norm_kernel(LANES: int) -> Callable[..., None]:
     return layer_norm
 
 
-class Response(NamedTuple):
+class LocalResponseParams(NamedTuple):
     size: int
     factor: float
     beta: float
@@ -72,7 +72,7 @@ def local_response_kernel(LANES: int) -> Callable[..., None]:
     copy = make_copy(4)
 
     def local_response(
-        begin: int, end: int, src: Pointer, out: Pointer, length: int, r: Response, padded: Pointer
+        begin: int, end: int, src: Pointer, out: Pointer, length: int, r: LocalResponseParams, padded: Pointer
     ) -> None:
         zero, own = splat(0, float32, LANES), padded + ((r.size - 1) >> 1)
         for i in range(0, length + r.size + LANES, LANES):

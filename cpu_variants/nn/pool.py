@@ -12,12 +12,12 @@ from numpy import float32
 
 from ..simd.math import INFINITY
 from ..simd.ops import Buffer, Pointer, Vector, load, maximum, muladd, prefetch, registers, splat, store, where
-from .epilogue import Ending, Maps, activated
+from .epilogue import Epilogue, FeatureMap, activate
 
 PIXELS = 7  # the maps of most networks are a multiple of 7 wide
 
 
-class Axis(NamedTuple):
+class AxisParams(NamedTuple):
     size: int
     stride: int
     dilation: int
@@ -25,9 +25,9 @@ class Axis(NamedTuple):
     factors: Buffer  # for a mean: what each position's sum is multiplied by
 
 
-class Window(NamedTuple):
-    down: Axis
-    across: Axis
+class WindowParams(NamedTuple):
+    down: AxisParams
+    across: AxisParams
     channels: int
     pitch: int  # of the weights, from tap to tap
 
@@ -44,7 +44,7 @@ _COMBINE: dict[str, Callable[[Vector, Vector, Vector], Vector]] = {
 
 
 @functools.cache
-def window_kernel(kind: str, WIDTH: int) -> Callable[..., None]:
+def pool_kernel(kind: str, WIDTH: int) -> Callable[..., None]:
     combine, WEIGHTED, MEAN, START = (
         _COMBINE[kind],
         kind == "weighted",
@@ -53,7 +53,14 @@ def window_kernel(kind: str, WIDTH: int) -> Callable[..., None]:
     )
 
     def slide(
-        begin: int, end: int, src: Maps, weights: Pointer, residual: Maps, out: Maps, w: Window, ending: Ending
+        begin: int,
+        end: int,
+        src: FeatureMap,
+        weights: Pointer,
+        residual: FeatureMap,
+        out: FeatureMap,
+        w: WindowParams,
+        ending: Epilogue,
     ) -> None:
         start, step = splat(START, float32, WIDTH), w.across.stride * src.step
         totals, done = registers(start, PIXELS), registers(start, PIXELS)
@@ -95,7 +102,7 @@ def window_kernel(kind: str, WIDTH: int) -> Callable[..., None]:
                             v = muladd(v, load(ending.scale, c, WIDTH), load(ending.bias, c, WIDTH))
                             if ending.has_residual:
                                 v = v + load(addend, i * residual.step + c, WIDTH)
-                            v = activated(v, ending)
+                            v = activate(v, ending)
                         prefetch(to, (i + PIXELS) * out.step + c)
                         store(to, i * out.step + c, v)
 

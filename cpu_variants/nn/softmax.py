@@ -8,7 +8,7 @@ from numpy import float32
 from ..simd.math import INFINITY, exp_of_negative, log, log_one_plus
 from ..simd.ops import Pointer, Vector, load, load_first, maximum, prefetch, splat, store, store_first, where
 from ..tensors.reduce import COMBINE, across_lanes, filled_loader
-from .norm import _BLOCK
+from .norm import SUM_BLOCK
 
 
 def _greater(a: Vector, b: Vector) -> Vector:
@@ -52,9 +52,9 @@ def softmax_kernel(LANES: int) -> Callable[..., None]:
                 continue
             powers = exp_of_negative(tail - top)
             total = powers
-            for block in range(0, last, _BLOCK):
+            for block in range(0, last, SUM_BLOCK):
                 part = zero
-                for i in range(block, min(block + _BLOCK, last), LANES):
+                for i in range(block, min(block + SUM_BLOCK, last), LANES):
                     prefetch(x, length + i)
                     prefetch(y, length + i)
                     power = exp_of_negative(load(x, i, LANES) - top)

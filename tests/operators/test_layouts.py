@@ -164,7 +164,7 @@ def test_dropout_is_fair_and_follows_its_seed():
 @pytest.mark.parametrize("activation", [None, "relu"])
 def test_winograd_keeps_nan_and_infinity_in_their_windows(target, side, activation, monkeypatch):
     for module in (_conv_winograd_cpu, _conv_winograd_opencl):
-        monkeypatch.setattr(module, "best_side", lambda build, work: side)
+        monkeypatch.setattr(module, "choose_tile_size", lambda build, work: side)
     rng = np.random.default_rng(0)
     src, weights, bias = random_tensor(rng, 2, 17, 14, 15), random_tensor(rng, 19, 17, 3, 3), random_tensor(rng, 19)
     src[0, 3, 8, 8], src[0, 16, 0, 0], src[1, 0, 13, 14], src[1, 5, 4, 3] = np.nan, np.inf, -np.inf, np.inf

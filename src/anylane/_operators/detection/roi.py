@@ -19,7 +19,7 @@ from ..common.elementwise import convert_reference
 from ..common.example_data import random_tensor
 from ..common.expression import convert
 from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout, reshape_or_copy
-from ..nn.operands import cpu_maps, opencl_maps
+from ..nn.operands import cpu_feature_map, opencl_feature_map
 from ..tensors.gather import check_indices, checked
 from .nms import random_boxes
 
@@ -96,8 +96,8 @@ class _Regional(LayoutAgnostic):
                     kernel,
                     count * rows,
                     columns * channels * area / 16,
-                    cpu_maps(src),
-                    cpu_maps(result),
+                    cpu_feature_map(src),
+                    cpu_feature_map(result),
                     regions,
                     *axes,
                 )
@@ -111,8 +111,8 @@ class _Regional(LayoutAgnostic):
                     kernel,
                     (channels * columns, rows, count),
                     32 * area,
-                    opencl_maps(src),
-                    opencl_maps(result),
+                    opencl_feature_map(src),
+                    opencl_feature_map(result),
                     regions,
                     *axes,
                 )

@@ -11,28 +11,28 @@ import numpy as np
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.linalg import gemm_f32 as cpu
-from .batch import starts
+from .batch import batch_offsets
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 
-def _factor(build: CpuBuilder, operand: Operand, width: int) -> cpu.Factor:
+def _factor(build: CpuBuilder, operand: Operand, width: int) -> cpu.GemmOperand:
     count, depth = operand.shape[-2:]
     strides = [stride if side > 1 else 1 for side, stride in zip((count, depth), operand.strides[-2:])]
     if not (operand.constant and depth):
-        return cpu.Factor(operand, build.table(starts(operand)), strides[0], strides[1], False)
-    distinct, which = np.unique(starts(operand), return_inverse=True)
+        return cpu.GemmOperand(operand, build.table(batch_offsets(operand)), strides[0], strides[1], False)
+    distinct, which = np.unique(batch_offsets(operand), return_inverse=True)
     panels = math.ceil(count / width)
     (packed,) = build.prepare(
         build.kernel(f"gemm_pack_{width}", cpu.pack_kernel(build.variant.lanes, width), (width,)),
         len(distinct) * panels,
         width * depth / 2,
-        cpu.Factor(operand, build.table(distinct), strides[0], strides[1], False),
+        cpu.GemmOperand(operand, build.table(distinct), strides[0], strides[1], False),
         *(count, depth),
         outputs=[Spec((len(distinct) * panels * width * depth,), "float32")],
     )
-    return cpu.Factor(packed, build.table(which.ravel() * panels * width * depth, "int64"), 0, 0, True)
+    return cpu.GemmOperand(packed, build.table(which.ravel() * panels * width * depth, "int64"), 0, 0, True)
 
 
 def _blocks(batch: int, m: int, n: int, rows: int, width: int, most_columns: int, threads: int) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import numpy as np
 from ..._runtimes.opencl.addressing import fits_int32, is_vec4_aligned
 from ..._runtimes.operand import Operand
 from . import _microkernel_opencl
-from .batch import matrix_of, starts
+from .batch import batch_offsets, batched_matrix
 
 
 def multiply(
@@ -18,7 +18,7 @@ def multiply(
     (m, n), k, batch = out.shape[-2:], a.shape[-1], math.prod(out.shape[:-2])
     if build.hook == "on_gles":
         named = {"a": a, "b": b, "c": c, "dst": out}
-        firsts = build.table(np.stack([starts(each) for each in named.values()], 1), "int32")
+        firsts = build.table(np.stack([batch_offsets(each) for each in named.values()], 1), "int32")
         grid, sizes = (-(-n // 4), -(-m // 4), batch), {"rows": m, "columns": n, "depth": k}
         build.dispatch("linalg/gemm.glsl", {}, grid, k, **named, **sizes, starts=firsts, alpha=alpha, beta=beta)
         return
@@ -37,11 +37,11 @@ def multiply(
         "linalg/gemm.cl",
         "gemm",
         ((batch, m, n, k), "".join(str(int(flag)) for flag in defines.values())),
-        _microkernel_opencl.candidates(
+        _microkernel_opencl.candidate_tiles(
             build, m, n, k, batch, may_split=False
         ),  # which would change the bits with the window
         lambda tile: tile.defines() | defines,
     )
     operations = tile.item_rows * tile.item_columns * (k + 8)
-    arguments = *(matrix_of(build, operand) for operand in (a, b, c, out)), m, n, k, alpha, beta
+    arguments = *(batched_matrix(build, operand) for operand in (a, b, c, out)), m, n, k, alpha, beta
     build.launch(kernel, tile.grid(m, n, batch), operations, *arguments, group=tile)

@@ -67,7 +67,7 @@ _OTHERS = [
 _LAST_RESORTS = [Tile(8, 8, 4, 4, 8), Tile(8, 1, 4, 4, 4), Tile(1, 1, 4, 4, 4)]
 
 
-def _cycles(build: OpenCLBuilder, tile: Tile, m: int, n: int, k: int, batch: int) -> float:
+def _estimate_cycles(build: OpenCLBuilder, tile: Tile, m: int, n: int, k: int, batch: int) -> float:
     """Roughly, on the busiest compute unit."""
     family, units = build.device.family, build.device.info.compute_units
     groups = math.ceil(-(-m // tile.rows) * -(-n // tile.columns) * batch * tile.parts / units)
@@ -77,7 +77,7 @@ def _cycles(build: OpenCLBuilder, tile: Tile, m: int, n: int, k: int, batch: int
     return (tile.part_depth(k) / tile.depth + 2) * stage + gathering * (tile.parts > 1)
 
 
-def candidates(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_split: bool) -> list[Tile]:
+def candidate_tiles(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_split: bool) -> list[Tile]:
     """The family's likeliest first, then the others by their estimate, and at the end those for small limits."""
 
     def variants(tiles: list[Tile]) -> Iterator[Tile]:
@@ -89,7 +89,7 @@ def candidates(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_spl
                     yield split
 
     def ranked(tiles: list[Tile]) -> list[Tile]:
-        return sorted(variants(tiles), key=lambda tile: _cycles(build, tile, m, n, k, batch))
+        return sorted(variants(tiles), key=lambda tile: _estimate_cycles(build, tile, m, n, k, batch))
 
     own = [Tile(*each) for each in build.device.family.tiles]
     return list(dict.fromkeys([*ranked(own)[:1], *ranked(own + _OTHERS), *_LAST_RESORTS]))

@@ -20,7 +20,7 @@ from ...cpu_variants.linalg import gemm_f32 as cpu
 from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
 from ._gemm_cpu import _blocks, _factor
 from ._gemm_gpu import multiply
-from .batch import matrix_of, starts
+from .batch import batch_offsets, batched_matrix
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -129,20 +129,22 @@ class Gemm(LayoutAgnostic):
         shared = min(build.threads // batch, n // 1024)  # less than a page of each row streams badly
         parts = max(math.ceil(n * m / _THIN_SUMS), shared, 1)
         columns = math.ceil(n / parts / (2 * lanes)) * 2 * lanes
-        kernel = build.kernel("gemm_thin_float32", cpu.thin_kernel(lanes), (1, 2 * lanes))
-        factors = [cpu.Factor(x, build.table(starts(x)), x.strides[-2], x.strides[-1], False) for x in (a, b)]
-        matrices = matrix_of(build, c), matrix_of(build, out)
+        kernel = build.kernel("gemm_thin_float32", cpu.thin_gemm_kernel(lanes), (1, 2 * lanes))
+        factors = [
+            cpu.GemmOperand(x, build.table(batch_offsets(x)), x.strides[-2], x.strides[-1], False) for x in (a, b)
+        ]
+        matrices = batched_matrix(build, c), batched_matrix(build, out)
         for nanoseconds, problem in self._split_k((m + 2) * columns * (self.k + 8) / (2 * lanes), m, n, m, columns):
             scratch = build.scratch(m * columns, "float32")
             build.run(kernel, batch * math.ceil(n / columns), nanoseconds, *factors, *matrices, problem, scratch)
 
     def _split_k(
         self, nanoseconds: float, m: int, n: int, rows: int, columns: int
-    ) -> Iterator[tuple[float, cpu.Problem]]:
+    ) -> Iterator[tuple[float, cpu.GemmParams]]:
         """Yields the time and the params of each step. A long K takes several, so that Ctrl-C is seen between them."""
         parts = math.ceil(nanoseconds / _MAX_ITEM_NANOSECONDS)
         for part in range(parts):
-            yield nanoseconds / parts, cpu.Problem(m, n, self.k, rows, columns, self.alpha, self.beta, part, parts)
+            yield nanoseconds / parts, cpu.GemmParams(m, n, self.k, rows, columns, self.alpha, self.beta, part, parts)
 
     def _on_cpu(self, build: CpuBuilder, a: Operand, b: Operand, c: Operand, out: Operand) -> None:
         lanes, tiling = build.variant.lanes, build.variant.gemm
@@ -153,7 +155,7 @@ class Gemm(LayoutAgnostic):
         kernel = build.kernel("gemm_float32", cpu.gemm_kernel(lanes, tiling), (tiling.rows, width))
         items, matrices = (
             batch * math.ceil(m / rows) * math.ceil(n / columns),
-            (matrix_of(build, c), matrix_of(build, out)),
+            (batched_matrix(build, c), batched_matrix(build, out)),
         )
         scratch_sizes = tiling.rows * depth, columns * depth, tiling.rows * width
         for nanoseconds, problem in self._split_k(

@@ -15,8 +15,8 @@ from ...cpu_variants.linalg.microkernel_f32 import TALL
 from ...cpu_variants.nn import conv_direct as cpu
 from ..common.layout import channels_last, ensure_layout
 from . import _conv_gpu
-from ._pack_cpu import packed, rounded_up
-from .operands import Taps, Work, cpu_maps
+from ._pack_cpu import pack_weights, round_up
+from .operands import ConvOperands, Taps, cpu_feature_map
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -24,16 +24,14 @@ if TYPE_CHECKING:
 _CHUNK = 512  # the most steps of depth at a time
 
 
-def blocks(
+def choose_block(
     rows: int, columns: int, most: tuple[int, int], units: tuple[int, int], threads: int, cost: Callable[..., float]
 ) -> tuple[int, int]:
     """The rows and columns of a work item, such that the busiest thread finishes first."""
 
     def sizes(count: int, limit: int, unit: int) -> set[int]:
         fewest = math.ceil(count / max(limit // unit * unit, unit))
-        return {
-            rounded_up(math.ceil(count / parts), unit) for parts in range(fewest, fewest + min(4 * threads - 3, 32))
-        }
+        return {round_up(math.ceil(count / parts), unit) for parts in range(fewest, fewest + min(4 * threads - 3, 32))}
 
     def finish(block: tuple[int, int]) -> float:
         items = math.ceil(rows / block[0]) * math.ceil(columns / block[1])
@@ -63,7 +61,7 @@ def _padded(build: CpuBuilder, src: Operand, down: Sequence[Taps], across: Seque
     build.run(
         build.kernel("pad_maps", cpu.padding_kernel(build.variant.lanes), (build.variant.lanes,)),
         *(batch * out.shape[2], out.strides[2] / 4),
-        *(cpu_maps(src), src.strides[1] * is_planar, top, left, cpu_maps(out)),
+        *(cpu_feature_map(src), src.strides[1] * is_planar, top, left, cpu_feature_map(out)),
     )
     return out.cropped([range(batch), range(channels), range(top, top + height), range(left, left + width)])
 
@@ -86,12 +84,12 @@ def _runs(offsets: Sequence[int], channels: int, chunk: int) -> tuple[list[list[
     return runs or [[0, 0]], [*chunks, (len(runs), done)]
 
 
-def _phase_on_cpu(build: CpuBuilder, work: Work, down: Taps, across: Taps) -> None:
+def _phase_on_cpu(build: CpuBuilder, work: ConvOperands, down: Taps, across: Taps) -> None:
     (src, weights, residual, out, ending), lanes, tiling = work, build.variant.lanes, build.variant.gemm
     (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
     offsets = [y * src.strides[2] + x * src.strides[3] for y in down.offsets for x in across.offsets]
     depth, width = len(offsets) * channels, tiling.vectors * lanes
-    chunk = rounded_up(math.ceil(depth / max(math.ceil(depth / _CHUNK), 1)), 16) or 1
+    chunk = round_up(math.ceil(depth / max(math.ceil(depth / _CHUNK), 1)), 16) or 1
     runs, chunks = _runs(offsets, channels, chunk)
     # A block of the source, and the sums that wait between chunks, share the room that gemm gives its packed block.
     room = tiling.depth * tiling.columns
@@ -99,25 +97,27 @@ def _phase_on_cpu(build: CpuBuilder, work: Work, down: Taps, across: Taps) -> No
     most = rows, room // min(rows, pixels) // 2 if len(chunks) > 2 else outputs + width
     # Splitting the pixels is favoured: it leaves each thread with the part of the map that it made in the last layer.
     threads = -(-build.threads // groups)
-    block = blocks(pixels, outputs, most, (TALL, width), threads, lambda m, n: (m + 6) * (n + 48))
+    block = choose_block(pixels, outputs, most, (TALL, width), threads, lambda m, n: (m + 6) * (n + 48))
     origins = src._replace(
         shape=out.shape, strides=tuple(np.multiply(src.strides, (1, 1, down.stride, across.stride)).tolist())
     )
-    panels = packed(build, weights, work.weight_offsets(down.indices, across.indices))
+    panels = pack_weights(build, weights, work.weight_offsets(down.indices, across.indices))
     name = "pointwise" if len(offsets) == 1 else "direct"
     build.run(
         build.kernel(f"conv_{name}", cpu.convolution_kernel(lanes, tiling.vectors), (TALL, width)),
         groups * math.ceil(pixels / block[0]) * math.ceil(outputs / block[1]),
         (block[0] + 8) * block[1] * (depth + 8) / (5 * lanes),
-        *(cpu_maps(origins), panels, cpu_maps(residual), cpu_maps(out)),
-        cpu.Problem(pixels, channels, outputs, depth, *block, build.table(runs), build.table(chunks), len(chunks) - 1),
+        *(cpu_feature_map(origins), panels, cpu_feature_map(residual), cpu_feature_map(out)),
+        cpu.ConvParams(
+            pixels, channels, outputs, depth, *block, build.table(runs), build.table(chunks), len(chunks) - 1
+        ),
         ending,
-        cpu.Starts(*(build.scratch(block[0] + cpu.SPARE_STARTS, "int64") for _ in range(3))),
+        cpu.PixelOffsets(*(build.scratch(block[0] + cpu.SPARE_OFFSETS, "int64") for _ in range(3))),
         build.scratch(math.prod(block) if len(chunks) > 2 else TALL * width, "float32"),
     )
 
 
-def convolve(build: Any, work: Work, down: Sequence[Taps], across: Sequence[Taps]) -> None:
+def convolve(build: Any, work: ConvOperands, down: Sequence[Taps], across: Sequence[Taps]) -> None:
     if build.hook != "on_cpu":
         _conv_gpu.convolve(build, work, down, across)
         return

@@ -11,7 +11,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.strided_copy import copy
 from ..linalg import _microkernel_opencl
-from .operands import Taps, Work, opencl_maps
+from .operands import ConvOperands, Taps, opencl_feature_map
 
 if TYPE_CHECKING:
     from ..._runtimes.gles.builder import GlesBuilder
@@ -24,7 +24,7 @@ def _as_range(numbers: Sequence[int]) -> range:
     return range(numbers[0], numbers[-1] + step, step) if numbers else range(0)
 
 
-def by_tap(build: Any, weights: Operand) -> Operand:
+def pack_weights(build: Any, weights: Operand) -> Operand:
     """From (groups, outputs, channels, rows, columns) to a dense (groups, rows, columns, channels, outputs)."""
     seen = weights.permuted((0, 3, 4, 2, 1))
     if not seen.size or (seen.is_dense(5) and not seen.offset % 4):
@@ -33,7 +33,7 @@ def by_tap(build: Any, weights: Operand) -> Operand:
     return packed
 
 
-def _on_opencl(build: OpenCLBuilder, work: Work, down: Taps, across: Taps) -> None:
+def _on_opencl(build: OpenCLBuilder, work: ConvOperands, down: Taps, across: Taps) -> None:
     src, weights, residual, out, ending = work
     (groups, *_, channels, outputs), (_, _, height, width) = weights.shape, out.shape
     pixels, depth = out.size // out.shape[1], weights.size // groups // outputs
@@ -53,7 +53,7 @@ def _on_opencl(build: OpenCLBuilder, work: Work, down: Taps, across: Taps) -> No
         "nn/conv_implicit_gemm.cl",
         "convolution",
         ((groups, pixels, outputs, depth), "".join(str(int(flag)) for flag in defines.values())),
-        _microkernel_opencl.candidates(build, pixels, outputs, depth, groups, may_split=True),
+        _microkernel_opencl.candidate_tiles(build, pixels, outputs, depth, groups, may_split=True),
         lambda tile: tile.defines() | defines | {"A_ALONG_K": 1, "B_ALONG_K": 0},
     )
     partial = build.temporary(Spec((tile.parts, pixels, groups * outputs), "float32")) if tile.parts > 1 else out
@@ -62,7 +62,7 @@ def _on_opencl(build: OpenCLBuilder, work: Work, down: Taps, across: Taps) -> No
         kernel,
         tile.grid(pixels, outputs, groups),
         tile.item_rows * tile.item_columns * (tile.part_depth(depth) + 16),
-        *(*map(opencl_maps, (src, residual, out)), weights),
+        *(*map(opencl_feature_map, (src, residual, out)), weights),
         *((taps.stride, _as_range(taps.offsets).start, _as_range(taps.offsets).step) for taps in (down, across)),
         *(Divisor.of(len(across.offsets)), Divisor.of(channels), *places, pixels, outputs, depth),
         *(Divisor.of(tile.parts), tile.part_depth(depth), partial, groups * outputs, ending),
@@ -73,12 +73,12 @@ def _on_opencl(build: OpenCLBuilder, work: Work, down: Taps, across: Taps) -> No
         build.launch(
             build.kernel("nn/split_k_reduce.cl", "gather_parts", defines),
             *((pixels * fours, 1, 1), 8 * tile.parts + 64),
-            *(opencl_maps(residual), opencl_maps(out), partial, tile.parts, pixels, out.shape[1]),
+            *(opencl_feature_map(residual), opencl_feature_map(out), partial, tile.parts, pixels, out.shape[1]),
             *(Divisor.of(fours), *places, ending),
         )
 
 
-def _on_gles(build: GlesBuilder, work: Work, down: Taps, across: Taps) -> None:
+def _on_gles(build: GlesBuilder, work: ConvOperands, down: Taps, across: Taps) -> None:
     """Directly, if there are too few pixels or outputs to fill a tile of 4 by 4."""
     (groups, rows, columns, channels, outputs), pixels = work.weights.shape, work.out.size // work.out.shape[1]
     side = 1 if min(pixels, outputs) < 4 else 4
@@ -99,9 +99,9 @@ def _on_gles(build: GlesBuilder, work: Work, down: Taps, across: Taps) -> None:
     )
 
 
-def convolve(build: Any, work: Work, down: Sequence[Taps], across: Sequence[Taps]) -> None:
+def convolve(build: Any, work: ConvOperands, down: Sequence[Taps], across: Sequence[Taps]) -> None:
     """A transposed convolution is several, each filling a lattice."""
     for rows, columns in itertools.product(down, across):
         taps = work.weights.sliced(3, _as_range(rows.indices)).sliced(4, _as_range(columns.indices))
-        phase = work.part(rows, columns)._replace(weights=by_tap(build, taps))
+        phase = work.part(rows, columns)._replace(weights=pack_weights(build, taps))
         (_on_gles if build.hook == "on_gles" else _on_opencl)(build, phase, rows, columns)

@@ -12,7 +12,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.conv_winograd import WEIGHT_TRANSFORMS
 from ..common.strided_copy import copy
 from ..linalg._gemm_gpu import multiply
-from .operands import Work, opencl_maps, tiles_of
+from .operands import ConvOperands, opencl_feature_map, winograd_tiles
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
@@ -21,11 +21,11 @@ _FEWEST_TILES, _FEWEST_CHANNELS = 128, 64  # with fewer, the two more launches a
 _MOST_BYTES = 1 << 30  # of either transformed array
 
 
-def best_side(build: OpenCLBuilder, work: Work) -> int:
+def choose_tile_size(build: OpenCLBuilder, work: ConvOperands) -> int:
     """Of a tile: 1 is direct convolution."""
     (outputs, channels), (batch, _, height, width) = work.weights.shape[1:3], work.out.shape
-    sides = [s for s in (4, 2) if 4 * (s + 2) ** 2 * tiles_of(work, s)[2] * max(outputs, channels) <= _MOST_BYTES]
-    pays = tiles_of(work, 4)[2] >= _FEWEST_TILES and min(outputs, channels) >= _FEWEST_CHANNELS
+    sides = [s for s in (4, 2) if 4 * (s + 2) ** 2 * winograd_tiles(work, s)[2] * max(outputs, channels) <= _MOST_BYTES]
+    pays = winograd_tiles(work, 4)[2] >= _FEWEST_TILES and min(outputs, channels) >= _FEWEST_CHANNELS
     ordered = [*sides, 1] if pays and work.weights.constant else [1, *sides]
     problem = (batch, channels, height, width), outputs, "constant" if work.weights.constant else "variable"
     return build.choose("winograd", problem, [(side,) for side in ordered])[0]
@@ -44,8 +44,8 @@ def _transformed(build: OpenCLBuilder, weights: Operand, side: int) -> Operand:
     return build.prepare(taps, ("winograd", side), Spec((positions, *taps.shape[2:]), "float32"), fill)
 
 
-def convolve(build: OpenCLBuilder, work: Work, side: int, top: int, left: int) -> None:
-    (outputs, channels), (rows, columns, tiles) = work.weights.shape[1:3], tiles_of(work, side)
+def convolve(build: OpenCLBuilder, work: ConvOperands, side: int, top: int, left: int) -> None:
+    (outputs, channels), (rows, columns, tiles) = work.weights.shape[1:3], winograd_tiles(work, side)
     positions, weights = (side + 2) ** 2, _transformed(build, work.weights, side)
     before, after = (build.temporary(Spec((positions, tiles, count), "float32")) for count in (channels, outputs))
 
@@ -60,7 +60,13 @@ def convolve(build: OpenCLBuilder, work: Work, side: int, top: int, left: int) -
         divisors = map(Divisor.of, (count, columns, rows))
         build.launch(kernel, (tiles * count, 1, 1), 16 * positions, *first, tiles, *divisors, *last)
 
-    launch("winograd_forward", channels, (opencl_maps(work.src), before, top, left))
+    launch("winograd_forward", channels, (opencl_feature_map(work.src), before, top, left))
     multiply(build, before, weights.transposed(), after, after)
-    direct = opencl_maps(work.src), opencl_maps(work.weights.at(0, 0)), channels, top, left
-    launch("winograd_back", outputs, (opencl_maps(work.residual), opencl_maps(work.out), after), work.ending, *direct)
+    direct = opencl_feature_map(work.src), opencl_feature_map(work.weights.at(0, 0)), channels, top, left
+    launch(
+        "winograd_back",
+        outputs,
+        (opencl_feature_map(work.residual), opencl_feature_map(work.out), after),
+        work.ending,
+        *direct,
+    )

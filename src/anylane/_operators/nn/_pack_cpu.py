@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 
-def rounded_up(count: int, unit: int) -> int:
+def round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
@@ -54,12 +54,12 @@ def _reads_every_element(weights: Operand, taps: Sequence[int], size: int) -> bo
     return not is_broadcast and math.prod(weights.shape[:3]) * len(taps) == weights.size == size
 
 
-def packed(
+def pack_weights(
     build: CpuBuilder, weights: Operand, taps: Sequence[int], mixing: np.ndarray | None = None, whole: bool = False
 ) -> Operand:
     """From (groups, outputs, channels, ...) to panels, or if `whole` to one panel that is as wide as need be."""
     (groups, outputs, channels), lanes = weights.shape[:3], build.variant.lanes
-    depth, padded = channels * len(taps if mixing is None else mixing), rounded_up(outputs, lanes)
+    depth, padded = channels * len(taps if mixing is None else mixing), round_up(outputs, lanes)
     if not depth:
         return build.table([0], "float32")
     registers = _registers(outputs, depth, pack.widths(lanes, build.variant.gemm.vectors))

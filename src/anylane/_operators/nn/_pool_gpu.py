@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_vec4_aligned
 from ...cpu_variants.nn import pool as cpu
-from .operands import Work, opencl_maps
+from .operands import ConvOperands, opencl_feature_map
 
 if TYPE_CHECKING:
     from ..._runtimes.gles.builder import GlesBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-def _on_opencl(build: OpenCLBuilder, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+def _on_opencl(
+    build: OpenCLBuilder, kind: str, work: ConvOperands, down: cpu.AxisParams, across: cpu.AxisParams
+) -> None:
     (src, weights, residual, out, ending), (batch, channels, height, width) = work, work.out.shape
     is_usual = down[:3] == across[:3] and down.size in (2, 3, 5, 7) and down.stride <= 2 and down.dilation == 1
     wide = [(rows,) for rows in ((2, 4, 1) if is_usual else (1,)) if work.ends_in_fours and is_vec4_aligned(1, src)]
@@ -29,11 +31,11 @@ def _on_opencl(build: OpenCLBuilder, kind: str, work: Work, down: cpu.Axis, acro
     build.launch(
         build.kernel("nn/pool.cl", "slide", defines | {"SMALL": fits_int32(src, weights, residual, out)}),
         *((fours * width, -(-height // (rows or 1)), batch), (rows or 1) * (16 * down.size * across.size + 64)),
-        *(*map(opencl_maps, (src, residual, out)), weights, down, across, channels, Divisor.of(fours), ending),
+        *(*map(opencl_feature_map, (src, residual, out)), weights, down, across, channels, Divisor.of(fours), ending),
     )
 
 
-def _on_gles(build: GlesBuilder, kind: str, work: Work, down: cpu.Axis, across: cpu.Axis) -> None:
+def _on_gles(build: GlesBuilder, kind: str, work: ConvOperands, down: cpu.AxisParams, across: cpu.AxisParams) -> None:
     (batch, channels, height, width), arguments = work.out.shape, work.shader_arguments()
     if kind != "weighted":  # these take the places of an ending
         arguments |= {"scale": down[-1], "bias": across[-1]}

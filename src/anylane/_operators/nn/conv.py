@@ -18,8 +18,8 @@ from ..common.layout import channels_last, ensure_layout, output_in_layout, resh
 from . import _conv_direct_cpu, _conv_winograd_cpu as winograd, _conv_winograd_opencl, _pool_cpu, window as sliding
 from ._conv_winograd_cpu import FEWEST_CHANNELS
 from .epilogue import ACTIVATIONS, Layer
-from .operands import Taps, Work, as_maps
-from .window import Slide
+from .operands import ConvOperands, Taps, as_nchw
+from .window import WindowAxis
 
 _MOST_PHASES = 4096
 
@@ -34,11 +34,11 @@ def _endings(rng: "np.random.Generator", operator: Operator, *arrays: np.ndarray
 
 
 class _Spatial(Layer):
-    axes: list[Slide]
+    axes: list[WindowAxis]
 
     def check(self, src: Spec, weights: Spec, groups: Any) -> tuple[int, ...]:
         checks.dtype("src", src, "float32")
-        lengths = sliding.spatial("src", src, 2)
+        lengths = sliding.spatial_sizes("src", src, 2)
         checks.tensor("weights", weights, f"of {src.ndim} axes, like src", *[None] * src.ndim)
         self.groups = checks.integer("groups", groups, 1, max(src.shape[1], 1))
         if weights.shape[0] % self.groups:
@@ -48,19 +48,19 @@ class _Spatial(Layer):
     def preferred_order(self, *arrays: Any) -> Sequence[int]:
         return channels_last(self.output.ndim)
 
-    def lay_out(self, build: Any, work: Work, down: Slide, across: Slide) -> None:
+    def lower_2d(self, build: Any, work: ConvOperands, down: WindowAxis, across: WindowAxis) -> None:
         raise NotImplementedError
 
     def lower(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
         order, residual = channels_last(4), ending[-1]
-        grouped = as_maps(weights).try_reshape(
-            (self.groups, weights.shape[0] // self.groups, *as_maps(weights).shape[1:])
+        grouped = as_nchw(weights).try_reshape(
+            (self.groups, weights.shape[0] // self.groups, *as_nchw(weights).shape[1:])
         )
         assert grouped
-        with output_in_layout(build, as_maps(out), 1, order) as result:
-            addend = ensure_layout(build, as_maps(residual), 1, order) if residual else result
-            work = Work(as_maps(src), grouped, addend, result, self.ending(build, *ending))
-            self.lay_out(build, work, *[Slide(), *self.axes][-2:])
+        with output_in_layout(build, as_nchw(out), 1, order) as result:
+            addend = ensure_layout(build, as_nchw(residual), 1, order) if residual else result
+            work = ConvOperands(as_nchw(src), grouped, addend, result, self.ending(build, *ending))
+            self.lower_2d(build, work, *[WindowAxis(), *self.axes][-2:])
 
 
 class Conv(_Spatial):
@@ -101,7 +101,10 @@ class Conv(_Spatial):
         outputs, channels, *sizes = weights.shape
         if src.shape[1] != channels * self.groups:
             raise BadArgument("src", f"{channels * self.groups} channels, to match the weights", f"shape {src.shape}")
-        self.axes, self.depth = sliding.slides(lengths, sizes, stride, padding, dilation), math.prod(weights.shape[1:])
+        self.axes, self.depth = (
+            sliding.window_axes(lengths, sizes, stride, padding, dilation),
+            math.prod(weights.shape[1:]),
+        )
         self.output = Spec((src.shape[0], outputs, *(s.outputs for s in self.axes)), "float32")
         self.end(bias, scale, residual, activation)
         plain = [(s.size, s.stride, s.dilation) for s in self.axes] == [(3, 1, 1)] * 2 and self.groups == 1
@@ -110,7 +113,7 @@ class Conv(_Spatial):
     def sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
         (batch, outputs, *sides), groups, channels = self.output.shape, self.groups, weights.shape[1]
         total = np.zeros((batch, groups, outputs // groups, math.prod(sides)), src.dtype)
-        for tap, window in sliding.windows(src, self.axes, 0):
+        for tap, window in sliding.reference_windows(src, self.axes, 0):
             factors = np.moveaxis(weights, (0, 1), (-2, -1))[tap].reshape(groups, outputs // groups, channels)
             total += factors @ window.reshape(batch, groups, channels, math.prod(sides))
         return total.reshape(self.output.shape)
@@ -120,13 +123,13 @@ class Conv(_Spatial):
             return self.sums(src, weights)
         return np.broadcast_to((src.max((2, 3)) @ weights.sum((2, 3)).T)[..., None, None], self.output.shape)
 
-    def lay_out(self, build: Any, work: Work, down: Slide, across: Slide) -> None:
+    def lower_2d(self, build: Any, work: ConvOperands, down: WindowAxis, across: WindowAxis) -> None:
         quicker: Any = (
             {"on_cpu": winograd, "on_opencl": _conv_winograd_opencl}.get(build.hook) if self.winograd else None
         )
         if self.groups > 1 and work.weights.shape[1:3] == (1, 1):
             _pool_cpu.slide(build, "weighted", work, (down, across))
-        elif quicker and (side := quicker.best_side(build, work)) > 1:
+        elif quicker and (side := quicker.choose_tile_size(build, work)) > 1:
             quicker.convolve(build, work, side, down.before, across.before)
         else:
             taps = (
@@ -209,16 +212,16 @@ class ConvTranspose(_Spatial):
         channels, outputs, *sizes = weights.shape
         if src.shape[1] != channels:
             raise BadArgument("src", f"{channels} channels, to match the weights", f"shape {src.shape}")
-        bare = sliding.unpadded(lengths, sizes, stride, dilation)
+        bare = sliding.unpadded_axes(lengths, sizes, stride, dilation)
         if math.prod(s.stride for s in bare) > _MOST_PHASES:
             raise BadArgument("stride", "a product of at most 4096", checks.short_repr(stride))
-        extras = checks.integers("output_padding", output_padding, 0, sliding.MOST_STEP, len(bare))
+        extras = checks.integers("output_padding", output_padding, 0, sliding.MAX_STEP, len(bare))
         same = [max(s.span + extra - s.stride, 0) for s, extra in zip(bare, extras)]
         self.axes = [
             s._replace(before=before, outputs=(s.length - 1) * s.stride + s.span + extra - before - after)
-            for s, extra, (before, after) in zip(bare, extras, sliding.paddings(padding, len(bare), same))
+            for s, extra, (before, after) in zip(bare, extras, sliding.parse_padding(padding, len(bare), same))
         ]
-        if not all(0 < s.outputs <= sliding.MOST_SIDE for s in self.axes):
+        if not all(0 < s.outputs <= sliding.MAX_SIZE for s in self.axes):
             raise BadArgument("padding", "one that leaves sides of 1 to 2**30", checks.short_repr(padding))
         self.depth = channels // self.groups * math.prod(sizes)
         self.output = Spec((src.shape[0], outputs * self.groups, *(s.outputs for s in self.axes)), "float32")
@@ -236,11 +239,11 @@ class ConvTranspose(_Spatial):
                 .swapaxes(1, 2)
             )
             products = factors @ src.reshape(batch, groups, channels // groups, math.prod(lengths))
-            total[sliding.at_tap(scattered, tap)] += products.reshape(*total.shape[:2], *lengths)
-        return total[sliding.inside(self.axes, self.output.shape[2:])]
+            total[sliding.tap_index(scattered, tap)] += products.reshape(*total.shape[:2], *lengths)
+        return total[sliding.interior_index(self.axes, self.output.shape[2:])]
 
-    def lay_out(self, build: Any, work: Work, down: Slide, across: Slide) -> None:
-        def phases(s: Slide) -> Iterator[Taps]:
+    def lower_2d(self, build: Any, work: ConvOperands, down: WindowAxis, across: WindowAxis) -> None:
+        def phases(s: WindowAxis) -> Iterator[Taps]:
             for first in range(min(s.stride, s.outputs)):
                 indices = [t for t in reversed(range(s.size)) if (first + s.before - t * s.dilation) % s.stride == 0]
                 offsets = [(first + s.before - t * s.dilation) // s.stride for t in indices]
@@ -287,7 +290,7 @@ class FullyConnected(Layer):
         checks.tensor("weights", weights, "of a matrix", None, None)
         self.transposed = checks.flag("transposed", transposed)
         outputs, self.depth = weights.shape[:: -1 if transposed else 1]
-        if src.shape[-1:] != (self.depth,) or math.prod(src.shape[:-1]) > sliding.MOST_SIDE:
+        if src.shape[-1:] != (self.depth,) or math.prod(src.shape[:-1]) > sliding.MAX_SIZE:
             raise BadArgument("src", f"up to 2**30 rows of {self.depth}, to match the weights", f"shape {src.shape}")
         self.output, self.channel_axis = Spec((*src.shape[:-1], outputs), "float32"), src.ndim - 1
         self.end(bias, scale, residual, activation)
@@ -304,7 +307,9 @@ class FullyConnected(Layer):
 
         matrix = (weights.transposed() if self.transposed else weights).with_axis(2).with_axis(3).with_axis(0)
         with output_in_layout(build, out, 1 if out.try_reshape((rows, out.shape[-1])) else None) as result:
-            work = Work(as_line(src), matrix, as_line(residual or result), as_line(result), self.ending(build, *ending))
+            work = ConvOperands(
+                as_line(src), matrix, as_line(residual or result), as_line(result), self.ending(build, *ending)
+            )
             _conv_direct_cpu.convolve(build, work, [Taps(range(1))], [Taps(range(rows))])
 
     @classmethod

@@ -67,11 +67,11 @@ class Layer(LayoutAgnostic):
 
     def ending(
         self, build: Any, bias: Operand | None, scale: Operand | None, residual: Operand | None
-    ) -> epilogue.Ending:
+    ) -> epilogue.Epilogue:
         def given_or(operand: Operand | None, value: float) -> Operand:
             absent = np.full(self.output.shape[self.channel_axis], value, np.float32)
             return ensure_layout(build, operand) if operand else build.table(absent)
 
-        return epilogue.Ending(
+        return epilogue.Epilogue(
             given_or(scale, 1), given_or(bias, 0), residual is not None, *(self.activation or Finish())
         )

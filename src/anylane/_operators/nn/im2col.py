@@ -33,18 +33,20 @@ class Im2col(LayoutAgnostic):
 
     def __init__(self, src: Spec, size: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> None:
         checks.dtype("src", src, *ALL_DTYPES)
-        lengths = sliding.spatial("src", src, 3)
-        sizes = checks.integers("size", size, 1, sliding.MOST_TAPS, len(lengths))
-        self.axes = sliding.slides(lengths, sizes, stride, padding, dilation)
+        lengths = sliding.spatial_sizes("src", src, 3)
+        sizes = checks.integers("size", size, 1, sliding.MAX_TAPS, len(lengths))
+        self.axes = sliding.window_axes(lengths, sizes, stride, padding, dilation)
         self.output = Spec(
             (src.shape[0], src.shape[1] * math.prod(sizes), math.prod(s.outputs for s in self.axes)), src.dtype
         )
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        return np.stack([window for _, window in sliding.windows(src, self.axes, 0)], 2).reshape(self.output.shape)
+        return np.stack([window for _, window in sliding.reference_windows(src, self.axes, 0)], 2).reshape(
+            self.output.shape
+        )
 
     def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        windows = sliding.windowed(build, src, self.axes, 0)
+        windows = sliding.lower_windows(build, src, self.axes, 0)
         copy(build, out.try_reshape(windows.shape) or out, windows)
 
     @classmethod
@@ -68,7 +70,7 @@ class Col2im(LayoutAgnostic):
         checks.tensor("src", src, "(N, C * taps, windows)", None, None, None)
         lengths = checks.integers("shape", shape, 1, 2**24, 1, 2, 3)
         sizes = checks.integers("size", size, 1, 1024, len(lengths))
-        self.axes, taps = sliding.slides(lengths, sizes, stride, padding, dilation), math.prod(sizes)
+        self.axes, taps = sliding.window_axes(lengths, sizes, stride, padding, dilation), math.prod(sizes)
         windows = math.prod(s.outputs for s in self.axes)
         if src.shape[1] % taps or src.shape[2] != windows:
             raise BadArgument("src", f"shape (N, C * {taps}, {windows})", f"shape {src.shape}")
@@ -81,8 +83,8 @@ class Col2im(LayoutAgnostic):
         total = np.zeros((*self.output.shape[:2], *(s.reach for s in self.axes)))
         taps = np.moveaxis(src.reshape(self.split), (0, 1), (len(self.axes), len(self.axes) + 1))
         for tap in itertools.product(*(range(s.size) for s in self.axes)):
-            total[sliding.at_tap(self.axes, tap)] += taps[tap]
-        return total[sliding.inside(self.axes, self.output.shape[2:])]
+            total[sliding.tap_index(self.axes, tap)] += taps[tap]
+        return total[sliding.interior_index(self.axes, self.output.shape[2:])]
 
     def tolerance(self, src: np.ndarray) -> Any:
         return sum(s.size for s in self.axes) * 2.0**-23 * self.reference(np.abs(src))

@@ -22,7 +22,7 @@ from ..common.expression import apply
 from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
 from ..elementwise.math import TINY, ULP
 from ..tensors.reduce import mean_of, reduced
-from .rowwise import _ByRow
+from .rowwise import RowwiseLayer
 
 
 class Affine(Elementwise):
@@ -36,14 +36,14 @@ class Affine(Elementwise):
         self.expression = apply("add", apply("multiply", x, factor), addend)
 
 
-class Normalisation(LayoutAgnostic):
+class _Normalization(LayoutAgnostic):
     """Its result is shaped, and lies, like its source."""
 
     def preferred_order(self, src: Operand, *others: Any) -> Sequence[int] | None:
         return dominant_order([src])
 
 
-class _ByChannel(Normalisation):
+class _PerChannel(_Normalization):
     def channels(self, src: Spec, **vectors: Spec) -> None:
         if src.ndim < 2:
             raise BadArgument("src", "(N, C, ...)", f"shape {src.shape}")
@@ -58,7 +58,7 @@ class _ByChannel(Normalisation):
         return [each.astype(np.float64).reshape(self.column) for each in vectors]
 
 
-class BatchNorm(_ByChannel):
+class BatchNorm(_PerChannel):
     """`(src - mean) / sqrt(variance + epsilon) * scale + bias`, with one of each for every channel of `(N, C, ...)`.
 
     In a graph, one with constant statistics becomes part of the layer before it.
@@ -105,7 +105,7 @@ class BatchNorm(_ByChannel):
         yield ExtraExample(random_tensor(rng, 4, 70), *random_tensor(rng, 3, 70), random_tensor(rng, 70) + 1.5)
 
 
-class NormalizePlanarYuv(_ByChannel):
+class NormalizePlanarYuv(_PerChannel):
     """`(src - mean) / deviation` in float32, with one of each for every plane of `(N, C, H, W)`, in uint8 or float32.
 
     The planes are usually Y, U and V, but may be any.
@@ -145,7 +145,7 @@ def _moments(build: Any, src: Operand, axes: Sequence[int]) -> tuple[Term, Term]
     return distance, mean_of(build, lower_term(build, distance.apply("square")), axes)
 
 
-def standardised(src: np.ndarray, axes: tuple[int, ...], epsilon: float, outside: float = 0) -> tuple[np.ndarray, Any]:
+def _standardize(src: np.ndarray, axes: tuple[int, ...], epsilon: float, outside: float = 0) -> tuple[np.ndarray, Any]:
     """In float64, and how far from that float32 may end up."""
     if not src.size:
         return src, 0
@@ -155,7 +155,7 @@ def standardised(src: np.ndarray, axes: tuple[int, ...], epsilon: float, outside
     return result, 32 * ULP * (np.abs(wide).max(axes, keepdims=True) / spread + np.abs(result))
 
 
-class InstanceNorm(_ByChannel):
+class InstanceNorm(_PerChannel):
     """`batch_norm` by the mean and variance of each channel of each image.
 
     >>> instance_norm(np.float32([[[1, 5]]]), np.float32([3]), np.float32([0]), epsilon=0)
@@ -171,11 +171,11 @@ class InstanceNorm(_ByChannel):
 
     def reference(self, src: np.ndarray, *vectors: np.ndarray) -> np.ndarray:
         scale, bias = self.columns(*vectors)
-        return standardised(src, self.axes, self.epsilon)[0] * scale + bias
+        return _standardize(src, self.axes, self.epsilon)[0] * scale + bias
 
     def tolerance(self, src: np.ndarray, *vectors: np.ndarray) -> Any:
         scale, bias = map(np.abs, self.columns(*vectors))
-        return standardised(src, self.axes, self.epsilon)[1] * scale + ULP * bias
+        return _standardize(src, self.axes, self.epsilon)[1] * scale + ULP * bias
 
     def lower(self, build: Any, out: Operand, src: Operand, *vectors: Operand) -> None:
         if build.hook == "on_cpu" and src.is_dense(len(src.shape)) and out.is_dense(len(src.shape)):
@@ -194,7 +194,7 @@ class InstanceNorm(_ByChannel):
         yield Example(random_tensor(rng, 2, 3, 5, 19) + 3, *random_tensor(rng, 2, 3))
 
 
-class MeanVarianceNorm(Normalisation):
+class MeanVarianceNorm(_Normalization):
     """`(src - mean) / (sqrt(variance) + epsilon)`, with both taken over `axes`. None is all of them.
 
     >>> mean_variance_norm(np.float32([1, 5]))
@@ -209,10 +209,10 @@ class MeanVarianceNorm(Normalisation):
         self.output = src
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        return standardised(src, self.axes, 0, self.epsilon)[0]
+        return _standardize(src, self.axes, 0, self.epsilon)[0]
 
     def tolerance(self, src: np.ndarray) -> Any:
-        return standardised(src, self.axes, 0, self.epsilon)[1]
+        return _standardize(src, self.axes, 0, self.epsilon)[1]
 
     def lower(self, build: Any, out: Operand, src: Operand) -> None:
         distance, variance = _moments(build, src, self.axes)
@@ -223,7 +223,7 @@ class MeanVarianceNorm(Normalisation):
         yield Example(random_tensor(rng, 2, 3, 5, 19) - 2, (0, 2, 3))
 
 
-class LpNormalize(Normalisation):
+class LpNormalize(_Normalization):
     """Divides each line along an axis by its length: the sum of its magnitudes for `p=1`, or the usual one for `p=2`.
 
     A line of zeros stays so.
@@ -257,7 +257,7 @@ class LpNormalize(Normalisation):
         yield ExtraExample(random_tensor(rng, 2, 5, 19), 1, p=1)
 
 
-class LayerNorm(_ByRow):
+class LayerNorm(RowwiseLayer):
     """`(src - mean) / sqrt(variance + epsilon) * scale + bias`, with both statistics taken from `axis` onwards.
 
     scale, bias: anything that broadcasts to those axes.
@@ -281,11 +281,11 @@ class LayerNorm(_ByRow):
                     raise BadArgument(name, f"a shape that broadcasts to {src.shape[first:]}", str(spec.shape))
 
     def reference(self, src: np.ndarray, scale: Any, bias: Any) -> np.ndarray:
-        result = standardised(src, tuple(self.row_axes), self.epsilon)[0]
+        result = _standardize(src, tuple(self.row_axes), self.epsilon)[0]
         return result * (1 if scale is None else scale) + (0 if bias is None else bias)
 
     def tolerance(self, src: np.ndarray, scale: Any, bias: Any) -> Any:
-        error = standardised(src, tuple(self.row_axes), self.epsilon)[1]
+        error = _standardize(src, tuple(self.row_axes), self.epsilon)[1]
         return error * (1 if scale is None else np.abs(scale)) + (0 if bias is None else ULP * np.abs(bias))
 
     def lower(self, build: Any, out: Operand, src: Operand, scale: Operand | None, bias: Operand | None) -> None:
@@ -305,7 +305,7 @@ class LayerNorm(_ByRow):
         yield Example(random_tensor(rng, 2, 5, 9), random_tensor(rng, 5, 1), axis=1)
 
 
-class LocalResponseNorm(_ByRow):
+class LocalResponseNorm(RowwiseLayer):
     """Divides each element of `(N, C, ...)` by `(bias + alpha * mean) ** beta`.
 
     The mean is of the squares in the `size` channels around it.
@@ -327,7 +327,7 @@ class LocalResponseNorm(_ByRow):
             checks.finite_number("beta", beta, -16, 16),
             checks.finite_number("bias", bias, 0),
         )
-        self.response = cpu.Response(size, *numbers)
+        self.response = cpu.LocalResponseParams(size, *numbers)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         size, factor, beta, bias = self.response

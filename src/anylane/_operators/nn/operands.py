@@ -22,14 +22,14 @@ class Taps(NamedTuple):
     indices: Sequence[int] = (0,)
 
 
-class Work(NamedTuple):
+class ConvOperands(NamedTuple):
     """Maps are (N, C, H, W), and weights (groups, outputs, channels, rows, columns)."""
 
     src: Operand
     weights: Operand
     residual: Operand  # without one, `out`
     out: Operand
-    ending: epilogue.Ending
+    ending: epilogue.Epilogue
 
     def part(self, down: Taps, across: Taps) -> "Work":
         residual, out = (o.sliced(2, down.outputs).sliced(3, across.outputs) for o in (self.residual, self.out))
@@ -53,20 +53,20 @@ class Work(NamedTuple):
         return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in rows for x in columns]
 
 
-def as_maps(operand: Operand) -> Operand:
+def as_nchw(operand: Operand) -> Operand:
     """With two spatial axes."""
     return operand.with_axis(2) if len(operand.shape) == 3 else operand
 
 
-def cpu_maps(maps: Operand) -> epilogue.Maps:
-    return epilogue.Maps(maps, maps.strides[0], *maps.strides[2:], *maps.shape[2:])
+def cpu_feature_map(maps: Operand) -> epilogue.FeatureMap:
+    return epilogue.FeatureMap(maps, maps.strides[0], *maps.strides[2:], *maps.shape[2:])
 
 
-def opencl_maps(maps: Operand) -> tuple[Any, ...]:
+def opencl_feature_map(maps: Operand) -> tuple[Any, ...]:
     return (maps, *maps.strides, *maps.shape[2:])
 
 
-def tiles_of(work: Work, side: int) -> tuple[int, int, int]:
+def winograd_tiles(work: ConvOperands, side: int) -> tuple[int, int, int]:
     """Down an image, across it, and in all."""
     batch, _, height, width = work.out.shape
     rows, columns = -(-height // side), -(-width // side)

@@ -13,7 +13,7 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.nn.epilogue import Ending
+from ...cpu_variants.nn.epilogue import Epilogue
 from ..common.composite import Term, call_operator, lower_term
 from ..common.elementwise import random_values
 from ..common.example_data import random_tensor, with_special_values
@@ -22,8 +22,8 @@ from ..common.strided_copy import copy
 from ..elementwise.activations import Finish
 from ..tensors.reduce import reduce
 from . import _pool_cpu, window as sliding
-from .operands import Work
-from .window import Slide
+from .operands import ConvOperands
+from .window import WindowAxis
 
 
 class _Pool(LayoutAgnostic):
@@ -32,10 +32,10 @@ class _Pool(LayoutAgnostic):
     factors: Sequence[np.ndarray] = ()
 
     def slide(self, src: Spec, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> None:
-        lengths = sliding.spatial("src", src, 3)
-        sizes = checks.integers("size", size, 1, sliding.MOST_TAPS, len(lengths))
+        lengths = sliding.spatial_sizes("src", src, 3)
+        sizes = checks.integers("size", size, 1, sliding.MAX_TAPS, len(lengths))
         stride = sizes if stride is None else stride
-        self.axes = sliding.slides(lengths, sizes, stride, padding, dilation, checks.flag("ceil_mode", ceil_mode))
+        self.axes = sliding.window_axes(lengths, sizes, stride, padding, dilation, checks.flag("ceil_mode", ceil_mode))
         if any(s.before >= s.span or (s.outputs - 1) * s.stride - s.before >= s.length for s in self.axes):
             raise BadArgument("padding", "less than the window", checks.short_repr(padding))
         self.output = Spec((*src.shape[:2], *(s.outputs for s in self.axes)), src.dtype)
@@ -44,16 +44,18 @@ class _Pool(LayoutAgnostic):
         return channels_last(len(src.shape))
 
     def _pass(
-        self, build: Any, out: Operand, src: Operand, axes: Sequence[Slide], factors: Sequence[np.ndarray]
+        self, build: Any, out: Operand, src: Operand, axes: Sequence[WindowAxis], factors: Sequence[np.ndarray]
     ) -> None:
         with output_in_layout(build, out, 1, channels_last(4)) as result:
-            work = Work(src, result, result, result, Ending(result, result, False, *Finish()))
+            work = ConvOperands(src, result, result, result, Epilogue(result, result, False, *Finish()))
             _pool_cpu.slide(build, self.kind, work, axes, factors)
 
     def pool(self, build: Any, out: Operand, src: Operand) -> None:
         if len(self.axes) < 3:
             out, src = (each.with_axis(2) if len(self.axes) == 1 else each for each in (out, src))
-            self._pass(build, out, src, [Slide(), *self.axes][-2:], self.factors and [np.ones(1), *self.factors][-2:])
+            self._pass(
+                build, out, src, [WindowAxis(), *self.axes][-2:], self.factors and [np.ones(1), *self.factors][-2:]
+            )
             return
         # A box is separable: first each slice, and then across the slices.
         (batch, channels, depth), order = src.shape[:3], channels_last(5)
@@ -68,7 +70,7 @@ class _Pool(LayoutAgnostic):
         with output_in_layout(build, out, None, order) as result:
             lines = seen(result, batch, out.shape[2], area), seen(slices, batch, depth, area)
             factors = self.factors and [self.factors[0], np.ones(area)]
-            self._pass(build, *lines, [self.axes[0], Slide(area, outputs=area)], factors)
+            self._pass(build, *lines, [self.axes[0], WindowAxis(area, outputs=area)], factors)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -112,11 +114,11 @@ class MaxPool(_Pool):
             self.output, self.results = (self.output, Spec(self.output.shape, "int64")), ("values", "indices")
 
     def reference(self, src: np.ndarray) -> Any:
-        seen = [window for _, window in sliding.windows(src.astype(np.float32), self.axes, -np.inf)]
+        seen = [window for _, window in sliding.reference_windows(src.astype(np.float32), self.axes, -np.inf)]
         greatest = functools.reduce(np.maximum, seen)
         if not self.results:
             return greatest
-        places = sliding.windows(np.arange(src.size).reshape(src.shape), self.axes, src.size)
+        places = sliding.reference_windows(np.arange(src.size).reshape(src.shape), self.axes, src.size)
         found = (np.where((v == greatest) | (v != v), place, src.size) for v, (_, place) in zip(seen, places))
         return greatest, functools.reduce(np.minimum, found)
 
@@ -131,8 +133,8 @@ class MaxPool(_Pool):
         if self.results:
             count, places = len(self.axes), build.table(np.arange(src.size).reshape(src.shape), "int64")
             seen, where = (
-                Term(sliding.windowed(build, src, self.axes, 0)),
-                sliding.windowed(build, places, self.axes, src.size),
+                Term(sliding.lower_windows(build, src, self.axes, 0)),
+                sliding.lower_windows(build, places, self.axes, src.size),
             )
             greatest = functools.reduce(Operand.with_axis, [2] * count, values)
             found = lower_term(build, Term(where).where(seen.equals(greatest) | seen.differs(seen), src.size))
@@ -176,7 +178,7 @@ class AveragePool(_Pool):
         self.factors = [1 / np.maximum(each, 1) for each in counts]
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        total = sum(window for _, window in sliding.windows(src.astype(np.float64), self.axes, 0))
+        total = sum(window for _, window in sliding.reference_windows(src.astype(np.float64), self.axes, 0))
         return total * functools.reduce(np.multiply.outer, self.factors)
 
     def tolerance(self, src: np.ndarray) -> Any:

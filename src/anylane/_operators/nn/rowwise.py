@@ -8,7 +8,7 @@ from ..._runtimes.operand import Operand
 from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
 
 
-class _ByRow(LayoutAgnostic):
+class RowwiseLayer(LayoutAgnostic):
     row_axes: Sequence[int]
     kernel_file = "nn/norm"
 

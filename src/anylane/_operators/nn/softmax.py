@@ -13,10 +13,10 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.nn import softmax as cpu
 from ..common.example_data import random_tensor
 from ..elementwise.math import TINY, ULP
-from .rowwise import _ByRow
+from .rowwise import RowwiseLayer
 
 
-class Softmax(_ByRow):
+class Softmax(RowwiseLayer):
     """`exp(src)` divided by its sum along an axis, or with `log=True` the logarithm of that.
 
     >>> softmax(np.float32([1000, 1000, -np.inf]))

@@ -15,12 +15,12 @@ from ..._runtimes.spec import Spec
 from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
 
-MOST_STEP = 2**16  # for a stride, a dilation or a padding
-MOST_SIDE, MOST_TAPS = 2**30, 2**20
+MAX_STEP = 2**16  # for a stride, a dilation or a padding
+MAX_SIZE, MAX_TAPS = 2**30, 2**20
 SAME = ("same_upper", "same_lower")
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """Along one axis. Tap t of output i reads position `i * stride + t * dilation - before`."""
 
     length: int = 1
@@ -51,45 +51,45 @@ class Slide(NamedTuple):
         return last - first
 
 
-def spatial(argument: str, spec: Spec, most: int) -> tuple[int, ...]:
-    if not 3 <= spec.ndim <= 2 + most or max(spec.shape) > MOST_SIDE or not all(spec.shape[2:]):
+def spatial_sizes(argument: str, spec: Spec, most: int) -> tuple[int, ...]:
+    if not 3 <= spec.ndim <= 2 + most or max(spec.shape) > MAX_SIZE or not all(spec.shape[2:]):
         raise BadArgument(argument, f"(N, C) and 1 to {most} spatial axes of 1 to 2**30", f"shape {spec.shape}")
     return spec.shape[2:]
 
 
-def unpadded(lengths: Sequence[int], sizes: Sequence[int], stride: Any, dilation: Any) -> list[Slide]:
-    if not 0 < math.prod(sizes) <= MOST_TAPS:
+def unpadded_axes(lengths: Sequence[int], sizes: Sequence[int], stride: Any, dilation: Any) -> list[WindowAxis]:
+    if not 0 < math.prod(sizes) <= MAX_TAPS:
         raise BadArgument("the window", "1 to 2**20 taps", str(tuple(sizes)))
-    steps = (checks.integers(*pair, 1, MOST_STEP, len(sizes)) for pair in (("stride", stride), ("dilation", dilation)))
-    return list(map(Slide, lengths, sizes, *steps))
+    steps = (checks.integers(*pair, 1, MAX_STEP, len(sizes)) for pair in (("stride", stride), ("dilation", dilation)))
+    return list(map(WindowAxis, lengths, sizes, *steps))
 
 
-def at_tap(axes: Sequence[Slide], tap: Sequence[int]) -> Any:
+def tap_index(axes: Sequence[WindowAxis], tap: Sequence[int]) -> Any:
     """An index into a padded array: what every output reads at this tap."""
-    return (..., *map(Slide.taps, axes, tap))
+    return (..., *map(WindowAxis.taps, axes, tap))
 
 
-def inside(axes: Sequence[Slide], lengths: Sequence[int]) -> Any:
+def interior_index(axes: Sequence[WindowAxis], lengths: Sequence[int]) -> Any:
     """An index that cuts the padding off."""
     return (..., *(slice(s.before, s.before + length) for s, length in zip(axes, lengths)))
 
 
-def paddings(padding: Any, count: int, for_same: Sequence[int], least: int = 0) -> list[tuple[int, int]]:
+def parse_padding(padding: Any, count: int, for_same: Sequence[int], least: int = 0) -> list[tuple[int, int]]:
     """Before and after each axis. `for_same` are the totals that would keep the size."""
     if isinstance(padding, str):
         odd = SAME.index(checks.choice("padding", padding, SAME))
         return [((total + odd) // 2, total - (total + odd) // 2) for total in for_same]
-    amounts = checks.integers("padding", padding, least, MOST_STEP, count, 2 * count)
+    amounts = checks.integers("padding", padding, least, MAX_STEP, count, 2 * count)
     return list(zip(amounts[:count], amounts[-count:]))
 
 
-def slides(
+def window_axes(
     lengths: Sequence[int], sizes: Sequence[int], stride: Any, padding: Any, dilation: Any, ceil_mode: bool = False
-) -> list[Slide]:
-    bare = unpadded(lengths, sizes, stride, dilation)
+) -> list[WindowAxis]:
+    bare = unpadded_axes(lengths, sizes, stride, dilation)
     same = [max((s.length - 1) // s.stride * s.stride + s.span - s.length, 0) for s in bare]
     result = []
-    for s, (before, after) in zip(bare, paddings(padding, len(bare), same)):
+    for s, (before, after) in zip(bare, parse_padding(padding, len(bare), same)):
         room = before + s.length + after - s.span
         outputs = (-(-room // s.stride) if ceil_mode else room // s.stride) + 1
         outputs -= ceil_mode and (outputs - 1) * s.stride >= before + s.length  # it would start in the padding
@@ -100,16 +100,18 @@ def slides(
     return result
 
 
-def windows(src: np.ndarray, axes: Sequence[Slide], value: Any) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+def reference_windows(
+    src: np.ndarray, axes: Sequence[WindowAxis], value: Any
+) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
     """Each tap, and what every output reads there."""
     padded = np.pad(
         src, [(0, 0)] * 2 + [(s.before, s.reach - s.before - s.length) for s in axes], constant_values=value
     )
     for tap in itertools.product(*(range(s.size) for s in axes)):
-        yield tap, padded[at_tap(axes, tap)]
+        yield tap, padded[tap_index(axes, tap)]
 
 
-def windowed(build: Any, src: Operand, axes: Sequence[Slide], value: float) -> Operand:
+def lower_windows(build: Any, src: Operand, axes: Sequence[WindowAxis], value: float) -> Operand:
     """A padded copy, seen as (N, C, *taps, *outputs)."""
     padded = build.temporary(Spec((*src.shape[:2], *(s.reach for s in axes)), src.dtype))
     fill_with(build, padded, value)
