@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 
 class GemmTiling(NamedTuple):
-    rows: int  # the register tile is `rows` by `vectors` registers
-    vectors: int  # a power of two: LLVM pads other vectors
-    depth: int  # a packed block of B is `depth` by `columns` floats, and should fill about half of L2
-    columns: int
+    """The register tile and the cache block of the float32 microkernel, in floats."""
+
+    mr: int
+    nr: int  # a power of two times the lanes: LLVM pads other vectors
+    kc: int  # a packed block of B is `kc` by `nc`, and should fill about half of L2
+    nc: int
+    unrolls_full_tile: bool = True  # whether a convolution's largest tile can take two steps of K without spilling
 
 
 class Variant(NamedTuple):
@@ -46,7 +49,7 @@ VARIANTS = {
             "x86_64",
             _AVX512,
             lanes=16,
-            gemm=GemmTiling(rows=6, vectors=4, depth=256, columns=512),
+            gemm=GemmTiling(mr=6, nr=64, kc=256, nc=512),
             instructions={
                 "muladd_float32": "llvm.fma.v16f32",
                 "muladd_float64": "llvm.fma.v8f64",
@@ -68,7 +71,7 @@ VARIANTS = {
             "x86_64",
             _AVX2,
             lanes=8,
-            gemm=GemmTiling(rows=6, vectors=2, depth=256, columns=256),
+            gemm=GemmTiling(mr=6, nr=16, kc=256, nc=256),
             instructions={
                 "muladd_float32": "llvm.fma.v8f32",
                 "muladd_float64": "llvm.fma.v4f64",
@@ -90,7 +93,7 @@ VARIANTS = {
             "x86_64",
             _SSE4,
             lanes=4,
-            gemm=GemmTiling(rows=5, vectors=2, depth=256, columns=256),
+            gemm=GemmTiling(mr=5, nr=8, kc=256, nc=256),
             instructions={
                 **_SSE2_INSTRUCTIONS,
                 "saturate_uint16": "llvm.x86.sse41.packusdw",
@@ -104,7 +107,7 @@ VARIANTS = {
             "x86_64",
             _SSE2,
             lanes=4,
-            gemm=GemmTiling(rows=5, vectors=2, depth=256, columns=256),
+            gemm=GemmTiling(mr=5, nr=8, kc=256, nc=256),
             instructions=_SSE2_INSTRUCTIONS,
         ),
         Variant(
@@ -112,7 +115,7 @@ VARIANTS = {
             "aarch64",
             (),  # every aarch64 CPU has NEON, and LLVM does not always list it
             lanes=4,
-            gemm=GemmTiling(rows=6, vectors=4, depth=256, columns=256),
+            gemm=GemmTiling(mr=6, nr=16, kc=256, nc=256, unrolls_full_tile=False),
             instructions={
                 "muladd_float32": "llvm.fma.v4f32",
                 "muladd_float64": "llvm.fma.v2f64",

@@ -51,9 +51,9 @@ def bin_kernel(LANES: int) -> Callable[..., None]:
                     total = splat(-INFINITY if r.takes_max and area else 0.0, float32, LANES)
                     for y in range(top, bottom):
                         for x in range(left, right):
-                            v = load_first(own, y * src.stride + x * src.step + c, r.channels - c, LANES)
+                            v = load_first(own, y * src.y_stride + x * src.x_stride + c, r.channels - c, LANES)
                             total = maximum(v, total) if r.takes_max else total + v
-                    at = box * out.batch_stride + i * out.stride + j * out.step + c
+                    at = box * out.batch_stride + i * out.y_stride + j * out.x_stride + c
                     store_first(out.data, at, r.channels - c, total if r.takes_max else total / max(area, 1))
 
     return pool
@@ -85,8 +85,8 @@ def align_kernel(LANES: int) -> Callable[..., None]:
         y, x = min(max(y, float32(0)), float32(src.height - 1)), min(max(x, float32(0)), float32(src.width - 1))  # type: ignore
         row, column = min(int(y), src.height - 1), min(int(x), src.width - 1)
         down, across = y - row, x - column
-        a = image + (row * src.stride + column * src.step)
-        below, beside = src.stride * (row < src.height - 1), src.step * (column < src.width - 1)
+        a = image + (row * src.y_stride + column * src.x_stride)
+        below, beside = src.y_stride * (row < src.height - 1), src.x_stride * (column < src.width - 1)
         for c in range(0, r.channels, LANES):
             left = r.channels - c
             p = load_first(a, c, left, LANES) * ((1 - down) * (1 - across))
@@ -105,7 +105,7 @@ def align_kernel(LANES: int) -> Callable[..., None]:
             count = down.counts[box] * across.counts[box]
             rows, columns = min(down.counts[box], down.window), min(across.counts[box], across.window)
             for j in range(out.width):
-                to, missed = out.data + (box * out.batch_stride + i * out.stride + j * out.step), count == 0
+                to, missed = out.data + (box * out.batch_stride + i * out.y_stride + j * out.x_stride), count == 0
                 for c in range(0, r.channels, LANES):
                     store_first(to, c, r.channels - c, splat(-INFINITY if r.takes_max else 0.0, float32, LANES))
                 top, left = _first_sample(down, box, i), _first_sample(across, box, j)

@@ -1,7 +1,8 @@
-"""Depthwise convolution for the usual square windows and endings. `windows.py` has the others. Channels are last.
+"""Depthwise convolution on NHWC maps, for the usual square windows and epilogues. pool.py has the general case.
 
-A work item is one output row. One register of channels walks along it, with its weights at hand. Each source column is
-loaded once, and added to all the sums that are open. Rows outside the source read zeros.
+A work item is one output row. One register of channels walks along it, with its weights in registers. Each source
+column is loaded once, and added to the accumulators of all the outputs whose windows hold it. Rows outside the source
+read zeros.
 """
 
 import functools
@@ -16,41 +17,48 @@ from .epilogue import Epilogue, FeatureMap, clamp
 from .pool import WindowParams
 
 
-class _Walk(NamedTuple):
-    corner: Buffer  # of the first window, which may be outside
+class _RowState(NamedTuple):
+    """The state of one register of channels as it walks along a row."""
+
+    corner: Buffer  # of the first window, which may be outside the source
     top: int
     zeros: Buffer
     taps: Buffer
-    totals: Buffer
+    accumulators: Buffer  # of the outputs that are in progress, the newest first
 
 
 @functools.cache
 def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) -> Callable[..., None]:
-    OPEN, TAPS = -(-SIZE // STRIDE), SIZE * SIZE
-    activated: Callable[[Vector, Epilogue], Vector] = (lambda v, ending: hard_swish(v)) if is_hard_swish else clamp
+    ACCUMULATORS = -(-SIZE // STRIDE)  # the outputs that are in progress at once
+    TAPS = SIZE * SIZE
+    activate: Callable[[Vector, Epilogue], Vector] = (lambda v, epilogue: hard_swish(v)) if is_hard_swish else clamp
 
-    def add_column(src: FeatureMap, walk: _Walk, column: int, phase: int) -> None:
-        prefetch(walk.corner, (SIZE - 1) * src.stride + column * src.step + 16)
+    def add_column(src: FeatureMap, state: _RowState, column: int, phase: int) -> None:
+        prefetch(state.corner, (SIZE - 1) * src.y_stride + column * src.x_stride + 16)
         for row in range(SIZE):
-            is_inside = (walk.top + row >= 0) & (walk.top + row < src.height)
+            is_inside = (state.top + row >= 0) & (state.top + row < src.height)
             v = load(
-                walk.corner + row * src.stride if is_inside else walk.zeros, column * (src.step * is_inside), LANES
+                state.corner + row * src.y_stride if is_inside else state.zeros,
+                column * (src.x_stride * is_inside),
+                LANES,
             )
-            for age in range(OPEN):
+            for age in range(ACCUMULATORS):
                 if age * STRIDE + phase < SIZE:
-                    walk.totals[age] = muladd(v, walk.taps[row * SIZE + age * STRIDE + phase], walk.totals[age])
+                    state.accumulators[age] = muladd(
+                        v, state.taps[row * SIZE + age * STRIDE + phase], state.accumulators[age]
+                    )
 
-    def advance(src: FeatureMap, walk: _Walk, x: int, before: int, is_near_edge: bool) -> Vector:
-        """Adds the last columns of result x, and returns it."""
+    def advance(src: FeatureMap, state: _RowState, x: int, before: int, is_near_edge: bool) -> Vector:
+        """Adds the last columns of output x, and returns its sum."""
         for phase in range(STRIDE):
-            column = (x + OPEN - 1) * STRIDE + phase
+            column = (x + ACCUMULATORS - 1) * STRIDE + phase
             if not is_near_edge or 0 <= column - before < src.width:
-                add_column(src, walk, column, phase)
-        done = walk.totals[OPEN - 1]
-        for age in range(OPEN - 1, 0, -1):
-            walk.totals[age] = walk.totals[age - 1]
-        walk.totals[0] = splat(0, float32, LANES)
-        return done
+                add_column(src, state, column, phase)
+        total = state.accumulators[ACCUMULATORS - 1]
+        for age in range(ACCUMULATORS - 1, 0, -1):
+            state.accumulators[age] = state.accumulators[age - 1]
+        state.accumulators[0] = splat(0, float32, LANES)
+        return total
 
     def depthwise(
         begin: int,
@@ -58,39 +66,37 @@ def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) ->
         src: FeatureMap,
         weights: Pointer,
         out: FeatureMap,
-        w: WindowParams,
-        ending: Epilogue,
+        window: WindowParams,
+        epilogue: Epilogue,
         zeros: Pointer,
     ) -> None:
-        zero, before = splat(0, float32, LANES), w.across.before
-        totals, taps = registers(zero, OPEN), registers(zero, TAPS)
+        zero, before = splat(0, float32, LANES), window.x.before
+        accumulators, taps = registers(zero, ACCUMULATORS), registers(zero, TAPS)
         # From `first` to `last`, every new column is inside.
-        first = min(max(-(-before // STRIDE) + 1 - OPEN, 0), out.width)
-        last = max(min((src.width + before) // STRIDE + 1 - OPEN, out.width), first)
+        first = min(max(-(-before // STRIDE) + 1 - ACCUMULATORS, 0), out.width)
+        last = max(min((src.width + before) // STRIDE + 1 - ACCUMULATORS, out.width), first)
         for item in range(begin, end):
             n, y = item // out.height, item % out.height
-            top = y * w.down.stride - w.down.before
-            for channel in range(0, w.channels, LANES):
-                c = min(channel, w.channels - LANES)
-                corner = src.data + (n * src.batch_stride + top * src.stride - before * src.step + c)
-                walk, to = (
-                    _Walk(corner, top, zeros, taps, totals),
-                    out.data + (n * out.batch_stride + y * out.stride + c),
-                )
-                scale, bias = load(ending.scale, c, LANES), load(ending.bias, c, LANES)
+            top = y * window.y.stride - window.y.before
+            for channel in range(0, window.channels, LANES):
+                c = min(channel, window.channels - LANES)
+                corner = src.data + (n * src.batch_stride + top * src.y_stride - before * src.x_stride + c)
+                state = _RowState(corner, top, zeros, taps, accumulators)
+                dst = out.data + (n * out.batch_stride + y * out.y_stride + c)
+                scale, bias = load(epilogue.scale, c, LANES), load(epilogue.bias, c, LANES)
                 for tap in range(TAPS):
-                    taps[tap] = load(weights, tap * w.pitch + c, LANES)
-                for age in range(OPEN):
-                    totals[age] = zero
-                for x in range(1 - OPEN, first):
-                    done = advance(src, walk, x, before, True)
+                    taps[tap] = load(weights, tap * window.tap_stride + c, LANES)
+                for age in range(ACCUMULATORS):
+                    accumulators[age] = zero
+                for x in range(1 - ACCUMULATORS, first):
+                    total = advance(src, state, x, before, True)
                     if x >= 0:
-                        store(to, x * out.step, activated(muladd(done, scale, bias), ending))
+                        store(dst, x * out.x_stride, activate(muladd(total, scale, bias), epilogue))
                 for x in range(first, last):
-                    store(
-                        to, x * out.step, activated(muladd(advance(src, walk, x, before, False), scale, bias), ending)
-                    )
+                    total = advance(src, state, x, before, False)
+                    store(dst, x * out.x_stride, activate(muladd(total, scale, bias), epilogue))
                 for x in range(last, out.width):
-                    store(to, x * out.step, activated(muladd(advance(src, walk, x, before, True), scale, bias), ending))
+                    total = advance(src, state, x, before, True)
+                    store(dst, x * out.x_stride, activate(muladd(total, scale, bias), epilogue))
 
     return depthwise

@@ -1,8 +1,9 @@
-"""Direct convolution, of which a pointwise or fully connected layer is the case of one tap. Channels are last.
+"""Direct convolution on NHWC maps, as an indirect GEMM. A pointwise or fully connected layer is the case of one tap.
 
-A tile is some output pixels by one panel of output channels. It reads the source in place: each pixel has a start, and
-its taps are a few dense runs at fixed offsets from there. The source is already padded. A work item is a block of
-pixels by a block of channels, of one group. Deep sums are made in chunks that suit the caches, and wait in scratch.
+The rows of A are output pixels, the columns of B are output channels, and K runs over taps and then input channels.
+The source is already padded, and is read in place: each pixel has an offset, and its taps are a few dense runs at fixed
+distances from there. A work item is `mc` pixels by `nc` channels of one group. A long K is cut into blocks that suit
+the caches, and the partial sums are kept in scratch between them.
 """
 
 import functools
@@ -11,8 +12,17 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
-from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, strip_height
-from ..linalg.pack import first_channel, panel_width, widths
+from ..linalg.microkernel import (
+    MR_MAX,
+    IndirectRows,
+    Microkernel,
+    Panel,
+    Tile,
+    make_store_epilogue,
+    make_tile_dispatch,
+    tile_height,
+)
+from ..linalg.pack import CACHE_LINE, first_channel, panel_width
 from ..simd.math import hard_swish
 from ..simd.memory import make_copy
 from ..simd.ops import (
@@ -34,136 +44,145 @@ from ..simd.ops import (
 )
 from .epilogue import HARD_SWISH, NONE, Epilogue, FeatureMap, activate, clamp
 
-SPARE_OFFSETS = 16
-_FOUR = Pattern(range(4))
+SPARE_OFFSETS = 16  # after a block's own, for rows that fill its last tile and for prefetching
+_FOUR_PIXELS = Pattern(range(4))
 
 
 class ConvParams(NamedTuple):
     pixels: int
     channels: int  # of one group, in the source
     outputs: int  # likewise, in the result
-    depth: int
-    block_pixels: int
-    block_outputs: int
-    runs: Buffer  # each one's offset and length
-    chunks: Buffer  # each one's first run and first step of depth, and the same for one more
-    chunk_count: int
+    k: int
+    mc: int
+    nc: int
+    runs: Buffer  # each run's offset and length
+    k_blocks: Buffer  # each block's first run and first step of K, and then the ends of both
+    k_block_count: int
 
 
 class PixelOffsets(NamedTuple):
-    """Scratch, for where each pixel of a block is."""
+    """Scratch for the offset of each pixel of a block, in each map."""
 
     src: Buffer
     out: Buffer
     residual: Buffer
 
 
-class _Panel(NamedTuple):
-    """One chunk of one panel."""
+class _PanelWork(NamedTuple):
+    """What the tiles of one panel share, in one block of K."""
 
     src: Buffer
     runs: Buffer
     run_count: int
     weights: Buffer
-    pace: int
-    fresh: bool
-    finishes: bool
+    prefetch_stride: int
+    resumes: bool
+    fuses_epilogue: bool
     out: Buffer
     residual: Buffer
     channel: int
-    second_half: int  # how much further on its channels start
+    second_half: int  # the distance to the channels of the panel's second half, which may overlap its first
 
 
-def _find_offsets(maps: FeatureMap, first: int, count: int, starts: Pointer) -> None:
-    """Those past `count` repeat the last: they make the same sums, and store them in the same place."""
-    line, x = first // maps.width, first % maps.width
-    n, y, done = line // maps.height, line % maps.height, 0
+def _find_offsets(tensor: FeatureMap, first: int, count: int, offsets: Pointer) -> None:
+    """Writes the offsets of `count` pixels, and repeats the last, so that spare rows store the same sums there."""
+    row, x = first // tensor.width, first % tensor.width
+    n, y, done = row // tensor.height, row % tensor.height, 0
     while done < count:
-        here = min(count - done, maps.width - x)
-        four = (constant(_FOUR, int64) + x) * maps.step + (n * maps.batch_stride + y * maps.stride)
-        for i in range(done, done + here, 4):
-            store(starts, i, four)
-            four = four + 4 * maps.step
-        done, x, y = done + here, 0, y + 1
-        if y == maps.height:
+        in_row = min(count - done, tensor.width - x)
+        four = (constant(_FOUR_PIXELS, int64) + x) * tensor.x_stride + (n * tensor.batch_stride + y * tensor.y_stride)
+        for i in range(done, done + in_row, 4):
+            store(offsets, i, four)
+            four = four + 4 * tensor.x_stride
+        done, x, y = done + in_row, 0, y + 1
+        if y == tensor.height:
             n, y = n + 1, 0
-    store(starts, count, splat(starts[count - 1], int64, SPARE_OFFSETS))
+    store(offsets, count, splat(offsets[count - 1], int64, SPARE_OFFSETS))
+
+
+def _make_fused_epilogue(MR: int, NR: int, lanes: int) -> Callable[..., None]:
+    """Returns the microkernel's epilogue, which writes the output if it can, and otherwise stores the partial sums."""
+    HALF = max(NR // 2, lanes)
+    FIRST_HALF, SECOND_HALF = Pattern(range(HALF)), Pattern(range(NR - HALF, NR))
+    store_tile = make_store_epilogue(MR)
+
+    def load_halves(p: Pointer, index: int, second_half: int) -> Vector:
+        return concat(load(p, index, HALF), load(p, index + second_half, HALF))
+
+    def load_whole(p: Pointer, index: int, second_half: int) -> Vector:
+        return load(p, index, NR)
+
+    load_channels = load_halves if HALF < NR else load_whole
+
+    def fused_epilogue(sums: Pointer, partial: Tile, context: tuple[_PanelWork, PixelOffsets, int, Epilogue]) -> None:
+        work, offsets, i, epilogue = context
+        if not work.fuses_epilogue:
+            store_tile(sums, partial, None)
+            return
+        scale = load_channels(epilogue.scale, work.channel, work.second_half)
+        bias = load_channels(epilogue.bias, work.channel, work.second_half)
+        for m in range(MR):
+            sums[m] = muladd(sums[m], scale, bias)
+        if epilogue.has_residual:
+            for m in range(MR):
+                sums[m] = sums[m] + load_channels(work.residual, offsets.residual[i + m], work.second_half)
+        if epilogue.activation == HARD_SWISH:
+            for m in range(MR):
+                sums[m] = hard_swish(sums[m])
+        for m in range(MR):
+            v = clamp(sums[m], epilogue)
+            store(work.out, offsets.out[i + m], shuffle(v, FIRST_HALF))
+            if HALF < NR:
+                store(work.out, offsets.out[i + m] + work.second_half, shuffle(v, SECOND_HALF))
+
+    return fused_epilogue
 
 
 @functools.cache
-def _tile(ROWS: int, WIDTH: int, lanes: int) -> Callable[..., None]:
-    accumulate, HALF = accumulator(ROWS, WIDTH), max(WIDTH // 2, lanes)
-    FIRST, SECOND = Pattern(range(HALF)), Pattern(range(WIDTH - HALF, WIDTH))
+def _make_tile(microkernel: Microkernel, MR: int, NR: int) -> Callable[..., None]:
+    igemm = microkernel.make_igemm(MR, NR, _make_fused_epilogue(MR, NR, microkernel.lanes), True)
 
-    def load_halves(p: Pointer, index: int, second: int) -> Vector:
-        return concat(load(p, index, HALF), load(p, index + second, HALF))
-
-    def load_whole(p: Pointer, index: int, second: int) -> Vector:
-        return load(p, index, WIDTH)
-
-    fetch = load_halves if HALF < WIDTH else load_whole
-
-    def tile(p: _Panel, starts: PixelOffsets, i: int, ahead: Pointer, partial: Pointer, ending: Epilogue) -> None:
-        sums, own, done = registers(splat(0, float32, WIDTH), ROWS), registers(0, ROWS), 0
-        for r in range(ROWS):
-            own[r] = starts.src[i + r]
-            for line in range(0, WIDTH, 16):
-                prefetch(p.out, starts.out[i + ROWS + r] + line)
-        if ending.has_residual:
-            for r in range(ROWS):
-                for line in range(0, WIDTH, 16):
-                    prefetch(p.residual, starts.residual[i + ROWS + r] + line)
-        if not p.fresh:
-            for r in range(ROWS):
-                sums[r] = load(partial, r * WIDTH, WIDTH)
-        for run in range(p.run_count):
-            length = p.runs[2 * run + 1]
-            accumulate(
-                sums, p.src + p.runs[2 * run], own, p.weights + done * WIDTH, length, ahead + done * p.pace, p.pace
-            )
-            done += length
-        if not p.finishes:
-            for r in range(ROWS):
-                store(partial, r * WIDTH, sums[r])
-            return
-        scale, bias = fetch(ending.scale, p.channel, p.second_half), fetch(ending.bias, p.channel, p.second_half)
-        for r in range(ROWS):
-            sums[r] = muladd(sums[r], scale, bias)
-        if ending.has_residual:
-            for r in range(ROWS):
-                sums[r] = sums[r] + fetch(p.residual, starts.residual[i + r], p.second_half)
-        if ending.curve == HARD_SWISH:
-            for r in range(ROWS):
-                sums[r] = hard_swish(sums[r])
-        for r in range(ROWS):
-            v = clamp(sums[r], ending)
-            store(p.out, starts.out[i + r], shuffle(v, FIRST))
-            if HALF < WIDTH:
-                store(p.out, starts.out[i + r] + p.second_half, shuffle(v, SECOND))
+    def tile(
+        work: _PanelWork, offsets: PixelOffsets, i: int, upcoming: Pointer, partial: Pointer, epilogue: Epilogue
+    ) -> None:
+        rows = registers(0, MR)
+        for m in range(MR):
+            rows[m] = offsets.src[i + m]
+            for line in range(0, NR, CACHE_LINE):
+                prefetch(work.out, offsets.out[i + MR + m] + line)
+        if epilogue.has_residual:
+            for m in range(MR):
+                for line in range(0, NR, CACHE_LINE):
+                    prefetch(work.residual, offsets.residual[i + MR + m] + line)
+        igemm(
+            IndirectRows(work.src, rows, 1, work.runs, work.run_count),
+            Panel(work.weights, NR, upcoming, work.prefetch_stride),
+            Tile(partial, NR, MR - 1, work.resumes),
+            (work, offsets, i, epilogue),
+        )
 
     return tile
 
 
 @functools.cache
-def convolution_kernel(LANES: int, vectors: int) -> Callable[..., None]:
-    WIDE, HALF, _ = widths(LANES, vectors)
-    tall_wide, tall_half, tall_narrow = (_tile(TALL, width, LANES) for width in (WIDE, HALF, LANES))
-    short_wide, short_half, short_narrow = (_tile(SHORT, width, LANES) for width in (WIDE, HALF, LANES))
+def convolution_kernel(microkernel: Microkernel) -> Callable[..., None]:
+    NR, NR_HALF, LANES = microkernel.panel_widths
+    run_tile = make_tile_dispatch(functools.partial(_make_tile, microkernel), microkernel.panel_widths)
 
-    def finish(
-        p: _Panel, starts: PixelOffsets, rows: range, sums: Pointer, width: int, left: int, ending: Epilogue
+    def epilogue_slow(
+        work: _PanelWork, offsets: PixelOffsets, rows: range, sums: Pointer, nr: int, outputs: int, epilogue: Epilogue
     ) -> None:
-        """For fewer channels than a register has, and for the curves that would crowd the tile out of its registers."""
-        for register in range(0, width, LANES):
-            c, at = register if 2 * register < width else register - (width >> 1) + p.second_half, register
-            scale = load_first(ending.scale, p.channel + c, left, LANES)
-            bias = load_first(ending.bias, p.channel + c, left, LANES)
+        """Runs the epilogue as a second pass: for fewer channels than a register, and activations that would spill."""
+        for column in range(0, nr, LANES):
+            c, index = column if 2 * column < nr else column - (nr >> 1) + work.second_half, column
+            scale = load_first(epilogue.scale, work.channel + c, outputs, LANES)
+            bias = load_first(epilogue.bias, work.channel + c, outputs, LANES)
             for i in rows:
-                v = muladd(load(sums, at, LANES), scale, bias)
-                if ending.has_residual:
-                    v = v + load_first(p.residual, starts.residual[i] + c, left, LANES)
-                store_first(p.out, starts.out[i] + c, left, activate(v, ending))
-                at += width
+                v = muladd(load(sums, index, LANES), scale, bias)
+                if epilogue.has_residual:
+                    v = v + load_first(work.residual, offsets.residual[i] + c, outputs, LANES)
+                store_first(work.out, offsets.out[i] + c, outputs, activate(v, epilogue))
+                index += nr
 
     def convolve(
         begin: int,
@@ -173,80 +192,70 @@ def convolution_kernel(LANES: int, vectors: int) -> Callable[..., None]:
         residual: FeatureMap,
         out: FeatureMap,
         p: ConvParams,
-        ending: Epilogue,
-        starts: PixelOffsets,
+        epilogue: Epilogue,
+        offsets: PixelOffsets,
         partials: Pointer,
     ) -> None:
-        down, across = -(-p.pixels // p.block_pixels), -(-p.outputs // p.block_outputs)
-        padded = (p.outputs + LANES - 1) & -LANES
+        m_blocks, n_blocks = -(-p.pixels // p.mc), -(-p.outputs // p.nc)
+        padded_outputs = (p.outputs + LANES - 1) & -LANES
         for item in range(begin, end):
-            group, top = item // (down * across), item // across % down * p.block_pixels
-            first, count = item % across * p.block_outputs, min(p.pixels - top, p.block_pixels)
-            last, strips = min(first + p.block_outputs, p.outputs), (count + TALL - 1) // TALL
-            if item == begin or not first:
-                _find_offsets(src, top, count, starts.src)
-                _find_offsets(out, top, count, starts.out)
-                if ending.has_residual:
-                    _find_offsets(residual, top, count, starts.residual)
-            own, pace = weights + group * padded * p.depth, (WIDE + strips - 1) // strips
-            for chunk in range(0, 2 * p.chunk_count, 2):
-                k, next_k, is_last = p.chunks[chunk + 1], p.chunks[chunk + 3], chunk + 2 == 2 * p.chunk_count
+            group, top = item // (m_blocks * n_blocks), item // n_blocks % m_blocks * p.mc
+            first, mc = item % n_blocks * p.nc, min(p.pixels - top, p.mc)
+            last, strips = min(first + p.nc, p.outputs), (mc + MR_MAX - 1) // MR_MAX
+            if item == begin or not first:  # Otherwise the item before had the same pixels.
+                _find_offsets(src, top, mc, offsets.src)
+                _find_offsets(out, top, mc, offsets.out)
+                if epilogue.has_residual:
+                    _find_offsets(residual, top, mc, offsets.residual)
+            panels, prefetch_stride = weights + group * padded_outputs * p.k, (NR + strips - 1) // strips
+            for block in range(0, 2 * p.k_block_count, 2):
+                k, next_k, is_last = p.k_blocks[block + 1], p.k_blocks[block + 3], block + 2 == 2 * p.k_block_count
                 j = first
                 while j < last:
-                    width = panel_width(p.outputs - j, WIDE, HALF, LANES)
-                    channel = group * p.outputs + first_channel(j, 0, width, p.outputs, LANES)
-                    ahead = own + ((j + width) * p.depth + k * WIDE)
-                    if j + width >= last:
-                        ahead = own + (
-                            (last if last < p.outputs else 0) * p.depth if is_last else first * p.depth + next_k * WIDE
+                    nr = panel_width(p.outputs - j, NR, NR_HALF, LANES)
+                    channel = group * p.outputs + first_channel(j, 0, nr, p.outputs, LANES)
+                    upcoming = panels + ((j + nr) * p.k + k * NR)
+                    if j + nr >= last:  # Next comes the next item, or this one's next block of K.
+                        upcoming = panels + (
+                            (last if last < p.outputs else 0) * p.k if is_last else first * p.k + next_k * NR
                         )
-                    panel = _Panel(
+                    work = _PanelWork(
                         src.data + group * p.channels,
-                        p.runs + 2 * p.chunks[chunk],
-                        p.chunks[chunk + 2] - p.chunks[chunk],
-                        own + (j * p.depth + k * width),
-                        pace,
-                        chunk == 0,
-                        is_last and (ending.curve == NONE or ending.curve == HARD_SWISH) and p.outputs >= LANES,
+                        p.runs + 2 * p.k_blocks[block],
+                        p.k_blocks[block + 2] - p.k_blocks[block],
+                        panels + (j * p.k + k * nr),
+                        prefetch_stride,
+                        block != 0,
+                        is_last
+                        and (epilogue.activation == NONE or epilogue.activation == HARD_SWISH)
+                        and p.outputs >= LANES,
                         out.data + channel,
                         residual.data + channel,
                         channel,
-                        first_channel(j, width >> 1, width, p.outputs, LANES) - j,
+                        first_channel(j, nr >> 1, nr, p.outputs, LANES) - j,
                     )
                     i = 0
-                    while i < count:
-                        height, partial = strip_height(count - i), partials
-                        if p.chunk_count > 1:
-                            partial = partials + ((j - first) * strips * TALL + i * width)
-                        if width == WIDE:
-                            if height == TALL:
-                                tall_wide(panel, starts, i, ahead, partial, ending)
-                            else:
-                                short_wide(panel, starts, i, ahead, partial, ending)
-                        elif HALF > LANES and width == HALF:
-                            if height == TALL:
-                                tall_half(panel, starts, i, ahead, partial, ending)
-                            else:
-                                short_half(panel, starts, i, ahead, partial, ending)
-                        elif height == TALL:
-                            tall_narrow(panel, starts, i, ahead, partial, ending)
-                        else:
-                            short_narrow(panel, starts, i, ahead, partial, ending)
-                        if is_last and not panel.finishes:
-                            finish(panel, starts, range(i, min(i + height, count)), partial, width, p.outputs, ending)
-                        i, ahead = i + height, ahead + pace * (next_k - k)
-                    j += width
+                    while i < mc:
+                        mr, partial = tile_height(mc - i), partials
+                        if p.k_block_count > 1:
+                            partial = partials + ((j - first) * strips * MR_MAX + i * nr)
+                        run_tile(mr, nr, (work, offsets, i, upcoming, partial, epilogue))
+                        if is_last and not work.fuses_epilogue:
+                            epilogue_slow(work, offsets, range(i, min(i + mr, mc)), partial, nr, p.outputs, epilogue)
+                        i, upcoming = i + mr, upcoming + prefetch_stride * (next_k - k)
+                    j += nr
 
     return convolve
 
 
 @functools.cache
 def padding_kernel(LANES: int) -> Callable[..., None]:
-    """Puts zeros around a source. A work item is one row of `out`, which is dense.
+    """Returns the kernel that pads a source with zeros. A work item is one row of `out`, which is dense.
 
     With a `plane_stride`, the source is three planes with dense rows, as nearly every network's input is.
     """
-    copy, WOVEN = make_copy(LANES), Pattern(lane // 3 + lane % 3 * LANES for lane in range(3 * LANES))
+    copy = make_copy(LANES)
+    INTERLEAVE = Pattern(lane // 3 + lane % 3 * LANES for lane in range(3 * LANES))
 
     def clear(dst: Pointer, count: int) -> None:
         for i in range(0, count, LANES):
@@ -254,23 +263,26 @@ def padding_kernel(LANES: int) -> Callable[..., None]:
 
     def pad(begin: int, end: int, src: FeatureMap, plane_stride: int, top: int, left: int, out: FeatureMap) -> None:
         for item in range(begin, end):
-            y, row = item % out.height - top, out.data + item * out.stride
+            y, row = item % out.height - top, out.data + item * out.y_stride
             if y < 0 or y >= src.height:
-                clear(row, out.stride)
+                clear(row, out.y_stride)
                 continue
-            source, to = src.data + (item // out.height * src.batch_stride + y * src.stride), row + left * out.step
-            clear(row, left * out.step)
-            clear(to + src.width * out.step, (out.width - left - src.width) * out.step)
+            source, dst = (
+                src.data + (item // out.height * src.batch_stride + y * src.y_stride),
+                row + left * out.x_stride,
+            )
+            clear(row, left * out.x_stride)
+            clear(dst + src.width * out.x_stride, (out.width - left - src.width) * out.x_stride)
             if plane_stride:
                 for x in range(0, src.width, LANES):
                     a, b = load_first(source, x, src.width - x, LANES), source + plane_stride
                     c = load_first(b + plane_stride, x, src.width - x, LANES)
                     planes = concat(concat(a, load_first(b, x, src.width - x, LANES)), concat(c, c))
-                    store_first(to, 3 * x, 3 * (src.width - x), shuffle(planes, WOVEN))
-            elif src.step == out.step:
-                copy(to, source, 4 * src.width * out.step)
+                    store_first(dst, 3 * x, 3 * (src.width - x), shuffle(planes, INTERLEAVE))
+            elif src.x_stride == out.x_stride:
+                copy(dst, source, 4 * src.width * out.x_stride)
             else:
                 for x in range(src.width):
-                    copy(to + x * out.step, source + x * src.step, 4 * out.step)
+                    copy(dst + x * out.x_stride, source + x * src.x_stride, 4 * out.x_stride)
 
     return pad

@@ -1,8 +1,8 @@
-"""3×3 convolution by Winograd's F(2×2, 3×3) and F(4×4, 3×3), which multiply 2.25 and 4 times less. Channels are last.
+"""3×3 convolution by Winograd's F(2×2, 3×3) and F(4×4, 3×3), which need 2.25 and 4 times fewer multiplies.
 
-A work item is a block of tiles by a block of output channels. It transforms its tiles into scratch, as
-`[position][tile][channel]`. Then for each panel it multiplies position by position, and transforms the products back
-while they are in cache. Both kinds of channel number at least a register.
+Maps are NHWC. A work item is a block of tiles by a block of output channels. It transforms its tiles into scratch. Then
+for each panel of weights it multiplies position by position, and transforms the products back while they are in cache.
+The input channels, and the output channels, must fill at least one register.
 
 F(4×4) interpolates at 0, ±1/√2, ±√2 and infinity. The usual 0, ±1 and ±2 round several times worse.
 
@@ -16,14 +16,23 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
-from ..linalg.microkernel_f32 import SHORT, TALL, accumulator, strip_height
-from ..linalg.pack import Weights, first_channel, panel_width, widths
+from ..linalg.microkernel import (
+    MR_MAX,
+    Microkernel,
+    Panel,
+    Rows,
+    Tile,
+    make_store_epilogue,
+    make_tile_dispatch,
+    tile_height,
+)
+from ..linalg.pack import Weights, first_channel, panel_width
 from ..simd.ops import Buffer, Pattern, Pointer, all_of, constant, load, muladd, prefetch, registers, splat, store, take
 from .epilogue import Epilogue, FeatureMap, activate
 
-_A, _B = 0.5**0.5, 2**0.5
+_A, _B = 0.5**0.5, 2**0.5  # the interpolation points of F(4×4)
 
-# What the weights along one axis are multiplied by, for each side of tile.
+# The matrix G that transforms the weights along one axis, for each size of tile.
 WEIGHT_TRANSFORMS = {
     2: [[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]],
     4: [
@@ -39,17 +48,17 @@ class WinogradParams(NamedTuple):
     outputs: int
     top: int  # padding
     left: int
-    rows: int  # of tiles, in one image
-    columns: int
-    tiles: int
-    block_tiles: int
-    block_outputs: int
+    tiles_y: int  # in one image
+    tiles_x: int
+    tiles: int  # in the whole batch
+    mc: int  # tiles in a block
+    nc: int  # output channels in a block
 
 
 class Scratch(NamedTuple):
-    transformed: Buffer
-    pitch: int  # from tile to tile
-    plane: int  # from position to position
+    transformed: Buffer  # [position][tile][channel]
+    tile_stride: int
+    position_stride: int
     products: Buffer  # [tile][position][channel of the panel]
 
 
@@ -76,77 +85,76 @@ def _output_transform_4(m: Pointer) -> None:
 
 
 @functools.cache
-def _tile(ROWS: int, WIDTH: int) -> Callable[..., None]:
-    accumulate = accumulator(ROWS, WIDTH)
+def _make_tile(microkernel: Microkernel, MR: int, NR: int) -> Callable[..., None]:
+    gemm = microkernel.make_gemm(MR, NR, make_store_epilogue(MR), True)
 
     def tile(
-        a: Pointer, pitch: int, b: Pointer, depth: int, ahead: Pointer, pace: int, to: Pointer, stride: int
+        a: Rows, weights: Pointer, upcoming: Pointer, prefetch_stride: int, products: Pointer, stride: int
     ) -> None:
-        sums, starts = registers(splat(0, float32, WIDTH), ROWS), registers(0, ROWS)
-        for r in range(ROWS):
-            starts[r] = r * pitch
-        accumulate(sums, a, starts, b, depth, ahead, pace)
-        for r in range(ROWS):
-            store(to, r * stride, sums[r])
+        gemm(a, Panel(weights, NR, upcoming, prefetch_stride), Tile(products, stride, MR - 1, False), None)
 
     return tile
 
 
 @functools.cache
-def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
-    WIDE, HALF, _ = widths(LANES, vectors)
-    SPAN = SIDE + 2
+def winograd_kernel(microkernel: Microkernel, TILE: int) -> Callable[..., None]:
+    """Returns the kernel for F(TILE×TILE, 3×3)."""
+    NR, NR_HALF, LANES = microkernel.panel_widths
+    SPAN = TILE + 2  # the size of a tile's input
     POSITIONS = SPAN * SPAN
-    EACH_LANE = Pattern(range(LANES))
-    forward, back = (
-        (_input_transform_2, _output_transform_2) if SIDE == 2 else (_input_transform_4, _output_transform_4)
-    )
-    tall_wide, tall_half, tall_narrow = (_tile(TALL, width) for width in (WIDE, HALF, LANES))
-    short_wide, short_half, short_narrow = (_tile(SHORT, width) for width in (WIDE, HALF, LANES))
+    LANE_INDICES = Pattern(range(LANES))
+    input_transform = _input_transform_2 if TILE == 2 else _input_transform_4
+    output_transform = _output_transform_2 if TILE == 2 else _output_transform_4
+    run_tile = make_tile_dispatch(functools.partial(_make_tile, microkernel), microkernel.panel_widths)
 
-    def transform(src: FeatureMap, p: WinogradParams, tile: int, dst: Pointer, plane: int) -> None:
-        top, left = tile // p.columns % p.rows * SIDE - p.top, tile % p.columns * SIDE - p.left
-        corner = src.data + (tile // (p.columns * p.rows) * src.batch_stride + top * src.stride + left * src.step)
+    def transform_input(src: FeatureMap, p: WinogradParams, tile: int, dst: Pointer, position_stride: int) -> None:
+        """Transforms one tile of the source: first its rows, and then its columns."""
+        top, left = tile // p.tiles_x % p.tiles_y * TILE - p.top, tile % p.tiles_x * TILE - p.left
+        corner = src.data + (
+            tile // (p.tiles_x * p.tiles_y) * src.batch_stride + top * src.y_stride + left * src.x_stride
+        )
         zero = splat(0, float32, LANES)
-        d, half = registers(zero, SPAN), registers(zero, POSITIONS)
+        d, halfway = registers(zero, SPAN), registers(zero, POSITIONS)
         for start in range(0, p.channels, LANES):
             c = min(start, p.channels - LANES)
             for y in range(SPAN):
-                row = corner + (y * src.stride + c)
+                row = corner + (y * src.y_stride + c)
                 for x in range(SPAN):
                     d[x] = zero
                 if 0 <= top + y < src.height:
                     for x in range(SPAN):
                         if 0 <= left + x < src.width:
-                            d[x] = load(row, x * src.step, LANES)
-                    for x in range(2 + SIDE, SPAN + SIDE):
-                        prefetch(row, x * src.step)
-                    forward(d)
+                            d[x] = load(row, x * src.x_stride, LANES)
+                    for x in range(2 + TILE, SPAN + TILE):
+                        prefetch(row, x * src.x_stride)
+                    input_transform(d)
                 for x in range(SPAN):
-                    half[x * SPAN + y] = d[x]
+                    halfway[x * SPAN + y] = d[x]
             for x in range(SPAN):
                 for y in range(SPAN):
-                    d[y] = half[x * SPAN + y]
-                forward(d)
+                    d[y] = halfway[x * SPAN + y]
+                input_transform(d)
                 for y in range(SPAN):
-                    store(dst, (y * SPAN + x) * plane + c, d[y])
+                    store(dst, (y * SPAN + x) * position_stride + c, d[y])
 
-    def convolve_directly(src: FeatureMap, w: Weights, n: int, top: int, left: int, c: int, sums: Pointer) -> None:
+    def convolve_directly(
+        src: FeatureMap, original: Weights, n: int, top: int, left: int, c: int, sums: Pointer
+    ) -> None:
         """Sums one row of a tile, for the register of output channels at `c`. Its windows start at (top, left)."""
-        lanes = (constant(EACH_LANE, int64) + c) * w.stride
-        for x in range(SIDE):
+        lanes = (constant(LANE_INDICES, int64) + c) * original.output_stride
+        for x in range(TILE):
             sums[x] = splat(0, float32, LANES)
-        for tap in range(w.tap_count):
+        for tap in range(original.tap_count):
             y, first = top + tap // 3, left + tap % 3
-            for channel in range(w.channels):
-                weights = take(w.data + (channel * w.step + w.taps[tap]), lanes)
-                for x in range(SIDE):
+            for channel in range(original.channels):
+                weights = take(original.data + (channel * original.channel_stride + original.taps[tap]), lanes)
+                for x in range(TILE):
                     value = float32(0)
                     if 0 <= y < src.height and 0 <= first + x < src.width:
-                        value = src.data[n * src.batch_stride + y * src.stride + (first + x) * src.step + channel]
+                        value = src.data[n * src.batch_stride + y * src.y_stride + (first + x) * src.x_stride + channel]
                     sums[x] = muladd(weights, value, sums[x])
 
-    def restore(
+    def transform_output(
         products: Pointer,
         src: FeatureMap,
         original: Weights,
@@ -155,63 +163,53 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
         c: int,
         residual: FeatureMap,
         out: FeatureMap,
-        ending: Epilogue,
+        epilogue: Epilogue,
     ) -> None:
-        n, top, left = tile // (p.columns * p.rows), tile // p.columns % p.rows * SIDE, tile % p.columns * SIDE
+        """Transforms one register of channels of one tile back, and applies the epilogue."""
+        n, top, left = tile // (p.tiles_x * p.tiles_y), tile // p.tiles_x % p.tiles_y * TILE, tile % p.tiles_x * TILE
         zero = splat(0, float32, LANES)
-        m, half, line = registers(zero, SPAN), registers(zero, POSITIONS), registers(zero, SIDE)
-        scale, bias = load(ending.scale, c, LANES), load(ending.bias, c, LANES)
+        m, halfway, line = registers(zero, SPAN), registers(zero, POSITIONS), registers(zero, TILE)
+        scale, bias = load(epilogue.scale, c, LANES), load(epilogue.bias, c, LANES)
         for x in range(SPAN):
             for y in range(SPAN):
-                m[y] = load(products, (y * SPAN + x) * WIDE, LANES)
-            back(m)
-            for y in range(SIDE):
-                half[y * SPAN + x] = m[y]
-        for y in range(min(SIDE, out.height - top)):
+                m[y] = load(products, (y * SPAN + x) * NR, LANES)
+            output_transform(m)
+            for y in range(TILE):
+                halfway[y * SPAN + x] = m[y]
+        for y in range(min(TILE, out.height - top)):
             for x in range(SPAN):
-                m[x] = half[y * SPAN + x]
-            back(m)
+                m[x] = halfway[y * SPAN + x]
+            output_transform(m)
             total = m[0]
-            for x in range(1, SIDE):
+            for x in range(1, TILE):
                 total = total + m[x]
-            if not all_of(total - total == 0):
+            if not all_of(total - total == 0):  # A sum is NaN or infinite.
                 convolve_directly(src, original, n, top + y - p.top, left - p.left, c, m)
-            for x in range(SIDE):
+            for x in range(TILE):
                 line[x] = muladd(m[x], scale, bias)
-            to = out.data + (n * out.batch_stride + (top + y) * out.stride + c)
-            addend = residual.data + (n * residual.batch_stride + (top + y) * residual.stride + c)
-            for x in range(left, min(left + SIDE, out.width)):
+            dst = out.data + (n * out.batch_stride + (top + y) * out.y_stride + c)
+            addend = residual.data + (n * residual.batch_stride + (top + y) * residual.y_stride + c)
+            for x in range(left, min(left + TILE, out.width)):
                 v = line[x - left]
-                prefetch(to, x * out.step + WIDE)
-                if ending.has_residual:
-                    prefetch(addend, x * residual.step + WIDE)
-                    v = v + load(addend, x * residual.step, LANES)
-                store(to, x * out.step, activate(v, ending))
+                prefetch(dst, x * out.x_stride + NR)
+                if epilogue.has_residual:
+                    prefetch(addend, x * residual.x_stride + NR)
+                    v = v + load(addend, x * residual.x_stride, LANES)
+                store(dst, x * out.x_stride, activate(v, epilogue))
 
-    def multiply(s: Scratch, count: int, weights: Pointer, width: int, depth: int, following: Pointer) -> None:
-        strips = (count + TALL - 1) // TALL
-        pace, stride = (width + strips - 1) // strips, POSITIONS * WIDE
+    def multiply(s: Scratch, count: int, weights: Pointer, nr: int, channels: int, next_panel: Pointer) -> None:
+        """Multiplies `count` transformed tiles by one panel of weights, at each position."""
+        strips = (count + MR_MAX - 1) // MR_MAX
+        prefetch_stride, stride = (nr + strips - 1) // strips, POSITIONS * NR
         for position in range(POSITIONS):
-            b, i = weights + position * depth * width, 0
-            ahead = b + depth * width if position < POSITIONS - 1 else following
+            b, i = weights + position * channels * nr, 0
+            upcoming = b + channels * nr if position < POSITIONS - 1 else next_panel
             while i < count:
-                a, to = s.transformed + (position * s.plane + i * s.pitch), s.products + (i * stride + position * WIDE)
-                height = strip_height(count - i)
-                if width == WIDE:
-                    if height == TALL:
-                        tall_wide(a, s.pitch, b, depth, ahead, pace, to, stride)
-                    else:
-                        short_wide(a, s.pitch, b, depth, ahead, pace, to, stride)
-                elif HALF > LANES and width == HALF:
-                    if height == TALL:
-                        tall_half(a, s.pitch, b, depth, ahead, pace, to, stride)
-                    else:
-                        short_half(a, s.pitch, b, depth, ahead, pace, to, stride)
-                elif height == TALL:
-                    tall_narrow(a, s.pitch, b, depth, ahead, pace, to, stride)
-                else:
-                    short_narrow(a, s.pitch, b, depth, ahead, pace, to, stride)
-                i, ahead = i + height, ahead + pace * depth
+                a = Rows(s.transformed + (position * s.position_stride + i * s.tile_stride), s.tile_stride, 1, channels)
+                products = s.products + (i * stride + position * NR)
+                mr = tile_height(count - i)
+                run_tile(mr, nr, (a, b, upcoming, prefetch_stride, products, stride))
+                i, upcoming = i + mr, upcoming + prefetch_stride * channels
 
     def winograd(
         begin: int,
@@ -222,26 +220,27 @@ def winograd_kernel(LANES: int, vectors: int, SIDE: int) -> Callable[..., None]:
         residual: FeatureMap,
         out: FeatureMap,
         p: WinogradParams,
-        ending: Epilogue,
+        epilogue: Epilogue,
         s: Scratch,
     ) -> None:
-        across, depth = -(-p.outputs // p.block_outputs), POSITIONS * p.channels
+        n_blocks, k = -(-p.outputs // p.nc), POSITIONS * p.channels
         for item in range(begin, end):
-            first, j = item // across * p.block_tiles, item % across * p.block_outputs
-            count, last, rows = min(p.tiles - first, p.block_tiles), min(j + p.block_outputs, p.outputs), 0
+            first, j = item // n_blocks * p.mc, item % n_blocks * p.nc
+            count, last, rows = min(p.tiles - first, p.mc), min(j + p.nc, p.outputs), 0
             while rows < count:
-                rows += strip_height(count - rows)
-            for i in range(rows if item == begin or not j else 0):  # spare rows could hold denormals, which are slow
-                transform(src, p, first + min(i, count - 1), s.transformed + i * s.pitch, s.plane)
+                rows += tile_height(count - rows)
+            # Spare rows repeat the last tile, since stale scratch could hold denormals, which are slow.
+            for i in range(rows if item == begin or not j else 0):
+                transform_input(src, p, first + min(i, count - 1), s.transformed + i * s.tile_stride, s.position_stride)
             while j < last:
-                width = panel_width(p.outputs - j, WIDE, HALF, LANES)
-                following = weights + (j + width if j + width < p.outputs else 0) * depth
-                multiply(s, count, weights + j * depth, width, p.channels, following)
+                nr = panel_width(p.outputs - j, NR, NR_HALF, LANES)
+                next_panel = weights + (j + nr if j + nr < p.outputs else 0) * k
+                multiply(s, count, weights + j * k, nr, p.channels, next_panel)
                 for i in range(count):
-                    for c in range(0, width, LANES):
-                        channel = first_channel(j, c, width, p.outputs, LANES)
-                        products = s.products + (i * POSITIONS * WIDE + c)
-                        restore(products, src, original, p, first + i, channel, residual, out, ending)
-                j += width
+                    for c in range(0, nr, LANES):
+                        channel = first_channel(j, c, nr, p.outputs, LANES)
+                        products = s.products + (i * POSITIONS * NR + c)
+                        transform_output(products, src, original, p, first + i, channel, residual, out, epilogue)
+                j += nr
 
     return winograd

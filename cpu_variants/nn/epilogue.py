@@ -1,20 +1,21 @@
-"""How every layer ends: `activation(sum * scale + bias + residual)`, on channels that lie side by side."""
+"""The epilogue of every layer, `activation(sum * scale + bias + residual)`, on a vector of channels."""
 
 from typing import NamedTuple
 
 from ..simd.math import gelu, hard_swish, leaky_relu, sigmoid
 from ..simd.ops import Buffer, Vector, maximum, minimum, muladd
 
+# The kinds of activation. NONE only clamps, and LINE is `alpha * x + beta`, clamped.
 NONE, LINE, LEAKY, HARD_SWISH, SIGMOID, SWISH, GELU = range(7)
 
 
 class FeatureMap(NamedTuple):
-    """Channel c of pixel (y, x) of image n is at `data[n * batch_stride + y * stride + x * step + c]`."""
+    """An NHWC tensor: element (n, y, x, c) is at `data[n * batch_stride + y * y_stride + x * x_stride + c]`."""
 
     data: Buffer
     batch_stride: int
-    stride: int
-    step: int
+    y_stride: int
+    x_stride: int
     height: int
     width: int
 
@@ -23,27 +24,27 @@ class Epilogue(NamedTuple):
     scale: Buffer
     bias: Buffer
     has_residual: int
-    curve: int
+    activation: int
     alpha: float
     beta: float
     low: float
     high: float
 
 
-def clamp(v: Vector, ending: Epilogue) -> Vector:
-    return minimum(ending.high, maximum(ending.low, v))
+def clamp(v: Vector, epilogue: Epilogue) -> Vector:
+    return minimum(epilogue.high, maximum(epilogue.low, v))
 
 
-def activate(v: Vector, ending: Epilogue) -> Vector:
-    if ending.curve == NONE:
-        return clamp(v, ending)
-    if ending.curve == HARD_SWISH:
+def activate(v: Vector, epilogue: Epilogue) -> Vector:
+    if epilogue.activation == NONE:
+        return clamp(v, epilogue)
+    if epilogue.activation == HARD_SWISH:
         return hard_swish(v)
-    if ending.curve == GELU:
+    if epilogue.activation == GELU:
         return gelu(v)
-    if ending.curve == LINE:
-        return clamp(muladd(v, ending.alpha, ending.beta), ending)
-    if ending.curve == LEAKY:
-        return leaky_relu(v, ending.alpha)
+    if epilogue.activation == LINE:
+        return clamp(muladd(v, epilogue.alpha, epilogue.beta), epilogue)
+    if epilogue.activation == LEAKY:
+        return leaky_relu(v, epilogue.alpha)
     gate = sigmoid(v)
-    return gate if ending.curve == SIGMOID else gate * v
+    return gate if epilogue.activation == SIGMOID else gate * v

@@ -1,4 +1,4 @@
-"""Softmax, layer normalisation and local response normalisation. A work item is one dense row."""
+"""Layer normalisation and local response normalisation. A work item is one dense row."""
 
 import functools
 from collections.abc import Callable
@@ -17,19 +17,22 @@ SUM_BLOCK = 4096  # a longer row is summed block by block, to round less
 
 @functools.cache
 def layer_norm_kernel(LANES: int) -> Callable[..., None]:
-    """With `channels`, the rows take turns at that many scales and biases, one for a whole row."""
-    load_filled, total_of = filled_loader(LANES), across_lanes(COMBINE["sum"], LANES)
+    """Returns the kernel for layer normalisation, with a scale and a bias for each element of a row.
 
-    def moment(x: Pointer, length: int, centre: Vector, squared: bool) -> Vector:
+    With `channels` it is instance normalisation: row r has the one scale and bias at `r % channels`.
+    """
+    load_filled, sum_lanes = filled_loader(LANES), across_lanes(COMBINE["sum"], LANES)
+
+    def moment(x: Pointer, length: int, center: Vector, squared: bool) -> Vector:
         zero = splat(0, float32, LANES)
         total = zero
         for block in range(0, length, SUM_BLOCK):
             part = zero
             for i in range(block, min(block + SUM_BLOCK, length), LANES):
-                v = load_filled(x, i, length - i, centre) - centre
+                v = load_filled(x, i, length - i, center) - center
                 part = part + (v * v if squared else v)
             total = total + part
-        return total_of(total) / length
+        return sum_lanes(total) / length
 
     def layer_norm(
         begin: int,
@@ -44,7 +47,8 @@ def layer_norm_kernel(LANES: int) -> Callable[..., None]:
     ) -> None:
         for row in range(begin, end):
             x, y = src + row * length, out + row * length
-            mean, channel = moment(x, length, splat(0, float32, LANES), False), row % channels if channels else 0
+            mean = moment(x, length, splat(0, float32, LANES), False)
+            channel = row % channels if channels else 0
             factor = 1.0 / np.sqrt(moment(x, length, mean, True) + epsilon)
             for i in range(0, length, LANES):
                 prefetch(x, length + i)
@@ -61,32 +65,33 @@ def layer_norm_kernel(LANES: int) -> Callable[..., None]:
 
 class LocalResponseParams(NamedTuple):
     size: int
-    factor: float
+    factor: float  # alpha / size
     beta: float
     bias: float
 
 
 @functools.cache
 def local_response_kernel(LANES: int) -> Callable[..., None]:
-    """`padded` is scratch for a row, `size` more elements, and a vector."""
+    """Returns the kernel, whose `padded` is scratch for a row, `size` more elements, and a vector."""
     copy = make_copy(4)
 
     def local_response(
-        begin: int, end: int, src: Pointer, out: Pointer, length: int, r: LocalResponseParams, padded: Pointer
+        begin: int, end: int, src: Pointer, out: Pointer, length: int, params: LocalResponseParams, padded: Pointer
     ) -> None:
-        zero, own = splat(0, float32, LANES), padded + ((r.size - 1) >> 1)
-        for i in range(0, length + r.size + LANES, LANES):
-            store_first(padded, i, length + r.size + LANES - i, zero)
+        zero = splat(0, float32, LANES)
+        interior = padded + ((params.size - 1) >> 1)
+        for i in range(0, length + params.size + LANES, LANES):
+            store_first(padded, i, length + params.size + LANES - i, zero)
         for row in range(begin, end):
-            copy(own, src + row * length, 4 * length)
+            copy(interior, src + row * length, 4 * length)
             for i in range(0, length, LANES):
                 total = zero
-                for k in range(r.size):
+                for k in range(params.size):
                     v = load(padded, i + k, LANES)
                     total = muladd(v, v, total)
-                base = muladd(total, r.factor, r.bias)
+                base = muladd(total, params.factor, params.bias)
                 root = np.sqrt(base)
-                divisor = root * np.sqrt(root) if r.beta == 0.75 else exp(log(base) * r.beta)
-                store_first(out, row * length + i, length - i, load(own, i, LANES) / divisor)
+                divisor = root * np.sqrt(root) if params.beta == 0.75 else exp(log(base) * params.beta)
+                store_first(out, row * length + i, length - i, load(interior, i, LANES) / divisor)
 
     return local_response

@@ -1,18 +1,20 @@
-"""Depthwise convolution and pooling: each channel by itself, over a window. Channels are last.
+"""Pooling, and the general case of depthwise convolution, on NHWC maps: each channel is reduced over a window.
 
-A work item is one output row. A tile is `PIXELS` of it by `WIDTH` channels, of which there are at least so many. Taps
-outside the source are passed over, so there is no padded copy.
+A work item is one output row. A tile is `PIXELS` of it by `WIDTH` channels, and the map has at least that many
+channels. Taps outside the source are skipped, so there is no padded copy.
 """
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from numpy import float32
 
 from ..simd.math import INFINITY
 from ..simd.ops import Buffer, Pointer, Vector, load, maximum, muladd, prefetch, registers, splat, store, where
 from .epilogue import Epilogue, FeatureMap, activate
+
+PoolKind = Literal["weighted", "mean", "max"]  # "weighted" is depthwise convolution
 
 PIXELS = 7  # the maps of most networks are a multiple of 7 wide
 
@@ -21,38 +23,35 @@ class AxisParams(NamedTuple):
     size: int
     stride: int
     dilation: int
-    before: int
+    before: int  # padding
     factors: Buffer  # for a mean: what each position's sum is multiplied by
 
 
 class WindowParams(NamedTuple):
-    down: AxisParams
-    across: AxisParams
+    y: AxisParams
+    x: AxisParams
     channels: int
-    pitch: int  # of the weights, from tap to tap
+    tap_stride: int  # of the weights
 
 
-def _greater(total: Vector, v: Vector, weight: Vector) -> Vector:
+def _max_or_nan(total: Vector, v: Vector, weight: Vector) -> Vector:
     return where(v != v, v, maximum(v, total))
 
 
-_COMBINE: dict[str, Callable[[Vector, Vector, Vector], Vector]] = {
+_COMBINE: dict[PoolKind, Callable[[Vector, Vector, Vector], Vector]] = {
     "weighted": lambda total, v, weight: muladd(v, weight, total),
     "mean": lambda total, v, weight: total + v,
-    "max": _greater,
+    "max": _max_or_nan,
 }
 
 
 @functools.cache
-def pool_kernel(kind: str, WIDTH: int) -> Callable[..., None]:
-    combine, WEIGHTED, MEAN, START = (
-        _COMBINE[kind],
-        kind == "weighted",
-        kind == "mean",
-        -INFINITY if kind == "max" else 0.0,
-    )
+def pool_kernel(kind: PoolKind, WIDTH: int) -> Callable[..., None]:
+    combine = _COMBINE[kind]
+    WEIGHTED, MEAN = kind == "weighted", kind == "mean"
+    START = -INFINITY if kind == "max" else 0.0
 
-    def slide(
+    def pool(
         begin: int,
         end: int,
         src: FeatureMap,
@@ -60,50 +59,51 @@ def pool_kernel(kind: str, WIDTH: int) -> Callable[..., None]:
         residual: FeatureMap,
         out: FeatureMap,
         w: WindowParams,
-        ending: Epilogue,
+        epilogue: Epilogue,
     ) -> None:
-        start, step = splat(START, float32, WIDTH), w.across.stride * src.step
-        totals, done = registers(start, PIXELS), registers(start, PIXELS)
+        start, step = splat(START, float32, WIDTH), w.x.stride * src.x_stride
+        accumulators, sums = registers(start, PIXELS), registers(start, PIXELS)
         for item in range(begin, end):
             n, y = item // out.height, item % out.height
-            top = y * w.down.stride - w.down.before
-            first = max(-(top // w.down.dilation), 0)
-            last = min(-((top - src.height) // w.down.dilation), w.down.size)
-            to = out.data + (n * out.batch_stride + y * out.stride)
-            addend = residual.data + (n * residual.batch_stride + y * residual.stride)
+            top = y * w.y.stride - w.y.before
+            first = max(-(top // w.y.dilation), 0)
+            last = min(-((top - src.height) // w.y.dilation), w.y.size)
+            dst = out.data + (n * out.batch_stride + y * out.y_stride)
+            addend = residual.data + (n * residual.batch_stride + y * residual.y_stride)
             for x in range(0, out.width, PIXELS):
-                left = x * w.across.stride - w.across.before
-                corner = src.data + (n * src.batch_stride + top * src.stride + left * src.step)
+                left = x * w.x.stride - w.x.before
+                corner = src.data + (n * src.batch_stride + top * src.y_stride + left * src.x_stride)
                 for channel in range(0, w.channels, WIDTH):
                     c = min(channel, w.channels - WIDTH)
                     for i in range(PIXELS):
-                        totals[i] = start
+                        accumulators[i] = start
                     for row in range(first, last):
-                        for tap in range(w.across.size):
-                            column = left + tap * w.across.dilation
-                            at = corner + (row * w.down.dilation * src.stride + tap * w.across.dilation * src.step + c)
+                        for tap in range(w.x.size):
+                            column = left + tap * w.x.dilation
+                            pixel = corner + (row * w.y.dilation * src.y_stride + tap * w.x.dilation * src.x_stride + c)
                             weight = (
-                                load(weights, (row * w.across.size + tap) * w.pitch + c, WIDTH) if WEIGHTED else start
+                                load(weights, (row * w.x.size + tap) * w.tap_stride + c, WIDTH) if WEIGHTED else start
                             )
-                            if column >= 0 and column + (PIXELS - 1) * w.across.stride < src.width:
+                            if column >= 0 and column + (PIXELS - 1) * w.x.stride < src.width:
                                 for i in range(PIXELS):
-                                    totals[i] = combine(totals[i], load(at, i * step, WIDTH), weight)
+                                    accumulators[i] = combine(accumulators[i], load(pixel, i * step, WIDTH), weight)
                                 continue
                             for i in range(PIXELS):
-                                if 0 <= column + i * w.across.stride < src.width:
-                                    totals[i] = combine(totals[i], load(at, i * step, WIDTH), weight)
+                                if 0 <= column + i * w.x.stride < src.width:
+                                    accumulators[i] = combine(accumulators[i], load(pixel, i * step, WIDTH), weight)
+                    # The next loop indexes at run time, which would keep the accumulators out of registers.
                     for i in range(PIXELS):
-                        done[i] = totals[i]
+                        sums[i] = accumulators[i]
                     for i in range(x, min(x + PIXELS, out.width)):
-                        v = done[i - x]
+                        v = sums[i - x]
                         if MEAN:
-                            v = v * (w.down.factors[y] * w.across.factors[i])
+                            v = v * (w.y.factors[y] * w.x.factors[i])
                         if WEIGHTED:
-                            v = muladd(v, load(ending.scale, c, WIDTH), load(ending.bias, c, WIDTH))
-                            if ending.has_residual:
-                                v = v + load(addend, i * residual.step + c, WIDTH)
-                            v = activate(v, ending)
-                        prefetch(to, (i + PIXELS) * out.step + c)
-                        store(to, i * out.step + c, v)
+                            v = muladd(v, load(epilogue.scale, c, WIDTH), load(epilogue.bias, c, WIDTH))
+                            if epilogue.has_residual:
+                                v = v + load(addend, i * residual.x_stride + c, WIDTH)
+                            v = activate(v, epilogue)
+                        prefetch(dst, (i + PIXELS) * out.x_stride + c)
+                        store(dst, i * out.x_stride + c, v)
 
-    return slide
+    return pool

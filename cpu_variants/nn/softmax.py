@@ -11,59 +11,55 @@ from ..tensors.reduce import COMBINE, across_lanes, filled_loader
 from .norm import SUM_BLOCK
 
 
-def _greater(a: Vector, b: Vector) -> Vector:
+def _max(a: Vector, b: Vector) -> Vector:
     return maximum(a, b)
 
 
 @functools.cache
 def softmax_kernel(LANES: int) -> Callable[..., None]:
-    load_filled, greatest, total_of = (
-        filled_loader(LANES),
-        across_lanes(_greater, LANES),
-        across_lanes(COMBINE["sum"], LANES),
-    )
+    load_filled = filled_loader(LANES)
+    max_lanes, sum_lanes = across_lanes(_max, LANES), across_lanes(COMBINE["sum"], LANES)
 
-    def logarithms(x: Pointer, y: Pointer, length: int, top: Vector) -> None:
-        """The greatest element's 1 stays out of the sum, which would otherwise swallow a small remainder."""
+    def log_softmax(x: Pointer, y: Pointer, length: int, row_max: Vector) -> None:
+        # The maximum's own 1 stays out of the sum, where it would swallow a small remainder.
         zero, lowest = splat(0, float32, LANES), splat(-INFINITY, float32, LANES)
         rest, ties = zero, zero
         for i in range(0, length, LANES):
-            lowered = load_filled(x, i, length - i, lowest) - top
-            rest, ties = (
-                rest + where(lowered == 0.0, 0.0, exp_of_negative(lowered)),
-                where(lowered == 0.0, ties + 1.0, ties),
-            )
-        rest = total_of(rest) + (total_of(ties) - 1.0)
-        shift = where(rest < 1.0, log_one_plus(rest), log(rest + 1.0))
+            shifted = load_filled(x, i, length - i, lowest) - row_max
+            rest = rest + where(shifted == 0.0, 0.0, exp_of_negative(shifted))
+            ties = where(shifted == 0.0, ties + 1.0, ties)
+        rest = sum_lanes(rest) + (sum_lanes(ties) - 1.0)
+        log_sum = where(rest < 1.0, log_one_plus(rest), log(rest + 1.0))
         for i in range(0, length, LANES):
-            store_first(y, i, length - i, load_first(x, i, length - i, LANES) - top - shift)
+            store_first(y, i, length - i, load_first(x, i, length - i, LANES) - row_max - log_sum)
 
-    def softmax(begin: int, end: int, src: Pointer, out: Pointer, length: int, logarithm: int) -> None:
-        zero, lowest, last = splat(0, float32, LANES), splat(-INFINITY, float32, LANES), (length - 1) & -LANES
+    def softmax(begin: int, end: int, src: Pointer, out: Pointer, length: int, is_log: int) -> None:
+        zero, lowest = splat(0, float32, LANES), splat(-INFINITY, float32, LANES)
+        last = (length - 1) & -LANES
         for row in range(begin, end):
             x, y = src + row * length, out + row * length
             tail = load_filled(x, last, length - last, lowest)
-            top = tail
+            row_max = tail
             for i in range(0, last, LANES):
-                top = maximum(load(x, i, LANES), top)
-            top = greatest(top)
-            if logarithm:
-                logarithms(x, y, length, top)
+                row_max = maximum(load(x, i, LANES), row_max)
+            row_max = max_lanes(row_max)
+            if is_log:
+                log_softmax(x, y, length, row_max)
                 continue
-            powers = exp_of_negative(tail - top)
+            powers = exp_of_negative(tail - row_max)
             total = powers
             for block in range(0, last, SUM_BLOCK):
                 part = zero
                 for i in range(block, min(block + SUM_BLOCK, last), LANES):
                     prefetch(x, length + i)
                     prefetch(y, length + i)
-                    power = exp_of_negative(load(x, i, LANES) - top)
+                    power = exp_of_negative(load(x, i, LANES) - row_max)
                     store(y, i, power)
                     part = part + power
                 total = total + part
-            share = 1.0 / total_of(total)
+            reciprocal = 1.0 / sum_lanes(total)
             for i in range(0, last, LANES):
-                store(y, i, load(y, i, LANES) * share)
-            store_first(y, last, length - last, powers * share)
+                store(y, i, load(y, i, LANES) * reciprocal)
+            store_first(y, last, length - last, powers * reciprocal)
 
     return softmax

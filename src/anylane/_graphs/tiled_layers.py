@@ -21,7 +21,7 @@ _FEWEST_ROWS = 4  # fewer would mostly repeat their neighbours' work
 
 def band_bytes(variant: Variant) -> int:
     """What one thread's share of a band may take: one and a half of gemm's blocks, which are half of L2."""
-    return 6 * variant.gemm.depth * variant.gemm.columns
+    return 6 * variant.gemm.kc * variant.gemm.nc
 
 
 def can_band(layer: Declaration) -> TypeGuard[Conv | MaxPool]:

@@ -29,7 +29,7 @@ def _simplified(node: Node, constants: _Constants) -> Node:
     if not isinstance(node.declaration, BatchNorm) or any(each not in constants for each in node.arrays[1:]):
         return node
     src, *statistics = node.arrays
-    line = node.declaration.line(*(constants[each].array for each in statistics))
+    line = node.declaration.scale_and_bias(*(constants[each].array for each in statistics))
     scale, bias = (_new_constant(src, each, constants) for each in line)
     return replace(node, declaration=Affine(src.spec, scale.spec, bias.spec), inputs=[src, scale, bias])
 

@@ -1,54 +1,62 @@
-"""The tiles of kernels/linalg/microkernel.cl, and which of them suits a product on a device."""
+"""The tiles of kernels/linalg/microkernel.cl, and which of them suits a matrix product on a device."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-
-_LEAST_PART = 32  # steps of k
-_PARTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
-_LAUNCH = 6  # times the latency of memory
+_K_SPLITS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+_MIN_K_PER_SPLIT = 32
+_MIN_GROUPS_PER_UNIT = 4  # with fewer work-groups for each compute unit, split-K is worth trying
+_LAUNCH_LATENCIES = 6  # a launch takes about this many times the latency of memory
+_PIPELINE_STAGES = 2  # to fill the pipeline, and to store the sums
 
 
 class Tile(NamedTuple):
-    across: int  # work-items
-    down: int
-    item_rows: int
-    item_columns: int
-    depth: int
-    parts: int = 1  # into which k is cut, each for a work-group of its own
+    """The part of a product that one work-group computes. Tuning files store these fields, in this order."""
+
+    group_x: int
+    group_y: int
+    mr: int  # the rows and columns of one work item
+    nr: int
+    kc: int  # steps of K in one stage
+    k_splits: int = 1  # each has a work-group of its own
 
     @property
-    def rows(self) -> int:
-        return self.down * self.item_rows
+    def mc(self) -> int:
+        return self.group_y * self.mr
 
     @property
-    def columns(self) -> int:
-        return self.across * self.item_columns
+    def nc(self) -> int:
+        return self.group_x * self.nr
 
     @property
     def local_bytes(self) -> int:
-        return 8 * self.depth * (self.rows + self.columns + 8)
+        """The size of two stages of floats, in which each step of A and of B is padded by a float4."""
+        return 2 * 4 * self.kc * (self.mc + 4 + self.nc + 4)
 
     def defines(self) -> dict[str, str | int]:
-        return {"ITEM_ROWS": self.item_rows, "ITEM_COLUMNS": self.item_columns, "DEPTH": self.depth}
+        return {"ITEM_ROWS": self.mr, "ITEM_COLUMNS": self.nr, "DEPTH": self.kc}
+
+    def tile_count(self, m: int, n: int) -> int:
+        """Returns how many tiles cover one product."""
+        return math.ceil(m / self.mc) * math.ceil(n / self.nc)
 
     def grid(self, m: int, n: int, batch: int) -> tuple[int, int, int]:
-        return -(-n // self.columns) * self.across, -(-m // self.rows) * self.down, batch * self.parts
+        return math.ceil(n / self.nc) * self.group_x, math.ceil(m / self.mc) * self.group_y, batch * self.k_splits
 
-    def part_depth(self, k: int) -> int:
-        return -(-k // (self.parts * self.depth)) * self.depth
+    def k_per_split(self, k: int) -> int:
+        return math.ceil(k / (self.k_splits * self.kc)) * self.kc
 
 
-# What the tuner tries besides the family's own.
-_OTHERS = [
-    Tile(*shape, depth)
-    for shape, depths in {
+# The tuner tries these besides the device family's own.
+_OTHER_TILES = [
+    Tile(*shape, kc)
+    for shape, kc_choices in {
         (16, 16, 8, 8): (8, 16),
         (16, 8, 16, 8): (8, 16),
         (8, 16, 8, 8): (8, 16),
@@ -62,34 +70,51 @@ _OTHERS = [
         (16, 4, 4, 4): (16, 32),
         (8, 8, 4, 4): (16, 32),
     }.items()
-    for depth in depths
+    for kc in kc_choices
 ]
-_LAST_RESORTS = [Tile(8, 8, 4, 4, 8), Tile(8, 1, 4, 4, 4), Tile(1, 1, 4, 4, 4)]
+_FALLBACK_TILES = [Tile(8, 8, 4, 4, 8), Tile(8, 1, 4, 4, 4), Tile(1, 1, 4, 4, 4)]
+
+
+def flags_key(flags: Mapping[str, bool]) -> str:
+    """Returns a kernel's flags as a string of 0s and 1s, for the id of a tuned configuration."""
+    return "".join(str(int(flag)) for flag in flags.values())
 
 
 def _estimate_cycles(build: OpenCLBuilder, tile: Tile, m: int, n: int, k: int, batch: int) -> float:
-    """Roughly, on the busiest compute unit."""
+    """Returns roughly how long the busiest compute unit takes."""
     family, units = build.device.family, build.device.info.compute_units
-    groups = math.ceil(-(-m // tile.rows) * -(-n // tile.columns) * batch * tile.parts / units)
-    rate = family.lanes / (1 + 2 / tile.item_rows + 2 / tile.item_columns)  # the rest goes to local memory
-    stage = max(groups * tile.rows * tile.columns * tile.depth / rate, family.latency)
-    gathering = _LAUNCH * (family.latency + 100) + tile.parts * m * n * batch / units / 2
-    return (tile.part_depth(k) / tile.depth + 2) * stage + gathering * (tile.parts > 1)
+    groups = math.ceil(tile.tile_count(m, n) * batch * tile.k_splits / units)
+    fmas_per_cycle = family.lanes / (1 + 2 / tile.mr + 2 / tile.nr)  # The other cycles read local memory.
+    stage_cycles = max(groups * tile.mc * tile.nc * tile.kc / fmas_per_cycle, family.latency)
+    cycles: float = (tile.k_per_split(k) / tile.kc + _PIPELINE_STAGES) * stage_cycles
+    if tile.k_splits > 1:
+        launch_cycles = _LAUNCH_LATENCIES * (family.latency + 100)
+        reduction_cycles = tile.k_splits * m * n * batch / units / 2
+        cycles += launch_cycles + reduction_cycles
+    return cycles
 
 
-def candidate_tiles(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_split: bool) -> list[Tile]:
-    """The family's likeliest first, then the others by their estimate, and at the end those for small limits."""
+def candidate_tiles(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_split_k: bool) -> list[Tile]:
+    """Returns the device family's best tile, then all tiles by their estimates, then those for small devices."""
 
-    def variants(tiles: list[Tile]) -> Iterator[Tile]:
-        for tile in (each for each in tiles if each.local_bytes <= build.device.local_bytes and build.allows(each[:2])):
+    def usable(tiles: list[Tile]) -> Iterator[Tile]:
+        for tile in tiles:
+            if tile.local_bytes > build.device.local_bytes or not build.allows(tile[:2]):
+                continue
             yield tile
-            is_few = -(-m // tile.rows) * -(-n // tile.columns) * batch < 4 * build.device.info.compute_units
-            for parts in _PARTS if may_split and is_few else ():
-                if (split := tile._replace(parts=parts)).part_depth(k) * (parts - 1) < k >= parts * _LEAST_PART:
-                    yield split
+            if may_split_k and tile.tile_count(m, n) * batch < _MIN_GROUPS_PER_UNIT * build.device.info.compute_units:
+                yield from _split_k(tile, k)
 
-    def ranked(tiles: list[Tile]) -> list[Tile]:
-        return sorted(variants(tiles), key=lambda tile: _estimate_cycles(build, tile, m, n, k, batch))
+    def rank(tiles: list[Tile]) -> list[Tile]:
+        return sorted(usable(tiles), key=lambda tile: _estimate_cycles(build, tile, m, n, k, batch))
 
-    own = [Tile(*each) for each in build.device.family.tiles]
-    return list(dict.fromkeys([*ranked(own)[:1], *ranked(own + _OTHERS), *_LAST_RESORTS]))
+    family_tiles = [Tile(*fields) for fields in build.device.family.tiles]
+    return list(dict.fromkeys([*rank(family_tiles)[:1], *rank(family_tiles + _OTHER_TILES), *_FALLBACK_TILES]))
+
+
+def _split_k(tile: Tile, k: int) -> Iterator[Tile]:
+    """Yields the tile with each number of splits that leaves none of them short or empty."""
+    for splits in _K_SPLITS:
+        split = tile._replace(k_splits=splits)
+        if k >= splits * _MIN_K_PER_SPLIT and split.k_per_split(k) * (splits - 1) < k:
+            yield split

@@ -1,126 +1,164 @@
-"""Lays out direct convolution, on the CPU. A transposed one is several, each filling a lattice."""
+"""Lowers direct convolution on the CPU."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.linalg.microkernel_f32 import TALL
+from ...cpu_variants.linalg.microkernel import MR_MAX
+from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
+from ...cpu_variants.linalg.pack import CACHE_LINE
 from ...cpu_variants.nn import conv_direct as cpu
 from ..common.layout import channels_last, ensure_layout
-from . import _conv_gpu
+from ..linalg._gemm_cpu import FMAS_PER_NANOSECOND, K_OVERHEAD
 from ._pack_cpu import pack_weights, round_up
 from .operands import ConvOperands, Taps, cpu_feature_map
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_CHUNK = 512  # the most steps of depth at a time
+_MAX_KC = 512
+_MAX_MC = 200
+_MC_FOR_SMALL_WEIGHTS = 24  # weights that stay in cache need no large block of pixels to repay fetching them
+
+# A block costs as much as if it had this many more pixels and output channels. That favours splitting the pixels,
+# which leaves each thread with the part of the map that it made in the layer before.
+_BLOCK_OVERHEAD_PIXELS = 6
+_BLOCK_OVERHEAD_OUTPUTS = 48
+
+
+def convolve(build: CpuBuilder, operands: ConvOperands, y_phases: Sequence[Taps], x_phases: Sequence[Taps]) -> None:
+    operands = operands._replace(src=_pad_source(build, operands.src, y_phases, x_phases))
+    for y, x in itertools.product(y_phases, x_phases):
+        _convolve_phase(build, operands.phase(y, x), y, x)
+
+
+def _convolve_phase(build: CpuBuilder, operands: ConvOperands, y: Taps, x: Taps) -> None:
+    src, weights, residual, out, epilogue = operands
+    microkernel = microkernel_f32(build.variant.lanes, build.variant.gemm)
+    groups, outputs, channels = weights.shape[:3]
+    pixels = out.size // out.shape[1]
+    batch_stride, channel_stride, y_stride, x_stride = src.strides
+    tap_offsets = [dy * y_stride + dx * x_stride for dy in y.offsets for dx in x.offsets]
+    k = len(tap_offsets) * channels
+
+    k_block_count = max(math.ceil(k / _MAX_KC), 1)
+    kc = round_up(math.ceil(k / k_block_count), CACHE_LINE) or 1
+    runs, k_blocks = _split_into_runs(tap_offsets, channels, kc)
+    has_partial_sums = len(k_blocks) > 2
+
+    # A block of the source, and the partial sums, share the cache capacity that gemm gives to its packed block.
+    capacity = build.variant.gemm.kc * build.variant.gemm.nc
+    max_mc = min(capacity // max(kc, 64), _MAX_MC) if k * outputs > capacity // 8 else _MC_FOR_SMALL_WEIGHTS
+    max_nc = capacity // min(max_mc, pixels) // 2 if has_partial_sums else outputs + microkernel.nr
+    mc, nc = choose_block(
+        sizes=(pixels, outputs),
+        limits=(max_mc, max_nc),
+        multiples=(MR_MAX, microkernel.nr),
+        threads=math.ceil(build.threads / groups),
+        cost=lambda mc, nc: (mc + _BLOCK_OVERHEAD_PIXELS) * (nc + _BLOCK_OVERHEAD_OUTPUTS),
+    )
+
+    origin_strides = batch_stride, channel_stride, y_stride * y.stride, x_stride * x.stride
+    window_origins = src._replace(shape=out.shape, strides=origin_strides)
+    packed_weights = pack_weights(build, microkernel, weights, operands.tap_offsets(y.indices, x.indices))
+    name = "conv_pointwise" if len(tap_offsets) == 1 else "conv_direct"
+    work_items = groups * math.ceil(pixels / mc) * math.ceil(outputs / nc)
+    pixels_with_overhead = mc + 8
+    ns_per_item = pixels_with_overhead * nc * (k + K_OVERHEAD) / (FMAS_PER_NANOSECOND * microkernel.lanes)
+    build.run(
+        build.kernel(name, cpu.convolution_kernel(microkernel), (MR_MAX, microkernel.nr)),
+        work_items,
+        ns_per_item,
+        cpu_feature_map(window_origins),
+        packed_weights,
+        cpu_feature_map(residual),
+        cpu_feature_map(out),
+        cpu.ConvParams(
+            pixels, channels, outputs, k, mc, nc, build.table(runs), build.table(k_blocks), len(k_blocks) - 1
+        ),
+        epilogue,
+        cpu.PixelOffsets(*(build.scratch(mc + cpu.SPARE_OFFSETS, "int64") for _ in cpu.PixelOffsets._fields)),
+        build.scratch(mc * nc if has_partial_sums else MR_MAX * microkernel.nr, microkernel.accumulator_dtype),
+    )
 
 
 def choose_block(
-    rows: int, columns: int, most: tuple[int, int], units: tuple[int, int], threads: int, cost: Callable[..., float]
+    sizes: tuple[int, int],
+    limits: tuple[int, int],
+    multiples: tuple[int, int],
+    threads: int,
+    cost: Callable[[int, int], float],
 ) -> tuple[int, int]:
-    """The rows and columns of a work item, such that the busiest thread finishes first."""
+    """Returns the (mc, nc) with which the busiest thread finishes a product of (m, n) `sizes` first."""
 
-    def sizes(count: int, limit: int, unit: int) -> set[int]:
-        fewest = math.ceil(count / max(limit // unit * unit, unit))
-        return {round_up(math.ceil(count / parts), unit) for parts in range(fewest, fewest + min(4 * threads - 3, 32))}
+    def candidates(size: int, limit: int, multiple: int) -> set[int]:
+        min_blocks = math.ceil(size / max(limit // multiple * multiple, multiple))
+        block_counts = range(min_blocks, min_blocks + min(4 * threads - 3, 32))
+        return {round_up(math.ceil(size / count), multiple) for count in block_counts}
 
-    def finish(block: tuple[int, int]) -> float:
-        items = math.ceil(rows / block[0]) * math.ceil(columns / block[1])
-        waiting = 0.25 * (threads > 1)  # threads never run quite alike, so smaller items end closer together
-        return (math.ceil(items / threads) + waiting) * cost(*block)
+    def makespan(block: tuple[int, int]) -> float:
+        work_items = math.ceil(sizes[0] / block[0]) * math.ceil(sizes[1] / block[1])
+        imbalance = 0.25 if threads > 1 else 0.0  # Threads never run quite alike, so smaller items end closer together.
+        return (math.ceil(work_items / threads) + imbalance) * cost(*block)
 
-    heights, widths = map(sizes, (rows, columns), most, units)
-    return min(sorted(itertools.product(heights, widths), reverse=True), key=finish)
-
-
-def _margins(length: int, phases: Sequence[Taps]) -> tuple[int, int]:
-    ends = [(min(t.offsets), (len(t.outputs) - 1) * t.stride + max(t.offsets)) for t in phases if t.offsets]
-    return max([0, *(-low for low, _ in ends)]), max([0, *(high + 1 - length for _, high in ends)])
+    heights, widths = map(candidates, sizes, limits, multiples)
+    return min(sorted(itertools.product(heights, widths), reverse=True), key=makespan)
 
 
-def _padded(build: CpuBuilder, src: Operand, down: Sequence[Taps], across: Sequence[Taps]) -> Operand:
-    """The source with its channels side by side, and zeros wherever a tap reaches outside it."""
-    (batch, channels, height, width), order = src.shape, channels_last(4)
-    (top, bottom), (left, right) = _margins(height, down), _margins(width, across)
+def _padding_needed(length: int, phases: Sequence[Taps]) -> tuple[int, int]:
+    """Returns how far the taps reach before and after one axis of the source."""
+    before = after = 0
+    for taps in phases:
+        if taps.offsets:
+            last_read = (len(taps.outputs) - 1) * taps.stride + max(taps.offsets)
+            before = max(before, -min(taps.offsets))
+            after = max(after, last_read + 1 - length)
+    return before, after
+
+
+def _pad_source(build: CpuBuilder, src: Operand, y_phases: Sequence[Taps], x_phases: Sequence[Taps]) -> Operand:
+    """Returns the source with its channels last, as a view into a copy that has zeros wherever a tap reaches."""
+    batch, channels, height, width = src.shape
+    top, bottom = _padding_needed(height, y_phases)
+    left, right = _padding_needed(width, x_phases)
     is_planar = channels == 3 and src.strides[3] == 1 and src.strides[1] not in (0, 1)
-    src = src if is_planar else ensure_layout(build, src, 1, order)
+    if not is_planar:
+        src = ensure_layout(build, src, 1, channels_last(4))
     if not (channels and (is_planar or top or bottom or left or right)):
         return src
-    out = build.temporary(Spec((batch, channels, top + height + bottom, left + width + right), "float32")).with_order(
-        order
-    )
-    build.run(
-        build.kernel("pad_maps", cpu.padding_kernel(build.variant.lanes), (build.variant.lanes,)),
-        *(batch * out.shape[2], out.strides[2] / 4),
-        *(cpu_feature_map(src), src.strides[1] * is_planar, top, left, cpu_feature_map(out)),
-    )
-    return out.cropped([range(batch), range(channels), range(top, top + height), range(left, left + width)])
+    padded_spec = Spec((batch, channels, top + height + bottom, left + width + right), "float32")
+    padded = build.temporary(padded_spec).with_order(channels_last(4))
+    kernel = build.kernel("pad_maps", cpu.padding_kernel(build.variant.lanes), (build.variant.lanes,))
+    rows = batch * padded.shape[2]
+    ns_per_row = padded.strides[2] / 4
+    plane_stride = src.strides[1] if is_planar else 0
+    build.run(kernel, rows, ns_per_row, cpu_feature_map(src), plane_stride, top, left, cpu_feature_map(padded))
+    return padded.cropped([range(batch), range(channels), range(top, top + height), range(left, left + width)])
 
 
-def _runs(offsets: Sequence[int], channels: int, chunk: int) -> tuple[list[list[int]], list[tuple[int, int]]]:
-    """Taps that lie end to end make one run, and a run is cut where a chunk ends."""
+def _split_into_runs(
+    tap_offsets: Sequence[int], channels: int, kc: int
+) -> tuple[list[list[int]], list[tuple[int, int]]]:
+    """Returns the `runs` and `k_blocks` of `ConvParams`. Adjacent taps share a run, which ends with its block of K."""
     runs: list[list[int]] = []
-    chunks, done = [(0, 0)], 0
-    for offset in offsets:
+    k_blocks = [(0, 0)]
+    k = 0
+    for offset in tap_offsets:
         end = offset + channels
         while offset < end:
-            if done - chunks[-1][1] == chunk:
-                chunks.append((len(runs), done))
-            length = min(end - offset, chunks[-1][1] + chunk - done)
-            if len(runs) > chunks[-1][0] and sum(runs[-1]) == offset:
+            if k - k_blocks[-1][1] == kc:
+                k_blocks.append((len(runs), k))
+            first_run, first_k = k_blocks[-1]
+            length = min(end - offset, first_k + kc - k)
+            if len(runs) > first_run and sum(runs[-1]) == offset:
                 runs[-1][1] += length
             else:
                 runs.append([offset, length])
-            offset, done = offset + length, done + length
-    return runs or [[0, 0]], [*chunks, (len(runs), done)]
-
-
-def _phase_on_cpu(build: CpuBuilder, work: ConvOperands, down: Taps, across: Taps) -> None:
-    (src, weights, residual, out, ending), lanes, tiling = work, build.variant.lanes, build.variant.gemm
-    (groups, outputs, channels), pixels = weights.shape[:3], out.size // out.shape[1]
-    offsets = [y * src.strides[2] + x * src.strides[3] for y in down.offsets for x in across.offsets]
-    depth, width = len(offsets) * channels, tiling.vectors * lanes
-    chunk = round_up(math.ceil(depth / max(math.ceil(depth / _CHUNK), 1)), 16) or 1
-    runs, chunks = _runs(offsets, channels, chunk)
-    # A block of the source, and the sums that wait between chunks, share the room that gemm gives its packed block.
-    room = tiling.depth * tiling.columns
-    rows = min(room // max(chunk, 64), 200) if depth * outputs > room // 8 else 24
-    most = rows, room // min(rows, pixels) // 2 if len(chunks) > 2 else outputs + width
-    # Splitting the pixels is favoured: it leaves each thread with the part of the map that it made in the last layer.
-    threads = -(-build.threads // groups)
-    block = choose_block(pixels, outputs, most, (TALL, width), threads, lambda m, n: (m + 6) * (n + 48))
-    origins = src._replace(
-        shape=out.shape, strides=tuple(np.multiply(src.strides, (1, 1, down.stride, across.stride)).tolist())
-    )
-    panels = pack_weights(build, weights, work.weight_offsets(down.indices, across.indices))
-    name = "pointwise" if len(offsets) == 1 else "direct"
-    build.run(
-        build.kernel(f"conv_{name}", cpu.convolution_kernel(lanes, tiling.vectors), (TALL, width)),
-        groups * math.ceil(pixels / block[0]) * math.ceil(outputs / block[1]),
-        (block[0] + 8) * block[1] * (depth + 8) / (5 * lanes),
-        *(cpu_feature_map(origins), panels, cpu_feature_map(residual), cpu_feature_map(out)),
-        cpu.ConvParams(
-            pixels, channels, outputs, depth, *block, build.table(runs), build.table(chunks), len(chunks) - 1
-        ),
-        ending,
-        cpu.PixelOffsets(*(build.scratch(block[0] + cpu.SPARE_OFFSETS, "int64") for _ in range(3))),
-        build.scratch(math.prod(block) if len(chunks) > 2 else TALL * width, "float32"),
-    )
-
-
-def convolve(build: Any, work: ConvOperands, down: Sequence[Taps], across: Sequence[Taps]) -> None:
-    if build.hook != "on_cpu":
-        _conv_gpu.convolve(build, work, down, across)
-        return
-    work = work._replace(src=_padded(build, work.src, down, across))
-    for phase in itertools.product(down, across):
-        _phase_on_cpu(build, work.part(*phase), *phase)
+            offset += length
+            k += length
+    return runs or [[0, 0]], [*k_blocks, (len(runs), k)]

@@ -1,107 +1,147 @@
-"""Lays out convolution on a device, as a matrix product whose left factor is never made."""
+"""Lowers convolution on OpenCL and GLES as an implicit GEMM: a matrix product whose A is never stored."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from ..._runtimes.gpu.builder import DeviceBuilder
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_vec4_aligned
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.strided_copy import copy
-from ..linalg import _microkernel_opencl
+from ..linalg._microkernel_opencl import candidate_tiles, flags_key
 from .operands import ConvOperands, Taps, opencl_feature_map
 
 if TYPE_CHECKING:
     from ..._runtimes.gles.builder import GlesBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
+_EPILOGUE_OPERATIONS = 16  # for each element
+_GLES_TILE = 4  # a work item's pixels, and its output channels
+
+
+def convolve_on_opencl(
+    build: OpenCLBuilder, operands: ConvOperands, y_phases: Sequence[Taps], x_phases: Sequence[Taps]
+) -> None:
+    for phase, y, x in _pack_phases(build, operands, y_phases, x_phases):
+        _convolve_phase_on_opencl(build, phase, y, x)
+
+
+def convolve_on_gles(
+    build: GlesBuilder, operands: ConvOperands, y_phases: Sequence[Taps], x_phases: Sequence[Taps]
+) -> None:
+    for phase, y, x in _pack_phases(build, operands, y_phases, x_phases):
+        _convolve_phase_on_gles(build, phase, y, x)
+
+
+def pack_weights(build: DeviceBuilder, weights: Operand) -> Operand:
+    """Returns (groups, outputs, channels, rows, columns) as a dense (groups, rows, columns, channels, outputs)."""
+    view = weights.permuted((0, 3, 4, 2, 1))
+    if not view.size or (view.is_dense(5) and view.offset % 4 == 0):
+        return view
+    return build.prepare(view, "dense", view.spec, lambda build, out: copy(build, out, view))
+
+
+def _pack_phases(
+    build: DeviceBuilder, operands: ConvOperands, y_phases: Sequence[Taps], x_phases: Sequence[Taps]
+) -> Iterator[tuple[ConvOperands, Taps, Taps]]:
+    """Yields each phase's operands, with its own taps' weights packed, and its two axes."""
+    for y, x in itertools.product(y_phases, x_phases):
+        weights = operands.weights.sliced(3, _as_range(y.indices)).sliced(4, _as_range(x.indices))
+        yield operands.phase(y, x)._replace(weights=pack_weights(build, weights)), y, x
+
 
 def _as_range(numbers: Sequence[int]) -> range:
-    """They are evenly spaced."""
+    """Returns evenly spaced numbers as a range."""
+    if not numbers:
+        return range(0)
     step = numbers[1] - numbers[0] if len(numbers) > 1 else 1
-    return range(numbers[0], numbers[-1] + step, step) if numbers else range(0)
+    return range(numbers[0], numbers[-1] + step, step)
 
 
-def pack_weights(build: Any, weights: Operand) -> Operand:
-    """From (groups, outputs, channels, rows, columns) to a dense (groups, rows, columns, channels, outputs)."""
-    seen = weights.permuted((0, 3, 4, 2, 1))
-    if not seen.size or (seen.is_dense(5) and not seen.offset % 4):
-        return seen
-    packed: Operand = build.prepare(seen, "dense", seen.spec, lambda aside, out: copy(aside, out, seen))
-    return packed
+def _axis_arguments(taps: Taps) -> tuple[int, int, int]:
+    """Returns the stride, the first tap's offset and the dilation."""
+    offsets = _as_range(taps.offsets)
+    return taps.stride, offsets.start, offsets.step
 
 
-def _on_opencl(build: OpenCLBuilder, work: ConvOperands, down: Taps, across: Taps) -> None:
-    src, weights, residual, out, ending = work
-    (groups, *_, channels, outputs), (_, _, height, width) = weights.shape, out.shape
-    pixels, depth = out.size // out.shape[1], weights.size // groups // outputs
-    is_large = build.is_large(out.size * depth // 16)
-    is_pointwise = all(
-        len(taps.offsets) == 1 and 0 <= taps.offsets[0] < side - (len(taps.outputs) - 1) * taps.stride
-        for taps, side in zip((down, across), src.shape[2:])
-    )
-    is_wide = is_large and outputs % 4 == 0 and work.ends_in_fours
-    defines = {
+def _is_pointwise(taps: Taps, length: int) -> bool:
+    """Returns whether an axis has one tap, which never falls outside the source."""
+    return len(taps.offsets) == 1 and 0 <= taps.offsets[0] < length - (len(taps.outputs) - 1) * taps.stride
+
+
+def _convolve_phase_on_opencl(build: OpenCLBuilder, operands: ConvOperands, y: Taps, x: Taps) -> None:
+    src, weights, residual, out, epilogue = operands
+    groups, _, _, channels, outputs = weights.shape
+    pixels = out.size // out.shape[1]
+    k = weights.size // groups // outputs
+    is_large = build.is_large(out.size * k // 16)
+    is_vec4 = is_large and outputs % 4 == 0 and operands.has_vec4_epilogue
+    flags = {
         "A_WIDE": is_large and channels % 4 == 0 and is_vec4_aligned(1, src),
-        "POINTWISE": is_large and is_pointwise,
-        **dict.fromkeys(("B_WIDE", "OUT_WIDE"), is_wide),
+        "POINTWISE": is_large and _is_pointwise(y, src.shape[2]) and _is_pointwise(x, src.shape[3]),
+        "B_WIDE": is_vec4,
+        "OUT_WIDE": is_vec4,
         "SMALL": fits_int32(src, weights, residual, out),
     }
     kernel, tile = build.grouped_kernel(
         "nn/conv_implicit_gemm.cl",
         "convolution",
-        ((groups, pixels, outputs, depth), "".join(str(int(flag)) for flag in defines.values())),
-        _microkernel_opencl.candidate_tiles(build, pixels, outputs, depth, groups, may_split=True),
-        lambda tile: tile.defines() | defines | {"A_ALONG_K": 1, "B_ALONG_K": 0},
+        ((groups, pixels, outputs, k), flags_key(flags)),
+        candidate_tiles(build, pixels, outputs, k, groups, may_split_k=True),
+        lambda tile: tile.defines() | flags | {"A_ALONG_K": 1, "B_ALONG_K": 0},
     )
-    partial = build.temporary(Spec((tile.parts, pixels, groups * outputs), "float32")) if tile.parts > 1 else out
-    places = Divisor.of(width), Divisor.of(height)
+    partial = out
+    if tile.k_splits > 1:
+        partial = build.temporary(Spec((tile.k_splits, pixels, groups * outputs), "float32"))
+    maps = tuple(opencl_feature_map(each) for each in (src, residual, out))
+    axes = _axis_arguments(y), _axis_arguments(x)
+    divisors = tuple(Divisor.of(size) for size in (len(x.offsets), channels, out.shape[3], out.shape[2]))
+    split_k = Divisor.of(tile.k_splits), tile.k_per_split(k), partial, groups * outputs
+    grid = tile.grid(pixels, outputs, groups)
+    operations = tile.mr * tile.nr * (tile.k_per_split(k) + _EPILOGUE_OPERATIONS)
     build.launch(
-        kernel,
-        tile.grid(pixels, outputs, groups),
-        tile.item_rows * tile.item_columns * (tile.part_depth(depth) + 16),
-        *(*map(opencl_feature_map, (src, residual, out)), weights),
-        *((taps.stride, _as_range(taps.offsets).start, _as_range(taps.offsets).step) for taps in (down, across)),
-        *(Divisor.of(len(across.offsets)), Divisor.of(channels), *places, pixels, outputs, depth),
-        *(Divisor.of(tile.parts), tile.part_depth(depth), partial, groups * outputs, ending),
-        group=tile,
+        kernel, grid, operations, maps, weights, axes, divisors, pixels, outputs, k, split_k, epilogue, group=tile
     )
-    if tile.parts > 1:
-        fours, defines = -(-out.shape[1] // 4), {"OUT_WIDE": is_wide, "SMALL": fits_int32(partial, residual, out)}
-        build.launch(
-            build.kernel("nn/split_k_reduce.cl", "gather_parts", defines),
-            *((pixels * fours, 1, 1), 8 * tile.parts + 64),
-            *(opencl_feature_map(residual), opencl_feature_map(out), partial, tile.parts, pixels, out.shape[1]),
-            *(Divisor.of(fours), *places, ending),
-        )
+    if tile.k_splits > 1:
+        _reduce_split_k(build, operands, partial, is_vec4)
 
 
-def _on_gles(build: GlesBuilder, work: ConvOperands, down: Taps, across: Taps) -> None:
-    """Directly, if there are too few pixels or outputs to fill a tile of 4 by 4."""
-    (groups, rows, columns, channels, outputs), pixels = work.weights.shape, work.out.size // work.out.shape[1]
-    side = 1 if min(pixels, outputs) < 4 else 4
-    axes = {
-        name: (taps.stride, _as_range(taps.offsets).start, _as_range(taps.offsets).step, len(taps.offsets))
-        for name, taps in (("down", down), ("across", across))
-    }
+def _reduce_split_k(build: OpenCLBuilder, operands: ConvOperands, partial: Operand, is_vec4: bool) -> None:
+    """Adds the kernel that sums the partial results and applies the epilogue."""
+    residual, out = operands.residual, operands.out
+    splits, pixels, channels = partial.shape
+    vectors = math.ceil(channels / 4)
+    defines = {"OUT_WIDE": is_vec4, "SMALL": fits_int32(partial, residual, out)}
+    kernel = build.kernel("nn/split_k_reduce.cl", "gather_parts", defines)
+    grid = pixels * vectors, 1, 1
+    operations = 4 * (2 * splits + _EPILOGUE_OPERATIONS)  # Four channels each take a load and an add for each split.
+    maps = opencl_feature_map(residual), opencl_feature_map(out)
+    divisors = tuple(Divisor.of(size) for size in (vectors, out.shape[3], out.shape[2]))
+    build.launch(kernel, grid, operations, maps, partial, splits, pixels, channels, divisors, operands.epilogue)
+
+
+def _convolve_phase_on_gles(build: GlesBuilder, operands: ConvOperands, y: Taps, x: Taps) -> None:
+    groups, rows, columns, channels, outputs = operands.weights.shape
+    pixels = operands.out.size // operands.out.shape[1]
+    if min(pixels, outputs) >= _GLES_TILE:
+        file, tile = "nn/conv_implicit_gemm.glsl", _GLES_TILE
+    else:
+        file, tile = "nn/conv_direct.glsl", 1
+    grid = math.ceil(outputs / tile), math.ceil(pixels / tile), groups
+    steps = rows * columns * (channels + 2)
     build.dispatch(
-        "nn/conv_implicit_gemm.glsl" if side > 1 else "nn/conv_direct.glsl",
+        file,
         {},
-        (-(-outputs // side), -(-pixels // side), groups),
-        rows * columns * (channels + 2),
-        **work.shader_arguments(),
-        **axes,
+        grid,
+        steps,
+        **operands.shader_arguments(),
+        y_axis=(*_axis_arguments(y), len(y.offsets)),
+        x_axis=(*_axis_arguments(x), len(x.offsets)),
         channels=channels,
         outputs=outputs,
         pixels=pixels,
     )
-
-
-def convolve(build: Any, work: ConvOperands, down: Sequence[Taps], across: Sequence[Taps]) -> None:
-    """A transposed convolution is several, each filling a lattice."""
-    for rows, columns in itertools.product(down, across):
-        taps = work.weights.sliced(3, _as_range(rows.indices)).sliced(4, _as_range(columns.indices))
-        phase = work.part(rows, columns)._replace(weights=pack_weights(build, taps))
-        (_on_gles if build.hook == "on_gles" else _on_opencl)(build, phase, rows, columns)

@@ -1,4 +1,4 @@
-"""Chooses and lays out Winograd's convolution on the CPU."""
+"""Chooses and lowers Winograd's convolution on the CPU."""
 
 from __future__ import annotations
 
@@ -7,69 +7,107 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...cpu_variants.linalg.microkernel_f32 import TALL
-from ...cpu_variants.linalg.pack import Weights
+from ...cpu_variants.linalg.microkernel import MR_MAX
+from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
+from ...cpu_variants.linalg.pack import CACHE_LINE
 from ...cpu_variants.nn import conv_winograd as cpu
 from ..common.layout import channels_last, ensure_layout
+from ..linalg._gemm_cpu import FMAS_PER_NANOSECOND
 from ._conv_direct_cpu import choose_block
-from ._pack_cpu import pack_weights, round_up
+from ._pack_cpu import pack_weights, round_up, strided_weights
 from .operands import ConvOperands, cpu_feature_map, winograd_tiles
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-FEWEST_CHANNELS = 16  # a register of the widest variant
+MIN_CHANNELS = 16  # a register of the widest variant
+_BLOCK_TILES = 24  # the most in a block, if the weights stay in L2
+_BLOCK_OVERHEAD_TILES = 6  # fetching the weights costs a block about as much as this many more tiles
 
-# Costs, in the time of one register's multiply-add.
-_TRANSFORM = 8  # of one position, into the products or out of them
-_FETCH = 1.5  # of one weight, from memory
-_PACK = 16  # of one register of weights that are not constant
-_TILES = 24
+# These costs are in the time of one register's multiply-add.
+_TRANSFORM_COST = 8  # of one position, into the products or out of them
+_FETCH_COST = 1.5  # of one weight, from memory
+_PACK_COST = 16  # of one register of weights that are not constant
 
 
-def choose_tile_size(build: CpuBuilder, work: ConvOperands) -> int:
-    """Of a tile: 1 is direct convolution. Larger tiles multiply less, but have more weights to fetch."""
-    (outputs, channels), lanes = work.weights.shape[1:3], build.variant.lanes
+def choose_tile_size(build: CpuBuilder, operands: ConvOperands) -> int:
+    """Returns m for Winograd F(m×m, 3×3), or 1 for direct convolution.
 
-    def cost(side: int) -> float:
-        positions, tiles = (side + 2) ** 2, winograd_tiles(work, side)[2]
-        shorter, longer = sorted((tiles, _FETCH * lanes))  # fetching mostly overlaps multiplying
-        per_weight = longer + shorter / 4 + _PACK * (not work.weights.constant)
-        return positions * (channels * outputs * per_weight + tiles * (channels + outputs) * _TRANSFORM * (side > 1))
+    Larger tiles multiply less, but have more weights to fetch.
+    """
+    outputs, channels = operands.weights.shape[1:3]
+    pack_cost = 0 if operands.weights.constant else _PACK_COST
+
+    def cost(tile_size: int) -> float:
+        positions = (tile_size + 2) ** 2
+        tiles = winograd_tiles(operands.out, tile_size).total
+        shorter, longer = sorted((tiles, _FETCH_COST * build.variant.lanes))  # Fetching mostly overlaps multiplying.
+        per_weight = longer + shorter / 4 + pack_cost
+        transforms = tiles * (channels + outputs) * _TRANSFORM_COST if tile_size > 1 else 0
+        return positions * (channels * outputs * per_weight + transforms)
 
     return min((1, 2, 4), key=cost)
 
 
-def convolve(build: CpuBuilder, work: ConvOperands, side: int, top: int, left: int) -> None:
-    (outputs, channels), lanes, tiling = work.weights.shape[1:3], build.variant.lanes, build.variant.gemm
-    src, width, positions = ensure_layout(build, work.src, 1, channels_last(4)), tiling.vectors * lanes, (side + 2) ** 2
-    tiles, transform = winograd_tiles(work, side), np.array(cpu.WEIGHT_TRANSFORMS[side])
-    taps = work.weight_offsets(range(3), range(3))
-    weights = pack_weights(build, work.weights, taps, np.kron(transform, transform))
-    original = Weights(
-        work.weights, work.weights.strides[1], work.weights.strides[2], channels, build.table(taps, "int64"), len(taps)
+def _max_block_tiles(build: CpuBuilder, packed_size: int) -> int:
+    """Returns the limit on mc. Each block fetches all the weights again, so those that outgrow L2 get larger blocks."""
+    l2_floats = 2 * build.variant.gemm.kc * build.variant.gemm.nc
+    if packed_size <= l2_floats:
+        return _BLOCK_TILES
+    if packed_size <= 2 * l2_floats and build.variant.lanes <= 8:
+        return 2 * _BLOCK_TILES
+    return 3 * _BLOCK_TILES
+
+
+def try_convolve(build: CpuBuilder, operands: ConvOperands, top: int, left: int) -> bool:
+    """Adds a 3×3 convolution with `top` and `left` padding, or returns False if a direct one would be faster."""
+    tile_size = choose_tile_size(build, operands)
+    if tile_size > 1:
+        _convolve(build, operands, tile_size, top, left)
+    return tile_size > 1
+
+
+def _convolve(build: CpuBuilder, operands: ConvOperands, tile_size: int, top: int, left: int) -> None:
+    microkernel = microkernel_f32(build.variant.lanes, build.variant.gemm)
+    nr = microkernel.nr
+    outputs, channels = operands.weights.shape[1:3]
+    positions = (tile_size + 2) ** 2
+    tiles = winograd_tiles(operands.out, tile_size)
+
+    src = ensure_layout(build, operands.src, 1, channels_last(4))
+    transform = np.array(cpu.WEIGHT_TRANSFORMS[tile_size])
+    taps = operands.tap_offsets(range(3), range(3))
+    packed_weights = pack_weights(build, microkernel, operands.weights, taps, np.kron(transform, transform))
+    mc, nc = choose_block(
+        sizes=(tiles.total, outputs),
+        limits=(_max_block_tiles(build, packed_weights.size), outputs + nr),
+        multiples=(2, nr),
+        threads=build.threads,
+        cost=lambda mc, nc: (mc + _BLOCK_OVERHEAD_TILES) * nc + mc * 2 * _TRANSFORM_COST,
     )
-    # Each block fetches all the weights again, unless they stay in L2.
-    room = 2 * tiling.depth * tiling.columns
-    most = (
-        _TILES * (1 + (weights.size > room) + (weights.size > 2 * room or (lanes > 8 and weights.size > room))),
-        outputs + width,
-    )
-    block = choose_block(
-        tiles[2], outputs, most, (2, width), build.threads, lambda m, n: (m + 6) * n + m * 2 * _TRANSFORM
-    )
-    # The odd cache lines keep tiles, and positions, from all falling into the same sets.
-    pitch = round_up(channels, 16) + 16 * (channels % 256 == 0)
-    plane = round_up((block[0] + TALL) * pitch, 32) + 16
-    function = cpu.winograd_kernel(lanes, tiling.vectors, side)
+
+    # An odd number of cache lines keeps the tiles, and the positions, from all falling into the same cache sets.
+    tile_stride = round_up(channels, CACHE_LINE) + (CACHE_LINE if channels % 256 == 0 else 0)
+    position_stride = round_up((mc + MR_MAX) * tile_stride, 2 * CACHE_LINE) + CACHE_LINE
+    function = cpu.winograd_kernel(microkernel, tile_size)
+    work_items = math.ceil(tiles.total / mc) * math.ceil(outputs / nc)
+    steps_with_transforms = channels + 2 * _TRANSFORM_COST
+    ns_per_item = mc * nc * positions * steps_with_transforms / (FMAS_PER_NANOSECOND * microkernel.lanes)
     build.run(
-        build.kernel(f"conv_winograd_{side}", function, (side, side, width)),
-        math.ceil(tiles[2] / block[0]) * math.ceil(outputs / block[1]),
-        math.prod(block) * positions * (channels + 16) / (5 * lanes),
-        *(cpu_feature_map(src), weights, original, cpu_feature_map(work.residual), cpu_feature_map(work.out)),
-        *(cpu.WinogradParams(channels, outputs, top, left, *tiles, *block), work.ending),
+        build.kernel(f"conv_winograd_{tile_size}", function, (tile_size, tile_size, nr)),
+        work_items,
+        ns_per_item,
+        cpu_feature_map(src),
+        packed_weights,
+        strided_weights(build, operands.weights, taps),
+        cpu_feature_map(operands.residual),
+        cpu_feature_map(operands.out),
+        cpu.WinogradParams(channels, outputs, top, left, tiles.y, tiles.x, tiles.total, mc, nc),
+        operands.epilogue,
         cpu.Scratch(
-            *(build.scratch(positions * plane, "float32"), pitch, plane),
-            build.scratch((block[0] + TALL) * positions * width, "float32"),
+            transformed=build.scratch(positions * position_stride, microkernel.input_dtype),
+            tile_stride=tile_stride,
+            position_stride=position_stride,
+            products=build.scratch((mc + MR_MAX) * positions * nr, microkernel.accumulator_dtype),
         ),
     )

@@ -1,8 +1,8 @@
-"""Chooses and lays out Winograd's convolution on OpenCL: a transform, matrix products, and a transform back."""
+"""Chooses and lowers Winograd's convolution on OpenCL: an input transform, matrix products, and an output transform."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,62 +11,90 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.conv_winograd import WEIGHT_TRANSFORMS
 from ..common.strided_copy import copy
-from ..linalg._gemm_gpu import multiply
+from ..linalg._gemm_gpu import gemm_on_opencl
 from .operands import ConvOperands, opencl_feature_map, winograd_tiles
 
 if TYPE_CHECKING:
-    from ..._runtimes.opencl.builder import OpenCLBuilder
+    from ..._runtimes.opencl.builder import Kernel, OpenCLBuilder
 
-_FEWEST_TILES, _FEWEST_CHANNELS = 128, 64  # with fewer, the two more launches and the larger weights cost more
-_MOST_BYTES = 1 << 30  # of either transformed array
-
-
-def choose_tile_size(build: OpenCLBuilder, work: ConvOperands) -> int:
-    """Of a tile: 1 is direct convolution."""
-    (outputs, channels), (batch, _, height, width) = work.weights.shape[1:3], work.out.shape
-    sides = [s for s in (4, 2) if 4 * (s + 2) ** 2 * winograd_tiles(work, s)[2] * max(outputs, channels) <= _MOST_BYTES]
-    pays = winograd_tiles(work, 4)[2] >= _FEWEST_TILES and min(outputs, channels) >= _FEWEST_CHANNELS
-    ordered = [*sides, 1] if pays and work.weights.constant else [1, *sides]
-    problem = (batch, channels, height, width), outputs, "constant" if work.weights.constant else "variable"
-    return build.choose("winograd", problem, [(side,) for side in ordered])[0]
+# With fewer tiles or channels, the two extra launches and the larger weights cost more than they save.
+_MIN_TILES = 128
+_MIN_CHANNELS = 64
+_MAX_BYTES = 1 << 30  # of either transformed array
+_OPERATIONS_PER_POSITION = 16
 
 
-def _transformed(build: OpenCLBuilder, weights: Operand, side: int) -> Operand:
-    """As (positions, channels, outputs)."""
-    taps, transform = weights.at(0, 0).permuted((2, 3, 1, 0)), np.array(WEIGHT_TRANSFORMS[side])
-    positions, pairs = (side + 2) ** 2, taps.size // 9
+def choose_tile_size(build: OpenCLBuilder, operands: ConvOperands) -> int:
+    """Returns m for Winograd F(m×m, 3×3), or 1 for direct convolution."""
+    weights, out = operands.weights, operands.out
+    outputs, channels = weights.shape[1:3]
+    batch, _, height, width = out.shape
 
-    def fill(aside: Any, out: Operand) -> None:
-        copy(aside, dense := aside.temporary(taps.spec), taps)
-        mixing, rows = aside.table(np.kron(transform, transform), "float32"), out.reshaped((positions, pairs))
-        multiply(aside, mixing, dense.reshaped((9, pairs)).transposed(), rows, rows)
+    def transformed_bytes(tile_size: int) -> int:
+        return 4 * (tile_size + 2) ** 2 * winograd_tiles(out, tile_size).total * max(outputs, channels)
 
-    return build.prepare(taps, ("winograd", side), Spec((positions, *taps.shape[2:]), "float32"), fill)
+    sizes = [size for size in (4, 2) if transformed_bytes(size) <= _MAX_BYTES]
+    is_large = winograd_tiles(out, 4).total >= _MIN_TILES and min(outputs, channels) >= _MIN_CHANNELS
+    preferred_first = [*sizes, 1] if is_large and weights.constant else [1, *sizes]
+    problem = (batch, channels, height, width), outputs, "constant" if weights.constant else "variable"
+    return build.choose("winograd", problem, [(size,) for size in preferred_first])[0]
 
 
-def convolve(build: OpenCLBuilder, work: ConvOperands, side: int, top: int, left: int) -> None:
-    (outputs, channels), (rows, columns, tiles) = work.weights.shape[1:3], winograd_tiles(work, side)
-    positions, weights = (side + 2) ** 2, _transformed(build, work.weights, side)
-    before, after = (build.temporary(Spec((positions, tiles, count), "float32")) for count in (channels, outputs))
+def _transform_weights(build: OpenCLBuilder, weights: Operand, tile_size: int) -> Operand:
+    """Returns the transformed weights, as (positions, channels, outputs)."""
+    taps = weights.at(0, 0).permuted((2, 3, 1, 0))
+    transform = np.array(WEIGHT_TRANSFORMS[tile_size])
+    positions = (tile_size + 2) ** 2
+    filters = taps.size // 9
 
-    def launch(name: str, count: int, first: tuple[Any, ...], *last: Any) -> None:
+    def fill(build: OpenCLBuilder, out: Operand) -> None:
+        dense = build.temporary(taps.spec)
+        copy(build, dense, taps)
+        matrix = build.table(np.kron(transform, transform), "float32")
+        result = out.reshaped((positions, filters))
+        gemm_on_opencl(build, matrix, dense.reshaped((9, filters)).transposed(), result, result, alpha=1.0, beta=0.0)
+
+    return build.prepare(taps, ("winograd", tile_size), Spec((positions, *taps.shape[2:]), "float32"), fill)
+
+
+def try_convolve(build: OpenCLBuilder, operands: ConvOperands, top: int, left: int) -> bool:
+    """Adds a 3×3 convolution with `top` and `left` padding, or returns False if a direct one would be faster."""
+    tile_size = choose_tile_size(build, operands)
+    if tile_size > 1:
+        _convolve(build, operands, tile_size, top, left)
+    return tile_size > 1
+
+
+def _convolve(build: OpenCLBuilder, operands: ConvOperands, tile_size: int, top: int, left: int) -> None:
+    src, weights, residual, out, epilogue = operands
+    outputs, channels = weights.shape[1:3]
+    tiles = winograd_tiles(out, tile_size)
+    positions = (tile_size + 2) ** 2
+    operations = _OPERATIONS_PER_POSITION * positions
+    transformed_weights = _transform_weights(build, weights, tile_size)
+    transformed = build.temporary(Spec((positions, tiles.total, channels), "float32"))
+    products = build.temporary(Spec((positions, tiles.total, outputs), "float32"))
+
+    def transform_kernel(name: str, is_output: bool) -> Kernel:
         defines = {
-            "SIDE": side,
-            "BACK": bool(last),
+            "SIDE": tile_size,
+            "BACK": is_output,
             "OUT_WIDE": 0,
-            "SMALL": fits_int32(work.src, work.weights, work.residual, work.out),
+            "SMALL": fits_int32(src, weights, residual, out),
         }
-        kernel = build.kernel("nn/conv_winograd.cl", name, defines)
-        divisors = map(Divisor.of, (count, columns, rows))
-        build.launch(kernel, (tiles * count, 1, 1), 16 * positions, *first, tiles, *divisors, *last)
+        return build.kernel("nn/conv_winograd.cl", name, defines)
 
-    launch("winograd_forward", channels, (opencl_feature_map(work.src), before, top, left))
-    multiply(build, before, weights.transposed(), after, after)
-    direct = opencl_feature_map(work.src), opencl_feature_map(work.weights.at(0, 0)), channels, top, left
-    launch(
-        "winograd_back",
-        outputs,
-        (opencl_feature_map(work.residual), opencl_feature_map(work.out), after),
-        work.ending,
-        *direct,
-    )
+    def tiling(channel_count: int) -> tuple[int, Divisor, Divisor, Divisor]:
+        return tiles.total, Divisor.of(channel_count), Divisor.of(tiles.x), Divisor.of(tiles.y)
+
+    kernel = transform_kernel("winograd_forward", is_output=False)
+    grid = tiles.total * channels, 1, 1
+    build.launch(kernel, grid, operations, opencl_feature_map(src), transformed, top, left, tiling(channels))
+
+    gemm_on_opencl(build, transformed, transformed_weights.transposed(), products, products, alpha=1.0, beta=0.0)
+
+    kernel = transform_kernel("winograd_back", is_output=True)
+    grid = tiles.total * outputs, 1, 1
+    maps = opencl_feature_map(residual), opencl_feature_map(out)
+    direct_fallback = opencl_feature_map(src), opencl_feature_map(weights.at(0, 0)), channels, top, left
+    build.launch(kernel, grid, operations, maps, products, tiling(outputs), epilogue, direct_fallback)

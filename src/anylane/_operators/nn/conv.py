@@ -11,63 +11,93 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ..common.example_data import random_tensor
 from ..common.layout import channels_last, ensure_layout, output_in_layout, reshape_or_copy
-from . import _conv_direct_cpu, _conv_winograd_cpu as winograd, _conv_winograd_opencl, _pool_cpu, window as sliding
-from ._conv_winograd_cpu import FEWEST_CHANNELS
-from .epilogue import ACTIVATIONS, Layer
+from . import _conv_direct_cpu, _conv_gpu, _conv_winograd_cpu, _conv_winograd_opencl, window
+from .epilogue import ACTIVATIONS, ActivationName, Layer
 from .operands import ConvOperands, Taps, as_nchw
-from .window import WindowAxis
+from .pool import lower_channelwise
+from .window import Padding, PerAxis, WindowAxis
 
-_MOST_PHASES = 4096
+_MAX_PHASES = 4096
+
+_convolve = PerBackend(
+    cpu=_conv_direct_cpu.convolve, opencl=_conv_gpu.convolve_on_opencl, gles=_conv_gpu.convolve_on_gles
+)
+_try_winograd = PerBackend(
+    cpu=_conv_winograd_cpu.try_convolve,
+    opencl=_conv_winograd_opencl.try_convolve,
+    gles=lambda build, operands, top, left: False,
+)
 
 
-def _endings(rng: "np.random.Generator", operator: Operator, *arrays: np.ndarray, **options: Any) -> Example:
-    """An example with a random choice of bias, scale, residual and activation."""
-    declaration: Any = operator.schema.declare(operator.schema.bind(arrays, options))
-    shape = declaration.output.shape
-    channels = shape[declaration.channel_axis]
-    ending = [random_tensor(rng, *sides) if rng.random() < 0.6 else None for sides in ((channels,), (channels,), shape)]
-    return Example(*arrays, *ending, **options, activation=[None, None, "relu", *ACTIVATIONS][rng.integers(9)])
+def _with_random_epilogue(
+    rng: "np.random.Generator", operator: Operator, *arrays: np.ndarray, **options: Any
+) -> Example:
+    """Returns an example with a random choice of bias, scale, residual and activation."""
+    layer = operator.schema.declare(operator.schema.bind(arrays, options))
+    assert isinstance(layer, Layer)
+    per_channel = (layer.output.shape[layer.channel_axis],)
+    shapes = per_channel, per_channel, layer.output.shape
+    epilogue = [random_tensor(rng, *shape) if rng.random() < 0.6 else None for shape in shapes]
+    activations = [None, None, "relu", *ACTIVATIONS]
+    return Example(*arrays, *epilogue, **options, activation=activations[rng.integers(len(activations))])
 
 
-class _Spatial(Layer):
+def _weights_at(weights: np.ndarray, tap: tuple[int, ...]) -> np.ndarray:
+    return np.moveaxis(weights, (0, 1), (-2, -1))[tap]
+
+
+class _Convolution(Layer):
+    """What `conv` and `conv_transpose` share: groups, and a window of one or two axes."""
+
     axes: list[WindowAxis]
 
-    def check(self, src: Spec, weights: Spec, groups: Any) -> tuple[int, ...]:
+    def declare_inputs(self, src: Spec, weights: Spec, groups: int) -> tuple[int, ...]:
+        """Checks the source, the weights and the groups, and returns the source's spatial sizes."""
         checks.dtype("src", src, "float32")
-        lengths = sliding.spatial_sizes("src", src, 2)
+        lengths = window.spatial_sizes("src", src, 2)
         checks.tensor("weights", weights, f"of {src.ndim} axes, like src", *[None] * src.ndim)
         self.groups = checks.integer("groups", groups, 1, max(src.shape[1], 1))
         if weights.shape[0] % self.groups:
             raise BadArgument("groups", f"a divisor of the weights' first side, {weights.shape[0]}", str(groups))
         return lengths
 
-    def preferred_order(self, *arrays: Any) -> Sequence[int]:
+    def preferred_order(self, *arrays: Operand | None) -> Sequence[int]:
         return channels_last(self.output.ndim)
 
-    def lower_2d(self, build: Any, work: ConvOperands, down: WindowAxis, across: WindowAxis) -> None:
+    def lower_2d(self, build: Builder, operands: ConvOperands, y: WindowAxis, x: WindowAxis) -> None:
         raise NotImplementedError
 
-    def lower(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
-        order, residual = channels_last(4), ending[-1]
-        grouped = as_nchw(weights).try_reshape(
-            (self.groups, weights.shape[0] // self.groups, *as_nchw(weights).shape[1:])
-        )
-        assert grouped
-        with output_in_layout(build, as_nchw(out), 1, order) as result:
-            addend = ensure_layout(build, as_nchw(residual), 1, order) if residual else result
-            work = ConvOperands(as_nchw(src), grouped, addend, result, self.ending(build, *ending))
-            self.lower_2d(build, work, *[WindowAxis(), *self.axes][-2:])
+    def lower(
+        self,
+        build: Builder,
+        out: Operand,
+        src: Operand,
+        weights: Operand,
+        bias: Operand | None,
+        scale: Operand | None,
+        residual: Operand | None,
+    ) -> None:
+        weights = as_nchw(weights)
+        grouped = weights.try_reshape((self.groups, weights.shape[0] // self.groups, *weights.shape[1:]))
+        assert grouped  # Strides can always split an axis.
+        with output_in_layout(build, as_nchw(out), 1, channels_last(4)) as result:
+            addend = ensure_layout(build, as_nchw(residual), 1, channels_last(4)) if residual else result
+            epilogue = self.lower_epilogue(build, bias, scale, residual)
+            operands = ConvOperands(as_nchw(src), grouped, addend, result, epilogue)
+            self.lower_2d(build, operands, *window.as_2d(self.axes))
 
 
-class Conv(_Spatial):
-    """Convolution as networks and ONNX mean it: `activation(correlation * scale + bias + residual)`, in float32.
+class Conv(_Convolution):
+    """Convolution as networks and ONNX define it: `activation(correlation * scale + bias + residual)`, in float32.
 
     src: `(N, C, W)` or `(N, C, H, W)`.
-    weights: `(K, C / groups, ...)`, with the window's sides last. Constant ones are packed once.
+    weights: `(K, C / groups, ...)`, with the window's axes last. Constant ones are packed once.
     bias, scale: `(K,)`. Together they can be a batch normalisation.
     residual: shaped like the result.
     stride, dilation: one number, or one for each axis.
@@ -90,81 +120,79 @@ class Conv(_Spatial):
         scale: Spec | None = None,
         residual: Spec | None = None,
         *,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
         groups: int = 1,
-        activation: str | None = None,
+        activation: ActivationName | None = None,
         winograd: bool = True,
     ) -> None:
-        lengths = self.check(src, weights, groups)
+        lengths = self.declare_inputs(src, weights, groups)
         outputs, channels, *sizes = weights.shape
         if src.shape[1] != channels * self.groups:
             raise BadArgument("src", f"{channels * self.groups} channels, to match the weights", f"shape {src.shape}")
-        self.axes, self.depth = (
-            sliding.window_axes(lengths, sizes, stride, padding, dilation),
-            math.prod(weights.shape[1:]),
-        )
-        self.output = Spec((src.shape[0], outputs, *(s.outputs for s in self.axes)), "float32")
-        self.end(bias, scale, residual, activation)
-        plain = [(s.size, s.stride, s.dilation) for s in self.axes] == [(3, 1, 1)] * 2 and self.groups == 1
-        self.winograd = checks.flag("winograd", winograd) and plain and min(outputs, channels) >= FEWEST_CHANNELS
+        self.axes = window.window_axes(lengths, sizes, stride, padding, dilation)
+        self.k = math.prod(weights.shape[1:])
+        self.output = Spec((src.shape[0], outputs, *(axis.outputs for axis in self.axes)), "float32")
+        self.declare_epilogue(bias, scale, residual, activation)
+        is_dense_3x3 = sizes == [3, 3] and all(axis.stride == axis.dilation == 1 for axis in self.axes)
+        has_enough_channels = self.groups == 1 and min(outputs, channels) >= _conv_winograd_cpu.MIN_CHANNELS
+        self.winograd = checks.flag("winograd", winograd) and is_dense_3x3 and has_enough_channels
 
-    def sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        (batch, outputs, *sides), groups, channels = self.output.shape, self.groups, weights.shape[1]
-        total = np.zeros((batch, groups, outputs // groups, math.prod(sides)), src.dtype)
-        for tap, window in sliding.reference_windows(src, self.axes, 0):
-            factors = np.moveaxis(weights, (0, 1), (-2, -1))[tap].reshape(groups, outputs // groups, channels)
-            total += factors @ window.reshape(batch, groups, channels, math.prod(sides))
+    def reference_sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        batch, outputs, *sizes = self.output.shape
+        groups, channels, pixels = self.groups, weights.shape[1], math.prod(sizes)
+        total = np.zeros((batch, groups, outputs // groups, pixels), src.dtype)
+        for tap, values in window.reference_windows(src, self.axes, 0):
+            matrices = _weights_at(weights, tap).reshape(groups, outputs // groups, channels)
+            total += matrices @ values.reshape(batch, groups, channels, pixels)
         return total.reshape(self.output.shape)
 
-    def magnitudes(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def error_magnitudes(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if not self.winograd:
-            return self.sums(src, weights)
-        return np.broadcast_to((src.max((2, 3)) @ weights.sum((2, 3)).T)[..., None, None], self.output.shape)
+            return self.reference_sums(src, weights)
+        # Winograd's errors depend on a whole tile, which each channel's maximum bounds.
+        bounds = src.max((2, 3)) @ weights.sum((2, 3)).T
+        return np.broadcast_to(bounds[..., None, None], self.output.shape)
 
-    def lower_2d(self, build: Any, work: ConvOperands, down: WindowAxis, across: WindowAxis) -> None:
-        quicker: Any = (
-            {"on_cpu": winograd, "on_opencl": _conv_winograd_opencl}.get(build.hook) if self.winograd else None
-        )
-        if self.groups > 1 and work.weights.shape[1:3] == (1, 1):
-            _pool_cpu.slide(build, "weighted", work, (down, across))
-        elif quicker and (side := quicker.choose_tile_size(build, work)) > 1:
-            quicker.convolve(build, work, side, down.before, across.before)
-        else:
-            taps = (
-                [Taps(range(s.outputs), s.stride, range(-s.before, s.span - s.before, s.dilation), range(s.size))]
-                for s in (down, across)
-            )
-            _conv_direct_cpu.convolve(build, work, *taps)
+    def lower_2d(self, build: Builder, operands: ConvOperands, y: WindowAxis, x: WindowAxis) -> None:
+        def taps(axis: WindowAxis) -> Taps:
+            offsets = range(-axis.before, axis.span - axis.before, axis.dilation)
+            return Taps(range(axis.outputs), axis.stride, offsets, range(axis.size))
+
+        is_depthwise = self.groups > 1 and operands.weights.shape[1:3] == (1, 1)
+        if is_depthwise:
+            lower_channelwise(build, "weighted", operands, (y, x))
+            return
+        if self.winograd and _try_winograd(build, operands, y.before, x.before):
+            return
+        _convolve(build, operands, [taps(y)], [taps(x)])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         def example(src: tuple[int, ...], weights: tuple[int, ...], **options: Any) -> Example:
-            return _endings(rng, conv, random_tensor(rng, *src), random_tensor(rng, *weights), **options)
+            return _with_random_epilogue(rng, conv, random_tensor(rng, *src), random_tensor(rng, *weights), **options)
 
         yield example((1, 3, 7, 19), (5, 3, 3, 3), stride=2, padding=1)
         yield example((2, 2, 9), (3, 2, 3), padding="same_lower", dilation=2)
         yield example((1, 4, 5, 6), (6, 2, 2, 3), groups=2, padding=(0, 2, 3, 1), stride=(1, 2), dilation=(3, 1))
         yield example((1, 2, 3, 4), (4, 1, 1, 2), groups=2)
         yield example((1, 0, 2, 2), (3, 0, 1, 1))
-        for pixels, outputs in zip(
-            itertools.cycle((1, 3, 5, 6, 7, 13, 50)), (1, 4, 7, 8, 9, 16, 17, 24, 33, 48, 64, 65, 130)
-        ):
-            yield example(
-                (1, (1, 5, 16)[outputs % 3], pixels, 1 + outputs % 2), (outputs, (1, 5, 16)[outputs % 3], 1, 1)
-            )
-        yield example((2, 150, 5, 6), (70, 150, 3, 3), stride=2, padding=1)  # in chunks
+        output_counts = (1, 4, 7, 8, 9, 16, 17, 24, 33, 48, 64, 65, 130)
+        for pixels, outputs in zip(itertools.cycle((1, 3, 5, 6, 7, 13, 50)), output_counts):
+            channels = (1, 5, 16)[outputs % 3]
+            yield example((1, channels, pixels, 1 + outputs % 2), (outputs, channels, 1, 1))
+        yield example((2, 150, 5, 6), (70, 150, 3, 3), stride=2, padding=1)  # with several blocks of K
         yield example((1, 1100, 15, 15), (20, 1100, 1, 1))
-        for channels, size, stride, width in (
-            (3, 3, 1, 9),
-            (16, 3, 1, 7),
-            (17, 5, 2, 30),
-            (40, 3, 2, 13),
-            (33, 1, 1, 2),
+        for batch, channels, size, stride, dilation, width in (  # depthwise
+            (1, 3, 3, 1, 1, 9),
+            (2, 16, 3, 1, 1, 7),
+            (1, 17, 5, 2, 1, 30),
+            (1, 40, 3, 2, 2, 13),
+            (1, 33, 1, 1, 1, 2),
         ):
-            options = {"groups": channels, "stride": stride, "padding": size // 2, "dilation": 1 + (width == 13)}
-            yield example((1 + (width == 7), channels, 5, width), (channels, 1, size, size), **options)
+            options = {"groups": channels, "stride": stride, "padding": size // 2, "dilation": dilation}
+            yield example((batch, channels, 5, width), (channels, 1, size, size), **options)
         for size, stride, activation in itertools.product((3, 5), (1, 2), ("relu6", "hard_swish")):
             for width, padding in ((1, size // 2), (9, (0, 0, 2, 1)), (14, (1, 6, 6, 5))):
                 arrays = (
@@ -172,15 +200,15 @@ class Conv(_Spatial):
                     random_tensor(rng, 19, 1, size, size),
                     *random_tensor(rng, 2, 19),
                 )
-                kind = (
-                    Example if (size, stride, activation) in ((3, 2, "relu6"), (5, 1, "hard_swish")) else ExtraExample
-                )
+                is_quick = (size, stride, activation) in ((3, 2, "relu6"), (5, 1, "hard_swish"))
+                kind = Example if is_quick else ExtraExample
                 yield kind(*arrays, groups=19, stride=stride, padding=padding, activation=activation)
+        # These reach Winograd's kernels.
         for src, outputs in (((1, 16, 12, 16), 16), ((2, 21, 17, 22), 35), ((1, 64, 6, 7), 83), ((1, 48, 6, 8), 112)):
             yield example(src, (outputs, src[1], 3, 3), padding=1 if src[0] == 1 else (0, 2, 1, 0))
 
 
-class ConvTranspose(_Spatial):
+class ConvTranspose(_Convolution):
     """The transpose of `conv`, which enlarges: each source element adds a weighted window to the result.
 
     weights: `(C, K / groups, ...)`.
@@ -201,56 +229,58 @@ class ConvTranspose(_Spatial):
         scale: Spec | None = None,
         residual: Spec | None = None,
         *,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        dilation: Any = 1,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        output_padding: PerAxis = 0,
+        dilation: PerAxis = 1,
         groups: int = 1,
-        activation: str | None = None,
+        activation: ActivationName | None = None,
     ) -> None:
-        lengths = self.check(src, weights, groups)
+        lengths = self.declare_inputs(src, weights, groups)
         channels, outputs, *sizes = weights.shape
         if src.shape[1] != channels:
             raise BadArgument("src", f"{channels} channels, to match the weights", f"shape {src.shape}")
-        bare = sliding.unpadded_axes(lengths, sizes, stride, dilation)
-        if math.prod(s.stride for s in bare) > _MOST_PHASES:
+        unpadded = window.unpadded_axes(lengths, sizes, stride, dilation)
+        if math.prod(axis.stride for axis in unpadded) > _MAX_PHASES:
             raise BadArgument("stride", "a product of at most 4096", checks.short_repr(stride))
-        extras = checks.integers("output_padding", output_padding, 0, sliding.MAX_STEP, len(bare))
-        same = [max(s.span + extra - s.stride, 0) for s, extra in zip(bare, extras)]
-        self.axes = [
-            s._replace(before=before, outputs=(s.length - 1) * s.stride + s.span + extra - before - after)
-            for s, extra, (before, after) in zip(bare, extras, sliding.parse_padding(padding, len(bare), same))
-        ]
-        if not all(0 < s.outputs <= sliding.MAX_SIZE for s in self.axes):
+        extras = checks.integers("output_padding", output_padding, 0, window.MAX_STEP, len(unpadded))
+        same_totals = [max(axis.span + extra - axis.stride, 0) for axis, extra in zip(unpadded, extras)]
+        self.axes = []
+        for axis, extra, (before, after) in zip(unpadded, extras, window.parse_padding(padding, same_totals)):
+            uncropped = (axis.length - 1) * axis.stride + axis.span + extra
+            self.axes.append(axis._replace(before=before, outputs=uncropped - before - after))
+        if not all(0 < axis.outputs <= window.MAX_SIZE for axis in self.axes):
             raise BadArgument("padding", "one that leaves sides of 1 to 2**30", checks.short_repr(padding))
-        self.depth = channels // self.groups * math.prod(sizes)
-        self.output = Spec((src.shape[0], outputs * self.groups, *(s.outputs for s in self.axes)), "float32")
-        self.end(bias, scale, residual, activation)
+        self.k = channels // self.groups * math.prod(sizes)
+        self.output = Spec((src.shape[0], outputs * self.groups, *(axis.outputs for axis in self.axes)), "float32")
+        self.declare_epilogue(bias, scale, residual, activation)
 
-    def sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        (batch, channels, *lengths), groups = src.shape, self.groups
-        scattered = [s._replace(outputs=s.length) for s in self.axes]
-        sides = (max(s.reach, s.before + own.outputs) for s, own in zip(scattered, self.axes))
-        total = np.zeros((*self.output.shape[:2], *sides), src.dtype)
+    def reference_sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        batch, channels, *lengths = src.shape
+        groups = self.groups
+        # The source scatters to where the outputs of a convolution would gather from.
+        forward_axes = [axis._replace(outputs=axis.length) for axis in self.axes]
+        uncropped = [
+            max(forward.padded_length, axis.before + axis.outputs) for forward, axis in zip(forward_axes, self.axes)
+        ]
+        total = np.zeros((*self.output.shape[:2], *uncropped), src.dtype)
         for tap in itertools.product(*map(range, weights.shape[2:])):
-            factors = (
-                np.moveaxis(weights, (0, 1), (-2, -1))[tap]
-                .reshape(groups, channels // groups, weights.shape[1])
-                .swapaxes(1, 2)
-            )
-            products = factors @ src.reshape(batch, groups, channels // groups, math.prod(lengths))
-            total[sliding.tap_index(scattered, tap)] += products.reshape(*total.shape[:2], *lengths)
-        return total[sliding.interior_index(self.axes, self.output.shape[2:])]
+            matrices = _weights_at(weights, tap).reshape(groups, channels // groups, weights.shape[1]).swapaxes(1, 2)
+            products = matrices @ src.reshape(batch, groups, channels // groups, math.prod(lengths))
+            total[window.tap_index(forward_axes, tap)] += products.reshape(*total.shape[:2], *lengths)
+        return total[window.interior_index(self.axes, self.output.shape[2:])]
 
-    def lower_2d(self, build: Any, work: ConvOperands, down: WindowAxis, across: WindowAxis) -> None:
-        def phases(s: WindowAxis) -> Iterator[Taps]:
-            for first in range(min(s.stride, s.outputs)):
-                indices = [t for t in reversed(range(s.size)) if (first + s.before - t * s.dilation) % s.stride == 0]
-                offsets = [(first + s.before - t * s.dilation) // s.stride for t in indices]
-                yield Taps(range(first, s.outputs, s.stride), 1, offsets, indices)
+    def lower_2d(self, build: Builder, operands: ConvOperands, y: WindowAxis, x: WindowAxis) -> None:
+        def phases(axis: WindowAxis) -> Iterator[Taps]:
+            """Yields an ordinary convolution for each set of outputs that are a stride apart, and so share taps."""
+            for first in range(min(axis.stride, axis.outputs)):
+                distances = {tap: first + axis.before - tap * axis.dilation for tap in reversed(range(axis.size))}
+                indices = [tap for tap, distance in distances.items() if distance % axis.stride == 0]
+                offsets = [distances[tap] // axis.stride for tap in indices]
+                yield Taps(range(first, axis.outputs, axis.stride), 1, offsets, indices)
 
-        work = work._replace(weights=work.weights.permuted((0, 2, 1, 3, 4)))
-        _conv_direct_cpu.convolve(build, work, list(phases(down)), list(phases(across)))
+        operands = operands._replace(weights=operands.weights.permuted((0, 2, 1, 3, 4)))
+        _convolve(build, operands, list(phases(y)), list(phases(x)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -260,11 +290,15 @@ class ConvTranspose(_Spatial):
             ((1, 3, 4, 4), (3, 2, 3, 3), {"stride": 2, "dilation": 2, "padding": "same_upper"}),
             ((1, 2, 7), (2, 9, 1), {"stride": 3}),
         ):
-            yield _endings(rng, conv_transpose, random_tensor(rng, *src), random_tensor(rng, *weights), **options)
+            yield _with_random_epilogue(
+                rng, conv_transpose, random_tensor(rng, *src), random_tensor(rng, *weights), **options
+            )
 
 
 class FullyConnected(Layer):
-    """`activation(src @ weights.T * scale + bias + residual)`, in float32. The ending is as for `conv`.
+    """The fully connected layer `activation(src @ weights.T * scale + bias + residual)`, in float32.
+
+    The epilogue is as for `conv`.
 
     src: `(..., K)`.
     weights: `(N, K)`, or with `transposed=True` `(K, N)`. Constant ones are packed once.
@@ -284,39 +318,61 @@ class FullyConnected(Layer):
         residual: Spec | None = None,
         *,
         transposed: bool = False,
-        activation: str | None = None,
+        activation: ActivationName | None = None,
     ) -> None:
         checks.dtype("src", src, "float32")
         checks.tensor("weights", weights, "of a matrix", None, None)
         self.transposed = checks.flag("transposed", transposed)
-        outputs, self.depth = weights.shape[:: -1 if transposed else 1]
-        if src.shape[-1:] != (self.depth,) or math.prod(src.shape[:-1]) > sliding.MAX_SIZE:
-            raise BadArgument("src", f"up to 2**30 rows of {self.depth}, to match the weights", f"shape {src.shape}")
-        self.output, self.channel_axis = Spec((*src.shape[:-1], outputs), "float32"), src.ndim - 1
-        self.end(bias, scale, residual, activation)
+        outputs, self.k = reversed(weights.shape) if transposed else weights.shape
+        if src.shape[-1:] != (self.k,) or math.prod(src.shape[:-1]) > window.MAX_SIZE:
+            raise BadArgument("src", f"up to 2**30 rows of {self.k}, to match the weights", f"shape {src.shape}")
+        self.output = Spec((*src.shape[:-1], outputs), "float32")
+        self.channel_axis = src.ndim - 1
+        self.declare_epilogue(bias, scale, residual, activation)
 
-    def sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def reference_sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return src @ (weights if self.transposed else weights.T)
 
-    def lower(self, build: Any, out: Operand, src: Operand, weights: Operand, *ending: Any) -> None:
-        rows, residual = math.prod(out.shape[:-1]), ending[-1]
+    def lower(
+        self,
+        build: Builder,
+        out: Operand,
+        src: Operand,
+        weights: Operand,
+        bias: Operand | None,
+        scale: Operand | None,
+        residual: Operand | None,
+    ) -> None:
+        """Adds a pointwise convolution of a map of height 1, whose pixels are the rows."""
+        rows = math.prod(out.shape[:-1])
 
-        def as_line(operand: Operand) -> Operand:
+        def as_map(operand: Operand) -> Operand:
             matrix = ensure_layout(build, reshape_or_copy(build, operand, (rows, operand.shape[-1])), 1)
             return matrix.transposed().with_axis(1).with_axis(0)
 
-        matrix = (weights.transposed() if self.transposed else weights).with_axis(2).with_axis(3).with_axis(0)
-        with output_in_layout(build, out, 1 if out.try_reshape((rows, out.shape[-1])) else None) as result:
-            work = ConvOperands(
-                as_line(src), matrix, as_line(residual or result), as_line(result), self.ending(build, *ending)
+        matrix = weights.transposed() if self.transposed else weights
+        pointwise_weights = matrix.with_axis(2).with_axis(3).with_axis(0)
+        dense_axes = 1 if out.try_reshape((rows, out.shape[-1])) else None
+        with output_in_layout(build, out, dense_axes) as result:
+            operands = ConvOperands(
+                src=as_map(src),
+                weights=pointwise_weights,
+                residual=as_map(residual or result),
+                out=as_map(result),
+                epilogue=self.lower_epilogue(build, bias, scale, residual),
             )
-            _conv_direct_cpu.convolve(build, work, [Taps(range(1))], [Taps(range(rows))])
+            _convolve(build, operands, [Taps(range(1))], [Taps(range(rows))])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        for src, outputs, flag in (((7, 9), 19, False), ((700,), 70, True), ((2, 3, 16), 64, True), ((2, 0), 3, False)):
-            weights = random_tensor(rng, *(outputs, src[-1])[:: -1 if flag else 1])
-            yield _endings(rng, fully_connected, random_tensor(rng, *src), weights, transposed=flag)
+        for src, outputs, transposed in (
+            ((7, 9), 19, False),
+            ((700,), 70, True),
+            ((2, 3, 16), 64, True),
+            ((2, 0), 3, False),
+        ):
+            weights = random_tensor(rng, src[-1], outputs) if transposed else random_tensor(rng, outputs, src[-1])
+            yield _with_random_epilogue(rng, fully_connected, random_tensor(rng, *src), weights, transposed=transposed)
 
 
 conv: Operator = Operator(Conv)

@@ -1,77 +1,93 @@
-"""What convolutions and fully connected layers share: how they end, and how their work is described."""
+"""The base of the layers that end in `activation(sum * scale + bias + residual)`."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from ..._core import checks
 from ..._core.checks import BadArgument
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.nn import epilogue
+from ...cpu_variants.nn.epilogue import GELU, HARD_SWISH, SIGMOID, SWISH, Epilogue
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..elementwise.activations import Finish
+
+ActivationName = Literal["relu", "relu6", "hard_swish", "sigmoid", "swish", "gelu"]
 
 ACTIVATIONS = {
     "relu": Finish(low=0.0),
     "relu6": Finish(low=0.0, high=6.0),
-    "hard_swish": Finish(epilogue.HARD_SWISH),
-    "sigmoid": Finish(epilogue.SIGMOID),
-    "swish": Finish(epilogue.SWISH),
-    "gelu": Finish(epilogue.GELU),
+    "hard_swish": Finish(HARD_SWISH),
+    "sigmoid": Finish(SIGMOID),
+    "swish": Finish(SWISH),
+    "gelu": Finish(GELU),
 }
+_MAX_K = 2**30
 
 
 class Layer(LayoutAgnostic):
-    """Its arrays are src, weights, bias, scale and residual. A subclass sets `output` and `depth`, then calls `end`."""
+    """A sum of products with an epilogue. Its arrays are src, weights, bias, scale and residual.
+
+    A subclass sets `output` and `k`, and then calls `declare_epilogue`.
+    """
 
     supports_gles = True
     channel_axis = 1
-    depth: int  # the most products in one sum
+    k: int  # the most products in one sum
+    activation: Finish | None = None
 
-    def end(self, bias: Spec | None, scale: Spec | None, residual: Spec | None, activation: Any) -> None:
+    def declare_epilogue(
+        self, bias: Spec | None, scale: Spec | None, residual: Spec | None, activation: ActivationName | None
+    ) -> None:
         channels = self.output.shape[self.channel_axis]
-        if self.depth > 2**30:
-            raise BadArgument("weights", "at most 2**30 for one output", str(self.depth))
+        if self.k > _MAX_K:
+            raise BadArgument("weights", "at most 2**30 for one output", str(self.k))
         for name, spec in (("bias", bias), ("scale", scale)):
             if spec:
                 checks.tensor(name, spec, f"({channels},)", channels)
         if residual:
             checks.tensor("residual", residual, str(self.output.shape), *self.output.shape)
-        self.activation = (
-            None if activation is None else ACTIVATIONS[checks.choice("activation", activation, ACTIVATIONS)]
-        )
+        if activation is not None:
+            self.activation = ACTIVATIONS[checks.choice("activation", activation, ACTIVATIONS)]
 
-    def sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """In the type of its arguments."""
+    def reference_sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Returns the sums before the epilogue, in the type of the arguments."""
         raise NotImplementedError
 
-    def _ended(self, sums: np.ndarray, bias: Any, scale: Any, residual: Any) -> np.ndarray:
+    def error_magnitudes(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Returns what each sum's rounding error is in proportion to, given the magnitudes of the arguments."""
+        return self.reference_sums(src, weights)
+
+    def _apply_affine(
+        self, sums: np.ndarray, bias: np.ndarray | None, scale: np.ndarray | None, residual: np.ndarray | None
+    ) -> np.ndarray:
         per_channel = (-1,) + (1,) * (sums.ndim - 1 - self.channel_axis)
-        sums = sums if scale is None else sums * scale.reshape(per_channel)
-        sums = sums if bias is None else sums + bias.reshape(per_channel)
+        if scale is not None:
+            sums = sums * scale.reshape(per_channel)
+        if bias is not None:
+            sums = sums + bias.reshape(per_channel)
         return sums if residual is None else sums + residual
 
-    def reference(self, src: np.ndarray, weights: np.ndarray, *ending: Any) -> np.ndarray:
-        linear = self._ended(self.sums(src.astype(np.float64), weights.astype(np.float64)), *ending)
-        return (self.activation or Finish()).exact(linear).astype(np.float32)
+    def reference(self, src: np.ndarray, weights: np.ndarray, *epilogue: np.ndarray | None) -> np.ndarray:
+        sums = self.reference_sums(src.astype(np.float64), weights.astype(np.float64))
+        return (self.activation or Finish()).exact(self._apply_affine(sums, *epilogue)).astype(np.float32)
 
-    def magnitudes(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """What rounding errors are in proportion to."""
-        return self.sums(src, weights)
+    def tolerance(self, src: np.ndarray, weights: np.ndarray, *epilogue: np.ndarray | None) -> np.ndarray:
+        sums = self.error_magnitudes(np.abs(src, dtype=np.float64), np.abs(weights, dtype=np.float64))
+        magnitudes = [None if each is None else np.abs(each, dtype=np.float64) for each in epilogue]
+        activation_error = 2.0**-20 if self.activation and self.activation.curve else 0.0
+        return (self.k + 16) * 2.0**-23 * self._apply_affine(sums, *magnitudes) + activation_error
 
-    def tolerance(self, *arrays: Any) -> Any:
-        src, weights, *ending = (None if each is None else np.abs(each, dtype=np.float64) for each in arrays)
-        size = self._ended(self.magnitudes(src, weights), *ending)  # type: ignore[arg-type]
-        return (self.depth + 16) * 2.0**-23 * size + 2.0**-20 * bool(self.activation and self.activation.curve)
+    def lower_epilogue(
+        self, build: Builder, bias: Operand | None, scale: Operand | None, residual: Operand | None
+    ) -> Epilogue:
+        """Returns the epilogue as kernels take it, with ones for a missing scale and zeros for a missing bias."""
 
-    def ending(
-        self, build: Any, bias: Operand | None, scale: Operand | None, residual: Operand | None
-    ) -> epilogue.Epilogue:
-        def given_or(operand: Operand | None, value: float) -> Operand:
-            absent = np.full(self.output.shape[self.channel_axis], value, np.float32)
-            return ensure_layout(build, operand) if operand else build.table(absent)
+        def dense_vector(operand: Operand | None, default: float) -> Operand:
+            if operand:
+                return ensure_layout(build, operand)
+            return build.table(np.full(self.output.shape[self.channel_axis], default, np.float32))
 
-        return epilogue.Epilogue(
-            given_or(scale, 1), given_or(bias, 0), residual is not None, *(self.activation or Finish())
-        )
+        activation = self.activation or Finish()
+        return Epilogue(dense_vector(scale, 1), dense_vector(bias, 0), residual is not None, *activation)

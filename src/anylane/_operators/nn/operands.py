@@ -1,20 +1,19 @@
 """The operands of a convolution or a pooling, and the forms in which kernels take them."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..._runtimes.opencl.addressing import is_vec4_aligned
 from ..._runtimes.operand import Operand
-from ...cpu_variants.nn import epilogue
-
-if TYPE_CHECKING:
-    pass
+from ...cpu_variants.nn.epilogue import Epilogue, FeatureMap
 
 
 class Taps(NamedTuple):
-    """Along one axis: output `outputs[i]` reads source `i * stride + offsets[t]`, with the weight at `indices[t]`."""
+    """One axis of a convolution: `outputs[i]` reads source `i * stride + offsets[t]`, with the weight at `indices[t]`.
+
+    A transposed convolution has several of these for each axis, called phases, whose outputs interleave.
+    """
 
     outputs: range
     stride: int = 1
@@ -23,51 +22,58 @@ class Taps(NamedTuple):
 
 
 class ConvOperands(NamedTuple):
-    """Maps are (N, C, H, W), and weights (groups, outputs, channels, rows, columns)."""
+    """The arrays of one layer. Maps are (N, C, H, W), and weights are (groups, outputs, channels, rows, columns)."""
 
     src: Operand
     weights: Operand
-    residual: Operand  # without one, `out`
+    residual: Operand  # `out` if there is none
     out: Operand
-    ending: epilogue.Epilogue
+    epilogue: Epilogue
 
-    def part(self, down: Taps, across: Taps) -> "Work":
-        residual, out = (o.sliced(2, down.outputs).sliced(3, across.outputs) for o in (self.residual, self.out))
+    def phase(self, y: Taps, x: Taps) -> "ConvOperands":
+        """Returns the operands with the output and the residual cut to one phase."""
+        residual, out = (each.sliced(2, y.outputs).sliced(3, x.outputs) for each in (self.residual, self.out))
         return self._replace(residual=residual, out=out)
 
     @property
-    def ends_in_fours(self) -> bool:
-        """Whether it may have `OUT_WIDE` of kernels/nn/epilogue.cl."""
-        return is_vec4_aligned(1, self.residual, self.out) and not any(each.offset % 4 for each in self.ending[:2])
+    def has_vec4_epilogue(self) -> bool:
+        """Whether kernels/nn/epilogue.cl may be built with `OUT_WIDE`."""
+        vectors_are_aligned = self.epilogue.scale.offset % 4 == 0 and self.epilogue.bias.offset % 4 == 0
+        return vectors_are_aligned and is_vec4_aligned(1, self.residual, self.out)
 
     def shader_arguments(self) -> dict[str, Any]:
-        """For kernels/nn/epilogue.glsl."""
-        return {
-            "src": self.src,
-            "weights": self.weights,
-            "residual": self.residual,
-            "dst": self.out,
-        } | self.ending._asdict()
+        """Returns the arguments that kernels/nn/epilogue.glsl expects."""
+        arrays = {"src": self.src, "weights": self.weights, "residual": self.residual, "dst": self.out}
+        return arrays | self.epilogue._asdict()
 
-    def weight_offsets(self, rows: Sequence[int], columns: Sequence[int]) -> list[int]:
+    def tap_offsets(self, rows: Sequence[int], columns: Sequence[int]) -> list[int]:
+        """Returns the offset in the weights of each of these taps, row by row."""
         return [y * self.weights.strides[3] + x * self.weights.strides[4] for y in rows for x in columns]
 
 
+class WinogradTiles(NamedTuple):
+    """How many tiles cover an output: along each axis of one image, and in the whole batch."""
+
+    y: int
+    x: int
+    total: int
+
+
+def winograd_tiles(out: Operand, tile_size: int) -> WinogradTiles:
+    batch, _, height, width = out.shape
+    y, x = math.ceil(height / tile_size), math.ceil(width / tile_size)
+    return WinogradTiles(y, x, batch * y * x)
+
+
 def as_nchw(operand: Operand) -> Operand:
-    """With two spatial axes."""
+    """Returns a tensor with two spatial axes, giving a height of 1 to one that has only a width."""
     return operand.with_axis(2) if len(operand.shape) == 3 else operand
 
 
-def cpu_feature_map(maps: Operand) -> epilogue.FeatureMap:
-    return epilogue.FeatureMap(maps, maps.strides[0], *maps.strides[2:], *maps.shape[2:])
+def cpu_feature_map(operand: Operand) -> FeatureMap:
+    return FeatureMap(operand, operand.strides[0], *operand.strides[2:], *operand.shape[2:])
 
 
-def opencl_feature_map(maps: Operand) -> tuple[Any, ...]:
-    return (maps, *maps.strides, *maps.shape[2:])
-
-
-def winograd_tiles(work: ConvOperands, side: int) -> tuple[int, int, int]:
-    """Down an image, across it, and in all."""
-    batch, _, height, width = work.out.shape
-    rows, columns = -(-height // side), -(-width // side)
-    return rows, columns, batch * rows * columns
+def opencl_feature_map(operand: Operand) -> tuple[Operand | int, ...]:
+    """Returns the arguments for `FEATURE_MAP` in kernels/nn/epilogue.cl."""
+    return (operand, *operand.strides, *operand.shape[2:])

@@ -1,9 +1,8 @@
-"""Pooling."""
+"""Max and average pooling. Depthwise convolution shares their kernels."""
 
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,12 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.nn.epilogue import Epilogue
+from ...cpu_variants.nn.pool import AxisParams, PoolKind
 from ..common.composite import Term, call_operator, lower_term
 from ..common.elementwise import random_values
 from ..common.example_data import random_tensor, with_special_values
@@ -21,56 +23,85 @@ from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output
 from ..common.strided_copy import copy
 from ..elementwise.activations import Finish
 from ..tensors.reduce import reduce
-from . import _pool_cpu, window as sliding
-from .operands import ConvOperands
-from .window import WindowAxis
+from . import window
+from ._pool_cpu import pool_on_cpu
+from ._pool_gpu import pool_on_gles, pool_on_opencl
+from .operands import ConvOperands, as_nchw
+from .window import Padding, PerAxis, WindowAxis
+
+_pool = PerBackend(cpu=pool_on_cpu, opencl=pool_on_opencl, gles=pool_on_gles)
+
+
+def lower_channelwise(
+    build: Builder,
+    kind: PoolKind,
+    operands: ConvOperands,
+    axes: Sequence[WindowAxis],
+    factors: Sequence[np.ndarray] = (),
+) -> None:
+    """Adds a 2D pooling or depthwise convolution, to an output whose channels are last.
+
+    For a mean, `factors` has the reciprocal of each output's number of taps, along each axis.
+    """
+    tables = [build.table(each, "float32") for each in factors] or [operands.out, operands.out]
+    y, x = (AxisParams(axis.size, axis.stride, axis.dilation, axis.before, table) for axis, table in zip(axes, tables))
+    _pool(build, kind, operands, y, x)
 
 
 class _Pool(LayoutAgnostic):
     supports_gles = True
-    kind: str
-    factors: Sequence[np.ndarray] = ()
+    kind: PoolKind
+    factors: Sequence[np.ndarray] = ()  # as `lower_channelwise` takes them
 
-    def slide(self, src: Spec, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> None:
-        lengths = sliding.spatial_sizes("src", src, 3)
-        sizes = checks.integers("size", size, 1, sliding.MAX_TAPS, len(lengths))
+    def declare_window(
+        self, src: Spec, size: PerAxis, stride: PerAxis | None, padding: Padding, dilation: PerAxis, ceil_mode: bool
+    ) -> None:
+        lengths = window.spatial_sizes("src", src, 3)
+        sizes = checks.integers("size", size, 1, window.MAX_TAPS, len(lengths))
         stride = sizes if stride is None else stride
-        self.axes = sliding.window_axes(lengths, sizes, stride, padding, dilation, checks.flag("ceil_mode", ceil_mode))
-        if any(s.before >= s.span or (s.outputs - 1) * s.stride - s.before >= s.length for s in self.axes):
-            raise BadArgument("padding", "less than the window", checks.short_repr(padding))
-        self.output = Spec((*src.shape[:2], *(s.outputs for s in self.axes)), src.dtype)
+        self.axes = window.window_axes(lengths, sizes, stride, padding, dilation, checks.flag("ceil_mode", ceil_mode))
+        for axis in self.axes:
+            last_start = (axis.outputs - 1) * axis.stride - axis.before
+            if axis.before >= axis.span or last_start >= axis.length:
+                raise BadArgument("padding", "less than the window", checks.short_repr(padding))
+        self.output = Spec((*src.shape[:2], *(axis.outputs for axis in self.axes)), src.dtype)
 
     def preferred_order(self, src: Operand) -> Sequence[int]:
         return channels_last(len(src.shape))
 
-    def _pass(
-        self, build: Any, out: Operand, src: Operand, axes: Sequence[WindowAxis], factors: Sequence[np.ndarray]
+    def lower_float32(self, build: Builder, out: Operand, src: Operand) -> None:
+        if len(self.axes) == 3:
+            self._lower_3d(build, out, src)
+            return
+        factors = [np.ones(1), *self.factors] if len(self.factors) == 1 else self.factors
+        self._lower_2d(build, as_nchw(out), as_nchw(src), window.as_2d(self.axes), factors)
+
+    def _lower_2d(
+        self, build: Builder, out: Operand, src: Operand, axes: Sequence[WindowAxis], factors: Sequence[np.ndarray]
     ) -> None:
         with output_in_layout(build, out, 1, channels_last(4)) as result:
-            work = ConvOperands(src, result, result, result, Epilogue(result, result, False, *Finish()))
-            _pool_cpu.slide(build, self.kind, work, axes, factors)
+            # The result stands in for the weights, the residual, the scale and the bias, which are not read.
+            operands = ConvOperands(src, result, result, result, Epilogue(result, result, False, *Finish()))
+            lower_channelwise(build, self.kind, operands, axes, factors)
 
-    def pool(self, build: Any, out: Operand, src: Operand) -> None:
-        if len(self.axes) < 3:
-            out, src = (each.with_axis(2) if len(self.axes) == 1 else each for each in (out, src))
-            self._pass(
-                build, out, src, [WindowAxis(), *self.axes][-2:], self.factors and [np.ones(1), *self.factors][-2:]
-            )
-            return
-        # A box is separable: first each slice, and then across the slices.
-        (batch, channels, depth), order = src.shape[:3], channels_last(5)
-        slices = build.temporary(Spec((*src.shape[:3], *out.shape[3:]), "float32")).with_order(order)
+    def _lower_3d(self, build: Builder, out: Operand, src: Operand) -> None:
+        """Pools each slice, and then pools across the slices, since a box is separable."""
+        batch, channels, depth = src.shape[:3]
+        order = channels_last(5)
 
-        def seen(operand: Operand, *sides: int) -> Operand:
-            return operand.permuted(order).reshaped((*sides, channels)).permuted((0, 3, 1, 2))
+        def as_maps(operand: Operand, images: int, height: int, width: int) -> Operand:
+            return operand.permuted(order).reshaped((images, height, width, channels)).permuted((0, 3, 1, 2))
 
-        flat = (seen(each, batch * depth, *each.shape[3:]) for each in (slices, ensure_layout(build, src, None, order)))
-        self._pass(build, next(flat), next(flat), self.axes[1:], self.factors[1:])
+        slices = build.temporary(Spec((batch, channels, depth, *out.shape[3:]), "float32")).with_order(order)
+        src_maps = as_maps(ensure_layout(build, src, None, order), batch * depth, *src.shape[3:])
+        self._lower_2d(build, as_maps(slices, batch * depth, *out.shape[3:]), src_maps, self.axes[1:], self.factors[1:])
+
         area = math.prod(out.shape[3:])
+        axes = self.axes[0], WindowAxis(length=area, outputs=area)
+        factors = [self.factors[0], np.ones(area)] if self.factors else []
         with output_in_layout(build, out, None, order) as result:
-            lines = seen(result, batch, out.shape[2], area), seen(slices, batch, depth, area)
-            factors = self.factors and [self.factors[0], np.ones(area)]
-            self._pass(build, *lines, [self.axes[0], WindowAxis(area, outputs=area)], factors)
+            out_maps = as_maps(result, batch, out.shape[2], area)
+            self._lower_2d(build, out_maps, as_maps(slices, batch, depth, area), axes, factors)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -87,58 +118,67 @@ class MaxPool(_Pool):
     src: `(N, C, ...)` with one to three spatial axes, in float32, uint8 or int8.
     stride: by default the window's size. `padding` and `dilation` are as for `conv`.
     ceil_mode: whether a last window that hangs over the end counts, unless it starts in the padding.
-    indices: whether to give also where each greatest element first is, as an int64 position in the flattened source.
+    indices: whether to return also the int64 index of each maximum in the flattened source. Of equals, it is the first.
 
     >>> max_pool(np.float32([[[1, 2, 3, 4, 5, 6, 7]]]), 2, padding=1, ceil_mode=True)
     array([[[1., 3., 5., 7.]]], dtype=float32)
     """
 
-    name, kind = "max_pool", "max"
+    name = "max_pool"
+    kind = "max"
 
     def __init__(
         self,
         src: Spec,
-        size: Any,
+        size: PerAxis,
         *,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
         ceil_mode: bool = False,
         indices: bool = False,
     ) -> None:
         checks.dtype("src", src, "float32", "uint8", "int8")
-        self.slide(src, size, stride, padding, dilation, ceil_mode)
-        if not all(s.counts(0, s.length).all() for s in self.axes):
+        self.declare_window(src, size, stride, padding, dilation, ceil_mode)
+        if not all(axis.count_taps(0, axis.length).all() for axis in self.axes):
             raise BadArgument("dilation", "one with which every window meets the source", checks.short_repr(dilation))
         if checks.flag("indices", indices):
-            self.output, self.results = (self.output, Spec(self.output.shape, "int64")), ("values", "indices")
+            self.output = self.output, Spec(self.output.shape, "int64")
+            self.results = "values", "indices"
 
-    def reference(self, src: np.ndarray) -> Any:
-        seen = [window for _, window in sliding.reference_windows(src.astype(np.float32), self.axes, -np.inf)]
-        greatest = functools.reduce(np.maximum, seen)
+    def reference(self, src: np.ndarray) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        taps = [values for _, values in window.reference_windows(src.astype(np.float32), self.axes, -np.inf)]
+        maxima = functools.reduce(np.maximum, taps)
         if not self.results:
-            return greatest
-        places = sliding.reference_windows(np.arange(src.size).reshape(src.shape), self.axes, src.size)
-        found = (np.where((v == greatest) | (v != v), place, src.size) for v, (_, place) in zip(seen, places))
-        return greatest, functools.reduce(np.minimum, found)
+            return maxima
+        tap_indices = window.reference_windows(np.arange(src.size).reshape(src.shape), self.axes, src.size)
+        candidates = (
+            np.where((values == maxima) | np.isnan(values), indices, src.size)
+            for values, (_, indices) in zip(taps, tap_indices)
+        )
+        return maxima, functools.reduce(np.minimum, candidates)
 
-    def lower(self, build: Any, out: Any, src: Operand) -> None:
-        values = out[0] if self.results else out
+    def lower(self, build: Builder, out: Operand | tuple[Operand, Operand], src: Operand) -> None:
+        maxima, indices = (out, None) if isinstance(out, Operand) else out
         if src.dtype == np.float32:
-            self.pool(build, values, src)
+            self.lower_float32(build, maxima, src)
         else:
-            wide = build.temporary(Spec(values.shape, "float32"))
-            self.pool(build, wide, lower_term(build, Term(src).to("float32")))
-            lower_term(build, Term(wide).to("int32").to(src.dtype), values)
-        if self.results:
-            count, places = len(self.axes), build.table(np.arange(src.size).reshape(src.shape), "int64")
-            seen, where = (
-                Term(sliding.lower_windows(build, src, self.axes, 0)),
-                sliding.lower_windows(build, places, self.axes, src.size),
-            )
-            greatest = functools.reduce(Operand.with_axis, [2] * count, values)
-            found = lower_term(build, Term(where).where(seen.equals(greatest) | seen.differs(seen), src.size))
-            copy(build, out[1], call_operator(build, reduce, found, "min", axes=list(range(2, 2 + count))))
+            as_floats = build.temporary(Spec(maxima.shape, "float32"))
+            self.lower_float32(build, as_floats, lower_term(build, Term(src).to("float32")))
+            lower_term(build, Term(as_floats).to("int32").to(src.dtype), maxima)
+        if indices:
+            self._lower_indices(build, indices, maxima, src)
+
+    def _lower_indices(self, build: Builder, out: Operand, maxima: Operand, src: Operand) -> None:
+        """Finds the least index in each window whose element is the maximum, or NaN."""
+        tap_axes = list(range(2, 2 + len(self.axes)))
+        all_indices = build.table(np.arange(src.size).reshape(src.shape), "int64")
+        values = Term(window.lower_windows(build, src, self.axes, 0))
+        indices = Term(window.lower_windows(build, all_indices, self.axes, src.size))
+        for axis in tap_axes:
+            maxima = maxima.with_axis(axis)
+        candidates = lower_term(build, indices.where(values.equals(maxima) | values.differs(values), src.size))
+        copy(build, out, call_operator(build, reduce, candidates, "min", axes=tap_axes))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -158,36 +198,38 @@ class AveragePool(_Pool):
     array([[[2., 5.]]], dtype=float32)
     """
 
-    name, kind = "average_pool", "mean"
+    name = "average_pool"
+    kind = "mean"
 
     def __init__(
         self,
         src: Spec,
-        size: Any,
+        size: PerAxis,
         *,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
         ceil_mode: bool = False,
         count_padding: bool = False,
     ) -> None:
         checks.dtype("src", src, "float32")
-        self.slide(src, size, stride, padding, dilation, ceil_mode)
-        counted = checks.flag("count_padding", count_padding)
-        counts = (s.counts(-s.before * counted, s.length + s.after * counted) for s in self.axes)
+        self.declare_window(src, size, stride, padding, dilation, ceil_mode)
+        if checks.flag("count_padding", count_padding):
+            counts = [axis.count_taps(-axis.before, axis.length + axis.after) for axis in self.axes]
+        else:
+            counts = [axis.count_taps(0, axis.length) for axis in self.axes]
         self.factors = [1 / np.maximum(each, 1) for each in counts]
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        total = sum(window for _, window in sliding.reference_windows(src.astype(np.float64), self.axes, 0))
+        total = sum(values for _, values in window.reference_windows(src.astype(np.float64), self.axes, 0))
         return total * functools.reduce(np.multiply.outer, self.factors)
 
-    def tolerance(self, src: np.ndarray) -> Any:
-        return (
-            (math.prod(s.size for s in self.axes) + 8) * 2.0**-24 * self.reference(np.nan_to_num(np.abs(src), posinf=0))
-        )
+    def tolerance(self, src: np.ndarray) -> np.ndarray:
+        roundings = math.prod(axis.size for axis in self.axes) + 8
+        return roundings * 2.0**-24 * self.reference(np.nan_to_num(np.abs(src), posinf=0))
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        self.pool(build, out, src)
+    def lower(self, build: Builder, out: Operand, src: Operand) -> None:
+        self.lower_float32(build, out, src)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -195,4 +237,5 @@ class AveragePool(_Pool):
         yield Example(random_tensor(rng, 1, 2, 6, 8), 3, stride=2, padding=1, ceil_mode=True, count_padding=True)
 
 
-max_pool, average_pool = Operator(MaxPool), Operator(AveragePool)
+max_pool = Operator(MaxPool)
+average_pool = Operator(AveragePool)

@@ -1,7 +1,9 @@
-"""Layers that take one row at a time, each in a single kernel."""
+"""Softmax and log-softmax."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +15,12 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.nn import softmax as cpu
 from ..common.example_data import random_tensor
 from ..elementwise.math import TINY, ULP
-from .rowwise import RowwiseLayer
+from .rowwise import RowwiseLayer, dispatch_rows, launch_rows, run_rows
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.gles.builder import GlesBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 class Softmax(RowwiseLayer):
@@ -25,33 +32,41 @@ class Softmax(RowwiseLayer):
 
     supports_gles = True
     name = "softmax"
-    kernel_file = "nn/softmax"
 
     def __init__(self, src: Spec, axis: int = -1, *, log: bool = False) -> None:
         checks.dtype("src", src, "float32")
-        self.row_axes, self.log, self.output = (checks.axis("axis", axis, src.ndim),), checks.flag("log", log), src
+        self.axis = checks.axis("axis", axis, src.ndim)
+        self.row_axes = (self.axis,)
+        self.log = checks.flag("log", log)
+        self.output = src
 
-    def _lowered(self, src: np.ndarray) -> np.ndarray:
-        return src.astype(np.float64) - src.max(self.row_axes[0], keepdims=True, initial=-np.inf)
+    def _subtract_max(self, src: np.ndarray) -> np.ndarray:
+        return src.astype(np.float64) - src.max(self.axis, keepdims=True, initial=-np.inf)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        lowered = self._lowered(src)
-        total = np.exp(lowered).sum(self.row_axes[0], keepdims=True)
-        return lowered - np.log(total) if self.log else np.exp(lowered) / total
+        shifted = self._subtract_max(src)
+        total = np.exp(shifted).sum(self.axis, keepdims=True)
+        return shifted - np.log(total) if self.log else np.exp(shifted) / total
 
-    def tolerance(self, src: np.ndarray) -> Any:
+    def tolerance(self, src: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            relative = (32 + np.nan_to_num(-self._lowered(src), posinf=0)) * ULP
+            relative = (32 + np.nan_to_num(-self._subtract_max(src), posinf=0)) * ULP
             return relative if self.log else np.nan_to_num(relative * self.reference(src)) + TINY
 
-    def shader_arguments(self) -> dict[str, Any]:
-        return {"logarithm": self.log}
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+        with self.dense_rows(build, out, src) as rows:
+            run_rows(build, "softmax", cpu.softmax_kernel, rows, self.log)
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        self.each_row(build, "softmax", cpu.softmax_kernel, out, src, self.log)
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+        with self.dense_rows(build, out, src) as rows:
+            launch_rows(build, "nn/softmax.cl", "softmax", rows, self.log)
+
+    def on_gles(self, build: GlesBuilder, out: Operand, src: Operand) -> None:
+        with self.dense_rows(build, out, src) as rows:
+            dispatch_rows(build, "nn/softmax.glsl", rows, reads_per_element=1, is_log=self.log)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for length in (1, 7, 16, 32, 33, 4200):
             yield Example(random_tensor(rng, 2, length) * 20, log=length in (7, 33))
         yield Example(rng.choice(np.array([-np.inf, 1, 2, 300, -1e9] * 9 + [np.nan], "float32"), (3, 5, 9)), 1)
