@@ -1,14 +1,15 @@
-// Combining across a work-group of GROUP_X by 1, which is a power of two.
+// A tree reduction across a work-group of GROUP_X by 1. GROUP_X is a power of two.
 //
 // Defines: T, the type of the values.
 
-// Leaves `a`, in every work-item, as `formula` makes it out of all their a's, two at a time as `a` and `b`.
-#define COMBINE_ALL(values, a, formula) \
+// Replaces `a`, in every work item, with the reduction of all their values. `formula` combines two, named `a` and `b`.
+// `values` is local memory for GROUP_X of them.
+#define GROUP_REDUCE(values, a, formula) \
     values[get_local_id(0)] = a; \
-    for (int away = GROUP_X / 2; away; away /= 2) { \
+    for (int distance = GROUP_X / 2; distance; distance /= 2) { \
         barrier(CLK_LOCAL_MEM_FENCE); \
-        if (get_local_id(0) < away) { \
-            const T b = values[get_local_id(0) + away]; \
+        if (get_local_id(0) < distance) { \
+            const T b = values[get_local_id(0) + distance]; \
             values[get_local_id(0)] = a = (formula); \
         } \
     } \

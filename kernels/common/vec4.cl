@@ -1,26 +1,27 @@
-// Floats, four at a time. If `wide`, the four are side by side and aligned, and are all there or all missing.
+// Loads and stores up to four floats as a float4.
+// `aligned` promises that the four are contiguous and aligned, and that either all of them exist or none does.
 
-// Those past `count` are 0.
-static inline float4 load_four(global const float *from, Offset step, Offset count, bool wide)
+// Returns zeros in the lanes from `count` onwards.
+static inline float4 load_vec4(global const float *src, Offset stride, Offset count, bool aligned)
 {
-    if (wide)
-        return count > 0 ? *(global const float4 *)from : (float4)0.0f;
-    return (float4)(count > 0 ? from[0] : 0.0f, count > 1 ? from[step] : 0.0f, count > 2 ? from[2 * step] : 0.0f,
-                    count > 3 ? from[3 * step] : 0.0f);
+    if (aligned)
+        return count > 0 ? *(global const float4 *)src : (float4)0.0f;
+    return (float4)(count > 0 ? src[0] : 0.0f, count > 1 ? src[stride] : 0.0f, count > 2 ? src[2 * stride] : 0.0f,
+                    count > 3 ? src[3 * stride] : 0.0f);
 }
 
-// `count` is at least 1.
-static inline void store_four(global float *to, float4 values, Offset count, bool wide)
+// Stores the first `count` lanes, which is at least 1.
+static inline void store_vec4(global float *dst, float4 values, Offset count, bool aligned)
 {
-    if (wide) {
-        *(global float4 *)to = values;
+    if (aligned) {
+        *(global float4 *)dst = values;
         return;
     }
-    to[0] = values.x;
+    dst[0] = values.x;
     if (count > 1)
-        to[1] = values.y;
+        dst[1] = values.y;
     if (count > 2)
-        to[2] = values.z;
+        dst[2] = values.z;
     if (count > 3)
-        to[3] = values.w;
+        dst[3] = values.w;
 }

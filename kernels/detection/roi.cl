@@ -6,9 +6,9 @@
 #include "nn/epilogue.cl"
 
 #define TABLE(T, name) global const T *name, long name##_offset
-#define AT(name, n, c, y, x) name[PIXEL_OF(name, n, y, x) + (c) * name##_channel_stride]
+#define AT(name, n, c, y, x) name[PIXEL_OFFSET(name, n, y, x) + (c) * name##_channel_stride]
 #define ITEM(name, index) name[name##_offset + (index)]
-#define REGIONS MAPS(const, src), MAPS(, out), TABLE(long, images), long batch, long channels, long takes_max
+#define REGIONS FEATURE_MAP(const, src), FEATURE_MAP(, out), TABLE(long, images), long batch, long channels, long takes_max
 #define EACH_BIN \
     const long j = get_global_id(0) / channels, c = get_global_id(0) - j * channels; \
     const long i = get_global_id(1), box = get_global_id(2); \

@@ -1,4 +1,4 @@
-// Direct convolution, with the arguments of nn/conv_implicit_gemm.glsl. A work-item makes one element.
+// Direct convolution, with the arguments of nn/conv_implicit_gemm.glsl. A work item computes one element.
 
 #include "nn/epilogue.glsl"
 
@@ -8,14 +8,15 @@ void main()
         return;
     ivec4 pixel = pixel_at(ITEM.y);
     float sum = 0.0;
-    for (int tap = 0; tap < down.w * across.w; tap++) {
-        int row = pixel.z * down.x + down.y + tap / across.w * down.z, column = pixel.w * across.x + across.y + tap % across.w * across.z;
+    for (int tap = 0; tap < y_axis.w * x_axis.w; tap++) {
+        int row = pixel.z * y_axis.x + y_axis.y + tap / x_axis.w * y_axis.z;
+        int column = pixel.w * x_axis.x + x_axis.y + tap % x_axis.w * x_axis.z;
         if (!is_inside(row, column))
             continue;
-        int at = sum_of(ivec4(pixel.x, ITEM.z * channels, row, column) * src_strides);
-        int weight = (ITEM.z * down.w * across.w + tap) * channels * outputs + ITEM.x;
+        int src_index = sum_of(ivec4(pixel.x, ITEM.z * channels, row, column) * src_strides);
+        int weight = (ITEM.z * y_axis.w * x_axis.w + tap) * channels * outputs + ITEM.x;
         for (int c = 0; c < channels; c++)
-            sum += src(at + c * src_strides.y) * weights(weight + c * outputs);
+            sum += src(src_index + c * src_strides.y) * weights(weight + c * outputs);
     }
-    finish(sum, pixel, ITEM.z * outputs + ITEM.x);
+    apply_epilogue(sum, pixel, ITEM.z * outputs + ITEM.x);
 }

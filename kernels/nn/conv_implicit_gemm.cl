@@ -1,8 +1,11 @@
-// Convolution as a matrix product whose left factor is never made.
-// Rows are pixels, and columns output channels. k runs over the taps' rows, their columns, and then the channels.
-// The weights are dense, as [group][k][output]. Axis 2 is the group of channels, and within that the part of k: where
-// there are few tiles, several groups each sum a part into `partial`, as [part][pixel][channel], for nn/split_k_reduce.cl.
-// Defines: A_WIDE, if the source's channels can move in fours; POINTWISE, if there is one tap and it is never outside.
+// Convolution as an implicit GEMM: a matrix product whose A is never stored. Rows are pixels, and columns are output
+// channels. k runs over the taps' rows, their columns, and then the channels. The weights are dense, as [group][k][output].
+//
+// Axis 2 is the group of channels, and within that the split of k. When there are few tiles, several work-groups each sum
+// a split into `partial`, as [split][pixel][channel], for nn/split_k_reduce.cl.
+//
+// Defines: A_WIDE, if the source's channels can move as aligned float4s; POINTWISE, if there is one tap and it is never
+// outside the source.
 
 #include "linalg/microkernel.cl"
 #include "nn/epilogue.cl"
@@ -11,32 +14,32 @@
 #define AXIS(name) long name##_stride, long name##_first, long name##_dilation
 
 typedef struct {
-    Offset image;  // where it starts, or if POINTWISE where the pixel does
+    Offset image;  // the offset of the image, or if POINTWISE of the pixel
     int row, column;  // of the first tap
     bool exists;
 } Origin;
 
 #if POINTWISE
-#define TAP(origin, k, count, wide) \
-    load_four(src + (origin.image + (k) * (wide ? 1 : (Offset)src_channel_stride)), src_channel_stride, origin.exists ? count : 0, wide)
+#define TAP(origin, k, count, aligned) \
+    load_vec4(src + (origin.image + (k) * (aligned ? 1 : (Offset)src_channel_stride)), src_channel_stride, origin.exists ? count : 0, aligned)
 #else
-#define TAP(origin, k, count, wide) \
-    tap_at(src, origin, origin.row + (int)QUOTIENT(QUOTIENT(k, channels), across) * (int)y_dilation, \
-           origin.column + (int)REMAINDER(QUOTIENT(k, channels), across) * (int)x_dilation, \
-           REMAINDER(k, channels) * (wide ? 1 : (Offset)src_channel_stride), src_height, src_width, src_stride, src_step, count, wide)
+#define TAP(origin, k, count, aligned) \
+    tap_at(src, origin, origin.row + (int)QUOTIENT(QUOTIENT(k, channels), taps_x) * (int)y_dilation, \
+           origin.column + (int)REMAINDER(QUOTIENT(k, channels), taps_x) * (int)x_dilation, \
+           REMAINDER(k, channels) * (aligned ? 1 : (Offset)src_channel_stride), src_height, src_width, src_y_stride, src_x_stride, count, aligned)
 
 static inline float4 tap_at(global const float *src, Origin origin, int row, int column, Offset channel, uint height,
-                            uint width, Offset stride, Offset step, int count, bool wide)
+                            uint width, Offset y_stride, Offset x_stride, int count, bool aligned)
 {
     const bool is_inside = origin.exists & ((uint)row < height) & ((uint)column < width) & (count > 0);
-    return is_inside ? load_four(src + (origin.image + row * stride + column * step + channel), 0, 1, wide) : (float4)0.0f;
+    return is_inside ? load_vec4(src + (origin.image + row * y_stride + column * x_stride + channel), 0, 1, aligned) : (float4)0.0f;
 }
 #endif
 
 #define STEP(p, start) ((start) + piece_at(p, ROWS, true).k)
 // A vector that is built straight from other vectors' lanes crashes Oclgrind's check for uninitialised values.
-static inline float first_of(float4 four) { return four.x; }
-#define ONE_TAP(p, k) first_of(TAP(origins[p], k, min(last - (k), 1), false))
+static inline float first_lane(float4 v) { return v.x; }
+#define ONE_TAP(p, k) first_lane(TAP(origins[p], k, min(last - (k), 1), false))
 #if A_WIDE || POINTWISE
 #define FETCH_A(p, k) TAP(origins[p], STEP(p, k), last - STEP(p, k), A_WIDE)
 #else
@@ -44,23 +47,23 @@ static inline float first_of(float4 four) { return four.x; }
     (float4)(ONE_TAP(p, STEP(p, k)), ONE_TAP(p, STEP(p, k) + 1), ONE_TAP(p, STEP(p, k) + 2), ONE_TAP(p, STEP(p, k) + 3))
 #endif
 
-kernel TILED void convolution(MAPS(const, src), MAPS(const, residual), MAPS(, out), global const float *weights,
-                              long weights_offset, AXIS(y), AXIS(x), DIVISOR(across), DIVISOR(channels), DIVISOR(width),
-                              DIVISOR(height), long pixels, long outputs, long depth, DIVISOR(parts), long part_depth,
-                              global float *partial, long partial_offset, long partial_stride, ENDING)
+kernel TILED void convolution(FEATURE_MAP(const, src), FEATURE_MAP(const, residual), FEATURE_MAP(, out), global const float *weights,
+                              long weights_offset, AXIS(y), AXIS(x), DIVISOR(taps_x), DIVISOR(channels), DIVISOR(width),
+                              DIVISOR(height), long pixels, long outputs, long depth, DIVISOR(k_splits), long k_per_split,
+                              global float *partial, long partial_offset, long partial_stride, EPILOGUE)
 {
-    const Offset top = TILE_TOP, left = TILE_LEFT, group = QUOTIENT(get_global_id(2), parts);
-    const int part = get_global_id(2) - group * parts, columns = outputs - left;
-    const int first = part * (int)part_depth, last = min(first + (int)part_depth, (int)depth);
+    const Offset top = TILE_TOP, left = TILE_LEFT, group = QUOTIENT(get_global_id(2), k_splits);
+    const int split = get_global_id(2) - group * k_splits, columns = outputs - left;
+    const int first = split * (int)k_per_split, last = min(first + (int)k_per_split, (int)depth);
     weights += weights_offset + group * depth * outputs + left;
 
     Origin origins[PIECES(ROWS)];
     EACH(p, PIECES(ROWS)) {
         const Piece piece = piece_at(p, ROWS, true);
         const Offset pixel = min(top + piece.i, (Offset)pixels - 1);
-        LOCATE(pixel);
+        SPLIT_PIXEL(pixel);
         origins[p].row = (int)y * (int)y_stride + (int)y_first, origins[p].column = (int)x * (int)x_stride + (int)x_first;
-        origins[p].image = PIXEL_OF(src, n, POINTWISE * origins[p].row, POINTWISE * origins[p].column)
+        origins[p].image = PIXEL_OFFSET(src, n, POINTWISE * origins[p].row, POINTWISE * origins[p].column)
                          + group * (Offset)channels * (Offset)src_channel_stride;
         origins[p].exists = piece.exists;
     }
@@ -71,20 +74,20 @@ kernel TILED void convolution(MAPS(const, src), MAPS(const, residual), MAPS(, ou
         EACH(j, ITEM_COLUMNS / 4) \
             if (top + SUM_ROW(i) < (Offset)pixels && SUM_COLUMN(j) < columns)
     const Offset c = group * (Offset)outputs + left;
-    if (parts > 1) {
-        partial += partial_offset + (part * pixels + top) * partial_stride + c;
+    if (k_splits > 1) {
+        partial += partial_offset + (split * pixels + top) * partial_stride + c;
         EACH_SUM(i, j)
-            store_four(partial + (SUM_ROW(i) * (Offset)partial_stride + SUM_COLUMN(j)), sums[i][j], columns - SUM_COLUMN(j), OUT_WIDE);
+            store_vec4(partial + (SUM_ROW(i) * (Offset)partial_stride + SUM_COLUMN(j)), sums[i][j], columns - SUM_COLUMN(j), OUT_WIDE);
         return;
     }
-    // Sums that are not there are read as the last pixel's, so that no branch keeps the loads apart.
+    // Rows past the end read the last pixel's residual, so that no branch separates the loads.
     EACH(i, ITEM_ROWS) {
-        LOCATE(min(top + SUM_ROW(i), (Offset)pixels - 1));
+        SPLIT_PIXEL(min(top + SUM_ROW(i), (Offset)pixels - 1));
         EACH(j, ITEM_COLUMNS / 4)
-            sums[i][j] = LINEAR(sums[i][j], n, c + SUM_COLUMN(j), y, x, columns - SUM_COLUMN(j));
+            sums[i][j] = APPLY_AFFINE(sums[i][j], n, c + SUM_COLUMN(j), y, x, columns - SUM_COLUMN(j));
     }
     EACH_SUM(i, j) {
-        LOCATE(top + SUM_ROW(i));
-        FINISH(sums[i][j], n, c + SUM_COLUMN(j), y, x, columns - SUM_COLUMN(j));
+        SPLIT_PIXEL(top + SUM_ROW(i));
+        ACTIVATE_AND_STORE(sums[i][j], n, c + SUM_COLUMN(j), y, x, columns - SUM_COLUMN(j));
     }
 }

@@ -1,7 +1,7 @@
-// The two transforms of Winograd's convolution, at the points of cpu_variants/nn/conv_winograd.py.
-// Between them is a batch of matrix products, of arrays that lie as [position][tile][channel].
-// A work-item takes one channel of one tile. `width` and `height` count tiles.
-// Defines: SIDE, of a tile of results, 2 or 4; BACK chooses the kernel.
+// The input and output transforms of Winograd's convolution, at the points of cpu_variants/nn/conv_winograd.py.
+// Between them comes a batch of matrix products, on arrays of [position][tile][channel].
+// A work item transforms one channel of one tile. `width` and `height` count tiles.
+// Defines: SIDE, the size of an output tile, which is 2 or 4; BACK, for the output transform.
 
 #include "nn/epilogue.cl"
 
@@ -10,15 +10,15 @@
 #define B M_SQRT2_F
 
 #define TILES long tiles, DIVISOR(channels), DIVISOR(width), DIVISOR(height)
-#define EACH_TILE \
+#define LOCATE_TILE \
     const Offset item = get_global_id(0), tile = QUOTIENT(item, channels), c = item - tile * (Offset)channels; \
-    const Offset plane = (Offset)tiles * (Offset)channels; \
+    const Offset position_stride = (Offset)tiles * (Offset)channels; \
     if (tile >= (Offset)tiles || get_global_id(1)) \
         return; \
-    LOCATE(tile)
+    SPLIT_PIXEL(tile)
 
 #if !BACK
-static inline void forward(float *d, int s)
+static inline void input_transform(float *d, int s)
 {
 #if SIDE == 2
     const float first = d[0] - d[2 * s], sum = d[s] + d[2 * s], difference = d[2 * s] - d[s];
@@ -33,25 +33,26 @@ static inline void forward(float *d, int s)
 #endif
 }
 
-kernel void winograd_forward(MAPS(const, src), global float *restrict to, long to_offset, long top, long left, TILES)
+kernel void winograd_forward(FEATURE_MAP(const, src), global float *restrict transformed, long transformed_offset,
+                             long top, long left, TILES)
 {
-    EACH_TILE;
+    LOCATE_TILE;
     float d[SPAN * SPAN];
     EACH(i, SPAN)
         EACH(j, SPAN) {
             const int row = SIDE * (int)y - (int)top + i, column = SIDE * (int)x - (int)left + j;
             const bool is_inside = ((uint)row < (uint)src_height) & ((uint)column < (uint)src_width);
-            d[i * SPAN + j] = is_inside ? src[PIXEL_OF(src, n, row, column) + c * (Offset)src_channel_stride] : 0.0f;
+            d[i * SPAN + j] = is_inside ? src[PIXEL_OFFSET(src, n, row, column) + c * (Offset)src_channel_stride] : 0.0f;
         }
     EACH(i, SPAN)
-        forward(d + i, SPAN);
+        input_transform(d + i, SPAN);
     EACH(i, SPAN)
-        forward(d + i * SPAN, 1);
+        input_transform(d + i * SPAN, 1);
     EACH(i, SPAN * SPAN)
-        to[(Offset)to_offset + i * plane + item] = d[i];
+        transformed[(Offset)transformed_offset + i * position_stride + item] = d[i];
 }
 #else
-static inline void back(float *m, int s)
+static inline void output_transform(float *m, int s)
 {
 #if SIDE == 2
     m[0] += m[s] + m[2 * s], m[s] += m[3 * s] - m[2 * s];
@@ -63,17 +64,18 @@ static inline void back(float *m, int s)
 #endif
 }
 
-kernel void winograd_back(MAPS(const, residual), MAPS(, out), global const float *restrict from, long from_offset, TILES,
-                          ENDING, MAPS(const, src), MAPS(const, weights), long inputs, long top, long left)
+kernel void winograd_back(FEATURE_MAP(const, residual), FEATURE_MAP(, out), global const float *restrict products,
+                          long products_offset, TILES, EPILOGUE, FEATURE_MAP(const, src), FEATURE_MAP(const, weights),
+                          long inputs, long top, long left)
 {
-    EACH_TILE;
+    LOCATE_TILE;
     float m[SPAN * SPAN];
     EACH(i, SPAN * SPAN)
-        m[i] = from[(Offset)from_offset + i * plane + item];
+        m[i] = products[(Offset)products_offset + i * position_stride + item];
     EACH(i, SPAN)
-        back(m + i, SPAN);
+        output_transform(m + i, SPAN);
     EACH(i, SIDE)
-        back(m + i * SPAN, 1);
+        output_transform(m + i * SPAN, 1);
 
     // The transforms spread a NaN or an infinity over the whole tile, so such a tile is computed again directly.
     float total = 0.0f;
@@ -85,13 +87,13 @@ kernel void winograd_back(MAPS(const, residual), MAPS(, out), global const float
             m[i] = 0.0f;
         for (int step = 0; step < 9 * (int)inputs; step++) {
             const int input = step / 9, tap_y = step % 9 / 3, tap_x = step % 3;
-            const float weight = weights[PIXEL_OF(weights, c, tap_y, tap_x) + input * (Offset)weights_channel_stride];
+            const float weight = weights[PIXEL_OFFSET(weights, c, tap_y, tap_x) + input * (Offset)weights_channel_stride];
             EACH(i, SIDE)
                 EACH(j, SIDE) {
                     const int row = SIDE * (int)y - (int)top + i + tap_y, column = SIDE * (int)x - (int)left + j + tap_x;
                     const bool is_inside = ((uint)row < (uint)src_height) & ((uint)column < (uint)src_width);
                     m[i * SPAN + j] +=
-                        weight * (is_inside ? src[PIXEL_OF(src, n, row, column) + input * (Offset)src_channel_stride] : 0.0f);
+                        weight * (is_inside ? src[PIXEL_OFFSET(src, n, row, column) + input * (Offset)src_channel_stride] : 0.0f);
                 }
         }
     }
@@ -99,11 +101,11 @@ kernel void winograd_back(MAPS(const, residual), MAPS(, out), global const float
     EACH(i, SIDE)
         EACH(j, SIDE) {
             const Offset row = min(SIDE * y + i, (Offset)out_height - 1), column = min(SIDE * x + j, (Offset)out_width - 1);
-            m[i * SPAN + j] = LINEAR((float4)m[i * SPAN + j], n, c, row, column, 1).x;
+            m[i * SPAN + j] = APPLY_AFFINE((float4)m[i * SPAN + j], n, c, row, column, 1).x;
         }
     EACH(i, SIDE)
         EACH(j, SIDE)
             if (SIDE * y + i < (Offset)out_height && SIDE * x + j < (Offset)out_width)
-                FINISH((float4)m[i * SPAN + j], n, c, SIDE * y + i, SIDE * x + j, 1);
+                ACTIVATE_AND_STORE((float4)m[i * SPAN + j], n, c, SIDE * y + i, SIDE * x + j, 1);
 }
 #endif

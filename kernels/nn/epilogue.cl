@@ -1,23 +1,25 @@
-// What layers share: maps of any strides, and `activation(sum * scale + bias + residual)`. The result and the residual have their channels side by side.
-// Defines: OUT_WIDE, if those two, the scale and the bias can all move in fours.
+// Feature maps of any strides, and the epilogue `activation(sum * scale + bias + residual)`.
+// The channels of the output and of the residual are contiguous.
+// Defines: OUT_WIDE, if those two, the scale and the bias can all move as aligned float4s.
 
 #include "common/math.cl"
 #include "common/vec4.cl"
 
-#define MAPS(qualifier, name) \
+#define FEATURE_MAP(qualifier, name) \
     global qualifier float *name, long name##_offset, long name##_batch_stride, long name##_channel_stride, \
-    long name##_stride, long name##_step, long name##_height, long name##_width
-#define PIXEL_OF(name, n, y, x) \
-    ((Offset)name##_offset + (n) * (Offset)name##_batch_stride + (y) * (Offset)name##_stride + (x) * (Offset)name##_step)
+    long name##_y_stride, long name##_x_stride, long name##_height, long name##_width
+#define PIXEL_OFFSET(name, n, y, x) \
+    ((Offset)name##_offset + (n) * (Offset)name##_batch_stride + (y) * (Offset)name##_y_stride \
+     + (x) * (Offset)name##_x_stride)
 
-#define ENDING \
+#define EPILOGUE \
     global const float *scale, long scale_offset, global const float *bias, long bias_offset, long has_residual, \
-    long curve, float alpha, float beta, float low, float high
+    long activation, float alpha, float beta, float low, float high
 
-// The curves are numbered as in cpu_variants/nn/epilogue.py. A tile would otherwise hold 64 copies of them all.
-static __attribute__((noinline)) float curved(float v, int curve, float alpha, float beta, float low, float high)
+// Activations are numbered as in cpu_variants/nn/epilogue.py. If this were inlined, a tile would hold 64 copies of it.
+static __attribute__((noinline)) float activate_scalar(float v, int activation, float alpha, float beta, float low, float high)
 {
-    switch (curve) {
+    switch (activation) {
     case 1: return bounded(v * alpha + beta, low, high);
     case 2: return leaky_relu(v, alpha);
     case 3: return hard_swish(v);
@@ -27,31 +29,31 @@ static __attribute__((noinline)) float curved(float v, int curve, float alpha, f
     }
 }
 
-static inline float4 activated(float4 v, Offset count, int curve, float alpha, float beta, float low, float high)
+static inline float4 activate(float4 v, Offset count, int activation, float alpha, float beta, float low, float high)
 {
-    float each[4] = {v.x, v.y, v.z, v.w};
-    if (curve) {
+    float lanes[4] = {v.x, v.y, v.z, v.w};
+    if (activation) {
         EACH(i, 4)
             if (i < count)
-                each[i] = curved(each[i], curve, alpha, beta, low, high);
+                lanes[i] = activate_scalar(lanes[i], activation, alpha, beta, low, high);
     } else {
         EACH(i, 4)
-            each[i] = bounded(each[i], low, high);
+            lanes[i] = bounded(lanes[i], low, high);
     }
-    return (float4)(each[0], each[1], each[2], each[3]);
+    return (float4)(lanes[0], lanes[1], lanes[2], lanes[3]);
 }
 
-// In a kernel that takes `residual`, `out` and ENDING, these end up to four channels from c. All that the endings of a
-// work-item read should be read before any is stored, since the compiler cannot tell that the two do not overlap.
-#define PER_CHANNEL(name, c, count) load_four(name + ((Offset)name##_offset + (c)), 1, count, OUT_WIDE)
+// In a kernel that takes `residual`, `out` and EPILOGUE, these apply the epilogue to `count` channels from c, up to four.
+// A work item should finish every APPLY_AFFINE before its first store, since the compiler cannot tell that they do not overlap.
+#define PER_CHANNEL(name, c, count) load_vec4(name + ((Offset)name##_offset + (c)), 1, count, OUT_WIDE)
 #define RESIDUAL(n, c, y, x, count) \
-    load_four(residual + (PIXEL_OF(residual, n, y, x) + (c)), 1, has_residual ? (count) : 0, OUT_WIDE)
-#define LINEAR(sums, n, c, y, x, count) \
+    load_vec4(residual + (PIXEL_OFFSET(residual, n, y, x) + (c)), 1, has_residual ? (count) : 0, OUT_WIDE)
+#define APPLY_AFFINE(sums, n, c, y, x, count) \
     (MULADD(sums, PER_CHANNEL(scale, c, count), PER_CHANNEL(bias, c, count)) + RESIDUAL(n, c, y, x, count))
-#define FINISH(linear, n, c, y, x, count) \
-    store_four(out + (PIXEL_OF(out, n, y, x) + (c)), activated(linear, count, curve, alpha, beta, low, high), count, OUT_WIDE)
+#define ACTIVATE_AND_STORE(linear, n, c, y, x, count) \
+    store_vec4(out + (PIXEL_OFFSET(out, n, y, x) + (c)), activate(linear, count, activation, alpha, beta, low, high), count, OUT_WIDE)
 
-// In a kernel that takes the divisors `width` and `height`: names the image, row and column of a pixel's number.
-#define LOCATE(pixel) \
+// In a kernel that takes the divisors `width` and `height`: declares n, y and x, the coordinates of a pixel's number.
+#define SPLIT_PIXEL(pixel) \
     const Offset line = QUOTIENT(pixel, width), x = (pixel) - line * (Offset)width; \
     const Offset n = QUOTIENT(line, height), y = line - n * (Offset)height

@@ -1,5 +1,5 @@
-// Depthwise convolution and pooling. A work-item makes one channel (axis 0) of one pixel (axis 1).
-// `down` and `across` are the size, the stride, the dilation, and the padding before.
+// Depthwise convolution and pooling. A work item computes one channel (axis 0) of one pixel (axis 1).
+// `y_axis` and `x_axis` are the size, the stride, the dilation, and the padding before.
 // Defines: WEIGHTED, or MEAN, whose factors for rows and columns come as `scale` and `bias`, or neither for the maximum.
 
 #include "nn/epilogue.glsl"
@@ -11,8 +11,9 @@ void main()
         return;
     ivec4 pixel = pixel_at(ITEM.y);
     float total = WEIGHTED + MEAN > 0 ? 0.0 : -INFINITY;
-    for (int tap = 0; tap < down.x * across.x; tap++) {
-        int row = pixel.z * down.y - down.w + tap / across.x * down.z, column = pixel.w * across.y - across.w + tap % across.x * across.z;
+    for (int tap = 0; tap < y_axis.x * x_axis.x; tap++) {
+        int row = pixel.z * y_axis.y - y_axis.w + tap / x_axis.x * y_axis.z;
+        int column = pixel.w * x_axis.y - x_axis.w + tap % x_axis.x * x_axis.z;
         if (!is_inside(row, column))
             continue;
         float v = src(sum_of(ivec4(pixel.x, c, row, column) * src_strides));
@@ -25,7 +26,7 @@ void main()
 #endif
     }
 #if WEIGHTED
-    finish(total, pixel, c);
+    apply_epilogue(total, pixel, c);
 #else
 #if MEAN
     total *= scale(pixel.z) * bias(pixel.w);

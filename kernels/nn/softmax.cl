@@ -1,22 +1,22 @@
-// Softmax.
+// Softmax and log-softmax. A work-group takes one dense row.
 
 #include "nn/rowwise.cl"
 
-kernel void softmax(ROWS, long logarithm)
+kernel void softmax(DENSE_ROWS, long is_log)
 {
     local float values[GROUP_X];
-    OPEN_ROW;
-    float top = -INFINITY, rest = 0.0f, ties = 0.0f;
-    ALONG(i)
-        top = fmax(top, src[i]);
-    top = shared(values, top, true);
-    // The greatest element's 1 stays out of the sum, which would otherwise swallow a small remainder.
-    ALONG(i) {
-        ties += src[i] - top == 0.0f;
-        rest += src[i] - top == 0.0f ? 0.0f : exp(src[i] - top);
+    SEEK_ROW;
+    float row_max = -INFINITY, rest = 0.0f, ties = 0.0f;
+    EACH_ELEMENT(i)
+        row_max = fmax(row_max, src[i]);
+    row_max = reduce_group(values, row_max, true);
+    // The maximum's own 1 stays out of the sum, where it would swallow a small remainder.
+    EACH_ELEMENT(i) {
+        ties += src[i] - row_max == 0.0f;
+        rest += src[i] - row_max == 0.0f ? 0.0f : exp(src[i] - row_max);
     }
-    rest = shared(values, rest, false);
-    rest += shared(values, ties, false) - 1.0f;
-    ALONG(i)
-        out[i] = logarithm ? src[i] - top - log1p(rest) : exp(src[i] - top) / (1.0f + rest);
+    rest = reduce_group(values, rest, false);
+    rest += reduce_group(values, ties, false) - 1.0f;
+    EACH_ELEMENT(i)
+        out[i] = is_log ? src[i] - row_max - log1p(rest) : exp(src[i] - row_max) / (1.0f + rest);
 }

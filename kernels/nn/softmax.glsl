@@ -2,28 +2,28 @@
 
 #include "common/math.glsl"
 
-#define ALONG(i) for (int i = ITEM.x; i < size; i += 64)
+#define EACH_ELEMENT(i) for (int i = ITEM.x; i < size; i += 64)
 
-shared float tops[64];
+shared float maxima[64];
 shared vec2 totals[64];
 
 void main()
 {
     int start = ITEM.y * size;
-    float top = -INFINITY;
-    ALONG(i)
-        top = do_maximum(top, src(start + i));
-    tops[ITEM.x] = top;
+    float row_max = -INFINITY;
+    EACH_ELEMENT(i)
+        row_max = do_maximum(row_max, src(start + i));
+    maxima[ITEM.x] = row_max;
     memoryBarrierShared();
     barrier();
     for (int i = 0; i < 64; i++)
-        top = do_maximum(top, tops[i]);
+        row_max = do_maximum(row_max, maxima[i]);
 
-    // The greatest element's 1 stays out of the sum, which would otherwise swallow a small remainder.
+    // The maximum's own 1 stays out of the sum, where it would swallow a small remainder.
     vec2 total = vec2(0.0);
-    ALONG(i) {
-        float lowered = rounded(src(start + i) - top);
-        total += !is_nan(lowered) && lowered == 0.0 ? vec2(0.0, 1.0) : vec2(exp_of_negative(lowered), 0.0);
+    EACH_ELEMENT(i) {
+        float shifted = rounded(src(start + i) - row_max);
+        total += !is_nan(shifted) && shifted == 0.0 ? vec2(0.0, 1.0) : vec2(exp_of_negative(shifted), 0.0);
     }
     totals[ITEM.x] = total;
     memoryBarrierShared();
@@ -32,9 +32,9 @@ void main()
     for (int i = 0; i < 64; i++)
         total += totals[i];
     float rest = rounded(total.x + rounded(total.y - 1.0));
-    float taken = rest < 1.0 ? log_one_plus(rest) : logarithm_of(1.0 + rest);
-    ALONG(i) {
-        float lowered = rounded(src(start + i) - top);
-        set_dst(start + i, logarithm != 0 ? lowered - taken : exp_of_negative(lowered) / (1.0 + rest));
+    float log_sum = rest < 1.0 ? log_one_plus(rest) : logarithm_of(1.0 + rest);
+    EACH_ELEMENT(i) {
+        float shifted = rounded(src(start + i) - row_max);
+        set_dst(start + i, is_log != 0 ? shifted - log_sum : exp_of_negative(shifted) / (1.0 + rest));
     }
 }

@@ -35,7 +35,7 @@ kernel void reduce_rows(ARGUMENTS)
             a = COMBINED;
         }
     }
-    COMBINE_ALL(values, a, COMBINED);
+    GROUP_REDUCE(values, a, COMBINED);
     if (!get_local_id(0))
         out[out_offset + result] = a;
 }
