@@ -54,7 +54,7 @@ def _make_k_loop(MR: int, NR: int, streams_b: bool, unrolls_k: bool) -> KernelHe
 
 @functools.cache
 def _make_igemm(tiling: GemmTiling, MR: int, NR: int, epilogue: KernelHelper, streams_b: bool) -> KernelHelper:
-    unrolls_k = tiling.unrolls_full_tile or MR * NR < tiling.mr * tiling.nr
+    unrolls_k = tiling.unrolls_full_tile or tiling.mr * tiling.nr > MR * NR
     k_loop = _make_k_loop(MR, NR, streams_b, unrolls_k)
 
     def igemm(a: IndirectRows, b: Panel, c: Tile, context: object) -> None:

@@ -84,7 +84,8 @@ def test_the_gemm_tile_stays_in_registers(variant):
     """If LLVM does not unroll the tile, results are right, but five times slower."""
     code = dict(object_files("gemm", variant, examples("gemm")[:1]))["gemm_float32"]
     sums = {i.op0_register for i in iced.Decoder(64, text_of(code)) if str(i).startswith("vfmadd")}
-    assert len(sums) >= VARIANTS[variant].gemm.rows * VARIANTS[variant].gemm.vectors
+    tiling = VARIANTS[variant].gemm
+    assert len(sums) >= tiling.mr * tiling.nr // VARIANTS[variant].lanes
 
 
 def test_a_large_frame_is_probed_on_windows():

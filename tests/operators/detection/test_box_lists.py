@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import anylane as al
 from anylane._operators.detection import greedy_nms
 from anylane._operators.detection.nms import random_boxes
-from anylane._operators.linalg import gemm
 from anylane._operators.tensors import top_k
 from anylane._runtimes.cpu.program import TIME_SLICE_NANOSECONDS
 from anylane.onnx import InferenceSession
@@ -112,15 +111,6 @@ def test_top_k_across_segments_and_merges(target, monkeypatch, k):
     src = np.random.default_rng(k).integers(-300, 300, (2, 5000)).astype(np.float32)
     order = np.argsort(-src, kind="stable")[:, :k]
     assert_same(al.top_k.configure(al.Spec(src.shape, "float32"), k)(src), (np.take_along_axis(src, order, 1), order))
-
-
-@pytest.mark.parametrize("rows", [2, 19])
-def test_gemm_gives_the_same_bits_in_several_steps(target, monkeypatch, rows):
-    rng = np.random.default_rng(0)
-    a, b, c = (rng.standard_normal(shape, np.float32) for shape in ((rows, 1501), (1501, 37), (rows, 37)))
-    whole = al.gemm(a, b, c, alpha=0.3, beta=2)
-    monkeypatch.setattr(gemm, "_MAX_ITEM_NANOSECONDS", 999)
-    assert_array_equal(al.gemm.configure(a, al.Spec(b.shape, "float32"), c, alpha=0.3, beta=2)(b), whole)
 
 
 @pytest.mark.parametrize("mode", ["avg", "max"])

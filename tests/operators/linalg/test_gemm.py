@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.ndimage
+from numpy.testing import assert_array_equal
 
 import anylane as al
+from anylane._operators.linalg import _gemm_cpu
 
 
 @pytest.mark.parametrize(("trans_a", "trans_b"), list(itertools.product((False, True), repeat=2)))
@@ -25,3 +27,12 @@ def test_gemm_agrees_with_blas(trans_a, trans_b):
 def test_beta_zero_does_not_read_c(target):
     ones = np.ones((3, 3), np.float32)
     assert (al.gemm(ones, ones, ones * np.nan, beta=0) == 3).all()
+
+
+@pytest.mark.parametrize("rows", [2, 19])
+def test_gemm_gives_the_same_bits_in_several_steps(target, monkeypatch, rows):
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.standard_normal(shape, np.float32) for shape in ((rows, 1501), (1501, 37), (rows, 37)))
+    whole = al.gemm(a, b, c, alpha=0.3, beta=2)
+    monkeypatch.setattr(_gemm_cpu, "_MAX_ITEM_NANOSECONDS", 999)
+    assert_array_equal(al.gemm.configure(a, al.Spec(b.shape, "float32"), c, alpha=0.3, beta=2)(b), whole)
