@@ -13,10 +13,10 @@ from ..._runtimes.operand import Operand
 from ...cpu_variants.common.image import Image
 from ..common.image import has_aligned_rows
 from ..common.neighborhood import Neighborhood, Region
+from .stages import Stage
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
-    from .taps import Stage
 
 # kernels/filters/tap_arithmetic.cl knows each kind by its position here.
 KINDS = ("float", "integer", "mean", "q15", "minimum", "maximum", "median")

@@ -19,7 +19,8 @@ from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Epilogue
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
-from .taps import Stage, TapFilter, TapFilterOperator, separable_stages
+from .stages import Stage, separable_stages
+from .taps import TapFilter, TapFilterOperator
 
 # OpenCV uses these weights when no sigma is given.
 DEFAULT_GAUSSIANS = {

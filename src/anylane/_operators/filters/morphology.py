@@ -18,7 +18,8 @@ from ...cpu_variants.filters.tap_arithmetic import Arithmetic
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
-from .taps import MIN_SPLIT_TAPS, Stage, TapFilter, TapFilterOperator, separable_stages
+from .stages import MIN_SPLIT_TAPS, Stage, separable_stages
+from .taps import TapFilter, TapFilterOperator
 
 CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..._base.dtypes import opencl_type
 from ..._runtimes.operand import Operand
@@ -28,12 +27,12 @@ from ..common.image import (
 from ..common.neighborhood import Neighborhood, Region, StencilOperator, run_line_buffer_kernel
 from ..common.sort_keys import from_keys, to_keys
 from . import _linear_opencl
+from .stages import Stage, box_sum_stages, separable_stages, split_min_max_stage
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-MIN_SPLIT_TAPS = 9  # A horizontal run of this many equal taps is faster as two stages.
 _MANY_TAPS = 40  # A first stage with more taps than this works on eight registers at a time, and not four.
 _OVERHEAD_TAPS = 4  # Loading and storing a row cost about as much as this many taps.
 _TAP_BYTES_PER_NS = 200
@@ -41,50 +40,6 @@ _BOX_LINES_IN_CACHE = 12  # Running sums touch only a few lines for each row, ho
 _OPERATIONS_PER_TAP = 8
 
 _CpuPlan = tuple[Callable[..., None], LineSource, Any]  # A kernel, the source of its lines, and its params.
-
-
-class Stage(NamedTuple):
-    """One pass of a filter: the row and column of each tap in the window, and its weight."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, kernel: np.ndarray) -> Stage:
-        """Lists a kernel's taps in raster order. Zero weights are left out, so that a NaN under one does not spread."""
-        rows, columns = np.nonzero(kernel) if kernel.any() else np.zeros((2, 1), int)
-        return cls(rows, columns, kernel[rows, columns])
-
-
-def separable_stages(vertical: ArrayLike, horizontal: ArrayLike) -> list[Stage]:
-    return [Stage.of(np.reshape(vertical, (-1, 1))), Stage.of(np.reshape(horizontal, (1, -1)))]
-
-
-def _horizontal_stage(columns: Sequence[int]) -> Stage:
-    return Stage(np.zeros(len(columns), int), np.array(columns), np.ones(len(columns)))
-
-
-def _split_min_max_stage(stage: Stage) -> list[Stage]:
-    """Splits a long horizontal min or max into a stage over short runs and one over those, which may overlap."""
-    count = len(stage.columns)
-    if count < MIN_SPLIT_TAPS:
-        return [stage]
-    run = math.isqrt(count)
-    return [_horizontal_stage(range(run)), _horizontal_stage([*range(0, count - run, run), count - run])]
-
-
-def _box_sum_stages(count: int) -> list[Stage]:
-    """Returns stages that sum `count` adjacent columns: first short runs, and then those runs and the leftovers.
-
-    The leftover taps have row 1, because they read the column sums, which lie one line after the sums of runs.
-    """
-    if count < MIN_SPLIT_TAPS:
-        return [_horizontal_stage(range(count))]
-    run = min(range(2, count), key=lambda run: run + count // run + count % run)
-    second = _horizontal_stage([*range(0, count - run + 1, run), *range(count - count % run, count)])
-    second.rows[count // run :] = 1
-    return [_horizontal_stage(range(run)), second]
 
 
 @functools.lru_cache(64)
@@ -203,14 +158,14 @@ class TapFilter(NamedTuple):
         height, width = neighborhood.size
         extra_lines = _BOX_LINES_IN_CACHE - height
         line_source = neighborhood.line_source(build, region, self.arithmetic.source, extra_lines, wide=True)
-        params = self._filter_params(build, dst, _box_sum_stages(width), line_source.pitch)
+        params = self._filter_params(build, dst, box_sum_stages(width), line_source.pitch)
         return cpu.box_kernel(build.variant.lanes, self.arithmetic), line_source, params
 
     def _plan_general(self, build: CpuBuilder, dst: Image, region: Region, decimated_bytes: int) -> _CpuPlan:
         stages = self.stages
         line_source = self.neighborhood.line_source(build, region, self.arithmetic.line, extra_lines=len(stages) - 1)
         if self.arithmetic.is_min_max and len(stages) == 2:
-            stages = [stages[0], *_split_min_max_stage(stages[1])]
+            stages = [stages[0], *split_min_max_stage(stages[1])]
         registers = 8 if len(stages[0].rows) > _MANY_TAPS else 4
         function = cpu.filter_kernel(build.variant.lanes, self.arithmetic, decimated_bytes, registers)
         return function, line_source, self._filter_params(build, dst, stages, line_source.pitch)

@@ -18,7 +18,8 @@ from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import BorderMode, BorderValue, ImageShape, kernel_image
 from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
 from ..filters.linear import weighted_filter
-from ..filters.taps import Stage, TapFilter, TapFilterOperator, separable_stages
+from ..filters.stages import Stage, separable_stages
+from ..filters.taps import TapFilter, TapFilterOperator
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
