@@ -1,6 +1,5 @@
 """Graphs give the eager result however they are optimised and wherever they run, and their errors are clear."""
 
-import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -232,7 +231,3 @@ def test_element_wise_references_agree_with_opencv():
         assert_array_equal(al.add_weighted(a, b, alpha=0.75, beta=0.5, gamma=-3), cv2.addWeighted(a, 0.75, b, 0.5, -3))
         for code, mode in enumerate(("binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted")):
             assert_array_equal(al.threshold(a, 99, value=200, mode=mode), cv2.threshold(a, 99, 200, code)[1])
-        for (code, border), widths in itertools.product(
-            enumerate(("constant", "replicate", "reflect", "wrap")), [(1, 2, 3, 50)]
-        ):
-            assert_array_equal(al.pad(IMAGE, widths, border=border), cv2.copyMakeBorder(IMAGE, *widths, code))

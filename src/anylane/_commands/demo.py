@@ -15,7 +15,7 @@ from .._operators.geometry.undistort import undistort_maps
 from .._runtimes.spec import Spec
 from .._runtimes.targets import targets
 from .._runtimes.threads import get_num_threads
-from ..cpu_variants.geometry.warp import distorted
+from ..cpu_variants.geometry.undistort import distorted
 from .failure import CommandFailed
 from .images import reading, writing
 from .images.picture import Picture

@@ -1,11 +1,19 @@
 """Lays out kernels/color/convert.cl."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
+from ..._runtimes.operand import Operand
 from ...cpu_variants.color.convert import PLANES, Planes
-from ..common.image import ImageShape, has_aligned_rows, pixel_defines
-from .formats import RGBS
+from ..common.image import (
+    ImageShape,
+    has_aligned_rows,
+    pixel_defines,
+)
+from .formats import RGBS, kernel_planes
+from .weights import NO_WEIGHTS
 
 _LAYOUTS = {"gray": 1, "nv12": 2, "nv21": 2, "i420": 3, "i422": 3, "yuyv": 4, "uyvy": 4}  # and RGB is 0
 _SPANS = (8, 16, 4)
@@ -40,3 +48,9 @@ def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[P
         *((size.width // span, size.height // rows, size.batch), 40 * span * rows),
         *(size.height, size.width, *sides, *weights),
     )
+
+
+def convert_on_opencl(
+    build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
+) -> None:
+    launch(build, names, size, [kernel_planes(src, size), kernel_planes(dst, size)], *(how or NO_WEIGHTS))

@@ -16,7 +16,8 @@ from ..._runtimes.spec import Spec, describe
 from ..common import channel_shuffle, strided_copy
 from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, as_nhwc
-from .convert import convert_on_cpu, convert_on_opencl
+from ._convert_cpu import convert_on_cpu
+from ._convert_opencl import convert_on_opencl
 from .formats import RGBS, YUVS, Picture
 
 if TYPE_CHECKING:

@@ -16,81 +16,17 @@ from ..._core.row_tiling import RowTile, RowTiler, stencil_row_tiler
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import convert as cpu
-from ...cpu_variants.common.image import Image
 from ..common import channel_shuffle
 from ..common.example_data import random_image
 from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, round_to_dtype
-from . import _convert_opencl
+from ._convert_cpu import convert_on_cpu
+from ._convert_opencl import convert_on_opencl
 from .formats import FORMATS, RGBS, YUVS, Picture
+from .weights import LUMA_WEIGHTS, to_rgb_weights, to_yuv_weights
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
-
-_STANDARDS = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}
-_NO_WEIGHTS = cpu.ToYuv(*[0] * 10), cpu.ToRgb(*[0] * 6)
-
-
-def _to_yuv(weights: Sequence[float], full: bool, backwards: bool) -> cpu.ToYuv:
-    """Each row of weights has its true sum, so that greys stay grey."""
-    (red, green, blue), one = weights, 1 << cpu.LUMA_BITS
-    luma, chroma = (one, one / 2) if full else (one * 219 / 255, one * 112 / 255)
-    y = [round(red * luma), round(green * luma)]
-    u, v = [round(-red / (1 - blue) * chroma), round(chroma)], [round(chroma), round(-blue / (1 - red) * chroma)]
-    rows = [[*y, round(luma) - sum(y)], *([first, -first - last, last] for first, last in (u, v))]
-    y, u, v = (row[::-1] if backwards else row for row in rows)
-    return cpu.ToYuv._make([*y, (0 if full else 16 * one) + one // 2, *u, *v])
-
-
-def _to_rgb(weights: Sequence[float], full: bool) -> cpu.ToRgb:
-    (red, green, blue), one = weights, 1 << cpu.RGB_BITS
-    luma, chroma = (one, 256 * one) if full else (one * 255 / 219, 256 * one * 255 / 224)
-    red_v, blue_u = (1 - red) * chroma, (1 - blue) * chroma
-    bias = one // 2 if full else one / 2 + 0.5 - 16 * luma  # the half makes up for cutting the luma's product
-    return cpu.ToRgb(*map(round, (256 * luma, bias, red_v, -blue_u * blue / green, -red_v * red / green, blue_u)))
-
-
-def _planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
-    """The kernels want the first byte of whatever is interleaved."""
-    first, *chroma = planes
-    if chroma and chroma[0].strides[2] > 1:
-        packed = first.strides[2] > 1
-        first = min(planes, key=lambda plane: plane.offset) if packed else first
-        chroma = [] if packed else [min(chroma, key=lambda plane: plane.offset)]
-    images = (
-        Image(plane, plane.strides[0], plane.strides[1], size.height, size.width, 1)
-        for plane in (first, *chroma, first, first)[:3]
-    )
-    return cpu.Planes(*images)
-
-
-def convert_on_cpu(
-    build: Any,
-    names: tuple[str, str],
-    size: ImageShape,
-    src: Sequence[Operand],
-    dst: Sequence[Operand],
-    *how: Any,
-    rows: Any = None,
-) -> None:
-    """Each side is its planes, or for RGB the batch itself. `rows` of the source make the result's, by default all."""
-    rows = np.arange(size.height) if rows is None else rows
-    lanes = build.variant.lanes
-    to_yuv, to_rgb = how or _NO_WEIGHTS
-    build.run(
-        build.kernel("{}_to_{}".format(*names), cpu.colour_kernel(lanes, *names), (2, 4 * lanes)),
-        size.batch * -(-size.height // 2),
-        20 + size.width / 2,
-        *(_planes(src, size), _planes(dst, size)),
-        build.table(np.pad(rows, (0, 3), "edge"), "int32"),
-        cpu.Colour(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
-    )
-
-
-def convert_on_opencl(
-    build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
-) -> None:
-    _convert_opencl.launch(build, names, size, [_planes(src, size), _planes(dst, size)], *(how or _NO_WEIGHTS))
 
 
 class ConvertColor(Declaration):
@@ -117,9 +53,9 @@ class ConvertColor(Declaration):
         source = checks.choice("source", source, FORMATS)
         destination = checks.choice("destination", destination, FORMATS)
         self.names = source, destination
-        self.weights = _STANDARDS[checks.choice("standard", standard, _STANDARDS)]
+        self.weights = LUMA_WEIGHTS[checks.choice("standard", standard, LUMA_WEIGHTS)]
         full = checks.flag("full_range", full_range) or destination == "gray"
-        self.how = _to_yuv(self.weights, full, source.startswith("b")), _to_rgb(self.weights, full)
+        self.how = to_yuv_weights(self.weights, full, source.startswith("b")), to_rgb_weights(self.weights, full)
         self.source = Picture.of("src", src, source)
         if destination in YUVS:
             checks.dtype("src", src, "uint8")
@@ -232,7 +168,7 @@ class ConvertColor(Declaration):
                 height -= not any(cpu.PLANES[name][1] for name in pair)
                 width -= not set(pair) & set(YUVS)
                 shape = Picture(pair[0], ImageShape(4 if batch > 1 else 2, batch, height, width, 1)).array.shape
-                options = {"standard": str(rng.choice(list(_STANDARDS))), "full_range": bool(rng.random() < 0.5)}
+                options = {"standard": str(rng.choice(list(LUMA_WEIGHTS))), "full_range": bool(rng.random() < 0.5)}
                 yield kind(random_image(rng, shape, "uint8"), *pair, **options)
         for kind, dtype in ((Example, "float32"), (ExtraExample, "uint16"), (ExtraExample, "int16")):
             yield from (kind(random_image(rng, (3, 37, 3), dtype), "bgr", name) for name in ("gray", "rgba"))

@@ -1,5 +1,8 @@
 """How each colour format lies in an array."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +10,9 @@ import numpy as np
 from ..._core.checks import BadArgument
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.color import convert as cpu
 from ...cpu_variants.color.convert import PLANES
+from ...cpu_variants.common.image import Image
 from ..common.image import DTYPES, ImageShape, as_nhwc
 
 RGBS = ("rgb", "bgr", "rgba", "bgra")
@@ -22,7 +27,7 @@ class Picture(NamedTuple):
     size: ImageShape  # in pixels, whatever the array's shape
 
     @classmethod
-    def of(cls, argument: str, spec: Spec, name: str) -> "Picture":
+    def of(cls, argument: str, spec: Spec, name: str) -> Picture:
         size = ImageShape.of(argument, spec, ("uint8",) if name in YUVS else DTYPES)
         picture = cls(name, size._replace(height=size.height // 3 * 2) if PLANES[name][1] else size)
         if picture.array[1:] != size[1:] or not picture.fits:
@@ -37,7 +42,7 @@ class Picture(NamedTuple):
             raise BadArgument(argument, f"{name}, which is {layout}{even}", f"shape {spec.shape}")
         return picture
 
-    def converted(self, argument: str, name: str) -> "Picture":
+    def converted(self, argument: str, name: str) -> Picture:
         picture = self._replace(format=name)
         if not picture.fits:
             sides = "height and width" if picture.shared else "width"
@@ -89,3 +94,17 @@ class Picture(NamedTuple):
         if self.format == "i420":
             return [luma, *chroma.reshape(batch, 2, height // 2, width // 2).swapaxes(0, 1)]
         return [luma, *(chroma[..., k::2] for k in {"nv12": (0, 1), "nv21": (1, 0), "gray": ()}[self.format])]
+
+
+def kernel_planes(planes: Sequence[Operand], size: ImageShape) -> cpu.Planes:
+    """The kernels want the first byte of whatever is interleaved."""
+    first, *chroma = planes
+    if chroma and chroma[0].strides[2] > 1:
+        packed = first.strides[2] > 1
+        first = min(planes, key=lambda plane: plane.offset) if packed else first
+        chroma = [] if packed else [min(chroma, key=lambda plane: plane.offset)]
+    images = (
+        Image(plane, plane.strides[0], plane.strides[1], size.height, size.width, 1)
+        for plane in (first, *chroma, first, first)[:3]
+    )
+    return cpu.Planes(*images)

@@ -10,7 +10,7 @@ from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..common.image import Padding, image_argument
 from .resize_coefficients import Axis
-from .sampler_reference import opencl_defines
+from .sampler import opencl_defines
 
 _SPANS = ((4, 4), (4, 8), (4, 2), (8, 4), (4, 1), (8, 2), (2, 4), (1, 4), (8, 8))  # elements, rows
 _MOST_ENLARGED = 8  # times, for the form that makes all the rows between two in one work-item

@@ -21,8 +21,7 @@ from ...cpu_variants.geometry.sampler_coordinates import Inside, Located
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, ImageShape, as_nhwc
-from .sampler import Sampling, is_usual
-from .sampler_reference import opencl_defines
+from .sampler import Sampling, is_usual, opencl_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder

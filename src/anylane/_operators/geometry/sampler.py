@@ -19,7 +19,15 @@ from ...cpu_variants.geometry.sampler import Sampler
 from ...cpu_variants.geometry.sampler_border import BorderRule, Staging
 from ...cpu_variants.geometry.sampler_coordinates import BLOCK, Located, inside
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
-from ..common.image import DTYPES, ImageShape, Padding, as_nhwc, image_argument, require_pixels
+from ..common.image import (
+    DTYPES,
+    ImageShape,
+    Padding,
+    as_nhwc,
+    image_argument,
+    pixel_defines,
+    require_pixels,
+)
 from . import sampler_reference
 
 
@@ -109,7 +117,7 @@ class Sampling(Declaration):
         """`aligned` and `size` describe the maps."""
         source = as_nhwc(build, src, self.source.window(build.window)[0])
         images, height, width, channels = as_nhwc(build, out).shape
-        defines = sampler_reference.opencl_defines(src.dtype, self.interpolation, channels)
+        defines = opencl_defines(src.dtype, self.interpolation, channels)
         defines |= {"ALIGNED": aligned and width % 4 == 0, "SMALL": max(src.size, out.size, size) < 2**31}
         defines |= {"WARP": name == "warp", "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3}
         build.launch(
@@ -130,3 +138,8 @@ class Sampling(Declaration):
                 *arguments,
             ),
         )
+
+
+def opencl_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
+    fixed_point = is_fixed_point(dtype.name, interpolation)
+    return pixel_defines(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core.declaration import Border
 from ...cpu_variants.geometry.sampler_border import FAR
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
-from ..common.image import Padding, multiply_q15, pixel_defines, round_to_dtype
+from ..common.image import Padding, multiply_q15, round_to_dtype
 
 _F = np.float32
 
@@ -69,8 +69,3 @@ def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, interpolation: str, 
     result = round_to_dtype(_blend([_blend([tap.astype(_F) for tap in line], tx) for line in taps], ty), image.dtype)
     outside = (np.max(columns, axis=0) < 0) | (np.max(rows, axis=0) < 0)
     return np.where(outside[..., None], padding.pixel, result)
-
-
-def opencl_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
-    fixed_point = is_fixed_point(dtype.name, interpolation)
-    return pixel_defines(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}

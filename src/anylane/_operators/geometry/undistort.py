@@ -13,7 +13,7 @@ from ..._core.declaration import Declaration, Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.geometry import warp as cpu
+from ...cpu_variants.geometry import undistort as cpu
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from . import matrices
 
