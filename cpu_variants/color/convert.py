@@ -92,23 +92,23 @@ class Rows(NamedTuple):
     third: Pointer
 
 
-class Colour(NamedTuple):
+class ConvertParams(NamedTuple):
     to_yuv: ToYuv
     to_rgb: ToRgb
     staging: Buffer  # scratch, for rows shorter than a vector
 
 
-Four = tuple[Vector, Vector, Vector, Vector]
+RowPair = tuple[Vector, Vector, Vector, Vector]
 
 
-def _woven(count: int) -> Pattern:
+def _interleave_pattern(count: int) -> Pattern:
     """Takes from the two halves of a vector in turn."""
     return Pattern(lane // 2 + lane % 2 * (count // 2) for lane in range(count))
 
 
-def _rgb_reader(lanes: int, CHANNELS: int, shared: bool) -> Callable[[Rows, Rows, Colour], Four]:
+def _make_rgb_read(lanes: int, CHANNELS: int, to_420: bool) -> Callable[[Rows, Rows, ConvertParams], RowPair]:
     """Pixels are widened to four bytes. Their even and odd bytes then multiply as pairs."""
-    VECTOR, HALF, SHIFT = 4 * lanes, 2 * lanes, LUMA_BITS + 1 + shared
+    VECTOR, HALF, SHIFT = 4 * lanes, 2 * lanes, LUMA_BITS + 1 + to_420
     starts = [min(4 * CHANNELS * piece, VECTOR * CHANNELS - 16) for piece in range(lanes)]
     PIECES = Pattern(starts)
     WIDENED = Pattern(
@@ -116,67 +116,74 @@ def _rgb_reader(lanes: int, CHANNELS: int, shared: bool) -> Callable[[Rows, Rows
         for piece, start in enumerate(starts)
         for byte in range(16)
     )
-    LEFT, RIGHT, SHARED = Pattern(range(0, VECTOR, 2)), Pattern(range(1, VECTOR, 2)), shared
-    weigh_whole, weigh_half = _weigher(VECTOR), _weigher(HALF)
+    LEFT, RIGHT, TO_420 = Pattern(range(0, VECTOR, 2)), Pattern(range(1, VECTOR, 2)), to_420
+    weigh_whole, weigh_half = _make_weighted_sum(VECTOR), _make_weighted_sum(HALF)
 
     def split(row: Pointer) -> tuple[Vector, Vector]:
         pairs = bitcast(shuffle(load_at(row, PIECES, 16), WIDENED), uint16)
         return bitcast(pairs & 255, int32), bitcast(pairs >> 8, int32)
 
-    def luma(outer: Vector, middle: Vector, m: ToYuv) -> Vector:
-        return saturate((weigh_whole(outer, middle, m.y0, m.y1, m.y2) + m.black) >> LUMA_BITS, uint8)
+    def luma(outer: Vector, middle: Vector, weights: ToYuv) -> Vector:
+        return saturate(
+            (weigh_whole(outer, middle, weights.y0, weights.y1, weights.y2) + weights.black) >> LUMA_BITS, uint8
+        )
 
-    def chroma(outer: Vector, middle: Vector, m: ToYuv) -> Vector:
+    def chroma(outer: Vector, middle: Vector, weights: ToYuv) -> Vector:
         a, b = shuffle(outer, LEFT) + shuffle(outer, RIGHT), shuffle(middle, LEFT) + shuffle(middle, RIGHT)
-        u = (weigh_half(a, b, m.u0, m.u1, m.u2) + (257 << SHIFT - 1)) >> SHIFT
-        v = (weigh_half(a, b, m.v0, m.v1, m.v2) + (257 << SHIFT - 1)) >> SHIFT
+        u = (weigh_half(a, b, weights.u0, weights.u1, weights.u2) + (257 << SHIFT - 1)) >> SHIFT
+        v = (weigh_half(a, b, weights.v0, weights.v1, weights.v2) + (257 << SHIFT - 1)) >> SHIFT
         return saturate(bitcast(u | v << 16, int16), uint8)
 
-    def read(upper: Rows, lower: Rows, colour: Colour) -> Four:
-        (a, b), (c, d), m = split(upper.first), split(lower.first), colour.to_yuv
-        if SHARED:
-            both = chroma(a + c, b + d, m)
-            return luma(a, b, m), luma(c, d, m), both, both
-        return luma(a, b, m), luma(c, d, m), chroma(a, b, m), chroma(c, d, m)
+    def read(upper: Rows, lower: Rows, params: ConvertParams) -> RowPair:
+        (a, b), (c, d), weights = split(upper.first), split(lower.first), params.to_yuv
+        if TO_420:
+            both = chroma(a + c, b + d, weights)
+            return luma(a, b, weights), luma(c, d, weights), both, both
+        return luma(a, b, weights), luma(c, d, weights), chroma(a, b, weights), chroma(c, d, weights)
 
     return read
 
 
-def _weigher(LANES: int) -> Callable[..., Vector]:
+def _make_weighted_sum(LANES: int) -> Callable[..., Vector]:
     def weigh(outer: Vector, middle: Vector, w0: int, w1: int, w2: int) -> Vector:
-        ends, centre = splat((w0 & 0xFFFF) + w2 * 65536, int32, LANES), splat(w1 & 0xFFFF, int32, LANES)
+        ends, center = splat((w0 & 0xFFFF) + w2 * 65536, int32, LANES), splat(w1 & 0xFFFF, int32, LANES)
         first = multiply_pairs(bitcast(outer, int16), bitcast(ends, int16))
-        return first + multiply_pairs(bitcast(middle, int16), bitcast(centre, int16))
+        return first + multiply_pairs(bitcast(middle, int16), bitcast(center, int16))
 
     return weigh
 
 
-def _rgb_writer(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, Colour], None]:
+def _make_rgb_write(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, ConvertParams], None]:
     """Even and odd pixels are worked out apart, in the lanes of the chroma that they share."""
-    VECTOR, WOVEN, PIECES = 4 * lanes, _woven(4 * lanes), group_offsets(lanes, len(name))
+    VECTOR, INTERLEAVE, PIECES = 4 * lanes, _interleave_pattern(4 * lanes), group_offsets(lanes, len(name))
     interleave = make_group_shuffle(
         lanes, [16 * "rgba".index(channel) + pixel for pixel in range(16) for channel in name]
     )
 
     def level(even: Vector, odd: Vector, chroma: Vector) -> Vector:
-        return shuffle(saturate(concat((even + chroma) >> RGB_BITS, (odd + chroma) >> RGB_BITS), uint8), WOVEN)
+        return shuffle(saturate(concat((even + chroma) >> RGB_BITS, (odd + chroma) >> RGB_BITS), uint8), INTERLEAVE)
 
-    def write(rows: Rows, luma: Vector, chroma: Vector, colour: Colour) -> None:
-        m, lumas, pairs = colour.to_rgb, bitcast(luma, uint16), bitcast(chroma ^ 128, int16)
-        even = bitcast(multiply_high(lumas << 8, m.luma), int16)
-        odd, u, v = bitcast(multiply_high(lumas & 0xFF00, m.luma), int16), pairs << 8, pairs & -256
-        red = level(even, odd, multiply_q15(v, m.red_v) + m.bias)
-        green = level(even, odd, multiply_q15(u, m.green_u) + multiply_q15(v, m.green_v) + m.bias)
-        blue = level(even, odd, multiply_q15(u, m.blue_u) + m.bias)
+    def write(rows: Rows, luma: Vector, chroma: Vector, params: ConvertParams) -> None:
+        weights, lumas, pairs = params.to_rgb, bitcast(luma, uint16), bitcast(chroma ^ 128, int16)
+        even = bitcast(multiply_high(lumas << 8, weights.luma), int16)
+        odd, u, v = bitcast(multiply_high(lumas & 0xFF00, weights.luma), int16), pairs << 8, pairs & -256
+        red = level(even, odd, multiply_q15(v, weights.red_v) + weights.bias)
+        green = level(even, odd, multiply_q15(u, weights.green_u) + multiply_q15(v, weights.green_v) + weights.bias)
+        blue = level(even, odd, multiply_q15(u, weights.blue_u) + weights.bias)
         planes = concat(concat(red, green), concat(blue, splat(255, uint8, VECTOR)))
         store_at(rows.first, PIECES, interleave(planes), 16)
 
     return write
 
 
-def _yuv_rows(lanes: int, name: str) -> tuple[Callable[..., tuple[Vector, Vector]], Callable[..., None]]:
+def _make_yuv_row_access(lanes: int, name: str) -> tuple[Callable[..., tuple[Vector, Vector]], Callable[..., None]]:
     """`read(rows)` gives one row's luma and chroma. `write(rows, luma, chroma, colour)` stores them."""
-    VECTOR, HALF, WOVEN, WOVEN_TWICE = 4 * lanes, 2 * lanes, _woven(4 * lanes), _woven(8 * lanes)
+    VECTOR, HALF, INTERLEAVE, INTERLEAVE_PACKED = (
+        4 * lanes,
+        2 * lanes,
+        _interleave_pattern(4 * lanes),
+        _interleave_pattern(8 * lanes),
+    )
     ORDER = Pattern(lane ^ (name == "nv21") for lane in range(VECTOR))
     US, VS = Pattern(range(0, VECTOR, 2)), Pattern(range(1, VECTOR, 2))
     LUMA, CHROMA = (Pattern(range(first ^ (name == "uyvy"), 2 * VECTOR, 2)) for first in (0, 1))
@@ -185,45 +192,45 @@ def _yuv_rows(lanes: int, name: str) -> tuple[Callable[..., tuple[Vector, Vector
     def read_gray(rows: Rows) -> tuple[Vector, Vector]:
         return load(rows.first, 0, VECTOR), splat(128, uint8, VECTOR)
 
-    def read_two(rows: Rows) -> tuple[Vector, Vector]:
+    def read_semiplanar(rows: Rows) -> tuple[Vector, Vector]:
         return load(rows.first, 0, VECTOR), shuffle(load(rows.second, 0, VECTOR), ORDER)
 
-    def read_three(rows: Rows) -> tuple[Vector, Vector]:
+    def read_planar(rows: Rows) -> tuple[Vector, Vector]:
         return load(rows.first, 0, VECTOR), shuffle(
-            concat(load(rows.second, 0, HALF), load(rows.third, 0, HALF)), WOVEN
+            concat(load(rows.second, 0, HALF), load(rows.third, 0, HALF)), INTERLEAVE
         )
 
     def read_packed(rows: Rows) -> tuple[Vector, Vector]:
         packed = load(rows.first, 0, PACKED)
         return shuffle(packed, LUMA), shuffle(packed, CHROMA)
 
-    def write_gray(rows: Rows, luma: Vector, chroma: Vector, colour: Colour) -> None:
+    def write_gray(rows: Rows, luma: Vector, chroma: Vector, params: ConvertParams) -> None:
         store(rows.first, 0, luma)
 
-    def write_two(rows: Rows, luma: Vector, chroma: Vector, colour: Colour) -> None:
+    def write_semiplanar(rows: Rows, luma: Vector, chroma: Vector, params: ConvertParams) -> None:
         store(rows.first, 0, luma)
         store(rows.second, 0, shuffle(chroma, ORDER))
 
-    def write_three(rows: Rows, luma: Vector, chroma: Vector, colour: Colour) -> None:
+    def write_planar(rows: Rows, luma: Vector, chroma: Vector, params: ConvertParams) -> None:
         store(rows.first, 0, luma)
         store(rows.second, 0, shuffle(chroma, US))
         store(rows.third, 0, shuffle(chroma, VS))
 
-    def write_packed(rows: Rows, luma: Vector, chroma: Vector, colour: Colour) -> None:
-        store(rows.first, 0, shuffle(concat(luma, chroma) if LUMA_FIRST else concat(chroma, luma), WOVEN_TWICE))
+    def write_packed(rows: Rows, luma: Vector, chroma: Vector, params: ConvertParams) -> None:
+        store(rows.first, 0, shuffle(concat(luma, chroma) if LUMA_FIRST else concat(chroma, luma), INTERLEAVE_PACKED))
 
     by_planes = {
         (2, 0, 0): (read_gray, write_gray),
-        (2, 2, 0): (read_two, write_two),
-        (2, 1, 1): (read_three, write_three),
+        (2, 2, 0): (read_semiplanar, write_semiplanar),
+        (2, 1, 1): (read_planar, write_planar),
     }
     return by_planes.get(PLANES[name][0], (read_packed, write_packed))
 
 
-def _yuv_reader(lanes: int, name: str, shared: bool) -> Callable[[Rows, Rows, Colour], Four]:
-    read_row, AVERAGED = _yuv_rows(lanes, name)[0], shared and not PLANES[name][1]
+def _make_yuv_read(lanes: int, name: str, to_420: bool) -> Callable[[Rows, Rows, ConvertParams], RowPair]:
+    read_row, AVERAGED = _make_yuv_row_access(lanes, name)[0], to_420 and not PLANES[name][1]
 
-    def read(upper: Rows, lower: Rows, colour: Colour) -> Four:
+    def read(upper: Rows, lower: Rows, params: ConvertParams) -> RowPair:
         (a, c), (b, d) = read_row(upper), read_row(lower)
         if AVERAGED:
             c = d = cast((cast(c, uint16) + cast(d, uint16) + 1) >> 1, uint8)
@@ -232,7 +239,7 @@ def _yuv_reader(lanes: int, name: str, shared: bool) -> Callable[[Rows, Rows, Co
     return read
 
 
-def _walker(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
+def _make_row_helpers(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
     """Finds a format's rows in its planes, moves along them, and stages those that are shorter than a vector."""
     (FIRST, SECOND, THIRD), SHIFT = PLANES[name][0], int(PLANES[name][1])
     SLOT, copy = 16 * lanes, make_copy(lanes)
@@ -243,7 +250,7 @@ def _walker(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
             row_of(planes.first, n, y), row_of(planes.second, n, y >> SHIFT), row_of(planes.third, n, y >> SHIFT)
         )
 
-    def along(rows: Rows, planes: Planes, x: int, ahead: int) -> Rows:
+    def advance(rows: Rows, planes: Planes, x: int, ahead: int) -> Rows:
         """It prefetches that many rows further on."""
         moved = Rows(rows.first + (x * FIRST >> 1), rows.second + (x * SECOND >> 1), rows.third + (x * THIRD >> 1))
         fetch_first(moved.first, ahead * planes.first.stride)
@@ -254,14 +261,14 @@ def _walker(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
         chroma = staging + (2 + 2 * row) * SLOT
         return Rows(staging + row * SLOT, chroma, chroma + SLOT)
 
-    def copied(to: Rows, rows: Rows, width: int) -> Rows:
+    def copy_rows(to: Rows, rows: Rows, width: int) -> Rows:
         for k in range(3):
             size = (FIRST if k == 0 else SECOND if k == 1 else THIRD) * width >> 1
             source = rows.first if k == 0 else rows.second if k == 1 else rows.third
             copy(to.first if k == 0 else to.second if k == 1 else to.third, source, size)
         return to
 
-    return find, along, staged, copied
+    return find, advance, staged, copy_rows
 
 
 def staging_bytes(lanes: int) -> int:
@@ -269,14 +276,14 @@ def staging_bytes(lanes: int) -> int:
 
 
 @functools.cache
-def colour_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
-    VECTOR, OUTGOING, shared = 4 * lanes, staging_bytes(lanes) // 2, PLANES[target][1]
-    read = _rgb_reader(lanes, len(source), shared) if "b" in source else _yuv_reader(lanes, source, shared)
-    write = _rgb_writer(lanes, target) if "b" in target else _yuv_rows(lanes, target)[1]
-    find_source, along_source, staged_source, copy_source = _walker(lanes, source)
-    find_target, along_target, staged_target, copy_target = _walker(lanes, target)
+def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
+    VECTOR, OUTGOING, to_420 = 4 * lanes, staging_bytes(lanes) // 2, PLANES[target][1]
+    read = _make_rgb_read(lanes, len(source), to_420) if "b" in source else _make_yuv_read(lanes, source, to_420)
+    write = _make_rgb_write(lanes, target) if "b" in target else _make_yuv_row_access(lanes, target)[1]
+    find_source, advance_source, staged_source, copy_source = _make_row_helpers(lanes, source)
+    find_target, advance_target, staged_target, copy_target = _make_row_helpers(lanes, target)
 
-    def convert(begin: int, end: int, src: Planes, dst: Planes, rows: Pointer, colour: Colour) -> None:
+    def convert(begin: int, end: int, src: Planes, dst: Planes, rows: Pointer, params: ConvertParams) -> None:
         height, width = src.first.height, src.first.width
         for item in range(begin, end):
             n, y = item // ((height + 1) >> 1), item % ((height + 1) >> 1) * 2
@@ -289,16 +296,16 @@ def colour_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
             )
             if width < VECTOR:
                 for row in range(2):
-                    copy_source(staged_source(colour.staging, row), b if row else a, width)
-                a, b = staged_source(colour.staging, 0), staged_source(colour.staging, 1)
-                c, d = staged_target(colour.staging + OUTGOING, 0), staged_target(colour.staging + OUTGOING, 1)
+                    copy_source(staged_source(params.staging, row), b if row else a, width)
+                a, b = staged_source(params.staging, 0), staged_source(params.staging, 1)
+                c, d = staged_target(params.staging + OUTGOING, 0), staged_target(params.staging + OUTGOING, 1)
             for start in range(0, width, VECTOR):
                 x = max(min(start, width - VECTOR), 0)
                 upper, lower, first, second = read(
-                    along_source(a, src, x, ahead), along_source(b, src, x, ahead), colour
+                    advance_source(a, src, x, ahead), advance_source(b, src, x, ahead), params
                 )
-                write(along_target(c, dst, x, 2), upper, first, colour)
-                write(along_target(d, dst, x, 2), lower, second, colour)
+                write(advance_target(c, dst, x, 2), upper, first, params)
+                write(advance_target(d, dst, x, 2), lower, second, params)
             if width < VECTOR:
                 for row in range(2):
                     copy_target(find_target(dst, n, below if row else y), d if row else c, width)
@@ -307,9 +314,9 @@ def colour_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
 
 
 @functools.cache
-def deep_gray_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
+def float_gray_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     """For the types other than uint8, in float32. A work item is one row."""
-    VECTOR, finish = 2 * lanes, make_round(dtype)
+    VECTOR, round_result = 2 * lanes, make_round(dtype)
     ELEMENTS, fetch = VECTOR * CHANNELS, make_prefetch(VECTOR * CHANNELS, np.dtype(dtype).itemsize)
     FIRST, SECOND, THIRD = (Pattern(range(c, ELEMENTS, CHANNELS)) for c in range(3))
 
@@ -320,6 +327,6 @@ def deep_gray_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
                 fetch(row_of(src, n, y), x * CHANNELS + 512)
                 v = cast(load_first(row_of(src, n, y), x * CHANNELS, (dst.width - x) * CHANNELS, ELEMENTS), float32)
                 level = shuffle(v, FIRST) * w0 + shuffle(v, SECOND) * w1 + shuffle(v, THIRD) * w2
-                store_first(row_of(dst, n, y), x, dst.width - x, finish(level))
+                store_first(row_of(dst, n, y), x, dst.width - x, round_result(level))
 
     return gray

@@ -54,19 +54,19 @@ def _within_groups(lanes: int, picks: list[int]) -> Pattern:
 def make_group_shuffle(lanes: int, picks: list[int]) -> Callable[[Vector], Vector]:
     """Does `picks` in every group. If one shuffle of each piece serves all its uses, the rest is only blending."""
     shuffled: dict[int, int] = {}
-    places = [pick & -16 | at % 16 for at, pick in enumerate(picks)]
-    if any(shuffled.setdefault(place, pick) != pick for place, pick in zip(places, picks)):
+    slots = [pick & -16 | at % 16 for at, pick in enumerate(picks)]
+    if any(shuffled.setdefault(slot, pick) != pick for slot, pick in zip(slots, picks)):
         WHOLE = _within_groups(lanes, picks)
         return lambda v: shuffle(v, WHOLE)
-    FIRST = _within_groups(lanes, [shuffled.get(place, place) for place in range((max(picks) | 15) + 1)])
-    SECOND = _within_groups(lanes, places)
+    FIRST = _within_groups(lanes, [shuffled.get(slot, slot) for slot in range((max(picks) | 15) + 1)])
+    SECOND = _within_groups(lanes, slots)
     return lambda v: shuffle(shuffle(v, FIRST), SECOND)
 
 
 @functools.cache
-def make_row_shuffle(lanes: int, remix: ChannelShuffle) -> Callable[..., None]:
+def make_row_shuffle(lanes: int, channel_shuffle: ChannelShuffle) -> Callable[..., None]:
     """`move(a, b, c, d, dst, pixels)`, on rows of bytes."""
-    SOURCES, SIZE, picks, MIRRORED = remix
+    SOURCES, SIZE, picks, MIRRORED = channel_shuffle
     RESULT, PICKS = len(picks), Pattern(picks)
     group = 16 // math.gcd(16, SIZE, RESULT)
     group *= 2 if group * max(SIZE, RESULT) <= 16 else 1
@@ -114,14 +114,14 @@ def make_row_shuffle(lanes: int, remix: ChannelShuffle) -> Callable[..., None]:
 
 
 @functools.cache
-def shuffle_kernel(lanes: int, remix: ChannelShuffle) -> Callable[..., None]:
+def shuffle_kernel(lanes: int, channel_shuffle: ChannelShuffle) -> Callable[..., None]:
     """Images are described in bytes. A work item is one row."""
-    move = make_row_shuffle(lanes, remix)
+    move = make_row_shuffle(lanes, channel_shuffle)
 
-    def remix_rows(begin: int, end: int, sources: Sources, dst: Image) -> None:
+    def shuffle_rows(begin: int, end: int, sources: Sources, dst: Image) -> None:
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
             a, b, c, d = sources
             move(row_of(a, n, y), row_of(b, n, y), row_of(c, n, y), row_of(d, n, y), row_of(dst, n, y), dst.width)
 
-    return remix_rows
+    return shuffle_rows

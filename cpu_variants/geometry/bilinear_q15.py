@@ -13,11 +13,11 @@ _FIRST = Pattern((64, 0))
 _DIFFERENCE = Pattern((-64, 64))
 
 
-def across(pairs: Vector, fraction: Vector) -> Vector:
+def lerp_x(pairs: Vector, fraction: Vector) -> Vector:
     """From the first of each two uint8 lanes towards the second."""
     return dot_pairs(pairs, _FIRST) + multiply_q15(dot_pairs(pairs, _DIFFERENCE), fraction)
 
 
-def down(top: Vector, bottom: Vector, fraction: Vector) -> Vector:
-    """Between two results of `across`, rounded to a whole level."""
+def lerp_y(top: Vector, bottom: Vector, fraction: Vector) -> Vector:
+    """Between two results of `lerp_x`, rounded to a whole level."""
     return multiply_q15(top + multiply_q15(bottom - top, fraction), 512)

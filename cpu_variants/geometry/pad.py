@@ -8,7 +8,7 @@ from ..simd.memory import make_copy
 from ..simd.ops import (
     Pointer,
 )
-from .resize import Line
+from .resize import LineBuffer
 
 
 @functools.cache
@@ -16,7 +16,7 @@ def pad_kernel(lanes: int) -> Callable[..., None]:
     """Images are described in bytes. `rows` has each output row's source row, or -1 for the constant."""
     copy = make_copy(lanes)
 
-    def pad(begin: int, end: int, src: Image, dst: Image, line: Line, rows: Pointer) -> None:
+    def pad(begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Pointer) -> None:
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
             row, to = (

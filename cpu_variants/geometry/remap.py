@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..simd.ops import Buffer, Pointer
-from .sampler import Sampler, sampler, shifter
-from .sampler_coordinates import Inside, Located, locator
-from .sampler_shuffle import window_locator
+from .sampler import Sampler, make_advance, make_sample
+from .sampler_coordinates import Interior, Locations, make_locate
+from .sampler_shuffle import make_locate_windows
 
 SEGMENT = 8192  # so that even one long row can be shared between threads
 
@@ -18,46 +18,50 @@ class Map(NamedTuple):
     stride: int
 
 
-class Prepared(NamedTuple):
+class PreparedMaps(NamedTuple):
     """Constant maps, located beforehand: `pitch` pixels for each of `segments` work items, which then repeat."""
 
     pitch: int
     segments: int
     runs: Buffer
-    located: Located
+    locations: Locations
 
 
-def segment(item: int, height: int, width: int) -> tuple[int, int, int]:
+def segment_origin(item: int, height: int, width: int) -> tuple[int, int, int]:
     """The image, the row and the first column."""
     per_row = (width + SEGMENT - 1) // SEGMENT
     return item // per_row // height, item // per_row % height, item % per_row * SEGMENT
 
 
-def _from(coordinates: Map, n: int, y: int, x: int) -> Pointer:
+def _map_pointer(coordinates: Map, n: int, y: int, x: int) -> Pointer:
     return coordinates.data + (n * coordinates.batch_stride + y * coordinates.stride + x)
 
 
 @functools.cache
-def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, smooth: bool) -> Callable[..., None]:
-    VECTOR, sample, shifted = 2 * lanes, sampler(lanes, dtype, channels, interpolation, smooth), shifter(smooth)
+def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, windowed: bool) -> Callable[..., None]:
+    VECTOR, sample, advance = (
+        2 * lanes,
+        make_sample(lanes, dtype, channels, interpolation, windowed),
+        make_advance(windowed),
+    )
 
-    def remap(begin: int, end: int, sampler: Sampler, map_x: Map, map_y: Map, prepared: Prepared) -> None:
+    def remap(begin: int, end: int, sampler: Sampler, map_x: Map, map_y: Map, prepared: PreparedMaps) -> None:
         dst = sampler.dst
         for item in range(begin, end):
-            n, y, x = segment(item, dst.height, dst.width)
+            n, y, x = segment_origin(item, dst.height, dst.width)
             at = item % prepared.segments * prepared.pitch
-            runs, known = prepared.runs + at // VECTOR, shifted(prepared.located, at)
-            xs, ys = _from(map_x, n, y, x), _from(map_y, n, y, x)
-            sample(sampler, n, y, x, xs, ys, min(dst.width - x, SEGMENT), runs, known)
+            runs, prepared_row = prepared.runs + at // VECTOR, advance(prepared.locations, at)
+            xs, ys = _map_pointer(map_x, n, y, x), _map_pointer(map_y, n, y, x)
+            sample(sampler, n, y, x, xs, ys, min(dst.width - x, SEGMENT), runs, prepared_row)
 
     return remap
 
 
 @functools.cache
-def prepare_kernel(lanes: int, channels: int, smooth: bool) -> Callable[..., None]:
-    """Fills a `Prepared` for 8-bit bilinear sampling."""
-    VECTOR, shifted = 2 * lanes, shifter(smooth)
-    locate = window_locator(lanes) if smooth else locator(lanes, 2, True, channels)
+def prepare_kernel(lanes: int, channels: int, windowed: bool) -> Callable[..., None]:
+    """Fills a `PreparedMaps` for 8-bit bilinear sampling."""
+    VECTOR, advance = 2 * lanes, make_advance(windowed)
+    locate = make_locate_windows(lanes) if windowed else make_locate(lanes, 2, True, channels)
 
     def prepare(
         begin: int,
@@ -66,7 +70,7 @@ def prepare_kernel(lanes: int, channels: int, smooth: bool) -> Callable[..., Non
         map_y: Map,
         height: int,
         width: int,
-        box: Inside,
+        interior: Interior,
         stride: int,
         channels: int,
         pitch: int,
@@ -74,17 +78,17 @@ def prepare_kernel(lanes: int, channels: int, smooth: bool) -> Callable[..., Non
         offsets: Pointer,
         fx: Pointer,
         fy: Pointer,
-        picks: Pointer,
+        masks: Pointer,
     ) -> None:
         for item in range(begin, end):
-            n, y, x = segment(item, height, width)
-            xs, ys = _from(map_x, n, y, x), _from(map_y, n, y, x)
+            n, y, x = segment_origin(item, height, width)
+            xs, ys = _map_pointer(map_x, n, y, x), _map_pointer(map_y, n, y, x)
             count = min(width - x, SEGMENT)
             i = 0
             while i < count:
                 at = item * pitch + i
-                located = shifted(Located(offsets, fx, fy, picks), at)
-                run = locate(xs + i, ys + i, (count - i) & -VECTOR, box, stride, channels, located)
+                locations = advance(Locations(offsets, fx, fy, masks), at)
+                run = locate(xs + i, ys + i, (count - i) & -VECTOR, interior, stride, channels, locations)
                 for skipped in range(0, max(run, VECTOR), VECTOR):
                     runs[(at + skipped) // VECTOR] = run - skipped
                 i += max(run, VECTOR)

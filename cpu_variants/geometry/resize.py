@@ -24,7 +24,7 @@ from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, cast, load, prefetch, shuffle, splat, store, where
 
 
-class Line(NamedTuple):
+class LineBuffer(NamedTuple):
     """How a source row becomes a line with its borders."""
 
     spans: Buffer  # triples: the element to copy from, or -1 for the constant; where to; how many
@@ -46,7 +46,7 @@ class Taps(NamedTuple):
 
 
 @functools.cache
-def _row_blender(LANES: int, ITEM: int) -> Callable[..., None]:
+def _make_blend_rows(LANES: int, ITEM_BYTES: int) -> Callable[..., None]:
     """Blends `count` elements down the taps. `count` is at least `LANES`."""
 
     def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
@@ -55,7 +55,7 @@ def _row_blender(LANES: int, ITEM: int) -> Callable[..., None]:
             total = splat(0, float32, LANES)
             for k in range(y * rows.taps, (y + 1) * rows.taps):
                 row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
-                for cache_line in range(0, LANES, 64 // ITEM):
+                for cache_line in range(0, LANES, 64 // ITEM_BYTES):
                     prefetch(row, x + cache_line + rows.taps * stride)
                 if rows.weights[k] != 0:  # a NaN of weight 0 must not spread
                     total = total + cast(load(row, x, LANES), float32) * rows.weights[k]
@@ -67,24 +67,28 @@ def _row_blender(LANES: int, ITEM: int) -> Callable[..., None]:
 @functools.cache
 def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     """The number of column taps is even, and their tables are padded to whole steps of `2 * lanes` pixels."""
-    WIDE, ITEM, FLOATING = 4 * lanes, np.dtype(dtype).itemsize, dtype == "float32"
+    WIDE, ITEM_BYTES, FLOATING = 4 * lanes, np.dtype(dtype).itemsize, dtype == "float32"
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
-    blend_wide, blend_narrow, copy = _row_blender(WIDE, ITEM), _row_blender(1, ITEM), make_copy(lanes)
+    blend_wide, blend_narrow, copy = (
+        _make_blend_rows(WIDE, ITEM_BYTES),
+        _make_blend_rows(1, ITEM_BYTES),
+        make_copy(lanes),
+    )
     read, (EVEN, ODD) = make_tap_load(CHANNELS, PIXELS, 2)
-    SPREAD, write, finish = (
+    BROADCAST, write, round_result = (
         pixel_broadcast_pattern(CHANNELS, PIXELS),
         make_pixel_store(CHANNELS, PIXELS),
         make_round(dtype),
     )
 
     def add(total: Vector, values: Vector, weights: Pointer) -> Vector:
-        weight = shuffle(load(weights, 0, PIXELS), SPREAD)
+        weight = shuffle(load(weights, 0, PIXELS), BROADCAST)
         if FLOATING:
             values = where(weight == 0.0, 0.0, values)
         return total + values * weight
 
-    def blend_across(line: Pointer, columns: Taps, x: int, channels: int, dst: Pointer) -> None:
+    def blend_columns(line: Pointer, columns: Taps, x: int, channels: int, dst: Pointer) -> None:
         for first in range(0, channels, 4):
             c = group_start(first, channels)
             total = splat(0, float32, LANES)
@@ -92,10 +96,10 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
                 pair, weights = read(line + (k * channels + c), columns.indices + x, channels), columns.weights + x
                 total = add(total, shuffle(pair, EVEN), weights + k * columns.pitch)
                 total = add(total, shuffle(pair, ODD), weights + (k + 1) * columns.pitch)
-            write(dst + c, channels, finish(total))
+            write(dst + c, channels, round_result(total))
 
     def resize(
-        begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, columns: Taps, last: Pointer
+        begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Taps, columns: Taps, last: Pointer
     ) -> None:
         channels = CHANNELS or src.channels
         for item in range(begin, end):
@@ -110,8 +114,8 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
             for x in range(0, dst.width, PIXELS):
                 out = dst.data + (n * dst.batch_stride + y * dst.stride + x * channels)
                 prefetch(out, 512)
-                blend_across(line.data, columns, x, channels, out if x + PIXELS <= dst.width else last)
+                blend_columns(line.data, columns, x, channels, out if x + PIXELS <= dst.width else last)
                 if x + PIXELS > dst.width:
-                    copy(out, last, (dst.width - x) * channels * ITEM)
+                    copy(out, last, (dst.width - x) * channels * ITEM_BYTES)
 
     return resize

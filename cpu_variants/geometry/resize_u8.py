@@ -31,24 +31,24 @@ from ..simd.ops import (
     splat,
     store,
 )
-from .bilinear_q15 import ONE, across, down
-from .resize import Line, Taps
+from .bilinear_q15 import ONE, lerp_x, lerp_y
+from .resize import LineBuffer, Taps
 
 
 class Windows(NamedTuple):
     total: int  # a multiple of the windows in a register
     sources: Buffer  # where each starts in the source row. If split, where each of its halves does
     targets: Buffer  # where its results go
-    picks: Buffer  # 16 byte numbers each
+    masks: Buffer  # 16 byte numbers each
     fractions: Buffer  # 8 each
 
 
 @functools.cache
-def _row_finder(lanes: int) -> Callable[[Pointer, int, int, Line], Pointer]:
+def _make_find_row(lanes: int) -> Callable[[Pointer, int, int, LineBuffer], Pointer]:
     """The source row itself if the line has no spans, which saves a copy for most borders."""
     copy = make_copy(lanes)
 
-    def find_row(image: Pointer, stride: int, index: int, line: Line) -> Pointer:
+    def find_row(image: Pointer, stride: int, index: int, line: LineBuffer) -> Pointer:
         if index < 0:
             return line.constant
         row = image + index * stride
@@ -63,10 +63,10 @@ def _row_finder(lanes: int) -> Callable[[Pointer, int, int, Line], Pointer]:
 @functools.cache
 def nearest_kernel(lanes: int) -> Callable[..., None]:
     """Images are described in bytes."""
-    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), make_copy(lanes)
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _make_find_row(lanes), make_copy(lanes)
 
     def resize(
-        begin: int, end: int, src: Image, dst: Image, line: Line, rows: Taps, windows: Windows, result: Pointer
+        begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Taps, windows: Windows, result: Pointer
     ) -> None:
         held = -1
         for item in range(begin, end):
@@ -77,7 +77,7 @@ def nearest_kernel(lanes: int) -> Callable[..., None]:
                 ahead = (rows.indices[min(y + 2, dst.height - 1)] - rows.indices[y]) * src.stride
                 for w in range(0, windows.total, STEP):
                     prefetch(row + ahead, windows.sources[w])
-                    picked = lookup(gather(row, windows.sources + w, STEP, 16), load(windows.picks, 16 * w, BYTES))
+                    picked = lookup(gather(row, windows.sources + w, STEP, 16), load(windows.masks, 16 * w, BYTES))
                     scatter(result, windows.targets + w, picked, 16)
             copy(dst.data + (n * dst.batch_stride + y * dst.stride), result, dst.width * dst.channels)
 
@@ -85,15 +85,15 @@ def nearest_kernel(lanes: int) -> Callable[..., None]:
 
 
 @functools.cache
-def _window_blender(lanes: int, split: bool) -> Callable[[Pointer, int, Windows, int], Vector]:
+def _make_blend_window(lanes: int, split: bool) -> Callable[[Pointer, int, Windows, int], Vector]:
     """`split` windows are two runs of 8 bytes, for pixels too long to have their neighbour within 16."""
     BYTES, WORDS, PARTS = 4 * lanes, 2 * lanes, 1 + split
     PIECES, PIECE = lanes // 4 * PARTS, 16 // PARTS
 
     def blend(row: Pointer, ahead: int, windows: Windows, w: int) -> Vector:
         prefetch(row + ahead, windows.sources[w * PARTS])
-        pairs = lookup(gather(row, windows.sources + w * PARTS, PIECES, PIECE), load(windows.picks, 16 * w, BYTES))
-        return across(pairs, load(windows.fractions, 8 * w, WORDS))
+        pairs = lookup(gather(row, windows.sources + w * PARTS, PIECES, PIECE), load(windows.masks, 16 * w, BYTES))
+        return lerp_x(pairs, load(windows.fractions, 8 * w, WORDS))
 
     return blend
 
@@ -101,7 +101,7 @@ def _window_blender(lanes: int, split: bool) -> Callable[[Pointer, int, Windows,
 @functools.cache
 def shrink_kernel(lanes: int) -> Callable[..., None]:
     """Bilinear, where output rows share few source rows: both steps happen in registers. No row needs a line."""
-    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _window_blender(lanes, False), make_copy(lanes)
+    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _make_blend_window(lanes, False), make_copy(lanes)
     LOW_BYTES = Pattern(byte & -16 | 2 * byte & 15 for byte in range(4 * lanes))  # twice over, within each window
 
     def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps, windows: Windows, result: Pointer) -> None:
@@ -112,7 +112,7 @@ def shrink_kernel(lanes: int) -> Callable[..., None]:
             ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
             t = splat(rows.weights[y], int16, WORDS)
             for w in range(0, windows.total, STEP):
-                levels = down(blend(top, ahead, windows, w), blend(bottom, ahead, windows, w), t)
+                levels = lerp_y(blend(top, ahead, windows, w), blend(bottom, ahead, windows, w), t)
                 prefetch(out, windows.targets[w])
                 scatter(result, windows.targets + w, shuffle(bitcast(levels, uint8), LOW_BYTES), 16)
             copy(out, result, dst.width * dst.channels)
@@ -144,26 +144,26 @@ def halve_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
-    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _row_finder(lanes), make_copy(lanes)
-    blend = _window_blender(lanes, split)
+    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _make_find_row(lanes), make_copy(lanes)
+    blend = _make_blend_window(lanes, split)
 
-    def resize_across(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:
+    def resize_x(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:
         for w in range(0, windows.total, STEP):
             scatter(result, windows.targets + w, blend(row, ahead, windows, w), 8)
 
-    def resize_down(top: Pointer, bottom: Pointer, fraction: int, dst: Pointer, count: int) -> None:
+    def resize_y(top: Pointer, bottom: Pointer, fraction: int, dst: Pointer, count: int) -> None:
         t = splat(fraction, int16, BYTES)
         for start in range(0, count, BYTES):
             x = min(start, count - BYTES)
             prefetch(dst, x + 1024)
-            store(dst, x, saturate(down(load(top, x, BYTES), load(bottom, x, BYTES), t), uint8))
+            store(dst, x, saturate(lerp_y(load(top, x, BYTES), load(bottom, x, BYTES), t), uint8))
 
     def resize(
         begin: int,
         end: int,
         src: Image,
         dst: Image,
-        line: Line,
+        line: LineBuffer,
         rows: Taps,
         windows: Windows,
         top: Pointer,
@@ -184,11 +184,11 @@ def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
                     top, bottom, in_top, in_bottom = bottom, top, in_bottom, in_top
                 if in_top != index:
                     row = find_row(src.data + n * src.batch_stride, src.stride, index, line)
-                    resize_across(row, ahead or src.stride, windows, top)
+                    resize_x(row, ahead or src.stride, windows, top)
                     in_top = index
                 top, bottom, in_top, in_bottom = bottom, top, in_bottom, in_top
             out = dst.data + (n * dst.batch_stride + y * dst.stride)
-            resize_down(top, bottom, rows.weights[y], out if count >= BYTES else short, max(count, BYTES))
+            resize_y(top, bottom, rows.weights[y], out if count >= BYTES else short, max(count, BYTES))
             if count < BYTES:
                 copy(out, short, count)
 

@@ -14,69 +14,84 @@ import numpy as np
 from ..common.image import Image
 from ..simd.memory import make_copy
 from ..simd.ops import Pointer
-from .sampler_border import CONSTANT, BorderRule, Staging, edge_locator, outside_filler, stager
-from .sampler_coordinates import BLOCK, Inside, Located, locator
-from .sampler_interior import TAPS, interpolator, is_fixed_point
-from .sampler_shuffle import window_interpolator, window_locator
+from .sampler_border import CONSTANT, BorderRule, Staging, make_fill_outside, make_locate_border, make_stage_patch
+from .sampler_coordinates import BLOCK, Interior, Locations, make_locate
+from .sampler_interior import TAPS, is_fixed_point, make_interpolate
+from .sampler_shuffle import make_interpolate_windows, make_locate_windows
 
 
 class Sampler(NamedTuple):
     src: Image
     dst: Image
-    box: Inside
+    interior: Interior
     border: BorderRule
-    scratch: Located
+    scratch: Locations
     staging: Staging
 
 
 @functools.cache
-def shifter(SMOOTH: bool) -> Callable[[Located, int], Located]:
-    SHIFT = 3 if SMOOTH else 0
+def make_advance(WINDOWED: bool) -> Callable[[Locations, int], Locations]:
+    SHIFT = 3 if WINDOWED else 0
 
-    def shifted(located: Located, pixels: int) -> Located:
-        offsets, fx, fy, picks = located
-        return Located(offsets + (pixels >> SHIFT), fx + pixels, fy + pixels, picks + pixels)
+    def advance(locations: Locations, pixels: int) -> Locations:
+        offsets, fx, fy, masks = locations
+        return Locations(offsets + (pixels >> SHIFT), fx + pixels, fy + pixels, masks + pixels)
 
-    return shifted
+    return advance
 
 
 @functools.cache
-def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: bool) -> Callable[..., None]:
-    """`sample(sampler, n, y, x, xs, ys, count, runs, known)` makes `count` pixels from there on.
+def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDOWED: bool) -> Callable[..., None]:
+    """Returns `sample(sampler, n, y, left, xs, ys, count, runs, prepared_row)`, which makes `count` pixels of a row.
 
-    `known` may hold this row located beforehand, in windows if `SMOOTH`. `runs` then says, for each vector, how many
-    pixels from there on it covers. Otherwise `runs[0]` is -1.
+    `prepared_row` may hold the row's locations, computed beforehand, and as windows if `WINDOWED`. `runs` then says,
+    for each vector, how many pixels from there on they cover. Otherwise `runs[0]` is -1.
     """
-    VECTOR, ITEM, taps = 2 * lanes, np.dtype(dtype).itemsize, TAPS[interpolation]
+    VECTOR, ITEM_BYTES, taps = 2 * lanes, np.dtype(dtype).itemsize, TAPS[interpolation]
     fixed_point = is_fixed_point(dtype, interpolation)
     locate, interpolate = (
-        locator(lanes, taps, fixed_point, CHANNELS),
-        interpolator(lanes, dtype, CHANNELS, interpolation),
+        make_locate(lanes, taps, fixed_point, CHANNELS),
+        make_interpolate(lanes, dtype, CHANNELS, interpolation),
     )
-    locate_windows, interpolate_windows = window_locator(lanes), window_interpolator(lanes)
-    locate_edge, stage = edge_locator(lanes, taps, fixed_point), stager(lanes, taps, CHANNELS, ITEM)
-    fill_outside, copy, shifted = outside_filler(lanes, taps, CHANNELS, ITEM), make_copy(lanes), shifter(SMOOTH)
+    locate_windows, interpolate_windows = make_locate_windows(lanes), make_interpolate_windows(lanes)
+    locate_border, stage = (
+        make_locate_border(lanes, taps, fixed_point),
+        make_stage_patch(lanes, taps, CHANNELS, ITEM_BYTES),
+    )
+    fill_outside, copy, advance = (
+        make_fill_outside(lanes, taps, CHANNELS, ITEM_BYTES),
+        make_copy(lanes),
+        make_advance(WINDOWED),
+    )
 
     def sample(
-        given: Sampler, n: int, y: int, left: int, xs: Pointer, ys: Pointer, count: int, runs: Pointer, known: Located
+        sampler: Sampler,
+        n: int,
+        y: int,
+        left: int,
+        xs: Pointer,
+        ys: Pointer,
+        count: int,
+        runs: Pointer,
+        prepared_row: Locations,
     ) -> None:
-        src, result, box, border, scratch, staging = given
+        src, result, interior, border, scratch, staging = sampler
         channels, image = CHANNELS or src.channels, src.data + n * src.batch_stride
         dst = result.data + (n * result.batch_stride + y * result.stride + left * channels)
         done = 0
         while done < count:
             x = max(min(done, count - VECTOR), 0)  # the last vector overlaps the one before
             at_x, at_y, to = xs + x, ys + x, dst + x * channels
-            most = min((count - x) & -VECTOR, BLOCK)
+            max_run = min((count - x) & -VECTOR, BLOCK)
             run = runs[x // VECTOR] if runs[0] >= 0 and x % VECTOR == 0 else 0
-            located = shifted(known, x) if run else scratch
-            if SMOOTH:
-                run = run or locate_windows(at_x, at_y, most, box, src.stride, 1, scratch)
+            locations = advance(prepared_row, x) if run else scratch
+            if WINDOWED:
+                run = run or locate_windows(at_x, at_y, max_run, interior, src.stride, 1, scratch)
                 if run:
-                    interpolate_windows(image, src.stride, located, to, run)
+                    interpolate_windows(image, src.stride, locations, to, run)
                     done = x + run
                     continue
-            run = run or locate(at_x, at_y, most, box, src.stride, channels, scratch)
+            run = run or locate(at_x, at_y, max_run, interior, src.stride, channels, scratch)
             base, stride = image, src.stride
             if not run:
                 done = x + (
@@ -85,13 +100,13 @@ def sampler(lanes: int, dtype: str, CHANNELS: int, interpolation: str, SMOOTH: b
                 if done > x:
                     continue
                 run = min(count, VECTOR)
-                locate_edge(at_x, at_y, run, src, border.mode, scratch, staging)
+                locate_border(at_x, at_y, run, src, border.mode, scratch, staging)
                 stage(src, image, run, border, scratch.offsets, staging)
                 base, stride = staging.patch, VECTOR * taps * channels
             whole = to if run >= VECTOR else staging.result
-            interpolate(base, stride, channels, located.offsets, located.fx, located.fy, whole, max(run, VECTOR))
+            interpolate(base, stride, channels, locations.offsets, locations.fx, locations.fy, whole, max(run, VECTOR))
             if run < VECTOR:
-                copy(to, whole, run * channels * ITEM)
+                copy(to, whole, run * channels * ITEM_BYTES)
             done = x + run
 
     return sample

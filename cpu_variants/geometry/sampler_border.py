@@ -14,7 +14,7 @@ from ..common.image import Image
 from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, all_of, cast, load, maximum, minimum, store, where
 from .bilinear_q15 import BITS, ONE
-from .sampler_coordinates import Located, fixed_fraction, split_nearest, split_towards_zero
+from .sampler_coordinates import Locations, fixed_fraction, split_nearest, split_towards_zero
 
 FAR = float(2**30)  # coordinates are clamped to this distance, and NaN becomes its negative
 CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP = range(5)
@@ -47,7 +47,7 @@ def _split_float(x: Vector) -> tuple[Vector, Vector]:
 
 
 @functools.cache
-def _folder(lanes: int, TAPS: int) -> Callable[[Vector, int, int, Pointer], None]:
+def _make_fold(lanes: int, TAPS: int) -> Callable[[Vector, int, int, Pointer], None]:
     """`fold(first, size, mode, indices)` stores the index that stands in for each tap."""
     VECTOR = 2 * lanes
 
@@ -72,21 +72,21 @@ def _folder(lanes: int, TAPS: int) -> Callable[[Vector, int, int, Pointer], None
 
 
 @functools.cache
-def edge_locator(lanes: int, TAPS: int, fixed_point: bool) -> Callable[..., None]:
-    """`locate_edge(xs, ys, count, src, mode, located, staging)` fills the fractions and `staging.indices`."""
+def make_locate_border(lanes: int, TAPS: int, fixed_point: bool) -> Callable[..., None]:
+    """`locate_border(xs, ys, count, src, mode, located, staging)` fills the fractions and `staging.indices`."""
     VECTOR, LEAD, ROWS, FRACTIONS = 2 * lanes, (TAPS - 1) // 2, 2 * lanes * TAPS, TAPS > 1
     split = _split_fixed if fixed_point else _split_float if FRACTIONS else split_nearest
-    fold = _folder(lanes, TAPS)
+    fold = _make_fold(lanes, TAPS)
     WEIGHTS_INEXACT = TAPS > 1 and not fixed_point
 
-    def unused(indices: Pointer) -> Vector:
+    def all_constant(indices: Pointer) -> Vector:
         highest = load(indices, 0, VECTOR)
         for k in range(1, TAPS):
             highest = maximum(highest, load(indices, k * VECTOR, VECTOR))
         return highest < 0
 
-    def locate_edge(
-        xs: Pointer, ys: Pointer, count: int, src: Image, mode: int, located: Located, staging: Staging
+    def locate_border(
+        xs: Pointer, ys: Pointer, count: int, src: Image, mode: int, locations: Locations, staging: Staging
     ) -> None:
         if count < VECTOR:
             short = staging.coordinates
@@ -96,17 +96,17 @@ def edge_locator(lanes: int, TAPS: int, fixed_point: bool) -> Callable[..., None
         for axis in range(2):
             first, t = split(minimum(maximum(load(ys if axis else xs, 0, VECTOR), -FAR), FAR))
             fold(first - LEAD, src.height if axis else src.width, mode, staging.indices + axis * ROWS)
-            store(located.fy if axis else located.fx, 0, t)
+            store(locations.fy if axis else locations.fx, 0, t)
         if WEIGHTS_INEXACT:  # a pixel with no tap in the image must be the constant itself, even an infinite one
-            outside = unused(staging.indices) | unused(staging.indices + ROWS)
-            store(located.fx, 0, where(outside, 0.0, load(located.fx, 0, VECTOR)))
-            store(located.fy, 0, where(outside, 0.0, load(located.fy, 0, VECTOR)))
+            outside = all_constant(staging.indices) | all_constant(staging.indices + ROWS)
+            store(locations.fx, 0, where(outside, 0.0, load(locations.fx, 0, VECTOR)))
+            store(locations.fy, 0, where(outside, 0.0, load(locations.fy, 0, VECTOR)))
 
-    return locate_edge
+    return locate_border
 
 
 @functools.cache
-def stager(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., None]:
+def make_stage_patch(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> Callable[..., None]:
     """`stage(src, image, count, border, offsets, staging)` fills the patch, and points the offsets into it."""
     VECTOR, ROWS, copy = 2 * lanes, 2 * lanes * TAPS, make_copy(lanes)
 
@@ -120,23 +120,23 @@ def stager(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., Non
                 for k in range(TAPS):
                     column = staging.indices[k * VECTOR + i]
                     pixel = image + (row * src.stride + column * channels) if row | column >= 0 else border.pixels
-                    copy(staging.patch + ((r * VECTOR + i) * TAPS + k) * channels, pixel, channels * ITEM)
+                    copy(staging.patch + ((r * VECTOR + i) * TAPS + k) * channels, pixel, channels * ITEM_BYTES)
 
     return stage
 
 
 @functools.cache
-def outside_filler(lanes: int, TAPS: int, CHANNELS: int, ITEM: int) -> Callable[..., int]:
+def make_fill_outside(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> Callable[..., int]:
     """`fill(xs, ys, count, src, border, dst)` writes the constant, up to the first vector that may touch the image."""
-    VECTOR, REACH, copy = 2 * lanes, float(TAPS // 2 + 1), make_copy(lanes)
+    VECTOR, RADIUS, copy = 2 * lanes, float(TAPS // 2 + 1), make_copy(lanes)
 
     def fill(xs: Pointer, ys: Pointer, count: int, src: Image, border: BorderRule, dst: Pointer) -> int:
         channels = CHANNELS or src.channels
         for i in range(0, count, VECTOR):
             x, y = load(xs, i, VECTOR), load(ys, i, VECTOR)
-            if not all_of((minimum(x, y) < -REACH) | (x > src.width + REACH) | (y > src.height + REACH)):
+            if not all_of((minimum(x, y) < -RADIUS) | (x > src.width + RADIUS) | (y > src.height + RADIUS)):
                 return i
-            copy(dst + i * channels, border.pixels, VECTOR * channels * ITEM)
+            copy(dst + i * channels, border.pixels, VECTOR * channels * ITEM_BYTES)
         return count
 
     return fill

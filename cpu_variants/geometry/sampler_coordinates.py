@@ -29,13 +29,13 @@ from ..simd.ops import (
     truncate,
 )
 from .bilinear_q15 import BITS, ONE
-from .sampler_interior import TAPS, overreach
+from .sampler_interior import TAPS, overread_pixels
 
 BLOCK = 256  # the longest run that is located at once
-SIGN = -(2**31)
+SIGN_BIT = -(2**31)
 
 
-class Inside(NamedTuple):
+class Interior(NamedTuple):
     """The part of an image that may be read without a border, and whose offsets fit int32."""
 
     columns: int
@@ -45,19 +45,19 @@ class Inside(NamedTuple):
     bottom: float
 
 
-class Located(NamedTuple):
+class Locations(NamedTuple):
     offsets: Buffer
     fx: Buffer
     fy: Buffer
-    picks: Buffer  # for `smooth` alone
+    masks: Buffer  # for `windowed` alone
 
 
-Locate = Callable[[Pointer, Pointer, int, Inside, int, int, Located], int]
+Locate = Callable[[Pointer, Pointer, int, Interior, int, int, Locations], int]
 
 
-def inside(interpolation: str, image: Image) -> Inside:
+def find_interior(interpolation: str, image: Image) -> Interior:
     taps = TAPS[interpolation]
-    columns = image.width - overreach(image.channels)
+    columns = image.width - overread_pixels(image.channels)
     rows = min(image.height, (2**31 - image.width * image.channels) // max(abs(image.stride), 1))
     shift = {1: -0.5, 2: 0.0, 4: 1.0}[taps]  # from the first tap to the coordinate
 
@@ -65,7 +65,7 @@ def inside(interpolation: str, image: Image) -> Inside:
         rounded = np.float32(limit)
         return float(rounded if float(rounded) <= limit else np.nextafter(rounded, np.float32(-np.inf)))
 
-    return Inside(columns, rows, shift, below(columns - taps + 1 + shift), below(rows - taps + 1 + shift))
+    return Interior(columns, rows, shift, below(columns - taps + 1 + shift), below(rows - taps + 1 + shift))
 
 
 def split_nearest(x: Vector) -> tuple[Vector, Vector]:
@@ -88,36 +88,38 @@ def fixed_fraction(position: Vector) -> Vector:
 
 
 @functools.cache
-def locator(lanes: int, taps: int, fixed_point: bool, CHANNELS: int) -> Locate:
+def make_locate(lanes: int, taps: int, fixed_point: bool, CHANNELS: int) -> Locate:
     VECTOR, LEAD, FRACTIONS = 2 * lanes, (taps - 1) // 2, taps > 1
     split = split_towards_zero if FRACTIONS else split_nearest
 
-    def locate(xs: Pointer, ys: Pointer, count: int, box: Inside, stride: int, many: int, located: Located) -> int:
+    def locate(
+        xs: Pointer, ys: Pointer, count: int, interior: Interior, stride: int, src_channels: int, locations: Locations
+    ) -> int:
         for i in range(0, count, VECTOR):
             prefetch_maps(xs, ys, i)
             x, y = load(xs, i, VECTOR), load(ys, i, VECTOR)
-            if not all_of((minimum(x, y) >= box.low) & (x < box.right) & (y < box.bottom)):
+            if not all_of((minimum(x, y) >= interior.low) & (x < interior.right) & (y < interior.bottom)):
                 return i
             (column, tx), (row, ty) = split(x), split(y)
-            store(located.offsets, i, (row - LEAD) * stride + (column - LEAD) * (CHANNELS or many))
+            store(locations.offsets, i, (row - LEAD) * stride + (column - LEAD) * (CHANNELS or src_channels))
             if FRACTIONS:
-                store(located.fx, i, tx)
-                store(located.fy, i, ty)
+                store(locations.fx, i, tx)
+                store(locations.fy, i, ty)
         return count
 
     def locate_fixed(
-        xs: Pointer, ys: Pointer, count: int, box: Inside, stride: int, many: int, located: Located
+        xs: Pointer, ys: Pointer, count: int, interior: Interior, stride: int, src_channels: int, locations: Locations
     ) -> int:
         """One conversion gives both parts of a position. From 65536 on it overflows, and the vector is not inside."""
         for i in range(0, count, VECTOR):
             prefetch_maps(xs, ys, i)
             x, y = truncate(load(xs, i, VECTOR) * ONE), truncate(load(ys, i, VECTOR) * ONE)
             column, row = x >> BITS, y >> BITS
-            if any_bits(x | y | (box.columns - 2 - column) | (box.rows - 2 - row), SIGN):
+            if any_bits(x | y | (interior.columns - 2 - column) | (interior.rows - 2 - row), SIGN_BIT):
                 return i
-            store(located.offsets, i, row * stride + column * (CHANNELS or many))
-            store(located.fx, i, fixed_fraction(x))
-            store(located.fy, i, fixed_fraction(y))
+            store(locations.offsets, i, row * stride + column * (CHANNELS or src_channels))
+            store(locations.fx, i, fixed_fraction(x))
+            store(locations.fy, i, fixed_fraction(y))
         return count
 
     return locate_fixed if fixed_point else locate

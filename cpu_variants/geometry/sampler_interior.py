@@ -34,7 +34,7 @@ from ..simd.ops import (
     splat,
     where,
 )
-from .bilinear_q15 import across, down
+from .bilinear_q15 import lerp_x, lerp_y
 
 TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
 
@@ -46,37 +46,44 @@ def is_fixed_point(dtype: str, interpolation: str) -> bool:
     return dtype == "uint8" and interpolation == "bilinear"
 
 
-def overreach(channels: int) -> int:
+def overread_pixels(channels: int) -> int:
     """How many pixels right of the last tap a load may touch."""
     return int(channels == 3)
 
 
 @functools.cache
-def interpolator(lanes: int, dtype: str, channels: int, interpolation: str) -> Interpolate:
+def make_interpolate(lanes: int, dtype: str, channels: int, interpolation: str) -> Interpolate:
     if interpolation == "nearest":
-        return _nearest(lanes, channels)
+        return _make_nearest(lanes, channels)
     if is_fixed_point(dtype, interpolation):
-        return _fixed_point(lanes, channels)
-    return _floating(lanes, dtype, channels, TAPS[interpolation])
+        return _make_fixed_point(lanes, channels)
+    return _make_floating(lanes, dtype, channels, TAPS[interpolation])
 
 
-def _look_ahead(below: Pointer, dst: Pointer) -> None:
+def _prefetch_ahead(below: Pointer, dst: Pointer) -> None:
     """Under a smooth map, a later output row will need the source pixels below these."""
     prefetch(below, 0)
     prefetch(dst, 512)
 
 
-def _nearest(lanes: int, CHANNELS: int) -> Interpolate:
+def _make_nearest(lanes: int, CHANNELS: int) -> Interpolate:
     PIXELS = lanes
     read, _ = make_tap_load(CHANNELS, PIXELS, 1)
     write = make_pixel_store(CHANNELS, PIXELS)
 
     def interpolate(
-        base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
+        base: Pointer,
+        stride: int,
+        src_channels: int,
+        offsets: Pointer,
+        fx: Pointer,
+        fy: Pointer,
+        dst: Pointer,
+        count: int,
     ) -> None:
-        channels = CHANNELS or many
+        channels = CHANNELS or src_channels
         for i in range(0, count, PIXELS):
-            _look_ahead(base + 2 * stride + offsets[i], dst + i * channels)
+            _prefetch_ahead(base + 2 * stride + offsets[i], dst + i * channels)
             for first in range(0, channels, 4):
                 c = group_start(first, channels)
                 write(dst + (i * channels + c), channels, read(base + c, offsets + i, channels))
@@ -84,10 +91,10 @@ def _nearest(lanes: int, CHANNELS: int) -> Interpolate:
     return interpolate
 
 
-def _fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
+def _make_fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
     LANES = pixel_lanes(CHANNELS)
     PIXELS = min(2 * lanes, 4 * lanes // LANES)  # two registers of int16, to pack into one of bytes
-    SPREAD, write = pixel_broadcast_pattern(CHANNELS, PIXELS), make_pixel_store(CHANNELS, PIXELS)
+    BROADCAST, write = pixel_broadcast_pattern(CHANNELS, PIXELS), make_pixel_store(CHANNELS, PIXELS)
     if CHANNELS == MANY_CHANNELS:
         read, (left, right) = make_tap_load(MANY_CHANNELS, PIXELS, 2)
     else:
@@ -101,19 +108,26 @@ def _fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
     PAIRS = Pattern(lane for pair in zip(left, right) for lane in pair)
 
     def interpolate(
-        base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
+        base: Pointer,
+        stride: int,
+        src_channels: int,
+        offsets: Pointer,
+        fx: Pointer,
+        fy: Pointer,
+        dst: Pointer,
+        count: int,
     ) -> None:
-        channels = CHANNELS or many
+        channels = CHANNELS or src_channels
         for i in range(0, count, PIXELS):
-            _look_ahead(base + 3 * stride + offsets[i], dst + i * channels)
+            _prefetch_ahead(base + 3 * stride + offsets[i], dst + i * channels)
             prefetch(offsets, i + 256)  # for a plan, which streams these from memory
             prefetch(fy if i & PIXELS else fx, i + 512)
-            tx, ty = shuffle(load(fx, i, PIXELS), SPREAD), shuffle(load(fy, i, PIXELS), SPREAD)
+            tx, ty = shuffle(load(fx, i, PIXELS), BROADCAST), shuffle(load(fy, i, PIXELS), BROADCAST)
             for first in range(0, channels, 4):
                 c = group_start(first, channels)
-                top = across(shuffle(read(base + c, offsets + i, channels), PAIRS), tx)
-                bottom = across(shuffle(read(base + stride + c, offsets + i, channels), PAIRS), tx)
-                write(dst + (i * channels + c), channels, saturate(down(top, bottom, ty), uint8))
+                top = lerp_x(shuffle(read(base + c, offsets + i, channels), PAIRS), tx)
+                bottom = lerp_x(shuffle(read(base + stride + c, offsets + i, channels), PAIRS), tx)
+                write(dst + (i * channels + c), channels, saturate(lerp_y(top, bottom, ty), uint8))
 
     return interpolate
 
@@ -133,9 +147,9 @@ def _cubic(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
     return a * w0 + b * w1 + c * w2 + d * w3
 
 
-def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
+def _make_floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
     PIXELS = lanes // pixel_lanes(CHANNELS)
-    SPREAD, write, finish = (
+    BROADCAST, write, round_result = (
         pixel_broadcast_pattern(CHANNELS, PIXELS),
         make_pixel_store(CHANNELS, PIXELS),
         make_round(dtype),
@@ -143,29 +157,36 @@ def _floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
     read, patterns = make_tap_load(CHANNELS, PIXELS, TAPS)
     TAP0, TAP1, TAP2, TAP3 = (patterns * 2)[:4]
     CUBIC = TAPS == 4
-    weigh = _cubic if CUBIC else _linear  # which ignores two of the four taps
+    combine = _cubic if CUBIC else _linear  # which ignores two of the four taps
 
-    def weigh_floats(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
-        return where(t == 0.0, b if CUBIC else a, weigh(a, b, c, d, t))  # a NaN of weight 0 must not spread
+    def combine_floats(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
+        return where(t == 0.0, b if CUBIC else a, combine(a, b, c, d, t))  # a NaN of weight 0 must not spread
 
-    blend = weigh_floats if dtype == "float32" else weigh
+    blend = combine_floats if dtype == "float32" else combine
 
     def blend_row(v: Vector, t: Vector) -> Vector:
         a, b = cast(shuffle(v, TAP0), float32), cast(shuffle(v, TAP1), float32)
         return blend(a, b, cast(shuffle(v, TAP2), float32), cast(shuffle(v, TAP3), float32), t)
 
     def interpolate(
-        base: Pointer, stride: int, many: int, offsets: Pointer, fx: Pointer, fy: Pointer, dst: Pointer, count: int
+        base: Pointer,
+        stride: int,
+        src_channels: int,
+        offsets: Pointer,
+        fx: Pointer,
+        fy: Pointer,
+        dst: Pointer,
+        count: int,
     ) -> None:
-        channels = CHANNELS or many
+        channels = CHANNELS or src_channels
         for i in range(0, count, PIXELS):
-            _look_ahead(base + (TAPS + 1) * stride + offsets[i], dst + i * channels)
-            tx, ty = shuffle(load(fx, i, PIXELS), SPREAD), shuffle(load(fy, i, PIXELS), SPREAD)
+            _prefetch_ahead(base + (TAPS + 1) * stride + offsets[i], dst + i * channels)
+            tx, ty = shuffle(load(fx, i, PIXELS), BROADCAST), shuffle(load(fy, i, PIXELS), BROADCAST)
             for first in range(0, channels, 4):
                 c = group_start(first, channels)
                 rows = registers(splat(0, float32, lanes), 4)
                 for r in range(TAPS):
                     rows[r] = blend_row(read(base + (r * stride + c), offsets + i, channels), tx)
-                write(dst + (i * channels + c), channels, finish(blend(rows[0], rows[1], rows[2], rows[3], ty)))
+                write(dst + (i * channels + c), channels, round_result(blend(rows[0], rows[1], rows[2], rows[3], ty)))
 
     return interpolate

@@ -12,16 +12,16 @@ from .homography import project
 
 def distorted(k: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector]:
     """OpenCV's lens model, in its order: k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4. It is also the definition."""
-    r2, twice = x * x + y * y, x * y * 2.0
+    r2, xy2 = x * x + y * y, x * y * 2.0
     radial = (((r2 * k[4] + k[1]) * r2 + k[0]) * r2 + 1.0) / (((r2 * k[7] + k[6]) * r2 + k[5]) * r2 + 1.0)
     return (
-        x * radial + (twice * k[2] + (r2 + x * x * 2.0) * k[3] + (r2 * k[9] + k[8]) * r2),
-        y * radial + (twice * k[3] + (r2 + y * y * 2.0) * k[2] + (r2 * k[11] + k[10]) * r2),
+        x * radial + (xy2 * k[2] + (r2 + x * x * 2.0) * k[3] + (r2 * k[9] + k[8]) * r2),
+        y * radial + (xy2 * k[3] + (r2 + y * y * 2.0) * k[2] + (r2 * k[11] + k[10]) * r2),
     )
 
 
 @functools.cache
-def lens_kernel(lanes: int) -> Callable[..., None]:
+def undistort_kernel(lanes: int) -> Callable[..., None]:
     """`model` is a matrix from pixels to rays, 12 coefficients, and a matrix back. A work item is one row."""
     VECTOR = 2 * lanes
     LANE = Pattern(range(VECTOR))

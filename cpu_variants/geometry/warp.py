@@ -8,14 +8,14 @@ from numpy import float32, int32
 
 from ..simd.ops import Buffer, Pattern, cast, constant, splat, store
 from .homography import dot_row, project
-from .remap import SEGMENT, segment
-from .sampler import Sampler, sampler
+from .remap import SEGMENT, segment_origin
+from .sampler import Sampler, make_sample
 from .sampler_coordinates import BLOCK
 
 RUN = 2 * BLOCK  # coordinates that are made at once
 
 
-class Warp(NamedTuple):
+class WarpParams(NamedTuple):
     matrix: Buffer  # 3 by 3, from the result to the source
     perspective: int  # 0 if its last row is (0, 0, 1)
     top: int  # where the window starts
@@ -26,25 +26,25 @@ class Warp(NamedTuple):
 
 
 @functools.cache
-def warp_kernel(lanes: int, dtype: str, channels: int, interpolation: str, smooth: bool) -> Callable[..., None]:
+def warp_kernel(lanes: int, dtype: str, channels: int, interpolation: str, windowed: bool) -> Callable[..., None]:
     """A work item is one segment of one output row."""
-    VECTOR, sample = 2 * lanes, sampler(lanes, dtype, channels, interpolation, smooth)
+    VECTOR, sample = 2 * lanes, make_sample(lanes, dtype, channels, interpolation, windowed)
     LANE = Pattern(range(VECTOR))
 
-    def warp(begin: int, end: int, given: Sampler, how: Warp) -> None:
+    def warp(begin: int, end: int, sampler: Sampler, params: WarpParams) -> None:
         for item in range(begin, end):
-            n, y, first = segment(item, given.dst.height, given.dst.width)
-            row, last = splat(y + how.top, float32, VECTOR), min(first + SEGMENT, given.dst.width)
+            n, y, first = segment_origin(item, sampler.dst.height, sampler.dst.width)
+            row, last = splat(y + params.top, float32, VECTOR), min(first + SEGMENT, sampler.dst.width)
             for x in range(first, last, RUN):
                 count = min(last - x, RUN)
                 for i in range(0, count, VECTOR):
-                    column = cast(constant(LANE, int32) + (how.left + x + i), float32)
-                    if how.perspective:
-                        xs, ys = project(how.matrix, column, row)
+                    column = cast(constant(LANE, int32) + (params.left + x + i), float32)
+                    if params.perspective:
+                        xs, ys = project(params.matrix, column, row)
                     else:
-                        xs, ys = dot_row(how.matrix, column, row), dot_row(how.matrix + 3, column, row)
-                    store(how.xs, i, xs)
-                    store(how.ys, i, ys)
-                sample(given, n, y, x, how.xs, how.ys, count, how.unprepared, given.scratch)
+                        xs, ys = dot_row(params.matrix, column, row), dot_row(params.matrix + 3, column, row)
+                    store(params.xs, i, xs)
+                    store(params.ys, i, ys)
+                sample(sampler, n, y, x, params.xs, params.ys, count, params.unprepared, sampler.scratch)
 
     return warp

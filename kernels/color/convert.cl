@@ -15,21 +15,21 @@
 #define ROWS (1 + (FROM_SHARED || TO_SHARED))
 #define PAIRS ((SPAN + 1) / 2)
 
-#define SIDE(qualifier, name) IMAGE_OF(qualifier uchar, name##0), IMAGE_OF(qualifier uchar, name##1), IMAGE_OF(qualifier uchar, name##2)
+#define PLANES(qualifier, name) IMAGE_OF(qualifier uchar, name##0), IMAGE_OF(qualifier uchar, name##1), IMAGE_OF(qualifier uchar, name##2)
 #define READ(plane, row, values, count) LOAD(uchar, values, ROW(from##plane, n, row) + item * (count), count, WIDE)
 #define WRITE(plane, row, values, count) STORE(uchar, ROW(to##plane, n, row) + item * (count), values, count, WIDE)
 
-static inline uchar clamped(int level)
+static inline uchar clamp_u8(int level)
 {
     return clamp(level, 0, 255);
 }
 
-static inline int times(int chroma, int weight)
+static inline int scale_chroma(int chroma, int weight)
 {
     return (chroma * weight + (64 - 128 * weight)) >> 7;
 }
 
-kernel void convert_colour(long height, long width, SIDE(const, from), SIDE(, to), long y0, long y1, long y2, long black,
+kernel void convert_colour(long height, long width, PLANES(const, from), PLANES(, to), long y0, long y1, long y2, long black,
                            long u0, long u1, long u2, long v0, long v1, long v2, long gain, long bias, long red_v,
                            long green_u, long green_v, long blue_u)
 {
@@ -44,15 +44,15 @@ kernel void convert_colour(long height, long width, SIDE(const, from), SIDE(, to
         READ(0, top + r, bytes, FROM_CHANNELS * SPAN)
         EACH(i, SPAN) {
             const uchar *p = bytes + i * FROM_CHANNELS;
-            luma[r][i] = clamped((p[0] * (int)y0 + p[1] * (int)y1 + p[2] * (int)y2 + (int)black) >> 15);
+            luma[r][i] = clamp_u8((p[0] * (int)y0 + p[1] * (int)y1 + p[2] * (int)y2 + (int)black) >> 15);
             EACH(c, 3)
                 sums[i / 2][c] = p[c] + (r + i % 2 ? sums[i / 2][c] : 0);
         }
     }
     EACH(i, PAIRS) {
         const int shift = 15 + ROWS, half_way = 257 << (shift - 1), *s = sums[i];
-        u[0][i] = clamped((s[0] * (int)u0 + s[1] * (int)u1 + s[2] * (int)u2 + half_way) >> shift);
-        v[0][i] = clamped((s[0] * (int)v0 + s[1] * (int)v1 + s[2] * (int)v2 + half_way) >> shift);
+        u[0][i] = clamp_u8((s[0] * (int)u0 + s[1] * (int)u1 + s[2] * (int)u2 + half_way) >> shift);
+        v[0][i] = clamp_u8((s[0] * (int)v0 + s[1] * (int)v1 + s[2] * (int)v2 + half_way) >> shift);
     }
 #else
     EACH(r, ROWS) {
@@ -89,9 +89,9 @@ kernel void convert_colour(long height, long width, SIDE(const, from), SIDE(, to
         EACH(i, SPAN) {
             const int level = (luma[r][i] * (int)gain >> 8) + (int)bias;
             uchar *p = bytes + i * TO_CHANNELS;
-            p[2 * TO_SWAPPED] = clamped((level + times(v[r][i / 2], red_v)) >> 5);
-            p[1] = clamped((level + (times(u[r][i / 2], green_u) + times(v[r][i / 2], green_v))) >> 5);
-            p[2 - 2 * TO_SWAPPED] = clamped((level + times(u[r][i / 2], blue_u)) >> 5);
+            p[2 * TO_SWAPPED] = clamp_u8((level + scale_chroma(v[r][i / 2], red_v)) >> 5);
+            p[1] = clamp_u8((level + (scale_chroma(u[r][i / 2], green_u) + scale_chroma(v[r][i / 2], green_v))) >> 5);
+            p[2 - 2 * TO_SWAPPED] = clamp_u8((level + scale_chroma(u[r][i / 2], blue_u)) >> 5);
             if (TO_CHANNELS == 4)
                 p[3] = 255;
         }

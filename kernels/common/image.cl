@@ -37,26 +37,26 @@
 
 // The order of cpu_variants/simd/sort_keys.py: NaN comes last, and -0 before 0.
 #if FLOATING
-static inline int flipped(int bits) { return bits < 0 ? bits ^ 0x7FFFFFFF : bits; }
-static inline int to_key(float value) { return value != value ? 0x7FC00000 : flipped(as_int(value)); }
-static inline float from_key(int key) { return as_float(flipped(key)); }
+static inline int flip_negative(int bits) { return bits < 0 ? bits ^ 0x7FFFFFFF : bits; }
+static inline int to_key(float value) { return value != value ? 0x7FC00000 : flip_negative(as_int(value)); }
+static inline float from_key(int key) { return as_float(flip_negative(key)); }
 #else
 static inline int to_key(PIXEL value) { return value; }
 static inline PIXEL from_key(int key) { return key; }
 #endif
 
 // Levels carry 6 fraction bits and positions 15. This is the formula of cpu_variants/geometry/bilinear_q15.py, multiplied out.
-static inline uint fixed_across(uint a, uint b, uint fx)
+static inline uint lerp_x_q15(uint a, uint b, uint fx)
 {
     return (a * (32768 - fx) + b * fx + 256) >> 9;
 }
 
-static inline uint fixed_down(uint top, uint bottom, uint fy)
+static inline uint lerp_y_q15(uint top, uint bottom, uint fy)
 {
     return (top * (32768 - fy) + bottom * fy + (16384 + (32 << 15))) >> 21;
 }
 
 static inline uint fixed_bilinear(uint a, uint b, uint c, uint d, uint fx, uint fy)
 {
-    return fixed_down(fixed_across(a, b, fx), fixed_across(c, d, fx), fy);
+    return lerp_y_q15(lerp_x_q15(a, b, fx), lerp_x_q15(c, d, fx), fy);
 }

@@ -2,14 +2,14 @@
 
 #include "common/exact_math.cl"
 
-static inline float applied(global const float *row, float x, float y)
+static inline float dot_row(global const float *row, float x, float y)
 {
     return x * row[0] + (y * row[1] + row[2]);
 }
 
 static inline void transform(global const float *matrix, bool perspective, float *x, float *y)
 {
-    const float scale = perspective ? exact_divide(1.0f, applied(matrix + 6, *x, *y)) : 1.0f;
-    const float across = applied(matrix, *x, *y), down = applied(matrix + 3, *x, *y);
-    *x = across * scale, *y = down * scale;
+    const float scale = perspective ? exact_divide(1.0f, dot_row(matrix + 6, *x, *y)) : 1.0f;
+    const float u = dot_row(matrix, *x, *y), v = dot_row(matrix + 3, *x, *y);
+    *x = u * scale, *y = v * scale;
 }

@@ -24,14 +24,14 @@
 // Does nothing, and returns false, if any of the four needs the border.
 static inline bool sample_four(const Source *source, float4 xs, float4 ys, global PIXEL *dst)
 {
-    Place places[4];
-    if (!(locate_inside(source, xs.s0, ys.s0, &places[0]) & locate_inside(source, xs.s1, ys.s1, &places[1]) &
-          locate_inside(source, xs.s2, ys.s2, &places[2]) & locate_inside(source, xs.s3, ys.s3, &places[3])))
+    Location locations[4];
+    if (!(locate_inside(source, xs.s0, ys.s0, &locations[0]) & locate_inside(source, xs.s1, ys.s1, &locations[1]) &
+          locate_inside(source, xs.s2, ys.s2, &locations[2]) & locate_inside(source, xs.s3, ys.s3, &locations[3])))
         return false;
     PIXEL result[4 * CHANNELS];
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        sample_pixel_inside(source, places[i], result + i * CHANNELS);
+        sample_pixel_inside(source, locations[i], result + i * CHANNELS);
 #pragma unroll
     for (int i = 0; i < CHANNELS; i++)
         ((global JOIN(PIXEL, 4, ) *)dst)[i] = vload4(i, result);
@@ -41,12 +41,12 @@ static inline bool sample_four(const Source *source, float4 xs, float4 ys, globa
 
 static inline void sample_one(const Source *source, float x, float y, global PIXEL *dst)
 {
-    Place place;
-    const bool inside = locate_inside(source, x, y, &place);
+    Location location;
+    const bool inside = locate_inside(source, x, y, &location);
     if (!inside)
-        place = locate(x, y);
+        location = locate(x, y);
     for (int c = 0; c < source->channels; c++)
-        dst[c] = inside ? sample_inside(source, place, c) : sample_anywhere(source, place, c);
+        dst[c] = inside ? sample_inside(source, location, c) : sample_anywhere(source, location, c);
 }
 
 #if !WARP

@@ -59,7 +59,7 @@ float blend(float p[TAPS], float t)
 }
 #endif
 
-RESULT result_at(int element, out int place)
+RESULT result_at(int element, out int offset)
 {
     ivec4 p = position_of(element, dst_shape), in_maps = ivec4(0, p.xyz);
     float tx, ty;
@@ -69,7 +69,7 @@ RESULT result_at(int element, out int place)
         rows[i] = fold(top + i, src_shape.y), columns[i] = fold(left + i, src_shape.z);
         last_row = max(last_row, rows[i]), last_column = max(last_column, columns[i]);
     }
-    place = element;
+    offset = element;
     if ((last_row | last_column) < 0)
         return border_value(p.w);
 #define TAP(r, k) tap(p.x, rows[r], columns[k], p.w)

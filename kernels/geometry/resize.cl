@@ -24,14 +24,14 @@ kernel void resize(IMAGE(src), global PIXEL *restrict dst, long dst_offset, long
     if (x >= width || y >= height)
         return;
     const int channels = CHANNELS ? CHANNELS : (int)src_channels;
-    const int down = TAPS ? TAPS : (int)rows_taps, across = TAPS ? TAPS : (int)columns_taps;
+    const int taps_y = TAPS ? TAPS : (int)rows_taps, taps_x = TAPS ? TAPS : (int)columns_taps;
     src += src_offset + n * src_batch_stride;
     dst += dst_offset + ((n * height + y) * width + x) * channels;
     border_value += border_value_offset;
-    rows += rows_offset + y * down;
-    columns += columns_offset + x * across;
-    rows_weights += rows_weights_offset + y * (FIXED_POINT ? 1 : down);
-    columns_weights += columns_weights_offset + x * (FIXED_POINT ? 1 : across);
+    rows += rows_offset + y * taps_y;
+    columns += columns_offset + x * taps_x;
+    rows_weights += rows_weights_offset + y * (FIXED_POINT ? 1 : taps_y);
+    columns_weights += columns_weights_offset + x * (FIXED_POINT ? 1 : taps_x);
 
     for (int c = 0; c < channels; c++) {
 #if TAPS == 1
@@ -40,9 +40,9 @@ kernel void resize(IMAGE(src), global PIXEL *restrict dst, long dst_offset, long
         dst[c] = (PIXEL)fixed_bilinear(TAP(0, 0), TAP(0, 1), TAP(1, 0), TAP(1, 1), *columns_weights, *rows_weights);
 #else
         float total = 0.0f;
-        for (int k = 0; k < across; k++) {
+        for (int k = 0; k < taps_x; k++) {
             float column = 0.0f;
-            for (int r = 0; r < down; r++)
+            for (int r = 0; r < taps_y; r++)
                 if (!FLOATING || rows_weights[r] != 0.0f)  // a NaN of weight 0 must not spread
                     column += TAP(r, k) * rows_weights[r];
             if (!FLOATING || columns_weights[k] != 0.0f)

@@ -5,10 +5,10 @@
 
 #define TAP(r, k) tap(p.x, rows(p.y * row_taps + r), columns(p.z * column_taps + k), p.w)
 
-RESULT result_at(int element, out int place)
+RESULT result_at(int element, out int offset)
 {
     ivec4 p = position_of(element, dst_shape);
-    place = element;
+    offset = element;
 #if NEAREST
     return TAP(0, 0);
 #elif FIXED_POINT
@@ -16,14 +16,14 @@ RESULT result_at(int element, out int place)
 #else
     float total = 0.0;
     for (int k = 0; k < column_taps; k++) {
-        float column = 0.0, across = column_weights(p.z * column_taps + k);
+        float column = 0.0, weight_x = column_weights(p.z * column_taps + k);
         for (int r = 0; r < row_taps; r++) {
-            float down = row_weights(p.y * row_taps + r);
-            if (down != 0.0)  // a NaN of weight 0 must not spread
-                column = plus(column, times(float(TAP(r, k)), down));
+            float weight_y = row_weights(p.y * row_taps + r);
+            if (weight_y != 0.0)  // a NaN of weight 0 must not spread
+                column = plus(column, times(float(TAP(r, k)), weight_y));
         }
-        if (across != 0.0)
-            total = plus(total, times(column, across));
+        if (weight_x != 0.0)
+            total = plus(total, times(column, weight_x));
     }
     return as_pixel(total);
 #endif

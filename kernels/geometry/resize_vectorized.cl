@@ -16,7 +16,7 @@
 #define WEIGHTS TAPS
 #endif
 
-static inline float weighed(float value, float weight)
+static inline float weighted(float value, float weight)
 {
     return (FLOATING && weight == 0.0f ? 0.0f : value) * weight;
 }
@@ -29,56 +29,56 @@ kernel void resize_spans(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const int, rows
     if (i >= length || top >= (int)count)
         return;
     OPEN(rows), OPEN(rows_weights), OPEN(columns), OPEN(columns_weights);
-    uint places[TAPS][SPAN];
-    Weight across[WEIGHTS][SPAN];
+    uint offsets[TAPS][SPAN];
+    Weight weights_x[WEIGHTS][SPAN];
     EACH(k, TAPS) {
-        LOAD(uint, places[k], (global const uint *)columns + (k * length + i), SPAN, true)
+        LOAD(uint, offsets[k], (global const uint *)columns + (k * length + i), SPAN, true)
     }
     EACH(k, WEIGHTS) {
-        LOAD(Weight, across[k], columns_weights + (k * length + i), SPAN, true)
+        LOAD(Weight, weights_x[k], columns_weights + (k * length + i), SPAN, true)
     }
 
 #if FIXED_POINT
-#define Held uint
-#define READ(held, line) \
+#define Cached uint
+#define READ(cached, line) \
     EACH(e, SPAN) \
-        held[0][e] = fixed_across(line[places[0][e]], line[places[1][e]], (ushort)across[0][e])
-#define BLEND(results, held, y) \
+        cached[0][e] = lerp_x_q15(line[offsets[0][e]], line[offsets[1][e]], (ushort)weights_x[0][e])
+#define BLEND(results, cached, y) \
     EACH(e, SPAN) \
-        results[e] = fixed_down((held)[0][0][e], (held)[1][0][e], (ushort)rows_weights[y])
+        results[e] = lerp_y_q15((cached)[0][0][e], (cached)[1][0][e], (ushort)rows_weights[y])
 #else
-#define Held PIXEL
-#define READ(held, line) \
+#define Cached PIXEL
+#define READ(cached, line) \
     EACH(k, TAPS) \
         EACH(e, SPAN) \
-            held[k][e] = line[places[k][e]]
-#define BLEND(results, held, y) \
+            cached[k][e] = line[offsets[k][e]]
+#define BLEND(results, cached, y) \
     EACH(e, SPAN) { \
         float total = 0.0f; \
         EACH(k, TAPS) { \
             float column = 0.0f; \
             EACH(t, TAPS) \
-                column += weighed((held)[t][k][e], rows_weights[y * TAPS + t]); \
-            total += weighed(column, across[k][e]); \
+                column += weighted((cached)[t][k][e], rows_weights[y * TAPS + t]); \
+            total += weighted(column, weights_x[k][e]); \
         } \
-        results[e] = TAPS == 1 ? (held)[0][0][e] : ROUNDED(total); \
+        results[e] = TAPS == 1 ? (cached)[0][0][e] : ROUNDED(total); \
     }
 #endif
 
 #if ENLARGES
-    Held held[ROWS + 1][WEIGHTS][SPAN];
+    Cached cached[ROWS + 1][WEIGHTS][SPAN];
     int firsts[ROWS + 1];
     EACH(r, ROWS + 1) {
         const int2 gap = vload2(min(top + r, (int)count), rows);
         global const PIXEL *line = ROW(src, n, gap.x);
-        READ(held[r], line);
+        READ(cached[r], line);
         firsts[r] = gap.y;
     }
     EACH(r, ROWS) {
 #pragma unroll 1
         for (int y = firsts[r]; y < firsts[r + 1]; y++) {
             PIXEL results[SPAN];
-            BLEND(results, held + r, y);
+            BLEND(results, cached + r, y);
             STORE(PIXEL, ROW(dst, n, y) + i, results, SPAN, true)
         }
     }
@@ -86,12 +86,12 @@ kernel void resize_spans(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const int, rows
     PIXEL results[ROWS][SPAN];
     EACH(r, ROWS) {
         const int y = min(top + r, (int)count - 1);
-        Held held[TAPS][WEIGHTS][SPAN];
+        Cached cached[TAPS][WEIGHTS][SPAN];
         EACH(t, TAPS) {
             global const PIXEL *line = ROW(src, n, rows[y * TAPS + t]);
-            READ(held[t], line);
+            READ(cached[t], line);
         }
-        BLEND(results[r], held, y);
+        BLEND(results[r], cached, y);
     }
     EACH(r, ROWS)
         if (top + r < (int)count) {

@@ -93,39 +93,39 @@ static inline PIXEL interpolate(PIXEL p[TAPS][TAPS], Fraction tx, Fraction ty)
 typedef struct {
     int column, row;  // of the first tap
     Fraction tx, ty;
-} Place;
+} Location;
 
-static inline Place locate(float x, float y)
+static inline Location locate(float x, float y)
 {
-    Place place;
-    place.column = split(x, &place.tx);
-    place.row = split(y, &place.ty);
-    return place;
+    Location location;
+    location.column = split(x, &location.tx);
+    location.row = split(y, &location.ty);
+    return location;
 }
 
-// Sets `place` as `locate` would and returns true if no tap needs the border. This is the cheap, common case.
-static inline bool locate_inside(const Source *source, float x, float y, Place *place)
+// Sets `location` as `locate` would and returns true if no tap needs the border. This is the cheap, common case.
+static inline bool locate_inside(const Source *source, float x, float y, Location *location)
 {
 #if FIXED_POINT
     bool inside = max(as_uint(x), as_uint(y)) < as_uint(65536.0f);  // as bits, negatives and NaN are larger still
     int px = convert_int(x * 32768.0f), py = convert_int(y * 32768.0f);
-    place->column = px >> 15, place->tx = px & 32767;
-    place->row = py >> 15, place->ty = py & 32767;
+    location->column = px >> 15, location->tx = px & 32767;
+    location->row = py >> 15, location->ty = py & 32767;
 #else
-    *place = locate(x, y);
-    bool inside = (place->column | place->row) >= 0;
+    *location = locate(x, y);
+    bool inside = (location->column | location->row) >= 0;
 #endif
-    return inside && place->column <= source->width - TAPS && place->row <= source->height - TAPS;
+    return inside && location->column <= source->width - TAPS && location->row <= source->height - TAPS;
 }
 
-static inline PIXEL sample_inside(const Source *source, Place place, int c)
+static inline PIXEL sample_inside(const Source *source, Location location, int c)
 {
-    global const PIXEL *first = source->data + (place.row * source->stride + (Offset)place.column * source->channels);
+    global const PIXEL *first = source->data + (location.row * source->stride + (Offset)location.column * source->channels);
     PIXEL p[TAPS][TAPS];
     for (int r = 0; r < TAPS; r++)
         for (int k = 0; k < TAPS; k++)
             p[r][k] = (first + r * source->stride)[k * source->channels + c];
-    return interpolate(p, place.tx, place.ty);
+    return interpolate(p, location.tx, location.ty);
 }
 
 #if FIXED_POINT && CHANNELS >= 3 && WHOLE_WORDS
@@ -142,7 +142,7 @@ static inline uint2 load_pair(global const uchar *address)
     return (uint2)((uint)(upsample(b, a) >> 8 * skipped), (uint)(upsample(c, b) >> 8 * skipped));
 }
 
-static inline uint pair_across(uint2 pair, int c, uint fx)
+static inline uint lerp_pair_x(uint2 pair, int c, uint fx)
 {
 #if NVIDIA >= 61
     // One instruction sets two channels of both pixels side by side, and another weighs one of those.
@@ -156,39 +156,39 @@ static inline uint pair_across(uint2 pair, int c, uint fx)
     return total >> 9;
 #else
     const uint next = c + CHANNELS;
-    return fixed_across(pair.x >> 8 * c & 255, (next < 4 ? pair.x : pair.y) >> 8 * (next % 4) & 255, fx);
+    return lerp_x_q15(pair.x >> 8 * c & 255, (next < 4 ? pair.x : pair.y) >> 8 * (next % 4) & 255, fx);
 #endif
 }
 
-static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+static inline void sample_pixel_inside(const Source *source, Location location, PIXEL *result)
 {
-    global const uchar *first = source->data + (place.row * source->stride + (Offset)place.column * CHANNELS);
+    global const uchar *first = source->data + (location.row * source->stride + (Offset)location.column * CHANNELS);
     const uint2 top = load_pair(first), bottom = load_pair(first + source->stride);
     EACH(c, CHANNELS)
-        result[c] = fixed_down(pair_across(top, c, place.tx), pair_across(bottom, c, place.tx), place.ty);
+        result[c] = lerp_y_q15(lerp_pair_x(top, c, location.tx), lerp_pair_x(bottom, c, location.tx), location.ty);
 }
 #else
-static inline void sample_pixel_inside(const Source *source, Place place, PIXEL *result)
+static inline void sample_pixel_inside(const Source *source, Location location, PIXEL *result)
 {
 #pragma unroll
     for (int c = 0; c < CHANNELS; c++)
-        result[c] = sample_inside(source, place, c);
+        result[c] = sample_inside(source, location, c);
 }
 #endif
 
-static inline PIXEL sample_anywhere(const Source *source, Place place, int c)
+static inline PIXEL sample_anywhere(const Source *source, Location location, int c)
 {
     PIXEL p[TAPS][TAPS];
     bool touched = false;
     for (int r = 0; r < TAPS; r++) {
-        int row = fold(place.row + r, source->height, source->border);
+        int row = fold(location.row + r, source->height, source->border);
         for (int k = 0; k < TAPS; k++) {
-            int column = fold(place.column + k, source->width, source->border);
-            bool there = (row | column) >= 0;
-            touched |= there;
-            p[r][k] = there ? source->data[row * source->stride + (Offset)column * source->channels + c]
+            int column = fold(location.column + k, source->width, source->border);
+            bool in_image = (row | column) >= 0;
+            touched |= in_image;
+            p[r][k] = in_image ? source->data[row * source->stride + (Offset)column * source->channels + c]
                             : source->border_value[c];
         }
     }
-    return touched ? interpolate(p, place.tx, place.ty) : source->border_value[c];
+    return touched ? interpolate(p, location.tx, location.ty) : source->border_value[c];
 }

@@ -10,14 +10,14 @@ from support.photos import GREY, REAL, RGB, assert_near
 
 
 @pytest.mark.parametrize("pair", ["rgb gray", "bgr gray", "rgb bgr", "rgb bgra", "rgba gray", "bgra rgb", "gray rgba"])
-def test_colours_that_are_not_yuv(pair):
+def test_colors_that_are_not_yuv(pair):
     source, destination = pair.split()
     src = {"gray": GREY, "rgba": np.dstack([RGB, RGB[::-1, :, 0]])}.get(source.replace("bgr", "rgb"), RGB)
     code = getattr(cv2, f"COLOR_{source}2{destination}".upper())
     assert_array_equal(al.convert_color(src, source, destination), cv2.cvtColor(src, code))
 
 
-def test_grey_from_floats():
+def test_gray_from_floats():
     assert_near(al.convert_color(REAL, "bgr", "gray"), cv2.cvtColor(REAL, cv2.COLOR_BGR2GRAY), 1e-4)
 
 

@@ -20,7 +20,7 @@ from support.sampling import OPENCV_FLAGS, OPENCV_MODES, SCIPY_MODES, assert_wit
 def test_remap_is_near_the_real_value(shape, dtype, border):
     rng = np.random.default_rng(1)
     src = random_image(rng, shape, dtype)
-    y, x = (rng.uniform(-2.5 * side, 3.5 * side, (60, 80)).astype(np.float32) for side in shape)
+    y, x = (rng.uniform(-2.5 * size, 3.5 * size, (60, 80)).astype(np.float32) for size in shape)
     options, largest = {"border": border, "border_value": 77}, np.abs(src.astype(float)).max()
 
     for order, interpolation in enumerate(("nearest", "bilinear")):
@@ -28,8 +28,8 @@ def test_remap_is_near_the_real_value(shape, dtype, border):
         assert_within_bound(al.remap(src, x, y, interpolation=interpolation, **options), exact, largest)
 
     wide = padded(src, border, 77, 120)
-    down, across = (keys(m.astype(float)[..., None] + 120 - np.arange(n)) for m, n in zip((y, x), wide.shape))
-    exact = ((down @ wide) * across).sum(-1)
+    y_weights, x_weights = (keys(m.astype(float)[..., None] + 120 - np.arange(n)) for m, n in zip((y, x), wide.shape))
+    exact = ((y_weights @ wide) * x_weights).sum(-1)
     assert_within_bound(al.remap(src, x, y, interpolation="bicubic", **options), exact, largest)
 
 

@@ -35,9 +35,9 @@ def _weights(old, new, interpolation, sampling, margin):
 def test_resize_is_near_the_real_value(dtype, interpolation, sampling):
     src = random_image(np.random.default_rng(2), (24, 37), dtype)
     for border, shape in itertools.product(BORDERS, [(7, 11), (12, 90), (61, 37), (2, 3)]):
-        down, across = (_weights(old, new, interpolation, sampling, 22) for old, new in zip(src.shape, shape))
+        y_weights, x_weights = (_weights(old, new, interpolation, sampling, 22) for old, new in zip(src.shape, shape))
         got = al.resize(src, shape, interpolation=interpolation, sampling=sampling, border=border, border_value=77)
-        assert_within_bound(got, down @ padded(src, border, 77, 22) @ across.T, np.abs(src.astype(float)).max())
+        assert_within_bound(got, y_weights @ padded(src, border, 77, 22) @ x_weights.T, np.abs(src.astype(float)).max())
 
 
 @pytest.mark.parametrize("shape", [(100, 77), (256, 256), (701, 903)])

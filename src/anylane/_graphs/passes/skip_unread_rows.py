@@ -25,14 +25,14 @@ def skip_unread_rows(nodes: Sequence[Node], outputs: Collection[Value]) -> list[
             continue
         producer = nodes[producer_indices[value]]
         conversion = producer.declaration
-        if not isinstance(conversion, ConvertColor) or not conversion.picks_rows or producer.target != node.target:
+        if not isinstance(conversion, ConvertColor) or not conversion.can_select_rows or producer.target != node.target:
             continue
         rows = resize.rows_read(range(resize.result.height))
         if 0 < len(rows) <= _MAX_FRACTION_READ * resize.source.height:
-            partial_conversion = conversion.of_rows(rows)
+            partial_conversion = conversion.select_rows(rows)
             converted_rows = Value(value.graph, value.name, partial_conversion.output)
             result[producer_indices[value]] = replace(
                 producer, declaration=partial_conversion, outputs=[converted_rows]
             )
-            result[index] = replace(node, declaration=resize.given_rows(rows), inputs=[converted_rows])
+            result[index] = replace(node, declaration=resize.with_source_rows(rows), inputs=[converted_rows])
     return result

@@ -28,10 +28,10 @@ def convert_on_cpu(
     lanes = build.variant.lanes
     to_yuv, to_rgb = how or NO_WEIGHTS
     build.run(
-        build.kernel("{}_to_{}".format(*names), cpu.colour_kernel(lanes, *names), (2, 4 * lanes)),
+        build.kernel("{}_to_{}".format(*names), cpu.convert_kernel(lanes, *names), (2, 4 * lanes)),
         size.batch * -(-size.height // 2),
         20 + size.width / 2,
         *(kernel_planes(src, size), kernel_planes(dst, size)),
         build.table(np.pad(rows, (0, 3), "edge"), "int32"),
-        cpu.Colour(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
+        cpu.ConvertParams(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
     )

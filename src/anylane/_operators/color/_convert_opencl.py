@@ -12,7 +12,7 @@ from ..common.image import (
     has_aligned_rows,
     pixel_defines,
 )
-from .formats import RGBS, kernel_planes
+from .formats import RGB_FORMATS, kernel_planes
 from .weights import NO_WEIGHTS
 
 _LAYOUTS = {"gray": 1, "nv12": 2, "nv21": 2, "i420": 3, "i422": 3, "yuyv": 4, "uyvy": 4}  # and RGB is 0
@@ -23,10 +23,10 @@ def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[P
     """Of the source and then of the result. `weights` are those to YUV and those to RGB."""
     defines, planes = pixel_defines("uint8"), []
     for prefix, name, side in zip(("FROM", "TO"), names, sides):
-        pair_bytes, shared = PLANES[name]
-        defines |= {prefix: _LAYOUTS.get(name, 0), f"{prefix}_SHARED": shared}
+        pair_bytes, is_420 = PLANES[name]
+        defines |= {prefix: _LAYOUTS.get(name, 0), f"{prefix}_SHARED": is_420}
         defines |= {
-            f"{prefix}_CHANNELS": len(name) * (name in RGBS),
+            f"{prefix}_CHANNELS": len(name) * (name in RGB_FORMATS),
             f"{prefix}_SWAPPED": name[0] in "bu" or name == "nv21",
         }
         planes += [(image.data, count) for image, count in zip(side, pair_bytes) if count]
@@ -35,7 +35,7 @@ def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[P
         for span in _SPANS
         if size.width % span == 0 and all(has_aligned_rows(plane, span * count // 2) for plane, count in planes)
     ]
-    least, rows = 1 if names[1] == "gray" and names[0] in RGBS else 2, 1 + any(PLANES[name][1] for name in names)
+    least, rows = 1 if names[1] == "gray" and names[0] in RGB_FORMATS else 2, 1 + any(PLANES[name][1] for name in names)
     pixels = size.batch * size.height * size.width
     (span,) = build.choose_vectorized("colour", (*names, size[1:4]), pixels, wide, (least,))
     defines |= {

@@ -18,7 +18,7 @@ from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, as_nhwc
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
-from .formats import RGBS, YUVS, Picture
+from .formats import RGB_FORMATS, YUV_FORMATS, ColorImage
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -40,29 +40,29 @@ class ExtractChannel(Declaration):
 
     def __init__(self, src: Spec, channel: Any, *, color: Any = None) -> None:
         self.source = size = ImageShape.of("src", src)
-        self.picture, letters = None, ""
+        self.image, letters = None, ""
         if color is not None:
-            picture = Picture.of("src", src, checks.choice("color", color, (*RGBS, *YUVS)))
-            self.picture, letters, size = (picture, "yuv", picture.size) if color in YUVS else (None, color, size)
+            image = ColorImage.of("src", src, checks.choice("color", color, (*RGB_FORMATS, *YUV_FORMATS)))
+            self.image, letters, size = (image, "yuv", image.size) if color in YUV_FORMATS else (None, color, size)
         if letters and isinstance(channel, str):
             channel = letters.index(checks.choice("channel", channel, list(letters)))
         count = len(letters) or size.channels
         self.channel = checks.integer("channel", channel, -count, count - 1) % count
-        if self.picture and self.channel:
-            size = size._replace(height=size.height >> self.picture.shared, width=size.width // 2)
+        if self.image and self.channel:
+            size = size._replace(height=size.height >> self.image.is_420, width=size.width // 2)
         self.output = Spec(size._replace(ndim=4 if size.ndim == 4 else 2, channels=1).shape, src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        planes = self.picture.views(src) if self.picture else np.moveaxis(src.reshape(self.source[1:]), 3, 0)
+        planes = self.image.views(src) if self.image else np.moveaxis(src.reshape(self.source[1:]), 3, 0)
         return np.reshape(planes[self.channel], self.output.shape)
 
     def _source(self, build: Any, src: Operand) -> tuple[Operand, int]:
         """As a batch of pixels, and which of their channels it is."""
-        if not self.picture:
+        if not self.image:
             return as_nhwc(build, src), self.channel
-        planes = self.picture.planes(build, src)
+        planes = self.image.planes(build, src)
         plane, step = planes[self.channel], planes[self.channel].strides[2]
-        channel = plane.offset - min(each.offset for each in planes[self.picture.shared :]) if step > 1 else 0
+        channel = plane.offset - min(each.offset for each in planes[self.image.is_420 :]) if step > 1 else 0
         return plane._replace(shape=(*plane.shape[:3], step), offset=plane.offset - channel), channel
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
@@ -85,7 +85,7 @@ class ExtractChannel(Declaration):
         for _, shape in zip(range(6), image_shapes(3, 3, 7)):
             yield Example(random_image(rng, shape, "uint8"), 1)
         yield Example(random_image(rng, (3, 35, 2), "float32"), -1)
-        for color in YUVS:
+        for color in YUV_FORMATS:
             for letter in "yuv":
                 kind = Example if (color, letter) in (("nv21", "u"), ("i420", "v"), ("uyvy", "y")) else ExtraExample
                 yield kind(random_image(rng, (2, 9, 140, 2 if "y" in color else 1), "uint8"), letter, color=color)
@@ -108,44 +108,42 @@ class CombineChannels(Declaration):
     def __init__(self, channels: list[Spec], *, color: Any = None) -> None:
         first = channels[0]
         self.size = size = ImageShape.of("channels[0]", first, DTYPES if color is None else ("uint8",))
-        self.picture = (
+        self.image = (
             None
             if color is None
-            else Picture("gray", size).converted("channels[0]", checks.choice("color", color, YUVS))
+            else ColorImage("gray", size).converted("channels[0]", checks.choice("color", color, YUV_FORMATS))
         )
-        if len(channels) not in ((3,) if self.picture else (2, 3, 4)):
-            raise BadArgument("channels", "Y, U and V" if self.picture else "2 to 4 images", f"{len(channels)}")
+        if len(channels) not in ((3,) if self.image else (2, 3, 4)):
+            raise BadArgument("channels", "Y, U and V" if self.image else "2 to 4 images", f"{len(channels)}")
         if size.channels != 1:
             raise BadArgument("channels[0]", "one channel", f"shape {first.shape}")
-        other = (
-            size._replace(height=size.height >> self.picture.shared, width=size.width // 2) if self.picture else size
-        )
+        other = size._replace(height=size.height >> self.image.is_420, width=size.width // 2) if self.image else size
         for index, spec in enumerate(channels[1:], 1):
             if spec != (expected := Spec(other.shape, first.dtype)):
                 raise BadArgument(f"channels[{index}]", describe(expected), describe(spec))
-        result = self.picture.array if self.picture else size._replace(ndim=max(size.ndim, 3), channels=len(channels))
+        result = self.image.array if self.image else size._replace(ndim=max(size.ndim, 3), channels=len(channels))
         self.output = Spec(result.resized("channels", result.height, result.width).shape, first.dtype)
 
     def reference(self, *channels: np.ndarray) -> np.ndarray:
-        if not self.picture:
+        if not self.image:
             return np.stack(channels, -1).reshape(self.output.shape)
         out = np.empty(self.output.shape, np.uint8)
-        for view, plane in zip(self.picture.views(out), channels):
+        for view, plane in zip(self.image.views(out), channels):
             view[...] = plane.reshape(view.shape)
         return out
 
     def _packing(self, build: Any, out: Operand, sources: list[Operand]) -> tuple[Any, ...]:
-        assert self.picture
+        assert self.image
         return (
-            ("i420" if self.picture.shared else "i422", self.picture.format),
+            ("i420" if self.image.is_420 else "i422", self.image.format),
             self.size,
             sources,
-            self.picture.planes(build, out),
+            self.image.planes(build, out),
         )
 
     def on_cpu(self, build: CpuBuilder, out: Operand, *channels: Operand) -> None:
         sources = [as_nhwc(build, each) for each in channels]
-        if self.picture:
+        if self.image:
             convert_on_cpu(
                 build,
                 *self._packing(build, out, [each._replace(strides=(*each.strides[:2], 1, 1)) for each in sources]),
@@ -155,7 +153,7 @@ class CombineChannels(Declaration):
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, *channels: Operand) -> None:
         sources = [as_nhwc(build, each) for each in channels]
-        if self.picture:
+        if self.image:
             convert_on_opencl(build, *self._packing(build, out, sources))
         else:
             channel_shuffle.on_opencl(build, as_nhwc(build, out), sources, range(len(sources)))
@@ -166,7 +164,7 @@ class CombineChannels(Declaration):
             yield Example([random_image(rng, shape, "uint8") for _ in range(3)])
         for kind, dtype, count in ((Example, "float32", 2), (ExtraExample, "uint8", 4), (ExtraExample, "int16", 3)):
             yield kind([random_image(rng, (3, 70), dtype) for _ in range(count)])
-        for color in YUVS:
+        for color in YUV_FORMATS:
             sizes = [(4, 70), *[(4 if "y" in color else 2, 35)] * 2]
             yield (Example if color == "yuyv" else ExtraExample)(
                 [random_image(rng, size, "uint8") for size in sizes], color=color

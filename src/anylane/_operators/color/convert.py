@@ -21,7 +21,7 @@ from ..common.example_data import random_image
 from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, round_to_dtype
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
-from .formats import FORMATS, RGBS, YUVS, Picture
+from .formats import FORMATS, RGB_FORMATS, YUV_FORMATS, ColorImage
 from .weights import LUMA_WEIGHTS, to_rgb_weights, to_yuv_weights
 
 if TYPE_CHECKING:
@@ -56,13 +56,13 @@ class ConvertColor(Declaration):
         self.weights = LUMA_WEIGHTS[checks.choice("standard", standard, LUMA_WEIGHTS)]
         full = checks.flag("full_range", full_range) or destination == "gray"
         self.how = to_yuv_weights(self.weights, full, source.startswith("b")), to_rgb_weights(self.weights, full)
-        self.source = Picture.of("src", src, source)
-        if destination in YUVS:
+        self.source = ColorImage.of("src", src, source)
+        if destination in YUV_FORMATS:
             checks.dtype("src", src, "uint8")
         self.result = self.source.converted("src", destination)
         self.output = Spec(self.result.array.shape, src.dtype)
         self.channels: list[int] = []  # of the source, if they only move
-        if source == destination == "gray" or (destination in RGBS and source not in YUVS):
+        if source == destination == "gray" or (destination in RGB_FORMATS and source not in YUV_FORMATS):
             self.channels = [
                 0 if source == "gray" and c != "a" else source.find(c)
                 for c in destination[: self.result.array.channels]
@@ -70,14 +70,14 @@ class ConvertColor(Declaration):
             self.channels[3:] = (
                 [channel_shuffle.OPAQUE] * (len(self.channels) - 3) if source == "gray" else self.channels[3:]
             )
-        self.deep = not self.channels and src.dtype != np.uint8
+        self.is_float_gray = not self.channels and src.dtype != np.uint8
         self.floats = [float(np.float32(weight)) for weight in self.weights[:: -1 if source.startswith("b") else 1]]
 
     def _yuv(self, src: np.ndarray) -> list[np.ndarray]:
         """Y, U and V, with the chroma already as the result has it, or in every row for RGB."""
         batch, height, width = self.source.size[1:4]
-        rows = 1 + self.result.shared
-        if self.source.format in RGBS:
+        rows = 1 + self.result.is_420
+        if self.source.format in RGB_FORMATS:
             rgb, m = src.reshape(batch, height, width, -1)[..., :3].astype(np.int64), self.how[0]
             planes, shift = [(rgb @ m[:3] + m.black) >> cpu.LUMA_BITS], cpu.LUMA_BITS + rows
             if self.result.format != "gray":
@@ -85,7 +85,7 @@ class ConvertColor(Declaration):
                 planes += [(sums @ weights + (257 << shift - 1)) >> shift for weights in (m[4:7], m[7:])]
             return [plane.clip(0, 255) for plane in planes]
         luma, *chroma = (plane.astype(np.int64) for plane in self.source.views(src))
-        chroma = [plane.repeat(1 + self.source.shared, 1) for plane in chroma] or [
+        chroma = [plane.repeat(1 + self.source.is_420, 1) for plane in chroma] or [
             np.full((batch, height, width // 2), 128)
         ] * 2
         return [luma, *((plane[:, ::rows] + plane[:, rows - 1 :: rows] + 1) >> 1 for plane in chroma)]
@@ -97,10 +97,10 @@ class ConvertColor(Declaration):
             out[...] = np.where(
                 np.array(self.channels) == channel_shuffle.OPAQUE, src.dtype.type(opaque), images[..., self.channels]
             )
-        elif self.deep:
+        elif self.is_float_gray:
             a, b, c = (images[..., k].astype(np.float32) * np.float32(self.floats[k]) for k in range(3))
             out[..., 0] = round_to_dtype(a + b + c, src.dtype)
-        elif self.result.format in RGBS:
+        elif self.result.format in RGB_FORMATS:
             m, (y, *chroma) = self.how[1], self._yuv(src)
             u, v = ((plane.repeat(2, 2) - 128) * 256 for plane in chroma)
             green = multiply_q15(u, m.green_u) + multiply_q15(v, m.green_v)
@@ -114,14 +114,14 @@ class ConvertColor(Declaration):
         return out.reshape(self.output.shape)
 
     def _sides(self, build: Any, out: Operand, src: Operand) -> Iterator[list[Operand]]:
-        for picture, operand in ((self.source, src), (self.result, out)):
-            yield [as_nhwc(build, operand)] if picture.format in RGBS else picture.planes(build, operand)
+        for image, operand in ((self.source, src), (self.result, out)):
+            yield [as_nhwc(build, operand)] if image.format in RGB_FORMATS else image.planes(build, operand)
 
     @property
-    def picks_rows(self) -> bool:
-        return not (self.channels or self.deep or self.result.shared)
+    def can_select_rows(self) -> bool:
+        return not (self.channels or self.is_float_gray or self.result.is_420)
 
-    def of_rows(self, rows: np.ndarray) -> ConvertColor:
+    def select_rows(self, rows: np.ndarray) -> ConvertColor:
         """One that makes only these rows of this one's result, from all of the source."""
         part = copy.copy(self)
         part._rows = rows if self._rows is None else self._rows[rows]
@@ -130,16 +130,16 @@ class ConvertColor(Declaration):
         return part
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        if self.picks_rows and (self.source.shared or self._rows is not None):
-            return lambda rows: RowTile(self.of_rows(np.array(rows)), [None])
-        return None if self.result.shared or self.source.shared else stencil_row_tiler(self, arrays)
+        if self.can_select_rows and (self.source.is_420 or self._rows is not None):
+            return lambda rows: RowTile(self.select_rows(np.array(rows)), [None])
+        return None if self.result.is_420 or self.source.is_420 else stencil_row_tiler(self, arrays)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         if self.channels:
             channel_shuffle.on_cpu(build, "remix", as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
-        elif self.deep:
+        elif self.is_float_gray:
             image, dst, lanes = kernel_image(build, src), kernel_image(build, out), build.variant.lanes
-            function = cpu.deep_gray_kernel(lanes, src.dtype.name, image.channels)
+            function = cpu.float_gray_kernel(lanes, src.dtype.name, image.channels)
             kernel = build.kernel(f"gray_{src.dtype.name}_c{image.channels}", function, (1, 2 * lanes))
             build.run(kernel, self.source.size.batch * dst.height, dst.width, image, dst, *self.floats)
         else:
@@ -149,7 +149,7 @@ class ConvertColor(Declaration):
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         if self.channels:
             channel_shuffle.on_opencl(build, as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
-        elif self.deep:
+        elif self.is_float_gray:
             channel_shuffle.launch(
                 build, "deep_gray", {"TO_GRAY": 1}, as_nhwc(build, out), [as_nhwc(build, src)], *self.floats
             )
@@ -166,8 +166,8 @@ class ConvertColor(Declaration):
             kind = Example if " ".join(pair) in usual.split(", ") else ExtraExample
             for batch, height, width in itertools.islice(sizes, 4 if kind is Example else 2):
                 height -= not any(cpu.PLANES[name][1] for name in pair)
-                width -= not set(pair) & set(YUVS)
-                shape = Picture(pair[0], ImageShape(4 if batch > 1 else 2, batch, height, width, 1)).array.shape
+                width -= not set(pair) & set(YUV_FORMATS)
+                shape = ColorImage(pair[0], ImageShape(4 if batch > 1 else 2, batch, height, width, 1)).array.shape
                 options = {"standard": str(rng.choice(list(LUMA_WEIGHTS))), "full_range": bool(rng.random() < 0.5)}
                 yield kind(random_image(rng, shape, "uint8"), *pair, **options)
         for kind, dtype in ((Example, "float32"), (ExtraExample, "uint16"), (ExtraExample, "int16")):

@@ -15,53 +15,49 @@ from ...cpu_variants.color.convert import PLANES
 from ...cpu_variants.common.image import Image
 from ..common.image import DTYPES, ImageShape, as_nhwc
 
-RGBS = ("rgb", "bgr", "rgba", "bgra")
-YUVS = ("nv12", "nv21", "i420", "yuyv", "uyvy")
-FORMATS = (*RGBS, "gray", *YUVS)
+RGB_FORMATS = ("rgb", "bgr", "rgba", "bgra")
+YUV_FORMATS = ("nv12", "nv21", "i420", "yuyv", "uyvy")
+FORMATS = (*RGB_FORMATS, "gray", *YUV_FORMATS)
 
 
-class Picture(NamedTuple):
+class ColorImage(NamedTuple):
     """A batch of images in one format."""
 
     format: str
     size: ImageShape  # in pixels, whatever the array's shape
 
     @classmethod
-    def of(cls, argument: str, spec: Spec, name: str) -> Picture:
-        size = ImageShape.of(argument, spec, ("uint8",) if name in YUVS else DTYPES)
-        picture = cls(name, size._replace(height=size.height // 3 * 2) if PLANES[name][1] else size)
-        if picture.array[1:] != size[1:] or not picture.fits:
+    def of(cls, argument: str, spec: Spec, name: str) -> ColorImage:
+        size = ImageShape.of(argument, spec, ("uint8",) if name in YUV_FORMATS else DTYPES)
+        image = cls(name, size._replace(height=size.height // 3 * 2) if PLANES[name][1] else size)
+        if image.array[1:] != size[1:] or not image.fits:
             layout = (
-                "(H * 3 / 2, W)"
-                if picture.shared
-                else "(H, W)"
-                if name == "gray"
-                else f"(H, W, {picture.array.channels})"
+                "(H * 3 / 2, W)" if image.is_420 else "(H, W)" if name == "gray" else f"(H, W, {image.array.channels})"
             )
-            even = " with H and W even" if picture.shared else " with W even" * (name in YUVS)
+            even = " with H and W even" if image.is_420 else " with W even" * (name in YUV_FORMATS)
             raise BadArgument(argument, f"{name}, which is {layout}{even}", f"shape {spec.shape}")
-        return picture
+        return image
 
-    def converted(self, argument: str, name: str) -> Picture:
-        picture = self._replace(format=name)
-        if not picture.fits:
-            sides = "height and width" if picture.shared else "width"
+    def converted(self, argument: str, name: str) -> ColorImage:
+        image = self._replace(format=name)
+        if not image.fits:
+            sides = "height and width" if image.is_420 else "width"
             raise BadArgument(argument, f"an even {sides}, for {name}", f"{self.size.height} × {self.size.width}")
-        picture.array.resized(argument, picture.array.height, self.size.width)
-        return picture
+        image.array.resized(argument, image.array.height, self.size.width)
+        return image
 
     @property
-    def shared(self) -> bool:
+    def is_420(self) -> bool:
         """Whether two rows share their chroma."""
         return PLANES[self.format][1]
 
     @property
     def fits(self) -> bool:
-        return not (self.format in YUVS and self.size.width % 2) and not (self.shared and self.size.height % 2)
+        return not (self.format in YUV_FORMATS and self.size.width % 2) and not (self.is_420 and self.size.height % 2)
 
     @property
     def array(self) -> ImageShape:
-        channels, height = PLANES[self.format][0][0] // 2, self.size.height * (3 if self.shared else 2) // 2
+        channels, height = PLANES[self.format][0][0] // 2, self.size.height * (3 if self.is_420 else 2) // 2
         return self.size._replace(
             ndim=4 if self.size.ndim == 4 else 2 if channels == 1 else 3, height=height, channels=channels
         )

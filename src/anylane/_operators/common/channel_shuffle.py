@@ -34,15 +34,17 @@ def on_cpu(
     """Operands are batched, and `channels` count through all the sources."""
     size, constant = out.dtype.itemsize, _opaque(out.dtype).tobytes()
     picks = tuple(~constant[byte] if c == OPAQUE else c * size + byte for c in channels for byte in range(size))
-    remix = ChannelShuffle(len(sources), sources[0].shape[-1] * size, picks, mirrored)
+    channel_shuffle = ChannelShuffle(len(sources), sources[0].shape[-1] * size, picks, mirrored)
     dst, images = image_argument(out.as_bytes()), [image_argument(each.as_bytes()) for each in sources]
     kernel = build.kernel(
-        f"{name}_{remix.size}_to_{len(picks)}", shuffle_kernel(build.variant.lanes, remix), (1, 4 * build.variant.lanes)
+        f"{name}_{channel_shuffle.size}_to_{len(picks)}",
+        shuffle_kernel(build.variant.lanes, channel_shuffle),
+        (1, 4 * build.variant.lanes),
     )
     build.run(
         kernel,
         out.shape[0] * dst.height,
-        10 + dst.width * (remix.size + len(picks)) / 30,
+        10 + dst.width * (channel_shuffle.size + len(picks)) / 30,
         Sources(*(images * 4)[:4]),
         dst,
     )

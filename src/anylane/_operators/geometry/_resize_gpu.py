@@ -9,19 +9,19 @@ import numpy as np
 from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..common.image import Padding, image_argument
-from .resize_coefficients import Axis
-from .sampler import opencl_defines
+from .resize_coefficients import AxisTaps
+from .sampler import sampling_defines
 
 _SPANS = ((4, 4), (4, 8), (4, 2), (8, 4), (4, 1), (8, 2), (2, 4), (1, 4), (8, 8))  # elements, rows
 _MOST_ENLARGED = 8  # times, for the form that makes all the rows between two in one work-item
 
 
 def add_work(
-    build: Any, out: Operand, src: Operand, axes: Sequence[Axis], interpolation: str, padding: Padding
+    build: Any, out: Operand, src: Operand, axes: Sequence[AxisTaps], interpolation: str, padding: Padding
 ) -> None:
     """Operands are batched."""
     images, height, width, channels = out.shape
-    defines, taps = opencl_defines(src.dtype, interpolation, channels), [axis.weights.shape[1] for axis in axes]
+    defines, taps = sampling_defines(src.dtype, interpolation, channels), [axis.weights.shape[1] for axis in axes]
     rows, columns = (padding.fold(axis.taps(), size) for axis, size in zip(axes, src.shape[1:3]))
     down, across = (axis.fractions[:, None] if defines["FIXED_POINT"] else axis.weights for axis in axes)
     span, tall = 0, 0

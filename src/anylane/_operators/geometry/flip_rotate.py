@@ -24,44 +24,48 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
-_LONGEST_MIRRORED = 16  # bytes in a pixel
+_MAX_MIRRORED_PIXEL_BYTES = 16  # bytes in a pixel
 
 
-class _Turn(Declaration):
+class _FlipAndTranspose(Declaration):
     strided = True
 
-    def turn(self, src: Spec, backwards: tuple[int, ...], swapped: bool) -> None:
-        """Axes 1 and 2 of the batch are reversed if they are in `backwards`, and then perhaps swapped."""
+    def _declare(self, src: Spec, reversed_axes: tuple[int, ...], transposed: bool) -> None:
+        """Axes 1 and 2 of the batch are reversed if they are in `reversed_axes`, and then perhaps swapped."""
         self.source = source = ImageShape.of("src", src, NUMERIC_OR_BOOL)
-        self.backwards, self.swapped, self.whole_axes = backwards, swapped, source.channel_axes
+        self.reversed_axes, self.transposed, self.whole_axes = reversed_axes, transposed, source.channel_axes
         self.output = Spec(
-            source.resized("src", source.width, source.height).shape if swapped else src.shape, src.dtype
+            source.resized("src", source.width, source.height).shape if transposed else src.shape, src.dtype
         )
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        images = np.flip(src.reshape(self.source[1:]), self.backwards)
-        return (images.swapaxes(1, 2) if self.swapped else images).reshape(self.output.shape)
+        images = np.flip(src.reshape(self.source[1:]), self.reversed_axes)
+        return (images.swapaxes(1, 2) if self.transposed else images).reshape(self.output.shape)
 
-    def _source(self, build: Any, src: Operand) -> Operand:
+    def _source_view(self, build: Any, src: Operand) -> Operand:
         source = as_nhwc(build, src).viewed_as(storage_dtype(src.dtype))
-        for axis in self.backwards:
+        for axis in self.reversed_axes:
             source = source.reversed(axis)
-        source = source.permuted((0, 2, 1, 3)) if self.swapped else source
+        source = source.permuted((0, 2, 1, 3)) if self.transposed else source
         return source.cropped([*self.source.window(build.window), range(self.source.channels)])
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        source, channels = self._source(build, src), self.source.channels
-        if not self.swapped and 2 in self.backwards and channels * src.dtype.itemsize <= _LONGEST_MIRRORED:
+        source, channels = self._source_view(build, src), self.source.channels
+        if (
+            not self.transposed
+            and 2 in self.reversed_axes
+            and channels * src.dtype.itemsize <= _MAX_MIRRORED_PIXEL_BYTES
+        ):
             dst = as_nhwc(build, out).viewed_as(source.dtype)
             channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(2)], range(channels), mirrored=True)
         else:
             strided_copy.copy(build, as_nhwc(build, build.dense(out, len(out.shape))), source)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        strided_copy.copy(build, as_nhwc(build, out), self._source(build, src))
+        strided_copy.copy(build, as_nhwc(build, out), self._source_view(build, src))
 
 
-class Flip(_Turn):
+class Flip(_FlipAndTranspose):
     """A mirror image.
 
     direction: "horizontal" swaps left and right, "vertical" swaps top and bottom, and "both" does both.
@@ -75,7 +79,7 @@ class Flip(_Turn):
 
     def __init__(self, src: Spec, direction: str = "horizontal") -> None:
         axes = {"horizontal": (2,), "vertical": (1,), "both": (1, 2)}
-        self.turn(src, axes[checks.choice("direction", direction, axes)], False)
+        self._declare(src, axes[checks.choice("direction", direction, axes)], False)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -86,7 +90,7 @@ class Flip(_Turn):
             yield ExtraExample(random_values(rng, dtype, (3, 70, channels)))
 
 
-class Rotate(_Turn):
+class Rotate(_FlipAndTranspose):
     """Turns an image anticlockwise by right angles. For other angles there is `warp_affine`.
 
     degrees: a multiple of 90, which may be negative.
@@ -103,7 +107,7 @@ class Rotate(_Turn):
         if not isinstance(angle, numbers.Real) or isinstance(degrees, bool) or not abs(degrees) < 2**31 or degrees % 90:
             raise BadArgument("degrees", "a multiple of 90 (for others, use warp_affine)", checks.short_repr(degrees))
         turns = int(degrees) // 90 % 4
-        self.turn(src, ((), (2,), (1, 2), (1,))[turns], turns % 2 == 1)
+        self._declare(src, ((), (2,), (1, 2), (1,))[turns], turns % 2 == 1)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -9,11 +9,11 @@ import numpy as np
 from ..._core.checks import BadArgument, short_repr
 
 
-def exact(matrix: np.ndarray) -> np.ndarray:
+def to_fractions(matrix: np.ndarray) -> np.ndarray:
     return np.array([[Fraction(value) for value in row] for row in matrix.tolist()], object)
 
 
-def inverted(argument: str, matrix: np.ndarray) -> np.ndarray:
+def invert(argument: str, matrix: np.ndarray) -> np.ndarray:
     (a, b, c), (d, e, f), (g, h, i) = matrix
     adjugate: Any = np.array(
         [
@@ -28,7 +28,7 @@ def inverted(argument: str, matrix: np.ndarray) -> np.ndarray:
     return np.asarray(adjugate / determinant)
 
 
-def in_float32(argument: str, matrix: np.ndarray) -> np.ndarray:
+def to_float32(argument: str, matrix: np.ndarray) -> np.ndarray:
     """Scaled by a power of two, which changes no result, and rid of what a GPU could flush."""
     largest = max(map(abs, matrix[2])) or Fraction(1)
     scaled = matrix / Fraction(2) ** (largest.numerator.bit_length() - largest.denominator.bit_length())
@@ -38,7 +38,7 @@ def in_float32(argument: str, matrix: np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) < math.ldexp(1, -80), np.float32(0), values)
 
 
-def projected(matrix: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def project(matrix: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The definition of a warp's coordinates."""
     across, down, divisor = (x * row[0] + (y * row[1] + row[2]) for row in matrix)
     return across * (1 / divisor), down * (1 / divisor)

@@ -20,7 +20,7 @@ from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, image_argument, require_pixels
 from . import _resize_gpu
 from ._resize_cpu import bordered_line
-from .resize_coefficients import Axis
+from .resize_coefficients import AxisTaps
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -55,8 +55,8 @@ class Pad(Declaration):
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         y, x = (
-            self.padding.fold(np.arange(new) - start, old)
-            for new, start, old in zip(self.result[2:4], self.origin, self.source[2:4])
+            self.padding.fold(np.arange(dst_size) - start, src_size)
+            for dst_size, start, src_size in zip(self.result[2:4], self.origin, self.source[2:4])
         )
         inside = src.reshape(self.source[1:])[:, y[:, None], x]
         return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, inside).reshape(self.output.shape)
@@ -80,7 +80,7 @@ class Pad(Declaration):
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *firsts = self._parts(build, src)
-        axes = [Axis(first, np.ones((len(first), 1), np.float32), first) for first in firsts]
+        axes = [AxisTaps(first, np.ones((len(first), 1), np.float32), first) for first in firsts]
         _resize_gpu.add_work(build, as_nhwc(build, out), source, axes, "nearest", self.padding)
 
     on_gles = on_opencl

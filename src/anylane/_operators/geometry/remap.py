@@ -17,11 +17,11 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image, channel_class
 from ...cpu_variants.geometry import remap as cpu, sampler_shuffle
-from ...cpu_variants.geometry.sampler_coordinates import Inside, Located
+from ...cpu_variants.geometry.sampler_coordinates import Interior, Locations
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, ImageShape, as_nhwc
-from .sampler import Sampling, is_usual, opencl_defines
+from .sampler import SamplingOperator, is_common_case, sampling_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-class Remap(Sampling):
+class Remap(SamplingOperator):
     """Samples an image where two maps say: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
 
     src: `(H, W)`, `(H, W, C)` or `(N, H, W, C)`; uint8, uint16, int16 or float32.
@@ -65,11 +65,11 @@ class Remap(Sampling):
             raise BadArgument("map_x", expected, str(map_x.shape))
         if map_y.shape != map_x.shape:
             raise BadArgument("map_y", f"the shape of map_x, {map_x.shape}", str(map_y.shape))
-        self.sample(src, source.resized("map_x", *map_x.shape[-2:]), interpolation, border, border_value)
+        self.declare_sampling(src, source.resized("map_x", *map_x.shape[-2:]), interpolation, border, border_value)
 
     def reference(self, src: np.ndarray, *maps: np.ndarray) -> np.ndarray:
         map_x, map_y = (np.broadcast_to(each, self.result[1:4]) for each in maps)
-        return self.sampled(src, lambda n, rows: (map_x[n, rows], map_y[n, rows]))
+        return self.sample_reference(src, lambda n, rows: (map_x[n, rows], map_y[n, rows]))
 
     def _map(self, build: Any, operand: Operand) -> cpu.Map:
         operand = build.dense(operand, 1)
@@ -77,17 +77,19 @@ class Remap(Sampling):
         return cpu.Map(part, *part.strides[:2])
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
-        sampler, (map_x, map_y) = self.sampler(build, out, src), (self._map(build, operand) for operand in maps)
+        sampler, (map_x, map_y) = self.cpu_sampler(build, out, src), (self._map(build, operand) for operand in maps)
         if is_fixed_point(src.dtype.name, self.interpolation) and all(operand.constant for operand in maps):
-            prepared = self._prepared(build, map_x, map_y, sampler.src, sampler.dst, sampler.box, self.is_smooth(build))
+            prepared = self._prepared(
+                build, map_x, map_y, sampler.src, sampler.dst, sampler.interior, self.uses_windows(build)
+            )
         else:
-            prepared = cpu.Prepared(0, 1, build.table([-1], "int32"), sampler.scratch)
-        self.run(build, "remap", cpu.remap_kernel, sampler, map_x, map_y, prepared)
+            prepared = cpu.PreparedMaps(0, 1, build.table([-1], "int32"), sampler.scratch)
+        self.run_on_cpu(build, "remap", cpu.remap_kernel, sampler, map_x, map_y, prepared)
 
     @staticmethod
     def _prepared(
-        build: CpuBuilder, map_x: cpu.Map, map_y: cpu.Map, src: Image, dst: Image, box: Inside, windows: bool
-    ) -> cpu.Prepared:
+        build: CpuBuilder, map_x: cpu.Map, map_y: cpu.Map, src: Image, dst: Image, interior: Interior, windows: bool
+    ) -> cpu.PreparedMaps:
         lanes, kind = build.variant.lanes, channel_class(src.channels)
         pitch = math.ceil(min(dst.width, cpu.SEGMENT) / (2 * lanes)) * 2 * lanes
         segments = (map_x.data.shape[0] if map_x.batch_stride else 1) * dst.height * math.ceil(dst.width / cpu.SEGMENT)
@@ -96,22 +98,22 @@ class Remap(Sampling):
             build.kernel(f"remap_prepare_c{kind or 'n'}", cpu.prepare_kernel(lanes, kind, windows), (1, 2 * lanes)),
             segments,
             pitch / 2,
-            *(map_x, map_y, dst.height, dst.width, box, src.stride, src.channels, pitch),
+            *(map_x, map_y, dst.height, dst.width, interior, src.stride, src.channels, pitch),
             outputs=[
                 Spec((pixels // (2 * lanes),), "int32"),
-                Spec((pixels // sampler_shuffle.GROUP if windows else pixels,), "int32"),
+                Spec((pixels // sampler_shuffle.WINDOW_PIXELS if windows else pixels,), "int32"),
                 *(Spec((count,), "int16") for count in (pixels, pixels, pixels * windows)),
             ],
         )
-        return cpu.Prepared(pitch, segments, runs, Located(*located))
+        return cpu.PreparedMaps(pitch, segments, runs, Locations(*located))
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
         map_x, map_y = (self._map(build, operand) for operand in maps)
         aligned = not any(n % 4 for n in (map_x.data.offset, map_x.batch_stride, map_x.stride))
-        self.launch(build, "remap", out, src, aligned, max(each.size for each in maps), map_x, map_y)
+        self.launch_on_opencl(build, "remap", out, src, aligned, max(each.size for each in maps), map_x, map_y)
 
     def on_gles(self, build: GlesBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
-        defines = opencl_defines(src.dtype, self.interpolation, 0)
+        defines = sampling_defines(src.dtype, self.interpolation, 0)
         build.dispatch_per_element(
             "geometry/remap.glsl",
             {name: defines[name] for name in ("FLOATING", "FIXED_POINT", "TAPS")},
@@ -126,7 +128,7 @@ class Remap(Sampling):
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
-            kind = Example if is_usual(dtype, interpolation, channels) else ExtraExample
+            kind = Example if is_common_case(dtype, interpolation, channels) else ExtraExample
             for border in BORDERS:
                 batch = () if rng.random() < 0.7 else (2,)
                 height, width = (1, 1) if rng.random() < 0.05 else rng.integers(2, 40, 2)
@@ -150,15 +152,15 @@ class Remap(Sampling):
         yield Example(random_image(rng, (2, 50, 50, 1), "uint8"), *maps)
 
 
-def _random_map(rng: np.random.Generator, shape: tuple[int, ...], side: int) -> np.ndarray:
+def _random_map(rng: np.random.Generator, shape: tuple[int, ...], size: int) -> np.ndarray:
     """Six rows: well inside, across the edges, on halves, far outside, hostile, and inside with rare exceptions."""
-    x = rng.uniform(1, max(side - 3, 1), shape)
+    x = rng.uniform(1, max(size - 3, 1), shape)
     row = x[..., 0, :].shape
-    x[..., 1, :] = rng.uniform(-3, side + 2, row)
-    x[..., 2, :] = rng.integers(-4, 2 * side + 3, row) / 2
-    x[..., 3, :] = rng.uniform(side + 2, 9 * side, row) * rng.choice([-1, 1], row)
+    x[..., 1, :] = rng.uniform(-3, size + 2, row)
+    x[..., 2, :] = rng.integers(-4, 2 * size + 3, row) / 2
+    x[..., 3, :] = rng.uniform(size + 2, 9 * size, row) * rng.choice([-1, 1], row)
     x[..., 4, :] = rng.choice([np.nan, np.inf, -np.inf, 3e9, -3e9, 2**24, -0.0, -1e-9, 1e-40, -1e-40, 0.5], row)
-    x[..., 5, :] = np.where(rng.random(row) < 0.02, rng.choice([-0.5, side - 1, side - 0.5], row), x[..., 5, :])
+    x[..., 5, :] = np.where(rng.random(row) < 0.02, rng.choice([-0.5, size - 1, size - 0.5], row), x[..., 5, :])
     return x.astype(np.float32)
 
 

@@ -21,9 +21,9 @@ from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, require_pixels, round_to_dtype
 from . import _resize_cpu, _resize_gpu
-from .resize_coefficients import SAMPLINGS, Axis, scale_axis
-from .sampler import is_usual
-from .sampler_reference import fixed_bilinear, reach
+from .resize_coefficients import SAMPLINGS, AxisTaps, scale_axis
+from .sampler import is_common_case
+from .sampler_reference import fixed_bilinear, halo
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -48,7 +48,7 @@ class Resize(Declaration):
     supports_gles = True
     name = "resize"
     strided = True
-    _given: np.ndarray | None = None  # the source's rows that its array holds, unless that is all
+    _source_rows: np.ndarray | None = None  # the source's rows that its array holds, unless that is all
 
     def __init__(
         self,
@@ -69,18 +69,19 @@ class Resize(Declaration):
         self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
         require_pixels("src", source, self.output)
         if self.interpolation != "area":
-            self.border = reach(self.interpolation)
+            self.border = halo(self.interpolation)
         elif self.output.size:
             aligned = self.sampling == "align_corners"
             down, across = (
-                old / max(new - aligned, 1) for old, new in ((source.height, height), (source.width, width))
+                src_size / max(dst_size - aligned, 1)
+                for src_size, dst_size in ((source.height, height), (source.width, width))
             )
             if max(down, across) > MAX_AREA_FACTOR:
                 expected = f"to shrink by at most {MAX_AREA_FACTOR} with 'area' (resize in two steps)"
                 raise BadArgument("shape", expected, f"{(height, width)} from {(source.height, source.width)}")
             self.border = Border(*(math.ceil(factor / 2 + after) for factor in (down, across) for after in (-0.5, 0.5)))
 
-    def _axes(self, rows: range, columns: range) -> tuple[Axis, Axis]:
+    def _axes(self, rows: range, columns: range) -> tuple[AxisTaps, AxisTaps]:
         return (
             scale_axis(self.source.height, self.result.height, rows, self.interpolation, self.sampling),
             scale_axis(self.source.width, self.result.width, columns, self.interpolation, self.sampling),
@@ -106,12 +107,12 @@ class Resize(Declaration):
             result = round_to_dtype(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
         return result.reshape(self.output.shape)
 
-    def _parts(self, build: Any, src: Operand) -> tuple[Operand, Axis, Axis]:
+    def _parts(self, build: Any, src: Operand) -> tuple[Operand, AxisTaps, AxisTaps]:
         images, rows, columns = self.source.window(build.window)
         down, across = self._axes(rows, columns)
-        if self._given is not None:  # neighbouring taps are neighbours there too
+        if self._source_rows is not None:  # neighbouring taps are neighbours there too
             inside = down.first.clip(0, self.source.height - 1)
-            down = down._replace(first=np.searchsorted(self._given, inside) + down.first - inside)
+            down = down._replace(first=np.searchsorted(self._source_rows, inside) + down.first - inside)
         return as_nhwc(build, src, images), down, across
 
     def rows_read(self, rows: range) -> np.ndarray:
@@ -120,23 +121,23 @@ class Resize(Declaration):
         reached = np.unique([taps.clip(0, height - 1), self.padding.fold(taps, height)])
         return np.arange(height) if self.padding.mode == "wrap" else reached[reached >= 0]
 
-    def given_rows(self, rows: np.ndarray) -> Resize:
+    def with_source_rows(self, rows: np.ndarray) -> Resize:
         part = copy.copy(self)
-        part._given = rows
+        part._source_rows = rows
         return part
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        given = np.arange(self.source.height) if self._given is None else self._given
+        given = np.arange(self.source.height) if self._source_rows is None else self._source_rows
 
         def cut(rows: range) -> RowTile:
             first, last = np.searchsorted(given, self.rows_read(rows)[[0, -1]]).tolist()
-            return RowTile(self.given_rows(given[first : last + 1]), [range(first, last + 1)], rows)
+            return RowTile(self.with_source_rows(given[first : last + 1]), [range(first, last + 1)], rows)
 
         return None if self.padding.mode == "wrap" else cut
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         source, rows, columns = self._parts(build, src)
-        _resize_cpu.add_work(build, source, as_nhwc(build, out), rows, columns, self.interpolation, self.padding)
+        _resize_cpu.lower_resize(build, source, as_nhwc(build, out), rows, columns, self.interpolation, self.padding)
 
     def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
         source, *axes = self._parts(build, src)
@@ -146,14 +147,14 @@ class Resize(Declaration):
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        sides = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130)
+        sizes = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130)
         for dtype, interpolation, channels in itertools.product(DTYPES, INTERPOLATIONS, (1, 2, 3, 4, 7, 9, 17)):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():
                 batch = () if rng.random() < 0.7 else (2,)
-                src = random_image(rng, (*batch, rng.choice(sides[:10]), rng.choice(sides), channels), dtype)
-                yield (Example if is_usual(dtype, interpolation, channels) else ExtraExample)(
+                src = random_image(rng, (*batch, rng.choice(sizes[:10]), rng.choice(sizes), channels), dtype)
+                yield (Example if is_common_case(dtype, interpolation, channels) else ExtraExample)(
                     src[..., 0] if channels == 1 and not batch else src,
-                    (int(rng.choice(sides[:10])), int(rng.choice(sides))),
+                    (int(rng.choice(sizes[:10])), int(rng.choice(sizes))),
                     interpolation=interpolation,
                     sampling=str(rng.choice(SAMPLINGS)),
                     border=border,

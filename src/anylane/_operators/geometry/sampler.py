@@ -17,7 +17,7 @@ from ...cpu_variants.geometry import sampler_shuffle
 from ...cpu_variants.geometry.remap import SEGMENT
 from ...cpu_variants.geometry.sampler import Sampler
 from ...cpu_variants.geometry.sampler_border import BorderRule, Staging
-from ...cpu_variants.geometry.sampler_coordinates import BLOCK, Located, inside
+from ...cpu_variants.geometry.sampler_coordinates import BLOCK, Locations, find_interior
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.image import (
     DTYPES,
@@ -31,7 +31,7 @@ from ..common.image import (
 from . import sampler_reference
 
 
-def is_usual(dtype: str, interpolation: str, channels: int) -> bool:
+def is_common_case(dtype: str, interpolation: str, channels: int) -> bool:
     """For examples: the common 8-bit kernels, and enough of the rest to meet every type, tap and count of channels."""
     turn = [*TAPS, "area"].index(interpolation) + min(channels, 5)
     if dtype == "uint8":
@@ -39,22 +39,26 @@ def is_usual(dtype: str, interpolation: str, channels: int) -> bool:
     return turn % 2 == 0 and dtype == DTYPES[1 + turn // 2 % 3]
 
 
-class Sampling(Declaration):
+class SamplingOperator(Declaration):
     """A subclass sets `source`, and calls `sample`."""
 
     strided = True
     source: ImageShape
 
-    def sample(self, src: Spec, result: ImageShape, interpolation: Any, border: Any, border_value: Any) -> None:
+    def declare_sampling(
+        self, src: Spec, result: ImageShape, interpolation: Any, border: Any, border_value: Any
+    ) -> None:
         if isinstance(interpolation, str) and interpolation == "area":
             raise BadArgument("interpolation", "'nearest', 'bilinear' or 'bicubic'", "'area', which only resize has")
         self.interpolation = checks.choice("interpolation", interpolation, TAPS)
         self.padding = Padding.of(border, border_value, src.dtype, result.channels)
         self.result, self.output = result, Spec(result.shape, src.dtype)
         require_pixels("src", self.source, self.output)
-        self.border, self.whole_axes = sampler_reference.reach(self.interpolation), result.channel_axes
+        self.border, self.whole_axes = sampler_reference.halo(self.interpolation), result.channel_axes
 
-    def sampled(self, src: np.ndarray, coordinates: Callable[[int, slice], tuple[np.ndarray, ...]]) -> np.ndarray:
+    def sample_reference(
+        self, src: np.ndarray, coordinates: Callable[[int, slice], tuple[np.ndarray, ...]]
+    ) -> np.ndarray:
         """The definition, given the x and y for some rows of an image."""
         out = np.empty(self.result[1:], src.dtype)
         band = max(1, 2**18 // out[0, 0].size)  # rows at a time, which bounds the temporaries
@@ -69,11 +73,11 @@ class Sampling(Declaration):
         """Any row may be read, so it can only start a chain."""
         return lambda rows: RowTile(self, [None] * len(arrays), rows)
 
-    def is_smooth(self, build: Any) -> bool:
+    def uses_windows(self, build: Any) -> bool:
         fixed_point = is_fixed_point(self.output.dtype.name, self.interpolation)
-        return sampler_shuffle.applies(build.variant, fixed_point, self.source.channels)
+        return sampler_shuffle.is_applicable(build.variant, fixed_point, self.source.channels)
 
-    def sampler(self, build: Any, out: Operand, src: Operand) -> Sampler:
+    def cpu_sampler(self, build: Any, out: Operand, src: Operand) -> Sampler:
         source, result = as_nhwc(build, src, self.source.window(build.window)[0]), as_nhwc(build, out)
         pixel = self.padding.pixel
         if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
@@ -89,9 +93,9 @@ class Sampling(Declaration):
         return Sampler(
             image_argument(source),
             image_argument(result),
-            inside(self.interpolation, image_argument(source)),
+            find_interior(self.interpolation, image_argument(source)),
             BorderRule(self.padding.code, build.table(np.tile(pixel, vector))),
-            Located(*(build.scratch(BLOCK, element) for element in ("int32", fraction, fraction, "int16"))),
+            Locations(*(build.scratch(BLOCK, element) for element in ("int32", fraction, fraction, "int16"))),
             Staging(
                 coordinates=build.scratch(2 * vector, "float32"),
                 indices=build.scratch(2 * taps * vector, "int32"),
@@ -100,10 +104,10 @@ class Sampling(Declaration):
             ),
         )
 
-    def run(self, build: Any, name: str, factory: Callable[..., Any], sampler: Sampler, *arguments: Any) -> None:
+    def run_on_cpu(self, build: Any, name: str, factory: Callable[..., Any], sampler: Sampler, *arguments: Any) -> None:
         dst, lanes = sampler.dst, build.variant.lanes
         dtype, kind = dst.data.dtype.name, channel_class(dst.channels)
-        function = factory(lanes, dtype, kind, self.interpolation, self.is_smooth(build))
+        function = factory(lanes, dtype, kind, self.interpolation, self.uses_windows(build))
         build.run(
             build.kernel(f"{name}_{self.interpolation}_{dtype}_c{kind or 'n'}", function, (1, 2 * lanes)),
             dst.data.shape[0] * dst.height * math.ceil(dst.width / SEGMENT),
@@ -111,13 +115,13 @@ class Sampling(Declaration):
             *(sampler, *arguments),
         )
 
-    def launch(
+    def launch_on_opencl(
         self, build: Any, name: str, out: Operand, src: Operand, aligned: bool, size: int, *arguments: Any
     ) -> None:
         """`aligned` and `size` describe the maps."""
         source = as_nhwc(build, src, self.source.window(build.window)[0])
         images, height, width, channels = as_nhwc(build, out).shape
-        defines = opencl_defines(src.dtype, self.interpolation, channels)
+        defines = sampling_defines(src.dtype, self.interpolation, channels)
         defines |= {"ALIGNED": aligned and width % 4 == 0, "SMALL": max(src.size, out.size, size) < 2**31}
         defines |= {"WARP": name == "warp", "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3}
         build.launch(
@@ -140,6 +144,6 @@ class Sampling(Declaration):
         )
 
 
-def opencl_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
+def sampling_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
     fixed_point = is_fixed_point(dtype.name, interpolation)
     return pixel_defines(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}

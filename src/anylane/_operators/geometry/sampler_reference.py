@@ -12,7 +12,7 @@ from ..common.image import Padding, multiply_q15, round_to_dtype
 _F = np.float32
 
 
-def reach(interpolation: str) -> Border:
+def halo(interpolation: str) -> Border:
     before, after = (TAPS[interpolation] - 1) // 2, TAPS[interpolation] // 2
     return Border(before, after, before, after)
 
@@ -41,7 +41,7 @@ def _split(x: np.ndarray, interpolation: str, fixed_point: bool) -> tuple[np.nda
         return position >> 15, position & 32767
     whole = np.rint(x) if interpolation == "nearest" else np.floor(x)
     whole = np.where(x - whole == 1, whole + 1, whole)
-    return whole.astype(np.int64) - reach(interpolation).left, np.maximum(x - whole, _F(0))
+    return whole.astype(np.int64) - halo(interpolation).left, np.maximum(x - whole, _F(0))
 
 
 def _blend(taps: Sequence[np.ndarray], t: np.ndarray) -> np.ndarray:

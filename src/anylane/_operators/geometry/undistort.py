@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 
 
 def _matrix(argument: str, value: Any) -> np.ndarray:
-    return matrices.exact(checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3)))
+    return matrices.to_fractions(checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3)))
 
 
 def _tilt(about_x: float, about_y: float) -> np.ndarray:
     """Of a sensor that is not square to the lens. Rounding hides the differences between maths libraries."""
     cx, sx, cy, sy = (float(np.float32(f(angle))) for angle in (about_x, about_y) for f in (math.cos, math.sin))
-    return matrices.exact(np.array([[cx, 0, 0], [-sx * sy, cy, 0], [sy, -cy * sx, cy * cx]]))
+    return matrices.to_fractions(np.array([[cx, 0, 0], [-sx * sy, cy, 0], [sy, -cy * sx, cy * cx]]))
 
 
 class UndistortMaps(Declaration):
@@ -58,12 +58,12 @@ class UndistortMaps(Declaration):
         )
         *terms, about_x, about_y = np.pad(given.ravel(), (0, 14 - given.size))
         name, view = ("camera", own) if new_camera is None else ("new_camera", _matrix("new_camera", new_camera))
-        rays = matrices.inverted(name, view)
+        rays = matrices.invert(name, view)
         if rotation is not None:
-            rays = matrices.inverted("rotation", _matrix("rotation", rotation)) @ rays
+            rays = matrices.invert("rotation", _matrix("rotation", rotation)) @ rays
         self.rays, self.back = (
-            matrices.in_float32(name, rays),
-            matrices.in_float32("camera", own @ _tilt(about_x, about_y)),
+            matrices.to_float32(name, rays),
+            matrices.to_float32("camera", own @ _tilt(about_x, about_y)),
         )
         self.terms = np.array(terms, np.float32)
         spec = Spec(checks.image_size("shape", shape), "float32")
@@ -71,9 +71,9 @@ class UndistortMaps(Declaration):
         self.output = spec, spec
 
     def reference(self) -> tuple[np.ndarray, np.ndarray]:
-        y, x = (np.arange(side).astype(np.float32) for side in self.output[0].shape)
+        y, x = (np.arange(size).astype(np.float32) for size in self.output[0].shape)
         terms: Any = self.terms
-        return matrices.projected(self.back, *cpu.distorted(terms, *matrices.projected(self.rays, x, y[:, None])))
+        return matrices.project(self.back, *cpu.distorted(terms, *matrices.project(self.rays, x, y[:, None])))
 
     def _arguments(self, build: Any, outs: tuple[Operand, ...]) -> tuple[Any, ...]:
         model = build.table(np.concatenate([self.rays.ravel(), self.terms, self.back.ravel()]))
@@ -82,7 +82,10 @@ class UndistortMaps(Declaration):
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...]) -> None:
         lanes, (height, width) = build.variant.lanes, outs[0].shape
         build.run(
-            build.kernel("lens", cpu.lens_kernel(lanes), (1, 2 * lanes)), height, width, *self._arguments(build, outs)
+            build.kernel("lens", cpu.undistort_kernel(lanes), (1, 2 * lanes)),
+            height,
+            width,
+            *self._arguments(build, outs),
         )
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...]) -> None:

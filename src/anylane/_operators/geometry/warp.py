@@ -18,14 +18,14 @@ from ...cpu_variants.geometry.sampler_interior import TAPS
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, ImageShape
 from . import matrices
-from .sampler import Sampling
+from .sampler import SamplingOperator
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-class _Warp(Sampling):
+class _Warp(SamplingOperator):
     rows: ClassVar[int]  # of its matrix
 
     def __init__(
@@ -41,16 +41,16 @@ class _Warp(Sampling):
     ) -> None:
         self.source = source = ImageShape.of("src", src)
         given = checks.coefficients("matrix", matrix, f"shape ({self.rows}, 3)", lambda s: s == (self.rows, 3))
-        whole = matrices.exact(np.vstack([given, [0, 0, 1]])[:3])
-        self.matrix = matrices.in_float32(
-            "matrix", whole if checks.flag("inverse", inverse) else matrices.inverted("matrix", whole)
+        whole = matrices.to_fractions(np.vstack([given, [0, 0, 1]])[:3])
+        self.matrix = matrices.to_float32(
+            "matrix", whole if checks.flag("inverse", inverse) else matrices.invert("matrix", whole)
         )
         result = source if shape is None else source.resized("shape", *checks.image_size("shape", shape))
-        self.sample(src, result, interpolation, border, border_value)
+        self.declare_sampling(src, result, interpolation, border, border_value)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        y, x = (np.arange(side).astype(np.float32) for side in self.result[2:4])
-        return self.sampled(src, lambda n, rows: matrices.projected(self.matrix, x, y[rows, None]))
+        y, x = (np.arange(size).astype(np.float32) for size in self.result[2:4])
+        return self.sample_reference(src, lambda n, rows: matrices.project(self.matrix, x, y[rows, None]))
 
     def _where(self, build: Any) -> tuple[Operand, int, int, int]:
         _, rows, columns = self.source.window(build.window)
@@ -58,11 +58,11 @@ class _Warp(Sampling):
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         xs, ys = (build.scratch(cpu.RUN, "float32") for _ in "xy")
-        how = cpu.Warp(*self._where(build), xs, ys, build.table([-1], "int32"))
-        self.run(build, "warp", cpu.warp_kernel, self.sampler(build, out, src), how)
+        how = cpu.WarpParams(*self._where(build), xs, ys, build.table([-1], "int32"))
+        self.run_on_cpu(build, "warp", cpu.warp_kernel, self.cpu_sampler(build, out, src), how)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        self.launch(build, "warp", out, src, True, 0, *self._where(build))
+        self.launch_on_opencl(build, "warp", out, src, True, 0, *self._where(build))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
