@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def _covering(pixels: np.ndarray, height: int, width: int, options: Any) -> np.n
     scale = max(height / pixels.shape[0], width / pixels.shape[1]) * options.zoom
     rows, columns = (min(max(round(side / scale), 1), own) for side, own in zip((height, width), pixels.shape))
     top, left = (pixels.shape[0] - rows) // 2, (pixels.shape[1] - columns) // 2
-    interpolation = "area" if scale < 1 else "bilinear"
+    interpolation: Literal["area", "bilinear"] = "area" if scale < 1 else "bilinear"
     return al.resize(pixels[top : top + rows, left : left + columns], (height, width), interpolation=interpolation)
 
 

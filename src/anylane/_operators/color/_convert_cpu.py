@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from ..common.image import ImageShape
 from .formats import kernel_planes
 from .weights import NO_WEIGHTS
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
 
 def convert_on_cpu(
-    build: Any,
+    build: CpuBuilder,
     names: tuple[str, str],
     size: ImageShape,
     src: Sequence[Operand],

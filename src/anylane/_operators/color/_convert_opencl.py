@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._runtimes.operand import Operand
 from ...cpu_variants.color.convert import PLANES, Planes
@@ -15,11 +15,16 @@ from ..common.image import (
 from .formats import RGB_FORMATS, kernel_planes
 from .weights import NO_WEIGHTS
 
+if TYPE_CHECKING:
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
 _LAYOUTS = {"gray": 1, "nv12": 2, "nv21": 2, "i420": 3, "i422": 3, "yuyv": 4, "uyvy": 4}  # and RGB is 0
 _SPANS = (8, 16, 4)
 
 
-def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[Planes], *weights: Any) -> None:
+def launch(
+    build: OpenCLBuilder, names: Sequence[str], size: ImageShape, sides: Sequence[Planes], *weights: Any
+) -> None:
     """Of the source and then of the result. `weights` are those to YUV and those to RGB."""
     defines, planes = pixel_defines("uint8"), []
     for prefix, name, side in zip(("FROM", "TO"), names, sides):
@@ -51,6 +56,11 @@ def launch(build: Any, names: Sequence[str], size: ImageShape, sides: Sequence[P
 
 
 def convert_on_opencl(
-    build: Any, names: tuple[str, str], size: ImageShape, src: Sequence[Operand], dst: Sequence[Operand], *how: Any
+    build: OpenCLBuilder,
+    names: tuple[str, str],
+    size: ImageShape,
+    src: Sequence[Operand],
+    dst: Sequence[Operand],
+    *how: Any,
 ) -> None:
     launch(build, names, size, [kernel_planes(src, size), kernel_planes(dst, size)], *(how or NO_WEIGHTS))

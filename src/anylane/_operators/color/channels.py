@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ..common import channel_shuffle, strided_copy
@@ -18,11 +19,14 @@ from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, as_nhwc
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
-from .formats import RGB_FORMATS, YUV_FORMATS, ColorImage
+from .formats import RGB_FORMATS, YUV_FORMATS, ColorImage, RgbFormat, YuvFormat
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
+
+
+ChannelLetter = Literal["r", "g", "b", "a", "y", "u", "v"]
 
 
 class ExtractChannel(Declaration):
@@ -38,7 +42,9 @@ class ExtractChannel(Declaration):
     name = "extract_channel"
     strided = True
 
-    def __init__(self, src: Spec, channel: Any, *, color: Any = None) -> None:
+    def __init__(
+        self, src: Spec, channel: int | ChannelLetter, *, color: Literal[RgbFormat, YuvFormat] | None = None
+    ) -> None:
         self.source = size = ImageShape.of("src", src)
         self.image, letters = None, ""
         if color is not None:
@@ -56,7 +62,7 @@ class ExtractChannel(Declaration):
         planes = self.image.views(src) if self.image else np.moveaxis(src.reshape(self.source[1:]), 3, 0)
         return np.reshape(planes[self.channel], self.output.shape)
 
-    def _source(self, build: Any, src: Operand) -> tuple[Operand, int]:
+    def _source(self, build: Builder, src: Operand) -> tuple[Operand, int]:
         """As a batch of pixels, and which of their channels it is."""
         if not self.image:
             return as_nhwc(build, src), self.channel
@@ -105,7 +111,7 @@ class CombineChannels(Declaration):
     name = "combine_channels"
     strided = True
 
-    def __init__(self, channels: list[Spec], *, color: Any = None) -> None:
+    def __init__(self, channels: list[Spec], *, color: YuvFormat | None = None) -> None:
         first = channels[0]
         self.size = size = ImageShape.of("channels[0]", first, DTYPES if color is None else ("uint8",))
         self.image = (
@@ -132,7 +138,7 @@ class CombineChannels(Declaration):
             view[...] = plane.reshape(view.shape)
         return out
 
-    def _packing(self, build: Any, out: Operand, sources: list[Operand]) -> tuple[Any, ...]:
+    def _packing(self, build: Builder, out: Operand, sources: list[Operand]) -> tuple[Any, ...]:
         assert self.image
         return (
             ("i420" if self.image.is_420 else "i422", self.image.format),

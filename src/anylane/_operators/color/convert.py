@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..._core import checks
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._core.row_tiling import RowTile, RowTiler, stencil_row_tiler
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import convert as cpu
@@ -21,8 +22,8 @@ from ..common.example_data import random_image
 from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, round_to_dtype
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
-from .formats import FORMATS, RGB_FORMATS, YUV_FORMATS, ColorImage
-from .weights import LUMA_WEIGHTS, to_rgb_weights, to_yuv_weights
+from .formats import FORMATS, RGB_FORMATS, YUV_FORMATS, ColorFormat, ColorImage
+from .weights import LUMA_WEIGHTS, ColorStandard, to_rgb_weights, to_yuv_weights
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -48,30 +49,36 @@ class ConvertColor(Declaration):
     _rows: np.ndarray | None = None  # of the source, if on the CPU it converts only some
 
     def __init__(
-        self, src: Spec, source: str, destination: str, *, standard: str = "bt601", full_range: bool = False
+        self,
+        src: Spec,
+        source: ColorFormat,
+        destination: ColorFormat,
+        *,
+        standard: ColorStandard = "bt601",
+        full_range: bool = False,
     ) -> None:
-        source = checks.choice("source", source, FORMATS)
-        destination = checks.choice("destination", destination, FORMATS)
-        self.names = source, destination
+        src_format = checks.choice("source", source, FORMATS)
+        dst_format = checks.choice("destination", destination, FORMATS)
+        self.names = src_format, dst_format
         self.weights = LUMA_WEIGHTS[checks.choice("standard", standard, LUMA_WEIGHTS)]
-        full = checks.flag("full_range", full_range) or destination == "gray"
-        self.how = to_yuv_weights(self.weights, full, source.startswith("b")), to_rgb_weights(self.weights, full)
-        self.source = ColorImage.of("src", src, source)
-        if destination in YUV_FORMATS:
+        full = checks.flag("full_range", full_range) or dst_format == "gray"
+        self.how = to_yuv_weights(self.weights, full, src_format.startswith("b")), to_rgb_weights(self.weights, full)
+        self.source = ColorImage.of("src", src, src_format)
+        if dst_format in YUV_FORMATS:
             checks.dtype("src", src, "uint8")
-        self.result = self.source.converted("src", destination)
+        self.result = self.source.converted("src", dst_format)
         self.output = Spec(self.result.array.shape, src.dtype)
         self.channels: list[int] = []  # of the source, if they only move
-        if source == destination == "gray" or (destination in RGB_FORMATS and source not in YUV_FORMATS):
+        if src_format == dst_format == "gray" or (dst_format in RGB_FORMATS and src_format not in YUV_FORMATS):
             self.channels = [
-                0 if source == "gray" and c != "a" else source.find(c)
-                for c in destination[: self.result.array.channels]
+                0 if src_format == "gray" and c != "a" else src_format.find(c)
+                for c in dst_format[: self.result.array.channels]
             ]
             self.channels[3:] = (
-                [channel_shuffle.OPAQUE] * (len(self.channels) - 3) if source == "gray" else self.channels[3:]
+                [channel_shuffle.OPAQUE] * (len(self.channels) - 3) if src_format == "gray" else self.channels[3:]
             )
         self.is_float_gray = not self.channels and src.dtype != np.uint8
-        self.floats = [float(np.float32(weight)) for weight in self.weights[:: -1 if source.startswith("b") else 1]]
+        self.floats = [float(np.float32(weight)) for weight in self.weights[:: -1 if src_format.startswith("b") else 1]]
 
     def _yuv(self, src: np.ndarray) -> list[np.ndarray]:
         """Y, U and V, with the chroma already as the result has it, or in every row for RGB."""
@@ -113,7 +120,7 @@ class ConvertColor(Declaration):
                 view[...] = plane
         return out.reshape(self.output.shape)
 
-    def _sides(self, build: Any, out: Operand, src: Operand) -> Iterator[list[Operand]]:
+    def _sides(self, build: Builder, out: Operand, src: Operand) -> Iterator[list[Operand]]:
         for image, operand in ((self.source, src), (self.result, out)):
             yield [as_nhwc(build, operand)] if image.format in RGB_FORMATS else image.planes(build, operand)
 

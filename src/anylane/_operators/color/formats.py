@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from ..._core.checks import BadArgument
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import convert as cpu
@@ -15,9 +16,12 @@ from ...cpu_variants.color.convert import PLANES
 from ...cpu_variants.common.image import Image
 from ..common.image import DTYPES, ImageShape, as_nhwc
 
-RGB_FORMATS = ("rgb", "bgr", "rgba", "bgra")
-YUV_FORMATS = ("nv12", "nv21", "i420", "yuyv", "uyvy")
-FORMATS = (*RGB_FORMATS, "gray", *YUV_FORMATS)
+RgbFormat = Literal["rgb", "bgr", "rgba", "bgra"]
+YuvFormat = Literal["nv12", "nv21", "i420", "yuyv", "uyvy"]
+ColorFormat = Literal[RgbFormat, "gray", YuvFormat]
+RGB_FORMATS = get_args(RgbFormat)
+YUV_FORMATS = get_args(YuvFormat)
+FORMATS = get_args(ColorFormat)
 
 
 class ColorImage(NamedTuple):
@@ -62,7 +66,7 @@ class ColorImage(NamedTuple):
             ndim=4 if self.size.ndim == 4 else 2 if channels == 1 else 3, height=height, channels=channels
         )
 
-    def planes(self, build: Any, operand: Operand) -> list[Operand]:
+    def planes(self, build: Builder, operand: Operand) -> list[Operand]:
         """Y, U and V, each as a batch with one channel and its own strides. Grey has only Y."""
         whole = as_nhwc(build, build.dense(operand, min(len(operand.shape), 3)) if self.format == "i420" else operand)
         (batch, _, _, _), (_, stride, _, _), (height, width) = whole.shape, whole.strides, self.size[2:4]

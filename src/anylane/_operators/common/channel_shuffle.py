@@ -50,7 +50,9 @@ def on_cpu(
     )
 
 
-def launch(build: Any, name: str, defines: dict[str, Any], out: Operand, images: Sequence[Operand], *more: Any) -> None:
+def launch(
+    build: OpenCLBuilder, name: str, defines: dict[str, Any], out: Operand, images: Sequence[Operand], *more: Any
+) -> None:
     """One of the kernels of kernels/common/channel_shuffle.cl. Operands are batched."""
     (batch, height, width, _), size = out.shape, out.dtype.itemsize
     spans = (count // size for count in ((8, 16, 4) if size < 4 else (16, 8)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def _work_items(dst: Image) -> int:
     return int(dst.data.shape[0] * dst.height)
 
 
-def bordered_line(build: CpuBuilder, src: Image, taps: np.ndarray, padding: Padding, dtype: Any) -> LineBuffer:
+def bordered_line(build: CpuBuilder, src: Image, taps: np.ndarray, padding: Padding, dtype: str) -> LineBuffer:
     """A line that starts at the lowest of `taps` and ends at the highest."""
     folded = padding.fold(np.arange(taps.min(), taps.max() + 1), src.width)
     continues = np.where(folded[1:] < 0, folded[:-1] < 0, (np.diff(folded) == 1) & (folded[:-1] >= 0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common import channel_shuffle, strided_copy
@@ -23,6 +24,8 @@ from ..common.image import ImageShape, as_nhwc
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
+
+FlipDirection = Literal["horizontal", "vertical", "both"]
 
 _MAX_MIRRORED_PIXEL_BYTES = 16  # bytes in a pixel
 
@@ -42,7 +45,7 @@ class _FlipAndTranspose(Declaration):
         images = np.flip(src.reshape(self.source[1:]), self.reversed_axes)
         return (images.swapaxes(1, 2) if self.transposed else images).reshape(self.output.shape)
 
-    def _source_view(self, build: Any, src: Operand) -> Operand:
+    def _source_view(self, build: Builder, src: Operand) -> Operand:
         source = as_nhwc(build, src).viewed_as(storage_dtype(src.dtype))
         for axis in self.reversed_axes:
             source = source.reversed(axis)
@@ -77,9 +80,9 @@ class Flip(_FlipAndTranspose):
 
     name = "flip"
 
-    def __init__(self, src: Spec, direction: str = "horizontal") -> None:
+    def __init__(self, src: Spec, direction: FlipDirection = "horizontal") -> None:
         axes = {"horizontal": (2,), "vertical": (1,), "both": (1, 2)}
-        self._declare(src, axes[checks.choice("direction", direction, axes)], False)
+        self._declare(src, axes[checks.choice("direction", direction, get_args(FlipDirection))], False)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

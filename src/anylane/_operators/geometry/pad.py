@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,17 +13,35 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry.pad import pad_kernel
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, image_argument, require_pixels
+from ..common.image import (
+    BORDERS,
+    DTYPES,
+    BorderMode,
+    BorderValue,
+    ImageShape,
+    Padding,
+    as_nhwc,
+    image_argument,
+    require_pixels,
+)
 from . import _resize_gpu
 from ._resize_cpu import bordered_line
 from .resize_coefficients import AxisTaps
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.gles.builder import GlesBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+
+def _single_taps(indices: np.ndarray) -> AxisTaps:
+    count = len(indices)
+    return AxisTaps(indices, weights=np.ones((count, 1), np.float32), fractions=np.zeros(count, np.int16))
 
 
 class Pad(Declaration):
@@ -40,10 +58,13 @@ class Pad(Declaration):
     name = "pad"
     strided = True
 
-    def __init__(self, src: Spec, widths: Any, *, border: str = "constant", border_value: Any = 0) -> None:
+    def __init__(
+        self, src: Spec, widths: int | Sequence[int], *, border: BorderMode = "constant", border_value: BorderValue = 0
+    ) -> None:
         self.source = source = ImageShape.of("src", src)
         try:
-            top, bottom, left, right = map(operator.index, [widths] * 4 if np.ndim(widths) == 0 else widths)
+            given: Any = [widths] * 4 if np.ndim(widths) == 0 else widths
+            top, bottom, left, right = map(operator.index, given)
         except (TypeError, ValueError):
             top = bottom = left = right = -1
         if min(top, bottom, left, right) < 0:
@@ -61,7 +82,7 @@ class Pad(Declaration):
         inside = src.reshape(self.source[1:])[:, y[:, None], x]
         return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, inside).reshape(self.output.shape)
 
-    def _parts(self, build: Any, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
+    def _parts(self, build: Builder, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
         images, *parts = self.source.window(build.window)
         rows, columns = (np.arange(part.start, part.stop) - start for part, start in zip(parts, self.origin))
         return as_nhwc(build, src, images), rows, columns
@@ -78,12 +99,16 @@ class Pad(Declaration):
             build.table(padding.fold(rows, image.height), "int32"),
         )
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        source, *firsts = self._parts(build, src)
-        axes = [AxisTaps(first, np.ones((len(first), 1), np.float32), first) for first in firsts]
-        _resize_gpu.add_work(build, as_nhwc(build, out), source, axes, "nearest", self.padding)
+    def _as_resize(self, build: Builder, out: Operand, src: Operand) -> tuple[Operand, Operand, AxisTaps, AxisTaps]:
+        """Returns the operands and the taps of a nearest-neighbour resize that pads, which is how GPUs do it."""
+        source, rows, columns = self._parts(build, src)
+        return as_nhwc(build, out), source, _single_taps(rows), _single_taps(columns)
 
-    on_gles = on_opencl
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+        _resize_gpu.lower_on_opencl(build, *self._as_resize(build, out, src), "nearest", self.padding)
+
+    def on_gles(self, build: GlesBuilder, out: Operand, src: Operand) -> None:
+        _resize_gpu.lower_on_gles(build, *self._as_resize(build, out, src), "nearest", self.padding)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

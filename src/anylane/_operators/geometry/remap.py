@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image, channel_class
@@ -20,8 +21,8 @@ from ...cpu_variants.geometry import remap as cpu, sampler_shuffle
 from ...cpu_variants.geometry.sampler_coordinates import Interior, Locations
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape, as_nhwc
-from .sampler import SamplingOperator, is_common_case, sampling_defines
+from ..common.image import BORDERS, DTYPES, BorderMode, BorderValue, ImageShape, as_nhwc
+from .sampler import Interpolation, SamplingOperator, is_common_case, sampling_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -53,9 +54,9 @@ class Remap(SamplingOperator):
         map_x: Spec,
         map_y: Spec,
         *,
-        interpolation: str = "bilinear",
-        border: str = "constant",
-        border_value: Any = 0,
+        interpolation: Interpolation = "bilinear",
+        border: BorderMode = "constant",
+        border_value: BorderValue = 0,
     ) -> None:
         self.source = source = ImageShape.of("src", src)
         checks.dtype("map_x", map_x, "float32")
@@ -71,7 +72,7 @@ class Remap(SamplingOperator):
         map_x, map_y = (np.broadcast_to(each, self.result[1:4]) for each in maps)
         return self.sample_reference(src, lambda n, rows: (map_x[n, rows], map_y[n, rows]))
 
-    def _map(self, build: Any, operand: Operand) -> cpu.Map:
+    def _map(self, build: Builder, operand: Operand) -> cpu.Map:
         operand = build.dense(operand, 1)
         part = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(build.window))
         return cpu.Map(part, *part.strides[:2])

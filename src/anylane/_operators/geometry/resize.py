@@ -6,7 +6,7 @@ import copy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -15,20 +15,34 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Border, Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._core.row_tiling import RowTile, RowTiler
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
+from ...cpu_variants.geometry.sampler_interior import is_fixed_point
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape, Padding, as_nhwc, require_pixels, round_to_dtype
+from ..common.image import (
+    BORDERS,
+    DTYPES,
+    BorderMode,
+    BorderValue,
+    ImageShape,
+    Padding,
+    as_nhwc,
+    require_pixels,
+    round_to_dtype,
+)
 from . import _resize_cpu, _resize_gpu
-from .resize_coefficients import SAMPLINGS, AxisTaps, scale_axis
+from .resize_coefficients import SAMPLINGS, AxisTaps, Sampling, scale_axis
 from .sampler import is_common_case
 from .sampler_reference import fixed_bilinear, halo
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.gles.builder import GlesBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
 
-INTERPOLATIONS = (*TAPS, "area")
+ResizeInterpolation = Literal["nearest", "bilinear", "bicubic", "area"]
+INTERPOLATIONS = get_args(ResizeInterpolation)
 MAX_AREA_FACTOR = 16384  # beyond this, a float32 sum could be a whole 8-bit level out
 
 
@@ -53,12 +67,12 @@ class Resize(Declaration):
     def __init__(
         self,
         src: Spec,
-        shape: Any,
+        shape: Sequence[int],
         *,
-        interpolation: str = "bilinear",
-        sampling: str = "center",
-        border: str = "replicate",
-        border_value: Any = 0,
+        interpolation: ResizeInterpolation = "bilinear",
+        sampling: Sampling = "center",
+        border: BorderMode = "replicate",
+        border_value: BorderValue = 0,
     ) -> None:
         self.source = source = ImageShape.of("src", src)
         height, width = checks.image_size("shape", shape)
@@ -107,7 +121,7 @@ class Resize(Declaration):
             result = round_to_dtype(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
         return result.reshape(self.output.shape)
 
-    def _parts(self, build: Any, src: Operand) -> tuple[Operand, AxisTaps, AxisTaps]:
+    def _parts(self, build: Builder, src: Operand) -> tuple[Operand, AxisTaps, AxisTaps]:
         images, rows, columns = self.source.window(build.window)
         down, across = self._axes(rows, columns)
         if self._source_rows is not None:  # neighbouring taps are neighbours there too
@@ -139,11 +153,13 @@ class Resize(Declaration):
         source, rows, columns = self._parts(build, src)
         _resize_cpu.lower_resize(build, source, as_nhwc(build, out), rows, columns, self.interpolation, self.padding)
 
-    def on_opencl(self, build: Any, out: Operand, src: Operand) -> None:
-        source, *axes = self._parts(build, src)
-        _resize_gpu.add_work(build, as_nhwc(build, out), source, axes, self.interpolation, self.padding)
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+        source, rows, columns = self._parts(build, src)
+        _resize_gpu.lower_on_opencl(build, as_nhwc(build, out), source, rows, columns, self.interpolation, self.padding)
 
-    on_gles = on_opencl
+    def on_gles(self, build: GlesBuilder, out: Operand, src: Operand) -> None:
+        source, rows, columns = self._parts(build, src)
+        _resize_gpu.lower_on_gles(build, as_nhwc(build, out), source, rows, columns, self.interpolation, self.padding)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -1,6 +1,6 @@
 """Where `resize` samples one axis, and with what weights. Positions are exact fractions, the same on every target."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from ..._hardware import memory
 from ...cpu_variants.geometry.bilinear_q15 import ONE
 from .sampler_reference import cubic_weights
 
-SAMPLINGS = ("center", "top_left", "align_corners")
+Sampling = Literal["center", "top_left", "align_corners"]
+SAMPLINGS = get_args(Sampling)
 _BYTES_PER_PIXEL, _BYTES_PER_TAP = 48, 16  # of the temporaries from which the tables are made
 
 

@@ -1,8 +1,10 @@
 """What `remap` and the warps share: all but where the coordinates come from."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from ...cpu_variants.geometry.sampler_coordinates import BLOCK, Locations, find_
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.image import (
     DTYPES,
+    BorderMode,
+    BorderValue,
     ImageShape,
     Padding,
     as_nhwc,
@@ -29,6 +33,13 @@ from ..common.image import (
     require_pixels,
 )
 from . import sampler_reference
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+
+Interpolation = Literal["nearest", "bilinear", "bicubic"]
 
 
 def is_common_case(dtype: str, interpolation: str, channels: int) -> bool:
@@ -46,11 +57,11 @@ class SamplingOperator(Declaration):
     source: ImageShape
 
     def declare_sampling(
-        self, src: Spec, result: ImageShape, interpolation: Any, border: Any, border_value: Any
+        self, src: Spec, result: ImageShape, interpolation: str, border: BorderMode, border_value: BorderValue
     ) -> None:
         if isinstance(interpolation, str) and interpolation == "area":
             raise BadArgument("interpolation", "'nearest', 'bilinear' or 'bicubic'", "'area', which only resize has")
-        self.interpolation = checks.choice("interpolation", interpolation, TAPS)
+        self.interpolation = checks.choice("interpolation", interpolation, get_args(Interpolation))
         self.padding = Padding.of(border, border_value, src.dtype, result.channels)
         self.result, self.output = result, Spec(result.shape, src.dtype)
         require_pixels("src", self.source, self.output)
@@ -73,11 +84,11 @@ class SamplingOperator(Declaration):
         """Any row may be read, so it can only start a chain."""
         return lambda rows: RowTile(self, [None] * len(arrays), rows)
 
-    def uses_windows(self, build: Any) -> bool:
+    def uses_windows(self, build: CpuBuilder) -> bool:
         fixed_point = is_fixed_point(self.output.dtype.name, self.interpolation)
         return sampler_shuffle.is_applicable(build.variant, fixed_point, self.source.channels)
 
-    def cpu_sampler(self, build: Any, out: Operand, src: Operand) -> Sampler:
+    def cpu_sampler(self, build: CpuBuilder, out: Operand, src: Operand) -> Sampler:
         source, result = as_nhwc(build, src, self.source.window(build.window)[0]), as_nhwc(build, out)
         pixel = self.padding.pixel
         if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
@@ -104,7 +115,9 @@ class SamplingOperator(Declaration):
             ),
         )
 
-    def run_on_cpu(self, build: Any, name: str, factory: Callable[..., Any], sampler: Sampler, *arguments: Any) -> None:
+    def run_on_cpu(
+        self, build: CpuBuilder, name: str, factory: Callable[..., Any], sampler: Sampler, *arguments: Any
+    ) -> None:
         dst, lanes = sampler.dst, build.variant.lanes
         dtype, kind = dst.data.dtype.name, channel_class(dst.channels)
         function = factory(lanes, dtype, kind, self.interpolation, self.uses_windows(build))
@@ -116,7 +129,7 @@ class SamplingOperator(Declaration):
         )
 
     def launch_on_opencl(
-        self, build: Any, name: str, out: Operand, src: Operand, aligned: bool, size: int, *arguments: Any
+        self, build: OpenCLBuilder, name: str, out: Operand, src: Operand, aligned: bool, size: int, *arguments: Any
     ) -> None:
         """`aligned` and `size` describe the maps."""
         source = as_nhwc(build, src, self.source.window(build.window)[0])

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._core import checks
 from ..._core.declaration import Declaration, Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry import undistort as cpu
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
-def _matrix(argument: str, value: Any) -> np.ndarray:
+def _matrix(argument: str, value: ArrayLike) -> np.ndarray:
     return matrices.to_fractions(checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3)))
 
 
@@ -50,7 +52,13 @@ class UndistortMaps(Declaration):
     whole_axes = ()
 
     def __init__(
-        self, camera: Any, distortion: Any, shape: Any, *, new_camera: Any = None, rotation: Any = None
+        self,
+        camera: ArrayLike,
+        distortion: ArrayLike,
+        shape: Sequence[int],
+        *,
+        new_camera: ArrayLike | None = None,
+        rotation: ArrayLike | None = None,
     ) -> None:
         own, expected = _matrix("camera", camera), "a row or column of up to 14 coefficients"
         given = checks.coefficients(
@@ -75,7 +83,7 @@ class UndistortMaps(Declaration):
         terms: Any = self.terms
         return matrices.project(self.back, *cpu.distorted(terms, *matrices.project(self.rays, x, y[:, None])))
 
-    def _arguments(self, build: Any, outs: tuple[Operand, ...]) -> tuple[Any, ...]:
+    def _arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[Any, ...]:
         model = build.table(np.concatenate([self.rays.ravel(), self.terms, self.back.ravel()]))
         return *(kernel_image(build, out) for out in outs), *(part.start for part in build.window), model
 

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry import warp as cpu
 from ...cpu_variants.geometry.sampler_interior import TAPS
 from ..common.example_data import random_image
-from ..common.image import BORDERS, DTYPES, ImageShape
+from ..common.image import BORDERS, DTYPES, BorderMode, BorderValue, ImageShape
 from . import matrices
-from .sampler import SamplingOperator
+from .sampler import Interpolation, SamplingOperator
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -31,13 +33,13 @@ class _Warp(SamplingOperator):
     def __init__(
         self,
         src: Spec,
-        matrix: Any,
-        shape: Any = None,
+        matrix: ArrayLike,
+        shape: Sequence[int] | None = None,
         *,
         inverse: bool = False,
-        interpolation: str = "bilinear",
-        border: str = "constant",
-        border_value: Any = 0,
+        interpolation: Interpolation = "bilinear",
+        border: BorderMode = "constant",
+        border_value: BorderValue = 0,
     ) -> None:
         self.source = source = ImageShape.of("src", src)
         given = checks.coefficients("matrix", matrix, f"shape ({self.rows}, 3)", lambda s: s == (self.rows, 3))
@@ -52,7 +54,7 @@ class _Warp(SamplingOperator):
         y, x = (np.arange(size).astype(np.float32) for size in self.result[2:4])
         return self.sample_reference(src, lambda n, rows: matrices.project(self.matrix, x, y[rows, None]))
 
-    def _where(self, build: Any) -> tuple[Operand, int, int, int]:
+    def _where(self, build: Builder) -> tuple[Operand, int, int, int]:
         _, rows, columns = self.source.window(build.window)
         return build.table(self.matrix), int(self.matrix[2].tolist() != [0, 0, 1]), rows.start, columns.start
 
