@@ -1,8 +1,10 @@
-"""`convert_color`, where it takes arithmetic or moves chroma. A work item is two rows of the result,
-and a table says which rows of the source they come from.
+"""The conversions of `convert_color` that compute or move chroma.
 
-A kernel is a reader of one format joined to a writer of another. Between them pass four registers of bytes: the luma of
-each row, and each row's chroma as U, V pairs. Where the result's rows share their chroma those are the same value.
+A work item is two rows of the result, and a table says which rows of the source they come from. It goes along them in
+vectors of `4 * lanes` pixels, the last overlapping the one before. Shorter rows are staged through scratch.
+
+A kernel joins a reader of one format to a writer of another. Between them pass four registers of bytes: the luma of
+each row, and each row's chroma as U, V pairs. If the result is 4:2:0, the two rows' chroma is the same value.
 """
 
 import functools
@@ -37,23 +39,32 @@ from ..simd.ops import (
     store_first,
 )
 
-LUMA_BITS, RGB_BITS = 15, 5  # of fraction, in the sums towards YUV and towards RGB
+LUMA_BITS = 15  # of fraction, in the sums towards YUV
+RGB_BITS = 5  # of fraction, in the sums towards RGB
 
-# For each format, the bytes that two pixels take in each of its planes, and whether two rows share their chroma.
+
+class PlaneLayout(NamedTuple):
+    """How a format spreads its pixels over planes."""
+
+    pair_bytes: tuple[int, int, int]  # what two pixels of a row take in each plane
+    is_420: bool = False  # whether two rows share their chroma
+
+
+_RGB_FORMATS = ("rgb", "bgr", "rgba", "bgra")
 PLANES = {
-    **{name: ((2 * len(name), 0, 0), False) for name in ("rgb", "bgr", "rgba", "bgra")},
-    "gray": ((2, 0, 0), False),
-    "nv12": ((2, 2, 0), True),
-    "nv21": ((2, 2, 0), True),
-    "i420": ((2, 1, 1), True),
-    "i422": ((2, 1, 1), False),
-    "yuyv": ((4, 0, 0), False),
-    "uyvy": ((4, 0, 0), False),
+    **{name: PlaneLayout((2 * len(name), 0, 0)) for name in _RGB_FORMATS},
+    "gray": PlaneLayout((2, 0, 0)),
+    "nv12": PlaneLayout((2, 2, 0), is_420=True),
+    "nv21": PlaneLayout((2, 2, 0), is_420=True),
+    "i420": PlaneLayout((2, 1, 1), is_420=True),
+    "i422": PlaneLayout((2, 1, 1)),  # Only combine_channels uses this, for its three separate planes.
+    "yuyv": PlaneLayout((4, 0, 0)),
+    "uyvy": PlaneLayout((4, 0, 0)),
 }
 
 
 class Planes(NamedTuple):
-    """Those that a format lacks repeat the first."""
+    """The planes of a batch of images. Those that its format lacks repeat the first."""
 
     first: Image
     second: Image
@@ -61,7 +72,7 @@ class Planes(NamedTuple):
 
 
 class ToYuv(NamedTuple):
-    """Weights are in the order of the channels."""
+    """The weights from RGB to YUV, in the order of the channels, with `LUMA_BITS` of fraction."""
 
     y0: int
     y1: int
@@ -76,6 +87,8 @@ class ToYuv(NamedTuple):
 
 
 class ToRgb(NamedTuple):
+    """The weights from YUV to RGB. Their products, and `bias`, have `RGB_BITS` of fraction."""
+
     luma: int
     bias: int
     red_v: int
@@ -85,7 +98,7 @@ class ToRgb(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Of each plane, at one column."""
+    """A pointer into each plane, all at the same pixel."""
 
     first: Pointer
     second: Pointer
@@ -98,17 +111,23 @@ class ConvertParams(NamedTuple):
     staging: Buffer  # scratch, for rows shorter than a vector
 
 
-RowPair = tuple[Vector, Vector, Vector, Vector]
+RowPair = tuple[Vector, Vector, Vector, Vector]  # the upper and lower luma, then the upper and lower chroma
 
 
 def _interleave_pattern(count: int) -> Pattern:
-    """Takes from the two halves of a vector in turn."""
+    """Returns the shuffle that takes from the two halves of a vector in turn."""
     return Pattern(lane // 2 + lane % 2 * (count // 2) for lane in range(count))
 
 
 def _make_rgb_read(lanes: int, CHANNELS: int, to_420: bool) -> Callable[[Rows, Rows, ConvertParams], RowPair]:
-    """Pixels are widened to four bytes. Their even and odd bytes then multiply as pairs."""
-    VECTOR, HALF, SHIFT = 4 * lanes, 2 * lanes, LUMA_BITS + 1 + to_420
+    """Returns a reader that converts two rows of RGB to YUV.
+
+    Pixels are widened to four bytes. Their even bytes, which are the `outer` channels, and their odd bytes, which hold
+    the `middle` one, then multiply as pairs of int16.
+    """
+    VECTOR = 4 * lanes
+    HALF = 2 * lanes
+    SHIFT = LUMA_BITS + (2 if to_420 else 1)  # This also divides by the pixels that share their chroma.
     starts = [min(4 * CHANNELS * piece, VECTOR * CHANNELS - 16) for piece in range(lanes)]
     PIECES = Pattern(starts)
     WIDENED = Pattern(
@@ -116,8 +135,11 @@ def _make_rgb_read(lanes: int, CHANNELS: int, to_420: bool) -> Callable[[Rows, R
         for piece, start in enumerate(starts)
         for byte in range(16)
     )
-    LEFT, RIGHT, TO_420 = Pattern(range(0, VECTOR, 2)), Pattern(range(1, VECTOR, 2)), to_420
-    weigh_whole, weigh_half = _make_weighted_sum(VECTOR), _make_weighted_sum(HALF)
+    LEFT = Pattern(range(0, VECTOR, 2))
+    RIGHT = Pattern(range(1, VECTOR, 2))
+    TO_420 = to_420
+    weigh_whole = _make_weighted_sum(VECTOR)
+    weigh_half = _make_weighted_sum(HALF)
 
     def split(row: Pointer) -> tuple[Vector, Vector]:
         pairs = bitcast(shuffle(load_at(row, PIECES, 16), WIDENED), uint16)
@@ -130,6 +152,7 @@ def _make_rgb_read(lanes: int, CHANNELS: int, to_420: bool) -> Callable[[Rows, R
 
     def chroma(outer: Vector, middle: Vector, weights: ToYuv) -> Vector:
         a, b = shuffle(outer, LEFT) + shuffle(outer, RIGHT), shuffle(middle, LEFT) + shuffle(middle, RIGHT)
+        # The bias is 128.5, which centres and rounds.
         u = (weigh_half(a, b, weights.u0, weights.u1, weights.u2) + (257 << SHIFT - 1)) >> SHIFT
         v = (weigh_half(a, b, weights.v0, weights.v1, weights.v2) + (257 << SHIFT - 1)) >> SHIFT
         return saturate(bitcast(u | v << 16, int16), uint8)
@@ -145,6 +168,8 @@ def _make_rgb_read(lanes: int, CHANNELS: int, to_420: bool) -> Callable[[Rows, R
 
 
 def _make_weighted_sum(LANES: int) -> Callable[..., Vector]:
+    """Returns a function that weighs three channels, with two pairwise multiplies."""
+
     def weigh(outer: Vector, middle: Vector, w0: int, w1: int, w2: int) -> Vector:
         ends, center = splat((w0 & 0xFFFF) + w2 * 65536, int32, LANES), splat(w1 & 0xFFFF, int32, LANES)
         first = multiply_pairs(bitcast(outer, int16), bitcast(ends, int16))
@@ -154,8 +179,13 @@ def _make_weighted_sum(LANES: int) -> Callable[..., Vector]:
 
 
 def _make_rgb_write(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, ConvertParams], None]:
-    """Even and odd pixels are worked out apart, in the lanes of the chroma that they share."""
-    VECTOR, INTERLEAVE, PIECES = 4 * lanes, _interleave_pattern(4 * lanes), group_offsets(lanes, len(name))
+    """Returns a writer that converts one row of YUV to RGB.
+
+    Even and odd pixels are computed apart, in the lanes of the chroma that they share.
+    """
+    VECTOR = 4 * lanes
+    INTERLEAVE = _interleave_pattern(4 * lanes)
+    PIECES = group_offsets(lanes, len(name))
     interleave = make_group_shuffle(
         lanes, [16 * "rgba".index(channel) + pixel for pixel in range(16) for channel in name]
     )
@@ -177,17 +207,17 @@ def _make_rgb_write(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, Co
 
 
 def _make_yuv_row_access(lanes: int, name: str) -> tuple[Callable[..., tuple[Vector, Vector]], Callable[..., None]]:
-    """`read(rows)` gives one row's luma and chroma. `write(rows, luma, chroma, colour)` stores them."""
-    VECTOR, HALF, INTERLEAVE, INTERLEAVE_PACKED = (
-        4 * lanes,
-        2 * lanes,
-        _interleave_pattern(4 * lanes),
-        _interleave_pattern(8 * lanes),
-    )
-    ORDER = Pattern(lane ^ (name == "nv21") for lane in range(VECTOR))
+    """Returns `read(rows)` and `write(rows, luma, chroma, params)` for one row of a YUV or grey format."""
+    VECTOR = 4 * lanes
+    HALF = 2 * lanes
+    INTERLEAVE = _interleave_pattern(4 * lanes)
+    INTERLEAVE_PACKED = _interleave_pattern(8 * lanes)
+    ORDER = Pattern(lane ^ 1 if name == "nv21" else lane for lane in range(VECTOR))
     US, VS = Pattern(range(0, VECTOR, 2)), Pattern(range(1, VECTOR, 2))
-    LUMA, CHROMA = (Pattern(range(first ^ (name == "uyvy"), 2 * VECTOR, 2)) for first in (0, 1))
-    LUMA_FIRST, PACKED = name != "uyvy", 2 * VECTOR
+    LUMA_FIRST = name != "uyvy"
+    even, odd = Pattern(range(0, 2 * VECTOR, 2)), Pattern(range(1, 2 * VECTOR, 2))
+    LUMA, CHROMA = (even, odd) if LUMA_FIRST else (odd, even)
+    PACKED = 2 * VECTOR
 
     def read_gray(rows: Rows) -> tuple[Vector, Vector]:
         return load(rows.first, 0, VECTOR), splat(128, uint8, VECTOR)
@@ -224,11 +254,13 @@ def _make_yuv_row_access(lanes: int, name: str) -> tuple[Callable[..., tuple[Vec
         (2, 2, 0): (read_semiplanar, write_semiplanar),
         (2, 1, 1): (read_planar, write_planar),
     }
-    return by_planes.get(PLANES[name][0], (read_packed, write_packed))
+    return by_planes.get(PLANES[name].pair_bytes, (read_packed, write_packed))
 
 
 def _make_yuv_read(lanes: int, name: str, to_420: bool) -> Callable[[Rows, Rows, ConvertParams], RowPair]:
-    read_row, AVERAGED = _make_yuv_row_access(lanes, name)[0], to_420 and not PLANES[name][1]
+    """Returns a reader for two rows of YUV or grey, which averages their chroma if only the result is 4:2:0."""
+    read_row = _make_yuv_row_access(lanes, name)[0]
+    AVERAGED = to_420 and not PLANES[name].is_420
 
     def read(upper: Rows, lower: Rows, params: ConvertParams) -> RowPair:
         (a, c), (b, d) = read_row(upper), read_row(lower)
@@ -240,10 +272,13 @@ def _make_yuv_read(lanes: int, name: str, to_420: bool) -> Callable[[Rows, Rows,
 
 
 def _make_row_helpers(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
-    """Finds a format's rows in its planes, moves along them, and stages those that are shorter than a vector."""
-    (FIRST, SECOND, THIRD), SHIFT = PLANES[name][0], int(PLANES[name][1])
-    SLOT, copy = 16 * lanes, make_copy(lanes)
-    fetch_first, fetch_second = make_prefetch(2 * lanes * FIRST, 1), make_prefetch(2 * lanes * SECOND, 1)
+    """Returns functions that find a format's rows, move along them, and stage and copy those that are short."""
+    FIRST, SECOND, THIRD = PLANES[name].pair_bytes
+    SHIFT = int(PLANES[name].is_420)
+    SLOT = 16 * lanes
+    copy = make_copy(lanes)
+    fetch_first = make_prefetch(2 * lanes * FIRST, 1)
+    fetch_second = make_prefetch(2 * lanes * SECOND, 1)
 
     def find(planes: Planes, n: int, y: int) -> Rows:
         return Rows(
@@ -251,13 +286,14 @@ def _make_row_helpers(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
         )
 
     def advance(rows: Rows, planes: Planes, x: int, ahead: int) -> Rows:
-        """It prefetches that many rows further on."""
+        """Returns the pointers to column x, and prefetches that column `ahead` rows further on."""
         moved = Rows(rows.first + (x * FIRST >> 1), rows.second + (x * SECOND >> 1), rows.third + (x * THIRD >> 1))
         fetch_first(moved.first, ahead * planes.first.stride)
         fetch_second(moved.second, (ahead + SHIFT >> SHIFT) * planes.second.stride)
         return moved
 
     def staged(staging: Pointer, row: int) -> Rows:
+        """Returns where in scratch the upper or the lower row is staged."""
         chroma = staging + (2 + 2 * row) * SLOT
         return Rows(staging + row * SLOT, chroma, chroma + SLOT)
 
@@ -272,14 +308,19 @@ def _make_row_helpers(lanes: int, name: str) -> tuple[Callable[..., Rows], ...]:
 
 
 def staging_bytes(lanes: int) -> int:
+    """Returns the size of the scratch: a slot for each of three planes of two rows, of source and of result."""
     return 12 * 16 * lanes
 
 
 @functools.cache
 def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
-    VECTOR, OUTGOING, to_420 = 4 * lanes, staging_bytes(lanes) // 2, PLANES[target][1]
-    read = _make_rgb_read(lanes, len(source), to_420) if "b" in source else _make_yuv_read(lanes, source, to_420)
-    write = _make_rgb_write(lanes, target) if "b" in target else _make_yuv_row_access(lanes, target)[1]
+    VECTOR = 4 * lanes
+    OUTGOING = staging_bytes(lanes) // 2  # where the result's half of the scratch starts
+    to_420 = PLANES[target].is_420
+    read = (
+        _make_rgb_read(lanes, len(source), to_420) if source in _RGB_FORMATS else _make_yuv_read(lanes, source, to_420)
+    )
+    write = _make_rgb_write(lanes, target) if target in _RGB_FORMATS else _make_yuv_row_access(lanes, target)[1]
     find_source, advance_source, staged_source, copy_source = _make_row_helpers(lanes, source)
     find_target, advance_target, staged_target, copy_target = _make_row_helpers(lanes, target)
 
@@ -288,7 +329,7 @@ def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
         for item in range(begin, end):
             n, y = item // ((height + 1) >> 1), item % ((height + 1) >> 1) * 2
             below, ahead = min(y + 1, height - 1), rows[y + 2] - rows[y]
-            a, b, c, d = (
+            src_upper, src_lower, dst_upper, dst_lower = (
                 find_source(src, n, rows[y]),
                 find_source(src, n, rows[below]),
                 find_target(dst, n, y),
@@ -296,28 +337,33 @@ def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
             )
             if width < VECTOR:
                 for row in range(2):
-                    copy_source(staged_source(params.staging, row), b if row else a, width)
-                a, b = staged_source(params.staging, 0), staged_source(params.staging, 1)
-                c, d = staged_target(params.staging + OUTGOING, 0), staged_target(params.staging + OUTGOING, 1)
+                    copy_source(staged_source(params.staging, row), src_lower if row else src_upper, width)
+                src_upper, src_lower = staged_source(params.staging, 0), staged_source(params.staging, 1)
+                dst_upper, dst_lower = (
+                    staged_target(params.staging + OUTGOING, 0),
+                    staged_target(params.staging + OUTGOING, 1),
+                )
             for start in range(0, width, VECTOR):
                 x = max(min(start, width - VECTOR), 0)
-                upper, lower, first, second = read(
-                    advance_source(a, src, x, ahead), advance_source(b, src, x, ahead), params
+                luma_upper, luma_lower, chroma_upper, chroma_lower = read(
+                    advance_source(src_upper, src, x, ahead), advance_source(src_lower, src, x, ahead), params
                 )
-                write(advance_target(c, dst, x, 2), upper, first, params)
-                write(advance_target(d, dst, x, 2), lower, second, params)
+                write(advance_target(dst_upper, dst, x, 2), luma_upper, chroma_upper, params)
+                write(advance_target(dst_lower, dst, x, 2), luma_lower, chroma_lower, params)
             if width < VECTOR:
                 for row in range(2):
-                    copy_target(find_target(dst, n, below if row else y), d if row else c, width)
+                    copy_target(find_target(dst, n, below if row else y), dst_lower if row else dst_upper, width)
 
     return convert
 
 
 @functools.cache
 def float_gray_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    """For the types other than uint8, in float32. A work item is one row."""
-    VECTOR, round_result = 2 * lanes, make_round(dtype)
-    ELEMENTS, fetch = VECTOR * CHANNELS, make_prefetch(VECTOR * CHANNELS, np.dtype(dtype).itemsize)
+    """Returns the kernel from RGB to grey for types other than uint8, in float32. A work item is one row."""
+    VECTOR = 2 * lanes
+    round_result = make_round(dtype)
+    ELEMENTS = VECTOR * CHANNELS
+    fetch = make_prefetch(VECTOR * CHANNELS, np.dtype(dtype).itemsize)
     FIRST, SECOND, THIRD = (Pattern(range(c, ELEMENTS, CHANNELS)) for c in range(3))
 
     def gray(begin: int, end: int, src: Image, dst: Image, w0: float, w1: float, w2: float) -> None:

@@ -399,7 +399,7 @@ class ConvTransposeOperator(Operator):
     def configure(self, src: Array | Spec, weights: Array | Spec, bias: Array | Spec | None = None, scale: Array | Spec | None = None, residual: Array | Spec | None = None, *, stride: Integer | Sequence[Integer] = 1, padding: Integer | Sequence[Integer] | Literal["same_upper", "same_lower"] = 0, output_padding: Integer | Sequence[Integer] = 0, dilation: Integer | Sequence[Integer] = 1, groups: Integer = 1, activation: Literal["relu", "relu6", "hard_swish", "sigmoid", "swish", "gelu"] | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ConvertColorOperator(Operator):
-    r"""An image in another colour format.
+    r"""Converts an image to another colour format.
 
     src: "rgb" and "bgr" are `(H, W, 3)`; "rgba" and "bgra" `(H, W, 4)`; "gray" `(H, W)`. As in OpenCV, "nv12",
         "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. The YUV formats are uint8. A batch
@@ -601,7 +601,7 @@ class ExpOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ExtractChannelOperator(Operator):
-    r"""One channel, as `(H, W)`, or for a batch `(N, H, W, 1)`.
+    r"""Returns one channel of an image, as `(H, W)`, or for a batch `(N, H, W, 1)`.
 
     channel: its number; or, with `color`, its letter.
     color: a format of `convert_color`. The "u" and "v" of a YUV format come at their own, smaller size.
@@ -656,7 +656,7 @@ class Filter2DOperator(Operator):
     def configure(self, src: Array | Spec, kernel: ArrayLike, *, offset: Real = 0.0, dtype: DTypeLike | None = None, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class FlipOperator(Operator):
-    r"""A mirror image.
+    r"""Mirrors an image.
 
     direction: "horizontal" swaps left and right, "vertical" swaps top and bottom, and "both" does both.
     """
@@ -1353,7 +1353,7 @@ class OpticalFlowOperator(Operator):
     def configure(self, before: Array | Spec, after: Array | Spec, points: Array | Spec, *, guesses: Array | Spec | None = None, window: Integer | Sequence[Integer] = 21, levels: Integer = 4, iterations: Integer = 30, epsilon: Real = 0.01, min_eigenvalue: Real = 0.0001, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class PadOperator(Operator):
-    r"""An image with a border filled in around it.
+    r"""Adds a border around an image.
 
     widths: one number, or `(top, bottom, left, right)` such as a plan's `border`.
     border, border_value: as for `remap`.
@@ -1564,7 +1564,7 @@ class ReluOperator(Operator):
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class RemapOperator(Operator):
-    r"""Samples an image where two maps say: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
+    r"""Samples an image at the coordinates in two maps: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
 
     src: `(H, W)`, `(H, W, C)` or `(N, H, W, C)`; uint8, uint16, int16 or float32.
     map_x, map_y: float32, in the output's height and width. For a batch, `(N, h, w)` gives each image its own.
@@ -1885,7 +1885,7 @@ class TransposeOperator(Operator):
     def configure(self, src: Array | Spec, axes: Any = None, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class UndistortMapsOperator(Operator):
-    r"""`(map_x, map_y)`, with which `remap` undoes a lens's distortion.
+    r"""Computes `(map_x, map_y)`, with which `remap` undoes a lens's distortion.
 
     camera: the `(3, 3)` matrix `[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]`.
     distortion: OpenCV's coefficients `k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty`. Those left off the end are 0.

@@ -1,1 +1,1 @@
-"""Colour formats, and channels."""
+"""Operators that convert between colour formats, and that split and join channels."""

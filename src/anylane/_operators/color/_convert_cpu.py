@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,30 +12,41 @@ from ..._runtimes.operand import Operand
 from ...cpu_variants.color import convert as cpu
 from ..common.image import ImageShape
 from .formats import kernel_planes
-from .weights import NO_WEIGHTS
+from .weights import NO_WEIGHTS, Weights
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 
+_NS_PER_ROW_PAIR = 20
+_COLUMNS_PER_NS = 2
+_LOOKAHEAD_ROWS = 3  # The kernel reads this far past the end of the table of rows, to prefetch.
+
+
 def convert_on_cpu(
     build: CpuBuilder,
-    names: tuple[str, str],
+    formats: tuple[str, str],
     size: ImageShape,
     src: Sequence[Operand],
     dst: Sequence[Operand],
-    *how: Any,
-    rows: Any = None,
+    weights: Weights = NO_WEIGHTS,
+    rows: np.ndarray | None = None,
 ) -> None:
-    """Each side is its planes, or for RGB the batch itself. `rows` of the source make the result's, by default all."""
-    rows = np.arange(size.height) if rows is None else rows
+    """Converts the planes `src` to the planes `dst`. An RGB image is its own one plane.
+
+    `rows` has the source row for each row of the result. By default all are converted.
+    """
+    if rows is None:
+        rows = np.arange(size.height)
+    src_format, dst_format = formats
     lanes = build.variant.lanes
-    to_yuv, to_rgb = how or NO_WEIGHTS
+    function = cpu.convert_kernel(lanes, src_format, dst_format)
     build.run(
-        build.kernel("{}_to_{}".format(*names), cpu.convert_kernel(lanes, *names), (2, 4 * lanes)),
-        size.batch * -(-size.height // 2),
-        20 + size.width / 2,
-        *(kernel_planes(src, size), kernel_planes(dst, size)),
-        build.table(np.pad(rows, (0, 3), "edge"), "int32"),
-        cpu.ConvertParams(to_yuv, to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
+        build.kernel(f"{src_format}_to_{dst_format}", function, (2, 4 * lanes)),
+        size.batch * math.ceil(size.height / 2),
+        _NS_PER_ROW_PAIR + size.width / _COLUMNS_PER_NS,
+        kernel_planes(src, size),
+        kernel_planes(dst, size),
+        build.table(np.pad(rows, (0, _LOOKAHEAD_ROWS), "edge"), "int32"),
+        cpu.ConvertParams(weights.to_yuv, weights.to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
     )

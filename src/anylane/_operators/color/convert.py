@@ -1,4 +1,4 @@
-"""The declaration of `convert_color`."""
+"""The operator `convert_color`."""
 
 from __future__ import annotations
 
@@ -23,15 +23,28 @@ from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, roun
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
 from .formats import FORMATS, RGB_FORMATS, YUV_FORMATS, ColorFormat, ColorImage
-from .weights import LUMA_WEIGHTS, ColorStandard, to_rgb_weights, to_yuv_weights
+from .weights import LUMA_WEIGHTS, ColorStandard, Weights, to_rgb_weights, to_yuv_weights
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_FLOAT_GRAY_NS_PER_PIXEL = 1
+
+
+def _shuffled_channels(src_format: str, dst_format: str) -> list[int]:
+    """Returns the source channel for each of the result's, or [] if the conversion does more than move channels."""
+    if src_format == dst_format == "gray":
+        return [0]
+    if dst_format not in RGB_FORMATS or src_format in YUV_FORMATS:
+        return []
+    sources = dict.fromkeys("rgb", 0) if src_format == "gray" else {name: i for i, name in enumerate(src_format)}
+    return [sources.get(name, channel_shuffle.OPAQUE) for name in dst_format]
+
+
 class ConvertColor(Declaration):
-    """An image in another colour format.
+    """Converts an image to another colour format.
 
     src: "rgb" and "bgr" are `(H, W, 3)`; "rgba" and "bgra" `(H, W, 4)`; "gray" `(H, W)`. As in OpenCV, "nv12",
         "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. The YUV formats are uint8. A batch
@@ -46,7 +59,7 @@ class ConvertColor(Declaration):
 
     name = "convert_color"
     strided = True
-    _rows: np.ndarray | None = None  # of the source, if on the CPU it converts only some
+    _rows: np.ndarray | None = None  # the source rows to convert, if not all. Only the CPU supports this.
 
     def __init__(
         self,
@@ -59,77 +72,93 @@ class ConvertColor(Declaration):
     ) -> None:
         src_format = checks.choice("source", source, FORMATS)
         dst_format = checks.choice("destination", destination, FORMATS)
-        self.names = src_format, dst_format
-        self.weights = LUMA_WEIGHTS[checks.choice("standard", standard, LUMA_WEIGHTS)]
-        full = checks.flag("full_range", full_range) or dst_format == "gray"
-        self.how = to_yuv_weights(self.weights, full, src_format.startswith("b")), to_rgb_weights(self.weights, full)
+        self.formats = src_format, dst_format
+        luma_weights = LUMA_WEIGHTS[checks.choice("standard", standard, LUMA_WEIGHTS)]
+        is_full_range = checks.flag("full_range", full_range) or dst_format == "gray"
         self.source = ColorImage.of("src", src, src_format)
         if dst_format in YUV_FORMATS:
             checks.dtype("src", src, "uint8")
-        self.result = self.source.converted("src", dst_format)
+        self.result = self.source.with_format("src", dst_format)
         self.output = Spec(self.result.array.shape, src.dtype)
-        self.channels: list[int] = []  # of the source, if they only move
-        if src_format == dst_format == "gray" or (dst_format in RGB_FORMATS and src_format not in YUV_FORMATS):
-            self.channels = [
-                0 if src_format == "gray" and c != "a" else src_format.find(c)
-                for c in dst_format[: self.result.array.channels]
-            ]
-            self.channels[3:] = (
-                [channel_shuffle.OPAQUE] * (len(self.channels) - 3) if src_format == "gray" else self.channels[3:]
-            )
-        self.is_float_gray = not self.channels and src.dtype != np.uint8
-        self.floats = [float(np.float32(weight)) for weight in self.weights[:: -1 if src_format.startswith("b") else 1]]
 
-    def _yuv(self, src: np.ndarray) -> list[np.ndarray]:
-        """Y, U and V, with the chroma already as the result has it, or in every row for RGB."""
-        batch, height, width = self.source.size[1:4]
-        rows = 1 + self.result.is_420
-        if self.source.format in RGB_FORMATS:
-            rgb, m = src.reshape(batch, height, width, -1)[..., :3].astype(np.int64), self.how[0]
-            planes, shift = [(rgb @ m[:3] + m.black) >> cpu.LUMA_BITS], cpu.LUMA_BITS + rows
-            if self.result.format != "gray":
-                sums = rgb.reshape(batch, height // rows, rows, width // 2, 2, 3).sum((2, 4))
-                planes += [(sums @ weights + (257 << shift - 1)) >> shift for weights in (m[4:7], m[7:])]
-            return [plane.clip(0, 255) for plane in planes]
-        luma, *chroma = (plane.astype(np.int64) for plane in self.source.views(src))
-        chroma = [plane.repeat(1 + self.source.is_420, 1) for plane in chroma] or [
-            np.full((batch, height, width // 2), 128)
-        ] * 2
-        return [luma, *((plane[:, ::rows] + plane[:, rows - 1 :: rows] + 1) >> 1 for plane in chroma)]
+        # A conversion is a channel shuffle, a weighted sum in float32 from RGB to grey, or else 8-bit fixed point.
+        self.channels = _shuffled_channels(src_format, dst_format)
+        self.is_float_gray = not self.channels and src.dtype != np.uint8
+        blue_first = src_format.startswith("b")
+        in_channel_order = luma_weights[::-1] if blue_first else luma_weights
+        self.gray_weights = [float(np.float32(weight)) for weight in in_channel_order]
+        self.weights = Weights(
+            to_yuv_weights(luma_weights, is_full_range, blue_first), to_rgb_weights(luma_weights, is_full_range)
+        )
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        images, out = src.reshape(self.source.array[1:]), np.empty(self.result.array[1:], src.dtype)
+        images = src.reshape(self.source.array[1:])
+        out = np.empty(self.result.array[1:], src.dtype)
         if self.channels:
-            opaque = 1 if src.dtype.kind == "f" else np.iinfo(src.dtype).max
-            out[...] = np.where(
-                np.array(self.channels) == channel_shuffle.OPAQUE, src.dtype.type(opaque), images[..., self.channels]
-            )
+            opaque = src.dtype.type(1 if src.dtype.kind == "f" else np.iinfo(src.dtype).max)
+            out[...] = np.where(np.array(self.channels) == channel_shuffle.OPAQUE, opaque, images[..., self.channels])
         elif self.is_float_gray:
-            a, b, c = (images[..., k].astype(np.float32) * np.float32(self.floats[k]) for k in range(3))
+            a, b, c = (images[..., k].astype(np.float32) * np.float32(self.gray_weights[k]) for k in range(3))
             out[..., 0] = round_to_dtype(a + b + c, src.dtype)
         elif self.result.format in RGB_FORMATS:
-            m, (y, *chroma) = self.how[1], self._yuv(src)
-            u, v = ((plane.repeat(2, 2) - 128) * 256 for plane in chroma)
-            green = multiply_q15(u, m.green_u) + multiply_q15(v, m.green_v)
-            for name, shift in (("r", multiply_q15(v, m.red_v)), ("g", green), ("b", multiply_q15(u, m.blue_u))):
-                total = (y * m.luma >> 8) + m.bias + shift
-                out[..., self.result.format.index(name)] = (total >> cpu.RGB_BITS).clip(0, 255)
-            out[..., 3:] = 255
+            self._write_rgb(out, *self._read_yuv(src))
         else:
-            for view, plane in zip(self.result.views(out), self._yuv(src)):
+            planes = self._rgb_to_yuv(images) if self.source.format in RGB_FORMATS else self._read_yuv(src)
+            for view, plane in zip(self.result.views(out), planes):
                 view[...] = plane
         return out.reshape(self.output.shape)
 
-    def _sides(self, build: Builder, out: Operand, src: Operand) -> Iterator[list[Operand]]:
-        for image, operand in ((self.source, src), (self.result, out)):
-            yield [as_nhwc(build, operand)] if image.format in RGB_FORMATS else image.planes(build, operand)
+    @property
+    def _rows_per_chroma(self) -> int:
+        return 2 if self.result.is_420 else 1
+
+    def _rgb_to_yuv(self, images: np.ndarray) -> list[np.ndarray]:
+        """Returns Y and, unless the result is grey, U and V from the mean of the pixels that share them."""
+        batch, height, width = self.source.size[1:4]
+        rgb = images[..., :3].astype(np.int64)
+        weights = self.weights.to_yuv
+        planes = [(rgb @ (weights.y0, weights.y1, weights.y2) + weights.black) >> cpu.LUMA_BITS]
+        if self.result.format != "gray":
+            rows = self._rows_per_chroma
+            sums = rgb.reshape(batch, height // rows, rows, width // 2, 2, 3).sum((2, 4))
+            shift = cpu.LUMA_BITS + rows  # This also divides by the 2 or 4 pixels in a sum.
+            bias = 257 << (shift - 1)  # 128.5, which centres and rounds
+            for row in ((weights.u0, weights.u1, weights.u2), (weights.v0, weights.v1, weights.v2)):
+                planes.append((sums @ row + bias) >> shift)
+        return [plane.clip(0, 255) for plane in planes]
+
+    def _read_yuv(self, src: np.ndarray) -> list[np.ndarray]:
+        """Returns Y, U and V of a YUV or grey source, with chroma in every row unless the result is 4:2:0."""
+        batch, height, width = self.source.size[1:4]
+        luma, *chroma = (plane.astype(np.int64) for plane in self.source.views(src))
+        if not chroma:
+            chroma = [np.full((batch, height, width // 2), 128)] * 2
+        elif self.source.is_420:
+            chroma = [plane.repeat(2, 1) for plane in chroma]
+        if self.result.is_420:
+            chroma = [(plane[:, ::2] + plane[:, 1::2] + 1) >> 1 for plane in chroma]
+        return [luma, *chroma]
+
+    def _write_rgb(self, out: np.ndarray, luma: np.ndarray, *chroma: np.ndarray) -> None:
+        weights = self.weights.to_rgb
+        u, v = ((plane.repeat(2, 2) - 128) * 256 for plane in chroma)
+        chroma_terms = {
+            "r": multiply_q15(v, weights.red_v),
+            "g": multiply_q15(u, weights.green_u) + multiply_q15(v, weights.green_v),
+            "b": multiply_q15(u, weights.blue_u),
+        }
+        for name, chroma_term in chroma_terms.items():
+            total = (luma * weights.luma >> 8) + weights.bias + chroma_term
+            out[..., self.result.format.index(name)] = (total >> cpu.RGB_BITS).clip(0, 255)
+        out[..., 3:] = 255
 
     @property
     def can_select_rows(self) -> bool:
+        """Whether `select_rows` applies. It needs the fixed-point kernel, and result rows that stand alone."""
         return not (self.channels or self.is_float_gray or self.result.is_420)
 
     def select_rows(self, rows: np.ndarray) -> ConvertColor:
-        """One that makes only these rows of this one's result, from all of the source."""
+        """Returns a conversion that makes only these rows of this one's result, from all of the source."""
         part = copy.copy(self)
         part._rows = rows if self._rows is None else self._rows[rows]
         part.result = self.result._replace(size=self.result.size._replace(height=len(rows)))
@@ -141,39 +170,61 @@ class ConvertColor(Declaration):
             return lambda rows: RowTile(self.select_rows(np.array(rows)), [None])
         return None if self.result.is_420 or self.source.is_420 else stencil_row_tiler(self, arrays)
 
+    def _planes(self, build: Builder, src: Operand, out: Operand) -> tuple[list[Operand], list[Operand]]:
+        """Returns the planes of the source and of the result. An RGB image is its own one plane."""
+
+        def planes_of(image: ColorImage, operand: Operand) -> list[Operand]:
+            return [as_nhwc(build, operand)] if image.format in RGB_FORMATS else image.planes(build, operand)
+
+        return planes_of(self.source, src), planes_of(self.result, out)
+
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         if self.channels:
             channel_shuffle.on_cpu(build, "remix", as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.is_float_gray:
-            image, dst, lanes = kernel_image(build, src), kernel_image(build, out), build.variant.lanes
+            image, dst = kernel_image(build, src), kernel_image(build, out)
+            lanes = build.variant.lanes
             function = cpu.float_gray_kernel(lanes, src.dtype.name, image.channels)
             kernel = build.kernel(f"gray_{src.dtype.name}_c{image.channels}", function, (1, 2 * lanes))
-            build.run(kernel, self.source.size.batch * dst.height, dst.width, image, dst, *self.floats)
+            ns_per_row = _FLOAT_GRAY_NS_PER_PIXEL * dst.width
+            build.run(kernel, self.source.size.batch * dst.height, ns_per_row, image, dst, *self.gray_weights)
         else:
-            planes, results = self._sides(build, out, src)
-            convert_on_cpu(build, self.names, self.result.size, planes, results, *self.how, rows=self._rows)
+            src_planes, dst_planes = self._planes(build, src, out)
+            convert_on_cpu(build, self.formats, self.result.size, src_planes, dst_planes, self.weights, self._rows)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         if self.channels:
             channel_shuffle.on_opencl(build, as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.is_float_gray:
-            channel_shuffle.launch(
-                build, "deep_gray", {"TO_GRAY": 1}, as_nhwc(build, out), [as_nhwc(build, src)], *self.floats
-            )
+            dst, sources = as_nhwc(build, out), [as_nhwc(build, src)]
+            channel_shuffle.launch(build, "deep_gray", {"TO_GRAY": 1}, dst, sources, *self.gray_weights)
         else:
-            convert_on_opencl(build, self.names, self.source.size, *self._sides(build, out, src), *self.how)
+            src_planes, dst_planes = self._planes(build, src, out)
+            convert_on_opencl(build, self.formats, self.source.size, src_planes, dst_planes, self.weights)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        usual = (
-            "rgb gray, bgra nv21, bgr yuyv, nv12 rgb, i420 bgra, uyvy i420, nv21 uyvy, gray nv12, rgb bgra, gray rgb"
-        )
+        common_pairs = [
+            ("rgb", "gray"),
+            ("bgra", "nv21"),
+            ("bgr", "yuyv"),
+            ("nv12", "rgb"),
+            ("i420", "bgra"),
+            ("uyvy", "i420"),
+            ("nv21", "uyvy"),
+            ("gray", "nv12"),
+            ("rgb", "bgra"),
+            ("gray", "rgb"),
+        ]
         sizes = itertools.cycle(((1, 2, 2), (2, 6, 130), (1, 4, 64), (1, 10, 14), (1, 2, 66)))
         for pair in itertools.product(FORMATS, repeat=2):
-            kind = Example if " ".join(pair) in usual.split(", ") else ExtraExample
+            kind = Example if pair in common_pairs else ExtraExample
             for batch, height, width in itertools.islice(sizes, 4 if kind is Example else 2):
-                height -= not any(cpu.PLANES[name][1] for name in pair)
-                width -= not set(pair) & set(YUV_FORMATS)
+                # Each dimension is odd if the formats allow it.
+                if not any(cpu.PLANES[name].is_420 for name in pair):
+                    height -= 1
+                if not any(name in YUV_FORMATS for name in pair):
+                    width -= 1
                 shape = ColorImage(pair[0], ImageShape(4 if batch > 1 else 2, batch, height, width, 1)).array.shape
                 options = {"standard": str(rng.choice(list(LUMA_WEIGHTS))), "full_range": bool(rng.random() < 0.5)}
                 yield kind(random_image(rng, shape, "uint8"), *pair, **options)

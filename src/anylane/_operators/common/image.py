@@ -1,4 +1,4 @@
-"""What image operators share: shapes, element types and borders."""
+"""The shapes, element types and borders that image operators share."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._base.dtypes import opencl_type
 from ..._core import checks
@@ -21,17 +22,18 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 DTYPES = ("uint8", "uint16", "int16", "float32")
-BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # kernels know a mode by its position here
+BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # Kernels know a mode by its index here.
 BorderMode = Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined"]
 BorderValue = float | Sequence[float] | np.ndarray
-MAX_SIDE = 2**28  # for a row, counted in elements
+MAX_SIDE = 2**28  # for the height, and for the elements in a row
 MAX_CHANNELS = 2**20
-_MIN_BAND_PIXELS = 2**15  # pixels
-MAX_COUNTED_PIXELS = 2**30  # pixels, for operators that count or number them
+_MIN_BAND_PIXELS = 2**15  # A smaller band is not worth a thread.
+_BANDS_PER_THREAD = 2
+MAX_COUNTED_PIXELS = 2**30  # for operators that count or number the pixels in an int32
 
 
 class ImageShape(NamedTuple):
-    """`(H, W)`, `(H, W, C)` or `(N, H, W, C)`, with the missing axes as 1."""
+    """The dimensions of an `(H, W)`, `(H, W, C)` or `(N, H, W, C)` array, with the missing ones as 1."""
 
     ndim: int
     batch: int
@@ -41,6 +43,7 @@ class ImageShape(NamedTuple):
 
     @classmethod
     def of(cls, argument: str, spec: Spec, dtypes: Sequence[str] = DTYPES) -> ImageShape:
+        """Checks that an argument is an image, or a batch of them, and returns its dimensions."""
         if not 2 <= spec.ndim <= 4:
             raise BadArgument(argument, "shape (H, W), (H, W, C) or (N, H, W, C)", str(spec.shape))
         checks.dtype(argument, spec, *dtypes)
@@ -51,18 +54,20 @@ class ImageShape(NamedTuple):
 
     @classmethod
     def of_gray(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> ImageShape:
-        """One channel, and few enough pixels to count in an int32."""
+        """Checks that an argument is an image with one channel, and few enough pixels to count in an int32."""
         shape = cls.of(argument, spec, dtypes)
         if shape.channels != 1:
             raise BadArgument(argument, "one channel (see convert_color and extract_channel)", f"shape {spec.shape}")
         return shape.counted(argument)
 
     def counted(self, argument: str) -> ImageShape:
+        """Checks that an image's pixels can be counted in an int32, and returns this shape."""
         if self.height * self.width > MAX_COUNTED_PIXELS:
             raise BadArgument(argument, "at most 2**30 pixels in an image", f"{self.height} × {self.width}")
         return self
 
     def resized(self, argument: str, height: int, width: int) -> ImageShape:
+        """Returns this shape with another height and width, which `argument` is blamed for if they are too large."""
         if max(height, width, width * self.channels) > MAX_SIDE:
             raise BadArgument(
                 argument, "at most 2**28 rows, of 2**28 elements", f"{height} × {width} × {self.channels}"
@@ -71,11 +76,12 @@ class ImageShape(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The array's own shape, without the missing axes."""
         return self[1:] if self.ndim == 4 else self[2 : 2 + self.ndim]
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        """What a result for each image starts with."""
+        """The leading axes of a result that has an entry for each image."""
         return (self.batch,) if self.ndim == 4 else ()
 
     @property
@@ -87,8 +93,8 @@ class ImageShape(NamedTuple):
     def channel_axes(self) -> tuple[int, ...]:
         return (self.ndim - 1,) if self.ndim > 2 else ()
 
-    def window(self, window: Any) -> tuple[range, range, range]:
-        """The images, rows and columns of a window."""
+    def window(self, window: Sequence[range]) -> tuple[range, range, range]:
+        """Returns the images, rows and columns that a builder's window covers."""
         images, rows, columns = window[:3] if self.ndim == 4 else (range(1), *window[:2])
         return images, rows, columns
 
@@ -99,7 +105,7 @@ def require_pixels(argument: str, source: ImageShape, output: Spec) -> None:
 
 
 def as_nhwc(build: Builder, operand: Operand, images: range | None = None) -> Operand:
-    """As `(N, H, W, C)` with dense rows, and if asked only some of the images."""
+    """Returns an operand as `(N, H, W, C)` with dense rows, cropped to `images` if those are given."""
     ndim = len(operand.shape)
     operand = build.dense(operand, min(ndim - 1, 2))
     operand = operand.with_axis(2) if ndim == 2 else operand
@@ -108,49 +114,55 @@ def as_nhwc(build: Builder, operand: Operand, images: range | None = None) -> Op
 
 
 def image_argument(operand: Operand) -> Image:
-    """A batched operand, as kernels take it."""
+    """Returns an `(N, H, W, C)` operand as the record that kernels take."""
     return Image(operand, *operand.strides[:2], *operand.shape[1:])
 
 
 def kernel_image(build: Builder, operand: Operand) -> Image:
+    """Returns an image operand of any rank as the record that kernels take."""
     return image_argument(as_nhwc(build, operand))
 
 
 def has_aligned_rows(batch: Operand, span: int) -> bool:
-    """Whether each row of a batched operand, from its first element, can move as aligned runs of `span`."""
+    """Returns whether every row of an `(N, H, W, C)` operand can be loaded as aligned vectors of `span` elements."""
     return is_aligned(batch._replace(shape=(*batch.shape[:2], span), strides=(*batch.strides[:2], 1)), span)
 
 
 def element_grid(image: Image) -> tuple[int, int, int]:
-    """An OpenCL grid with a work-item for each element."""
+    """Returns an OpenCL grid with a work-item for each element."""
     return image.width * image.channels, image.height, image.data.shape[0]
 
 
 def pixel_grid(image: Image) -> tuple[int, int, int]:
+    """Returns an OpenCL grid with a work-item for each pixel."""
     return image.width, image.height, image.data.shape[0]
 
 
 def band_count(build: CpuBuilder, source: ImageShape, pixels_each: int = 1) -> int:
-    """Into how many bands of rows to cut each image so that every thread has work."""
-    wanted = -(-2 * build.threads // source.batch) if build.threads > 1 else 1
-    return int(max(min(wanted, source.height, source.height * source.width // max(pixels_each, _MIN_BAND_PIXELS)), 1))
+    """Returns the number of bands of rows to split each image into, so that every thread has work.
+
+    A band has at least `pixels_each` pixels.
+    """
+    for_threads = -(-_BANDS_PER_THREAD * build.threads // source.batch) if build.threads > 1 else 1
+    for_size = source.height * source.width // max(pixels_each, _MIN_BAND_PIXELS)
+    return int(max(min(for_threads, source.height, for_size), 1))
 
 
 class Padding(NamedTuple):
-    """What lies beyond an image's edge."""
+    """The rule for the pixels beyond an image's edge."""
 
     mode: str
     pixel: np.ndarray  # one value per channel, in the image's type
 
     @classmethod
     def of(cls, border: Any, border_value: Any, dtype: np.dtype, channels: int) -> Padding:
+        """Checks an operator's `border` and `border_value` options for an image of this type."""
         mode = checks.choice("border", border, get_args(BorderMode))
         per_channel = isinstance(border_value, list | tuple) or getattr(border_value, "ndim", 0) == 1
-        values = (
-            border_value
-            if per_channel
-            else [border_value[()] if isinstance(border_value, np.ndarray) else border_value]
-        )
+        if per_channel:
+            values = border_value
+        else:
+            values = [border_value[()] if isinstance(border_value, np.ndarray) else border_value]
         if (per_channel and len(values) != channels) or not all(isinstance(value, numbers.Real) for value in values):
             raise BadArgument("border_value", f"a number, or {channels} of them", checks.short_repr(border_value))
         if dtype.kind == "f":
@@ -164,34 +176,37 @@ class Padding(NamedTuple):
 
     @property
     def code(self) -> int:
+        """The number by which kernels know the mode."""
         return BORDERS.index(self.mode)
 
     def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
-        """The indices that stand in for these, and -1 for the constant."""
+        """Maps indices along an axis of this size to the ones inside it that stand in, or to -1 for the constant."""
         if self.mode == "constant":
             return np.where((indices >= 0) & (indices < size), indices, -1)
         if self.mode == "replicate" or size == 1:
             return np.clip(indices, 0, size - 1)
         if self.mode == "wrap":
             return indices % size
-        period = 2 * size if self.mode == "reflect" else 2 * size - 2
+        repeats_edge = self.mode == "reflect"
+        period = 2 * size if repeats_edge else 2 * size - 2
         phase = indices % period
-        return np.where(phase < size, phase, period - phase - (self.mode == "reflect"))
+        mirrored = period - 1 - phase if repeats_edge else period - phase
+        return np.where(phase < size, phase, mirrored)
 
 
-def pixel_defines(dtype: Any, channels: int = 0) -> dict[str, str | int]:
-    """What kernels/common/image.cl asks for."""
+def pixel_defines(dtype: DTypeLike, channels: int = 0) -> dict[str, str | int]:
+    """Returns the defines that kernels/common/image.cl needs."""
     name = np.dtype(dtype).name
     return {"PIXEL": opencl_type(name), "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
 
 
-def multiply_q15(values: np.ndarray, weight: Any) -> np.ndarray:
-    """`values * weight / 32768`, rounded half up. The integers are wide enough for the product."""
+def multiply_q15(values: np.ndarray, weight: int | np.ndarray) -> np.ndarray:
+    """Returns `values * weight / 32768`, rounded half up. The integers must be wide enough for the product."""
     return (values * weight + 16384) >> 15
 
 
 def round_to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """From float32 to an image's type: to nearest, ties to even, saturating."""
+    """Converts float32 to an image's type. It rounds to nearest with ties to even, and saturates."""
     if dtype.kind == "f":
         return values
     return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)

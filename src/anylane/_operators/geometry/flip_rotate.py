@@ -1,4 +1,4 @@
-"""`flip` and `rotate`."""
+"""The operators `flip` and `rotate`, which are copies through a reversed or transposed view."""
 
 from __future__ import annotations
 
@@ -27,25 +27,30 @@ if TYPE_CHECKING:
 
 FlipDirection = Literal["horizontal", "vertical", "both"]
 
-_MAX_MIRRORED_PIXEL_BYTES = 16  # bytes in a pixel
+_Y_AXIS, _X_AXIS = 1, 2  # of (N, H, W, C)
+_FLIPPED_AXES = {"horizontal": (_X_AXIS,), "vertical": (_Y_AXIS,), "both": (_Y_AXIS, _X_AXIS)}
+_REVERSED_BY_QUARTER_TURNS = ((), (_X_AXIS,), (_Y_AXIS, _X_AXIS), (_Y_AXIS,))
+_MAX_MIRRORED_PIXEL_BYTES = 16  # Up to this size, a byte shuffle mirrors rows faster than a strided copy.
 
 
 class _FlipAndTranspose(Declaration):
     strided = True
 
     def _declare(self, src: Spec, reversed_axes: tuple[int, ...], transposed: bool) -> None:
-        """Axes 1 and 2 of the batch are reversed if they are in `reversed_axes`, and then perhaps swapped."""
+        """Declares a copy that reverses some axes of `(N, H, W, C)`, and then, if `transposed`, swaps H and W."""
         self.source = source = ImageShape.of("src", src, NUMERIC_OR_BOOL)
-        self.reversed_axes, self.transposed, self.whole_axes = reversed_axes, transposed, source.channel_axes
-        self.output = Spec(
-            source.resized("src", source.width, source.height).shape if transposed else src.shape, src.dtype
-        )
+        self.reversed_axes = reversed_axes
+        self.transposed = transposed
+        self.whole_axes = source.channel_axes
+        shape = source.resized("src", source.width, source.height).shape if transposed else src.shape
+        self.output = Spec(shape, src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         images = np.flip(src.reshape(self.source[1:]), self.reversed_axes)
         return (images.swapaxes(1, 2) if self.transposed else images).reshape(self.output.shape)
 
     def _source_view(self, build: Builder, src: Operand) -> Operand:
+        """Returns the view of the source whose elements are those of the builder's window of the result."""
         source = as_nhwc(build, src).viewed_as(storage_dtype(src.dtype))
         for axis in self.reversed_axes:
             source = source.reversed(axis)
@@ -53,14 +58,12 @@ class _FlipAndTranspose(Declaration):
         return source.cropped([*self.source.window(build.window), range(self.source.channels)])
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        source, channels = self._source_view(build, src), self.source.channels
-        if (
-            not self.transposed
-            and 2 in self.reversed_axes
-            and channels * src.dtype.itemsize <= _MAX_MIRRORED_PIXEL_BYTES
-        ):
+        source = self._source_view(build, src)
+        channels = self.source.channels
+        mirrors_rows = not self.transposed and _X_AXIS in self.reversed_axes
+        if mirrors_rows and channels * src.dtype.itemsize <= _MAX_MIRRORED_PIXEL_BYTES:
             dst = as_nhwc(build, out).viewed_as(source.dtype)
-            channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(2)], range(channels), mirrored=True)
+            channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(_X_AXIS)], range(channels), mirrored=True)
         else:
             strided_copy.copy(build, as_nhwc(build, build.dense(out, len(out.shape))), source)
 
@@ -69,7 +72,7 @@ class _FlipAndTranspose(Declaration):
 
 
 class Flip(_FlipAndTranspose):
-    """A mirror image.
+    """Mirrors an image.
 
     direction: "horizontal" swaps left and right, "vertical" swaps top and bottom, and "both" does both.
 
@@ -81,8 +84,8 @@ class Flip(_FlipAndTranspose):
     name = "flip"
 
     def __init__(self, src: Spec, direction: FlipDirection = "horizontal") -> None:
-        axes = {"horizontal": (2,), "vertical": (1,), "both": (1, 2)}
-        self._declare(src, axes[checks.choice("direction", direction, get_args(FlipDirection))], False)
+        axes = _FLIPPED_AXES[checks.choice("direction", direction, get_args(FlipDirection))]
+        self._declare(src, axes, transposed=False)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -110,7 +113,7 @@ class Rotate(_FlipAndTranspose):
         if not isinstance(angle, numbers.Real) or isinstance(degrees, bool) or not abs(degrees) < 2**31 or degrees % 90:
             raise BadArgument("degrees", "a multiple of 90 (for others, use warp_affine)", checks.short_repr(degrees))
         turns = int(degrees) // 90 % 4
-        self._declare(src, ((), (2,), (1, 2), (1,))[turns], turns % 2 == 1)
+        self._declare(src, _REVERSED_BY_QUARTER_TURNS[turns], transposed=turns % 2 == 1)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -119,4 +122,5 @@ class Rotate(_FlipAndTranspose):
         yield from (Example(random_values(rng, "float32", (18, 21)), degrees) for degrees in (0, 90, 270))
 
 
-flip, rotate = Operator(Flip), Operator(Rotate)
+flip = Operator(Flip)
+rotate = Operator(Rotate)

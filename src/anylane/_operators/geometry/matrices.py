@@ -1,4 +1,4 @@
-"""3 by 3 matrices. They are worked on as exact fractions, since LAPACK's last bits depend on the CPU."""
+"""Arithmetic on 3 by 3 matrices. It uses exact fractions, since LAPACK's last bits depend on the CPU."""
 
 import math
 from fractions import Fraction
@@ -14,6 +14,7 @@ def to_fractions(matrix: np.ndarray) -> np.ndarray:
 
 
 def invert(argument: str, matrix: np.ndarray) -> np.ndarray:
+    """Returns the inverse of a matrix of fractions. A singular one is refused, in the name of `argument`."""
     (a, b, c), (d, e, f), (g, h, i) = matrix
     adjugate: Any = np.array(
         [
@@ -29,7 +30,11 @@ def invert(argument: str, matrix: np.ndarray) -> np.ndarray:
 
 
 def to_float32(argument: str, matrix: np.ndarray) -> np.ndarray:
-    """Scaled by a power of two, which changes no result, and rid of what a GPU could flush."""
+    """Rounds a homography of fractions to float32.
+
+    It is first scaled by a power of two, which changes no result. Entries so small that a GPU could flush their
+    products to zero become zero on every target.
+    """
     largest = max(map(abs, matrix[2])) or Fraction(1)
     scaled = matrix / Fraction(2) ** (largest.numerator.bit_length() - largest.denominator.bit_length())
     if max(map(abs, scaled.ravel())) > 2**100:
@@ -39,6 +44,6 @@ def to_float32(argument: str, matrix: np.ndarray) -> np.ndarray:
 
 
 def project(matrix: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The definition of a warp's coordinates."""
-    across, down, divisor = (x * row[0] + (y * row[1] + row[2]) for row in matrix)
-    return across * (1 / divisor), down * (1 / divisor)
+    """Applies a homography to coordinates. Its order of operations defines every target's result."""
+    u, v, w = (x * row[0] + (y * row[1] + row[2]) for row in matrix)
+    return u * (1 / w), v * (1 / w)

@@ -1,4 +1,4 @@
-"""The declaration of `pad`."""
+"""The operator `pad`."""
 
 from __future__ import annotations
 
@@ -39,13 +39,16 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_BYTES_PER_NS = 10
+
+
 def _single_taps(indices: np.ndarray) -> AxisTaps:
     count = len(indices)
     return AxisTaps(indices, weights=np.ones((count, 1), np.float32), fractions=np.zeros(count, np.int16))
 
 
 class Pad(Declaration):
-    """An image with a border filled in around it.
+    """Adds a border around an image.
 
     widths: one number, or `(top, bottom, left, right)` such as a plan's `border`.
     border, border_value: as for `remap`.
@@ -69,39 +72,43 @@ class Pad(Declaration):
             top = bottom = left = right = -1
         if min(top, bottom, left, right) < 0:
             raise BadArgument("widths", "a number of pixels, or (top, bottom, left, right)", checks.short_repr(widths))
-        self.origin, self.padding = (top, left), Padding.of(border, border_value, src.dtype, source.channels)
+        self.top, self.left = top, left
+        self.padding = Padding.of(border, border_value, src.dtype, source.channels)
         self.result = source.resized("widths", top + source.height + bottom, left + source.width + right)
-        self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
+        self.output = Spec(self.result.shape, src.dtype)
+        self.whole_axes = source.channel_axes
         require_pixels("src", source, self.output)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        y, x = (
-            self.padding.fold(np.arange(dst_size) - start, src_size)
-            for dst_size, start, src_size in zip(self.result[2:4], self.origin, self.source[2:4])
+        y = self.padding.fold(np.arange(self.result.height) - self.top, self.source.height)[:, None]
+        x = self.padding.fold(np.arange(self.result.width) - self.left, self.source.width)
+        is_constant = np.minimum(y, x)[..., None] < 0
+        return np.where(is_constant, self.padding.pixel, src.reshape(self.source[1:])[:, y, x]).reshape(
+            self.output.shape
         )
-        inside = src.reshape(self.source[1:])[:, y[:, None], x]
-        return np.where(np.minimum(y[:, None], x)[..., None] < 0, self.padding.pixel, inside).reshape(self.output.shape)
 
-    def _parts(self, build: Builder, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
-        images, *parts = self.source.window(build.window)
-        rows, columns = (np.arange(part.start, part.stop) - start for part, start in zip(parts, self.origin))
-        return as_nhwc(build, src, images), rows, columns
+    def _window_source(self, build: Builder, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
+        """Returns the images in the builder's window, and its rows and columns as unfolded indices into them."""
+        images, rows, columns = self.source.window(build.window)
+        ys = np.arange(rows.start, rows.stop) - self.top
+        xs = np.arange(columns.start, columns.stop) - self.left
+        return as_nhwc(build, src, images), ys, xs
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        source, rows, columns = self._parts(build, src)
-        image, dst = image_argument(source.as_bytes()), image_argument(as_nhwc(build, out).as_bytes())
+        source, rows, columns = self._window_source(build, src)
+        image = image_argument(source.as_bytes())
+        dst = image_argument(as_nhwc(build, out).as_bytes())
         padding = self.padding._replace(pixel=np.ascontiguousarray(self.padding.pixel).view(np.uint8))
-        build.run(
-            build.kernel("pad", pad_kernel(build.variant.lanes), (1, 4 * build.variant.lanes)),
-            source.shape[0] * dst.height,
-            dst.width * dst.channels / 10,
-            *(image, dst, bordered_line(build, image, columns, padding, "uint8")),
-            build.table(padding.fold(rows, image.height), "int32"),
-        )
+        lanes = build.variant.lanes
+        kernel = build.kernel("pad", pad_kernel(lanes), (1, 4 * lanes))
+        line = bordered_line(build, image, columns, padding, "uint8")
+        source_rows = build.table(padding.fold(rows, image.height), "int32")
+        ns_per_row = dst.width * dst.channels / _BYTES_PER_NS
+        build.run(kernel, source.shape[0] * dst.height, ns_per_row, image, dst, line, source_rows)
 
     def _as_resize(self, build: Builder, out: Operand, src: Operand) -> tuple[Operand, Operand, AxisTaps, AxisTaps]:
         """Returns the operands and the taps of a nearest-neighbour resize that pads, which is how GPUs do it."""
-        source, rows, columns = self._parts(build, src)
+        source, rows, columns = self._window_source(build, src)
         return as_nhwc(build, out), source, _single_taps(rows), _single_taps(columns)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:

@@ -1,4 +1,4 @@
-"""The declaration of `remap`."""
+"""The operator `remap`."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.common.image import Image, channel_class
+from ...cpu_variants.common.image import channel_class
 from ...cpu_variants.geometry import remap as cpu, sampler_shuffle
-from ...cpu_variants.geometry.sampler_coordinates import Interior, Locations
+from ...cpu_variants.geometry.sampler import Sampler
+from ...cpu_variants.geometry.sampler_coordinates import Locations
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, BorderMode, BorderValue, ImageShape, as_nhwc
-from .sampler import Interpolation, SamplingOperator, is_common_case, sampling_defines
+from .sampler import Interpolation, SamplingOperator, is_common_case, sampling_defines, unprepared_runs
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -30,8 +31,12 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_PREPARED_PIXELS_PER_NS = 2
+_MAX_SHADER_LOOP_STEPS = 32  # for one element, with bicubic's 4 by 4 taps
+
+
 class Remap(SamplingOperator):
-    """Samples an image where two maps say: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
+    """Samples an image at the coordinates in two maps: `out[y, x] = src[map_y[y, x], map_x[y, x]]`.
 
     src: `(H, W)`, `(H, W, C)` or `(N, H, W, C)`; uint8, uint16, int16 or float32.
     map_x, map_y: float32, in the output's height and width. For a batch, `(N, h, w)` gives each image its own.
@@ -72,69 +77,53 @@ class Remap(SamplingOperator):
         map_x, map_y = (np.broadcast_to(each, self.result[1:4]) for each in maps)
         return self.sample_reference(src, lambda n, rows: (map_x[n, rows], map_y[n, rows]))
 
-    def _map(self, build: Builder, operand: Operand) -> cpu.Map:
+    def _map_argument(self, build: Builder, operand: Operand) -> cpu.Map:
+        """Returns the part of a map that the builder's window covers. A shared map has a batch stride of 0."""
         operand = build.dense(operand, 1)
         part = operand.broadcast((self.source.batch, *operand.shape[-2:])).cropped(self.source.window(build.window))
         return cpu.Map(part, *part.strides[:2])
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
-        sampler, (map_x, map_y) = self.cpu_sampler(build, out, src), (self._map(build, operand) for operand in maps)
+        sampler = self.cpu_sampler(build, out, src)
+        map_x, map_y = (self._map_argument(build, operand) for operand in maps)
         if is_fixed_point(src.dtype.name, self.interpolation) and all(operand.constant for operand in maps):
-            prepared = self._prepared(
-                build, map_x, map_y, sampler.src, sampler.dst, sampler.interior, self.uses_windows(build)
-            )
+            prepared = _prepare_maps(build, sampler, map_x, map_y, self.uses_windows(build))
         else:
-            prepared = cpu.PreparedMaps(0, 1, build.table([-1], "int32"), sampler.scratch)
+            prepared = cpu.PreparedMaps(pitch=0, segments=1, runs=unprepared_runs(build), locations=sampler.scratch)
         self.run_on_cpu(build, "remap", cpu.remap_kernel, sampler, map_x, map_y, prepared)
 
-    @staticmethod
-    def _prepared(
-        build: CpuBuilder, map_x: cpu.Map, map_y: cpu.Map, src: Image, dst: Image, interior: Interior, windows: bool
-    ) -> cpu.PreparedMaps:
-        lanes, kind = build.variant.lanes, channel_class(src.channels)
-        pitch = math.ceil(min(dst.width, cpu.SEGMENT) / (2 * lanes)) * 2 * lanes
-        segments = (map_x.data.shape[0] if map_x.batch_stride else 1) * dst.height * math.ceil(dst.width / cpu.SEGMENT)
-        pixels = segments * pitch
-        runs, *located = build.prepare(
-            build.kernel(f"remap_prepare_c{kind or 'n'}", cpu.prepare_kernel(lanes, kind, windows), (1, 2 * lanes)),
-            segments,
-            pitch / 2,
-            *(map_x, map_y, dst.height, dst.width, interior, src.stride, src.channels, pitch),
-            outputs=[
-                Spec((pixels // (2 * lanes),), "int32"),
-                Spec((pixels // sampler_shuffle.WINDOW_PIXELS if windows else pixels,), "int32"),
-                *(Spec((count,), "int16") for count in (pixels, pixels, pixels * windows)),
-            ],
-        )
-        return cpu.PreparedMaps(pitch, segments, runs, Locations(*located))
-
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
-        map_x, map_y = (self._map(build, operand) for operand in maps)
-        aligned = not any(n % 4 for n in (map_x.data.offset, map_x.batch_stride, map_x.stride))
-        self.launch_on_opencl(build, "remap", out, src, aligned, max(each.size for each in maps), map_x, map_y)
+        map_x, map_y = (self._map_argument(build, operand) for operand in maps)
+        aligned = all(count % 4 == 0 for count in (map_x.data.offset, map_x.batch_stride, map_x.stride))
+        map_size = max(each.size for each in maps)
+        self.launch_on_opencl(build, "remap", out, src, map_x, map_y, maps_aligned=aligned, map_size=map_size)
 
-    def on_gles(self, build: GlesBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
+    def on_gles(self, build: GlesBuilder, out: Operand, src: Operand, map_x: Operand, map_y: Operand) -> None:
         defines = sampling_defines(src.dtype, self.interpolation, 0)
         build.dispatch_per_element(
             "geometry/remap.glsl",
             {name: defines[name] for name in ("FLOATING", "FIXED_POINT", "TAPS")},
-            *(as_nhwc(build, out), 32),
-            src=as_nhwc(build, src, self.source.window(build.window)[0]),
-            **{name: self._map(build, operand).data for name, operand in zip(("map_x", "map_y"), maps)},
+            as_nhwc(build, out),
+            _MAX_SHADER_LOOP_STEPS,
+            src=self.window_source(build, src),
+            map_x=self._map_argument(build, map_x).data,
+            map_y=self._map_argument(build, map_y).data,
             border=self.padding.code,
             border_value=build.table(self.padding.pixel),
         )
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        widths, whole = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257)), itertools.cycle((8, 16, 32, 36))
+        odd_widths = itertools.cycle((1, 7, 9, 15, 17, 31, 33, 65, 257))
+        aligned_widths = itertools.cycle((8, 16, 32, 36))
         for dtype, interpolation, channels in itertools.product(DTYPES, TAPS, (1, 2, 3, 4, 7)):
             kind = Example if is_common_case(dtype, interpolation, channels) else ExtraExample
             for border in BORDERS:
                 batch = () if rng.random() < 0.7 else (2,)
                 height, width = (1, 1) if rng.random() < 0.05 else rng.integers(2, 40, 2)
                 src = random_image(rng, (*batch, height, width, channels), dtype)
-                shape = (*(batch if rng.random() < 0.5 else ()), 6, next(whole if border == "constant" else widths))
+                map_batch = batch if rng.random() < 0.5 else ()
+                shape = (*map_batch, 6, next(aligned_widths if border == "constant" else odd_widths))
                 yield kind(
                     src[..., 0] if channels == 1 and not batch else src,
                     _random_map(rng, shape, width),
@@ -144,7 +133,7 @@ class Remap(SamplingOperator):
                     border_value=random_image(rng, (channels,), dtype).tolist(),
                 )
         for channels, border, width in zip((1, 1, 1, 1, 1, 2, 3, 4, 7), BORDERS * 2, itertools.cycle((600, 77, 96))):
-            # A gentle curve that runs off all four sides, with a few wild coordinates in it.
+            # A gentle curve that runs off all four edges, with a few wild coordinates in it.
             y, x = np.mgrid[-3:20, -20 : width - 20] * rng.uniform(0.9, 1.6, (2, 1, 1))
             x, y = np.where(rng.random(x.shape) < 0.002, np.nan, x + 0.3 * y), y + 4 * np.sin(x / 40)
             src = random_image(rng, (14, width - 30, channels), "uint8")
@@ -153,8 +142,38 @@ class Remap(SamplingOperator):
         yield Example(random_image(rng, (2, 50, 50, 1), "uint8"), *maps)
 
 
+def _prepare_maps(
+    build: CpuBuilder, sampler: Sampler, map_x: cpu.Map, map_y: cpu.Map, windowed: bool
+) -> cpu.PreparedMaps:
+    """Turns constant maps into offsets and fractions now, so that no run has to."""
+    src, dst = sampler.src, sampler.dst
+    lanes = build.variant.lanes
+    vector = 2 * lanes  # pixels
+    channels = channel_class(src.channels)
+    pitch = math.ceil(min(dst.width, cpu.SEGMENT) / vector) * vector
+    distinct_maps = map_x.data.shape[0] if map_x.batch_stride else 1
+    segments = distinct_maps * dst.height * math.ceil(dst.width / cpu.SEGMENT)
+    pixels = segments * pitch
+    kernel = build.kernel(
+        f"remap_prepare_c{channels or 'n'}", cpu.prepare_kernel(lanes, channels, windowed), (1, vector)
+    )
+    arguments = (map_x, map_y, dst.height, dst.width, sampler.interior, src.stride, src.channels, pitch)
+    outputs = [
+        Spec((pixels // vector,), "int32"),  # runs
+        Spec((pixels // sampler_shuffle.WINDOW_PIXELS if windowed else pixels,), "int32"),  # offsets
+        Spec((pixels,), "int16"),  # fx
+        Spec((pixels,), "int16"),  # fy
+        Spec((pixels if windowed else 0,), "int16"),  # masks
+    ]
+    runs, *locations = build.prepare(kernel, segments, pitch / _PREPARED_PIXELS_PER_NS, *arguments, outputs=outputs)
+    return cpu.PreparedMaps(pitch, segments, runs, Locations(*locations))
+
+
 def _random_map(rng: np.random.Generator, shape: tuple[int, ...], size: int) -> np.ndarray:
-    """Six rows: well inside, across the edges, on halves, far outside, hostile, and inside with rare exceptions."""
+    """Returns a map of six rows, for an axis of this size.
+
+    They lie well inside, over the edges, on halves, far outside, at extreme values, and inside with rare exceptions.
+    """
     x = rng.uniform(1, max(size - 3, 1), shape)
     row = x[..., 0, :].shape
     x[..., 1, :] = rng.uniform(-3, size + 2, row)

@@ -1,4 +1,4 @@
-"""The declaration of `resize`."""
+"""The operator `resize`."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 ResizeInterpolation = Literal["nearest", "bilinear", "bicubic", "area"]
 INTERPOLATIONS = get_args(ResizeInterpolation)
-MAX_AREA_FACTOR = 16384  # beyond this, a float32 sum could be a whole 8-bit level out
+MAX_AREA_FACTOR = 16384  # Beyond this, a float32 sum could be a whole 8-bit level out.
 
 
 class Resize(Declaration):
@@ -62,7 +62,7 @@ class Resize(Declaration):
     supports_gles = True
     name = "resize"
     strided = True
-    _source_rows: np.ndarray | None = None  # the source's rows that its array holds, unless that is all
+    _source_rows: np.ndarray | None = None  # the rows of the source that its array holds, if not all of them
 
     def __init__(
         self,
@@ -80,35 +80,45 @@ class Resize(Declaration):
         self.sampling = checks.choice("sampling", sampling, SAMPLINGS)
         self.padding = Padding.of(border, border_value, src.dtype, source.channels)
         self.result = source.resized("shape", height, width)
-        self.output, self.whole_axes = Spec(self.result.shape, src.dtype), source.channel_axes
+        self.output = Spec(self.result.shape, src.dtype)
+        self.whole_axes = source.channel_axes
         require_pixels("src", source, self.output)
         if self.interpolation != "area":
             self.border = halo(self.interpolation)
         elif self.output.size:
-            aligned = self.sampling == "align_corners"
-            down, across = (
-                src_size / max(dst_size - aligned, 1)
-                for src_size, dst_size in ((source.height, height), (source.width, width))
-            )
-            if max(down, across) > MAX_AREA_FACTOR:
-                expected = f"to shrink by at most {MAX_AREA_FACTOR} with 'area' (resize in two steps)"
-                raise BadArgument("shape", expected, f"{(height, width)} from {(source.height, source.width)}")
-            self.border = Border(*(math.ceil(factor / 2 + after) for factor in (down, across) for after in (-0.5, 0.5)))
+            self.border = self._area_halo()
 
-    def _axes(self, rows: range, columns: range) -> tuple[AxisTaps, AxisTaps]:
+    def _area_halo(self) -> Border:
+        """Checks the factors by which "area" shrinks, and returns how far its boxes extend."""
+        source, result = self.source, self.result
+        inset = 1 if self.sampling == "align_corners" else 0
+        factor_y = source.height / max(result.height - inset, 1)
+        factor_x = source.width / max(result.width - inset, 1)
+        if max(factor_y, factor_x) > MAX_AREA_FACTOR:
+            expected = f"to shrink by at most {MAX_AREA_FACTOR} with 'area' (resize in two steps)"
+            raise BadArgument(
+                "shape", expected, f"{(result.height, result.width)} from {(source.height, source.width)}"
+            )
+        return Border(
+            top=math.ceil(factor_y / 2 - 0.5),
+            bottom=math.ceil(factor_y / 2 + 0.5),
+            left=math.ceil(factor_x / 2 - 0.5),
+            right=math.ceil(factor_x / 2 + 0.5),
+        )
+
+    def _taps(self, rows: range, columns: range) -> tuple[AxisTaps, AxisTaps]:
+        """Returns the vertical and the horizontal taps for a part of the result."""
         return (
             scale_axis(self.source.height, self.result.height, rows, self.interpolation, self.sampling),
             scale_axis(self.source.width, self.result.width, columns, self.interpolation, self.sampling),
         )
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        rows, columns = self._axes(range(self.result.height), range(self.result.width))
-        ys, xs = (
-            self.padding.fold(rows.taps(), self.source.height),
-            self.padding.fold(columns.taps(), self.source.width),
-        )
+        rows, columns = self._taps(range(self.result.height), range(self.result.width))
         batch, height, width, channels = self.source[1:]
-        padded = np.empty((batch, height + 1, width + 1, channels), src.dtype)  # index -1 finds the constant
+        ys = self.padding.fold(rows.taps(), height)
+        xs = self.padding.fold(columns.taps(), width)
+        padded = np.empty((batch, height + 1, width + 1, channels), src.dtype)  # The index -1 finds the constant.
         padded[:, -1] = padded[:, :, -1] = self.padding.pixel
         padded[:, :-1, :-1] = src.reshape(self.source[1:])
         if self.interpolation == "nearest":
@@ -117,48 +127,57 @@ class Resize(Declaration):
             taps = [[padded[:, y[:, None], x] for x in xs.T] for y in ys.T]
             result = fixed_bilinear(taps, columns.fractions[:, None], rows.fractions[:, None, None])
         else:
-            down = _weighted_sum(padded, ys, rows.weights)
-            result = round_to_dtype(_weighted_sum(down.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2), src.dtype)
+            resized_y = _weighted_sum(padded, ys, rows.weights)
+            resized = _weighted_sum(resized_y.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2)
+            result = round_to_dtype(resized, src.dtype)
         return result.reshape(self.output.shape)
 
-    def _parts(self, build: Builder, src: Operand) -> tuple[Operand, AxisTaps, AxisTaps]:
+    def _window_source(self, build: Builder, src: Operand) -> tuple[Operand, AxisTaps, AxisTaps]:
+        """Returns the images in the builder's window, and the vertical and horizontal taps for it."""
         images, rows, columns = self.source.window(build.window)
-        down, across = self._axes(rows, columns)
-        if self._source_rows is not None:  # neighbouring taps are neighbours there too
-            inside = down.first.clip(0, self.source.height - 1)
-            down = down._replace(first=np.searchsorted(self._source_rows, inside) + down.first - inside)
-        return as_nhwc(build, src, images), down, across
+        y_taps, x_taps = self._taps(rows, columns)
+        if self._source_rows is not None:
+            # Consecutive taps are consecutive among the rows that are held too, so only the first ones change.
+            clamped = y_taps.first.clip(0, self.source.height - 1)
+            y_taps = y_taps._replace(first=np.searchsorted(self._source_rows, clamped) + y_taps.first - clamped)
+        return as_nhwc(build, src, images), y_taps, x_taps
 
     def rows_read(self, rows: range) -> np.ndarray:
-        """For these rows of the result. With the nearest edge, if any lie beyond it."""
-        taps, height = self._axes(rows, range(1))[0].taps(), self.source.height
-        reached = np.unique([taps.clip(0, height - 1), self.padding.fold(taps, height)])
-        return np.arange(height) if self.padding.mode == "wrap" else reached[reached >= 0]
+        """Returns the source rows that these rows of the result read, and the nearest edge if any tap is beyond it."""
+        height = self.source.height
+        if self.padding.mode == "wrap":
+            return np.arange(height)
+        taps = self._taps(rows, range(1))[0].taps()
+        read = np.unique([taps.clip(0, height - 1), self.padding.fold(taps, height)])
+        return read[read >= 0]
 
     def with_source_rows(self, rows: np.ndarray) -> Resize:
+        """Returns the same resize for an array that holds only these rows of the source, in rising order."""
         part = copy.copy(self)
         part._source_rows = rows
         return part
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        given = np.arange(self.source.height) if self._source_rows is None else self._source_rows
+        if self.padding.mode == "wrap":
+            return None
+        held = np.arange(self.source.height) if self._source_rows is None else self._source_rows
 
-        def cut(rows: range) -> RowTile:
-            first, last = np.searchsorted(given, self.rows_read(rows)[[0, -1]]).tolist()
-            return RowTile(self.with_source_rows(given[first : last + 1]), [range(first, last + 1)], rows)
+        def make_tile(rows: range) -> RowTile:
+            first, last = np.searchsorted(held, self.rows_read(rows)[[0, -1]]).tolist()
+            return RowTile(self.with_source_rows(held[first : last + 1]), [range(first, last + 1)], rows)
 
-        return None if self.padding.mode == "wrap" else cut
+        return make_tile
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        source, rows, columns = self._parts(build, src)
-        _resize_cpu.lower_resize(build, source, as_nhwc(build, out), rows, columns, self.interpolation, self.padding)
+        source, rows, columns = self._window_source(build, src)
+        _resize_cpu.lower_resize(build, as_nhwc(build, out), source, rows, columns, self.interpolation, self.padding)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        source, rows, columns = self._parts(build, src)
+        source, rows, columns = self._window_source(build, src)
         _resize_gpu.lower_on_opencl(build, as_nhwc(build, out), source, rows, columns, self.interpolation, self.padding)
 
     def on_gles(self, build: GlesBuilder, out: Operand, src: Operand) -> None:
-        source, rows, columns = self._parts(build, src)
+        source, rows, columns = self._window_source(build, src)
         _resize_gpu.lower_on_gles(build, as_nhwc(build, out), source, rows, columns, self.interpolation, self.padding)
 
     @classmethod
@@ -168,7 +187,8 @@ class Resize(Declaration):
             for border in BORDERS if dtype == "uint8" else rng.choice(BORDERS, 2).tolist():
                 batch = () if rng.random() < 0.7 else (2,)
                 src = random_image(rng, (*batch, rng.choice(sizes[:10]), rng.choice(sizes), channels), dtype)
-                yield (Example if is_common_case(dtype, interpolation, channels) else ExtraExample)(
+                kind = Example if is_common_case(dtype, interpolation, channels) else ExtraExample
+                yield kind(
                     src[..., 0] if channels == 1 and not batch else src,
                     (int(rng.choice(sizes[:10])), int(rng.choice(sizes))),
                     interpolation=interpolation,
@@ -183,7 +203,7 @@ class Resize(Declaration):
 
 
 def _weighted_sum(images: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Along axis 1, in float32, in the order of the taps."""
+    """Filters along axis 1 in float32, adding in the order of the taps. A NaN of weight 0 does not spread."""
     total: Any = np.float32(0)
     for index, weight in zip(indices.T, weights.T[..., None, None]):
         total = total + np.where(weight == 0, np.float32(0), images[:, index].astype(np.float32)) * weight

@@ -1,4 +1,4 @@
-"""What `remap` and the warps share: all but where the coordinates come from."""
+"""The base of `remap` and the warps, which differ only in where their coordinates come from."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration
 from ..._core.row_tiling import RowTile, RowTiler
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import channel_class
@@ -42,16 +43,39 @@ if TYPE_CHECKING:
 Interpolation = Literal["nearest", "bilinear", "bicubic"]
 
 
+_REFERENCE_BAND_ELEMENTS = 2**18  # The reference works in bands of rows, which bounds its temporaries.
+_TAPS_PER_NS = 8  # on the CPU
+_PIXELS_PER_WORK_ITEM = 4  # in kernels/geometry/remap.cl
+_OPS_PER_TAP = 4
+
+
 def is_common_case(dtype: str, interpolation: str, channels: int) -> bool:
-    """For examples: the common 8-bit kernels, and enough of the rest to meet every type, tap and count of channels."""
-    turn = [*TAPS, "area"].index(interpolation) + min(channels, 5)
+    """Returns whether an example belongs in quick test runs.
+
+    Those have the common 8-bit kernels, and enough of the rest to meet every type, interpolation and channel count.
+    """
     if dtype == "uint8":
         return interpolation == "bilinear" or channels == 3
-    return turn % 2 == 0 and dtype == DTYPES[1 + turn // 2 % 3]
+    index = [*TAPS, "area"].index(interpolation) + min(channels, 5)
+    return index % 2 == 0 and dtype == DTYPES[1 + index // 2 % 3]
+
+
+def sampling_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
+    """Returns the defines that the GPU kernels for sampling and resizing share. TAPS is 0 if it is not fixed."""
+    fixed_point = is_fixed_point(dtype.name, interpolation)
+    return pixel_defines(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}
+
+
+def unprepared_runs(build: CpuBuilder) -> Any:
+    """Returns the `runs` table which tells the CPU sampler that no locations were computed beforehand."""
+    return build.table([-1], "int32")
 
 
 class SamplingOperator(Declaration):
-    """A subclass sets `source`, and calls `sample`."""
+    """An operator that samples an image at a coordinate for each output pixel.
+
+    A subclass's `__init__` sets `source`, and calls `declare_sampling`.
+    """
 
     strided = True
     source: ImageShape
@@ -59,55 +83,69 @@ class SamplingOperator(Declaration):
     def declare_sampling(
         self, src: Spec, result: ImageShape, interpolation: str, border: BorderMode, border_value: BorderValue
     ) -> None:
+        """Checks the options that all subclasses have, and sets the output."""
         if isinstance(interpolation, str) and interpolation == "area":
             raise BadArgument("interpolation", "'nearest', 'bilinear' or 'bicubic'", "'area', which only resize has")
         self.interpolation = checks.choice("interpolation", interpolation, get_args(Interpolation))
         self.padding = Padding.of(border, border_value, src.dtype, result.channels)
-        self.result, self.output = result, Spec(result.shape, src.dtype)
+        self.result = result
+        self.output = Spec(result.shape, src.dtype)
         require_pixels("src", self.source, self.output)
-        self.border, self.whole_axes = sampler_reference.halo(self.interpolation), result.channel_axes
+        self.border = sampler_reference.halo(self.interpolation)
+        self.whole_axes = result.channel_axes
 
     def sample_reference(
         self, src: np.ndarray, coordinates: Callable[[int, slice], tuple[np.ndarray, ...]]
     ) -> np.ndarray:
-        """The definition, given the x and y for some rows of an image."""
+        """Computes the result in NumPy. `coordinates(n, rows)` gives the x and the y for some rows of image n."""
         out = np.empty(self.result[1:], src.dtype)
-        band = max(1, 2**18 // out[0, 0].size)  # rows at a time, which bounds the temporaries
+        band_height = max(1, _REFERENCE_BAND_ELEMENTS // out[0, 0].size)
         for n, image in enumerate(src.reshape(self.source[1:])):
-            for top in range(0, self.result.height, band):
-                rows = slice(top, min(top + band, self.result.height))
+            for top in range(0, self.result.height, band_height):
+                rows = slice(top, min(top + band_height, self.result.height))
                 x, y = coordinates(n, rows)
                 out[n, rows] = sampler_reference.sample(image, x, y, self.interpolation, self.padding)
         return out.reshape(self.output.shape)
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler:
-        """Any row may be read, so it can only start a chain."""
+        """Makes every tile read all of its arrays. Any row may be sampled, so the operator can only start a chain."""
         return lambda rows: RowTile(self, [None] * len(arrays), rows)
 
+    def window_source(self, build: Builder, src: Operand) -> Operand:
+        """Returns the source's images that the builder's window covers, as `(N, H, W, C)`."""
+        images, _, _ = self.source.window(build.window)
+        return as_nhwc(build, src, images)
+
     def uses_windows(self, build: CpuBuilder) -> bool:
+        """Returns whether the CPU kernel can replace gathers with byte shuffles. See `sampler_shuffle`."""
         fixed_point = is_fixed_point(self.output.dtype.name, self.interpolation)
         return sampler_shuffle.is_applicable(build.variant, fixed_point, self.source.channels)
 
     def cpu_sampler(self, build: CpuBuilder, out: Operand, src: Operand) -> Sampler:
-        source, result = as_nhwc(build, src, self.source.window(build.window)[0]), as_nhwc(build, out)
+        """Returns the images, tables and scratch that every sampling kernel on the CPU takes."""
+        source = self.window_source(build, src)
+        result = as_nhwc(build, out)
         pixel = self.padding.pixel
-        if self.interpolation == "nearest":  # only moves elements, so one kernel serves each size
+        if self.interpolation == "nearest":  # It only moves elements, so one kernel serves all types of a size.
             bits = f"uint{8 * src.dtype.itemsize}"
             source, result, pixel = source.viewed_as(bits), result.viewed_as(bits), pixel.view(bits)
-        dtype, vector, taps, channels = (
-            source.dtype.name,
-            2 * build.variant.lanes,
-            TAPS[self.interpolation],
-            self.source.channels,
-        )
-        fraction = "int16" if is_fixed_point(dtype, self.interpolation) else "float32"
+        dtype = source.dtype.name
+        vector = 2 * build.variant.lanes  # pixels
+        taps = TAPS[self.interpolation]
+        channels = self.source.channels
+        fraction_dtype = "int16" if is_fixed_point(dtype, self.interpolation) else "float32"
         return Sampler(
-            image_argument(source),
-            image_argument(result),
-            find_interior(self.interpolation, image_argument(source)),
-            BorderRule(self.padding.code, build.table(np.tile(pixel, vector))),
-            Locations(*(build.scratch(BLOCK, element) for element in ("int32", fraction, fraction, "int16"))),
-            Staging(
+            src=image_argument(source),
+            dst=image_argument(result),
+            interior=find_interior(self.interpolation, image_argument(source)),
+            border=BorderRule(self.padding.code, build.table(np.tile(pixel, vector))),
+            scratch=Locations(
+                offsets=build.scratch(BLOCK, "int32"),
+                fx=build.scratch(BLOCK, fraction_dtype),
+                fy=build.scratch(BLOCK, fraction_dtype),
+                masks=build.scratch(BLOCK, "int16"),
+            ),
+            staging=Staging(
                 coordinates=build.scratch(2 * vector, "float32"),
                 indices=build.scratch(2 * taps * vector, "int32"),
                 patch=build.scratch((vector * taps * taps + 1) * channels, dtype),
@@ -118,45 +156,46 @@ class SamplingOperator(Declaration):
     def run_on_cpu(
         self, build: CpuBuilder, name: str, factory: Callable[..., Any], sampler: Sampler, *arguments: Any
     ) -> None:
-        dst, lanes = sampler.dst, build.variant.lanes
-        dtype, kind = dst.data.dtype.name, channel_class(dst.channels)
-        function = factory(lanes, dtype, kind, self.interpolation, self.uses_windows(build))
-        build.run(
-            build.kernel(f"{name}_{self.interpolation}_{dtype}_c{kind or 'n'}", function, (1, 2 * lanes)),
-            dst.data.shape[0] * dst.height * math.ceil(dst.width / SEGMENT),
-            min(dst.width, SEGMENT) * (dst.channels + 1) * TAPS[self.interpolation] ** 2 / 8,
-            *(sampler, *arguments),
-        )
+        """Adds a call of the kernel that `factory` makes. It takes the sampler, and then `arguments`."""
+        dst = sampler.dst
+        lanes = build.variant.lanes
+        dtype = dst.data.dtype.name
+        channels = channel_class(dst.channels)
+        function = factory(lanes, dtype, channels, self.interpolation, self.uses_windows(build))
+        kernel = build.kernel(f"{name}_{self.interpolation}_{dtype}_c{channels or 'n'}", function, (1, 2 * lanes))
+        segments = dst.data.shape[0] * dst.height * math.ceil(dst.width / SEGMENT)
+        # Locating a pixel costs about as much as one more channel.
+        taps_per_segment = min(dst.width, SEGMENT) * (dst.channels + 1) * TAPS[self.interpolation] ** 2
+        build.run(kernel, segments, taps_per_segment / _TAPS_PER_NS, sampler, *arguments)
 
     def launch_on_opencl(
-        self, build: OpenCLBuilder, name: str, out: Operand, src: Operand, aligned: bool, size: int, *arguments: Any
+        self,
+        build: OpenCLBuilder,
+        name: str,
+        out: Operand,
+        src: Operand,
+        *arguments: Any,
+        maps_aligned: bool = True,
+        map_size: int = 0,
     ) -> None:
-        """`aligned` and `size` describe the maps."""
-        source = as_nhwc(build, src, self.source.window(build.window)[0])
-        images, height, width, channels = as_nhwc(build, out).shape
-        defines = sampling_defines(src.dtype, self.interpolation, channels)
-        defines |= {"ALIGNED": aligned and width % 4 == 0, "SMALL": max(src.size, out.size, size) < 2**31}
-        defines |= {"WARP": name == "warp", "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3}
+        """Launches a kernel of kernels/geometry/remap.cl, whose own parameters get `arguments`."""
+        source = self.window_source(build, src)
+        batch, height, width, channels = as_nhwc(build, out).shape
+        defines = sampling_defines(src.dtype, self.interpolation, channels) | {
+            "ALIGNED": maps_aligned and width % _PIXELS_PER_WORK_ITEM == 0,
+            "SMALL": max(src.size, out.size, map_size) < 2**31,
+            "WARP": name == "warp",
+            "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3,
+        }
         build.launch(
-            build.kernel(
-                "geometry/remap.cl",
-                name,
-                defines,
-            ),
-            (math.ceil(width / 4), height, images),
-            16 * channels * TAPS[self.interpolation] ** 2,
-            *(
-                image_argument(source),
-                out,
-                height,
-                width,
-                self.padding.code,
-                build.table(self.padding.pixel),
-                *arguments,
-            ),
+            build.kernel("geometry/remap.cl", name, defines),
+            (math.ceil(width / _PIXELS_PER_WORK_ITEM), height, batch),
+            _OPS_PER_TAP * _PIXELS_PER_WORK_ITEM * channels * TAPS[self.interpolation] ** 2,
+            image_argument(source),
+            out,
+            height,
+            width,
+            self.padding.code,
+            build.table(self.padding.pixel),
+            *arguments,
         )
-
-
-def sampling_defines(dtype: np.dtype, interpolation: str, channels: int) -> dict[str, str | int]:
-    fixed_point = is_fixed_point(dtype.name, interpolation)
-    return pixel_defines(dtype, channels) | {"FIXED_POINT": fixed_point, "TAPS": TAPS.get(interpolation, 0)}

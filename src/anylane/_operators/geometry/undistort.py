@@ -1,4 +1,4 @@
-"""The declaration of `undistort_maps`."""
+"""The operator `undistort_maps`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.geometry import undistort as cpu
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
 from . import matrices
@@ -24,18 +25,24 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_MAX_COEFFICIENTS = 14  # 12 for the lens, and 2 angles for the sensor
+_NS_PER_PIXEL = 1
+_OPS_PER_PIXEL = 100
+
+
 def _matrix(argument: str, value: ArrayLike) -> np.ndarray:
     return matrices.to_fractions(checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3)))
 
 
 def _tilt(about_x: float, about_y: float) -> np.ndarray:
-    """Of a sensor that is not square to the lens. Rounding hides the differences between maths libraries."""
+    """Returns the homography of a sensor that is not square to the lens."""
+    # Rounding to float32 hides the differences between maths libraries.
     cx, sx, cy, sy = (float(np.float32(f(angle))) for angle in (about_x, about_y) for f in (math.cos, math.sin))
     return matrices.to_fractions(np.array([[cx, 0, 0], [-sx * sy, cy, 0], [sy, -cy * sx, cy * cx]]))
 
 
 class UndistortMaps(Declaration):
-    """`(map_x, map_y)`, with which `remap` undoes a lens's distortion.
+    """Computes `(map_x, map_y)`, with which `remap` undoes a lens's distortion.
 
     camera: the `(3, 3)` matrix `[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]`.
     distortion: OpenCV's coefficients `k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty`. Those left off the end are 0.
@@ -60,49 +67,49 @@ class UndistortMaps(Declaration):
         new_camera: ArrayLike | None = None,
         rotation: ArrayLike | None = None,
     ) -> None:
-        own, expected = _matrix("camera", camera), "a row or column of up to 14 coefficients"
+        camera_matrix = _matrix("camera", camera)
         given = checks.coefficients(
-            "distortion", distortion, expected, lambda s: math.prod(s) == max(s, default=1) <= 14
+            "distortion",
+            distortion,
+            f"a row or column of up to {_MAX_COEFFICIENTS} coefficients",
+            lambda shape: math.prod(shape) == max(shape, default=1) <= _MAX_COEFFICIENTS,
         )
-        *terms, about_x, about_y = np.pad(given.ravel(), (0, 14 - given.size))
-        name, view = ("camera", own) if new_camera is None else ("new_camera", _matrix("new_camera", new_camera))
-        rays = matrices.invert(name, view)
+        *lens_coefficients, about_x, about_y = np.pad(given.ravel(), (0, _MAX_COEFFICIENTS - given.size))
+        view_argument = "camera" if new_camera is None else "new_camera"
+        view = camera_matrix if new_camera is None else _matrix("new_camera", new_camera)
+        to_rays = matrices.invert(view_argument, view)
         if rotation is not None:
-            rays = matrices.invert("rotation", _matrix("rotation", rotation)) @ rays
-        self.rays, self.back = (
-            matrices.to_float32(name, rays),
-            matrices.to_float32("camera", own @ _tilt(about_x, about_y)),
-        )
-        self.terms = np.array(terms, np.float32)
+            to_rays = matrices.invert("rotation", _matrix("rotation", rotation)) @ to_rays
+        # An output pixel becomes a ray, which the lens bends, and which then falls on a pixel of the source.
+        self.to_rays = matrices.to_float32(view_argument, to_rays)
+        self.to_pixels = matrices.to_float32("camera", camera_matrix @ _tilt(about_x, about_y))
+        self.lens_coefficients = np.array(lens_coefficients, np.float32)
         spec = Spec(checks.image_size("shape", shape), "float32")
-        ImageShape.of("shape", spec)
+        ImageShape.of("shape", spec)  # This checks the limits on an image's size.
         self.output = spec, spec
 
     def reference(self) -> tuple[np.ndarray, np.ndarray]:
         y, x = (np.arange(size).astype(np.float32) for size in self.output[0].shape)
-        terms: Any = self.terms
-        return matrices.project(self.back, *cpu.distorted(terms, *matrices.project(self.rays, x, y[:, None])))
+        rays = matrices.project(self.to_rays, x, y[:, None])
+        coefficients: Any = self.lens_coefficients  # The kernel's formula works on NumPy arrays too.
+        return matrices.project(self.to_pixels, *cpu.distorted(coefficients, *rays))
 
-    def _arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[Any, ...]:
-        model = build.table(np.concatenate([self.rays.ravel(), self.terms, self.back.ravel()]))
-        return *(kernel_image(build, out) for out in outs), *(part.start for part in build.window), model
+    def _kernel_arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[Image, Image, int, int, Operand]:
+        model = build.table(np.concatenate([self.to_rays.ravel(), self.lens_coefficients, self.to_pixels.ravel()]))
+        map_x, map_y = (kernel_image(build, out) for out in outs)
+        rows, columns = build.window
+        return map_x, map_y, rows.start, columns.start, model
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...]) -> None:
-        lanes, (height, width) = build.variant.lanes, outs[0].shape
-        build.run(
-            build.kernel("lens", cpu.undistort_kernel(lanes), (1, 2 * lanes)),
-            height,
-            width,
-            *self._arguments(build, outs),
-        )
+        lanes = build.variant.lanes
+        height, width = outs[0].shape
+        kernel = build.kernel("lens", cpu.undistort_kernel(lanes), (1, 2 * lanes))
+        build.run(kernel, height, _NS_PER_PIXEL * width, *self._kernel_arguments(build, outs))
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...]) -> None:
-        kernel = build.kernel(
-            "geometry/undistort.cl",
-            "lens",
-            pixel_defines("float32"),
-        )
-        build.launch(kernel, pixel_grid(kernel_image(build, outs[0])), 100, *self._arguments(build, outs))
+        kernel = build.kernel("geometry/undistort.cl", "lens", pixel_defines("float32"))
+        grid = pixel_grid(kernel_image(build, outs[0]))
+        build.launch(kernel, grid, _OPS_PER_PIXEL, *self._kernel_arguments(build, outs))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

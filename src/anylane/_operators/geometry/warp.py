@@ -1,4 +1,4 @@
-"""`warp_affine` and `warp_perspective`."""
+"""The operators `warp_affine` and `warp_perspective`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ...cpu_variants.geometry.sampler_interior import TAPS
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, BorderMode, BorderValue, ImageShape
 from . import matrices
-from .sampler import Interpolation, SamplingOperator
+from .sampler import Interpolation, SamplingOperator, unprepared_runs
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 
 class _Warp(SamplingOperator):
-    rows: ClassVar[int]  # of its matrix
+    """Samples an image at the coordinates that a matrix gives."""
+
+    matrix_rows: ClassVar[int]
 
     def __init__(
         self,
@@ -42,11 +44,12 @@ class _Warp(SamplingOperator):
         border_value: BorderValue = 0,
     ) -> None:
         self.source = source = ImageShape.of("src", src)
-        given = checks.coefficients("matrix", matrix, f"shape ({self.rows}, 3)", lambda s: s == (self.rows, 3))
-        whole = matrices.to_fractions(np.vstack([given, [0, 0, 1]])[:3])
-        self.matrix = matrices.to_float32(
-            "matrix", whole if checks.flag("inverse", inverse) else matrices.invert("matrix", whole)
-        )
+        matrix_shape = (self.matrix_rows, 3)
+        given = checks.coefficients("matrix", matrix, f"shape {matrix_shape}", lambda shape: shape == matrix_shape)
+        homography = matrices.to_fractions(np.vstack([given, [0, 0, 1]])[:3])
+        if not checks.flag("inverse", inverse):
+            homography = matrices.invert("matrix", homography)
+        self.matrix = matrices.to_float32("matrix", homography)  # from the result to the source
         result = source if shape is None else source.resized("shape", *checks.image_size("shape", shape))
         self.declare_sampling(src, result, interpolation, border, border_value)
 
@@ -54,23 +57,26 @@ class _Warp(SamplingOperator):
         y, x = (np.arange(size).astype(np.float32) for size in self.result[2:4])
         return self.sample_reference(src, lambda n, rows: matrices.project(self.matrix, x, y[rows, None]))
 
-    def _where(self, build: Builder) -> tuple[Operand, int, int, int]:
+    def _transform_arguments(self, build: Builder) -> tuple[Operand, int, int, int]:
+        """Returns the matrix, whether it needs a division, and the first row and column of the builder's window."""
         _, rows, columns = self.source.window(build.window)
-        return build.table(self.matrix), int(self.matrix[2].tolist() != [0, 0, 1]), rows.start, columns.start
+        is_perspective = self.matrix[2].tolist() != [0, 0, 1]
+        return build.table(self.matrix), int(is_perspective), rows.start, columns.start
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        xs, ys = (build.scratch(cpu.RUN, "float32") for _ in "xy")
-        how = cpu.WarpParams(*self._where(build), xs, ys, build.table([-1], "int32"))
-        self.run_on_cpu(build, "warp", cpu.warp_kernel, self.cpu_sampler(build, out, src), how)
+        xs = build.scratch(cpu.RUN, "float32")
+        ys = build.scratch(cpu.RUN, "float32")
+        params = cpu.WarpParams(*self._transform_arguments(build), xs, ys, unprepared_runs(build))
+        self.run_on_cpu(build, "warp", cpu.warp_kernel, self.cpu_sampler(build, out, src), params)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        self.launch_on_opencl(build, "warp", out, src, True, 0, *self._where(build))
+        self.launch_on_opencl(build, "warp", out, src, *self._transform_arguments(build))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         def example(kind: type[Example], src: np.ndarray, width: int, **options: Any) -> Example:
             matrix = np.eye(3) + rng.normal(0, [[0.2, 0.3, 4], [0.02, 0.2, 2], [0.002, 0.02, 0.1]])
-            return kind(src, matrix[: cls.rows].tolist(), (7, width), border_value=5, **options)
+            return kind(src, matrix[: cls.matrix_rows].tolist(), (7, width), border_value=5, **options)
 
         for border, width in zip(BORDERS * 2, (1, 15, 32, 33, 64, 513, 600, 530, 9)):
             src = random_image(rng, (2, 9, width + 5, 1), "uint8")
@@ -93,7 +99,8 @@ class WarpAffine(_Warp):
     array([[ 5, 15, 25, 15]], dtype=uint8)
     """
 
-    name, rows = "warp_affine", 2
+    name = "warp_affine"
+    matrix_rows = 2
 
 
 class WarpPerspective(_Warp):
@@ -106,7 +113,9 @@ class WarpPerspective(_Warp):
     array([[10, 15, 20, 25, 30]], dtype=uint8)
     """
 
-    name, rows = "warp_perspective", 3
+    name = "warp_perspective"
+    matrix_rows = 3
 
 
-warp_affine, warp_perspective = Operator(WarpAffine), Operator(WarpPerspective)
+warp_affine = Operator(WarpAffine)
+warp_perspective = Operator(WarpPerspective)
