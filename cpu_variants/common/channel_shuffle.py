@@ -1,4 +1,4 @@
-"""Moves bytes between and within pixels: channels are swapped, split and joined, and rows mirrored.
+"""Moves bytes between and within pixels, to swap, split and join channels and to mirror rows.
 
 x86 shuffles bytes quickly only within each 16 of a register. So pixels go in groups that fill a whole number of 16-byte
 pieces, and each 16 bytes of a register hold a piece of a different group. No shuffle then crosses between them.
@@ -15,18 +15,21 @@ from ..simd.memory import make_prefetch
 from ..simd.ops import Pattern, Pointer, Vector, concat, constant, entry, load_at, shuffle, store_at
 from .image import Image, row_of
 
-MAX_PIXEL_BYTES = 32  # bytes in a pixel
+MAX_PIXEL_BYTES = 32
+_PREFETCH_BYTES = 1024
 
 
 class ChannelShuffle(NamedTuple):
+    """A description of how each pixel of a result is made from the bytes of the source pixels."""
+
     sources: int  # up to 4
     size: int  # of a pixel of each, in bytes
-    picks: tuple[int, ...]  # for each byte of the result: one of the sources' pixels laid end to end, or ~constant
+    picks: tuple[int, ...]  # for each byte of the result: an index into the joined source pixels, or ~constant
     mirrored: bool = False
 
 
 class Sources(NamedTuple):
-    """Those beyond `ChannelShuffle.sources` repeat another."""
+    """The images that a shuffle reads. Those beyond `ChannelShuffle.sources` repeat another."""
 
     a: Image
     b: Image
@@ -35,13 +38,13 @@ class Sources(NamedTuple):
 
 
 def group_offsets(lanes: int, pieces: int, backwards: bool = False) -> Pattern:
-    """For `load_at` and `store_at`: register j gets piece j of each group."""
-    groups = range(lanes // 4)[:: -1 if backwards else 1]
+    """Returns the offsets for `load_at` and `store_at` with which register j holds piece j of each group."""
+    groups = range(lanes // 4)[::-1] if backwards else range(lanes // 4)
     return Pattern(16 * (group * pieces + piece) for piece in range(pieces) for group in groups)
 
 
 def _within_groups(lanes: int, picks: list[int]) -> Pattern:
-    """A shuffle of whole registers that does `picks` in every group."""
+    """Returns the shuffle of whole registers that applies `picks` within every group."""
     pieces = (picks[start : start + 16] for start in range(0, len(picks), 16))
     return Pattern(
         pick // 16 * 4 * lanes + 16 * group + pick % 16
@@ -52,39 +55,58 @@ def _within_groups(lanes: int, picks: list[int]) -> Pattern:
 
 
 def make_group_shuffle(lanes: int, picks: list[int]) -> Callable[[Vector], Vector]:
-    """Does `picks` in every group. If one shuffle of each piece serves all its uses, the rest is only blending."""
-    shuffled: dict[int, int] = {}
-    slots = [pick & -16 | at % 16 for at, pick in enumerate(picks)]
-    if any(shuffled.setdefault(slot, pick) != pick for slot, pick in zip(slots, picks)):
+    """Returns a function that applies `picks` within every group.
+
+    If no two bytes from one piece go to the same position in their pieces, one shuffle of each piece serves all its
+    uses, and the second step is only blending.
+    """
+    # A byte's slot is in the piece that it comes from, at the position that it goes to.
+    slots = [pick // 16 * 16 + index % 16 for index, pick in enumerate(picks)]
+    pick_in_slot = dict(zip(slots, picks))
+    if any(pick_in_slot[slot] != pick for slot, pick in zip(slots, picks)):
         WHOLE = _within_groups(lanes, picks)
         return lambda v: shuffle(v, WHOLE)
-    FIRST = _within_groups(lanes, [shuffled.get(slot, slot) for slot in range((max(picks) | 15) + 1)])
+    source_bytes = (max(picks) // 16 + 1) * 16
+    FIRST = _within_groups(lanes, [pick_in_slot.get(slot, slot) for slot in range(source_bytes)])
     SECOND = _within_groups(lanes, slots)
     return lambda v: shuffle(shuffle(v, FIRST), SECOND)
 
 
+def _without_constants(picks: list[int]) -> list[int]:
+    """Replaces each constant with an earlier byte of its piece, which needs no other register. It is masked later."""
+    return [pick if pick >= 0 else max(picks[index // 16 * 16 : index + 1]) for index, pick in enumerate(picks)]
+
+
 @functools.cache
 def make_row_shuffle(lanes: int, channel_shuffle: ChannelShuffle) -> Callable[..., None]:
-    """`move(a, b, c, d, dst, pixels)`, on rows of bytes."""
-    SOURCES, SIZE, picks, MIRRORED = channel_shuffle
-    RESULT, PICKS = len(picks), Pattern(picks)
-    group = 16 // math.gcd(16, SIZE, RESULT)
-    group *= 2 if group * max(SIZE, RESULT) <= 16 else 1
-    PIXELS, order = group * lanes // 4, range(group)[:: -1 if MIRRORED else 1]
-    chosen = [
-        (pick // SIZE * group + pixel) * SIZE + pick % SIZE if pick >= 0 else pick for pixel in order for pick in picks
+    """Returns `move(a, b, c, d, dst, pixels)`, which shuffles one row of each source into `dst`. All are bytes."""
+    SOURCES, SRC_BYTES, picks, MIRRORED = channel_shuffle
+    DST_BYTES = len(picks)
+    PICKS = Pattern(picks)
+    group = 16 // math.gcd(
+        16, SRC_BYTES, DST_BYTES
+    )  # the smallest number of pixels that fill whole pieces, before and after
+    if group * max(SRC_BYTES, DST_BYTES) <= 16:
+        group *= 2
+    PIXELS = group * lanes // 4
+    order = reversed(range(group)) if MIRRORED else range(group)
+    # In a group, all the pixels of one source come before those of the next.
+    group_picks = [
+        (pick // SRC_BYTES * group + pixel) * SRC_BYTES + pick % SRC_BYTES if pick >= 0 else pick
+        for pixel in order
+        for pick in picks
     ]
-    # A constant's place takes its neighbour's byte, which needs no other register, and is then overwritten.
-    mix = make_group_shuffle(
-        lanes, [pick if pick >= 0 else max(chosen[at & -16 :][:16][at % 16 :: -1]) for at, pick in enumerate(chosen)]
-    )
-    by_register = [chosen[at % 16 + at // (4 * lanes) * 16] for at in range(PIXELS * RESULT)]
-    KEPT, CONSTANT = Pattern(255 * (pick >= 0) for pick in by_register), Pattern(max(~pick, 0) for pick in by_register)
-    READ, WRITE = group_offsets(lanes, group * SIZE // 16, MIRRORED), group_offsets(lanes, group * RESULT // 16)
-    fetch_source, fetch_result, AHEAD = make_prefetch(PIXELS * SIZE, 1), make_prefetch(PIXELS * RESULT, 1), 1024
+    mix = make_group_shuffle(lanes, _without_constants(group_picks))
+    by_register = [group_picks[index % 16 + index // (4 * lanes) * 16] for index in range(PIXELS * DST_BYTES)]
+    KEPT = Pattern(255 if pick >= 0 else 0 for pick in by_register)
+    CONSTANT = Pattern(0 if pick >= 0 else ~pick for pick in by_register)
+    READ = group_offsets(lanes, group * SRC_BYTES // 16, MIRRORED)
+    WRITE = group_offsets(lanes, group * DST_BYTES // 16)
+    fetch_source = make_prefetch(PIXELS * SRC_BYTES, 1)
+    fetch_result = make_prefetch(PIXELS * DST_BYTES, 1)
 
     def read(source: Pointer, x: int) -> Vector:
-        return load_at(source + x * SIZE, READ, 16)
+        return load_at(source + x * SRC_BYTES, READ, 16)
 
     def read_one(a: Pointer, b: Pointer, c: Pointer, d: Pointer, x: int) -> Vector:
         return read(a, x)
@@ -98,24 +120,28 @@ def make_row_shuffle(lanes: int, channel_shuffle: ChannelShuffle) -> Callable[..
         if pixels >= PIXELS:
             for start in range(0, pixels, PIXELS):
                 x = min(start, pixels - PIXELS)
-                fetch_result(dst, x * RESULT + AHEAD)
+                fetch_result(dst, x * DST_BYTES + _PREFETCH_BYTES)
                 for k in range(SOURCES):
                     source = a if k == 0 else b if k == 1 else c if k == 2 else d
-                    fetch_source(source, x * SIZE + (pixels * SIZE if MIRRORED else AHEAD))
+                    fetch_source(source, x * SRC_BYTES + (pixels * SRC_BYTES if MIRRORED else _PREFETCH_BYTES))
                 moved = mix(read_all(a, b, c, d, pixels - PIXELS - x if MIRRORED else x))
-                store_at(dst + x * RESULT, WRITE, moved & constant(KEPT, uint8) | constant(CONSTANT, uint8), 16)
+                store_at(dst + x * DST_BYTES, WRITE, moved & constant(KEPT, uint8) | constant(CONSTANT, uint8), 16)
             return
-        for at in range(pixels * RESULT):
-            x, pick = pixels - 1 - at // RESULT if MIRRORED else at // RESULT, entry(PICKS, at % RESULT)
-            source = a if pick < SIZE else b if pick < 2 * SIZE else c if pick < 3 * SIZE else d
-            dst[at] = source[x * SIZE + pick % SIZE] if pick >= 0 else -1 - pick
+        # A row that is shorter than a vector goes byte by byte.
+        for index in range(pixels * DST_BYTES):
+            x, pick = (
+                pixels - 1 - index // DST_BYTES if MIRRORED else index // DST_BYTES,
+                entry(PICKS, index % DST_BYTES),
+            )
+            source = a if pick < SRC_BYTES else b if pick < 2 * SRC_BYTES else c if pick < 3 * SRC_BYTES else d
+            dst[index] = source[x * SRC_BYTES + pick % SRC_BYTES] if pick >= 0 else -1 - pick
 
     return move
 
 
 @functools.cache
 def shuffle_kernel(lanes: int, channel_shuffle: ChannelShuffle) -> Callable[..., None]:
-    """Images are described in bytes. A work item is one row."""
+    """Returns the kernel for images that are described in bytes. A work item is one row."""
     move = make_row_shuffle(lanes, channel_shuffle)
 
     def shuffle_rows(begin: int, end: int, sources: Sources, dst: Image) -> None:

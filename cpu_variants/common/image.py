@@ -1,4 +1,4 @@
-"""How interleaved pixels sit in a vector, and how they get in and out.
+"""The kernels' record of an image, and helpers that load and store its interleaved pixels as vectors.
 
 A pixel takes 1 or 2 lanes if it has that many channels, and 4 otherwise. Three channels leave a spare lane. More than
 four go through in groups of four, the last group overlapping the one before. Kernels are specialised for 1 to 4
@@ -42,37 +42,41 @@ class Image(NamedTuple):
 
 
 def row_of(image: Image, n: int, y: int) -> Pointer:
+    """Returns a pointer to row y of image n."""
     return image.data + (n * image.batch_stride + y * image.stride)
 
 
 def band_rows(band: int, bands: int, height: int) -> tuple[int, int]:
-    """The first row of one of several equal bands, and the first of the next."""
+    """Returns the first row of one of several equal bands, and the first row of the next."""
     return band * height // bands, (band + 1) * height // bands
 
 
 def channel_class(channels: int) -> int:
+    """Returns the channel count that a kernel is specialised for."""
     return channels if channels <= 4 else MANY_CHANNELS
 
 
 def pixel_lanes(channels: int) -> int:
+    """Returns the number of lanes that one pixel takes in a vector."""
     return channels if channels in (1, 2) else 4
 
 
 def pixel_broadcast_pattern(channels: int, pixels: int) -> Pattern:
-    """Repeats one value per pixel over that pixel's lanes."""
+    """Returns the shuffle that repeats one value for each pixel over that pixel's lanes."""
     return Pattern(lane // pixel_lanes(channels) for lane in range(pixels * pixel_lanes(channels)))
 
 
 def group_start(first: int, channels: int) -> int:
-    """Where the group of four channels that would start at `first` does start."""
+    """Returns the first channel of a group of four, moved back from `first` if it would pass the last channel."""
     return max(min(first, channels - 4), 0)
 
 
 @functools.cache
 def make_tap_load(channels: int, pixels: int, taps: int) -> tuple[Callable[..., Vector], list[Pattern]]:
-    """`read(row, offsets, channels)` fetches `taps` neighbours for each pixel. Pattern k picks out neighbour k.
+    """Returns `read(row, offsets, channels)`, which loads `taps` neighbours for each pixel, and a shuffle for each tap.
 
-    With three channels it reads one element past the last neighbour.
+    Shuffle k picks neighbour k out of what was loaded. With three channels, `read` touches one element past the last
+    neighbour.
     """
     LANES = pixel_lanes(channels)
     RUN = taps * LANES
@@ -96,7 +100,7 @@ def make_tap_load(channels: int, pixels: int, taps: int) -> tuple[Callable[..., 
 
 @functools.cache
 def make_pixel_store(channels: int, pixels: int) -> Callable[[Pointer, int, Vector], None]:
-    """`write(dst, channels, v)` stores exactly the pixels' own elements."""
+    """Returns `write(dst, channels, v)`, which stores exactly the pixels' own elements."""
     LANES = pixel_lanes(channels)
     USED = Pattern(lane for lane in range(pixels * LANES) if lane % LANES < channels)
 
@@ -111,7 +115,7 @@ def make_pixel_store(channels: int, pixels: int) -> Callable[[Pointer, int, Vect
 
 @functools.cache
 def make_round(dtype: str) -> Callable[[Vector], Vector]:
-    """From float32 to an image's type: to nearest, ties to even, saturating."""
+    """Returns a conversion from float32 to an image's type, which rounds to nearest, ties to even, and saturates."""
     ELEMENT = np.dtype(dtype).type
 
     def keep(v: Vector) -> Vector:

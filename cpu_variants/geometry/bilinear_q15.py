@@ -14,10 +14,10 @@ _DIFFERENCE = Pattern((-64, 64))
 
 
 def lerp_x(pairs: Vector, fraction: Vector) -> Vector:
-    """From the first of each two uint8 lanes towards the second."""
+    """Interpolates from the first of each two uint8 lanes towards the second, with 6 bits of fraction."""
     return dot_pairs(pairs, _FIRST) + multiply_q15(dot_pairs(pairs, _DIFFERENCE), fraction)
 
 
 def lerp_y(top: Vector, bottom: Vector, fraction: Vector) -> Vector:
-    """Between two results of `lerp_x`, rounded to a whole level."""
+    """Interpolates between two results of `lerp_x`, and rounds to a whole level."""
     return multiply_q15(top + multiply_q15(bottom - top, fraction), 512)

@@ -1,19 +1,17 @@
-"""The kernel of `pad`."""
+"""Pads images that are described in bytes. A work item is one output row, which is copied span by span."""
 
 import functools
 from collections.abc import Callable
 
 from ..common.image import Image
 from ..simd.memory import make_copy
-from ..simd.ops import (
-    Pointer,
-)
+from ..simd.ops import Pointer
 from .resize import LineBuffer
 
 
 @functools.cache
 def pad_kernel(lanes: int) -> Callable[..., None]:
-    """Images are described in bytes. `rows` has each output row's source row, or -1 for the constant."""
+    """Returns the kernel, whose `rows` has each output row's source row, or -1 for the constant."""
     copy = make_copy(lanes)
 
     def pad(begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Pointer) -> None:

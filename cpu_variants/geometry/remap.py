@@ -1,4 +1,4 @@
-"""`remap`: the sampler, fed from two maps. A work item is one segment of one output row."""
+"""Feeds the coordinates in two maps to the sampler. A work item is one segment of one output row."""
 
 import functools
 from collections.abc import Callable
@@ -9,26 +9,31 @@ from .sampler import Sampler, make_advance, make_sample
 from .sampler_coordinates import Interior, Locations, make_locate
 from .sampler_shuffle import make_locate_windows
 
-SEGMENT = 8192  # so that even one long row can be shared between threads
+SEGMENT = 8192  # pixels. With segments, even one long row can be shared between threads.
 
 
 class Map(NamedTuple):
+    """A float32 map with dense rows. Strides count elements."""
+
     data: Buffer
     batch_stride: int
     stride: int
 
 
 class PreparedMaps(NamedTuple):
-    """Constant maps, located beforehand: `pitch` pixels for each of `segments` work items, which then repeat."""
+    """The locations for constant maps, computed when the plan is made.
+
+    They hold `pitch` pixels for each of `segments` work items, and repeat for the other images of a batch.
+    """
 
     pitch: int
     segments: int
-    runs: Buffer
+    runs: Buffer  # for each vector, the number of pixels from there on that have locations
     locations: Locations
 
 
 def segment_origin(item: int, height: int, width: int) -> tuple[int, int, int]:
-    """The image, the row and the first column."""
+    """Returns the image, the row and the first column of a work item."""
     per_row = (width + SEGMENT - 1) // SEGMENT
     return item // per_row // height, item // per_row % height, item % per_row * SEGMENT
 
@@ -39,11 +44,9 @@ def _map_pointer(coordinates: Map, n: int, y: int, x: int) -> Pointer:
 
 @functools.cache
 def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, windowed: bool) -> Callable[..., None]:
-    VECTOR, sample, advance = (
-        2 * lanes,
-        make_sample(lanes, dtype, channels, interpolation, windowed),
-        make_advance(windowed),
-    )
+    VECTOR = 2 * lanes
+    sample = make_sample(lanes, dtype, channels, interpolation, windowed)
+    advance = make_advance(windowed)
 
     def remap(begin: int, end: int, sampler: Sampler, map_x: Map, map_y: Map, prepared: PreparedMaps) -> None:
         dst = sampler.dst
@@ -59,8 +62,9 @@ def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, wind
 
 @functools.cache
 def prepare_kernel(lanes: int, channels: int, windowed: bool) -> Callable[..., None]:
-    """Fills a `PreparedMaps` for 8-bit bilinear sampling."""
-    VECTOR, advance = 2 * lanes, make_advance(windowed)
+    """Returns the kernel that fills a `PreparedMaps`, for 8-bit bilinear sampling."""
+    VECTOR = 2 * lanes
+    advance = make_advance(windowed)
     locate = make_locate_windows(lanes) if windowed else make_locate(lanes, 2, True, channels)
 
     def prepare(

@@ -1,7 +1,7 @@
-"""`resize` as a separable filter in float32, for any type and any number of taps. A work item is one output row.
+"""Resizes with a separable filter in float32, for any type and number of taps. A work item is one output row.
 
-Source rows are first blended down into one line of floats, in which the left and right borders are written out. Each
-output pixel is then a weighted sum of neighbours in that line. Sums run in tap order and are not fused.
+Source rows are first blended vertically into one line of floats, in which the left and right borders are written out.
+Each output pixel is then a weighted sum of neighbours in that line. Sums run in tap order and are not fused.
 """
 
 import functools
@@ -25,18 +25,19 @@ from ..simd.ops import Buffer, Pointer, Vector, cast, load, prefetch, shuffle, s
 
 
 class LineBuffer(NamedTuple):
-    """How a source row becomes a line with its borders."""
+    """A buffer for one source row with its left and right borders, and the copies that fill it."""
 
-    spans: Buffer  # triples: the element to copy from, or -1 for the constant; where to; how many
+    spans: Buffer  # triples of a source offset (negative for the constant), an offset in the line, and a length
     span_count: int
     constant: Buffer  # the border value, repeated for as long as a line
     data: Buffer  # scratch
 
 
 class Taps(NamedTuple):
-    """For rows, `indices[y, k]` (-1 for the constant) and `weights[y, k]`.
+    """The taps of a resize along one axis.
 
-    For columns, `indices[x]` is the first tap's place in the line, and `weights[k, x]` has rows of `pitch`.
+    For rows, they are `indices[y, k]`, with -1 for the constant, and `weights[y, k]`. For columns, `indices[x]` is the
+    first tap's offset in the line, and `weights[k, x]` has rows of `pitch`.
     """
 
     indices: Buffer
@@ -47,7 +48,7 @@ class Taps(NamedTuple):
 
 @functools.cache
 def _make_blend_rows(LANES: int, ITEM_BYTES: int) -> Callable[..., None]:
-    """Blends `count` elements down the taps. `count` is at least `LANES`."""
+    """Returns a function that blends `count` elements of the vertical taps into a line. `count` is at least `LANES`."""
 
     def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
         for start in range(0, count, LANES):
@@ -57,7 +58,7 @@ def _make_blend_rows(LANES: int, ITEM_BYTES: int) -> Callable[..., None]:
                 row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
                 for cache_line in range(0, LANES, 64 // ITEM_BYTES):
                     prefetch(row, x + cache_line + rows.taps * stride)
-                if rows.weights[k] != 0:  # a NaN of weight 0 must not spread
+                if rows.weights[k] != 0:  # A NaN of weight 0 must not spread.
                     total = total + cast(load(row, x, LANES), float32) * rows.weights[k]
             store(line, x, total)
 
@@ -66,21 +67,19 @@ def _make_blend_rows(LANES: int, ITEM_BYTES: int) -> Callable[..., None]:
 
 @functools.cache
 def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    """The number of column taps is even, and their tables are padded to whole steps of `2 * lanes` pixels."""
-    WIDE, ITEM_BYTES, FLOATING = 4 * lanes, np.dtype(dtype).itemsize, dtype == "float32"
+    """Returns the kernel, which needs an even number of column taps, in tables padded to `2 * lanes` pixels."""
+    WIDE = 4 * lanes
+    ITEM_BYTES = np.dtype(dtype).itemsize
+    FLOATING = dtype == "float32"
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
-    blend_wide, blend_narrow, copy = (
-        _make_blend_rows(WIDE, ITEM_BYTES),
-        _make_blend_rows(1, ITEM_BYTES),
-        make_copy(lanes),
-    )
+    blend_wide = _make_blend_rows(WIDE, ITEM_BYTES)
+    blend_narrow = _make_blend_rows(1, ITEM_BYTES)
+    copy = make_copy(lanes)
     read, (EVEN, ODD) = make_tap_load(CHANNELS, PIXELS, 2)
-    BROADCAST, write, round_result = (
-        pixel_broadcast_pattern(CHANNELS, PIXELS),
-        make_pixel_store(CHANNELS, PIXELS),
-        make_round(dtype),
-    )
+    BROADCAST = pixel_broadcast_pattern(CHANNELS, PIXELS)
+    write = make_pixel_store(CHANNELS, PIXELS)
+    round_result = make_round(dtype)
 
     def add(total: Vector, values: Vector, weights: Pointer) -> Vector:
         weight = shuffle(load(weights, 0, PIXELS), BROADCAST)
@@ -99,7 +98,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
             write(dst + c, channels, round_result(total))
 
     def resize(
-        begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Taps, columns: Taps, last: Pointer
+        begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Taps, columns: Taps, tail: Pointer
     ) -> None:
         channels = CHANNELS or src.channels
         for item in range(begin, end):
@@ -114,8 +113,8 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
             for x in range(0, dst.width, PIXELS):
                 out = dst.data + (n * dst.batch_stride + y * dst.stride + x * channels)
                 prefetch(out, 512)
-                blend_columns(line.data, columns, x, channels, out if x + PIXELS <= dst.width else last)
+                blend_columns(line.data, columns, x, channels, out if x + PIXELS <= dst.width else tail)
                 if x + PIXELS > dst.width:
-                    copy(out, last, (dst.width - x) * channels * ITEM_BYTES)
+                    copy(out, tail, (dst.width - x) * channels * ITEM_BYTES)
 
     return resize

@@ -1,8 +1,8 @@
-"""`resize` by byte shuffles: nearest for any type, and 8-bit bilinear. A work item is one output row.
+"""Resizes with byte shuffles: nearest for any type, and 8-bit bilinear. A work item is one output row.
 
-A table cuts the output row into windows, each made from 16 neighbouring source bytes by one shuffle. A window yields
+A table splits the output row into windows, each made from 16 neighbouring source bytes by one shuffle. A window yields
 as many whole pixels as fit, and the next one overwrites whatever is left over, so one kernel serves every scale and
-channel count. Rows are resized across into scratch, where they are kept for as long as output rows need them.
+channel count. Rows are resized horizontally into scratch, where they are kept for as long as output rows need them.
 """
 
 import functools
@@ -36,16 +36,21 @@ from .resize import LineBuffer, Taps
 
 
 class Windows(NamedTuple):
+    """The tables that split an output row into windows."""
+
     total: int  # a multiple of the windows in a register
     sources: Buffer  # where each starts in the source row. If split, where each of its halves does
     targets: Buffer  # where its results go
-    masks: Buffer  # 16 byte numbers each
+    masks: Buffer  # 16 shuffle indices each
     fractions: Buffer  # 8 each
 
 
 @functools.cache
 def _make_find_row(lanes: int) -> Callable[[Pointer, int, int, LineBuffer], Pointer]:
-    """The source row itself if the line has no spans, which saves a copy for most borders."""
+    """Returns a function that gives a source row with its borders.
+
+    If the line has no spans, that is the row itself, which saves a copy for most border modes.
+    """
     copy = make_copy(lanes)
 
     def find_row(image: Pointer, stride: int, index: int, line: LineBuffer) -> Pointer:
@@ -62,13 +67,16 @@ def _make_find_row(lanes: int) -> Callable[[Pointer, int, int, LineBuffer], Poin
 
 @functools.cache
 def nearest_kernel(lanes: int) -> Callable[..., None]:
-    """Images are described in bytes."""
-    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _make_find_row(lanes), make_copy(lanes)
+    """Returns the nearest-neighbour kernel, for images that are described in bytes."""
+    STEP = lanes // 4
+    BYTES = 4 * lanes
+    find_row = _make_find_row(lanes)
+    copy = make_copy(lanes)
 
     def resize(
         begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Taps, windows: Windows, result: Pointer
     ) -> None:
-        held = -1
+        held = -1  # the source row that `result` was made from
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
             if held != n * src.height + rows.indices[y]:
@@ -86,9 +94,15 @@ def nearest_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def _make_blend_window(lanes: int, split: bool) -> Callable[[Pointer, int, Windows, int], Vector]:
-    """`split` windows are two runs of 8 bytes, for pixels too long to have their neighbour within 16."""
-    BYTES, WORDS, PARTS = 4 * lanes, 2 * lanes, 1 + split
-    PIECES, PIECE = lanes // 4 * PARTS, 16 // PARTS
+    """Returns a function that interpolates one register of windows horizontally.
+
+    `split` windows are two runs of 8 bytes, for pixels that are too long to have their neighbour within 16.
+    """
+    BYTES = 4 * lanes
+    WORDS = 2 * lanes
+    PARTS = 1 + split
+    PIECES = lanes // 4 * PARTS
+    PIECE = 16 // PARTS
 
     def blend(row: Pointer, ahead: int, windows: Windows, w: int) -> Vector:
         prefetch(row + ahead, windows.sources[w * PARTS])
@@ -100,9 +114,15 @@ def _make_blend_window(lanes: int, split: bool) -> Callable[[Pointer, int, Windo
 
 @functools.cache
 def shrink_kernel(lanes: int) -> Callable[..., None]:
-    """Bilinear, where output rows share few source rows: both steps happen in registers. No row needs a line."""
-    STEP, WORDS, blend, copy = lanes // 4, 2 * lanes, _make_blend_window(lanes, False), make_copy(lanes)
-    LOW_BYTES = Pattern(byte & -16 | 2 * byte & 15 for byte in range(4 * lanes))  # twice over, within each window
+    """Returns the bilinear kernel for output rows that share few source rows.
+
+    Both steps happen in registers. It cannot use a line buffer.
+    """
+    STEP = lanes // 4
+    WORDS = 2 * lanes
+    blend = _make_blend_window(lanes, False)
+    copy = make_copy(lanes)
+    LOW_BYTES = Pattern(byte & -16 | 2 * byte & 15 for byte in range(4 * lanes))  # twice in each window
 
     def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps, windows: Windows, result: Pointer) -> None:
         for item in range(begin, end):
@@ -122,8 +142,13 @@ def shrink_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def halve_kernel(lanes: int) -> Callable[..., None]:
-    """Grey bilinear at exactly half size, which is the rounded mean of four. Rows are at least a register long."""
-    BYTES, SOURCE, SUM = 4 * lanes, 8 * lanes, Pattern((1, 1))
+    """Returns the bilinear kernel for grey at exactly half size, where a pixel is the rounded mean of four.
+
+    Output rows must be at least a register long.
+    """
+    BYTES = 4 * lanes
+    SOURCE = 8 * lanes
+    SUM = Pattern((1, 1))
 
     def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps) -> None:
         for item in range(begin, end):
@@ -144,7 +169,11 @@ def halve_kernel(lanes: int) -> Callable[..., None]:
 
 @functools.cache
 def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
-    STEP, BYTES, find_row, copy = lanes // 4, 4 * lanes, _make_find_row(lanes), make_copy(lanes)
+    """Returns the general bilinear kernel, which keeps two horizontally resized rows in `top` and `bottom`."""
+    STEP = lanes // 4
+    BYTES = 4 * lanes
+    find_row = _make_find_row(lanes)
+    copy = make_copy(lanes)
     blend = _make_blend_window(lanes, split)
 
     def resize_x(row: Pointer, ahead: int, windows: Windows, result: Pointer) -> None:
@@ -171,14 +200,14 @@ def bilinear_kernel(lanes: int, split: bool) -> Callable[..., None]:
         short: Pointer,
     ) -> None:
         count = dst.width * dst.channels
-        in_top = in_bottom = -2
+        in_top = in_bottom = -2  # the source rows in the buffers. -1 is the constant, so -2 is none.
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
             if y == 0:
                 in_top = in_bottom = -2
             ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
             for k in range(2):
-                # The two buffers trade places twice, so the row that was at the bottom is often found again on top.
+                # The two buffers are swapped twice, so the row that was at the bottom is often found again on top.
                 index = rows.indices[2 * y + k]
                 if in_top != index and in_bottom == index and k == 0:
                     top, bottom, in_top, in_bottom = bottom, top, in_bottom, in_top

@@ -1,8 +1,9 @@
-"""Samples an image at a row of coordinates. The engine of `remap` and of the warps.
+"""Samples an image at a row of coordinates, for `remap` and the warps.
 
-A row goes through in vectors of `2 * lanes` pixels, each by the first way that fits it: a smooth window, a gather from
-inside the image, a copy of the constant, or a patch at the edge. A run of vectors is first located, into scratch, and
-then interpolated: offsets reach the loads faster through memory than out of registers, and a plan can keep them.
+A row goes through in vectors of `2 * lanes` pixels, each by the first way that fits it: byte shuffles of small windows,
+a gather from the image's interior, a copy of the constant, or a patch at the border. A run of vectors is first located,
+into scratch, and then interpolated: offsets reach the loads faster through memory than out of registers, and a plan
+can keep them.
 """
 
 import functools
@@ -21,6 +22,8 @@ from .sampler_shuffle import make_interpolate_windows, make_locate_windows
 
 
 class Sampler(NamedTuple):
+    """The images, the border and the scratch that sampling needs."""
+
     src: Image
     dst: Image
     interior: Interior
@@ -31,6 +34,7 @@ class Sampler(NamedTuple):
 
 @functools.cache
 def make_advance(WINDOWED: bool) -> Callable[[Locations, int], Locations]:
+    """Returns a function that moves `Locations` on by some pixels. Windows have one offset for eight pixels."""
     SHIFT = 3 if WINDOWED else 0
 
     def advance(locations: Locations, pixels: int) -> Locations:
@@ -47,22 +51,19 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
     `prepared_row` may hold the row's locations, computed beforehand, and as windows if `WINDOWED`. `runs` then says,
     for each vector, how many pixels from there on they cover. Otherwise `runs[0]` is -1.
     """
-    VECTOR, ITEM_BYTES, taps = 2 * lanes, np.dtype(dtype).itemsize, TAPS[interpolation]
+    VECTOR = 2 * lanes
+    ITEM_BYTES = np.dtype(dtype).itemsize
+    taps = TAPS[interpolation]
     fixed_point = is_fixed_point(dtype, interpolation)
-    locate, interpolate = (
-        make_locate(lanes, taps, fixed_point, CHANNELS),
-        make_interpolate(lanes, dtype, CHANNELS, interpolation),
-    )
-    locate_windows, interpolate_windows = make_locate_windows(lanes), make_interpolate_windows(lanes)
-    locate_border, stage = (
-        make_locate_border(lanes, taps, fixed_point),
-        make_stage_patch(lanes, taps, CHANNELS, ITEM_BYTES),
-    )
-    fill_outside, copy, advance = (
-        make_fill_outside(lanes, taps, CHANNELS, ITEM_BYTES),
-        make_copy(lanes),
-        make_advance(WINDOWED),
-    )
+    locate = make_locate(lanes, taps, fixed_point, CHANNELS)
+    interpolate = make_interpolate(lanes, dtype, CHANNELS, interpolation)
+    locate_windows = make_locate_windows(lanes)
+    interpolate_windows = make_interpolate_windows(lanes)
+    locate_border = make_locate_border(lanes, taps, fixed_point)
+    stage = make_stage_patch(lanes, taps, CHANNELS, ITEM_BYTES)
+    fill_outside = make_fill_outside(lanes, taps, CHANNELS, ITEM_BYTES)
+    copy = make_copy(lanes)
+    advance = make_advance(WINDOWED)
 
     def sample(
         sampler: Sampler,
@@ -80,7 +81,7 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
         dst = result.data + (n * result.batch_stride + y * result.stride + left * channels)
         done = 0
         while done < count:
-            x = max(min(done, count - VECTOR), 0)  # the last vector overlaps the one before
+            x = max(min(done, count - VECTOR), 0)  # The last vector overlaps the one before.
             at_x, at_y, to = xs + x, ys + x, dst + x * channels
             max_run = min((count - x) & -VECTOR, BLOCK)
             run = runs[x // VECTOR] if runs[0] >= 0 and x % VECTOR == 0 else 0
@@ -93,7 +94,7 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
                     continue
             run = run or locate(at_x, at_y, max_run, interior, src.stride, channels, scratch)
             base, stride = image, src.stride
-            if not run:
+            if not run:  # This vector needs the border, or the row is shorter than a vector.
                 done = x + (
                     fill_outside(at_x, at_y, (count - x) & -VECTOR, src, border, to) if border.mode == CONSTANT else 0
                 )

@@ -1,4 +1,4 @@
-"""Sampling where the border matters.
+"""Samples the pixels whose taps may lie outside the image.
 
 Each pixel's neighbourhood is copied, border applied, into a small patch, which is then interpolated like an image. So
 there is one formula everywhere, and no coordinate becomes an address before it has been folded into the image.
@@ -16,11 +16,13 @@ from ..simd.ops import Buffer, Pointer, Vector, all_of, cast, load, maximum, min
 from .bilinear_q15 import BITS, ONE
 from .sampler_coordinates import Locations, fixed_fraction, split_nearest, split_towards_zero
 
-FAR = float(2**30)  # coordinates are clamped to this distance, and NaN becomes its negative
+FAR = float(2**30)  # Coordinates are clamped to this distance, and NaN becomes its negative.
 CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP = range(5)
 
 
 class BorderRule(NamedTuple):
+    """A border mode, and its constant."""
+
     mode: int
     pixels: Buffer  # the constant, repeated for a vector of pixels
 
@@ -35,26 +37,29 @@ class Staging(NamedTuple):
 
 
 def _split_fixed(x: Vector) -> tuple[Vector, Vector]:
+    """Splits coordinates into their floor, and a fraction that counts 1/32768."""
     whole, rest = split_towards_zero(x)
     position = cast(rest * ONE, int32)
     return whole + (position >> BITS), fixed_fraction(position)
 
 
 def _split_float(x: Vector) -> tuple[Vector, Vector]:
+    """Splits coordinates into their floor and their fraction."""
     whole, rest = split_towards_zero(x)
-    step_back = rest + 1.0 < 1.0  # a fraction that would round to 1 counts as the next whole number
+    step_back = rest + 1.0 < 1.0  # A fraction that would round to 1 counts as the next whole number.
     return where(step_back, whole - 1, whole), where(step_back, rest + 1.0, maximum(rest, 0.0))
 
 
 @functools.cache
 def _make_fold(lanes: int, TAPS: int) -> Callable[[Vector, int, int, Pointer], None]:
-    """`fold(first, size, mode, indices)` stores the index that stands in for each tap."""
+    """Returns `fold(first, size, mode, indices)`, which stores the index that stands in for each tap."""
     VECTOR = 2 * lanes
 
     def fold(first: Vector, size: int, mode: int, indices: Pointer) -> None:
         if mode <= REPLICATE:
             for k in range(TAPS):
                 clamped = maximum(minimum(first + k, size - 1), 0)
+                # For CONSTANT, `mode - REPLICATE` is -1, which marks the taps outside.
                 store(indices, k * VECTOR, where(clamped == first + k, clamped, clamped | (mode - REPLICATE)))
             return
         period = size if mode == WRAP else max(2 * size - 2 * (mode - REFLECT), 1)
@@ -73,9 +78,17 @@ def _make_fold(lanes: int, TAPS: int) -> Callable[[Vector, int, int, Pointer], N
 
 @functools.cache
 def make_locate_border(lanes: int, TAPS: int, fixed_point: bool) -> Callable[..., None]:
-    """`locate_border(xs, ys, count, src, mode, located, staging)` fills the fractions and `staging.indices`."""
-    VECTOR, LEAD, ROWS, FRACTIONS = 2 * lanes, (TAPS - 1) // 2, 2 * lanes * TAPS, TAPS > 1
-    split = _split_fixed if fixed_point else _split_float if FRACTIONS else split_nearest
+    """Returns a function that fills one vector of the fractions in `locations`, and `staging.indices`."""
+    VECTOR = 2 * lanes
+    LEAD = (TAPS - 1) // 2  # the taps before the one that a coordinate falls in
+    ROWS = 2 * lanes * TAPS
+    FRACTIONS = TAPS > 1
+    if fixed_point:
+        split = _split_fixed
+    elif FRACTIONS:
+        split = _split_float
+    else:
+        split = split_nearest
     fold = _make_fold(lanes, TAPS)
     WEIGHTS_INEXACT = TAPS > 1 and not fixed_point
 
@@ -97,7 +110,7 @@ def make_locate_border(lanes: int, TAPS: int, fixed_point: bool) -> Callable[...
             first, t = split(minimum(maximum(load(ys if axis else xs, 0, VECTOR), -FAR), FAR))
             fold(first - LEAD, src.height if axis else src.width, mode, staging.indices + axis * ROWS)
             store(locations.fy if axis else locations.fx, 0, t)
-        if WEIGHTS_INEXACT:  # a pixel with no tap in the image must be the constant itself, even an infinite one
+        if WEIGHTS_INEXACT:  # A pixel with no tap in the image must be the constant itself, even an infinite one.
             outside = all_constant(staging.indices) | all_constant(staging.indices + ROWS)
             store(locations.fx, 0, where(outside, 0.0, load(locations.fx, 0, VECTOR)))
             store(locations.fy, 0, where(outside, 0.0, load(locations.fy, 0, VECTOR)))
@@ -107,8 +120,10 @@ def make_locate_border(lanes: int, TAPS: int, fixed_point: bool) -> Callable[...
 
 @functools.cache
 def make_stage_patch(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> Callable[..., None]:
-    """`stage(src, image, count, border, offsets, staging)` fills the patch, and points the offsets into it."""
-    VECTOR, ROWS, copy = 2 * lanes, 2 * lanes * TAPS, make_copy(lanes)
+    """Returns a function that copies the taps of one vector into the patch, and points `offsets` into it."""
+    VECTOR = 2 * lanes
+    ROWS = 2 * lanes * TAPS
+    copy = make_copy(lanes)
 
     def stage(src: Image, image: Pointer, count: int, border: BorderRule, offsets: Pointer, staging: Staging) -> None:
         channels = CHANNELS or src.channels
@@ -127,8 +142,13 @@ def make_stage_patch(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> C
 
 @functools.cache
 def make_fill_outside(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> Callable[..., int]:
-    """`fill(xs, ys, count, src, border, dst)` writes the constant, up to the first vector that may touch the image."""
-    VECTOR, RADIUS, copy = 2 * lanes, float(TAPS // 2 + 1), make_copy(lanes)
+    """Returns a function that writes the constant up to the first vector that may touch the image.
+
+    That function returns the number of pixels that it wrote.
+    """
+    VECTOR = 2 * lanes
+    RADIUS = float(TAPS // 2 + 1)
+    copy = make_copy(lanes)
 
     def fill(xs: Pointer, ys: Pointer, count: int, src: Image, border: BorderRule, dst: Pointer) -> int:
         channels = CHANNELS or src.channels

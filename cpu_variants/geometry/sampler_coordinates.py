@@ -1,8 +1,9 @@
-"""From coordinates to the offsets and fractions that interpolation takes, for pixels that need no border.
+"""Turns coordinates into the offsets and fractions that interpolation takes, for pixels that need no border.
 
-    run = locate(xs, ys, count, inside, stride, channels, located)
+    run = locate(xs, ys, count, interior, stride, channels, locations)
 
-goes through `count` pixels in vectors of `2 * lanes`, and stops at the first vector that is not wholly inside.
+goes through `count` pixels in vectors of `2 * lanes`. It stops at the first vector that is not wholly in the interior,
+and returns the number of pixels before that.
 """
 
 import functools
@@ -46,22 +47,26 @@ class Interior(NamedTuple):
 
 
 class Locations(NamedTuple):
+    """The offset of each pixel's top left tap, and its horizontal and vertical fractions."""
+
     offsets: Buffer
     fx: Buffer
     fy: Buffer
-    masks: Buffer  # for `windowed` alone
+    masks: Buffer  # only for `sampler_shuffle`
 
 
 Locate = Callable[[Pointer, Pointer, int, Interior, int, int, Locations], int]
 
 
 def find_interior(interpolation: str, image: Image) -> Interior:
+    """Returns the coordinates at which an interpolation reads only inside an image."""
     taps = TAPS[interpolation]
     columns = image.width - overread_pixels(image.channels)
     rows = min(image.height, (2**31 - image.width * image.channels) // max(abs(image.stride), 1))
     shift = {1: -0.5, 2: 0.0, 4: 1.0}[taps]  # from the first tap to the coordinate
 
     def below(limit: float) -> float:
+        """Rounds down to float32."""
         rounded = np.float32(limit)
         return float(rounded if float(rounded) <= limit else np.nextafter(rounded, np.float32(-np.inf)))
 
@@ -69,6 +74,7 @@ def find_interior(interpolation: str, image: Image) -> Interior:
 
 
 def split_nearest(x: Vector) -> tuple[Vector, Vector]:
+    """Returns the nearest whole numbers, and a fraction that is never used."""
     return nearest(x), x
 
 
@@ -78,7 +84,7 @@ def split_towards_zero(x: Vector) -> tuple[Vector, Vector]:
 
 
 def prefetch_maps(xs: Pointer, ys: Pointer, i: int) -> None:
-    """Locating reads in bursts, which hardware prefetchers follow poorly."""
+    """Prefetches the next block of coordinates. Locating reads in bursts, which hardware prefetchers follow poorly."""
     prefetch(xs, i + BLOCK)
     prefetch(ys, i + BLOCK)
 
@@ -89,7 +95,9 @@ def fixed_fraction(position: Vector) -> Vector:
 
 @functools.cache
 def make_locate(lanes: int, taps: int, fixed_point: bool, CHANNELS: int) -> Locate:
-    VECTOR, LEAD, FRACTIONS = 2 * lanes, (taps - 1) // 2, taps > 1
+    VECTOR = 2 * lanes
+    LEAD = (taps - 1) // 2
+    FRACTIONS = taps > 1
     split = split_towards_zero if FRACTIONS else split_nearest
 
     def locate(
@@ -110,7 +118,10 @@ def make_locate(lanes: int, taps: int, fixed_point: bool, CHANNELS: int) -> Loca
     def locate_fixed(
         xs: Pointer, ys: Pointer, count: int, interior: Interior, stride: int, src_channels: int, locations: Locations
     ) -> int:
-        """One conversion gives both parts of a position. From 65536 on it overflows, and the vector is not inside."""
+        """Gets both parts of a position from one conversion.
+
+        From 65536 on that overflows, and the vector then counts as outside.
+        """
         for i in range(0, count, VECTOR):
             prefetch_maps(xs, ys, i)
             x, y = truncate(load(xs, i, VECTOR) * ONE), truncate(load(ys, i, VECTOR) * ONE)

@@ -3,7 +3,7 @@
     interpolate(base, stride, channels, offsets, fx, fy, dst, count)
 
 `base + offsets[i]` is the top left tap of pixel i, and `fx[i]`, `fy[i]` are its fractions. `count` is a multiple of
-twice the variant's lanes. Rows are blended across first, then down. No multiply is fused, so all targets agree.
+twice the variant's lanes. Taps are blended along x first, then along y. No multiply is fused, so all targets agree.
 """
 
 import functools
@@ -42,12 +42,12 @@ Interpolate = Callable[[Pointer, int, int, Pointer, Pointer, Pointer, Pointer, i
 
 
 def is_fixed_point(dtype: str, interpolation: str) -> bool:
-    """Whether fractions are int16 counts of 1/32768, instead of float32."""
+    """Returns whether fractions are int16 counts of 1/32768, instead of float32."""
     return dtype == "uint8" and interpolation == "bilinear"
 
 
 def overread_pixels(channels: int) -> int:
-    """How many pixels right of the last tap a load may touch."""
+    """Returns how many pixels to the right of the last tap a load may touch."""
     return int(channels == 3)
 
 
@@ -61,7 +61,7 @@ def make_interpolate(lanes: int, dtype: str, channels: int, interpolation: str) 
 
 
 def _prefetch_ahead(below: Pointer, dst: Pointer) -> None:
-    """Under a smooth map, a later output row will need the source pixels below these."""
+    """Prefetches the result, and the source pixels that a later output row will need if the map is smooth."""
     prefetch(below, 0)
     prefetch(dst, 512)
 
@@ -94,7 +94,8 @@ def _make_nearest(lanes: int, CHANNELS: int) -> Interpolate:
 def _make_fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
     LANES = pixel_lanes(CHANNELS)
     PIXELS = min(2 * lanes, 4 * lanes // LANES)  # two registers of int16, to pack into one of bytes
-    BROADCAST, write = pixel_broadcast_pattern(CHANNELS, PIXELS), make_pixel_store(CHANNELS, PIXELS)
+    BROADCAST = pixel_broadcast_pattern(CHANNELS, PIXELS)
+    write = make_pixel_store(CHANNELS, PIXELS)
     if CHANNELS == MANY_CHANNELS:
         read, (left, right) = make_tap_load(MANY_CHANNELS, PIXELS, 2)
     else:
@@ -120,7 +121,7 @@ def _make_fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
         channels = CHANNELS or src_channels
         for i in range(0, count, PIXELS):
             _prefetch_ahead(base + 3 * stride + offsets[i], dst + i * channels)
-            prefetch(offsets, i + 256)  # for a plan, which streams these from memory
+            prefetch(offsets, i + 256)  # A plan streams these from memory.
             prefetch(fy if i & PIXELS else fx, i + 512)
             tx, ty = shuffle(load(fx, i, PIXELS), BROADCAST), shuffle(load(fy, i, PIXELS), BROADCAST)
             for first in range(0, channels, 4):
@@ -133,7 +134,7 @@ def _make_fixed_point(lanes: int, CHANNELS: int) -> Interpolate:
 
 
 def _cubic_weights(t: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Keys' kernel with a = -0.75."""
+    """Returns the weights of Keys' kernel with a = -0.75."""
     s = 1.0 - t
     return t * s * s * -0.75, (t * 1.25 - 2.25) * t * t + 1.0, (s * 1.25 - 2.25) * s * s + 1.0, s * t * t * -0.75
 
@@ -149,18 +150,16 @@ def _cubic(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
 
 def _make_floating(lanes: int, dtype: str, CHANNELS: int, TAPS: int) -> Interpolate:
     PIXELS = lanes // pixel_lanes(CHANNELS)
-    BROADCAST, write, round_result = (
-        pixel_broadcast_pattern(CHANNELS, PIXELS),
-        make_pixel_store(CHANNELS, PIXELS),
-        make_round(dtype),
-    )
+    BROADCAST = pixel_broadcast_pattern(CHANNELS, PIXELS)
+    write = make_pixel_store(CHANNELS, PIXELS)
+    round_result = make_round(dtype)
     read, patterns = make_tap_load(CHANNELS, PIXELS, TAPS)
     TAP0, TAP1, TAP2, TAP3 = (patterns * 2)[:4]
     CUBIC = TAPS == 4
-    combine = _cubic if CUBIC else _linear  # which ignores two of the four taps
+    combine = _cubic if CUBIC else _linear  # `_linear` ignores two of the four taps.
 
     def combine_floats(a: Vector, b: Vector, c: Vector, d: Vector, t: Vector) -> Vector:
-        return where(t == 0.0, b if CUBIC else a, combine(a, b, c, d, t))  # a NaN of weight 0 must not spread
+        return where(t == 0.0, b if CUBIC else a, combine(a, b, c, d, t))  # A NaN of weight 0 must not spread.
 
     blend = combine_floats if dtype == "float32" else combine
 

@@ -1,8 +1,8 @@
-"""8-bit grey bilinear sampling without a gather, where the map is smooth.
+"""Samples 8-bit grey images bilinearly without a gather, where the map is smooth.
 
 Eight neighbouring pixels of a lens map fall within a window of 16 columns by 3 rows. So three loads and three byte
-shuffles replace sixteen loads. `locations.offsets` has one entry per window, `masks` has each pixel's two byte numbers,
-and the sign bit of `fy` says that a pixel lies between the lower two rows.
+shuffles replace sixteen loads. `locations.offsets` has one entry for each window, `masks` has each pixel's two shuffle
+indices, and the sign bit of `fy` says that a pixel lies between the lower two rows.
 """
 
 import functools
@@ -33,8 +33,8 @@ from ..variants import Variant
 from .bilinear_q15 import BITS, ONE, lerp_x, lerp_y
 from .sampler_coordinates import Interior, Locate, Locations, fixed_fraction, prefetch_maps
 
-WINDOW_PIXELS = 8  # pixels to a window
-_LAST_ORIGIN = 32751  # positions saturate at the ends of int16, and no window may reach those
+WINDOW_PIXELS = 8
+_LAST_ORIGIN = 32751  # Positions saturate at the ends of int16, and no window may reach those.
 
 
 def is_applicable(variant: Variant, fixed_point: bool, channels: int) -> bool:
@@ -43,12 +43,14 @@ def is_applicable(variant: Variant, fixed_point: bool, channels: int) -> bool:
 
 @functools.cache
 def make_locate_windows(lanes: int) -> Locate:
+    """Returns a `Locate` that stops at the first vector whose pixels do not all fit their windows."""
     VECTOR = 2 * lanes
     FIRST = Pattern(lane & -WINDOW_PIXELS for lane in range(VECTOR))
     LAST = Pattern(lane + WINDOW_PIXELS - 1 for lane in FIRST)
     ONE_EACH = Pattern(range(0, VECTOR, WINDOW_PIXELS))
 
     def origin(position: Vector, last: int) -> Vector:
+        """Returns each window's first row or column, from its first and last pixel, clamped to between 0 and `last`."""
         return maximum(minimum(minimum(shuffle(position, FIRST), shuffle(position, LAST)), min(last, _LAST_ORIGIN)), 0)
 
     def locate(
@@ -77,7 +79,8 @@ def make_locate_windows(lanes: int) -> Locate:
 
 @functools.cache
 def make_interpolate_windows(lanes: int) -> Callable[[Pointer, int, Locations, Pointer, int], None]:
-    VECTOR, WINDOWS = 2 * lanes, 2 * lanes // WINDOW_PIXELS
+    VECTOR = 2 * lanes
+    WINDOWS = 2 * lanes // WINDOW_PIXELS
 
     def pairs(row: Pointer, offsets: Pointer, masks: Vector) -> Vector:
         return bitcast(lookup(gather(row, offsets, WINDOWS, 16), bitcast(masks, uint8)), int16)
@@ -87,7 +90,7 @@ def make_interpolate_windows(lanes: int) -> Callable[[Pointer, int, Locations, P
             at, masks = locations.offsets + (i >> 3), load(locations.masks, i, VECTOR)
             tx, ty = load(locations.fx, i, VECTOR), load(locations.fy, i, VECTOR)
             prefetch(image + 4 * stride, at[0])
-            prefetch(locations.masks, i + 512)  # for a plan, which streams these from memory
+            prefetch(locations.masks, i + 512)  # A plan streams these from memory.
             prefetch(locations.fy if i & VECTOR else locations.fx, i + 512)
             a, b, c = pairs(image, at, masks), pairs(image + stride, at, masks), pairs(image + 2 * stride, at, masks)
             top, bottom = bitcast(where(ty < 0, b, a), uint8), bitcast(where(ty < 0, c, b), uint8)

@@ -1,4 +1,4 @@
-"""Computes the maps that undo a lens's distortion."""
+"""Computes the maps that undo a lens's distortion. A work item is one row of both maps."""
 
 import functools
 from collections.abc import Callable
@@ -11,7 +11,10 @@ from .homography import project
 
 
 def distorted(k: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector]:
-    """OpenCV's lens model, in its order: k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4. It is also the definition."""
+    """Applies OpenCV's lens model, whose coefficients `k` are k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4.
+
+    The reference calls this on NumPy arrays, so it is also the definition.
+    """
     r2, xy2 = x * x + y * y, x * y * 2.0
     radial = (((r2 * k[4] + k[1]) * r2 + k[0]) * r2 + 1.0) / (((r2 * k[7] + k[6]) * r2 + k[5]) * r2 + 1.0)
     return (
@@ -22,7 +25,7 @@ def distorted(k: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector]:
 
 @functools.cache
 def undistort_kernel(lanes: int) -> Callable[..., None]:
-    """`model` is a matrix from pixels to rays, 12 coefficients, and a matrix back. A work item is one row."""
+    """Returns the kernel, whose `model` is a matrix from pixels to rays, 12 coefficients, and a matrix back."""
     VECTOR = 2 * lanes
     LANE = Pattern(range(VECTOR))
 

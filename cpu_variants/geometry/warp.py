@@ -1,4 +1,7 @@
-"""Coordinates that come from a formula: the warps, which feed them to the sampler, and a lens's maps."""
+"""Computes the coordinates of an affine or perspective warp into scratch, and feeds them to the sampler.
+
+A work item is one segment of one output row.
+"""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +15,7 @@ from .remap import SEGMENT, segment_origin
 from .sampler import Sampler, make_sample
 from .sampler_coordinates import BLOCK
 
-RUN = 2 * BLOCK  # coordinates that are made at once
+RUN = 2 * BLOCK  # the number of coordinates that are computed at once
 
 
 class WarpParams(NamedTuple):
@@ -22,13 +25,14 @@ class WarpParams(NamedTuple):
     left: int
     xs: Buffer  # scratch
     ys: Buffer
-    unprepared: Buffer  # -1
+    unprepared: Buffer  # the sampler's `runs`, which hold only -1
 
 
 @functools.cache
 def warp_kernel(lanes: int, dtype: str, channels: int, interpolation: str, windowed: bool) -> Callable[..., None]:
-    """A work item is one segment of one output row."""
-    VECTOR, sample = 2 * lanes, make_sample(lanes, dtype, channels, interpolation, windowed)
+    """Returns the kernel for one type, channel class and interpolation."""
+    VECTOR = 2 * lanes
+    sample = make_sample(lanes, dtype, channels, interpolation, windowed)
     LANE = Pattern(range(VECTOR))
 
     def warp(begin: int, end: int, sampler: Sampler, params: WarpParams) -> None:

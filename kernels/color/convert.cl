@@ -1,8 +1,16 @@
 // 8-bit conversions to and from YUV and grey, in the arithmetic of cpu_variants/color/convert.py.
-// A work-item reads SPAN pixels in each of ROWS rows into `luma`, `u` and `v`, and writes them out in the other format.
-// A side is three planes, each from the first byte of whatever is interleaved in it.
-// Defines: SPAN; WIDE, if spans are aligned. For each of FROM and TO: its layout, below; _SHARED, if two rows share their
-// chroma; _CHANNELS, for RGB; _SWAPPED, if blue comes before red, V before U, or chroma before luma.
+//
+// The source and the result are three planes each. Interleaved planes count as one, from its first byte.
+// A work-item reads SPAN pixels in each of ROWS rows into `luma`, `u` and `v`, and writes them in the other format.
+// Axis 2 is the batch.
+//
+// Defines:
+//   SPAN                        the pixels in a row of a work-item
+//   WIDE                        whether spans are aligned
+//   FROM, TO                    the layouts of the source and of the result, from the list below
+//   FROM_SHARED, TO_SHARED      whether two rows share their chroma
+//   FROM_CHANNELS, TO_CHANNELS  for RGB
+//   FROM_SWAPPED, TO_SWAPPED    whether blue comes before red, V before U, or chroma before luma
 
 #include "common/image.cl"
 
@@ -15,7 +23,8 @@
 #define ROWS (1 + (FROM_SHARED || TO_SHARED))
 #define PAIRS ((SPAN + 1) / 2)
 
-#define PLANES(qualifier, name) IMAGE_OF(qualifier uchar, name##0), IMAGE_OF(qualifier uchar, name##1), IMAGE_OF(qualifier uchar, name##2)
+#define PLANES(qualifier, name) \
+    IMAGE_OF(qualifier uchar, name##0), IMAGE_OF(qualifier uchar, name##1), IMAGE_OF(qualifier uchar, name##2)
 #define READ(plane, row, values, count) LOAD(uchar, values, ROW(from##plane, n, row) + item * (count), count, WIDE)
 #define WRITE(plane, row, values, count) STORE(uchar, ROW(to##plane, n, row) + item * (count), values, count, WIDE)
 
@@ -24,22 +33,24 @@ static inline uchar clamp_u8(int level)
     return clamp(level, 0, 255);
 }
 
+// Returns (chroma - 128) * weight / 128, rounded, which is the CPU's Q15 product.
 static inline int scale_chroma(int chroma, int weight)
 {
     return (chroma * weight + (64 - 128 * weight)) >> 7;
 }
 
-kernel void convert_colour(long height, long width, PLANES(const, from), PLANES(, to), long y0, long y1, long y2, long black,
-                           long u0, long u1, long u2, long v0, long v1, long v2, long gain, long bias, long red_v,
-                           long green_u, long green_v, long blue_u)
+kernel void convert_colour(long height, long width, PLANES(const, from), PLANES(, to),
+                           long y0, long y1, long y2, long black, long u0, long u1, long u2, long v0, long v1, long v2,
+                           long gain, long bias, long red_v, long green_u, long green_v, long blue_u)
 {
     const int item = get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
     if (SPAN * item >= (int)width || top >= (int)height)
         return;
     uchar luma[ROWS][SPAN], u[ROWS][PAIRS], v[ROWS][PAIRS], bytes[4 * SPAN];
 
+    // Read the source.
 #if FROM == RGB
-    int sums[PAIRS][3];
+    int sums[PAIRS][3];  // of the pixels that share their chroma
     EACH(r, ROWS) {
         READ(0, top + r, bytes, FROM_CHANNELS * SPAN)
         EACH(i, SPAN) {
@@ -84,6 +95,7 @@ kernel void convert_colour(long height, long width, PLANES(const, from), PLANES(
 #endif
 #endif
 
+    // Write the result.
     EACH(r, ROWS) {
 #if TO == RGB
         EACH(i, SPAN) {

@@ -1,7 +1,13 @@
-// Whatever makes each pixel from the channels of one. A work-item makes SPAN pixels of a row.
-// Defines: SPAN; CHANNELS, of each source; and one of these.
-// TO_GRAY.
-// PICKS(PICK), which lists PICK(channel, source, channel of that) and OPAQUE(channel); with TO_CHANNELS, which counts them.
+// Kernels that make each pixel from the channels of the same pixel of their sources. Images are (N, H, W, C).
+// A work-item makes SPAN pixels of one row, and axis 2 is the batch.
+//
+// Defines:
+//   SPAN         the pixels of a work-item. If it is more than 1, spans are whole and aligned
+//   CHANNELS     of each source
+//   TO_GRAY      selects deep_gray, a weighted sum in float32. Without it, remix needs the following
+//   SOURCES      the number of sources that are used
+//   TO_CHANNELS  of the result
+//   PICKS(PICK)  for each of those channels, PICK(channel, source, channel of that source) or OPAQUE(channel)
 
 #include "common/image.cl"
 

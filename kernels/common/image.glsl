@@ -1,8 +1,10 @@
-// What resize and remap share: batches of (image, row, column, channel), and the arithmetic of common/image.cl.
+// The helpers that resize and remap share, with the arithmetic of common/image.cl. Arrays are (N, H, W, C).
 //
-// Defines: FLOATING, if elements are floats; FIXED_POINT, for 8-bit bilinear.
+// Defines:
+//   FLOATING     whether elements are floats
+//   FIXED_POINT  whether sampling is 8-bit bilinear
 
-// A row or a column of -1 is the constant.
+// Reads one source element. A row or a column of -1 gives the constant.
 RESULT tap(int image, int row, int column, int channel)
 {
     if ((row | column) < 0)
@@ -10,9 +12,11 @@ RESULT tap(int image, int row, int column, int channel)
     return src(sum_of(ivec4(image, row, column, channel) * src_strides));
 }
 
+// These round after every operation, as the CPU does.
 float times(float a, float b) { return rounded(a * b); }
 float plus(float a, float b) { return rounded(a + b); }
 
+// Converts to the result's type. It rounds to nearest with ties to even, and saturates.
 RESULT as_pixel(float value)
 {
 #if FLOATING

@@ -1,4 +1,4 @@
-// Coordinates from a 3 by 3 matrix, by the steps of cpu_variants/geometry/warp.py.
+// Applies a 3 by 3 matrix to coordinates, in the steps of cpu_variants/geometry/homography.py.
 
 #include "common/exact_math.cl"
 

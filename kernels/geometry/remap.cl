@@ -1,7 +1,9 @@
-// remap and the warps.
-// A work-item makes four neighbouring pixels of one row; axis 2 is the batch.
-// Defines: ALIGNED, if every group of four is whole and aligned in the maps and the output, and can move as vectors.
-// WARP chooses the kernel, since some drivers compile all that a program has.
+// Samples an image at coordinates from two maps, or from a matrix. Images are (N, H, W, C), and the result is dense.
+// A work-item makes four neighbouring pixels of one row, and axis 2 is the batch.
+//
+// Defines:
+//   ALIGNED  whether every group of four is whole and aligned in the maps and the result, and can move as vectors
+//   WARP     selects the kernel, since some drivers compile all that a program has
 
 #include "geometry/homography.cl"
 #include "geometry/sampler.cl"
@@ -10,6 +12,7 @@
 #define MAP(name) ARRAY(const float, name), long name##_batch_stride, long name##_stride
 #define AT(name, n, y) ((Offset)name##_offset + n * (Offset)name##_batch_stride + y * (Offset)name##_stride)
 
+// Names `x`, `y`, `n` and `source`, and moves `dst` to the first of the four pixels. Spare work-items return.
 #define BEGIN \
     const int x = 4 * get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
     if (x >= (int)width || y >= (int)height) \
@@ -21,7 +24,7 @@
     dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * source.channels
 
 #if ALIGNED && CHANNELS
-// Does nothing, and returns false, if any of the four needs the border.
+// Samples four pixels and stores them as vectors. If any needs the border, it does nothing and returns false.
 static inline bool sample_four(const Source *source, float4 xs, float4 ys, global PIXEL *dst)
 {
     Location locations[4];

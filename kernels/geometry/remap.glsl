@@ -1,5 +1,8 @@
-// remap, by the steps of geometry/sampler.cl.
-// Defines: TAPS, on each axis.
+// Samples an image at coordinates from two maps, in the steps of geometry/sampler.cl.
+// Images are (N, H, W, C) and maps (N, H, W). `result_at` makes one element.
+//
+// Defines:
+//   TAPS  the taps along each axis
 
 #include "common/image.glsl"
 
@@ -8,7 +11,7 @@
 
 const int CONSTANT = 0, REPLICATE = 1, REFLECT = 2, WRAP = 4;
 
-// The index that stands in for i, or -1 for the constant.
+// Returns the index that stands in for i, or -1 for the constant.
 int fold(int i, int size)
 {
     if (i >= 0 && i < size)
@@ -18,7 +21,7 @@ int fold(int i, int size)
     if (border == REPLICATE || size == 1)
         return i < 0 ? 0 : size - 1;
     int period = border == WRAP ? size : border == REFLECT ? 2 * size : 2 * size - 2;
-    i = i < 0 ? period - 1 - (-1 - i) % period : i % period;  // the remainder of a negative number is undefined
+    i = i < 0 ? period - 1 - (-1 - i) % period : i % period;  // GLSL leaves % undefined for negatives.
     return i < size ? i : period - i - int(border == REFLECT);
 }
 
@@ -43,6 +46,7 @@ int split(float x, out float fraction)
 }
 
 #if TAPS > 1 && !FIXED_POINT
+// Keys' kernel with a = -0.75, for the two inner and the two outer taps.
 float near_weight(float t) { return plus(times(times(plus(times(t, 1.25), -2.25), t), t), 1.0); }
 float far_weight(float t, float s) { return times(times(times(t, s), s), -0.75); }
 
@@ -63,7 +67,8 @@ RESULT result_at(int element, out int offset)
 {
     ivec4 p = position_of(element, dst_shape), in_maps = ivec4(0, p.xyz);
     float tx, ty;
-    int left = split(map_x(sum_of(in_maps * map_x_strides)), tx), top = split(map_y(sum_of(in_maps * map_y_strides)), ty);
+    int left = split(map_x(sum_of(in_maps * map_x_strides)), tx);
+    int top = split(map_y(sum_of(in_maps * map_y_strides)), ty);
     int rows[TAPS], columns[TAPS], last_row = -1, last_column = -1;
     for (int i = 0; i < TAPS; i++) {
         rows[i] = fold(top + i, src_shape.y), columns[i] = fold(left + i, src_shape.z);

@@ -1,6 +1,7 @@
-// resize. A work-item makes one pixel; axis 2 is the batch.
-// The host gives, for each output row and column, its taps' indices (-1 for the constant) and their weights, or for
-// FIXED_POINT one fraction. Floats are summed down first and then across, in tap order, as on the CPU.
+// Resizes (N, H, W, C) images into a dense result. A work-item makes one pixel, and axis 2 is the batch.
+//
+// For each output row and column, the host gives its taps' indices (-1 for the constant) and their weights, or for
+// FIXED_POINT one fraction. Floats are summed along y first and then along x, in tap order, as on the CPU.
 
 #include "common/image.cl"
 
@@ -43,7 +44,7 @@ kernel void resize(IMAGE(src), global PIXEL *restrict dst, long dst_offset, long
         for (int k = 0; k < taps_x; k++) {
             float column = 0.0f;
             for (int r = 0; r < taps_y; r++)
-                if (!FLOATING || rows_weights[r] != 0.0f)  // a NaN of weight 0 must not spread
+                if (!FLOATING || rows_weights[r] != 0.0f)  // A NaN of weight 0 must not spread.
                     column += TAP(r, k) * rows_weights[r];
             if (!FLOATING || columns_weights[k] != 0.0f)
                 total += column * columns_weights[k];

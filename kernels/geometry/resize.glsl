@@ -1,5 +1,7 @@
-// resize, with the tables and the steps of geometry/resize.cl.
-// Defines: NEAREST.
+// Resizes (N, H, W, C) images, with the tables and the steps of geometry/resize.cl. `result_at` makes one element.
+//
+// Defines:
+//   NEAREST  whether the one tap is only copied
 
 #include "common/image.glsl"
 
@@ -19,7 +21,7 @@ RESULT result_at(int element, out int offset)
         float column = 0.0, weight_x = column_weights(p.z * column_taps + k);
         for (int r = 0; r < row_taps; r++) {
             float weight_y = row_weights(p.y * row_taps + r);
-            if (weight_y != 0.0)  // a NaN of weight 0 must not spread
+            if (weight_y != 0.0)  // A NaN of weight 0 must not spread.
                 column = plus(column, times(float(TAP(r, k)), weight_y));
         }
         if (weight_x != 0.0)

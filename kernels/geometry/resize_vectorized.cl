@@ -1,9 +1,15 @@
-// resize, where no tap is the constant and rows are whole spans. Follows common/image.cl, and has the arithmetic of geometry/resize.cl.
-// A work-item makes SPAN elements, whatever their channels, in each of ROWS rows; axis 2 is the batch.
-// `columns` and their weights lie as [tap][element of a row], and `rows` and theirs as [row][tap]. FIXED_POINT has one
-// fraction in place of the weights.
-// If it ENLARGES with two taps, a work-item instead has ROWS gaps between source rows, so that it reads each row once.
-// `rows` then lies as [gap][the source row above it, the first output row in it].
+// Resizes (N, H, W, C) images with the arithmetic of geometry/resize.cl, if no tap is the constant and the result's
+// rows are whole spans. A work-item makes SPAN elements, whatever their channels, in each of ROWS rows. Axis 2 is the
+// batch.
+//
+// `columns` and their weights are [tap][element of a row], and `rows` and their weights are [row][tap]. FIXED_POINT
+// has one fraction instead of the weights.
+//
+// With ENLARGES, which needs two taps, a work-item instead has ROWS gaps between source rows, so that it reads each
+// row once. `rows` is then [gap][the source row above it, the first output row in it].
+//
+// `count` is the number of output rows, or of gaps.
+//
 // Defines: SPAN, ROWS, ENLARGES.
 
 #include "common/image.cl"
@@ -16,6 +22,7 @@
 #define WEIGHTS TAPS
 #endif
 
+// A NaN of weight 0 must not spread.
 static inline float weighted(float value, float weight)
 {
     return (FLOATING && weight == 0.0f ? 0.0f : value) * weight;
@@ -38,6 +45,7 @@ kernel void resize_spans(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const int, rows
         LOAD(Weight, weights_x[k], columns_weights + (k * length + i), SPAN, true)
     }
 
+    // READ caches what the span needs of one source row, and BLEND makes a span of output row y from TAPS of those.
 #if FIXED_POINT
 #define Cached uint
 #define READ(cached, line) \

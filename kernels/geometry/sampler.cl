@@ -1,5 +1,7 @@
-// Samples one pixel of an image at real coordinates.
-// Defines: WHOLE_WORDS, if the source ends on a word.
+// Samples one pixel of an (H, W, C) image at real coordinates, in the arithmetic of the CPU's sampler.
+//
+// Defines:
+//   WHOLE_WORDS  whether the source ends on a word, so that its last pixels can be loaded as words
 
 #include "common/image.cl"
 
@@ -9,8 +11,8 @@ typedef int Fraction;
 typedef float Fraction;
 #endif
 
-#define FAR 1073741824.0f
-#define LEAD ((TAPS - 1) / 2)
+#define FAR 1073741824.0f  // Coordinates are clamped to this distance, and NaN becomes its negative.
+#define LEAD ((TAPS - 1) / 2)  // the taps before the one that a coordinate falls in
 
 enum { CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP };
 
@@ -21,7 +23,7 @@ typedef struct {
     int height, width, channels, border;
 } Source;
 
-// The index that stands in for i, or -1 for the constant.
+// Returns the index that stands in for i, or -1 for the constant.
 static inline int fold(int i, int size, int border)
 {
     if (i >= 0 && i < size)
@@ -35,10 +37,10 @@ static inline int fold(int i, int size, int border)
     return i < size ? i : period - i - (border == REFLECT);
 }
 
-// Returns the first tap.
+// Splits a coordinate into the index of its first tap, which it returns, and a fraction.
 static inline int split(float x, Fraction *fraction)
 {
-    x = x > -FAR ? (x < FAR ? x : FAR) : -FAR;  // NaN fails the first test
+    x = x > -FAR ? (x < FAR ? x : FAR) : -FAR;  // NaN fails the first test.
     int whole = (int)x;
     float rest = x - (float)whole;
 #if TAPS == 1
@@ -49,7 +51,7 @@ static inline int split(float x, Fraction *fraction)
     *fraction = position & 32767;
     return whole + (position >> 15);
 #else
-    bool step_back = rest + 1.0f < 1.0f;  // a fraction that would round to 1 counts as the next whole number
+    bool step_back = rest + 1.0f < 1.0f;  // A fraction that would round to 1 counts as the next whole number.
     *fraction = step_back ? rest + 1.0f : rest > 0.0f ? rest : 0.0f;
     return whole - step_back - LEAD;
 #endif
@@ -59,7 +61,7 @@ static inline int split(float x, Fraction *fraction)
 static inline float blend(const float p[TAPS], float t)
 {
 #if FLOATING
-    if (t == 0.0f)  // a NaN or infinity of weight 0 must not spread
+    if (t == 0.0f)  // A NaN or infinity of weight 0 must not spread.
         return p[LEAD];
 #endif
 #if TAPS == 2
@@ -107,7 +109,7 @@ static inline Location locate(float x, float y)
 static inline bool locate_inside(const Source *source, float x, float y, Location *location)
 {
 #if FIXED_POINT
-    bool inside = max(as_uint(x), as_uint(y)) < as_uint(65536.0f);  // as bits, negatives and NaN are larger still
+    bool inside = max(as_uint(x), as_uint(y)) < as_uint(65536.0f);  // As bits, negatives and NaN are larger still.
     int px = convert_int(x * 32768.0f), py = convert_int(y * 32768.0f);
     location->column = px >> 15, location->tx = px & 32767;
     location->row = py >> 15, location->ty = py & 32767;
@@ -120,7 +122,8 @@ static inline bool locate_inside(const Source *source, float x, float y, Locatio
 
 static inline PIXEL sample_inside(const Source *source, Location location, int c)
 {
-    global const PIXEL *first = source->data + (location.row * source->stride + (Offset)location.column * source->channels);
+    global const PIXEL *first =
+        source->data + (location.row * source->stride + (Offset)location.column * source->channels);
     PIXEL p[TAPS][TAPS];
     for (int r = 0; r < TAPS; r++)
         for (int k = 0; k < TAPS; k++)
@@ -129,8 +132,8 @@ static inline PIXEL sample_inside(const Source *source, Location location, int c
 }
 
 #if FIXED_POINT && CHANNELS >= 3 && WHOLE_WORDS
-// The eight bytes from a pixel on, out of the aligned words that hold it and its right neighbour. That takes a GPU a
-// third of the loads.
+// Returns the eight bytes from a pixel on, out of the aligned words that hold it and its right neighbour. That takes a
+// GPU a third of the loads.
 static inline uint2 load_pair(global const uchar *address)
 {
     const uint skipped = CHANNELS == 4 ? 0 : (size_t)address & 3;
@@ -142,6 +145,7 @@ static inline uint2 load_pair(global const uchar *address)
     return (uint2)((uint)(upsample(b, a) >> 8 * skipped), (uint)(upsample(c, b) >> 8 * skipped));
 }
 
+// Interpolates channel c between the two pixels that `load_pair` gave.
 static inline uint lerp_pair_x(uint2 pair, int c, uint fx)
 {
 #if NVIDIA >= 61
@@ -176,6 +180,7 @@ static inline void sample_pixel_inside(const Source *source, Location location, 
 }
 #endif
 
+// Samples one channel with the border applied. With no tap in the image, it is the constant itself.
 static inline PIXEL sample_anywhere(const Source *source, Location location, int c)
 {
     PIXEL p[TAPS][TAPS];

@@ -1,4 +1,4 @@
-// undistort_maps. A work-item makes one position.
+// Computes the two float32 maps that undo a lens's distortion. A work-item makes one position of both.
 // `model` is a matrix from pixels to rays, OpenCV's 12 coefficients, and a matrix back.
 
 #include "geometry/homography.cl"

@@ -22,7 +22,7 @@ def test_gray_from_floats():
 
 
 @pytest.mark.parametrize("name", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
-def test_yuv_is_laid_out_as_in_opencv(name):
+def test_yuv_layouts_agree_with_opencv(name):
     yuv = al.convert_color(RGB, "rgb", name)
     assert_near(al.convert_color(yuv, name, "rgb"), cv2.cvtColor(yuv, getattr(cv2, f"COLOR_YUV2RGB_{name.upper()}")), 1)
     assert_array_equal(
@@ -41,12 +41,11 @@ def test_yuv_follows_the_standards(standard, red, blue, full):
     luma = np.array([red, 1 - red - blue, blue])
     matrix = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
     matrix, offsets = (matrix, [0, 128, 128]) if full else (matrix * [[219], [224], [224]] / 255, [16, 128, 128])
-    options, noise = (
-        {"standard": standard, "full_range": full},
-        np.random.default_rng(0).integers(0, 256, (447, 334), np.uint8),
-    )
+    options = {"standard": standard, "full_range": full}
+    noise = np.random.default_rng(0).integers(0, 256, (447, 334), np.uint8)
 
-    real, yuv = (RGB @ matrix.T + offsets), al.convert_color(RGB, "rgb", "nv12", **options)
+    real = RGB @ matrix.T + offsets
+    yuv = al.convert_color(RGB, "rgb", "nv12", **options)
     assert_near(yuv[:298], real[..., 0], 0.52)
     assert_near(yuv[298:], real[..., 1:].reshape(149, 2, 167, 2, 2).mean((1, 3)).reshape(149, 334).clip(0, 255), 0.52)
     for frame in (yuv, noise):

@@ -14,15 +14,13 @@ from support.sampling import OPENCV_FLAGS, assert_within_bound, keys, padded
 
 
 def _weights(old, new, interpolation, sampling, margin):
-    """The matrix that resizes one padded axis."""
+    """Returns the matrix that resizes one padded axis."""
     i, source = np.arange(new)[:, None], np.arange(-margin, old + margin)
     step = (old - 1) / (new - 1) if sampling == "align_corners" else old / new
     position = (i + 0.5) * step - 0.5 if sampling == "center" else i * step
     if interpolation == "area":
-        return (
-            np.maximum(np.minimum(position + step / 2, source + 0.5) - np.maximum(position - step / 2, source - 0.5), 0)
-            / step
-        )
+        overlap = np.minimum(position + step / 2, source + 0.5) - np.maximum(position - step / 2, source - 0.5)
+        return np.maximum(overlap, 0) / step
     if interpolation == "nearest":
         return source == np.floor(position + 1e-9 + 0.5 * (sampling != "top_left"))
     return keys(position - source) if interpolation == "bicubic" else np.maximum(1 - np.abs(position - source), 0)
@@ -59,10 +57,8 @@ def test_resize_reads_no_further_than_its_border(interpolation, sampling):
             al.Spec((old, old), "uint8"), (new, new), interpolation=interpolation, sampling=sampling
         )
         weights = _weights(old, new, interpolation, sampling, 22) != 0
-        own = (
-            _weights(old, new, "nearest" if interpolation == "nearest" else "bilinear", sampling, 22)
-            .astype(bool)
-            .argmax(1)
-        )
+        # The border is measured from the pixel that a position falls in, which is bilinear's first tap.
+        anchor_interpolation = "nearest" if interpolation == "nearest" else "bilinear"
+        own = (_weights(old, new, anchor_interpolation, sampling, 22) != 0).argmax(1)
         offsets = (np.arange(weights.shape[1]) - own[:, None])[weights]
         assert -plan.border.left <= offsets.min() and offsets.max() <= plan.border.right

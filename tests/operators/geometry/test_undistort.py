@@ -8,20 +8,17 @@ from numpy.testing import assert_allclose
 import anylane as al
 from support.photos import RGB, assert_near
 
+COEFFICIENTS = [-0.3, 0.1, 0.01, -0.02, 0.03, 0.05, -0.02, 0.01, 0.004, -0.003, 0.002, 0.005, 0.03, -0.05]
+
 
 @pytest.mark.parametrize("count", [4, 5, 8, 12, 14])
 def test_lens_maps(count):
-    camera, view = (
-        np.array([[300.0, 0, 160], [0, 310, 150], [0, 0, 1]]),
-        np.array([[250.0, 0, 170], [0, 250, 140], [0, 0, 1]]),
-    )
-    lens = np.array(
-        [[-0.3, 0.1, 0.01, -0.02, 0.03, 0.05, -0.02, 0.01, 0.004, -0.003, 0.002, 0.005, 0.03, -0.05][:count]]
-    )
+    camera = np.array([[300.0, 0, 160], [0, 310, 150], [0, 0, 1]])
+    view = np.array([[250.0, 0, 170], [0, 250, 140], [0, 0, 1]])
+    lens = np.array([COEFFICIENTS[:count]])
     turn = cv2.Rodrigues(np.array([0.02, -0.05, 0.1]))[0]
     expected = cv2.initUndistortRectifyMap(camera, lens, turn, view, (334, 298), cv2.CV_32FC1)
     assert_allclose(al.undistort_maps(camera, lens, (298, 334), new_camera=view, rotation=turn), expected, 0, 2e-4)
     undistorted = al.remap(RGB, *al.undistort_maps(camera, lens, (298, 334)))
-    assert_near(
-        undistorted, cv2.remap(RGB, *cv2.initUndistortRectifyMap(camera, lens, None, camera, (334, 298), 5), 1), 1
-    )
+    maps = cv2.initUndistortRectifyMap(camera, lens, None, camera, (334, 298), cv2.CV_32FC1)
+    assert_near(undistorted, cv2.remap(RGB, *maps, cv2.INTER_LINEAR), 1)
