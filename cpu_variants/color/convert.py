@@ -158,7 +158,9 @@ def _make_rgb_read(lanes: int, CHANNELS: int, to_420: bool) -> Callable[[Rows, R
         return saturate(bitcast(u | v << 16, int16), uint8)
 
     def read(upper: Rows, lower: Rows, params: ConvertParams) -> RowPair:
-        (a, b), (c, d), weights = split(upper.first), split(lower.first), params.to_yuv
+        a, b = split(upper.first)
+        c, d = split(lower.first)
+        weights = params.to_yuv
         if TO_420:
             both = chroma(a + c, b + d, weights)
             return luma(a, b, weights), luma(c, d, weights), both, both
@@ -194,9 +196,13 @@ def _make_rgb_write(lanes: int, name: str) -> Callable[[Rows, Vector, Vector, Co
         return shuffle(saturate(concat((even + chroma) >> RGB_BITS, (odd + chroma) >> RGB_BITS), uint8), INTERLEAVE)
 
     def write(rows: Rows, luma: Vector, chroma: Vector, params: ConvertParams) -> None:
-        weights, lumas, pairs = params.to_rgb, bitcast(luma, uint16), bitcast(chroma ^ 128, int16)
+        weights = params.to_rgb
+        lumas = bitcast(luma, uint16)
+        pairs = bitcast(chroma ^ 128, int16)
         even = bitcast(multiply_high(lumas << 8, weights.luma), int16)
-        odd, u, v = bitcast(multiply_high(lumas & 0xFF00, weights.luma), int16), pairs << 8, pairs & -256
+        odd = bitcast(multiply_high(lumas & 0xFF00, weights.luma), int16)
+        u = pairs << 8
+        v = pairs & -256
         red = level(even, odd, multiply_q15(v, weights.red_v) + weights.bias)
         green = level(even, odd, multiply_q15(u, weights.green_u) + multiply_q15(v, weights.green_v) + weights.bias)
         blue = level(even, odd, multiply_q15(u, weights.blue_u) + weights.bias)
@@ -328,21 +334,19 @@ def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
         height, width = src.first.height, src.first.width
         for item in range(begin, end):
             n, y = item // ((height + 1) >> 1), item % ((height + 1) >> 1) * 2
-            below, ahead = min(y + 1, height - 1), rows[y + 2] - rows[y]
-            src_upper, src_lower, dst_upper, dst_lower = (
-                find_source(src, n, rows[y]),
-                find_source(src, n, rows[below]),
-                find_target(dst, n, y),
-                find_target(dst, n, below),
-            )
+            below = min(y + 1, height - 1)
+            ahead = rows[y + 2] - rows[y]
+            src_upper = find_source(src, n, rows[y])
+            src_lower = find_source(src, n, rows[below])
+            dst_upper = find_target(dst, n, y)
+            dst_lower = find_target(dst, n, below)
             if width < VECTOR:
                 for row in range(2):
                     copy_source(staged_source(params.staging, row), src_lower if row else src_upper, width)
-                src_upper, src_lower = staged_source(params.staging, 0), staged_source(params.staging, 1)
-                dst_upper, dst_lower = (
-                    staged_target(params.staging + OUTGOING, 0),
-                    staged_target(params.staging + OUTGOING, 1),
-                )
+                src_upper = staged_source(params.staging, 0)
+                src_lower = staged_source(params.staging, 1)
+                dst_upper = staged_target(params.staging + OUTGOING, 0)
+                dst_lower = staged_target(params.staging + OUTGOING, 1)
             for start in range(0, width, VECTOR):
                 x = max(min(start, width - VECTOR), 0)
                 luma_upper, luma_lower, chroma_upper, chroma_lower = read(

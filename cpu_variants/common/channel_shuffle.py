@@ -129,10 +129,8 @@ def make_row_shuffle(lanes: int, channel_shuffle: ChannelShuffle) -> Callable[..
             return
         # A row that is shorter than a vector goes byte by byte.
         for index in range(pixels * DST_BYTES):
-            x, pick = (
-                pixels - 1 - index // DST_BYTES if MIRRORED else index // DST_BYTES,
-                entry(PICKS, index % DST_BYTES),
-            )
+            x = pixels - 1 - index // DST_BYTES if MIRRORED else index // DST_BYTES
+            pick = entry(PICKS, index % DST_BYTES)
             source = a if pick < SRC_BYTES else b if pick < 2 * SRC_BYTES else c if pick < 3 * SRC_BYTES else d
             dst[index] = source[x * SRC_BYTES + pick % SRC_BYTES] if pick >= 0 else -1 - pick
 

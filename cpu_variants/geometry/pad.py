@@ -17,10 +17,8 @@ def pad_kernel(lanes: int) -> Callable[..., None]:
     def pad(begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Pointer) -> None:
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
-            row, to = (
-                src.data + (n * src.batch_stride + rows[y] * src.stride),
-                dst.data + (n * dst.batch_stride + y * dst.stride),
-            )
+            row = src.data + (n * src.batch_stride + rows[y] * src.stride)
+            to = dst.data + (n * dst.batch_stride + y * dst.stride)
             for span in range(0, 3 * line.span_count, 3):
                 source = row + line.spans[span] if min(rows[y], line.spans[span]) >= 0 else line.constant
                 copy(to + line.spans[span + 1], source, line.spans[span + 2])

@@ -53,7 +53,8 @@ def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, wind
         for item in range(begin, end):
             n, y, x = segment_origin(item, dst.height, dst.width)
             at = item % prepared.segments * prepared.pitch
-            runs, prepared_row = prepared.runs + at // VECTOR, advance(prepared.locations, at)
+            runs = prepared.runs + at // VECTOR
+            prepared_row = advance(prepared.locations, at)
             xs, ys = _map_pointer(map_x, n, y, x), _map_pointer(map_y, n, y, x)
             sample(sampler, n, y, x, xs, ys, min(dst.width - x, SEGMENT), runs, prepared_row)
 

@@ -92,7 +92,8 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
             c = group_start(first, channels)
             total = splat(0, float32, LANES)
             for k in range(0, columns.taps, 2):
-                pair, weights = read(line + (k * channels + c), columns.indices + x, channels), columns.weights + x
+                pair = read(line + (k * channels + c), columns.indices + x, channels)
+                weights = columns.weights + x
                 total = add(total, shuffle(pair, EVEN), weights + k * columns.pitch)
                 total = add(total, shuffle(pair, ODD), weights + (k + 1) * columns.pitch)
             write(dst + c, channels, round_result(total))
@@ -104,7 +105,9 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
             for span in range(0, 3 * line.span_count, 3):
-                source, to, count = line.spans[span], line.data + line.spans[span + 1], line.spans[span + 2]
+                source = line.spans[span]
+                to = line.data + line.spans[span + 1]
+                count = line.spans[span + 2]
                 image = src.data + (n * src.batch_stride + source) if source >= 0 else line.constant
                 if count >= WIDE:
                     blend_wide(image, src.stride * (source >= 0), line.constant, rows, y, to, count)

@@ -127,7 +127,8 @@ def shrink_kernel(lanes: int) -> Callable[..., None]:
     def resize(begin: int, end: int, src: Image, dst: Image, rows: Taps, windows: Windows, result: Pointer) -> None:
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
-            image, out = src.data + n * src.batch_stride, dst.data + (n * dst.batch_stride + y * dst.stride)
+            image = src.data + n * src.batch_stride
+            out = dst.data + (n * dst.batch_stride + y * dst.stride)
             top, bottom = image + rows.indices[2 * y] * src.stride, image + rows.indices[2 * y + 1] * src.stride
             ahead = (rows.indices[2 * min(y + 1, dst.height - 1)] - rows.indices[2 * y]) * src.stride
             t = splat(rows.weights[y], int16, WORDS)

@@ -63,7 +63,8 @@ def make_locate_windows(lanes: int) -> Locate:
             x, y = truncate(load(xs, i, VECTOR) * ONE), truncate(load(ys, i, VECTOR) * ONE)
             column, row = saturate(x >> BITS, int16), saturate(y >> BITS, int16)
             left, top = origin(column, interior.columns - 16), origin(row, interior.rows - 3)
-            masks, lower = (column - left) * 257 + 256, row - top
+            masks = (column - left) * 257 + 256
+            lower = row - top
             # The windows are inside the image, so pixels that are inside their windows need no other check.
             if any_bits((column - left) | (column - left + 1), -16) | any_bits(lower, -2):
                 return i
@@ -87,7 +88,8 @@ def make_interpolate_windows(lanes: int) -> Callable[[Pointer, int, Locations, P
 
     def interpolate(image: Pointer, stride: int, locations: Locations, dst: Pointer, count: int) -> None:
         for i in range(0, count, VECTOR):
-            at, masks = locations.offsets + (i >> 3), load(locations.masks, i, VECTOR)
+            at = locations.offsets + (i >> 3)
+            masks = load(locations.masks, i, VECTOR)
             tx, ty = load(locations.fx, i, VECTOR), load(locations.fy, i, VECTOR)
             prefetch(image + 4 * stride, at[0])
             prefetch(locations.masks, i + 512)  # A plan streams these from memory.

@@ -15,7 +15,8 @@ def distorted(k: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector]:
 
     The reference calls this on NumPy arrays, so it is also the definition.
     """
-    r2, xy2 = x * x + y * y, x * y * 2.0
+    r2 = x * x + y * y
+    xy2 = x * y * 2.0
     radial = (((r2 * k[4] + k[1]) * r2 + k[0]) * r2 + 1.0) / (((r2 * k[7] + k[6]) * r2 + k[5]) * r2 + 1.0)
     return (
         x * radial + (xy2 * k[2] + (r2 + x * x * 2.0) * k[3] + (r2 * k[9] + k[8]) * r2),

@@ -38,7 +38,8 @@ def warp_kernel(lanes: int, dtype: str, channels: int, interpolation: str, windo
     def warp(begin: int, end: int, sampler: Sampler, params: WarpParams) -> None:
         for item in range(begin, end):
             n, y, first = segment_origin(item, sampler.dst.height, sampler.dst.width)
-            row, last = splat(y + params.top, float32, VECTOR), min(first + SEGMENT, sampler.dst.width)
+            row = splat(y + params.top, float32, VECTOR)
+            last = min(first + SEGMENT, sampler.dst.width)
             for x in range(first, last, RUN):
                 count = min(last - x, RUN)
                 for i in range(0, count, VECTOR):
