@@ -10,7 +10,7 @@ from ..simd.ops import Pattern, Pointer, Vector, cast, constant, splat, store_fi
 from .homography import project
 
 
-def distorted(k: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector]:
+def distort(k: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector]:
     """Applies OpenCV's lens model, whose coefficients `k` are k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4.
 
     The reference calls this on NumPy arrays, so it is also the definition.
@@ -35,7 +35,7 @@ def undistort_kernel(lanes: int) -> Callable[..., None]:
             for i in range(0, map_x.width, VECTOR):
                 column = cast(constant(LANE, int32) + (left + i), float32)
                 u, v = project(model, column, splat(top + y, float32, VECTOR))
-                u, v = distorted(model + 9, u, v)
+                u, v = distort(model + 9, u, v)
                 u, v = project(model + 21, u, v)
                 store_first(map_x.data, y * map_x.stride + i, map_x.width - i, u)
                 store_first(map_y.data, y * map_y.stride + i, map_x.width - i, v)

@@ -19,6 +19,7 @@ import onnxruntime
 from timing import interleaved
 
 import anylane as al
+from anylane._graphs.graph import ir_of
 from anylane.onnx import InferenceSession
 
 TOKENS = 128
@@ -61,7 +62,7 @@ def onnx_runtime(path: Path | bytes, threads: int) -> Any:
 def operations(graph: al.Graph) -> int:
     """The floating-point operations of its convolutions and matrix products, by their definitions."""
     total = 0
-    for node in graph._nodes:
+    for node in ir_of(graph).nodes:
         name, result = node.declaration.name, node.outputs[0].spec
         if name == "gemm":
             total += result.size * node.declaration.k

@@ -15,10 +15,7 @@ def read_text(path: Any, max_bytes: int) -> str:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise ValueError(f"it is over {max_bytes >> 20} MiB")
-    encoding = chardet.detect(data, max_bytes=max_bytes)["encoding"]
-    if encoding is None:
-        raise ValueError("it is not text")
-    return data.decode(encoding)
+    return data.decode(chardet.detect(data, max_bytes=max_bytes)["encoding"] or "utf-8")
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from .._operators.geometry.undistort import undistort_maps
 from .._runtimes.spec import Spec
 from .._runtimes.targets import targets
 from .._runtimes.threads import get_num_threads
-from ..cpu_variants.geometry.undistort import distorted
+from ..cpu_variants.geometry.undistort import distort
 from .failure import CommandFailed
 from .images import reading, writing
 from .images.picture import Picture
@@ -33,7 +33,7 @@ def chart(height: int = 720, width: int = 1280) -> np.ndarray:
     row, column = np.indices((height, width), np.float32)
     x, y = column, row
     for _ in range(6):  # inverts the lens
-        seen_x, seen_y = distorted(terms, (x - left) / focal, (y - top) / focal)
+        seen_x, seen_y = distort(terms, (x - left) / focal, (y - top) / focal)
         x, y = x + (column - left - focal * seen_x), y + (row - top - focal * seen_y)
     (across, u), (down, v) = np.divmod(x, 80), np.divmod(y, 80)
     picture = np.where((across + down) % 2 == 0, np.uint8(240), np.uint8(40))[..., None].repeat(3, 2)

@@ -1,6 +1,7 @@
 """The records through which the debugger reports on a run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from .._runtimes.base import KernelInfo
 
@@ -29,7 +30,7 @@ class Stop:
     """
 
     reason: str
-    node: NodeRecord | None = None
+    node: NodeRecord | Any = None  # None only when it has finished, so callers need not check it first
     detail: str = ""
     index: tuple[int, ...] | None = None  # of the first element at fault
 

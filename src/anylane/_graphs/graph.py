@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from .compiled import CompiledGraph, CompileOptions, compile_graph
-from .ir import GraphIR, Node, Value
+from .ir import GraphIR, Value
 
 
 class Graph:
@@ -59,10 +59,6 @@ class Graph:
         """
         options = CompileOptions(fold_constants, drop_dead_nodes, fuse, reuse_memory, fallback)
         return compile_graph(self._ir, target, options)
-
-    @property
-    def _nodes(self) -> list[Node]:
-        return self._ir.nodes
 
 
 def ir_of(graph: Graph) -> GraphIR:

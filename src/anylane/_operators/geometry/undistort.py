@@ -92,7 +92,7 @@ class UndistortMaps(Declaration):
         y, x = (np.arange(size).astype(np.float32) for size in self.output[0].shape)
         rays = matrices.project(self.to_rays, x, y[:, None])
         coefficients: Any = self.lens_coefficients  # The kernel's formula works on NumPy arrays too.
-        return matrices.project(self.to_pixels, *cpu.distorted(coefficients, *rays))
+        return matrices.project(self.to_pixels, *cpu.distort(coefficients, *rays))
 
     def _kernel_arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[Image, Image, int, int, Operand]:
         model = build.table(np.concatenate([self.to_rays.ravel(), self.lens_coefficients, self.to_pixels.ravel()]))
