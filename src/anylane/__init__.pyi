@@ -125,7 +125,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.logic import not_equal
     from ._operators.features.optical_flow import optical_flow
     from ._operators.geometry.pad import pad
-    from ._operators.tensors.concatenate import pad_tensor
+    from ._operators.tensors.pad import pad_tensor
     from ._operators.gradients.polar import phase
     from ._operators.elementwise.math import power
     from ._operators.detection.prior_box import prior_box
@@ -151,7 +151,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.gradients.derivatives import scharr
     from ._operators.elementwise.select import select
     from ._operators.filters.linear import separable_filter
-    from ._operators.tensors.concatenate import shift
+    from ._operators.tensors.pad import shift
     from ._operators.elementwise.activations import sigmoid
     from ._operators.elementwise.math import sin
     from ._operators.gradients.derivatives import sobel

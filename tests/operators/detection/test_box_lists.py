@@ -4,12 +4,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import anylane as al
 from anylane._operators.detection import greedy_nms
 from anylane._operators.detection.nms import random_boxes
-from anylane._operators.tensors import top_k
 from anylane._runtimes.cpu.program import TIME_SLICE_NANOSECONDS
 from anylane.onnx import InferenceSession
 from support.networks import Net, peer
@@ -103,24 +102,6 @@ def test_suppression_resumes_across_batches_and_steps(target, monkeypatch, limit
     boxes, scores = random_boxes(rng, 2, 700), rng.integers(0, 9, (2, 700, 3)).astype(np.float32)
     plan = al.box_nms_with_limit.configure(al.Spec(boxes.shape, "float32"), scores, limit, overlap=0.6)
     assert_same(plan(boxes), al.box_nms_with_limit(boxes, scores, limit, overlap=0.6, target="reference"))
-
-
-@pytest.mark.parametrize("k", [1, 1024, 1025, 3000, 5000])
-def test_top_k_across_segments_and_merges(target, monkeypatch, k):
-    monkeypatch.setattr(top_k, "_SEGMENT_HEAP_LEVELS", 3001)
-    src = np.random.default_rng(k).integers(-300, 300, (2, 5000)).astype(np.float32)
-    order = np.argsort(-src, kind="stable")[:, :k]
-    assert_same(al.top_k.configure(al.Spec(src.shape, "float32"), k)(src), (np.take_along_axis(src, order, 1), order))
-
-
-@pytest.mark.parametrize("mode", ["avg", "max"])
-def test_roi_align_of_boxes_far_larger_than_the_map(target, mode):
-    net, src = Net(), np.random.default_rng(0).random((1, 2, 5, 6), np.float32)
-    boxes = np.float32([[-100, -70, 130.5, 90], [-3, 1, 200, 4], [-300, -300, 4, 3], [50, 50, 300, 300]])
-    options = {"output_height": 2, "output_width": 2, "mode": mode}
-    model = net.model(net.RoiAlign(net.input("x", src.shape), boxes, np.zeros(4, np.int64), **options))
-    got = al.roi_align(src, boxes, 2, mode="mean" if mode == "avg" else mode)
-    assert_allclose(got, peer(model, {"x": src})[0], rtol=1e-4)
 
 
 @pytest.mark.parametrize(

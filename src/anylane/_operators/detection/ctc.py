@@ -14,8 +14,8 @@ from ..._runtimes.spec import Spec
 from ..common.composite import Term, call_operator, index_table, lower_term
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic
-from ..tensors.concatenate import shift
 from ..tensors.gather import check_indices, checked, pick
+from ..tensors.pad import shift
 from ..tensors.reduce import argmax
 from ..tensors.top_k import select_top_k
 
