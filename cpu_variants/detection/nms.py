@@ -30,7 +30,7 @@ from ..simd.ops import (
     store_first,
     take,
 )
-from ..tensors.top_k import TopKParams, segment_scanner, sort_heap
+from ..tensors.top_k import TopKParams, make_scan_segment, sort_heap
 
 (
     DONE,
@@ -66,7 +66,7 @@ class Inputs(NamedTuple):
     length: int
 
 
-class Rules(NamedTuple):
+class Thresholds(NamedTuple):
     floor: int  # only keys from here to `ceiling` are candidates
     ceiling: int
     max_candidates: int  # of a row
@@ -94,7 +94,7 @@ class Pools(NamedTuple):
     rows: int  # that share a pool
 
 
-class Lists(NamedTuple):
+class Outputs(NamedTuple):
     indices: Buffer  # (pools, capacity): positions among the scores of the pool's rows
     scores: Buffer
     boxes: Buffer
@@ -113,9 +113,9 @@ def _boxes_of(src: Inputs, row: int) -> Pointer:
 @functools.cache
 def suppress_kernel(LANES: int) -> Callable[..., None]:
     """A block holds `LANES` boxes. `scratch` holds one vector of int64."""
-    scan_segment = segment_scanner("float32", LANES)
+    scan_segment = make_scan_segment("float32", LANES)
 
-    def overlaps_kept(box: Pointer, stride: int, rules: Rules, pools: Pools, state: Pointer) -> bool:
+    def overlaps_kept(box: Pointer, stride: int, rules: Thresholds, pools: Pools, state: Pointer) -> bool:
         left, top, right, bottom = box[0], box[stride], box[2 * stride], box[3 * stride]
         area, block = (right - left + rules.extent) * (bottom - top + rules.extent), state[NEWEST_BLOCK]
         for _ in range(0, state[KEPT], LANES):
@@ -151,7 +151,7 @@ def suppress_kernel(LANES: int) -> Callable[..., None]:
         begin: int,
         end: int,
         src: Inputs,
-        rules: Rules,
+        rules: Thresholds,
         batches: Batches,
         pools: Pools,
         states: Pointer,
@@ -210,7 +210,7 @@ def collect_kernel(LANES: int) -> Callable[..., None]:
     COORDINATES = 4 * LANES
     INTERLEAVE = Pattern(lane // 4 + lane % 4 * LANES for lane in range(COORDINATES))
 
-    def collect(begin: int, end: int, src: Inputs, pools: Pools, states: Pointer, out: Lists) -> None:
+    def collect(begin: int, end: int, src: Inputs, pools: Pools, states: Pointer, out: Outputs) -> None:
         for row in range(begin, end):
             state, scores = states + row * STATE_WORDS, _scores_of(src, row)
             block, fitting = state[NEWEST_BLOCK], min(state[KEPT], out.capacity - state[OFFSET])

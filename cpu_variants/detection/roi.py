@@ -13,7 +13,7 @@ from ..simd.ops import Buffer, Pointer, Vector, load_first, maximum, muladd, spl
 WINDOW_MARGIN = 16  # samples that a window has beyond the map's side
 
 
-class Regions(NamedTuple):
+class RoiParams(NamedTuple):
     images: Buffer  # each box's image, which is clamped
     batch: int
     channels: int
@@ -28,13 +28,13 @@ class Bins(NamedTuple):
     stride: int  # through the source from bin to bin, if each has channels of its own
 
 
-def _image(src: FeatureMap, r: Regions, box: int) -> Pointer:
+def _image_of(src: FeatureMap, r: RoiParams, box: int) -> Pointer:
     return src.data + min(max(r.images[box], 0), r.batch - 1) * src.batch_stride
 
 
 @functools.cache
-def bin_kernel(LANES: int) -> Callable[..., None]:
-    def pool(begin: int, end: int, src: FeatureMap, out: FeatureMap, r: Regions, down: Bins, across: Bins) -> None:
+def roi_pool_kernel(LANES: int) -> Callable[..., None]:
+    def pool(begin: int, end: int, src: FeatureMap, out: FeatureMap, r: RoiParams, down: Bins, across: Bins) -> None:
         for item in range(begin, end):
             box, i = item // out.height, item % out.height
             top, bottom = max(down.starts[item], 0), min(down.ends[item], src.height)
@@ -44,7 +44,7 @@ def bin_kernel(LANES: int) -> Callable[..., None]:
                     min(across.ends[box * out.width + j], src.width),
                 )
                 own, area = (
-                    _image(src, r, box) + (i * down.stride + j * across.stride),
+                    _image_of(src, r, box) + (i * down.stride + j * across.stride),
                     max(bottom - top, 0) * max(right - left, 0),
                 )
                 for c in range(0, r.channels, LANES):
@@ -80,8 +80,8 @@ def _position(s: Samples, box: int, index: int, sample: int) -> float:
 
 
 @functools.cache
-def align_kernel(LANES: int) -> Callable[..., None]:
-    def add(to: Pointer, image: Pointer, src: FeatureMap, r: Regions, y: float, x: float) -> None:
+def roi_align_kernel(LANES: int) -> Callable[..., None]:
+    def add(to: Pointer, image: Pointer, src: FeatureMap, r: RoiParams, y: float, x: float) -> None:
         y, x = min(max(y, float32(0)), float32(src.height - 1)), min(max(x, float32(0)), float32(src.width - 1))  # type: ignore
         row, column = min(int(y), src.height - 1), min(int(x), src.width - 1)
         down, across = y - row, x - column
@@ -98,7 +98,7 @@ def align_kernel(LANES: int) -> Callable[..., None]:
             store_first(to, c, left, total)
 
     def align(
-        begin: int, end: int, src: FeatureMap, out: FeatureMap, r: Regions, down: Samples, across: Samples
+        begin: int, end: int, src: FeatureMap, out: FeatureMap, r: RoiParams, down: Samples, across: Samples
     ) -> None:
         for item in range(begin, end):
             box, i = item // out.height, item % out.height
@@ -113,7 +113,7 @@ def align_kernel(LANES: int) -> Callable[..., None]:
                     y = _position(down, box, i, top + sample // columns)
                     x = _position(across, box, j, left + sample % columns)
                     if -1 <= y <= src.height and -1 <= x <= src.width:
-                        add(to, _image(src, r, box), src, r, y, x)
+                        add(to, _image_of(src, r, box), src, r, y, x)
                     else:
                         missed = True
                 for c in range(0, r.channels, LANES):

@@ -10,7 +10,7 @@ from numpy import float32
 from ..simd.math import exp, log
 from ..simd.memory import make_copy
 from ..simd.ops import Pointer, Vector, load, load_first, muladd, prefetch, splat, store_first
-from ..tensors.reduce import COMBINE, across_lanes, filled_loader
+from ..tensors.reduce import COMBINE, make_load_filled, make_reduce_lanes
 
 SUM_BLOCK = 4096  # a longer row is summed block by block, to round less
 
@@ -21,7 +21,7 @@ def layer_norm_kernel(LANES: int) -> Callable[..., None]:
 
     With `channels` it is instance normalisation: row r has the one scale and bias at `r % channels`.
     """
-    load_filled, sum_lanes = filled_loader(LANES), across_lanes(COMBINE["sum"], LANES)
+    load_filled, sum_lanes = make_load_filled(LANES), make_reduce_lanes(COMBINE["sum"], LANES)
 
     def moment(x: Pointer, length: int, center: Vector, squared: bool) -> Vector:
         zero = splat(0, float32, LANES)

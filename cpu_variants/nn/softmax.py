@@ -7,7 +7,7 @@ from numpy import float32
 
 from ..simd.math import INFINITY, exp_of_negative, log, log_one_plus
 from ..simd.ops import Pointer, Vector, load, load_first, maximum, prefetch, splat, store, store_first, where
-from ..tensors.reduce import COMBINE, across_lanes, filled_loader
+from ..tensors.reduce import COMBINE, make_load_filled, make_reduce_lanes
 from .norm import SUM_BLOCK
 
 
@@ -17,8 +17,8 @@ def _max(a: Vector, b: Vector) -> Vector:
 
 @functools.cache
 def softmax_kernel(LANES: int) -> Callable[..., None]:
-    load_filled = filled_loader(LANES)
-    max_lanes, sum_lanes = across_lanes(_max, LANES), across_lanes(COMBINE["sum"], LANES)
+    load_filled = make_load_filled(LANES)
+    max_lanes, sum_lanes = make_reduce_lanes(_max, LANES), make_reduce_lanes(COMBINE["sum"], LANES)
 
     def log_softmax(x: Pointer, y: Pointer, length: int, row_max: Vector) -> None:
         # The maximum's own 1 stays out of the sum, where it would swallow a small remainder.

@@ -1,6 +1,6 @@
 """Picking along the middle axis of a dense (outer, length, inner) array: plainly, or as weighted sums.
 
-A work item is up to `SPAN` picks of one outer position. Vectors run along the inner axis, or if that is 1
+A work item is up to `INDICES_PER_ITEM` picks of one outer position. Vectors run along the inner axis, or if that is 1
 along the picks.
 """
 
@@ -13,10 +13,10 @@ from numpy import float32
 from ..simd.memory import make_copy
 from ..simd.ops import Pointer, load_first, maximum, minimum, splat, store_first, take, where
 
-SPAN = 64
+INDICES_PER_ITEM = 64
 
 
-class Picks(NamedTuple):
+class GatherShape(NamedTuple):
     length: int
     inner: int
     number: int
@@ -27,12 +27,14 @@ def gather_kernel(LANES: int, SIZE: int) -> Callable[..., None]:
     """Each `sharing` outer positions have one list of indices. Negative ones count back, and others are clamped."""
     copy, VECTOR = make_copy(LANES), max(4 * LANES // SIZE, LANES)
 
-    def gather(begin: int, end: int, src: Pointer, out: Pointer, p: Picks, indices: Pointer, sharing: int) -> None:
-        spans = -(-p.number // SPAN)
+    def gather(
+        begin: int, end: int, src: Pointer, out: Pointer, p: GatherShape, indices: Pointer, sharing: int
+    ) -> None:
+        spans = -(-p.number // INDICES_PER_ITEM)
         for item in range(begin, end):
-            outer, first = item // spans, item % spans * SPAN
+            outer, first = item // spans, item % spans * INDICES_PER_ITEM
             row, to = src + outer * p.length * p.inner, out + outer * p.number * p.inner
-            own, last = indices + outer // sharing * p.number, min(first + SPAN, p.number)
+            own, last = indices + outer // sharing * p.number, min(first + INDICES_PER_ITEM, p.number)
             if p.inner == 1:
                 for j in range(first, last, VECTOR):
                     at = load_first(own, j, last - j, VECTOR)
@@ -47,22 +49,22 @@ def gather_kernel(LANES: int, SIZE: int) -> Callable[..., None]:
 
 
 @functools.cache
-def blend_kernel(LANES: int) -> Callable[..., None]:
+def weighted_gather_kernel(LANES: int) -> Callable[..., None]:
     """`indices` and `weights` are (taps, picks). A tap of weight 0 is passed over, whatever it points at.
 
     Nothing is fused, so every target gives the same bits.
     """
 
     def blend(
-        begin: int, end: int, src: Pointer, out: Pointer, p: Picks, indices: Pointer, weights: Pointer, taps: int
+        begin: int, end: int, src: Pointer, out: Pointer, p: GatherShape, indices: Pointer, weights: Pointer, taps: int
     ) -> None:
-        spans, zero = -(-p.number // SPAN), splat(0, float32, LANES)
+        spans, zero = -(-p.number // INDICES_PER_ITEM), splat(0, float32, LANES)
         for item in range(begin, end):
-            outer, first = item // spans, item % spans * SPAN
+            outer, first = item // spans, item % spans * INDICES_PER_ITEM
             row, to, last = (
                 src + outer * p.length * p.inner,
                 out + outer * p.number * p.inner,
-                min(first + SPAN, p.number),
+                min(first + INDICES_PER_ITEM, p.number),
             )
             if p.inner == 1:
                 for j in range(first, last, LANES):

@@ -30,11 +30,11 @@ from ..simd.ops import (
 )
 
 ZEROS, BORDER, REFLECTION = range(3)
-FARTHEST = 2.0**23
-_MOST_TAPS = 4**3
+MAX_COORDINATE = 2.0**23
+_MAX_TAPS = 4**3
 
 
-class Grid(NamedTuple):
+class GridParams(NamedTuple):
     points: int
     channels: int
     batch_stride: int
@@ -53,7 +53,7 @@ def _weight(distance: Vector, taps: int) -> Vector:
     return where(distance <= 1.0, near, far * distance + 3.0)
 
 
-def _inside(index: Vector, side: int, grid: Grid) -> Vector:
+def _apply_border(index: Vector, side: int, grid: GridParams) -> Vector:
     if grid.border == REFLECTION:
         period, mirror = max(2 * (side - grid.align_corners), 2), grid.align_corners - 1
         index = where(index < 0, mirror - index, index)
@@ -63,13 +63,13 @@ def _inside(index: Vector, side: int, grid: Grid) -> Vector:
 
 
 @functools.cache
-def grid_kernel(LANES: int) -> Callable[..., None]:
+def grid_sample_kernel(LANES: int) -> Callable[..., None]:
     EACH_LANE = Pattern(range(LANES))
 
-    def sample(begin: int, end: int, src: Pointer, coordinates: Pointer, out: Pointer, grid: Grid) -> None:
+    def sample(begin: int, end: int, src: Pointer, coordinates: Pointer, out: Pointer, grid: GridParams) -> None:
         offsets, weights = (
-            registers(splat(0, int64, LANES), _MOST_TAPS),
-            registers(splat(0, float32, LANES), _MOST_TAPS),
+            registers(splat(0, int64, LANES), _MAX_TAPS),
+            registers(splat(0, float32, LANES), _MAX_TAPS),
         )
         vectors = -(-grid.points // LANES)
         for item in range(begin, end):
@@ -81,7 +81,7 @@ def grid_kernel(LANES: int) -> Callable[..., None]:
                 x = (
                     (take(coordinates + axis, points) + 1.0) * (side - grid.align_corners) + (grid.align_corners - 1)
                 ) * 0.5
-                x = minimum(maximum(x, -FARTHEST), FARTHEST)
+                x = minimum(maximum(x, -MAX_COORDINATE), MAX_COORDINATE)
                 lowest = nearest(x) if grid.taps == 1 else nearest(floor(x)) - (grid.taps >> 2)
                 for tap in range(grid.taps - 1, -1, -1):
                     index = lowest + tap
@@ -92,7 +92,7 @@ def grid_kernel(LANES: int) -> Callable[..., None]:
                     )
                     if grid.border == ZEROS:
                         weight = where((index >= 0) & (index < side), weight, 0.0)
-                    offset = cast(_inside(index, side, grid), int64) * grid.layout[2 * axis + 1]
+                    offset = cast(_apply_border(index, side, grid), int64) * grid.layout[2 * axis + 1]
                     for k in range(count):
                         offsets[tap * count + k], weights[tap * count + k] = offsets[k] + offset, weights[k] * weight
                 count *= grid.taps

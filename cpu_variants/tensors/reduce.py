@@ -27,9 +27,9 @@ from ..simd.ops import (
 )
 
 Combine = Callable[[Vector, Vector], Vector]
-_STEPS = {"sum": "add", "product": "multiply", "min": "minimum", "max": "maximum"}
-COMBINE: dict[str, Combine] = {operation: PRIMITIVES[step] for operation, step in _STEPS.items()}
-_FIRST = Pattern((0,))
+_PRIMITIVE_NAMES = {"sum": "add", "product": "multiply", "min": "minimum", "max": "maximum"}
+COMBINE: dict[str, Combine] = {operation: PRIMITIVES[step] for operation, step in _PRIMITIVE_NAMES.items()}
+_FIRST_LANE = Pattern((0,))
 _INT64_MIN, _SURELY_TOO_LARGE = -(2**63), 1.5 * 2.0**63
 
 
@@ -44,16 +44,16 @@ _KERNEL_COMBINE = COMBINE | {"magnitude_product": _multiply_magnitudes}
 
 
 @functools.cache
-def across_lanes(combine: Combine, lanes: int, distance: int = 1) -> Callable[[Vector], Vector]:
+def make_reduce_lanes(combine: Combine, lanes: int, distance: int = 1) -> Callable[[Vector], Vector]:
     """Leaves the result in every lane."""
     if distance == lanes:
         return lambda v: v
-    PARTNERS, rest = Pattern(lane ^ distance for lane in range(lanes)), across_lanes(combine, lanes, 2 * distance)
+    PARTNERS, rest = Pattern(lane ^ distance for lane in range(lanes)), make_reduce_lanes(combine, lanes, 2 * distance)
     return lambda v: rest(combine(v, shuffle(v, PARTNERS)))
 
 
 @functools.cache
-def filled_loader(LANES: int) -> Callable[..., Vector]:
+def make_load_filled(LANES: int) -> Callable[..., Vector]:
     """`load_first`, with another value than 0 in the other lanes."""
     EACH_LANE = Pattern(range(LANES))
 
@@ -69,7 +69,7 @@ def reduce_kernel(operation: str, dtype: str, LANES: int) -> Callable[..., None]
     """`dtype` is that of the results. The source may be narrower, and is widened as it is loaded."""
     combine, ELEMENT = _KERNEL_COMBINE[operation], np.dtype(dtype).type
     EACH_LANE = Pattern(range(LANES))
-    fold = across_lanes(combine, LANES)
+    fold = make_reduce_lanes(combine, LANES)
 
     def reduce(
         begin: int, end: int, src: Pointer, out: Pointer, length: int, inner: int, chunk: int, neutral: float
@@ -85,7 +85,7 @@ def reduce_kernel(operation: str, dtype: str, LANES: int) -> Callable[..., None]
                     if count - i < LANES:
                         values = where(constant(EACH_LANE, int32) < count - i, values, start)
                     total = combine(total, values)
-                store(out, row, shuffle(fold(total), _FIRST))
+                store(out, row, shuffle(fold(total), _FIRST_LANE))
             else:
                 for i in range(count):
                     total = combine(total, cast(load_first(own, i * inner, inner - x, LANES), ELEMENT))

@@ -71,7 +71,7 @@ def _sift_up(heap: Pointer, indices: Pointer, at: int, key: int, index: int) -> 
     heap[at], indices[at] = key, index
 
 
-def _floor(heap: Pointer, count: int, params: TopKParams) -> int:
+def _entry_threshold(heap: Pointer, count: int, params: TopKParams) -> int:
     """Returns the least key that is worth offering to the heap."""
     return min(heap[0], _MAX_KEY - 1) + 1 if count == params.k else params.floor
 
@@ -85,7 +85,7 @@ def sort_heap(heap: Pointer, indices: Pointer, count: int) -> None:
 
 
 @functools.cache
-def segment_scanner(dtype: str, LANES: int) -> Callable[..., int]:
+def make_scan_segment(dtype: str, LANES: int) -> Callable[..., int]:
     """Returns a function that offers a segment of a row to a heap of `count` entries, and returns the new count.
 
     Its `scratch` holds one vector of int64.
@@ -116,7 +116,7 @@ def segment_scanner(dtype: str, LANES: int) -> Callable[..., int]:
         count: int,
         scratch: Pointer,
     ) -> int:
-        floor = _floor(heap, count, params)
+        floor = _entry_threshold(heap, count, params)
         for first in range(start, stop, LANES):
             v = keys_of(load_values(row, stride, first, stop - first, scratch)) ^ params.flip
             found = bits_of((v >= floor) & (v <= params.ceiling)) & (1 << min(stop - first, LANES)) - 1
@@ -133,7 +133,7 @@ def segment_scanner(dtype: str, LANES: int) -> Callable[..., int]:
                     count += 1
                 elif key > heap[0]:
                     _sift_down(heap, indices, count, 0, key, index)
-            floor = _floor(heap, count, params)
+            floor = _entry_threshold(heap, count, params)
         return count
 
     return scan_segment
@@ -142,7 +142,7 @@ def segment_scanner(dtype: str, LANES: int) -> Callable[..., int]:
 @functools.cache
 def select_kernel(dtype: str, LANES: int) -> Callable[..., None]:
     """A work item is one row, of which it scans from `start` to `stop`."""
-    scan_segment = segment_scanner(dtype, LANES)
+    scan_segment = make_scan_segment(dtype, LANES)
 
     def select(
         begin: int,
@@ -165,7 +165,7 @@ def select_kernel(dtype: str, LANES: int) -> Callable[..., None]:
 
 
 @functools.cache
-def _padder(LANES: int) -> Callable[[Pointer, int, int], None]:
+def _make_pad_indices(LANES: int) -> Callable[[Pointer, int, int], None]:
     def pad_indices(indices: Pointer, start: int, stop: int) -> None:
         for at in range(start, stop, LANES):
             store_first(indices, at, stop - at, splat(-1, int64, LANES))
@@ -176,7 +176,7 @@ def _padder(LANES: int) -> Callable[[Pointer, int, int], None]:
 @functools.cache
 def sort_runs_kernel(LANES: int) -> Callable[..., None]:
     """A work item is one run of one row."""
-    pad_indices = _padder(LANES)
+    pad_indices = _make_pad_indices(LANES)
 
     def sort_runs(begin: int, end: int, entries: Entries, counts: Pointer, k: int) -> None:
         runs = (k + RUN - 1) // RUN
@@ -196,7 +196,7 @@ def sort_runs_kernel(LANES: int) -> Callable[..., None]:
 @functools.cache
 def merge_runs_kernel(LANES: int) -> Callable[..., None]:
     """Merges pairs of sorted runs of `width`. A work item writes `RUN` entries, found by bisection."""
-    pad_indices = _padder(LANES)
+    pad_indices = _make_pad_indices(LANES)
 
     def merge_runs(begin: int, end: int, src: Entries, out: Entries, counts: Pointer, k: int, width: int) -> None:
         runs = (k + RUN - 1) // RUN

@@ -14,10 +14,10 @@ from ..._runtimes.spec import Spec
 from ..common.composite import Term, call_operator, index_table, lower_term
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic
-from ..tensors.gather import check_indices, checked, pick
+from ..tensors.gather import check_indices, lower_gather, lower_index_check
 from ..tensors.pad import shift
 from ..tensors.reduce import argmax
-from ..tensors.top_k import select_top_k
+from ..tensors.top_k import lower_top_k
 
 
 class CtcGreedyDecode(LayoutAgnostic):
@@ -65,11 +65,11 @@ class CtcGreedyDecode(LayoutAgnostic):
         if self.merge:
             kept &= Term(path).differs(call_operator(build, shift, path, (0, 1), value=-1))
         if lengths:
-            kept &= Term(index_table(build, path.shape, 1, "int64")) < checked(
+            kept &= Term(index_table(build, path.shape, 1, "int64")) < lower_index_check(
                 build, f"{self.name}: lengths", lengths, 0, steps
             ).with_axis(1)
-        order, count = select_top_k(build, lower_term(build, kept.to("float32")), steps, 0.0)
-        lower_term(build, Term(pick(build, path, order, 1, 1)).where(Term(order) >= 0, -1), out[0])
+        order, count = lower_top_k(build, lower_term(build, kept.to("float32")), steps, 0.0)
+        lower_term(build, Term(lower_gather(build, path, order, 1, 1)).where(Term(order) >= 0, -1), out[0])
         lower_term(build, Term(count).to("int32"), out[1])
 
     @classmethod

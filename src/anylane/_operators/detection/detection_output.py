@@ -18,12 +18,12 @@ from ..common.layout import ensure_layout, reshape_or_copy
 from ..elementwise.math import ULP
 from .greedy_nms import NmsParams
 from .nms import Detections, random_boxes
-from .prior_box import positives
+from .prior_box import check_positives
 
 _HALVES = range(2), range(2, 4)
 
 
-def _moved(priors: np.ndarray, deltas: np.ndarray, extent: float) -> np.ndarray:
+def _decode_reference(priors: np.ndarray, deltas: np.ndarray, extent: float) -> np.ndarray:
     """The deltas shift a box's middle by parts of its sides, and scale those by their exponentials."""
     sides = priors[..., 2:] - priors[..., :2] + np.float32(extent)
     middle, half = (
@@ -33,7 +33,7 @@ def _moved(priors: np.ndarray, deltas: np.ndarray, extent: float) -> np.ndarray:
     return np.concatenate([middle - half, middle + half], -1)
 
 
-def _move(build: Any, priors: Operand, deltas: Operand, extent: float) -> Operand:
+def _lower_decode(build: Any, priors: Operand, deltas: Operand, extent: float) -> Operand:
     """Both are (4, ...), and so is the result."""
     (low, high), (shift, growth) = ([Term(each.sliced(0, half)) for half in _HALVES] for each in (priors, deltas))
     sides, out = high - low + extent, build.temporary(deltas.spec)
@@ -103,7 +103,7 @@ class DetectionOutput(Detections):
     def reference(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
         locations, scores, priors = map(np.reshape, arrays, self.shapes)
         deltas = locations.swapaxes(1, 2) * (priors[1] if len(priors) == 2 else 1)
-        boxes = priors[0] + deltas if self.by_corner else _moved(priors[0], deltas, 0)
+        boxes = priors[0] + deltas if self.by_corner else _decode_reference(priors[0], deltas, 0)
         boxes, *others = self.reference_lists(
             np.clip(boxes, 0, 1) if self.clip == "before" else boxes, scores.swapaxes(1, 2)
         )
@@ -122,7 +122,7 @@ class DetectionOutput(Detections):
         boxes = (
             lower_term(build, Term(deltas) + planes.at(0, 0))
             if self.by_corner
-            else _move(build, planes.at(0, 0), deltas, 0)
+            else _lower_decode(build, planes.at(0, 0), deltas, 0)
         )
         boxes = lower_term(build, Term(boxes).clipped(0, 1)) if self.clip == "before" else boxes
         found = build.temporary(out[0].spec) if self.clip == "after" else out[0]
@@ -177,10 +177,10 @@ class Proposal(Detections):
         stride: int = 16,
         min_size: float = 0,
     ) -> None:
-        base, factors = checks.integer("base_size", base_size, 1, 2**16), positives("scales", scales)
+        base, factors = checks.integer("base_size", base_size, 1, 2**16), check_positives("scales", scales)
         sides = [
             (width := math.floor((base * base / r) ** 0.5 + 0.5), math.floor(width * r + 0.5))
-            for r in positives("ratios", ratios)
+            for r in check_positives("ratios", ratios)
         ]
         halves = (np.array(sides)[:, None] * np.array(factors)[:, None] - 1).reshape(-1, 2) / 2
         self.anchors = (base - 1) / 2 + np.hstack([-halves, halves])
@@ -204,7 +204,7 @@ class Proposal(Detections):
 
     def reference(self, scores: np.ndarray, deltas: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, ...]:
         listed = (len(scores), 1, math.prod(self.cells))
-        boxes = _moved(self._priors(), np.moveaxis(deltas, 1, -1).reshape(*listed, 4), 1)
+        boxes = _decode_reference(self._priors(), np.moveaxis(deltas, 1, -1).reshape(*listed, 4), 1)
         boxes = np.minimum(np.maximum(boxes, 0), image[[1, 0, 1, 0]] - 1)
         is_large = (boxes[..., 2:] - boxes[..., :2] + 1 >= image[2] * np.float32(self.min_size)).all(-1)
         return self.reference_lists(
@@ -220,7 +220,7 @@ class Proposal(Detections):
         planes = ensure_layout(
             build, reshape_or_copy(build, deltas, (batch, anchors, 4, rows, columns)).permuted((2, 0, 3, 4, 1))
         )
-        moved = _move(build, build.table(self._priors().T[:, None, None]), planes.reshaped((4, *listed)), 1)
+        moved = _lower_decode(build, build.table(self._priors().T[:, None, None]), planes.reshaped((4, *listed)), 1)
         sides = image.sliced(0, range(1, -1, -1)).with_axis(1).with_axis(1).with_axis(1)
         boxes = lower_term(
             build,

@@ -75,7 +75,7 @@ class NmsParams(NamedTuple):
         return kept
 
 
-def suppress(
+def lower_nms(
     build: Any, params: NmsParams, boxes: Operand, scores: Operand, shape: tuple[int, int], *, details: bool
 ) -> KeptBoxes:
     """Adds the suppression of boxes `(N, classes or 1, P, 4)` with scores `(N, classes, P)`, which may be strided.
@@ -94,7 +94,7 @@ def suppress(
 
     boxes = boxes.broadcast((*scores.shape, 4))
     src = cpu.Inputs._make((scores, *scores.strides, boxes, *boxes.strides, classes, length))
-    rules = cpu.Rules(
+    rules = cpu.Thresholds(
         *key_bounds(params.score_threshold),
         params.max_candidates,
         min(params.max_kept, capacity),
@@ -125,13 +125,13 @@ def suppress(
         allocate("float32", *shape, value=math.nan) if details else scores,
         allocate("float32", *shape, 4, value=0) if details else boxes,
     )
-    out = cpu.Lists(kept.indices, kept.scores, kept.boxes, capacity, int(details))
+    out = cpu.Outputs(kept.indices, kept.scores, kept.boxes, capacity, int(details))
     _add_step(build, "sum_kept", lists, 4 * pools.rows, zeros, pools.rows, kept.totals)
     _add_step(build, "collect", rows, 8 * rules.max_kept, src, pools, zeros, out)
     return kept
 
 
-def _worst_case_units(length: int, rules: cpu.Rules, batches: cpu.Batches) -> int:
+def _worst_case_units(length: int, rules: cpu.Thresholds, batches: cpu.Batches) -> int:
     """Returns the most that the kernel can charge for one row."""
     scans = seen = 0
     while seen < rules.max_candidates:

@@ -16,9 +16,9 @@ from ..common.composite import Term, lower_term
 from ..common.layout import LayoutAgnostic
 from ..common.variable_length import VariableLength, trim_lists
 from ..elementwise.select import fill_with
-from ..tensors.gather import pick
-from ..tensors.top_k import select_top_k
-from .greedy_nms import NmsParams, suppress
+from ..tensors.gather import lower_gather
+from ..tensors.top_k import lower_top_k
+from .greedy_nms import NmsParams, lower_nms
 
 
 def random_boxes(rng: "np.random.Generator", *shape: int, side: float = 1) -> np.ndarray:
@@ -108,7 +108,7 @@ class NonMaxSuppression(_BoxLists):
         for half, end in zip((range(2), range(2, 4)), ends):
             lower_term(build, end, corners.sliced(2, half))
         (_, classes, length), wanted = scores.shape, self.capacity + 1
-        kept = suppress(build, self.params, corners.with_axis(1), scores, (1, wanted), details=False)
+        kept = lower_nms(build, self.params, corners.with_axis(1), scores, (1, wanted), details=False)
         index = Term(kept.indices.at(0, 0).sliced(0, range(self.capacity)))
         row = index.apply("whole_quotient", length)
         image = row.apply("whole_quotient", classes)
@@ -178,14 +178,14 @@ class Detections(_BoxLists):
         # The best under a limit are known only when every class has given its own.
         length = wanted if self.may_overflow else scores.shape[1] * min(self.params.max_kept, wanted)
         params = self.params._replace(max_kept=min(self.params.max_kept, wanted))
-        kept = suppress(build, params, boxes, scores, (self.batch, length), details=True)
-        order, _ = select_top_k(build, kept.scores, self.capacity, -math.inf)
+        kept = lower_nms(build, params, boxes, scores, (self.batch, length), details=True)
+        order, _ = lower_top_k(build, kept.scores, self.capacity, -math.inf)
         is_real = Term(order) >= 0
-        found = Term(pick(build, kept.boxes, order, 1, 1))
+        found = Term(lower_gather(build, kept.boxes, order, 1, 1))
         lower_term(build, found.where(Term(order.with_axis(2)) >= 0, 0), outs["boxes"])
-        lower_term(build, Term(pick(build, kept.scores, order, 1, 1)).where(is_real, 0), outs["scores"])
+        lower_term(build, Term(lower_gather(build, kept.scores, order, 1, 1)).where(is_real, 0), outs["scores"])
         if "labels" in outs:
-            labels = Term(pick(build, kept.indices, order, 1, 1)).apply("whole_quotient", scores.shape[2])
+            labels = Term(lower_gather(build, kept.indices, order, 1, 1)).apply("whole_quotient", scores.shape[2])
             lower_term(build, labels.where(is_real, -1), outs["labels"])
         lower_term(build, Term(kept.totals).apply("minimum", wanted).to("int32"), outs["count"])
 

@@ -16,30 +16,33 @@ from ..common.composite import Term, lower_term
 from ..common.layout import LayoutAgnostic, output_in_layout
 from ..common.strided_copy import copy
 
-_MOST_SIDE, _MOST_SIZES = 2**16, 256
+_MAX_GRID_SIZE, _MAX_SIZES = 2**16, 256
 
 
-def positives(argument: str, value: Any, least: int = 1) -> list[float]:
-    expected = f"{least} to {_MOST_SIZES} positive numbers"
+def check_positives(argument: str, value: Any, least: int = 1) -> list[float]:
+    expected = f"{least} to {_MAX_SIZES} positive numbers"
     numbers = checks.coefficients(
-        argument, value, expected, lambda shape: len(shape) < 2 and least <= math.prod(shape) <= _MOST_SIZES
+        argument, value, expected, lambda shape: len(shape) < 2 and least <= math.prod(shape) <= _MAX_SIZES
     )
     if ((numbers < 2**-20) | (numbers > 2**20)).any():
         raise BadArgument(argument, f"{expected}, from 2**-20 to 2**20", checks.short_repr(value))
     return list(map(float, numbers.ravel()))
 
 
-class _Priors(LayoutAgnostic):
+class _PriorBoxes(LayoutAgnostic):
     def arrange(
         self, grid: Any, image: Any, sizes: Sequence[Any], step: Any, offset: Any, variance: Any, clip: Any
     ) -> None:
         """`sizes` has each box's width and height."""
         (rows, columns), (height, width) = (
-            checks.kernel_size("grid", grid, _MOST_SIDE),
+            checks.kernel_size("grid", grid, _MAX_GRID_SIZE),
             checks.kernel_size("image", image, 2**24),
         )
-        steps = [height / rows, width / columns] if step is None else positives("step", step)
-        self.variance, self.clips = np.array(positives("variance", variance), np.float32), checks.flag("clip", clip)
+        steps = [height / rows, width / columns] if step is None else check_positives("step", step)
+        self.variance, self.clips = (
+            np.array(check_positives("variance", variance), np.float32),
+            checks.flag("clip", clip),
+        )
         for name, numbers, counts in (("step", steps, (1, 2)), ("variance", self.variance, (1, 4))):
             if len(numbers) not in counts:
                 raise BadArgument(name, f"one number or {counts[1]}", str(len(numbers)))
@@ -70,7 +73,7 @@ class _Priors(LayoutAgnostic):
             copy(build, both.at(0, 1), build.table(self.variance))
 
 
-class PriorBox(_Priors):
+class PriorBox(_PriorBoxes):
     """SSD's boxes for each cell of a grid, as OpenVINO's PriorBox makes them: `(2, H * W * boxes * 4)`.
 
     The first row has each box's left, top, right and bottom as fractions of the image, and the second its variances.
@@ -101,11 +104,11 @@ class PriorBox(_Priors):
         variance: Any = 0.1,
         clip: bool = False,
     ) -> None:
-        least, most, ratios = positives("min_sizes", min_sizes), positives("max_sizes", max_sizes, 0), [1.0]
+        least, most, ratios = check_positives("min_sizes", min_sizes), check_positives("max_sizes", max_sizes, 0), [1.0]
         if len(most) not in (0, len(least)):
             raise BadArgument("max_sizes", f"none, or {len(least)}", str(len(most)))
         flips = checks.flag("flip", flip)
-        for ratio in positives("aspect_ratios", aspect_ratios, 0):
+        for ratio in check_positives("aspect_ratios", aspect_ratios, 0):
             if all(abs(ratio - earlier) >= 1e-6 for earlier in ratios):
                 ratios += [ratio, 1 / ratio][: 1 + flips]
         sizes = []
@@ -120,7 +123,7 @@ class PriorBox(_Priors):
         yield Example((3, 5), (90, 160), (30, 60), **options, clip=True)
 
 
-class PriorBoxClustered(_Priors):
+class PriorBoxClustered(_PriorBoxes):
     """`prior_box` with each box's width and height given, in pixels.
 
     >>> prior_box_clustered((1, 1), (100, 100), [50], [100])[0]
@@ -141,7 +144,7 @@ class PriorBoxClustered(_Priors):
         variance: Any = 0.1,
         clip: bool = False,
     ) -> None:
-        across, down = positives("widths", widths), positives("heights", heights)
+        across, down = check_positives("widths", widths), check_positives("heights", heights)
         if len(across) != len(down):
             raise BadArgument("heights", f"{len(across)}, one for each width", str(len(down)))
         self.arrange(grid, image, list(zip(across, down)), step, offset, variance, clip)

@@ -20,29 +20,29 @@ from ..common.example_data import random_tensor
 from ..common.expression import convert
 from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout, reshape_or_copy
 from ..nn.operands import cpu_feature_map, opencl_feature_map
-from ..tensors.gather import check_indices, checked
+from ..tensors.gather import check_indices, lower_index_check
 from .nms import random_boxes
 
-_MOST_BINS = 1024  # on one axis
+_MAX_BINS = 1024  # on one axis
 _MAX_SAMPLES = 2**22  # along one side of a bin. Beyond this, float32 cannot place them to within a pixel
-_ORDER = channels_last(4)
+_CHANNELS_LAST = channels_last(4)
 _F = np.float32
 
 
-def _whole(build: Any, term: Term) -> Operand:
+def _lower_to_int32(build: Any, term: Term) -> Operand:
     return ensure_layout(build, lower_term(build, Term(convert(term.expression, "int32"))))
 
 
-def _nearest(x: Term) -> Term:
+def _round_term(x: Term) -> Term:
     """Halves go away from zero."""
     return (x + 0.5).apply("floor").where(x >= 0, (x - 0.5).apply("ceil"))
 
 
-def _rounded(x: np.ndarray) -> np.ndarray:
+def _round_array(x: np.ndarray) -> np.ndarray:
     return np.where(x >= 0, np.floor(x + _F(0.5)), np.ceil(x - _F(0.5)))
 
 
-class _Regional(LayoutAgnostic):
+class _RoiLayer(LayoutAgnostic):
     takes_max = False
     samples = 0  # along each side of a bin, or 0 for one at each pixel
 
@@ -58,7 +58,7 @@ class _Regional(LayoutAgnostic):
             if images.shape != boxes.shape[:1]:
                 raise BadArgument("images", f"shape {boxes.shape[:1]}", f"shape {images.shape}")
         self.bins, self.scale = (
-            checks.kernel_size("size", size, _MOST_BINS),
+            checks.kernel_size("size", size, _MAX_BINS),
             _F(checks.finite_number("scale", scale, 0)),
         )
         channels, rest = divmod(src.shape[1], math.prod(self.bins) if per_bin else 1)
@@ -75,23 +75,25 @@ class _Regional(LayoutAgnostic):
         return (self.name != "roi_pool") * 2.0**-19 * np.abs(src).max()
 
     def preferred_order(self, *arrays: Any) -> Sequence[int]:
-        return _ORDER
+        return _CHANNELS_LAST
 
     def launch(self, build: Any, out: Operand, src: Operand, images: Operand | None, *axes: Any) -> None:
         (count, channels, rows, columns), aligns = out.shape, self.name == "roi_align"
         which = (
-            checked(build, f"{self.name}: images", images, 0, src.shape[0] - 1)
+            lower_index_check(build, f"{self.name}: images", images, 0, src.shape[0] - 1)
             if images
             else build.table(np.zeros(count, np.int64))
         )
         regions, area = (
-            cpu.Regions(which, src.shape[0], channels, self.takes_max),
+            cpu.RoiParams(which, src.shape[0], channels, self.takes_max),
             4 * self.samples**2 or math.prod(src.shape[2:]) // (rows * columns) + 4,
         )
-        with output_in_layout(build, out, 1, _ORDER) as result:
+        with output_in_layout(build, out, 1, _CHANNELS_LAST) as result:
             if build.hook == "on_cpu":
                 lanes = build.variant.lanes
-                kernel = build.kernel(self.name, (cpu.align_kernel if aligns else cpu.bin_kernel)(lanes), (lanes,))
+                kernel = build.kernel(
+                    self.name, (cpu.roi_align_kernel if aligns else cpu.roi_pool_kernel)(lanes), (lanes,)
+                )
                 build.run(
                     kernel,
                     count * rows,
@@ -126,7 +128,7 @@ class _Regional(LayoutAgnostic):
         )
 
 
-class RoiAlign(_Regional):
+class RoiAlign(_RoiLayer):
     """ONNX's RoiAlign: `(R, C, *size)`, each bin the mean of bilinear samples. It has no rounding to whole pixels.
 
     boxes: `(R, 4)`, as left, top, right and bottom. `scale` takes them to the map's pixels.
@@ -200,23 +202,25 @@ class RoiAlign(_Regional):
         for k, bins, side in zip((1, 0), self.bins, src.shape[2:]):
             length = (Term(edges.at(0, k + 2)) - edges.at(0, k)).apply("maximum", -np.inf if self.aligned else 1)
             sizes = lower_term(build, length.apply("exact_divide", bins))
-            counts = _whole(build, Term(sizes).apply("ceil").clipped(0, _MAX_SAMPLES)) if not self.samples else None
+            counts = (
+                _lower_to_int32(build, Term(sizes).apply("ceil").clipped(0, _MAX_SAMPLES)) if not self.samples else None
+            )
             counts = counts or build.table(np.full(sizes.shape, self.samples, np.int32))
             axes.append(cpu.Samples(edges.at(0, k), sizes, counts, self._window(side)))
-        self.launch(build, out, ensure_layout(build, src, 1, _ORDER), images, *axes)
+        self.launch(build, out, ensure_layout(build, src, 1, _CHANNELS_LAST), images, *axes)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (cls.example(rng, 19, (2, 3)), cls.example(rng, 3, 2, samples=2, mode="max", aligned=False))
 
 
-class _Binned(_Regional):
+class _WholePixelPool(_RoiLayer):
     def span(self, low: Any, high: Any, nearest: Any, greater: Any) -> tuple[Any, Any]:
         """Where a box starts on the map, and its length. It serves arrays and terms alike."""
         raise NotImplementedError
 
     def _edges(self, low: Any, high: Any, bins: int, side: int) -> Iterator[slice]:
-        start, length = self.span(low, high, _rounded, np.maximum)
+        start, length = self.span(low, high, _round_array, np.maximum)
         cuts = np.arange(bins + 1, dtype=_F) * length / _F(bins) + start
         return map(
             slice,
@@ -240,7 +244,7 @@ class _Binned(_Regional):
     def lower(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
         bin_strides = (0, 0)
         if self.takes_max:
-            src = ensure_layout(build, src, 1, _ORDER)
+            src = ensure_layout(build, src, 1, _CHANNELS_LAST)
         else:
             split = reshape_or_copy(build, src, (src.shape[0], out.shape[1], *self.bins, *src.shape[2:]))
             split = ensure_layout(build, split, 1, channels_last(6))
@@ -248,16 +252,18 @@ class _Binned(_Regional):
         axes = []
         for k, bins, stride in zip((1, 0), self.bins, bin_strides):
             near, far = (Term(boxes.sliced(1, range(at, at + 1))) for at in (k, k + 2))
-            start, length = self.span(near, far, _nearest, lambda a, b: a.apply("maximum", b))
+            start, length = self.span(near, far, _round_term, lambda a, b: a.apply("maximum", b))
             cuts = lower_term(
                 build, (length * index_table(build, [bins + 1], 0, "float32")).apply("exact_divide", bins) + start
             )
             low, high = (Term(cuts.sliced(1, range(first, first + bins))) for first in range(2))
-            axes.append(cpu.Bins(_whole(build, low.apply("floor")), _whole(build, high.apply("ceil")), stride))
+            axes.append(
+                cpu.Bins(_lower_to_int32(build, low.apply("floor")), _lower_to_int32(build, high.apply("ceil")), stride)
+            )
         self.launch(build, out, src, images, *axes)
 
 
-class RoiPool(_Binned):
+class RoiPool(_WholePixelPool):
     """Fast R-CNN's pooling: the greatest in each bin of whole pixels, or 0 in an empty one.
 
     Arguments are as for `roi_align`.
@@ -279,7 +285,7 @@ class RoiPool(_Binned):
         yield cls.example(rng, 19, (2, 3))
 
 
-class PsRoiPool(_Binned):
+class PsRoiPool(_WholePixelPool):
     """R-FCN's position-sensitive pooling: the mean of each bin, from channels of its own.
 
     Channel c of bin (i, j) comes from channel `(c * rows + i) * columns + j`. Arguments are as for `roi_align`.

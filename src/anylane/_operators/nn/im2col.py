@@ -17,7 +17,7 @@ from ..common.elementwise import ALL_DTYPES
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout, reshape_or_copy
 from ..common.strided_copy import copy
-from ..tensors.gather import blend
+from ..tensors.gather import lower_weighted_gather
 from . import window
 from .window import Padding, PerAxis
 
@@ -115,7 +115,9 @@ class Col2im(LayoutAgnostic):
                 )
                 contributes = (remainders == 0) & (windows >= 0) & (windows < axis.outputs)
                 sources = np.where(contributes, taps * axis.outputs + windows, 0)
-                values = blend(build, values, 2 + index, sources, contributes, result if index == rank - 1 else None)
+                values = lower_weighted_gather(
+                    build, values, 2 + index, sources, contributes, result if index == rank - 1 else None
+                )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

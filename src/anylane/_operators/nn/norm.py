@@ -23,7 +23,7 @@ from ..common.example_data import random_tensor
 from ..common.expression import apply
 from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
 from ..elementwise.math import TINY, ULP
-from ..tensors.reduce import mean_of, reduced
+from ..tensors.reduce import lower_mean, lower_reduction
 from .rowwise import DenseRows, RowwiseLayer, cpu_lanes, dispatch_rows, launch_rows, run_rows
 
 if TYPE_CHECKING:
@@ -150,8 +150,8 @@ class NormalizePlanarYuv(_PerChannel):
 
 def _lower_moments(build: Builder, src: Operand, axes: Sequence[int]) -> tuple[Term, Term]:
     """Adds the reductions, and returns each element's distance from the mean, and the variance."""
-    distance = Term(src) - lower_term(build, mean_of(build, src, axes))
-    return distance, mean_of(build, lower_term(build, distance.apply("square")), axes)
+    distance = Term(src) - lower_term(build, lower_mean(build, src, axes))
+    return distance, lower_mean(build, lower_term(build, distance.apply("square")), axes)
 
 
 def _standardize(
@@ -264,7 +264,7 @@ class LpNormalize(_Normalization):
 
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         powers = lower_term(build, Term(src).apply("abs" if self.p == 1 else "square"))
-        total = Term(reduced(build, "sum", powers, [self.axis]))
+        total = Term(lower_reduction(build, "sum", powers, [self.axis]))
         length = (total if self.p == 1 else total.apply("sqrt")).where(total.differs(0), 1)
         lower_term(build, Term(src) / lower_term(build, length), out)
 

@@ -26,7 +26,7 @@ def check_indices(what: str, indices: np.ndarray, low: int, high: int) -> None:
         raise ValidationError(f"{what}: expected indices from {low} to {high}, got {wrong}")
 
 
-def checked(build: Any, what: str, indices: Operand, low: int, high: int) -> Operand:
+def lower_index_check(build: Any, what: str, indices: Operand, low: int, high: int) -> Operand:
     """As dense int64. A kernel must still clamp them: a run that meets a wrong one raises only when it has ended."""
     if isinstance(indices.buffer, Constant) and indices == Operand.of_constant(indices.buffer):
         check_indices(what, indices.buffer.array, low, high)
@@ -37,15 +37,18 @@ def checked(build: Any, what: str, indices: Operand, low: int, high: int) -> Ope
 
 def _along(build: Any, out: Operand, src: Operand, axis: int, count: int, kernel: Any, taps: int, *rest: Any) -> None:
     """Both are dense."""
-    outer, picks = math.prod(src.shape[:axis]), cpu.Picks(src.shape[axis], math.prod(src.shape[axis + 1 :]), count)
+    outer, picks = (
+        math.prod(src.shape[:axis]),
+        cpu.GatherShape(src.shape[axis], math.prod(src.shape[axis + 1 :]), count),
+    )
     if out.size and build.hook == "on_opencl":
         build.launch(kernel, (count * picks.inner, outer, 1), 8 * taps + 32, src, out, outer, picks, *rest)
     elif out.size:
-        nanoseconds = min(count, cpu.SPAN) * taps * (1 + picks.inner / 4)
-        build.run(kernel, outer * math.ceil(count / cpu.SPAN), nanoseconds, src, out, picks, *rest)
+        nanoseconds = min(count, cpu.INDICES_PER_ITEM) * taps * (1 + picks.inner / 4)
+        build.run(kernel, outer * math.ceil(count / cpu.INDICES_PER_ITEM), nanoseconds, src, out, picks, *rest)
 
 
-def pick(
+def lower_gather(
     build: Any, src: Operand, indices: Operand, axis: int, batch_axes: int = 0, out: Operand | None = None
 ) -> Operand:
     """`gather` with int64 indices, which are clamped instead of checked."""
@@ -56,7 +59,7 @@ def pick(
     if build.hook == "on_opencl":
         kernel = build.kernel("tensors/gather.cl", "gather", {"T": opencl_type(bits), "BLEND": False})
     else:
-        kernel = build.kernel(f"gather_{size}", cpu.gather_kernel(build.variant.lanes, size), (cpu.SPAN,))
+        kernel = build.kernel(f"gather_{size}", cpu.gather_kernel(build.variant.lanes, size), (cpu.INDICES_PER_ITEM,))
     source = ensure_layout(build, src, None, order).permuted(order or range(len(src.shape))).viewed_as(bits)
     at, count = order.index(axis) if order else axis, math.prod(indices.shape[batch_axes:])
     with output_in_layout(build, out, None, order) as result:
@@ -65,7 +68,7 @@ def pick(
     return out
 
 
-def blend(
+def lower_weighted_gather(
     build: Any, src: Operand, axis: int, indices: np.ndarray, weights: np.ndarray, out: Operand | None = None
 ) -> Operand:
     """Result j along `axis` is the sum over t of `weights[t, j] * src[indices[t, j]]`, in float32."""
@@ -83,7 +86,7 @@ def blend(
             kernel = build.kernel("tensors/gather.cl", "blend", {"T": "float", "BLEND": True})
             _along(build, result, source, at, count, kernel, taps, *tables, taps)
         else:
-            kernel = build.kernel("blend", cpu.blend_kernel(build.variant.lanes), (cpu.SPAN,))
+            kernel = build.kernel("blend", cpu.weighted_gather_kernel(build.variant.lanes), (cpu.INDICES_PER_ITEM,))
             _along(build, result, source, at, count, kernel, taps, *tables, taps)
     return out
 
@@ -123,7 +126,9 @@ class Gather(LayoutAgnostic):
         return dominant_order([src]) if len(indices.shape) == 1 and not self.shared else None
 
     def lower(self, build: Any, out: Operand, src: Operand, indices: Operand) -> None:
-        pick(build, src, checked(build, "gather: indices", indices, *self.bounds), self.axis, self.shared, out)
+        lower_gather(
+            build, src, lower_index_check(build, "gather: indices", indices, *self.bounds), self.axis, self.shared, out
+        )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

@@ -54,7 +54,7 @@ class GridSample(LayoutAgnostic):
 
     def _taps(self, coordinate: np.ndarray, side: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         x = ((coordinate + 1) * np.float32(side - self.aligned) + np.float32(self.aligned - 1)) / 2
-        x = np.where(x > -cpu.FARTHEST, np.minimum(x, cpu.FARTHEST), -cpu.FARTHEST).astype(np.float64)
+        x = np.where(x > -cpu.MAX_COORDINATE, np.minimum(x, cpu.MAX_COORDINATE), -cpu.MAX_COORDINATE).astype(np.float64)
         for tap in range(self.taps):
             index = (np.rint(x) if self.taps == 1 else np.floor(x) - self.taps // 4 + tap).astype(np.int64)
             d = np.abs(x - index)
@@ -82,14 +82,14 @@ class GridSample(LayoutAgnostic):
     def lower(self, build: Any, out: Operand, src: Operand, grid: Operand) -> None:
         (batch, channels, *sides), axes = out.shape, len(src.shape) - 2
         layout = build.table(list(zip(src.shape, src.strides))[:1:-1], "int64")
-        record = cpu.Grid(
+        record = cpu.GridParams(
             math.prod(sides), channels, src.strides[0], src.strides[1], axes, layout, self.taps, self.edge, self.aligned
         )
         with output_in_layout(build, out) as result:
             arguments, steps = (src, ensure_layout(build, grid), result, record), (channels + 4) * self.taps**axes
             if build.hook == "on_cpu":
                 lanes = build.variant.lanes
-                kernel = build.kernel("grid_sample", cpu.grid_kernel(lanes), (lanes,))
+                kernel = build.kernel("grid_sample", cpu.grid_sample_kernel(lanes), (lanes,))
                 build.run(kernel, batch * math.ceil(record.points / lanes), lanes * steps, *arguments)
             else:
                 kernel = build.kernel("tensors/grid_sample.cl", "grid_sample", {})

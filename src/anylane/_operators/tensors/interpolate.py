@@ -19,10 +19,10 @@ from ..common.example_data import random_tensor
 from ..common.expression import convert
 from ..common.layout import LayoutAgnostic, dominant_order
 from ..common.strided_copy import copy
-from .gather import blend, pick
+from .gather import lower_gather, lower_weighted_gather
 
-_MOST_SIDE = 2**24
-_REACH = {"nearest": 0, "linear": 1, "cubic": 2}
+_MAX_SIZE = 2**24
+_RADII = {"nearest": 0, "linear": 1, "cubic": 2}
 _ROUNDINGS: dict[str, Any] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
@@ -41,7 +41,7 @@ _PIXEL_OFFSETS = {
 _COORDINATES = (*_PIXEL_OFFSETS, "align_corners", "tf_crop_and_resize")
 
 
-class _Axis(NamedTuple):
+class _ResizedAxis(NamedTuple):
     number: int
     length: int
     size: int
@@ -72,7 +72,7 @@ class _Axis(NamedTuple):
                 return (float(shift) + x / self.scale - after).astype(np.float32).astype(np.float64)
             return (x.astype(np.float32) / scale - np.float32(after)).astype(np.float64)
         # The numerator is exact, and one division rounds it, so whole numbers and halves come out exactly.
-        top, bottom = Fraction(self.scale).limit_denominator(_MOST_SIDE).as_integer_ratio()
+        top, bottom = Fraction(self.scale).limit_denominator(_MAX_SIZE).as_integer_ratio()
         margin = (self.length * top - self.size * bottom) / 2 if is_symmetric else 0
         return ((np.arange(self.size) + before) * bottom + margin - after * top) / top
 
@@ -126,10 +126,10 @@ class Interpolate(LayoutAgnostic):
         region: Any = None,
         outside: float = 0,
     ) -> None:
-        self.reach, count = _REACH[checks.choice("mode", mode, _REACH)], src.ndim
+        self.reach, count = _RADII[checks.choice("mode", mode, _RADII)], src.ndim
         checks.dtype("src", src, *(NUMERIC if self.reach else ALL_DTYPES))
-        self.output = Spec(checks.integers("shape", shape, 0, _MOST_SIDE, count), src.dtype)
-        if max(src.shape, default=0) > _MOST_SIDE or (self.output.size and not src.size):
+        self.output = Spec(checks.integers("shape", shape, 0, _MAX_SIZE, count), src.dtype)
+        if max(src.shape, default=0) > _MAX_SIZE or (self.output.size and not src.size):
             raise BadArgument("src", "sides of 1 to 2**24", f"shape {src.shape}")
         self.coordinates = checks.choice("coordinates", coordinates, _COORDINATES)
         self.rounding = _ROUNDINGS[checks.choice("rounding", rounding, _ROUNDINGS)]
@@ -151,12 +151,12 @@ class Interpolate(LayoutAgnostic):
         ends = checks.coefficients(
             "region", [0] * count + [1] * count if region is None else region, f"{2 * count}", (2 * count,).__eq__
         )
-        every = map(_Axis, range(count), src.shape, self.output.shape, given, ends[:count], ends[count:])
+        every = map(_ResizedAxis, range(count), src.shape, self.output.shape, given, ends[:count], ends[count:])
         changed = (axis for axis in every if axis[2:] != (axis.length, 1, 0, 1)) if self.output.size else ()
         # Shrinking first leaves less to do. The last axis costs most, so it gets the array at its smallest.
         self.axes = sorted(changed, key=lambda axis: (axis.scale, axis.number * (1 if axis.scale < 1 else -1)))
 
-    def _taps(self, axis: _Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _taps(self, axis: _ResizedAxis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Indices and weights as (taps, results), and which results lie beyond the source."""
         x = axis.positions(self.coordinates, self.has_scales)
         beyond = axis.is_outside(x) & (self.coordinates == "tf_crop_and_resize")
@@ -214,9 +214,9 @@ class Interpolate(LayoutAgnostic):
         for axis, indices, weights, beyond in self._each_axis():
             to = out if axis == self.axes[-1].number and not (converts or beyond.any()) else None
             src = (
-                blend(build, src, axis, indices, weights, to)
+                lower_weighted_gather(build, src, axis, indices, weights, to)
                 if self.reach
-                else pick(build, src, build.table(indices[0]), axis, 0, to)
+                else lower_gather(build, src, build.table(indices[0]), axis, 0, to)
             )
             if beyond.any():
                 src = lower_term(build, Term(src).where(Term(build.table(~beyond)), self.outside)).viewed_as(src.dtype)
@@ -231,7 +231,7 @@ class Interpolate(LayoutAgnostic):
         yield Example(random_tensor(rng, 2, 5, 19), (2, 9, 37), mode="linear", coordinates="align_corners")
         yield Example(random_tensor(rng, 20, 70), (6, 21), mode="cubic", antialias=True, exclude_outside=True)
         crop = {"coordinates": "tf_crop_and_resize", "region": (-0.2, 0.1, 0.9, 1.3), "outside": 5}
-        yield from (ExtraExample(random_tensor(rng, 6, 7), (5, 19), mode=mode, **crop) for mode in _REACH)
+        yield from (ExtraExample(random_tensor(rng, 6, 7), (5, 19), mode=mode, **crop) for mode in _RADII)
         yield ExtraExample(random_values(rng, "uint8", (9, 40)), (13, 27), mode="cubic")
 
 

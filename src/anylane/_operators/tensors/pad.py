@@ -15,9 +15,9 @@ from ..common.elementwise import ALL_DTYPES, check_scalar, random_values
 from ..common.layout import LayoutAgnostic, dominant_order
 from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
-from .gather import pick
+from .gather import lower_gather
 
-_MOST_PADDING = 2**24
+_MAX_PADDING = 2**24
 _NUMPY_MODES = {
     "constant": "constant",
     "replicate": "edge",
@@ -27,7 +27,7 @@ _NUMPY_MODES = {
 }
 
 
-class _Framed(LayoutAgnostic):
+class _Padding(LayoutAgnostic):
     """On each axis, `margins` more elements before and after, or fewer if they are negative."""
 
     mode = "constant"
@@ -64,11 +64,11 @@ class _Framed(LayoutAgnostic):
             return
         for axis, sources in enumerate(self.sources()):
             if not np.array_equal(sources, np.arange(src.shape[axis])):
-                src = pick(build, src, build.table(sources), axis)
+                src = lower_gather(build, src, build.table(sources), axis)
         copy(build, out, src)
 
 
-class PadTensor(_Framed):
+class PadTensor(_Padding):
     """`pad` for any number of axes. Negative amounts cut, before the others pad.
 
     before, after: one amount, or one for each axis.
@@ -83,7 +83,7 @@ class PadTensor(_Framed):
     def __init__(self, src: Spec, before: Any, after: Any, *, border: str = "constant", value: float = 0) -> None:
         self.mode = checks.choice("border", border, _NUMPY_MODES)
         amounts = (
-            checks.integers(*pair, -_MOST_PADDING, _MOST_PADDING, src.ndim)
+            checks.integers(*pair, -_MAX_PADDING, _MAX_PADDING, src.ndim)
             for pair in (("before", before), ("after", after))
         )
         margins = list(zip(*amounts))
@@ -99,7 +99,7 @@ class PadTensor(_Framed):
             yield Example(random_values(rng, "float32", (3, 5, 37)), (0, 7, -2), (1, -1, 4), border=border, value=1.5)
 
 
-class Shift(_Framed):
+class Shift(_Padding):
     """Moves every element by an offset along each axis. What moves in is `value`.
 
     >>> shift(np.uint8([1, 2, 3, 4]), 1)

@@ -25,18 +25,18 @@ from ..elementwise.select import fill_with
 from . import reduce_integers
 
 _OPERATIONS = ("sum", "mean", "product", "min", "max", "l1", "l2")
-_IN_C = {
+_OPENCL_FORMULAS = {
     "sum": "({T})((U)a + (U)b)",
     "product": "({T})((U)a * (U)b)",
     "magnitude_product": "multiply_magnitudes(a, b)",
     "min": "a < b || a != a ? a : b",
     "max": "a > b || a != a ? a : b",
 }
-_IN_GLSL = {"sum": "do_add", "product": "do_multiply", "min": "do_minimum", "max": "do_maximum"}
-_STEPS = 128  # in one chunk, for each lane
+_GLSL_FUNCTIONS = {"sum": "do_add", "product": "do_multiply", "min": "do_minimum", "max": "do_maximum"}
+_CHUNK_STEPS = 128  # in one chunk, for each lane
 
 
-def _neutral(operation: str, dtype: np.dtype) -> Any:
+def _identity(operation: str, dtype: np.dtype) -> Any:
     if operation == "magnitude_product":
         return -1
     if operation not in ("min", "max"):
@@ -55,7 +55,7 @@ def _round_on_opencl(
     build: Any, operation: str, src: Operand, dtype: np.dtype, length: int, inner: int
 ) -> tuple[Operand, int]:
     kind, floating, file = opencl_type(dtype.name), src.dtype.kind == "f", "tensors/reduce.cl"
-    formula = _IN_C[operation].format(T=kind).replace("U", "float" if floating else "ulong")
+    formula = _OPENCL_FORMULAS[operation].format(T=kind).replace("U", "float" if floating else "ulong")
     defines: dict[str, str | int] = {"T": kind, "NEUTRAL": "float" if floating else "long", "COMBINED": formula}
     defines["SOURCE"] = opencl_type(src.dtype.name)
     defines["SMALL"], group = fits_int32(src), None
@@ -64,15 +64,18 @@ def _round_on_opencl(
         groups = [(side, 1) for side in (*((256, 32) if length > 1024 * span else (32, 256)), 64, 128, 1)]
         problem = defines["SOURCE"], (src.size // length, length)
         kernel, group = build.grouped_kernel(file, "reduce_rows", problem, groups, lambda _: defines | {"SPAN": span})
-        chunk = group[0] * _STEPS // 4
+        chunk = group[0] * _CHUNK_STEPS // 4
     else:
         # Shorter chunks make more work-items, which a large device needs to hide its latency.
-        few = src.size < 2 * _STEPS * build.device.family.latency * build.device.info.compute_units and length > _STEPS
-        kernel, chunk = build.kernel(file, "reduce", defines), _STEPS // 4 if few else _STEPS
+        few = (
+            src.size < 2 * _CHUNK_STEPS * build.device.family.latency * build.device.info.compute_units
+            and length > _CHUNK_STEPS
+        )
+        kernel, chunk = build.kernel(file, "reduce", defines), _CHUNK_STEPS // 4 if few else _CHUNK_STEPS
     chunks = math.ceil(length / chunk)
     out = build.temporary(Spec((src.size // length * chunks,), dtype))
-    arguments = src, out, length, inner, chunk, _neutral(operation, dtype), out.size
-    build.launch(kernel, (out.size * (group[0] if group else 1), 1, 1), 4 * _STEPS, *arguments, group=group)
+    arguments = src, out, length, inner, chunk, _identity(operation, dtype), out.size
+    build.launch(kernel, (out.size * (group[0] if group else 1), 1, 1), 4 * _CHUNK_STEPS, *arguments, group=group)
     return out, chunks
 
 
@@ -82,7 +85,7 @@ def _round(build: Any, operation: str, src: Operand, dtype: np.dtype, length: in
         return _round_on_opencl(build, operation, src, dtype, length, inner)
     on_cpu = build.hook == "on_cpu"
     lanes = build.variant.lanes * (2 if dtype == np.int64 or inner == 1 else 4) if on_cpu else 1
-    chunk = _STEPS * (lanes if inner == 1 else 1)
+    chunk = _CHUNK_STEPS * (lanes if inner == 1 else 1)
     chunks = math.ceil(length / chunk)
     out = build.temporary(Spec((src.size // length * chunks,), dtype))
     if on_cpu:
@@ -90,17 +93,17 @@ def _round(build: Any, operation: str, src: Operand, dtype: np.dtype, length: in
             f"reduce_{operation}_{src.dtype}", cpu.reduce_kernel(operation, dtype.name, lanes), (lanes,)
         )
         items = out.size // inner * math.ceil(inner / lanes)
-        build.run(kernel, items, 10 + src.size / items / 4, src, out, length, inner, chunk, _neutral(operation, dtype))
+        build.run(kernel, items, 10 + src.size / items / 4, src, out, length, inner, chunk, _identity(operation, dtype))
     else:
         file, combine = (
             "tensors/reduce.glsl",
-            {"COMBINE": _IN_GLSL[operation]},
+            {"COMBINE": _GLSL_FUNCTIONS[operation]},
         )
         build.dispatch_per_element(file, combine, out, chunk, src=src, size=length, inner=inner, chunk=chunk)
     return out, chunks
 
 
-def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int], dtype: Any = None) -> Operand:
+def lower_reduction(build: Any, operation: str, src: Operand, axes: Sequence[int], dtype: Any = None) -> Operand:
     """Reduces an operand that is not empty. The axes stay, with a length of 1.
 
     `dtype` is the accumulator's: float32, int32 or int64, and by default the source's.
@@ -119,11 +122,11 @@ def reduced(build: Any, operation: str, src: Operand, axes: Sequence[int], dtype
     return values.reshaped([1 if axis in axes else side for axis, side in enumerate(src.shape)]).with_order(order)
 
 
-def mean_of(build: Any, src: Operand, axes: Sequence[int]) -> Term:
-    return Term(reduced(build, "sum", src, axes)) / math.prod(src.shape[axis] for axis in axes)
+def lower_mean(build: Any, src: Operand, axes: Sequence[int]) -> Term:
+    return Term(lower_reduction(build, "sum", src, axes)) / math.prod(src.shape[axis] for axis in axes)
 
 
-def _widened(build: Any, src: Operand) -> Operand:
+def _widen_to_32_bits(build: Any, src: Operand) -> Operand:
     return src if src.dtype.itemsize >= 4 else lower_term(build, Term(src).to("int32"))
 
 
@@ -179,7 +182,7 @@ class Reduce(_Reduction):
         wide: Any = src.astype(np.float64 if src.dtype.kind == "f" else np.int64)
         wide = np.abs(wide) if self.operation == "l1" else wide * wide if self.operation == "l2" else wide
         function: Any = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}[self.combination]
-        total = function.reduce(wide, self.axes, wide.dtype, initial=_neutral(self.combination, src.dtype))
+        total = function.reduce(wide, self.axes, wide.dtype, initial=_identity(self.combination, src.dtype))
         if self.operation == "mean":
             total = total / np.float64(self.count)
         elif self.operation == "l2":
@@ -190,25 +193,29 @@ class Reduce(_Reduction):
         if src.dtype.kind != "f" or self.operation in ("min", "max"):
             return 0
         with np.errstate(all="ignore"):
-            steps = self.count if self.operation == "product" else min(self.count, 4 * _STEPS)
+            steps = self.count if self.operation == "product" else min(self.count, 4 * _CHUNK_STEPS)
             return (steps + 8) * 2.0**-24 * np.nan_to_num(self.reference(np.abs(src)), posinf=0)
 
     def lower(self, build: Any, out: Operand, src: Operand) -> None:
         out, floating = self.with_axes(out), src.dtype.kind == "f"
         if not self.count:
             fill_with(
-                build, out, np.nan if floating and self.operation == "mean" else _neutral(self.combination, src.dtype)
+                build, out, np.nan if floating and self.operation == "mean" else _identity(self.combination, src.dtype)
             )
             return
         if self.is_exact:
             reduce_integers.lower(
-                build, self.operation, out, src, lambda how, values: reduced(build, how, values, self.axes, "int64")
+                build,
+                self.operation,
+                out,
+                src,
+                lambda how, values: lower_reduction(build, how, values, self.axes, "int64"),
             )
             return
-        src = _widened(build, src)
+        src = _widen_to_32_bits(build, src)
         if self.operation in ("l1", "l2"):
             src = lower_term(build, Term(src).apply("abs" if self.operation == "l1" else "square"))
-        total = reduced(build, self.combination, src, self.axes)
+        total = lower_reduction(build, self.combination, src, self.axes)
         result = Term(total)
         if self.operation == "mean":
             result = result / self.count
@@ -235,7 +242,7 @@ class Reduce(_Reduction):
         yield ExtraExample(random_values(rng, "bool", (40, 3)), "min", axes=1)
 
 
-class _Place(_Reduction):
+class _ArgExtremum(_Reduction):
     extreme: ClassVar[str]
 
     def __init__(self, src: Spec, axis: int = -1, *, keepdims: bool = False, last: bool = False) -> None:
@@ -250,10 +257,10 @@ class _Place(_Reduction):
         return np.reshape(self.count - 1 - found if self.last else found, self.output.shape)
 
     def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        src = _widened(build, src)
-        is_extreme = Term(src).equals(reduced(build, self.extreme, src, self.axes)) | Term(src).differs(src)
+        src = _widen_to_32_bits(build, src)
+        is_extreme = Term(src).equals(lower_reduction(build, self.extreme, src, self.axes)) | Term(src).differs(src)
         places = Term(index_table(build, src.shape, self.axes[0])).where(is_extreme, -1 if self.last else self.count)
-        found = reduced(build, "max" if self.last else "min", lower_term(build, places), self.axes)
+        found = lower_reduction(build, "max" if self.last else "min", lower_term(build, places), self.axes)
         lower_term(build, Term(found).to("int64"), self.with_axes(out))
 
     @classmethod
@@ -262,7 +269,7 @@ class _Place(_Reduction):
         yield ExtraExample(random_values(rng, "uint8", (3, 9, 70)), 1, keepdims=True, last=True)
 
 
-class Argmax(_Place):
+class Argmax(_ArgExtremum):
     """Where along an axis the greatest element, or a NaN, first is. With `last=True`, where it last is.
 
     >>> argmax(np.float32([[1, 5, 5], [7, 2, 3]]))
@@ -272,7 +279,7 @@ class Argmax(_Place):
     name, extreme = "argmax", "max"
 
 
-class Argmin(_Place):
+class Argmin(_ArgExtremum):
     """Where along an axis the least element, or a NaN, first is. With `last=True`, where it last is.
 
     >>> argmin(np.float32([3, 1, 1]), last=True)

@@ -19,7 +19,7 @@ from ..common.example_data import with_special_values
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..common.sort_keys import to_keys
 from ..common.strided_copy import copy
-from .gather import pick
+from .gather import lower_gather
 
 _NANOSECONDS_PER_HEAP_LEVEL = 3
 _NANOSECONDS_PER_MERGED_ENTRY = 6
@@ -38,7 +38,7 @@ def opencl_defines(dtype: str) -> dict[str, str | int]:
     return {"T": opencl_type(dtype), "FLOATING": dtype == "float32", "RUN": cpu.RUN}
 
 
-def select_top_k(
+def lower_top_k(
     build: Any, src: Operand, k: int, above: float | None = None, largest: bool = True
 ) -> tuple[Operand, Operand]:
     """Adds the selection of each row's best `k`. Returns their indices, in order and then -1s, and their count.
@@ -117,8 +117,8 @@ class TopK(LayoutAgnostic):
         last = len(src.shape) - 1
         order = [*(axis for axis in range(last + 1) if axis != self.axis), self.axis]
         rows = ensure_layout(build, src.permuted(order))
-        places, _ = select_top_k(build, rows, self.k, None, self.largest)
-        pick(build, rows, places, last, last, out[0].permuted(order))
+        places, _ = lower_top_k(build, rows, self.k, None, self.largest)
+        lower_gather(build, rows, places, last, last, out[0].permuted(order))
         copy(build, out[1].permuted(order), places)
 
     @classmethod
