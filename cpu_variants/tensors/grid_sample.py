@@ -1,4 +1,4 @@
-"""`grid_sample`. A work item is one vector of points of one image.
+"""Samples a tensor at the points of a grid. A work item is one vector of points of one image.
 
 The taps of each axis are worked out once, and then every channel gathers through each combination of them.
 """
@@ -31,7 +31,7 @@ from ..simd.ops import (
 
 ZEROS, BORDER, REFLECTION = range(3)
 MAX_COORDINATE = 2.0**23
-_MAX_TAPS = 4**3
+_MAX_TAPS = 4**3  # cubic, on three axes
 
 
 class GridParams(NamedTuple):
@@ -40,7 +40,7 @@ class GridParams(NamedTuple):
     batch_stride: int
     channel_stride: int
     axes: int
-    layout: Buffer  # each axis's side and stride, in the order of a point's coordinates
+    layout: Buffer  # each axis's size and stride, in the order of a point's coordinates
     taps: int  # on one axis: 1, 2 or 4
     border: int
     align_corners: int
@@ -49,57 +49,58 @@ class GridParams(NamedTuple):
 def _weight(distance: Vector, taps: int) -> Vector:
     if taps == 2:
         return 1.0 - distance
-    near, far = (distance * 1.25 - 2.25) * distance * distance + 1.0, (distance * -0.75 + 3.75) * distance - 6.0
+    near = (distance * 1.25 - 2.25) * distance * distance + 1.0
+    far = (distance * -0.75 + 3.75) * distance - 6.0
     return where(distance <= 1.0, near, far * distance + 3.0)
 
 
-def _apply_border(index: Vector, side: int, grid: GridParams) -> Vector:
+def _apply_border(index: Vector, size: int, grid: GridParams) -> Vector:
     if grid.border == REFLECTION:
-        period, mirror = max(2 * (side - grid.align_corners), 2), grid.align_corners - 1
+        period, mirror = max(2 * (size - grid.align_corners), 2), grid.align_corners - 1
         index = where(index < 0, mirror - index, index)
         index = index - quotient(index, period) * period
-        index = where(index < side, index, period + mirror - index)
-    return minimum(maximum(index, 0), side - 1)
+        index = where(index < size, index, period + mirror - index)
+    return minimum(maximum(index, 0), size - 1)
 
 
 @functools.cache
 def grid_sample_kernel(LANES: int) -> Callable[..., None]:
-    EACH_LANE = Pattern(range(LANES))
+    LANE_INDICES = Pattern(range(LANES))
 
-    def sample(begin: int, end: int, src: Pointer, coordinates: Pointer, out: Pointer, grid: GridParams) -> None:
-        offsets, weights = (
-            registers(splat(0, int64, LANES), _MAX_TAPS),
-            registers(splat(0, float32, LANES), _MAX_TAPS),
-        )
+    def grid_sample(begin: int, end: int, src: Pointer, coordinates: Pointer, out: Pointer, grid: GridParams) -> None:
+        offsets = registers(splat(0, int64, LANES), _MAX_TAPS)
+        weights = registers(splat(0, float32, LANES), _MAX_TAPS)
         vectors = -(-grid.points // LANES)
         for item in range(begin, end):
-            n, first, count = item // vectors, item % vectors * LANES, 1
-            points = (minimum(constant(EACH_LANE, int64) + first, grid.points - 1) + n * grid.points) * grid.axes
+            n, first, combinations = item // vectors, item % vectors * LANES, 1
+            points = (minimum(constant(LANE_INDICES, int64) + first, grid.points - 1) + n * grid.points) * grid.axes
             offsets[0], weights[0] = splat(0, int64, LANES), splat(1, float32, LANES)
             for axis in range(grid.axes):
-                side = grid.layout[2 * axis]
-                x = (
-                    (take(coordinates + axis, points) + 1.0) * (side - grid.align_corners) + (grid.align_corners - 1)
-                ) * 0.5
+                size = grid.layout[2 * axis]
+                normalized = take(coordinates + axis, points)
+                x = ((normalized + 1.0) * (size - grid.align_corners) + (grid.align_corners - 1)) * 0.5
                 x = minimum(maximum(x, -MAX_COORDINATE), MAX_COORDINATE)
-                lowest = nearest(x) if grid.taps == 1 else nearest(floor(x)) - (grid.taps >> 2)
+                first_tap = nearest(x) if grid.taps == 1 else nearest(floor(x)) - (grid.taps >> 2)
+                # Each tap extends all the combinations so far. Tap 0 overwrites them, so it goes last.
                 for tap in range(grid.taps - 1, -1, -1):
-                    index = lowest + tap
-                    weight = (
-                        splat(1, float32, LANES)
-                        if grid.taps == 1
-                        else _weight(abs(x - cast(index, float32)), grid.taps)
-                    )
+                    index = first_tap + tap
+                    if grid.taps == 1:
+                        weight = splat(1, float32, LANES)
+                    else:
+                        weight = _weight(abs(x - cast(index, float32)), grid.taps)
                     if grid.border == ZEROS:
-                        weight = where((index >= 0) & (index < side), weight, 0.0)
-                    offset = cast(_apply_border(index, side, grid), int64) * grid.layout[2 * axis + 1]
-                    for k in range(count):
-                        offsets[tap * count + k], weights[tap * count + k] = offsets[k] + offset, weights[k] * weight
-                count *= grid.taps
+                        weight = where((index >= 0) & (index < size), weight, 0.0)
+                    offset = cast(_apply_border(index, size, grid), int64) * grid.layout[2 * axis + 1]
+                    for k in range(combinations):
+                        offsets[tap * combinations + k], weights[tap * combinations + k] = (
+                            offsets[k] + offset,
+                            weights[k] * weight,
+                        )
+                combinations *= grid.taps
             for c in range(grid.channels):
                 plane, total = src + (n * grid.batch_stride + c * grid.channel_stride), splat(0, float32, LANES)
-                for k in range(count):
+                for k in range(combinations):
                     total = where(weights[k] == 0.0, total, muladd(take(plane, offsets[k]), weights[k], total))
                 store_first(out, (n * grid.channels + c) * grid.points + first, grid.points - first, total)
 
-    return sample
+    return grid_sample

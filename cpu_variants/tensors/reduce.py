@@ -30,7 +30,8 @@ Combine = Callable[[Vector, Vector], Vector]
 _PRIMITIVE_NAMES = {"sum": "add", "product": "multiply", "min": "minimum", "max": "maximum"}
 COMBINE: dict[str, Combine] = {operation: PRIMITIVES[step] for operation, step in _PRIMITIVE_NAMES.items()}
 _FIRST_LANE = Pattern((0,))
-_INT64_MIN, _SURELY_TOO_LARGE = -(2**63), 1.5 * 2.0**63
+_INT64_MIN = -(2**63)
+_SURELY_TOO_LARGE = 1.5 * 2.0**63
 
 
 def _multiply_magnitudes(a: Vector, b: Vector) -> Vector:
@@ -45,50 +46,52 @@ _KERNEL_COMBINE = COMBINE | {"magnitude_product": _multiply_magnitudes}
 
 @functools.cache
 def make_reduce_lanes(combine: Combine, lanes: int, distance: int = 1) -> Callable[[Vector], Vector]:
-    """Leaves the result in every lane."""
+    """Returns a function that reduces the lanes of a vector, by a butterfly, and leaves the result in every lane."""
     if distance == lanes:
         return lambda v: v
-    PARTNERS, rest = Pattern(lane ^ distance for lane in range(lanes)), make_reduce_lanes(combine, lanes, 2 * distance)
+    PARTNERS = Pattern(lane ^ distance for lane in range(lanes))
+    rest = make_reduce_lanes(combine, lanes, 2 * distance)
     return lambda v: rest(combine(v, shuffle(v, PARTNERS)))
 
 
 @functools.cache
 def make_load_filled(LANES: int) -> Callable[..., Vector]:
-    """`load_first`, with another value than 0 in the other lanes."""
-    EACH_LANE = Pattern(range(LANES))
+    """Returns a `load_first` that puts a given filler in the lanes past `count`."""
+    LANE_INDICES = Pattern(range(LANES))
 
     def load_filled(p: Pointer, index: int, count: int, filler: Vector) -> Vector:
         v = load_first(p, index, count, LANES)
-        return v if count >= LANES else where(constant(EACH_LANE, int32) < count, v, filler)
+        return v if count >= LANES else where(constant(LANE_INDICES, int32) < count, v, filler)
 
     return load_filled
 
 
 @functools.cache
 def reduce_kernel(operation: str, dtype: str, LANES: int) -> Callable[..., None]:
-    """`dtype` is that of the results. The source may be narrower, and is widened as it is loaded."""
-    combine, ELEMENT = _KERNEL_COMBINE[operation], np.dtype(dtype).type
-    EACH_LANE = Pattern(range(LANES))
-    fold = make_reduce_lanes(combine, LANES)
+    """Returns the kernel whose results are of `dtype`. The source may be narrower, and is widened as it is loaded."""
+    combine = _KERNEL_COMBINE[operation]
+    ELEMENT = np.dtype(dtype).type
+    LANE_INDICES = Pattern(range(LANES))
+    reduce_lanes = make_reduce_lanes(combine, LANES)
 
     def reduce(
-        begin: int, end: int, src: Pointer, out: Pointer, length: int, inner: int, chunk: int, neutral: float
+        begin: int, end: int, src: Pointer, out: Pointer, length: int, inner: int, chunk: int, identity: float
     ) -> None:
-        chunks, columns, start = -(-length // chunk), -(-inner // LANES), splat(neutral, ELEMENT, LANES)
+        chunks, vectors, identities = -(-length // chunk), -(-inner // LANES), splat(identity, ELEMENT, LANES)
         for item in range(begin, end):
-            row, x, total = item // columns, item % columns * LANES, start
+            row, x, total = item // vectors, item % vectors * LANES, identities
             first = row % chunks * chunk
-            own, count = src + ((row // chunks * length + first) * inner + x), min(length - first, chunk)
+            chunk_src, count = src + ((row // chunks * length + first) * inner + x), min(length - first, chunk)
             if inner == 1:
                 for i in range(0, count, LANES):
-                    values = cast(load_first(own, i, count - i, LANES), ELEMENT)
+                    values = cast(load_first(chunk_src, i, count - i, LANES), ELEMENT)
                     if count - i < LANES:
-                        values = where(constant(EACH_LANE, int32) < count - i, values, start)
+                        values = where(constant(LANE_INDICES, int32) < count - i, values, identities)
                     total = combine(total, values)
-                store(out, row, shuffle(fold(total), _FIRST_LANE))
+                store(out, row, shuffle(reduce_lanes(total), _FIRST_LANE))
             else:
                 for i in range(count):
-                    total = combine(total, cast(load_first(own, i * inner, inner - x, LANES), ELEMENT))
+                    total = combine(total, cast(load_first(chunk_src, i * inner, inner - x, LANES), ELEMENT))
                 store_first(out, row * inner + x, inner - x, total)
 
     return reduce
@@ -96,7 +99,7 @@ def reduce_kernel(operation: str, dtype: str, LANES: int) -> Callable[..., None]
 
 @functools.cache
 def integer_root_kernel(LANES: int) -> Callable[..., None]:
-    """Rounded-down square roots of numbers of up to 128 bits. A work item is one vector of them.
+    """Returns the kernel for rounded-down square roots of numbers of up to 128 bits. A work item is one vector.
 
     `digits` is (rows, size): each number is the sum of its rows' values times 65536**row, before any carries.
     A root is found bit by bit, by comparing its square with the number in two 64-bit words.

@@ -51,24 +51,24 @@ def _is_worse(key: int, index: int, other_key: int, other_index: int) -> bool:
     return (key < other_key) | ((key == other_key) & (index > other_index))
 
 
-def _sift_down(heap: Pointer, indices: Pointer, count: int, at: int, key: int, index: int) -> None:
-    while 2 * at + 1 < count:
-        child = 2 * at + 1
+def _sift_down(heap: Pointer, indices: Pointer, count: int, slot: int, key: int, index: int) -> None:
+    while 2 * slot + 1 < count:
+        child = 2 * slot + 1
         if child + 1 < count:
             child += _is_worse(heap[child + 1], indices[child + 1], heap[child], indices[child])
         if not _is_worse(heap[child], indices[child], key, index):
             break
-        heap[at], indices[at], at = heap[child], indices[child], child
-    heap[at], indices[at] = key, index
+        heap[slot], indices[slot], slot = heap[child], indices[child], child
+    heap[slot], indices[slot] = key, index
 
 
-def _sift_up(heap: Pointer, indices: Pointer, at: int, key: int, index: int) -> None:
-    while at > 0:
-        parent = (at - 1) >> 1
+def _sift_up(heap: Pointer, indices: Pointer, slot: int, key: int, index: int) -> None:
+    while slot > 0:
+        parent = (slot - 1) >> 1
         if not _is_worse(key, index, heap[parent], indices[parent]):
             break
-        heap[at], indices[at], at = heap[parent], indices[parent], parent
-    heap[at], indices[at] = key, index
+        heap[slot], indices[slot], slot = heap[parent], indices[parent], parent
+    heap[slot], indices[slot] = key, index
 
 
 def _entry_threshold(heap: Pointer, count: int, params: TopKParams) -> int:
@@ -95,15 +95,15 @@ def make_scan_segment(dtype: str, LANES: int) -> Callable[..., int]:
         (lambda v: cast(_to_key(v + 0.0), int64)) if dtype == "float32" else lambda v: v
     )
 
-    def load_values(row: Pointer, stride: int, first: int, left: int, scratch: Pointer) -> Vector:
+    def load_values(row: Pointer, stride: int, first: int, remaining: int, scratch: Pointer) -> Vector:
         if stride == 1:
-            return load_first(row, first, left, LANES)
-        if left >= LANES:
+            return load_first(row, first, remaining, LANES)
+        if remaining >= LANES:
             return load_strided(row + first * stride, stride, LANES, 1)
         tail = view(scratch, ELEMENT)
-        for lane in range(left):
+        for lane in range(remaining):
             tail[lane] = row[(first + lane) * stride]
-        return load_first(tail, 0, left, LANES)
+        return load_first(tail, 0, remaining, LANES)
 
     def scan_segment(
         row: Pointer,
@@ -141,7 +141,7 @@ def make_scan_segment(dtype: str, LANES: int) -> Callable[..., int]:
 
 @functools.cache
 def select_kernel(dtype: str, LANES: int) -> Callable[..., None]:
-    """A work item is one row, of which it scans from `start` to `stop`."""
+    """Returns the kernel that fills the heaps. A work item scans one row from `start` to `stop`."""
     scan_segment = make_scan_segment(dtype, LANES)
 
     def select(
@@ -167,15 +167,15 @@ def select_kernel(dtype: str, LANES: int) -> Callable[..., None]:
 @functools.cache
 def _make_pad_indices(LANES: int) -> Callable[[Pointer, int, int], None]:
     def pad_indices(indices: Pointer, start: int, stop: int) -> None:
-        for at in range(start, stop, LANES):
-            store_first(indices, at, stop - at, splat(-1, int64, LANES))
+        for slot in range(start, stop, LANES):
+            store_first(indices, slot, stop - slot, splat(-1, int64, LANES))
 
     return pad_indices
 
 
 @functools.cache
 def sort_runs_kernel(LANES: int) -> Callable[..., None]:
-    """A work item is one run of one row."""
+    """Returns the kernel that heapsorts the entries. A work item is one run of one row."""
     pad_indices = _make_pad_indices(LANES)
 
     def sort_runs(begin: int, end: int, entries: Entries, counts: Pointer, k: int) -> None:
@@ -184,9 +184,9 @@ def sort_runs_kernel(LANES: int) -> Callable[..., None]:
             row, start = item // runs, item % runs * RUN
             heap, indices = entries.keys + (row * k + start), entries.indices + (row * k + start)
             count = min(max(counts[row] - start, 0), RUN)
-            if start:  # the first entries of a heap are a heap already
-                for at in range((count >> 1) - 1, -1, -1):
-                    _sift_down(heap, indices, count, at, heap[at], indices[at])
+            if start:  # The first entries of a heap are a heap already.
+                for slot in range((count >> 1) - 1, -1, -1):
+                    _sift_down(heap, indices, count, slot, heap[slot], indices[slot])
             sort_heap(heap, indices, count)
             pad_indices(indices, count, min(k - start, RUN))
 
@@ -195,7 +195,7 @@ def sort_runs_kernel(LANES: int) -> Callable[..., None]:
 
 @functools.cache
 def merge_runs_kernel(LANES: int) -> Callable[..., None]:
-    """Merges pairs of sorted runs of `width`. A work item writes `RUN` entries, found by bisection."""
+    """Returns the kernel that merges pairs of sorted runs of `width`. A work item bisects to its `RUN` entries."""
     pad_indices = _make_pad_indices(LANES)
 
     def merge_runs(begin: int, end: int, src: Entries, out: Entries, counts: Pointer, k: int, width: int) -> None:
@@ -217,10 +217,10 @@ def merge_runs_kernel(LANES: int) -> Callable[..., None]:
                 else:
                     a = probe + 1
             b = middle + (start - a)
-            for at in range(row * k + start, row * k + min(start + RUN, count)):
+            for slot in range(row * k + start, row * k + min(start + RUN, count)):
                 takes_b = a == middle or (b < last and _is_worse(key[a], index[a], key[b], index[b]))
                 source = b if takes_b else a
-                out.keys[at], out.indices[at] = key[source], index[source]
+                out.keys[slot], out.indices[slot] = key[source], index[source]
                 a, b = a + 1 - takes_b, b + takes_b
 
     return merge_runs

@@ -1,21 +1,25 @@
-// grid_sample, by the steps of cpu_variants/tensors/grid_sample.py. A work-item makes all the channels of one point: axis 0 runs over the
-// points, and axis 2 is the batch.
+// Samples a tensor at the points of a grid, by the steps of cpu_variants/tensors/grid_sample.py.
+// A work item computes all the channels of one point: axis 0 runs over the points, and axis 2 is the batch.
 
 #pragma OPENCL FP_CONTRACT OFF
 
+enum { ZEROS, BORDER, REFLECTION };
+
 static inline float weight_at(float distance, int taps)
 {
-    return taps == 1 ? 1.0f
-        : taps == 2 ? 1.0f - distance
-        : distance <= 1.0f ? (distance * 1.25f - 2.25f) * distance * distance + 1.0f
-        : ((distance * -0.75f + 3.75f) * distance - 6.0f) * distance + 3.0f;
+    if (taps == 1)
+        return 1.0f;
+    if (taps == 2)
+        return 1.0f - distance;
+    return distance <= 1.0f ? (distance * 1.25f - 2.25f) * distance * distance + 1.0f
+                            : ((distance * -0.75f + 3.75f) * distance - 6.0f) * distance + 3.0f;
 }
 
-static inline int reflected(int index, int side, int align_corners)
+static inline int reflect_index(int index, int size, int align_corners)
 {
-    const int period = max(2 * (side - align_corners), 2), mirror = align_corners - 1;
+    const int period = max(2 * (size - align_corners), 2), mirror = align_corners - 1;
     index = (index < 0 ? mirror - index : index) % period;
-    return index < side ? index : period + mirror - index;
+    return index < size ? index : period + mirror - index;
 }
 
 kernel void grid_sample(global const float *src, long src_offset, global const float *coordinates, long coordinates_offset,
@@ -29,14 +33,14 @@ kernel void grid_sample(global const float *src, long src_offset, global const f
     long offsets[3][4] = {{0}};
     float weights[3][4] = {{1.0f}, {1.0f}, {1.0f}};
     for (int axis = 0; axis < axes; axis++) {
-        const int side = layout[layout_offset + 2 * axis];
+        const int size = layout[layout_offset + 2 * axis];
         float x = coordinates[coordinates_offset + (n * points + point) * axes + axis];
-        x = ((x + 1.0f) * (float)(side - align_corners) + (float)(align_corners - 1)) * 0.5f;
+        x = ((x + 1.0f) * (float)(size - align_corners) + (float)(align_corners - 1)) * 0.5f;
         x = x > -0x1p23f ? fmin(x, 0x1p23f) : -0x1p23f;
-        const int lowest = taps == 1 ? (int)rint(x) : (int)floor(x) - (taps >> 2);
-        for (int tap = 0, index = lowest; tap < taps; tap++, index++) {
-            weights[axis][tap] = border == 0 && (index < 0 || index >= side) ? 0.0f : weight_at(fabs(x - index), taps);
-            offsets[axis][tap] = clamp(border == 2 ? reflected(index, side, align_corners) : index, 0, side - 1)
+        const int first_tap = taps == 1 ? (int)rint(x) : (int)floor(x) - (taps >> 2);
+        for (int tap = 0, index = first_tap; tap < taps; tap++, index++) {
+            weights[axis][tap] = border == ZEROS && (index < 0 || index >= size) ? 0.0f : weight_at(fabs(x - index), taps);
+            offsets[axis][tap] = clamp(border == REFLECTION ? reflect_index(index, size, align_corners) : index, 0, size - 1)
                 * layout[layout_offset + 2 * axis + 1];
         }
     }

@@ -1,8 +1,8 @@
 // Sums, products and extremes along the middle axis of a dense (outer, length, inner) array. That axis is cut into chunks,
 // which each give one result, so a long one takes several rounds.
-// Defines: T, the results' type; SOURCE, the source's, which may be narrower; NEUTRAL, the type in which the neutral value
-// comes; COMBINED, a formula in a and b.
-// With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work-item takes one.
+// Defines: T, the results' type; SOURCE, the source's, which may be narrower; NEUTRAL, the type in which the identity
+// is passed; COMBINED, a formula in a and b.
+// With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work item takes one.
 
 #include "common/group_reduce.cl"
 
@@ -15,7 +15,7 @@ static inline long multiply_magnitudes(long a, long b)
 
 #define ARGUMENTS \
     global const SOURCE *restrict src, long src_offset, global T *restrict out, long out_offset, long length, long inner, \
-    long chunk, NEUTRAL neutral, long results
+    long chunk, NEUTRAL identity, long results
 
 #ifdef GROUP_X
 kernel void reduce_rows(ARGUMENTS)
@@ -25,11 +25,11 @@ kernel void reduce_rows(ARGUMENTS)
     const Offset first = result % chunks * (Offset)chunk;
     const int count = min((Offset)chunk, (Offset)length - first);
     src += src_offset + result / chunks * (Offset)length + first;
-    T a = neutral;
+    T a = identity;
 #pragma unroll 4
-    for (int at = SPAN * get_local_id(0); at < count; at += SPAN * GROUP_X) {
+    for (int x = SPAN * get_local_id(0); x < count; x += SPAN * GROUP_X) {
         SOURCE span[SPAN];
-        LOAD(SOURCE, span, src + at, SPAN, true)
+        LOAD(SOURCE, span, src + x, SPAN, true)
         EACH(i, SPAN) {
             const T b = span[i];
             a = COMBINED;
@@ -48,7 +48,7 @@ kernel void reduce(ARGUMENTS)
     const Offset first = row % chunks * (Offset)chunk;
     const int count = min((Offset)chunk, (Offset)length - first);
     src += src_offset + (row / chunks * (Offset)length + first) * (Offset)inner + item % (Offset)inner;
-    T a = neutral;
+    T a = identity;
 #pragma unroll 8
     for (int i = 0; i < count; i++) {
         const T b = src[i * (Offset)inner];

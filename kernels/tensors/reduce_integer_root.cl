@@ -1,4 +1,4 @@
-// Rounded-down square roots of numbers of up to 128 bits, one for each work-item.
+// Rounded-down square roots of numbers of up to 128 bits, one for each work item.
 //
 // `digits` is (rows, size): each number is the sum of its rows' values times 65536^row, with carries still to be made.
 // A root is found bit by bit, by comparing its square with the number in two 64-bit words.

@@ -1,4 +1,4 @@
-// Top-k: the best entries of each row, in order, by the steps of cpu_variants/tensors/top_k.py. A work-item takes one row
+// Top-k: the best entries of each row, in order, by the steps of cpu_variants/tensors/top_k.py. A work item takes one row
 // of `select_best`, or one run of RUN entries of the others. Lists of indices end in -1s.
 //
 // Defines: T, the element type; FLOATING if that is float; RUN.
@@ -18,27 +18,27 @@ static inline bool is_worse(long key, long index, long other_key, long other_ind
     return key < other_key || (key == other_key && index > other_index);
 }
 
-static inline void sift_down(global long *heap, global long *indices, long count, long at, long key, long index)
+static inline void sift_down(global long *heap, global long *indices, long count, long slot, long key, long index)
 {
-    for (long child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
+    for (long child = 2 * slot + 1; child < count; slot = child, child = 2 * slot + 1) {
         child += child + 1 < count && is_worse(heap[child + 1], indices[child + 1], heap[child], indices[child]);
         if (!is_worse(heap[child], indices[child], key, index))
             break;
-        heap[at] = heap[child];
-        indices[at] = indices[child];
+        heap[slot] = heap[child];
+        indices[slot] = indices[child];
     }
-    heap[at] = key;
-    indices[at] = index;
+    heap[slot] = key;
+    indices[slot] = index;
 }
 
-static inline void sift_up(global long *heap, global long *indices, long at, long key, long index)
+static inline void sift_up(global long *heap, global long *indices, long slot, long key, long index)
 {
-    for (; at > 0 && is_worse(key, index, heap[(at - 1) / 2], indices[(at - 1) / 2]); at = (at - 1) / 2) {
-        heap[at] = heap[(at - 1) / 2];
-        indices[at] = indices[(at - 1) / 2];
+    for (; slot > 0 && is_worse(key, index, heap[(slot - 1) / 2], indices[(slot - 1) / 2]); slot = (slot - 1) / 2) {
+        heap[slot] = heap[(slot - 1) / 2];
+        indices[slot] = indices[(slot - 1) / 2];
     }
-    heap[at] = key;
-    indices[at] = index;
+    heap[slot] = key;
+    indices[slot] = index;
 }
 
 static inline void sort_heap(global long *heap, global long *indices, long count)
@@ -88,12 +88,12 @@ kernel void sort_runs(global long *heap, long heap_offset, global long *indices,
     heap += heap_offset + row * k + start;
     indices += indices_offset + row * k + start;
     const long count = clamp(counts[counts_offset + row] - start, 0L, (long)RUN);
-    if (start)  // the first entries of a heap are a heap already
-        for (long at = count / 2 - 1; at >= 0; at--)
-            sift_down(heap, indices, count, at, heap[at], indices[at]);
+    if (start)  // The first entries of a heap are a heap already.
+        for (long slot = count / 2 - 1; slot >= 0; slot--)
+            sift_down(heap, indices, count, slot, heap[slot], indices[slot]);
     sort_heap(heap, indices, count);
-    for (long at = count; at < min(k - start, (long)RUN); at++)
-        indices[at] = -1;
+    for (long slot = count; slot < min(k - start, (long)RUN); slot++)
+        indices[slot] = -1;
 }
 
 kernel void merge_runs(global const long *key, long key_offset, global const long *index, long index_offset,
@@ -108,8 +108,8 @@ kernel void merge_runs(global const long *key, long key_offset, global const lon
     out_key += out_key_offset + row * k;
     out_index += out_index_offset + row * k;
     const long count = counts[counts_offset + row];
-    for (long at = max(start, count); at < min(start + RUN, k); at++)
-        out_index[at] = -1;
+    for (long slot = max(start, count); slot < min(start + RUN, k); slot++)
+        out_index[slot] = -1;
     if (start >= count)
         return;
     const long first = start - start % (2 * width), middle = min(first + width, count);
@@ -122,9 +122,9 @@ kernel void merge_runs(global const long *key, long key_offset, global const lon
         else
             a = probe + 1;
     }
-    for (long at = start, b = middle + (start - a); at < min(start + RUN, count); at++) {
+    for (long slot = start, b = middle + (start - a); slot < min(start + RUN, count); slot++) {
         const long source = a == middle || (b < last && is_worse(key[a], index[a], key[b], index[b])) ? b++ : a++;
-        out_key[at] = key[source];
-        out_index[at] = index[source];
+        out_key[slot] = key[source];
+        out_index[slot] = index[source];
     }
 }

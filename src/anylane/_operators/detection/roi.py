@@ -211,7 +211,8 @@ class RoiAlign(_RoiLayer):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (cls.example(rng, 19, (2, 3)), cls.example(rng, 3, 2, samples=2, mode="max", aligned=False))
+        yield cls.example(rng, 19, (2, 3))
+        yield cls.example(rng, 3, 2, samples=2, mode="max", aligned=False)
 
 
 class _WholePixelPool(_RoiLayer):

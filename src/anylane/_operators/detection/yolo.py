@@ -63,7 +63,8 @@ class RegionYolo(LayoutAgnostic):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(random_tensor(rng, 2, 16, 5, 7) * 5, 3, softmax=flag) for flag in (True, False))
+        for flag in (True, False):
+            yield Example(random_tensor(rng, 2, 16, 5, 7) * 5, 3, softmax=flag)
 
 
 class ReorgYolo(LayoutAgnostic):
@@ -96,7 +97,8 @@ class ReorgYolo(LayoutAgnostic):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(random_tensor(rng, 2, 8, 4, 18)), Example(random_tensor(rng, 1, 9, 3, 6), 3))
+        yield Example(random_tensor(rng, 2, 8, 4, 18))
+        yield Example(random_tensor(rng, 1, 9, 3, 6), 3)
 
 
 region_yolo, reorg_yolo = Operator(RegionYolo), Operator(ReorgYolo)

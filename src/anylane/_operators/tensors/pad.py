@@ -1,7 +1,7 @@
 """Padding, cropping and shifting of tensors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.elementwise import ALL_DTYPES, check_scalar, random_values
@@ -17,8 +18,11 @@ from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
 from .gather import lower_gather
 
+PadMode = Literal["constant", "replicate", "reflect", "reflect101", "wrap"]
+
 _MAX_PADDING = 2**24
-_NUMPY_MODES = {
+_MAX_SHIFT = 2**36
+_NUMPY_MODES: dict[str, Literal["constant", "edge", "symmetric", "reflect", "wrap"]] = {
     "constant": "constant",
     "replicate": "edge",
     "reflect": "symmetric",
@@ -27,42 +31,49 @@ _NUMPY_MODES = {
 }
 
 
+def _as_slices(ranges: Sequence[range]) -> tuple[slice, ...]:
+    return tuple(slice(each.start, each.stop) for each in ranges)
+
+
 class _Padding(LayoutAgnostic):
-    """On each axis, `margins` more elements before and after, or fewer if they are negative."""
+    """Adds elements before and after each axis, or removes them where a margin is negative."""
 
     mode = "constant"
 
-    def frame(self, src: Spec, margins: Sequence[tuple[int, int]], value: Any) -> None:
+    def declare_margins(self, src: Spec, margins: Sequence[tuple[int, int]], value: float) -> None:
         checks.dtype("src", src, *ALL_DTYPES)
         self.value = check_scalar("value", value, src.dtype.name)
-        self.kept = [range(max(-a, 0), side - max(-b, 0)) for side, (a, b) in zip(src.shape, margins)]
-        self.inside = [range(max(a, 0), max(a, 0) + len(kept)) for kept, (a, _) in zip(self.kept, margins)]
-        self.output = Spec((side + sum(pair) for side, pair in zip(src.shape, margins)), src.dtype)
+        self.kept: list[range] = []  # the part of each axis of the source that is not cut off
+        self.interior: list[range] = []  # where that lies in the result
+        for size, (before, after) in zip(src.shape, margins):
+            kept = range(max(-before, 0), size - max(-after, 0))
+            self.kept.append(kept)
+            self.interior.append(range(max(before, 0), max(before, 0) + len(kept)))
+        self.output = Spec((before + size + after for size, (before, after) in zip(src.shape, margins)), src.dtype)
 
-    def sources(self) -> Iterator[np.ndarray]:
-        """For each axis, where each result comes from."""
-        for kept, inside, side in zip(self.kept, self.inside, self.output.shape):
-            yield np.pad(np.array(kept, np.int64), (inside.start, side - inside.stop), _NUMPY_MODES[self.mode])  # type: ignore[call-overload]
+    def _source_indices(self) -> Iterator[np.ndarray]:
+        """Yields, for each axis, the index in the source of each result."""
+        for kept, interior, size in zip(self.kept, self.interior, self.output.shape):
+            yield np.pad(np.array(kept, np.int64), (interior.start, size - interior.stop), _NUMPY_MODES[self.mode])
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         result = np.full(self.output.shape, self.value)
         if self.mode != "constant":
-            return src[np.ix_(*self.sources())] if result.size else result
+            return src[np.ix_(*self._source_indices())] if result.size else result
         if all(self.kept):
-            inside, kept = (tuple(slice(r.start, r.stop) for r in ranges) for ranges in (self.inside, self.kept))
-            result[inside] = src[kept]
+            result[_as_slices(self.interior)] = src[_as_slices(self.kept)]
         return result
 
     def preferred_order(self, src: Operand) -> Sequence[int] | None:
         return dominant_order([src])
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
+    def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         if self.mode == "constant":
             fill_with(build, out, self.value)
             if all(self.kept):
-                copy(build, out.cropped(self.inside), src.cropped(self.kept))
+                copy(build, out.cropped(self.interior), src.cropped(self.kept))
             return
-        for axis, sources in enumerate(self.sources()):
+        for axis, sources in enumerate(self._source_indices()):
             if not np.array_equal(sources, np.arange(src.shape[axis])):
                 src = lower_gather(build, src, build.table(sources), axis)
         copy(build, out, src)
@@ -80,16 +91,22 @@ class PadTensor(_Padding):
 
     name = "pad_tensor"
 
-    def __init__(self, src: Spec, before: Any, after: Any, *, border: str = "constant", value: float = 0) -> None:
+    def __init__(
+        self,
+        src: Spec,
+        before: int | Sequence[int],
+        after: int | Sequence[int],
+        *,
+        border: PadMode = "constant",
+        value: float = 0,
+    ) -> None:
         self.mode = checks.choice("border", border, _NUMPY_MODES)
-        amounts = (
-            checks.integers(*pair, -_MAX_PADDING, _MAX_PADDING, src.ndim)
-            for pair in (("before", before), ("after", after))
-        )
-        margins = list(zip(*amounts))
-        if any(side + sum(pair) < 0 for side, pair in zip(src.shape, margins)):
+        befores = checks.integers("before", before, -_MAX_PADDING, _MAX_PADDING, src.ndim)
+        afters = checks.integers("after", after, -_MAX_PADDING, _MAX_PADDING, src.ndim)
+        margins = list(zip(befores, afters))
+        if any(size + sum(pair) < 0 for size, pair in zip(src.shape, margins)):
             raise BadArgument("before and after", f"no more cut than {src.shape} has", str(margins))
-        self.frame(src, margins, value)
+        self.declare_margins(src, margins, value)
         if self.mode != "constant" and self.output.size and not all(self.kept):
             raise BadArgument("border", "'constant', since nothing of src is left", checks.short_repr(border))
 
@@ -109,10 +126,9 @@ class Shift(_Padding):
     supports_gles = True
     name = "shift"
 
-    def __init__(self, src: Spec, offsets: Any, *, value: float = 0) -> None:
-        self.frame(
-            src, [(each, -each) for each in checks.integers("offsets", offsets, -(2**36), 2**36, src.ndim)], value
-        )
+    def __init__(self, src: Spec, offsets: int | Sequence[int], *, value: float = 0) -> None:
+        offsets = checks.integers("offsets", offsets, -_MAX_SHIFT, _MAX_SHIFT, src.ndim)
+        self.declare_margins(src, [(offset, -offset) for offset in offsets], value)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

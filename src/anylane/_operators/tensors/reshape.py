@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import MAX_ELEMENTS, Spec
 from ..common.elementwise import ALL_DTYPES, random_values
@@ -19,7 +19,7 @@ from ..common.strided_copy import copy
 
 
 class Reshape(LayoutAgnostic):
-    """The same elements, in the same order, in another shape. One side may be -1, for whatever is left.
+    """The same elements, in the same order, in another shape. One size may be -1, for whatever is left.
 
     >>> reshape(np.uint8([1, 2, 3, 4]), (2, -1)).tolist()
     [[1, 2], [3, 4]]
@@ -28,14 +28,15 @@ class Reshape(LayoutAgnostic):
     supports_gles = True
     name = "reshape"
 
-    def __init__(self, src: Spec, shape: Any) -> None:
+    def __init__(self, src: Spec, shape: int | Sequence[int]) -> None:
         checks.dtype("src", src, *ALL_DTYPES)
-        sides = list(checks.integers("shape", shape, -1, MAX_ELEMENTS))
-        if sides.count(-1) == 1 and (known := -math.prod(sides)):
-            sides[sides.index(-1)] = src.size // known
-        if -1 in sides or math.prod(sides) != src.size:
+        sizes = list(checks.integers("shape", shape, -1, MAX_ELEMENTS))
+        known = math.prod(size for size in sizes if size != -1)
+        if sizes.count(-1) == 1 and known:
+            sizes[sizes.index(-1)] = src.size // known
+        if -1 in sizes or math.prod(sizes) != src.size:
             raise BadArgument("shape", f"one for the {src.size} elements of {src.shape}", checks.short_repr(shape))
-        self.output = Spec(sides, src.dtype)
+        self.output = Spec(sizes, src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         return src.reshape(self.output.shape)
@@ -44,22 +45,21 @@ class Reshape(LayoutAgnostic):
         return src.try_reshape(self.output.shape)
 
     def preferred_order(self, src: Operand) -> Sequence[int] | None:
-        """Shuffled channels stay last."""
+        """Keeps the channels last through the reshape that ends a channel shuffle."""
         shape = self.output.shape
-        return channels_last(4) if len(shape) == 4 and shape[2:] == src.shape[-2:] and src.strides[-1] != 1 else None
+        keeps_spatial_axes = len(shape) == 4 and shape[2:] == src.shape[-2:]
+        return channels_last(4) if keeps_spatial_axes and src.strides[-1] != 1 else None
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        if alike := out.try_reshape(src.shape):
-            copy(build, alike, src)
+    def lower(self, build: Builder, out: Operand, src: Operand) -> None:
+        if out_view := out.try_reshape(src.shape):
+            copy(build, out_view, src)
         else:
             copy(build, out, reshape_or_copy(build, src, out.shape))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (
-            Example(random_values(rng, "float32", (6, 5, 4)), (4, -1, 3)),
-            Example(random_values(rng, "int64", (1, 1)), ()),
-        )
+        yield Example(random_values(rng, "float32", (6, 5, 4)), (4, -1, 3))
+        yield Example(random_values(rng, "int64", (1, 1)), ())
 
 
 class StridedSlice(View):
@@ -73,22 +73,31 @@ class StridedSlice(View):
 
     name = "strided_slice"
 
-    def __init__(self, src: Spec, starts: Any, stops: Any, steps: Any = 1, *, axes: Any = None) -> None:
+    def __init__(
+        self,
+        src: Spec,
+        starts: int | Sequence[int],
+        stops: int | Sequence[int],
+        steps: int | Sequence[int] = 1,
+        *,
+        axes: int | Sequence[int] | None = None,
+    ) -> None:
         checks.dtype("src", src, *ALL_DTYPES)
-        firsts = checks.integers("starts", starts, -(2**63), 2**63)
-        rest = [checks.integers(*pair, -(2**63), 2**63, len(firsts)) for pair in (("stops", stops), ("steps", steps))]
-        chosen = checks.axes("axes", list(range(len(firsts))) if axes is None else axes, src.ndim)
-        if len(chosen) != len(firsts):
-            raise BadArgument("axes", f"{len(firsts)}, one for each start", checks.short_repr(axes))
-        if 0 in rest[1]:
+        starts = checks.integers("starts", starts, -(2**63), 2**63)
+        stops = checks.integers("stops", stops, -(2**63), 2**63, len(starts))
+        step_sizes = checks.integers("steps", steps, -(2**63), 2**63, len(starts))
+        sliced_axes = checks.axes("axes", list(range(len(starts))) if axes is None else axes, src.ndim)
+        if len(sliced_axes) != len(starts):
+            raise BadArgument("axes", f"{len(starts)}, one for each start", checks.short_repr(axes))
+        if 0 in step_sizes:
             raise BadArgument("steps", "none that is 0", checks.short_repr(steps))
-        cuts = dict(zip(chosen, map(slice, firsts, *rest)))
-        self.cuts = tuple(cuts.get(axis, slice(None)) for axis in range(src.ndim))
-        self.ranges = [range(side)[cut] for side, cut in zip(src.shape, self.cuts)]
+        by_axis = dict(zip(sliced_axes, map(slice, starts, stops, step_sizes)))
+        self.slices = tuple(by_axis.get(axis, slice(None)) for axis in range(src.ndim))
+        self.ranges = [range(size)[each] for size, each in zip(src.shape, self.slices)]
         self.output = Spec(map(len, self.ranges), src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        return src[self.cuts]
+        return src[self.slices]
 
     def view(self, src: Operand) -> Operand:
         for axis, part in enumerate(self.ranges):
@@ -102,7 +111,7 @@ class StridedSlice(View):
 
 
 class BroadcastTo(View):
-    """`src` repeated along new first axes, and along those of length 1.
+    """`src` repeated along new leading axes, and along those of length 1.
 
     >>> broadcast_to(np.uint8([1, 2]), (2, 2)).tolist()
     [[1, 2], [1, 2]]
@@ -110,7 +119,7 @@ class BroadcastTo(View):
 
     name = "broadcast_to"
 
-    def __init__(self, src: Spec, shape: Any) -> None:
+    def __init__(self, src: Spec, shape: int | Sequence[int]) -> None:
         checks.dtype("src", src, *ALL_DTYPES)
         self.output = Spec(checks.integers("shape", shape, 0, MAX_ELEMENTS), src.dtype)
         if broadcast_shapes(src.shape, self.output.shape) != self.output.shape:
@@ -124,10 +133,10 @@ class BroadcastTo(View):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (
-            Example(random_values(rng, "float32", (5, 1)), (2, 5, 37)),
-            Example(random_values(rng, "bool", (1, 70)), (3, 70)),
-        )
+        yield Example(random_values(rng, "float32", (5, 1)), (2, 5, 37))
+        yield Example(random_values(rng, "bool", (1, 70)), (3, 70))
 
 
-reshape, strided_slice, broadcast_to = map(Operator, (Reshape, StridedSlice, BroadcastTo))
+reshape = Operator(Reshape)
+strided_slice = Operator(StridedSlice)
+broadcast_to = Operator(BroadcastTo)

@@ -1,8 +1,10 @@
-"""`top_k`, and the selection that detectors use."""
+"""Top-k selection, as an operator and as a step of the detection operators."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import top_k as cpu
 from ..common.composite import Term, lower_term
@@ -21,6 +25,12 @@ from ..common.sort_keys import to_keys
 from ..common.strided_copy import copy
 from .gather import lower_gather
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+_Step = Literal["select_best", "sort_runs", "merge_runs"]
+
 _NANOSECONDS_PER_HEAP_LEVEL = 3
 _NANOSECONDS_PER_MERGED_ENTRY = 6
 _OPENCL_OPERATIONS_PER_NANOSECOND = 8
@@ -30,7 +40,7 @@ _SEGMENT_HEAP_LEVELS = 2**22  # the most that one step may pass through, for one
 def key_bounds(threshold: float) -> tuple[int, int]:
     """Returns the least and the greatest key of the floats above a threshold. For -inf, that is all but NaN."""
     low, high = to_keys(np.array([threshold, math.inf], np.float32) + np.float32(0)).tolist()  # -0 counts as 0
-    return low + (threshold > -math.inf), high
+    return low + 1 if threshold > -math.inf else low, high
 
 
 def opencl_defines(dtype: str) -> dict[str, str | int]:
@@ -39,58 +49,69 @@ def opencl_defines(dtype: str) -> dict[str, str | int]:
 
 
 def lower_top_k(
-    build: Any, src: Operand, k: int, above: float | None = None, largest: bool = True
+    build: Builder, src: Operand, k: int, above: float | None = None, largest: bool = True
 ) -> tuple[Operand, Operand]:
     """Adds the selection of each row's best `k`. Returns their indices, in order and then -1s, and their count.
 
     With `above`, only greater floats take part. `k` is at least 1, and `src` is not empty.
     """
-    src = ensure_layout(
-        build, src if src.dtype.name in ("float32", "int64") else lower_term(build, Term(src).to("int64"))
-    )
-    rows, length, dtype = math.prod(src.shape[:-1]), src.shape[-1], src.dtype.name
-    bounds = (-(2**63), 2**63 - 1) if above is None else key_bounds(above)
-    params, counts = cpu.TopKParams(k, largest - 1, *bounds, -1), build.temporary(Spec(src.shape[:-1], "int64"))
+    if src.dtype.name not in ("float32", "int64"):
+        src = lower_term(build, Term(src).to("int64"))
+    src = ensure_layout(build, src)
+    rows = math.prod(src.shape[:-1])
+    length = src.shape[-1]
+    dtype = src.dtype.name
+    floor, ceiling = (-(2**63), 2**63 - 1) if above is None else key_bounds(above)
+    params = cpu.TopKParams(k, flip=0 if largest else -1, floor=floor, ceiling=ceiling, after=-1)
+    counts = build.temporary(Spec(src.shape[:-1], "int64"))
 
     def allocate_entries() -> cpu.Entries:
         spec = Spec((*src.shape[:-1], k), "int64")
         return cpu.Entries(build.temporary(spec), build.temporary(spec))
 
-    entries, segment = allocate_entries(), _SEGMENT_HEAP_LEVELS // k.bit_length()
+    entries = allocate_entries()
+    segment = _SEGMENT_HEAP_LEVELS // k.bit_length()
     for start in range(0, length, segment):
         stop = min(start + segment, length)
         nanoseconds = (stop - start) * k.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
         _add_step(build, "select_best", dtype, rows, nanoseconds, src, length, start, stop, params, entries, counts)
 
-    runs, width = rows * math.ceil(k / cpu.RUN), min(k, cpu.RUN)
+    runs = rows * math.ceil(k / cpu.RUN)
+    width = min(k, cpu.RUN)
     nanoseconds = 2 * width * width.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
     _add_step(build, "sort_runs", dtype, runs, nanoseconds, entries, counts, k)
     merged = allocate_entries() if width < k else entries
     while width < k:
         nanoseconds = cpu.RUN * _NANOSECONDS_PER_MERGED_ENTRY
         _add_step(build, "merge_runs", dtype, runs, nanoseconds, entries, merged, counts, k, width)
-        entries, merged, width = merged, entries, 2 * width
+        entries, merged = merged, entries
+        width *= 2
     return entries.indices, counts
 
 
-def _add_step(build: Any, name: str, dtype: str, items: int, nanoseconds: int, *arguments: Any) -> None:
-    if build.hook != "on_cpu":
-        kernel = build.kernel("tensors/top_k.cl", name, opencl_defines(dtype))
-        operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
-        build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1))
-        return
+def _add_step_on_cpu(build: CpuBuilder, step: _Step, dtype: str, items: int, nanoseconds: int, *arguments: Any) -> None:
     lanes = build.variant.lanes
-    if name == "select_best":
-        kernel = build.kernel(f"{name}_{dtype}", cpu.select_kernel(dtype, lanes), (lanes,))
-        arguments = (*arguments, build.scratch(lanes, "int64"))
+    if step == "select_best":
+        kernel = build.kernel(f"{step}_{dtype}", cpu.select_kernel(dtype, lanes), (lanes,))
+        build.run(kernel, items, nanoseconds, *arguments, build.scratch(lanes, "int64"))
     else:
-        factory = cpu.sort_runs_kernel if name == "sort_runs" else cpu.merge_runs_kernel
-        kernel = build.kernel(name, factory(lanes), (cpu.RUN,))
-    build.run(kernel, items, nanoseconds, *arguments)
+        make_kernel = cpu.sort_runs_kernel if step == "sort_runs" else cpu.merge_runs_kernel
+        build.run(build.kernel(step, make_kernel(lanes), (cpu.RUN,)), items, nanoseconds, *arguments)
+
+
+def _add_step_on_opencl(
+    build: OpenCLBuilder, step: _Step, dtype: str, items: int, nanoseconds: int, *arguments: Any
+) -> None:
+    kernel = build.kernel("tensors/top_k.cl", step, opencl_defines(dtype))
+    operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
+    build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1))
+
+
+_add_step = PerBackend(cpu=_add_step_on_cpu, opencl=_add_step_on_opencl)
 
 
 class TopK(LayoutAgnostic):
-    """The `k` greatest along an axis, in order, and where they are: `(values, indices)`.
+    """The `k` greatest along an axis, in order, and their indices: `(values, indices)`.
 
     Of equal elements the earlier comes first. NaN is greater than any number.
 
@@ -98,37 +119,40 @@ class TopK(LayoutAgnostic):
     [[9.0, 9.0, 3.0], [1, 3, 0]]
     """
 
-    name, results = "top_k", ("values", "indices")
+    name = "top_k"
+    results = ("values", "indices")
 
     def __init__(self, src: Spec, k: int, *, axis: int = -1, largest: bool = True) -> None:
         checks.dtype("src", src, *NUMERIC_OR_INT64)
-        self.axis, self.largest = checks.axis("axis", axis, src.ndim), checks.flag("largest", largest)
+        self.axis = checks.axis("axis", axis, src.ndim)
+        self.largest = checks.flag("largest", largest)
         self.k = checks.integer("k", k, 0, src.shape[self.axis])
-        shape = [self.k if each == self.axis else side for each, side in enumerate(src.shape)]
+        shape = [self.k if each == self.axis else size for each, size in enumerate(src.shape)]
         self.output = Spec(shape, src.dtype), Spec(shape, "int64")
 
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(np.flip(src, self.axis) if self.largest else src, self.axis, kind="stable")
-        order = src.shape[self.axis] - 1 - np.flip(order, self.axis) if self.largest else order
-        places = np.take(order, range(self.k), self.axis)
-        return np.take_along_axis(src, places, self.axis), places
+        if self.largest:  # Sorting the reversed source, and reversing that, keeps equal elements in their order.
+            reversed_order = np.argsort(np.flip(src, self.axis), self.axis, kind="stable")
+            order = src.shape[self.axis] - 1 - np.flip(reversed_order, self.axis)
+        else:
+            order = np.argsort(src, self.axis, kind="stable")
+        indices = np.take(order, range(self.k), self.axis)
+        return np.take_along_axis(src, indices, self.axis), indices
 
-    def lower(self, build: Any, out: tuple[Operand, Operand], src: Operand) -> None:
+    def lower(self, build: Builder, out: tuple[Operand, Operand], src: Operand) -> None:
         last = len(src.shape) - 1
         order = [*(axis for axis in range(last + 1) if axis != self.axis), self.axis]
         rows = ensure_layout(build, src.permuted(order))
-        places, _ = lower_top_k(build, rows, self.k, None, self.largest)
-        lower_gather(build, rows, places, last, last, out[0].permuted(order))
-        copy(build, out[1].permuted(order), places)
+        indices, _ = lower_top_k(build, rows, self.k, largest=self.largest)
+        lower_gather(build, rows, indices, axis=last, batch_axes=last, out=out[0].permuted(order))
+        copy(build, out[1].permuted(order), indices)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield Example(with_special_values(rng, random_values(rng, "float32", (3, 70))), 20)
         yield Example(random_values(rng, "float32", (9, 2, 3)), 9, axis=0, largest=False)
-        yield from (
-            Example(random_values(rng, "int64", (2, 33)), 1),
-            ExtraExample(random_values(rng, "uint8", (50,)), 7, largest=False),
-        )
+        yield Example(random_values(rng, "int64", (2, 33)), 1)
+        yield ExtraExample(random_values(rng, "uint8", (50,)), 7, largest=False)
         yield Example(rng.integers(0, 99, cpu.RUN + 40), cpu.RUN + 9)
 
 

@@ -1,8 +1,7 @@
-"""The declaration of `transpose`."""
+"""Permuting the axes of a tensor."""
 
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +13,18 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.elementwise import ALL_DTYPES, random_values
 from ..common.layout import View
+
+_SWAP_ROWS_AND_COLUMNS = {2: (1, 0), 3: (1, 0, 2), 4: (0, 2, 1, 3)}  # by an image's number of axes
+
+
+def _parse_permutation(axes: Sequence[int] | None, ndim: int) -> tuple[int, ...] | None:
+    """Returns the axes counted from the start, or None if they are not a permutation."""
+    try:
+        order = _SWAP_ROWS_AND_COLUMNS[ndim] if axes is None else axes
+        permutation = tuple(range(ndim)[operator.index(axis)] for axis in order)
+    except (TypeError, LookupError):
+        return None
+    return permutation if sorted(permutation) == list(range(ndim)) else None
 
 
 class Transpose(View):
@@ -29,15 +40,12 @@ class Transpose(View):
     name = "transpose"
     whole_axes = ()
 
-    def __init__(self, src: Spec, axes: Any = None) -> None:
+    def __init__(self, src: Spec, axes: Sequence[int] | None = None) -> None:
         checks.dtype("src", src, *ALL_DTYPES)
-        order: Any = {2: (1, 0), 3: (1, 0, 2), 4: (0, 2, 1, 3)}.get(src.ndim) if axes is None else axes
-        try:
-            self.axes = tuple(range(src.ndim)[operator.index(axis)] for axis in order)
-        except (TypeError, IndexError):
-            self.axes = (-1,)
-        if sorted(self.axes) != list(range(src.ndim)):
+        permutation = _parse_permutation(axes, src.ndim)
+        if permutation is None:
             raise BadArgument("axes", f"an order of the {src.ndim} axes of src", checks.short_repr(axes))
+        self.axes = permutation
         self.output = Spec([src.shape[axis] for axis in self.axes], src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -53,7 +61,8 @@ class Transpose(View):
         yield Example(random_values(rng, "float32", (2, 9, 7, 5)))
         yield Example(random_values(rng, "float32", (2, 9, 7, 3)), (0, -1, 1, 2))
         yield Example(random_values(rng, "float32", (2, 3, 4, 34)), (0, 1, 3, 2))
-        yield from (ExtraExample(random_values(rng, "float32", (5, planes, 17)), (0, 2, 1)) for planes in (2, 3))
+        for planes in (2, 3):
+            yield ExtraExample(random_values(rng, "float32", (5, planes, 17)), (0, 2, 1))
         yield Example(random_values(rng, "uint8", (3, 4, 5, 70)), (3, 1, 0, 2))
 
 
