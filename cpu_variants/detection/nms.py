@@ -51,7 +51,7 @@ CANDIDATE_COST = 32  # units, besides its comparisons
 
 
 class Inputs(NamedTuple):
-    """Strides count elements."""
+    """The scores and the boxes, with strides that count elements."""
 
     scores: Buffer  # (images, classes, length)
     score_image_stride: int
@@ -84,7 +84,7 @@ class Batches(NamedTuple):
 
 
 class Pools(NamedTuple):
-    """There is one pool for each result."""
+    """The blocks that hold kept boxes. There is one pool for each result."""
 
     coordinates: Buffer  # (pools * blocks, 4, block size)
     indices: Buffer  # (pools * blocks, block size)
@@ -112,20 +112,21 @@ def _boxes_of(src: Inputs, row: int) -> Pointer:
 
 @functools.cache
 def suppress_kernel(LANES: int) -> Callable[..., None]:
-    """A block holds `LANES` boxes. `scratch` holds one vector of int64."""
+    """Returns the kernel that advances each row. A block holds `LANES` boxes, and `scratch` one vector of int64."""
     scan_segment = make_scan_segment("float32", LANES)
 
-    def overlaps_kept(box: Pointer, stride: int, rules: Thresholds, pools: Pools, state: Pointer) -> bool:
+    def overlaps_kept(box: Pointer, stride: int, thresholds: Thresholds, pools: Pools, state: Pointer) -> bool:
         left, top, right, bottom = box[0], box[stride], box[2 * stride], box[3 * stride]
-        area, block = (right - left + rules.extent) * (bottom - top + rules.extent), state[NEWEST_BLOCK]
+        area = (right - left + thresholds.extent) * (bottom - top + thresholds.extent)
+        block = state[NEWEST_BLOCK]
         for _ in range(0, state[KEPT], LANES):
             kept = pools.coordinates + 4 * LANES * block
             x0, y0 = load(kept, 0, LANES), load(kept, LANES, LANES)
             x1, y1 = load(kept, 2 * LANES, LANES), load(kept, 3 * LANES, LANES)
-            width = maximum(minimum(x1, right) - maximum(x0, left) + rules.extent, 0.0)
-            height = maximum(minimum(y1, bottom) - maximum(y0, top) + rules.extent, 0.0)
-            areas = (x1 - x0 + rules.extent) * (y1 - y0 + rules.extent) + area
-            if bits_of(width * height / (areas - width * height) > rules.iou_threshold):
+            width = maximum(minimum(x1, right) - maximum(x0, left) + thresholds.extent, 0.0)
+            height = maximum(minimum(y1, bottom) - maximum(y0, top) + thresholds.extent, 0.0)
+            areas = (x1 - x0 + thresholds.extent) * (y1 - y0 + thresholds.extent) + area
+            if bits_of(width * height / (areas - width * height) > thresholds.iou_threshold):
                 return True
             block = pools.previous[block]
         return False
@@ -139,7 +140,7 @@ def suppress_kernel(LANES: int) -> Callable[..., None]:
                 return False
             block = pool * pools.blocks + taken
             pools.previous[block], state[NEWEST_BLOCK] = state[NEWEST_BLOCK], block
-            for k in range(4):  # so that spare lanes repeat a box
+            for k in range(4):  # Spare lanes repeat this box, so they never add an overlap.
                 store(pools.coordinates, (4 * block + k) * LANES, splat(box[k * stride], float32, LANES))
         for k in range(4):
             pools.coordinates[(4 * block + k) * LANES + lane] = box[k * stride]
@@ -151,7 +152,7 @@ def suppress_kernel(LANES: int) -> Callable[..., None]:
         begin: int,
         end: int,
         src: Inputs,
-        rules: Thresholds,
+        thresholds: Thresholds,
         batches: Batches,
         pools: Pools,
         states: Pointer,
@@ -159,35 +160,36 @@ def suppress_kernel(LANES: int) -> Callable[..., None]:
         scratch: Pointer,
     ) -> None:
         for row in range(begin, end):
-            if row % src.classes == rules.background:
+            if row % src.classes == thresholds.background:
                 continue
             state, spent = states + row * STATE_WORDS, 0
             scores, boxes, pool = _scores_of(src, row), _boxes_of(src, row), row // pools.rows
             heap, indices = batches.keys + row * batches.capacity, batches.indices + row * batches.capacity
             while spent < budget and not state[DONE]:
                 seen, start, found = state[SEEN], state[SCANNED], state[FOUND]
-                wanted = min(min(max(seen, FIRST_BATCH), batches.capacity), rules.max_candidates - seen)
-                if start < src.length:
+                wanted = min(min(max(seen, FIRST_BATCH), batches.capacity), thresholds.max_candidates - seen)
+                if start < src.length:  # Scan for this batch.
                     stop = min(start + SEGMENT, src.length)
-                    ceiling, after = state[LAST_KEY] if seen else rules.ceiling, state[LAST_INDEX] if seen else -1
-                    params = TopKParams(wanted, 0, rules.floor, ceiling, after)
+                    ceiling = state[LAST_KEY] if seen else thresholds.ceiling
+                    after = state[LAST_INDEX] if seen else -1
+                    params = TopKParams(wanted, 0, thresholds.floor, ceiling, after)
                     found = scan_segment(scores, src.score_stride, start, stop, params, heap, indices, found, scratch)
                     state[SCANNED], state[FOUND] = stop, found
                     spent += (stop - start) * batches.heap_cost
                     if stop == src.length:
                         sort_heap(heap, indices, found)
                         spent += found * batches.heap_cost
-                elif state[TESTED] < found:
+                elif state[TESTED] < found:  # Test its next candidate.
                     index = indices[state[TESTED]]
                     box = boxes + index * src.box_stride
                     state[TESTED] += 1
                     spent += state[KEPT] + CANDIDATE_COST
-                    if not overlaps_kept(box, src.coordinate_stride, rules, pools, state):
+                    if not overlaps_kept(box, src.coordinate_stride, thresholds, pools, state):
                         fits = keep(box, src.coordinate_stride, index, pools, pool, state)
-                        state[DONE] = not fits or state[KEPT] == rules.max_kept
-                elif found < wanted or seen + found == rules.max_candidates:
+                        state[DONE] = not fits or state[KEPT] == thresholds.max_kept
+                elif found < wanted or seen + found == thresholds.max_candidates:
                     state[DONE] = 1
-                else:
+                else:  # Start the next batch.
                     state[SEEN], state[LAST_KEY], state[LAST_INDEX] = seen + found, heap[found - 1], indices[found - 1]
                     state[SCANNED], state[FOUND], state[TESTED] = 0, 0, 0
 
@@ -206,7 +208,7 @@ def sum_kept(begin: int, end: int, states: Pointer, rows: int, totals: Pointer) 
 
 @functools.cache
 def collect_kernel(LANES: int) -> Callable[..., None]:
-    """Copies each row's kept boxes to its result, a block at a time, as far as they fit."""
+    """Returns the kernel that copies each row's kept boxes to its result, a block at a time, as far as they fit."""
     COORDINATES = 4 * LANES
     INTERLEAVE = Pattern(lane // 4 + lane % 4 * LANES for lane in range(COORDINATES))
 

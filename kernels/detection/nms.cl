@@ -1,4 +1,5 @@
-// Greedy non-maximum suppression, with the state, batches and pools of cpu_variants/detection/nms.py. A work-item takes one row, which is one class of one image.
+// Greedy non-maximum suppression, with the state, batches and pools of cpu_variants/detection/nms.py.
+// A work item takes one row, which is one class of one image.
 // Defines: BLOCK, the boxes in a block of a pool; STATE_WORDS, FIRST_BATCH, SEGMENT and CANDIDATE_COST.
 
 #include "common/exact_math.cl"
@@ -19,7 +20,7 @@ static inline float4 load_box(global const float *box, long stride)
     return (float4)(box[0], box[stride], box[2 * stride], box[3 * stride]);
 }
 
-static inline float shared_length(float low, float high, float other_low, float other_high, float extent)
+static inline float overlap_length(float low, float high, float other_low, float other_high, float extent)
 {
     const float length = (high < other_high ? high : other_high) - (low > other_low ? low : other_low) + extent;
     return length > 0.0f ? length : 0.0f;
@@ -35,9 +36,9 @@ static inline bool overlaps_kept(float4 box, float threshold, float extent, glob
 {
     for (long rank = count - 1; rank >= 0; rank--) {
         const float4 kept = load_box(coordinates + 4 * BLOCK * block + rank % BLOCK, BLOCK);
-        const float both =
-            shared_length(kept.x, kept.z, box.x, box.z, extent) * shared_length(kept.y, kept.w, box.y, box.w, extent);
-        if (both > 0.0f && exact_divide(both, area(kept, extent) + area(box, extent) - both) > threshold)
+        const float intersection =
+            overlap_length(kept.x, kept.z, box.x, box.z, extent) * overlap_length(kept.y, kept.w, box.y, box.w, extent);
+        if (intersection > 0.0f && exact_divide(intersection, area(kept, extent) + area(box, extent) - intersection) > threshold)
             return true;
         if (rank % BLOCK == 0)
             block = previous[block];
@@ -105,7 +106,7 @@ kernel void suppress(INPUTS, long floor, long ceiling, long max_candidates, long
     }
 }
 
-// A work-item takes one result.
+// A work item takes one result.
 kernel void sum_kept(global long *state, long state_offset, long pool_rows, global long *totals, long totals_offset,
                      long pools)
 {
@@ -133,12 +134,12 @@ kernel void collect(INPUTS, POOLS, global const long *state, long state_offset, 
     for (long rank = state[KEPT] - 1, block = state[NEWEST_BLOCK]; rank >= 0; rank--) {
         const long lane = rank % BLOCK, position = state[OFFSET] + rank;
         if (position < capacity) {
-            const long at = row / pool_rows * capacity + position;
+            const long slot = row / pool_rows * capacity + position;
             const long index = kept_indices[kept_indices_offset + block * BLOCK + lane];
-            out_indices[out_indices_offset + at] = row % pool_rows * length + index;
+            out_indices[out_indices_offset + slot] = row % pool_rows * length + index;
             if (has_details) {
-                out_scores[out_scores_offset + at] = scores[index * score_stride];
-                vstore4(load_box(coordinates + coordinates_offset + 4 * BLOCK * block + lane, BLOCK), at,
+                out_scores[out_scores_offset + slot] = scores[index * score_stride];
+                vstore4(load_box(coordinates + coordinates_offset + 4 * BLOCK * block + lane, BLOCK), slot,
                         out_boxes + out_boxes_offset);
             }
         }

@@ -1,7 +1,7 @@
-"""The declaration of `ctc_greedy_decode`."""
+"""Greedy decoding for connectionist temporal classification."""
 
+import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.composite import Term, call_operator, index_table, lower_term
@@ -32,7 +33,8 @@ class CtcGreedyDecode(LayoutAgnostic):
     [[0, 0, 1, -1, -1]]
     """
 
-    name, results = "ctc_greedy_decode", ("labels", "count")
+    name = "ctc_greedy_decode"
+    results = ("labels", "count")
 
     def __init__(self, scores: Spec, lengths: Spec | None = None, *, blank: int = -1, merge: bool = True) -> None:
         checks.tensor("scores", scores, "(N, steps, classes)", None, None, None)
@@ -43,33 +45,37 @@ class CtcGreedyDecode(LayoutAgnostic):
             checks.dtype("lengths", lengths, "int32", "int64")
             if lengths.shape != (batch,):
                 raise BadArgument("lengths", f"shape ({batch},)", f"shape {lengths.shape}")
-        self.blank, self.merge = checks.axis("blank", blank, classes), checks.flag("merge", merge)
+        self.blank = checks.axis("blank", blank, classes)
+        self.merge = checks.flag("merge", merge)
         self.output = Spec((batch, steps), "int64"), Spec((batch,), "int32")
 
-    def reference(self, scores: np.ndarray, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
-        labels, steps = np.full(scores.shape[:2], -1), scores.shape[1]
-        lengths = np.full(len(scores), steps) if lengths is None else lengths
+    def reference(self, scores: np.ndarray, lengths: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        batch, steps, _ = scores.shape
+        if lengths is None:
+            lengths = np.full(batch, steps)
         check_indices(f"{self.name}: lengths", lengths, 0, steps)
+        labels = np.full((batch, steps), -1)
         for row, path, length in zip(labels, scores.argmax(2), lengths):
-            kept = [
-                c
-                for t, c in enumerate(path[:length])
-                if c != self.blank and not (self.merge and t and path[t - 1] == c)
-            ]
+            path = path[:length]
+            if self.merge:
+                path = [label for label, _ in itertools.groupby(path)]
+            kept = [label for label in path if label != self.blank]
             row[: len(kept)] = kept
         return labels, (labels >= 0).sum(1)
 
-    def lower(self, build: Any, out: tuple[Operand, Operand], scores: Operand, lengths: Operand | None) -> None:
-        path, steps = call_operator(build, argmax, scores), scores.shape[1]
-        kept = Term(path).differs(self.blank)
+    def lower(self, build: Builder, out: tuple[Operand, Operand], scores: Operand, lengths: Operand | None) -> None:
+        steps = scores.shape[1]
+        path = call_operator(build, argmax, scores)
+        is_kept = Term(path).differs(self.blank)
         if self.merge:
-            kept &= Term(path).differs(call_operator(build, shift, path, (0, 1), value=-1))
+            is_kept &= Term(path).differs(call_operator(build, shift, path, (0, 1), value=-1))
         if lengths:
-            kept &= Term(index_table(build, path.shape, 1, "int64")) < lower_index_check(
-                build, f"{self.name}: lengths", lengths, 0, steps
-            ).with_axis(1)
-        order, count = lower_top_k(build, lower_term(build, kept.to("float32")), steps, 0.0)
-        lower_term(build, Term(lower_gather(build, path, order, 1, 1)).where(Term(order) >= 0, -1), out[0])
+            lengths = lower_index_check(build, f"{self.name}: lengths", lengths, 0, steps)
+            is_kept &= Term(index_table(build, path.shape, 1, "int64")) < lengths.with_axis(1)
+        # Top-k is stable, so on a mask it lists the kept steps in order.
+        kept_steps, count = lower_top_k(build, lower_term(build, is_kept.to("float32")), steps, above=0.0)
+        labels = lower_gather(build, path, kept_steps, axis=1, batch_axes=1)
+        lower_term(build, Term(labels).where(Term(kept_steps) >= 0, -1), out[0])
         lower_term(build, Term(count).to("int32"), out[1])
 
     @classmethod

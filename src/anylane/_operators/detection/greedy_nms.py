@@ -1,17 +1,27 @@
 """Greedy non-maximum suppression, as a step of the detection operators: its parameters, reference and lowering."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..._core import checks
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.detection import nms as cpu
 from ..elementwise.select import fill_with
 from ..tensors.top_k import key_bounds, opencl_defines
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+_Step = Literal["suppress", "sum_kept", "collect"]
 
 UNLIMITED = 2**63 - 1
 
@@ -19,6 +29,8 @@ UNLIMITED = 2**63 - 1
 _NANOSECONDS_PER_UNIT = 0.5
 _OPENCL_OPERATIONS_PER_UNIT = 16
 _UNITS_PER_HEAP_LEVEL = 4
+_UNITS_PER_SUMMED_ROW = 4
+_UNITS_PER_COLLECTED_BOX = 8
 _SLICE_UNITS = 2**25  # for one row in one step
 _EQUAL_SLICES = 1024  # later ones lengthen with the work already done, so that a program stays short
 
@@ -38,7 +50,11 @@ class KeptBoxes(NamedTuple):
 
 
 class NmsParams(NamedTuple):
-    """Of a class's best `max_candidates` above `score_threshold`, the first `max_kept` that overlap no better one."""
+    """The rule for one class.
+
+    Its best `max_candidates` boxes above `score_threshold` are taken in order. Each is kept unless it overlaps a kept
+    one by more than `iou_threshold`, until there are `max_kept`.
+    """
 
     score_threshold: float
     max_candidates: int
@@ -48,14 +64,18 @@ class NmsParams(NamedTuple):
     background: int = -1  # a class to leave out
 
     @classmethod
-    def from_options(cls, length: int, threshold: Any, candidates: Any, overlap: Any, limit: Any) -> "NmsParams":
+    def from_options(
+        cls, length: int, threshold: float | None, candidates: int | None, overlap: float, limit: int | None
+    ) -> NmsParams:
         """Checks an operator's options, for classes of `length` boxes."""
-        most = length if candidates is None else min(checks.integer("candidates", candidates, 1, 2**63), length)
+        max_candidates = (
+            length if candidates is None else min(checks.integer("candidates", candidates, 1, 2**63), length)
+        )
         return cls(
             -math.inf if threshold is None else checks.float32("threshold", threshold),
-            most,
+            max_candidates,
             checks.finite_number("overlap", overlap, 0, 1),
-            most if limit is None else min(checks.integer("limit", limit, 0, 2**63), most),
+            max_candidates if limit is None else min(checks.integer("limit", limit, 0, 2**63), max_candidates),
         )
 
     def reference(self, boxes: np.ndarray, scores: np.ndarray) -> list[int]:
@@ -63,28 +83,34 @@ class NmsParams(NamedTuple):
         passes = ~np.isnan(scores) if self.score_threshold == -math.inf else scores > np.float32(self.score_threshold)
         order = np.flatnonzero(passes)
         order = order[np.argsort(-scores[order], kind="stable")][: self.max_candidates]
-        boxes, extent = boxes[order], np.float32(self.extent)
+        boxes = boxes[order]
+        extent = np.float32(self.extent)
         areas = (boxes[:, 2:] - boxes[:, :2] + extent).prod(1)
-        is_alive, kept = np.ones(len(order), bool), list[int]()
+        is_alive = np.ones(len(order), bool)
+        kept: list[int] = []
         for rank, box in enumerate(boxes):
             if is_alive[rank] and len(kept) < self.max_kept:
                 kept.append(int(order[rank]))
-                shared = np.minimum(boxes[rank:, 2:], box[2:]) - np.maximum(boxes[rank:, :2], box[:2]) + extent
-                both = np.maximum(shared, 0).prod(1)
-                is_alive[rank:] &= ~(both / (areas[rank] + areas[rank:] - both) > np.float32(self.iou_threshold))
+                overlap_sizes = np.minimum(boxes[rank:, 2:], box[2:]) - np.maximum(boxes[rank:, :2], box[:2]) + extent
+                intersections = np.maximum(overlap_sizes, 0).prod(1)
+                is_alive[rank:] &= ~(
+                    intersections / (areas[rank] + areas[rank:] - intersections) > np.float32(self.iou_threshold)
+                )
         return kept
 
 
 def lower_nms(
-    build: Any, params: NmsParams, boxes: Operand, scores: Operand, shape: tuple[int, int], *, details: bool
+    build: Builder, params: NmsParams, boxes: Operand, scores: Operand, shape: tuple[int, int], *, details: bool
 ) -> KeptBoxes:
     """Adds the suppression of boxes `(N, classes or 1, P, 4)` with scores `(N, classes, P)`, which may be strided.
 
     `shape` is the number and the length of the lists: one for each image, or one for all. Without `details`, their
     scores and boxes are not written.
     """
-    (images, classes, length), (lists, capacity) = scores.shape, shape
-    rows, block = images * classes, build.variant.lanes if build.hook == "on_cpu" else _OPENCL_BLOCK
+    images, classes, length = scores.shape
+    lists, capacity = shape
+    rows = images * classes
+    block = _block_size(build)
 
     def allocate(dtype: str, *sizes: int, value: float | None = None) -> Operand:
         operand: Operand = build.temporary(Spec(sizes, dtype))
@@ -94,7 +120,7 @@ def lower_nms(
 
     boxes = boxes.broadcast((*scores.shape, 4))
     src = cpu.Inputs._make((scores, *scores.strides, boxes, *boxes.strides, classes, length))
-    rules = cpu.Thresholds(
+    thresholds = cpu.Thresholds(
         *key_bounds(params.score_threshold),
         params.max_candidates,
         min(params.max_kept, capacity),
@@ -107,17 +133,18 @@ def lower_nms(
     batches = cpu.Batches(allocate("int64", rows, batch), allocate("int64", rows, batch), batch, heap_cost)
     # Each row may leave one block partly empty, so a pool that runs out holds more than its list does.
     blocks = math.ceil(capacity / block) + rows // lists
-    zeros = allocate("int64", rows * cpu.STATE_WORDS + lists, value=0)
+    # The rows' states and the pools' counters share one array, so that one fill clears both.
+    states = allocate("int64", rows * cpu.STATE_WORDS + lists, value=0)
     pools = cpu.Pools(
         allocate("float32", lists * blocks, 4, block),
         allocate("int64", lists * blocks, block),
         allocate("int64", lists * blocks),
-        zeros.sliced(0, range(rows * cpu.STATE_WORDS, zeros.size)),
+        states.sliced(0, range(rows * cpu.STATE_WORDS, states.size)),
         blocks,
         rows // lists,
     )
-    for budget, units in _time_slices(_worst_case_units(length, rules, batches)):
-        _add_step(build, "suppress", rows, units, src, rules, batches, pools, zeros, budget)
+    for budget, units in _time_slices(_worst_case_units(length, thresholds, batches)):
+        _add_step(build, "suppress", rows, units, src, thresholds, batches, pools, states, budget)
 
     kept = KeptBoxes(
         allocate("int64", *shape, value=-1),
@@ -126,42 +153,55 @@ def lower_nms(
         allocate("float32", *shape, 4, value=0) if details else boxes,
     )
     out = cpu.Outputs(kept.indices, kept.scores, kept.boxes, capacity, int(details))
-    _add_step(build, "sum_kept", lists, 4 * pools.rows, zeros, pools.rows, kept.totals)
-    _add_step(build, "collect", rows, 8 * rules.max_kept, src, pools, zeros, out)
+    _add_step(build, "sum_kept", lists, _UNITS_PER_SUMMED_ROW * pools.rows, states, pools.rows, kept.totals)
+    _add_step(build, "collect", rows, _UNITS_PER_COLLECTED_BOX * thresholds.max_kept, src, pools, states, out)
     return kept
 
 
-def _worst_case_units(length: int, rules: cpu.Thresholds, batches: cpu.Batches) -> int:
+def _worst_case_units(length: int, thresholds: cpu.Thresholds, batches: cpu.Batches) -> int:
     """Returns the most that the kernel can charge for one row."""
     scans = seen = 0
-    while seen < rules.max_candidates:
-        scans, seen = scans + 1, seen + min(max(seen, cpu.FIRST_BATCH), batches.capacity)
-    comparisons = rules.max_candidates * (rules.max_kept + cpu.CANDIDATE_COST)
-    return (scans * length + rules.max_candidates) * batches.heap_cost + comparisons
+    while seen < thresholds.max_candidates:
+        scans += 1
+        seen += min(max(seen, cpu.FIRST_BATCH), batches.capacity)
+    comparisons = thresholds.max_candidates * (thresholds.max_kept + cpu.CANDIDATE_COST)
+    return (scans * length + thresholds.max_candidates) * batches.heap_cost + comparisons
 
 
 def _time_slices(units: int) -> Iterator[tuple[int, int]]:
     """Yields the budget and the expected work of each step. The last finishes whatever is left."""
     spent = 0
-    while units - spent > (budget := max(_SLICE_UNITS, spent // _EQUAL_SLICES)):
+    budget = _SLICE_UNITS
+    while units - spent > budget:
         yield budget, budget
         spent += budget
+        budget = max(_SLICE_UNITS, spent // _EQUAL_SLICES)
     yield UNLIMITED, units - spent
 
 
-def _add_step(build: Any, name: str, items: int, units: int, *arguments: Any) -> None:
-    if build.hook == "on_cpu":
-        lanes = build.variant.lanes
-        functions = {
-            "suppress": cpu.suppress_kernel(lanes),
-            "sum_kept": cpu.sum_kept,
-            "collect": cpu.collect_kernel(lanes),
-        }
-        scratch = [build.scratch(lanes, "int64")] if name == "suppress" else []
-        kernel = build.kernel(name, functions[name], (lanes,))
-        build.run(kernel, items, units * _NANOSECONDS_PER_UNIT, *arguments, *scratch)
-    else:
-        shared = {each: getattr(cpu, each) for each in ("STATE_WORDS", "FIRST_BATCH", "SEGMENT", "CANDIDATE_COST")}
-        defines = {**opencl_defines("float32"), "BLOCK": _OPENCL_BLOCK, **shared}
-        kernel = build.kernel("detection/nms.cl", name, defines)
-        build.launch(kernel, (items, 1, 1), units * _OPENCL_OPERATIONS_PER_UNIT, *arguments, items, group=(1, 1))
+def _add_step_on_cpu(build: CpuBuilder, step: _Step, items: int, units: int, *arguments: Any) -> None:
+    lanes = build.variant.lanes
+    functions = {"suppress": cpu.suppress_kernel(lanes), "sum_kept": cpu.sum_kept, "collect": cpu.collect_kernel(lanes)}
+    scratch = [build.scratch(lanes, "int64")] if step == "suppress" else []
+    kernel = build.kernel(step, functions[step], (lanes,))
+    build.run(kernel, items, units * _NANOSECONDS_PER_UNIT, *arguments, *scratch)
+
+
+def _add_step_on_opencl(build: OpenCLBuilder, step: _Step, items: int, units: int, *arguments: Any) -> None:
+    defines = opencl_defines("float32") | {
+        "BLOCK": _OPENCL_BLOCK,
+        "STATE_WORDS": cpu.STATE_WORDS,
+        "FIRST_BATCH": cpu.FIRST_BATCH,
+        "SEGMENT": cpu.SEGMENT,
+        "CANDIDATE_COST": cpu.CANDIDATE_COST,
+    }
+    kernel = build.kernel("detection/nms.cl", step, defines)
+    build.launch(kernel, (items, 1, 1), units * _OPENCL_OPERATIONS_PER_UNIT, *arguments, items, group=(1, 1))
+
+
+def _block_size_on_cpu(build: CpuBuilder) -> int:
+    return build.variant.lanes
+
+
+_add_step = PerBackend(cpu=_add_step_on_cpu, opencl=_add_step_on_opencl)
+_block_size = PerBackend(cpu=_block_size_on_cpu, opencl=lambda build: _OPENCL_BLOCK)

@@ -1,8 +1,7 @@
-"""The operators that are little else than non-maximum suppression of boxes."""
+"""Non-maximum suppression of boxes as operators, and the base of the detectors that end in it."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.composite import Term, lower_term
@@ -20,6 +20,8 @@ from ..tensors.gather import lower_gather
 from ..tensors.top_k import lower_top_k
 from .greedy_nms import NmsParams, lower_nms
 
+CORNERS = range(2), range(2, 4)  # among a box's four coordinates
+
 
 def random_boxes(rng: "np.random.Generator", *shape: int, side: float = 1) -> np.ndarray:
     corners = rng.uniform(0, 0.6, (*shape, 2))
@@ -27,7 +29,7 @@ def random_boxes(rng: "np.random.Generator", *shape: int, side: float = 1) -> np
 
 
 class _BoxLists(VariableLength, LayoutAgnostic):
-    """Suppression goes on to one box beyond the capacity, so a list that is exactly full is known to be whole."""
+    """An operator that lists boxes. It looks for one beyond its capacity, so a full list is known to be complete."""
 
     params: NmsParams
 
@@ -41,10 +43,10 @@ class NonMaxSuppression(_BoxLists):
 
     It gives `(rows, count)`. The first `count` rows are `[image, class, box]`, and any others are -1.
 
-    boxes: `(N, P, 4)`, each two opposite corners, or with `centered=True` the middle and the sides.
+    boxes: `(N, P, 4)`, each two opposite corners, or with `centered=True` the centre and the size.
     scores: `(N, classes, P)`. Only those above `threshold` take part, and NaN never.
-    limit: the most boxes for one class of one image. By default there is none, and a graph or `out=` has room for
-        1024 rows, or for every box if that is fewer.
+    limit: the most boxes for one class of one image. By default there is none, and a graph or `out=` has a capacity
+        of 1024 rows, or of every box if that is fewer.
     overlap: a box is dropped if its intersection over union with a chosen one is more than this.
 
     >>> boxes = np.float32([[[0, 0, 2, 2], [0, 0, 2, 3], [5, 5, 6, 6]]])
@@ -53,7 +55,8 @@ class NonMaxSuppression(_BoxLists):
     [[0, 0, 1], [0, 0, 2]]
     """
 
-    name, results = "non_max_suppression", ("rows", "count")
+    name = "non_max_suppression"
+    results = ("rows", "count")
     default_capacity = 1024
 
     def __init__(
@@ -75,7 +78,7 @@ class NonMaxSuppression(_BoxLists):
         self.set_capacity(is_fixed=limit is not None)
 
     def set_capacity(self, is_fixed: bool) -> None:
-        """A fixed capacity has room for the limit of every class. Any other grows as it is needed."""
+        """Sets `output`. A fixed capacity holds the limit of every class, and any other grows as it is needed."""
         self.capacity = self.max_entries if is_fixed else min(self.default_capacity, self.max_entries)
         self.limit = self.capacity if is_fixed else None
         self.output = self.outputs_for(self.capacity)
@@ -83,32 +86,35 @@ class NonMaxSuppression(_BoxLists):
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
         return Spec((capacity, 3), "int64"), Spec((), "int32")
 
-    def reference(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, Any]:
+    def reference(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, int]:
         a, b = boxes[..., :2], boxes[..., 2:]
-        corners = np.concatenate(
-            [a - b * 0.5, a + b * 0.5] if self.centered else [np.minimum(a, b), np.maximum(a, b)], -1
-        )
-        found = [
-            (n, c, i) for n, c in np.ndindex(scores.shape[:2]) for i in self.params.reference(corners[n], scores[n, c])
-        ]
+        low, high = (a - b * 0.5, a + b * 0.5) if self.centered else (np.minimum(a, b), np.maximum(a, b))
+        corners = np.concatenate([low, high], -1)
+        found: list[tuple[int, int, int]] = []
+        for image, label in np.ndindex(scores.shape[:2]):
+            found += [(image, label, box) for box in self.params.reference(corners[image], scores[image, label])]
         rows = np.full((self.capacity, 3), -1)
         rows[: len(found)] = np.reshape(found[: self.capacity], (-1, 3))
         return rows, min(len(found), self.capacity + 1)
 
-    def named_results(self, results: Any) -> dict[str, np.ndarray]:
+    def named_results(self, results: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
         return {"rows": results[0][: results[1]]}
 
-    def lower(self, build: Any, out: tuple[Operand, Operand], boxes: Operand, scores: Operand) -> None:
-        (rows, count), corners = out, build.temporary(boxes.spec)
+    def lower(self, build: Builder, out: tuple[Operand, Operand], boxes: Operand, scores: Operand) -> None:
+        rows, count = out
         if not rows.size:
             fill_with(build, count, 0)
             return
-        a, b = (Term(boxes.sliced(2, half)) for half in (range(2), range(2, 4)))
-        ends = (a - b * 0.5, a + b * 0.5) if self.centered else (a.apply("minimum", b), a.apply("maximum", b))
-        for half, end in zip((range(2), range(2, 4)), ends):
-            lower_term(build, end, corners.sliced(2, half))
-        (_, classes, length), wanted = scores.shape, self.capacity + 1
+        a, b = (Term(boxes.sliced(2, pair)) for pair in CORNERS)
+        low, high = (a - b * 0.5, a + b * 0.5) if self.centered else (a.apply("minimum", b), a.apply("maximum", b))
+        corners = build.temporary(boxes.spec)
+        lower_term(build, low, corners.sliced(2, CORNERS[0]))
+        lower_term(build, high, corners.sliced(2, CORNERS[1]))
+
+        _, classes, length = scores.shape
+        wanted = self.capacity + 1
         kept = lower_nms(build, self.params, corners.with_axis(1), scores, (1, wanted), details=False)
+        # An index into the flattened scores is unravelled into its image, class and box.
         index = Term(kept.indices.at(0, 0).sliced(0, range(self.capacity)))
         row = index.apply("whole_quotient", length)
         image = row.apply("whole_quotient", classes)
@@ -137,12 +143,17 @@ class GrowingNonMaxSuppression(NonMaxSuppression):
 
 
 class Detections(_BoxLists):
-    """Its results are the boxes of each image in order of score, whatever their class, and then zeros."""
+    """An operator that lists the boxes of each image in order of score, whatever their class, and then zeros."""
 
     results: tuple[str, ...] = ("boxes", "scores", "labels", "count")
 
-    def set_lists(
-        self, scores: tuple[int, int, int], params: NmsParams, limit: Any, background: Any, extent: float = 0.0
+    def declare_lists(
+        self,
+        scores: tuple[int, int, int],
+        params: NmsParams,
+        limit: int | None,
+        background: int | None,
+        extent: float = 0.0,
     ) -> None:
         """Checks the options that shape the results, and sets `output`. `scores` is (N, classes, P)."""
         self.batch, classes, length = scores
@@ -153,39 +164,63 @@ class Detections(_BoxLists):
         self.set_limit(limit, classes * params.max_kept)
 
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
-        listed = (self.batch, capacity)
-        specs = Spec((*listed, 4), "float32"), Spec(listed, "float32"), Spec(listed, "int64"), Spec(listed[:1], "int32")
-        return tuple(spec for spec, name in zip(specs, Detections.results) if name in self.results)
+        specs = {
+            "boxes": Spec((self.batch, capacity, 4), "float32"),
+            "scores": Spec((self.batch, capacity), "float32"),
+            "labels": Spec((self.batch, capacity), "int64"),
+            "count": Spec((self.batch,), "int32"),
+        }
+        return tuple(specs[name] for name in self.results)
 
-    def named_results(self, results: Any) -> dict[str, np.ndarray]:
+    def named_results(self, results: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
         return dict(zip(self.results, trim_lists(results)))
 
     def reference_lists(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
         """Computes the results from boxes `(N, classes or 1, P, 4)` and scores `(N, classes, P)`."""
-        listed, boxes = (self.batch, self.capacity), np.broadcast_to(boxes, (*scores.shape, 4))
-        out = np.zeros((*listed, 4)), np.zeros(listed), np.full(listed, -1), np.zeros(self.batch, int)
+        boxes = np.broadcast_to(boxes, (*scores.shape, 4))
+        shape = (self.batch, self.capacity)
+        out: dict[str, np.ndarray] = {
+            "boxes": np.zeros((*shape, 4)),
+            "scores": np.zeros(shape),
+            "labels": np.full(shape, -1),
+            "count": np.zeros(self.batch, int),
+        }
+        labels = [label for label in range(scores.shape[1]) if label != self.params.background]
         for n in range(self.batch):
-            classes = (c for c in range(scores.shape[1]) if c != self.params.background)
-            found = [(c, i) for c in classes for i in self.params.reference(boxes[n, c], scores[n, c])]
-            for row, (c, i) in enumerate(sorted(found, key=lambda pair: -scores[n][pair])[: self.capacity]):
-                out[0][n, row], out[1][n, row], out[2][n, row] = boxes[n, c, i], scores[n, c, i], c
-            out[3][n] = min(len(found), self.capacity + self.may_overflow)
-        return tuple(each for each, name in zip(out, Detections.results) if name in self.results)
+            found = [
+                (label, box) for label in labels for box in self.params.reference(boxes[n, label], scores[n, label])
+            ]
+            best_first = sorted(found, key=lambda pair: -scores[n][pair])
+            for rank, (label, box) in enumerate(best_first[: self.capacity]):
+                out["boxes"][n, rank] = boxes[n, label, box]
+                out["scores"][n, rank] = scores[n, label, box]
+                out["labels"][n, rank] = label
+            out["count"][n] = min(len(found), self._max_count)
+        return tuple(out[name] for name in self.results)
 
-    def lower_lists(self, build: Any, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
+    @property
+    def _max_count(self) -> int:
+        return self.capacity + 1 if self.may_overflow else self.capacity
+
+    def lower_lists(self, build: Builder, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
         """Adds the steps that do the work of `reference_lists`."""
-        outs, wanted = dict(zip(self.results, out)), self.capacity + self.may_overflow
+        outs = dict(zip(self.results, out))
+        wanted = self._max_count
         # The best under a limit are known only when every class has given its own.
         length = wanted if self.may_overflow else scores.shape[1] * min(self.params.max_kept, wanted)
         params = self.params._replace(max_kept=min(self.params.max_kept, wanted))
         kept = lower_nms(build, params, boxes, scores, (self.batch, length), details=True)
-        order, _ = lower_top_k(build, kept.scores, self.capacity, -math.inf)
+        order, _ = lower_top_k(build, kept.scores, self.capacity, above=-math.inf)
         is_real = Term(order) >= 0
-        found = Term(lower_gather(build, kept.boxes, order, 1, 1))
+        found = Term(lower_gather(build, kept.boxes, order, axis=1, batch_axes=1))
         lower_term(build, found.where(Term(order.with_axis(2)) >= 0, 0), outs["boxes"])
-        lower_term(build, Term(lower_gather(build, kept.scores, order, 1, 1)).where(is_real, 0), outs["scores"])
+        lower_term(
+            build, Term(lower_gather(build, kept.scores, order, axis=1, batch_axes=1)).where(is_real, 0), outs["scores"]
+        )
         if "labels" in outs:
-            labels = Term(lower_gather(build, kept.indices, order, 1, 1)).apply("whole_quotient", scores.shape[2])
+            labels = Term(lower_gather(build, kept.indices, order, axis=1, batch_axes=1)).apply(
+                "whole_quotient", scores.shape[2]
+            )
             lower_term(build, labels.where(is_real, -1), outs["labels"])
         lower_term(build, Term(kept.totals).apply("minimum", wanted).to("int32"), outs["count"])
 
@@ -197,9 +232,9 @@ class BoxNmsWithLimit(Detections):
 
     boxes: `(N, P, 4)`, or with a box for each class `(N, P, classes, 4)`, as left, top, right and bottom.
     scores: `(N, P, classes)`. `threshold` and `overlap` are as for `non_max_suppression`.
-    limit: the most boxes for one image. By default there is none, and a graph or `out=` has room for 100.
+    limit: the most boxes for one image. By default there is none, and a graph or `out=` has a capacity of 100.
     background: a class to leave out, if there is one.
-    whole_pixels: whether a side is `right - left + 1`, as in Detectron.
+    whole_pixels: whether a width is `right - left + 1`, as in Detectron.
 
     >>> boxes, scores = np.float32([[[0, 0, 9, 9], [0, 0, 9, 8]]]), np.float32([[[0, 0.9], [0, 0.7]]])
     >>> found, best, labels, count = box_nms_with_limit(boxes, scores)
@@ -223,23 +258,19 @@ class BoxNmsWithLimit(Detections):
     ) -> None:
         checks.tensor("scores", scores, "(N, P, classes)", None, None, None)
         batch, count, classes = scores.shape
-        sides = (*scores.shape[: 3 if boxes.ndim == 4 else 2], 4)
-        checks.tensor("boxes", boxes, f"({batch}, {count}, 4) or ({batch}, {count}, {classes}, 4)", *sides)
+        boxes_shape = (batch, count, classes, 4) if boxes.ndim == 4 else (batch, count, 4)
+        checks.tensor("boxes", boxes, f"({batch}, {count}, 4) or ({batch}, {count}, {classes}, 4)", *boxes_shape)
         params = NmsParams.from_options(count, threshold, None, overlap, None)
-        self.set_lists(
-            (batch, classes, count), params, limit, background, float(checks.flag("whole_pixels", whole_pixels))
-        )
+        extent = 1.0 if checks.flag("whole_pixels", whole_pixels) else 0.0
+        self.declare_lists((batch, classes, count), params, limit, background, extent)
 
     def reference(self, boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
-        return self.reference_lists(boxes[:, None] if boxes.ndim == 3 else boxes.swapaxes(1, 2), scores.swapaxes(1, 2))
+        by_class = boxes[:, None] if boxes.ndim == 3 else boxes.swapaxes(1, 2)
+        return self.reference_lists(by_class, scores.swapaxes(1, 2))
 
-    def lower(self, build: Any, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
-        self.lower_lists(
-            build,
-            out,
-            boxes.with_axis(1) if len(boxes.shape) == 3 else boxes.permuted((0, 2, 1, 3)),
-            scores.transposed(),
-        )
+    def lower(self, build: Builder, out: tuple[Operand, ...], boxes: Operand, scores: Operand) -> None:
+        by_class = boxes.with_axis(1) if len(boxes.shape) == 3 else boxes.permuted((0, 2, 1, 3))
+        self.lower_lists(build, out, by_class, scores.transposed())
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -248,5 +279,6 @@ class BoxNmsWithLimit(Detections):
         yield ExtraExample(random_boxes(rng, 2, 40), scores, 9)
 
 
-non_max_suppression, box_nms_with_limit = Operator(NonMaxSuppression), Operator(BoxNmsWithLimit)
+non_max_suppression = Operator(NonMaxSuppression)
+box_nms_with_limit = Operator(BoxNmsWithLimit)
 growing_non_max_suppression = Operator(GrowingNonMaxSuppression)

@@ -2,27 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.composite import Term, lower_term
 from ..common.layout import LayoutAgnostic, output_in_layout
 from ..common.strided_copy import copy
 
-_MAX_GRID_SIZE, _MAX_SIZES = 2**16, 256
+_MAX_GRID_SIZE = 2**16
+_MAX_IMAGE_SIZE = 2**24
+_MAX_NUMBERS = 256  # in one option
 
 
-def check_positives(argument: str, value: Any, least: int = 1) -> list[float]:
-    expected = f"{least} to {_MAX_SIZES} positive numbers"
+def check_positives(argument: str, value: ArrayLike, min_count: int = 1) -> list[float]:
+    """Checks an option that is one positive number or a list of them, and returns a list."""
+    expected = f"{min_count} to {_MAX_NUMBERS} positive numbers"
     numbers = checks.coefficients(
-        argument, value, expected, lambda shape: len(shape) < 2 and least <= math.prod(shape) <= _MAX_SIZES
+        argument, value, expected, lambda shape: len(shape) < 2 and min_count <= math.prod(shape) <= _MAX_NUMBERS
     )
     if ((numbers < 2**-20) | (numbers > 2**20)).any():
         raise BadArgument(argument, f"{expected}, from 2**-20 to 2**20", checks.short_repr(value))
@@ -30,47 +34,51 @@ def check_positives(argument: str, value: Any, least: int = 1) -> list[float]:
 
 
 class _PriorBoxes(LayoutAgnostic):
-    def arrange(
-        self, grid: Any, image: Any, sizes: Sequence[Any], step: Any, offset: Any, variance: Any, clip: Any
+    """The same set of boxes, centred on each cell of a grid."""
+
+    def declare_grid(
+        self,
+        grid: int | Sequence[int],
+        image: int | Sequence[int],
+        sizes: Sequence[tuple[float, float]],
+        step: ArrayLike | None,
+        offset: float,
+        variance: ArrayLike,
+        clip: bool,
     ) -> None:
-        """`sizes` has each box's width and height."""
-        (rows, columns), (height, width) = (
-            checks.kernel_size("grid", grid, _MAX_GRID_SIZE),
-            checks.kernel_size("image", image, 2**24),
-        )
+        """Checks the shared options, and sets `output`. `sizes` has each box's width and height."""
+        rows, columns = checks.kernel_size("grid", grid, _MAX_GRID_SIZE)
+        height, width = checks.kernel_size("image", image, _MAX_IMAGE_SIZE)
         steps = [height / rows, width / columns] if step is None else check_positives("step", step)
-        self.variance, self.clips = (
-            np.array(check_positives("variance", variance), np.float32),
-            checks.flag("clip", clip),
-        )
-        for name, numbers, counts in (("step", steps, (1, 2)), ("variance", self.variance, (1, 4))):
-            if len(numbers) not in counts:
-                raise BadArgument(name, f"one number or {counts[1]}", str(len(numbers)))
-        shift = checks.finite_number("offset", offset, -16, 16)
-        xs, ys = (np.arange(columns) + shift) * steps[-1] / width, (np.arange(rows) + shift) * steps[0] / height
-        halves = np.array(sizes) / (width, height) / 2
-        parts = (
-            ys.reshape(-1, 1, 1, 1) * (0, 1, 0, 1),
-            xs.reshape(-1, 1, 1) * (1, 0, 1, 0),
-            np.hstack([-halves, halves]),
-        )
-        self.parts, self.shape = [each.astype(np.float32) for each in parts], (rows, columns, len(sizes), 4)
-        self.output = Spec((2, math.prod(self.shape)), "float32")
+        self.variance = np.array(check_positives("variance", variance), np.float32)
+        self.clip = checks.flag("clip", clip)
+        for name, count, full_count in (("step", len(steps), 2), ("variance", len(self.variance), 4)):
+            if count not in (1, full_count):
+                raise BadArgument(name, f"one number or {full_count}", str(count))
+        offset = checks.finite_number("offset", offset, -16, 16)
+        center_y = (np.arange(rows) + offset) * steps[0] / height
+        center_x = (np.arange(columns) + offset) * steps[-1] / width
+        half_sizes = np.array(sizes) / (width, height) / 2
+        # These three broadcast together, and their sum is the boxes.
+        self.y_terms = (center_y.reshape(-1, 1, 1, 1) * (0, 1, 0, 1)).astype(np.float32)
+        self.x_terms = (center_x.reshape(-1, 1, 1) * (1, 0, 1, 0)).astype(np.float32)
+        self.size_terms = np.hstack([-half_sizes, half_sizes]).astype(np.float32)
+        self.boxes_shape = (rows, columns, len(sizes), 4)
+        self.output = Spec((2, math.prod(self.boxes_shape)), "float32")
 
     def reference(self) -> np.ndarray:
-        boxes = self.parts[0] + self.parts[1] + self.parts[2]
-        return np.stack(
-            [np.clip(boxes, 0, 1) if self.clips else boxes, np.broadcast_to(self.variance, self.shape)]
-        ).reshape(2, -1)
+        boxes = self.y_terms + self.x_terms + self.size_terms
+        if self.clip:
+            boxes = np.clip(boxes, 0, 1)
+        return np.stack([boxes, np.broadcast_to(self.variance, self.boxes_shape)]).reshape(2, -1)
 
-    def lower(self, build: Any, out: Operand) -> None:
-        down, across, extents = (Term(build.table(each)) for each in self.parts)
+    def lower(self, build: Builder, out: Operand) -> None:
+        y, x, sizes = (Term(build.table(each)) for each in (self.y_terms, self.x_terms, self.size_terms))
+        low, high = (0, 1) if self.clip else (-np.inf, np.inf)
         with output_in_layout(build, out) as result:
-            both = result.reshaped((2, *self.shape))
-            lower_term(
-                build, (down + across + extents).clipped(*((0, 1) if self.clips else (-np.inf, np.inf))), both.at(0, 0)
-            )
-            copy(build, both.at(0, 1), build.table(self.variance))
+            boxes_and_variances = result.reshaped((2, *self.boxes_shape))
+            lower_term(build, (y + x + sizes).clipped(low, high), boxes_and_variances.at(0, 0))
+            copy(build, boxes_and_variances.at(0, 1), build.table(self.variance))
 
 
 class PriorBox(_PriorBoxes):
@@ -82,7 +90,7 @@ class PriorBox(_PriorBoxes):
     min_sizes, max_sizes: each minimum gives a square, then one of side `sqrt(min * max)` if there are maxima, then a
         box of its own area for each aspect ratio but 1.
     flip: whether each ratio is followed by its inverse.
-    step: from cell to cell in pixels, or that down and across. By default the grid spans the image.
+    step: from cell to cell in pixels, or the vertical and the horizontal step. By default the grid spans the image.
 
     >>> prior_box((1, 1), (100, 100), [50])[0]
     array([0.25, 0.25, 0.75, 0.75], dtype=float32)
@@ -92,30 +100,35 @@ class PriorBox(_PriorBoxes):
 
     def __init__(
         self,
-        grid: Any,
-        image: Any,
-        min_sizes: Any,
+        grid: int | Sequence[int],
+        image: int | Sequence[int],
+        min_sizes: ArrayLike,
         *,
-        max_sizes: Any = (),
-        aspect_ratios: Any = (),
+        max_sizes: ArrayLike = (),
+        aspect_ratios: ArrayLike = (),
         flip: bool = False,
-        step: Any = None,
+        step: ArrayLike | None = None,
         offset: float = 0.5,
-        variance: Any = 0.1,
+        variance: ArrayLike = 0.1,
         clip: bool = False,
     ) -> None:
-        least, most, ratios = check_positives("min_sizes", min_sizes), check_positives("max_sizes", max_sizes, 0), [1.0]
-        if len(most) not in (0, len(least)):
-            raise BadArgument("max_sizes", f"none, or {len(least)}", str(len(most)))
-        flips = checks.flag("flip", flip)
-        for ratio in check_positives("aspect_ratios", aspect_ratios, 0):
-            if all(abs(ratio - earlier) >= 1e-6 for earlier in ratios):
-                ratios += [ratio, 1 / ratio][: 1 + flips]
+        minima = check_positives("min_sizes", min_sizes)
+        maxima = check_positives("max_sizes", max_sizes, min_count=0)
+        if len(maxima) not in (0, len(minima)):
+            raise BadArgument("max_sizes", f"none, or {len(minima)}", str(len(maxima)))
+        flip = checks.flag("flip", flip)
+        ratios: list[float] = []
+        for ratio in check_positives("aspect_ratios", aspect_ratios, min_count=0):
+            if all(abs(ratio - earlier) >= 1e-6 for earlier in (1.0, *ratios)):
+                ratios += [ratio, 1 / ratio] if flip else [ratio]
         sizes = []
-        for index, side in enumerate(least):
-            sizes += [(side, side), *(((side * larger) ** 0.5,) * 2 for larger in most[index : index + 1])]
-            sizes += [(side * ratio**0.5, side / ratio**0.5) for ratio in ratios[1:]]
-        self.arrange(grid, image, sizes, step, offset, variance, clip)
+        for index, size in enumerate(minima):
+            sizes.append((size, size))
+            if maxima:
+                geometric_mean = (size * maxima[index]) ** 0.5
+                sizes.append((geometric_mean, geometric_mean))
+            sizes += [(size * ratio**0.5, size / ratio**0.5) for ratio in ratios]
+        self.declare_grid(grid, image, sizes, step, offset, variance, clip)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -134,24 +147,26 @@ class PriorBoxClustered(_PriorBoxes):
 
     def __init__(
         self,
-        grid: Any,
-        image: Any,
-        widths: Any,
-        heights: Any,
+        grid: int | Sequence[int],
+        image: int | Sequence[int],
+        widths: ArrayLike,
+        heights: ArrayLike,
         *,
-        step: Any = None,
+        step: ArrayLike | None = None,
         offset: float = 0.5,
-        variance: Any = 0.1,
+        variance: ArrayLike = 0.1,
         clip: bool = False,
     ) -> None:
-        across, down = check_positives("widths", widths), check_positives("heights", heights)
-        if len(across) != len(down):
-            raise BadArgument("heights", f"{len(across)}, one for each width", str(len(down)))
-        self.arrange(grid, image, list(zip(across, down)), step, offset, variance, clip)
+        widths = check_positives("widths", widths)
+        heights = check_positives("heights", heights)
+        if len(widths) != len(heights):
+            raise BadArgument("heights", f"{len(widths)}, one for each width", str(len(heights)))
+        self.declare_grid(grid, image, list(zip(widths, heights)), step, offset, variance, clip)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield Example((4, 7), (64, 112), (9.4, 25.1, 14.7), (15, 39.6, 25.5), step=(16, 15))
 
 
-prior_box, prior_box_clustered = Operator(PriorBox), Operator(PriorBoxClustered)
+prior_box = Operator(PriorBox)
+prior_box_clustered = Operator(PriorBoxClustered)

@@ -1,9 +1,11 @@
-"""Pooling each of some boxes to a fixed grid of bins."""
+"""Region-of-interest pooling, which reduces each of some boxes to a fixed grid of bins."""
+
+from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.detection import roi as cpu
 from ..common.composite import Term, index_table, lower_term
@@ -23,31 +27,78 @@ from ..nn.operands import cpu_feature_map, opencl_feature_map
 from ..tensors.gather import check_indices, lower_index_check
 from .nms import random_boxes
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+    from ..._runtimes.opencl.builder import OpenCLBuilder
+
+RoiMode = Literal["mean", "max"]
+_Coordinates = TypeVar("_Coordinates", np.ndarray, Term)  # One formula serves both the reference and the lowering.
+
 _MAX_BINS = 1024  # on one axis
-_MAX_SAMPLES = 2**22  # along one side of a bin. Beyond this, float32 cannot place them to within a pixel
+_MAX_SAMPLES = 2**22  # along one axis of a bin. Beyond this, float32 cannot position them to within a pixel
 _CHANNELS_LAST = channels_last(4)
-_F = np.float32
+_Y_THEN_X = (1, 0)  # where a box's first corner has each axis. Its second corner has them two later
+_READS_PER_NANOSECOND = 16
+_OPENCL_OPERATIONS_PER_READ = 32
 
 
-def _lower_to_int32(build: Any, term: Term) -> Operand:
+def _lower_to_int32(build: Builder, term: Term) -> Operand:
     return ensure_layout(build, lower_term(build, Term(convert(term.expression, "int32"))))
 
 
-def _round_term(x: Term) -> Term:
-    """Halves go away from zero."""
-    return (x + 0.5).apply("floor").where(x >= 0, (x - 0.5).apply("ceil"))
+def _round(x: _Coordinates) -> _Coordinates:
+    """Rounds to whole numbers, with halves away from zero."""
+    if isinstance(x, Term):
+        return (x + 0.5).apply("floor").where(x >= 0, (x - 0.5).apply("ceil"))
+    return np.where(x >= 0, np.floor(x + np.float32(0.5)), np.ceil(x - np.float32(0.5)))
 
 
-def _round_array(x: np.ndarray) -> np.ndarray:
-    return np.where(x >= 0, np.floor(x + _F(0.5)), np.ceil(x - _F(0.5)))
+def _at_least(x: _Coordinates, minimum: float) -> _Coordinates:
+    if isinstance(x, Term):
+        return x.apply("maximum", minimum)
+    return np.maximum(x, np.float32(minimum))
+
+
+class _RoiWork(NamedTuple):
+    """The arguments of a kernel. Axes of `Samples` are for `roi_align`, and `Bins` for pooling whole pixels."""
+
+    src: Operand
+    out: Operand
+    params: cpu.RoiParams
+    y: cpu.Samples | cpu.Bins
+    x: cpu.Samples | cpu.Bins
+
+
+def _pool_on_cpu(build: CpuBuilder, name: str, work: _RoiWork, reads_per_bin: int) -> None:
+    boxes, channels, rows, columns = work.out.shape
+    lanes = build.variant.lanes
+    make_kernel = cpu.roi_align_kernel if name == "roi_align" else cpu.roi_pool_kernel
+    kernel = build.kernel(name, make_kernel(lanes), (lanes,))
+    ns_per_row = columns * channels * reads_per_bin / _READS_PER_NANOSECOND
+    src, out = cpu_feature_map(work.src), cpu_feature_map(work.out)
+    build.run(kernel, boxes * rows, ns_per_row, src, out, work.params, work.y, work.x)
+
+
+def _pool_on_opencl(build: OpenCLBuilder, name: str, work: _RoiWork, reads_per_bin: int) -> None:
+    boxes, channels, rows, columns = work.out.shape
+    is_align = name == "roi_align"
+    defines = {"ALIGN": is_align, "WINDOW_MARGIN": cpu.WINDOW_MARGIN}
+    kernel = build.kernel("detection/roi.cl", "roi_align" if is_align else "roi_pool", defines)
+    operations = _OPENCL_OPERATIONS_PER_READ * reads_per_bin
+    src, out = opencl_feature_map(work.src), opencl_feature_map(work.out)
+    build.launch(kernel, (channels * columns, rows, boxes), operations, src, out, work.params, work.y, work.x)
+
+
+_pool = PerBackend(cpu=_pool_on_cpu, opencl=_pool_on_opencl)
 
 
 class _RoiLayer(LayoutAgnostic):
     takes_max = False
-    samples = 0  # along each side of a bin, or 0 for one at each pixel
+    is_position_sensitive = False  # whether each bin has channels of its own
+    samples = 0  # along each axis of a bin, or 0 for one at each pixel
 
-    def regions(
-        self, src: Spec, boxes: Spec, images: Spec | None, size: Any, scale: Any, per_bin: bool = False
+    def declare_regions(
+        self, src: Spec, boxes: Spec, images: Spec | None, size: int | Sequence[int], scale: float
     ) -> None:
         checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
         if not src.size or max(src.shape[2:]) > 2**15:
@@ -57,75 +108,52 @@ class _RoiLayer(LayoutAgnostic):
             checks.dtype("images", images, "int32", "int64")
             if images.shape != boxes.shape[:1]:
                 raise BadArgument("images", f"shape {boxes.shape[:1]}", f"shape {images.shape}")
-        self.bins, self.scale = (
-            checks.kernel_size("size", size, _MAX_BINS),
-            _F(checks.finite_number("scale", scale, 0)),
-        )
-        channels, rest = divmod(src.shape[1], math.prod(self.bins) if per_bin else 1)
-        if rest:
+        self.bins = checks.kernel_size("size", size, _MAX_BINS)
+        self.scale = np.float32(checks.finite_number("scale", scale, 0))
+        channels, remainder = divmod(src.shape[1], math.prod(self.bins) if self.is_position_sensitive else 1)
+        if remainder:
             raise BadArgument("src", f"a multiple of {math.prod(self.bins)} channels", f"shape {src.shape}")
         self.output = Spec((boxes.shape[0], channels, *self.bins), "float32")
 
-    def each_box(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        images = np.zeros(len(boxes), int) if images is None else images
+    def reference_bins(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """Returns the (C, rows, columns) result for one box of one image."""
+        raise NotImplementedError
+
+    def reference(self, src: np.ndarray, boxes: np.ndarray, images: np.ndarray | None) -> np.ndarray:
+        if images is None:
+            images = np.zeros(len(boxes), int)
         check_indices(f"{self.name}: images", images, 0, len(src) - 1)
-        return ((src[n], box) for n, box in zip(images, boxes))
+        result = np.zeros(self.output.shape)
+        for index, (n, box) in enumerate(zip(images, boxes)):
+            result[index] = self.reference_bins(src[n], box)
+        return result
 
-    def tolerance(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> Any:
-        return (self.name != "roi_pool") * 2.0**-19 * np.abs(src).max()
+    def tolerance(self, src: np.ndarray, boxes: np.ndarray, images: np.ndarray | None) -> float:
+        return 2.0**-19 * np.abs(src).max()
 
-    def preferred_order(self, *arrays: Any) -> Sequence[int]:
+    def preferred_order(self, *arrays: Operand | None) -> Sequence[int]:
         return _CHANNELS_LAST
 
-    def launch(self, build: Any, out: Operand, src: Operand, images: Operand | None, *axes: Any) -> None:
-        (count, channels, rows, columns), aligns = out.shape, self.name == "roi_align"
-        which = (
-            lower_index_check(build, f"{self.name}: images", images, 0, src.shape[0] - 1)
-            if images
-            else build.table(np.zeros(count, np.int64))
-        )
-        regions, area = (
-            cpu.RoiParams(which, src.shape[0], channels, self.takes_max),
-            4 * self.samples**2 or math.prod(src.shape[2:]) // (rows * columns) + 4,
-        )
+    def lower_pooling(
+        self, build: Builder, out: Operand, src: Operand, images: Operand | None, axes: Sequence[cpu.Samples | cpu.Bins]
+    ) -> None:
+        boxes, channels, rows, columns = out.shape
+        if images:
+            image_indices = lower_index_check(build, f"{self.name}: images", images, 0, src.shape[0] - 1)
+        else:
+            image_indices = build.table(np.zeros(boxes, np.int64))
+        params = cpu.RoiParams(image_indices, src.shape[0], channels, self.takes_max)
+        # A sample reads four pixels. Without a fixed number of them, the estimate is for a box that fills the map.
+        reads_per_bin = 4 * self.samples**2 if self.samples else math.prod(src.shape[2:]) // (rows * columns) + 4
         with output_in_layout(build, out, 1, _CHANNELS_LAST) as result:
-            if build.hook == "on_cpu":
-                lanes = build.variant.lanes
-                kernel = build.kernel(
-                    self.name, (cpu.roi_align_kernel if aligns else cpu.roi_pool_kernel)(lanes), (lanes,)
-                )
-                build.run(
-                    kernel,
-                    count * rows,
-                    columns * channels * area / 16,
-                    cpu_feature_map(src),
-                    cpu_feature_map(result),
-                    regions,
-                    *axes,
-                )
-            else:
-                kernel = build.kernel(
-                    "detection/roi.cl",
-                    "roi_align" if aligns else "roi_pool",
-                    {"ALIGN": aligns, "WINDOW_MARGIN": cpu.WINDOW_MARGIN},
-                )
-                build.launch(
-                    kernel,
-                    (channels * columns, rows, count),
-                    32 * area,
-                    opencl_feature_map(src),
-                    opencl_feature_map(result),
-                    regions,
-                    *axes,
-                )
+            _pool(build, self.name, _RoiWork(src, result, params, *axes), reads_per_bin)
 
     @classmethod
-    def example(cls, rng: "np.random.Generator", channels: int, size: Any, **options: Any) -> Example:
+    def example(cls, rng: np.random.Generator, channels: int, size: int | Sequence[int], **options: Any) -> Example:
         boxes = random_boxes(rng, 20, side=40) - 4
         boxes[:4] = [[0, 0, 0, 0], [90, 90, 99, 99], [20, 20, 5, 5], [-1e30, np.nan, 1e30, np.inf]]
-        return Example(
-            random_tensor(rng, 2, channels, 13, 15), boxes, size, rng.integers(0, 2, 20), scale=0.5, **options
-        )
+        src = random_tensor(rng, 2, channels, 13, 15)
+        return Example(src, boxes, size, rng.integers(0, 2, 20), scale=0.5, **options)
 
 
 class RoiAlign(_RoiLayer):
@@ -133,9 +161,9 @@ class RoiAlign(_RoiLayer):
 
     boxes: `(R, 4)`, as left, top, right and bottom. `scale` takes them to the map's pixels.
     images: `(R,)`, which image of `src` each box is in. By default, the first.
-    samples: along each side of a bin. With 0, one for each pixel that it spans.
+    samples: along each axis of a bin. With 0, one for each pixel that it spans.
     mode: "mean", or "max" for the greatest weighted pixel.
-    aligned: whether a pixel's middle is at +0.5. Otherwise it is at +0, and a box is at least a pixel wide.
+    aligned: whether a pixel's centre is at +0.5. Otherwise it is at +0, and a box is at least a pixel wide.
 
     >>> roi_align(np.float32([[[[0, 10, 20, 30]]]]), np.float32([[1, 0, 3, 1]]), 1)
     array([[[[15.]]]], dtype=float32)
@@ -147,121 +175,126 @@ class RoiAlign(_RoiLayer):
         self,
         src: Spec,
         boxes: Spec,
-        size: Any,
+        size: int | Sequence[int],
         images: Spec | None = None,
         *,
         scale: float = 1.0,
         samples: int = 0,
-        mode: str = "mean",
+        mode: RoiMode = "mean",
         aligned: bool = True,
     ) -> None:
-        self.regions(src, boxes, images, size, scale)
-        self.samples, self.aligned = checks.integer("samples", samples, 0, 1024), checks.flag("aligned", aligned)
-        self.takes_max = checks.choice("mode", mode, ("mean", "max")) == "max"
+        self.declare_regions(src, boxes, images, size, scale)
+        self.samples = checks.integer("samples", samples, 0, 1024)
+        self.aligned = checks.flag("aligned", aligned)
+        self.takes_max = checks.choice("mode", mode, get_args(RoiMode)) == "max"
+        self.pixel_offset = 0.5 if self.aligned else 0.0
+        self.min_length = -np.inf if self.aligned else 1.0  # of a box
 
-    def _taps(self, low: Any, high: Any, bins: int, side: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The indices and weights of the two pixels around each sample of each bin. Far ones are left out."""
-        start, end = (each * self.scale - _F(0.5 * self.aligned) for each in (low, high))
-        size = np.maximum(end - start, _F(-np.inf if self.aligned else 1)) / _F(bins)
-        count = self.samples or int(convert_reference(np.clip(np.ceil(size), 0, _MAX_SAMPLES), "int32"))
-        starts, window = start + np.arange(bins, dtype=_F)[:, None] * size, min(count, self._window(side))
-        skipped = np.floor(np.fmin(np.fmax(-starts - _F(cpu.WINDOW_MARGIN // 2), 0), count - window))
-        x = starts + (skipped + np.arange(window, dtype=_F) + _F(0.5)) * size / _F(count)
-        inside, x = (x >= -1) & (x <= side), np.clip(np.nan_to_num(x), 0, side - 1).astype(np.float64)
-        first, weight = x.astype(int), inside / (1 if self.takes_max else count)
-        return [(first, weight * (1 - (x - first))), (np.minimum(first + 1, side - 1), weight * (x - first))]
+    def _window(self, size: int) -> int:
+        """Returns the most samples of a bin that are visited, along an axis of the map of this size."""
+        return self.samples or size + cpu.WINDOW_MARGIN
 
-    def _window(self, side: int) -> int:
-        return self.samples or side + cpu.WINDOW_MARGIN
+    def _axis_taps(
+        self, low: np.float32, high: np.float32, bins: int, size: int
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Returns the indices and weights, as (bins, samples), of the two pixels around each sample that is visited."""
+        start, end = (edge * self.scale - np.float32(self.pixel_offset) for edge in (low, high))
+        bin_size = np.maximum(end - start, np.float32(self.min_length)) / np.float32(bins)
+        count = self.samples or int(convert_reference(np.clip(np.ceil(bin_size), 0, _MAX_SAMPLES), "int32"))
+        window = min(count, self._window(size))
+        bin_starts = start + np.arange(bins, dtype=np.float32)[:, None] * bin_size
+        skipped = np.floor(np.fmin(np.fmax(-bin_starts - np.float32(cpu.WINDOW_MARGIN // 2), 0), count - window))
+        samples = skipped + np.arange(window, dtype=np.float32)
+        x = bin_starts + (samples + np.float32(0.5)) * bin_size / np.float32(count)
+        is_inside = (x >= -1) & (x <= size)
+        x = np.clip(np.nan_to_num(x), 0, size - 1).astype(np.float64)
+        first = x.astype(int)
+        weight = is_inside / (1 if self.takes_max else count)
+        return [(first, weight * (1 - (x - first))), (np.minimum(first + 1, size - 1), weight * (x - first))]
 
-    def reference(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> np.ndarray:
-        result = np.zeros(self.output.shape)
-        for out, (image, box) in zip(result, self.each_box(src, boxes, images)):
-            taps = (
-                self._taps(box[k], box[k + 2], bins, side) for k, bins, side in zip((1, 0), self.bins, src.shape[2:])
-            )
-            parts = np.array(
-                [
-                    image[:, y[..., None, None], x] * np.multiply.outer(v, u)
-                    for (y, v), (x, u) in itertools.product(*taps)
-                ]
-            )
-            if parts.size:
-                out[...] = parts.max((0, 3, 5)) if self.takes_max else parts.sum((0, 3, 5))
-        return result
-
-    def lower(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
-        axes, edges = (
-            [],
-            lower_term(
-                build,
-                Term(boxes.transposed()) * self.scale - 0.5 * self.aligned,
-                build.temporary(boxes.transposed().spec),
-            ),
+    def reference_bins(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        left, top, right, bottom = box
+        y_taps = self._axis_taps(top, bottom, self.bins[0], image.shape[1])
+        x_taps = self._axis_taps(left, right, self.bins[1], image.shape[2])
+        weighted = np.array(  # (taps, C, rows, y samples, columns, x samples)
+            [
+                image[:, y[..., None, None], x] * np.multiply.outer(y_weights, x_weights)
+                for (y, y_weights), (x, x_weights) in itertools.product(y_taps, x_taps)
+            ]
         )
-        for k, bins, side in zip((1, 0), self.bins, src.shape[2:]):
-            length = (Term(edges.at(0, k + 2)) - edges.at(0, k)).apply("maximum", -np.inf if self.aligned else 1)
-            sizes = lower_term(build, length.apply("exact_divide", bins))
-            counts = (
-                _lower_to_int32(build, Term(sizes).apply("ceil").clipped(0, _MAX_SAMPLES)) if not self.samples else None
-            )
-            counts = counts or build.table(np.full(sizes.shape, self.samples, np.int32))
-            axes.append(cpu.Samples(edges.at(0, k), sizes, counts, self._window(side)))
-        self.launch(build, out, ensure_layout(build, src, 1, _CHANNELS_LAST), images, *axes)
+        if not weighted.size:
+            return np.zeros(self.output.shape[1:])
+        return weighted.max((0, 3, 5)) if self.takes_max else weighted.sum((0, 3, 5))
+
+    def lower(self, build: Builder, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
+        edges = build.temporary(boxes.transposed().spec)
+        lower_term(build, Term(boxes.transposed()) * self.scale - self.pixel_offset, edges)
+        axes = []
+        for coordinate, bins, size in zip(_Y_THEN_X, self.bins, src.shape[2:]):
+            start, end = edges.at(0, coordinate), edges.at(0, coordinate + 2)
+            length = _at_least(Term(end) - start, self.min_length)
+            bin_sizes = lower_term(build, length.apply("exact_divide", bins))
+            if self.samples:
+                counts = build.table(np.full(bin_sizes.shape, self.samples, np.int32))
+            else:
+                counts = _lower_to_int32(build, Term(bin_sizes).apply("ceil").clipped(0, _MAX_SAMPLES))
+            axes.append(cpu.Samples(start, bin_sizes, counts, self._window(size)))
+        self.lower_pooling(build, out, ensure_layout(build, src, 1, _CHANNELS_LAST), images, axes)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield cls.example(rng, 19, (2, 3))
         yield cls.example(rng, 3, 2, samples=2, mode="max", aligned=False)
 
 
 class _WholePixelPool(_RoiLayer):
-    def span(self, low: Any, high: Any, nearest: Any, greater: Any) -> tuple[Any, Any]:
-        """Where a box starts on the map, and its length. It serves arrays and terms alike."""
+    """A pooling whose bins are rounded outwards to whole pixels."""
+
+    def span(self, low: _Coordinates, high: _Coordinates) -> tuple[_Coordinates, _Coordinates]:
+        """Returns where a box starts along one axis of the map, and its length."""
         raise NotImplementedError
 
-    def _edges(self, low: Any, high: Any, bins: int, side: int) -> Iterator[slice]:
-        start, length = self.span(low, high, _round_array, np.maximum)
-        cuts = np.arange(bins + 1, dtype=_F) * length / _F(bins) + start
-        return map(
-            slice,
-            *(np.clip(convert_reference(each, "int32"), 0, side) for each in (np.floor(cuts[:-1]), np.ceil(cuts[1:]))),
-        )
+    def _bin_slices(self, low: np.ndarray, high: np.ndarray, bins: int, size: int) -> list[slice]:
+        start, length = self.span(low, high)
+        edges = np.arange(bins + 1, dtype=np.float32) * length / np.float32(bins) + start
+        starts = np.clip(convert_reference(np.floor(edges[:-1]), "int32"), 0, size)
+        ends = np.clip(convert_reference(np.ceil(edges[1:]), "int32"), 0, size)
+        return list(map(slice, starts, ends))
 
-    def reference(self, src: np.ndarray, boxes: np.ndarray, images: Any) -> np.ndarray:
-        result, channels = np.zeros(self.output.shape), self.output.shape[1]
-        for out, (image, box) in zip(result, self.each_box(src, boxes, images)):
-            edges = (
-                enumerate(self._edges(box[k], box[k + 2], *pair)) for k, *pair in zip((1, 0), self.bins, src.shape[2:])
-            )
-            for (i, rows), (j, columns) in itertools.product(*edges):
-                own = image if self.takes_max else image.reshape(channels, *self.bins, *src.shape[2:])[:, i, j]
-                if (part := own[:, rows, columns]).size:
-                    out[:, i, j] = (
-                        np.fmax.reduce(part, (1, 2), initial=-np.inf) if self.takes_max else part.mean((1, 2), float)
-                    )
+    def reference_bins(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        left, top, right, bottom = box
+        _, height, width = image.shape
+        y_slices = self._bin_slices(top, bottom, self.bins[0], height)
+        x_slices = self._bin_slices(left, right, self.bins[1], width)
+        result = np.zeros(self.output.shape[1:])
+        for i, j in np.ndindex(self.bins):
+            planes = image.reshape(-1, *self.bins, height, width)[:, i, j] if self.is_position_sensitive else image
+            pixels = planes[:, y_slices[i], x_slices[j]]
+            if pixels.size and self.takes_max:
+                result[:, i, j] = np.fmax.reduce(pixels, (1, 2), initial=-np.inf)
+            elif pixels.size:
+                result[:, i, j] = pixels.mean((1, 2), float)
         return result
 
-    def lower(self, build: Any, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
-        bin_strides = (0, 0)
-        if self.takes_max:
-            src = ensure_layout(build, src, 1, _CHANNELS_LAST)
+    def lower(self, build: Builder, out: Operand, src: Operand, boxes: Operand, images: Operand | None) -> None:
+        if self.is_position_sensitive:
+            by_bin = reshape_or_copy(build, src, (src.shape[0], out.shape[1], *self.bins, *src.shape[2:]))
+            by_bin = ensure_layout(build, by_bin, 1, channels_last(6))
+            src = by_bin.at(2, 0).at(2, 0)
+            bin_strides = by_bin.strides[2:4]
         else:
-            split = reshape_or_copy(build, src, (src.shape[0], out.shape[1], *self.bins, *src.shape[2:]))
-            split = ensure_layout(build, split, 1, channels_last(6))
-            src, bin_strides = split.at(2, 0).at(2, 0), (split.strides[2], split.strides[3])
+            src = ensure_layout(build, src, 1, _CHANNELS_LAST)
+            bin_strides = (0, 0)
         axes = []
-        for k, bins, stride in zip((1, 0), self.bins, bin_strides):
-            near, far = (Term(boxes.sliced(1, range(at, at + 1))) for at in (k, k + 2))
-            start, length = self.span(near, far, _round_term, lambda a, b: a.apply("maximum", b))
-            cuts = lower_term(
-                build, (length * index_table(build, [bins + 1], 0, "float32")).apply("exact_divide", bins) + start
-            )
-            low, high = (Term(cuts.sliced(1, range(first, first + bins))) for first in range(2))
-            axes.append(
-                cpu.Bins(_lower_to_int32(build, low.apply("floor")), _lower_to_int32(build, high.apply("ceil")), stride)
-            )
-        self.launch(build, out, src, images, *axes)
+        for coordinate, bins, stride in zip(_Y_THEN_X, self.bins, bin_strides):
+            low, high = (Term(boxes.sliced(1, range(k, k + 1))) for k in (coordinate, coordinate + 2))
+            start, length = self.span(low, high)
+            offsets = (length * index_table(build, [bins + 1], 0, "float32")).apply("exact_divide", bins)
+            edges = lower_term(build, offsets + start)
+            starts = _lower_to_int32(build, Term(edges.sliced(1, range(bins))).apply("floor"))
+            ends = _lower_to_int32(build, Term(edges.sliced(1, range(1, bins + 1))).apply("ceil"))
+            axes.append(cpu.Bins(starts, ends, stride))
+        self.lower_pooling(build, out, src, images, axes)
 
 
 class RoiPool(_WholePixelPool):
@@ -273,16 +306,23 @@ class RoiPool(_WholePixelPool):
     array([[[[10., 30.]]]], dtype=float32)
     """
 
-    name, takes_max = "roi_pool", True
+    name = "roi_pool"
+    takes_max = True
 
-    def __init__(self, src: Spec, boxes: Spec, size: Any, images: Spec | None = None, *, scale: float = 1.0) -> None:
-        self.regions(src, boxes, images, size, scale)
+    def __init__(
+        self, src: Spec, boxes: Spec, size: int | Sequence[int], images: Spec | None = None, *, scale: float = 1.0
+    ) -> None:
+        self.declare_regions(src, boxes, images, size, scale)
 
-    def span(self, low: Any, high: Any, nearest: Any, greater: Any) -> tuple[Any, Any]:
-        return nearest(low * self.scale), greater(nearest(high * self.scale) - nearest(low * self.scale) + 1, 1)
+    def span(self, low: _Coordinates, high: _Coordinates) -> tuple[_Coordinates, _Coordinates]:
+        start = _round(low * self.scale)
+        return start, _at_least(_round(high * self.scale) - start + 1, 1)
+
+    def tolerance(self, src: np.ndarray, boxes: np.ndarray, images: np.ndarray | None) -> float:
+        return 0.0
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield cls.example(rng, 19, (2, 3))
 
 
@@ -296,17 +336,22 @@ class PsRoiPool(_WholePixelPool):
     """
 
     name = "ps_roi_pool"
+    is_position_sensitive = True
 
-    def __init__(self, src: Spec, boxes: Spec, size: Any, images: Spec | None = None, *, scale: float = 1.0) -> None:
-        self.regions(src, boxes, images, size, scale, per_bin=True)
+    def __init__(
+        self, src: Spec, boxes: Spec, size: int | Sequence[int], images: Spec | None = None, *, scale: float = 1.0
+    ) -> None:
+        self.declare_regions(src, boxes, images, size, scale)
 
-    def span(self, low: Any, high: Any, nearest: Any, greater: Any) -> tuple[Any, Any]:
-        start = nearest(low) * self.scale
-        return start, greater((nearest(high) + 1) * self.scale - start, _F(0.1))
+    def span(self, low: _Coordinates, high: _Coordinates) -> tuple[_Coordinates, _Coordinates]:
+        start = _round(low) * self.scale
+        return start, _at_least((_round(high) + 1) * self.scale - start, 0.1)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield cls.example(rng, 54, (2, 3))
 
 
-roi_align, roi_pool, ps_roi_pool = map(Operator, (RoiAlign, RoiPool, PsRoiPool))
+roi_align = Operator(RoiAlign)
+roi_pool = Operator(RoiPool)
+ps_roi_pool = Operator(PsRoiPool)

@@ -1,7 +1,6 @@
 """Darknet's region and reorg layers."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
 from ..._core.operator import Operator
+from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.composite import call_operator
@@ -16,7 +16,9 @@ from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, output_in_layout, reshape_or_copy
 from ..common.strided_copy import copy
 from ..elementwise.activations import sigmoid
-from ..nn import softmax as rows
+from ..nn.softmax import softmax
+
+_REORG_ORDER = (0, 3, 5, 1, 2, 4)
 
 
 class RegionYolo(LayoutAgnostic):
@@ -33,33 +35,35 @@ class RegionYolo(LayoutAgnostic):
 
     def __init__(self, src: Spec, classes: int, *, coordinates: int = 4, softmax: bool = False) -> None:
         checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
-        self.first = checks.integer("coordinates", coordinates, 2, 1024)
-        entries = self.first + 1 + checks.integer("classes", classes, 1, 2**24)
+        self.coordinates = checks.integer("coordinates", coordinates, 2, 1024)
+        entries = self.coordinates + 1 + checks.integer("classes", classes, 1, 2**24)
         if src.shape[1] % entries:
             raise BadArgument("src", f"a multiple of {entries} channels", f"shape {src.shape}")
-        self.split, self.output = (src.shape[0], src.shape[1] // entries, entries, *src.shape[2:]), src
-        self.exclusive = checks.flag("softmax", softmax)
+        self.split_shape = (src.shape[0], src.shape[1] // entries, entries, *src.shape[2:])
+        self.output = src
+        self.uses_softmax = checks.flag("softmax", softmax)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        x = src.astype(np.float64).reshape(self.split)
+        x = src.astype(np.float64).reshape(self.split_shape)
         result = 1 / (1 + np.exp(-x))
-        result[:, :, 2 : self.first] = x[:, :, 2 : self.first]
-        if self.exclusive:
-            classes = x[:, :, self.first + 1 :]
+        result[:, :, 2 : self.coordinates] = x[:, :, 2 : self.coordinates]
+        if self.uses_softmax:
+            classes = x[:, :, self.coordinates + 1 :]
             powers = np.exp(classes - classes.max(2, keepdims=True))
-            result[:, :, self.first + 1 :] = powers / powers.sum(2, keepdims=True)
+            result[:, :, self.coordinates + 1 :] = powers / powers.sum(2, keepdims=True)
         return result.reshape(src.shape)
 
-    def tolerance(self, src: np.ndarray) -> Any:
+    def tolerance(self, src: np.ndarray) -> float:
         return 2.0**-20
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        x, result = reshape_or_copy(build, src, self.split), reshape_or_copy(build, out, self.split)
-        sides, classes = range(2, self.first), range(self.first + 1, self.split[2])
+    def lower(self, build: Builder, out: Operand, src: Operand) -> None:
+        x, result = reshape_or_copy(build, src, self.split_shape), reshape_or_copy(build, out, self.split_shape)
+        sizes = range(2, self.coordinates)
+        classes = range(self.coordinates + 1, self.split_shape[2])
         call_operator(build, sigmoid, x, out=result)
-        copy(build, result.sliced(2, sides), x.sliced(2, sides))
-        if self.exclusive:
-            call_operator(build, rows.softmax, x.sliced(2, classes), 2, out=result.sliced(2, classes))
+        copy(build, result.sliced(2, sizes), x.sliced(2, sizes))
+        if self.uses_softmax:
+            call_operator(build, softmax, x.sliced(2, classes), 2, out=result.sliced(2, classes))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -80,20 +84,22 @@ class ReorgYolo(LayoutAgnostic):
 
     def __init__(self, src: Spec, stride: int = 2) -> None:
         checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
-        (n, c, h, w), s = src.shape, checks.integer("stride", stride, 1, 1024)
+        n, c, h, w = src.shape
+        s = checks.integer("stride", stride, 1, 1024)
         if c % (s * s) or h % s or w % s:
             raise BadArgument(
                 "src", f"a multiple of {s * s} channels, and sides that {s} divides", f"shape {src.shape}"
             )
-        self.split, self.output = (n, c // (s * s), h, s, w, s), Spec((n, c * s * s, h // s, w // s), "float32")
+        self.split_shape = (n, c // (s * s), h, s, w, s)
+        self.output = Spec((n, c * s * s, h // s, w // s), "float32")
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        return src.reshape(self.split).transpose(0, 3, 5, 1, 2, 4).reshape(self.output.shape)
+        return src.reshape(self.split_shape).transpose(_REORG_ORDER).reshape(self.output.shape)
 
-    def lower(self, build: Any, out: Operand, src: Operand) -> None:
-        moved = reshape_or_copy(build, src, self.split).permuted((0, 3, 5, 1, 2, 4))
+    def lower(self, build: Builder, out: Operand, src: Operand) -> None:
+        permuted_src = reshape_or_copy(build, src, self.split_shape).permuted(_REORG_ORDER)
         with output_in_layout(build, out) as result:
-            copy(build, result.reshaped(moved.shape), moved)
+            copy(build, result.reshaped(permuted_src.shape), permuted_src)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -101,4 +107,5 @@ class ReorgYolo(LayoutAgnostic):
         yield Example(random_tensor(rng, 1, 9, 3, 6), 3)
 
 
-region_yolo, reorg_yolo = Operator(RegionYolo), Operator(ReorgYolo)
+region_yolo = Operator(RegionYolo)
+reorg_yolo = Operator(ReorgYolo)

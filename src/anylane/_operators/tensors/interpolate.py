@@ -102,7 +102,8 @@ class _ResizedAxis(NamedTuple):
         start, end, last = dtype(self.start), dtype(self.end), dtype(self.length - 1)
         if self.size == 1:
             return np.full(1, (start + end) / 2 * last, np.float64)
-        steps = np.arange(self.size).astype(dtype) * (end - start) * last / dtype(self.size - 1)
+        indices: np.ndarray = np.arange(self.size, dtype=dtype)
+        steps = indices * (end - start) * last / dtype(self.size - 1)
         return (start * last + steps).astype(np.float64)
 
     def is_outside(self, positions: np.ndarray) -> np.ndarray:
