@@ -73,7 +73,7 @@ def test_random_graphs(target, monkeypatch, seeds=range(30)):
     if target == "opencl":
         require_target(target)
     for module in (tile_layers, tiled_layers):
-        monkeypatch.setattr(module, "band_bytes", lambda variant: 300)
+        monkeypatch.setattr(module, "tile_bytes", lambda variant: 300)
     monkeypatch.setattr(tiled_images, "TILE_BYTES", 2000)
     for seed in seeds:
         graph, feed = random_graph(seed)

@@ -1,10 +1,12 @@
-"""Several layers run a band of rows at a time, so that what lies between them never leaves the cache."""
+"""Runs a chain of layers one tile of rows at a time, so that the maps between them never leave the cache."""
+
+from __future__ import annotations
 
 import copy
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 from .._core.declaration import Declaration
 from .._core.lowering import lower_into
@@ -15,67 +17,93 @@ from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from ..cpu_variants.variants import Variant
 
-_MOST_BANDS = 256  # each has its own kernel calls
-_FEWEST_ROWS = 4  # fewer would mostly repeat their neighbours' work
+if TYPE_CHECKING:
+    from .._runtimes.cpu.builder import CpuBuilder
+
+TileableLayer = Conv | MaxPool
+
+_MAX_TILES = 256  # each has its own kernel calls
+_MIN_TILE_ROWS = 4  # fewer would mostly repeat their neighbours' work
 
 
-def band_bytes(variant: Variant) -> int:
-    """What one thread's share of a band may take: one and a half of gemm's blocks, which are half of L2."""
-    return 6 * variant.gemm.kc * variant.gemm.nc
+def tile_bytes(variant: Variant) -> int:
+    """Returns the size of one thread's share of a tile: one and a half of gemm's blocks, which are half of L2."""
+    gemm_block_bytes = 4 * variant.gemm.kc * variant.gemm.nc
+    return gemm_block_bytes * 3 // 2
 
 
-def can_band(layer: Declaration) -> TypeGuard[Conv | MaxPool]:
-    """Winograd's tiles would not fit the bands."""
-    if not (isinstance(layer, Conv) and not layer.winograd) and not (isinstance(layer, MaxPool) and not layer.results):
+def is_tileable(layer: Declaration) -> TypeGuard[TileableLayer]:
+    if not isinstance(layer, TileableLayer) or len(layer.axes) != 2:
         return False
-    rows = layer.axes[0]
-    reads_every_time = rows.before < rows.span and rows.after < rows.span and rows.dilation == 1
-    return (
-        len(layer.axes) == 2 and reads_every_time and 0 < layer.output.shape[0] <= _MOST_BANDS and layer.output.size > 0
-    )
+    if isinstance(layer, Conv) and layer.winograd:  # Winograd's own tiles would not line up with these.
+        return False
+    if isinstance(layer, MaxPool) and layer.results:  # Its indices count through the whole source.
+        return False
+    y = layer.axes[0]
+    every_row_reads_source = y.before < y.span and y.after < y.span and y.dilation == 1
+    return every_row_reads_source and 0 < layer.output.shape[0] <= _MAX_TILES and layer.output.size > 0
 
 
-def _narrowed(layer: Any, rows: range) -> tuple[Any, range]:
-    """The layer that makes only these rows of one image, and the rows that it reads."""
-    down, part = layer.axes[0], copy.copy(layer)
-    first = rows.start * down.stride - down.before
-    read = range(max(first, 0), min(first + (len(rows) - 1) * down.stride + down.span, down.length))
-    part.axes = [down._replace(length=len(read), before=read.start - first, outputs=len(rows)), layer.axes[1]]
-    part.output = Spec((1, layer.output.shape[1], len(rows), layer.output.shape[3]), "float32")
-    return part, read
+def _restrict_to_rows(layer: TileableLayer, rows: range) -> tuple[TileableLayer, range]:
+    """Returns a copy of a layer that computes only these rows of one image, and the source rows that it reads."""
+    y, x = layer.axes
+    first = rows.start * y.stride - y.before
+    src_rows = range(max(first, 0), min(first + (len(rows) - 1) * y.stride + y.span, y.length))
+    _, channels, _, width = layer.output.shape
+    restricted = copy.copy(layer)
+    restricted.axes = [y._replace(length=len(src_rows), before=src_rows.start - first, outputs=len(rows)), x]
+    restricted.output = Spec((1, channels, len(rows), width), "float32")
+    return restricted, src_rows
 
 
-class Banded(LayoutAgnostic):
-    """It is made by graphs. Its arrays are the source, and then each layer's others."""
+def _crop(operand: Operand, image: int, rows: range) -> Operand:
+    return operand.sliced(0, range(image, image + 1)).sliced(2, rows)
 
-    def __init__(self, layers: Sequence[tuple[Any, int]]) -> None:
-        """Each layer comes with the number of its other arrays."""
-        self.layers, self.ends = [layer for layer, _ in layers], [0, *itertools.accumulate(n for _, n in layers)]
-        self.name, self.output = "+".join(layer.name for layer in self.layers), self.layers[-1].output
 
-    def preferred_order(self, *arrays: Any) -> Sequence[int]:
+class TiledLayers(LayoutAgnostic):
+    """A chain of layers that a graph has fused, on the CPU. Its arrays are the source, and then each layer's others."""
+
+    def __init__(self, layers: Sequence[TileableLayer], array_counts: Sequence[int]) -> None:
+        """`array_counts` has the number of each layer's arrays after its source."""
+        self.layers = list(layers)
+        self.array_offsets = [0, *itertools.accumulate(array_counts)]
+        self.name = "+".join(layer.name for layer in layers)
+        self.output = layers[-1].output
+
+    def preferred_order(self, *arrays: Operand | None) -> Sequence[int]:
         return channels_last(4)
 
-    def lower(self, build: Any, out: Operand, src: Operand, *arrays: Operand | None) -> None:
-        (batch, _, height, _), room = out.shape, band_bytes(build.variant) * build.threads
-        between = sum(layer.output.nbytes for layer in self.layers[:-1]) / batch
-        bands = max(min(math.ceil(between / room), height // _FEWEST_ROWS, _MOST_BANDS // batch), 1)
-        for n, band in itertools.product(range(batch), range(bands)):
-            parts, rows = [], range(height * band // bands, height * (band + 1) // bands)
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, *arrays: Operand | None) -> None:
+        batch, _, height, _ = out.shape
+        capacity = tile_bytes(build.variant) * build.threads
+        intermediate_bytes = sum(layer.output.nbytes for layer in self.layers[:-1]) / batch
+        tiles = max(min(math.ceil(intermediate_bytes / capacity), height // _MIN_TILE_ROWS, _MAX_TILES // batch), 1)
+        for image, tile in itertools.product(range(batch), range(tiles)):
+            rows = range(height * tile // tiles, height * (tile + 1) // tiles)
+            self._lower_tile(build, out, src, arrays, image, rows)
 
-            def cut(operand: Operand, rows: range, n: int = n) -> Operand:
-                return operand.sliced(0, range(n, n + 1)).sliced(2, rows)
+    def _lower_tile(
+        self, build: CpuBuilder, out: Operand, src: Operand, arrays: Sequence[Operand | None], image: int, rows: range
+    ) -> None:
+        out = _crop(out, image, rows)
+        # Bounds inference goes backwards, from the rows of the output to those that each layer needs.
+        steps: list[tuple[TileableLayer, list[Operand | None]]] = []
+        for index in reversed(range(len(self.layers))):
+            others = list(arrays[self.array_offsets[index] : self.array_offsets[index + 1]])
+            residual = others[-1] if others else None
+            if residual:
+                others[-1] = _crop(residual, image, rows)
+            layer, rows = _restrict_to_rows(self.layers[index], rows)
+            steps.insert(0, (layer, others))
 
-            result = cut(out, rows)
-            for layer, start, end in reversed([*zip(self.layers, self.ends, self.ends[1:])]):
-                others = list(arrays[start:end])
-                if others and others[-1]:  # the residual
-                    others[-1] = cut(others[-1], rows)
-                part, rows = _narrowed(layer, rows)
-                parts.append((part, others))
-            made = [cut(src, rows)]
-            for part, others in reversed(parts):
-                made.append(result if part is parts[0][0] else build.allocate(part.output).with_order(channels_last(4)))
-                lower_into(build, part, made[-1:], [made[-2], *others])
-            for temporary in made[1:-1]:
-                build.free(temporary)
+        src = _crop(src, image, rows)
+        intermediates = []
+        for layer, others in steps[:-1]:
+            result = build.allocate(layer.output).with_order(channels_last(4))
+            lower_into(build, layer, [result], [src, *others])
+            intermediates.append(result)
+            src = result
+        layer, others = steps[-1]
+        lower_into(build, layer, [out], [src, *others])
+        for intermediate in intermediates:
+            build.free(intermediate)

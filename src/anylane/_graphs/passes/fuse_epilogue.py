@@ -1,4 +1,4 @@
-"""Moves batch normalisation, bias, residual and activation into the last store of the layer before them."""
+"""Moves batch normalisation, bias, residual and activation into the epilogue of the layer before them."""
 
 import copy
 from collections import Counter
@@ -18,80 +18,118 @@ _Constants = dict[Value, Constant]
 _BIAS, _SCALE, _RESIDUAL = 2, 3, 4  # among a layer's arrays
 
 
-def _new_constant(beside: Value, array: np.ndarray, constants: _Constants) -> Value:
+def _add_constant(like: Value, array: np.ndarray, constants: _Constants) -> Value:
+    """Returns a new float32 constant in the graph of `like`, which it is named after."""
     constant = Constant.copy_of(array.astype(np.float32))
-    constants[value := Value(beside.graph, f"{beside.name}:folded", constant.spec, constant)] = constant
+    value = Value(like.graph, f"{like.name}:folded", constant.spec, constant)
+    constants[value] = constant
     return value
 
 
-def _simplified(node: Node, constants: _Constants) -> Node:
-    """Batch normalisation by constants is one multiply and one add."""
+def _simplify_batch_norm(node: Node, constants: _Constants) -> Node:
+    """Returns a batch normalisation by constants as one multiply and one add, and any other node unchanged."""
     if not isinstance(node.declaration, BatchNorm) or any(each not in constants for each in node.arrays[1:]):
         return node
     src, *statistics = node.arrays
-    line = node.declaration.scale_and_bias(*(constants[each].array for each in statistics))
-    scale, bias = (_new_constant(src, each, constants) for each in line)
+    arrays = node.declaration.scale_and_bias(*(constants[each].array for each in statistics))
+    scale, bias = (_add_constant(src, array, constants) for array in arrays)
     return replace(node, declaration=Affine(src.spec, scale.spec, bias.spec), inputs=[src, scale, bias])
 
 
-def _line(node: Node, src: Value, axis: int, constants: _Constants) -> tuple[np.ndarray, np.ndarray] | None:
-    """The scale and bias, if all that `node` does is to apply one of each to every channel of `src`."""
+def _varies_only_along(shape: tuple[int, ...], axis: int, ndim: int) -> bool:
+    """Returns whether a shape, when it is broadcast to `ndim` axes, has a size of 1 on all but one."""
+    return all(size == 1 for index, size in enumerate(shape, ndim - len(shape)) if index != axis)
+
+
+def _as_scale_and_bias(
+    node: Node, src: Value, axis: int, constants: _Constants
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Returns the scale and the bias, if all that a node does is to apply one of each to every channel of `src`."""
     declaration = node.declaration
     if not isinstance(declaration, Add | Multiply | Affine) or getattr(declaration, "scale", 1) != 1:
         return None
     if node.inputs.count(src) != 1 or any(value not in constants for value in node.arrays if value is not src):
         return None
-    given = []
+    vectors = []
     for value, number in zip(node.inputs, declaration.scalar_operands):
-        if value is not src:
-            shape = (1,) * len(src.shape) + (() if value is None else value.shape)
-            if any(side != 1 for each, side in enumerate(shape[-len(src.shape) :]) if each != axis):
-                return None
-            given.append(np.ravel(number if value is None else constants[value].array).astype(np.float64))
-    if isinstance(declaration, Affine):
-        return given[0], given[1]
-    return (np.ones(1), given[0]) if isinstance(declaration, Add) else (given[0], np.zeros(1))
-
-
-def _absorbed(layer: Node, node: Node, constants: _Constants) -> Node | None:
-    declaration, inputs, (src,) = layer.declaration, list(layer.inputs), layer.outputs
-    assert isinstance(declaration, Layer)
-    if declaration.activation or node.target != layer.target or [each.spec for each in node.outputs] != [src.spec]:
-        return None
-    others = [value for value in node.inputs if value is not src]
-    is_plain = inputs[_RESIDUAL] is None and all(each is None or each in constants for each in inputs[_BIAS:])
-    if is_plain and (line := _line(node, src, declaration.channel_axis, constants)):
-        ones = np.ones(src.shape[declaration.channel_axis])
-        bias, scale = (ones * none if v is None else constants[v].array for v, none in zip(inputs[_BIAS:], (0, 1)))
-        with np.errstate(all="ignore"):
-            folded = [bias * line[0] + line[1], scale * line[0]]
-            inputs[_BIAS], inputs[_SCALE] = (_new_constant(src, each, constants) for each in folded)
-    elif isinstance(node.declaration, Add) and inputs[_RESIDUAL] is None and len(others) == 1:
-        if others[0] is None or others[0].spec != src.spec:
+        if value is src:
+            continue
+        if value is not None and not _varies_only_along(value.shape, axis, len(src.shape)):
             return None
-        inputs[_RESIDUAL] = others[0]
-    elif isinstance(node.declaration, Activation) and node.declaration.finish and node.inputs[0] is src:
-        declaration = copy.copy(declaration)
-        declaration.activation = node.declaration.finish
-    else:
+        vectors.append(np.ravel(number if value is None else constants[value].array).astype(np.float64))
+    if isinstance(declaration, Affine):
+        return vectors[0], vectors[1]
+    return (np.ones(1), vectors[0]) if isinstance(declaration, Add) else (vectors[0], np.zeros(1))
+
+
+def _fuse_scale_and_bias(layer: Node, declaration: Layer, node: Node, constants: _Constants) -> Node | None:
+    (src,) = layer.outputs
+    bias, scale, residual = layer.inputs[_BIAS:]
+    if residual is not None or any(each is not None and each not in constants for each in (bias, scale)):
         return None
+    affine = _as_scale_and_bias(node, src, declaration.channel_axis, constants)
+    if affine is None:
+        return None
+    factor, addend = affine
+    channels = src.shape[declaration.channel_axis]
+    old_bias = np.zeros(channels) if bias is None else constants[bias].array
+    old_scale = np.ones(channels) if scale is None else constants[scale].array
+    inputs = list(layer.inputs)
+    with np.errstate(all="ignore"):
+        inputs[_BIAS] = _add_constant(src, old_bias * factor + addend, constants)
+        inputs[_SCALE] = _add_constant(src, old_scale * factor, constants)
     return node.fuse_with(layer, declaration, inputs)
 
 
+def _fuse_residual(layer: Node, declaration: Layer, node: Node) -> Node | None:
+    (src,) = layer.outputs
+    others = [value for value in node.inputs if value is not src]
+    if not isinstance(node.declaration, Add) or layer.inputs[_RESIDUAL] is not None or len(others) != 1:
+        return None
+    (residual,) = others
+    if residual is None or residual.spec != src.spec:
+        return None
+    return node.fuse_with(layer, declaration, [*layer.inputs[:_RESIDUAL], residual])
+
+
+def _fuse_activation(layer: Node, declaration: Layer, node: Node) -> Node | None:
+    if not (
+        isinstance(node.declaration, Activation) and node.declaration.finish and node.inputs[0] is layer.outputs[0]
+    ):
+        return None
+    fused = copy.copy(declaration)
+    fused.activation = node.declaration.finish
+    return node.fuse_with(layer, fused, list(layer.inputs))
+
+
+def _try_fuse(layer: Node, node: Node, constants: _Constants) -> Node | None:
+    """Returns one node that does the work of a layer and of the node that reads it, if the epilogue can."""
+    declaration = layer.declaration
+    assert isinstance(declaration, Layer)
+    keeps_spec = [each.spec for each in node.outputs] == [layer.outputs[0].spec]
+    if declaration.activation or node.target != layer.target or not keeps_spec:
+        return None
+    return (
+        _fuse_scale_and_bias(layer, declaration, node, constants)
+        or _fuse_residual(layer, declaration, node)
+        or _fuse_activation(layer, declaration, node)
+    )
+
+
 def fuse_epilogue(nodes: Sequence[Node], outputs: Collection[Value], constants: _Constants) -> list[Node]:
-    """Adds the scales and biases that it works out to `constants`."""
+    """Returns the nodes with their epilogues fused, and adds the scales and biases that it folds to `constants`."""
     readers = Counter(value for node in nodes for value in set(node.arrays))
-    result: dict[Node, None] = {}
-    layers: dict[Value, Node] = {}  # that one node alone reads
+    result: dict[Node, None] = {}  # an ordered set
+    open_layers: dict[Value, Node] = {}  # by their result, which one node alone reads
     for node in nodes:
         if node.target != "reference":
-            node = _simplified(node, constants)
-            for value in node.arrays:
-                if value in layers and (larger := _absorbed(layers[value], node, constants)):
-                    del result[layers[value]]
-                    node = larger
+            node = _simplify_batch_norm(node, constants)
+            for layer in [open_layers[value] for value in node.arrays if value in open_layers]:
+                if fused := _try_fuse(layer, node, constants):
+                    del result[layer]
+                    node = fused
                     break
             if isinstance(node.declaration, Layer) and readers[node.outputs[0]] == 1 and node.outputs[0] not in outputs:
-                layers[node.outputs[0]] = node
+                open_layers[node.outputs[0]] = node
         result[node] = None
     return list(result)

@@ -1,34 +1,59 @@
-"""Finds the layers whose maps would not stay in cache, and has them run together, band by band."""
+"""Finds the layers whose maps would not stay in cache, and fuses them to run one tile of rows at a time."""
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from ..._operators.nn.conv import Conv
 from ...cpu_variants.variants import VARIANTS
 from ..ir import Node, Value
-from ..tiled_layers import Banded, band_bytes, can_band
+from ..tiled_layers import TileableLayer, TiledLayers, is_tileable, tile_bytes
+
+
+class _Chain(NamedTuple):
+    """Layers that run as one node."""
+
+    node: Node
+    layers: list[TileableLayer]
+    array_counts: list[int]  # of each layer, after its source
+
+    def accepts(self, following: _Chain) -> bool:
+        """Returns whether a layer continues the pattern: a convolution, a layer with a window, and a pointwise one."""
+        is_pointwise = following.layers[0].axes[0].span == 1
+        return self.node.target == following.node.target and len(self.layers) == (2 if is_pointwise else 1)
+
+    def join(self, following: _Chain) -> _Chain:
+        layers = self.layers + following.layers
+        array_counts = self.array_counts + following.array_counts
+        inputs = [*self.node.inputs, *following.node.inputs[1:]]
+        node = following.node.fuse_with(self.node, TiledLayers(layers, array_counts), inputs)
+        return _Chain(node, layers, array_counts)
+
+    def is_worth_extending(self) -> bool:
+        """Returns whether it starts with a convolution, and its result is too large to stay in cache."""
+        (result,) = self.node.outputs
+        capacity = result.shape[0] * tile_bytes(VARIANTS[str(self.node.target)])
+        threshold = 2 * capacity if len(self.layers) == 1 else capacity
+        return isinstance(self.layers[0], Conv) and result.spec.nbytes > threshold
 
 
 def tile_layers(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
-    """A chain is a convolution, a layer with a window, and perhaps a pointwise one. Little is then made twice."""
+    """Returns the nodes with chains of layers fused. Chains are short, so little of a halo is computed twice."""
     readers = Counter(value for node in nodes for value in node.arrays)
-    result: dict[Node, None] = {}
-    chains: dict[Value, tuple[Node, list[Node]]] = {}  # by their result, if one node alone reads it
+    result: dict[Node, None] = {}  # an ordered set
+    open_chains: dict[Value, _Chain] = {}  # by their result, which one node alone reads
     for node in nodes:
-        layers = [node]
-        if node.target in VARIANTS and can_band(node.declaration):
-            earlier, before = chains.get(node.arrays[0], (None, []))
-            is_pointwise = node.declaration.axes[0].span == 1
-            if earlier and earlier.target == node.target and len(before) == 1 + is_pointwise:
-                layers = [*before, node]
-                inputs = [*earlier.inputs, *node.inputs[1:]]
-                declaration = Banded([(each.declaration, len(each.inputs) - 1) for each in layers])
-                node = node.fuse_with(earlier, declaration, inputs)
-                del result[earlier]
-            (made,) = node.outputs
-            (batch, *_), room = made.shape, band_bytes(VARIANTS[str(node.target)])
-            is_large = made.spec.nbytes > batch * room * (2 if len(layers) == 1 else 1)
-            if is_large and readers[made] == 1 and made not in outputs and isinstance(layers[0].declaration, Conv):
-                chains[made] = node, layers
+        if node.target in VARIANTS and is_tileable(node.declaration):
+            chain = _Chain(node, [node.declaration], [len(node.inputs) - 1])
+            earlier = open_chains.get(node.arrays[0])
+            if earlier and earlier.accepts(chain):
+                del result[earlier.node]
+                chain = earlier.join(chain)
+                node = chain.node
+            (value,) = node.outputs
+            if readers[value] == 1 and value not in outputs and chain.is_worth_extending():
+                open_chains[value] = chain
         result[node] = None
     return list(result)
