@@ -39,7 +39,8 @@ OTHER_LIBRARIES_NAMES = {
     "_controlfp",
     "_cl",
 }
-ALGORITHMS = {"select_corners", "split_k_reduce"}  # kernels that are a step of an operator with another name
+# Kernels that are a step of an operator with another name.
+ALGORITHMS = {"microkernel_f32", "select_corners", "split_k_reduce"}
 # What only anylane's own operators and graphs use of a declaration.
 INTERNAL_HOOKS = {"add_result_checks", "allows_in_place", "declaring_operator", "lower_direct_call", "named_results"}
 INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles"}
