@@ -81,7 +81,7 @@ def roi_align(net, rng, x, axes):
         "sampling_ratio": int(rng.integers(3)),
         "coordinate_transformation_mode": rng.choice(["half_pixel", "output_half_pixel"]),
     }
-    arrays = x if axes == 2 else net.Unsqueeze(x, [2]), random_boxes(rng, 7, side=30) - 4, rng.integers(0, 2, 7)
+    arrays = x if axes == 2 else net.Unsqueeze(x, [2]), random_boxes(rng, 7, size=30) - 4, rng.integers(0, 2, 7)
     return net.RoiAlign(
         *arrays, mode=rng.choice(["avg", "max"]), output_height=2, output_width=3, spatial_scale=0.5, **options
     )

@@ -10,7 +10,7 @@ from support.detections import assert_same_detections
 
 @pytest.mark.parametrize(("whole_pixels", "limit"), [(True, 100), (False, 12)])
 def test_box_nms_with_limit(openvino, rng, whole_pixels, limit):
-    boxes, scores = random_boxes(rng, 2, 60, side=40), rng.random((2, 60, 4), np.float32) ** 2
+    boxes, scores = random_boxes(rng, 2, 60, size=40), rng.random((2, 60, 4), np.float32) ** 2
     options = {
         "iou_threshold": 0.3,
         "score_threshold": 0.05,

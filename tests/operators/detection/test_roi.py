@@ -11,7 +11,7 @@ from support.networks import Net, peer
 
 
 def test_roi_pooling(openvino, rng):
-    src, boxes, images = random_tensor(rng, 2, 18, 14, 17), random_boxes(rng, 30, side=70), rng.integers(0, 2, 30)
+    src, boxes, images = random_tensor(rng, 2, 18, 14, 17), random_boxes(rng, 30, size=70), rng.integers(0, 2, 30)
     rows = np.column_stack([images, boxes]).astype(np.float32)
     assert_array_equal(
         al.roi_pool(src, boxes, (3, 2), images, scale=0.25), openvino("roi_pooling", src, rows, [3, 2], 0.25, "max")[0]

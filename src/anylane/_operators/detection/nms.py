@@ -23,9 +23,9 @@ from .greedy_nms import NmsParams, lower_nms
 CORNERS = range(2), range(2, 4)  # among a box's four coordinates
 
 
-def random_boxes(rng: "np.random.Generator", *shape: int, side: float = 1) -> np.ndarray:
+def random_boxes(rng: "np.random.Generator", *shape: int, size: float = 1) -> np.ndarray:
     corners = rng.uniform(0, 0.6, (*shape, 2))
-    return (side * np.concatenate([corners, corners + rng.uniform(0.1, 0.4, (*shape, 2))], -1)).astype(np.float32)
+    return (size * np.concatenate([corners, corners + rng.uniform(0.1, 0.4, (*shape, 2))], -1)).astype(np.float32)
 
 
 class _BoxLists(VariableLength, LayoutAgnostic):
@@ -275,7 +275,7 @@ class BoxNmsWithLimit(Detections):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         scores = rng.random((2, 40, 4), np.float32) ** 3
-        yield Example(random_boxes(rng, 2, 40, 4, side=99), scores, 70, background=0, whole_pixels=True)
+        yield Example(random_boxes(rng, 2, 40, 4, size=99), scores, 70, background=0, whole_pixels=True)
         yield ExtraExample(random_boxes(rng, 2, 40), scores, 9)
 
 

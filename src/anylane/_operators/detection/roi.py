@@ -150,7 +150,7 @@ class _RoiLayer(LayoutAgnostic):
 
     @classmethod
     def example(cls, rng: np.random.Generator, channels: int, size: int | Sequence[int], **options: Any) -> Example:
-        boxes = random_boxes(rng, 20, side=40) - 4
+        boxes = random_boxes(rng, 20, size=40) - 4
         boxes[:4] = [[0, 0, 0, 0], [90, 90, 99, 99], [20, 20, 5, 5], [-1e30, np.nan, 1e30, np.inf]]
         src = random_tensor(rng, 2, channels, 13, 15)
         return Example(src, boxes, size, rng.integers(0, 2, 20), scale=0.5, **options)
