@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
+from ..common.activation_kinds import HARD_SWISH, NONE
 from ..linalg.microkernel import (
     MR_MAX,
     IndirectRows,
@@ -42,7 +43,7 @@ from ..simd.ops import (
     store,
     store_first,
 )
-from .epilogue import HARD_SWISH, NONE, Epilogue, FeatureMap, activate, clamp
+from .epilogue import Epilogue, FeatureMap, activate, clamp
 
 SPARE_OFFSETS = 16  # after a block's own, for rows that fill its last tile and for prefetching
 _FOUR_PIXELS = Pattern(range(4))

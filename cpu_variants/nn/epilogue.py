@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
+from ..common.activation_kinds import GELU, HARD_SWISH, LEAKY, LINE, NONE, SIGMOID
 from ..simd.math import gelu, hard_swish, leaky_relu, sigmoid
 from ..simd.ops import Buffer, Vector, maximum, minimum, muladd
-
-# The kinds of activation. NONE only clamps, and LINE is `alpha * x + beta`, clamped.
-NONE, LINE, LEAKY, HARD_SWISH, SIGMOID, SWISH, GELU = range(7)
 
 
 class FeatureMap(NamedTuple):

@@ -9,7 +9,7 @@ from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ...cpu_variants.nn import epilogue
+from ...cpu_variants.common import activation_kinds
 from ..common.elementwise import NUMERIC_OR_INT64, random_values
 from ..common.expression import Expression, apply, number
 from .math import ULP, Approximate, assorted, erfc64, function
@@ -18,7 +18,7 @@ from .math import ULP, Approximate, assorted, erfc64, function
 class Finish(NamedTuple):
     """An activation as a layer applies it: one of `finishing`'s curves, with its two parameters, and then bounds."""
 
-    curve: int = epilogue.NONE
+    curve: int = activation_kinds.NONE
     alpha: float = 0.0
     beta: float = 0.0
     low: float = -np.inf
@@ -26,13 +26,13 @@ class Finish(NamedTuple):
 
     def exact(self, x: np.ndarray) -> np.ndarray:
         curved = {
-            epilogue.NONE: lambda: x,
-            epilogue.LINE: lambda: x * self.alpha + self.beta,
-            epilogue.LEAKY: lambda: np.where(x < 0, x * self.alpha, x),
-            epilogue.HARD_SWISH: lambda: x * np.clip(x / 6 + 0.5, 0, 1),
-            epilogue.SIGMOID: lambda: _sigmoid(x),
-            epilogue.SWISH: lambda: x * _sigmoid(x),
-            epilogue.GELU: lambda: np.maximum(x, -40) * erfc64(-x * 0.5**0.5) / 2,
+            activation_kinds.NONE: lambda: x,
+            activation_kinds.LINE: lambda: x * self.alpha + self.beta,
+            activation_kinds.LEAKY: lambda: np.where(x < 0, x * self.alpha, x),
+            activation_kinds.HARD_SWISH: lambda: x * np.clip(x / 6 + 0.5, 0, 1),
+            activation_kinds.SIGMOID: lambda: _sigmoid(x),
+            activation_kinds.SWISH: lambda: x * _sigmoid(x),
+            activation_kinds.GELU: lambda: np.maximum(x, -40) * erfc64(-x * 0.5**0.5) / 2,
         }[self.curve]()
         return np.minimum(np.maximum(curved, self.low), self.high)
 
@@ -110,7 +110,7 @@ class LeakyRelu(Activation):
     def __init__(self, src: Spec, slope: Spec | float) -> None:
         x, factor = self.operands(("float32",), src=src, slope=slope)
         self.expression = apply("leaky_relu", x, factor)
-        self.finish = Finish(epilogue.LEAKY, factor.value) if factor.primitive == "number" else None
+        self.finish = Finish(activation_kinds.LEAKY, factor.value) if factor.primitive == "number" else None
 
     def exact(self, src: np.ndarray, slope: np.ndarray) -> np.ndarray:
         return np.where(src < 0, src * slope, src)
@@ -158,7 +158,7 @@ class HardSigmoid(Activation):
 
     def __init__(self, src: Spec, *, alpha: float = 0.2, beta: float = 0.5) -> None:
         self.finish = line = Finish(
-            epilogue.LINE, checks.float32("alpha", alpha), checks.float32("beta", beta), 0.0, 1.0
+            activation_kinds.LINE, checks.float32("alpha", alpha), checks.float32("beta", beta), 0.0, 1.0
         )
         scaled = apply("multiply", *self.operands(("float32",), src=src), number(line.alpha, "float32"))
         self.expression, self.exact = _between(apply("add", scaled, number(line.beta, "float32")), 0, 1), line.exact
@@ -174,7 +174,7 @@ class Gelu(Activation):
     name, floor = "gelu", 4 * ULP
 
     def __init__(self, src: Spec, *, approximate: bool = False) -> None:
-        self.finish = None if checks.flag("approximate", approximate) else Finish(epilogue.GELU)
+        self.finish = None if checks.flag("approximate", approximate) else Finish(activation_kinds.GELU)
         self.expression = apply("gelu" if self.finish else "gelu_tanh", *self.operands(("float32",), src=src))
 
     def exact(self, x: np.ndarray) -> np.ndarray:
@@ -190,8 +190,8 @@ def _curve(name: str, meaning: str, curve: int, **members: Any) -> Operator:
 
 
 relu, clip, leaky_relu, elu, hard_sigmoid, gelu = map(Operator, (Relu, Clip, LeakyRelu, Elu, HardSigmoid, Gelu))
-sigmoid = _curve("sigmoid", "`1 / (1 + exp(-src))`.", epilogue.SIGMOID, ulps=8)
-swish = _curve("swish", "`src * sigmoid(src)`, also called SiLU.", epilogue.SWISH, ulps=8, floor=2.0**-110)
-hard_swish = _curve("hard_swish", "`src * clip(src / 6 + 0.5, 0, 1)`.", epilogue.HARD_SWISH, floor=4 * ULP)
+sigmoid = _curve("sigmoid", "`1 / (1 + exp(-src))`.", activation_kinds.SIGMOID, ulps=8)
+swish = _curve("swish", "`src * sigmoid(src)`, also called SiLU.", activation_kinds.SWISH, ulps=8, floor=2.0**-110)
+hard_swish = _curve("hard_swish", "`src * clip(src / 6 + 0.5, 0, 1)`.", activation_kinds.HARD_SWISH, floor=4 * ULP)
 tanh = function("tanh", "The hyperbolic tangent.", np.tanh, _Plain, ulps=6)
 softplus = function("softplus", "`log(1 + exp(src))`.", lambda x: np.logaddexp(0, x), _Plain, ulps=8)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ...cpu_variants.common.activation_kinds import HARD_SWISH, NONE
 from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
-from ...cpu_variants.nn.epilogue import HARD_SWISH, NONE
 from ...cpu_variants.nn.pool import PIXELS, AxisParams, PoolKind, WindowParams, pool_kernel
 from ..common.layout import channels_last, ensure_layout
 from ._pack_cpu import pack_weights, round_up

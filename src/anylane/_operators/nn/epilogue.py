@@ -9,7 +9,8 @@ from ..._core.checks import BadArgument
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.nn.epilogue import GELU, HARD_SWISH, SIGMOID, SWISH, Epilogue
+from ...cpu_variants.common.activation_kinds import GELU, HARD_SWISH, SIGMOID, SWISH
+from ...cpu_variants.nn.epilogue import Epilogue
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..elementwise.activations import Finish
 
