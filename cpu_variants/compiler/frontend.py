@@ -372,4 +372,4 @@ def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Va
     unpacked = [_unpack(context, builder, entry, parameter, words.__next__) for parameter in parameters or ()]
     context.call_internal_no_propagate(builder, body.fndesc, body.signature, [*entry.args[-count:], *unpacked])
     builder.ret_void()
-    return [str(module), *body.library.modules, *(_define_op(*verb, variant.name) for verb in body.library.ops_used)]
+    return [str(module), *body.library.modules, *(_define_op(*op, variant.name) for op in body.library.ops_used)]

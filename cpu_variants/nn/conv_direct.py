@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from numpy import float32, int64
 
-from ..common.activation_kinds import HARD_SWISH, NONE
+from ..common.activation_kinds import CLAMP, HARD_SWISH
 from ..linalg.microkernel import (
     MR_MAX,
     IndirectRows,
@@ -228,7 +228,7 @@ def convolution_kernel(microkernel: Microkernel) -> Callable[..., None]:
                         prefetch_stride,
                         block != 0,
                         is_last
-                        and (epilogue.activation == NONE or epilogue.activation == HARD_SWISH)
+                        and (epilogue.activation == CLAMP or epilogue.activation == HARD_SWISH)
                         and p.outputs >= LANES,
                         out.data + channel,
                         residual.data + channel,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..common.activation_kinds import GELU, HARD_SWISH, LEAKY, LINE, NONE, SIGMOID
+from ..common.activation_kinds import AFFINE, CLAMP, GELU, HARD_SWISH, LEAKY, SIGMOID
 from ..simd.math import gelu, hard_swish, leaky_relu, sigmoid
 from ..simd.ops import Buffer, Vector, maximum, minimum, muladd
 
@@ -34,13 +34,13 @@ def clamp(v: Vector, epilogue: Epilogue) -> Vector:
 
 
 def activate(v: Vector, epilogue: Epilogue) -> Vector:
-    if epilogue.activation == NONE:
+    if epilogue.activation == CLAMP:
         return clamp(v, epilogue)
     if epilogue.activation == HARD_SWISH:
         return hard_swish(v)
     if epilogue.activation == GELU:
         return gelu(v)
-    if epilogue.activation == LINE:
+    if epilogue.activation == AFFINE:
         return clamp(muladd(v, epilogue.alpha, epilogue.beta), epilogue)
     if epilogue.activation == LEAKY:
         return leaky_relu(v, epilogue.alpha)

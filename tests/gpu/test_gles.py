@@ -138,13 +138,13 @@ def test_exhausted_memory(gles, monkeypatch):
 def test_without_egl(tmp_path, missing):
     script = """
         import json, sys, anylane as al
-        from anylane._diagnosis.report import of_this_machine
+        from anylane._diagnosis.report import make_report
         if sys.argv[1] == "package":
             sys.modules["OpenGL"] = None
         try:
             al.to_device([1], "gles")
         except al.TargetUnavailable as error:
-            print(json.dumps([str(error), of_this_machine()["gles"], al.targets()]))
+            print(json.dumps([str(error), make_report()["gles"], al.targets()]))
     """
     variables = {"__EGL_VENDOR_LIBRARY_FILENAMES": tmp_path / "none.json"}
     if missing == "library":

@@ -209,13 +209,13 @@ def test_a_missing_or_broken_driver_leaves_the_cpu_working(only_these_drivers, t
     script = """
         import json, sys, anylane as al
         from anylane._hardware import opencl
-        from anylane._diagnosis.report import of_this_machine
+        from anylane._diagnosis.report import make_report
         from support import workload
         opencl.LISTING_TIMEOUT = 2 if sys.argv[1] == "hung" else 60
         try:
             al.to_device([1], "opencl")
         except al.TargetUnavailable as error:
-            print(json.dumps([str(error), of_this_machine()["opencl"], al.targets(), workload.quick()]))
+            print(json.dumps([str(error), make_report()["opencl"], al.targets(), workload.quick()]))
     """
     error, diagnosis, targets, checksum = json.loads(python(script, why, cwd=tmp_path, **only_these_drivers).stdout)
     assert why in error and "use the cpu target" in error

@@ -25,8 +25,6 @@ class ReferenceBuilder(Builder, Program):
         self._steps: list[tuple[Any, ...]] = []
         self.kernels = []
 
-    hook = "on_reference"
-
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.reference
 

@@ -93,12 +93,10 @@ def _fuse_residual(layer: Node, declaration: Layer, node: Node) -> Node | None:
 
 
 def _fuse_activation(layer: Node, declaration: Layer, node: Node) -> Node | None:
-    if not (
-        isinstance(node.declaration, Activation) and node.declaration.finish and node.inputs[0] is layer.outputs[0]
-    ):
+    if not (isinstance(node.declaration, Activation) and node.declaration.fused and node.inputs[0] is layer.outputs[0]):
         return None
     fused = copy.copy(declaration)
-    fused.activation = node.declaration.finish
+    fused.activation = node.declaration.fused
     return node.fuse_with(layer, fused, list(layer.inputs))
 
 

@@ -12,45 +12,45 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.common import activation_kinds
 from ..common.elementwise import NUMERIC_OR_INT64, random_values
 from ..common.expression import Expression, apply, number
-from .math import ULP, Approximate, assorted, erfc64, function
+from .math import ULP, Approximate, assorted_floats, erfc64, make_function_operator
 
 
-class Finish(NamedTuple):
+class FusedActivation(NamedTuple):
     """An activation as a layer applies it: one of `finishing`'s curves, with its two parameters, and then bounds."""
 
-    curve: int = activation_kinds.NONE
+    kind: int = activation_kinds.CLAMP
     alpha: float = 0.0
     beta: float = 0.0
     low: float = -np.inf
     high: float = np.inf
 
     def exact(self, x: np.ndarray) -> np.ndarray:
-        curved = {
-            activation_kinds.NONE: lambda: x,
-            activation_kinds.LINE: lambda: x * self.alpha + self.beta,
+        activated = {
+            activation_kinds.CLAMP: lambda: x,
+            activation_kinds.AFFINE: lambda: x * self.alpha + self.beta,
             activation_kinds.LEAKY: lambda: np.where(x < 0, x * self.alpha, x),
             activation_kinds.HARD_SWISH: lambda: x * np.clip(x / 6 + 0.5, 0, 1),
             activation_kinds.SIGMOID: lambda: _sigmoid(x),
             activation_kinds.SWISH: lambda: x * _sigmoid(x),
             activation_kinds.GELU: lambda: np.maximum(x, -40) * erfc64(-x * 0.5**0.5) / 2,
-        }[self.curve]()
-        return np.minimum(np.maximum(curved, self.low), self.high)
+        }[self.kind]()
+        return np.minimum(np.maximum(activated, self.low), self.high)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-x))
 
 
-def _between(x: Expression, low: float, high: float) -> Expression:
+def _clamp(x: Expression, low: float, high: float) -> Expression:
     return apply("minimum", apply("maximum", x, number(low, x.dtype)), number(high, x.dtype))
 
 
 class Activation(Approximate):
     supports_gles = True
-    finish: Finish | None = None  # if a layer can apply it in its last store
+    fused: FusedActivation | None = None  # if a layer can apply it in its last store
 
 
-class _Plain(Activation):
+class _ParameterlessActivation(Activation):
     def __init__(self, src: Spec) -> None:
         self.expression = apply(self.name, *self.operands(("float32",), src=src))
 
@@ -62,7 +62,7 @@ class Relu(Activation):
     array([0., 2.], dtype=float32)
     """
 
-    name, ulps, finish = "relu", 0, Finish(low=0.0)
+    name, ulps, fused = "relu", 0, FusedActivation(low=0.0)
 
     def __init__(self, src: Spec) -> None:
         (x,) = self.operands(NUMERIC_OR_INT64, src=src)
@@ -85,7 +85,7 @@ class Clip(Activation):
         x, *bounds = self.operands(NUMERIC_OR_INT64, src=src, low=low, high=high)
         self.expression = apply("minimum", apply("maximum", x, bounds[0]), bounds[1])
         if all(bound.primitive == "number" and bound.value == bound.value for bound in bounds):
-            self.finish = Finish(low=float(bounds[0].value), high=float(bounds[1].value))
+            self.fused = FusedActivation(low=float(bounds[0].value), high=float(bounds[1].value))
 
     def exact(self, src: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(src, low), high)
@@ -93,7 +93,7 @@ class Clip(Activation):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (
-            Example(assorted(rng), 0, 6),
+            Example(assorted_floats(rng), 0, 6),
             ExtraExample(random_values(rng, "int8"), random_values(rng, "int8"), 9),
         )
 
@@ -110,7 +110,7 @@ class LeakyRelu(Activation):
     def __init__(self, src: Spec, slope: Spec | float) -> None:
         x, factor = self.operands(("float32",), src=src, slope=slope)
         self.expression = apply("leaky_relu", x, factor)
-        self.finish = Finish(activation_kinds.LEAKY, factor.value) if factor.primitive == "number" else None
+        self.fused = FusedActivation(activation_kinds.LEAKY, factor.value) if factor.primitive == "number" else None
 
     def exact(self, src: np.ndarray, slope: np.ndarray) -> np.ndarray:
         return np.where(src < 0, src * slope, src)
@@ -118,7 +118,7 @@ class LeakyRelu(Activation):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (
-            Example(assorted(rng), 0.1),
+            Example(assorted_floats(rng), 0.1),
             ExtraExample(random_values(rng, "float32"), random_values(rng, "float32", (3, 1))),
         )
 
@@ -136,15 +136,15 @@ class Elu(Activation):
 
     def __init__(self, src: Spec, *, alpha: float = 1.0, scale: float = 1.0) -> None:
         self.alpha, self.scale = checks.float32("alpha", alpha), checks.float32("scale", scale)
-        curve = apply("elu", *self.operands(("float32",), src=src), number(self.alpha, "float32"))
-        self.expression = apply("multiply", curve, number(self.scale, "float32"))
+        kind = apply("elu", *self.operands(("float32",), src=src), number(self.alpha, "float32"))
+        self.expression = apply("multiply", kind, number(self.scale, "float32"))
 
     def exact(self, src: np.ndarray) -> np.ndarray:
         return np.where(src < 0, self.alpha * np.expm1(src), src) * self.scale
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(assorted(rng), alpha=1.7, scale=1.05)
+        yield Example(assorted_floats(rng), alpha=1.7, scale=1.05)
 
 
 class HardSigmoid(Activation):
@@ -157,11 +157,11 @@ class HardSigmoid(Activation):
     name, floor = "hard_sigmoid", ULP
 
     def __init__(self, src: Spec, *, alpha: float = 0.2, beta: float = 0.5) -> None:
-        self.finish = line = Finish(
-            activation_kinds.LINE, checks.float32("alpha", alpha), checks.float32("beta", beta), 0.0, 1.0
+        self.fused = affine = FusedActivation(
+            activation_kinds.AFFINE, checks.float32("alpha", alpha), checks.float32("beta", beta), 0.0, 1.0
         )
-        scaled = apply("multiply", *self.operands(("float32",), src=src), number(line.alpha, "float32"))
-        self.expression, self.exact = _between(apply("add", scaled, number(line.beta, "float32")), 0, 1), line.exact
+        scaled = apply("multiply", *self.operands(("float32",), src=src), number(affine.alpha, "float32"))
+        self.expression, self.exact = _clamp(apply("add", scaled, number(affine.beta, "float32")), 0, 1), affine.exact
 
 
 class Gelu(Activation):
@@ -174,24 +174,32 @@ class Gelu(Activation):
     name, floor = "gelu", 4 * ULP
 
     def __init__(self, src: Spec, *, approximate: bool = False) -> None:
-        self.finish = None if checks.flag("approximate", approximate) else Finish(activation_kinds.GELU)
-        self.expression = apply("gelu" if self.finish else "gelu_tanh", *self.operands(("float32",), src=src))
+        self.fused = None if checks.flag("approximate", approximate) else FusedActivation(activation_kinds.GELU)
+        self.expression = apply("gelu" if self.fused else "gelu_tanh", *self.operands(("float32",), src=src))
 
     def exact(self, x: np.ndarray) -> np.ndarray:
-        return self.finish.exact(x) if self.finish else x * _sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
+        return self.fused.exact(x) if self.fused else x * _sigmoid((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(assorted(rng), approximate=flag) for flag in (False, True))
+        yield from (Example(assorted_floats(rng), approximate=flag) for flag in (False, True))
 
 
-def _curve(name: str, meaning: str, curve: int, **members: Any) -> Operator:
-    return function(name, meaning, Finish(curve).exact, _Plain, finish=Finish(curve), **members)
+def _make_fusable(name: str, meaning: str, kind: int, **members: Any) -> Operator:
+    return make_function_operator(
+        name, meaning, FusedActivation(kind).exact, _ParameterlessActivation, fused=FusedActivation(kind), **members
+    )
 
 
 relu, clip, leaky_relu, elu, hard_sigmoid, gelu = map(Operator, (Relu, Clip, LeakyRelu, Elu, HardSigmoid, Gelu))
-sigmoid = _curve("sigmoid", "`1 / (1 + exp(-src))`.", activation_kinds.SIGMOID, ulps=8)
-swish = _curve("swish", "`src * sigmoid(src)`, also called SiLU.", activation_kinds.SWISH, ulps=8, floor=2.0**-110)
-hard_swish = _curve("hard_swish", "`src * clip(src / 6 + 0.5, 0, 1)`.", activation_kinds.HARD_SWISH, floor=4 * ULP)
-tanh = function("tanh", "The hyperbolic tangent.", np.tanh, _Plain, ulps=6)
-softplus = function("softplus", "`log(1 + exp(src))`.", lambda x: np.logaddexp(0, x), _Plain, ulps=8)
+sigmoid = _make_fusable("sigmoid", "`1 / (1 + exp(-src))`.", activation_kinds.SIGMOID, ulps=8)
+swish = _make_fusable(
+    "swish", "`src * sigmoid(src)`, also called SiLU.", activation_kinds.SWISH, ulps=8, floor=2.0**-110
+)
+hard_swish = _make_fusable(
+    "hard_swish", "`src * clip(src / 6 + 0.5, 0, 1)`.", activation_kinds.HARD_SWISH, floor=4 * ULP
+)
+tanh = make_function_operator("tanh", "The hyperbolic tangent.", np.tanh, _ParameterlessActivation, ulps=6)
+softplus = make_function_operator(
+    "softplus", "`log(1 + exp(src))`.", lambda x: np.logaddexp(0, x), _ParameterlessActivation, ulps=8
+)

@@ -19,7 +19,7 @@ TINY = 2.0**-120  # below this a result may be flushed to zero
 erfc64 = np.vectorize(math.erfc, otypes=[np.float64])
 
 
-def assorted(rng: "np.random.Generator", count: int = 400) -> np.ndarray:
+def assorted_floats(rng: "np.random.Generator", count: int = 400) -> np.ndarray:
     """Returns floats of both signs from 1e-6 to 1e3, some halves, and the special values."""
     special = [0.0, -0.0, 1, -1, np.nan, np.inf, -np.inf, 88.7, -87.5, 0.5, -0.5, 1.5, 2.5, 2**23 + 1, -(2**22) - 0.5]
     spread = rng.choice([-1, 1], count) * 10 ** rng.uniform(-6, 3, count)
@@ -45,7 +45,7 @@ class Approximate(Elementwise):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield Example(assorted(rng))
+        yield Example(assorted_floats(rng))
 
 
 class _Function(Approximate):
@@ -62,7 +62,9 @@ class _Function(Approximate):
         yield from (ExtraExample(random_values(rng, dtype)) for dtype in cls.dtypes if dtype != "float32")
 
 
-def function(name: str, meaning: str, exact: Callable[..., Any], base: type = _Function, **members: Any) -> Operator:
+def make_function_operator(
+    name: str, meaning: str, exact: Callable[..., Any], base: type = _Function, **members: Any
+) -> Operator:
     """Makes an operator of one array. The example in its docstring is computed from `exact`."""
     with np.errstate(all="ignore"):
         result = np.asarray(exact(np.array([-1.5, 0.25, 4]))).astype(np.float32).round(3)
@@ -104,10 +106,10 @@ class Power(Approximate):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         special = np.array([0, -0.0, 1, -1, 2, -2, 3, 17, -17, 0.5, -0.5, np.inf, -np.inf, np.nan, 0.3, 16], "float32")
         yield Example(*(each.copy() for each in np.broadcast_arrays(special[:, None], special)))
-        yield Example(np.abs(assorted(rng)), rng.uniform(-3, 3, 815).astype(np.float32))
+        yield Example(np.abs(assorted_floats(rng)), rng.uniform(-3, 3, 815).astype(np.float32))
         yield Example(rng.integers(-3, 9, 99), rng.integers(-3, 70, 99))
         yield ExtraExample(rng.integers(-3, 9, 99, np.int32), 5)
-        yield ExtraExample(assorted(rng), 2)
+        yield ExtraExample(assorted_floats(rng), 2)
 
 
 class Cast(Elementwise):
@@ -140,8 +142,8 @@ class Cast(Elementwise):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
-        yield from (Example(assorted(rng), "int64"), Example(random_values(rng, "int64"), "float32"))
-        yield from (ExtraExample(assorted(rng), dtype) for dtype in ("bool", "uint8", "int32"))
+        yield from (Example(assorted_floats(rng), "int64"), Example(random_values(rng, "int64"), "float32"))
+        yield from (ExtraExample(assorted_floats(rng), dtype) for dtype in ("bool", "uint8", "int32"))
         yield from (
             ExtraExample(random_values(rng, "int64"), "int16"),
             ExtraExample(random_values(rng, "bool"), "int64"),
@@ -157,16 +159,18 @@ def _reciprocal(x: Expression) -> Expression:
 
 
 _SIGNED = ("float32", "int8", "int16", "int32", "int64")
-absolute = function("absolute", "`|src|`.", np.abs, ulps=0, dtypes=NUMERIC_OR_INT64, formula=lambda x: apply("abs", x))
-negative = function("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negate)
-reciprocal = function("reciprocal", "`1 / src`.", np.reciprocal, formula=_reciprocal)
-sqrt = function("sqrt", "The square root.", np.sqrt)
-exp = function("exp", "The exponential.", np.exp)
-log = function("log", "The natural logarithm.", np.log)
-erf = function("erf", "The error function.", np.vectorize(math.erf, otypes=[np.float64]), ulps=16)
-sin = function("sin", "The sine, of radians. Beyond 1e9 a CPU's loses accuracy.", np.sin, floor=ULP)
-cos = function("cos", "The cosine, of radians. Beyond 1e9 a CPU's loses accuracy.", np.cos, floor=ULP)
-floor = function("floor", "Rounded down to a whole number.", np.floor, ulps=0)
-ceil = function("ceil", "Rounded up to a whole number.", np.ceil, ulps=0)
-rint = function("rint", "Rounded to the nearest whole number. Ties go to even.", np.rint, ulps=0)
+absolute = make_function_operator(
+    "absolute", "`|src|`.", np.abs, ulps=0, dtypes=NUMERIC_OR_INT64, formula=lambda x: apply("abs", x)
+)
+negative = make_function_operator("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negate)
+reciprocal = make_function_operator("reciprocal", "`1 / src`.", np.reciprocal, formula=_reciprocal)
+sqrt = make_function_operator("sqrt", "The square root.", np.sqrt)
+exp = make_function_operator("exp", "The exponential.", np.exp)
+log = make_function_operator("log", "The natural logarithm.", np.log)
+erf = make_function_operator("erf", "The error function.", np.vectorize(math.erf, otypes=[np.float64]), ulps=16)
+sin = make_function_operator("sin", "The sine, of radians. Beyond 1e9 a CPU's loses accuracy.", np.sin, floor=ULP)
+cos = make_function_operator("cos", "The cosine, of radians. Beyond 1e9 a CPU's loses accuracy.", np.cos, floor=ULP)
+floor = make_function_operator("floor", "Rounded down to a whole number.", np.floor, ulps=0)
+ceil = make_function_operator("ceil", "Rounded up to a whole number.", np.ceil, ulps=0)
+rint = make_function_operator("rint", "Rounded to the nearest whole number. Ties go to even.", np.rint, ulps=0)
 power, cast = Operator(Power), Operator(Cast)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...cpu_variants.common.activation_kinds import HARD_SWISH, NONE
+from ...cpu_variants.common.activation_kinds import CLAMP, HARD_SWISH
 from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
 from ...cpu_variants.nn.pool import PIXELS, AxisParams, PoolKind, WindowParams, pool_kernel
@@ -36,7 +36,7 @@ def pool_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: Ax
     ns_per_row = width * channels * (y.size * x.size + _EPILOGUE_TAPS) / (_TAPS_PER_NANOSECOND * lanes)
 
     has_usual_window = y.size == x.size and y.size in (3, 5) and y.dilation == x.dilation == 1 and x.stride <= 2
-    has_simple_epilogue = epilogue.activation in (NONE, HARD_SWISH) and not epilogue.has_residual
+    has_simple_epilogue = epilogue.activation in (CLAMP, HARD_SWISH) and not epilogue.has_residual
     if kind == "weighted" and has_usual_window and has_simple_epilogue and channels >= lanes:
         function = depthwise_kernel(lanes, y.size, x.stride, epilogue.activation == HARD_SWISH)
         kernel = build.kernel(f"conv_depthwise_{y.size}", function, (1, lanes))

@@ -12,17 +12,17 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.common.activation_kinds import GELU, HARD_SWISH, SIGMOID, SWISH
 from ...cpu_variants.nn.epilogue import Epilogue
 from ..common.layout import LayoutAgnostic, ensure_layout
-from ..elementwise.activations import Finish
+from ..elementwise.activations import FusedActivation
 
 ActivationName = Literal["relu", "relu6", "hard_swish", "sigmoid", "swish", "gelu"]
 
 ACTIVATIONS = {
-    "relu": Finish(low=0.0),
-    "relu6": Finish(low=0.0, high=6.0),
-    "hard_swish": Finish(HARD_SWISH),
-    "sigmoid": Finish(SIGMOID),
-    "swish": Finish(SWISH),
-    "gelu": Finish(GELU),
+    "relu": FusedActivation(low=0.0),
+    "relu6": FusedActivation(low=0.0, high=6.0),
+    "hard_swish": FusedActivation(HARD_SWISH),
+    "sigmoid": FusedActivation(SIGMOID),
+    "swish": FusedActivation(SWISH),
+    "gelu": FusedActivation(GELU),
 }
 _MAX_K = 2**30
 
@@ -36,7 +36,7 @@ class Layer(LayoutAgnostic):
     supports_gles = True
     channel_axis = 1
     k: int  # the most products in one sum
-    activation: Finish | None = None
+    activation: FusedActivation | None = None
 
     def declare_epilogue(
         self, bias: Spec | None, scale: Spec | None, residual: Spec | None, activation: ActivationName | None
@@ -72,12 +72,12 @@ class Layer(LayoutAgnostic):
 
     def reference(self, src: np.ndarray, weights: np.ndarray, *epilogue: np.ndarray | None) -> np.ndarray:
         sums = self.reference_sums(src.astype(np.float64), weights.astype(np.float64))
-        return (self.activation or Finish()).exact(self._apply_affine(sums, *epilogue)).astype(np.float32)
+        return (self.activation or FusedActivation()).exact(self._apply_affine(sums, *epilogue)).astype(np.float32)
 
     def tolerance(self, src: np.ndarray, weights: np.ndarray, *epilogue: np.ndarray | None) -> np.ndarray:
         sums = self.error_magnitudes(np.abs(src, dtype=np.float64), np.abs(weights, dtype=np.float64))
         magnitudes = [None if each is None else np.abs(each, dtype=np.float64) for each in epilogue]
-        activation_error = 2.0**-20 if self.activation and self.activation.curve else 0.0
+        activation_error = 2.0**-20 if self.activation and self.activation.kind else 0.0
         return (self.k + 16) * 2.0**-23 * self._apply_affine(sums, *magnitudes) + activation_error
 
     def lower_epilogue(
@@ -90,5 +90,5 @@ class Layer(LayoutAgnostic):
                 return ensure_layout(build, operand)
             return build.table(np.full(self.output.shape[self.channel_axis], default, np.float32))
 
-        activation = self.activation or Finish()
+        activation = self.activation or FusedActivation()
         return Epilogue(dense_vector(scale, 1), dense_vector(bias, 0), residual is not None, *activation)

@@ -21,7 +21,7 @@ from ..common.elementwise import random_values
 from ..common.example_data import random_tensor, with_special_values
 from ..common.layout import LayoutAgnostic, channels_last, ensure_layout, output_in_layout
 from ..common.strided_copy import copy
-from ..elementwise.activations import Finish
+from ..elementwise.activations import FusedActivation
 from ..tensors.reduce import reduce
 from . import window
 from ._pool_cpu import pool_on_cpu
@@ -81,7 +81,7 @@ class _Pool(LayoutAgnostic):
     ) -> None:
         with output_in_layout(build, out, 1, channels_last(4)) as result:
             # The result stands in for the weights, the residual, the scale and the bias, which are not read.
-            operands = ConvOperands(src, result, result, result, Epilogue(result, result, False, *Finish()))
+            operands = ConvOperands(src, result, result, result, Epilogue(result, result, False, *FusedActivation()))
             lower_channelwise(build, self.kind, operands, axes, factors)
 
     def _lower_3d(self, build: Builder, out: Operand, src: Operand) -> None:

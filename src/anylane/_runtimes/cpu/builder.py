@@ -64,8 +64,6 @@ class CpuBuilder(Builder):
         self._serial_nanoseconds = math.inf  # since the last step that ran on several threads
         self._tables: dict[Any, Operand] | None = None  # by content, while tasks are being added
 
-    hook = "on_cpu"
-
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.cpu
 

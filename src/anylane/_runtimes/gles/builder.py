@@ -43,8 +43,6 @@ class GlesBuilder(DeviceBuilder):
     max_groups = (65535, 65535, 65535)
     device: Device
 
-    hook = "on_gles"
-
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.gles
 

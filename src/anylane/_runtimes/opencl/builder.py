@@ -54,8 +54,6 @@ class OpenCLBuilder(DeviceBuilder):
         self.settings: tuning.Settings = tuning.read(tuning.path()).get(device.identity, {})
         self.choices: dict[str, Choice] = {}  # by configuration
 
-    hook = "on_opencl"
-
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.opencl
 
