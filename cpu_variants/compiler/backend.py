@@ -36,12 +36,12 @@ def _disable_runtime_unrolling(text: str) -> str:
 def _stack_probe() -> str:
     """Returns the IR of a stack probe that needs no register. Windows grows a stack only page by page."""
     touches = (
-        f"%{n} = getelementptr i8, i8* %room, i64 {_MAX_FRAME_BYTES - 1 - 4096 * n}\nstore volatile i8 0, i8* %{n}\n"
+        f"%{n} = getelementptr i8, i8* %frame, i64 {_MAX_FRAME_BYTES - 1 - 4096 * n}\nstore volatile i8 0, i8* %{n}\n"
         for n in range(_MAX_FRAME_BYTES // 4096)
     )
     return (
         f'define internal void @stack_probe() nounwind noinline optnone "no-stack-arg-probe" {{\nentry:\n'
-        f"%room = alloca i8, i64 {_MAX_FRAME_BYTES}\n{''.join(touches)}ret void\n}}\n"
+        f"%frame = alloca i8, i64 {_MAX_FRAME_BYTES}\n{''.join(touches)}ret void\n}}\n"
         "@llvm.used = appending global [1 x i8*] [i8* bitcast (void ()* @stack_probe to i8*)], "
         'section "llvm.metadata"\n'
     )

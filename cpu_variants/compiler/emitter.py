@@ -53,9 +53,9 @@ class Emitter:
         )
         return self.builder.call(function, arguments)
 
-    def native(self, verb: str, result: str, *vectors: Value) -> Value | None:
+    def native(self, op: str, result: str, *vectors: Value) -> Value | None:
         """Applies the variant's own instruction register by register, or returns None if it has none that fits."""
-        name = self.variant.instructions.get(verb)
+        name = self.variant.instructions.get(op)
         register = self.variant.lanes * 32
         count, rest = divmod(vectors[0].kind.lanes * bits(vectors[0].kind.dtype), register)
         if name is None or rest:

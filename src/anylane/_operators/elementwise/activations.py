@@ -16,7 +16,7 @@ from .math import ULP, Approximate, assorted_floats, erfc64, make_function_opera
 
 
 class FusedActivation(NamedTuple):
-    """An activation as a layer applies it: one of `finishing`'s curves, with its two parameters, and then bounds."""
+    """An activation inside a layer's epilogue: one of `activation_kinds`, its two parameters, and then a clamp."""
 
     kind: int = activation_kinds.CLAMP
     alpha: float = 0.0
@@ -46,8 +46,10 @@ def _clamp(x: Expression, low: float, high: float) -> Expression:
 
 
 class Activation(Approximate):
+    """The base of the activation operators."""
+
     supports_gles = True
-    fused: FusedActivation | None = None  # if a layer can apply it in its last store
+    fused: FusedActivation | None = None  # if a layer's epilogue can apply it
 
 
 class _ParameterlessActivation(Activation):
@@ -136,8 +138,8 @@ class Elu(Activation):
 
     def __init__(self, src: Spec, *, alpha: float = 1.0, scale: float = 1.0) -> None:
         self.alpha, self.scale = checks.float32("alpha", alpha), checks.float32("scale", scale)
-        kind = apply("elu", *self.operands(("float32",), src=src), number(self.alpha, "float32"))
-        self.expression = apply("multiply", kind, number(self.scale, "float32"))
+        unscaled = apply("elu", *self.operands(("float32",), src=src), number(self.alpha, "float32"))
+        self.expression = apply("multiply", unscaled, number(self.scale, "float32"))
 
     def exact(self, src: np.ndarray) -> np.ndarray:
         return np.where(src < 0, self.alpha * np.expm1(src), src) * self.scale
@@ -157,11 +159,11 @@ class HardSigmoid(Activation):
     name, floor = "hard_sigmoid", ULP
 
     def __init__(self, src: Spec, *, alpha: float = 0.2, beta: float = 0.5) -> None:
-        self.fused = affine = FusedActivation(
-            activation_kinds.AFFINE, checks.float32("alpha", alpha), checks.float32("beta", beta), 0.0, 1.0
-        )
-        scaled = apply("multiply", *self.operands(("float32",), src=src), number(affine.alpha, "float32"))
-        self.expression, self.exact = _clamp(apply("add", scaled, number(affine.beta, "float32")), 0, 1), affine.exact
+        alpha, beta = checks.float32("alpha", alpha), checks.float32("beta", beta)
+        self.fused = FusedActivation(activation_kinds.AFFINE, alpha, beta, low=0.0, high=1.0)
+        self.exact = self.fused.exact
+        scaled = apply("multiply", *self.operands(("float32",), src=src), number(alpha, "float32"))
+        self.expression = _clamp(apply("add", scaled, number(beta, "float32")), 0, 1)
 
 
 class Gelu(Activation):

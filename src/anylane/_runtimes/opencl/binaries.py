@@ -33,7 +33,7 @@ def _without_comments(source: str) -> str:
 
 def _options(device: Device) -> list[str]:
     # Oclgrind cannot interpret all that its own optimiser makes.
-    return ["-cl-opt-disable"] * (device.info.platform == "Oclgrind")
+    return ["-cl-opt-disable"] if device.info.platform == "Oclgrind" else []
 
 
 def _build(device: Device, program: Any, *options: str) -> Any:

@@ -116,7 +116,7 @@ def _by_value(parameter: Parameter, value: Any) -> bytes:
         )
     if not fits or len(values) != lanes:
         raise parameter.refusal(f"{'a number' if lanes == 1 else f'{lanes} numbers'} that {dtype.name} holds", value)
-    return np.array(values + [0] * (lanes == 3), dtype).tobytes()
+    return np.array([*values, 0] if lanes == 3 else values, dtype).tobytes()
 
 
 def _check_elements(parameter: Parameter, operand: Operand, work_items: int) -> None:
