@@ -116,7 +116,8 @@ class _Native(types.Type):
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
-        super().__init__(kind.dtype + (f"x{kind.lanes}" if kind.lanes else "") + "*" * kind.pointer)
+        name = f"{kind.dtype}x{kind.lanes}" if kind.lanes else kind.dtype
+        super().__init__(f"{name}*" if kind.pointer else name)
 
 
 @register_model(_Native)

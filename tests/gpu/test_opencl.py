@@ -119,7 +119,7 @@ def test_work_group_limits(device, monkeypatch, limit, sides):
 def test_long_launches_are_split(device, monkeypatch):
     monkeypatch.setattr(device, "operations_at_once", 1)
     plan = al.remap.configure(spec(IMAGE), X, Y, target="opencl")
-    assert len(plan._whole._commands[0].pieces) > 1
+    assert len(plan._whole._commands[0].sub_launches) > 1
     assert_array_equal(plan(IMAGE), al.remap(IMAGE, X, Y))
     expected = workload.mixed()
     al.gemm.clear_programs()

@@ -17,7 +17,7 @@ from ._import import cl
 from .arguments import Image, Local
 from .builder import Kernel
 from .image_arguments import make_image, make_sampler, require_images
-from .launch import Launch
+from .launch import Launch, SubLaunch
 from .signature import Parameter, UserSource
 
 if TYPE_CHECKING:
@@ -91,7 +91,8 @@ def add_launch(
             value = _by_value(parameter, argument)
         kernel.handle.set_arg(index, value)
         build.owned.append(value)
-    launch = Launch(build.device.queue, kernel.handle, slots, group, [(None, global_size)] * all(global_size))
+    sub_launches: list[SubLaunch] = [(None, global_size)] if all(global_size) else []
+    launch = Launch(build.device.queue, kernel.handle, slots, group, sub_launches)
     build.commands += [launch, *afterwards]
     build.kernels.append(KernelInfo(name, build.target, group or ()))
 
