@@ -3,6 +3,9 @@ import os
 import shutil
 import tempfile
 
+# The workers already fill the cores, so a BLAS's idle threads would only spin. It reads this as NumPy is imported.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 
 import anylane as al

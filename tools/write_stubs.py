@@ -9,6 +9,7 @@ import collections.abc
 import importlib
 import inspect
 import pkgutil
+import re
 import textwrap
 import types
 import typing
@@ -61,7 +62,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike as _NumPyArrayLike, DTypeLike, NDArray
 
 from .._core.arguments import Symbol
 from .._core.operator import Operator, Status
@@ -76,7 +77,9 @@ class _SupportsArrayInterface(Protocol):
     @property
     def __array_interface__(self) -> Any: ...
 
-Array: TypeAlias = ArrayLike | _SupportsDLPack | _SupportsArrayInterface
+# mypy takes a matrix whose rows mix ints and floats for a list of objects.
+ArrayLike: TypeAlias = _NumPyArrayLike | Sequence[object]
+Array: TypeAlias = _NumPyArrayLike | _SupportsDLPack | _SupportsArrayInterface
 Integer: TypeAlias = int | np.integer[Any]
 Real: TypeAlias = float | np.integer[Any] | np.floating[Any]
 Placed = TypeVar("Placed", bound=DeviceTensor | Symbol)  # Results stay on the device, or in the graph.
@@ -185,7 +188,9 @@ def _class_lines(name: str, operator: Operator) -> Iterator[str]:
         if len(calls) > 1:
             yield "    @overload"
         yield f"    def __call__({parameters}) -> {result.format(array)}: ..."
-    yield f"    def validate({_format_parameters(operator, 'Array | Spec | Symbol', shared)}) -> Status: ..."
+    # Asking about a doubtful choice is what `validate` is for, so there any string will do.
+    doubtful = re.sub(r'Literal\["[^]]*\]', "str", _format_parameters(operator, "Array | Spec | Symbol", shared))
+    yield f"    def validate({doubtful}) -> Status: ..."
     planning = "target: Any = None, work_group: int | Sequence[int] | None = None"
     yield f"    def configure({_format_parameters(operator, 'Array | Spec', planning)}) -> Plan: ..."
 

@@ -121,7 +121,7 @@ def test_self_test_finds_a_wrong_result_and_a_crash(tmp_path):
         from anylane._diagnosis import self_test
         def outcome(target, name, real=self_test.outcome):
             from anylane._operators.elementwise.arithmetic import add
-            add._declaration.reference = lambda self, a, b: a
+            add.schema.declaration_type.reference = lambda self, a, b: a
             return os.abort() if name == "gemm" else real(target, name)
         self_test.outcome = outcome
         print(self_test._run_in_child("cpu", ("resize", "add", "gemm")))

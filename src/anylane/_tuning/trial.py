@@ -10,8 +10,9 @@ from .._core.declaration import Declaration
 from .._core.lowering import input_positions, lower, lower_into, missing_backend
 from .._hardware import cpu
 from .._runtimes.base import Program
-from .._runtimes.devices import new_builder, to_device
+from .._runtimes.devices import device_of, to_device
 from .._runtimes.gpu.tensor import tensor_buffer, tensor_device
+from .._runtimes.opencl.builder import OpenCLBuilder
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.spec import Spec
 
@@ -88,7 +89,7 @@ class Trial:
 
     def lower(self, settings: Mapping[str, tuple[int, ...]]) -> tuple[Program, Mapping[str, Any]]:
         """Returns the program for exactly these settings, and the choices that lowering it met."""
-        build: Any = new_builder(self._target)
+        build = OpenCLBuilder(self._target, device_of(self._target))
         build.settings, inputs = settings, iter(self._inputs)
 
         def rebind(operand: Operand, declare: Any, tensor: Any) -> Operand:
