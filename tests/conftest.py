@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 import tempfile
@@ -32,6 +33,7 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     # The user's own tuning counts only if it is named.
     os.environ.setdefault("ANYLANE_TUNING", os.path.join(os.environ["ANYLANE_CACHE_DIR"], "untuned.json"))
+    gc.set_threshold(50_000)  # The peers leave a large heap, and planning makes many small objects.
     # PoCL would otherwise compile each kernel again for each size of work-group.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 

@@ -108,6 +108,7 @@ imports.try_import = attempt
         assert line in text
 
 
+@pytest.mark.slow
 def test_self_test(here):
     report = json.loads(python(MAIN, "--self-test", "--json").stdout)
     assert {name.partition(":")[0] for name in report["self_test"]} == set(al.targets())

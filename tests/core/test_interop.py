@@ -99,6 +99,7 @@ def test_a_run_in_spells_gives_the_same_bits(monkeypatch):
 
 @linux_only
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.slow
 def test_ctrl_c_ends_a_long_run(request, target):
     """The work would take hours."""
     if target == "opencl":
@@ -107,15 +108,15 @@ def test_ctrl_c_ends_a_long_run(request, target):
         import os, signal, threading, numpy as np, anylane as al
         from support.workload import quick
         graph, expected = al.Graph(), quick()
-        x = a = graph.input("a", (2048, 2048), "float32")
-        for _ in range(5000):
+        x = a = graph.input("a", (4096, 4096), "float32")
+        for _ in range(1000):
             x = al.gemm(x, a)
         graph.output("y", x)
         compiled = graph.compile()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            compiled(np.eye(2048, dtype=np.float32))
+            compiled(np.eye(4096, dtype=np.float32))
         except KeyboardInterrupt:
             print("interrupted", quick() == expected)
     """

@@ -175,6 +175,7 @@ def used_by(function, monkeypatch):
         return set(loader._addresses) - set(dry_run.scheduler_kernels())
 
 
+@pytest.mark.slow
 def test_a_model_is_covered_for_any_variant_and_thread_count(tmp_path, monkeypatch):
     onnx.save(networks.small_mobilenet(), path := tmp_path / "model.onnx")
     covered = set(dry_run.find_kernels(lowerings_of([str(path)], [])))
@@ -222,6 +223,7 @@ def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
             names(*subjects, inputs=inputs)
 
 
+@pytest.mark.slow
 def test_parallel_and_serial_builds_have_the_same_kernels(tmp_path, monkeypatch, capsys, caplog):
     from anylane._commands import precompile
 

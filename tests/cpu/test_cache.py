@@ -171,6 +171,7 @@ def test_a_damaged_entry_is_rebuilt(cache, damage):
     assert run(cache) == ["False"]
 
 
+@pytest.mark.slow
 def test_eight_cold_processes_share_a_folder(tmp_path):
     variants = [name for name in NATIVE if name in al.targets()]
     processes = [
@@ -275,6 +276,7 @@ def test_the_command_shows_and_clears_only_its_own_files(cache, monkeypatch, cap
     assert sorted(file for file in cache.rglob("*") if file.is_file()) == sorted(mine)
 
 
+@pytest.mark.slow
 def test_every_kernel_has_the_same_name_in_another_process():
     script = """
         from support.declared import OPERATORS, examples, requests

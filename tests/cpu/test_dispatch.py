@@ -72,6 +72,7 @@ WORK_THEN_DIAGNOSE = """
         ("import os\nos.abort()", "crashed"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_py_cpuinfo_costs_nothing(tmp_path, source, why):
     (tmp_path / "cpuinfo.py").write_text(source)
     report = json.loads(python(WORK_THEN_DIAGNOSE, first_on_path=[tmp_path], cwd=tmp_path).stdout)

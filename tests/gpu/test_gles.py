@@ -69,6 +69,7 @@ def test_the_promised_operators_exist():
     assert set(PROMISED) <= set(OPERATORS)
 
 
+@pytest.mark.slow
 def test_resnet_runs_wholly_there(gles):
     model, feed = networks.resnet(18), {"image": networks.photo()}
     session = InferenceSession(model, target="gles")

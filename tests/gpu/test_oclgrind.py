@@ -22,6 +22,8 @@ EXAMPLES = """
         for index, e in enumerate(by_size(name, 300)):
             if index and sum(getattr(each, "size", 0) for each in e.args[:2]) > 20_000:
                 continue
+            if name == "median_blur":  # A wide row of sorting networks takes most of a minute.
+                e = type(e)(e.args[0][..., :20, :] if e.args[0].ndim > 2 else e.args[0], *e.args[1:], **e.options)
             built = binaries.program.cache_info().misses
             operator.configure(*e.args, **e.options, target="opencl")
             if index > 2 and binaries.program.cache_info().misses == built:

@@ -101,6 +101,7 @@ def test_running_out_of_resources_in_mid_run(device, monkeypatch, tmp_path, kind
 
 
 @pytest.mark.parametrize(("limit", "sides"), [(1, (1, 1, 1)), (64, (64, 64, 64)), (1024, (1024, 1, 1))])
+@pytest.mark.slow
 def test_work_group_limits(device, monkeypatch, limit, sides):
     monkeypatch.setattr(device, "group_limit", limit)
     monkeypatch.setattr(device, "max_group_sizes", sides)
@@ -151,6 +152,7 @@ def test_binaries_are_cached_by_driver_and_checked(device, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("order", [("cpu", "opencl"), ("opencl", "cpu")])
+@pytest.mark.slow
 def test_two_llvms_in_one_process(opencl, tmp_path, order):
     script = """
         import sys, anylane as al

@@ -96,6 +96,7 @@ def test_an_overrun_on_the_cpu():
 
 
 @pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.slow
 def test_built_in_kernels_run_as_plain_python(name):
     operator = getattr(al, name)
     for example in by_size(name, 400)[:2]:

@@ -101,9 +101,10 @@ def test_a_chain_is_one_kernel(target):
 
 
 @pytest.mark.parametrize("fuse", [False, True])
+@pytest.mark.slow
 def test_a_long_chain_needs_no_more_memory(fuse):
     sizes = []
-    for length in (100, 10_000):
+    for length in (100, 3000):  # which is well past the recursion limit
         g = al.Graph()
         x = g.input("x", (64,), "int32")
         for _ in range(length):

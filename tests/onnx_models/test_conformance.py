@@ -104,6 +104,7 @@ def is_wrong_upstream(case):
 
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.slow
 def test_supported_cases_pass(target, part):
     if target == "opencl":
         require_target(target)

@@ -43,6 +43,7 @@ def tokens(names, batch, length):
 
 
 @pytest.mark.parametrize("depth", [18, 50])
+@pytest.mark.slow
 def test_resnet(depth):
     session, feed, scores = check(networks.resnet(depth), {"image": networks.photo()})
     assert scores.argmax() == 967
@@ -51,6 +52,7 @@ def test_resnet(depth):
     assert not any(name.startswith(("rearrange", "relu", "add", "fused", "batch_norm")) for name in used)
 
 
+@pytest.mark.slow
 def test_minilm():
     path = networks.from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     names = ["input_ids", "attention_mask", "token_type_ids"]
@@ -63,6 +65,7 @@ def test_minilm():
 
 
 @pytest.mark.parametrize("path", networks.LIGHT, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_light_model(path):
     is_small = path.stem in ("light_squeezenet", "light_shufflenet")
     check(path, everywhere=is_small)

@@ -47,6 +47,7 @@ SHAPES += [lambda a: np.resize(a, (0, 6, 6, a.shape[2] if a.ndim > 2 else 1)), l
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
 @pytest.mark.parametrize("name", [name for name in WITH_ARRAYS if name in ("add", "phase") or not is_elementwise(name)])
+@pytest.mark.slow
 def test_empty_and_tiny_images_give_the_reference_or_a_clear_error(name, target):
     if target == "opencl":
         require_target(target)
@@ -116,6 +117,7 @@ def test_any_option_is_accepted_or_refused_by_name(name):
 
 
 @pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.slow
 def test_threads_and_strips_change_nothing(name, monkeypatch):
     operator = getattr(al, name)
     monkeypatch.setattr(builder, "_NANOSECONDS_PER_THREAD", 1e-3)  # so that even these are shared, row by row

@@ -22,6 +22,7 @@ def test_gray_from_floats():
 
 
 @pytest.mark.parametrize("name", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
+@pytest.mark.slow
 def test_yuv_layouts_agree_with_opencv(name):
     yuv = al.convert_color(RGB, "rgb", name)
     assert_near(al.convert_color(yuv, name, "rgb"), cv2.cvtColor(yuv, getattr(cv2, f"COLOR_YUV2RGB_{name.upper()}")), 1)
