@@ -1,5 +1,6 @@
 """Each variant's objects use its own vector width, and no instruction above its features. Any host can check all."""
 
+import functools
 import itertools
 import re
 
@@ -29,6 +30,7 @@ def text_of(code):
     return b"".join(section.data() for section in llvm.ObjectFileRef.from_data(code).sections() if section.is_text())
 
 
+@functools.cache
 def x86_profile(code):
     """The features that an object needs, and its widest register in bytes."""
     features, widest = set(), 0

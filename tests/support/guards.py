@@ -7,6 +7,7 @@ import sys
 import numpy as np
 
 FILL = 0xA5
+_LIBC = None if sys.platform == "win32" else ctypes.CDLL(None)
 
 
 def fenced_bytes(size, at_end):
@@ -14,10 +15,10 @@ def fenced_bytes(size, at_end):
     page = mmap.PAGESIZE
     pages = size // page + 1
     memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * page), np.uint8)
-    if sys.platform != "win32":
+    if _LIBC:
         for start in (0, (pages + 1) * page):
             address = ctypes.c_void_p(memory.ctypes.data + start)
-            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+            assert _LIBC.mprotect(address, ctypes.c_size_t(page), 0) == 0
     block = memory[page:-page]
     block[:] = FILL
     return block[len(block) - size :] if at_end else block[:size], block

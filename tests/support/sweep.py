@@ -1,6 +1,7 @@
 """Checks an operator's examples on one target against its reference."""
 
 import contextlib
+import functools
 from unittest import mock
 
 import numpy as np
@@ -80,9 +81,15 @@ def assert_all_match(got, expected, allowed, context):
         )
 
 
+@functools.lru_cache(256)
+def _expectation(operator, example):
+    """The reference's results and their tolerance, which the targets share."""
+    return as_tuple(operator(*example.args, **example.options, target="reference")), tolerance(operator, example)
+
+
 def check_example(operator, example, target, rng):
-    expected = as_tuple(operator(*example.args, **example.options, target="reference"))
-    allowed, positions = tolerance(operator, example), array_positions(operator, example)
+    expected, allowed = _expectation(operator, example)
+    positions = array_positions(operator, example)
     context = f"{[spec(arg) if p in positions else arg for p, arg in enumerate(example.args)]} {example.options}"
 
     with watching() as ran, _fenced_internals():

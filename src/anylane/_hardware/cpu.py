@@ -47,7 +47,7 @@ class Source(NamedTuple):
     def missing_features(self, variant: Variant) -> set[str]:
         if self.problem:
             return set()
-        present = {normalize_feature(feature) for feature in self.features}
+        present = _normalize_all(self.features)
         return {feature for feature in variant.features if normalize_feature(feature) not in present}
 
 
@@ -100,10 +100,16 @@ class Cpu(NamedTuple):
         return [name for name, variant in VARIANTS.items() if self.support(variant).usable]
 
 
+@functools.lru_cache(1024)
 def normalize_feature(flag: str) -> str:
     """Returns one spelling of a feature that each OS spells differently: sse4.1 and sse4_1, or sse3 and pni."""
     letters = "".join(filter(str.isalnum, flag.lower()))
     return _ALIASES.get(letters, letters)
+
+
+@functools.lru_cache(16)
+def _normalize_all(features: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(normalize_feature, features))
 
 
 def architecture() -> str:

@@ -1,5 +1,6 @@
 """The builder into which operators are lowered for a CPU variant."""
 
+import functools
 import math
 import operator
 import struct
@@ -39,6 +40,12 @@ class Scratch(NamedTuple):
 class _Prepared:
     def __init__(self, operands: list[Operand]) -> None:
         self.operands = operands
+
+
+@functools.cache
+def _pointer_to(dtype: np.dtype) -> Kind:
+    """Returns the type of a pointer argument. NumPy is slow to name a dtype, so this is remembered."""
+    return Kind("uint8" if dtype.kind == "b" else dtype.name, pointer=True)
 
 
 def _argument_identity(argument: Any) -> Any:
@@ -186,10 +193,10 @@ class CpuBuilder(Builder):
                 words += [SCRATCH_BASE if argument.buffer.place < 0 else 1, argument.buffer.place + offset]
             else:
                 words += [argument.buffer + 2, offset]
-            return Kind("uint8" if argument.dtype == bool else argument.dtype.name, pointer=True)
+            return _pointer_to(argument.dtype)
         if isinstance(argument, Scratch):
             words += [SCRATCH_BASE, argument.offset]
-            return Kind(argument.dtype.name, pointer=True)
+            return _pointer_to(argument.dtype)
         if isinstance(argument, tuple):
             return Record(type(argument), tuple(self._encode(field, words) for field in argument))
         if isinstance(argument, float | np.floating):
