@@ -1,8 +1,8 @@
 """Element-wise formulas, put together from primitives. A work item is one segment of one row.
 
 A formula is a tree, and so is its record of arguments. Each node becomes a function that calls its children, so a whole
-fused chain is inlined into one loop. Every array is dense or constant along a row. `layout` has the sizes of the
-other axes, and then each array's strides along them, the output's first.
+fused chain is inlined into one loop. Every array is dense or constant along a row, which the kernel learns as it
+runs. `layout` has the sizes of the other axes, and then each array's strides along them, the output's first.
 """
 
 import functools
@@ -21,6 +21,7 @@ from ..simd.ops import (
     bitcast,
     cast,
     load,
+    load_first,
     lookup,
     maximum,
     minimum,
@@ -31,6 +32,7 @@ from ..simd.ops import (
     shuffle,
     splat,
     store,
+    store_first,
     take,
     where,
 )
@@ -42,7 +44,7 @@ _PREFETCH_BYTES = 2048  # bytes
 
 
 class Formula(NamedTuple):
-    """A node of an expression. `primitive` is in `PRIMITIVES`, or is a leaf: "row", "repeated", "number" or "table"."""
+    """A node of an expression. `primitive` is in `PRIMITIVES`, or is a leaf: "array", "number" or "table"."""
 
     primitive: str
     dtype: str
@@ -52,6 +54,8 @@ class Formula(NamedTuple):
 class Array(NamedTuple):
     data: Buffer
     number: int  # among the arrays of `layout`
+    step: int  # along a row: 1, or 0 where it is broadcast
+    repeated: Buffer  # room for one vector, which a broadcast row is read from
 
 
 class Pair(NamedTuple):
@@ -59,13 +63,30 @@ class Pair(NamedTuple):
     right: Any
 
 
-Evaluate = Callable[[Any, Pointer, int], Vector]  # (arguments, each array's row, column)
+# Takes the arguments, each array's row, a column and a count. In a segment's first call the count is its length: that
+# call reads no more, and repeats the broadcast values for the others. Their count is 0.
+Evaluate = Callable[[Any, Pointer, int, int], Vector]
 
 
 def _round(x: Vector) -> Vector:
     """Rounds to the nearest int32, saturating, with NaN as 0."""
     bounded = minimum(maximum(where(x == x, x, 0.0), -2147483648.0), 2147483520.0)
     return where(x >= 2147483648.0, 2147483647, nearest(bounded))
+
+
+@functools.cache
+def _make_round_and_saturate(dtype: str) -> Callable[..., Vector]:
+    """Returns `_round` followed by saturation to 8 or 16 bits. Clamping first takes half as many instructions."""
+    # A bound just under the least value rounds the same. At exactly 0, LLVM would compare and mask instead.
+    ELEMENT, LOW, HIGH = np.dtype(dtype).type, int(np.iinfo(dtype).min) - 0.25, float(np.iinfo(dtype).max)
+
+    def to_unsigned(x: Vector) -> Vector:
+        return saturate(nearest(minimum(maximum(x, LOW), HIGH)), ELEMENT)  # The maximum turns NaN into `LOW`.
+
+    def to_signed(x: Vector) -> Vector:
+        return to_unsigned(where(x == x, x, 0.0))
+
+    return to_unsigned if np.dtype(dtype).kind == "u" else to_signed
 
 
 def _quotient(a: Vector, b: Vector) -> Vector:
@@ -163,41 +184,49 @@ def _make_evaluate(formula: Formula, LANES: int) -> Evaluate:
     """
     ELEMENT, ITEM = np.dtype(formula.dtype).type, np.dtype(formula.dtype).itemsize
 
-    def row(array: Array, rows: Pointer, x: int) -> Vector:
+    def array(leaf: Array, rows: Pointer, x: int, count: int) -> Vector:
+        row = leaf.data + rows[leaf.number]
+        if count and not leaf.step:
+            store(leaf.repeated, 0, splat(row[0], ELEMENT, LANES))
+        source, at = row if leaf.step else leaf.repeated, x * leaf.step
+        if count:
+            return load_first(source, at, count, LANES)
         for line in range(0, LANES * ITEM, 64):
-            prefetch(array.data, rows[array.number] + x + (_PREFETCH_BYTES + line) // ITEM)
-        return load(array.data, rows[array.number] + x, LANES)
+            prefetch(source, at + (_PREFETCH_BYTES + line) // ITEM)
+        return load(source, at, LANES)
 
-    def repeated(array: Array, rows: Pointer, x: int) -> Vector:
-        return splat(array.data[rows[array.number]], ELEMENT, LANES)
-
-    def number(value: Any, rows: Pointer, x: int) -> Vector:
+    def number(value: Any, rows: Pointer, x: int, count: int) -> Vector:
         return splat(value, ELEMENT, LANES)
 
-    def table(data: Pointer, rows: Pointer, x: int) -> Pointer:
+    def table(data: Pointer, rows: Pointer, x: int, count: int) -> Pointer:
         return data
 
     if not formula.children:
-        leaves: dict[str, Evaluate] = {"row": row, "repeated": repeated, "number": number, "table": table}
+        leaves: dict[str, Evaluate] = {"array": array, "number": number, "table": table}
         return leaves[formula.primitive]
-    apply = _primitive_function(formula, LANES)
-    a, b, c = ([_make_evaluate(child, LANES) for child in formula.children] * 3)[:3]
+    if formula.primitive == "saturate" and formula.children[0].primitive == "round":
+        apply, children = _make_round_and_saturate(formula.dtype), formula.children[0].children
+    else:
+        apply, children = _primitive_function(formula, LANES), formula.children
+    a, b, c = ([_make_evaluate(child, LANES) for child in children] * 3)[:3]
 
-    def unary(node: Any, rows: Pointer, x: int) -> Vector:
-        return apply(a(node, rows, x))
+    def unary(node: Any, rows: Pointer, x: int, count: int) -> Vector:
+        return apply(a(node, rows, x, count))
 
-    def binary(node: Pair, rows: Pointer, x: int) -> Vector:
-        return apply(a(node.left, rows, x), b(node.right, rows, x))
+    def binary(node: Pair, rows: Pointer, x: int, count: int) -> Vector:
+        return apply(a(node.left, rows, x, count), b(node.right, rows, x, count))
 
-    def ternary(node: Pair, rows: Pointer, x: int) -> Vector:
-        return apply(a(node.left, rows, x), b(node.right.left, rows, x), c(node.right.right, rows, x))
+    def ternary(node: Pair, rows: Pointer, x: int, count: int) -> Vector:
+        return apply(
+            a(node.left, rows, x, count), b(node.right.left, rows, x, count), c(node.right.right, rows, x, count)
+        )
 
     return (unary, binary, ternary)[len(formula.children) - 1]
 
 
 @functools.cache
 def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
-    """Returns the kernel of a formula, for rows of at least `LANES` elements."""
+    """Returns the kernel of a formula, for rows of any length."""
     evaluate, ITEM = _make_evaluate(formula, LANES), np.dtype(formula.dtype).itemsize
 
     def elementwise(
@@ -213,16 +242,17 @@ def elementwise_kernel(formula: Formula, LANES: int) -> Callable[..., None]:
         rows = registers(0, MAX_ARRAYS)  # where no store can reach them, so that they stay in registers
         segments = max(width // SEGMENT, 1)
         for item in range(begin, end):
-            find_rows(item // segments, layout, axes, arrays, rows)
-            dst, first = out + rows[0], item % segments * SEGMENT
-            count = width - first if item % segments == segments - 1 else SEGMENT
+            row, segment = (item // segments, item % segments) if segments > 1 else (item, 0)
+            find_rows(row, layout, axes, arrays, rows)
+            dst, first = out + rows[0], segment * SEGMENT
+            count = width - first if segment == segments - 1 else SEGMENT
             # The last vector overlaps the one before. It is worked out first, so that the output may be an input.
-            last = first + count - LANES
-            held = evaluate(root, rows, last)
+            last = first + max(count - LANES, 0)
+            held = evaluate(root, rows, last, count)
             for x in range(first, last, LANES):
                 for line in range(0, LANES * ITEM, 64):
                     prefetch(dst, x + (_PREFETCH_BYTES + line) // ITEM)
-                store(dst, x, evaluate(root, rows, x))
-            store(dst, last, held)
+                store(dst, x, evaluate(root, rows, x, 0))
+            store_first(dst, last, count, held)
 
     return elementwise

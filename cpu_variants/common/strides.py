@@ -11,6 +11,6 @@ def find_rows(row: int, layout: Pointer, axes: int, arrays: int, rows: Pointer) 
     for array in range(arrays):
         rows[array] = 0
     for axis in range(axes - 1, -1, -1):
-        row, index = row // layout[axis], row % layout[axis]
+        row, index = (row // layout[axis], row % layout[axis]) if axis else (0, row)
         for array in range(arrays):
             rows[array] += index * layout[(array + 1) * axes + axis]

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
+from anylane._core.declaration import Example
+from support.declared import requests
 from support.photos import RGB, assert_near
 
 OTHER = RGB[::-1].copy()
@@ -25,3 +27,16 @@ def test_results_that_opencv_rounds_otherwise():
 
 def test_wrapping_keeps_the_low_bits():
     assert al.add(np.uint8([250]), 10, overflow="wrap").tolist() == [4]
+
+
+def test_one_kernel_serves_every_weight_width_and_broadcast():
+    calls = [
+        Example(np.zeros(a, np.uint8), np.zeros(b, np.uint8), alpha=alpha, beta=1, gamma=alpha - 1)
+        for a, b in (((), ()), (3, 3), (1000, 1), ((4, 1), (4, 100)))
+        for alpha in (0, 0.5, 1)
+    ]
+    assert len(requests("add_weighted", "avx2", calls)) == 1
+
+
+def test_an_offset_of_zero_keeps_the_sign_of_zero():
+    assert np.signbit(al.convert_depth(np.float32([-0.0, 0.0]), "float32", scale=2)).tolist() == [True, False]

@@ -55,15 +55,14 @@ def _split_into_periods(operands: list[Operand]) -> list[Operand]:
     return [each.try_reshape((*outer, count // period, period, size)) or each for each in operands]
 
 
-def _choose_lanes(build: CpuBuilder, expression: Expression, width: int) -> int:
+def _choose_lanes(build: CpuBuilder, expression: Expression) -> int:
     """Returns the elements in one step: two registers of floats, or more where the types are narrow."""
     sizes = [np.dtype(node.dtype).itemsize for node in expression.nodes()]
     # An arctangent is one long dependency chain, so several are interleaved.
     has_arctangent = any(node.primitive == "turns" for node in expression.nodes())
-    lanes = build.variant.lanes * (4 if min(sizes) == 1 or has_arctangent else 2)
-    if max(sizes) == 1 and width >= 2 * lanes:
-        lanes *= 2
-    return lanes if width >= lanes else 1
+    if max(sizes) == 1:
+        return 8 * build.variant.lanes
+    return build.variant.lanes * (4 if min(sizes) == 1 or has_arctangent else 2)
 
 
 def _element_nanoseconds(expression: Expression) -> float:
@@ -79,21 +78,25 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
     Arrays have the output's shape and any strides, except that tables are dense.
     """
     array_indices, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
-    if rows.strides[-1] != 1:
+    lanes = _choose_lanes(build, expression)
+    has_short_rows = len(rows.shape) > 1 and rows.shape[-1] < _SHORT_ROW_ELEMENTS < rows.size
+    # Rows that are shorter than a vector are slow, and only those of a dense output can be merged.
+    if rows.strides[-1] != 1 or (has_short_rows and rows.shape[-1] < lanes and not rows.is_dense(2)):
         dense = build.temporary(out.spec).with_order(out.order)
         lower_on_cpu(build, name, expression, dense, arrays)
         copy_on_cpu(build, out, dense)
         return
     out, operands = rows, [o if o.strides[-1] in (0, 1) else _materialize(build, o, 1) for o in operands]
-    if len(out.shape) > 1 and out.shape[-1] < _SHORT_ROW_ELEMENTS < out.size and out.is_dense(2):
+    if has_short_rows and out.is_dense(2):
         out, *operands = _split_into_periods([out, *operands])
         out, *operands = coalesce_axes([out, *(_materialize_for_merging(build, operand) for operand in operands)])
 
     def translate(node: Expression) -> tuple[cpu.Formula, Any]:
         if node.primitive == "array":
             operand = operands[array_indices.index(node.value)]
-            leaf = cpu.Formula("row" if operand.strides[-1] else "repeated", node.dtype)
-            return leaf, cpu.Array(operand, 1 + array_indices.index(node.value))
+            number, repeated = 1 + array_indices.index(node.value), build.scratch(lanes, operand.dtype)
+            leaf = cpu.Array(operand, number, operand.strides[-1], repeated)
+            return cpu.Formula("array", node.dtype), leaf
         if not node.children:
             argument = arrays[node.value] if node.primitive == "table" else node.value
             return cpu.Formula(node.primitive, node.dtype), argument
@@ -104,9 +107,7 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
 
     formula, arguments = translate(expression)
     width = out.shape[-1]
-    lanes = _choose_lanes(build, expression, width)
-    suffix = "_short" if lanes == 1 else ""
-    kernel = build.kernel(f"{name}_{expression.dtype}{suffix}", cpu.elementwise_kernel(formula, lanes), (lanes,))
+    kernel = build.kernel(f"{name}_{expression.dtype}", cpu.elementwise_kernel(formula, lanes), (lanes,))
     segments = out.size // width * max(width // cpu.SEGMENT, 1)
     nanoseconds = _SEGMENT_NANOSECONDS + min(width, cpu.SEGMENT) * _element_nanoseconds(expression)
     layout = build.table(outer_layout([out, *operands], 1), "int64")

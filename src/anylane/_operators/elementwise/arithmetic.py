@@ -34,11 +34,12 @@ def _widen(values: np.ndarray) -> np.ndarray:
 
 
 def _scale(x: Expression, factor: float) -> Expression:
-    return cast(x, "float32") if factor == 1 else apply("multiply", cast(x, "float32"), number(factor, "float32"))
+    return apply("multiply", cast(x, "float32"), number(factor, "float32"))
 
 
 def _offset(x: Expression, offset: float) -> Expression:
-    return apply("add", x, number(offset, "float32")) if offset else x
+    """Adds an offset. Zero is added as -0.0, which alone leaves the sign of a zero as it is."""
+    return apply("add", x, number(offset or -0.0, "float32"))
 
 
 def _apply_without_overflow(
@@ -114,10 +115,11 @@ class Multiply(Elementwise):
     ) -> None:
         self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
         x, y = self.operands(NUMERIC_OR_INT64 if self.scale == 1 else NUMERIC, a=a, b=b)
-        scaled = convert(_scale(apply("multiply", _scale(x, 1), _scale(y, 1)), self.scale), self.dtype, overflow)
-        self.expression = (
-            _apply_without_overflow("multiply", x, y, overflow, _PRODUCT_TYPES) if self.scale == 1 else scaled
-        )
+        if self.scale == 1:
+            self.expression = _apply_without_overflow("multiply", x, y, overflow, _PRODUCT_TYPES)
+        else:
+            product = apply("multiply", cast(x, "float32"), cast(y, "float32"))
+            self.expression = convert(_scale(product, self.scale), self.dtype, overflow)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         scaled = a.astype(np.float32) * b.astype(np.float32) * np.float32(self.scale)
