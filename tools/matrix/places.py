@@ -48,10 +48,11 @@ def _needed(*command: Any, **variables: Any) -> None:
 
 
 def requirements() -> list[Requirement]:
-    """anylane's, with those of its `onnx` extra."""
+    """anylane's on this platform, with those of its `onnx` extra."""
     text = (ROOT / "pyproject.toml").read_text()
     lists = re.findall(r"(?ms)^(?:dependencies|onnx) = \[(.*?)\]$", text)
-    return [Requirement(each) for listed in lists for each in re.findall(r'"([^"]+)"', listed)]
+    found = [Requirement(each) for listed in lists for each in re.findall(r'"([^"]+)"', listed)]
+    return [each for each in found if not each.marker or each.marker.evaluate()]
 
 
 def oldest_python() -> str:
