@@ -1,8 +1,9 @@
 """Runs a program's steps, and shares each among the worker threads, with no Python in between.
 
-A program is int64 words: a header, then for each step its function, range, grain, threads and counted arguments.
-If the function is TASKS, each item is itself a counted list of steps. The arguments are then the bytes that these keep
-before their scratch, the word at which each list starts, and the lists.
+A program is int64 words: a header, the offset of each temporary in the workspace, and the steps. A step has its
+function, range, grain, threads, estimated time and counted arguments. If the function is TASKS, each item is itself a
+counted list of steps. The arguments are then the bytes that these keep before their scratch, the word at which each
+list starts, and the lists.
 
 The pool is int64 words too. One caller at a time owns it; any other runs its steps alone. The owner writes a job, marks
 workers ASSIGNED, and takes chunks as they do. It then withdraws every assignment that was not taken up, so a worker
@@ -39,8 +40,12 @@ STATE, LOCK, POOL, NUMBER = range(4)
 NEXT_ITEM, LAST_ITEM = 8, 9
 IDLE, ASSIGNED, RUNNING, AWAITED, ASLEEP = range(5)
 
+# A program's header. The workspace starts with room for the table of bases.
+POOL_ADDRESS, TUPLE_ITEMS, ARRAY_DATA, ARRAY_COUNT, TEMPORARY_COUNT = range(5)
+STEP_COUNT, SCRATCH_START, THREAD_SCRATCH, TEMPORARIES = range(5, 9)
+
 # A step.
-FUNCTION, FIRST, ITEMS, GRAIN, THREADS, ARGUMENT_WORDS, ARGUMENTS = range(7)
+FUNCTION, FIRST, ITEMS, GRAIN, THREADS, ITEM_NANOSECONDS, ARGUMENT_WORDS, ARGUMENTS = range(8)
 TASKS = 0
 
 SPINS = 4000  # about 0.1 ms
@@ -118,25 +123,27 @@ def _run_in_parallel(pool: Pointer, helpers: int) -> None:
 def run(program_address: int, tuple_address: int) -> None:
     """Runs every step of a program, on the arrays in a Python tuple."""
     header = words_at(program_address)
-    pool, arrays, data_offset = words_at(header[0]), words_at(tuple_address + header[1]), header[2]
-    array_count, scratch_bytes = header[3], header[6]
+    pool, arrays = words_at(header[POOL_ADDRESS]), words_at(tuple_address + header[TUPLE_ITEMS])
+    array_count, data_offset, scratch_bytes = header[ARRAY_COUNT], header[ARRAY_DATA], header[THREAD_SCRATCH]
     workspace = words_at(arrays[array_count] + data_offset)[0]
-    table, scratch = workspace + header[4], workspace + header[5]
-    bases = words_at(table)
-    bases[0], bases[1] = 0, workspace
+    scratch = workspace + header[SCRATCH_START]
+    bases = words_at(workspace)
+    bases[0] = 0
     for index in range(array_count):
-        bases[index + 2] = words_at(arrays[index] + data_offset)[0]
+        bases[1 + index] = words_at(arrays[index] + data_offset)[0]
+    for index in range(header[TEMPORARY_COUNT]):
+        bases[1 + array_count + index] = workspace + header[TEMPORARIES + index]
 
     callers_mode = float_mode()
     set_float_mode(standard_float_mode())
-    address = program_address + 8 * 8
-    for _ in range(header[7]):
+    address = program_address + 8 * (TEMPORARIES + header[TEMPORARY_COUNT])
+    for _ in range(header[STEP_COUNT]):
         step = words_at(address)
         if step[THREADS] > 1 and atomic_replace(pool, OWNED, 0, 1):
-            pool[STEP], pool[BASES], pool[SCRATCH], pool[SCRATCH_BYTES] = address, table, scratch, scratch_bytes
+            pool[STEP], pool[BASES], pool[SCRATCH], pool[SCRATCH_BYTES] = address, workspace, scratch, scratch_bytes
             _run_in_parallel(pool, min(step[THREADS] - 1, pool[WORKERS]))
             atomic_swap(pool, OWNED, 0)
         else:
-            _run_items(address, table, scratch, step[FIRST], step[FIRST] + step[ITEMS])
+            _run_items(address, workspace, scratch, step[FIRST], step[FIRST] + step[ITEMS])
         address += 8 * (ARGUMENTS + step[ARGUMENT_WORDS])
     set_float_mode(callers_mode)

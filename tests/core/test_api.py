@@ -190,7 +190,8 @@ def test_memory_is_a_few_rows(dtype):
     src, out = np.zeros((2, 2000, 2000, 3), dtype)
     maps = np.ones((2, 2000, 2000), np.float32)
     for call in (lambda n: al.remap(src[:n], *maps, out=out), lambda n: al.resize(src[:n], (2000, 2000), out=out)):
-        call(1999)  # compiles
+        call(1998)  # compiles
+        call(1999)  # traces
         assert traced(lambda call=call: call(2000)) < 0.05 * src.nbytes
 
 

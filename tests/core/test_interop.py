@@ -11,7 +11,7 @@ from PIL import Image
 
 import anylane as al
 from anylane._core.arguments import as_array
-from anylane._runtimes.cpu import program
+from anylane._runtimes.cpu import steps
 from support import workload
 from support.machine import linux_only, python
 
@@ -92,9 +92,9 @@ def test_a_run_in_spells_gives_the_same_bits(monkeypatch):
     for threads in (1, 3):
         al.set_num_threads(threads)
         with monkeypatch.context() as patch:
-            patch.setattr(program, "TIME_SLICE_NANOSECONDS", 3000)
+            patch.setattr(steps, "TIME_SLICE_NANOSECONDS", 3000)
             assert afresh() == expected
-        assert all(len(each._tables) > 2 for each in al.resize._programs.values())
+        assert all(len(each._slices) > 2 for each in al.resize._programs.values())
 
 
 @linux_only

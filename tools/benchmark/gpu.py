@@ -96,7 +96,7 @@ def _copy(size: int, group: int) -> Callable[[], object]:
     """It is enqueued as anylane's kernels are, so the gap between two is the same."""
     kernel, ends = cl.Kernel(_program(), "copy"), [al.to_device(np.ones(size, np.uint8)) for _ in "ab"]
     kernel.set_args(*(end.pyopencl().data for end in ends))
-    return partial(Launch(_queue(), kernel, [], (group,), [(None, (size // 16 // group * group,))]), _queue(), ends)
+    return partial(Launch(_queue(), kernel, [], (group,), [((), (size // 16 // group * group,))]), _queue(), ends)
 
 
 def images(options: Any) -> Iterator[dict[str, Any]]:

@@ -10,7 +10,7 @@ from .._runtimes import interop as host_interop, targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.opencl import interop, queues
 from .._runtimes.operand import Constant
-from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, Spec, describe
+from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, ArrayLayout, Spec, describe
 from .checks import BadArgument, integers, short_repr
 
 _MAX_OPTION_DEPTH, _MAX_OPTION_ELEMENTS = 8, 2**16
@@ -68,7 +68,7 @@ def spec_of(argument: str, value: Any) -> Spec:
 
 def check_limits(argument: str, spec: Spec) -> Spec:
     """Returns the spec, or raises if it is larger than any array may be."""
-    if spec.size > MAX_ELEMENTS or spec.ndim > MAX_AXES or max(spec.shape, default=0) > MAX_ELEMENTS:
+    if spec.size > MAX_ELEMENTS or spec.ndim > MAX_AXES or any(size > MAX_ELEMENTS for size in spec.shape):
         raise BadArgument(argument, f"at most 2**36 elements on {MAX_AXES} axes", f"shape {spec.shape}")
     return spec
 
@@ -109,8 +109,8 @@ def _check_output(out: Any, expected: Spec) -> None:
     spec = Spec(out.shape, out.dtype)
     if spec != expected:
         raise BadArgument("out", describe(expected), describe(spec))
-    if isinstance(out, np.ndarray) and out.size:
-        extent = out.itemsize
+    if ArrayLayout.of(out).strides and spec.size:
+        extent = spec.dtype.itemsize
         for stride, size in sorted((abs(stride), size) for stride, size in zip(out.strides, out.shape) if size > 1):
             if stride < extent:
                 raise BadArgument("out", "an array whose elements do not overlap", f"strides {out.strides}")

@@ -9,7 +9,7 @@ from .._runtimes.operand import Operand
 def broadcast_shapes(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
     """Returns the shape that two broadcast to by NumPy's rule, or None if they do not."""
     pairs = list(itertools.zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    return tuple(y if x == 1 else x for x, y in pairs) if all(x == y or 1 in (x, y) for x, y in pairs) else None
+    return tuple(y if x == 1 else x for x, y in pairs) if all(1 in (x, y) or x == y for x, y in pairs) else None
 
 
 def coalesce_axes(operands: Sequence[Operand], min_axes: int = 1) -> list[Operand]:

@@ -2,18 +2,20 @@
 
 import math
 import numbers
-import operator
 import reprlib
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
+from .._base import symbolic
 from .._base.errors import ValidationError
-from .._runtimes.spec import Spec
+from .._runtimes.spec import Spec, as_size
 
 SYNONYMS = {"grey": "gray", "centre": "center", "linear": "bilinear", "cubic": "bicubic", "reflect_101": "reflect101"}
 SYNONYMS |= {"bilinear": "linear", "bicubic": "cubic"}  # tensors have any number of axes
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class BadArgument(ValidationError):
@@ -57,16 +59,16 @@ def flag(argument: str, value: Any) -> bool:
 
 def integer(argument: str, value: Any, low: int, high: int) -> int:
     """Returns an integer from `low` to `high`, inclusive."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= symbolic.to_int(value) <= high:
         raise BadArgument(argument, f"a whole number from {low} to {high}", short_repr(value))
-    return int(value)
+    return symbolic.to_int(value)
 
 
 def axis(argument: str, value: Any, axes: int) -> int:
     """Returns an axis counted from the first, whichever end it was given from."""
     if not axes:
         raise BadArgument(argument, "an array that has axes", "a single number")
-    return integer(argument, value, -axes, axes - 1) % axes
+    return symbolic.pin(integer(argument, value, -axes, axes - 1)) % axes
 
 
 def integers(argument: str, value: Any, low: int, high: int, *counts: int) -> tuple[int, ...]:
@@ -103,12 +105,12 @@ def tensor(argument: str, spec: Spec, layout: str, *sizes: int | None) -> None:
 
 def finite_number(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Returns a finite number within the bounds, which float32 could hold."""
-    amount: Any = value if isinstance(value, numbers.Real) else math.nan
-    if not (low <= amount <= high and abs(amount) <= float(np.finfo(np.float32).max)):
+    amount: Any = value if isinstance(value, float | numbers.Real) else math.nan
+    if not (low <= amount <= high and abs(amount) <= _FLOAT32_MAX):
         bounds = f" from {low:g}" if low > -math.inf else ""
         bounds += f" to {high:g}" if high < math.inf else ""
         raise BadArgument(argument, f"a finite number{bounds}", short_repr(value))
-    return float(amount)
+    return symbolic.to_float(amount)
 
 
 def kernel_size(argument: str, value: Any, maximum: int, odd: bool = False) -> tuple[int, int]:
@@ -126,14 +128,15 @@ def kernel_size(argument: str, value: Any, maximum: int, odd: bool = False) -> t
 def image_size(argument: str, value: Any) -> tuple[int, int]:
     """Returns `(height, width)`, either of which may be 0."""
     try:
-        height, width = (-1 if isinstance(size, bool) else operator.index(size) for size in value)
+        height, width = (-1 if isinstance(size, bool) else as_size(size) for size in value)
     except (TypeError, ValueError):
         height = width = -1
-    if min(height, width) < 0:
+    if height < 0 or width < 0:
         raise BadArgument(argument, "(height, width), two whole numbers that are not negative", short_repr(value))
     return height, width
 
 
+@symbolic.per_call
 def coefficients(argument: str, value: Any, expected: str, fits: Callable[[tuple[int, ...]], bool]) -> np.ndarray:
     """Returns a small array of finite numbers as float64. `fits` says whether its shape is acceptable."""
     try:
@@ -145,7 +148,7 @@ def coefficients(argument: str, value: Any, expected: str, fits: Callable[[tuple
     if not fits(array.shape):
         raise BadArgument(argument, expected, f"shape {array.shape}")
     array = array.astype(np.float64)
-    if not (np.abs(array) <= np.finfo(np.float32).max).all():
+    if not (np.abs(array) <= _FLOAT32_MAX).all():
         raise BadArgument(argument, "finite numbers that fit float32", short_repr(array.tolist()))
     return array
 
@@ -161,9 +164,10 @@ def element_type(argument: str, value: Any, names: Collection[str]) -> str:
     return name
 
 
+@symbolic.per_call
 def float32(argument: str, value: Any) -> float:
     """Returns a number rounded to float32. It may be NaN or infinite."""
-    size: Any = abs(value) if isinstance(value, numbers.Real) else None
-    if size is None or math.inf > size > float(np.finfo(np.float32).max):
+    size: Any = abs(value) if isinstance(value, float | numbers.Real) else None
+    if size is None or math.inf > size > _FLOAT32_MAX:
         raise BadArgument(argument, "a number that fits float32", short_repr(value))
     return float(np.float32(float(value)))

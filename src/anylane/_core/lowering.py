@@ -3,22 +3,23 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from .._base import locks
+from .._base import locks, symbolic
 from .._base.errors import ResourceError, TargetUnavailable
 from .._hardware import memory
 from .._hardware.float_mode import standard_float_mode
 from .._runtimes.base import Builder, Program, Window
-from .._runtimes.devices import new_builder, record_lowering
-from .._runtimes.gpu.tensor import DeviceTensor
+from .._runtimes.devices import is_recording, new_builder, record_lowering
 from .._runtimes.operand import Constant, Operand
 from .._runtimes.per_backend import PerBackend
-from .._runtimes.spec import Spec, describe
+from .._runtimes.spec import ArrayLayout, Spec, describe
 from .._runtimes.targets import device_name
 from ..cpu_variants.variants import VARIANTS
 from .arguments import check_outputs
 from .declaration import Declaration
+
+_T = TypeVar("_T")
 
 
 def missing_backend(declaration: Declaration, target: str) -> str | None:
@@ -59,6 +60,17 @@ def observe_lowering(observer: Callable[..., None]) -> Iterator[None]:
         _observers.remove(observer)
 
 
+def is_lowering_observed() -> bool:
+    """Whether a tool is collecting what is lowered. It needs real sizes, so nothing is traced meanwhile."""
+    return bool(_observers) or is_recording()
+
+
+def require_real_sizes(build: Builder, values: Any) -> None:
+    """Ends a trace that has symbolic sizes, if a back end cannot bind them."""
+    if not build.supports_tracing and symbolic.is_symbolic(values):
+        raise symbolic.Untraceable(f"target {build.target!r} takes real sizes")
+
+
 _call_backend_method: PerBackend[[Declaration, Any, Sequence[Operand | None]], None] = PerBackend(
     cpu=lambda build, declaration, out, operands: declaration.on_cpu(build, out, *operands),
     opencl=lambda build, declaration, out, operands: declaration.on_opencl(build, out, *operands),
@@ -85,7 +97,7 @@ def lower_into(
         outs = [build.dense(out, len(out.shape)) for out in outs]
         operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]
     outer_state = build.window, build.writable
-    build.window = [range(size) for size in outs[0].shape] if window is None else window
+    build.window = [symbolic.span(size) for size in outs[0].shape] if window is None else window
     build.writable = list(outs)
     _call_backend_method(
         build, declaration, tuple(outs) if isinstance(declaration.output, tuple) else outs[0], operands
@@ -97,7 +109,11 @@ def lower_into(
 
 
 def _result_specs(declaration: Declaration, window: Window | None) -> Sequence[Spec]:
-    return declaration.outputs if window is None else [Spec(map(len, window), s.dtype) for s in declaration.outputs]
+    return (
+        declaration.outputs
+        if window is None
+        else [Spec(map(symbolic.length, window), s.dtype) for s in declaration.outputs]
+    )
 
 
 @contextlib.contextmanager
@@ -137,6 +153,7 @@ def lower(
         record_lowering(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
     with planning(declaration.name):
         build = new_builder(target) if isinstance(target, str) else target
+        require_real_sizes(build, (getattr(declaration, "call_recipe", None), arrays, outs))
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
         results = [build.result(spec, out) for spec, out in zip(specs, outs or [None] * len(specs))]
         operands = [_input_operand(source, given) for source in inputs]
@@ -160,9 +177,10 @@ def lower_call(
         return lower(declaration, target, inputs, arrays, None, window, work_group)
 
     if outs is None:
-        if not any(isinstance(array, DeviceTensor) for array in arrays):
-            specs = _result_specs(declaration, window)
-            memory.require(sum(spec.nbytes for spec in specs), f"{declaration.name}'s result, {describe(specs[0])}")
+        specs = _result_specs(declaration, window)
+        size = sum(spec.nbytes for spec in specs)
+        if not any(ArrayLayout.of(array).on_device for array in arrays) and not symbolic.per_call(memory.fits)(size):
+            memory.require(size, f"{declaration.name}'s result, {describe(specs[0])}")
         return declaration.lower_direct_call(lower_for, arrays)
     return lower(declaration, target, inputs, arrays, outs, window, work_group)
 
@@ -173,14 +191,19 @@ def input_positions(present: Sequence[Any]) -> list[int | None]:
     return [None if value is None else next(counter) for value in present]
 
 
-class ProgramCache(dict[Hashable, Program]):
-    """A bounded cache of programs, which drops the oldest. Reading it is a plain dictionary lookup, for speed."""
+class BoundedCache(dict[Hashable, _T]):
+    """A cache that drops its oldest entry. Reading it is a plain dictionary lookup, and writing takes no lock."""
 
     LIMIT = 128
 
-    def add(self, key: Hashable, program: Program) -> Program:
-        with locks.setup:
-            if len(self) >= self.LIMIT:
+    def add(self, key: Hashable, value: _T) -> _T:
+        while len(self) >= self.LIMIT:
+            try:
                 del self[next(iter(self))]
-            self[key] = program
-        return program
+            except (KeyError, RuntimeError, StopIteration):  # Another thread has changed it meanwhile.
+                continue
+        self[key] = value
+        return value
+
+
+ProgramCache = BoundedCache[Program]

@@ -4,7 +4,7 @@ import functools
 import inspect
 import pickle
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +30,10 @@ from .arguments import (
 from .auto_target import choose_fastest
 from .checks import BadArgument
 from .declaration import Declaration
-from .lowering import ProgramCache, lower_call
+from .lowering import BoundedCache, ProgramCache, is_lowering_observed, lower_call
 from .plan import Plan
 from .schema import Arguments, Role, Schema, arrays_in
+from .specializations import Specializations, join_array, join_option, size_positions, split_array, split_option
 
 _ARRAY_LIST = Role.ARRAY_LIST  # An attribute of an enum is slow to look up.
 
@@ -54,11 +55,13 @@ class Operator:
     def __init__(self, declaration: type[Declaration]) -> None:
         self.schema = Schema(declaration, self)
         self._parameters_by_pattern: dict[Hashable, tuple[tuple[str, Role], ...]] = {}
-        self._programs = ProgramCache()
+        self._programs = ProgramCache()  # for the latest arguments
+        self._specializations = BoundedCache[Specializations]()  # for each class of arguments
+        self._is_built_in = declaration.__module__.startswith("anylane.")
 
         self.__name__ = self.__qualname__ = declaration.name
         self.__doc__ = declaration.__doc__
-        self.__module__ = "anylane" if declaration.__module__.startswith("anylane.") else declaration.__module__
+        self.__module__ = "anylane" if self._is_built_in else declaration.__module__
         own = [each.replace(annotation=each.empty) for each in self.schema.signature.parameters.values()]
         shared = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("out", "target")]
         self.__signature__ = inspect.Signature(own + shared)
@@ -104,8 +107,8 @@ class Operator:
                 key += map(layout_key, outs)
             program = self._programs.get(tuple(key))
             if program is None:
-                given = {name: value for (name, _), value in zip(parameters, values)}
-                program = self._programs.add(tuple(key), self._lower(given, arrays, outs, target))
+                program = self._bind(key[:3], parameters, values, arrays, outs, target)
+                self._programs.add(tuple(key), program)
         except BadArgument as error:
             raise self.schema.error(error) from None
         results = program.run(arrays, outs)
@@ -163,6 +166,7 @@ class Operator:
     def clear_programs(self) -> None:
         """Forgets the programs of earlier calls, so that the next ones are lowered again."""
         self._programs.clear()
+        self._specializations.clear()
 
     def _parameters_of(
         self, pattern: Hashable, args: tuple[Any, ...], named: dict[str, Any]
@@ -173,11 +177,68 @@ class Operator:
         parameters = self._parameters_by_pattern[pattern] = tuple((name, self.schema.roles[name]) for name in names)
         return parameters
 
+    def _bind(
+        self,
+        kind: list[Any],
+        parameters: Sequence[tuple[str, Role]],
+        values: Sequence[Any],
+        arrays: list[Any],
+        outs: list[Any] | None,
+        target: Any,
+    ) -> Program:
+        """Returns the program for new arguments, from a trace if one holds for them. `kind` starts their class."""
+        leaves: list[Any] = []
+        all_arrays = arrays if outs is None else arrays + outs
+        for array in all_arrays:
+            kind.append(split_array(array, leaves))
+        for (_, role), value in zip(parameters, values):
+            if role is _ARRAY_LIST:
+                kind.append(len(value))
+            elif not role or _is_no_array(role, value):
+                kind.append(split_option(value, leaves))
+            else:
+                kind.append(role)
+        specializations = self._specializations.get(class_key := tuple(kind))
+        if specializations and (program := specializations.bind(leaves)):
+            return program
+
+        given = {name: value for (name, _), value in zip(parameters, values)}
+        lower_as_is = functools.partial(self._lower, given, arrays, outs, target)
+        if specializations and not is_lowering_observed():
+            trace = functools.partial(self._lower_symbolic, given, arrays, outs, target)
+            return specializations.specialize(leaves, trace, lower_as_is)
+        program = lower_as_is()
+        if self._is_built_in and not specializations:  # Users' declarations get real integers.
+            self._specializations.add(class_key, Specializations(self.__name__, leaves, size_positions(all_arrays)))
+        return program
+
     def _lower(self, given: Arguments, arrays: list[Any], outs: list[Any] | None, target: Any) -> Program:
-        declaration, names = self.schema.declare(given), list(self.schema.given_arrays(given))
-        inputs = [names.index(name) if name in names else None for name in self.schema.named_inputs(given)]
+        declaration = self.schema.declare(given)
         resolved = self.schema.resolve_target(declaration, target, given, outs)
-        return lower_call(declaration, resolved, inputs, arrays, outs)
+        return lower_call(declaration, resolved, self._input_positions(given), arrays, outs)
+
+    def _lower_symbolic(
+        self, given: Arguments, arrays: list[Any], outs: list[Any] | None, target: Any, leaves: list[Any]
+    ) -> Program:
+        """Lowers a call with other leaves, in the order in which `_bind` finds them."""
+        layouts = [join_array(array, leaves) for array in arrays]
+        out_layouts = outs and [join_array(out, leaves) for out in outs]
+        specs = (Spec(layout.shape, layout.dtype) for layout in layouts)
+        arguments: Arguments = {}
+        for name, value in given.items():
+            role = self.schema.roles[name]
+            if role is _ARRAY_LIST:
+                arguments[name] = [next(specs) for _ in value]
+            else:
+                arguments[name] = join_option(value, leaves) if not role or _is_no_array(role, value) else next(specs)
+        declaration = self.schema.declare(arguments)
+        resolved = self.schema.resolve_target(declaration, target, given, outs)
+        return lower_call(declaration, resolved, self._input_positions(given), layouts, out_layouts)
+
+    def _input_positions(self, given: Arguments) -> list[int | None]:
+        """Returns the position of each of the declaration's arrays among those that were given."""
+        names = list(self.schema.given_arrays(given))
+        return [names.index(name) if name in names else None for name in self.schema.named_inputs(given)]
 
     def _trace(self, symbol: Symbol, given: Arguments, out: Any, target: str | None) -> Any:
         try:
@@ -187,6 +248,11 @@ class Operator:
                 f"node {symbol.next_node_name(self.__name__)!r}: {self.schema.error(error)}"
             ) from None
         return symbol.add_node(declaration, self.schema.inputs(given), out, target)
+
+
+def _is_no_array(role: Role, value: Any) -> bool:
+    """Whether a parameter that may take an array was given None or a number instead."""
+    return type(value) is not np.ndarray and not arrays_in("", role, value)
 
 
 @functools.lru_cache(64)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._core.declaration import Declaration
@@ -64,7 +63,7 @@ class TiledChain(Declaration):
         outs = [out] if isinstance(out, Operand) else out
         tasks = self._split_rows(build.threads)
         tile_height = max(len(rows) for tiles in tasks for rows in tiles)
-        build.run_tasks([partial(self._lower_task, build, outs, arrays, tiles) for tiles in tasks], (tile_height,))
+        build.run_tasks(len(tasks), lambda index: self._lower_task(build, outs, arrays, tasks[index]), (tile_height,))
 
     def _split_rows(self, threads: int) -> list[list[range]]:
         """Returns the rows of the result in each tile of each task. Every task has as many tiles."""

@@ -1,13 +1,13 @@
 """The interface of a back end. Operators add kernels to a builder, which makes a program, which runs."""
 
-import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .operand import Constant, Operand, Temporary
+from .._base import symbolic
+from .operand import Operand, Temporary, table_of
 from .per_backend import PerBackend, R
 from .spec import Spec
 
@@ -41,7 +41,10 @@ class Program(ABC):
 
 
 class RunCheck(NamedTuple):
-    """A function that is shown a temporary after each run, and may raise."""
+    """A function that is shown a temporary after each run, and may raise.
+
+    One that depends on sizes is made by a `symbolic.per_call` function, since a closure would keep their symbols.
+    """
 
     operand: Operand
     check: Callable[[np.ndarray], None]
@@ -54,6 +57,7 @@ class Builder(ABC):
     """
 
     kernels: Sequence[KernelInfo]  # that have been added so far
+    supports_tracing = False  # whether its sizes may be symbolic
     strip_bytes = 0  # the total of the temporaries that are private to each thread
     work_group: tuple[int, ...] | None = None  # the user's hint for the operator now being added
     window: Window = ()  # the part of its output that the operator now being added must compute
@@ -64,13 +68,14 @@ class Builder(ABC):
         self.outputs: list[Spec] = []
         self.resident = False  # whether new results stay on the device
         self.in_place = False  # whether a result may be written straight over an argument that is the same array
-        self.reuses_memory, self.temporary_bytes = True, 0
+        self.reuses_memory = True
+        self.temporaries: list[Temporary] = []
         self.writable: list[Operand] = []  # the results, and then the temporaries, of the operator now being added
         self.run_checks: list[RunCheck] = []
         self._free_blocks: list[Temporary] = []
 
     def argument(self, spec: Spec, example: Any) -> Operand:
-        """Declares the next input. It will have the strides of `example`, or be dense if that is None."""
+        """Declares the next input. It will have the layout of `example`, or be dense if that is None."""
         self.specs.append(spec)
         return Operand.dense(len(self.specs) - 1, spec)
 
@@ -81,20 +86,35 @@ class Builder(ABC):
 
     def allocate(self, spec: Spec) -> Operand:
         """Returns uninitialised memory, until it is freed: the smallest free block that fits, or a new one."""
-        index = bisect.bisect_left(self._free_blocks, spec.nbytes, key=lambda block: block.size)
-        if index < len(self._free_blocks):
-            return Operand.dense(self._free_blocks.pop(index), spec)
-        block = Temporary(spec.nbytes, self._locate_temporary(spec.nbytes))
-        self.temporary_bytes += -(-spec.nbytes // 64) * 64
+        size = symbolic.hint(spec.nbytes)
+        fitting = [block for block in self._free_blocks if symbolic.hint(block.size) >= size]
+        if not fitting:
+            self.temporaries.append(block := Temporary(spec.nbytes, self._locate_temporary(spec.nbytes)))
+            return Operand.dense(block, spec)
+        self._free_blocks.remove(block := min(fitting, key=lambda block: symbolic.hint(block.size)))
+        self._reuse_temporary(block, spec.nbytes)
         return Operand.dense(block, spec)
 
     def free(self, operand: Operand) -> None:
         if self.reuses_memory and isinstance(operand.buffer, Temporary):
-            bisect.insort(self._free_blocks, operand.buffer, key=lambda block: block.size)
+            self._free_blocks.append(operand.buffer)
+
+    @property
+    def temporary_bytes(self) -> int:
+        return _total_bytes([block.size for block in self.temporaries])
 
     def _locate_temporary(self, size: int) -> Any:
-        """Returns the location of a new temporary: by default, its offset in one block that holds them all."""
-        return self.temporary_bytes
+        """Returns the location of a new temporary: by default, its number."""
+        return len(self.temporaries)
+
+    def _reuse_temporary(self, block: Temporary, size: int) -> None:
+        """Makes a block hold `size` bytes for every shape. It does so for the shape that is being traced."""
+        block.size = symbolic.maximum(block.size, size)
+
+    def for_each(self, count: int, add_kernels: Callable[[int], object]) -> None:
+        """Calls `add_kernels(index)` for each index below `count`. It frees the temporaries that it allocates."""
+        for index in range(count):
+            add_kernels(index)
 
     def temporary(self, spec: Spec) -> Operand:
         """Returns uninitialised memory for passing data between one operator's kernels. It is freed after them."""
@@ -111,17 +131,21 @@ class Builder(ABC):
         return operand
 
     def table(self, values: Any, dtype: Any = None) -> Any:
-        """Returns small constant data for a kernel, such as indices or weights."""
-        constant = Constant.copy_of(np.asarray(values, dtype))
-        constant.is_table = True
-        return Operand.of_constant(constant)
+        """Returns small constant data for a kernel, such as indices or weights. It may be symbolic."""
+        return Operand.of_constant(table_of(values, dtype))
 
     @abstractmethod
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         """Returns the one of these functions that takes this kind of builder."""
 
     @abstractmethod
-    def finish(self) -> Program: ...
+    def finish(self) -> Program:
+        """Returns the program, which is itself symbolic if any size is."""
+
+
+@symbolic.per_call
+def _total_bytes(sizes: Sequence[int]) -> int:
+    return sum(-(-size // 64) * 64 for size in sizes)
 
 
 def flatten_arguments(arguments: Iterable[Any]) -> Iterator[Any]:

@@ -26,6 +26,10 @@ def record_lowerings() -> Iterator[list[RecordedLowering]]:
         _recorders.pop()
 
 
+def is_recording() -> bool:
+    return bool(_recorders)
+
+
 def record_lowering(work: RecordedLowering) -> None:
     for works in _recorders:
         works.append(work)

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from .._base import symbolic
 from .spec import Spec, aligned_empty
 
 
@@ -77,8 +78,46 @@ class ReleasableConstant(LazyConstant):
         return ReleasableConstant(Constant.copy_of(array).array)
 
 
+class BoundTable(Constant):
+    """A table that is computed again for each new shape. Reading its `array` pins it."""
+
+    is_table = True
+
+    def __init__(self, values: Any, dtype: Any = None) -> None:
+        """`values` is a symbolic array, or nested lists with symbolic numbers."""
+        self.data: np.ndarray = _dense_copy(values, dtype)
+        if type(values) is symbolic.Sym:
+            self._describe(Spec(self.data.shape, dtype or self.data.dtype))
+        else:
+            self._describe(Spec(symbolic.hint(self.data).shape, symbolic.hint(self.data).dtype))
+
+    @property
+    def array(self) -> np.ndarray:
+        return symbolic.pin(self.data)
+
+    def __symbolic_parts__(self) -> tuple[Any, tuple[Any, ...]]:
+        return table_of, (self.data,)
+
+
+@symbolic.per_call
+def _dense_copy(values: Any, dtype: Any) -> np.ndarray:
+    return np.array(values, dtype, order="C")
+
+
+def table_of(values: Any, dtype: Any = None) -> Constant:
+    """Returns small constant data, such as indices or weights, which may be symbolic."""
+    if symbolic.is_symbolic(values):
+        return BoundTable(values, dtype)
+    constant = Constant.copy_of(np.asarray(values, dtype))
+    constant.is_table = True
+    return constant
+
+
 class Temporary:
-    """Memory that carries values from one step of a program to a later one. Only the back end interprets `place`."""
+    """Memory that carries values from one step of a program to a later one. Only the back end interprets `place`.
+
+    Where sizes are symbolic, `size` grows to cover each of its uses, and is final only when the program is finished.
+    """
 
     def __init__(self, size: int, place: Any = None) -> None:
         self.size, self.place = size, place
@@ -103,7 +142,8 @@ class Operand(NamedTuple):
 
     @property
     def constant(self) -> bool:
-        return isinstance(self.buffer, Constant)
+        """Whether its data is the same for every run and every shape."""
+        return isinstance(self.buffer, Constant) and not isinstance(self.buffer, BoundTable)
 
     @property
     def spec(self) -> Spec:
@@ -116,7 +156,7 @@ class Operand(NamedTuple):
     def is_dense(self, axes: int) -> bool:
         """Whether the last `axes` axes are laid out as in a C array."""
         triples = list(zip(self.shape, self.strides, dense_strides(self.shape)))
-        return all(size == 1 or stride == dense for size, stride, dense in triples[max(len(triples) - axes, 0) :])
+        return all(stride == dense or size == 1 for size, stride, dense in triples[max(len(triples) - axes, 0) :])
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -130,13 +170,14 @@ class Operand(NamedTuple):
     def sliced(self, axis: int, part: range) -> "Operand":
         shape, strides = list(self.shape), list(self.strides)
         offset = self.offset + (part.start * strides[axis] if part else 0)
-        shape[axis], strides[axis] = len(part), strides[axis] * (part.step if len(part) > 1 else 1)
+        shape[axis] = count = symbolic.length(part)
+        strides[axis] *= part.step if part.step == 1 or count > 1 else 1
         return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)
 
     def at(self, axis: int, index: int) -> "Operand":
         """Returns one index of an axis, without that axis."""
         others = [other for other in range(len(self.shape)) if other != axis % len(self.shape)]
-        return self.sliced(axis, range(index, index + 1)).permuted(others)
+        return self.sliced(axis, symbolic.span(index, index + 1)).permuted(others)
 
     def try_reshape(self, shape: Sequence[int]) -> "Operand | None":
         """Returns a view of the same elements in another shape, or None if that would need a copy."""
@@ -161,7 +202,7 @@ class Operand(NamedTuple):
 
     def cropped(self, window: Sequence[range]) -> "Operand":
         offset = self.offset + sum(part.start * stride for part, stride in zip(window, self.strides, strict=True))
-        return self._replace(shape=tuple(map(len, window)), offset=offset)
+        return self._replace(shape=tuple(map(symbolic.length, window)), offset=offset)
 
     def with_axis(self, position: int) -> "Operand":
         """Returns a view with a new axis of size 1."""

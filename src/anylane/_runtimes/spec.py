@@ -3,15 +3,21 @@
 import math
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import symbolic
 from .._base.errors import ResourceError, ValidationError
 from .._hardware import memory
 
 MAX_ELEMENTS = 2**36
 MAX_AXES = 32
+
+
+def as_size(size: Any) -> Any:
+    """Returns `operator.index(size)`, unless the size is symbolic."""
+    return size if type(size) is symbolic.Sym and size.kind is int else operator.index(size)
 
 
 class Spec:
@@ -26,7 +32,7 @@ class Spec:
 
     def __init__(self, shape: Iterable[int], dtype: Any) -> None:
         try:
-            self._shape = tuple(map(operator.index, shape))
+            self._shape: tuple[int, ...] = tuple(map(as_size, shape))
         except TypeError:
             raise ValidationError(f"Spec: shape: expected a sequence of integers, got {shape!r}") from None
         try:
@@ -56,6 +62,9 @@ class Spec:
     def nbytes(self) -> int:
         return self.size * self._dtype.itemsize
 
+    def __symbolic_parts__(self) -> tuple[Any, tuple[Any, ...]]:
+        return Spec, (self._shape, self._dtype)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and (self._shape, self._dtype) == (other._shape, other._dtype)
 
@@ -64,6 +73,24 @@ class Spec:
 
     def __repr__(self) -> str:
         return f"Spec({self._shape}, {self._dtype.name!r})"
+
+
+class ArrayLayout(NamedTuple):
+    """All that a program depends on of an array. It stands for the array while a call is traced."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    strides: tuple[int, ...] | None  # in bytes, or None if it is dense
+    on_device: bool
+
+    @classmethod
+    def of(cls, array: Any) -> "ArrayLayout":
+        """Returns the layout of a NumPy array, a device tensor, or a Spec, which counts as dense and on the host."""
+        if isinstance(array, ArrayLayout):
+            return array
+        if isinstance(array, np.ndarray):
+            return cls(array.shape, array.dtype, array.strides, False)
+        return cls(array.shape, array.dtype, None, not isinstance(array, Spec))
 
 
 def describe(spec: Spec) -> str:

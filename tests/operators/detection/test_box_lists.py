@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import anylane as al
 from anylane._operators.detection import greedy_nms
 from anylane._operators.detection.nms import random_boxes
-from anylane._runtimes.cpu.program import TIME_SLICE_NANOSECONDS
+from anylane._runtimes.cpu.steps import TIME_SLICE_NANOSECONDS, unpack
 from anylane.onnx import InferenceSession
 from support.networks import Net, peer
 
@@ -116,7 +116,7 @@ def test_suppression_resumes_across_batches_and_steps(target, monkeypatch, limit
 )
 def test_no_work_item_keeps_ctrl_c_waiting(operator, shapes, options):
     plan = operator.configure(*(al.Spec(shape, "float32") for shape in shapes), **options, target="cpu")
-    assert max(step.nanoseconds for step in plan._whole._steps) <= TIME_SLICE_NANOSECONDS
+    assert max(step.nanoseconds for step in unpack(plan._whole._code.words)) <= TIME_SLICE_NANOSECONDS
 
 
 def onnx_suppression(length, classes):

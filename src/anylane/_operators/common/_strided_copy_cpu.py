@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from ..._base import symbolic
 from ..._core.broadcasting import coalesce_axes, outer_layout
 from ..._runtimes.operand import Operand
 from ...cpu_variants.common import strided_copy
@@ -28,7 +29,7 @@ def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
     if not out.is_dense(2):  # each unit is a row of its own
         out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
-    if (size := out.shape[-1]) < 2 * _CHUNK_BYTES or build.threads == 1:
+    if build.threads == 1 or (size := out.shape[-1]) < 2 * _CHUNK_BYTES:
         _copy_rows(build, out, src)
         return
     count, rest = divmod(size, _CHUNK_BYTES)
@@ -54,15 +55,18 @@ def _copy_rows(build: CpuBuilder, out: Operand, src: Operand) -> None:
     # A few planes of words become one interleaved run, as when a network shuffles its channels.
     interleaves = size == row_stride == 4 and unit_stride % 4 == 0 and out.is_dense(3)
     if interleaves and width in (2, 3, 4) and lanes <= height <= _MAX_INTERLEAVED_LENGTH:
+        width = symbolic.pin(width)
         kernel = build.kernel(f"weave_{width}", strided_copy.interleave_kernel(lanes, width), (lanes, width))
         nanoseconds = _INTERLEAVE_NANOSECONDS + height * width / _WORDS_PER_NANOSECOND
         build.run(kernel, math.prod(outer), nanoseconds, src, out, layout, len(outer), height, unit_stride // 4)
         return
 
-    unit_bytes = size if size in _SPECIALIZED_UNIT_BYTES else strided_copy.ANY_SIZE
+    unit_bytes = symbolic.pin(size) if size in _SPECIALIZED_UNIT_BYTES else strided_copy.ANY_SIZE
     function = strided_copy.strided_copy_kernel(lanes, unit_bytes)
     kernel = build.kernel(f"rearrange_{unit_bytes or 'n'}", function, (strided_copy.BAND_ROWS, 4 * lanes))
     bands = math.prod(outer) * math.ceil(height / strided_copy.BAND_ROWS)
-    nanoseconds = min(height, strided_copy.BAND_ROWS) * width * (_UNIT_NANOSECONDS + size / _BYTES_PER_NANOSECOND)
+    nanoseconds = (
+        symbolic.minimum(height, strided_copy.BAND_ROWS) * width * (_UNIT_NANOSECONDS + size / _BYTES_PER_NANOSECOND)
+    )
     geometry = height, width, size, row_stride, unit_stride, out.strides[-3]
     build.run(kernel, bands, nanoseconds, src, out, layout, len(outer), *geometry)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
@@ -35,6 +36,7 @@ OVERFLOWS = get_args(Overflow)
 _lower_expression = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lower_on_gles)
 
 
+@symbolic.per_call
 def check_scalar(argument: str, value: Any, dtype: str) -> Any:
     """Returns a number as a scalar of `dtype`, which must hold it exactly. For float32 it is rounded."""
     if dtype == "float32":

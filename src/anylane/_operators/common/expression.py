@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core.broadcasting import coalesce_axes
 from ..._runtimes.operand import Operand
 
@@ -44,7 +45,7 @@ def storage_dtype(dtype: Any) -> str:
 
 
 def number(value: Any, dtype: str) -> Expression:
-    return Expression("number", dtype, value=float(value) if dtype == "float32" else int(value))
+    return Expression("number", dtype, value=symbolic.to_float(value) if dtype == "float32" else symbolic.to_int(value))
 
 
 def apply(primitive: str, *children: Expression) -> Expression:
@@ -60,7 +61,7 @@ def cast(x: Expression, dtype: str) -> Expression:
     if x.dtype == dtype:
         return x
     if x.primitive == "number" and (dtype == "float32" or np.can_cast(x.dtype, dtype)):
-        return number(np.dtype(dtype).type(x.value), dtype)
+        return number(symbolic.per_call(np.dtype(dtype).type)(x.value), dtype)
     return Expression("cast", dtype, (x,))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
@@ -50,7 +51,7 @@ class ImageShape(NamedTuple):
         batch, height, width, channels = spec.shape if spec.ndim == 4 else (1, *spec.shape, 1)[:4]
         if channels > MAX_CHANNELS:
             raise BadArgument(argument, "at most 2**20 channels", str(channels))
-        return cls(spec.ndim, batch, 0, 0, channels).resized(argument, height, width)
+        return cls(spec.ndim, batch, 0, 0, symbolic.pin(channels)).resized(argument, height, width)
 
     @classmethod
     def of_gray(cls, argument: str, spec: Spec, dtypes: Sequence[str] = ("uint8",)) -> ImageShape:
@@ -68,7 +69,7 @@ class ImageShape(NamedTuple):
 
     def resized(self, argument: str, height: int, width: int) -> ImageShape:
         """Returns this shape with another height and width, which `argument` is blamed for if they are too large."""
-        if max(height, width, width * self.channels) > MAX_SIDE:
+        if height > MAX_SIDE or width * (self.channels or 1) > MAX_SIDE:
             raise BadArgument(
                 argument, "at most 2**28 rows, of 2**28 elements", f"{height} × {width} × {self.channels}"
             )
@@ -110,7 +111,9 @@ def as_nhwc(build: Builder, operand: Operand, images: range | None = None) -> Op
     operand = build.dense(operand, min(ndim - 1, 2))
     operand = operand.with_axis(2) if ndim == 2 else operand
     operand = operand.with_axis(0) if ndim < 4 else operand
-    return operand if images is None else operand.cropped([images, *map(range, operand.shape[1:])])
+    # The number of channels decides the code.
+    operand = operand._replace(shape=(*operand.shape[:3], symbolic.pin(operand.shape[3])))
+    return operand if images is None else operand.cropped([images, *map(symbolic.span, operand.shape[1:])])
 
 
 def image_argument(operand: Operand) -> Image:
@@ -144,8 +147,8 @@ def band_count(build: CpuBuilder, source: ImageShape, pixels_each: int = 1) -> i
     A band has at least `pixels_each` pixels.
     """
     for_threads = -(-_BANDS_PER_THREAD * build.threads // source.batch) if build.threads > 1 else 1
-    for_size = source.height * source.width // max(pixels_each, _MIN_BAND_PIXELS)
-    return int(max(min(for_threads, source.height, for_size), 1))
+    for_size = source.height * source.width // symbolic.maximum(pixels_each, _MIN_BAND_PIXELS)
+    return symbolic.maximum(symbolic.minimum(for_threads, source.height, for_size), 1)
 
 
 class Padding(NamedTuple):
@@ -155,6 +158,7 @@ class Padding(NamedTuple):
     pixel: np.ndarray  # one value per channel, in the image's type
 
     @classmethod
+    @symbolic.per_call
     def of(cls, border: Any, border_value: Any, dtype: np.dtype, channels: int) -> Padding:
         """Checks an operator's `border` and `border_value` options for an image of this type."""
         mode = checks.choice("border", border, get_args(BorderMode))

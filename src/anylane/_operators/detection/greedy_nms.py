@@ -28,6 +28,7 @@ UNLIMITED = 2**63 - 1
 # Work is counted in comparisons of two boxes.
 _NANOSECONDS_PER_UNIT = 0.5
 _OPENCL_OPERATIONS_PER_UNIT = 16
+_LOOP_TURNS_PER_UNIT = 2
 _UNITS_PER_HEAP_LEVEL = 4
 _UNITS_PER_SUMMED_ROW = 4
 _UNITS_PER_COLLECTED_BOX = 8
@@ -196,7 +197,8 @@ def _add_step_on_opencl(build: OpenCLBuilder, step: _Step, items: int, units: in
         "CANDIDATE_COST": cpu.CANDIDATE_COST,
     }
     kernel = build.kernel("detection/nms.cl", step, defines)
-    build.launch(kernel, (items, 1, 1), units * _OPENCL_OPERATIONS_PER_UNIT, *arguments, items, group=(1, 1))
+    operations, turns = units * _OPENCL_OPERATIONS_PER_UNIT, units * _LOOP_TURNS_PER_UNIT
+    build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1), loop_turns=turns)
 
 
 def _block_size_on_cpu(build: CpuBuilder) -> int:

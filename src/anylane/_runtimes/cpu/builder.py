@@ -1,24 +1,27 @@
 """The builder into which operators are lowered for a CPU variant."""
 
 import functools
+import itertools
 import math
 import operator
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ...cpu_variants.runtime import scheduler
 from ...cpu_variants.runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
 from ..base import Builder, KernelInfo, Program, flatten_arguments
-from ..operand import Constant, Operand, Temporary
+from ..operand import BoundTable, Constant, Operand, Temporary
 from ..per_backend import PerBackend, R
-from ..spec import Spec, aligned_empty
+from ..spec import ArrayLayout, Spec, aligned_empty
 from ..threads import get_num_threads
-from . import loader
-from .program import CpuProgram, Step, encode_tasks
+from . import loader, steps
+from .buffer_pool import address_of
+from .program import Check, CpuProgram, Signature
+from .steps import FLOAT_FORMAT, INT_FORMAT, Step, Steps, StepWriter
 
 _NANOSECONDS_PER_THREAD = 25_000  # Less work than this does not repay waking a thread.
 _AWAKE_DISCOUNT = 6  # A thread that is still spinning after an earlier step is this many times cheaper.
@@ -56,14 +59,49 @@ def _argument_identity(argument: Any) -> Any:
     return argument.offset, buffer.array.tobytes() if buffer.is_table else id(buffer)
 
 
+@symbolic.per_call
+def _share_step(items: int, nanoseconds: float, max_threads: int, serial_nanoseconds: float) -> tuple[int, int, float]:
+    """Returns the threads and the grain that a step's estimated time repays, and the next `serial_nanoseconds`.
+
+    That is the time since the last step that ran on several threads.
+    """
+    total = items * nanoseconds
+    are_workers_awake = serial_nanoseconds < 2 * _NANOSECONDS_PER_THREAD
+    min_work = _NANOSECONDS_PER_THREAD / (_AWAKE_DISCOUNT if are_workers_awake else 1)
+    threads = max(1, min(max_threads, items, int(total / min_work)))
+    chunks = min(threads * _CHUNKS_PER_THREAD, _CHUNKS_PER_WAKE * total / min_work)
+    return threads, math.ceil(items / max(chunks, 1)), 0.0 if threads > 1 else serial_nanoseconds + total
+
+
+class _Iteration(NamedTuple):
+    """What one iteration of a loop adds to a program."""
+
+    steps: Steps
+    scratch_bytes: int
+    temporary_sizes: Sequence[int]  # of the first few temporaries
+
+
+@symbolic.per_call
+def _join_iterations(iterations: Sequence[_Iteration], temporaries: int) -> _Iteration:
+    """Returns all the steps, and the largest of each size."""
+    sizes = itertools.zip_longest([0] * temporaries, *(each.temporary_sizes for each in iterations), fillvalue=0)
+    scratch_bytes = max((each.scratch_bytes for each in iterations), default=0)
+    return _Iteration(steps.join([each.steps for each in iterations]), scratch_bytes, tuple(map(max, sizes)))
+
+
+def _pack_tasks(private_bytes: int, tasks: Sequence[_Iteration]) -> bytes:
+    return steps.pack_tasks(private_bytes, [task.steps for task in tasks])
+
+
 class CpuBuilder(Builder):
     kernel = Kernel
+    supports_tracing = True
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
         self.variant = VARIANTS[target]
         self.threads = get_num_threads()
-        self.steps: list[Step] = []
+        self._steps = StepWriter()
         self.kernels: list[KernelInfo] = []
         self.copied: set[int] = set()  # the arrays that kernels cannot take as they are
         self.owned: list[object] = []  # what the steps point into
@@ -76,13 +114,12 @@ class CpuBuilder(Builder):
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         operand = super().argument(spec, example)
-        if example is None:
-            return operand
-        size = spec.dtype.itemsize
-        if not example.dtype.isnative or any(stride % size for stride in example.strides):
+        layout, size = ArrayLayout.of(spec if example is None else example), spec.dtype.itemsize
+        if not layout.dtype.isnative or any(stride % size for stride in layout.strides or ()):
             self.copied.add(len(self.specs) - 1)
-            return operand
-        return operand._replace(strides=tuple(stride // size for stride in example.strides))
+        elif layout.strides is not None:
+            return operand._replace(strides=tuple(stride // size for stride in layout.strides))
+        return operand
 
     def dense(self, operand: Operand, axes: int) -> Operand:
         if not isinstance(operand.buffer, int) or operand.is_dense(axes):
@@ -101,54 +138,85 @@ class CpuBuilder(Builder):
 
         Arguments are ints, floats, operands, scratch, and NamedTuples of those.
         """
-        words: list[int] = []
+        words: list[Any] = []
         parameters = tuple(self._encode(argument, words) for argument in arguments)
-        info = KernelInfo(kernel.name, self.target, kernel.tile)
-        self._add_step(self._address(kernel, parameters), words, items, nanoseconds, info)
-        self.scratch_bytes, self._scratch_used = max(self.scratch_bytes, self._scratch_used), 0
+        formats = [FLOAT_FORMAT if isinstance(word, float) else INT_FORMAT for word in words]
+        self._steps.add(self._schedule(self._address(kernel, parameters), items, nanoseconds), formats, words)
+        self.kernels.append(KernelInfo(kernel.name, self.target, symbolic.hint(kernel.tile)))
+        self.scratch_bytes, self._scratch_used = symbolic.maximum(self.scratch_bytes, self._scratch_used), 0
 
-    def _add_step(self, function: int, words: list[int], items: int, nanoseconds: float, info: KernelInfo) -> None:
-        """Adds a step, with as many threads and as small chunks as its estimated time repays."""
-        total = items * nanoseconds
-        are_workers_awake = self._serial_nanoseconds < 2 * _NANOSECONDS_PER_THREAD
-        min_work = _NANOSECONDS_PER_THREAD / (_AWAKE_DISCOUNT if are_workers_awake else 1)
-        threads = max(1, min(self.threads, items, int(total / min_work)))
-        self._serial_nanoseconds = 0 if threads > 1 else self._serial_nanoseconds + total
-        chunks = min(threads * _CHUNKS_PER_THREAD, _CHUNKS_PER_WAKE * total / min_work)
-        self.steps.append(Step(function, words, range(items), math.ceil(items / max(chunks, 1)), threads, nanoseconds))
-        self.kernels.append(info)
+    def _schedule(self, function: int, items: int, nanoseconds: float, arguments: bytes = b"") -> Step:
+        threads, grain = 1, items
+        if self.threads > 1:
+            threads, grain, self._serial_nanoseconds = _share_step(
+                items, nanoseconds, self.threads, self._serial_nanoseconds
+            )
+        return Step(function, 0, items, grain, threads, nanoseconds, arguments)
 
-    def run_tasks(self, tasks: Sequence[Callable[[], object]], tile: tuple[int, ...]) -> None:
-        """Adds one step whose work items are the tasks. Each task adds kernel calls, which one thread makes in order.
+    def for_each(self, count: int, add_kernels: Callable[[int], object]) -> None:
+        """A symbolic count stays a loop, which binding a shape unrolls."""
+        if not symbolic.is_symbolic(count):
+            super().for_each(count, add_kernels)
+            return
+        outer_steps, outer_scratch = self._steps, self.scratch_bytes
+        outer_sizes = [block.size for block in self.temporaries]
+
+        def trace_iteration(index: int) -> _Iteration:
+            self._steps, self.scratch_bytes, self._serial_nanoseconds = StepWriter(), 0, 0.0
+            add_kernels(index)
+            sizes = [block.size for block in self.temporaries]
+            # The body's symbols may not leave it. Its sizes come back through the loop's result.
+            for block, size in itertools.zip_longest(self.temporaries, outer_sizes, fillvalue=0):
+                block.size = size  # type: ignore[union-attr]
+            return _Iteration(self._steps.finish(), self.scratch_bytes, sizes)
+
+        iterations = symbolic.for_each(count, trace_iteration)
+        loop = _join_iterations(iterations, len(self.temporaries))
+        self._steps, self._serial_nanoseconds = outer_steps, 0.0
+        self._steps.extend(loop.steps)
+        self.scratch_bytes = symbolic.maximum(outer_scratch, loop.scratch_bytes)
+        for block, size in zip(self.temporaries, loop.temporary_sizes):
+            block.size = symbolic.maximum(block.size, size)
+
+    def run_tasks(self, count: int, add_task: Callable[[int], object], tile: tuple[int, ...]) -> None:
+        """Adds one step of `count` tasks. `add_task(index)` adds kernel calls, which one thread makes in order.
 
         A task's temporaries are private to its thread, and lie just before that thread's scratch.
         """
-        outer = self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes
-        self.kernels, self.threads, self.scratch_bytes, self._tables = [], 1, 0, {}
-        lists, private_bytes = [], 0
-        for task in tasks:
-            self.steps, self.temporary_bytes, self._free_blocks = [], 0, []
-            task()
-            lists.append(self.steps)
-            private_bytes = max(private_bytes, self.temporary_bytes)
-        name, scratch = (
-            "+".join(dict.fromkeys(kernel.name for kernel in self.kernels)),
-            private_bytes + self.scratch_bytes,
-        )
-        self.steps, self.kernels, self.threads, self.temporary_bytes, self._free_blocks, self.scratch_bytes = outer
-        each = sum(len(step.items) * step.nanoseconds for steps in lists for step in steps) / len(tasks)
-        self._add_step(
-            scheduler.TASKS, encode_tasks(private_bytes, lists), len(tasks), each, KernelInfo(name, self.target, tile)
-        )
-        self.scratch_bytes, self._tables = max(self.scratch_bytes, scratch), None
-        self.strip_bytes = max(self.strip_bytes, private_bytes * self.steps[-1].threads)
+        outer = self._steps, self.kernels, self.threads, self.temporaries, self._free_blocks, self.scratch_bytes
+        self.kernels, self.threads, self._tables = [], 1, {}
 
-    def _locate_temporary(self, size: int) -> int:
-        return self.temporary_bytes if self._tables is None else (-self.temporary_bytes - max(size, 1)) // 64 * 64
+        def lower_task(index: int) -> _Iteration:
+            self._steps, self.temporaries, self._free_blocks, self.scratch_bytes = StepWriter(), [], [], 0
+            add_task(index)
+            return _Iteration(self._steps.finish(), self.scratch_bytes, [self.temporary_bytes])
+
+        tasks = symbolic.for_each(count, lower_task)
+        name = "+".join(dict.fromkeys(kernel.name for kernel in self.kernels))
+        self._steps, self.kernels, self.threads, self.temporaries, self._free_blocks, self.scratch_bytes = outer
+        everything, scratch_bytes, (private_bytes,) = _join_iterations(tasks, 1)
+        arguments = symbolic.per_call(_pack_tasks)(private_bytes, tasks)
+        step = self._schedule(scheduler.TASKS, count, everything.nanoseconds / count, arguments)
+        self._steps.tables.append(everything.tables)
+        self._steps.add(step, [], [])
+        self.kernels.append(KernelInfo(name, self.target, symbolic.hint(tile)))
+        self.scratch_bytes, self._tables = symbolic.maximum(self.scratch_bytes, private_bytes + scratch_bytes), None
+        self.strip_bytes = symbolic.maximum(self.strip_bytes, private_bytes * step.threads)
+
+    def _locate_temporary(self, size: int) -> int | Scratch:
+        if self._tables is None:
+            return len(self.temporaries)
+        return Scratch(np.dtype(np.uint8), -self.temporary_bytes - -(-size // 64) * 64)
+
+    def _reuse_temporary(self, block: Temporary, size: int) -> None:
+        if not isinstance(block.place, Scratch):
+            super()._reuse_temporary(block, size)
+        elif size > block.size:  # A task's block cannot grow, so this comparison leaves a guard.
+            raise AssertionError("a block was chosen that is too small")
 
     def table(self, values: Any, dtype: Any = None) -> Any:
         """Returns small constant data. Tasks share equal tables, which then stay in the cache."""
-        if self._tables is None:
+        if self._tables is None or symbolic.is_symbolic(values):
             return super().table(values, dtype)
         array = np.asarray(values, dtype)
         if (key := (array.dtype, array.shape, array.tobytes())) not in self._tables:
@@ -162,6 +230,7 @@ class CpuBuilder(Builder):
 
         The first operand is the constant that they derive from. Programs that ask for the same thing share it.
         """
+        items, nanoseconds, arguments, outputs = symbolic.pin((items, nanoseconds, arguments, outputs))
         leaves = list(flatten_arguments(arguments))
         source: Any = next(leaf for leaf in leaves if isinstance(leaf, Operand)).buffer
         derived, key = source.derived, (kernel.function, items, *map(_argument_identity, leaves))
@@ -177,22 +246,44 @@ class CpuBuilder(Builder):
         return prepared.operands
 
     def finish(self) -> Program:
-        return CpuProgram(self)
+        first_output = len(self.specs) - len(self.outputs)
+        specs = list(enumerate(self.specs))
+        checks = [
+            Check(operand.buffer.place, operand.shape, operand.dtype, check)  # type: ignore[union-attr]
+            for operand, check in self.run_checks
+        ]
+        return symbolic.per_call(CpuProgram)(
+            Signature(tuple(self.kernels), tuple(self.owned), len(self.specs), self.in_place),
+            self._steps.finish(),
+            [(spec.shape, spec.dtype, spec.nbytes, slot in self.copied) for slot, spec in specs[first_output:]],
+            [(slot, spec.shape, spec.dtype) for slot, spec in specs[:first_output] if slot in self.copied],
+            [block.size for block in self.temporaries],
+            self.scratch_bytes,
+            checks,
+        )
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
         return loader.address(loader.KernelRequest(kernel.name, kernel.function, parameters, self.target))
 
-    def _encode(self, argument: Any, words: list[int]) -> Parameter:
+    def _locate(self, buffer: int | Constant | Temporary) -> tuple[int, int]:
+        """Returns the base and the offset of a buffer, and keeps a constant alive."""
+        if isinstance(buffer, BoundTable):
+            self._steps.tables.append(buffer.data)
+            return 0, symbolic.per_call(address_of)(buffer.data)
+        if isinstance(buffer, Constant):
+            self.owned += (buffer, array := buffer.array)
+            return 0, address_of(array)
+        if not isinstance(buffer, Temporary):
+            return 1 + buffer, 0
+        if isinstance(buffer.place, Scratch):
+            return SCRATCH_BASE, buffer.place.offset
+        return 1 + len(self.specs) + buffer.place, 0
+
+    def _encode(self, argument: Any, words: list[Any]) -> Parameter:
         """Appends an argument's words, as `cpu_variants.runtime.abi` specifies them, and returns its type."""
         if isinstance(argument, Operand):
-            offset = argument.offset * argument.dtype.itemsize
-            if isinstance(argument.buffer, Constant):
-                self.owned += (argument.buffer, array := argument.buffer.array)
-                words += [0, array.ctypes.data + offset]
-            elif isinstance(argument.buffer, Temporary):
-                words += [SCRATCH_BASE if argument.buffer.place < 0 else 1, argument.buffer.place + offset]
-            else:
-                words += [argument.buffer + 2, offset]
+            base, start = self._locate(argument.buffer)
+            words += [base, start + argument.offset * argument.dtype.itemsize]
             return _pointer_to(argument.dtype)
         if isinstance(argument, Scratch):
             words += [SCRATCH_BASE, argument.offset]
@@ -200,7 +291,8 @@ class CpuBuilder(Builder):
         if isinstance(argument, tuple):
             return Record(type(argument), tuple(self._encode(field, words) for field in argument))
         if isinstance(argument, float | np.floating):
-            words += struct.unpack("I", struct.pack("f", argument))
+            words.append(symbolic.to_float(argument))
             return FLOAT
-        words.append(operator.index(argument))
+        is_symbolic_int = symbolic.is_symbolic(argument) and isinstance(argument, int | np.integer)
+        words.append(argument if is_symbolic_int else operator.index(argument))
         return INT

@@ -36,7 +36,7 @@ class Device(ABC):
 
     def require_steps(self, target: str, kernel: str, steps: int) -> None:
         """Raises if a work-item that takes this many steps could be cut short."""
-        if steps > _LLVMPIPE_STEPS and self.cuts_loops_short:
+        if self.cuts_loops_short and steps > _LLVMPIPE_STEPS:
             limit = f"{self.name} ends a kernel after {_LLVMPIPE_STEPS} steps"
             raise TargetUnavailable(f"target {target!r} is unavailable: {limit}, and this {kernel} takes {steps}")
 

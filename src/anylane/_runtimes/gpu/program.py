@@ -1,26 +1,43 @@
 """A list of launches, with everything but the caller's buffers already bound."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from ..base import Program
-from ..spec import empty
+import numpy as np
+
+from ..base import KernelInfo, Program
+from ..spec import Spec, empty
+from .device import Command, Device
 from .tensor import DeviceTensor, upload
 
-if TYPE_CHECKING:
-    from .builder import DeviceBuilder
+
+class _Temporary:
+    """A temporary that lasts for one run. Commands take it as they do a tensor."""
+
+    def __init__(self, buffer: Any) -> None:
+        self._buffer = buffer
 
 
 class DeviceProgram(Program):
-    def __init__(self, build: "DeviceBuilder") -> None:
-        self._device, self._target, self._commands = build.device, build.target, build.commands
-        self._outputs, self._execute = build.outputs, build.device.execute
-        self.kernels, self._resident, self._owned = tuple(build.kernels), build.resident, build.owned
-        self._run_checks = [(operand.spec, build.locate(operand), check) for operand, check in build.run_checks]
-        # Whether every array that it is given, results included, is on the device already.
-        self._is_all_on_device = not build.run_checks and all(
-            type(each) is DeviceTensor for each in build.examples.values()
-        )
+    def __init__(
+        self,
+        device: Device,
+        target: str,
+        kernels: tuple[KernelInfo, ...],
+        owned: Sequence[object],
+        commands: Sequence[Command],
+        outputs: Sequence[Spec],
+        temporary_sizes: Sequence[int],
+        run_checks: Sequence[tuple[Spec, Any, Callable[[np.ndarray], None]]],
+        resident: bool,
+        is_all_on_device: bool,
+    ) -> None:
+        """Each run allocates `temporary_sizes`. Its results stay on the device if `resident` is set."""
+        self._device, self._target, self.kernels, self._owned, self._commands = device, target, kernels, owned, commands
+        self._outputs, self._temporary_sizes, self._run_checks = outputs, temporary_sizes, run_checks
+        self._execute, self._resident = device.execute, resident
+        self._needs_only_launches = is_all_on_device and not run_checks and not temporary_sizes
 
     def timed(self, seconds: list[float]) -> Program:
         timed_copy = copy.copy(self)
@@ -28,7 +45,7 @@ class DeviceProgram(Program):
         return timed_copy
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
-        if self._is_all_on_device and outs and len(outs) == 1:
+        if self._needs_only_launches and outs and len(outs) == 1:
             for tensor in arrays:
                 if tensor._memory == outs[0]._memory:
                     break
@@ -47,8 +64,11 @@ class DeviceProgram(Program):
                 for out, spec in zip(outs, self._outputs)
             ]
         with device.lock:
-            self._execute(self._commands, tensors + results)
-            for spec, buffer, check in self._run_checks:
+            everything: list[Any] = tensors + results
+            everything += [_Temporary(device.allocate(size)) for size in self._temporary_sizes]
+            self._execute(self._commands, everything)
+            for spec, location, check in self._run_checks:
+                buffer = everything[location]._buffer if isinstance(location, int) else location
                 device.copy(seen := empty(spec.shape, spec.dtype), buffer, spec.nbytes)
                 check(seen)
 

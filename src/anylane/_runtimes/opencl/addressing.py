@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..._base import symbolic
 from ..operand import Operand
 
 _MAX_INT32_OFFSET = 2**31 - 2**20  # leaves a margin for the work-items that round a grid up
@@ -15,6 +16,7 @@ class Divisor(NamedTuple):
     shift: int
 
     @classmethod
+    @symbolic.per_call
     def of(cls, value: int) -> "Divisor":
         value = max(value, 1)
         shift = 31 + (value - 1).bit_length()
@@ -23,11 +25,10 @@ class Divisor(NamedTuple):
 
 def fits_int32(*operands: Operand) -> bool:
     """Whether every offset into these operands fits an `int`, as the define `SMALL` promises."""
-    return all(
-        max(each.size, each.offset + sum(abs(stride) * size for size, stride in zip(each.shape, each.strides)))
-        < _MAX_INT32_OFFSET
-        for each in operands
+    extents = (
+        each.offset + sum(abs(stride) * size for size, stride in zip(each.shape, each.strides)) for each in operands
     )
+    return all(extent < _MAX_INT32_OFFSET for extent in (*extents, *(each.size for each in operands)))
 
 
 def is_aligned(operand: Operand, span: int, axis: int = -1) -> bool:

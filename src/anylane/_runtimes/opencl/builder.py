@@ -1,12 +1,15 @@
 """The builder into which operators are lowered for an OpenCL device."""
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import struct
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._storage import cache
 from ..base import KernelInfo, flatten_arguments
 from ..gpu.builder import DeviceBuilder
@@ -17,7 +20,7 @@ from ..per_backend import PerBackend, R
 from . import binaries, includes, tuning
 from ._import import cl
 from .device import Device
-from .launch import Launch
+from .launch import BoundLaunch, Launch, SharedKernel
 
 Defines = Mapping[str, str | int]
 Setting = TypeVar("Setting", bound=tuple[int, ...])
@@ -48,6 +51,7 @@ class Kernel:
 
 class OpenCLBuilder(DeviceBuilder):
     device: Device
+    supports_tracing = True
 
     def __init__(self, target: str, device: Device) -> None:
         super().__init__(target, device)
@@ -57,22 +61,30 @@ class OpenCLBuilder(DeviceBuilder):
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.opencl
 
-    def _preferences(self, configuration: str, candidates: Sequence[Setting], grouped: bool) -> list[Setting]:
+    def _preferences(
+        self, name: str, problem: Sequence[Any], candidates: Sequence[Setting], grouped: bool
+    ) -> list[Setting]:
         """Returns the candidates with the user's hint first, then the tuned one, then the others in order."""
-        tuned, hint = self.settings.get(configuration), self.work_group if grouped else None
+        hint, tuned = self.work_group if grouped else None, None
+        if self.settings:
+            look_up = symbolic.per_call(functools.partial(_tuned_setting, self.settings))
+            tuned = symbolic.pin(look_up(name, problem))
         return sorted(candidates, key=lambda each: (hint is not None and each[:2] != hint, each != tuned))
 
+    def _record_choice(self, name: str, problem: Sequence[Any], candidates: Sequence[Setting], taken: Setting) -> None:
+        self.choices[_configuration_id(name, symbolic.hint(problem))] = Choice(list(dict.fromkeys(candidates)), taken)
+
     def choose(
-        self, name: str, problem: Iterable[Any], candidates: Sequence[Setting], grouped: bool = False
+        self, name: str, problem: Sequence[Any], candidates: Sequence[Setting], grouped: bool = False
     ) -> Setting:
         """Returns one of several settings that all give a right result. The first is the default.
 
         `name` and `problem` make the id under which the tuning file stores the choice. If `grouped` is set, each
         setting starts with its work-group size.
         """
-        configuration = _configuration_id(name, problem)
-        taken = self._preferences(configuration, candidates, grouped)[0]
-        self.choices[configuration] = Choice(list(dict.fromkeys(candidates)), taken)
+        candidates = symbolic.pin(candidates)
+        taken = self._preferences(name, problem, candidates, grouped)[0]
+        self._record_choice(name, problem, candidates, taken)
         return taken
 
     def is_large(self, elements: int) -> bool:
@@ -80,13 +92,14 @@ class OpenCLBuilder(DeviceBuilder):
         return elements >= self.device.family.wide_from
 
     def choose_vectorized(
-        self, name: str, problem: Iterable[Any], elements: int, wide: Sequence[Setting], portable: Setting
+        self, name: str, problem: Sequence[Any], elements: int, wide: Sequence[Setting], portable: Setting
     ) -> Setting:
         """Chooses among the settings of a vectorised variant, and the portable one that small work prefers."""
         return self.choose(name, problem, [*wide, portable] if self.is_large(elements) else [portable, *wide])
 
     def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
         """Builds a file in kernels/ with these defines, and returns one of its kernels."""
+        defines = symbolic.pin(defines)
         with self.device.failures():
             program = binaries.program(self.device, file, tuple(defines.items()))
             return Kernel(self.device, program, name, cache.digest(repr(defines))[:8])
@@ -95,7 +108,7 @@ class OpenCLBuilder(DeviceBuilder):
         self,
         file: str,
         name: str,
-        problem: Iterable[Any],
+        problem: Sequence[Any],
         candidates: Sequence[Setting],
         defines: Callable[[Setting], Defines],
     ) -> tuple[Kernel, Setting]:
@@ -103,41 +116,57 @@ class OpenCLBuilder(DeviceBuilder):
 
         The last has a group of 1, which every device allows.
         """
-        configuration, allowed = (
-            _configuration_id(name, problem),
-            [each for each in candidates if self.allows(each[:2])],
-        )
-        for setting in self._preferences(configuration, allowed, True):
+        allowed = [each for each in symbolic.pin(candidates) if self.allows(each[:2])]
+        for setting in self._preferences(name, problem, allowed, True):
             kernel = self.kernel(file, name, {"GROUP_X": setting[0], "GROUP_Y": setting[1], **defines(setting)})
             if kernel.allows(setting[:2]):
                 break
-        self.choices[configuration] = Choice(list(allowed), setting)
+        self._record_choice(name, problem, allowed, setting)
         return kernel, setting
 
     def launch(
-        self, kernel: Kernel, grid: Sequence[int], operations: int, *arguments: Any, group: Sequence[int] | None = None
+        self,
+        kernel: Kernel,
+        grid: Sequence[int],
+        operations: int,
+        *arguments: Any,
+        group: Sequence[int] | None = None,
+        loop_turns: int | None = None,
     ) -> None:
         """Adds a launch over three axes, of work-items that each take roughly `operations`.
 
         The grid is rounded up to whole groups, and may be split by global offsets. An int becomes a `long`, a float a
         `float`, an operand a pointer and a `long` offset in elements, and a NamedTuple its fields.
+        `loop_turns` bounds the turns of all a work-item's loops, where `operations` is far more.
         """
-        self.device.require_steps(self.target, kernel.name, operations)
-        group = (*(group[:2] if group else self._group(kernel, grid)), 1)
+        self.device.require_steps(self.target, kernel.name, operations if loop_turns is None else loop_turns)
+        group = (*(symbolic.pin(group[:2]) if group else self._group(kernel, grid)), 1)
         slots: list[tuple[int, int]] = []
+        parameters, values = [], []  # that depend on the shape
         position = itertools.count()
+
+        def set_argument(convert: Callable[[Any], Any], value: Any) -> None:
+            if symbolic.is_symbolic(value):
+                parameters.append((next(position), convert))
+                values.append(value)
+            else:
+                kernel.handle.set_arg(next(position), convert(value))
+
         with self.device.failures():
             for argument in flatten_arguments(arguments):
                 if isinstance(argument, Operand):
-                    self.bind(kernel.handle, next(position), argument, slots)
+                    if isinstance(location := self.locate(argument), int):
+                        slots.append((next(position), location))
+                    else:
+                        set_argument(_unchanged, location)
                     argument = argument.offset
-                kernel.handle.set_arg(
-                    next(position), (np.float32 if isinstance(argument, float) else np.int64)(argument)
-                )
-        sub_launches = [
-            (start if any(start) else None, size) for start, size in self.split_launch(grid, group, operations)
-        ]
-        self.commands.append(Launch(self.device.queue, kernel.handle, slots, group, sub_launches))
+                set_argument(np.float32 if isinstance(argument, float) else _as_long, argument)
+        launch = slots, group, self.split_launch(grid, group, operations)
+        if parameters:
+            shared = SharedKernel(kernel.handle, parameters)
+            self.commands.append(symbolic.per_call(BoundLaunch)(self.device.queue, shared, values, *launch))
+        else:
+            self.commands.append(symbolic.per_call(Launch)(self.device.queue, kernel.handle, *launch))
         self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 
     def run_source(
@@ -219,12 +248,29 @@ class OpenCLBuilder(DeviceBuilder):
             wanted_x = total if grid[1] < default_y else default_x
         group_x = min(total, _floor_power_of_two(max_sizes[0]), wanted_x)
         default = group_x, min(total // group_x, _floor_power_of_two(max_sizes[1]))
-        useful = [each for each in _GROUPS if each[0] < 2 * max(grid[0], _NARROW_GROUP) and each[1] < 2 * grid[1]]
+        # A trace takes all of them without guards, since a tuned one was useful for its own grid.
+        useful = [each for each in _GROUPS if symbolic.is_symbolic(grid) or _is_useful(each, grid)]
         others = (each for each in (*useful, self.work_group or default) if self.allows(each) and kernel.allows(each))
         return self.choose(f"{kernel.name} group", (kernel.defines_digest, grid), [default, *others], True)
 
 
-def _configuration_id(name: str, problem: Iterable[Any]) -> str:
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _as_long(value: Any) -> bytes:
+    return struct.pack("q", int(value))
+
+
+def _is_useful(group: Sequence[int], grid: Sequence[int]) -> bool:
+    return group[0] < 2 * max(grid[0], _NARROW_GROUP) and group[1] < 2 * grid[1]
+
+
+def _tuned_setting(settings: tuning.Settings, name: str, problem: Sequence[Any]) -> tuple[int, ...]:
+    return settings.get(_configuration_id(name, problem), ())
+
+
+def _configuration_id(name: str, problem: Sequence[Any]) -> str:
     return " ".join([name, *("x".join(map(str, p)) if isinstance(p, tuple | list) else str(p) for p in problem)])
 
 

@@ -2,13 +2,12 @@
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..gpu.builder import SubLaunch
 from ..gpu.tensor import DeviceTensor
 from ._import import cl
-
-SubLaunch = tuple[tuple[int, ...] | None, tuple[int, ...]]  # a global offset and size
 
 
 def _find_native_enqueue() -> Any:
@@ -28,7 +27,7 @@ _enqueue, _enqueue_without_event = cl.enqueue_nd_range_kernel, _find_native_enqu
 
 
 def _sizes(numbers: Sequence[int] | None) -> Any:
-    return None if numbers is None else ctypes.byref((ctypes.c_size_t * len(numbers))(*numbers))
+    return None if not numbers else ctypes.byref((ctypes.c_size_t * len(numbers))(*numbers))
 
 
 class Launch:
@@ -43,9 +42,10 @@ class Launch:
         kernel: Any,
         slots: list[tuple[int, int]],
         group: tuple[int, ...] | None,
-        sub_launches: list[SubLaunch],
+        sub_launches: Sequence[SubLaunch],
     ) -> None:
-        self.kernel, self.slots, self.group, self.sub_launches = kernel, slots, group, sub_launches
+        self.kernel, self.slots, self.group = kernel, slots, group
+        self.sub_launches = sub_launches = [(start if any(start) else (), size) for start, size in sub_launches]
         self._set, self._arguments = kernel.set_arg, tuple[Any, ...]()
         if (
             _enqueue_without_event
@@ -68,9 +68,41 @@ class Launch:
             self._set(parameter, tensors[slot]._buffer)
         events = []
         for offset, size in self.sub_launches:
-            events.append(_enqueue(queue, self.kernel, size, self.group, offset))
+            events.append(_enqueue(queue, self.kernel, size, self.group, offset or None))
             if len(self.sub_launches) > 1:
                 queue.flush()  # so that the driver cannot join them again
             if len(events) > 2:
                 events[-3].wait()  # with little in the queue, Ctrl-C ends a long launch
         return events
+
+
+class SharedKernel:
+    """A kernel object that the launches for all the shapes of one trace share, since making one is slow."""
+
+    def __init__(self, handle: Any, parameters: Sequence[tuple[int, Callable[[Any], Any]]]) -> None:
+        """`parameters` has those that depend on the shape, each with a function that converts its value."""
+        self.handle, self.parameters = handle, parameters
+        self.bound: object = None  # stands for the launch whose values they now have
+
+
+class BoundLaunch(Launch):
+    """A launch for one shape, which sets its own arguments if another has run since. The device's lock is held."""
+
+    def __init__(self, queue: Any, shared: SharedKernel, values: Sequence[Any], *launch: Any) -> None:
+        super().__init__(queue, shared.handle, *launch)
+        self._shared, self._values, self._token = shared, values, object()
+
+    def _set_values(self) -> None:
+        if self._shared.bound is not self._token:
+            self._shared.bound = None
+            for (parameter, convert), value in zip(self._shared.parameters, self._values):
+                self._set(parameter, convert(value))
+            self._shared.bound = self._token
+
+    def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
+        self._set_values()
+        super().__call__(queue, tensors)
+
+    def events(self, queue: Any, tensors: list[DeviceTensor]) -> list[Any]:
+        self._set_values()
+        return super().events(queue, tensors)

@@ -11,13 +11,14 @@ import numpy as np
 
 from ..._base.errors import CompileError, TargetUnavailable, ValidationError
 from ..base import KernelInfo
+from ..gpu.builder import SubLaunch
 from ..operand import Operand
 from . import binaries, includes
 from ._import import cl
 from .arguments import Image, Local
 from .builder import Kernel
 from .image_arguments import make_image, make_sampler, require_images
-from .launch import Launch, SubLaunch
+from .launch import Launch
 from .signature import Parameter, UserSource
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def add_launch(
             value = _by_value(parameter, argument)
         kernel.handle.set_arg(index, value)
         build.owned.append(value)
-    sub_launches: list[SubLaunch] = [(None, global_size)] if all(global_size) else []
+    sub_launches: list[SubLaunch] = [((), global_size)] if all(global_size) else []
     launch = Launch(build.device.queue, kernel.handle, slots, group, sub_launches)
     build.commands += [launch, *afterwards]
     build.kernels.append(KernelInfo(name, build.target, group or ()))
