@@ -1,7 +1,7 @@
 """The conversions of `convert_color` that compute or move chroma.
 
-A work item is two rows of the result, and a table says which rows of the source they come from. It goes along them in
-vectors of `4 * lanes` pixels, the last overlapping the one before. Shorter rows are staged through scratch.
+A work item is two rows of the result, and a table may say which rows of the source they come from. It goes along them
+in vectors of `4 * lanes` pixels, the last overlapping the one before. Shorter rows are staged through scratch.
 
 A kernel joins a reader of one format to a writer of another. Between them pass four registers of bytes: the luma of
 each row, and each row's chroma as U, V pairs. If the result is 4:2:0, the two rows' chroma is the same value.
@@ -318,6 +318,11 @@ def staging_bytes(lanes: int) -> int:
     return 12 * 16 * lanes
 
 
+def _source_row(rows: Pointer, y: int) -> int:
+    """Returns the source row for a row of the result. A table that starts with -1 stands for all the rows."""
+    return rows[y] if rows[0] >= 0 else y
+
+
 @functools.cache
 def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
     VECTOR = 4 * lanes
@@ -335,9 +340,9 @@ def convert_kernel(lanes: int, source: str, target: str) -> Callable[..., None]:
         for item in range(begin, end):
             n, y = item // ((height + 1) >> 1), item % ((height + 1) >> 1) * 2
             below = min(y + 1, height - 1)
-            ahead = rows[y + 2] - rows[y]
-            src_upper = find_source(src, n, rows[y])
-            src_lower = find_source(src, n, rows[below])
+            ahead = _source_row(rows, min(y + 2, height - 1)) - _source_row(rows, y)
+            src_upper = find_source(src, n, _source_row(rows, y))
+            src_lower = find_source(src, n, _source_row(rows, below))
             dst_upper = find_target(dst, n, y)
             dst_lower = find_target(dst, n, below)
             if width < VECTOR:

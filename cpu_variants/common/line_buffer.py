@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..simd.ops import Buffer, Pointer, Vector, load, load_first, store
+from .border import fold_index
 from .image import Image
 
 
 class LineSource(NamedTuple):
     """Describes how to fill the line buffer from the source image."""
 
-    rows: Buffer  # For each padded row, its source row, or -1 for the constant.
-    border_columns: Buffer  # The same for the columns left of the image, followed by those right of it.
-    left_border: int  # How many of `border_columns` are on the left.
+    border_mode: int
     constant: Buffer  # The border value, repeated to fill a line.
-    left: int  # The source column at which the first output's window starts.
+    top: int  # This and `left` are where the first output's window starts in the source.
+    left: int
     window_height: int
     window_width: int
     step: int  # The number of source pixels from one output to the next.
@@ -32,6 +32,7 @@ class LineSource(NamedTuple):
     strip_width: int  # In output pixels.
     pitch: int  # The number of elements from one line to the next.
     lines: Buffer  # Scratch for the line buffer.
+    border_columns: Buffer  # Scratch for the source column, or -1, of each pixel of a line that is outside the image.
 
 
 class LineBuffer(NamedTuple):
@@ -74,15 +75,25 @@ def output_pointer(dst: Image, item: WorkItem) -> Pointer:
     return dst.data + (item.n * dst.batch_stride + item.y * dst.stride + item.x * dst.channels)
 
 
+def _inside_part(left: int, pixels: int, width: int) -> tuple[int, int]:
+    """Returns the start and the end of the pixels that lie inside the image, of a line that starts at column `left`."""
+    low = min(max(-left, 0), pixels)
+    return low, min(max(width - left, low), pixels)
+
+
+def _fold_border_columns(left: int, pixels: int, width: int, source: LineSource) -> None:
+    low, high = _inside_part(left, pixels, width)
+    for k in range(pixels - (high - low)):
+        source.border_columns[k] = fold_index(left + (k if k < low else k + high - low), width, source.border_mode)
+
+
 @functools.cache
 def _make_fill_line(VECTOR: int, convert: Callable[[Vector], Vector]) -> Callable[..., None]:
     def fill_line(dst: Pointer, src: Image, image: Pointer, y: int, left: int, pixels: int, source: LineSource) -> None:
         """Fills a line with `pixels` pixels of source row `y`, from column `left`. Row -1 is the constant."""
         channels = src.channels
         row = image + y * src.stride
-        # Pixels `low` to `high` of the line lie inside the image, and the rest are border.
-        low = min(max(-left, 0), pixels) if y >= 0 else 0
-        high = min(max(src.width - left, low), pixels) if y >= 0 else pixels
+        low, high = _inside_part(left, pixels, src.width) if y >= 0 else (0, pixels)
         first_inside = row + (left + low) * channels if y >= 0 else source.constant
         inside = dst + low * channels
         count = (high - low) * channels
@@ -96,7 +107,7 @@ def _make_fill_line(VECTOR: int, convert: Callable[[Vector], Vector]) -> Callabl
             store(inside, 0, convert(load_first(first_inside, 0, count, VECTOR)))
         for k in range(pixels - (high - low)):
             x_outside = k if k < low else k + high - low
-            column = source.border_columns[source.left_border + left + x_outside - (src.width if k >= low else 0)]
+            column = source.border_columns[k]
             pixel = row + column * channels if column >= 0 else source.constant
             for c in range(channels):
                 store(dst, x_outside * channels + c, convert(load(pixel, c, 1)))
@@ -124,13 +135,15 @@ def line_buffer_kernel(
             pixels = min(source.width - x, source.strip_width)
             image, left = src.data + n * src.batch_stride, source.left + x * source.step
             span = (pixels - 1) * source.step + source.window_width
+            _fold_border_columns(left, span, src.width, source)
             top = 0
             for y in range(first, last):
                 lines = LineBuffer(source.lines, source.pitch, source.window_height, top)
-                rows = source.rows + y * source.step
+                row = source.top + y * source.step
                 for k in range(0 if y == first else source.window_height - source.step, source.window_height):
-                    fill_line(line(lines, k), src, image, rows[k], left, span, source)
-                next_source_row = image + (rows[source.window_height] * src.stride + left * src.channels)
+                    source_row = fold_index(row + k, src.height, source.border_mode)
+                    fill_line(line(lines, k), src, image, source_row, left, span, source)
+                next_source_row = image + ((row + source.window_height) * src.stride + left * src.channels)
                 compute_row(
                     lines,
                     WorkItem(n, y, x, pixels, src.channels, span * src.channels, y == first, next_source_row),

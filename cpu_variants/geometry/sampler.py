@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..common.border import CONSTANT
 from ..common.image import Image
 from ..simd.memory import make_copy
 from ..simd.ops import Pointer
-from .sampler_border import CONSTANT, BorderRule, Staging, make_fill_outside, make_locate_border, make_stage_patch
+from .sampler_border import BorderRule, Staging, make_fill_outside, make_locate_border, make_stage_patch
 from .sampler_coordinates import BLOCK, Interior, Locations, make_locate
 from .sampler_interior import TAPS, is_fixed_point, make_interpolate
 from .sampler_shuffle import make_interpolate_windows, make_locate_windows

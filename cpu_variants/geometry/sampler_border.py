@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from numpy import int32
 
+from ..common.border import REFLECT, REFLECT101, REPLICATE, WRAP
 from ..common.image import Image
 from ..simd.memory import make_copy
 from ..simd.ops import Buffer, Pointer, Vector, all_of, cast, load, maximum, minimum, store, where
@@ -17,7 +18,6 @@ from .bilinear_q15 import BITS, ONE
 from .sampler_coordinates import Locations, fixed_fraction, split_nearest, split_towards_zero
 
 FAR = float(2**30)  # Coordinates are clamped to this distance, and NaN becomes its negative.
-CONSTANT, REPLICATE, REFLECT, REFLECT101, WRAP = range(5)
 
 
 class BorderRule(NamedTuple):

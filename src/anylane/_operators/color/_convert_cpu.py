@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _NS_PER_ROW_PAIR = 20
 _COLUMNS_PER_NS = 2
-_LOOKAHEAD_ROWS = 3  # The kernel reads this far past the end of the table of rows, to prefetch.
+_ALL_ROWS = (-1,)
 
 
 def convert_on_cpu(
@@ -36,8 +36,6 @@ def convert_on_cpu(
 
     `rows` has the source row for each row of the result. By default all are converted.
     """
-    if rows is None:
-        rows = np.arange(size.height)
     src_format, dst_format = formats
     lanes = build.variant.lanes
     function = cpu.convert_kernel(lanes, src_format, dst_format)
@@ -47,6 +45,6 @@ def convert_on_cpu(
         _NS_PER_ROW_PAIR + size.width / _COLUMNS_PER_NS,
         kernel_planes(src, size),
         kernel_planes(dst, size),
-        build.table(np.pad(rows, (0, _LOOKAHEAD_ROWS), "edge"), "int32"),
+        build.table(_ALL_ROWS if rows is None else rows, "int32"),
         cpu.ConvertParams(weights.to_yuv, weights.to_rgb, build.scratch(cpu.staging_bytes(lanes), "uint8")),
     )

@@ -60,12 +60,12 @@ def convert_on_opencl(
         for image, pair_bytes in zip(planes, PLANES[name].pair_bytes)
         if pair_bytes
     ]
-    candidates = [
+    candidates = (
         (span,)
         for span in _SPANS
         if size.width % span == 0
         and all(has_aligned_rows(plane, span * pair_bytes // 2) for plane, pair_bytes in used_planes)
-    ]
+    )
     # A work-item has whole blocks of the pixels that share their chroma.
     min_span = 1 if src_format in RGB_FORMATS and dst_format == "gray" else 2
     rows = 2 if PLANES[src_format].is_420 or PLANES[dst_format].is_420 else 1

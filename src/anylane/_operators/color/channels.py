@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
@@ -57,7 +58,7 @@ class ExtractChannel(Declaration):
         if letters and isinstance(channel, str):
             channel = letters.index(checks.choice("channel", channel, list(letters)))
         count = len(letters) or size.channels
-        self.channel = checks.integer("channel", channel, -count, count - 1) % count
+        self.channel = symbolic.pin(checks.integer("channel", channel, -count, count - 1)) % count
         if self.yuv:
             size = self.yuv.size if self.channel == 0 else self.yuv.chroma_size
         self.output = Spec(size._replace(ndim=4 if size.ndim == 4 else 2, channels=1).shape, src.dtype)
@@ -76,7 +77,7 @@ class ExtractChannel(Declaration):
         channel = 0
         if step > 1:
             interleaved = planes[1:] if self.yuv.is_420 else planes
-            channel = plane.offset - min(each.offset for each in interleaved)
+            channel = symbolic.pin(plane.offset - min(each.offset for each in interleaved))
         return plane._replace(shape=(*plane.shape[:3], step), offset=plane.offset - channel), channel
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
@@ -84,7 +85,7 @@ class ExtractChannel(Declaration):
         if source.shape[3] <= _MAX_SHUFFLED_CHANNELS:
             channel_shuffle.on_cpu(build, "extract", as_nhwc(build, out), [source], [channel])
         else:
-            plane = source.cropped([*map(range, source.shape[:3]), range(channel, channel + 1)])
+            plane = source.sliced(3, range(channel, channel + 1))
             strided_copy.copy(build, as_nhwc(build, build.dense(out, len(out.shape))), plane)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:

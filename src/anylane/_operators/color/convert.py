@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
@@ -160,14 +161,14 @@ class ConvertColor(Declaration):
     def select_rows(self, rows: np.ndarray) -> ConvertColor:
         """Returns a conversion that makes only these rows of this one's result, from all of the source."""
         part = copy.copy(self)
-        part._rows = rows if self._rows is None else self._rows[rows]
-        part.result = self.result._replace(size=self.result.size._replace(height=len(rows)))
+        part._rows = rows if self._rows is None else symbolic.per_call(np.take)(self._rows, rows)
+        part.result = self.result._replace(size=self.result.size._replace(height=symbolic.length(rows)))
         part.output = Spec(part.result.array.shape, self.output.dtype)
         return part
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if self.can_select_rows and (self.source.is_420 or self._rows is not None):
-            return lambda rows: RowTile(self.select_rows(np.array(rows)), [None])
+            return lambda rows: RowTile(self.select_rows(symbolic.per_call(np.arange)(rows.start, rows.stop)), [None])
         return None if self.result.is_420 or self.source.is_420 else stencil_row_tiler(self, arrays)
 
     def _planes(self, build: Builder, src: Operand, out: Operand) -> tuple[list[Operand], list[Operand]]:

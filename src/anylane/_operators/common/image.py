@@ -183,6 +183,15 @@ class Padding(NamedTuple):
         """The number by which kernels know the mode."""
         return BORDERS.index(self.mode)
 
+    @symbolic.per_call
+    def repeated(self, count: int) -> np.ndarray:
+        """Returns the elements of `count` constant pixels."""
+        return np.frombuffer(self.pixel.tobytes() * count, self.pixel.dtype)
+
+    def row_table(self, build: Builder, width: int) -> Any:
+        """Returns a table with a row of the constant, or with only one pixel for a mode that never reads it."""
+        return build.table(self.repeated(width if self.mode == "constant" else 1))
+
     def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
         """Maps indices along an axis of this size to the ones inside it that stand in, or to -1 for the constant."""
         if self.mode == "constant":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core.declaration import Border, Declaration
 from ..._core.row_tiling import RowTiler, stencil_row_tiler
 from ..._runtimes.base import Builder
@@ -73,27 +74,25 @@ class Neighborhood(NamedTuple):
         """Adds a row at the top, which a kernel with running sums subtracts as it leaves the window."""
         return self._replace(halo=self.halo._replace(top=self.halo.top + 1))
 
-    def _source_indices(self, outputs: range, axis: int, size: int, extra: int = 0) -> np.ndarray:
-        """Returns the source index, or -1 for the constant, of each position that `outputs` read, and `extra` more."""
+    def _extent(self, outputs: range, axis: int) -> tuple[int, int]:
+        """Returns the start and the end of the source positions that `outputs` read. They may be outside the image."""
         before, after = self.halo[2 * axis : 2 * axis + 2]
-        first = outputs.start * self.step - before
-        last = (outputs.stop - 1) * self.step + after
-        return self.padding.fold(np.arange(first, last + 1 + extra), size)
+        return outputs.start * self.step - before, (outputs.stop - 1) * self.step + after + 1
 
     def pad(self, images: np.ndarray) -> np.ndarray:
         """Returns `(N, H, W, C)` images with their border filled in."""
         height, width = images.shape[1:3]
-        y = self._source_indices(range(math.ceil(height / self.step)), 0, height)[:, None]
-        x = self._source_indices(range(math.ceil(width / self.step)), 1, width)
+        y = self.padding.fold(np.arange(*self._extent(range(math.ceil(height / self.step)), 0)), height)[:, None]
+        x = self.padding.fold(np.arange(*self._extent(range(math.ceil(width / self.step)), 1)), width)
         is_constant = np.minimum(y, x)[..., None] < 0
         return np.where(is_constant, self.padding.pixel, images[:, y, x])
 
     def _strip_width(self, region: Region, elements: int) -> int:
         """Returns the width of equal strips whose lines have about this many elements."""
-        width = len(region.columns)
+        width = symbolic.length(region.columns)
         min_width = 4 * self.size[1]  # Narrower strips would mostly reload each other's halo.
-        strips = math.ceil(width / max(elements // (region.image.channels * self.step), min_width))
-        return min(math.ceil(width / strips / _ALIGNMENT) * _ALIGNMENT, width)
+        strips = math.ceil(width / symbolic.maximum(elements // (region.image.channels * self.step), min_width))
+        return symbolic.minimum(math.ceil(width / (strips * _ALIGNMENT)) * _ALIGNMENT, width)
 
     def line_source(
         self, build: CpuBuilder, region: Region, dtype: str, extra_lines: int = 1, wide: bool = False
@@ -108,40 +107,48 @@ class Neighborhood(NamedTuple):
         window_height, window_width = self.size
         budget = _STRIP_BYTES * _WIDE_STRIP_FACTOR if wide else _STRIP_BYTES
         line_elements = budget // np.dtype(dtype).itemsize // (window_height + extra_lines)
-        strip_width = self._strip_width(region, max(line_elements, _MIN_STRIP_ELEMENTS))
+        strip_width = self._strip_width(region, symbolic.maximum(line_elements, _MIN_STRIP_ELEMENTS))
         line_pixels = (strip_width - 1) * self.step + window_width
         overrun = 32 * build.variant.lanes  # The widest vector has eight registers of bytes.
         # An odd multiple keeps the lines out of each other's cache sets.
         pitch = _ALIGNMENT * (math.ceil((line_pixels * src.channels + overrun) / _ALIGNMENT) | 1)
 
-        left = columns.start * self.step - self.halo.left
-        right = (columns.stop - 1) * self.step + self.halo.right
-        outside_columns = np.r_[min(left, 0) : 0, src.width : max(right, src.width) + 1]
-        constant_pixels = line_pixels if self.padding.mode == "constant" else 1
         return LineSource(
-            rows=build.table(self._source_indices(rows, 0, src.height, extra=1), "int32"),  # The last is prefetched.
-            border_columns=build.table(self.padding.fold(outside_columns, src.width), "int32"),
-            left_border=max(-left, 0),
-            constant=build.table(np.tile(self.padding.pixel, constant_pixels)),
-            left=left,
+            border_mode=self.padding.code,
+            constant=self.padding.row_table(build, line_pixels),
+            top=self._extent(rows, 0)[0],
+            left=self._extent(columns, 1)[0],
             window_height=window_height,
             window_width=window_width,
             step=self.step,
-            height=len(rows),
-            width=len(columns),
+            height=symbolic.length(rows),
+            width=symbolic.length(columns),
             strip_width=strip_width,
             pitch=pitch,
             lines=build.scratch(window_height * pitch, dtype),
+            border_columns=build.scratch(line_pixels, "int32"),
         )
 
     def opencl_arguments(self, build: OpenCLBuilder, region: Region) -> NeighborhoodArguments:
         src = region.image
+        rows, columns = self._extent(region.rows, 0), self._extent(region.columns, 1)
+        # One table holds both lists, since each table is uploaded for each new shape.
+        indices = build.table(_source_indices(self.padding, rows, src.height, columns, src.width), "int32")
+        row_count, column_count = rows[1] - rows[0], columns[1] - columns[0]
         return NeighborhoodArguments(
             src=src,
-            rows=build.table(self._source_indices(region.rows, 0, src.height), "int32"),
-            columns=build.table(self._source_indices(region.columns, 1, src.width), "int32"),
+            rows=indices.reshaped([row_count]),
+            columns=indices.reshaped([column_count])._replace(offset=row_count),
             border_value=build.table(self.padding.pixel),
         )
+
+
+@symbolic.per_call
+def _source_indices(
+    padding: Padding, rows: tuple[int, int], height: int, columns: tuple[int, int], width: int
+) -> np.ndarray:
+    """Returns the source's row, or -1 for the constant, for each row of an extent, and then likewise for columns."""
+    return np.concatenate([padding.fold(np.arange(*rows), height), padding.fold(np.arange(*columns), width)])
 
 
 def run_line_buffer_kernel(

@@ -6,8 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from ..._base import symbolic
 from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ...cpu_variants.common.image import Image
@@ -51,8 +50,8 @@ def stage_defines(stages: Sequence[Stage], literal: bool, prefix: str = "") -> d
     start = 0
     for name, stage in zip(("FIRST", "SECOND"), stages):
         taps = []
-        for t, (row, column, weight) in enumerate(zip(*stage)):
-            value = int(weight) if literal else f"weights[{start + t}]"
+        for t, (row, column) in enumerate(zip(symbolic.pin(stage.rows), symbolic.pin(stage.columns))):
+            value = int(stage.weights[t]) if literal else f"weights[{start + t}]"
             taps.append(f"TAP({t}, {row}, {column}, {value})")
         defines[f"{prefix}{name}(TAP)"] = " ".join(taps)
         start += len(taps)
@@ -70,27 +69,27 @@ def choose_tile(
 ) -> Tile | None:
     """Returns a work-item's tile, or None if the portable kernels should be used."""
     src = region.image
-    if neighborhood.step != 1 or len(region.columns) != src.width or src.channels > 4:
+    if neighborhood.step != 1 or symbolic.length(region.columns) != src.width or src.channels > 4:
         return None
     itemsize = src.data.dtype.itemsize
-    radius = max(neighborhood.halo.left, neighborhood.halo.right, 1) * src.channels
-    halo = max(1 << (radius - 1).bit_length(), 4 // itemsize)  # A halo is a power of two, and at least a word.
+    radius = symbolic.maximum(neighborhood.halo.left, neighborhood.halo.right, 1) * src.channels
+    # A halo is a power of two, and at least a word.
+    halo = symbolic.maximum(1 << (radius - 1).bit_length(), 4 // itemsize)
 
     def fits(span: int, rows: int) -> bool:
         words = (span + 2 * halo) * itemsize // 4 * (rows + neighborhood.size[0] - 1)
         return (
-            halo <= span
-            and src.width * src.channels % span == 0
+            src.width * src.channels % span == 0
             and all(has_aligned_rows(image.data, span) for image in (src, *dsts))
+            and halo <= span
             and words <= _MAX_WORDS
             and span * rows * taps <= _MAX_OPERATIONS
         )
 
-    candidates = [(size // itemsize, rows) for size, rows in _TILES if fits(size // itemsize, rows)]
-    if not candidates:
-        return None
+    tiles = list(_TILES)
     if itemsize * src.channels > 1:  # Larger pixels have larger halos, so spans of 16 bytes come first.
-        candidates.sort(key=lambda tile: tile[0] * itemsize != 16)
+        tiles.sort(key=lambda tile: tile[0] != 16)
+    candidates = ((size // itemsize, rows) for size, rows in tiles if fits(size // itemsize, rows))
     dst = dsts[0].data
     problem = kind, neighborhood.size, taps, src.data.dtype.name, dst.dtype.name, dst.shape
     span, rows = build.choose_vectorized("stencil", problem, dst.size, candidates, _PORTABLE)
@@ -123,7 +122,7 @@ def launch(
     kernel = build.kernel("filters/linear_small.cl", "stencil", {**defines, **tile_defines})
     grid = (src.width * src.channels // tile.span, math.ceil(dst.height / tile.rows), dst.data.shape[0])
     # The kernel loads a constant border as it would any other row, so it needs a whole one.
-    border_row = np.tile(neighborhood.padding.pixel, src.width if neighborhood.padding.mode == "constant" else 1)
-    source_arguments = neighborhood.opencl_arguments(build, region)._replace(border_value=build.table(border_row))
+    border_row = neighborhood.padding.row_table(build, src.width)
+    source_arguments = neighborhood.opencl_arguments(build, region)._replace(border_value=border_row)
     first_row = region.rows.start - neighborhood.halo.top
     build.launch(kernel, grid, _MAX_OPERATIONS, *dsts, source_arguments, first_row, weights, epilogue)

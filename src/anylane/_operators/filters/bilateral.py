@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -34,6 +35,11 @@ def _exponent_scale(argument: str, sigma: float) -> float:
     """Returns the factor that turns a squared distance into the kernels' exponent for a Gaussian of this sigma."""
     sigma = checks.finite_number(argument, sigma, 1e-9, 1e12)
     return cpu.EXPONENT_UNIT * _LOG2_E / (2 * sigma * sigma)
+
+
+@symbolic.per_call
+def _float32_root(value: float) -> float:
+    return float(np.float32(math.sqrt(value)))
 
 
 def _weight(exponent: np.ndarray) -> np.ndarray:
@@ -70,13 +76,13 @@ class BilateralFilter(StencilOperator):
         border_value: BorderValue = 0,
     ) -> None:
         source = ImageShape.of("src", src)
-        size = checks.integer("size", size, 1, MAX_MASK_SIZE)
+        size = symbolic.pin(checks.integer("size", size, 1, MAX_MASK_SIZE))
         if not 1 <= source.channels <= 4:
             raise BadArgument("src", "1 to 4 channels", f"shape {src.shape}")
         self.set_neighborhood(
             src, source, checks.kernel_size("size", size, MAX_MASK_SIZE, odd=True), border, border_value
         )
-        self.scale = float(np.float32(math.sqrt(_exponent_scale("sigma_color", sigma_color))))
+        self.scale = _float32_root(_exponent_scale("sigma_color", sigma_color))
         space_scale = _exponent_scale("sigma_space", sigma_space)
 
         radius = size // 2

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import decimal
-import functools
+import array
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -19,31 +19,34 @@ from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Epilogue
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
+from .gaussian_weights import DEFAULT_GAUSSIANS, gaussian_weights, gaussian_weights_q15
 from .stages import Stage, separable_stages
 from .taps import TapFilter, TapFilterOperator
 
-# OpenCV uses these weights when no sigma is given.
-DEFAULT_GAUSSIANS = {
-    1: (1,),
-    3: (1, 2, 1),
-    5: (1, 4, 6, 4, 1),
-    7: (2, 7, 14, 18, 14, 7, 2),
-    9: (4, 13, 30, 51, 60, 51, 30, 13, 4),
-}
+_RANGES = {name: (float(np.iinfo(name).min), float(np.iinfo(name).max)) for name in DTYPES if name != "float32"}
 _MAX_Q15_SIZE = 31  # Each tap may lose 1/256 of a level, so longer kernels use float32.
 
 
-def _sum_range(source: str, stages: list[Stage], offset: float) -> tuple[float, float, float]:
-    """Returns the lowest and highest final sum, and the largest magnitude after any stage with the offset added."""
-    low = float(np.iinfo(source).min)
-    high = float(np.iinfo(source).max)
-    peak = 0.0
-    for stage in stages:
-        products = np.outer(stage.weights, [low, high])
-        low = math.fsum(products.min(1))
-        high = math.fsum(products.max(1))
+@symbolic.per_call
+def _rounded_to_float32(weights: list[float]) -> list[float]:
+    return array.array("f", weights).tolist()
+
+
+@symbolic.per_call
+def _check_integer_sums(source: str, stages: list[list[float]], offset: float) -> bool:
+    """Checks that stages with these weights cannot overflow. Returns whether their sums are whole and fit int16."""
+    low, high = _RANGES[source]
+    peak = 0.0  # the largest magnitude after any stage, with the offset added
+    for weights in stages:
+        low, high = (
+            math.fsum([weight * (low if weight > 0 else high) for weight in weights]),
+            math.fsum([weight * (high if weight > 0 else low) for weight in weights]),
+        )
         peak = max(peak, high + abs(offset), abs(offset) - low)
-    return low, high, peak
+    if peak > 2**30:
+        raise BadArgument("kernel", "weights whose sums stay within 2**30, or a float32 result", f"up to {peak:g}")
+    is_whole = offset.is_integer() and all(weight.is_integer() for weights in stages for weight in weights)
+    return is_whole and high > low and peak < 2**15
 
 
 def weighted_filter(
@@ -52,14 +55,12 @@ def weighted_filter(
     """Returns a weighted sum in float32, or in 16-bit integers where those give exactly the same result."""
     allowed = ("float32",) if source == "float32" else (*DTYPES, "int32")
     result = source if dtype is None else checks.element_type("dtype", dtype, allowed)
-    stages = [stage._replace(weights=stage.weights.astype(np.float32).astype(np.float64)) for stage in stages]
     if result != "float32":
-        low, high, peak = _sum_range(source, stages, offset)
-        if peak > 2**30:
-            raise BadArgument("kernel", "weights whose sums stay within 2**30, or a float32 result", f"up to {peak:g}")
-        is_integral = offset.is_integer() and not any((stage.weights % 1).any() for stage in stages)
-        if is_integral and source == "uint8" and result in ("uint8", "int16") and high > low and peak < 2**15:
-            return TapFilter(neighborhood, Arithmetic.of("integer", source, result), stages, Epilogue(bias=int(offset)))
+        stages = [stage._replace(weights=_rounded_to_float32(stage.weights)) for stage in stages]
+        fits_int16 = _check_integer_sums(source, [stage.weights for stage in stages], offset)
+        if fits_int16 and source == "uint8" and result in ("uint8", "int16"):
+            epilogue = Epilogue(bias=symbolic.to_int(offset))
+            return TapFilter(neighborhood, Arithmetic.of("integer", source, result), stages, epilogue)
     return TapFilter(neighborhood, Arithmetic.of("float", source, result), stages, Epilogue(offset))
 
 
@@ -147,9 +148,9 @@ class SeparableFilter(TapFilterOperator):
         expected = f"a row or column of 1 to {MAX_SEPARABLE_SIZE} weights"
         weights = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
         self.set_neighborhood(src, source, (weights[0].size, weights[1].size), border, border_value)
-        self.filter = weighted_filter(
-            self.neighborhood, self.dtype, dtype, separable_stages(*weights), checks.finite_number("offset", offset)
-        )
+        stages = separable_stages(*(each.ravel().tolist() for each in weights))
+        offset = checks.finite_number("offset", offset)
+        self.filter = weighted_filter(self.neighborhood, self.dtype, dtype, stages, offset)
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
@@ -184,7 +185,7 @@ class BoxBlur(TapFilterOperator):
         self.set_neighborhood(src, source, (height, width), border, border_value)
         overflows_int32 = self.dtype != "uint8" and height * width >= 2**15
         if self.dtype == "float32" or overflows_int32:
-            stages = separable_stages(np.full(height, 1 / height), np.full(width, 1 / width))
+            stages = separable_stages([1 / height] * height, [1 / width] * width)
             self.filter = weighted_filter(self.neighborhood, self.dtype, None, stages)
         else:
             self.filter = TapFilter.box(self.neighborhood, self.dtype)
@@ -203,35 +204,15 @@ class BoxBlur(TapFilterOperator):
                 yield kind(random_image(rng, next(shapes), dtype), size, **next(borders))
 
 
-@functools.lru_cache(64)
-def _gaussian_weights(size: int, sigma: float | None) -> np.ndarray:
-    """Returns normalised weights. They are computed in decimal, because `exp` differs between maths libraries."""
-    if sigma is None and size in DEFAULT_GAUSSIANS:
-        return np.array(DEFAULT_GAUSSIANS[size]) / sum(DEFAULT_GAUSSIANS[size])
-    with decimal.localcontext(decimal.Context(prec=20, traps=[])):
-        deviation = decimal.Decimal(sigma or 0.15 * size + 0.35)
-        densities = [(-((k / deviation) ** 2) / 2).exp() for k in range(-(size // 2), size // 2 + 1)]
-        total = sum(densities)
-        weights = np.array([float(density / total) for density in densities])
-    return np.where(weights < 1e-12, 0, weights)  # This keeps products clear of denormals.
-
-
-def _quantize_q15(weights: np.ndarray) -> np.ndarray:
-    """Rounds weights to Q15. The centre one takes up the error, so that they still sum to 1."""
-    quantized = np.rint(weights * 32768).astype(np.int64)
-    quantized[len(quantized) // 2] += 32768 - quantized.sum()
-    return np.minimum(quantized, 32767)
-
-
 def gaussian_filter(neighborhood: Neighborhood, dtype: str, sigmas: tuple[float, ...] | None = None) -> TapFilter:
     """Returns a Gaussian blur in the cheapest arithmetic that is accurate enough."""
     height, width = neighborhood.size
     if dtype == "uint8" and sigmas is None and height == width in (3, 5):
-        return TapFilter.fixed_mean(neighborhood, dtype, DEFAULT_GAUSSIANS[width])
-    weights = [_gaussian_weights(size, sigma) for size, sigma in zip(neighborhood.size, sigmas or (None, None))]
-    if dtype == "uint8" and max(height, width) <= _MAX_Q15_SIZE:
-        return TapFilter(neighborhood, Arithmetic.of("q15", dtype), separable_stages(*map(_quantize_q15, weights)))
-    return weighted_filter(neighborhood, dtype, None, separable_stages(*weights))
+        return TapFilter.fixed_mean(neighborhood, dtype, DEFAULT_GAUSSIANS[symbolic.pin(width)])
+    axes = neighborhood.size, sigmas or (None, None)
+    if dtype == "uint8" and height <= _MAX_Q15_SIZE and width <= _MAX_Q15_SIZE:
+        return TapFilter(neighborhood, Arithmetic.of("q15", dtype), separable_stages(*map(gaussian_weights_q15, *axes)))
+    return weighted_filter(neighborhood, dtype, None, separable_stages(*map(gaussian_weights, *axes)))
 
 
 class GaussianBlur(TapFilterOperator):
@@ -261,13 +242,14 @@ class GaussianBlur(TapFilterOperator):
         if sigma is not None:
             pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
             sigmas = tuple(checks.finite_number("sigma", each, 1e-6, 1e6) for each in pair)
-            if size is None:
-                sigmas_covered = 6 if src.dtype == np.uint8 else 8
-                size = [round(each * sigmas_covered + 1) | 1 for each in sigmas]
-                if max(size) > MAX_SEPARABLE_SIZE:
-                    expected = f"one that needs a size of at most {MAX_SEPARABLE_SIZE}"
-                    raise BadArgument("sigma", expected, checks.short_repr(sigma))
-        size = checks.kernel_size("size", size, MAX_SEPARABLE_SIZE, odd=True)
+        if sigmas and size is None:
+            sigmas_covered = 6 if src.dtype == np.uint8 else 8
+            size = tuple(round(each * sigmas_covered + 1) | 1 for each in sigmas)
+            if any(each > MAX_SEPARABLE_SIZE for each in size):
+                expected = f"one that needs a size of at most {MAX_SEPARABLE_SIZE}"
+                raise BadArgument("sigma", expected, checks.short_repr(sigma))
+        else:  # The size often changes with sigma, and does not decide the code.
+            size = symbolic.per_call(checks.kernel_size)("size", size, MAX_SEPARABLE_SIZE, True)
         self.set_neighborhood(src, source, size, border, border_value)
         self.filter = gaussian_filter(self.neighborhood, self.dtype, sigmas)
 

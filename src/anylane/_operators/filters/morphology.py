@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -33,7 +34,7 @@ def footprint_mask(value: ArrayLike, max_size: int) -> np.ndarray:
     mask = checks.coefficients("footprint", value, expected, is_mask_shape)
     if not mask.any():
         raise BadArgument("footprint", "a mask with something in it", "only zeros")
-    return mask != 0
+    return symbolic.pin(mask != 0)
 
 
 def min_max_filter(kind: str, neighborhood: Neighborhood, dtype: str, mask: np.ndarray) -> TapFilter:

@@ -95,7 +95,7 @@ class _RankOperator(_MaskOperator):
 
     def _as_min_max_filter(self) -> TapFilter | None:
         """Returns the equivalent erosion or dilation, if the rank is the first or the last."""
-        if self.rank not in (0, self.mask.sum() - 1):
+        if self.rank not in (0, int(self.mask.sum()) - 1):
             return None
         return min_max_filter("maximum" if self.rank else "minimum", self.neighborhood, self.dtype, self.mask)
 

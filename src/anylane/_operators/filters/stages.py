@@ -7,31 +7,54 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+
+from ..._base import symbolic
 
 MIN_SPLIT_TAPS = 9  # A horizontal run of this many equal taps is faster as two stages.
 
 
 class Stage(NamedTuple):
-    """One pass of a filter: the row and column of each tap in the window, and its weight."""
+    """One pass of a filter: the row and column of each tap in the window, and its weight.
 
-    rows: np.ndarray
-    columns: np.ndarray
-    weights: np.ndarray
+    They are lists, since weights may be new in each call, and NumPy takes longer over so few numbers.
+    """
+
+    rows: list[int]
+    columns: list[int]
+    weights: list[float]
 
     @classmethod
+    @symbolic.per_call
     def of(cls, kernel: np.ndarray) -> Stage:
-        """Lists a kernel's taps in raster order. Zero weights are left out, so that a NaN under one does not spread."""
-        rows, columns = np.nonzero(kernel) if kernel.any() else np.zeros((2, 1), int)
-        return cls(rows, columns, kernel[rows, columns])
+        """Lists a kernel's taps in raster order."""
+        taps, weights = _nonzero_taps(kernel.ravel().tolist())
+        width = kernel.shape[1]
+        return cls([tap // width for tap in taps], [tap % width for tap in taps], weights)
+
+    @property
+    def tap_count(self) -> int:
+        return symbolic.length(self.rows)
 
 
-def separable_stages(vertical: ArrayLike, horizontal: ArrayLike) -> list[Stage]:
-    return [Stage.of(np.reshape(vertical, (-1, 1))), Stage.of(np.reshape(horizontal, (1, -1)))]
+def _nonzero_taps(weights: Sequence[float]) -> tuple[list[int], list[float]]:
+    """Returns the positions and values of the weights, without zeros, so that a NaN under one does not spread."""
+    taps = [tap for tap, weight in enumerate(weights) if weight] or [0]
+    return taps, [weights[tap] for tap in taps]
+
+
+@symbolic.per_call
+def _vertical_stage(weights: Sequence[float]) -> Stage:
+    rows, kept = _nonzero_taps(weights)
+    return Stage(rows, [0] * len(rows), kept)
+
+
+def separable_stages(vertical: Sequence[float], horizontal: Sequence[float]) -> list[Stage]:
+    columns, rows, weights = _vertical_stage(horizontal)
+    return [_vertical_stage(vertical), Stage(rows, columns, weights)]
 
 
 def _horizontal_stage(columns: Sequence[int]) -> Stage:
-    return Stage(np.zeros(len(columns), int), np.array(columns), np.ones(len(columns)))
+    return Stage([0] * len(columns), list(columns), [1] * len(columns))
 
 
 def split_min_max_stage(stage: Stage) -> list[Stage]:
@@ -52,5 +75,5 @@ def box_sum_stages(count: int) -> list[Stage]:
         return [_horizontal_stage(range(count))]
     run = min(range(2, count), key=lambda run: run + count // run + count % run)
     second = _horizontal_stage([*range(0, count - run + 1, run), *range(count - count % run, count)])
-    second.rows[count // run :] = 1
+    second.rows[count // run :] = [1] * (count % run)
     return [_horizontal_stage(range(run)), second]

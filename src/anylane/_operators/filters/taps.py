@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -62,6 +63,28 @@ def _mean_arithmetic(dtype: str, divisor: int) -> tuple[Arithmetic, Epilogue]:
     return arithmetic, Epilogue(bias=divisor // 2 + arithmetic.sign_offset * divisor, divisor=divisor)
 
 
+@symbolic.per_call
+def _tap_positions(stages: Sequence[Stage], row_pitch: int, channels: int) -> list[int]:
+    """Returns the `rows`, `columns` and `ends` of `cpu.Taps`, one after another."""
+    rows: list[int] = []
+    offsets, ends = [], [0]
+    for stage in stages:
+        rows += stage.rows
+        offsets += [row * row_pitch + column * channels for row, column in zip(stage.rows, stage.columns)]
+        ends.append(len(rows))
+    return rows + offsets + ends
+
+
+@symbolic.per_call
+def _all_weights(stages: Sequence[Stage]) -> list[float]:
+    return [weight for stage in stages for weight in stage.weights]
+
+
+@symbolic.per_call
+def _rows_and_columns(stage: Stage) -> list[int]:
+    return [index for position in zip(stage.rows, stage.columns) for index in position]
+
+
 class TapFilter(NamedTuple):
     """A filter of one stage, or of a vertical stage and then a horizontal one."""
 
@@ -111,7 +134,7 @@ class TapFilter(NamedTuple):
         taps = (values[:, y : y + height, x : x + width] for y, x in zip(stage.rows, stage.columns))
         if self.arithmetic.is_min_max:
             return functools.reduce(np.minimum if kind == "minimum" else np.maximum, taps)
-        weights = stage.weights.astype(np.float32 if kind == "float" else np.int64)
+        weights = np.array(stage.weights, np.float32 if kind == "float" else np.int64)
         weigh: Callable[..., np.ndarray] = multiply_q15 if kind == "q15" else np.multiply
         return functools.reduce(np.add, map(weigh, taps, weights))
 
@@ -143,7 +166,7 @@ class TapFilter(NamedTuple):
             full_row = Image(scratch, batch_stride=0, stride=0, height=1, width=0, channels=dst.channels)
             params = DecimateParams(dst, params._replace(dst=full_row))
         name += f"_{len(self.fixed_weights) or self.arithmetic.kind}"
-        taps = sum(len(stage.rows) for stage in self.stages)
+        taps = sum(stage.tap_count for stage in self.stages)
         ns_per_element = (_OVERHEAD_TAPS + taps) * np.dtype(line).itemsize / _TAP_BYTES_PER_NS
         run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
 
@@ -166,27 +189,27 @@ class TapFilter(NamedTuple):
         line_source = self.neighborhood.line_source(build, region, self.arithmetic.line, extra_lines=len(stages) - 1)
         if self.arithmetic.is_min_max and len(stages) == 2:
             stages = [stages[0], *split_min_max_stage(stages[1])]
-        registers = 8 if len(stages[0].rows) > _MANY_TAPS else 4
+        registers = 8 if stages[0].tap_count > _MANY_TAPS else 4
         function = cpu.filter_kernel(build.variant.lanes, self.arithmetic, decimated_bytes, registers)
         return function, line_source, self._filter_params(build, dst, stages, line_source.pitch)
 
     def _filter_params(self, build: CpuBuilder, dst: Image, stages: list[Stage], pitch: int) -> cpu.FilterParams:
-        rows, columns, weights = (np.concatenate(each) for each in zip(*stages))
-        offsets = columns * dst.channels
-        if self.arithmetic.kind == "mean":  # A box's taps read scratch lines, which do not rotate.
-            offsets += rows * pitch
+        # A box's taps read scratch lines, which do not rotate.
+        row_pitch = pitch if self.arithmetic.kind == "mean" else 0
+        positions = build.table(_tap_positions(stages, row_pitch, dst.channels), "int64")
+        count = sum(stage.tap_count for stage in stages)
         taps = cpu.Taps(
-            rows=build.table(rows, "int32"),
-            columns=build.table(offsets, "int64"),
-            weights=build.table(weights, self.arithmetic.line),
-            ends=build.table(np.cumsum([0, *(len(stage.rows) for stage in stages)]), "int32"),
+            rows=positions,
+            columns=positions._replace(offset=count),
+            weights=build.table(_all_weights(stages), self.arithmetic.line),
+            ends=positions._replace(offset=2 * count),
             stages=len(stages),
         )
         return cpu.FilterParams(
             dst,
             self.epilogue,
             taps,
-            offsets=build.scratch(len(rows), "int64"),
+            offsets=build.scratch(count, "int64"),
             stage_lines=build.scratch((len(stages) + 1) * pitch, self.arithmetic.line),
         )
 
@@ -216,8 +239,8 @@ class TapFilter(NamedTuple):
         `twin` is two stages of integer weights, which make a second result from the same loads.
         """
         kind, source, _, line = self.arithmetic
-        weights = np.concatenate([stage.weights for stage in self.stages])
-        tile = _linear_opencl.choose_tile(build, kind, self.neighborhood, len(weights) * len(dsts), dsts, region)
+        taps = sum(stage.tap_count for stage in self.stages)
+        tile = _linear_opencl.choose_tile(build, kind, self.neighborhood, taps * len(dsts), dsts, region)
         if tile is None:
             return False
         literal = kind == "mean" or self.arithmetic.is_min_max or bool(twin)
@@ -228,7 +251,7 @@ class TapFilter(NamedTuple):
             defines |= _linear_opencl.comparison_defines(build, source)
         else:
             defines |= {"DIVIDE_BY": self.epilogue.divisor, "PAIRED": kind == "mean" and line == "int16"}
-        table = build.table(weights, self._opencl_total_dtype)
+        table = build.table(_all_weights(self.stages), self._opencl_total_dtype)
         _linear_opencl.launch(build, tile, self.neighborhood, defines, dsts, region, table, self._opencl_epilogue())
         return True
 
@@ -246,9 +269,9 @@ class TapFilter(NamedTuple):
 
     def _launch_stage(self, build: OpenCLBuilder, name: str, stage: Stage, dst: Image, *arguments: object) -> None:
         kernel = build.kernel("filters/linear.cl", name, self._opencl_defines())
-        positions = build.table(np.stack([stage.rows, stage.columns], 1), "int32")
+        positions = build.table(_rows_and_columns(stage), "int32")
         weights = build.table(stage.weights, self._opencl_total_dtype)
-        taps = len(stage.rows)
+        taps = stage.tap_count
         operations = _OPERATIONS_PER_TAP * taps
         step = self.neighborhood.step
         build.launch(kernel, element_grid(dst), operations, dst, positions, weights, taps, step, *arguments)

@@ -11,7 +11,8 @@ from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
-from ..filters.linear import DEFAULT_GAUSSIANS, gaussian_filter
+from ..filters.gaussian_weights import DEFAULT_GAUSSIANS
+from ..filters.linear import gaussian_filter
 from ..filters.taps import TapFilter, TapFilterOperator
 
 

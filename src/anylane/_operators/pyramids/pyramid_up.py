@@ -14,6 +14,7 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.border import UPSAMPLED
 from ...cpu_variants.pyramids import pyramid_up as cpu
 from ..common.example_data import image_shapes, random_image
 from ..common.image import DTYPES, ImageShape, Padding, element_grid, kernel_image
@@ -30,6 +31,10 @@ _OPERATIONS_PER_ELEMENT = 80
 
 class _UpsampledPadding(Padding):
     """Reflects the image after a zero has been put behind each pixel: "reflect101" before it, "replicate" after."""
+
+    @property
+    def code(self) -> int:
+        return UPSAMPLED
 
     def fold(self, indices: np.ndarray, size: int) -> np.ndarray:
         return np.minimum(np.abs(indices), size - 1)

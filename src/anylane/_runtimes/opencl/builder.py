@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -92,9 +92,14 @@ class OpenCLBuilder(DeviceBuilder):
         return elements >= self.device.family.wide_from
 
     def choose_vectorized(
-        self, name: str, problem: Sequence[Any], elements: int, wide: Sequence[Setting], portable: Setting
+        self, name: str, problem: Sequence[Any], elements: int, wide: Iterable[Setting], portable: Setting
     ) -> Setting:
-        """Chooses among the settings of a vectorised variant, and the portable one that small work prefers."""
+        """Chooses among the settings of a vectorised variant, and the portable one that small work prefers.
+
+        Without tuning, a trace looks no further than the default, so a generator leaves no guards for the others.
+        """
+        if self._is_traced and not self.settings:
+            wide = itertools.islice(wide, 1 if self.is_large(elements) else 0)
         return self.choose(name, problem, [*wide, portable] if self.is_large(elements) else [portable, *wide])
 
     def kernel(self, file: str, name: str, defines: Defines) -> Kernel:
