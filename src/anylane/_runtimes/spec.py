@@ -89,7 +89,7 @@ class ArrayLayout(NamedTuple):
         if isinstance(array, ArrayLayout):
             return array
         if isinstance(array, np.ndarray):
-            return cls(array.shape, array.dtype, array.strides, False)
+            return cls(array.shape, array.dtype, None if array.flags.c_contiguous else array.strides, False)
         return cls(array.shape, array.dtype, None, not isinstance(array, Spec))
 
 

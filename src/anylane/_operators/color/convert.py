@@ -44,6 +44,11 @@ def _shuffled_channels(src_format: str, dst_format: str) -> list[int]:
     return [sources.get(name, channel_shuffle.OPAQUE) for name in dst_format]
 
 
+@symbolic.per_call
+def _as_array(rows: range) -> np.ndarray:
+    return np.arange(rows.start, rows.stop)
+
+
 class ConvertColor(Declaration):
     """Converts an image to another colour format.
 
@@ -161,14 +166,14 @@ class ConvertColor(Declaration):
     def select_rows(self, rows: np.ndarray) -> ConvertColor:
         """Returns a conversion that makes only these rows of this one's result, from all of the source."""
         part = copy.copy(self)
-        part._rows = rows if self._rows is None else symbolic.per_call(np.take)(self._rows, rows)
+        part._rows = rows if self._rows is None else self._rows[rows]
         part.result = self.result._replace(size=self.result.size._replace(height=symbolic.length(rows)))
         part.output = Spec(part.result.array.shape, self.output.dtype)
         return part
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if self.can_select_rows and (self.source.is_420 or self._rows is not None):
-            return lambda rows: RowTile(self.select_rows(symbolic.per_call(np.arange)(rows.start, rows.stop)), [None])
+            return lambda rows: RowTile(self.select_rows(_as_array(rows)), [None])
         return None if self.result.is_420 or self.source.is_420 else stencil_row_tiler(self, arrays)
 
     def _planes(self, build: Builder, src: Operand, out: Operand) -> tuple[list[Operand], list[Operand]]:
