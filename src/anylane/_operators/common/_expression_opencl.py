@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core.broadcasting import outer_layout
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_aligned
@@ -111,7 +112,7 @@ def _choose_vector_width(
     if size == 8:
         return 1
     wide, nodes = [(16 // size,), (32 // size,), (8 // size,)], sum(1 for _ in expression.nodes())
-    problem = out.shape, nodes, *(f"{each.dtype.name}:{each.strides[-1]}" for each in (out, *operands))
+    problem = out.shape, nodes, *(f"{each.dtype.name}:{symbolic.hint(each.strides[-1])}" for each in (out, *operands))
     return build.choose_vectorized("elementwise", problem, 0 if _is_scattered(operands) else out.size, wide, (1,))[0]
 
 

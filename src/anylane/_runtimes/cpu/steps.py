@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
 def join(parts: Sequence[Steps]) -> Steps:
     words, lengths, times, threads, tables = zip(*parts) if parts else [()] * 5
-    return Steps(b"".join(words), sum(lengths), sum(times), max(threads, default=1), tables)
+    return Steps(b"".join(words), sum(lengths), sum(times), max(threads, default=1), list(tables))
 
 
 class StepWriter:
