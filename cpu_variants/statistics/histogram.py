@@ -5,6 +5,7 @@ Each band of rows counts every possible value in tables of its own, and a second
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 from numpy import float32, int32, uint8
 
@@ -16,6 +17,16 @@ from ..simd.ops import Pointer, load, load_first, nearest, prefetch, saturate, s
 # in 12 separate tables, which also keeps 1, 2, 3, 4 or 6 channels apart.
 TABLES = 12
 TABLE_GAP = 16  # This padding keeps the tables out of each other's cache sets.
+
+
+class Bins(NamedTuple):
+    """`number` equal bins for the `span` values from `low`. Of those, the type has the ones from `first` to `stop`."""
+
+    number: int
+    low: int
+    span: int
+    first: int
+    stop: int
 
 
 @functools.cache
@@ -50,7 +61,7 @@ def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
 def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
     """Sums the tables into bins. A work item is one channel of one image.
 
-    Each image has `tables` tables in all. `bin_of` gives each value's bin, or -1 if it is out of range.
+    Each image has `tables` tables in all. They are indexed by bit pattern.
     """
     PITCH = VALUES + TABLE_GAP
 
@@ -60,24 +71,29 @@ def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
         counts: Pointer,
         tables: int,
         channels: int,
-        bin_of: Pointer,
+        bins: Bins,
         sums: Pointer,
         dst: Pointer,
-        bins: int,
     ) -> None:
         for item in range(begin, end):
             item_counts = counts + item // channels * tables * PITCH
-            out = dst + item * bins
-            for offset in range(0, bins, lanes):
-                store_first(out, offset, bins - offset, splat(0, int32, lanes))
+            out = dst + item * bins.number
+            for offset in range(0, bins.number, lanes):
+                store_first(out, offset, bins.number - offset, splat(0, int32, lanes))
             for offset in range(0, VALUES, lanes):
                 total = splat(0, int32, lanes)
                 for table in range(item % channels, tables, channels):
                     total = total + load(item_counts, table * PITCH + offset, lanes)
                 store(sums, offset, total)
-            for value in range(VALUES):
-                if bin_of[value] >= 0:
-                    out[bin_of[value]] += sums[value]
+            # A value's bin is `(value - low) * number // span`. Stepping its quotient and remainder saves dividing.
+            position = (bins.first - bins.low) * bins.number
+            quotient, remainder = position // bins.span, position % bins.span
+            quotient_step, remainder_step = bins.number // bins.span, bins.number % bins.span
+            for value in range(bins.first, bins.stop):
+                out[quotient] += sums[value & (VALUES - 1)]
+                carries = remainder >= bins.span - remainder_step
+                quotient += quotient_step + carries
+                remainder += remainder_step - bins.span if carries else remainder_step
 
     return sum_into_bins
 

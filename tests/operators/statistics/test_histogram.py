@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
@@ -21,3 +22,17 @@ def test_equalize_histogram():
 def test_counts_that_pass_16_bits(target):
     stripes = np.tile(np.int16([-32768, 32766]), (300, 300))
     assert al.histogram(stripes, 2).tolist() == [90000, 90000]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.parametrize(
+    ("bins", "span"),
+    [(65536, (-(2**31), 2**31)), (1000, (-7, 13)), (7, (-40000, 77)), (3, (2**20, 2**21)), (5, (3, 4))],
+)
+def test_every_value_falls_in_its_bin(target, dtype, bins, span):
+    values = np.arange(65536).astype(dtype).reshape(256, 256)
+    low, high = span
+    inside = values.astype(np.int64).ravel()
+    inside = inside[(inside >= low) & (inside < high)]
+    expected = np.bincount((inside - low) * bins // (high - low), minlength=bins)
+    assert_array_equal(al.histogram(values, bins, range=span), expected)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -75,7 +76,7 @@ class AccumulateWeighted(_Accumulation):
 
     def __init__(self, total: Spec, src: Spec, alpha: float) -> None:
         alpha = checks.finite_number("alpha", alpha, 0, 1)
-        self.weights = np.array([1 - alpha, alpha], np.float32)
+        self.weights = [symbolic.per_call(np.float32)(weight) for weight in (1 - alpha, alpha)]
         pairs = zip(self.inputs(total, src, "float32"), self.weights)
         terms = (apply("multiply", leaf, number(weight, "float32")) for leaf, weight in pairs)
         self.expression = convert(apply("add", *terms), total.dtype.name)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
@@ -44,6 +45,23 @@ _TABLE_ENTRY_OPERATIONS = 600
 _LOOKUP_OPERATIONS = 10
 
 
+def _bin_of(values: np.ndarray, bins: int, low: int, high: int) -> np.ndarray:
+    """Returns each value's bin, or -1 if it is out of range."""
+    values = values.astype(np.int64)
+    return np.where((values >= low) & (values < high), (values - low) * bins // (high - low), -1)
+
+
+@symbolic.per_call
+def _bin_table(dtype: np.dtype, bins: int, low: int, high: int) -> np.ndarray:
+    """Returns the bin for each bit pattern of a type."""
+    return _bin_of(np.arange(256**dtype.itemsize).astype(dtype), bins, low, high)
+
+
+def _bit_patterns(build: Builder, src: Operand) -> Image:
+    """Returns the images viewed as unsigned integers."""
+    return image_argument(as_nhwc(build, src).viewed_as(f"uint{8 * src.dtype.itemsize}"))
+
+
 class Histogram(Declaration):
     """Counts the pixels in each of some equal bins, as int32 of shape `(bins,)`, `(C, bins)` or `(N, C, bins)`.
 
@@ -69,27 +87,14 @@ class Histogram(Declaration):
         self.high = checks.integer("range", high, self.low + 1, 2**31)
         self.output = Spec((*self.source.per_channel, self.bins), "int32")
 
-    def _bin_of(self, values: np.ndarray) -> np.ndarray:
-        """Returns each value's bin, or -1 if it is out of range."""
-        values = values.astype(np.int64)
-        return np.where(
-            (values >= self.low) & (values < self.high), (values - self.low) * self.bins // (self.high - self.low), -1
-        )
-
     def reference(self, src: np.ndarray) -> np.ndarray:
         planes = np.moveaxis(src.reshape(self.source[1:]), 3, 1)
         counts = [
-            np.bincount(self._bin_of(plane).ravel() + 1, minlength=self.bins + 1)[1:]
+            np.bincount(_bin_of(plane, self.bins, self.low, self.high).ravel() + 1, minlength=self.bins + 1)[1:]
             for image in planes
             for plane in image
         ]
         return np.reshape(counts, self.output.shape)
-
-    def _bit_patterns(self, build: Builder, src: Operand) -> tuple[Image, Operand]:
-        """Returns the images viewed as unsigned integers, and a table of the bin for each such integer."""
-        bits = np.dtype(f"uint{8 * src.dtype.itemsize}")
-        table = self._bin_of(np.arange(256**bits.itemsize, dtype=bits).view(src.dtype))
-        return image_argument(as_nhwc(build, src).viewed_as(bits)), build.table(table, "int32")
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         out = build.dense(out, len(out.shape))
@@ -97,8 +102,8 @@ class Histogram(Declaration):
             return fill_with(build, out, 0)
         lanes = build.variant.lanes
         batch, channels = self.source.batch, self.source.channels
-        image, bin_of = self._bit_patterns(build, src)
-        values = bin_of.size
+        image = _bit_patterns(build, src)
+        values = 256**src.dtype.itemsize
         is_8_bit = values == 256
         bands = band_count(build, self.source, 0 if is_8_bit else _MIN_BAND_PIXELS_PER_VALUE * values)
         unrolled = cpu.TABLES if is_8_bit and cpu.TABLES % channels == 0 else 0
@@ -113,15 +118,17 @@ class Histogram(Declaration):
         kernel = build.kernel(f"bin_{values}", cpu.bin_kernel(lanes, values), (lanes,))
         sums = build.scratch(values, "int32")
         ns_per_channel = values * bands
-        build.run(
-            kernel, batch * channels, ns_per_channel, counts, bands * tables, channels, bin_of, sums, out, self.bins
-        )
+        limits = np.iinfo(src.dtype)
+        first, stop = symbolic.maximum(self.low, limits.min), symbolic.minimum(self.high, limits.max + 1)
+        bins = cpu.Bins(self.bins, self.low, self.high - self.low, first, stop)
+        build.run(kernel, batch * channels, ns_per_channel, counts, bands * tables, channels, bins, sums, out)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         fill_with(build, out, 0)
         if not src.size:
             return
-        image, bin_of = self._bit_patterns(build, src)
+        image = _bit_patterns(build, src)
+        bin_of = build.table(_bin_table(src.dtype, self.bins, self.low, self.high), "int32")
         kernel = build.kernel(_OPENCL_FILE, "count", pixel_defines(image.data.dtype))
         row_step = math.ceil(image.height / _ROWS_PER_WORK_ITEM)
         grid = (image.width, row_step, self.source.batch * image.channels)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..._base import symbolic
 from ..._core.declaration import Declaration
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
@@ -42,7 +43,8 @@ class ImageReduction(Declaration):
         _, batch, height, width, channels = self.source
         pixels = height * width
         planes = batch * channels
-        parts = min(2 * math.isqrt(pixels), pixels)  # This gives both passes loops of about the same length.
+        # This gives both passes loops of about the same length.
+        parts = symbolic.minimum(2 * symbolic.per_call(math.isqrt)(pixels), pixels)
         partials = build.temporary(Spec((planes, parts, 2), partial_dtype))
         reduce, merge = (build.kernel(file, name, pixel_defines(src.dtype)) for name in names)
         build.launch(reduce, (parts, 1, planes), _OPERATIONS_PER_PIXEL * parts, src, pixels, channels, parts, partials)
