@@ -96,11 +96,14 @@ def axes(argument: str, value: Any, count: int) -> tuple[int, ...]:
     return chosen
 
 
-def tensor(argument: str, spec: Spec, layout: str, *sizes: int | None) -> None:
-    """Requires a float32 array of these sizes, of which None matches any. `layout` names the axes for the error."""
+def tensor(argument: str, spec: Spec, layout: str | Callable[[], str] | None, *sizes: int | None) -> None:
+    """Requires a float32 array of these sizes, of which None matches any.
+
+    `layout` may name the axes for the error. If it has sizes in it, it is a function, since formatting pins them.
+    """
     dtype(argument, spec, "float32")
     if spec.ndim != len(sizes) or any(size not in (None, own) for size, own in zip(sizes, spec.shape)):
-        raise BadArgument(argument, f"shape {layout}", f"shape {spec.shape}")
+        raise BadArgument(argument, f"shape {layout() if callable(layout) else layout or sizes}", f"shape {spec.shape}")
 
 
 def finite_number(argument: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._base import symbolic
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.declaration import Declaration
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
@@ -69,6 +71,15 @@ def _lower_step(build: Builder, declaration: Declaration, operands: Sequence[Any
     return out
 
 
+def _common_shape(operands: Sequence[Operand]) -> tuple[int, ...]:
+    shape: tuple[int, ...] = ()
+    for operand in operands:
+        common = broadcast_shapes(shape, operand.shape)
+        assert common is not None, "a term's operands do not broadcast together"
+        shape = common
+    return shape
+
+
 def lower_term(build: Builder, term: Term, out: Operand | None = None) -> Operand:
     """Adds one kernel that computes a term. Its operands are broadcast together, or to `out`."""
     operands: list[Operand] = []
@@ -81,7 +92,7 @@ def lower_term(build: Builder, term: Term, out: Operand | None = None) -> Operan
         return node._replace(value=operands.index(node.value))
 
     expression = number_arrays(term.expression)
-    spec = out.spec if out else Spec(np.broadcast_shapes(*(each.shape for each in operands)), expression.dtype)
+    spec = out.spec if out else Spec(_common_shape(operands), expression.dtype)
     return _lower_step(build, Fused("formula", expression, spec), operands, out)
 
 
@@ -96,5 +107,11 @@ def call_operator(
 
 def index_table(build: Builder, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
     """Returns the index along one axis, as a table that broadcasts over the others."""
-    table: Operand = build.table(np.arange(shape[axis]), dtype)
+    table: Operand = build.table(symbolic.per_call(lambda size: np.arange(size))(shape[axis]), dtype)
     return table.reshaped([size if each == axis % len(shape) else 1 for each, size in enumerate(shape)])
+
+
+def constant_table(build: Builder, size: int, value: float, dtype: str) -> Operand:
+    """Returns a table that holds one value `size` times."""
+    table: Operand = build.table(symbolic.per_call(lambda *arguments: np.full(*arguments))(size, value, dtype))
+    return table

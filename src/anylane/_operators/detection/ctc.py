@@ -45,7 +45,7 @@ class CtcGreedyDecode(LayoutAgnostic):
             checks.dtype("lengths", lengths, "int32", "int64")
             if lengths.shape != (batch,):
                 raise BadArgument("lengths", f"shape ({batch},)", f"shape {lengths.shape}")
-        self.blank = checks.axis("blank", blank, classes)
+        self.blank = checks.integer("blank", blank, -classes, classes - 1) % classes
         self.merge = checks.flag("merge", merge)
         self.output = Spec((batch, steps), "int64"), Spec((batch,), "int32")
 

@@ -1,12 +1,13 @@
 """Detectors' last layers, which decode boxes from priors and predicted deltas, and then suppress overlaps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -17,6 +18,7 @@ from ..._runtimes.spec import Spec
 from ..common.composite import Term, lower_term
 from ..common.example_data import random_tensor
 from ..common.layout import ensure_layout, reshape_or_copy
+from ..common.strided_copy import copy
 from ..elementwise.math import ULP
 from .greedy_nms import NmsParams
 from .nms import CORNERS, Detections, random_boxes
@@ -151,7 +153,8 @@ class DetectionOutput(Detections):
         yield ExtraExample(locations, scores, priors[:1], 9, coding="corner", clip="before", background=None)
 
 
-def _make_anchors(base_size: int, ratios: list[float], scales: list[float]) -> np.ndarray:
+@symbolic.per_call
+def _make_anchors(base_size: int, ratios: Sequence[float], scales: Sequence[float]) -> np.ndarray:
     """Returns the corners of the first cell's anchors, rounded as Faster R-CNN rounds them."""
     sizes = []
     for ratio in ratios:
@@ -159,6 +162,12 @@ def _make_anchors(base_size: int, ratios: list[float], scales: list[float]) -> n
         sizes.append((width, math.floor(width * ratio + 0.5)))
     half_sizes = (np.array(sizes)[:, None] * np.array(scales)[:, None] - 1).reshape(-1, 2) / 2
     return (base_size - 1) / 2 + np.hstack([-half_sizes, half_sizes])
+
+
+@symbolic.per_call
+def _shift_anchors(edges: np.ndarray, cells: int, stride: int) -> np.ndarray:
+    """Returns the anchors' two `edges` along one axis, (A, 2), for each cell along it, as float32 (2, cells, A)."""
+    return (edges.T[:, None] + np.arange(0, cells * stride, stride)[:, None]).astype(np.float32)
 
 
 class Proposal(Detections):
@@ -199,12 +208,13 @@ class Proposal(Detections):
     ) -> None:
         base_size = checks.integer("base_size", base_size, 1, 2**16)
         scales = check_positives("scales", scales)
-        self.anchors = _make_anchors(base_size, check_positives("ratios", ratios), scales)
-        anchors = len(self.anchors)
+        ratios = check_positives("ratios", ratios)
+        self.anchors = _make_anchors(base_size, ratios, scales)
+        self.anchor_count = anchors = len(ratios) * len(scales)
         checks.tensor("scores", scores, f"(N, {2 * anchors}, H, W)", None, 2 * anchors, None, None)
         batch, _, rows, columns = scores.shape
         deltas_shape = (batch, 4 * anchors, rows, columns)
-        checks.tensor("deltas", deltas, str(deltas_shape), *deltas_shape)
+        checks.tensor("deltas", deltas, lambda: str(deltas_shape), *deltas_shape)
         checks.tensor("image", image, "(3,)", 3)
         self.grid = rows, columns
         count = rows * columns * anchors
@@ -224,17 +234,26 @@ class Proposal(Detections):
         boxes = _decode_reference(self._priors(), np.moveaxis(deltas, 1, -1).reshape(*self.scores_shape, 4), 1)
         boxes = np.minimum(np.maximum(boxes, 0), image[[1, 0, 1, 0]] - 1)
         is_large = (boxes[..., 2:] - boxes[..., :2] + 1 >= image[2] * np.float32(self.min_size)).all(-1)
-        objectness = np.moveaxis(scores[:, len(self.anchors) :], 1, -1).reshape(self.scores_shape)
+        objectness = np.moveaxis(scores[:, self.anchor_count :], 1, -1).reshape(self.scores_shape)
         return self.reference_lists(boxes, np.where(is_large, objectness, np.nan))
 
     def tolerance(self, scores: np.ndarray, deltas: np.ndarray, image: np.ndarray) -> float:
         return 8 * ULP * np.abs(self.anchors).max() * np.exp(deltas.max(initial=0)) + 4 * ULP * image[:2].max()
 
+    def _lower_priors(self, build: Builder) -> Operand:
+        """Returns what `_priors` does, as (4, 1, 1, P). Each coordinate depends on only the row or only the column."""
+        priors = build.temporary(Spec((2, 2, *self.grid, self.anchor_count), "float32"))
+        for coordinate, cells in enumerate(self.grid[::-1]):
+            table = build.table(_shift_anchors(self.anchors[:, coordinate::2], cells, self.stride))
+            edges = table.reshaped((2, cells, self.anchor_count))
+            copy(build, priors.at(1, coordinate), edges.with_axis(1 + coordinate))
+        return priors.reshaped((4, 1, *self.scores_shape[1:]))
+
     def _lower_boxes(self, build: Builder, deltas: Operand, image: Operand) -> Operand:
         """Returns the decoded boxes, clipped to the image, as (4, N, 1, P)."""
-        by_anchor = reshape_or_copy(build, deltas, (deltas.shape[0], len(self.anchors), 4, *self.grid))
+        by_anchor = reshape_or_copy(build, deltas, (deltas.shape[0], self.anchor_count, 4, *self.grid))
         planes = ensure_layout(build, by_anchor.permuted((2, 0, 3, 4, 1))).reshaped((4, *self.scores_shape))
-        decoded = _lower_decode(build, build.table(self._priors().T[:, None, None]), planes, 1)
+        decoded = _lower_decode(build, self._lower_priors(build), planes, 1)
         width_and_height = image.sliced(0, range(1, -1, -1)).with_axis(1).with_axis(1).with_axis(1)
         by_corner = (2, 2, *self.scores_shape)
         boxes = build.temporary(decoded.spec)
@@ -247,7 +266,7 @@ class Proposal(Detections):
         left, top, right, bottom = (Term(boxes.at(0, k)) for k in range(4))
         min_size = Term(image.at(0, 2)) * self.min_size
         is_large = (right - left + 1 >= min_size) & (bottom - top + 1 >= min_size)
-        anchors = len(self.anchors)
+        anchors = self.anchor_count
         objectness = ensure_layout(build, scores.sliced(1, range(anchors, 2 * anchors)).permuted((0, 2, 3, 1)))
         # Suppression never takes a NaN.
         candidates = lower_term(build, Term(objectness.reshaped(self.scores_shape)).where(is_large, np.nan))

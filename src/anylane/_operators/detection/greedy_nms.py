@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
@@ -70,13 +70,17 @@ class NmsParams(NamedTuple):
     ) -> NmsParams:
         """Checks an operator's options, for classes of `length` boxes."""
         max_candidates = (
-            length if candidates is None else min(checks.integer("candidates", candidates, 1, 2**63), length)
+            length
+            if candidates is None
+            else symbolic.minimum(checks.integer("candidates", candidates, 1, 2**63), length)
         )
         return cls(
             -math.inf if threshold is None else checks.float32("threshold", threshold),
             max_candidates,
             checks.finite_number("overlap", overlap, 0, 1),
-            max_candidates if limit is None else min(checks.integer("limit", limit, 0, 2**63), max_candidates),
+            max_candidates
+            if limit is None
+            else symbolic.minimum(checks.integer("limit", limit, 0, 2**63), max_candidates),
         )
 
     def reference(self, boxes: np.ndarray, scores: np.ndarray) -> list[int]:
@@ -124,12 +128,14 @@ def lower_nms(
     thresholds = cpu.Thresholds(
         *key_bounds(params.score_threshold),
         params.max_candidates,
-        min(params.max_kept, capacity),
+        symbolic.minimum(params.max_kept, capacity),
         params.background,
         params.iou_threshold,
         params.extent,
     )
-    batch = min(max(_BATCH_ENTRIES // rows, length // _MAX_SCANS, 1), _MAX_BATCH, params.max_candidates)
+    batch = symbolic.minimum(
+        symbolic.maximum(_BATCH_ENTRIES // rows, length // _MAX_SCANS, 1), _MAX_BATCH, params.max_candidates
+    )
     heap_cost = _UNITS_PER_HEAP_LEVEL * batch.bit_length()
     batches = cpu.Batches(allocate("int64", rows, batch), allocate("int64", rows, batch), batch, heap_cost)
     # Each row may leave one block partly empty, so a pool that runs out holds more than its list does.
@@ -140,12 +146,19 @@ def lower_nms(
         allocate("float32", lists * blocks, 4, block),
         allocate("int64", lists * blocks, block),
         allocate("int64", lists * blocks),
-        states.sliced(0, range(rows * cpu.STATE_WORDS, states.size)),
+        states.sliced(0, symbolic.span(rows * cpu.STATE_WORDS, states.size)),
         blocks,
         rows // lists,
     )
-    for budget, units in _time_slices(_worst_case_units(length, thresholds, batches)):
+    worst_case = _worst_case_units(length, params.max_candidates, thresholds.max_kept, batch, heap_cost)
+
+    def suppress(budget: int, units: int) -> None:
         _add_step(build, "suppress", rows, units, src, thresholds, batches, pools, states, budget)
+
+    if worst_case > _SLICE_UNITS:
+        budgets, worst_case = _time_slices(worst_case)
+        build.for_each(symbolic.length(budgets), lambda index: suppress(budgets[index], budgets[index]))
+    suppress(UNLIMITED, worst_case)
 
     kept = KeptBoxes(
         allocate("int64", *shape, value=-1),
@@ -159,25 +172,27 @@ def lower_nms(
     return kept
 
 
-def _worst_case_units(length: int, thresholds: cpu.Thresholds, batches: cpu.Batches) -> int:
-    """Returns the most that the kernel can charge for one row."""
+@symbolic.per_call
+def _worst_case_units(length: int, max_candidates: int, max_kept: int, batch: int, heap_cost: int) -> int:
+    """Returns the most that the kernel can charge for one row, whose batches double until they have `batch` entries."""
     scans = seen = 0
-    while seen < thresholds.max_candidates:
+    while seen < max_candidates and (size := max(seen, cpu.FIRST_BATCH)) < batch:
         scans += 1
-        seen += min(max(seen, cpu.FIRST_BATCH), batches.capacity)
-    comparisons = thresholds.max_candidates * (thresholds.max_kept + cpu.CANDIDATE_COST)
-    return (scans * length + thresholds.max_candidates) * batches.heap_cost + comparisons
+        seen += size
+    scans += math.ceil(max(max_candidates - seen, 0) / batch)
+    comparisons = max_candidates * (max_kept + cpu.CANDIDATE_COST)
+    return (scans * length + max_candidates) * heap_cost + comparisons
 
 
-def _time_slices(units: int) -> Iterator[tuple[int, int]]:
-    """Yields the budget and the expected work of each step. The last finishes whatever is left."""
+@symbolic.per_call
+def _time_slices(units: int) -> tuple[list[int], int]:
+    """Returns the budget of each step but the last, and the work that is left for that one, which has no budget."""
+    budgets = []
     spent = 0
-    budget = _SLICE_UNITS
-    while units - spent > budget:
-        yield budget, budget
+    while units - spent > (budget := max(_SLICE_UNITS, spent // _EQUAL_SLICES)):
+        budgets.append(budget)
         spent += budget
-        budget = max(_SLICE_UNITS, spent // _EQUAL_SLICES)
-    yield UNLIMITED, units - spent
+    return budgets, units - spent
 
 
 def _add_step_on_cpu(build: CpuBuilder, step: _Step, items: int, units: int, *arguments: Any) -> None:

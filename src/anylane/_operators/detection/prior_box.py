@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -22,15 +23,28 @@ _MAX_IMAGE_SIZE = 2**24
 _MAX_NUMBERS = 256  # in one option
 
 
-def check_positives(argument: str, value: ArrayLike, min_count: int = 1) -> list[float]:
-    """Checks an option that is one positive number or a list of them, and returns a list."""
+@symbolic.per_call
+def check_positives(argument: str, value: ArrayLike, min_count: int = 1) -> tuple[float, ...]:
+    """Checks an option that is one positive number or a list of them, and returns a tuple."""
     expected = f"{min_count} to {_MAX_NUMBERS} positive numbers"
-    numbers = checks.coefficients(
-        argument, value, expected, lambda shape: len(shape) < 2 and min_count <= math.prod(shape) <= _MAX_NUMBERS
+    numbers = (
+        checks.coefficients(
+            argument, value, expected, lambda shape: len(shape) < 2 and min_count <= math.prod(shape) <= _MAX_NUMBERS
+        )
+        .ravel()
+        .tolist()
     )
-    if ((numbers < 2**-20) | (numbers > 2**20)).any():
+    if not all(2**-20 <= number <= 2**20 for number in numbers):
         raise BadArgument(argument, f"{expected}, from 2**-20 to 2**20", checks.short_repr(value))
-    return list(map(float, numbers.ravel()))
+    return tuple(numbers)
+
+
+@symbolic.per_call
+def _center_terms(cells: int, offset: float, step: float, pixels: int, coordinate: int) -> np.ndarray:
+    """Returns a box for each cell along one axis, with the centre as both edges on that axis, and otherwise zeros."""
+    terms = np.zeros((cells, 4), np.float32)
+    terms[:, coordinate] = terms[:, coordinate + 2] = (np.arange(cells) + offset) * step / pixels
+    return terms
 
 
 class _PriorBoxes(LayoutAgnostic):
@@ -47,38 +61,39 @@ class _PriorBoxes(LayoutAgnostic):
         clip: bool,
     ) -> None:
         """Checks the shared options, and sets `output`. `sizes` has each box's width and height."""
-        rows, columns = checks.kernel_size("grid", grid, _MAX_GRID_SIZE)
-        height, width = checks.kernel_size("image", image, _MAX_IMAGE_SIZE)
-        steps = [height / rows, width / columns] if step is None else check_positives("step", step)
-        self.variance = np.array(check_positives("variance", variance), np.float32)
+        rows, columns = symbolic.per_call(checks.kernel_size)("grid", grid, _MAX_GRID_SIZE)
+        height, width = symbolic.per_call(checks.kernel_size)("image", image, _MAX_IMAGE_SIZE)
+        steps = (height / rows, width / columns) if step is None else check_positives("step", step)
+        self.variance = check_positives("variance", variance)
         self.clip = checks.flag("clip", clip)
         for name, count, full_count in (("step", len(steps), 2), ("variance", len(self.variance), 4)):
             if count not in (1, full_count):
                 raise BadArgument(name, f"one number or {full_count}", str(count))
         offset = checks.finite_number("offset", offset, -16, 16)
-        center_y = (np.arange(rows) + offset) * steps[0] / height
-        center_x = (np.arange(columns) + offset) * steps[-1] / width
-        half_sizes = np.array(sizes) / (width, height) / 2
-        # These three broadcast together, and their sum is the boxes.
-        self.y_terms = (center_y.reshape(-1, 1, 1, 1) * (0, 1, 0, 1)).astype(np.float32)
-        self.x_terms = (center_x.reshape(-1, 1, 1) * (1, 0, 1, 0)).astype(np.float32)
-        self.size_terms = np.hstack([-half_sizes, half_sizes]).astype(np.float32)
+        half_sizes = [(box_width / width / 2, box_height / height / 2) for box_width, box_height in sizes]
+        # A box is the sum of a term for its row, one for its column and one for its size.
+        self.y_terms = _center_terms(rows, offset, steps[0], height, 1)
+        self.x_terms = _center_terms(columns, offset, steps[-1], width, 0)
+        self.size_terms = [(-x, -y, x, y) for x, y in half_sizes]
         self.boxes_shape = (rows, columns, len(sizes), 4)
         self.output = Spec((2, math.prod(self.boxes_shape)), "float32")
 
     def reference(self) -> np.ndarray:
-        boxes = self.y_terms + self.x_terms + self.size_terms
+        boxes = self.y_terms[:, None, None] + self.x_terms[:, None] + np.array(self.size_terms, np.float32)
         if self.clip:
             boxes = np.clip(boxes, 0, 1)
-        return np.stack([boxes, np.broadcast_to(self.variance, self.boxes_shape)]).reshape(2, -1)
+        return np.stack([boxes, np.broadcast_to(np.array(self.variance, np.float32), self.boxes_shape)]).reshape(2, -1)
 
     def lower(self, build: Builder, out: Operand) -> None:
-        y, x, sizes = (Term(build.table(each)) for each in (self.y_terms, self.x_terms, self.size_terms))
+        rows, columns, _, _ = self.boxes_shape
+        y = Term(build.table(self.y_terms).reshaped((rows, 1, 1, 4)))
+        x = Term(build.table(self.x_terms).reshaped((columns, 1, 4)))
+        sizes = Term(build.table(self.size_terms, "float32"))
         low, high = (0, 1) if self.clip else (-np.inf, np.inf)
         with output_in_layout(build, out) as result:
             boxes_and_variances = result.reshaped((2, *self.boxes_shape))
             lower_term(build, (y + x + sizes).clipped(low, high), boxes_and_variances.at(0, 0))
-            copy(build, boxes_and_variances.at(0, 1), build.table(self.variance))
+            copy(build, boxes_and_variances.at(0, 1), build.table(self.variance, "float32"))
 
 
 class PriorBox(_PriorBoxes):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -18,7 +19,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.detection import roi as cpu
-from ..common.composite import Term, index_table, lower_term
+from ..common.composite import Term, constant_table, index_table, lower_term
 from ..common.elementwise import convert_reference
 from ..common.example_data import random_tensor
 from ..common.expression import convert
@@ -43,7 +44,7 @@ _OPENCL_OPERATIONS_PER_READ = 32
 
 
 def _lower_to_int32(build: Builder, term: Term) -> Operand:
-    return ensure_layout(build, lower_term(build, Term(convert(term.expression, "int32"))))
+    return lower_term(build, Term(convert(term.expression, "int32")))
 
 
 def _round(x: _Coordinates) -> _Coordinates:
@@ -101,15 +102,15 @@ class _RoiLayer(LayoutAgnostic):
         self, src: Spec, boxes: Spec, images: Spec | None, size: int | Sequence[int], scale: float
     ) -> None:
         checks.tensor("src", src, "(N, C, H, W)", None, None, None, None)
-        if not src.size or max(src.shape[2:]) > 2**15:
+        if not src.size or symbolic.maximum(*src.shape[2:]) > 2**15:
             raise BadArgument("src", "no empty axis, and maps of at most 32768 by 32768", f"shape {src.shape}")
         checks.tensor("boxes", boxes, "(R, 4)", None, 4)
         if images:
             checks.dtype("images", images, "int32", "int64")
             if images.shape != boxes.shape[:1]:
                 raise BadArgument("images", f"shape {boxes.shape[:1]}", f"shape {images.shape}")
-        self.bins = checks.kernel_size("size", size, _MAX_BINS)
-        self.scale = np.float32(checks.finite_number("scale", scale, 0))
+        self.bins = symbolic.per_call(checks.kernel_size)("size", size, _MAX_BINS)
+        self.scale = symbolic.per_call(np.float32)(checks.finite_number("scale", scale, 0))
         channels, remainder = divmod(src.shape[1], math.prod(self.bins) if self.is_position_sensitive else 1)
         if remainder:
             raise BadArgument("src", f"a multiple of {math.prod(self.bins)} channels", f"shape {src.shape}")
@@ -141,7 +142,7 @@ class _RoiLayer(LayoutAgnostic):
         if images:
             image_indices = lower_index_check(build, f"{self.name}: images", images, 0, src.shape[0] - 1)
         else:
-            image_indices = build.table(np.zeros(boxes, np.int64))
+            image_indices = constant_table(build, boxes, 0, "int64")
         params = cpu.RoiParams(image_indices, src.shape[0], channels, self.takes_max)
         # A sample reads four pixels. Without a fixed number of them, the estimate is for a box that fills the map.
         reads_per_bin = 4 * self.samples**2 if self.samples else math.prod(src.shape[2:]) // (rows * columns) + 4
@@ -235,7 +236,7 @@ class RoiAlign(_RoiLayer):
             length = _at_least(Term(end) - start, self.min_length)
             bin_sizes = lower_term(build, length.apply("exact_divide", bins))
             if self.samples:
-                counts = build.table(np.full(bin_sizes.shape, self.samples, np.int32))
+                counts = constant_table(build, bin_sizes.size, self.samples, "int32")
             else:
                 counts = _lower_to_int32(build, Term(bin_sizes).apply("ceil").clipped(0, _MAX_SAMPLES))
             axes.append(cpu.Samples(start, bin_sizes, counts, self._window(size)))
@@ -285,14 +286,15 @@ class _WholePixelPool(_RoiLayer):
         else:
             src = ensure_layout(build, src, 1, _CHANNELS_LAST)
             bin_strides = (0, 0)
+        planes = ensure_layout(build, boxes.transposed())  # A row with every box suits vectors better than a short one.
         axes = []
         for coordinate, bins, stride in zip(_Y_THEN_X, self.bins, bin_strides):
-            low, high = (Term(boxes.sliced(1, range(k, k + 1))) for k in (coordinate, coordinate + 2))
-            start, length = self.span(low, high)
-            offsets = (length * index_table(build, [bins + 1], 0, "float32")).apply("exact_divide", bins)
+            start, length = self.span(Term(planes.at(0, coordinate)), Term(planes.at(0, coordinate + 2)))
+            offsets = (length * index_table(build, [bins + 1, 1], 0, "float32")).apply("exact_divide", bins)
             edges = lower_term(build, offsets + start)
-            starts = _lower_to_int32(build, Term(edges.sliced(1, range(bins))).apply("floor"))
-            ends = _lower_to_int32(build, Term(edges.sliced(1, range(1, bins + 1))).apply("ceil"))
+            starts = _lower_to_int32(build, Term(edges.sliced(0, symbolic.span(bins))).apply("floor"))
+            ends = _lower_to_int32(build, Term(edges.sliced(0, symbolic.span(1, bins + 1))).apply("ceil"))
+            starts, ends = (ensure_layout(build, each.transposed()) for each in (starts, ends))
             axes.append(cpu.Bins(starts, ends, stride))
         self.lower_pooling(build, out, src, images, axes)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -58,8 +59,8 @@ class RegionYolo(LayoutAgnostic):
 
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         x, result = reshape_or_copy(build, src, self.split_shape), reshape_or_copy(build, out, self.split_shape)
-        sizes = range(2, self.coordinates)
-        classes = range(self.coordinates + 1, self.split_shape[2])
+        sizes = symbolic.span(2, self.coordinates)
+        classes = symbolic.span(self.coordinates + 1, self.split_shape[2])
         call_operator(build, sigmoid, x, out=result)
         copy(build, result.sliced(2, sizes), x.sliced(2, sizes))
         if self.uses_softmax:

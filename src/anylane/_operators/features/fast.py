@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Border, Example
 from ..._core.operator import Operator
@@ -56,7 +57,7 @@ class FastCorners(Detector):
         self.set_source(src)
         self.threshold = checks.integer("threshold", threshold, 0, 255)
         self.suppress = checks.flag("suppress", suppress)
-        rows, columns = (max(size - 2 * cpu.RADIUS, 0) for size in (self.source.height, self.source.width))
+        rows, columns = (symbolic.maximum(size - 2 * cpu.RADIUS, 0) for size in (self.source.height, self.source.width))
         self.set_limit(max_corners, rows * columns)
 
     def _reference_corners(self, image: np.ndarray) -> tuple[np.ndarray, ...]:

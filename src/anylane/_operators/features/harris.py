@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
@@ -83,7 +84,7 @@ class HarrisResponse(StencilOperator):
         border_value: BorderValue = 0,
     ) -> None:
         source = ImageShape.of_gray("src", src)
-        self.block = checks.integer("block", block, 1, 31)
+        self.block = symbolic.pin(checks.integer("block", block, 1, 31))
         self.size = check_aperture_size(size)
         window = self.block + self.size - 1
         self.set_neighborhood(src, source, (window, window), border, border_value)
@@ -127,9 +128,9 @@ class HarrisResponse(StencilOperator):
         # The derivatives extend half a block beyond the outputs.
         before = self.block // 2
         after = (self.block - 1) // 2
-        rows = range(rows.start - before, rows.stop + after)
-        columns = range(columns.start - before, columns.stop + after)
-        spec = Spec((dst.data.shape[0], len(rows), len(columns), 1), self.sobel.output[0].dtype)
+        rows = symbolic.span(rows.start - before, rows.stop + after)
+        columns = symbolic.span(columns.start - before, columns.stop + after)
+        spec = Spec((dst.data.shape[0], symbolic.length(rows), symbolic.length(columns), 1), self.sobel.output[0].dtype)
         dx = kernel_image(build, build.temporary(spec))
         dy = kernel_image(build, build.temporary(spec))
         for tap_filter, derivative in zip(self.sobel.filters(), (dx, dy)):
@@ -183,9 +184,10 @@ class HarrisCorners(Detector):
         self.threshold = checks.finite_number("threshold", threshold, 0)
         distance = checks.finite_number("min_distance", min_distance, 0, 2**24)
         height, width = self.source.height, self.source.width
-        cell = max(math.ceil(distance), _MIN_CELL_SIZE)
+        cell = symbolic.maximum(math.ceil(distance), _MIN_CELL_SIZE)
         self.grid = _Grid(math.ceil(distance * distance), cell, math.ceil(width / cell), math.ceil(height / cell))
-        max_peaks = max((height - 1) // 2, 0) * max((width - 1) // 2, 0)  # No two peaks are neighbours.
+        # No two peaks are neighbours.
+        max_peaks = math.prod(symbolic.maximum((size - 1) // 2, 0) for size in (height, width))
         self.set_limit(max_corners, max_peaks)
 
     def _reference_corners(self, response: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Border, Declaration, Example
@@ -68,12 +69,12 @@ class Hog(Declaration):
 
     def __init__(self, src: Spec, *, cell: int = 8, block: int = 2, bins: int = 9, clip: float = 0.2) -> None:
         self.source = source = ImageShape.of_gray("src", src)
-        self.cell = checks.integer("cell", cell, 1, 32)
-        self.block = checks.integer("block", block, 1, 8)
-        self.bins = checks.integer("bins", bins, 1, 64)
+        self.cell = symbolic.pin(checks.integer("cell", cell, 1, 32))
+        self.block = symbolic.pin(checks.integer("block", block, 1, 8))
+        self.bins = symbolic.pin(checks.integer("bins", bins, 1, 64))
         self.clip = checks.finite_number("clip", clip, 1e-6, 1)
         self.cells = source.height // self.cell, source.width // self.cell
-        self.blocks = rows, columns = [max(count - self.block + 1, 0) for count in self.cells]
+        self.blocks = rows, columns = [symbolic.maximum(count - self.block + 1, 0) for count in self.cells]
         self.output = Spec((*source.batch_shape, rows, columns, self.block, self.block, self.bins), "float32")
         self.neighborhood = Neighborhood(
             Border(1, self.cell, 1, self.cell), Padding.of("reflect101", 0, src.dtype, 1), self.cell
@@ -115,7 +116,7 @@ class Hog(Declaration):
         return cells, blocks
 
     def _cell_region(self, build: Builder, src: Operand) -> Region:
-        return Region(kernel_image(build, src), range(self.cells[0]), range(self.cells[1]))
+        return Region(kernel_image(build, src), *map(symbolic.span, self.cells))
 
     def planar_features_on_cpu(self, build: CpuBuilder, src: Operand, slack: int = 0) -> Image:
         """Adds the kernels for cells and blocks, and returns the planar blocks. `slack` floats follow them."""
@@ -217,7 +218,7 @@ class HogDetect(Detector):
         self.bias = checks.finite_number("bias", bias)
         self.threshold = checks.float32("threshold", threshold)
         self.window = weights.shape[:2]
-        self.windows = [max(count - size + 1, 0) for count, size in zip(self.hog.blocks, self.window)]
+        self.windows = [symbolic.maximum(count - size + 1, 0) for count, size in zip(self.hog.blocks, self.window)]
         self.set_limit(max_points, math.prod(self.windows))
 
     def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:

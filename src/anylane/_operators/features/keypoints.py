@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..._base import symbolic
 from ..._core.checks import BadArgument
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
@@ -35,7 +36,7 @@ class Detector(VariableLength):
 
     def set_source(self, src: Spec) -> None:
         self.source = source = ImageShape.of_gray("src", src)
-        if max(source.height, source.width) > MAX_SIZE:
+        if symbolic.maximum(source.height, source.width) > MAX_SIZE:
             raise BadArgument("src", "at most 2**24 pixels on a side", f"shape {src.shape}")
 
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
@@ -61,7 +62,7 @@ class Detector(VariableLength):
     def allocate_lists(self, build: CpuBuilder, bands: int, max_per_band: int) -> cpu.BandLists:
         """Allocates a list for each band of rows of each image."""
         count = self.source.batch * bands
-        capacity = min(self.capacity, max_per_band)
+        capacity = symbolic.minimum(self.capacity, max_per_band)
         entries = build.temporary(Spec((count, capacity, 3), "float32"))
         return cpu.BandLists(entries, build.temporary(Spec((count,), "int32")), bands, capacity)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Border, Declaration, Example
@@ -42,14 +43,57 @@ _OPERATIONS_PER_TEMPLATE_ELEMENT = 12
 _F = np.float32
 
 
+class _Tiling(NamedTuple):
+    """The FFT tiles for one channel of one image."""
+
+    nanoseconds: float  # roughly, for all of them
+    height: int
+    width: int
+    pairs: int  # Two real tiles share one complex transform.
+
+
+@functools.cache
+def _round_trip_ns(area: int) -> float:
+    """Returns the rough time for a pair of tiles, from loading to scoring."""
+    ns_per_stage = next(ns for max_area, ns in _NS_PER_STAGE if area <= max_area)
+    return area * (_OVERHEAD_STAGES + math.log2(area)) * ns_per_stage
+
+
+def _tile_counts(positions: int, template_side: int) -> list[tuple[int, int]]:
+    """Returns the sides that a tile could usefully have along one axis, each with the number of tiles that it takes."""
+    counts = []
+    for side in _TILE_SIZES:
+        if side >= template_side:
+            counts.append((side, count := -(-positions // (side - template_side + 1))))
+            if count == 1:
+                break
+    return counts
+
+
+@symbolic.per_call
+def _choose_tiling(positions: tuple[int, int], template_size: tuple[int, int]) -> _Tiling:
+    """Returns the quickest tiling. The template adds half a round trip, since it is only transformed forwards."""
+    vertical, horizontal = map(_tile_counts, positions, template_size)
+    candidates = [
+        (((pairs := (rows * columns + 1) // 2) + 0.5) * _round_trip_ns(height * width), height, width, pairs)
+        for height, rows in vertical
+        for width, columns in horizontal
+    ]
+    return _Tiling(*min(candidates))
+
+
 def _check_template(template: ImageShape, source: ImageShape) -> None:
-    got = f"shape {template.shape}"
+    def refuse(expected: str) -> NoReturn:
+        raise BadArgument("template", expected, f"shape {template.shape}")
+
     if template.ndim == 4 or template.channels != source.channels:
-        raise BadArgument("template", f"one image with {source.channels} channel(s), like src", got)
-    if not (0 < math.prod(template.shape) <= MAX_ELEMENTS and max(template.height, template.width) <= MAX_SIZE):
-        raise BadArgument("template", f"1 to 2**18 elements, and at most {MAX_SIZE} on a side", got)
+        refuse(f"one image with {source.channels} channel(s), like src")
+    if not (
+        0 < math.prod(template.shape) <= MAX_ELEMENTS and symbolic.maximum(template.height, template.width) <= MAX_SIZE
+    ):
+        refuse(f"1 to 2**18 elements, and at most {MAX_SIZE} on a side")
     if template.height > source.height or template.width > source.width:
-        raise BadArgument("template", f"one that fits in src, {source.height} × {source.width}", got)
+        refuse(f"one that fits in src, {source.height} × {source.width}")
 
 
 class MatchTemplate(Declaration):
@@ -107,24 +151,6 @@ class MatchTemplate(Declaration):
             score = score / _F(area)
         return np.reshape(score, self.output.shape)
 
-    def _tile_pairs(self, tile_size: tuple[int, int]) -> int:
-        """Returns how many pairs of tiles of this size cover one image."""
-        rows = math.ceil(self.size[0] / (tile_size[0] - self.template.height + 1))
-        columns = math.ceil(self.size[1] / (tile_size[1] - self.template.width + 1))
-        return math.ceil(rows * columns / 2)
-
-    def _estimate_ns(self, tile_size: tuple[int, int]) -> float:
-        """Returns the rough time for one channel of one image."""
-        area = math.prod(tile_size)
-        round_trips = self._tile_pairs(tile_size) + 0.5  # The template is only transformed forwards.
-        ns_per_stage = next(ns for max_area, ns in _NS_PER_STAGE if area <= max_area)
-        return round_trips * area * (_OVERHEAD_STAGES + math.log2(area)) * ns_per_stage
-
-    def _choose_tile_size(self) -> tuple[int, int]:
-        heights = [size for size in _TILE_SIZES if size >= self.template.height]
-        widths = [size for size in _TILE_SIZES if size >= self.template.width]
-        return min(itertools.product(heights, widths), key=self._estimate_ns)
-
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, template: Operand) -> None:
         image, template_image, dst = (kernel_image(build, each) for each in (src, template, out))
         if self.measure == "absdiff":
@@ -138,8 +164,9 @@ class MatchTemplate(Declaration):
     def _correlate_by_fft(self, build: CpuBuilder, dst: Image, image: Image, template_image: Image) -> None:
         lanes = build.variant.lanes
         channels = self.source.channels
-        height, width = tile_size = self._choose_tile_size()
-        roots = build.table(roots_of_unity(max(tile_size)))
+        nanoseconds, height, width, pairs = _choose_tiling(self.size, (self.template.height, self.template.width))
+        tile_size = height, width
+        roots = build.table(roots_of_unity(_TILE_SIZES[-1]))  # A smaller tile reads the first of them.
         spectrum_size = cpu.spectrum_size(height, width)
 
         def allocate_tile() -> Tile:
@@ -165,8 +192,7 @@ class MatchTemplate(Declaration):
         )
         tile = allocate_tile()
         runs = build.scratch(min(channels, 2) * spectrum_size, "float64")
-        pairs = self._tile_pairs(tile_size)
-        ns_per_pair = self._estimate_ns(tile_size) * channels / pairs
+        ns_per_pair = nanoseconds * channels / pairs
         kernel = build.kernel("match_template", cpu.match_kernel(lanes), tile_size)
         build.run(kernel, self.source.batch * pairs, ns_per_pair, image, template, tile, params, runs)
 

@@ -167,7 +167,7 @@ class OpticalFlow(Declaration):
         min_eigenvalue: float = 1e-4,
     ) -> None:
         size = ImageShape.of_gray("before", before)
-        if size.ndim == 4 or not 0 < min(size[2:4]) <= max(size[2:4]) <= MAX_SIZE:
+        if size.ndim == 4 or not all(0 < side <= MAX_SIZE for side in size[2:4]):
             raise BadArgument("before", "one image, of 1 to 2**20 pixels on a side", f"shape {before.shape}")
         checks.dtype("points", points, "float32")
         if points.shape[1:] != (2,):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
@@ -77,7 +78,7 @@ class Canny(StencilOperator):
         self.high = self._integer_threshold(high)
 
     def _integer_threshold(self, threshold: float) -> int:
-        scaled = min(threshold / self.divisor, 32767)
+        scaled = symbolic.minimum(threshold / self.divisor, 32767)
         return math.floor(scaled * scaled if self.squared else scaled)
 
     def reference(self, src: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -36,7 +37,7 @@ _TAPS_PER_NS = {"uint8": 15, "float32": 5}
 
 
 def check_aperture_size(size: int, sizes: Collection[int] = SOBEL) -> int:
-    if not isinstance(size, int | np.integer) or isinstance(size, bool) or size not in sizes:
+    if not isinstance(size, int | np.integer) or isinstance(size, bool) or symbolic.pin(size) not in sizes:
         raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.short_repr(size))
     return int(size)
 

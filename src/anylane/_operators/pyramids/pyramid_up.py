@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -74,7 +75,7 @@ class PyramidUp(StencilOperator):
         return scaled.astype(src.dtype).reshape(self.output.shape)
 
     def _whole_region(self, build: Builder, src: Operand) -> Region:
-        return Region(kernel_image(build, src), range(self.source.height), range(self.source.width))
+        return Region(kernel_image(build, src), symbolic.span(self.source.height), symbolic.span(self.source.width))
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         region = self._whole_region(build, src)

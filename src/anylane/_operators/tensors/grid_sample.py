@@ -67,8 +67,8 @@ class GridSample(LayoutAgnostic):
         if not 3 <= src.ndim <= 5 or not all(0 < size <= 2**22 for size in src.shape[2:]):
             raise BadArgument("src", "(N, C) and 1 to 3 spatial axes of 1 to 2**22", f"shape {src.shape}")
         axes = src.ndim - 2
-        layout = ", ".join([str(src.shape[0]), *["..."] * axes, str(axes)])
-        checks.tensor("grid", grid, f"({layout})", src.shape[0], *[None] * axes, axes)
+        batch = src.shape[0]
+        checks.tensor("grid", grid, lambda: f"({batch}, {'..., ' * axes}{axes})", batch, *[None] * axes, axes)
         self.taps = _TAPS[checks.choice("mode", mode, _TAPS)]
         self.border_mode = _BORDERS[checks.choice("border", border, _BORDERS)]
         self.align_corners = int(checks.flag("align_corners", align_corners))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
@@ -21,7 +23,6 @@ from ..common.composite import Term, lower_term
 from ..common.elementwise import NUMERIC_OR_INT64, random_values
 from ..common.example_data import with_special_values
 from ..common.layout import LayoutAgnostic, ensure_layout
-from ..common.sort_keys import to_keys
 from ..common.strided_copy import copy
 from .gather import lower_gather
 
@@ -37,10 +38,16 @@ _OPENCL_OPERATIONS_PER_NANOSECOND = 8
 _SEGMENT_HEAP_LEVELS = 2**22  # the most that one step may pass through, for one row
 
 
+def _key_of(value: float) -> int:
+    """Returns what `sort_keys.to_keys` does for one float32, but far sooner. -0 counts as 0."""
+    bits: int = struct.unpack("i", struct.pack("f", math.nan if math.isnan(value) else value + 0.0))[0]
+    return bits ^ 0x7FFFFFFF if bits < 0 else bits
+
+
+@symbolic.per_call
 def key_bounds(threshold: float) -> tuple[int, int]:
     """Returns the least and the greatest key of the floats above a threshold. For -inf, that is all but NaN."""
-    low, high = to_keys(np.array([threshold, math.inf], np.float32) + np.float32(0)).tolist()  # -0 counts as 0
-    return low + 1 if threshold > -math.inf else low, high
+    return _key_of(threshold) + (threshold > -math.inf), _key_of(math.inf)
 
 
 def opencl_defines(dtype: str) -> dict[str, str | int]:
@@ -71,13 +78,20 @@ def lower_top_k(
 
     entries = allocate_entries()
     segment = _SEGMENT_HEAP_LEVELS // k.bit_length()
-    for start in range(0, length, segment):
-        stop = min(start + segment, length)
+
+    def scan_segment(index: int) -> None:
+        start = index * segment
+        stop = symbolic.minimum(start + segment, length)
         nanoseconds = (stop - start) * k.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
         _add_step(build, "select_best", dtype, rows, nanoseconds, src, length, start, stop, params, entries, counts)
 
+    if length <= segment:  # One step binds sooner than a loop of one.
+        scan_segment(0)
+    else:
+        build.for_each(math.ceil(length / segment), scan_segment)
+
     runs = rows * math.ceil(k / cpu.RUN)
-    width = min(k, cpu.RUN)
+    width = symbolic.minimum(k, cpu.RUN)
     nanoseconds = 2 * width * width.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
     _add_step(build, "sort_runs", dtype, runs, nanoseconds, entries, counts, k)
     merged = allocate_entries() if width < k else entries
