@@ -54,6 +54,15 @@ def target(request):
         yield request.param
 
 
+@pytest.fixture(params=["cpu", "opencl"])
+def tracing_target(request):
+    """Makes current each kind of target that binds new shapes to a trace."""
+    if request.param == "opencl":
+        require_target("opencl")
+    with al.use(request.param):
+        yield request.param
+
+
 @pytest.fixture
 def opencl():
     require_target("opencl")

@@ -46,6 +46,14 @@ class Recipe(NamedTuple):
     arguments: dict[str, Any]
 
 
+class CapacityRequest(Exception):
+    """Asks for a call to be run again, with a program whose lists have this capacity. Users never see it."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__(capacity)
+        self.capacity = capacity
+
+
 class Declaration:
     """The definition of an operator. An instance is one valid use of it, for certain shapes, types and options.
 
@@ -98,9 +106,12 @@ class Declaration:
     def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
         """Adds the checks that only a run can make. It is called after the operator's kernels are added."""
 
-    def lower_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
-        """Returns the program for a call or a plan that allocates its own results, whose shapes are then free."""
-        return lower(self, arrays)
+    def lower_direct_call(self, lower: Callable[[Declaration], Program], capacity: int) -> Program:
+        """Returns the program for a call or a plan that allocates its own results, whose shapes are then free.
+
+        Such a program may raise `CapacityRequest`. `capacity` is what it asked for, an estimate of that, or 0.
+        """
+        return lower(self)
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         """Returns how to compute the result a few rows at a time, or None if that cannot be done.
@@ -117,6 +128,3 @@ class Declaration:
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         """Yields small calls that between them reach every kernel, and both sides of every tile edge."""
         return iter(())
-
-
-Lowering = Callable[[Declaration, Sequence[Any]], Program]  # Builds a program for arrays of these shapes and strides.

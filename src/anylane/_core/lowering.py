@@ -170,18 +170,17 @@ def lower_call(
     outs: Sequence[Any] | None,
     window: Window | None = None,
     work_group: tuple[int, ...] | None = None,
+    capacity: int = 0,
 ) -> Program:
     """Lowers a direct call or a plan. Unlike a graph's node, that may choose the shapes of its results as it runs."""
-
-    def lower_for(declaration: Declaration, arrays: Sequence[Any]) -> Program:
-        return lower(declaration, target, inputs, arrays, None, window, work_group)
-
     if outs is None:
         specs = _result_specs(declaration, window)
         size = sum(spec.nbytes for spec in specs)
         if not any(ArrayLayout.of(array).on_device for array in arrays) and not symbolic.per_call(memory.fits)(size):
             memory.require(size, f"{declaration.name}'s result, {describe(specs[0])}")
-        return declaration.lower_direct_call(lower_for, arrays)
+        return declaration.lower_direct_call(
+            lambda chosen: lower(chosen, target, inputs, arrays, None, window, work_group), capacity
+        )
     return lower(declaration, target, inputs, arrays, outs, window, work_group)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import Error, ValidationError
+from .._base.errors import Error, ResourceError, TargetUnavailable, ValidationError
 from .._base.pickling import pickle_as
 from .._runtimes.base import Program
 from .._runtimes.gpu.tensor import layout_key
@@ -29,13 +29,14 @@ from .arguments import (
 )
 from .auto_target import choose_fastest
 from .checks import BadArgument
-from .declaration import Declaration
+from .declaration import CapacityRequest, Declaration
 from .lowering import BoundedCache, ProgramCache, is_lowering_observed, lower_call
 from .plan import Plan
 from .schema import Arguments, Role, Schema, arrays_in
 from .specializations import Specializations, join_array, join_option, size_positions, split_array, split_option
 
 _ARRAY_LIST = Role.ARRAY_LIST  # An attribute of an enum is slow to look up.
+_CAPACITY_DECAY = 64  # Each new call forgets one part in this many of the capacity that lists last needed.
 
 
 class Status(NamedTuple):
@@ -57,6 +58,7 @@ class Operator:
         self._parameters_by_pattern: dict[Hashable, tuple[tuple[str, Role], ...]] = {}
         self._programs = ProgramCache()  # for the latest arguments
         self._specializations = BoundedCache[Specializations]()  # for each class of arguments
+        self._recent_capacity = 0  # of lists whose length depends on the data. New arguments start from it
         self._is_built_in = declaration.__module__.startswith("anylane.")
 
         self.__name__ = self.__qualname__ = declaration.name
@@ -107,12 +109,19 @@ class Operator:
                 key += map(layout_key, outs)
             program = self._programs.get(tuple(key))
             if program is None:
-                program = self._bind(key[:3], parameters, values, arrays, outs, target)
+                bind = self._bind_with_recent_capacity if self._recent_capacity else self._bind
+                program = bind(key, parameters, values, arrays, outs, target)
                 self._programs.add(tuple(key), program)
         except BadArgument as error:
             raise self.schema.error(error) from None
-        results = program.run(arrays, outs)
-        return unpack_results(results) if out is None else out
+        while True:
+            try:
+                results = program.run(arrays, outs)
+                return unpack_results(results) if out is None else out
+            except CapacityRequest as request:
+                self._recent_capacity = capacity = request.capacity
+            program = self._bind(key, parameters, values, arrays, outs, target, capacity)
+            self._programs.add(tuple(key), program)
 
     def validate(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Status:
         """Says whether a call would be accepted, and if not, why. Any array may be a `Spec`. Runs nothing."""
@@ -167,6 +176,7 @@ class Operator:
         """Forgets the programs of earlier calls, so that the next ones are lowered again."""
         self._programs.clear()
         self._specializations.clear()
+        self._recent_capacity = 0
 
     def _parameters_of(
         self, pattern: Hashable, args: tuple[Any, ...], named: dict[str, Any]
@@ -177,16 +187,26 @@ class Operator:
         parameters = self._parameters_by_pattern[pattern] = tuple((name, self.schema.roles[name]) for name in names)
         return parameters
 
+    def _bind_with_recent_capacity(self, key: list[Any], *call: Any) -> Program:
+        """Does what `_bind` does, for lists as long as recent ones were. That saves running the call twice."""
+        self._recent_capacity = capacity = self._recent_capacity - self._recent_capacity // _CAPACITY_DECAY
+        try:
+            return self._bind(key, *call, capacity=capacity)  # type: ignore[misc]
+        except (ResourceError, TargetUnavailable):  # The device may still take the capacity that this call needs.
+            return self._bind(key, *call)
+
     def _bind(
         self,
-        kind: list[Any],
+        key: list[Any],
         parameters: Sequence[tuple[str, Role]],
         values: Sequence[Any],
         arrays: list[Any],
         outs: list[Any] | None,
         target: Any,
+        capacity: int = 0,
     ) -> Program:
-        """Returns the program for new arguments, from a trace if one holds for them. `kind` starts their class."""
+        """Returns the program for new arguments, from a trace if one holds for them."""
+        kind = key[:3]  # the pattern, the target and the threads
         leaves: list[Any] = []
         all_arrays = arrays if outs is None else arrays + outs
         for array in all_arrays:
@@ -198,12 +218,13 @@ class Operator:
                 kind.append(split_option(value, leaves))
             else:
                 kind.append(role)
+        leaves.append(capacity)
         specializations = self._specializations.get(class_key := tuple(kind))
         if specializations and (program := specializations.bind(leaves)):
             return program
 
         given = {name: value for (name, _), value in zip(parameters, values)}
-        lower_as_is = functools.partial(self._lower, given, arrays, outs, target)
+        lower_as_is = functools.partial(self._lower, given, arrays, outs, target, capacity)
         if specializations and not is_lowering_observed():
             trace = functools.partial(self._lower_symbolic, given, arrays, outs, target)
             return specializations.specialize(leaves, trace, lower_as_is)
@@ -212,10 +233,12 @@ class Operator:
             self._specializations.add(class_key, Specializations(self.__name__, leaves, size_positions(all_arrays)))
         return program
 
-    def _lower(self, given: Arguments, arrays: list[Any], outs: list[Any] | None, target: Any) -> Program:
+    def _lower(
+        self, given: Arguments, arrays: list[Any], outs: list[Any] | None, target: Any, capacity: int
+    ) -> Program:
         declaration = self.schema.declare(given)
         resolved = self.schema.resolve_target(declaration, target, given, outs)
-        return lower_call(declaration, resolved, self._input_positions(given), arrays, outs)
+        return lower_call(declaration, resolved, self._input_positions(given), arrays, outs, capacity=capacity)
 
     def _lower_symbolic(
         self, given: Arguments, arrays: list[Any], outs: list[Any] | None, target: Any, leaves: list[Any]
@@ -233,7 +256,9 @@ class Operator:
                 arguments[name] = join_option(value, leaves) if not role or _is_no_array(role, value) else next(specs)
         declaration = self.schema.declare(arguments)
         resolved = self.schema.resolve_target(declaration, target, given, outs)
-        return lower_call(declaration, resolved, self._input_positions(given), layouts, out_layouts)
+        return lower_call(
+            declaration, resolved, self._input_positions(given), layouts, out_layouts, capacity=leaves.pop()
+        )
 
     def _input_positions(self, given: Arguments) -> list[int | None]:
         """Returns the position of each of the declaration's arrays among those that were given."""

@@ -16,7 +16,7 @@ from .._runtimes.threads import get_num_threads
 from .arguments import as_array, as_outputs, choose_target, spec_of, unpack_results
 from .auto_target import CpuFallback
 from .checks import BadArgument, short_repr
-from .declaration import Border, Declaration
+from .declaration import Border, CapacityRequest, Declaration
 from .lowering import ProgramCache, lower, lower_call
 from .streaming import stream_frames
 
@@ -100,7 +100,12 @@ class Plan(CpuFallback):
                 parts += map(layout_key, outs := as_outputs(out))
             key = tuple(parts)
             program = self._programs.get(key) or self._programs.add(key, self._lower(arrays, outs, ranges))
-            results = program.run(arrays, outs)
+            while True:
+                try:
+                    results = program.run(arrays, outs)
+                    break
+                except CapacityRequest as request:
+                    program = self._programs.add(key, self._lower(arrays, outs, ranges, request.capacity))
         except BadArgument as error:
             raise ValidationError(f"{self._declaration.name}: {error}") from None
         except ResourceError as error:
@@ -123,12 +128,12 @@ class Plan(CpuFallback):
             raise TypeError(f"this {self._declaration.name} plan takes ({', '.join(self._names)}), got {given}")
         return (*args, *(named[name] for name in rest))
 
-    def _lower(self, arrays: list[Any], outs: Any, window: tuple[range, ...] | None) -> Program:
+    def _lower(self, arrays: list[Any], outs: Any, window: tuple[range, ...] | None, capacity: int = 0) -> Program:
         for (name, expected), array in zip(self._specs.items(), arrays):
             if (spec := spec_of(name, array)) != expected:
                 raise BadArgument(name, describe(expected), describe(spec))
         choose_target(self._target, [*zip(self._names, arrays), *(("out", out) for out in outs or ())])
-        return lower_call(self._declaration, self._target, self._inputs, arrays, outs, window, self._hint)
+        return lower_call(self._declaration, self._target, self._inputs, arrays, outs, window, self._hint, capacity)
 
     def _ranges(self, window: Any) -> tuple[range, ...]:
         if self._declaration.whole_axes is None:

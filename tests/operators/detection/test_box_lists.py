@@ -12,6 +12,7 @@ from anylane._operators.detection.nms import random_boxes
 from anylane._runtimes.cpu.steps import TIME_SLICE_NANOSECONDS, unpack
 from anylane.onnx import InferenceSession
 from support.networks import Net, peer
+from support.replay import counting_lowerings
 
 
 def disjoint_boxes(count):
@@ -77,6 +78,17 @@ def test_a_graph_raises_only_beyond_its_capacity(case, capacity, target):
     assert {name: count.item() for name, count in compiled(*full).items()} == {"count": capacity, "limited": 7}
     with pytest.raises(al.ValidationError, match=f"node .* fixed capacity of {capacity} .* Give limit="):
         compiled(*case(capacity + 1)[1])
+
+
+def test_a_bound_call_reports_an_overflow_of_out_as_a_lowered_one_does(tracing_target):
+    al.box_nms_with_limit.clear_programs()
+    message = "box_nms_with_limit found 101 or more, and has a fixed capacity of 100 in a graph or with out="
+    for count in (451, 453, 455):
+        arrays = disjoint_boxes(count), scores_for(count, 150)[None, :, None]
+        out = tuple(np.empty(spec.shape, spec.dtype) for spec in al.box_nms_with_limit.validate(*arrays).output)
+        with counting_lowerings() as lowerings, pytest.raises(al.ValidationError, match=message):
+            al.box_nms_with_limit(*arrays, out=out)
+    assert lowerings.call_count == 0
 
 
 def test_a_graph_can_be_timed_for_auto():

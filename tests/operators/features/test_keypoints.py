@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.testing import assert_array_equal
 import anylane as al
 from anylane._commands.main import main
 from anylane._operators.common import variable_length
+from anylane._operators.features import keypoints
+from support.replay import counting_lowerings
 
 NOISE = np.random.default_rng(0).integers(0, 256, (330, 400), np.uint8)
 SPARSE = np.zeros_like(NOISE)
@@ -53,6 +56,11 @@ def assert_same(got, expected):
         assert_array_equal(np.asarray(one), other, strict=True)
 
 
+def counting_runs():
+    whole_lists = variable_length._WholeLists
+    return mock.patch.object(whole_lists, "run", autospec=True, side_effect=whole_lists.run)
+
+
 def graph_of(detect, limit=None):
     graph = al.Graph()
     results = detect(al.copy(graph.input("x", NOISE.shape, "uint8")), limit)
@@ -87,6 +95,44 @@ def test_calls_and_plans_return_whole_lists(target, detect):
         assert_same(detect(image), detect.expected(image))
         assert_same(plan(image), detect.expected(image))
     assert_same(pickle.loads(pickle.dumps(plan))(NOISE), detect.expected(NOISE))
+
+
+@each_detector
+def test_long_lists_of_new_sizes_are_bound_and_run_once(tracing_target, detect):
+    detect.operator.clear_programs()
+    frames = [NOISE[: len(NOISE) - 4 * step] for step in range(8)]
+    expected = [detect.expected(frame) for frame in frames]
+    for frame in frames[:4]:
+        detect(frame)
+    with counting_lowerings() as lowerings, counting_runs() as runs:
+        for frame, lists in zip(frames[4:], expected[4:]):
+            assert lists[2] > detect.default_capacity
+            assert_same(detect(frame), lists)
+    assert (lowerings.call_count, runs.call_count) == (0, 4)
+
+
+def test_a_repeated_call_gives_up_the_capacity_of_another_image():
+    dense = {"threshold": 0, "suppress": False}
+    al.fast_corners.clear_programs()
+    assert al.fast_corners(NOISE, **dense)[2] > 40000
+    with counting_runs() as runs:
+        first, second = (al.fast_corners(SPARSE[1:], **dense) for _ in range(2))
+    capacities = [call.args[0]._capacity.entries for call in runs.call_args_list]
+    assert capacities[0] > 40000 and capacities[-1] == 10000
+    assert_same(first, second)
+
+
+def test_the_capacity_of_another_image_never_fails_a_call(monkeypatch):
+    def refuse_long_lists(self, build, *arguments, real=keypoints.Detector.join_lists):
+        if self.capacity > self.default_capacity:
+            raise al.ResourceError("out of memory")
+        real(self, build, *arguments)
+
+    expected = CASES[0].expected(SPARSE[1:])
+    al.fast_corners.clear_programs()
+    al.fast_corners(NOISE)
+    monkeypatch.setattr(keypoints.Detector, "join_lists", refuse_long_lists)
+    assert_same(al.fast_corners(SPARSE[1:], target="cpu"), expected)
 
 
 @each_detector

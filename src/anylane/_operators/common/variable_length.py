@@ -8,25 +8,27 @@ it fits, and trims the arrays to it. In a graph, or with `out=`, shapes are fixe
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._base.errors import ValidationError
 from ..._core import checks
-from ..._core.declaration import Declaration, Lowering
+from ..._core.declaration import CapacityRequest, Declaration
 from ..._runtimes.base import Builder, Program, RunCheck
 from ..._runtimes.gpu.tensor import DeviceTensor, tensor_device, upload
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from . import strided_copy
+from .composite import Term, lower_term
 
 if TYPE_CHECKING:
     from ..._runtimes.reference import ReferenceBuilder
 
 MAX_CAPACITY = 2**24  # entries in one list
 _GROWTH_FACTOR = 4  # when the count says only that the list is full
+_MAX_EXCESS = 4  # A repeated call gives up a capacity that is this many times what it needs.
 
 
 class CapacityExceeded(ValidationError):
@@ -37,16 +39,58 @@ class CapacityExceeded(ValidationError):
         self.count = count
 
 
+class _Capacity(NamedTuple):
+    """What a run needs to know of a `VariableLength`. Unlike the declaration, a trace can rebuild it for new sizes."""
+
+    operator: str
+    limit_name: str
+    entries: int
+    count_is_exact: bool
+    counts_one_more: bool
+
+    def check(self, counts: np.ndarray) -> None:
+        """Raises if a list may have lost entries. That includes a full one, if its count cannot go further."""
+        count = _longest(counts)
+        is_complete = count <= self.entries if self.count_is_exact or self.counts_one_more else count < self.entries
+        if not is_complete:
+            found = count if self.count_is_exact else f"{count} or more"
+            raise CapacityExceeded(
+                f"{self.operator} found {found}, and has a fixed capacity of {self.entries} in a graph or with out=. "
+                f"Give {self.limit_name}= the most that you want",
+                count,
+            )
+
+    def grown(self, count: int) -> int:
+        """Returns a larger capacity, after a run that found at least `count` entries."""
+        if self.entries >= MAX_CAPACITY or count > MAX_CAPACITY:
+            raise ValidationError(
+                f"{self.operator} found {count} or more, and a list holds at most {MAX_CAPACITY}. "
+                f"Give {self.limit_name}= the most that you want"
+            )
+        wanted = _with_spare(count) if self.count_is_exact else _GROWTH_FACTOR * self.entries
+        return min(wanted, MAX_CAPACITY)
+
+
+def _longest(counts: Any) -> int:
+    return max(np.asarray(counts).ravel().tolist(), default=0)
+
+
+def _with_spare(count: int) -> int:
+    """Returns a capacity that saves a second run when the next frame has a few more entries."""
+    return count + count // 2
+
+
 class VariableLength(Declaration):
     """An operator whose results are lists and then an int32 count, with one count for each list of a batch.
 
     A subclass calls `set_limit`, defines `outputs_for`, and reads `capacity` only when it is lowered. The lists run
-    along the first axis after the count's own. A count stops at the capacity, unless `count_is_exact` is set.
+    along the first axis after the count's own. A count stops at the capacity, unless a flag below says otherwise.
     """
 
     limit_name: ClassVar[str] = "limit"  # of the option
     default_capacity: ClassVar[int]  # where there is no limit
     count_is_exact: ClassVar[bool] = False  # whether the count goes on beyond the capacity, to the true length
+    counts_one_more: ClassVar[bool] = False  # whether it goes on by one, so that a full list is known to be complete
 
     limit: int | None
     capacity: int
@@ -59,7 +103,7 @@ class VariableLength(Declaration):
         """Checks the caller's limit, which may be None, and sets `capacity` and `output`."""
         self.limit = None if limit is None else checks.integer(self.limit_name, limit, 1, MAX_CAPACITY)
         self.max_entries = max_entries
-        self.capacity = self.limit or self.default_capacity
+        self.capacity = self.default_capacity if self.limit is None else self.limit
         self.output = self.outputs_for(self.capacity)
 
     @property
@@ -67,34 +111,33 @@ class VariableLength(Declaration):
         """Whether some input could lose entries that the caller wants."""
         return self.limit is None and self.capacity < self.max_entries
 
-    def check_count(self, counts: np.ndarray) -> None:
-        """Raises if a list may have lost entries. Without an exact count, that includes one that is exactly full."""
-        count = int(np.max(counts, initial=0))
-        if self.may_overflow and (count > self.capacity if self.count_is_exact else count >= self.capacity):
-            found = count if self.count_is_exact else f"{count} or more"
-            raise CapacityExceeded(
-                f"{self.name} found {found}, and has a fixed capacity of {self.capacity} in a graph or with out=. "
-                f"Give {self.limit_name}= the most that you want",
-                count,
-            )
+    @property
+    def checks_count(self) -> bool:
+        """Whether a run raises `CapacityExceeded` if a list does not fit."""
+        return self.may_overflow
+
+    def _capacity(self) -> _Capacity:
+        return _Capacity(self.name, self.limit_name, self.capacity, self.count_is_exact, self.counts_one_more)
+
+    def _count_check(self) -> Callable[[np.ndarray], None]:
+        return symbolic.per_call(lambda capacity: capacity.check)(self._capacity())
+
+    def _with_capacity(self, wanted: int) -> VariableLength:
+        """Returns a copy with at least its own capacity, and with `wanted` as far as the input could fill that."""
+        capacity = symbolic.maximum(self.capacity, symbolic.minimum(wanted, self.max_entries))
+        resized = copy.copy(self)
+        resized.capacity, resized.output = capacity, self.outputs_for(capacity)
+        return resized
 
     def with_larger_capacity(self, count: int) -> VariableLength:
         """Returns a copy with a larger capacity, after a run that found at least `count` entries."""
-        if self.capacity >= MAX_CAPACITY or count > MAX_CAPACITY:
-            raise ValidationError(
-                f"{self.name} found {count} or more, and a list holds at most {MAX_CAPACITY}. "
-                f"Give {self.limit_name}= the most that you want"
-            )
-        # The spare half saves building another program when the next frame has a few more.
-        wanted = count + count // 2 if self.count_is_exact else _GROWTH_FACTOR * self.capacity
-        larger = copy.copy(self)
-        larger.capacity = min(wanted, self.max_entries, MAX_CAPACITY)
-        larger.output = larger.outputs_for(larger.capacity)
-        return larger
+        return self._with_capacity(self._capacity().grown(count))
 
     def on_reference(self, build: ReferenceBuilder, out: Any, *operands: Operand | None) -> None:
+        if not self.checks_count:
+            return super().on_reference(build, out, *operands)
         index = len(build.run_checks)
-        build.run_checks.append(RunCheck(out[-1], self.check_count))
+        build.run_checks.append(RunCheck(out[-1], self._count_check()))
 
         def definition(*arrays: Any) -> Any:
             results = self.reference(*arrays)
@@ -104,12 +147,15 @@ class VariableLength(Declaration):
         build.evaluate(self.name, definition, out, operands)
 
     def add_result_checks(self, build: Builder, outs: Sequence[Operand]) -> None:
-        if self.may_overflow and build.target != "reference":
+        if self.checks_count and build.target != "reference":
             count = build.dense(outs[-1], len(outs[-1].shape))
-            strided_copy.copy(build, build.checked_temporary(count.spec, self.check_count), count)
+            lower_term(build, Term(count), build.checked_temporary(count.spec, self._count_check()))
 
-    def lower_direct_call(self, lower: Lowering, arrays: Sequence[Any]) -> Program:
-        return lower(self, arrays) if self.limit is not None else _GrowingProgram(self, lower, arrays)
+    def lower_direct_call(self, lower: Callable[[Declaration], Program], capacity: int) -> Program:
+        if self.limit is not None:
+            return lower(self)
+        resized = self._with_capacity(capacity)
+        return symbolic.per_call(_WholeLists)(lower(resized), resized._capacity(), self.capacity)
 
     def named_results(self, results: Any) -> dict[str, np.ndarray]:
         """Cuts a single list to its length, even if a limit was named."""
@@ -119,7 +165,7 @@ class VariableLength(Declaration):
 def trim_lists(results: Sequence[Any]) -> list[Any]:
     """Cuts lists to the length of the longest. The last result is their count."""
     *lists, counts = results
-    kept = (*[slice(None)] * counts.ndim, slice(int(np.max(np.asarray(counts), initial=0))))
+    kept = (*[slice(None)] * counts.ndim, slice(_longest(counts)))
 
     def trim(array: Any) -> Any:
         part = np.asarray(array)[kept].copy()
@@ -128,20 +174,23 @@ def trim_lists(results: Sequence[Any]) -> list[Any]:
     return [*map(trim, lists), counts]
 
 
-class _GrowingProgram(Program):
-    """Runs again with a larger capacity until the lists fit. The next run starts from that capacity."""
+class _WholeLists(Program):
+    """Trims a program's lists, or asks for a larger capacity if they do not fit.
 
-    def __init__(self, declaration: VariableLength, lower: Lowering, arrays: Sequence[Any]) -> None:
-        self._lower = lower
-        self._current = declaration, lower(declaration, arrays)
-        self.kernels = self._current[1].kernels
+    Its capacity may come from other calls. If the first run shows that to be far too large, the next asks for less.
+    """
+
+    def __init__(self, program: Program, capacity: _Capacity, min_entries: int) -> None:
+        self.kernels, self._program, self._capacity, self._min_entries = program.kernels, program, capacity, min_entries
+        self._first_needed: int | None = None
 
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
-        declaration, program = self._current
-        while True:
-            try:
-                return trim_lists(program.run(list(arrays), None))
-            except CapacityExceeded as overflow:
-                declaration = declaration.with_larger_capacity(overflow.count)
-            program = self._lower(declaration, arrays)
-            self._current = declaration, program
+        if self._first_needed and self._capacity.entries > _MAX_EXCESS * self._first_needed:
+            raise CapacityRequest(self._first_needed)
+        try:
+            results = trim_lists(self._program.run(list(arrays), None))
+        except CapacityExceeded as overflow:
+            raise CapacityRequest(self._capacity.grown(overflow.count)) from None
+        if self._first_needed is None:
+            self._first_needed = max(_with_spare(results[0].shape[results[-1].ndim]), self._min_entries)
+        return results

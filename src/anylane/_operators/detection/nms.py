@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -13,7 +14,7 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.composite import Term, lower_term
-from ..common.layout import LayoutAgnostic
+from ..common.layout import LayoutAgnostic, ensure_layout
 from ..common.variable_length import VariableLength, trim_lists
 from ..elementwise.select import fill_with
 from ..tensors.gather import lower_gather
@@ -32,10 +33,7 @@ class _BoxLists(VariableLength, LayoutAgnostic):
     """An operator that lists boxes. It looks for one beyond its capacity, so a full list is known to be complete."""
 
     params: NmsParams
-
-    def check_count(self, counts: np.ndarray) -> None:
-        if np.max(counts, initial=0) > self.capacity:
-            super().check_count(counts)
+    counts_one_more = True
 
 
 class NonMaxSuppression(_BoxLists):
@@ -71,7 +69,7 @@ class NonMaxSuppression(_BoxLists):
     ) -> None:
         checks.tensor("boxes", boxes, "(N, P, 4)", None, None, 4)
         batch, count, _ = boxes.shape
-        checks.tensor("scores", scores, f"({batch}, classes, {count})", batch, None, count)
+        checks.tensor("scores", scores, lambda: f"({batch}, classes, {count})", batch, None, count)
         self.params = NmsParams.from_options(count, threshold, None, overlap, limit)
         self.centered = checks.flag("centered", centered)
         self.max_entries = batch * scores.shape[1] * self.params.max_kept
@@ -79,7 +77,7 @@ class NonMaxSuppression(_BoxLists):
 
     def set_capacity(self, is_fixed: bool) -> None:
         """Sets `output`. A fixed capacity holds the limit of every class, and any other grows as it is needed."""
-        self.capacity = self.max_entries if is_fixed else min(self.default_capacity, self.max_entries)
+        self.capacity = self.max_entries if is_fixed else symbolic.minimum(self.default_capacity, self.max_entries)
         self.limit = self.capacity if is_fixed else None
         self.output = self.outputs_for(self.capacity)
 
@@ -105,17 +103,19 @@ class NonMaxSuppression(_BoxLists):
         if not rows.size:
             fill_with(build, count, 0)
             return
-        a, b = (Term(boxes.sliced(2, pair)) for pair in CORNERS)
+        planes = ensure_layout(build, boxes.permuted((2, 0, 1)))  # Rows of P suit vectors better than rows of 2.
+        a, b = (Term(planes.sliced(0, pair)) for pair in CORNERS)
         low, high = (a - b * 0.5, a + b * 0.5) if self.centered else (a.apply("minimum", b), a.apply("maximum", b))
-        corners = build.temporary(boxes.spec)
-        lower_term(build, low, corners.sliced(2, CORNERS[0]))
-        lower_term(build, high, corners.sliced(2, CORNERS[1]))
+        corners = build.temporary(planes.spec)
+        lower_term(build, low, corners.sliced(0, CORNERS[0]))
+        lower_term(build, high, corners.sliced(0, CORNERS[1]))
 
         _, classes, length = scores.shape
         wanted = self.capacity + 1
-        kept = lower_nms(build, self.params, corners.with_axis(1), scores, (1, wanted), details=False)
+        by_class = corners.permuted((1, 2, 0)).with_axis(1)
+        kept = lower_nms(build, self.params, by_class, scores, (1, wanted), details=False)
         # An index into the flattened scores is unravelled into its image, class and box.
-        index = Term(kept.indices.at(0, 0).sliced(0, range(self.capacity)))
+        index = Term(kept.indices.at(0, 0).sliced(0, symbolic.span(self.capacity)))
         row = index.apply("whole_quotient", length)
         image = row.apply("whole_quotient", classes)
         for column, term in enumerate((image, row - image * classes, index - row * length)):
@@ -135,8 +135,7 @@ class GrowingNonMaxSuppression(NonMaxSuppression):
     An overflow does not raise. The session sees a count beyond the capacity, and runs again with a larger one.
     """
 
-    def check_count(self, counts: np.ndarray) -> None:
-        return
+    checks_count = False
 
     def set_capacity(self, is_fixed: bool) -> None:
         super().set_capacity(is_fixed=False)
@@ -206,9 +205,10 @@ class Detections(_BoxLists):
         """Adds the steps that do the work of `reference_lists`."""
         outs = dict(zip(self.results, out))
         wanted = self._max_count
+        max_kept = symbolic.minimum(self.params.max_kept, wanted)
         # The best under a limit are known only when every class has given its own.
-        length = wanted if self.may_overflow else scores.shape[1] * min(self.params.max_kept, wanted)
-        params = self.params._replace(max_kept=min(self.params.max_kept, wanted))
+        length = wanted if self.may_overflow else scores.shape[1] * max_kept
+        params = self.params._replace(max_kept=max_kept)
         kept = lower_nms(build, params, boxes, scores, (self.batch, length), details=True)
         order, _ = lower_top_k(build, kept.scores, self.capacity, above=-math.inf)
         is_real = Term(order) >= 0
@@ -259,7 +259,9 @@ class BoxNmsWithLimit(Detections):
         checks.tensor("scores", scores, "(N, P, classes)", None, None, None)
         batch, count, classes = scores.shape
         boxes_shape = (batch, count, classes, 4) if boxes.ndim == 4 else (batch, count, 4)
-        checks.tensor("boxes", boxes, f"({batch}, {count}, 4) or ({batch}, {count}, {classes}, 4)", *boxes_shape)
+        checks.tensor(
+            "boxes", boxes, lambda: f"({batch}, {count}, 4) or ({batch}, {count}, {classes}, 4)", *boxes_shape
+        )
         params = NmsParams.from_options(count, threshold, None, overlap, None)
         extent = 1.0 if checks.flag("whole_pixels", whole_pixels) else 0.0
         self.declare_lists((batch, classes, count), params, limit, background, extent)
