@@ -3,24 +3,25 @@
 import functools
 from collections.abc import Callable
 
+from ..common.border import fold_index
 from ..common.image import Image
 from ..simd.memory import make_copy
-from ..simd.ops import Pointer
 from .resize import LineBuffer
 
 
 @functools.cache
 def pad_kernel(lanes: int) -> Callable[..., None]:
-    """Returns the kernel, whose `rows` has each output row's source row, or -1 for the constant."""
+    """Returns the kernel, whose first output row is the source's row `top`, which may lie outside it."""
     copy = make_copy(lanes)
 
-    def pad(begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Pointer) -> None:
+    def pad(begin: int, end: int, src: Image, dst: Image, line: LineBuffer, top: int, mode: int) -> None:
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
-            row = src.data + (n * src.batch_stride + rows[y] * src.stride)
+            index = fold_index(top + y, src.height, mode)
+            row = src.data + (n * src.batch_stride + index * src.stride)
             to = dst.data + (n * dst.batch_stride + y * dst.stride)
-            for span in range(0, 3 * line.span_count, 3):
-                source = row + line.spans[span] if min(rows[y], line.spans[span]) >= 0 else line.constant
+            for span in range(0, 3 * line.span_count[0], 3):
+                source = row + line.spans[span] if min(index, line.spans[span]) >= 0 else line.constant
                 copy(to + line.spans[span + 1], source, line.spans[span + 2])
 
     return pad

@@ -28,7 +28,7 @@ class LineBuffer(NamedTuple):
     """A buffer for one source row with its left and right borders, and the copies that fill it."""
 
     spans: Buffer  # triples of a source offset (negative for the constant), an offset in the line, and a length
-    span_count: int
+    span_count: Buffer  # one number
     constant: Buffer  # the border value, repeated for as long as a line
     data: Buffer  # scratch
 
@@ -104,7 +104,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
         channels = CHANNELS or src.channels
         for item in range(begin, end):
             n, y = item // dst.height, item % dst.height
-            for span in range(0, 3 * line.span_count, 3):
+            for span in range(0, 3 * line.span_count[0], 3):
                 source = line.spans[span]
                 to = line.data + line.spans[span + 1]
                 count = line.spans[span + 2]

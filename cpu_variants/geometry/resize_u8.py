@@ -57,10 +57,10 @@ def _make_find_row(lanes: int) -> Callable[[Pointer, int, int, LineBuffer], Poin
         if index < 0:
             return line.constant
         row = image + index * stride
-        for span in range(0, 3 * line.span_count, 3):
+        for span in range(0, 3 * line.span_count[0], 3):
             source = row + line.spans[span] if line.spans[span] >= 0 else line.constant
             copy(line.data + line.spans[span + 1], source, line.spans[span + 2])
-        return line.data if line.span_count else row
+        return line.data if line.span_count[0] else row
 
     return find_row
 

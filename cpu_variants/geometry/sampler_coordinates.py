@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int16, int32
 
-from ..common.image import Image
 from ..simd.ops import (
     Buffer,
     Pointer,
@@ -30,10 +29,11 @@ from ..simd.ops import (
     truncate,
 )
 from .bilinear_q15 import BITS, ONE
-from .sampler_interior import TAPS, overread_pixels
+from .sampler_interior import overread_pixels
 
 BLOCK = 256  # the longest run that is located at once
 SIGN_BIT = -(2**31)
+_TAP_TO_COORDINATE = {1: -0.5, 2: 0.0, 4: 1.0}  # from the first tap, by the number of taps
 
 
 class Interior(NamedTuple):
@@ -58,19 +58,20 @@ class Locations(NamedTuple):
 Locate = Callable[[Pointer, Pointer, int, Interior, int, int, Locations], int]
 
 
-def find_interior(interpolation: str, image: Image) -> Interior:
-    """Returns the coordinates at which an interpolation reads only inside an image."""
-    taps = TAPS[interpolation]
-    columns = image.width - overread_pixels(image.channels)
-    rows = min(image.height, (2**31 - image.width * image.channels) // max(abs(image.stride), 1))
-    shift = {1: -0.5, 2: 0.0, 4: 1.0}[taps]  # from the first tap to the coordinate
+def _round_down(limit: float) -> float:
+    """Rounds a multiple of one half down to float32."""
+    if limit < 2**23:
+        return limit
+    rounded = np.float32(limit)
+    return float(rounded if float(rounded) <= limit else np.nextafter(rounded, np.float32(-np.inf)))
 
-    def below(limit: float) -> float:
-        """Rounds down to float32."""
-        rounded = np.float32(limit)
-        return float(rounded if float(rounded) <= limit else np.nextafter(rounded, np.float32(-np.inf)))
 
-    return Interior(columns, rows, shift, below(columns - taps + 1 + shift), below(rows - taps + 1 + shift))
+def find_interior(taps: int, height: int, width: int, channels: int, stride: int) -> Interior:
+    """Returns the coordinates at which an interpolation with so many taps reads only inside an image."""
+    columns = width - overread_pixels(channels)
+    rows = min(height, (2**31 - width * channels) // (abs(stride) or 1))
+    shift = _TAP_TO_COORDINATE[taps]
+    return Interior(columns, rows, shift, _round_down(columns - taps + 1 + shift), _round_down(rows - taps + 1 + shift))
 
 
 def split_nearest(x: Vector) -> tuple[Vector, Vector]:

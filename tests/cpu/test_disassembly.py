@@ -44,8 +44,10 @@ def x86_profile(code):
 
 
 def narrow_by_design(kernel):
-    """Less than a vector of work; strips of A, which are 6 floats wide; turning 3-byte pixels; and counting."""
-    return kernel.endswith("_short") or kernel in ("gemm_pack_6", "rearrange_3") or kernel.startswith("count_")
+    """Less than a vector of work; strips of A, which are 6 floats wide; turning 3-byte pixels; tables; and counting."""
+    return (
+        kernel.endswith(("_short", "_table")) or kernel in ("gemm_pack_6", "rearrange_3") or kernel.startswith("count_")
+    )
 
 
 def check_x86(variant, name):

@@ -11,7 +11,7 @@ import anylane as al
 from anylane._base import symbolic
 from anylane._core import operator as operator_module
 from anylane._runtimes import operand
-from anylane._runtimes.cpu import builder, program, steps
+from anylane._runtimes.cpu import builder, native_tables, program, steps
 
 from .declared import array_positions, as_tuple
 from .guards import Guarded, fenced_empty
@@ -61,6 +61,7 @@ def fenced_programs():
     with (
         mock.patch.object(program.CpuProgram, "__init__", init),
         mock.patch.object(operand, "_dense_copy", fenced_copy),
+        mock.patch.object(native_tables, "_allocate", lambda size: fenced_empty(size, np.uint8)),
         mock.patch.object(builder, "get_num_threads", lambda: 1),
     ):
         yield ran

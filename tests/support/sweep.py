@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 from anylane._runtimes import operand
-from anylane._runtimes.cpu import builder, loader
+from anylane._runtimes.cpu import builder, loader, native_tables
 from anylane._runtimes.cpu.program import CpuProgram
 from anylane._runtimes.gpu.program import DeviceProgram
 from anylane._runtimes.reference import ReferenceBuilder
@@ -54,6 +54,7 @@ def _fenced_internals():
         mock.patch.object(builder, "get_num_threads", lambda: 1),
         mock.patch.object(builder, "aligned_empty", fenced_empty),
         mock.patch.object(operand, "aligned_empty", fenced_empty),
+        mock.patch.object(native_tables, "_allocate", lambda size: fenced_empty(size, np.uint8)),
     ):
         yield
 

@@ -99,6 +99,14 @@ class BoundTable(Constant):
         return table_of, (self.data,)
 
 
+class FilledTable(BoundTable):
+    """A bound table of `size` bytes that were made for it alone, and so need no copy."""
+
+    def __init__(self, data: np.ndarray, size: int) -> None:
+        self.data = data
+        self._describe(Spec((size,), "uint8"))
+
+
 @symbolic.per_call
 def _dense_copy(values: Any, dtype: Any) -> np.ndarray:
     return np.array(values, dtype, order="C")

@@ -1,26 +1,28 @@
-"""Chooses `resize`'s CPU kernel, and builds its tables."""
+"""Chooses `resize`'s CPU kernel, and has its tables filled."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image, channel_class
-from ...cpu_variants.geometry import resize_u8
-from ...cpu_variants.geometry.bilinear_q15 import ONE
+from ...cpu_variants.geometry import resize_tables, resize_u8
 from ...cpu_variants.geometry.resize import LineBuffer, Taps, filter_kernel
+from ...cpu_variants.geometry.resize_tables import FRACTIONS_PER_WINDOW, INTERPOLATIONS, WINDOW_BYTES, Axis
 from ...cpu_variants.geometry.sampler_interior import is_fixed_point
 from ..common.image import Padding, image_argument
-from .resize_coefficients import AxisTaps
+from .resize_coefficients import max_advance, tap_extent, tap_indices
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
-_WINDOW_BYTES = 16  # what one byte shuffle can pick from
-_FRACTIONS_PER_WINDOW = 8
 _MIN_SHRINK_FACTOR = 1.4  # source rows per output row, from which keeping resized rows no longer pays
+_UNLIMITED_ROW_BYTES = 2**31  # A line buffer has spare bytes at its end.
 
 # Rough speeds, which only decide how many threads to use.
 _VERTICAL_TAPS_PER_NS = 10
@@ -30,191 +32,190 @@ _NS_PER_NEAREST_WINDOW = 1
 _NS_PER_BILINEAR_WINDOW = 2
 
 
-def lower_resize(
-    build: CpuBuilder,
-    out: Operand,
-    src: Operand,
-    rows: AxisTaps,
-    columns: AxisTaps,
-    interpolation: str,
-    padding: Padding,
-) -> None:
+class ResizePlan(NamedTuple):
+    """How a part of a result is sampled."""
+
+    rows: Axis
+    columns: Axis
+    interpolation: str
+    padding: Padding
+    held_rows: np.ndarray | None  # the rows of the source that its array holds, if `rows` must be mapped to those
+
+
+def lower_resize(build: CpuBuilder, out: Operand, src: Operand, plan: ResizePlan) -> None:
     """Adds the kernel call that resizes one `(N, H, W, C)` operand into another."""
-    if interpolation == "nearest":
-        _lower_nearest(build, image_argument(src.as_bytes()), image_argument(out.as_bytes()), rows, columns)
-    elif is_fixed_point(src.dtype.name, interpolation):
-        _lower_bilinear_u8(build, image_argument(src), image_argument(out), rows, columns, padding)
+    if plan.interpolation == "nearest":
+        _lower_nearest(build, image_argument(src.as_bytes()), image_argument(out.as_bytes()), plan)
+    elif is_fixed_point(src.dtype.name, plan.interpolation):
+        _lower_bilinear_u8(build, image_argument(src), image_argument(out), plan)
     else:
-        _lower_filter(build, image_argument(src), image_argument(out), rows, columns, padding)
+        _lower_filter(build, image_argument(src), image_argument(out), plan)
 
 
 def _work_items(dst: Image) -> int:
     """Returns the number of output rows in the batch, each of which is a work item."""
-    return int(dst.data.shape[0] * dst.height)
+    batch: int = dst.data.shape[0]
+    return batch * dst.height
 
 
-def bordered_line(build: CpuBuilder, src: Image, taps: np.ndarray, padding: Padding, dtype: str) -> LineBuffer:
-    """Returns a line buffer for the columns from the lowest of `taps` to the highest, with the border filled in."""
-    folded = padding.fold(np.arange(taps.min(), taps.max() + 1), src.width)
-    # A span is a run of consecutive source columns, or of the constant.
-    is_constant = folded < 0
-    continues_span = np.where(is_constant[1:], is_constant[:-1], (np.diff(folded) == 1) & ~is_constant[:-1])
-    starts = np.flatnonzero(np.concatenate([[True], ~continues_span]))
-    spans = np.stack([folded[starts], starts, np.diff(starts, append=len(folded))], 1) * src.channels
-    capacity = len(folded) + _WINDOW_BYTES  # in pixels. Loads may run past the last one.
-    constant = np.tile(padding.pixel, capacity if padding.mode == "constant" else 1)
-    return LineBuffer(
-        spans=build.table(spans, "int64"),
-        span_count=len(spans),
-        constant=build.table(constant),
-        data=build.scratch(capacity * src.channels, dtype),
+def bordered_line(build: CpuBuilder, src: Image, left: int, right: int, padding: Padding, dtype: str) -> LineBuffer:
+    """Returns a line buffer for the columns from `left` up to `right`, with the border filled in."""
+    pixels = right - left
+    outside = symbolic.maximum(-left, 0) + symbolic.maximum(right - src.width, 0)
+    max_spans = 3 if padding.mode == "constant" else symbolic.minimum(outside + 1, pixels)
+    span_count, spans = build.fill_tables(
+        build.kernel("line_spans_table", resize_tables.fill_spans),
+        left,
+        pixels,
+        src.width,
+        src.channels,
+        padding.code,
+        outputs=[Spec((1,), "int64"), Spec((max_spans, 3), "int64")],
     )
+    capacity = pixels + WINDOW_BYTES  # in pixels. Loads may run past the last one.
+    constant = padding.row_table(build, capacity)
+    return LineBuffer(spans, span_count, constant, data=build.scratch(capacity * src.channels, dtype))
 
 
-def _lower_filter(
-    build: CpuBuilder, src: Image, dst: Image, rows: AxisTaps, columns: AxisTaps, padding: Padding
-) -> None:
+@symbolic.per_call
+def _held_row_indices(rows: Axis, held_rows: np.ndarray, padding: Padding) -> np.ndarray:
+    """Returns the taps as indices among the rows that are held. Consecutive taps are consecutive there too."""
+    taps = tap_indices(rows)
+    clamped = taps[:, :1].clip(0, rows.source_size - 1)
+    return padding.fold(taps - clamped + np.searchsorted(held_rows, clamped), len(held_rows))
+
+
+def _row_taps(build: CpuBuilder, plan: ResizePlan, has_float_weights: bool) -> Taps:
+    rows, mode = plan.rows, plan.padding.code
+    each_tap = rows.pixels, rows.taps
+    if has_float_weights:
+        kernel = build.kernel("resize_filter_rows_table", resize_tables.fill_filter_rows)
+        outputs = [Spec(each_tap, "int32"), Spec(each_tap, "float32")]
+        indices, weights = build.fill_tables(
+            kernel, rows, mode, INTERPOLATIONS.index(plan.interpolation), outputs=outputs
+        )
+    else:
+        kernel = build.kernel("resize_rows_table", resize_tables.fill_rows)
+        outputs = [Spec(each_tap, "int32"), Spec((rows.pixels,), "int16")]
+        indices, weights = build.fill_tables(kernel, rows, mode, outputs=outputs)
+    if plan.held_rows is not None:
+        indices = build.table(_held_row_indices(rows, plan.held_rows, plan.padding), "int32")
+    return Taps(indices, weights, rows.taps, pitch=0)
+
+
+def _lower_filter(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -> None:
     lanes = build.variant.lanes
-    dtype = padding.pixel.dtype.name
+    dtype = src.data.dtype.name
     channels = channel_class(src.channels)
     # The kernel needs whole vectors of output pixels, and an even number of horizontal taps.
-    extra_pixels = -dst.width % (2 * lanes)
-    weights = np.pad(columns.weights, ((0, extra_pixels), (0, columns.weights.shape[1] % 2)))
-    columns = columns._replace(first=np.pad(columns.first, (0, extra_pixels), "edge"), weights=weights)
-    line = bordered_line(build, src, columns.taps(), padding, "float32")
-    starts = (columns.first - columns.first[0]) * src.channels
-    taps_y, taps_x = rows.weights.shape[1], weights.shape[1]
+    pitch = math.ceil(dst.width / (2 * lanes)) * 2 * lanes
+    taps_x = plan.columns.taps + plan.columns.taps % 2
+    left, right = tap_extent(plan.columns._replace(taps=taps_x))
+    line = bordered_line(build, src, left, right, plan.padding, "float32")
+    starts, weights = build.fill_tables(
+        build.kernel("resize_filter_columns_table", resize_tables.fill_filter_columns),
+        plan.columns,
+        INTERPOLATIONS.index(plan.interpolation),
+        src.channels,
+        pitch,
+        outputs=[Spec((pitch,), "int32"), Spec((taps_x, pitch), "float32")],
+    )
+    vertical, horizontal = _row_taps(build, plan, has_float_weights=True), Taps(starts, weights, taps_x, pitch)
 
     function = filter_kernel(lanes, dtype, channels)
     kernel = build.kernel(f"resize_filter_{dtype}_c{channels or 'n'}", function, (1, 2 * lanes))
-    row_indices = build.table(padding.fold(rows.taps(), src.height), "int32")
-    vertical = Taps(row_indices, build.table(rows.weights), taps_y, pitch=0)
-    horizontal = Taps(build.table(starts, "int32"), build.table(weights.T), taps_x, pitch=len(weights))
     tail = build.scratch(2 * lanes * src.channels, dtype)
-    line_elements = starts[-1] + taps_x * src.channels
-    vertical_ns = line_elements * taps_y / _VERTICAL_TAPS_PER_NS
+    vertical_ns = (right - left) * src.channels * vertical.taps / _VERTICAL_TAPS_PER_NS
     horizontal_ns = dst.width * src.channels * taps_x / _HORIZONTAL_TAPS_PER_NS
     build.run(kernel, _work_items(dst), vertical_ns + horizontal_ns, src, dst, line, vertical, horizontal, tail)
 
 
-def _byte_source(
-    build: CpuBuilder, src: Image, taps: np.ndarray, padding: Padding
-) -> tuple[LineBuffer, np.ndarray, int]:
-    """Returns the line that windows are loaded from, each tap's byte offset in it, and the length that may be read.
+def _needs_line(src: Image, padding: Padding) -> bool:
+    """Returns whether windows are loaded from a copy of the source row that has its border."""
+    return padding.mode in ("constant", "wrap") or src.width * src.channels < WINDOW_BYTES
 
-    If it can, the source row itself serves, and the line then has no spans.
+
+@symbolic.per_call
+def _pixels_per_window(axis: Axis, pixel_bytes: int) -> int:
+    """Returns the largest number of whole pixels for which every window holds all their taps."""
+    start, step, unit, _, taps, _ = axis
+    room = WINDOW_BYTES // pixel_bytes - taps  # how far the last pixel's taps may be from the first one's
+    group = min(WINDOW_BYTES // taps // pixel_bytes, ((room + 1) * unit - 1) // (step or 1) + 1)
+    while group > 1 and max_advance(start, group * step, unit, (group - 1) * step) > room:
+        group -= 1
+    return group
+
+
+def _build_windows(build: CpuBuilder, src: Image, axis: Axis, padding: Padding) -> tuple[LineBuffer, resize_u8.Windows]:
+    """Returns the windows that make an output row, and the line that they are loaded from.
+
+    If the source row itself serves, the line has no spans.
     """
-    if padding.mode in ("constant", "wrap") or src.width * src.channels < _WINDOW_BYTES:
-        unlimited = 2**31  # A line buffer has spare bytes at its end.
-        return bordered_line(build, src, taps, padding, "uint8"), (taps - taps.min()) * src.channels, unlimited
-    unused = build.table([0], "uint8")
-    line = LineBuffer(spans=build.table([0], "int64"), span_count=0, constant=unused, data=unused)
-    return line, padding.fold(taps, src.width) * src.channels, src.width * src.channels
-
-
-class _WindowTables(NamedTuple):
-    """The tables of `resize_u8.Windows` as arrays, with a row for each window."""
-
-    sources: np.ndarray
-    targets: np.ndarray
-    masks: np.ndarray
-    pixels: np.ndarray  # the output pixel that each of its result bytes belongs to
-
-
-def _split_pixels(taps: np.ndarray, pixel_bytes: int) -> _WindowTables:
-    """Covers each long pixel with several windows, in which each tap has a part of its own."""
-    pixels, tap_count = taps.shape
-    result_bytes = _WINDOW_BYTES // tap_count
-    pieces = np.minimum(np.arange(0, pixel_bytes, result_bytes), pixel_bytes - result_bytes)
-    targets = (np.arange(pixels)[:, None] * pixel_bytes + pieces).ravel()
-    interleave_taps = np.arange(_WINDOW_BYTES).reshape(tap_count, result_bytes).T.ravel()
-    return _WindowTables(
-        sources=(taps[:, None] + pieces[:, None]).reshape(-1, tap_count),
-        targets=targets,
-        masks=np.broadcast_to(interleave_taps, (len(targets), _WINDOW_BYTES)),
-        pixels=np.broadcast_to(targets[:, None] // pixel_bytes, (len(targets), result_bytes)),
-    )
-
-
-def _group_pixels(taps: np.ndarray, pixel_bytes: int, row_bytes: int) -> _WindowTables:
-    """Gives each window the largest number of whole pixels for which every window holds all their taps."""
-    pixels, tap_count = taps.shape
-    result_bytes = _WINDOW_BYTES // tap_count
-    for group in range(result_bytes // pixel_bytes, 0, -1):
-        starts = np.arange(0, pixels, group)
-        lowest = np.minimum.reduceat(taps.min(1), starts)
-        highest = np.maximum.reduceat(taps.max(1), starts)
-        if (highest - lowest).max() + pixel_bytes <= _WINDOW_BYTES:
-            break
-    sources = np.minimum(lowest, row_bytes - _WINDOW_BYTES)
-    byte = np.arange(result_bytes)
-    pixel_of_byte = np.minimum(starts[:, None] + np.minimum(byte // pixel_bytes, group - 1), pixels - 1)
-    masks = (taps[pixel_of_byte] + (byte % pixel_bytes)[:, None]).reshape(-1, _WINDOW_BYTES) - sources[:, None]
-    return _WindowTables(sources, starts * pixel_bytes, masks, pixel_of_byte)
-
-
-def _build_windows(
-    build: CpuBuilder, taps: np.ndarray, row_bytes: int, pixel_bytes: int, fractions: np.ndarray
-) -> resize_u8.Windows:
-    """Returns the windows that make an output row. `taps[pixel, k]` is a tap's byte offset in the source row."""
-    if pixel_bytes > _WINDOW_BYTES // taps.shape[1]:
-        tables = _split_pixels(taps, pixel_bytes)
+    if _needs_line(src, padding):
+        left, right = tap_extent(axis)
+        line, row_bytes = bordered_line(build, src, left, right, padding, "uint8"), _UNLIMITED_ROW_BYTES
+        axis = axis._replace(start=axis.start - left * axis.unit, source_size=right - left)
     else:
-        tables = _group_pixels(taps, pixel_bytes, row_bytes)
-    # The last window is repeated to fill a register.
-    count = len(tables.targets)
+        zero, unused = build.table([0], "int64"), build.table([0], "uint8")
+        line, row_bytes = LineBuffer(zero, zero, unused, unused), src.width * src.channels
+
+    result_bytes = WINDOW_BYTES // axis.taps
+    if src.channels > result_bytes:
+        kernel = build.kernel("resize_split_windows_table", resize_tables.fill_split_windows)
+        share = math.ceil(src.channels / result_bytes)
+        count, sources_each = axis.pixels * share, axis.taps
+    else:
+        kernel = build.kernel("resize_windows_table", resize_tables.fill_grouped_windows)
+        share = _pixels_per_window(axis, src.channels)
+        count, sources_each = math.ceil(axis.pixels / share), 1
     windows_per_register = build.variant.lanes // 4
-    order = np.arange(count + -count % windows_per_register).clip(max=count - 1)
-    return resize_u8.Windows(
-        total=len(order),
-        sources=build.table(tables.sources[order], "int32"),
-        targets=build.table(tables.targets[order], "int32"),
-        masks=build.table(tables.masks[order], "uint8"),
-        fractions=build.table(fractions[tables.pixels[order, :_FRACTIONS_PER_WINDOW]], "int16"),
-    )
+    total = math.ceil(count / windows_per_register) * windows_per_register
+    outputs = [
+        Spec((total, sources_each), "int32"),
+        Spec((total,), "int32"),
+        Spec((total, WINDOW_BYTES), "uint8"),
+        Spec((total, FRACTIONS_PER_WINDOW), "int16"),
+    ]
+    layout = resize_tables.WindowLayout(total, src.channels, share, padding.code, row_bytes)
+    return line, resize_u8.Windows(total, *build.fill_tables(kernel, axis, layout, outputs=outputs))
 
 
-def _lower_nearest(build: CpuBuilder, src: Image, dst: Image, rows: AxisTaps, columns: AxisTaps) -> None:
+def _lower_nearest(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -> None:
     lanes = build.variant.lanes
     any_padding = Padding("replicate", np.zeros(src.channels, "uint8"))  # No tap is outside the image.
-    line, taps, row_bytes = _byte_source(build, src, columns.taps(), any_padding)
-    windows = _build_windows(build, taps, row_bytes, src.channels, columns.fractions)
-    indices = build.table(rows.first, "int32")
-    vertical = Taps(indices, weights=indices, taps=1, pitch=0)  # The weights are not read.
+    line, windows = _build_windows(build, src, plan.columns, any_padding)
+    vertical = _row_taps(build, plan, has_float_weights=False)
     kernel = build.kernel("resize_nearest", resize_u8.nearest_kernel(lanes), (1, 4 * lanes))
-    result = build.scratch(dst.width * dst.channels + _WINDOW_BYTES, "uint8")
+    result = build.scratch(dst.width * dst.channels + WINDOW_BYTES, "uint8")
     ns_per_row = _NS_PER_NEAREST_WINDOW * windows.total
     build.run(kernel, _work_items(dst), ns_per_row, src, dst, line, vertical, windows, result)
 
 
-def _is_halving(axis: AxisTaps, size: int) -> bool:
+def _is_halving(axis: Axis) -> bool:
     """Returns whether each output pixel is the mean of its own two source pixels."""
-    inside = axis.first[0] >= 0 and axis.first[-1] + 1 < size
-    return bool(inside and (axis.fractions == ONE // 2).all() and (np.diff(axis.first) == 2).all())
+    return axis.step == 2 * axis.unit and 2 * (axis.start % axis.unit) == axis.unit
 
 
-def _lower_bilinear_u8(
-    build: CpuBuilder, src: Image, dst: Image, rows: AxisTaps, columns: AxisTaps, padding: Padding
-) -> None:
+def _lower_bilinear_u8(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -> None:
     lanes = build.variant.lanes
-    row_indices = build.table(padding.fold(rows.taps(), src.height), "int32")
-    vertical = Taps(row_indices, build.table(rows.fractions), taps=2, pitch=0)
-    is_wide_gray = src.channels == 1 and dst.width >= 4 * lanes
-    if is_wide_gray and _is_halving(rows, src.height) and _is_halving(columns, src.width):
+    rows, columns = plan.rows, plan.columns
+    # The kernel is chosen first, so that a trace whose guards fail has filled no tables.
+    halves = src.channels == 1 and _is_halving(rows) and _is_halving(columns) and dst.width >= 4 * lanes
+    split = src.channels > WINDOW_BYTES // 2
+    shrinks = not (split or _needs_line(src, plan.padding)) and rows.step >= _MIN_SHRINK_FACTOR * rows.unit
+    vertical = _row_taps(build, plan, has_float_weights=False)
+    if halves:
         kernel = build.kernel("resize_halve_uint8_c1", resize_u8.halve_kernel(lanes), (1, 4 * lanes))
-        start = src.data._replace(offset=src.data.offset + int(columns.first[0]))
+        start = src.data._replace(offset=src.data.offset + tap_extent(columns)[0])
         build.run(kernel, _work_items(dst), dst.width / _HALVED_PIXELS_PER_NS, src._replace(data=start), dst, vertical)
         return
 
-    line, taps, row_bytes = _byte_source(build, src, columns.taps(), padding)
-    windows = _build_windows(build, taps, row_bytes, src.channels, columns.fractions)
+    line, windows = _build_windows(build, src, columns, plan.padding)
     ns_per_row = _NS_PER_BILINEAR_WINDOW * windows.total
     row_elements = dst.width * dst.channels
-    split = src.channels > _WINDOW_BYTES // 2
-    shrinks = rows.first[-1] - rows.first[0] >= _MIN_SHRINK_FACTOR * (dst.height - 1)
-    if shrinks and not line.span_count and not split:
+    if shrinks:
         kernel = build.kernel("resize_shrink_uint8", resize_u8.shrink_kernel(lanes), (1, 2 * lanes))
-        result = build.scratch(row_elements + _WINDOW_BYTES, "uint8")
+        result = build.scratch(row_elements + WINDOW_BYTES, "uint8")
         build.run(kernel, _work_items(dst), ns_per_row, src, dst, vertical, windows, result)
         return
 

@@ -5,16 +5,18 @@ Operands are `(N, H, W, C)`.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._runtimes.base import Builder
 from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
+from ...cpu_variants.geometry.resize_tables import Axis
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.image import Padding, image_argument
-from .resize_coefficients import AxisTaps
+from .resize_coefficients import tap_extent, tap_fractions, tap_indices, tap_weights
 from .sampler import sampling_defines
 
 if TYPE_CHECKING:
@@ -31,136 +33,126 @@ _OPS_PER_TAP = 4
 _OPS_PER_VECTORIZED_TAP = 8
 
 
-class _AxisTables(NamedTuple):
-    """What the kernels read for one axis, with a row for each output position."""
-
-    indices: np.ndarray  # of the taps, with the border applied, and -1 for the constant
-    weights: np.ndarray  # of the taps, or for 8-bit bilinear one fraction
-
-    @property
-    def taps(self) -> int:
-        return int(self.indices.shape[1])
+@symbolic.per_call
+def _folded_taps(axis: Axis, padding: Padding) -> np.ndarray:
+    """Returns the taps' indices as (pixels, taps), with the border applied, and -1 for the constant."""
+    return padding.fold(tap_indices(axis), axis.source_size)
 
 
-def _axis_tables(
-    src: Operand, rows: AxisTaps, columns: AxisTaps, interpolation: str, padding: Padding
-) -> tuple[_AxisTables, _AxisTables]:
-    fixed_point = is_fixed_point(src.dtype.name, interpolation)
-
-    def tables(axis: AxisTaps, size: int) -> _AxisTables:
-        return _AxisTables(padding.fold(axis.taps(), size), axis.fractions[:, None] if fixed_point else axis.weights)
-
-    return tables(rows, src.shape[1]), tables(columns, src.shape[2])
+@symbolic.per_call
+def _weights(axis: Axis, dtype: str, interpolation: str) -> np.ndarray:
+    """Returns the taps' weights as (pixels, taps), or for 8-bit bilinear one fraction for each pixel."""
+    return tap_fractions(axis)[:, None] if is_fixed_point(dtype, interpolation) else tap_weights(axis, interpolation)
 
 
-def _table_arguments(build: Builder, y: _AxisTables, x: _AxisTables, padding: Padding) -> dict[str, Any]:
+def _table_arguments(
+    build: Builder, rows: Axis, columns: Axis, dtype: str, interpolation: str, padding: Padding
+) -> dict[str, Any]:
     """Returns the tables by their names in resize.glsl, which are also in the order of resize.cl's parameters."""
     return {
-        "rows": build.table(y.indices, "int32"),
-        "row_weights": build.table(y.weights),
-        "row_taps": y.taps,
-        "columns": build.table(x.indices, "int32"),
-        "column_weights": build.table(x.weights),
-        "column_taps": x.taps,
+        "rows": build.table(_folded_taps(rows, padding), "int32"),
+        "row_weights": build.table(_weights(rows, dtype, interpolation)),
+        "row_taps": rows.taps,
+        "columns": build.table(_folded_taps(columns, padding), "int32"),
+        "column_weights": build.table(_weights(columns, dtype, interpolation)),
+        "column_taps": columns.taps,
         "border_value": build.table(padding.pixel),
     }
 
 
 def lower_on_gles(
-    build: GlesBuilder,
-    out: Operand,
-    src: Operand,
-    rows: AxisTaps,
-    columns: AxisTaps,
-    interpolation: str,
-    padding: Padding,
+    build: GlesBuilder, out: Operand, src: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
 ) -> None:
-    y, x = _axis_tables(src, rows, columns, interpolation, padding)
     defines = {
         "FLOATING": src.dtype.name == "float32",
         "FIXED_POINT": is_fixed_point(src.dtype.name, interpolation),
         "NEAREST": interpolation == "nearest",
     }
-    loop_steps = (y.taps + 1) * (x.taps + 1)
-    tables = _table_arguments(build, y, x, padding)
+    loop_steps = (rows.taps + 1) * (columns.taps + 1)
+    tables = _table_arguments(build, rows, columns, src.dtype.name, interpolation, padding)
     build.dispatch_per_element("geometry/resize.glsl", defines, out, loop_steps, src=src, **tables)
 
 
 def lower_on_opencl(
-    build: OpenCLBuilder,
-    out: Operand,
-    src: Operand,
-    rows: AxisTaps,
-    columns: AxisTaps,
-    interpolation: str,
-    padding: Padding,
+    build: OpenCLBuilder, out: Operand, src: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
 ) -> None:
     batch, height, width, channels = out.shape
-    y, x = _axis_tables(src, rows, columns, interpolation, padding)
-    span, tile_rows = _choose_tile(build, out, src, y, x, interpolation)
-    if span:
-        gaps = _gap_table(rows, src.shape[1], padding) if interpolation == "bilinear" else None
-        _launch_vectorized(build, out, src, y, x, gaps, interpolation, span, tile_rows)
+    tile = _choose_tile(build, out, src, rows, columns, interpolation, padding)
+    if tile != _NOT_VECTORIZED:
+        _launch_vectorized(build, out, src, rows, columns, interpolation, padding, tile)
         return
-    tables = _table_arguments(build, y, x, padding)
+    tables = _table_arguments(build, rows, columns, src.dtype.name, interpolation, padding)
     kernel = build.kernel("geometry/resize.cl", "resize", sampling_defines(src.dtype, interpolation, channels))
-    ops_per_pixel = _OPS_PER_TAP * channels * y.taps * x.taps
+    ops_per_pixel = _OPS_PER_TAP * channels * rows.taps * columns.taps
     build.launch(
         kernel, (width, height, batch), ops_per_pixel, image_argument(src), out, height, width, *tables.values()
     )
 
 
+@symbolic.per_call
+def _reads_outside(*axes: Axis) -> bool:
+    return any(low < 0 or high > axis.source_size for axis, (low, high) in zip(axes, map(tap_extent, axes)))
+
+
 def _choose_tile(
-    build: OpenCLBuilder, out: Operand, src: Operand, y: _AxisTables, x: _AxisTables, interpolation: str
+    build: OpenCLBuilder, out: Operand, src: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
 ) -> tuple[int, ...]:
     """Returns the vectorised kernel's tile, or `_NOT_VECTORIZED`. That needs a fixed tap count, and no constant."""
-    if interpolation not in TAPS or min(y.indices.min(), x.indices.min()) < 0:
+    if interpolation not in TAPS or (padding.mode == "constant" and _reads_outside(rows, columns)):
         return _NOT_VECTORIZED
     row_elements = out.shape[2] * out.shape[3]
-    tiles = [
-        (span, rows)
-        for span, rows in _TILES
-        if row_elements % span == 0 and span * rows * y.taps * x.taps <= _MAX_TAPS_PER_ITEM
-    ]
+    tiles = (
+        (span, tile_rows)
+        for span, tile_rows in _TILES
+        if row_elements % span == 0 and span * tile_rows * rows.taps * columns.taps <= _MAX_TAPS_PER_ITEM
+    )
     problem = interpolation, src.dtype.name, src.shape, out.shape[1:3]
     return build.choose_vectorized("resize", problem, out.size, tiles, _NOT_VECTORIZED)
 
 
-def _gap_table(rows: AxisTaps, src_height: int, padding: Padding) -> np.ndarray | None:
-    """Returns a table of the gaps between source rows if the image is moderately enlarged, and otherwise None.
+@symbolic.per_call
+def _is_moderately_enlarged(rows: Axis) -> bool:
+    low, high = tap_extent(rows)
+    return high - low <= rows.pixels <= _MAX_ENLARGEMENT * (high - low)
+
+
+@symbolic.per_call
+def _gap_table(rows: Axis, padding: Padding) -> np.ndarray:
+    """Returns a table of the gaps between the source rows of a bilinear resize.
 
     Each entry is the source row above a gap, and the first output row in it. One more entry ends the last gap.
     """
-    first = rows.first
-    height = len(first)
-    source_rows = np.arange(first[0], first[0] + min(first[-1] - first[0], height) + 2)
-    if not len(source_rows) <= height <= _MAX_ENLARGEMENT * len(source_rows):
-        return None
-    return np.stack([padding.fold(source_rows, src_height), np.searchsorted(first, source_rows)], 1)
+    source_rows = np.arange(*tap_extent(rows))
+    first_outputs = np.searchsorted(tap_indices(rows)[:, 0], source_rows)
+    return np.stack([padding.fold(source_rows, rows.source_size), first_outputs], 1)
+
+
+@symbolic.per_call
+def _element_offsets(indices: np.ndarray, channels: int) -> np.ndarray:
+    offsets: np.ndarray = indices.T[..., None] * channels + np.arange(channels)
+    return offsets
 
 
 def _launch_vectorized(
     build: OpenCLBuilder,
     out: Operand,
     src: Operand,
-    y: _AxisTables,
-    x: _AxisTables,
-    gaps: np.ndarray | None,
+    rows: Axis,
+    columns: Axis,
     interpolation: str,
-    span: int,
-    tile_rows: int,
+    padding: Padding,
+    tile: tuple[int, ...],
 ) -> None:
     batch, height, width, channels = out.shape
-    row_table = y.indices if gaps is None else gaps
-    count = height if gaps is None else len(gaps) - 1  # of output rows, or of gaps
-    # The kernel ignores channels, so the column tables have an entry for each element of a row.
-    element_offsets = x.indices.T[..., None] * channels + np.arange(channels)
-    element_weights = x.weights.T.repeat(channels, 1)
+    span, tile_rows = tile
+    enlarges = interpolation == "bilinear" and _is_moderately_enlarged(rows)
+    row_table = _gap_table(rows, padding) if enlarges else _folded_taps(rows, padding)
+    low, high = tap_extent(rows)
+    count = high - low - 1 if enlarges else height  # of gaps, or of output rows
     defines = sampling_defines(src.dtype, interpolation, channels)
-    defines |= {"CHANNELS": 0, "SPAN": span, "ROWS": tile_rows, "ENLARGES": gaps is not None}
-    defines["SMALL"] = fits_int32(src, out)
+    defines |= {"CHANNELS": 0, "SPAN": span, "ROWS": tile_rows, "ENLARGES": enlarges, "SMALL": fits_int32(src, out)}
     grid = (width * channels // span, -(-count // tile_rows), batch)
-    ops_per_item = _OPS_PER_VECTORIZED_TAP * span * tile_rows * y.taps * x.taps * height // count
+    ops_per_item = _OPS_PER_VECTORIZED_TAP * span * tile_rows * rows.taps * columns.taps * height // count
     build.launch(
         build.kernel("geometry/resize_vectorized.cl", "resize_spans", defines),
         grid,
@@ -168,8 +160,9 @@ def _launch_vectorized(
         image_argument(src),
         image_argument(out),
         build.table(row_table, "int32"),
-        build.table(y.weights),
-        build.table(element_offsets, "int32"),
-        build.table(element_weights),
+        build.table(_weights(rows, src.dtype.name, interpolation)),
+        # The kernel ignores channels, so the column tables have an entry for each element of a row.
+        build.table(_element_offsets(_folded_taps(columns, padding), channels), "int32"),
+        build.table(_weights(columns, src.dtype.name, interpolation).T.repeat(channels, 1)),
         count,
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
@@ -112,7 +113,7 @@ class Rotate(_FlipAndTranspose):
         angle: Any = degrees
         if not isinstance(angle, numbers.Real) or isinstance(degrees, bool) or not abs(degrees) < 2**31 or degrees % 90:
             raise BadArgument("degrees", "a multiple of 90 (for others, use warp_affine)", checks.short_repr(degrees))
-        turns = int(degrees) // 90 % 4
+        turns = symbolic.pin(symbolic.to_int(degrees) // 90 % 4)
         self._declare(src, _REVERSED_BY_QUARTER_TURNS[turns], transposed=turns % 2 == 1)
 
     @classmethod

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example
@@ -17,6 +18,7 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry.pad import pad_kernel
+from ...cpu_variants.geometry.resize_tables import Axis
 from ..common.example_data import random_image
 from ..common.image import (
     BORDERS,
@@ -31,7 +33,6 @@ from ..common.image import (
 )
 from . import _resize_gpu
 from ._resize_cpu import bordered_line
-from .resize_coefficients import AxisTaps
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -42,9 +43,21 @@ if TYPE_CHECKING:
 _BYTES_PER_NS = 10
 
 
-def _single_taps(indices: np.ndarray) -> AxisTaps:
-    count = len(indices)
-    return AxisTaps(indices, weights=np.ones((count, 1), np.float32), fractions=np.zeros(count, np.int16))
+@symbolic.per_call
+def _checked_widths(widths: Any) -> tuple[int, int, int, int]:
+    try:
+        given = widths if isinstance(widths, list | tuple) or np.ndim(widths) else [widths] * 4
+        top, bottom, left, right = map(operator.index, given)
+    except (TypeError, ValueError):
+        top = bottom = left = right = -1
+    if min(top, bottom, left, right) < 0:
+        raise BadArgument("widths", "a number of pixels, or (top, bottom, left, right)", checks.short_repr(widths))
+    return top, bottom, left, right
+
+
+def _shifted_axis(part: range, border: int, source_size: int) -> Axis:
+    """Returns the axis of a resize that only moves the source on by `border` pixels."""
+    return Axis(part.start - border, step=1, unit=1, pixels=symbolic.length(part), taps=1, source_size=source_size)
 
 
 class Pad(Declaration):
@@ -65,13 +78,7 @@ class Pad(Declaration):
         self, src: Spec, widths: int | Sequence[int], *, border: BorderMode = "constant", border_value: BorderValue = 0
     ) -> None:
         self.source = source = ImageShape.of("src", src)
-        try:
-            given: Any = [widths] * 4 if np.ndim(widths) == 0 else widths
-            top, bottom, left, right = map(operator.index, given)
-        except (TypeError, ValueError):
-            top = bottom = left = right = -1
-        if min(top, bottom, left, right) < 0:
-            raise BadArgument("widths", "a number of pixels, or (top, bottom, left, right)", checks.short_repr(widths))
+        top, bottom, left, right = _checked_widths(widths)
         self.top, self.left = top, left
         self.padding = Padding.of(border, border_value, src.dtype, source.channels)
         self.result = source.resized("widths", top + source.height + bottom, left + source.width + right)
@@ -87,29 +94,22 @@ class Pad(Declaration):
             self.output.shape
         )
 
-    def _window_source(self, build: Builder, src: Operand) -> tuple[Operand, np.ndarray, np.ndarray]:
-        """Returns the images in the builder's window, and its rows and columns as unfolded indices into them."""
+    def _as_resize(self, build: Builder, out: Operand, src: Operand) -> tuple[Operand, Operand, Axis, Axis]:
+        """Returns the operands and the axes of a nearest-neighbour resize that pads, which is how GPUs do it."""
         images, rows, columns = self.source.window(build.window)
-        ys = np.arange(rows.start, rows.stop) - self.top
-        xs = np.arange(columns.start, columns.stop) - self.left
-        return as_nhwc(build, src, images), ys, xs
+        source = as_nhwc(build, src, images)
+        y_axis = _shifted_axis(rows, self.top, self.source.height)
+        return as_nhwc(build, out), source, y_axis, _shifted_axis(columns, self.left, self.source.width)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        source, rows, columns = self._window_source(build, src)
-        image = image_argument(source.as_bytes())
-        dst = image_argument(as_nhwc(build, out).as_bytes())
-        padding = self.padding._replace(pixel=np.ascontiguousarray(self.padding.pixel).view(np.uint8))
+        result, source, rows, columns = self._as_resize(build, out, src)
+        image, dst = image_argument(source.as_bytes()), image_argument(result.as_bytes())
+        padding = self.padding._replace(pixel=self.padding.repeated(1).view(np.uint8))
         lanes = build.variant.lanes
         kernel = build.kernel("pad", pad_kernel(lanes), (1, 4 * lanes))
-        line = bordered_line(build, image, columns, padding, "uint8")
-        source_rows = build.table(padding.fold(rows, image.height), "int32")
+        line = bordered_line(build, image, columns.start, columns.start + dst.width, padding, "uint8")
         ns_per_row = dst.width * dst.channels / _BYTES_PER_NS
-        build.run(kernel, source.shape[0] * dst.height, ns_per_row, image, dst, line, source_rows)
-
-    def _as_resize(self, build: Builder, out: Operand, src: Operand) -> tuple[Operand, Operand, AxisTaps, AxisTaps]:
-        """Returns the operands and the taps of a nearest-neighbour resize that pads, which is how GPUs do it."""
-        source, rows, columns = self._window_source(build, src)
-        return as_nhwc(build, out), source, _single_taps(rows), _single_taps(columns)
+        build.run(kernel, source.shape[0] * dst.height, ns_per_row, image, dst, line, rows.start, padding.code)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         _resize_gpu.lower_on_opencl(build, *self._as_resize(build, out, src), "nearest", self.padding)

@@ -95,7 +95,7 @@ class Remap(SamplingOperator):
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, *maps: Operand) -> None:
         map_x, map_y = (self._map_argument(build, operand) for operand in maps)
         aligned = all(count % 4 == 0 for count in (map_x.data.offset, map_x.batch_stride, map_x.stride))
-        map_size = max(each.size for each in maps)
+        map_size = maps[0].size
         self.launch_on_opencl(build, "remap", out, src, map_x, map_y, maps_aligned=aligned, map_size=map_size)
 
     def on_gles(self, build: GlesBuilder, out: Operand, src: Operand, map_x: Operand, map_y: Operand) -> None:

@@ -6,10 +6,11 @@ import copy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Border, Declaration, Example, ExtraExample
@@ -18,6 +19,7 @@ from ..._core.row_tiling import RowTile, RowTiler
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.geometry.resize_tables import INTERPOLATIONS, Axis
 from ...cpu_variants.geometry.sampler_interior import is_fixed_point
 from ..common.example_data import random_image
 from ..common.image import (
@@ -32,7 +34,7 @@ from ..common.image import (
     round_to_dtype,
 )
 from . import _resize_cpu, _resize_gpu
-from .resize_coefficients import SAMPLINGS, AxisTaps, Sampling, scale_axis
+from .resize_coefficients import SAMPLINGS, Sampling, scale_axis, tap_extent, tap_fractions, tap_indices, tap_weights
 from .sampler import is_common_case
 from .sampler_reference import fixed_bilinear, halo
 
@@ -42,7 +44,6 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 ResizeInterpolation = Literal["nearest", "bilinear", "bicubic", "area"]
-INTERPOLATIONS = get_args(ResizeInterpolation)
 MAX_AREA_FACTOR = 16384  # Beyond this, a float32 sum could be a whole 8-bit level out.
 
 
@@ -62,7 +63,7 @@ class Resize(Declaration):
     supports_gles = True
     name = "resize"
     strided = True
-    _source_rows: np.ndarray | None = None  # the rows of the source that its array holds, if not all of them
+    _source_rows: range | np.ndarray | None = None  # the rows of the source that its array holds, if not all of them
 
     def __init__(
         self,
@@ -92,9 +93,9 @@ class Resize(Declaration):
         """Checks the factors by which "area" shrinks, and returns how far its boxes extend."""
         source, result = self.source, self.result
         inset = 1 if self.sampling == "align_corners" else 0
-        factor_y = source.height / max(result.height - inset, 1)
-        factor_x = source.width / max(result.width - inset, 1)
-        if max(factor_y, factor_x) > MAX_AREA_FACTOR:
+        factor_y = source.height / symbolic.maximum(result.height - inset, 1)
+        factor_x = source.width / symbolic.maximum(result.width - inset, 1)
+        if factor_y > MAX_AREA_FACTOR or factor_x > MAX_AREA_FACTOR:
             expected = f"to shrink by at most {MAX_AREA_FACTOR} with 'area' (resize in two steps)"
             raise BadArgument(
                 "shape", expected, f"{(result.height, result.width)} from {(source.height, source.width)}"
@@ -106,18 +107,18 @@ class Resize(Declaration):
             right=math.ceil(factor_x / 2 + 0.5),
         )
 
-    def _taps(self, rows: range, columns: range) -> tuple[AxisTaps, AxisTaps]:
-        """Returns the vertical and the horizontal taps for a part of the result."""
+    def _axes(self, rows: range, columns: range) -> tuple[Axis, Axis]:
+        """Returns where a part of the result samples the source, vertically and horizontally."""
         return (
             scale_axis(self.source.height, self.result.height, rows, self.interpolation, self.sampling),
             scale_axis(self.source.width, self.result.width, columns, self.interpolation, self.sampling),
         )
 
     def reference(self, src: np.ndarray) -> np.ndarray:
-        rows, columns = self._taps(range(self.result.height), range(self.result.width))
+        rows, columns = self._axes(range(self.result.height), range(self.result.width))
         batch, height, width, channels = self.source[1:]
-        ys = self.padding.fold(rows.taps(), height)
-        xs = self.padding.fold(columns.taps(), width)
+        ys = self.padding.fold(tap_indices(rows), height)
+        xs = self.padding.fold(tap_indices(columns), width)
         padded = np.empty((batch, height + 1, width + 1, channels), src.dtype)  # The index -1 finds the constant.
         padded[:, -1] = padded[:, :, -1] = self.padding.pixel
         padded[:, :-1, :-1] = src.reshape(self.source[1:])
@@ -125,33 +126,25 @@ class Resize(Declaration):
             result = padded[:, ys, xs.T]
         elif is_fixed_point(src.dtype.name, self.interpolation):
             taps = [[padded[:, y[:, None], x] for x in xs.T] for y in ys.T]
-            result = fixed_bilinear(taps, columns.fractions[:, None], rows.fractions[:, None, None])
+            result = fixed_bilinear(taps, tap_fractions(columns)[:, None], tap_fractions(rows)[:, None, None])
         else:
-            resized_y = _weighted_sum(padded, ys, rows.weights)
-            resized = _weighted_sum(resized_y.swapaxes(1, 2), xs, columns.weights).swapaxes(1, 2)
+            resized_y = _weighted_sum(padded, ys, tap_weights(rows, self.interpolation))
+            resized = _weighted_sum(resized_y.swapaxes(1, 2), xs, tap_weights(columns, self.interpolation)).swapaxes(
+                1, 2
+            )
             result = round_to_dtype(resized, src.dtype)
         return result.reshape(self.output.shape)
 
-    def _window_source(self, build: Builder, src: Operand) -> tuple[Operand, AxisTaps, AxisTaps]:
-        """Returns the images in the builder's window, and the vertical and horizontal taps for it."""
+    def _window_source(self, build: Builder, src: Operand) -> tuple[Operand, Axis, Axis]:
+        """Returns the images in the builder's window, and where its rows and its columns sample them."""
         images, rows, columns = self.source.window(build.window)
-        y_taps, x_taps = self._taps(rows, columns)
-        if self._source_rows is not None:
-            # Consecutive taps are consecutive among the rows that are held too, so only the first ones change.
-            clamped = y_taps.first.clip(0, self.source.height - 1)
-            y_taps = y_taps._replace(first=np.searchsorted(self._source_rows, clamped) + y_taps.first - clamped)
-        return as_nhwc(build, src, images), y_taps, x_taps
+        return as_nhwc(build, src, images), *self._axes(rows, columns)
 
     def rows_read(self, rows: range) -> np.ndarray:
         """Returns the source rows that these rows of the result read, and the nearest edge if any tap is beyond it."""
-        height = self.source.height
-        if self.padding.mode == "wrap":
-            return np.arange(height)
-        taps = self._taps(rows, range(1))[0].taps()
-        read = np.unique([taps.clip(0, height - 1), self.padding.fold(taps, height)])
-        return read[read >= 0]
+        return _rows_read(self._axes(rows, range(1))[0], self.padding)
 
-    def with_source_rows(self, rows: np.ndarray) -> Resize:
+    def with_source_rows(self, rows: range | np.ndarray) -> Resize:
         """Returns the same resize for an array that holds only these rows of the source, in rising order."""
         part = copy.copy(self)
         part._source_rows = rows
@@ -160,17 +153,25 @@ class Resize(Declaration):
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if self.padding.mode == "wrap":
             return None
-        held = np.arange(self.source.height) if self._source_rows is None else self._source_rows
+        held = self._source_rows
 
         def make_tile(rows: range) -> RowTile:
-            first, last = np.searchsorted(held, self.rows_read(rows)[[0, -1]]).tolist()
-            return RowTile(self.with_source_rows(held[first : last + 1]), [range(first, last + 1)], rows)
+            start, stop = _row_extent(self._axes(rows, range(1))[0], self.padding.mode)
+            if held is None:
+                return RowTile(self.with_source_rows(read := symbolic.span(start, stop)), [read], rows)
+            start, stop, part = _held_part(held, start, stop)
+            return RowTile(self.with_source_rows(part), [symbolic.span(start, stop)], rows)
 
         return make_tile
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         source, rows, columns = self._window_source(build, src)
-        _resize_cpu.lower_resize(build, as_nhwc(build, out), source, rows, columns, self.interpolation, self.padding)
+        held = self._source_rows
+        if isinstance(held, range):
+            rows = rows._replace(start=rows.start - held.start * rows.unit, source_size=symbolic.length(held))
+            held = None
+        plan = _resize_cpu.ResizePlan(rows, columns, self.interpolation, self.padding, held)
+        _resize_cpu.lower_resize(build, as_nhwc(build, out), source, plan)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         source, rows, columns = self._window_source(build, src)
@@ -200,6 +201,33 @@ class Resize(Declaration):
             yield Example(random_image(rng, (2, 6, 2 * width, 1), "uint8"), (3, width))
         for channels, width in itertools.product((1, 2, 3, 4, 7), (9, 33, 150)):
             yield Example(random_image(rng, (11, 200, channels), "uint8"), (5, width), border="reflect101")
+
+
+@symbolic.per_call
+def _rows_read(rows: Axis, padding: Padding) -> np.ndarray:
+    height = rows.source_size
+    if padding.mode == "wrap":
+        return np.arange(height)
+    taps = tap_indices(rows)
+    read = np.unique([taps.clip(0, height - 1), padding.fold(taps, height)])
+    return read[read >= 0]
+
+
+@symbolic.per_call
+def _row_extent(rows: Axis, mode: str) -> tuple[int, int]:
+    """Returns the start and the end of a run of rows that covers `rows_read`, for any border but "wrap"."""
+    height = rows.source_size
+    start, stop = tap_extent(rows)
+    if mode.startswith("reflect"):
+        start, stop = min(start, 2 * height - 1 - stop) if stop > height else start, max(stop, 1 - start)
+    return min(max(start, 0), height - 1), max(min(stop, height), 1)
+
+
+@symbolic.per_call
+def _held_part(held: Any, start: int, stop: int) -> tuple[int, int, np.ndarray]:
+    """Returns where the source rows from `start` up to `stop` lie among those that are held, and those rows."""
+    start, stop = np.searchsorted(held, (start, stop)).tolist()
+    return start, stop, held[start:stop]
 
 
 def _weighted_sum(images: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration
@@ -125,20 +126,20 @@ class SamplingOperator(Declaration):
         """Returns the images, tables and scratch that every sampling kernel on the CPU takes."""
         source = self.window_source(build, src)
         result = as_nhwc(build, out)
-        pixel = self.padding.pixel
+        vector = 2 * build.variant.lanes  # pixels
+        pixels = self.padding.repeated(vector)
         if self.interpolation == "nearest":  # It only moves elements, so one kernel serves all types of a size.
             bits = f"uint{8 * src.dtype.itemsize}"
-            source, result, pixel = source.viewed_as(bits), result.viewed_as(bits), pixel.view(bits)
+            source, result, pixels = source.viewed_as(bits), result.viewed_as(bits), pixels.view(bits)
         dtype = source.dtype.name
-        vector = 2 * build.variant.lanes  # pixels
         taps = TAPS[self.interpolation]
         channels = self.source.channels
         fraction_dtype = "int16" if is_fixed_point(dtype, self.interpolation) else "float32"
         return Sampler(
             src=image_argument(source),
             dst=image_argument(result),
-            interior=find_interior(self.interpolation, image_argument(source)),
-            border=BorderRule(self.padding.code, build.table(np.tile(pixel, vector))),
+            interior=symbolic.per_call(find_interior)(taps, *source.shape[1:], source.strides[1]),
+            border=BorderRule(self.padding.code, build.table(pixels)),
             scratch=Locations(
                 offsets=build.scratch(BLOCK, "int32"),
                 fx=build.scratch(BLOCK, fraction_dtype),
@@ -165,7 +166,7 @@ class SamplingOperator(Declaration):
         kernel = build.kernel(f"{name}_{self.interpolation}_{dtype}_c{channels or 'n'}", function, (1, 2 * lanes))
         segments = dst.data.shape[0] * dst.height * math.ceil(dst.width / SEGMENT)
         # Locating a pixel costs about as much as one more channel.
-        taps_per_segment = min(dst.width, SEGMENT) * (dst.channels + 1) * TAPS[self.interpolation] ** 2
+        taps_per_segment = symbolic.minimum(dst.width, SEGMENT) * (dst.channels + 1) * TAPS[self.interpolation] ** 2
         build.run(kernel, segments, taps_per_segment / _TAPS_PER_NS, sampler, *arguments)
 
     def launch_on_opencl(
@@ -183,9 +184,9 @@ class SamplingOperator(Declaration):
         batch, height, width, channels = as_nhwc(build, out).shape
         defines = sampling_defines(src.dtype, self.interpolation, channels) | {
             "ALIGNED": maps_aligned and width % _PIXELS_PER_WORK_ITEM == 0,
-            "SMALL": max(src.size, out.size, map_size) < 2**31,
+            "SMALL": all(size < 2**31 for size in (src.size, out.size, map_size)),
             "WARP": name == "warp",
-            "WHOLE_WORDS": src.spec.nbytes % 4 == 0 or channels != 3,
+            "WHOLE_WORDS": channels != 3 or src.spec.nbytes % 4 == 0,
         }
         build.launch(
             build.kernel("geometry/remap.cl", name, defines),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Declaration, Example
 from ..._core.operator import Operator
@@ -30,15 +31,42 @@ _NS_PER_PIXEL = 1
 _OPS_PER_PIXEL = 100
 
 
-def _matrix(argument: str, value: ArrayLike) -> np.ndarray:
-    return matrices.to_fractions(checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3)))
+def _matrix(argument: str, value: ArrayLike) -> matrices.ExactMatrix:
+    given = checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3))
+    return matrices.to_exact(given.ravel().tolist())
 
 
-def _tilt(about_x: float, about_y: float) -> np.ndarray:
+def _tilt(about_x: float, about_y: float) -> matrices.ExactMatrix:
     """Returns the homography of a sensor that is not square to the lens."""
     # Rounding to float32 hides the differences between maths libraries.
     cx, sx, cy, sy = (float(np.float32(f(angle))) for angle in (about_x, about_y) for f in (math.cos, math.sin))
-    return matrices.to_fractions(np.array([[cx, 0, 0], [-sx * sy, cy, 0], [sy, -cy * sx, cy * cx]]))
+    return matrices.to_exact([cx, 0.0, 0.0, -sx * sy, cy, 0.0, sy, -cy * sx, cy * cx])
+
+
+@symbolic.per_call
+def _lens_model(
+    camera: ArrayLike, distortion: ArrayLike, new_camera: ArrayLike | None, rotation: ArrayLike | None
+) -> np.ndarray:
+    """Checks the options, and returns a homography, the lens's coefficients and another homography, end to end.
+
+    An output pixel becomes a ray, which the lens bends, and which then falls on a pixel of the source.
+    """
+    camera_matrix = _matrix("camera", camera)
+    given = checks.coefficients(
+        "distortion",
+        distortion,
+        f"a row or column of up to {_MAX_COEFFICIENTS} coefficients",
+        lambda shape: math.prod(shape) == max(shape, default=1) <= _MAX_COEFFICIENTS,
+    )
+    *lens, about_x, about_y = given.ravel().tolist() + [0.0] * (_MAX_COEFFICIENTS - given.size)
+    view_argument = "camera" if new_camera is None else "new_camera"
+    view = camera_matrix if new_camera is None else _matrix("new_camera", new_camera)
+    unproject = matrices.invert(view_argument, view)
+    if rotation is not None:
+        unproject = matrices.multiply(matrices.invert("rotation", _matrix("rotation", rotation)), unproject)
+    to_rays = matrices.to_float32(view_argument, unproject)
+    to_pixels = matrices.to_float32("camera", matrices.multiply(camera_matrix, _tilt(about_x, about_y)))
+    return np.concatenate([to_rays.ravel(), np.array(lens, np.float32), to_pixels.ravel()])
 
 
 class UndistortMaps(Declaration):
@@ -67,38 +95,21 @@ class UndistortMaps(Declaration):
         new_camera: ArrayLike | None = None,
         rotation: ArrayLike | None = None,
     ) -> None:
-        camera_matrix = _matrix("camera", camera)
-        given = checks.coefficients(
-            "distortion",
-            distortion,
-            f"a row or column of up to {_MAX_COEFFICIENTS} coefficients",
-            lambda shape: math.prod(shape) == max(shape, default=1) <= _MAX_COEFFICIENTS,
-        )
-        *lens_coefficients, about_x, about_y = np.pad(given.ravel(), (0, _MAX_COEFFICIENTS - given.size))
-        view_argument = "camera" if new_camera is None else "new_camera"
-        view = camera_matrix if new_camera is None else _matrix("new_camera", new_camera)
-        to_rays = matrices.invert(view_argument, view)
-        if rotation is not None:
-            to_rays = matrices.invert("rotation", _matrix("rotation", rotation)) @ to_rays
-        # An output pixel becomes a ray, which the lens bends, and which then falls on a pixel of the source.
-        self.to_rays = matrices.to_float32(view_argument, to_rays)
-        self.to_pixels = matrices.to_float32("camera", camera_matrix @ _tilt(about_x, about_y))
-        self.lens_coefficients = np.array(lens_coefficients, np.float32)
+        self.model = _lens_model(camera, distortion, new_camera, rotation)
         spec = Spec(checks.image_size("shape", shape), "float32")
         ImageShape.of("shape", spec)  # This checks the limits on an image's size.
         self.output = spec, spec
 
     def reference(self) -> tuple[np.ndarray, np.ndarray]:
         y, x = (np.arange(size).astype(np.float32) for size in self.output[0].shape)
-        rays = matrices.project(self.to_rays, x, y[:, None])
-        coefficients: Any = self.lens_coefficients  # The kernel's formula works on NumPy arrays too.
-        return matrices.project(self.to_pixels, *cpu.distort(coefficients, *rays))
+        rays = matrices.project(self.model[:9].reshape(3, 3), x, y[:, None])
+        coefficients: Any = self.model[9:-9]  # The kernel's formula works on NumPy arrays too.
+        return matrices.project(self.model[-9:].reshape(3, 3), *cpu.distort(coefficients, *rays))
 
     def _kernel_arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[Image, Image, int, int, Operand]:
-        model = build.table(np.concatenate([self.to_rays.ravel(), self.lens_coefficients, self.to_pixels.ravel()]))
         map_x, map_y = (kernel_image(build, out) for out in outs)
         rows, columns = build.window
-        return map_x, map_y, rows.start, columns.start, model
+        return map_x, map_y, rows.start, columns.start, build.table(self.model)
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...]) -> None:
         lanes = build.variant.lanes

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
@@ -27,10 +28,21 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_AFFINE_ROW = [0.0, 0.0, 1.0]
+
+
+@symbolic.per_call
+def _result_to_source(given: np.ndarray, is_inverse: bool) -> tuple[np.ndarray, int]:
+    """Returns the float32 homography from the result to the source, and 1 if it needs a division or else 0."""
+    homography = matrices.to_exact((given.ravel().tolist() + _AFFINE_ROW)[:9])
+    matrix = matrices.to_float32("matrix", homography if is_inverse else matrices.invert("matrix", homography))
+    return matrix, int(matrix[2].tolist() != _AFFINE_ROW)
+
+
 class _Warp(SamplingOperator):
     """Samples an image at the coordinates that a matrix gives."""
 
-    matrix_rows: ClassVar[int]
+    matrix_shape: ClassVar[tuple[int, int]]
 
     def __init__(
         self,
@@ -44,12 +56,8 @@ class _Warp(SamplingOperator):
         border_value: BorderValue = 0,
     ) -> None:
         self.source = source = ImageShape.of("src", src)
-        matrix_shape = (self.matrix_rows, 3)
-        given = checks.coefficients("matrix", matrix, f"shape {matrix_shape}", lambda shape: shape == matrix_shape)
-        homography = matrices.to_fractions(np.vstack([given, [0, 0, 1]])[:3])
-        if not checks.flag("inverse", inverse):
-            homography = matrices.invert("matrix", homography)
-        self.matrix = matrices.to_float32("matrix", homography)  # from the result to the source
+        given = checks.coefficients("matrix", matrix, f"shape {self.matrix_shape}", self.matrix_shape.__eq__)
+        self.matrix, self.is_perspective = _result_to_source(given, checks.flag("inverse", inverse))
         result = source if shape is None else source.resized("shape", *checks.image_size("shape", shape))
         self.declare_sampling(src, result, interpolation, border, border_value)
 
@@ -60,8 +68,7 @@ class _Warp(SamplingOperator):
     def _transform_arguments(self, build: Builder) -> tuple[Operand, int, int, int]:
         """Returns the matrix, whether it needs a division, and the first row and column of the builder's window."""
         _, rows, columns = self.source.window(build.window)
-        is_perspective = self.matrix[2].tolist() != [0, 0, 1]
-        return build.table(self.matrix), int(is_perspective), rows.start, columns.start
+        return build.table(self.matrix, "float32"), self.is_perspective, rows.start, columns.start
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         xs = build.scratch(cpu.RUN, "float32")
@@ -76,7 +83,7 @@ class _Warp(SamplingOperator):
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         def example(kind: type[Example], src: np.ndarray, width: int, **options: Any) -> Example:
             matrix = np.eye(3) + rng.normal(0, [[0.2, 0.3, 4], [0.02, 0.2, 2], [0.002, 0.02, 0.1]])
-            return kind(src, matrix[: cls.matrix_rows].tolist(), (7, width), border_value=5, **options)
+            return kind(src, matrix[: cls.matrix_shape[0]].tolist(), (7, width), border_value=5, **options)
 
         for border, width in zip(BORDERS * 2, (1, 15, 32, 33, 64, 513, 600, 530, 9)):
             src = random_image(rng, (2, 9, width + 5, 1), "uint8")
@@ -100,7 +107,7 @@ class WarpAffine(_Warp):
     """
 
     name = "warp_affine"
-    matrix_rows = 2
+    matrix_shape = (2, 3)
 
 
 class WarpPerspective(_Warp):
@@ -114,7 +121,7 @@ class WarpPerspective(_Warp):
     """
 
     name = "warp_perspective"
-    matrix_rows = 3
+    matrix_shape = (3, 3)
 
 
 warp_affine = Operator(WarpAffine)

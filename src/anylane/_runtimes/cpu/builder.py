@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,11 +15,11 @@ from ...cpu_variants.runtime import scheduler
 from ...cpu_variants.runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
 from ..base import Builder, KernelInfo, Program, flatten_arguments
-from ..operand import BoundTable, Constant, Operand, Temporary
+from ..operand import BoundTable, Constant, FilledTable, Operand, Temporary
 from ..per_backend import PerBackend, R
 from ..spec import ArrayLayout, Spec, aligned_empty
 from ..threads import get_num_threads
-from . import loader, steps
+from . import loader, native_tables, steps
 from .buffer_pool import address_of
 from .program import Check, CpuProgram, Signature
 from .steps import FLOAT_FORMAT, INT_FORMAT, Step, Steps, StepWriter
@@ -222,6 +223,25 @@ class CpuBuilder(Builder):
         if (key := (array.dtype, array.shape, array.tobytes())) not in self._tables:
             self._tables[key] = super().table(array)
         return self._tables[key]
+
+    def fill_tables(self, kernel: Kernel, *arguments: Any, outputs: Sequence[Spec]) -> list[Operand]:
+        """Returns tables that `kernel` fills once for each shape, for those that Python would take too long over.
+
+        The kernel has one work item. It takes integers, and then the tables, which it must write in full.
+        """
+        places, size = [], 0
+        for spec in outputs:
+            places.append(Scratch(spec.dtype, -(-size // 64) * 64))
+            size = places[-1].offset + spec.nbytes
+        words: list[Any] = []
+        parameters = tuple(self._encode(argument, words) for argument in (*arguments, *places))
+        packed = symbolic.per_call(struct.Struct(f"={len(words)}{INT_FORMAT}").pack)(*words)
+        data = native_tables.fill(self._address(kernel, parameters), packed, size)
+        buffer = FilledTable(data, size) if symbolic.is_symbolic(data) else self.table(data).buffer
+        return [
+            Operand.dense(buffer, spec)._replace(offset=place.offset // spec.dtype.itemsize)
+            for spec, place in zip(outputs, places)
+        ]
 
     def prepare(
         self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]

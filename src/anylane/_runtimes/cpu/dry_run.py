@@ -51,6 +51,9 @@ class _DryRunBuilder(CpuBuilder):
         self.run(kernel, items, nanoseconds, *arguments, *made)
         return made
 
+    def fill_tables(self, kernel: Kernel, *arguments: Any, outputs: Sequence[Spec]) -> list[Operand]:
+        return self.prepare(kernel, 1, 0, *arguments, outputs=outputs)
+
     def _encode(self, argument: Any, words: list[int]) -> Parameter:
         """Returns an argument's type, without reading any weights."""
         return super()._encode(argument._replace(buffer=0) if isinstance(argument, Operand) else argument, words)
