@@ -87,7 +87,8 @@ def _nudged(value, factor):
 def varied_calls(operator, example, growths):
     """Yields an example with its first array's longest axis grown by each amount, and its floats changed a little."""
     positions = array_positions(operator, example)
-    first = example.args[positions[0]] if positions else np.empty(example.args[0])
+    shapes = (arg for arg in example.args if np.asarray(arg).dtype.kind != "f" or not np.size(arg))
+    first = example.args[positions[0]] if positions else np.empty(next(shapes))
     old = max((first[0] if isinstance(first, list) else first).shape, default=0)
     for growth in growths if old > 4 else ():
         args = [

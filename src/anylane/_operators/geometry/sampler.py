@@ -135,10 +135,11 @@ class SamplingOperator(Declaration):
         taps = TAPS[self.interpolation]
         channels = self.source.channels
         fraction_dtype = "int16" if is_fixed_point(dtype, self.interpolation) else "float32"
+        image = image_argument(source)
         return Sampler(
-            src=image_argument(source),
+            src=image,
             dst=image_argument(result),
-            interior=symbolic.per_call(find_interior)(taps, *source.shape[1:], source.strides[1]),
+            interior=symbolic.per_call(find_interior)(taps, image.height, image.width, channels, image.stride),
             border=BorderRule(self.padding.code, build.table(pixels)),
             scratch=Locations(
                 offsets=build.scratch(BLOCK, "int32"),

@@ -1,6 +1,7 @@
 """Runs the kernels that fill tables, which happens when a shape is bound and not on each run."""
 
 import ctypes
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from .buffer_pool import address_of
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _BASES = bytes(8)  # There are no arrays, so only the null base.
-_entries: dict[int, "ctypes._CFuncPtr"] = {}
+_entries: dict[int, Callable[..., None]] = {}
 
 
 def _allocate(size: int) -> np.ndarray:
