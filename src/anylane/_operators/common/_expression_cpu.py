@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core.broadcasting import coalesce_axes, outer_layout
 from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 _SHORT_ROW_ELEMENTS = 64
 _MAX_PERIOD_ELEMENTS = 2048
+_MIN_SIZE_TO_SPECIALIZE = (
+    2**16
+)  # Below this, rows whose length changes are not worth another trace for when it is short.
 
 # Rough costs, which only choose the number of threads.
 _SEGMENT_NANOSECONDS = 20
@@ -32,7 +36,8 @@ def _materialize(build: CpuBuilder, operand: Operand, axes: int) -> Operand:
     """Returns a dense copy of an operand, which stays broadcast except over its last `axes` axes."""
     dimensions = list(zip(operand.shape, operand.strides))
     shape = (*(size if stride else 1 for size, stride in dimensions[:-axes]), *operand.shape[-axes:])
-    if isinstance(operand.buffer, Constant) and math.prod(shape) <= _MAX_PERIOD_ELEMENTS:
+    is_fixed = operand.constant and not symbolic.is_symbolic((shape, operand.strides, operand.offset))
+    if is_fixed and math.prod(shape) <= _MAX_PERIOD_ELEMENTS and isinstance(operand.buffer, Constant):
         offsets = sum(map(np.multiply, np.indices(shape, sparse=True), operand.strides), operand.offset)
         table: Operand = build.table(operand.buffer.array.reshape(-1).view(operand.dtype)[offsets])
         return table.broadcast(operand.shape)
@@ -47,11 +52,22 @@ def _materialize_for_merging(build: CpuBuilder, operand: Operand) -> Operand:
     return operand if stride == step * operand.shape[-1] else _materialize(build, operand, 2)
 
 
+@symbolic.per_call
+def _choose_period(rows: int, row_length: int) -> int:
+    """Returns a divisor of `rows` that makes a period of a few hundred elements, or failing that `rows`."""
+    candidates = range(_MAX_PERIOD_ELEMENTS // row_length, 4 * _SHORT_ROW_ELEMENTS // row_length, -1)
+    return next((count for count in candidates if rows % count == 0), rows)
+
+
+@symbolic.per_call
+def _is_worth_merging(row_length: int, size: int) -> bool:
+    return row_length < _SHORT_ROW_ELEMENTS and size > _MIN_SIZE_TO_SPECIALIZE
+
+
 def _split_into_periods(operands: list[Operand]) -> list[Operand]:
     """Splits the axis before the last, so that a value for each channel is materialised for only one period."""
     *outer, count, size = operands[0].shape
-    divisors = (n for n in range(_MAX_PERIOD_ELEMENTS // size, 4 * _SHORT_ROW_ELEMENTS // size, -1) if count % n == 0)
-    period = next(divisors, count)
+    period = _choose_period(count, size)
     return [each.try_reshape((*outer, count // period, period, size)) or each for each in operands]
 
 
@@ -79,7 +95,11 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
     """
     array_indices, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
     lanes = _choose_lanes(build, expression)
-    has_short_rows = len(rows.shape) > 1 and rows.shape[-1] < _SHORT_ROW_ELEMENTS < rows.size
+    has_short_rows = False
+    if len(rows.shape) > 1 and symbolic.is_symbolic(rows.shape[-1]):
+        has_short_rows = _is_worth_merging(rows.shape[-1], rows.size)
+    elif len(rows.shape) > 1:
+        has_short_rows = rows.shape[-1] < _SHORT_ROW_ELEMENTS < rows.size
     # Rows that are shorter than a vector are slow, and only those of a dense output can be merged.
     if rows.strides[-1] != 1 or (has_short_rows and rows.shape[-1] < lanes and not rows.is_dense(2)):
         dense = build.temporary(out.spec).with_order(out.order)
@@ -108,7 +128,7 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
     formula, arguments = translate(expression)
     width = out.shape[-1]
     kernel = build.kernel(f"{name}_{expression.dtype}", cpu.elementwise_kernel(formula, lanes), (lanes,))
-    segments = out.size // width * max(width // cpu.SEGMENT, 1)
-    nanoseconds = _SEGMENT_NANOSECONDS + min(width, cpu.SEGMENT) * _element_nanoseconds(expression)
+    segments = out.size // width * symbolic.maximum(width // cpu.SEGMENT, 1)
+    nanoseconds = _SEGMENT_NANOSECONDS + symbolic.minimum(width, cpu.SEGMENT) * _element_nanoseconds(expression)
     layout = build.table(outer_layout([out, *operands], 1), "int64")
     build.run(kernel, segments, nanoseconds, out, width, layout, len(out.shape) - 1, 1 + len(operands), arguments)

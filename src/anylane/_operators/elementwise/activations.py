@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
@@ -87,7 +88,9 @@ class Clip(Activation):
         x, *bounds = self.operands(NUMERIC_OR_INT64, src=src, low=low, high=high)
         self.expression = apply("minimum", apply("maximum", x, bounds[0]), bounds[1])
         if all(bound.primitive == "number" and bound.value == bound.value for bound in bounds):
-            self.fused = FusedActivation(low=float(bounds[0].value), high=float(bounds[1].value))
+            self.fused = FusedActivation(
+                low=symbolic.to_float(bounds[0].value), high=symbolic.to_float(bounds[1].value)
+            )
 
     def exact(self, src: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(src, low), high)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.linalg import gemm_f32 as cpu
@@ -42,8 +43,10 @@ def _lower_thin(build: CpuBuilder, a: Operand, b: Operand, c: Operand, out: Oper
     k = a.shape[-1]
     batch = math.prod(out.shape[:-2])
     nr = 2 * build.variant.lanes
-    threads_per_product = min(build.threads // batch, n // _PAGE_FLOATS)  # Less than a page of each row streams badly.
-    nc = _block_size(n, max(math.ceil(n * m / _THIN_SUMS_IN_L1), threads_per_product, 1), nr)
+    threads_per_product = symbolic.minimum(
+        build.threads // batch, n // _PAGE_FLOATS
+    )  # Less than a page of each row streams badly.
+    nc = _block_size(n, symbolic.maximum(math.ceil(n * m / _THIN_SUMS_IN_L1), threads_per_product, 1), nr)
 
     kernel = build.kernel("gemm_thin_float32", cpu.thin_gemm_kernel(build.variant.lanes), (1, nr))
     inputs = [cpu.GemmOperand(x, build.table(batch_offsets(x)), x.strides[-2], x.strides[-1], False) for x in (a, b)]
@@ -64,8 +67,8 @@ def _lower_blocked(
     m, n = out.shape[-2:]
     k = a.shape[-1]
     batch = math.prod(out.shape[:-2])
-    mc, nc = _choose_block(batch, m, n, microkernel, tiling.nc, build.threads)
-    kc = min(k, tiling.kc)
+    mc, nc = _choose_block(batch, m, n, mr, nr, tiling.nc, build.threads)
+    kc = symbolic.minimum(k, tiling.kc)
 
     inputs = _pack_if_constant(build, microkernel, a, mr), _pack_if_constant(build, microkernel, b, nr)
     kernel = build.kernel("gemm_float32", cpu.gemm_kernel(microkernel, tiling.kc), (mr, nr))
@@ -84,7 +87,7 @@ def _lower_blocked(
 
 def _slice_k(ns_per_item: float, params: cpu.GemmParams) -> Iterator[tuple[float, cpu.GemmParams]]:
     """Yields the time and the params of each step. A long K takes several, so that Ctrl-C is seen between them."""
-    slices = math.ceil(ns_per_item / _MAX_ITEM_NANOSECONDS)
+    slices = symbolic.pin(math.ceil(ns_per_item / _MAX_ITEM_NANOSECONDS))
     for index in range(slices):
         yield ns_per_item / slices, params._replace(k_slice=index, k_slices=slices)
 
@@ -116,7 +119,8 @@ def _block_size(size: int, blocks: int, multiple: int) -> int:
     return math.ceil(size / blocks / multiple) * multiple
 
 
-def _choose_block(batch: int, m: int, n: int, microkernel: Microkernel, max_nc: int, threads: int) -> tuple[int, int]:
+@symbolic.per_call
+def _choose_block(batch: int, m: int, n: int, mr: int, nr: int, max_nc: int, threads: int) -> tuple[int, int]:
     """Returns the (mc, nc) with which the busiest thread finishes first."""
 
     def makespan(block: tuple[int, int]) -> float:
@@ -127,6 +131,6 @@ def _choose_block(batch: int, m: int, n: int, microkernel: Microkernel, max_nc: 
     min_n_blocks = math.ceil(n / max_nc)
     m_block_counts = range(1, min(2 * threads, 128))
     n_block_counts = range(min_n_blocks, min_n_blocks + min(2 * threads, 64))
-    heights = {_block_size(m, count, microkernel.mr) for count in m_block_counts}
-    widths = {_block_size(n, count, microkernel.nr) for count in n_block_counts}
+    heights = {_block_size(m, count, mr) for count in m_block_counts}
+    widths = {_block_size(n, count, nr) for count in n_block_counts}
     return min(sorted(itertools.product(heights, widths), reverse=True), key=makespan)

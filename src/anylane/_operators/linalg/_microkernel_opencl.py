@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
+
+from ..._base import symbolic
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
@@ -80,36 +82,61 @@ def flags_key(flags: Mapping[str, bool]) -> str:
     return "".join(str(int(flag)) for flag in flags.values())
 
 
-def _estimate_cycles(build: OpenCLBuilder, tile: Tile, m: int, n: int, k: int, batch: int) -> float:
-    """Returns roughly how long the busiest compute unit takes."""
-    family, units = build.device.family, build.device.info.compute_units
-    groups = math.ceil(tile.tile_count(m, n) * batch * tile.k_splits / units)
-    fmas_per_cycle = family.lanes / (1 + 2 / tile.mr + 2 / tile.nr)  # The other cycles read local memory.
-    stage_cycles = max(groups * tile.mc * tile.nc * tile.kc / fmas_per_cycle, family.latency)
-    cycles: float = (tile.k_per_split(k) / tile.kc + _PIPELINE_STAGES) * stage_cycles
-    if tile.k_splits > 1:
-        launch_cycles = _LAUNCH_LATENCIES * (family.latency + 100)
-        reduction_cycles = tile.k_splits * m * n * batch / units / 2
-        cycles += launch_cycles + reduction_cycles
-    return cycles
+class _Product(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int
+    may_split_k: bool
+
+
+class _Planner:
+    """Ranks tiles for one device."""
+
+    def __init__(self, build: OpenCLBuilder) -> None:
+        def usable(tiles: Iterable[Tile]) -> list[Tile]:
+            return [tile for tile in tiles if tile.local_bytes <= build.device.local_bytes and build.allows(tile[:2])]
+
+        self._family, self._units = build.device.family, build.device.info.compute_units
+        self.family_tiles = usable(Tile(*fields) for fields in self._family.tiles)
+        self.all_tiles = self.family_tiles + usable(_OTHER_TILES)
+
+    def _estimate_cycles(self, tile: Tile, product: _Product) -> float:
+        """Returns roughly how long the busiest compute unit takes."""
+        family, units, (m, n, k, batch, _) = self._family, self._units, product
+        groups = math.ceil(tile.tile_count(m, n) * batch * tile.k_splits / units)
+        fmas_per_cycle = family.lanes / (1 + 2 / tile.mr + 2 / tile.nr)  # The other cycles read local memory.
+        stage_cycles = max(groups * tile.mc * tile.nc * tile.kc / fmas_per_cycle, family.latency)
+        cycles: float = (tile.k_per_split(k) / tile.kc + _PIPELINE_STAGES) * stage_cycles
+        if tile.k_splits > 1:
+            launch_cycles = _LAUNCH_LATENCIES * (family.latency + 100)
+            reduction_cycles = tile.k_splits * m * n * batch / units / 2
+            cycles += launch_cycles + reduction_cycles
+        return cycles
+
+    def ranked(self, tiles: Sequence[Tile], product: _Product) -> list[Tile]:
+        """Returns the tiles, and their splits along K where those are worth trying, with the fastest first."""
+        candidates = []
+        for tile in tiles:
+            candidates.append(tile)
+            groups = tile.tile_count(product.m, product.n) * product.batch
+            if product.may_split_k and groups < _MIN_GROUPS_PER_UNIT * self._units:
+                candidates += _split_k(tile, product.k)
+        return sorted(candidates, key=lambda tile: self._estimate_cycles(tile, product))
+
+    def best(self, product: _Product) -> tuple[Tile, ...]:
+        return tuple(self.ranked(self.family_tiles, product)[:1])
+
+    def candidates(self, product: _Product) -> tuple[Tile, ...]:
+        return tuple(dict.fromkeys([*self.best(product), *self.ranked(self.all_tiles, product), *_FALLBACK_TILES]))
 
 
 def candidate_tiles(build: OpenCLBuilder, m: int, n: int, k: int, batch: int, may_split_k: bool) -> list[Tile]:
     """Returns the device family's best tile, then all tiles by their estimates, then those for small devices."""
-
-    def usable(tiles: list[Tile]) -> Iterator[Tile]:
-        for tile in tiles:
-            if tile.local_bytes > build.device.local_bytes or not build.allows(tile[:2]):
-                continue
-            yield tile
-            if may_split_k and tile.tile_count(m, n) * batch < _MIN_GROUPS_PER_UNIT * build.device.info.compute_units:
-                yield from _split_k(tile, k)
-
-    def rank(tiles: list[Tile]) -> list[Tile]:
-        return sorted(usable(tiles), key=lambda tile: _estimate_cycles(build, tile, m, n, k, batch))
-
-    family_tiles = [Tile(*fields) for fields in build.device.family.tiles]
-    return list(dict.fromkeys([*rank(family_tiles)[:1], *rank(family_tiles + _OTHER_TILES), *_FALLBACK_TILES]))
+    planner, product = _Planner(build), _Product(m, n, k, batch, may_split_k)
+    # A trace guards only the best. The order of the others counts only if the device refuses that one.
+    best = symbolic.pin(symbolic.per_call(planner.best)(product))
+    return list(dict.fromkeys([*best, *planner.candidates(symbolic.hint(product))]))
 
 
 def _split_k(tile: Tile, k: int) -> Iterator[Tile]:

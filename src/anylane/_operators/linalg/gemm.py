@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
@@ -62,7 +63,7 @@ class Gemm(LayoutAgnostic):
     ) -> None:
         for name, spec in (("a", a), ("b", b)):
             checks.dtype(name, spec, "float32")
-            if spec.ndim < 2 or max(spec.shape) > MAX_SIZE:
+            if spec.ndim < 2 or any(size > MAX_SIZE for size in spec.shape):
                 raise BadArgument(name, "a matrix, or a batch of them, with sides up to 2**30", f"shape {spec.shape}")
         self.alpha = checks.float32("alpha", alpha)
         self.beta = checks.float32("beta", beta)
@@ -108,7 +109,7 @@ class Gemm(LayoutAgnostic):
         if needs_transpose:
             operand = operand.transposed()
         batched = operand.broadcast((*self.output.shape[:-2], *operand.shape[-2:]))
-        return batched.cropped([*build.window[:-2], rows, range(self.k)])
+        return batched.cropped([*build.window[:-2], rows, symbolic.span(self.k)])
 
     def lower(self, build: Builder, out: Operand, a: Operand, b: Operand, c: Operand | None) -> None:
         with output_in_layout(build, out, 1) as result:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ..._base import symbolic
+from ..._base.symbolic import span
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.linalg.microkernel import MR_MAX
@@ -54,13 +57,13 @@ def _convolve_phase(build: CpuBuilder, operands: ConvOperands, y: Taps, x: Taps)
     # A block of the source, and the partial sums, share the cache capacity that gemm gives to its packed block.
     capacity = build.variant.gemm.kc * build.variant.gemm.nc
     max_mc = min(capacity // max(kc, 64), _MAX_MC) if k * outputs > capacity // 8 else _MC_FOR_SMALL_WEIGHTS
-    max_nc = capacity // min(max_mc, pixels) // 2 if has_partial_sums else outputs + microkernel.nr
+    max_nc = capacity // symbolic.minimum(max_mc, pixels) // 2 if has_partial_sums else outputs + microkernel.nr
     mc, nc = choose_block(
         sizes=(pixels, outputs),
         limits=(max_mc, max_nc),
         multiples=(MR_MAX, microkernel.nr),
         threads=math.ceil(build.threads / groups),
-        cost=lambda mc, nc: (mc + _BLOCK_OVERHEAD_PIXELS) * (nc + _BLOCK_OVERHEAD_OUTPUTS),
+        cost=_block_cost,
     )
 
     origin_strides = batch_stride, channel_stride, y_stride * y.stride, x_stride * x.stride
@@ -87,6 +90,12 @@ def _convolve_phase(build: CpuBuilder, operands: ConvOperands, y: Taps, x: Taps)
     )
 
 
+def _block_cost(mc: int, nc: int) -> float:
+    return (mc + _BLOCK_OVERHEAD_PIXELS) * (nc + _BLOCK_OVERHEAD_OUTPUTS)
+
+
+@symbolic.per_call
+@functools.lru_cache(1024)  # The tiles of a layer mostly have one size.
 def choose_block(
     sizes: tuple[int, int],
     limits: tuple[int, int],
@@ -115,9 +124,9 @@ def _padding_needed(length: int, phases: Sequence[Taps]) -> tuple[int, int]:
     before = after = 0
     for taps in phases:
         if taps.offsets:
-            last_read = (len(taps.outputs) - 1) * taps.stride + max(taps.offsets)
-            before = max(before, -min(taps.offsets))
-            after = max(after, last_read + 1 - length)
+            last_read = (symbolic.length(taps.outputs) - 1) * taps.stride + symbolic.maximum(*taps.offsets)
+            before = symbolic.maximum(before, -symbolic.minimum(*taps.offsets))
+            after = symbolic.maximum(after, last_read + 1 - length)
     return before, after
 
 
@@ -129,7 +138,7 @@ def _pad_source(build: CpuBuilder, src: Operand, y_phases: Sequence[Taps], x_pha
     is_planar = channels == 3 and src.strides[3] == 1 and src.strides[1] not in (0, 1)
     if not is_planar:
         src = ensure_layout(build, src, 1, channels_last(4))
-    if not (channels and (is_planar or top or bottom or left or right)):
+    if not (channels and (is_planar or left or right or top or bottom)):
         return src
     padded_spec = Spec((batch, channels, top + height + bottom, left + width + right), "float32")
     padded = build.temporary(padded_spec).with_order(channels_last(4))
@@ -138,7 +147,7 @@ def _pad_source(build: CpuBuilder, src: Operand, y_phases: Sequence[Taps], x_pha
     ns_per_row = padded.strides[2] / 4
     plane_stride = src.strides[1] if is_planar else 0
     build.run(kernel, rows, ns_per_row, cpu_feature_map(src), plane_stride, top, left, cpu_feature_map(padded))
-    return padded.cropped([range(batch), range(channels), range(top, top + height), range(left, left + width)])
+    return padded.cropped([span(batch), span(channels), span(top, top + height), span(left, left + width)])
 
 
 def _split_into_runs(

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ..._base import symbolic
 from ..._runtimes.gpu.builder import DeviceBuilder
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_vec4_aligned
 from ..._runtimes.operand import Operand
@@ -70,7 +71,7 @@ def _axis_arguments(taps: Taps) -> tuple[int, int, int]:
 
 def _is_pointwise(taps: Taps, length: int) -> bool:
     """Returns whether an axis has one tap, which never falls outside the source."""
-    return len(taps.offsets) == 1 and 0 <= taps.offsets[0] < length - (len(taps.outputs) - 1) * taps.stride
+    return len(taps.offsets) == 1 and 0 <= taps.offsets[0] < length - (symbolic.length(taps.outputs) - 1) * taps.stride
 
 
 def _convolve_phase_on_opencl(build: OpenCLBuilder, operands: ConvOperands, y: Taps, x: Taps) -> None:

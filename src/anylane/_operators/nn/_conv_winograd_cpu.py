@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ...cpu_variants.linalg.microkernel import MR_MAX
 from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.linalg.pack import CACHE_LINE
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 MIN_CHANNELS = 16  # a register of the widest variant
+_TILE_SIZES = (1, 2, 4)
 _BLOCK_TILES = 24  # the most in a block, if the weights stay in L2
 _BLOCK_OVERHEAD_TILES = 6  # fetching the weights costs a block about as much as this many more tiles
 
@@ -37,16 +40,25 @@ def choose_tile_size(build: CpuBuilder, operands: ConvOperands) -> int:
     """
     outputs, channels = operands.weights.shape[1:3]
     pack_cost = 0 if operands.weights.constant else _PACK_COST
+    tile_counts = [winograd_tiles(operands.out, tile_size).total for tile_size in _TILE_SIZES]
+    return symbolic.pin(_cheapest_tile_size(tile_counts, channels, outputs, build.variant.lanes, pack_cost))
 
+
+@symbolic.per_call
+def _cheapest_tile_size(tile_counts: Sequence[int], channels: int, outputs: int, lanes: int, pack_cost: int) -> int:
     def cost(tile_size: int) -> float:
         positions = (tile_size + 2) ** 2
-        tiles = winograd_tiles(operands.out, tile_size).total
-        shorter, longer = sorted((tiles, _FETCH_COST * build.variant.lanes))  # Fetching mostly overlaps multiplying.
+        tiles = tile_counts[_TILE_SIZES.index(tile_size)]
+        shorter, longer = sorted((tiles, _FETCH_COST * lanes))  # Fetching mostly overlaps multiplying.
         per_weight = longer + shorter / 4 + pack_cost
         transforms = tiles * (channels + outputs) * _TRANSFORM_COST if tile_size > 1 else 0
         return positions * (channels * outputs * per_weight + transforms)
 
-    return min((1, 2, 4), key=cost)
+    return min(_TILE_SIZES, key=cost)
+
+
+def _block_cost(mc: int, nc: int) -> float:
+    return (mc + _BLOCK_OVERHEAD_TILES) * nc + mc * 2 * _TRANSFORM_COST
 
 
 def _max_block_tiles(build: CpuBuilder, packed_size: int) -> int:
@@ -83,7 +95,7 @@ def _convolve(build: CpuBuilder, operands: ConvOperands, tile_size: int, top: in
         limits=(_max_block_tiles(build, packed_weights.size), outputs + nr),
         multiples=(2, nr),
         threads=build.threads,
-        cost=lambda mc, nc: (mc + _BLOCK_OVERHEAD_TILES) * nc + mc * 2 * _TRANSFORM_COST,
+        cost=_block_cost,
     )
 
     # An odd number of cache lines keeps the tiles, and the positions, from all falling into the same cache sets.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._runtimes.operand import Constant, Operand, ReleasableConstant
 from ..._runtimes.spec import Spec, aligned_empty
 from ...cpu_variants.linalg.microkernel import Microkernel
@@ -58,15 +59,8 @@ def pack_weights(
         return build.table([0], microkernel.input_dtype)
 
     padded_outputs = round_up(outputs, lanes)
-    if single_panel:
-        registers = [(n, n, padded_outputs) for n in range(0, outputs, lanes)]
-    else:
-        registers = list(_panel_registers(outputs, k, microkernel.panel_widths))
-    items = []
-    for group, (first, offset, width) in itertools.product(range(groups), registers):
-        src_offset = group * weights.strides[0] + first * weights.strides[1]
-        items.append(_PackItem(src_offset, outputs - first, group * padded_outputs * k + offset, width))
-
+    items = _pack_items(groups, outputs, k, weights.strides[:2], microkernel.panel_widths, lanes, single_panel)
+    item_count = symbolic.length(items)
     kernel = build.kernel("pack_weights", microkernel.packer.pack_weights_kernel(lanes), (lanes,))
     ns_per_item = k * lanes
     arguments = (
@@ -78,12 +72,27 @@ def pack_weights(
     spec = Spec((groups * padded_outputs * k,), microkernel.input_dtype)
     if not weights.constant:
         packed = build.temporary(spec)
-        build.run(kernel, len(items), ns_per_item, *arguments, packed)
+        build.run(kernel, item_count, ns_per_item, *arguments, packed)
         return packed
-    (packed,) = build.prepare(kernel, len(items), ns_per_item, *arguments, outputs=[spec])
+    (packed,) = build.prepare(kernel, item_count, ns_per_item, *arguments, outputs=[spec])
     if transform is None:  # Winograd's transform rounds, so it cannot be undone.
-        _release_original(weights, packed, taps, items, lanes)
+        _release_original(*symbolic.pin((weights, packed, taps, items, lanes)))
     return packed
+
+
+@symbolic.per_call
+def _pack_items(
+    groups: int, outputs: int, k: int, strides: Sequence[int], widths: PanelWidths, lanes: int, single_panel: bool
+) -> list[_PackItem]:
+    padded_outputs = round_up(outputs, lanes)
+    if single_panel:
+        registers = [(n, n, padded_outputs) for n in range(0, outputs, lanes)]
+    else:
+        registers = list(_panel_registers(outputs, k, widths))
+    return [
+        _PackItem(group * strides[0] + first * strides[1], outputs - first, group * padded_outputs * k + offset, width)
+        for group, (first, offset, width) in itertools.product(range(groups), registers)
+    ]
 
 
 def _panel_registers(outputs: int, k: int, widths: PanelWidths) -> Iterator[tuple[int, int, int]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..._base import symbolic
 from ...cpu_variants.common.activation_kinds import CLAMP, HARD_SWISH
 from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
@@ -38,7 +39,7 @@ def pool_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: Ax
     has_usual_window = y.size == x.size and y.size in (3, 5) and y.dilation == x.dilation == 1 and x.stride <= 2
     has_simple_epilogue = epilogue.activation in (CLAMP, HARD_SWISH) and not epilogue.has_residual
     if kind == "weighted" and has_usual_window and has_simple_epilogue and channels >= lanes:
-        function = depthwise_kernel(lanes, y.size, x.stride, epilogue.activation == HARD_SWISH)
+        function = depthwise_kernel(lanes, *symbolic.pin((y.size, x.stride)), epilogue.activation == HARD_SWISH)
         kernel = build.kernel(f"conv_depthwise_{y.size}", function, (1, lanes))
         zeros = build.table([0] * lanes, "float32")
         build.run(kernel, rows, ns_per_row, src_map, weights, out_map, window, epilogue, zeros)

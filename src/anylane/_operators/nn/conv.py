@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -157,8 +158,8 @@ class Conv(_Convolution):
 
     def lower_2d(self, build: Builder, operands: ConvOperands, y: WindowAxis, x: WindowAxis) -> None:
         def taps(axis: WindowAxis) -> Taps:
-            offsets = range(-axis.before, axis.span - axis.before, axis.dilation)
-            return Taps(range(axis.outputs), axis.stride, offsets, range(axis.size))
+            offsets = [tap * axis.dilation - axis.before for tap in range(axis.size)]
+            return Taps(symbolic.span(axis.outputs), axis.stride, offsets, range(axis.size))
 
         is_depthwise = self.groups > 1 and operands.weights.shape[1:3] == (1, 1)
         if is_depthwise:
@@ -273,11 +274,11 @@ class ConvTranspose(_Convolution):
     def lower_2d(self, build: Builder, operands: ConvOperands, y: WindowAxis, x: WindowAxis) -> None:
         def phases(axis: WindowAxis) -> Iterator[Taps]:
             """Yields an ordinary convolution for each set of outputs that are a stride apart, and so share taps."""
-            for first in range(min(axis.stride, axis.outputs)):
+            for first in range(symbolic.minimum(axis.stride, axis.outputs)):
                 distances = {tap: first + axis.before - tap * axis.dilation for tap in reversed(range(axis.size))}
                 indices = [tap for tap, distance in distances.items() if distance % axis.stride == 0]
                 offsets = [distances[tap] // axis.stride for tap in indices]
-                yield Taps(range(first, axis.outputs, axis.stride), 1, offsets, indices)
+                yield Taps(symbolic.span(first, axis.outputs, axis.stride), 1, offsets, indices)
 
         operands = operands._replace(weights=operands.weights.permuted((0, 2, 1, 3, 4)))
         _convolve(build, operands, list(phases(y)), list(phases(x)))
@@ -361,7 +362,7 @@ class FullyConnected(Layer):
                 out=as_map(result),
                 epilogue=self.lower_epilogue(build, bias, scale, residual),
             )
-            _convolve(build, operands, [Taps(range(1))], [Taps(range(rows))])
+            _convolve(build, operands, [Taps(range(1))], [Taps(symbolic.span(rows))])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

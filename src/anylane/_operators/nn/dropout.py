@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -18,6 +19,20 @@ from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, output_in_layout
 
 _GOLDEN_RATIO = -0x61C88647  # 2**32 / phi, as an int32
+
+
+@symbolic.per_call
+def _keys(seed: int) -> tuple[int, int]:
+    row_key, column_key = scrambled(np.array([seed], "<u8").view("<i4")).tolist()
+    return row_key, column_key
+
+
+@symbolic.per_call
+def _coordinates(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each element's row and column, in arrays that broadcast together."""
+    *leading, width = shape or (1,)
+    rows = np.arange(math.prod(leading)).astype(np.int32).reshape(*leading, 1)
+    return rows, np.arange(width).astype(np.int32)
 
 
 class Dropout(LayoutAgnostic):
@@ -39,26 +54,19 @@ class Dropout(LayoutAgnostic):
         ratio = checks.finite_number("ratio", ratio, 0, 1)
         if ratio == 1:
             raise BadArgument("ratio", "less than 1", "1")
-        seed_halves = np.array([checks.integer("seed", seed, 0, 2**64 - 1)], "<u8").view("<i4")
-        self.row_key, self.column_key = scrambled(seed_halves).tolist()
-        self.threshold = int(ratio * 2**32) - 2**31  # An element is kept if its hash is at least this.
-        self.scale = float(np.float32(1 / (1 - ratio)))
+        self.row_key, self.column_key = _keys(checks.integer("seed", seed, 0, 2**64 - 1))
+        self.threshold = symbolic.to_int(ratio * 2**32) - 2**31  # An element is kept if its hash is at least this.
+        self.scale = checks.float32("ratio", 1 / (1 - ratio))
         self.output = src, Spec(src.shape, bool)
 
-    def _coordinates(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each element's row and column, in arrays that broadcast together."""
-        *leading, width = self.output[0].shape or (1,)
-        rows = np.arange(math.prod(leading)).astype(np.int32).reshape(*leading, 1)
-        return rows, np.arange(width).astype(np.int32)
-
     def reference(self, src: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = self._coordinates()
+        rows, columns = _coordinates(src.shape)
         hashes = scrambled(scrambled(rows + self.row_key) + columns * _GOLDEN_RATIO + self.column_key)
         kept = (hashes >= self.threshold).reshape(src.shape)
         return np.where(kept, src * np.float32(self.scale), 0), kept
 
     def lower(self, build: Builder, out: tuple[Operand, Operand], src: Operand) -> None:
-        rows, columns = (Term(build.table(each if src.shape else each[0])) for each in self._coordinates())
+        rows, columns = (Term(build.table(each if src.shape else each[0])) for each in _coordinates(src.shape))
         row_hashes = (rows + self.row_key).apply("scrambled")
         hashes = (row_hashes + columns * _GOLDEN_RATIO + self.column_key).apply("scrambled")
         with output_in_layout(build, out[1]) as kept:

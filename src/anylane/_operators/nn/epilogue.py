@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._runtimes.base import Builder
@@ -46,9 +47,9 @@ class Layer(LayoutAgnostic):
             raise BadArgument("weights", "at most 2**30 for one output", str(self.k))
         for name, spec in (("bias", bias), ("scale", scale)):
             if spec:
-                checks.tensor(name, spec, f"({channels},)", channels)
+                checks.tensor(name, spec, None, channels)
         if residual:
-            checks.tensor("residual", residual, str(self.output.shape), *self.output.shape)
+            checks.tensor("residual", residual, None, *self.output.shape)
         if activation is not None:
             self.activation = ACTIVATIONS[checks.choice("activation", activation, ACTIVATIONS)]
 
@@ -88,7 +89,7 @@ class Layer(LayoutAgnostic):
         def dense_vector(operand: Operand | None, default: float) -> Operand:
             if operand:
                 return ensure_layout(build, operand)
-            return build.table(np.full(self.output.shape[self.channel_axis], default, np.float32))
+            return build.table(symbolic.per_call(np.full)(self.output.shape[self.channel_axis], default, np.float32))
 
         activation = self.activation or FusedActivation()
         return Epilogue(dense_vector(scale, 1), dense_vector(bias, 0), residual is not None, *activation)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -55,6 +56,15 @@ class Im2col(LayoutAgnostic):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield Example(random_tensor(rng, 2, 3, 6, 21), (2, 3), stride=(2, 1), padding=(0, 1, 2, 1), dilation=(1, 2))
+
+
+@symbolic.per_call
+def _contributions(axis: window.WindowAxis) -> tuple[np.ndarray, np.ndarray]:
+    """Returns, for each tap and position, the (tap, window) pair that falls there, and whether there is one."""
+    taps = np.arange(axis.size)[:, None]
+    windows, remainders = np.divmod(np.arange(axis.length) + axis.before - taps * axis.dilation, axis.stride)
+    contributes = (remainders == 0) & (windows >= 0) & (windows < axis.outputs)
+    return np.where(contributes, taps * axis.outputs + windows, 0), contributes
 
 
 class Col2im(LayoutAgnostic):
@@ -109,12 +119,7 @@ class Col2im(LayoutAgnostic):
         values = values.reshaped((*out.shape[:2], *(axis.size * axis.outputs for axis in self.axes)))
         with output_in_layout(build, out) as result:
             for index, axis in enumerate(self.axes):
-                taps = np.arange(axis.size)[:, None]
-                windows, remainders = np.divmod(
-                    np.arange(axis.length) + axis.before - taps * axis.dilation, axis.stride
-                )
-                contributes = (remainders == 0) & (windows >= 0) & (windows < axis.outputs)
-                sources = np.where(contributes, taps * axis.outputs + windows, 0)
+                sources, contributes = _contributions(axis)
                 values = lower_weighted_gather(
                     build, values, 2 + index, sources, contributes, result if index == rank - 1 else None
                 )

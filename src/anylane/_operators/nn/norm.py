@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
@@ -57,7 +58,7 @@ class _PerChannel(_Normalization):
         if src.ndim < 2:
             raise BadArgument("src", "(N, C, ...)", f"shape {src.shape}")
         for name, spec in vectors.items():
-            checks.tensor(name, spec, f"({src.shape[1]},)", src.shape[1])
+            checks.tensor(name, spec, None, src.shape[1])
         self.vector_shape = (src.shape[1],) + (1,) * (src.ndim - 2)  # which broadcasts over the source
         self.output = Spec(src.shape, "float32")
 
@@ -311,7 +312,7 @@ class LayerNorm(RowwiseLayer):
     def _dense_row(self, build: Builder, vector: Operand | None, default: float) -> Operand:
         if vector:
             return ensure_layout(build, vector.broadcast(self.row_shape))
-        return build.table(np.full(self.row_shape, default, "float32"))
+        return build.table(symbolic.per_call(np.full)(self.row_shape, default, "float32"))
 
     def on_cpu(
         self, build: CpuBuilder, out: Operand, src: Operand, scale: Operand | None, bias: Operand | None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -46,6 +47,17 @@ def lower_channelwise(
     tables = [build.table(each, "float32") for each in factors] or [operands.out, operands.out]
     y, x = (AxisParams(axis.size, axis.stride, axis.dilation, axis.before, table) for axis, table in zip(axes, tables))
     _pool(build, kind, operands, y, x)
+
+
+@symbolic.per_call
+def _always_meets_source(axis: WindowAxis) -> bool:
+    return bool(axis.count_taps(0, axis.length).all())
+
+
+@symbolic.per_call
+def _mean_factors(axis: WindowAxis, counts_padding: bool) -> np.ndarray:
+    low, high = (-axis.before, axis.length + axis.after) if counts_padding else (0, axis.length)
+    return 1 / np.maximum(axis.count_taps(low, high), 1)
 
 
 class _Pool(LayoutAgnostic):
@@ -98,7 +110,7 @@ class _Pool(LayoutAgnostic):
 
         area = math.prod(out.shape[3:])
         axes = self.axes[0], WindowAxis(length=area, outputs=area)
-        factors = [self.factors[0], np.ones(area)] if self.factors else []
+        factors = [self.factors[0], symbolic.per_call(np.ones)(area)] if self.factors else []
         with output_in_layout(build, out, None, order) as result:
             out_maps = as_maps(result, batch, out.shape[2], area)
             self._lower_2d(build, out_maps, as_maps(slices, batch, depth, area), axes, factors)
@@ -140,7 +152,7 @@ class MaxPool(_Pool):
     ) -> None:
         checks.dtype("src", src, "float32", "uint8", "int8")
         self.declare_window(src, size, stride, padding, dilation, ceil_mode)
-        if not all(axis.count_taps(0, axis.length).all() for axis in self.axes):
+        if not all(axis.dilation == 1 or _always_meets_source(axis) for axis in self.axes):
             raise BadArgument("dilation", "one with which every window meets the source", checks.short_repr(dilation))
         if checks.flag("indices", indices):
             self.output = self.output, Spec(self.output.shape, "int64")
@@ -172,7 +184,7 @@ class MaxPool(_Pool):
     def _lower_indices(self, build: Builder, out: Operand, maxima: Operand, src: Operand) -> None:
         """Finds the least index in each window whose element is the maximum, or NaN."""
         tap_axes = list(range(2, 2 + len(self.axes)))
-        all_indices = build.table(np.arange(src.size).reshape(src.shape), "int64")
+        all_indices = build.table(symbolic.per_call(np.arange)(src.size), "int64").reshaped(src.shape)
         values = Term(window.lower_windows(build, src, self.axes, 0))
         indices = Term(window.lower_windows(build, all_indices, self.axes, src.size))
         for axis in tap_axes:
@@ -214,11 +226,8 @@ class AveragePool(_Pool):
     ) -> None:
         checks.dtype("src", src, "float32")
         self.declare_window(src, size, stride, padding, dilation, ceil_mode)
-        if checks.flag("count_padding", count_padding):
-            counts = [axis.count_taps(-axis.before, axis.length + axis.after) for axis in self.axes]
-        else:
-            counts = [axis.count_taps(0, axis.length) for axis in self.axes]
-        self.factors = [1 / np.maximum(each, 1) for each in counts]
+        counts_padding = checks.flag("count_padding", count_padding)
+        self.factors = [_mean_factors(axis, counts_padding) for axis in self.axes]
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         total = sum(values for _, values in window.reference_windows(src.astype(np.float64), self.axes, 0))

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.arguments import check_limits
 from ..._core.checks import BadArgument
@@ -45,7 +46,7 @@ class WindowAxis(NamedTuple):
     @property
     def padded_length(self) -> int:
         """The length of the source with all the padding that is read."""
-        return max((self.outputs - 1) * self.stride + self.span, self.before + self.length)
+        return symbolic.maximum((self.outputs - 1) * self.stride + self.span, self.before + self.length)
 
     def tap_slice(self, tap: int) -> slice:
         """Returns the positions in the padded source that the outputs read at one tap."""
@@ -66,7 +67,7 @@ def as_2d(axes: Sequence[WindowAxis]) -> tuple[WindowAxis, WindowAxis]:
 
 def spatial_sizes(argument: str, spec: Spec, max_axes: int) -> tuple[int, ...]:
     """Checks that a tensor is (N, C, ...), and returns the sizes after those two."""
-    if not 3 <= spec.ndim <= 2 + max_axes or max(spec.shape) > MAX_SIZE or not all(spec.shape[2:]):
+    if not 3 <= spec.ndim <= 2 + max_axes or any(size > MAX_SIZE for size in spec.shape) or not all(spec.shape[2:]):
         raise BadArgument(argument, f"(N, C) and 1 to {max_axes} spatial axes of 1 to 2**30", f"shape {spec.shape}")
     return spec.shape[2:]
 
@@ -101,7 +102,7 @@ def window_axes(
 ) -> list[WindowAxis]:
     """Checks a window's options, and returns its axes."""
     unpadded = unpadded_axes(lengths, sizes, stride, dilation)
-    same_totals = [max((a.length - 1) // a.stride * a.stride + a.span - a.length, 0) for a in unpadded]
+    same_totals = [symbolic.maximum((a.length - 1) // a.stride * a.stride + a.span - a.length, 0) for a in unpadded]
     axes = []
     for axis, (before, after) in zip(unpadded, parse_padding(padding, same_totals)):
         last_start = before + axis.length + after - axis.span
@@ -142,8 +143,8 @@ def lower_windows(build: Builder, src: Operand, axes: Sequence[WindowAxis], pad_
     batch, channels = src.shape[:2]
     padded = build.temporary(Spec((batch, channels, *(axis.padded_length for axis in axes)), src.dtype))
     fill_with(build, padded, pad_value)
-    interior = [range(axis.before, axis.before + axis.length) for axis in axes]
-    copy(build, padded.cropped([range(batch), range(channels), *interior]), src)
+    interior = [symbolic.span(axis.before, axis.before + axis.length) for axis in axes]
+    copy(build, padded.cropped([symbolic.span(batch), symbolic.span(channels), *interior]), src)
     tap_strides = [axis.dilation * stride for axis, stride in zip(axes, padded.strides[2:])]
     output_strides = [axis.stride * stride for axis, stride in zip(axes, padded.strides[2:])]
     return padded._replace(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -49,7 +50,7 @@ class Concatenate(LayoutAgnostic):
 
     def part(self, whole: Operand, index: int) -> Operand:
         """Returns the view of the result that one of the arrays fills."""
-        return whole.sliced(self.axis, range(self.offsets[index], self.offsets[index + 1]))
+        return whole.sliced(self.axis, symbolic.span(self.offsets[index], self.offsets[index + 1]))
 
     def lower(self, build: Builder, out: Operand, *arrays: Operand) -> None:
         for index, array in enumerate(arrays):

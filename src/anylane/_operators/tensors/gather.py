@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._base.errors import ValidationError
 from ..._core import checks
@@ -40,16 +41,20 @@ def check_indices(argument: str, indices: np.ndarray, low: int, high: int) -> No
         raise ValidationError(f"{argument}: expected indices from {low} to {high}, got {first_wrong}")
 
 
+def _index_check(argument: str, low: int, high: int) -> Callable[[np.ndarray], None]:
+    return lambda indices: check_indices(argument, indices, low, high)
+
+
 def lower_index_check(build: Builder, argument: str, indices: Operand, low: int, high: int) -> Operand:
     """Returns the indices as dense int64, and checks them: now if they are constant, and otherwise after each run.
 
     A kernel must still clamp them, since a run that meets a wrong one raises only when it has ended.
     """
-    if isinstance(indices.buffer, Constant) and indices == Operand.of_constant(indices.buffer):
-        check_indices(argument, indices.buffer.array, low, high)
+    if isinstance(indices.buffer, Constant) and indices.constant and indices == Operand.of_constant(indices.buffer):
+        symbolic.per_call(check_indices)(argument, indices.buffer.array, low, high)
         return indices if indices.dtype == np.int64 else build.table(indices.buffer.array, "int64")
     spec = Spec(indices.shape, "int64")
-    checked = build.checked_temporary(spec, lambda values: check_indices(argument, values, low, high))
+    checked = build.checked_temporary(spec, symbolic.per_call(_index_check)(argument, low, high))
     return lower_term(build, Term(indices).to("int64"), checked)
 
 
@@ -73,7 +78,7 @@ def _run(
     kernel = build.kernel(name, function, (cpu.INDICES_PER_ITEM,))
     work_items = work.outer * math.ceil(work.shape.index_count / cpu.INDICES_PER_ITEM)
     ns_per_tap = 1 + work.shape.inner / 4
-    ns_per_item = min(work.shape.index_count, cpu.INDICES_PER_ITEM) * taps * ns_per_tap
+    ns_per_item = symbolic.minimum(work.shape.index_count, cpu.INDICES_PER_ITEM) * taps * ns_per_tap
     build.run(kernel, work_items, ns_per_item, work.src, work.out, work.shape, *rest)
 
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -124,6 +125,68 @@ def _is_float32(*numbers: float) -> bool:
     return all(float(np.float32(number)) == number for number in numbers)
 
 
+class _Filter(NamedTuple):
+    """How the source is sampled at a coordinate."""
+
+    radius: int
+    coordinates: str
+    rounding: str
+    cubic_a: float
+    exclude_outside: bool
+    antialias: bool
+    has_scales: bool
+
+    def nearest_taps(self, axis: _ResizedAxis, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.has_scales or self.coordinates == "tf_crop_and_resize":
+            halves = np.floor(x) + 0.5
+            x = np.where(np.abs(x - halves) <= _TIE_TOLERANCE, halves, x)
+        indices = np.clip(_ROUNDINGS[self.rounding](x), 0, axis.length - 1).astype(np.int64)
+        return indices[None], np.ones((1, axis.size))
+
+    def filter_taps(self, axis: _ResizedAxis, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        filter_scale = min(axis.scale, 1) if self.antialias else 1
+        support = math.ceil(self.radius / filter_scale)
+        indices = np.floor(x).astype(np.int64) + np.arange(1 - support, support + 1)[:, None]
+        d = np.abs(indices - x) * filter_scale
+        if self.radius == 1:
+            weights = 1 - d
+        else:
+            a = self.cubic_a
+            weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+        weights = np.where(d < self.radius, weights, 0)
+        if self.exclude_outside:
+            weights *= (indices >= 0) & (indices < axis.length)
+        total = weights.sum(0)
+        return np.clip(indices, 0, axis.length - 1), weights / np.where(total == 0, 1, total)
+
+
+@symbolic.per_call
+def _axis_taps(sampling: _Filter, axis: _ResizedAxis, ndim: int) -> _AxisTaps:
+    x = axis.positions(sampling.coordinates, sampling.has_scales)
+    is_outside = axis.is_outside(x) & (sampling.coordinates == "tf_crop_and_resize")
+    x = np.where(is_outside, 0, x)
+    indices, weights = sampling.filter_taps(axis, x) if sampling.radius else sampling.nearest_taps(axis, x)
+    return _AxisTaps(axis.axis, indices, weights, is_outside.reshape(-1, *[1] * (ndim - 1 - axis.axis)))
+
+
+@symbolic.per_call
+def _check_scales(old: tuple[int, ...], new: tuple[int, ...], scales: ArrayLike | None) -> tuple[float, ...]:
+    ratios = [size / max(length, 1) for size, length in zip(new, old)]
+    if scales is None:
+        return tuple(ratios)
+    factors = checks.coefficients("scales", scales, f"{len(old)}", lambda shape: shape == (len(old),))
+    if (np.abs(factors - ratios) * old > 1).any() or (all(new) and (factors <= 0).any()):
+        raise BadArgument("scales", f"positive ones that take {old} to {new}", checks.short_repr(scales))
+    return tuple(factors.tolist())
+
+
+@symbolic.per_call
+def _check_region(region: ArrayLike | None, ndim: int) -> tuple[float, ...]:
+    if region is None:
+        return (0.0,) * ndim + (1.0,) * ndim
+    return tuple(checks.coefficients("region", region, f"{2 * ndim}", lambda shape: shape == (2 * ndim,)).tolist())
+
+
 class Interpolate(LayoutAgnostic):
     """Resizes any axes of a tensor, exactly as ONNX's Resize does. For images, `resize` is quicker.
 
@@ -159,63 +222,29 @@ class Interpolate(LayoutAgnostic):
         self.radius = _RADII[checks.choice("mode", mode, _RADII)]
         checks.dtype("src", src, *(NUMERIC if self.radius else ALL_DTYPES))
         self.output = Spec(checks.integers("shape", shape, 0, _MAX_SIZE, src.ndim), src.dtype)
-        if max(src.shape, default=0) > _MAX_SIZE or (self.output.size and not src.size):
+        if any(size > _MAX_SIZE for size in src.shape) or (self.output.size and not src.size):
             raise BadArgument("src", "sides of 1 to 2**24", f"shape {src.shape}")
-        self.coordinates = checks.choice("coordinates", coordinates, get_args(Coordinates))
-        self.rounding = _ROUNDINGS[checks.choice("rounding", rounding, _ROUNDINGS)]
-        self.cubic_a = checks.finite_number("cubic_a", cubic_a, -8, 8)
+        self.filter = _Filter(
+            radius=self.radius,
+            coordinates=checks.choice("coordinates", coordinates, get_args(Coordinates)),
+            rounding=checks.choice("rounding", rounding, _ROUNDINGS),
+            cubic_a=checks.finite_number("cubic_a", cubic_a, -8, 8),
+            exclude_outside=checks.flag("exclude_outside", exclude_outside),
+            antialias=checks.flag("antialias", antialias),
+            has_scales=scales is not None,
+        )
         self.outside = check_scalar("outside", outside, src.dtype.name)
-        self.exclude_outside = checks.flag("exclude_outside", exclude_outside)
-        self.antialias = checks.flag("antialias", antialias)
-        self.has_scales = scales is not None
-        factors = self._check_scales(src, scales)
-        if region is None:
-            region = [0] * src.ndim + [1] * src.ndim
-        bounds = checks.coefficients("region", region, f"{2 * src.ndim}", lambda shape: shape == (2 * src.ndim,))
-        axes = map(_ResizedAxis, range(src.ndim), src.shape, self.output.shape, factors, *bounds.reshape(2, src.ndim))
+        factors = _check_scales(src.shape, self.output.shape, scales)
+        if scales is not None and not symbolic.is_symbolic(scales):
+            factors = symbolic.hint(factors)  # They are the ones that were given, whatever the sizes.
+        bounds = _check_region(region, src.ndim)
+        starts, ends = bounds[: src.ndim], bounds[src.ndim :]
+        axes = map(_ResizedAxis, range(src.ndim), src.shape, self.output.shape, factors, starts, ends)
         changed = [axis for axis in axes if not axis.is_unchanged] if self.output.size else []
         self.axes = sorted(changed, key=lambda axis: axis.priority)
 
-    def _check_scales(self, src: Spec, scales: ArrayLike | None) -> np.ndarray:
-        ratios = [new / max(old, 1) for new, old in zip(self.output.shape, src.shape)]
-        given = ratios if scales is None else scales
-        factors = checks.coefficients("scales", given, f"{src.ndim}", lambda shape: shape == (src.ndim,))
-        if (np.abs(factors - ratios) * src.shape > 1).any() or (self.output.size and (factors <= 0).any()):
-            expected = f"positive ones that take {src.shape} to {self.output.shape}"
-            raise BadArgument("scales", expected, checks.short_repr(scales))
-        return factors
-
-    def _nearest_taps(self, axis: _ResizedAxis, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.has_scales or self.coordinates == "tf_crop_and_resize":
-            halves = np.floor(x) + 0.5
-            x = np.where(np.abs(x - halves) <= _TIE_TOLERANCE, halves, x)
-        indices = np.clip(self.rounding(x), 0, axis.length - 1).astype(np.int64)
-        return indices[None], np.ones((1, axis.size))
-
-    def _filter_taps(self, axis: _ResizedAxis, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        filter_scale = min(axis.scale, 1) if self.antialias else 1
-        support = math.ceil(self.radius / filter_scale)
-        indices = np.floor(x).astype(np.int64) + np.arange(1 - support, support + 1)[:, None]
-        d = np.abs(indices - x) * filter_scale
-        if self.radius == 1:
-            weights = 1 - d
-        else:
-            a = self.cubic_a
-            weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
-        weights = np.where(d < self.radius, weights, 0)
-        if self.exclude_outside:
-            weights *= (indices >= 0) & (indices < axis.length)
-        total = weights.sum(0)
-        return np.clip(indices, 0, axis.length - 1), weights / np.where(total == 0, 1, total)
-
     def _all_taps(self) -> Iterator[_AxisTaps]:
-        for axis in self.axes:
-            x = axis.positions(self.coordinates, self.has_scales)
-            is_outside = axis.is_outside(x) & (self.coordinates == "tf_crop_and_resize")
-            x = np.where(is_outside, 0, x)
-            indices, weights = self._filter_taps(axis, x) if self.radius else self._nearest_taps(axis, x)
-            later_axes = self.output.ndim - 1 - axis.axis
-            yield _AxisTaps(axis.axis, indices, weights, is_outside.reshape(-1, *[1] * later_axes))
+        return (_axis_taps(self.filter, axis, self.output.ndim) for axis in self.axes)
 
     def _resample(self, src: np.ndarray, absolute_weights: bool = False) -> np.ndarray:
         """Resamples in the type of `src`, tap by tap. In float32, that order defines an integer result."""
@@ -252,16 +281,17 @@ class Interpolate(LayoutAgnostic):
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         if self._filters_integers:
             src = lower_term(build, Term(src).to("float32"))
-        for axis, indices, weights, is_outside in self._all_taps():
-            is_last_step = axis == self.axes[-1].axis and not (self._filters_integers or is_outside.any())
+        for resized, (_, indices, weights, is_outside) in zip(self.axes, self._all_taps()):
+            has_outside = self.filter.coordinates == "tf_crop_and_resize" and bool(is_outside.any())
+            is_last_step = resized is self.axes[-1] and not (self._filters_integers or has_outside)
             dst = out if is_last_step else None
             if self.radius:
-                src = lower_weighted_gather(build, src, axis, indices, weights, dst)
+                src = lower_weighted_gather(build, src, resized.axis, indices, weights, dst)
             else:
-                src = lower_gather(build, src, build.table(indices[0]), axis, out=dst)
-            if is_outside.any():
-                filled = Term(src).where(Term(build.table(~is_outside)), self.outside)
-                src = lower_term(build, filled).viewed_as(src.dtype)
+                src = lower_gather(build, src, build.table(indices).reshaped([resized.size]), resized.axis, out=dst)
+            if has_outside:
+                is_inside = build.table(symbolic.per_call(np.invert)(is_outside))
+                src = lower_term(build, Term(src).where(Term(is_inside), self.outside)).viewed_as(src.dtype)
         if self._filters_integers:
             lower_term(build, Term(convert(Term(src).expression, out.dtype.name)), out)
         elif src != out:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example
@@ -35,6 +36,11 @@ def _as_slices(ranges: Sequence[range]) -> tuple[slice, ...]:
     return tuple(slice(each.start, each.stop) for each in ranges)
 
 
+@symbolic.per_call
+def _padded_indices(kept: range, before: int, after: int, mode: str) -> np.ndarray:
+    return np.pad(np.arange(kept.start, kept.stop, dtype=np.int64), (before, after), _NUMPY_MODES[mode])
+
+
 class _Padding(LayoutAgnostic):
     """Adds elements before and after each axis, or removes them where a margin is negative."""
 
@@ -46,15 +52,16 @@ class _Padding(LayoutAgnostic):
         self.kept: list[range] = []  # the part of each axis of the source that is not cut off
         self.interior: list[range] = []  # where that lies in the result
         for size, (before, after) in zip(src.shape, margins):
-            kept = range(max(-before, 0), size - max(-after, 0))
+            kept = symbolic.span(symbolic.maximum(-before, 0), size - symbolic.maximum(-after, 0))
             self.kept.append(kept)
-            self.interior.append(range(max(before, 0), max(before, 0) + len(kept)))
+            first = symbolic.maximum(before, 0)
+            self.interior.append(symbolic.span(first, first + symbolic.length(kept)))
         self.output = Spec((before + size + after for size, (before, after) in zip(src.shape, margins)), src.dtype)
 
     def _source_indices(self) -> Iterator[np.ndarray]:
         """Yields, for each axis, the index in the source of each result."""
         for kept, interior, size in zip(self.kept, self.interior, self.output.shape):
-            yield np.pad(np.array(kept, np.int64), (interior.start, size - interior.stop), _NUMPY_MODES[self.mode])
+            yield _padded_indices(kept, interior.start, size - interior.stop, self.mode)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         result = np.full(self.output.shape, self.value)
@@ -74,7 +81,8 @@ class _Padding(LayoutAgnostic):
                 copy(build, out.cropped(self.interior), src.cropped(self.kept))
             return
         for axis, sources in enumerate(self._source_indices()):
-            if not np.array_equal(sources, np.arange(src.shape[axis])):
+            is_unchanged = src.shape[axis] == symbolic.length(self.kept[axis]) == out.shape[axis]
+            if not is_unchanged:
                 src = lower_gather(build, src, build.table(sources), axis)
         copy(build, out, src)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
@@ -21,6 +22,7 @@ from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
+from ..._runtimes.targets import device_name
 from ...cpu_variants.tensors import reduce as cpu
 from ..common.composite import Term, index_table, lower_term
 from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, random_values
@@ -47,6 +49,7 @@ _OPENCL_FORMULAS = {
 _GLSL_FUNCTIONS = {"sum": "do_add", "product": "do_multiply", "min": "do_minimum", "max": "do_maximum"}
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
 _CHUNK_STEPS = 128  # in one chunk, for each lane
+_SPARE_ROUNDS = 3  # which reduce up to 2**21 elements
 _NANOSECONDS_PER_ITEM = 10
 _ELEMENTS_PER_NANOSECOND = 4
 
@@ -152,7 +155,10 @@ def lower_reduction(
     # Axes that are adjacent in memory, and all reduced or all kept, count as one.
     for is_reduced, adjacent in itertools.groupby(innermost_first, lambda axis: axis in axes):
         length = math.prod(src.shape[axis] for axis in adjacent)
-        while is_reduced and length > 1:
+        # A round with nothing to combine changes no bit. On the CPU it costs less than a guard on the length.
+        spare_rounds = _SPARE_ROUNDS if symbolic.is_symbolic(length) and not device_name(build.target) else 0
+        while is_reduced and (spare_rounds > 0 or length > 1):
+            spare_rounds -= 1
             lines = values.size // length
             values = _lower_round(build, _Round(operation, values, accumulator, length, inner))
             length = values.size // lines

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.per_backend import PerBackend
@@ -128,7 +129,7 @@ def _lower_l2(build: Builder, out: Operand, src: Operand, reduce: Reducer) -> No
         column = lower_term(build, functools.reduce(operator.add, products), column)
         copy(build, sums.at(0, row), reduce("sum", column))
     largest_square = 256 ** (2 * src.dtype.itemsize) - 1
-    bits = min(math.isqrt(largest_square * (src.size // out.size)).bit_length(), 63)
+    bits = symbolic.minimum(symbolic.per_call(math.isqrt)(largest_square * (src.size // out.size)).bit_length(), 63)
     with output_in_layout(build, out) as roots:
         _integer_root(build, roots, sums, bits)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
@@ -62,6 +63,19 @@ class Reshape(LayoutAgnostic):
         yield Example(random_values(rng, "int64", (1, 1)), ())
 
 
+def _sliced_range(size: int, part: slice) -> range:
+    """Returns `range(size)[part]`, also for symbolic numbers."""
+    if part.step is None:
+        return symbolic.span(size)
+    low, high = (0, size) if part.step > 0 else (-1, size - 1)
+
+    def clamped(index: int) -> int:
+        index = index + size if index < 0 else index
+        return low if index < low else high if index > high else index
+
+    return symbolic.span(clamped(part.start), clamped(part.stop), part.step)
+
+
 class StridedSlice(View):
     """`src[start:stop:step]` on some axes, by Python's rules.
 
@@ -93,8 +107,8 @@ class StridedSlice(View):
             raise BadArgument("steps", "none that is 0", checks.short_repr(steps))
         by_axis = dict(zip(sliced_axes, map(slice, starts, stops, step_sizes)))
         self.slices = tuple(by_axis.get(axis, slice(None)) for axis in range(src.ndim))
-        self.ranges = [range(size)[each] for size, each in zip(src.shape, self.slices)]
-        self.output = Spec(map(len, self.ranges), src.dtype)
+        self.ranges = list(map(_sliced_range, src.shape, self.slices))
+        self.output = Spec(map(symbolic.length, self.ranges), src.dtype)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         return src[self.slices]
