@@ -22,7 +22,19 @@ class Symbol(ABC):
     spec: Spec
 
     @abstractmethod
-    def add_node(self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None) -> Any: ...
+    def add_node(
+        self, declaration: Any, inputs: Sequence[Any], out: Any, target: str | None, arguments: Any = None
+    ) -> Any:
+        """Adds a call to the graph. `arguments` are the caller's own, which may hold open sizes."""
+
+    @abstractmethod
+    def with_example_sizes(self, arguments: Any) -> Any:
+        """Returns arguments with an example for each size that is open, so that they can be checked."""
+
+    @property
+    @abstractmethod
+    def example_note(self) -> str:
+        """What an error must add if the sizes in it are such examples."""
 
     @abstractmethod
     def next_node_name(self, operator: str) -> str:

@@ -193,10 +193,11 @@ def input_positions(present: Sequence[Any]) -> list[int | None]:
 class BoundedCache(dict[Hashable, _T]):
     """A cache that drops its oldest entry. Reading it is a plain dictionary lookup, and writing takes no lock."""
 
-    LIMIT = 128
+    def __init__(self, limit: int = 128) -> None:
+        self._limit = limit
 
     def add(self, key: Hashable, value: _T) -> _T:
-        while len(self) >= self.LIMIT:
+        while len(self) >= self._limit:
             try:
                 del self[next(iter(self))]
             except (KeyError, RuntimeError, StopIteration):  # Another thread has changed it meanwhile.

@@ -59,11 +59,10 @@ class Operator:
         self._programs = ProgramCache()  # for the latest arguments
         self._specializations = BoundedCache[Specializations]()  # for each class of arguments
         self._recent_capacity = 0  # of lists whose length depends on the data. New arguments start from it
-        self._is_built_in = declaration.__module__.startswith("anylane.")
 
         self.__name__ = self.__qualname__ = declaration.name
         self.__doc__ = declaration.__doc__
-        self.__module__ = "anylane" if self._is_built_in else declaration.__module__
+        self.__module__ = "anylane" if self.schema.is_built_in else declaration.__module__
         own = [each.replace(annotation=each.empty) for each in self.schema.signature.parameters.values()]
         shared = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in ("out", "target")]
         self.__signature__ = inspect.Signature(own + shared)
@@ -229,7 +228,7 @@ class Operator:
             trace = functools.partial(self._lower_symbolic, given, arrays, outs, target)
             return specializations.specialize(leaves, trace, lower_as_is)
         program = lower_as_is()
-        if self._is_built_in and not specializations:  # Users' declarations get real integers.
+        if self.schema.is_built_in and not specializations:  # Users' declarations get real integers.
             self._specializations.add(class_key, Specializations(self.__name__, leaves, size_positions(all_arrays)))
         return program
 
@@ -267,12 +266,12 @@ class Operator:
 
     def _trace(self, symbol: Symbol, given: Arguments, out: Any, target: str | None) -> Any:
         try:
-            declaration = self.schema.declare(given)
+            declaration = self.schema.declare(symbol.with_example_sizes(given))
         except BadArgument as error:
             raise ValidationError(
-                f"node {symbol.next_node_name(self.__name__)!r}: {self.schema.error(error)}"
+                f"node {symbol.next_node_name(self.__name__)!r}: {self.schema.error(error)}{symbol.example_note}"
             ) from None
-        return symbol.add_node(declaration, self.schema.inputs(given), out, target)
+        return symbol.add_node(declaration, self.schema.inputs(given), out, target, given)
 
 
 def _is_no_array(role: Role, value: Any) -> bool:

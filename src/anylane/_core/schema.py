@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import symbolic
 from .._base.errors import ValidationError
 from .._hardware.float_mode import standard_float_mode
 from .._runtimes.interop import has_masked_elements
@@ -65,6 +66,7 @@ class Schema:
 
     def __init__(self, declaration_type: type[Declaration], operator: Any) -> None:
         self.declaration_type, self.name, self._operator = declaration_type, declaration_type.name, operator
+        self.is_built_in = declaration_type.__module__.startswith("anylane.")
         self.signature = inspect.signature(declaration_type, eval_str=True)
         parameters = self.signature.parameters
         is_variadic = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values())
@@ -110,6 +112,8 @@ class Schema:
                 raise BadArgument(name, "values with nothing masked", "a masked array (use its filled())")
             if specs := [spec_of(*pair) for pair in arrays_in(name, role, value).items()]:
                 arguments[name] = specs if role == Role.ARRAY_LIST else specs[0]
+        if not self.is_built_in and symbolic.is_symbolic(arguments):
+            raise symbolic.Untraceable(f"{self.name} is a user's operator, which gets real integers")
         with standard_float_mode():
             declaration = self.declaration_type(**arguments)
         with contextlib.suppress(TypeError):  # An iterator cannot be copied, nor recorded later.

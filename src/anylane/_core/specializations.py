@@ -93,6 +93,10 @@ class Specializations:
         self._fixed: set[int] = set()  # the leaves that the lowering cannot take as symbols
         self._failures = 0
 
+    @property
+    def has_room(self) -> bool:
+        return len(self.functions) + self._failures < MAX_SPECIALIZATIONS
+
     def bind(self, leaves: Sequence[Any]) -> Any:
         """Returns what the first trace that holds for these leaves gives, or None."""
         for function in self.functions:
@@ -106,9 +110,7 @@ class Specializations:
     def specialize(self, leaves: Sequence[Any], lower: Callable[[list[Any]], _T], lower_as_is: Callable[[], _T]) -> _T:
         """Traces `lower(leaves)`, and returns its result. Failing that, `lower_as_is` gives it, or the error."""
         self._varying.update(n for n, pair in enumerate(zip(leaves, self._first)) if not is_same(*pair))
-        while len(self.functions) + self._failures < MAX_SPECIALIZATIONS and (
-            positions := self.symbolic_positions(leaves)
-        ):
+        while self.has_room and (positions := self.symbolic_positions(leaves)):
             trace = symbolic.Trace()
             try:
                 with trace.recording():

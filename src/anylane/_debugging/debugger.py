@@ -12,10 +12,11 @@ from .._base.files import replacing
 from .._core.arguments import spec_of
 from .._core.declaration import Declaration
 from .._core.lowering import missing_backend, require_backend
-from .._graphs.compiled import bind_inputs
+from .._graphs.compiled import bind_inputs, snapshot
 from .._graphs.graph import Graph, ir_of
+from .._graphs.instantiate import instantiate
 from .._graphs.ir import Node, Value
-from .._runtimes.spec import describe
+from .._runtimes.spec import Spec, describe
 from .._runtimes.targets import resolve
 from ..cpu_variants.variants import VARIANTS
 from . import oclgrind, probing, recording, report
@@ -48,9 +49,13 @@ class Debugger:
         stop_on_unwritten: bool = True,
     ) -> None:
         self._graph = ir_of(graph)
+        arrays = bind_inputs(self._graph.inputs, (), inputs)
+        if self._graph.examples:
+            specs = {name: Spec(array.shape, array.dtype) for name, array in arrays.items()}
+            self._graph = instantiate(snapshot(self._graph), specs)
         self._stops_on = {"nan": stop_on_nan, "unwritten": stop_on_unwritten}
         self._nodes = {node.name: node for node in self._graph.verify()}
-        inputs_by_value = bind_inputs(self._graph.inputs, (), inputs)
+        inputs_by_value = {self._graph.inputs[name]: array for name, array in arrays.items()}
         self._inputs = {value: np.array(array) for value, array in inputs_by_value.items()}
         constants = {value: value.constant.array for value in self._graph.values.values() if value.constant}
         self._values = constants | self._inputs

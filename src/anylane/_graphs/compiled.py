@@ -1,63 +1,32 @@
-"""Compiles a graph: assigns its nodes to targets, runs the passes, and executes the resulting programs."""
+"""A compiled graph, as users see it."""
 
 import functools
-import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._base.errors import Error, ResourceError, ValidationError
+from .._base.errors import ResourceError, ValidationError
 from .._base.pickling import pickle_as
 from .._core.arguments import as_array, spec_of
 from .._core.auto_target import CpuFallback, choose_fastest
 from .._core.checks import BadArgument
 from .._core.streaming import stream_frames
-from .._hardware.float_mode import standard_float_mode
-from .._runtimes.base import Builder, KernelInfo
-from .._runtimes.devices import RecordedLowering, new_builder, record_lowering
-from .._runtimes.gpu.tensor import DeviceTensor
-from .._runtimes.operand import Constant
+from .._runtimes import targets
+from .._runtimes.base import KernelInfo
 from .._runtimes.spec import Spec, describe
-from .._runtimes.targets import device_name, resolve
 from .._runtimes.threads import get_num_threads
-from ..cpu_variants.variants import VARIANTS
-from .ir import GraphIR, Node, Value
-from .partition import Segment, partition
-from .passes import (
-    dead_code,
-    fold_constants,
-    fuse_elementwise,
-    fuse_epilogue,
-    skip_unread_rows,
-    tile_images,
-    tile_layers,
-)
+from .dynamic import DynamicGraph, Sizes
+from .executable import Executable, NodeTime
+from .instantiate import instantiate
+from .ir import GraphIR, Subprogram, Value
+from .open_sizes import OpenSpec, match_sizes
+from .optimized import CompileOptions, OptimizedGraph, Snapshot, assign_targets
+from .passes import dead_code
 
 
-class CompileOptions(NamedTuple):
-    """The keyword arguments of `Graph.compile`."""
-
-    fold_constants: bool = True
-    drop_dead_nodes: bool = True
-    fuse: bool = True
-    reuse_memory: bool = True
-    fallback: str | None = None
-
-
-class NodeTime(NamedTuple):
-    """One row of a profile: a node, its kernels, and the time that they took."""
-
-    name: str
-    operator: str
-    shape: tuple[int, ...]  # of its first result
-    kernels: tuple[str, ...]
-    seconds: float
-
-
-def bind_inputs(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[Value, Any]:
-    """Matches a run's arguments to the graph's inputs, and checks their shapes and types."""
+def bind_inputs(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """Matches a run's arguments to the graph's inputs, in their order, and checks their shapes and types."""
     given = dict(zip(inputs, args), **named)
     if len(given) != len(args) + len(named) or given.keys() != inputs.keys():
         raise ValidationError(f"graph: expected the inputs {list(inputs)}: {_describe_mismatch(inputs, given)}")
@@ -65,14 +34,20 @@ def bind_inputs(inputs: Mapping[str, Value], args: Sequence[Any], named: Mapping
     try:
         for name, value in inputs.items():
             array = given[name] if type(given[name]) is np.ndarray else as_array(name, given[name])
-            if (array.shape, array.dtype) != (value.shape, value.dtype):
-                spec = spec_of(name, array)  # The byte order alone may differ, which a Spec ignores.
-                if spec != value.spec:
-                    raise BadArgument(name, describe(value.spec), describe(spec))
-            arrays[value] = array
+            if (array.shape, array.dtype) != (value.spec.shape, value.spec.dtype):
+                _check_input(name, value.open_spec, array)
+            arrays[name] = array
     except BadArgument as error:
         raise ValidationError(f"graph: input {error}") from None
+    if open_specs := {name: value.open_spec for name, value in inputs.items() if value.dimensions}:
+        match_sizes(open_specs, arrays)
     return arrays
+
+
+def _check_input(name: str, expected: OpenSpec, array: Any) -> None:
+    sizes_match = all(isinstance(size, str) or size == given for size, given in zip(expected.shape, array.shape))
+    if not sizes_match or array.ndim != len(expected.shape) or array.dtype.newbyteorder("=") != expected.dtype:
+        raise BadArgument(name, f"{expected.dtype.name} of shape {expected.shape}", describe(spec_of(name, array)))
 
 
 def _describe_mismatch(expected: Collection[str], given: Collection[str]) -> str:
@@ -84,196 +59,133 @@ def _describe_mismatch(expected: Collection[str], given: Collection[str]) -> str
     return "; ".join(problems) or "one given twice, or too many"
 
 
-class _Built(NamedTuple):
-    """A graph's programs and the thread count that they were made for. Other threads see both change at once."""
-
-    threads: int
-    segments: list[Segment]
+def _shown_spec(value: Value) -> Any:
+    return value.spec if value.second_spec in (None, value.spec) else value.open_spec
 
 
 class CompiledGraph(CpuFallback):
     """A graph that is ready to run. Threads may share it.
 
     Call it with the graph's inputs, by name or in order, for a dictionary of its outputs. Those are NumPy arrays. If an
-    input is a device tensor, the outputs that a device computes stay there.
+    input is a device tensor, the outputs that a device computes stay there. `out=` takes a dictionary of arrays into
+    which to write some or all of the outputs, unless that is the name of an input.
+
+    With open dimensions, `nodes`, `kernels` and `intermediate_bytes` describe the plan that the latest run used.
     """
 
-    def __init__(
-        self,
-        nodes: Sequence[Node],
-        inputs: Mapping[str, Value],
-        outputs: Mapping[str, Value],
-        target: str | None,
-        options: CompileOptions,
-    ) -> None:
-        self._inputs = dict(inputs)
-        self._outputs = dict(outputs)
-        self._reuse_memory = options.reuse_memory
-        output_values = set(outputs.values())
-        if options.drop_dead_nodes:
-            nodes = dead_code.remove_dead_nodes(nodes, output_values)
-        nodes = _assign_targets(nodes, target, options.fallback)
-        constants = {value: value.constant for node in nodes for value in node.arrays if value.constant}
-        if options.fold_constants:
-            nodes = fold_constants.fold_constants(nodes, output_values, constants)
-        if variant := next((node.target for node in nodes if node.target in VARIANTS), None):
-            record_lowering(_lowering_for_any_variant(nodes, output_values, dict(constants), options.fuse, variant))
-        self._nodes = _fuse_and_tile(nodes, output_values, constants) if options.fuse else nodes
-        # Only the constants that are still read are kept, so that the others can be freed.
-        self._constants = {
-            value: constants[value] for node in self._nodes for value in node.arrays if value in constants
-        }
-        self._built = self._build_segments()
+    def __init__(self, graph: Snapshot, target: str | None, options: CompileOptions) -> None:
+        self._inputs, self._outputs = graph.inputs, graph.outputs
+        self._dynamic: DynamicGraph | None = None
+        if any(value.dimensions for value in graph.inputs.values()):
+            self._dynamic = _plan_open_graph(graph, target, options)
+            self._latest = 0, Executable([], [], {}, [], {})
+        else:
+            self._optimized = OptimizedGraph(graph, target, options)
+            self._latest = get_num_threads(), self._optimized.lower()  # Other threads see both change at once.
 
     @property
     def inputs(self) -> dict[str, Spec]:
-        return {name: value.spec for name, value in self._inputs.items()}
+        """The Spec of each input. One with open sizes is a named tuple `(shape, dtype)`, with names for those."""
+        return {name: _shown_spec(value) for name, value in self._inputs.items()}
 
     @property
     def outputs(self) -> dict[str, Spec]:
-        return {name: value.spec for name, value in self._outputs.items()}
+        return {name: _shown_spec(value) for name, value in self._outputs.items()}
 
     @property
     def nodes(self) -> dict[str, str]:
         """The target of each node that is left, in running order. Fused nodes have their names joined by "+"."""
-        return {node.name: str(node.target) for node in self._nodes}
+        return dict(self._latest[1].node_targets)
 
     @property
     def kernels(self) -> tuple[KernelInfo, ...]:
-        return tuple(kernel for segment in self._built.segments for kernel in segment.program.kernels)
+        return self._latest[1].kernels
 
     @property
     def intermediate_bytes(self) -> int:
         """The memory that carries values between nodes on the same target."""
-        return sum(segment.temporary_bytes for segment in self._built.segments)
+        return sum(wiring.temporary_bytes for wiring in self._latest[1].wirings)
 
     def __call__(self, /, *args: Any, **named: Any) -> dict[str, Any]:
+        inputs = dict(named)
+        out = None if "out" in self._inputs else inputs.pop("out", None)
         try:
-            return self._run(self._current_segments(), bind_inputs(self._inputs, args, named))
+            arrays = list(bind_inputs(self._inputs, args, inputs).values())
+            return self._executable(arrays).run(arrays, out)
         except ResourceError as error:
-            outputs: dict[str, Any] = self._fall_back_to_cpu(error, (*args, *named.values()))(*args, **named)
+            given = *args, *inputs.values(), *(out.values() if isinstance(out, Mapping) else ())
+            outputs: dict[str, Any] = self._fall_back_to_cpu(error, given)(*args, **named)
             return outputs
 
     def stream(self, frames: Iterable[Any]) -> Iterator[dict[str, Any]]:
         """Yields the outputs for each frame in turn, as a plan's `stream` does."""
-        targets = {segment.target for segment in self._built.segments}
-        return stream_frames(self, targets.pop() if len(targets) == 1 else "cpu", frames)
+        used = set() if self._dynamic else {wiring.target for wiring in self._latest[1].wirings}
+        return stream_frames(self, used.pop() if len(used) == 1 else "cpu", frames)
 
     def profile(self, /, *args: Any, **named: Any) -> list[NodeTime]:
         """Times one run, kernel by kernel. Nodes that need no kernel, such as most reshapes, are left out."""
-        seconds: list[float] = []
-        segments = [segment._replace(program=segment.program.timed(seconds)) for segment in self._current_segments()]
-        self._run(segments, bind_inputs(self._inputs, args, named))
-        nodes = [node for segment in segments for node in segment.kernel_nodes]
-        names = [kernel.name for segment in segments for kernel in segment.program.kernels]
-        rows = []
-        for node, calls in itertools.groupby(zip(nodes, names, seconds), key=lambda call: call[0]):
-            _, kernel_names, times = zip(*calls)
-            rows.append(NodeTime(node.name, node.declaration.name, node.outputs[0].shape, kernel_names, sum(times)))
-        return rows
+        arrays = list(bind_inputs(self._inputs, args, named).values())
+        executable = self._dynamic.for_real_sizes(sizes_of(arrays)) if self._dynamic else self._executable(arrays)
+        return executable.profile(arrays)
 
-    def _current_segments(self) -> list[Segment]:
-        """Returns the programs, which are built again if the number of threads has changed."""
-        built = self._built
-        if built.threads != get_num_threads():
-            built = self._built = self._build_segments()
-        return built.segments
+    def _executable(self, arrays: Sequence[Any]) -> Executable:
+        """Returns the programs for these inputs, and for the number of threads that there is now."""
+        threads, executable = self._latest
+        if self._dynamic:
+            self._latest = threads, (executable := self._dynamic.executable(sizes_of(arrays)))
+        elif threads != get_num_threads():
+            self._latest = get_num_threads(), (executable := self._optimized.lower())
+        return executable
 
-    def _build_segments(self) -> _Built:
-        threads = get_num_threads()
-        segments = partition(self._nodes, self._outputs.values(), self._constants, self._reuse_memory, new_builder)
-        return _Built(threads, segments)
 
-    def _run(self, segments: list[Segment], arrays: dict[Value, Any]) -> dict[str, Any]:
-        stays_on_device = any(isinstance(array, DeviceTensor) for array in arrays.values())
-        for segment in segments:
-            given = [_make_accessible(arrays[value], device_name(segment.target)) for value in segment.inputs]
-            arrays.update(zip(segment.outputs, segment.program.run(given, None)))
-            for value in segment.dead_inputs:
-                del arrays[value]
-        if stays_on_device:
-            return {name: arrays[value] for name, value in self._outputs.items()}
-        return {name: _make_accessible(arrays[value], None) for name, value in self._outputs.items()}
+def sizes_of(arrays: Iterable[Any]) -> list[int]:
+    return [size for array in arrays for size in array.shape]
+
+
+def snapshot(graph: GraphIR) -> Snapshot:
+    """Verifies a graph as it now is. Later changes to the graph do not reach the result."""
+    return Snapshot(graph.verify(), dict(graph.inputs), dict(graph.outputs))
+
+
+def _plan_open_graph(graph: Snapshot, target: str | None, options: CompileOptions) -> DynamicGraph:
+    requested = targets.requested()
+    live = dead_code.remove_dead_nodes(graph.nodes, set(graph.outputs.values()))
+    assign_targets([node for node in live if not isinstance(node.declaration, Subprogram)], target, options.fallback)
+
+    def optimize(sizes: Sizes) -> OptimizedGraph:
+        remaining, by_name = iter(sizes), dict[str, int]()
+        specs = {}
+        for name, value in graph.inputs.items():
+            # The axes of one name are equal, so one symbol stands for all of them.
+            axes = zip(value.open_spec.shape, remaining)
+            shape = [by_name.setdefault(each, size) if isinstance(each, str) else each for each, size in axes]
+            specs[name] = Spec(shape, value.dtype)
+        with targets.as_requested(requested):  # as it was when the graph was compiled
+            return OptimizedGraph(snapshot(instantiate(graph, specs)), target, options)
+
+    dimensions = [size for value in graph.inputs.values() for size in value.open_spec.shape]
+    return DynamicGraph("a graph", optimize, {n for n, size in enumerate(dimensions) if isinstance(size, str)})
 
 
 def compile_graph(graph: GraphIR, target: str | None, options: CompileOptions) -> CompiledGraph:
-    """Verifies and compiles a graph as it now is. Later changes to the graph do not reach the result."""
-    return _compile_snapshot(graph, graph.verify(), dict(graph.inputs), dict(graph.outputs), target, options)
+    return _compile_snapshot(graph, snapshot(graph), target, options)
 
 
-def _compile_snapshot(
-    graph: GraphIR,
-    nodes: list[Node],
-    inputs: dict[str, Value],
-    outputs: dict[str, Value],
-    target: str | None,
-    options: CompileOptions,
-) -> CompiledGraph:
-    def compile_for(chosen: str | None) -> CompiledGraph:
-        with standard_float_mode():  # for the constants that passes compute
-            return CompiledGraph(nodes, inputs, outputs, chosen, options)
-
+def _compile_snapshot(graph: GraphIR, taken: Snapshot, target: str | None, options: CompileOptions) -> CompiledGraph:
+    compile_for = functools.partial(CompiledGraph, taken, options=options)
     if target == "auto":
         wiring = [
-            (node.declaration.call_recipe, node.target, [value.name for value in node.arrays + node.outputs])
-            for node in nodes
+            (
+                getattr(node.declaration, "call_recipe", node.name),
+                node.target,
+                [v.name for v in node.arrays + node.outputs],
+            )
+            for node in taken.nodes
         ]
-        description = repr((wiring, [value.name for value in outputs.values()], options))
-        compiled = choose_fastest(description, [value.spec for value in inputs.values()], compile_for)
+        description = repr((wiring, [value.name for value in taken.outputs.values()], options))
+        compiled = choose_fastest(description, [value.spec for value in taken.inputs.values()], compile_for)
     else:
         compiled = compile_for(target)
     # The graph comes first in the pickle, so that its nodes are complete when it links its values to them.
-    pickle_as(compiled, functools.partial(_compile_snapshot, graph, nodes, inputs, outputs, target, options))
+    pickle_as(compiled, functools.partial(_compile_snapshot, graph, taken, target, options))
     return compiled
-
-
-def _assign_targets(nodes: Sequence[Node], target: str | None, fallback: str | None) -> list[Node]:
-    """Returns copies of the nodes, each pinned to the target that will run it."""
-    for requested in (target, fallback):
-        if requested is not None:
-            resolve(requested)  # A wrong name is refused even if no node would use it.
-    assigned = []
-    for node in nodes:
-        try:
-            assigned.append(replace(node, target=node.resolve_target(target, fallback)))
-        except Error as error:
-            raise node.annotate_error(error) from None
-    return assigned
-
-
-def _fuse_and_tile(nodes: Sequence[Node], outputs: set[Value], constants: dict[Value, Constant]) -> Sequence[Node]:
-    """Runs the passes that `fuse` switches on. They may add to `constants`."""
-    nodes = fuse_epilogue.fuse_epilogue(nodes, outputs, constants)
-    nodes = fuse_elementwise.fuse_elementwise(nodes, outputs)
-    nodes = tile_layers.tile_layers(nodes, outputs)
-    nodes = skip_unread_rows.skip_unread_rows(nodes, outputs)
-    return tile_images.tile_images(nodes, outputs)
-
-
-def _lowering_for_any_variant(
-    nodes: Sequence[Node], outputs: set[Value], constants: dict[Value, Constant], fuse: bool, native_variant: str
-) -> RecordedLowering:
-    """Returns a function that lowers the graph for another CPU variant, as a bundle needs.
-
-    It starts after constant folding, since only the later passes depend on the variant.
-    """
-
-    def lower_for(variant: str, make_builder: Callable[[str], Builder]) -> object:
-        moved = [replace(node, target=variant) if node.target == native_variant else node for node in nodes]
-        own_constants = dict(constants)
-        optimized = _fuse_and_tile(moved, outputs, own_constants) if fuse else moved
-        return partition(optimized, outputs, own_constants, reuse_memory=True, new_builder=make_builder)
-
-    return lower_for
-
-
-def _make_accessible(array: np.ndarray | DeviceTensor, device: str | None) -> np.ndarray | DeviceTensor:
-    """Returns the array in a form that a program on `device`, or on the host for None, can take.
-
-    That is a tensor on the same device, or else a dense array in host memory, which a device's program uploads.
-    """
-    if isinstance(array, DeviceTensor):
-        return array if device_name(array.target) == device else array.numpy()
-    if array.flags.c_contiguous and array.dtype.isnative:
-        return array
-    return np.array(array, array.dtype.newbyteorder("="), order="C")

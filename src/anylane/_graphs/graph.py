@@ -5,8 +5,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .compiled import CompiledGraph, CompileOptions, compile_graph
+from .compiled import CompiledGraph, compile_graph
 from .ir import GraphIR, Value
+from .optimized import CompileOptions
 
 
 class Graph:
@@ -26,11 +27,11 @@ class Graph:
     def __init__(self) -> None:
         self._ir = GraphIR()
 
-    def input(self, name: str, shape: Iterable[int], dtype: DTypeLike) -> Value:
-        """Adds an array that each run is given."""
+    def input(self, name: str, shape: Iterable[int | str], dtype: DTypeLike) -> Value:
+        """Adds an array that each run is given. A name in its shape is an open dimension, which may have any size."""
         return self._ir.add_input(name, shape, dtype)
 
-    def tensor(self, name: str, shape: Iterable[int], dtype: DTypeLike) -> Value:
+    def tensor(self, name: str, shape: Iterable[int | str], dtype: DTypeLike) -> Value:
         """Adds a value that can be used before the node that writes it, through `out=`, has been added."""
         return self._ir.add_tensor(name, shape, dtype)
 

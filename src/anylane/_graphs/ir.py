@@ -5,10 +5,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from .._operators.elementwise.select import copy
 from .._runtimes import targets
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
+from .open_sizes import EXAMPLE_BATCHES, EXAMPLE_SIZES, OpenSize, OpenSpec, has_open_sizes, with_sizes
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -32,6 +34,10 @@ class Value(Symbol):
     """An array in a graph. Pass it to operators as you would the array."""
 
     node: Node | None = None  # the node that writes it; inputs and constants have none
+    # If any of its sizes depend on open dimensions, `spec` is for the first example of those, and this for the second.
+    second_spec: Spec | None = None
+    dimensions: tuple[int | str, ...] = ()  # an input's shape, as it was given
+    is_shape_used = False  # whether the user has seen which of its sizes are fixed
 
     def __init__(self, graph: GraphIR, name: str, spec: Spec, constant: Constant | None = None) -> None:
         self.graph = graph
@@ -49,7 +55,21 @@ class Value(Symbol):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.spec.shape
+        """The sizes. One that depends on an open dimension is no number, but operators take it in their options."""
+        if self.second_spec is None:
+            return self.spec.shape
+        self.is_shape_used = True
+        sizes: list[Any] = [
+            OpenSize(size, None, self, axis) if isinstance(size, str) else size
+            for axis, size in enumerate(self.open_spec.shape)
+        ]
+        return tuple(sizes)
+
+    @property
+    def open_spec(self) -> OpenSpec:
+        pairs = enumerate(zip(self.spec.shape, (self.second_spec or self.spec).shape))
+        names = (first if first == second else f"{self.name}.shape[{axis}]" for axis, (first, second) in pairs)
+        return OpenSpec(self.dimensions or tuple(names), self.dtype)
 
     @property
     def dtype(self) -> np.dtype:
@@ -70,15 +90,25 @@ class Value(Symbol):
         return self
 
     def __repr__(self) -> str:
-        return f"<anylane value {self.name!r}: {self.dtype.name} {self.shape}>"
+        return f"<anylane value {self.name!r}: {self.dtype.name} {self.open_spec.shape}>"
 
     def __bool__(self) -> bool:
         raise ValidationError(
             f"the graph's value {self.name!r} has no data yet, so it cannot decide a branch: use select"
         )
 
-    def add_node(self, declaration: Declaration, inputs: Sequence[Any], out: Any, target: str | None) -> Any:
-        return self.graph.add_node(declaration, inputs, out, target).result
+    def add_node(
+        self, declaration: Declaration, inputs: Sequence[Any], out: Any, target: str | None, arguments: Any = None
+    ) -> Any:
+        return self.graph.add_node(declaration, inputs, out, target, arguments).result
+
+    def with_example_sizes(self, arguments: Any) -> Any:
+        return with_sizes(arguments, lambda value: value.spec)
+
+    @property
+    def example_note(self) -> str:
+        examples = ", ".join(f"{name}={first} or {second}" for name, (first, second) in self.graph.examples.items())
+        return f" (open dimensions are checked with examples: {examples})" if examples else ""
 
     def next_node_name(self, operator: str) -> str:
         return self.graph.unique_name(operator)
@@ -95,6 +125,7 @@ class Node:
     target: str | None  # the target that it is pinned to, if any
     source: str  # the file and line that added it
     work_group: tuple[int, ...] | None = None
+    open_options: dict[str, Any] | None = None  # those of its options that hold open sizes
 
     @property
     def arrays(self) -> list[Value]:
@@ -119,6 +150,29 @@ class Node:
             operator, arguments = state["declaration"]
             self.declaration = operator.schema.declare(arguments)
 
+    def declare_again(self, spec_of: Callable[[Value], Spec]) -> Declaration:
+        """Returns its declaration for other sizes, given the spec of each value."""
+        if not self.open_options and not any(value.second_spec for value in self.arrays):
+            return self.declaration
+        if not self.declaration.declaring_operator:
+            raise ValidationError(f"{self.declaration.name} takes only arrays whose sizes are fixed")
+        schema, specs = self.declaration.declaring_operator.schema, map(spec_of, self.arrays)
+        arguments = self.declaration.call_recipe.arguments | with_sizes(self.open_options or {}, spec_of)
+        for name in schema.array_names:
+            if isinstance(arguments.get(name), Spec):
+                arguments[name] = next(specs)
+            elif schema.takes_list(name):
+                arguments[name] = [next(specs) for _ in arguments[name]]
+        try:
+            declaration: Declaration = schema.declare(arguments)
+        except BadArgument as error:
+            raise schema.error(error) from None
+        if [(each.ndim, each.dtype) for each in declaration.outputs] != [
+            (each.ndim, each.dtype) for each in self.declaration.outputs
+        ]:
+            raise ValidationError(f"the number or the types of the results of {schema.name} depend on an open size")
+        return declaration
+
     def fuse_with(self, producer: Node, declaration: Declaration, inputs: Sequence[Value | None]) -> Node:
         """Returns a node with this one's outputs, whose `declaration` does the work of `producer` too."""
         return replace(
@@ -129,10 +183,13 @@ class Node:
             work_group=self.work_group or producer.work_group,
         )
 
+    @property
+    def label(self) -> str:
+        return f"node {self.name!r} ({self.source})"
+
     def annotate_error(self, error: Exception) -> Exception:
         """Returns an error of the same kind whose message names this node."""
-        kind = ValidationError if isinstance(error, ValidationError) else type(error)
-        return kind(f"node {self.name!r} ({self.source}): {error}")
+        return labelled_error(self.label, error)
 
     def resolve_target(self, target: str | None, fallback: str | None = None) -> str:
         """Returns the target that runs this node when its graph is compiled for `target`."""
@@ -140,6 +197,20 @@ class Node:
         if fallback and not self.target and missing_backend(self.declaration, chosen):
             chosen = targets.resolve(fallback)
         return require_backend(self.declaration, chosen)
+
+
+def labelled_error(label: str, error: Exception) -> Exception:
+    kind = ValidationError if isinstance(error, ValidationError) else type(error)
+    return kind(f"{label}: {error}")
+
+
+class Subprogram(Declaration):
+    """A call that becomes nodes only when the sizes are known, such as a model that is given open ones."""
+
+    def __init__(self, name: str, expand: Callable[..., Sequence[Value]], specs: Sequence[Sequence[Spec]]) -> None:
+        """`expand(graph, *inputs)` adds the nodes and returns their results, which have `specs` in each example."""
+        self.name, self.expand, self.second_specs = name, expand, specs[1]
+        self.output = tuple(specs[0])
 
 
 class GraphIR:
@@ -150,6 +221,7 @@ class GraphIR:
         self.inputs: dict[str, Value] = {}
         self.outputs: dict[str, Value] = {}
         self.values: dict[str, Value] = {}  # every value, by its own name
+        self.examples: dict[str, tuple[int, int]] = {}  # for each open dimension
         self._used_suffixes: Counter[str] = Counter()  # for each stem of generated names
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -158,14 +230,30 @@ class GraphIR:
             for value in node.outputs:
                 value.node = node
 
-    def add_input(self, name: str, shape: Iterable[int], dtype: DTypeLike) -> Value:
+    def add_input(self, name: str, shape: Iterable[int | str], dtype: DTypeLike) -> Value:
         value = self.add_tensor(name, shape, dtype)
         self.inputs[name] = value
         return value
 
-    def add_tensor(self, name: str, shape: Iterable[int], dtype: DTypeLike) -> Value:
+    def add_tensor(self, name: str, shape: Iterable[int | str], dtype: DTypeLike) -> Value:
         """Adds a value that no node writes yet."""
-        return self._add_value(name, spec_of(f"Graph: {name!r}", Spec(shape, dtype)))
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise ValidationError(f"Graph: {name!r}: expected a shape of integers and names, got {short_repr(shape)}")
+        dimensions = tuple(shape)
+        examples = {
+            size: EXAMPLE_BATCHES if axis == 0 and len(dimensions) > 3 else EXAMPLE_SIZES
+            for axis, size in enumerate(dimensions)
+            if isinstance(size, str)
+        } | self.examples
+
+        def example(index: int) -> Spec:
+            sizes = [examples[size][index] if isinstance(size, str) else size for size in dimensions]
+            return spec_of(f"Graph: {name!r}", Spec(sizes, dtype))
+
+        value = self._add_value(name, example(0))
+        if any(isinstance(size, str) for size in dimensions):
+            value.second_spec, value.dimensions, self.examples = example(1), dimensions, examples
+        return value
 
     def add_constant(self, constant: Constant, name: str | None = None) -> Value:
         """Adds a value for a constant, whose data is shared and not copied."""
@@ -187,17 +275,28 @@ class GraphIR:
         self.outputs[name] = copy(value) if is_shared else value
 
     def add_node(
-        self, declaration: Declaration, inputs: Sequence[Any], out: Any = None, target: str | None = None
+        self,
+        declaration: Declaration,
+        inputs: Sequence[Any],
+        out: Any = None,
+        target: str | None = None,
+        arguments: dict[str, Any] | None = None,
     ) -> Node:
-        """Adds a call of an operator. Plain arrays among `inputs` become constants; `out` is the caller's `out=`."""
+        """Adds a call of an operator. Plain arrays among `inputs` become constants.
+
+        `out` is the caller's `out=`, and `arguments` the rest of the call, if it may hold open sizes.
+        """
         node = Node(self.unique_name(declaration.name), declaration, [], [], target, _caller_location())
         outs = None
         if out is not None:
             outs = list(out) if isinstance(out, tuple) else [out]
         try:
             self._check_operands(inputs, outs or [])
-            check_outputs(outs, declaration.outputs)
+            check_outputs(outs and [value.spec for value in outs], declaration.outputs)
             node.inputs = [each if each is None or isinstance(each, Value) else self.add_array(each) for each in inputs]
+            if self.examples:
+                node.open_options = {name: value for name, value in (arguments or {}).items() if has_open_sizes(value)}
+            second_specs = self._second_specs(node)
         except ValidationError as error:
             raise node.annotate_error(error) from None
         if outs:
@@ -206,10 +305,21 @@ class GraphIR:
         else:
             names = _output_names(node.name, len(declaration.outputs))
             node.outputs = [self._add_value(name, spec) for name, spec in zip(names, declaration.outputs)]
-        for value in node.outputs:
-            value.node = node
+        for value, second_spec in itertools.zip_longest(node.outputs, second_specs):
+            value.node, value.second_spec = node, second_spec
         self.nodes.append(node)
         return node
+
+    def _second_specs(self, node: Node) -> Sequence[Spec]:
+        """Returns the specs of a node's results for the second example, or none if no open size reaches it."""
+        if isinstance(node.declaration, Subprogram):
+            return node.declaration.second_specs
+        if not node.open_options and not any(value.second_spec for value in node.arrays):
+            return ()
+        try:
+            return node.declare_again(lambda value: value.second_spec or value.spec).outputs
+        except ValidationError as error:
+            raise ValidationError(f"{error}{node.arrays[0].example_note}") from None
 
     def rename_node(self, node: Node, name: str) -> None:
         """Renames a node and its outputs."""

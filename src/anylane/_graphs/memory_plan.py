@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from .._base import symbolic
 from .._base.errors import Error
 from .._core.lowering import lower_into
 from .._operators.common.layout import LayoutAgnostic
@@ -18,7 +19,7 @@ from .._operators.common.strided_copy import copy
 from .._operators.tensors.concatenate import Concatenate
 from .._runtimes.base import Builder
 from .._runtimes.operand import Operand
-from .ir import Node, Value
+from .ir import Node, Value, labelled_error
 
 
 class MemoryPlan:
@@ -46,7 +47,7 @@ class MemoryPlan:
             raise node.annotate_error(error) from None
         checks = self._build.run_checks
         checks[first_check:] = [
-            each._replace(check=_annotating_errors(node, each.check)) for each in checks[first_check:]
+            each._replace(check=_annotating_errors(node.label, each.check)) for each in checks[first_check:]
         ]
 
     def release(self, value: Value) -> None:
@@ -103,13 +104,14 @@ class MemoryPlan:
         return dense
 
 
-def _annotating_errors(node: Node, check: Callable[[np.ndarray], None]) -> Callable[[np.ndarray], None]:
+@symbolic.per_call
+def _annotating_errors(label: str, check: Callable[[np.ndarray], None]) -> Callable[[np.ndarray], None]:
     """Wraps a run-time check so that its errors name the node."""
 
     def annotated_check(values: np.ndarray) -> None:
         try:
             check(values)
         except Error as error:
-            raise node.annotate_error(error) from None
+            raise labelled_error(label, error) from None
 
     return annotated_check

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeGuard
 
+from .._base import symbolic
 from .._core.declaration import Declaration
 from .._core.lowering import lower_into
 from .._operators.common.layout import LayoutAgnostic, channels_last
@@ -47,17 +48,19 @@ def is_tileable(layer: Declaration) -> TypeGuard[TileableLayer]:
 def _restrict_to_rows(layer: TileableLayer, rows: range) -> tuple[TileableLayer, range]:
     """Returns a copy of a layer that computes only these rows of one image, and the source rows that it reads."""
     y, x = layer.axes
-    first = rows.start * y.stride - y.before
-    src_rows = range(max(first, 0), min(first + (len(rows) - 1) * y.stride + y.span, y.length))
+    first, count = rows.start * y.stride - y.before, symbolic.length(rows)
+    src_rows = symbolic.span(
+        symbolic.maximum(first, 0), symbolic.minimum(first + (count - 1) * y.stride + y.span, y.length)
+    )
     _, channels, _, width = layer.output.shape
     restricted = copy.copy(layer)
-    restricted.axes = [y._replace(length=len(src_rows), before=src_rows.start - first, outputs=len(rows)), x]
-    restricted.output = Spec((1, channels, len(rows), width), "float32")
+    restricted.axes = [y._replace(length=symbolic.length(src_rows), before=src_rows.start - first, outputs=count), x]
+    restricted.output = Spec((1, channels, count, width), "float32")
     return restricted, src_rows
 
 
 def _crop(operand: Operand, image: int, rows: range) -> Operand:
-    return operand.sliced(0, range(image, image + 1)).sliced(2, rows)
+    return operand.sliced(0, symbolic.span(image, image + 1)).sliced(2, rows)
 
 
 class TiledLayers(LayoutAgnostic):
@@ -77,10 +80,15 @@ class TiledLayers(LayoutAgnostic):
         batch, _, height, _ = out.shape
         capacity = tile_bytes(build.variant) * build.threads
         intermediate_bytes = sum(layer.output.nbytes for layer in self.layers[:-1]) / batch
-        tiles = max(min(math.ceil(intermediate_bytes / capacity), height // _MIN_TILE_ROWS, _MAX_TILES // batch), 1)
-        for image, tile in itertools.product(range(batch), range(tiles)):
-            rows = range(height * tile // tiles, height * (tile + 1) // tiles)
+        wanted = math.ceil(intermediate_bytes / capacity)
+        tiles = symbolic.maximum(symbolic.minimum(wanted, height // _MIN_TILE_ROWS, _MAX_TILES // batch), 1)
+
+        def lower_tile(index: int) -> None:
+            image, tile = divmod(index, tiles)
+            rows = symbolic.span(height * tile // tiles, height * (tile + 1) // tiles)
             self._lower_tile(build, out, src, arrays, image, rows)
+
+        build.for_each(batch * tiles, lower_tile)
 
     def _lower_tile(
         self, build: CpuBuilder, out: Operand, src: Operand, arrays: Sequence[Operand | None], image: int, rows: range

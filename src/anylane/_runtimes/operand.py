@@ -1,7 +1,7 @@
 """What an operator sees of an array while it is lowered: its buffer and its strides, but no data."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -31,6 +31,10 @@ class Constant:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Constant.copy_of, (self.array,)
+
+    def elements(self) -> list[Any]:
+        """Returns its numbers in a flat list."""
+        return self.array.ravel().tolist()
 
     @staticmethod
     def copy_of(array: np.ndarray) -> "Constant":
@@ -83,13 +87,19 @@ class BoundTable(Constant):
 
     is_table = True
 
-    def __init__(self, values: Any, dtype: Any = None) -> None:
-        """`values` is a symbolic array, or nested lists with symbolic numbers."""
+    def __init__(self, values: Any, dtype: Any = None, shape: Sequence[int] | None = None) -> None:
+        """`values` is a symbolic array, whose `shape` may be known already, or nested lists with symbolic numbers."""
         self.data: np.ndarray = _dense_copy(values, dtype)
-        if type(values) is symbolic.Sym:
-            self._describe(Spec(self.data.shape, dtype or self.data.dtype))
-        else:
-            self._describe(Spec(symbolic.hint(self.data).shape, symbolic.hint(self.data).dtype))
+        self._lists = None if type(values) is symbolic.Sym and values.kind not in (int, float) else values
+        if shape is None:
+            shape = self.data.shape if self._lists is None else symbolic.hint(self.data).shape
+        self._describe(Spec(shape, dtype or self.data.dtype))
+
+    def elements(self) -> list[Any]:
+        """Returns the symbolic numbers in a flat list. That pins how many there are."""
+        if self._lists is None:
+            return [self.data.item(index) for index in range(self.spec.size)]
+        return list(_flatten(self._lists))
 
     @property
     def array(self) -> np.ndarray:
@@ -105,6 +115,14 @@ class FilledTable(BoundTable):
     def __init__(self, data: np.ndarray, size: int) -> None:
         self.data = data
         self._describe(Spec((size,), "uint8"))
+
+
+def _flatten(values: Any) -> Iterator[Any]:
+    if isinstance(values, list | tuple):
+        for each in values:
+            yield from _flatten(each)
+    else:
+        yield values
 
 
 @symbolic.per_call

@@ -49,7 +49,18 @@ def use(target: Any) -> Iterator[str]:
 
 def requested() -> str | None:
     """Returns the current target as it was asked for, or None if none was."""
-    return _chosen.get() or os.environ.get("ANYLANE_TARGET") or None
+    chosen = _chosen.get()
+    return (os.environ.get("ANYLANE_TARGET") if chosen is None else chosen) or None
+
+
+@contextlib.contextmanager
+def as_requested(target: str | None) -> Iterator[None]:
+    """Makes `requested` give what it gave at an earlier time, for work that was put off."""
+    token = _chosen.set(target or "")
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
 
 
 def resolve(target: Any) -> str:

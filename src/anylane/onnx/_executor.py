@@ -1,7 +1,7 @@
 """Plans and runs a model for certain inputs.
 
-A graph's shapes are fixed, so most models become one graph for each set of input shapes. Where a shape is itself the
-result of a node, the model is split there into subgraphs, and each is planned when the one before it has run.
+Most models become one graph, whose open dimensions are symbolic. Where a shape is itself the result of a node, the
+model is split there into subgraphs, and each is planned for real sizes when the one before it has run.
 """
 
 from __future__ import annotations
@@ -17,9 +17,12 @@ import numpy as np
 
 from .._base import locks
 from .._base.errors import ValidationError
-from .._core.lowering import planning
-from .._graphs.compiled import CompiledGraph, CompileOptions, compile_graph
+from .._core.lowering import BoundedCache, planning
+from .._graphs.compiled import CompiledGraph, compile_graph, sizes_of, snapshot
+from .._graphs.dynamic import DynamicGraph, Sizes
+from .._graphs.executable import NodeTime
 from .._graphs.ir import GraphIR, Value
+from .._graphs.optimized import CompileOptions, OptimizedGraph
 from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
 from ._importer import BoundedValue, ImportContext, NeedsData
@@ -45,6 +48,8 @@ class Planner:
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
         self._plans: dict[int, dict[Subgraph, object]] = {}  # by depth, each with the key that it was made for
         self._clock = itertools.count()
+        self._open_models = BoundedCache[OpenModel](MAX_PLANS)  # by the names and the numbers of axes of the inputs
+        self._is_one_graph = target != "auto"  # which is timed for each shape
 
     def import_nodes(
         self,
@@ -88,6 +93,19 @@ class Planner:
             raise ValidationError(f"the model cannot be one graph: a shape at {label} depends on the data")
         return {name: values[name] for name in self.model.output_names}
 
+    def open_model(self, arrays: Mapping[str, Any]) -> OpenModel | None:
+        """Returns the model as one graph that is ready for these inputs, or None if it has to be split."""
+        if not self._is_one_graph:
+            return None
+        key = tuple((name, len(array.shape)) for name, array in arrays.items())
+        model = self._open_models.get(key) or self._open_models.add(key, OpenModel(self, arrays))
+        try:
+            model.prepare(arrays)
+        except NeedsData:
+            self._is_one_graph = False
+            return None
+        return model
+
     def subgraph(self, previous: Subgraph | None, arrays: Mapping[str, Any]) -> Subgraph:
         """Returns the subgraph that follows `previous`, or the first, for these inputs. It is planned if need be."""
         key = previous, [(name, array.shape, array.dtype) for name, array in arrays.items()]
@@ -113,6 +131,51 @@ class Planner:
         """Plans the first subgraph before there is data, unless the lack of data would end it early."""
         with contextlib.suppress(NeedsData):
             self.subgraph(None, specs)
+
+
+class OpenModel:
+    """A whole model as one graph, for any sizes of its inputs. It is imported, folded and fused once."""
+
+    is_last = is_whole_model = True
+
+    def __init__(self, planner: Planner, arrays: Mapping[str, Any]) -> None:
+        self._planner = planner
+        self._dimensions: dict[str, list[Any]] = {}  # for each input, the model's sizes and names
+        for name, array in arrays.items():
+            info = planner.model.inputs[name]
+            self._dimensions[name] = list(info.arg.shape) if info.has_shape else [None] * len(array.shape)
+        axes = [size for dimensions in self._dimensions.values() for size in dimensions]
+        self._graph = DynamicGraph(
+            "a model", self._optimize, {n for n, each in enumerate(axes) if type(each) is not int}
+        )
+
+    def _optimize(self, sizes: Sizes) -> OptimizedGraph:
+        planner, graph, remaining = self._planner, GraphIR(), iter(sizes)
+        earlier: dict[Any, int] = {}
+        for name, dimensions in self._dimensions.items():
+            # An axis shares the symbol of its namesake in an earlier input. Models do not always keep to their names.
+            axes = list(zip(dimensions, remaining))
+            shape = [earlier[each] if each and earlier.get(each) == size else size for each, size in axes]
+            earlier = {each: size for each, size in zip(dimensions, shape) if isinstance(each, str)} | earlier
+            spec = check_fits_memory(f"input {name!r}", Spec(shape, planner.model.inputs[name].dtype))
+            graph.add_input(name, spec.shape, spec.dtype)
+        values: _Values = dict(graph.inputs)
+        end, _ = planner.import_nodes(graph, values, planner.model.constants, 0, {})
+        if end < len(planner.model.nodes) or any(isinstance(each, BoundedValue) for each in values.values()):
+            raise NeedsData
+        for name in dict.fromkeys(planner.model.output_names):
+            graph.add_output(name, values[name])
+        return OptimizedGraph(snapshot(graph), planner.target, CompileOptions(fallback=planner.fallback))
+
+    def prepare(self, arrays: Mapping[str, Any]) -> None:
+        self._graph.executable(sizes_of(arrays.values()))
+
+    def run(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        inputs = [arrays[name] for name in self._dimensions]
+        return self._graph.executable(sizes_of(inputs)).run(inputs)
+
+    def profile(self, arrays: Mapping[str, Any]) -> list[NodeTime]:
+        return self._graph.for_real_sizes(sizes_of(arrays.values())).profile(list(arrays.values()))
 
 
 class Subgraph:
@@ -186,6 +249,9 @@ class Subgraph:
         if self.is_last:
             results |= {name: constant.array.copy() for name, constant in self.constants.items()}
         return results | {name: arrays[source] for name, source in self._forwarded_inputs.items()}
+
+    def profile(self, arrays: Mapping[str, Any]) -> list[NodeTime]:
+        return self.compiled.profile(**arrays) if self.compiled else []
 
     def _grow_capacity(self, rows_name: str, count_name: str, count: int) -> CompiledGraph:
         """Compiles the graph again with a capacity of at least `count` rows, unless another thread has just done so."""

@@ -1,25 +1,28 @@
 """The context in which a handler turns one ONNX node into nodes of a graph.
 
 Shapes are known by this time. So whatever depends only on them and on constants is evaluated here, by the operators'
-references, and never becomes a node.
+references, and never becomes a node. Shapes may be symbolic, and so may the small constants made from them.
 """
 
+import functools
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .._base import symbolic
 from .._base.errors import Error, ValidationError
 from .._core.checks import BadArgument
 from .._core.declaration import Declaration
-from .._core.lowering import lower
 from .._core.operator import Operator
 from .._graphs.ir import GraphIR, Node, Value
+from .._graphs.passes.fold_constants import depends_on_sizes
 from .._operators.tensors.reshape import reshape
-from .._runtimes.operand import Constant, LazyConstant
+from .._runtimes.operand import Constant, LazyConstant, table_of
 from .._runtimes.spec import Spec
 from ._loader import SMALL_CONSTANT_BYTES, check_fits_memory
+from ._shape_folding import ShapeFolder, evaluate
 
 # A constant that takes more steps to derive is stored: a long chain would overflow the stack, and repeat its branches.
 _MAX_DERIVATION_STEPS = 8
@@ -86,6 +89,7 @@ class ImportContext:
         self.output_count = 0  # of the node that is being imported
         self.specialized_inputs: dict[Value, np.ndarray] = {}  # The graph is valid only while these hold this data.
         self._folded = folded
+        self._shapes = ShapeFolder()
         self._input_data = input_data
         self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}  # the call that made each value
 
@@ -140,31 +144,31 @@ class ImportContext:
         ]
         if fold and len(declaration.outputs) == 1 and all(each is None or each.constant for each in inputs):
             constants = tuple(None if each is None else each.constant for each in inputs)
-            return self.graph.add_constant(self._fold(declaration, constants))
+            fold_call = self._shapes.fold if depends_on_sizes(declaration, constants) else self._fold
+            if folded := fold_call(declaration, constants):
+                return self.graph.add_constant(folded)
         result = self.graph.add_node(declaration, inputs).result
         if isinstance(result, Value):
             self._calls[result] = operator, arguments
         return result
 
     def _fold(self, declaration: Declaration, inputs: tuple[Constant | None, ...]) -> Constant:
-        def evaluate() -> np.ndarray:
-            result: np.ndarray = lower(declaration, "reference", inputs, [], None).run([], None)[0]
-            return result
-
         if declaration.output.nbytes <= SMALL_CONSTANT_BYTES:
-            return Constant(evaluate())
+            return Constant(evaluate(declaration, inputs))
         key = repr(declaration.call_recipe), inputs
         constant = self._folded.get(key)
         if constant is None:
             steps = 1 + sum(each.steps for each in inputs if isinstance(each, _DerivedConstant))
             if steps <= _MAX_DERIVATION_STEPS:
-                constant = _DerivedConstant(declaration.output, evaluate, steps)
+                constant = _DerivedConstant(declaration.output, functools.partial(evaluate, declaration, inputs), steps)
             else:
-                constant = Constant(evaluate())
+                constant = Constant(evaluate(declaration, inputs))
             self._folded[key] = constant
         return constant
 
     def constant(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        if symbolic.is_symbolic(array):
+            return self.graph.add_constant(table_of(array, dtype))
         return self.graph.add_array(np.asarray(array, dtype))
 
     def data_of(self, value: Value) -> np.ndarray:
@@ -180,11 +184,16 @@ class ImportContext:
 
     def as_list(self, value: Value | None, default: Any = None) -> Any:
         """Returns a value's data as a flat list, or `default` for an input that is left out."""
-        return default if value is None else self.data_of(value).ravel().tolist()
+        if value is None:
+            return default
+        return value.constant.elements() if value.constant else self.data_of(value).ravel().tolist()
 
     def as_scalar(self, value: Value | None, default: Any = None) -> Any:
         """Returns a value's one element, or `default` for an input that is left out or empty."""
-        return default if value is None or not value.spec.size else self.data_of(value).item()
+        if value is None or not value.spec.size:
+            return default
+        (element,) = self.as_list(value)
+        return element
 
     def reshape(self, value: Value, shape: Sequence[int]) -> Value:
         """Reshapes a value, without a node if it has that shape already."""
@@ -204,7 +213,7 @@ def scalar_if_constant(value: Value, other: Value) -> Value | float:
     A constant stays a value if it decides the rank of a result with the operand `other`, or differs from it in type.
     """
     if value.constant and value.spec.size == 1 and value.spec.ndim <= other.spec.ndim and value.dtype == other.dtype:
-        return value.constant.array.item()
+        return value.constant.elements()[0]
     return value
 
 

@@ -12,13 +12,14 @@ from .._base.pickling import LazyPickle
 from .._core.arguments import as_array
 from .._core.checks import BadArgument, short_repr
 from .._core.operator import Operator
-from .._graphs.compiled import NodeTime
+from .._graphs.executable import NodeTime
 from .._graphs.graph import Graph, ir_of
-from .._graphs.ir import Value
+from .._graphs.ir import GraphIR, Subprogram, Value
+from .._graphs.open_sizes import EXAMPLE_SIZES
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
-from ._executor import Planner, Subgraph
+from ._executor import OpenModel, Planner, Subgraph
 from ._model import Model, NodeArg, ValueInfo
 from ._options import check_run_options, load_model
 
@@ -45,8 +46,8 @@ class InferenceSession(LazyPickle):
     fallback: where the nodes run that `target` has no kernel for. By default they are refused.
     operators: extensions for nodes that anylane lacks, by "domain.OpType".
 
-    A model whose inputs have fixed shapes is planned now, and any other when a run brings new shapes. A session holds
-    its weights in memory, needs no file once it has loaded, and carries them when it is pickled.
+    A model whose inputs have fixed shapes is planned now, and any other at its first run, for all sizes at once. A
+    session holds its weights in memory, needs no file once it has loaded, and carries them when it is pickled.
     """
 
     __module__ = "anylane.onnx"
@@ -71,7 +72,8 @@ class InferenceSession(LazyPickle):
         # The signature of the last feed that was checked, and its plan. The same kind of feed needs no checks again.
         self._last_run: tuple[Any, Any] = None, None
         fixed_specs = self._model.fixed_input_specs()
-        if len(fixed_specs) == len(self._required):
+        self._has_open_inputs = len(fixed_specs) < len(self._required)
+        if not self._has_open_inputs:
             self._planner.prepare(fixed_specs)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -106,11 +108,7 @@ class InferenceSession(LazyPickle):
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:
         """Runs the model as `run` does, and gives the time of each layer. See `CompiledGraph.profile`."""
-        rows = []
-        for subgraph, arrays in self._run_to_last_subgraph(input_feed):
-            if subgraph.compiled:
-                rows += subgraph.compiled.profile(**arrays)
-        return rows
+        return [row for subgraph, arrays in self._run_to_last_subgraph(input_feed) for row in subgraph.profile(arrays)]
 
     def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
         """Adds the model to the graph that these values, its inputs, belong to. Returns its outputs by name."""
@@ -121,7 +119,34 @@ class InferenceSession(LazyPickle):
                 f"expected a graph's value for each of the inputs {self._required}. For arrays, use run"
             )
         values = {name: each if isinstance(each, Value) else graph.add_array(each) for name, each in given.items()}
-        return self._planner.import_model(graph, self._check_feed(values))
+        if not any(value.second_spec for value in values.values()):
+            return self._planner.import_model(graph, self._check_feed(values))
+        # The nodes depend on the sizes, so they are imported when a run brings those.
+        examples = [{name: value.spec for name, value in values.items()}]
+        examples.append({name: value.second_spec or value.spec for name, value in values.items()})
+        specs = [self._output_specs(each, size) for each, size in zip(examples, EXAMPLE_SIZES)]
+        call = Subprogram("model", functools.partial(_add_model, self, list(values)), specs)
+        return dict(zip(self._model.output_names, graph.add_node(call, list(values.values())).outputs))
+
+    def _output_specs(self, inputs: Mapping[str, Spec], other_size: int) -> list[Spec]:
+        """Returns the outputs' specs for an example of the inputs. Open sizes that no input has get `other_size`."""
+        self._check_feed(inputs, allow_specs=True)
+        if all(self._model.fixed_input_specs().get(name) == spec for name, spec in inputs.items()):
+            return [value.spec for value in ir_of(self.graph(inputs)).outputs.values()]
+        sizes: dict[Any, int] = {
+            dimension: size
+            for name, spec in inputs.items()
+            for dimension, size in zip(self._model.inputs[name].arg.shape, spec.shape)
+            if isinstance(dimension, str)
+        }
+        if unknown := [info.arg.name for info in self._model.outputs if not info.has_shape or info.dtype is None]:
+            raise ValidationError(f"the model does not state the shapes of {unknown}, so it takes no open dimensions")
+        return [
+            Spec(
+                [each if isinstance(each, int) else sizes.get(each, other_size) for each in info.arg.shape], info.dtype
+            )
+            for info in self._model.outputs
+        ]
 
     def graph(self, input_feed: Mapping[str, Any] | None = None) -> Graph:
         """Returns the model as a new graph, for the debugger, with values named as in the model.
@@ -135,9 +160,14 @@ class InferenceSession(LazyPickle):
             graph.output(name, value)
         return graph
 
-    def _run_to_last_subgraph(self, input_feed: Mapping[str, Any]) -> Iterator[tuple[Subgraph, dict[str, Any]]]:
+    def _run_to_last_subgraph(
+        self, input_feed: Mapping[str, Any]
+    ) -> Iterator[tuple[Subgraph | OpenModel, dict[str, Any]]]:
         """Yields each subgraph with its inputs. It runs all but the last, to get the inputs of the next."""
         arrays = self._check_feed(input_feed)
+        if self._has_open_inputs and (model := self._planner.open_model(arrays)):
+            yield model, arrays
+            return
         subgraph = self._planner.subgraph(None, arrays)
         yield subgraph, arrays
         while not subgraph.is_last:
@@ -158,6 +188,11 @@ class InferenceSession(LazyPickle):
             raise ValidationError(f"expected the inputs {self._required}: {'; '.join(problems)}")
         inputs = self._model.inputs.items()
         return {name: _check_input(info, feed[name], allow_specs) for name, info in inputs if name in feed}
+
+
+def _add_model(session: InferenceSession, names: Sequence[str], graph: GraphIR, *inputs: Value) -> list[Value]:
+    results = session(**dict(zip(names, inputs)))
+    return [results[name] for name in model_of(session).output_names]
 
 
 def _check_input(info: ValueInfo, value: object, allow_specs: bool) -> Any:

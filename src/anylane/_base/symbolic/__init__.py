@@ -26,12 +26,13 @@ from .functions import (
     to_float,
     to_int,
 )
-from .trace import Sym, Trace, Untraceable
+from .trace import Sym, Trace, Untraceable, current as current_trace
 
 __all__ = [
     "Sym",
     "Trace",
     "Untraceable",
+    "current_trace",
     "for_each",
     "hint",
     "is_symbolic",

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from . import structures, trace
 from .codegen import compile_trace
 from .trace import Sym, Trace, current
 
-_P = ParamSpec("_P")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _T = TypeVar("_T")
 _Number = TypeVar("_Number", bound=float)
 
@@ -23,13 +23,13 @@ def is_symbolic(value: Any) -> bool:
     return trace.active is not None and structures.contains(value, Sym)
 
 
-def per_call(function: Callable[_P, _T], *, shared: bool = True) -> Callable[_P, _T]:
+def per_call(function: _Function) -> _Function:
     """Returns a function that is not traced, but called again with real values for each new shape.
 
     This suits checks, searches and tables. If it raises then, the call is lowered afresh, which reports the error.
     Symbolic values must reach it as arguments, bare or in tuples, lists and records, and it must not change those.
     A bool, a string or None in its result is pinned, and so is the length of a tuple. Calls with equal arguments share
-    one result, unless `shared` is off.
+    one result.
     """
 
     def with_options(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -40,10 +40,10 @@ def per_call(function: Callable[_P, _T], *, shared: bool = True) -> Callable[_P,
         if trace.active is None or not structures.contains((arguments, options), Sym):
             return function(*arguments, **options)
         if options:
-            return current().call_for_effect(with_options, (arguments, options), shared)
-        return current().call_for_effect(function, arguments, shared)
+            return current().call_for_effect(with_options, (arguments, options))
+        return current().call_for_effect(function, arguments)
 
-    return wrapper
+    return cast(_Function, wrapper)
 
 
 def pin(value: _T) -> _T:

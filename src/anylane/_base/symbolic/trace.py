@@ -271,12 +271,12 @@ class Trace:
                 self.pins.append(f"{_outside_caller()} ({reprlib.repr(value)})")
         return value
 
-    def call(self, function: Callable[..., Any], arguments: Sequence[Any], low: Any = None, shared: bool = True) -> Any:
+    def call(self, function: Callable[..., Any], arguments: Sequence[Any], low: Any = None) -> Any:
         """Returns `function(*arguments)` as a Sym, or a tuple of them. A bool, a string or None is pinned instead.
 
-        An integer result is at least `low`. If `shared` is set, equal calls are made once.
+        An integer result is at least `low`. Equal calls are made once.
         """
-        key = (function, *map(_key, arguments)) if shared else object()
+        key = (function, *map(_key, arguments))
         if key in self._known:
             return self._known[key]
         try:
@@ -298,10 +298,10 @@ class Trace:
         self._known[key] = result
         return result
 
-    def call_for_effect(self, function: Callable[..., Any], arguments: Sequence[Any], shared: bool) -> Any:
+    def call_for_effect(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         """Does what `call` does, and keeps the call even if its result goes unused."""
         first = len(self.steps)
-        result = self.call(function, arguments, shared=shared)
+        result = self.call(function, arguments)
         self.effects.update(step.number for step in self.steps[first : first + 1] if type(step) is Sym)
         return result
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._base import symbolic
+from ..._operators.common.elementwise import Elementwise
 from ..._operators.elementwise.activations import Activation
 from ..._operators.elementwise.arithmetic import Add, Multiply
 from ..._operators.nn.epilogue import Layer
@@ -49,6 +51,8 @@ def _as_scale_and_bias(
     if not isinstance(declaration, Add | Multiply | Affine) or getattr(declaration, "scale", 1) != 1:
         return None
     if node.inputs.count(src) != 1 or any(value not in constants for value in node.arrays if value is not src):
+        return None
+    if symbolic.is_symbolic([declaration.scalar_operands, [constants.get(value) for value in node.arrays]]):
         return None
     vectors = []
     for value, number in zip(node.inputs, declaration.scalar_operands):
@@ -104,8 +108,9 @@ def _try_fuse(layer: Node, node: Node, constants: _Constants) -> Node | None:
     """Returns one node that does the work of a layer and of the node that reads it, if the epilogue can."""
     declaration = layer.declaration
     assert isinstance(declaration, Layer)
-    keeps_spec = [each.spec for each in node.outputs] == [layer.outputs[0].spec]
-    if declaration.activation or node.target != layer.target or not keeps_spec:
+    if declaration.activation or node.target != layer.target or not isinstance(node.declaration, Elementwise):
+        return None
+    if node.outputs[0].spec != layer.outputs[0].spec:
         return None
     return (
         _fuse_scale_and_bias(layer, declaration, node, constants)

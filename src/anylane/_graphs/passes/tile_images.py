@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from ..._core.declaration import Declaration
 from ..._core.row_tiling import RowTiler, is_one_image
 from ..._operators.common.elementwise import Elementwise
 from ...cpu_variants.variants import VARIANTS
@@ -12,6 +13,16 @@ from ..ir import Node, Value
 from ..tiled_images import Source, Stage, TiledChain
 
 _MAX_STAGES = 12  # The stages' halos add up.
+
+
+def has_image_operators(nodes: Sequence[Node]) -> bool:
+    """Whether a node on the CPU may be tiled by rows, other than an element-wise one."""
+    declarations = [node.declaration for node in nodes if node.target in VARIANTS]
+    return len(declarations) > 1 and any(
+        each.border is not Declaration.border or type(each).row_tiler is not Declaration.row_tiler
+        for each in declarations
+        if not isinstance(each, Elementwise)
+    )
 
 
 def tile_images(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:

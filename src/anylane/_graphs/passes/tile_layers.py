@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ..._base import symbolic
 from ..._operators.nn.conv import Conv
 from ...cpu_variants.variants import VARIANTS
 from ..ir import Node, Value
@@ -32,11 +33,13 @@ class _Chain(NamedTuple):
         return _Chain(node, layers, array_counts)
 
     def is_worth_extending(self) -> bool:
-        """Returns whether it starts with a convolution, and its result is too large to stay in cache."""
+        """Returns whether it starts with a convolution, and its result may be too large to stay in cache."""
         (result,) = self.node.outputs
         capacity = result.shape[0] * tile_bytes(VARIANTS[str(self.node.target)])
         threshold = 2 * capacity if len(self.layers) == 1 else capacity
-        return isinstance(self.layers[0], Conv) and result.spec.nbytes > threshold
+        return isinstance(self.layers[0], Conv) and (
+            symbolic.is_symbolic(result.shape[1:]) or result.spec.nbytes > threshold
+        )
 
 
 def tile_layers(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:

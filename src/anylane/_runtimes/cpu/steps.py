@@ -22,7 +22,7 @@ class Steps(NamedTuple):
     length: int  # the number of steps
     nanoseconds: float  # roughly, on one thread
     threads: int  # the most that one of them uses
-    tables: Sequence[Any]  # what they point into, if that was made for this shape
+    tables: list[Any]  # what they point into, if that was made for this shape. A trace would guard a tuple's length
 
 
 class Step(NamedTuple):
@@ -59,7 +59,7 @@ class StepWriter:
         self._times.append(step.items * step.nanoseconds)
         self._threads.append(step.threads)
         if not words and count:
-            self.extend(Steps(step.arguments, 0, 0, 1, ()))
+            self.extend(Steps(step.arguments, 0, 0, 1, []))
 
     def extend(self, steps: Steps) -> None:
         self._flush()
@@ -74,7 +74,7 @@ class StepWriter:
             words = symbolic.per_call(struct.Struct("=" + "".join(self._formats)).pack)(*self._words)
             nanoseconds = symbolic.per_call(math.fsum)(self._times) if len(self._times) > 1 else self._times[0]
             threads = symbolic.maximum(*self._threads)
-            self._parts.append(Steps(words, len(self._times), nanoseconds, threads, tuple(self.tables)))
+            self._parts.append(Steps(words, len(self._times), nanoseconds, threads, self.tables))
             self._formats, self._words, self._times, self._threads, self.tables = [], [], [], [], []
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import anylane as al
 
+from ..._base import symbolic
 from ..._core.checks import choice
 from ..._graphs.ir import Value
 from .._importer import Handler, Handlers, ImportContext, scalar_if_constant
@@ -119,7 +120,7 @@ def _cast_like(ctx: ImportContext, x: Value, like: Value, *, saturate: int = 1, 
 
 def _stack(ctx: ImportContext, *parts: Value) -> Any:
     """Stacks integers for `reduce`, since adding them in their own type could overflow."""
-    shape = (1, *np.broadcast_shapes(*(each.shape for each in parts)))
+    shape = (1, *symbolic.per_call(np.broadcast_shapes)(*(each.shape for each in parts)))
     return ctx.op(al.concatenate, [ctx.op(al.broadcast_to, each, shape) for each in parts])
 
 

@@ -92,7 +92,11 @@ def _conv_transpose(
         status = al.conv_transpose.validate(x, weights, **unpadded, target="reference")
         if not status:
             raise ValidationError(status.reason)
-        wanted = output_shape[-spatial_axes:] if output_shape else np.multiply(x.shape[2:], strides or 1).tolist()
+        wanted = (
+            output_shape[-spatial_axes:]
+            if output_shape
+            else [size * step for size, step in zip(x.shape[2:], strides or [1] * spatial_axes)]
+        )
         excess = [full - size for full, size in zip(status.output.shape[2:], wanted, strict=True)]
         totals = [max(each, 0) for each in excess]
         before = [total // 2 if auto_pad == "SAME_UPPER" else (total + 1) // 2 for total in totals]

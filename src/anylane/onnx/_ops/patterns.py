@@ -10,6 +10,7 @@ from typing import Any
 
 import anylane as al
 
+from ..._base import symbolic
 from ..._graphs.ir import Value
 from .._importer import ImportContext
 
@@ -65,7 +66,9 @@ def match_divide(ctx: ImportContext, a: Any, b: Any) -> Value | None:
 
 
 def _is_close(operand: object, number: float) -> bool:
-    return isinstance(operand, float) and math.isclose(operand, number, rel_tol=1e-6)
+    return (
+        isinstance(operand, float) and not symbolic.is_symbolic(operand) and math.isclose(operand, number, rel_tol=1e-6)
+    )
 
 
 def _other_operand(arguments: dict[str, Any], number: float) -> Any:

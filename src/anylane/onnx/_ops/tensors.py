@@ -10,11 +10,12 @@ import numpy as np
 
 import anylane as al
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._graphs.ir import Value
-from ..._runtimes.operand import Constant
+from ..._runtimes.operand import BoundTable, Constant
 from ..._runtimes.spec import MAX_ELEMENTS
 from .._importer import Handler, Handlers, ImportContext, optional_inputs
 from .._loader import check_fits_memory
@@ -62,13 +63,21 @@ def _constant_of_shape(ctx: ImportContext, shape: Value, *, value: Constant | No
 @HANDLERS.register("Range")
 def _range(ctx: ImportContext, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Any:
     first, last, step = map(ctx.as_scalar, (start, limit, delta))
-    if not step or not math.isfinite(last - first):
+    if not step or not symbolic.per_call(math.isfinite)(last - first):
         raise BadArgument("start, limit and delta", "a finite range, with a step", str((first, last, step)))
     # For integers, the ceiling is taken without rounding through a float.
     ceiling = math.ceil((last - first) / step) if start.dtype.kind == "f" else -((first - last) // step)
-    count = max(ceiling, 0)
+    count = symbolic.maximum(ceiling, 0)
     check_fits_memory("the result", al.Spec((2 * count,), "int64"))  # NumPy makes two arrays on the way.
-    return ctx.constant(first + np.arange(count) * step, start.dtype)
+    values = _arithmetic_sequence(first, count, step, start.dtype)
+    if symbolic.is_symbolic(values):
+        return ctx.graph.add_constant(BoundTable(values, start.dtype, [count]))
+    return ctx.constant(values)
+
+
+@symbolic.per_call
+def _arithmetic_sequence(first: float, count: int, step: float, dtype: np.dtype) -> np.ndarray:
+    return np.asarray(first + np.arange(count) * step, dtype)
 
 
 @HANDLERS.register("Reshape")
@@ -87,8 +96,8 @@ def flatten(ctx: ImportContext, x: Value, *, axis: int = 1) -> Any:
 
 @HANDLERS.register("Squeeze")
 def _squeeze(ctx: ImportContext, x: Value, axes_input: Value | None = None, *, axes: list[int] | None = None) -> Any:
-    unit_axes = [axis for axis, size in enumerate(x.shape) if size == 1]
-    chosen = checks.axes("axes", ctx.as_list(axes_input, axes) or unit_axes, x.spec.ndim)
+    named = ctx.as_list(axes_input, axes) or [axis for axis, size in enumerate(x.shape) if size == 1]
+    chosen = checks.axes("axes", named, x.spec.ndim)
     if any(x.shape[axis] != 1 for axis in chosen):
         raise BadArgument("axes", f"those on which {x.shape} is 1", str(chosen))
     return ctx.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in chosen])
@@ -117,7 +126,12 @@ def _split(
     count = ctx.output_count
     even_size = -(-length // count)  # By default the parts are equal, but for a smaller last one.
     sizes = ctx.as_list(split_input, split) or [even_size] * (count - 1) + [length - even_size * (count - 1)]
-    if sum(sizes) != length or min(sizes) < 0 or len(sizes) != count or num_outputs not in (None, count):
+    if (
+        sum(sizes) != length
+        or any(size < 0 for size in sizes)
+        or len(sizes) != count
+        or num_outputs not in (None, count)
+    ):
         raise BadArgument("split", f"{count} sizes that add up to {length}", checks.short_repr(sizes))
     ends = [0, *itertools.accumulate(sizes)]
     return [ctx.op(al.strided_slice, x, [start], [stop], axes=[axis]) for start, stop in itertools.pairwise(ends)]
@@ -139,7 +153,7 @@ def _slice(
     steps = ctx.as_list(steps_input) or [1] * len(first)
     # Going backwards from before the start, ONNX takes the first element, and Python none.
     sizes = [x.shape[axis] for axis in checks.axes("axes", chosen, x.spec.ndim)]
-    first = [max(start, -size) for start, size in zip(first, sizes, strict=True)]
+    first = [-size if start < -size else start for start, size in zip(first, sizes, strict=True)]
     return ctx.op(al.strided_slice, x, first, stops, steps, axes=chosen)
 
 
@@ -164,7 +178,11 @@ def _gather_nd(ctx: ImportContext, x: Value, indices: Value, *, batch_dims: int 
     flat_index = None
     for column, size in enumerate(x.shape[first:last]):
         # Gathering from arange checks the range, and resolves negative indices.
-        index = ctx.op(al.gather, np.arange(size), ctx.op(al.gather, indices, np.array(column), -1))
+        index = ctx.op(
+            al.gather,
+            ctx.constant(symbolic.per_call(np.arange)(size)),
+            ctx.op(al.gather, indices, np.array(column), -1),
+        )
         flat_index = index if flat_index is None else ctx.op(al.add, ctx.op(al.multiply, flat_index, size), index)
     rows = ctx.reshape(x, (*x.shape[:first], math.prod(x.shape[first:last]), *x.shape[last:]))
     return ctx.op(al.gather, rows, flat_index, first, batch_axes=first)
@@ -342,8 +360,19 @@ def _shape_for_sizes(
 
 def _scale_shape(x: Value, scales: Sequence[float]) -> list[int]:
     """Multiplies a shape by scales in float32, where 10 * 0.7 is 7, and rounds down."""
+    return [_scale_size(size, scale) for size, scale in zip(x.shape, scales, strict=True)]
+
+
+def _scale_size(size: int, scale: float) -> int:
+    if not symbolic.is_symbolic(scale) and float(scale).is_integer() and abs(size * int(scale)) <= 2**24:
+        return size * int(scale)  # That is exact, and as a product it stays comparable with other sizes.
+    return _scale_in_float32(size, scale)
+
+
+@symbolic.per_call
+def _scale_in_float32(size: int, scale: float) -> int:
     with np.errstate(all="ignore"):
-        return [int(np.float32(size) * np.float32(scale)) for size, scale in zip(x.shape, scales, strict=True)]
+        return int(np.float32(size) * np.float32(scale))
 
 
 @HANDLERS.register("Upsample")
