@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import anylane as al
 from anylane._operators.detection.nms import random_boxes
-from anylane.onnx import InferenceSession, _executor, backend
+from anylane.onnx import InferenceSession, backend
 from support.machine import python
 from support.networks import Net, peer, small_unet
 
@@ -72,7 +72,7 @@ def test_loading_a_model_does_not_import_all_of_onnx(path):
     python(script, path)
 
 
-def test_new_shapes_replan_without_compiling_or_packing_again(caplog, monkeypatch):
+def test_new_shapes_are_bound_without_compiling_or_packing_again(caplog, monkeypatch):
     session = InferenceSession(dense_model())
     session.run(None, {"x": X})
     weights = session._model.constants["w0"]
@@ -81,10 +81,7 @@ def test_new_shapes_replan_without_compiling_or_packing_again(caplog, monkeypatc
         for batch in range(1, 40):
             assert_allclose(session.run(None, {"x": X[:1].repeat(batch, 0)})[0].sum(1), np.ones(batch), rtol=1e-5)
             session.run(None, {"x": X})
-    assert not caplog.records and len(plans(session)) == _executor.MAX_PLANS
-    before = plans(session)
-    session.run(None, {"x": X})
-    assert plans(session) == before
+    assert not caplog.records
     gc.collect()
     assert "array" not in weights.derived  # Only the packed form is in memory.
 
