@@ -84,6 +84,14 @@ def sort_heap(heap: Pointer, indices: Pointer, count: int) -> None:
         heap[last], indices[last] = key, index
 
 
+def _float_keys(v: Vector) -> Vector:
+    return cast(_to_key(v + 0.0), int64)
+
+
+def _integer_keys(v: Vector) -> Vector:
+    return v
+
+
 @functools.cache
 def make_scan_segment(dtype: str, LANES: int) -> Callable[..., int]:
     """Returns a function that offers a segment of a row to a heap of `count` entries, and returns the new count.
@@ -91,9 +99,7 @@ def make_scan_segment(dtype: str, LANES: int) -> Callable[..., int]:
     Its `scratch` holds one vector of int64.
     """
     ELEMENT = np.dtype(dtype).type
-    keys_of: Callable[[Vector], Vector] = (
-        (lambda v: cast(_to_key(v + 0.0), int64)) if dtype == "float32" else lambda v: v
-    )
+    keys_of = _float_keys if dtype == "float32" else _integer_keys
 
     def load_values(row: Pointer, stride: int, first: int, remaining: int, scratch: Pointer) -> Vector:
         if stride == 1:

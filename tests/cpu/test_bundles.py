@@ -178,7 +178,7 @@ def used_by(function, monkeypatch):
 @pytest.mark.slow
 def test_a_model_is_covered_for_any_variant_and_thread_count(tmp_path, monkeypatch):
     onnx.save(networks.small_mobilenet(), path := tmp_path / "model.onnx")
-    covered = set(dry_run.find_kernels(lowerings_of([str(path)], [])))
+    covered = set(dry_run.find_kernels(lowerings_of([str(path)], [], exact=True)))
     for threads, variant in zip((1, 5, 24, 7), (name for name in NATIVE if name in al.targets())):
         al.set_num_threads(threads)
         used = used_by(lambda: InferenceSession(path, target=variant), monkeypatch)  # noqa: B023
@@ -190,7 +190,7 @@ def test_operators_by_name_cover_the_demo(tmp_path, monkeypatch):
     with record_lowerings() as works:
         assert main(["demo", "--output", str(tmp_path / "demo.png")]) == 0
     needed = set(dry_run.find_kernels(works))
-    assert needed and needed <= set(dry_run.find_kernels(lowerings_of(["remap", "undistort_maps"], [])))
+    assert needed and needed <= set(dry_run.find_kernels(lowerings_of(["remap", "undistort_maps"], [], exact=True)))
 
 
 def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
@@ -206,7 +206,7 @@ def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
     onnx.save(net.model(net.Relu(net.input("x", ["n"]))), "open.onnx")
 
     def names(*subjects, inputs=()):
-        return {request.name for request in dry_run.find_kernels(lowerings_of(subjects, inputs))}
+        return {request.name for request in dry_run.find_kernels(lowerings_of(subjects, inputs, exact=True))}
 
     assert names("a_pipeline.py") == names("a_pipeline:g") == {"absdiff_uint8"}
     assert names("a_pipeline.py:calls") == {"resize_nearest"}
@@ -232,7 +232,7 @@ def test_parallel_and_serial_builds_have_the_same_kernels(tmp_path, monkeypatch,
     for jobs in "12":
         monkeypatch.setenv("ANYLANE_CACHE_DIR", jobs)
         with caplog.at_level("INFO", "anylane"):
-            assert main(["precompile", "logical_not", "--jobs", jobs, "-o", f"{jobs}.bundle"]) == 0
+            assert main(["precompile", "logical_not", "--exact", "--jobs", jobs, "-o", f"{jobs}.bundle"]) == 0
         assert ("compiled logical_not" in caplog.text) == (jobs == "1")
         caplog.clear()
     assert members("1.bundle").keys() == members("2.bundle").keys()

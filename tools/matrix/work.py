@@ -64,7 +64,7 @@ class Work:
     def bundle(self) -> Path:
         systems = [f"--system={system}" for system in self._systems]
         self._on_the_host(
-            "-m", "anylane", "precompile", f"{HERE}/on_row.py:everything", *systems, "-o", "matrix.bundle"
+            "-m", "anylane", "precompile", f"{HERE}/on_row.py:everything", "--exact", *systems, "-o", "matrix.bundle"
         )
         return self.folder / "matrix.bundle"
 

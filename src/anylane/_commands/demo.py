@@ -71,20 +71,19 @@ def demo(options: Any) -> None:
     print(
         f"Undistorting a {width}x{height} {'photo' if options.photo else 'chart'} with {get_num_threads()} thread(s)."
     )
-    print("Each target compiles its kernel the first time.\n")
+    print("A target may first have to compile its kernel.\n")
     print(f"{'target':<10} {'time':>12}  checksum")
     results: dict[str, np.ndarray | None] = {}
     for target in targets():
-        print(f"{target:<10} ", end="", flush=True)
         try:
             result, seconds = _timed(remap.configure(Spec(pixels.shape, pixels.dtype), *maps, target=target), pixels)
         except Error as error:
-            print(f"failed: {str(error).splitlines()[0]}")
+            print(f"{target:<10} failed: {str(error).splitlines()[0]}")
             results["failed"] = None
             continue
         checksum = hashlib.sha256(result.tobytes()).hexdigest()[:16]
         results[checksum] = result
-        print(f"{seconds * 1e3:9.2f} ms  {checksum}")
+        print(f"{target:<10} {seconds * 1e3:9.2f} ms  {checksum}", flush=True)
     first = next(iter(results.values()))
     if first is not None:
         writing.write(outputs, output, [picture.with_pixels(first)])

@@ -99,6 +99,8 @@ def _deploying_commands(commands: Any) -> None:
     precompile.add_argument("--system", action="append", choices=["linux", "windows"], help=systems)
     inputs = "a model's input, as in ids=1x128 or ids=ids.npy; repeat it for other shapes"
     precompile.add_argument("--input", action="append", metavar="NAME=SHAPE", help=inputs)
+    exact = "only the sizes that are given, or an operator's examples: a smaller bundle, sooner"
+    precompile.add_argument("--exact", action="store_true", help=exact)
     precompile.add_argument("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
     add_overwrite_option(precompile)
 

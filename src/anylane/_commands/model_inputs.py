@@ -47,12 +47,18 @@ def _covering(pixels: np.ndarray, height: int, width: int, options: Any) -> np.n
     return al.resize(pixels[top : top + rows, left : left + columns], (height, width), interpolation=interpolation)
 
 
-def _from_image(path: str, port: Any, options: Any, note: Callable[[str], None]) -> np.ndarray:
-    shape = port.shape[-3:]
-    channel_axis = next((axis for axis in (0, 2) if len(port.shape) in (3, 4) and shape[axis] in (1, 3)), None)
-    if channel_axis is None or port.type not in ("tensor(float)", "tensor(uint8)"):
+def _channel_axis(path: str, port: Any) -> int:
+    """Returns which of an input's last three axes has a picture's channels."""
+    axis = next((axis for axis in (0, 2) if len(port.shape) in (3, 4) and port.shape[axis - 3] in (1, 3)), None)
+    if axis is None or port.type not in ("tensor(float)", "tensor(uint8)"):
         raise CommandFailed(f"{path}: the input {port.name!r} is {port.type} of shape {port.shape}, so use a .npy file")
-    pixels, channels = np.atleast_3d(reading.read(path).pixels), shape.pop(channel_axis)
+    return axis
+
+
+def from_pixels(path: str, pixels: np.ndarray, port: Any, options: Any, note: Callable[[str], None]) -> np.ndarray:
+    """Returns the picture from the file at `path` as a model's input."""
+    shape, channel_axis = port.shape[-3:], _channel_axis(path, port)
+    pixels, channels = np.atleast_3d(pixels), shape.pop(channel_axis)
     if pixels.dtype == np.uint16:
         pixels = al.convert_depth(pixels, "uint8", scale=1 / 257)
     elif pixels.dtype != np.uint8:
@@ -89,5 +95,6 @@ class InputReader:
     def read(self, path: str, port: Any) -> np.ndarray:
         if path.lower().endswith(".npy"):
             return array_files.read(path).pixels
+        _channel_axis(path, port)  # An input that takes no picture is reported before the file is read.
         with al.use(al.current_target() if self._options.target in (None, "auto") else self._options.target):
-            return _from_image(path, port, self._options, self._note_once)
+            return from_pixels(path, reading.read(path).pixels, port, self._options, self._note_once)

@@ -15,7 +15,7 @@ from .._hardware import cores
 from .._runtimes.cpu import dry_run, loader
 from .._runtimes.cpu.cache_key import CacheKey
 from .._runtimes.cpu.loader import KernelRequest
-from .._storage import bundles
+from .._storage import bundles, shipped
 from .failure import CommandFailed, printable
 from .outputs import Outputs
 from .subjects import files_read, lowerings_of
@@ -62,15 +62,16 @@ def _batches(jobs: Sequence[Job], processes: int) -> Iterator[dict[str, bytes]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _contents(
+def compile_all(
     requests: Sequence[KernelRequest], systems: Sequence[str], processes: int
-) -> tuple[dict[str, bytes], Any]:
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Returns a bundle's entries, and the digests of their sources."""
     every_job = (Job(request, request.cache_key(system), system) for request in requests for system in systems)
     jobs = {job.key.key: job for job in every_job}  # Kernels with identical code share an entry.
     entries, sources, missing = {}, dict[str, str](), []
     for key, job in jobs.items():
         sources |= job.key.sources
-        if code := loader.read_cached(job.request, key):
+        if code := shipped.find(key, job.system, job.request.variant) or loader.read_cached(job.request, key):
             entries[job.entry] = code
         else:
             missing.append(job)
@@ -86,12 +87,10 @@ def precompile(options: Any) -> None:
     systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
     outputs = Outputs(options.overwrite, files_read(options.subjects, options.input or []))
     outputs.claim(options.output)
-    requests = [
-        *dry_run.find_kernels(lowerings_of(options.subjects, options.input or [])),
-        *dry_run.scheduler_kernels(),
-    ]
+    lowerings = lowerings_of(options.subjects, options.input or [], options.exact)
+    requests = [*dry_run.find_kernels(lowerings), *dry_run.scheduler_kernels()]
     outputs.add_inputs(files_read(options.subjects, options.input or []))  # which now has the imported modules
-    entries, sources = _contents(requests, systems, options.jobs or cores.available())
+    entries, sources = compile_all(requests, systems, options.jobs or cores.available())
     with outputs.open(options.output) as file:
         bundles.write(file, entries, sources)
         size = file.tell()

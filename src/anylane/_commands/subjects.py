@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from .._base.errors import Error
 from .._base.pickling import LazyPickle
@@ -23,8 +24,9 @@ from .._runtimes.cpu import dry_run
 from .._runtimes.devices import RecordedLowering, record_lowerings
 from .._runtimes.operand import Constant
 from .._runtimes.targets import use
-from . import array_files
+from . import kernel_search
 from .failure import CommandFailed
+from .model_runs import run_model
 
 
 def _lower_example(
@@ -54,44 +56,11 @@ def example_lowerings(operator: Operator, examples: Iterable[Example]) -> Iterat
             yield functools.partial(_lower_example, declaration, inputs, variable)
 
 
-def _operator_lowerings(operators: Iterable[Operator]) -> list[RecordedLowering]:
-    return [
-        w
-        for each in operators
-        for w in example_lowerings(each, each.schema.declaration_type.examples(np.random.default_rng(0)))
-    ]
-
-
-def input_array(text: str, dtype: str) -> np.ndarray:
-    if re.fullmatch(r"\d{1,9}([xX×]\d{1,9}){0,31}", text):
-        return np.broadcast_to(np.zeros((), dtype), tuple(map(int, re.split("[xX×]", text))))
-    if not text.lower().endswith(".npy"):
-        raise CommandFailed(f"--input: expected a shape such as 1x3x224x224, or a .npy file, got {text!r}")
-    return array_files.read(text).pixels
-
-
-def _run_model(path: str, inputs: dict[str, list[str]], used: set[str]) -> None:
-    """Runs a model on each set of inputs, since whatever follows a data-dependent shape is planned only then."""
-    try:
-        from ..onnx._session import InferenceSession, model_of
-    except ImportError as error:
-        raise CommandFailed(str(error)) from None
-    session = InferenceSession(path)
-    model = model_of(session)
-    choices = {}
-    for port in session.get_inputs():
-        dtype = str(model.inputs[port.name].dtype)
-        if port.name in inputs:
-            choices[port.name] = [input_array(text, dtype) for text in inputs[port.name]]
-        elif fixed := model.fixed_input_specs().get(port.name):
-            choices[port.name] = [np.zeros(fixed.shape, dtype)]
-        else:
-            raise CommandFailed(
-                f"{path}: the input {port.name!r} has shape {port.shape}: give --input {port.name}=SHAPE"
-            )
-    used.update(choices)
-    for run in range(max(map(len, choices.values()), default=1)):
-        session.run(None, {name: arrays[min(run, len(arrays) - 1)] for name, arrays in choices.items()})
+def _operator_lowerings(operator: Operator, exact: bool) -> list[RecordedLowering]:
+    """Returns an operator's examples, and for a built-in one the calls that reach the rest of its kernels."""
+    examples = operator.schema.declaration_type.examples(np.random.default_rng(0))
+    is_searched = not exact and operator in registry.built_in().values()
+    return [*example_lowerings(operator, examples), *(kernel_search.for_every_call(operator) if is_searched else ())]
 
 
 def _import_subject(name: str) -> Any:
@@ -178,25 +147,30 @@ def require_all_used(inputs: dict[str, list[str]], used: set[str]) -> None:
         raise CommandFailed(f"--input: expected NAME=SHAPE for an input of what was named, got {unknown[0]!r}")
 
 
-def visit(subject: str, inputs: dict[str, list[str]], used: set[str]) -> list[Operator]:
+def visit(subject: str, inputs: dict[str, list[str]], used: set[str], every_size: bool = False) -> list[Operator]:
     """Runs or compiles a subject on the current target, except for operators, which it returns."""
     if subject.lower().endswith(".onnx"):
-        _run_model(subject, inputs, used)
+        run_model(subject, inputs, used, every_size)
         return []
     return _named_operators(subject) or _code_operators(subject)
 
 
-def lowerings_of(subjects: Sequence[str], model_inputs: Sequence[str]) -> list[RecordedLowering]:
+def lowerings_of(subjects: Sequence[str], model_inputs: Sequence[str], exact: bool = False) -> list[RecordedLowering]:
+    """Returns the work that the subjects stand for: at every size, or with `exact` only as they are given."""
     inputs, lowerings, used = group_assignments(model_inputs), [], set[str]()
     for subject in subjects:
         with use("cpu"), record_lowerings() as recorded:
-            operators = visit(subject, inputs, used)
-        found = recorded + _operator_lowerings(operators)
+            operators = visit(subject, inputs, used, every_size=not exact)
+        found = list(recorded)
+        for operator in tqdm(operators, "searching", unit="operator", disable=None, leave=False, delay=1):
+            found += _operator_lowerings(operator, exact)
         if not any(dry_run.find_kernels([lowering], ["sse2"]) for lowering in found):
             raise CommandFailed(
                 f"{subject} needs no CPU kernel: name an operator that has examples, a graph, or a function that "
                 "makes the calls"
             )
         lowerings += found
+        if recorded and not exact:
+            lowerings += kernel_search.for_every_size(recorded)
     require_all_used(inputs, used)
     return lowerings

@@ -17,7 +17,7 @@ from .._runtimes.opencl import tuning
 from .._runtimes.targets import resolve, use
 from .._tuning.search import QUICK, THOROUGH, Outcome, collect_steps, search
 from .._tuning.trial import Step
-from . import literals, subjects
+from . import literals, model_runs, subjects
 from .failure import CommandFailed, printable, reason
 from .outputs import Outputs
 
@@ -27,7 +27,7 @@ def _array(text: str, rng: np.random.Generator) -> np.ndarray:
     shape, _, dtype = text.partition(":")
     if not re.fullmatch(r"uint8|int8|uint16|int16|int32|float32|", dtype):
         raise CommandFailed(f"--input: expected a type such as uint8 or float32 after the colon, got {text!r}")
-    array = subjects.input_array(shape, dtype or "float32")
+    array = model_runs.input_array(shape, dtype or "float32")
     return array if shape.lower().endswith(".npy") else rng.integers(1, 100, array.shape, np.uint8).astype(array.dtype)
 
 

@@ -52,7 +52,7 @@ _observers: list[Callable[..., None]] = []
 
 @contextlib.contextmanager
 def observe_lowering(observer: Callable[..., None]) -> Iterator[None]:
-    """Calls `observer(build, declaration, outs, operands)` for each top-level operator that is lowered."""
+    """Calls `observer(build, declaration, outs, operands)` for each operator, also as a step of another."""
     _observers.append(observer)
     try:
         yield
@@ -90,9 +90,8 @@ def lower_into(
     require_backend(declaration, build.target)
     if not any(out.size for out in outs):
         return
-    if not build.writable:
-        for observer in _observers:
-            observer(build, declaration, outs, operands)
+    for observer in _observers:
+        observer(build, declaration, outs, operands)
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]
         operands = [operand and build.dense(operand, len(operand.shape)) for operand in operands]

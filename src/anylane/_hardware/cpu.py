@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from .._base import locks
 from .._base.interrupts import defer_interrupts
-from .._storage import bundles as _bundles, cache
+from .._storage import bundles as _bundles, cache, shipped
 from ..cpu_variants.variants import VARIANTS, Variant, baseline
 from . import child
 
@@ -85,7 +85,7 @@ class Cpu(NamedTuple):
         if self.llvm.problem or not self.compiler_problem:
             return Support((), self.llvm.problem)
         is_bundled = any((self.system, variant.name) in bundle.platforms for bundle in self.bundles())
-        return Support((), None if is_bundled else self.compiler_problem)
+        return Support((), None if is_bundled or shipped.has(self.system, variant.name) else self.compiler_problem)
 
     def has(self, feature: str) -> bool | None:
         """Whether the CPU has a feature, by LLVM, which checks the OS too, or else by py-cpuinfo.

@@ -45,7 +45,7 @@ def collect_steps() -> Iterator[dict[str, Step]]:
     steps: dict[str, Step] = {}
 
     def observe(build: Builder, declaration: Any, outs: Sequence[Operand], operands: Sequence[Operand | None]) -> None:
-        if isinstance(build, OpenCLBuilder):
+        if isinstance(build, OpenCLBuilder) and not build.writable:  # not a step of another operator
             examples = [build.examples.get(each.buffer) if each else None for each in operands]
             step = Step(declaration, outs, operands, examples)
             steps.setdefault(_step_identity(step), step)

@@ -76,19 +76,23 @@ def _dry_run(lowering: RecordedLowering, variant: str, threads: int, found: dict
     return any(each.used_thread_count for each in made)
 
 
-def find_kernels(lowerings: Iterable[RecordedLowering], variants: Iterable[str] = VARIANTS) -> list[KernelRequest]:
+def find_kernels(
+    lowerings: Iterable[RecordedLowering],
+    variants: Iterable[str] = VARIANTS,
+    thread_counts: Sequence[int] = _THREAD_COUNTS,
+) -> list[KernelRequest]:
     """Returns the kernels that these lowerings need, on each variant and for any number of threads."""
     found: dict[KernelRequest, None] = {}
     for lowering in lowerings:
         for variant in variants:
-            for threads in _THREAD_COUNTS:
+            for threads in thread_counts:
                 if not _dry_run(lowering, variant, threads, found):
                     break
     return list(found)
 
 
-def scheduler_kernels() -> list[KernelRequest]:
-    """Returns the kernels that every program needs."""
-    lowest = dict.fromkeys(baseline(variant.architecture).name for variant in VARIANTS.values())
+def scheduler_kernels(variants: Iterable[str] = VARIANTS) -> list[KernelRequest]:
+    """Returns the kernels that every program needs on these variants."""
+    lowest = dict.fromkeys(baseline(VARIANTS[name].architecture).name for name in variants)
     parts = {"scheduler": scheduler.run, "worker": scheduler.work}
     return [KernelRequest(name, function, None, variant) for name, function in parts.items() for variant in lowest]

@@ -1,4 +1,4 @@
-"""Loads a kernel's machine code from a bundle or the cache, or else compiles it with numba."""
+"""Loads a kernel's machine code from a bundle, the wheel or the cache, or else compiles it with numba."""
 
 import contextlib
 import ctypes
@@ -14,9 +14,10 @@ import llvmlite.binding as llvm
 from ..._base import locks
 from ..._base.errors import CompileError, TargetUnavailable
 from ..._base.interrupts import defer_interrupts
-from ..._storage import bundles, cache
+from ..._storage import bundles, cache, shipped
 from ...cpu_variants.runtime.abi import Parameter
 from ...cpu_variants.variants import VARIANTS
+from . import progress
 from .cache_key import CacheKey, cache_key
 
 _log = logging.getLogger("anylane")
@@ -88,14 +89,25 @@ def _compile(request: KernelRequest, symbol: str, system: str) -> bytes:
         raise CompileError(f"{name} did not compile for {variant.name}: {error}") from error
 
 
+def _find_or_compile(request: KernelRequest, key: CacheKey) -> bytes:
+    code = (
+        bundles.find(request.bundle_entry(key.key, sys.platform), key.sources)
+        or shipped.find(key.key, sys.platform, request.variant)
+        or read_cached(request, key.key)
+    )
+    if code:
+        return code
+    with progress.compiling(request.name):
+        return object_code(request, key)
+
+
 def address(request: KernelRequest) -> int:
     """Returns the address of a kernel's entry point. The caller has made sure that the variant can run here."""
     if request not in _addresses:
         with locks.setup, defer_interrupts():
             key = request.cache_key()
             if key.key not in _loaded:
-                bundled = bundles.find(request.bundle_entry(key.key, sys.platform), key.sources)
-                _loaded[key.key] = _load(bundled or object_code(request, key), f"anylane_{key.key}")
+                _loaded[key.key] = _load(_find_or_compile(request, key), f"anylane_{key.key}")
             _addresses[request] = _loaded[key.key]
     return _addresses[request]
 
