@@ -80,6 +80,20 @@ def test_a_graph_raises_only_beyond_its_capacity(case, capacity, target):
         compiled(*case(capacity + 1)[1])
 
 
+def test_long_lists_from_new_counts_of_boxes_are_bound(tracing_target):
+    def listed(count):
+        return al.box_nms_with_limit(disjoint_boxes(count), scores_for(count, 150)[None, :, None])[1][0]
+
+    al.box_nms_with_limit.clear_programs()
+    for count in (451, 453):
+        listed(count)
+    with counting_lowerings() as lowerings:
+        listed(455)
+        assert_array_equal(listed(457), scores_for(457, 150)[:150])
+        assert_array_equal(listed(459), scores_for(459, 150)[:150])
+    assert lowerings.call_count == 0
+
+
 def test_a_bound_call_reports_an_overflow_of_out_as_a_lowered_one_does(tracing_target):
     al.box_nms_with_limit.clear_programs()
     message = "box_nms_with_limit found 101 or more, and has a fixed capacity of 100 in a graph or with out="

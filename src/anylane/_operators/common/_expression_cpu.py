@@ -55,8 +55,11 @@ def _materialize_for_merging(build: CpuBuilder, operand: Operand) -> Operand:
 @symbolic.per_call
 def _choose_period(rows: int, row_length: int) -> int:
     """Returns a divisor of `rows` that makes a period of a few hundred elements, or failing that `rows`."""
-    candidates = range(_MAX_PERIOD_ELEMENTS // row_length, 4 * _SHORT_ROW_ELEMENTS // row_length, -1)
-    return next((count for count in candidates if rows % count == 0), rows)
+    longest, too_short = _MAX_PERIOD_ELEMENTS // row_length, 4 * _SHORT_ROW_ELEMENTS // row_length
+    periods = range(-(-rows // longest), (rows - 1) // too_short + 1)
+    if len(periods) < longest - too_short:  # Searching by the number of periods finds the same divisor sooner.
+        return next((rows // count for count in periods if rows % count == 0), rows)
+    return next((count for count in range(longest, too_short, -1) if rows % count == 0), rows)
 
 
 @symbolic.per_call
