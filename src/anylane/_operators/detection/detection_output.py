@@ -149,6 +149,7 @@ class DetectionOutput(Detections):
         priors = np.stack([random_boxes(rng, 40), variances]).reshape(2, -1)
         scores = rng.random((2, 120), np.float32) ** 3
         yield Example(random_tensor(rng, 2, 160) * 3, scores, priors, 70, candidates=25, clip="after")
+        yield Example(random_tensor(rng, 1, 160), rng.random((1, 160), np.float32), priors, 30, threshold=0.3)
         locations = random_tensor(rng, 2, 480) / 9
         yield ExtraExample(locations, scores, priors[:1], 9, coding="corner", clip="before", background=None)
 
@@ -278,6 +279,8 @@ class Proposal(Detections):
         deltas = random_tensor(rng, 2, 24, 4, 5) / 2
         image = np.array([64, 80, 1.5], "float32")
         yield Example(scores, deltas, image, 70, scales=(1, 2), candidates=80, min_size=9)
+        scores, deltas = rng.random((1, 2, 3, 9), np.float32), random_tensor(rng, 1, 4, 3, 9) / 2
+        yield Example(scores, deltas, image, 20, ratios=(0.7,), scales=(1.3,), stride=8)
 
 
 detection_output = Operator(DetectionOutput)

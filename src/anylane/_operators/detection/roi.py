@@ -352,6 +352,7 @@ class PsRoiPool(_WholePixelPool):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield cls.example(rng, 54, (2, 3))
+        yield cls.example(rng, 4, 2)
 
 
 roi_align = Operator(RoiAlign)

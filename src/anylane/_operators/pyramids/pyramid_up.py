@@ -99,6 +99,7 @@ class PyramidUp(StencilOperator):
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
+        yield Example(random_image(rng, (5, 37), "uint8"))
         for index, shape in zip(range(8), image_shapes(1, 1, 3)):
             height, width = ImageShape.of("", Spec(shape, "uint8"))[2:4]
             yield Example(random_image(rng, shape, "uint8"), (2 * height - index % 2, 2 * width - index // 2 % 2))

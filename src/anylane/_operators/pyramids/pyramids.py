@@ -210,7 +210,8 @@ class ReconstructPyramid(_OperatorSequence):
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
-        for example in LaplacianPyramid.examples(rng):
+        long_batch = Example(random_image(rng, (9, 4, 7, 1), "uint8"), 2)
+        for example in (long_batch, *LaplacianPyramid.examples(rng)):
             src, levels = example.args
             specs = LaplacianPyramid(Spec(src.shape, src.dtype), levels).outputs
             divisors = [201] * (levels - 1) + [1]  # Small bands keep most of the sums from saturating.
