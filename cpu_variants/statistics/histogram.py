@@ -20,13 +20,28 @@ TABLE_GAP = 16  # This padding keeps the tables out of each other's cache sets.
 
 
 class Bins(NamedTuple):
-    """`number` equal bins for the `span` values from `low`. Of those, the type has the ones from `first` to `stop`."""
+    """Equal bins. Value `first_value + k` is in bin `first_bin + ((start + k * step) >> shift)`, below `stop_value`."""
 
     number: int
-    low: int
-    span: int
-    first: int
-    stop: int
+    first_value: int
+    stop_value: int
+    first_bin: int
+    start: int
+    step: int
+    shift: int
+
+
+def equal_bins(number: int, low: int, high: int, min_value: int, max_value: int) -> Bins:
+    """Returns the bins from `low` to `high`, for a type of up to 16 bits that has these limits.
+
+    Rounding up errs by less than `1 / (high - low)` over 2**16 values, so the fixed point gives every bin exactly.
+    """
+    span = high - low
+    shift = 16 + span.bit_length()
+    first_value = max(low, min_value)
+    first_bin, remainder = divmod((first_value - low) * number, span)
+    start, step = -(-(remainder << shift) // span), -(-(number << shift) // span)
+    return Bins(number, first_value, min(high, max_value + 1), first_bin, start, step, shift)
 
 
 @functools.cache
@@ -85,15 +100,10 @@ def bin_kernel(lanes: int, VALUES: int) -> Callable[..., None]:
                 for table in range(item % channels, tables, channels):
                     total = total + load(item_counts, table * PITCH + offset, lanes)
                 store(sums, offset, total)
-            # A value's bin is `(value - low) * number // span`. Stepping its quotient and remainder saves dividing.
-            position = (bins.first - bins.low) * bins.number
-            quotient, remainder = position // bins.span, position % bins.span
-            quotient_step, remainder_step = bins.number // bins.span, bins.number % bins.span
-            for value in range(bins.first, bins.stop):
-                out[quotient] += sums[value & (VALUES - 1)]
-                carries = remainder >= bins.span - remainder_step
-                quotient += quotient_step + carries
-                remainder += remainder_step - bins.span if carries else remainder_step
+            position = bins.start
+            for value in range(bins.first_value, bins.stop_value):
+                out[bins.first_bin + (position >> bins.shift)] += sums[value & (VALUES - 1)]
+                position += bins.step
 
     return sum_into_bins
 

@@ -119,8 +119,7 @@ class Histogram(Declaration):
         sums = build.scratch(values, "int32")
         ns_per_channel = values * bands
         limits = np.iinfo(src.dtype)
-        first, stop = symbolic.maximum(self.low, limits.min), symbolic.minimum(self.high, limits.max + 1)
-        bins = cpu.Bins(self.bins, self.low, self.high - self.low, first, stop)
+        bins = symbolic.per_call(cpu.equal_bins)(self.bins, self.low, self.high, limits.min, limits.max)
         build.run(kernel, batch * channels, ns_per_channel, counts, bands * tables, channels, bins, sums, out)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
