@@ -139,6 +139,42 @@ def _make_fused_epilogue(MR: int, NR: int, lanes: int) -> Callable[..., None]:
     return fused_epilogue
 
 
+def _make_wide_epilogue(NR: int, lanes: int) -> Callable[..., None]:
+    """Returns the epilogue as a second pass over a whole panel's tile, for activations that would spill the sums.
+
+    Such an activation is one long dependency chain, so at least four registers go through it side by side.
+    """
+    HALF, ROWS = NR // 2, 1 if 4 * lanes <= NR else 2
+    WIDE = ROWS * NR
+    FIRST_HALF, SECOND_HALF = Pattern(range(HALF)), Pattern(range(HALF, NR))
+    FIRST_ROW, LAST_ROW = Pattern(range(NR)), Pattern(range(WIDE - NR, WIDE))
+    join_rows = (lambda a, b: concat(a, b)) if ROWS == 2 else (lambda a, b: a)
+
+    def load_row(p: Pointer, index: int, second_half: int) -> Vector:
+        return concat(load(p, index, HALF), load(p, index + second_half, HALF))
+
+    def store_row(p: Pointer, index: int, second_half: int, v: Vector) -> None:
+        store(p, index, shuffle(v, FIRST_HALF))
+        store(p, index + second_half, shuffle(v, SECOND_HALF))
+
+    def wide_epilogue(
+        work: _PanelWork, offsets: PixelOffsets, top: int, bottom: int, sums: Pointer, epilogue: Epilogue
+    ) -> None:
+        scale = load_row(epilogue.scale, work.channel, work.second_half)
+        bias = load_row(epilogue.bias, work.channel, work.second_half)
+        for i in range(top, bottom, ROWS):  # A spare row repeats the last.
+            v = muladd(load(sums, (i - top) * NR, WIDE), join_rows(scale, scale), join_rows(bias, bias))
+            if epilogue.has_residual:
+                first = load_row(work.residual, offsets.residual[i], work.second_half)
+                v = v + join_rows(first, load_row(work.residual, offsets.residual[i + ROWS - 1], work.second_half))
+            v = activate(v, epilogue)
+            store_row(work.out, offsets.out[i], work.second_half, shuffle(v, FIRST_ROW))
+            if ROWS == 2:
+                store_row(work.out, offsets.out[i + 1], work.second_half, shuffle(v, LAST_ROW))
+
+    return wide_epilogue
+
+
 @functools.cache
 def _make_tile(microkernel: Microkernel, MR: int, NR: int) -> Callable[..., None]:
     igemm = microkernel.make_igemm(MR, NR, _make_fused_epilogue(MR, NR, microkernel.lanes), True)
@@ -170,10 +206,12 @@ def convolution_kernel(microkernel: Microkernel) -> Callable[..., None]:
     NR, NR_HALF, LANES = microkernel.panel_widths
     run_tile = make_tile_dispatch(functools.partial(_make_tile, microkernel), microkernel.panel_widths)
 
+    wide_epilogue = _make_wide_epilogue(NR, LANES)
+
     def epilogue_slow(
         work: _PanelWork, offsets: PixelOffsets, rows: range, sums: Pointer, nr: int, outputs: int, epilogue: Epilogue
     ) -> None:
-        """Runs the epilogue as a second pass: for fewer channels than a register, and activations that would spill."""
+        """Runs the epilogue as a second pass, one register at a time, for a narrow panel."""
         for column in range(0, nr, LANES):
             c, index = column if 2 * column < nr else column - (nr >> 1) + work.second_half, column
             scale = load_first(epilogue.scale, work.channel + c, outputs, LANES)
@@ -241,7 +279,9 @@ def convolution_kernel(microkernel: Microkernel) -> Callable[..., None]:
                         if p.k_block_count > 1:
                             partial = partials + ((j - first) * strips * MR_MAX + i * nr)
                         run_tile(mr, nr, (work, offsets, i, upcoming, partial, epilogue))
-                        if is_last and not work.fuses_epilogue:
+                        if is_last and not work.fuses_epilogue and nr == NR:
+                            wide_epilogue(work, offsets, i, min(i + mr, mc), partial, epilogue)
+                        elif is_last and not work.fuses_epilogue:
                             epilogue_slow(work, offsets, range(i, min(i + mr, mc)), partial, nr, p.outputs, epilogue)
                         i, upcoming = i + mr, upcoming + prefetch_stride * (next_k - k)
                     j += nr

@@ -45,6 +45,14 @@ def is_tileable(layer: Declaration) -> TypeGuard[TileableLayer]:
     return every_row_reads_source and 0 < layer.output.shape[0] <= _MAX_TILES and layer.output.size > 0
 
 
+def padded_bytes(layer: TileableLayer) -> int:
+    """Returns the size of the padded copy that a direct convolution makes of its source, or 0 if it makes none."""
+    if not isinstance(layer, Conv) or layer.groups > 1 or not any(axis.before or axis.after for axis in layer.axes):
+        return 0
+    channels = layer.k // math.prod(axis.size for axis in layer.axes)
+    return 4 * layer.output.shape[0] * channels * math.prod(axis.length for axis in layer.axes)
+
+
 def _restrict_to_rows(layer: TileableLayer, rows: range) -> tuple[TileableLayer, range]:
     """Returns a copy of a layer that computes only these rows of one image, and the source rows that it reads."""
     y, x = layer.axes
@@ -64,7 +72,7 @@ def _crop(operand: Operand, image: int, rows: range) -> Operand:
 
 
 class TiledLayers(LayoutAgnostic):
-    """A chain of layers that a graph has fused, on the CPU. Its arrays are the source, and then each layer's others."""
+    """One layer or a fused chain of them, on the CPU. Its arrays are the source, and then each layer's others."""
 
     def __init__(self, layers: Sequence[TileableLayer], array_counts: Sequence[int]) -> None:
         """`array_counts` has the number of each layer's arrays after its source."""
@@ -79,7 +87,8 @@ class TiledLayers(LayoutAgnostic):
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, *arrays: Operand | None) -> None:
         batch, _, height, _ = out.shape
         capacity = tile_bytes(build.variant) * build.threads
-        intermediate_bytes = sum(layer.output.nbytes for layer in self.layers[:-1]) / batch
+        between_layers = sum(layer.output.nbytes for layer in self.layers[:-1])
+        intermediate_bytes = (padded_bytes(self.layers[0]) + between_layers) // batch
         wanted = math.ceil(intermediate_bytes / capacity)
         tiles = symbolic.maximum(symbolic.minimum(wanted, height // _MIN_TILE_ROWS, _MAX_TILES // batch), 1)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..._base import symbolic
 from ..._operators.nn.conv import Conv
 from ...cpu_variants.variants import VARIANTS
 from ..ir import Node, Value
-from ..tiled_layers import TileableLayer, TiledLayers, is_tileable, tile_bytes
+from ..tiled_layers import TileableLayer, TiledLayers, is_tileable, padded_bytes, tile_bytes
 
 
 class _Chain(NamedTuple):
@@ -34,12 +35,20 @@ class _Chain(NamedTuple):
 
     def is_worth_extending(self) -> bool:
         """Returns whether it starts with a convolution, and its result may be too large to stay in cache."""
-        (result,) = self.node.outputs
-        capacity = result.shape[0] * tile_bytes(VARIANTS[str(self.node.target)])
-        threshold = 2 * capacity if len(self.layers) == 1 else capacity
-        return isinstance(self.layers[0], Conv) and (
-            symbolic.is_symbolic(result.shape[1:]) or result.spec.nbytes > threshold
-        )
+        return self._outgrows_cache(self.node.outputs[0].spec.nbytes, 2 if len(self.layers) == 1 else 1)
+
+    def is_worth_tiling_alone(self) -> bool:
+        """Returns whether the padded copy of its source may be too large to stay in cache."""
+        return len(self.layers) == 1 and self._outgrows_cache(padded_bytes(self.layers[0]), 4)
+
+    def _outgrows_cache(self, size: int, tiles: int) -> bool:
+        first, capacity = self.layers[0], tile_bytes(VARIANTS[str(self.node.target)])
+        if not isinstance(first, Conv) or not size:
+            return False
+        if symbolic.is_symbolic(first.output.shape[2:]):
+            # A guard for each layer would multiply traces. Large maps have small weights, which each tile reads again.
+            return 4 * first.k * first.output.shape[1] <= capacity // 2
+        return size > tiles * capacity * first.output.shape[0]
 
 
 def tile_layers(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
@@ -59,4 +68,12 @@ def tile_layers(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]
             if readers[value] == 1 and value not in outputs and chain.is_worth_extending():
                 open_chains[value] = chain
         result[node] = None
-    return list(result)
+    return [_tiled_alone(node) for node in result]
+
+
+def _tiled_alone(node: Node) -> Node:
+    if node.target in VARIANTS and is_tileable(node.declaration):
+        chain = _Chain(node, [node.declaration], [len(node.inputs) - 1])
+        if chain.is_worth_tiling_alone():
+            return replace(node, declaration=TiledLayers(chain.layers, chain.array_counts))
+    return node

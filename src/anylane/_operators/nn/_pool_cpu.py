@@ -36,7 +36,7 @@ def pool_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: Ax
     rows = batch * height
     ns_per_row = width * channels * (y.size * x.size + _EPILOGUE_TAPS) / (_TAPS_PER_NANOSECOND * lanes)
 
-    has_usual_window = y.size == x.size and y.size in (3, 5) and y.dilation == x.dilation == 1 and x.stride <= 2
+    has_usual_window = y.size == x.size and y.size in (3, 5, 7) and y.dilation == x.dilation == 1 and x.stride <= 2
     has_simple_epilogue = epilogue.activation in (CLAMP, HARD_SWISH) and not epilogue.has_residual
     if kind == "weighted" and has_usual_window and has_simple_epilogue and channels >= lanes:
         function = depthwise_kernel(lanes, *symbolic.pin((y.size, x.stride)), epilogue.activation == HARD_SWISH)

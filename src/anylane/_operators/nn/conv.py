@@ -18,6 +18,7 @@ from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ..common.example_data import random_tensor
 from ..common.layout import channels_last, ensure_layout, output_in_layout, reshape_or_copy
+from ..common.strided_copy import copy
 from . import _conv_direct_cpu, _conv_gpu, _conv_winograd_cpu, _conv_winograd_opencl, window
 from .epilogue import ACTIVATIONS, ActivationName, Layer
 from .operands import ConvOperands, Taps, as_nchw
@@ -25,6 +26,7 @@ from .pool import lower_channelwise
 from .window import Padding, PerAxis, WindowAxis
 
 _MAX_PHASES = 4096
+_MAX_NARROW_OUTPUTS = 4  # half a register of AVX2
 
 _convolve = PerBackend(
     cpu=_conv_direct_cpu.convolve, opencl=_conv_gpu.convolve_on_opencl, gles=_conv_gpu.convolve_on_gles
@@ -194,7 +196,7 @@ class Conv(_Convolution):
         ):
             options = {"groups": channels, "stride": stride, "padding": size // 2, "dilation": dilation}
             yield example((batch, channels, 5, width), (channels, 1, size, size), **options)
-        for size, stride, activation in itertools.product((3, 5), (1, 2), ("relu6", "hard_swish")):
+        for size, stride, activation in itertools.product((3, 5, 7), (1, 2), ("relu6", "hard_swish")):
             for width, padding in ((1, size // 2), (9, (0, 0, 2, 1)), (14, (1, 6, 6, 5))):
                 arrays = (
                     random_tensor(rng, 1, 19, 6, width),
@@ -207,6 +209,28 @@ class Conv(_Convolution):
         # These reach Winograd's kernels.
         for src, outputs in (((1, 16, 12, 16), 16), ((2, 21, 17, 22), 35), ((1, 64, 6, 7), 83), ((1, 48, 6, 8), 112)):
             yield example(src, (outputs, src[1], 3, 3), padding=1 if src[0] == 1 else (0, 2, 1, 0))
+
+
+def _convolve_all_taps(build: Builder, operands: ConvOperands) -> None:
+    """Adds a transposed convolution whose windows do not overlap, as a pointwise one and a pixel shuffle.
+
+    The taps become output channels, so a layer with only a few of its own still fills a register.
+    """
+    src, weights, _, out, epilogue = operands
+    batch, channels, height, width = src.shape
+    window_shape = (out.shape[1], *weights.shape[3:])
+    outputs = math.prod(window_shape)
+
+    def for_each_tap(vector: Operand) -> Operand:
+        return ensure_layout(build, vector.reshaped((window_shape[0], 1, 1)).broadcast(window_shape))
+
+    matrix = reshape_or_copy(build, weights.permuted((0, 1, 3, 4, 2)), (1, outputs, channels))
+    sums = build.temporary(Spec((batch, outputs, height, width), "float32")).with_order(channels_last(4))
+    epilogue = epilogue._replace(scale=for_each_tap(epilogue.scale), bias=for_each_tap(epilogue.bias))
+    pointwise = ConvOperands(src, matrix.with_axis(3).with_axis(4), sums, sums, epilogue)
+    _convolve(build, pointwise, [Taps(symbolic.span(height))], [Taps(symbolic.span(width))])
+    windows = sums.reshaped((batch, height, width, *window_shape)).permuted((0, 3, 1, 4, 2, 5))
+    copy(build, out.try_reshape(windows.shape) or out, windows)
 
 
 class ConvTranspose(_Convolution):
@@ -281,7 +305,15 @@ class ConvTranspose(_Convolution):
                 yield Taps(symbolic.span(first, axis.outputs, axis.stride), 1, offsets, indices)
 
         operands = operands._replace(weights=operands.weights.permuted((0, 2, 1, 3, 4)))
-        _convolve(build, operands, list(phases(y)), list(phases(x)))
+        windows_tile_result = all(
+            (axis.size, axis.dilation, axis.before) == (axis.stride, 1, 0) and axis.outputs == axis.length * axis.stride
+            for axis in (y, x)
+        )
+        is_narrow = self.groups == 1 and operands.out.shape[1] <= _MAX_NARROW_OUTPUTS and y.size * x.size > 1
+        if is_narrow and windows_tile_result and not operands.epilogue.has_residual:
+            _convolve_all_taps(build, operands)
+        else:
+            _convolve(build, operands, list(phases(y)), list(phases(x)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -294,6 +326,9 @@ class ConvTranspose(_Convolution):
             yield _with_random_epilogue(
                 rng, conv_transpose, random_tensor(rng, *src), random_tensor(rng, *weights), **options
             )
+        for outputs, stride in ((1, (2, 2)), (3, (2, 3))):  # The taps become channels.
+            arrays = random_tensor(rng, 2, 5, 3, 7), random_tensor(rng, 5, outputs, *stride)
+            yield Example(*arrays, *random_tensor(rng, 2, outputs), stride=stride, activation="sigmoid")
 
 
 class FullyConnected(Layer):
