@@ -21,7 +21,21 @@ from ..common.image import (
     pixel_lanes,
 )
 from ..simd.memory import make_copy
-from ..simd.ops import Buffer, Pointer, Vector, cast, load, prefetch, shuffle, splat, store, where
+from ..simd.ops import (
+    Buffer,
+    Pattern,
+    Pointer,
+    Vector,
+    cast,
+    concat,
+    gather,
+    load,
+    prefetch,
+    shuffle,
+    splat,
+    store,
+    where,
+)
 
 
 class LineBuffer(NamedTuple):
@@ -37,7 +51,7 @@ class Taps(NamedTuple):
     """The taps of a resize along one axis.
 
     For rows, they are `indices[y, k]`, with -1 for the constant, and `weights[y, k]`. For columns, `indices[x]` is the
-    first tap's offset in the line, and `weights[k, x]` has rows of `pitch`.
+    first tap's offset in the line, and `weights[k, x]` has rows of `pitch`. The bicubic kernel has `weights[x, k]`.
     """
 
     indices: Buffer
@@ -66,16 +80,35 @@ def _make_blend_rows(LANES: int, ITEM_BYTES: int) -> Callable[..., None]:
 
 
 @functools.cache
+def _make_blend_four_rows(LANES: int) -> Callable[..., None]:
+    """Returns what `_make_blend_rows` does, for four taps of uint8. Their rows and weights stay in registers."""
+
+    def find_row(image: Pointer, stride: int, constant: Pointer, index: int) -> Pointer:
+        return image + index * stride if index >= 0 else constant
+
+    def weigh(row: Pointer, x: int, weight: float) -> Vector:
+        return cast(load(row, x, LANES), float32) * weight
+
+    def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
+        indices, weights = rows.indices + 4 * y, rows.weights + 4 * y
+        a, b = find_row(image, stride, constant, indices[0]), find_row(image, stride, constant, indices[1])
+        c, d = find_row(image, stride, constant, indices[2]), find_row(image, stride, constant, indices[3])
+        w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
+        for start in range(0, count, LANES):
+            x = min(start, count - LANES)
+            prefetch(d, x + stride)
+            prefetch(d, x + 2 * stride)
+            store(line, x, weigh(a, x, w0) + weigh(b, x, w1) + weigh(c, x, w2) + weigh(d, x, w3))
+
+    return blend
+
+
+@functools.cache
 def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     """Returns the kernel, which needs an even number of column taps, in tables padded to `2 * lanes` pixels."""
-    WIDE = 4 * lanes
-    ITEM_BYTES = np.dtype(dtype).itemsize
     FLOATING = dtype == "float32"
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
-    blend_wide = _make_blend_rows(WIDE, ITEM_BYTES)
-    blend_narrow = _make_blend_rows(1, ITEM_BYTES)
-    copy = make_copy(lanes)
     read, (EVEN, ODD) = make_tap_load(CHANNELS, PIXELS, 2)
     BROADCAST = pixel_broadcast_pattern(CHANNELS, PIXELS)
     write = make_pixel_store(CHANNELS, PIXELS)
@@ -97,6 +130,78 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
                 total = add(total, shuffle(pair, EVEN), weights + k * columns.pitch)
                 total = add(total, shuffle(pair, ODD), weights + (k + 1) * columns.pitch)
             write(dst + c, channels, round_result(total))
+
+    item_bytes = np.dtype(dtype).itemsize
+    blend_rows = _make_blend_rows(4 * lanes, item_bytes), _make_blend_rows(1, item_bytes)
+    return _make_kernel(lanes, item_bytes, CHANNELS, PIXELS, *blend_rows, blend_columns)
+
+
+@functools.cache
+def bicubic_kernel(lanes: int, CHANNELS: int) -> Callable[..., None]:
+    """Returns the kernel for four taps of uint8, with 1, 3 or 4 channels. Its tables are padded to `2 * lanes` pixels.
+
+    Each four lanes hold one pixel's taps, or its channels. So no shuffle of floats crosses between groups of four,
+    which would be slow on x86.
+    """
+    LANES = lanes
+    GROUPS = lanes // 4  # in a register
+    PIXELS = 2 * lanes if CHANNELS == 1 else lanes
+    write = make_pixel_store(CHANNELS, PIXELS)
+    round_result = make_round("uint8")
+
+    def in_groups(*picks: int) -> Pattern:
+        """Returns a shuffle of two registers that acts on each group. Picks from 4 on are from the second."""
+        return Pattern(pick // 4 * lanes + 4 * group + pick % 4 for group in range(GROUPS) for pick in picks)
+
+    TAP0, TAP1, TAP2, TAP3 = (in_groups(k, k, k, k) for k in range(4))
+    LOW, HIGH = in_groups(0, 4, 1, 5), in_groups(2, 6, 3, 7)
+    LOW_PAIRS, HIGH_PAIRS = in_groups(0, 1, 4, 5), in_groups(2, 3, 6, 7)
+    IN_ORDER = Pattern(x & -lanes | x % GROUPS * 4 + x % lanes // GROUPS for x in range(2 * lanes))
+
+    def products(line: Pointer, starts: Pointer, weights: Pointer, x: int) -> Vector:
+        return gather(line, starts + x, GROUPS, 4) * load(weights, 4 * x, LANES)
+
+    def sum_gray(line: Pointer, starts: Pointer, weights: Pointer) -> Vector:
+        """Returns a register of pixels, out of order, since it transposes their products within each group."""
+        ab = concat(products(line, starts, weights, 0), products(line, starts, weights, GROUPS))
+        cd = concat(products(line, starts, weights, 2 * GROUPS), products(line, starts, weights, 3 * GROUPS))
+        low, high = concat(shuffle(ab, LOW), shuffle(cd, LOW)), concat(shuffle(ab, HIGH), shuffle(cd, HIGH))
+        return shuffle(low, LOW_PAIRS) + shuffle(low, HIGH_PAIRS) + shuffle(high, LOW_PAIRS) + shuffle(high, HIGH_PAIRS)
+
+    def blend_gray(line: Pointer, columns: Taps, x: int, channels: int, dst: Pointer) -> None:
+        starts, weights = columns.indices + x, columns.weights + 4 * x
+        totals = concat(sum_gray(line, starts, weights), sum_gray(line, starts + LANES, weights + 4 * LANES))
+        write(dst, channels, shuffle(round_result(totals), IN_ORDER))
+
+    def sum_color(line: Pointer, starts: Pointer, weights: Pointer, x: int) -> Vector:
+        four = load(weights, 4 * x, LANES)
+        total = gather(line, starts + x, GROUPS, 4) * shuffle(four, TAP0)
+        total += gather(line + CHANNELS, starts + x, GROUPS, 4) * shuffle(four, TAP1)
+        total += gather(line + 2 * CHANNELS, starts + x, GROUPS, 4) * shuffle(four, TAP2)
+        return total + gather(line + 3 * CHANNELS, starts + x, GROUPS, 4) * shuffle(four, TAP3)
+
+    def blend_color(line: Pointer, columns: Taps, x: int, channels: int, dst: Pointer) -> None:
+        starts, weights = columns.indices + x, columns.weights + 4 * x
+        ab = concat(sum_color(line, starts, weights, 0), sum_color(line, starts, weights, GROUPS))
+        cd = concat(sum_color(line, starts, weights, 2 * GROUPS), sum_color(line, starts, weights, 3 * GROUPS))
+        write(dst, channels, round_result(concat(ab, cd)))
+
+    blend_rows = _make_blend_four_rows(4 * lanes), _make_blend_four_rows(1)
+    return _make_kernel(lanes, 1, CHANNELS, PIXELS, *blend_rows, blend_gray if CHANNELS == 1 else blend_color)
+
+
+def _make_kernel(
+    lanes: int,
+    ITEM_BYTES: int,
+    CHANNELS: int,
+    PIXELS: int,
+    blend_wide: Callable[..., None],
+    blend_narrow: Callable[..., None],
+    blend_columns: Callable[..., None],
+) -> Callable[..., None]:
+    """Joins the steps. They blend rows by `4 * lanes` elements or by one, and then make `PIXELS` output pixels."""
+    WIDE = 4 * lanes
+    copy = make_copy(lanes)
 
     def resize(
         begin: int, end: int, src: Image, dst: Image, line: LineBuffer, rows: Taps, columns: Taps, tail: Pointer

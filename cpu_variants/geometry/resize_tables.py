@@ -58,17 +58,16 @@ def _weight(axis: Axis, interpolation: int, remainder: int, tap: int) -> float:
     return near * far * far * -0.75 if tap == 0 or tap == 3 else (near * 1.25 - 2.25) * near * near + 1
 
 
-def _fill_indices(axis: Axis, mode: int, indices: Pointer) -> None:
-    for y in range(axis.pixels):
-        first = first_tap(axis, y)
-        for k in range(axis.taps):
-            indices[y * axis.taps + k] = fold_index(first + k, axis.source_size, mode)
+def _fill_indices(axis: Axis, y: int, mode: int, indices: Pointer) -> None:
+    first = first_tap(axis, y)
+    for k in range(axis.taps):
+        indices[y * axis.taps + k] = fold_index(first + k, axis.source_size, mode)
 
 
 def fill_rows(begin: int, end: int, axis: Axis, mode: int, indices: Pointer, fractions: Pointer) -> None:
     """Fills the vertical `Taps` of the byte-shuffling kernels."""
-    _fill_indices(axis, mode, indices)
     for y in range(axis.pixels):
+        _fill_indices(axis, y, mode, indices)
         fractions[y] = _fraction(axis, y)
 
 
@@ -76,24 +75,35 @@ def fill_filter_rows(
     begin: int, end: int, axis: Axis, mode: int, interpolation: int, indices: Pointer, weights: Pointer
 ) -> None:
     """Fills the vertical `Taps` of the float32 filter."""
-    _fill_indices(axis, mode, indices)
     for y in range(axis.pixels):
+        _fill_indices(axis, y, mode, indices)
         remainder = _remainder(axis, y)
         for k in range(axis.taps):
             weights[y * axis.taps + k] = _weight(axis, interpolation, remainder, k)
 
 
+class ColumnLayout(NamedTuple):
+    """The shape of the float32 filter's horizontal tables. Weights of 0 pad them to these pixels and taps."""
+
+    pixels: int
+    taps: int
+    pixel_stride: int  # This and `tap_stride` are the weights'.
+    tap_stride: int
+    channels: int
+
+
 def fill_filter_columns(
-    begin: int, end: int, axis: Axis, interpolation: int, channels: int, pitch: int, starts: Pointer, weights: Pointer
+    begin: int, end: int, axis: Axis, layout: ColumnLayout, interpolation: int, starts: Pointer, weights: Pointer
 ) -> None:
-    """Fills the horizontal `Taps` of the float32 filter. Weights of 0 pad them to `pitch` pixels and an even count."""
+    """Fills the horizontal `Taps` of the float32 filter."""
     origin = first_tap(axis, 0)
-    for x in range(pitch):
-        starts[x] = (first_tap(axis, min(x, axis.pixels - 1)) - origin) * channels
-        remainder = _remainder(axis, x)
-        for k in range(axis.taps + axis.taps % 2):
-            is_padding = x >= axis.pixels or k == axis.taps
-            weights[k * pitch + x] = 0.0 if is_padding else _weight(axis, interpolation, remainder, k)
+    for x in range(layout.pixels):
+        pixel = min(x, axis.pixels - 1)
+        first, remainder = first_tap(axis, pixel), _remainder(axis, pixel)
+        starts[x] = (first - origin) * layout.channels
+        for k in range(layout.taps):
+            weight = _weight(axis, interpolation, remainder, k) if x < axis.pixels and k < axis.taps else 0.0
+            weights[x * layout.pixel_stride + k * layout.tap_stride] = weight
 
 
 def fill_spans(

@@ -31,6 +31,7 @@ class Sampler(NamedTuple):
     border: BorderRule
     scratch: Locations
     staging: Staging
+    may_fit_windows: int  # 0 if rows are known to slope too steeply for `sampler_shuffle`
 
 
 @functools.cache
@@ -77,7 +78,7 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
         runs: Pointer,
         prepared_row: Locations,
     ) -> None:
-        src, result, interior, border, scratch, staging = sampler
+        src, result, interior, border, scratch, staging, may_fit_windows = sampler
         channels, image = CHANNELS or src.channels, src.data + n * src.batch_stride
         dst = result.data + (n * result.batch_stride + y * result.stride + left * channels)
         done = 0
@@ -87,7 +88,7 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
             max_run = min((count - x) & -VECTOR, BLOCK)
             run = runs[x // VECTOR] if runs[0] >= 0 and x % VECTOR == 0 else 0
             locations = advance(prepared_row, x) if run else scratch
-            if WINDOWED:
+            if WINDOWED and may_fit_windows:
                 run = run or locate_windows(at_x, at_y, max_run, interior, src.stride, 1, scratch)
                 if run:
                     interpolate_windows(image, src.stride, locations, to, run)

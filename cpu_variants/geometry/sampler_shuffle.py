@@ -34,6 +34,7 @@ from .bilinear_q15 import BITS, ONE, lerp_x, lerp_y
 from .sampler_coordinates import Interior, Locate, Locations, fixed_fraction, prefetch_maps
 
 WINDOW_PIXELS = 8
+MAX_SLOPE = 2 / (WINDOW_PIXELS - 1)  # in source rows for each output pixel. No steeper line fits a window.
 _LAST_ORIGIN = 32751  # Positions saturate at the ends of int16, and no window may reach those.
 
 

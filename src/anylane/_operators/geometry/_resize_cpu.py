@@ -12,7 +12,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image, channel_class
 from ...cpu_variants.geometry import resize_tables, resize_u8
-from ...cpu_variants.geometry.resize import LineBuffer, Taps, filter_kernel
+from ...cpu_variants.geometry.resize import LineBuffer, Taps, bicubic_kernel, filter_kernel
 from ...cpu_variants.geometry.resize_tables import FRACTIONS_PER_WINDOW, INTERPOLATIONS, WINDOW_BYTES, Axis
 from ...cpu_variants.geometry.sampler_interior import is_fixed_point
 from ..common.image import Padding, image_argument
@@ -112,18 +112,20 @@ def _lower_filter(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -
     taps_x = plan.columns.taps + plan.columns.taps % 2
     left, right = tap_extent(plan.columns._replace(taps=taps_x))
     line = bordered_line(build, src, left, right, plan.padding, "float32")
+    is_bicubic_u8 = plan.interpolation == "bicubic" and dtype == "uint8" and channels in (1, 3, 4)
+    weight_strides = (taps_x, 1) if is_bicubic_u8 else (1, pitch)
     starts, weights = build.fill_tables(
         build.kernel("resize_filter_columns_table", resize_tables.fill_filter_columns),
         plan.columns,
+        resize_tables.ColumnLayout(pitch, taps_x, *weight_strides, src.channels),
         INTERPOLATIONS.index(plan.interpolation),
-        src.channels,
-        pitch,
-        outputs=[Spec((pitch,), "int32"), Spec((taps_x, pitch), "float32")],
+        outputs=[Spec((pitch,), "int32"), Spec((pitch * taps_x,), "float32")],
     )
     vertical, horizontal = _row_taps(build, plan, has_float_weights=True), Taps(starts, weights, taps_x, pitch)
 
-    function = filter_kernel(lanes, dtype, channels)
-    kernel = build.kernel(f"resize_filter_{dtype}_c{channels or 'n'}", function, (1, 2 * lanes))
+    function = bicubic_kernel(lanes, channels) if is_bicubic_u8 else filter_kernel(lanes, dtype, channels)
+    name = f"resize_{'bicubic' if is_bicubic_u8 else 'filter'}_{dtype}_c{channels or 'n'}"
+    kernel = build.kernel(name, function, (1, 2 * lanes))
     tail = build.scratch(2 * lanes * src.channels, dtype)
     vertical_ns = (right - left) * src.channels * vertical.taps / _VERTICAL_TAPS_PER_NS
     horizontal_ns = dst.width * src.channels * taps_x / _HORIZONTAL_TAPS_PER_NS

@@ -122,7 +122,7 @@ class SamplingOperator(Declaration):
         fixed_point = is_fixed_point(self.output.dtype.name, self.interpolation)
         return sampler_shuffle.is_applicable(build.variant, fixed_point, self.source.channels)
 
-    def cpu_sampler(self, build: CpuBuilder, out: Operand, src: Operand) -> Sampler:
+    def cpu_sampler(self, build: CpuBuilder, out: Operand, src: Operand, may_fit_windows: int = 1) -> Sampler:
         """Returns the images, tables and scratch that every sampling kernel on the CPU takes."""
         source = self.window_source(build, src)
         result = as_nhwc(build, out)
@@ -153,6 +153,7 @@ class SamplingOperator(Declaration):
                 patch=build.scratch((vector * taps * taps + 1) * channels, dtype),
                 result=build.scratch(vector * channels, dtype),
             ),
+            may_fit_windows=may_fit_windows,
         )
 
     def run_on_cpu(

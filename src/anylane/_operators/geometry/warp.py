@@ -18,6 +18,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry import warp as cpu
 from ...cpu_variants.geometry.sampler_interior import TAPS
+from ...cpu_variants.geometry.sampler_shuffle import MAX_SLOPE
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, BorderMode, BorderValue, ImageShape
 from . import matrices
@@ -32,11 +33,16 @@ _AFFINE_ROW = [0.0, 0.0, 1.0]
 
 
 @symbolic.per_call
-def _result_to_source(given: np.ndarray, is_inverse: bool) -> tuple[np.ndarray, int]:
-    """Returns the float32 homography from the result to the source, and 1 if it needs a division or else 0."""
+def _result_to_source(given: np.ndarray, is_inverse: bool) -> tuple[np.ndarray, int, int]:
+    """Returns the float32 homography from the result to the source, whether it divides, and `may_fit_windows`.
+
+    The flags are 0 or 1, since a trace would be specialised on a bool.
+    """
     homography = matrices.to_exact((given.ravel().tolist() + _AFFINE_ROW)[:9])
     matrix = matrices.to_float32("matrix", homography if is_inverse else matrices.invert("matrix", homography))
-    return matrix, int(matrix[2].tolist() != _AFFINE_ROW)
+    _, (slope, _, _), last_row = matrix.tolist()
+    is_perspective = last_row != _AFFINE_ROW
+    return matrix, int(is_perspective), int(is_perspective or abs(slope) < MAX_SLOPE)
 
 
 class _Warp(SamplingOperator):
@@ -57,7 +63,8 @@ class _Warp(SamplingOperator):
     ) -> None:
         self.source = source = ImageShape.of("src", src)
         given = checks.coefficients("matrix", matrix, f"shape {self.matrix_shape}", self.matrix_shape.__eq__)
-        self.matrix, self.is_perspective = _result_to_source(given, checks.flag("inverse", inverse))
+        is_inverse = checks.flag("inverse", inverse)
+        self.matrix, self.is_perspective, self.may_fit_windows = _result_to_source(given, is_inverse)
         result = source if shape is None else source.resized("shape", *checks.image_size("shape", shape))
         self.declare_sampling(src, result, interpolation, border, border_value)
 
@@ -74,7 +81,7 @@ class _Warp(SamplingOperator):
         xs = build.scratch(cpu.RUN, "float32")
         ys = build.scratch(cpu.RUN, "float32")
         params = cpu.WarpParams(*self._transform_arguments(build), xs, ys, unprepared_runs(build))
-        self.run_on_cpu(build, "warp", cpu.warp_kernel, self.cpu_sampler(build, out, src), params)
+        self.run_on_cpu(build, "warp", cpu.warp_kernel, self.cpu_sampler(build, out, src, self.may_fit_windows), params)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         self.launch_on_opencl(build, "warp", out, src, *self._transform_arguments(build))

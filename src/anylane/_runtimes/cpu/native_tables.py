@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._base import symbolic
-from ..spec import empty
+from ..._hardware import memory
 from .buffer_pool import address_of
 
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -16,7 +16,8 @@ _entries: dict[int, Callable[..., None]] = {}
 
 def _allocate(size: int) -> np.ndarray:
     """Returns bytes that start on a cache line."""
-    block = empty((size + 63,), np.uint8)
+    memory.require(size, "the tables of an operator")
+    block = np.empty(size + 63, np.uint8)
     start = -address_of(block) & 63
     return block[start : start + size]
 
