@@ -18,6 +18,9 @@ SUITES = {
     "chains": "graphs.chains",
     "models": "models.models",
     "readiness": "models.readiness",
+    "changing-calls": "changing.calls",
+    "changing-models": "changing.models",
+    "changing-memory": "changing.memory",
 }
 
 # The peers read these as they load.
@@ -63,6 +66,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--hold-peers", choices=_HELD, help="hold OpenCV, OpenBLAS and OpenVINO to these instructions")
     parser.add_argument("--models", metavar="FOLDER", help="what tools/export_models.py wrote")
+    parser.add_argument("--release", metavar="FOLDER", help="where pip's --target put a release wheel, for cold starts")
     parser.add_argument("--json", metavar="FILE", help="also write the results here")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):

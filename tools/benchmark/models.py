@@ -157,17 +157,19 @@ def models(options: Any) -> Iterator[dict[str, Any]]:
 
 def readiness(options: Any) -> Iterator[dict[str, Any]]:
     """From a process's start to its first result, and its peak resident memory, on one thread. Linux only."""
+
+    def measure(engine: str, path: Path, inputs: str, cache: str, **variables: str) -> list[float]:
+        environment = os.environ | {"ANYLANE_CACHE_DIR": cache, "ANYLANE_NUM_THREADS": "1"} | variables
+        return json.loads(
+            subprocess.check_output([sys.executable, "-c", _FIRST_RESULT, engine, path, inputs], env=environment)
+        )
+
     for path in _paths(options):
         with tempfile.TemporaryDirectory() as folder:
             np.savez(inputs := f"{folder}/inputs.npz", **_feed(onnx_runtime(path, 1)))
-            environment = os.environ | {"ANYLANE_CACHE_DIR": folder, "ANYLANE_NUM_THREADS": "1"}
-            cold, warm, peer = (
-                json.loads(
-                    subprocess.check_output(
-                        [sys.executable, "-c", _FIRST_RESULT, engine, path, inputs], env=environment
-                    )
-                )
-                for engine in ("anylane", "anylane", "onnxruntime")
+            cold, warm, peer = (measure(each, path, inputs, folder) for each in ("anylane", "anylane", "onnxruntime"))
+            release = options.release and measure(
+                "anylane", path, inputs, f"{folder}/empty", PYTHONPATH=options.release
             )
-        times = {"model": path.stem, "cold s": cold[0], "warm s": warm[0], "ORT s": peer[0]}
-        yield times | {"cold MiB": cold[1], "warm MiB": warm[1], "ORT MiB": peer[1], "warm/ORT": warm[1] / peer[1]}
+        times = {"Empty cache, s": cold[0], "Release wheel, s": release and release[0], "Warm cache, s": warm[0]}
+        yield {"model": path.stem} | times | {"ORT, s": peer[0], "MiB": warm[1], "ORT, MiB": peer[1]}

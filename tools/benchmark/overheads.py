@@ -26,12 +26,14 @@ assert {may_compile} or "numba" not in sys.modules
 """
 
 
-def _process_seconds(module: str, channels: int, cache: str, may_compile: bool) -> float:
+def _process_seconds(module: str, channels: int, cache: str, may_compile: bool, **variables: str) -> float:
     script = _FIRST_RESULT.format(
         module=module, channels=channels, more=", 1" * (module == "cv2"), may_compile=may_compile
     )
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", script], env=os.environ | {"ANYLANE_CACHE_DIR": cache}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"ANYLANE_CACHE_DIR": cache} | variables, check=True
+    )
     return time.perf_counter() - start
 
 
@@ -41,13 +43,18 @@ def _row(name: str, ours: float, peer: float | None = None) -> dict[str, Any]:
 
 def overheads(options: Any) -> Iterator[dict[str, Any]]:
     for name, channels in (("grey", 1), ("RGB", 3)):
-        cold, warm, peer = [], [], []
+        cold, released, warm, peer = [], [], [], []
         for _ in range(5):
             with tempfile.TemporaryDirectory() as cache:
+                if options.release:
+                    empty = f"{cache}/empty"
+                    released.append(_process_seconds("anylane", channels, empty, False, PYTHONPATH=options.release))
                 cold.append(_process_seconds("anylane", channels, cache, True))
                 warm.append(_process_seconds("anylane", channels, cache, False))
                 peer.append(_process_seconds("cv2", channels, cache, False))
         yield _row(f"process to first {name} remap, empty cache, s", statistics.median(cold))
+        if released:
+            yield _row(f"process to first {name} remap, release wheel and empty cache, s", statistics.median(released))
         yield _row(f"process to first {name} remap, warm cache, s", statistics.median(warm), statistics.median(peer))
 
     src, x = np.zeros((8, 8), np.uint8), np.ones((8, 8), np.float32)
@@ -78,7 +85,8 @@ def overheads(options: Any) -> Iterator[dict[str, Any]]:
         ("remap", partial(al.remap, src[1:], *maps, out=out)),
         ("resize", partial(al.resize, src[1:], smaller.shape, out=smaller)),
     ):
-        tracemalloc.start()  # the new shape makes this a first call, tables and scratch included
+        getattr(al, name).clear_programs()  # so that this is a first call, tables and scratch included
+        tracemalloc.start()
         call()
         yield _row(f"{name} of {side}², memory kept, in source rows", tracemalloc.get_traced_memory()[0] / side)
         tracemalloc.stop()
