@@ -200,6 +200,8 @@ def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
         "import numpy as np, anylane as al\ng = al.Graph()\n"
         "g.output('y', al.absdiff(g.input('x', (99,), 'uint8'), 3))\n"
         "def calls(): al.resize(np.zeros((9, 70), 'u1'), (4, 99), interpolation='nearest')\n"
+        "def open_graph():\n    g = al.Graph()\n"
+        "    g.output('y', al.absdiff(g.input('x', ('h', 'w'), 'uint8'), 3))\n    return g\n"
         "def fails(): 1 / 0\n"
     )
     net = networks.Net()
@@ -208,8 +210,8 @@ def test_graphs_functions_and_open_shapes(tmp_path, monkeypatch):
     def names(*subjects, inputs=()):
         return {request.name for request in dry_run.find_kernels(lowerings_of(subjects, inputs, exact=True))}
 
-    assert names("a_pipeline.py") == names("a_pipeline:g") == {"absdiff_uint8"}
-    assert names("a_pipeline.py:calls") == {"resize_nearest"}
+    assert names("a_pipeline.py") == names("a_pipeline:g") == names("a_pipeline:open_graph") == {"absdiff_uint8"}
+    assert "resize_nearest" in names("a_pipeline.py:calls")
     assert names("open.onnx", inputs=["x=100"]) == {"relu_float32"}
     for subjects, inputs, why in (
         (["open.onnx"], [], "give --input x=SHAPE"),

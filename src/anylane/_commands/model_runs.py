@@ -1,4 +1,4 @@
-"""Runs a model that is named to `anylane precompile` or `anylane tune`, on made-up inputs."""
+"""Runs a model or a graph that is named to `anylane precompile` or `anylane tune`, on made-up inputs."""
 
 import contextlib
 import itertools
@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import Error
+from .._graphs.compiled import CompiledGraph
+from .._graphs.open_sizes import EXAMPLE_SIZES
 from . import array_files, model_inputs
 from .failure import CommandFailed
 
@@ -19,6 +21,7 @@ _SMALL_SIZES = (1, 2, 32)
 _MAX_OTHER_SHAPES = 64
 _SMALL_INPUT_ELEMENTS = 1 << 14
 _PICTURE_SIDE = 48
+_BATCH = 2
 
 
 def input_array(text: str, dtype: str) -> np.ndarray:
@@ -29,15 +32,17 @@ def input_array(text: str, dtype: str) -> np.ndarray:
     return array_files.read(text).pixels
 
 
-def _at_other_shapes(ports: Sequence[Any], feed: Mapping[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+def _at_other_shapes(
+    declared: Mapping[str, Sequence[Any]], feed: Mapping[str, np.ndarray]
+) -> Iterator[dict[str, np.ndarray]]:
     """Yields a feed with its open dimensions at small sizes. Those of one name, or axis, and size change together."""
     dimensions: dict[str, list[Hashable]] = {}  # of each input: a fixed size, or what identifies an open dimension
     choices: dict[Hashable, Sequence[int]] = {}
-    for port in ports:
-        dimensions[port.name] = list(feed[port.name].shape)
-        for axis, (declared, size) in enumerate(zip(port.shape, feed[port.name].shape)):
-            if not isinstance(declared, int):
-                dimensions[port.name][axis] = key = (declared or axis, size)
+    for name, array in feed.items():
+        dimensions[name] = list(array.shape)
+        for axis, (dimension, size) in enumerate(zip(declared[name], array.shape)):
+            if not isinstance(dimension, int):
+                dimensions[name][axis] = key = (dimension or axis, size)
                 choices[key] = list(dict.fromkeys([size, *_SMALL_SIZES]))
     for sizes in itertools.islice(itertools.product(*choices.values()), 1, _MAX_OTHER_SHAPES):
         chosen: dict[Any, Any] = dict(zip(choices, sizes))
@@ -56,6 +61,22 @@ def _prepare_pictures(port: Any) -> None:
         pixels = np.zeros((math.ceil(side * scale), math.ceil(side * scale), channels), dtype)
         with contextlib.suppress(CommandFailed):
             model_inputs.from_pixels("", pixels, port, options, note=lambda text: None)
+
+
+def run_open_graph(graph: CompiledGraph) -> None:
+    """Runs a graph that has open dimensions, and so lowers nothing as it is compiled, at several sizes."""
+    declared: dict[str, Sequence[Any]] = {name: spec.shape for name, spec in graph.inputs.items()}
+    batches = {shape[0] for shape in declared.values() if len(shape) >= 4}
+    names = {each for shape in declared.values() for each in shape if isinstance(each, str)}
+    if not names:
+        return
+    # The graph's nodes were checked with this size.
+    sizes = {name: _BATCH if name in batches else EXAMPLE_SIZES[0] for name in names}
+    shapes = {name: [sizes.get(each, each) for each in shape] for name, shape in declared.items()}
+    feed = {name: np.zeros(shapes[name], spec.dtype) for name, spec in graph.inputs.items()}
+    for each in itertools.chain([feed], _at_other_shapes(declared, feed)):
+        with contextlib.suppress(Error):
+            graph(**each)
 
 
 def run_model(path: str, inputs: dict[str, list[str]], used: set[str], every_size: bool) -> None:
@@ -85,7 +106,7 @@ def run_model(path: str, inputs: dict[str, list[str]], used: set[str], every_siz
         feed = {name: arrays[min(run, len(arrays) - 1)] for name, arrays in choices.items()}
         session.run(None, feed)
     if every_size:
-        for other in _at_other_shapes(ports, feed):
+        for other in _at_other_shapes({port.name: port.shape for port in ports}, feed):
             with contextlib.suppress(Error):  # Few models take every shape.
                 session.run(None, other)
         for port in ports:

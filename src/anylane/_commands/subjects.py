@@ -18,6 +18,7 @@ from .._core import registry
 from .._core.declaration import Declaration, Example
 from .._core.lowering import lower
 from .._core.operator import Operator
+from .._graphs.compiled import CompiledGraph
 from .._graphs.graph import Graph
 from .._runtimes.base import Builder
 from .._runtimes.cpu import dry_run
@@ -26,7 +27,7 @@ from .._runtimes.operand import Constant
 from .._runtimes.targets import use
 from . import kernel_search
 from .failure import CommandFailed
-from .model_runs import run_model
+from .model_runs import run_model, run_open_graph
 
 
 def _lower_example(
@@ -86,8 +87,8 @@ def _visit(value: Any, operators: list[Operator]) -> None:
     if isinstance(value, Mapping):
         value = list(value.values())
     for each in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(each, Graph):
-            each.compile()
+        if isinstance(each, Graph | CompiledGraph):
+            run_open_graph(each.compile() if isinstance(each, Graph) else each)
         elif isinstance(each, Operator):
             operators.append(each)
 
@@ -99,11 +100,14 @@ def _code_operators(subject: str) -> list[Operator]:
     try:
         module = _import_subject(name)
         if attribute is None:
-            _visit([each for each in vars(module).values() if isinstance(each, Graph)], operators)
+            _visit([each for each in vars(module).values() if isinstance(each, Graph | CompiledGraph)], operators)
             homes = (module.__name__, f"{module.__name__}.")
             return [o for o in registry.declared() if o.__module__ == homes[0] or o.__module__.startswith(homes[1])]
         value = functools.reduce(getattr, attribute.split("."), module)
-        _visit(value() if callable(value) and not isinstance(value, Operator | LazyPickle) else value, operators)
+        _visit(
+            value() if callable(value) and not isinstance(value, Operator | LazyPickle | CompiledGraph) else value,
+            operators,
+        )
     except Error:
         raise
     except (Exception, SystemExit) as error:
