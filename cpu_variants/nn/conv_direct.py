@@ -148,7 +148,7 @@ def _make_wide_epilogue(NR: int, lanes: int) -> Callable[..., None]:
     WIDE = ROWS * NR
     FIRST_HALF, SECOND_HALF = Pattern(range(HALF)), Pattern(range(HALF, NR))
     FIRST_ROW, LAST_ROW = Pattern(range(NR)), Pattern(range(WIDE - NR, WIDE))
-    join_rows = (lambda a, b: concat(a, b)) if ROWS == 2 else (lambda a, b: a)
+    join_rows = concat if ROWS == 2 else (lambda a, b: a)
 
     def load_row(p: Pointer, index: int, second_half: int) -> Vector:
         return concat(load(p, index, HALF), load(p, index + second_half, HALF))
