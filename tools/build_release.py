@@ -7,6 +7,7 @@ The wheel is still py3-none-any. Kernels are compiled on every core, and kept in
 """
 
 import argparse
+import json
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from anylane.cpu_variants.variants import VARIANTS  # noqa: E402
 
 from anylane._commands import precompile, subjects  # noqa: E402
 from anylane._hardware import cores  # noqa: E402
-from anylane._runtimes.cpu import dry_run  # noqa: E402
+from anylane._runtimes.cpu import dry_run, syntax  # noqa: E402
 from anylane._storage import bundles, shipped  # noqa: E402
 
 _PROJECT = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "src", "kernels", "cpu_variants")
@@ -41,7 +42,7 @@ def _write_bundle(folder: Path, entries: Mapping[str, bytes], system: str, varia
     scheduler = [each.bundle_entry(each.cache_key(system).key, system) for each in dry_run.scheduler_kernels([variant])]
     own = {name: code for name, code in entries.items() if name.startswith(f"{system}/{variant}/") or name in scheduler}
     with open(folder / shipped.file_name(system, variant), "wb") as file:
-        bundles.write(file, own, sources={}, compress=False)  # The wheel compresses them better, all together.
+        bundles.write(file, own, sources={})
         print(f"{Path(file.name).name}: {len(own)} kernels, {file.tell() / 1e6:.1f} MB")
 
 
@@ -54,6 +55,7 @@ def build(options: argparse.Namespace) -> Path:
         requests = dry_run.find_kernels(subjects.lowerings_of(options.subjects, [], options.exact), variants)
         entries, _ = precompile.compile_all([*requests, *dry_run.scheduler_kernels(variants)], systems, options.jobs)
         (folder := project / "src" / "anylane" / Path(shipped.FOLDER).name).mkdir()
+        (folder / shipped.SYNTAX_FILE).write_text(json.dumps(syntax.remembered, sort_keys=True))
         for system in systems:
             for variant in variants:
                 _write_bundle(folder, entries, system, variant)

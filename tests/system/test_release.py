@@ -74,7 +74,8 @@ def test_the_wheel_has_a_file_for_each_variant(folder):
 
 def test_the_demo_and_resnet_compile_nothing(folder, tmp_path):
     (_, has_numba, *_), errors = run(folder, tmp_path, "work.everything()")
-    assert (has_numba, errors) == ("False", "") and not (tmp_path / "cpu").exists()
+    assert (has_numba, errors) == ("False", "")
+    assert not (tmp_path / "cpu").exists() and not (tmp_path / "syntax").exists()
 
 
 def test_nor_do_they_on_an_atom(folder, tmp_path):

@@ -11,7 +11,7 @@ _extensions = metadata.entry_points(group="anylane.operators")
 hiddenimports = hooks.collect_submodules("anylane", lambda name: not name.startswith(_ON_DEMAND), on_error="ignore")
 hiddenimports += [entry.module for entry in _extensions]
 # These are the GPU kernels, the stub that lazy_loader reads, and a release wheel's CPU kernels for this system.
-datas = hooks.collect_data_files("anylane", excludes=["precompiled"])
+datas = hooks.collect_data_files("anylane", excludes=["precompiled/*.bundle"])
 datas += hooks.collect_data_files("anylane", includes=[f"precompiled/{sys.platform}-*"])
 for _name in {entry.dist.name for entry in _extensions if entry.dist}:
     datas += hooks.copy_metadata(_name)

@@ -105,12 +105,12 @@ class Bundle:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def write(file: IO[bytes], entries: Mapping[str, bytes], sources: Mapping[str, str], compress: bool = True) -> None:
+def write(file: IO[bytes], entries: Mapping[str, bytes], sources: Mapping[str, str]) -> None:
     checksums = {entry: cache.checksum(entry, code).hex() for entry, code in entries.items()}
     manifest = {"version": VERSION, "anylane": __version__, "entries": checksums, "sources": dict(sources)}
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in [(_MANIFEST, json.dumps(manifest, sort_keys=True).encode()), *sorted(entries.items())]:
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
 def _open_or_warn(source: Any) -> Bundle | None:

@@ -1,11 +1,14 @@
 """The kernels that a release wheel holds: a bundle for each system and variant, opened when it is first needed."""
 
+import functools
+import json
 import os
 import warnings
 
 from . import bundles
 
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "precompiled")
+SYNTAX_FILE = "syntax.json"
 
 _opened: dict[str, bundles.Bundle | None] = {}
 
@@ -16,6 +19,16 @@ def file_name(system: str, variant: str) -> str:
 
 def has(system: str, variant: str) -> bool:
     return os.path.isfile(os.path.join(FOLDER, file_name(system, variant)))
+
+
+@functools.cache
+def syntax() -> dict[str, str]:
+    """Returns the cache's entries for the kernels' sources, with which a first call finds its keys without parsing."""
+    try:
+        with open(os.path.join(FOLDER, SYNTAX_FILE), "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError):
+        return {}
 
 
 def _warn(problem: str) -> None:

@@ -14,9 +14,11 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from ... import _IMPORTED, __version__
-from ..._storage import cache
+from ..._storage import cache, shipped
 
 _IGNORED_FIELDS = {"annotation", "returns", "type_comment", "type_params", "ctx", "kind"}
+
+remembered: dict[str, str] = {}  # all that `remember` has returned, which a release wheel keeps
 
 Reference = Sequence[str]  # a global or closure variable, and the attributes taken from it: ("np", "sqrt")
 
@@ -47,14 +49,15 @@ class SourceFile:
 
 
 def remember(sources: Iterable[SourceFile], subject: str, compute: Callable[[], Any]) -> Any:
-    """Returns JSON data that depends only on these files, from the cache if it can: parsing would slow every start."""
+    """Returns JSON data that depends only on these files. It is stored, since parsing would slow every start."""
     own_sources = map(read_source, (__file__, compute.__code__.co_filename))
     digests = [source.digest for source in (*sources, *own_sources) if source]
     entry = f"syntax/{cache.digest(subject, __version__, *digests)}"
-    if stored := cache.read(entry):
-        return json.loads(stored)
-    cache.write(entry, json.dumps(result := compute()).encode(), warn=False)
-    return result
+    text = shipped.syntax().get(entry) or (cache.read(entry) or b"").decode()
+    if not text:
+        cache.write(entry, (text := json.dumps(compute())).encode(), warn=False)
+    remembered[entry] = text
+    return json.loads(text)
 
 
 def read_source(path: str) -> SourceFile | None:
