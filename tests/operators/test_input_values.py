@@ -81,6 +81,8 @@ def test_the_caller_s_floating_point_mode_changes_nothing_and_is_kept(mode):
 
         x = np.random.default_rng(0).random(1 << 21, np.float32) * np.float32(1e-37)
         expected = [(x * np.float32(0.01)).tobytes(), (x + np.float32(1e-39)).tobytes()]
+        photo, shapes = np.float32(x[:6000] * 1e37).reshape(60, 100), [(size, 77) for size in (31, 47, 53)]
+        resized = [al.resize(photo, shape, target="reference").tobytes() for shape in shapes]
         al.set_num_threads(4)
         for mode in int(sys.argv[1]), 0x1F80:  # the workers start under the first
             mxcsr(mode)
@@ -88,6 +90,7 @@ def test_the_caller_s_floating_point_mode_changes_nothing_and_is_kept(mode):
                 results = al.multiply(x, 0.01, target=target), al.add(x, 1e-39, target=target)
                 assert [each.tobytes() for each in results] == expected, target
                 assert mxcsr() == mode
+            assert [al.resize(photo, shape).tobytes() for shape in shapes] == resized, "the last is bound to a trace"
     """
     python(script, mode)
 

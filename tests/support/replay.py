@@ -140,3 +140,15 @@ def check_replay(operator, example, target, growths, layout="dense"):
             bound += isinstance(got, list) and not lowerings.call_count
     operator.clear_programs()
     return bound
+
+
+def count_lowerings(operator, calls):
+    """Makes calls on the CPU against guard pages, and checks each with the reference. Returns how many were lowered."""
+    expected = [operator(*args, **options, target="reference") for args, options in calls]
+    operator.clear_programs()
+    with fenced_programs(), counting_lowerings() as lowerings:
+        for (args, options), wanted in zip(calls, expected):
+            image = Guarded.copy_of(args[0], "padded", at_end=True).array
+            assert np.array_equal(operator(image, *args[1:], **options, target="cpu"), wanted), (image.shape, args[1:])
+    operator.clear_programs()
+    return lowerings.call_count

@@ -15,6 +15,7 @@ import numpy as np
 from .._base import symbolic
 from .._base.symbolic.codegen import compile_trace, inputs_behind
 from .._base.symbolic.trace import is_same
+from .._hardware.float_mode import is_standard_float_mode, standard_float_mode
 from .._runtimes.spec import ArrayLayout
 from .arguments import option_key
 
@@ -99,6 +100,12 @@ class Specializations:
 
     def bind(self, leaves: Sequence[Any]) -> Any:
         """Returns what the first trace that holds for these leaves gives, or None."""
+        if not is_standard_float_mode():
+            with standard_float_mode():
+                return self._bind(leaves)
+        return self._bind(leaves)
+
+    def _bind(self, leaves: Sequence[Any]) -> Any:
         for function in self.functions:
             try:
                 if (result := function(*leaves)) is not None:

@@ -13,7 +13,7 @@ _WINDOWS_DENORMAL_AND_ROUNDING = 0x03000300  # _MCW_DN | _MCW_RC
 _ENVIRONMENT_BYTES = 512  # more than any fenv_t
 
 
-def _is_standard(subnormal: float = 2.0**-1070, one: float = 1.0, tiny: float = 2.0**-80) -> bool:
+def is_standard_float_mode(subnormal: float = 2.0**-1070, one: float = 1.0, tiny: float = 2.0**-80) -> bool:
     """The operands are parameters, so that Python does not fold the arithmetic when it compiles this function."""
     return subnormal * one > 0 and one + tiny == one and one - tiny == one
 
@@ -21,7 +21,7 @@ def _is_standard(subnormal: float = 2.0**-1070, one: float = 1.0, tiny: float = 
 @contextlib.contextmanager
 def standard_float_mode() -> Iterator[None]:
     """Rounds to nearest and keeps subnormals inside the block, and then restores the caller's mode."""
-    if _is_standard():
+    if is_standard_float_mode():
         yield
     elif sys.platform == "win32":
         control = ctypes.cdll.ucrtbase._controlfp

@@ -1,12 +1,16 @@
 """The operators in `filters/linear.py`, beside their peers and at their edge cases."""
 
+import decimal
+
 import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
+from anylane._operators.filters.gaussian_weights import gaussian_weights, gaussian_weights_q15
 from support.photos import BORDERS, PHOTOS, RANDOM, REAL, RGB, assert_near
+from support.replay import count_lowerings
 
 
 @PHOTOS
@@ -39,3 +43,27 @@ def test_gaussians_are_near_the_real_value(size, sigma):
     assert_near(al.gaussian_blur(RGB, size, sigma=sigma), real, 0.75)
     assert_near(al.gaussian_blur(RGB, size, sigma=sigma), cv2.GaussianBlur(RGB, (size or 0, size or 0), sigma or 0), 2)
     assert_near(al.gaussian_blur(REAL, side, sigma=sigma), real, 255 * 2e-6)
+
+
+def test_gaussian_weights_are_the_real_ones_rounded():
+    rng = np.random.default_rng(0)
+    for size, sigma in [(1023, 170.3), (5, 1e-6), (5, 1e6), *zip(range(1, 64, 2), 10 ** rng.uniform(-1, 1.5, 32))]:
+        with decimal.localcontext(decimal.Context(prec=30, traps=[])):
+            densities = [(-(((k - size // 2) / decimal.Decimal(sigma)) ** 2) / 2).exp() for k in range(size)]
+            total = sum(densities)
+            real = np.array([float(each / total) for each in densities])
+        assert gaussian_weights(size, sigma) == np.where(real < 1e-12, 0, real).tolist()
+        quantized = gaussian_weights_q15(size, sigma)
+        assert quantized[: size // 2] == np.rint(real[: size // 2] * 32768).tolist() and sum(quantized) in (
+            32767,
+            32768,
+        )
+
+
+def test_one_trace_serves_every_sigma():
+    rng = np.random.default_rng(0)
+    calls = [
+        ((RGB[:height, :width],), {"sigma": sigma})
+        for (height, width), sigma in zip(rng.integers(2, 70, (30, 2)), rng.uniform(0.1, 5, 30))
+    ]
+    assert count_lowerings(al.gaussian_blur, calls) == 2

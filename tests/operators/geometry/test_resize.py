@@ -10,6 +10,7 @@ import skimage.data
 import anylane as al
 from anylane._operators.common.example_data import random_image
 from anylane._operators.common.image import BORDERS, DTYPES
+from support.replay import count_lowerings
 from support.sampling import OPENCV_FLAGS, assert_within_bound, keys, padded
 
 
@@ -62,3 +63,14 @@ def test_resize_reads_no_further_than_its_border(interpolation, sampling):
         own = (_weights(old, new, anchor_interpolation, sampling, 22) != 0).argmax(1)
         offsets = (np.arange(weights.shape[1]) - own[:, None])[weights]
         assert -plan.border.left <= offsets.min() and offsets.max() <= plan.border.right
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("interpolation", OPENCV_FLAGS)
+def test_a_few_traces_serve_every_size(interpolation, border):
+    """The reference has NumPy's tables, so this also checks those that kernels fill."""
+    rng = np.random.default_rng(0)
+    options = {"interpolation": interpolation, "border": border, "border_value": 9}
+    sizes = rng.integers((2, 6, 2, 2), (20, 90, 20, 90), (20, 4)).tolist()
+    calls = [((random_image(rng, (height, width, 3), "uint8"), shape), options) for height, width, *shape in sizes]
+    assert count_lowerings(al.resize, calls) <= 5

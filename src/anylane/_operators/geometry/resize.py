@@ -199,6 +199,8 @@ class Resize(Declaration):
                 )
         for width in (15, 16, 17, 32, 33, 64, 65, 200):
             yield Example(random_image(rng, (2, 6, 2 * width, 1), "uint8"), (3, width))
+        for width in (7, 32, 75):
+            yield Example(random_image(rng, (9, 50), "uint8"), (6, width), interpolation="bicubic", border="constant")
         for channels, width in itertools.product((1, 2, 3, 4, 7), (9, 33, 150)):
             yield Example(random_image(rng, (11, 200, channels), "uint8"), (5, width), border="reflect101")
 
