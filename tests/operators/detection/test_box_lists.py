@@ -113,6 +113,12 @@ def test_a_graph_can_be_timed_for_auto():
     assert graph.compile("auto")(*arrays)["count"] == 5
 
 
+def test_zeros_follow_a_list_that_keeps_every_box(target):
+    boxes = disjoint_boxes(3) + 1
+    found, *_ = al.box_nms_with_limit(boxes, scores_for(3, 3)[None, :, None], 5)
+    assert_array_equal(found, np.pad(boxes, ((0, 0), (0, 2), (0, 0))))
+
+
 def test_one_class_in_coordinates_from_0_to_1(target):
     boxes = np.float32([[[0.1, 0.1, 0.3, 0.3], [0.4, 0.4, 0.6, 0.6]]])
     found, _, labels, _ = al.box_nms_with_limit(boxes, np.float32([[[0.9], [0.8]]]))

@@ -107,11 +107,11 @@ def call_operator(
 
 def index_table(build: Builder, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
     """Returns the index along one axis, as a table that broadcasts over the others."""
-    table: Operand = build.table(symbolic.per_call(lambda size: np.arange(size))(shape[axis]), dtype)
+    table: Operand = build.table(symbolic.per_call(np.arange)(shape[axis]), dtype)
     return table.reshaped([size if each == axis % len(shape) else 1 for each, size in enumerate(shape)])
 
 
 def constant_table(build: Builder, size: int, value: float, dtype: str) -> Operand:
     """Returns a table that holds one value `size` times."""
-    table: Operand = build.table(symbolic.per_call(lambda *arguments: np.full(*arguments))(size, value, dtype))
+    table: Operand = build.table(symbolic.per_call(np.full)(size, value, dtype))
     return table

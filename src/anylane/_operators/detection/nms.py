@@ -207,13 +207,13 @@ class Detections(_BoxLists):
         wanted = self._max_count
         max_kept = symbolic.minimum(self.params.max_kept, wanted)
         # The best under a limit are known only when every class has given its own.
-        length = wanted if self.may_overflow else scores.shape[1] * max_kept
+        length = wanted if self.may_overflow else scores.shape[1] * max_kept + 1
         params = self.params._replace(max_kept=max_kept)
         kept = lower_nms(build, params, boxes, scores, (self.batch, length), details=True)
         order, _ = lower_top_k(build, kept.scores, self.capacity, above=-math.inf)
         is_real = Term(order) >= 0
-        found = Term(lower_gather(build, kept.boxes, order, axis=1, batch_axes=1))
-        lower_term(build, found.where(Term(order.with_axis(2)) >= 0, 0), outs["boxes"])
+        # A list with a -1 in `order` is shorter than `length`, so that index takes a box of zeros from its end.
+        lower_gather(build, kept.boxes, order, axis=1, batch_axes=1, out=outs["boxes"])
         lower_term(
             build, Term(lower_gather(build, kept.scores, order, axis=1, batch_axes=1)).where(is_real, 0), outs["scores"]
         )
