@@ -28,6 +28,8 @@ REPORT = """
     al.set_num_threads(1)
     print(workload.quick(), "numba" in sys.modules, *sorted(compiled))
 """
+EVERYTHING = ["True", "resize_nearest", "resize_rows_table", "resize_windows_table", "scheduler"]
+NOTHING = ["False"]
 
 
 def outcome(process):
@@ -41,7 +43,7 @@ def run(cache, script=REPORT, **options):
 
 
 def entry_of(cache, kernel):
-    """The file of one of the workload's two kernels. Entries are named by their code alone."""
+    """The file of one of the workload's kernels. Entries are named by their code alone."""
     with record_lowerings() as lowerings:
         al.resize.clear_programs()
         workload.quick()
@@ -53,7 +55,7 @@ def entry_of(cache, kernel):
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
     cache = tmp_path_factory.mktemp("filled")
-    assert run(cache) == ["True", "resize_nearest", "scheduler"]
+    assert run(cache) == EVERYTHING
     return cache
 
 
@@ -86,16 +88,13 @@ def test_another_path_other_times_and_another_cpu_model_compile_nothing(cache, m
     assert run(cache, renamed + REPORT, first_on_path=[moved.parent]) == ["False"]
 
 
-BOTH, NOTHING = ["True", "resize_nearest", "scheduler"], ["False"]
-
-
 @pytest.mark.parametrize(
     ("file", "old", "new", "recompiled"),
     [
         ("simd/memory.py", "size >= 4", "size > 3", ["True", "resize_nearest"]),
         ("simd/memory.py", "    def copy(", "    # A comment.\n\n    def copy(", NOTHING),
         ("simd/memory.py", "source", "renamed", NOTHING),
-        ("compiler/backend.py", "speed_level=3", "speed_level=2", BOTH),
+        ("compiler/backend.py", "speed_level=3", "speed_level=2", EVERYTHING),
         ("compiler/backend.py", '"""Links, ', '"""Reworded. Links, ', NOTHING),
         ("compiler/lowering/atomics.py", '"xchg"', '"x" + "chg"', ["True", "scheduler"]),
         ("compiler/lowering/arithmetic.py", "constant(14,", "constant(7 + 7,", NOTHING),
