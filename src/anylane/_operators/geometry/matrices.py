@@ -1,15 +1,17 @@
 """Arithmetic on 3 by 3 matrices. It is exact, in integers, since LAPACK's last bits depend on the CPU."""
 
+import array
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._core.checks import BadArgument, short_repr
 
 _MAX_SCALE_BITS = 100
-_FLUSHED_BELOW = 2.0**-80 * (1 - 2.0**-25)  # Anything smaller rounds to a float32 below 2**-80.
+_MIN_ENTRY = 2.0**-80
 
 
 class ExactMatrix(NamedTuple):
@@ -47,8 +49,8 @@ def invert(argument: str, matrix: ExactMatrix) -> ExactMatrix:
     return ExactMatrix([entry * factor for entry in adjugate], abs(determinant))
 
 
-def to_float32(argument: str, matrix: ExactMatrix) -> np.ndarray:
-    """Rounds a homography to float32, as `(3, 3)`.
+def to_float32(argument: str, matrix: ExactMatrix) -> list[float]:
+    """Rounds a homography to float32, row by row.
 
     It is first scaled by a power of two, which changes no result. Entries so small that a GPU could flush their
     products to zero become zero on every target.
@@ -61,11 +63,11 @@ def to_float32(argument: str, matrix: ExactMatrix) -> np.ndarray:
         numerators, denominator = [each << max(-shift, 0) for each in numerators], denominator << max(shift, 0)
     if max(map(abs, numerators)) > denominator << _MAX_SCALE_BITS:
         raise BadArgument(argument, "a matrix that scales by less than 2**100", "one that is all but singular")
-    values = [numerator / denominator for numerator in numerators]
-    return np.array([value if abs(value) >= _FLUSHED_BELOW else 0.0 for value in values], np.float32).reshape(3, 3)
+    values = array.array("f", [numerator / denominator for numerator in numerators])
+    return [value if abs(value) >= _MIN_ENTRY else 0.0 for value in values]
 
 
-def project(matrix: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def project(matrix: ArrayLike, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Applies a homography to coordinates. Its order of operations defines every target's result."""
-    u, v, w = (x * row[0] + (y * row[1] + row[2]) for row in matrix)
+    u, v, w = (x * row[0] + (y * row[1] + row[2]) for row in np.asarray(matrix, np.float32).reshape(3, 3))
     return u * (1 / w), v * (1 / w)

@@ -66,7 +66,7 @@ def _lens_model(
         unproject = matrices.multiply(matrices.invert("rotation", _matrix("rotation", rotation)), unproject)
     to_rays = matrices.to_float32(view_argument, unproject)
     to_pixels = matrices.to_float32("camera", matrices.multiply(camera_matrix, _tilt(about_x, about_y)))
-    return np.concatenate([to_rays.ravel(), np.array(lens, np.float32), to_pixels.ravel()])
+    return np.array([*to_rays, *lens, *to_pixels], np.float32)
 
 
 class UndistortMaps(Declaration):
@@ -102,9 +102,9 @@ class UndistortMaps(Declaration):
 
     def reference(self) -> tuple[np.ndarray, np.ndarray]:
         y, x = (np.arange(size).astype(np.float32) for size in self.output[0].shape)
-        rays = matrices.project(self.model[:9].reshape(3, 3), x, y[:, None])
+        rays = matrices.project(self.model[:9], x, y[:, None])
         coefficients: Any = self.model[9:-9]  # The kernel's formula works on NumPy arrays too.
-        return matrices.project(self.model[-9:].reshape(3, 3), *cpu.distort(coefficients, *rays))
+        return matrices.project(self.model[-9:], *cpu.distort(coefficients, *rays))
 
     def _kernel_arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[Image, Image, int, int, Operand]:
         map_x, map_y = (kernel_image(build, out) for out in outs)

@@ -33,15 +33,14 @@ _AFFINE_ROW = [0.0, 0.0, 1.0]
 
 
 @symbolic.per_call
-def _result_to_source(given: np.ndarray, is_inverse: bool) -> tuple[np.ndarray, int, int]:
+def _result_to_source(given: np.ndarray, is_inverse: bool) -> tuple[list[float], int, int]:
     """Returns the float32 homography from the result to the source, whether it divides, and `may_fit_windows`.
 
     The flags are 0 or 1, since a trace would be specialised on a bool.
     """
     homography = matrices.to_exact((given.ravel().tolist() + _AFFINE_ROW)[:9])
     matrix = matrices.to_float32("matrix", homography if is_inverse else matrices.invert("matrix", homography))
-    _, (slope, _, _), last_row = matrix.tolist()
-    is_perspective = last_row != _AFFINE_ROW
+    slope, is_perspective = matrix[3], matrix[6:] != _AFFINE_ROW
     return matrix, int(is_perspective), int(is_perspective or abs(slope) < MAX_SLOPE)
 
 

@@ -13,7 +13,7 @@ from ..operand import BoundTable, Constant, Operand, Temporary
 from ..spec import ArrayLayout, Spec
 from .device import Command, Device
 from .program import DeviceProgram
-from .tensor import DeviceTensor, tensor_buffer, upload
+from .tensor import DeviceTensor, upload
 
 SubLaunch = tuple[tuple[int, ...], tuple[int, ...]]  # a global offset and size
 
@@ -24,8 +24,10 @@ def _is_on_device(example: Any) -> bool:
     return example is not None and ArrayLayout.of(example).on_device
 
 
-def _upload_table(device: Device, target: str, table: np.ndarray) -> Any:
-    return tensor_buffer(upload(device, target, table))
+def _upload_table(device: Device, table: np.ndarray) -> Any:
+    buffer = device.allocate(table.nbytes)
+    device.copy(buffer, table, table.nbytes)
+    return buffer
 
 
 @symbolic.per_call
@@ -93,7 +95,7 @@ class DeviceBuilder(Builder):
     def locate(self, operand: Operand) -> Any:
         """Returns an operand's buffer, or, if that changes from run to run, its index among the run's arrays."""
         if isinstance(operand.buffer, BoundTable):
-            return symbolic.per_call(_upload_table)(self.device, self.target, operand.buffer.data)
+            return symbolic.per_call(_upload_table)(self.device, operand.buffer.data)
         if isinstance(operand.buffer, Constant):
             return self._upload_constant(operand.buffer)._buffer
         return operand.buffer.place if isinstance(operand.buffer, Temporary) else operand.buffer
