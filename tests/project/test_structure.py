@@ -38,6 +38,7 @@ OTHER_LIBRARIES_NAMES = {
     "_getframe",
     "_controlfp",
     "_cl",
+    "_set_arg_buf",
 }
 # Kernels that are a step of an operator with another name.
 ALGORITHMS = {"microkernel_f32", "select_corners", "split_k_reduce"}

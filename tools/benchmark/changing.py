@@ -1,4 +1,4 @@
-"""Calls and models whose shapes and parameters are new each time, as in real programs, and the memory that they hold."""
+"""Calls and models whose shapes and parameters are new each time, and the memory that they hold."""
 
 import importlib.util
 import json
@@ -176,7 +176,8 @@ else:
     session = onnxruntime.InferenceSession(path, options)
 for some in (shapes[:1], shapes[1:]):
     for shape in some:
-        session.run(None, {each.name: np.ones(shape, "f4" if len(shape) > 2 else "i8") for each in session.get_inputs()})
+        ones = np.ones(shape, "float32" if len(shape) > 2 else "int64")
+        session.run(None, {each.name: ones for each in session.get_inputs()})
     print(next(int(line.split()[1]) / 1024 for line in open("/proc/self/status") if "VmRSS" in line))
 """
 _RESIDENT_AFTER_CALLS = """

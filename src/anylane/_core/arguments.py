@@ -1,5 +1,6 @@
 """Turns what a caller passed into arrays, specs and cache keys."""
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from .._runtimes.operand import Constant
 from .._runtimes.spec import MAX_AXES, MAX_ELEMENTS, ArrayLayout, Spec, describe
 from .checks import BadArgument, integers, short_repr
 
+_FLOAT64 = struct.Struct("d")
 _MAX_OPTION_DEPTH, _MAX_OPTION_ELEMENTS = 8, 2**16
 
 
@@ -163,6 +165,8 @@ def option_key(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is str or kind is int or value is None:
         return value
+    if kind is float or kind is bool:
+        return kind, _FLOAT64.pack(value)
     if (kind is tuple or kind is list) and depth < _MAX_OPTION_DEPTH:
         return tuple([option_key(item, depth + 1) for item in value])
     is_plain_array = kind is np.ndarray or isinstance(value, np.generic)  # a subclass may hold more, such as a mask
@@ -170,8 +174,6 @@ def option_key(value: Any, depth: int = 0) -> Any:
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, np.dtype | type | Spec):
         return kind, value
-    if kind is float or kind is bool:
-        return kind, repr(value)
     if queues.is_queue(value):
         return kind, queues.name_of(value)
     return object()  # equal to nothing, so that the call is checked afresh

@@ -3,6 +3,7 @@
 import math
 import numbers
 import reprlib
+import struct
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._runtimes.spec import Spec, as_size
 SYNONYMS = {"grey": "gray", "centre": "center", "linear": "bilinear", "cubic": "bicubic", "reflect_101": "reflect101"}
 SYNONYMS |= {"bilinear": "linear", "bicubic": "cubic"}  # tensors have any number of axes
 
+_FLOAT32 = struct.Struct("f")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -170,6 +172,8 @@ def element_type(argument: str, value: Any, names: Collection[str]) -> str:
 @symbolic.per_call
 def float32(argument: str, value: Any) -> float:
     """Returns a number rounded to float32. It may be NaN or infinite."""
+    if type(value) is float and abs(value) <= _FLOAT32_MAX:  # Binding a new number comes this way.
+        return float(_FLOAT32.unpack(_FLOAT32.pack(value))[0])
     size: Any = abs(value) if isinstance(value, float | numbers.Real) else None
     if size is None or math.inf > size > _FLOAT32_MAX:
         raise BadArgument(argument, "a number that fits float32", short_repr(value))

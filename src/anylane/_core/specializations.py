@@ -88,7 +88,7 @@ class Specializations:
     def __init__(self, name: str, first: Sequence[Any], sizes: set[int], varying: set[int] | None = None) -> None:
         """`sizes` has the positions of the leaves that are sizes, and `varying` of those that start as symbols."""
         self.name = name
-        self.functions: tuple[Callable[..., Any], ...] = ()  # the latest first
+        self.functions: tuple[Callable[..., Any], ...] = ()
         self._first = [leaf.copy() if type(leaf) is np.ndarray else leaf for leaf in first]
         self._sizes, self._varying = sizes, set(varying or ())
         self._fixed: set[int] = set()  # the leaves that the lowering cannot take as symbols
@@ -106,12 +106,17 @@ class Specializations:
         return self._bind(leaves)
 
     def _bind(self, leaves: Sequence[Any]) -> Any:
-        for function in self.functions:
+        for index, function in enumerate(self.functions):
             try:
-                if (result := function(*leaves)) is not None:
-                    return result
+                result = function(*leaves)
             except Exception:  # A check has failed. Lowering the call as it is will say why.
                 continue
+            if result is not None:
+                if index:  # The most useful move to the front. Threads that race here can only lose a trace.
+                    functions = list(self.functions)
+                    functions[index - 1 : index + 1] = functions[index], functions[index - 1]
+                    self.functions = tuple(functions)
+                return result
         return None
 
     def specialize(self, leaves: Sequence[Any], lower: Callable[[list[Any]], _T], lower_as_is: Callable[[], _T]) -> _T:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import symbolic
 from .._core.declaration import Declaration
-from .._core.lowering import lower
+from .._core.lowering import input_positions, lower
 from .._runtimes.operand import BoundTable, Constant, table_of
 
 _MAX_ELEMENTS = 64
@@ -44,12 +44,15 @@ class ShapeFolder:
         if elements is not None:
             return table_of(_nested(elements, declaration.output.shape), declaration.output.dtype)
 
-        def run(*arrays: np.ndarray | None) -> np.ndarray:
-            return evaluate(declaration, [None if array is None else Constant(array) for array in arrays])
-
-        function = self._evaluators.setdefault(repr(declaration.call_recipe), run)
-        arrays = [each.data if isinstance(each, BoundTable) else each and each.array for each in inputs]
-        return BoundTable(symbolic.per_call(function)(*arrays), declaration.output.dtype, declaration.output.shape)
+        given = [each for each in inputs if each]
+        key = repr(declaration.call_recipe)
+        if key not in self._evaluators:
+            program = lower(declaration, "reference", input_positions(inputs), [each.spec for each in given], None)
+            self._evaluators[key] = lambda *arrays: program.run(list(arrays), None)[0]
+        arrays = [each.data if isinstance(each, BoundTable) else each.array for each in given]
+        return BoundTable(
+            symbolic.per_call(self._evaluators[key])(*arrays), declaration.output.dtype, declaration.output.shape
+        )
 
 
 def _nested(elements: Sequence[Any], shape: Sequence[int]) -> Any:

@@ -48,12 +48,14 @@ def per_call(function: _Function) -> _Function:
 
 def pin(value: _T) -> _T:
     """Returns a value with real numbers for its Syms, and specialises the trace on them. For what decides the code."""
-    return value if trace.active is None else structures.substitute(value, Sym, current().pin)
+    active = trace.active  # It may be another thread's, and end at any time.
+    return value if active is None else structures.substitute(value, Sym, active.pin)
 
 
 def hint(value: _T) -> _T:
     """Returns the value that is being traced, without a guard. Only for a choice that is right either way."""
-    return value if trace.active is None else current().value_of(value)
+    active = trace.active
+    return value if active is None else active.value_of(value)
 
 
 def to_int(value: Any) -> int:

@@ -155,8 +155,9 @@ def lower_reduction(
     # Axes that are adjacent in memory, and all reduced or all kept, count as one.
     for is_reduced, adjacent in itertools.groupby(innermost_first, lambda axis: axis in axes):
         length = math.prod(src.shape[axis] for axis in adjacent)
-        # A round with nothing to combine changes no bit. On the CPU it costs less than a guard on the length.
-        spare_rounds = _SPARE_ROUNDS if symbolic.is_symbolic(length) and not device_name(build.target) else 0
+        # A round with nothing to combine changes no bit. On the CPU it costs a graph less than a guard does.
+        avoids_guard = build.is_graph and symbolic.is_symbolic(length) and not device_name(build.target)
+        spare_rounds = _SPARE_ROUNDS if avoids_guard else 0
         while is_reduced and (spare_rounds > 0 or length > 1):
             spare_rounds -= 1
             lines = values.size // length

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,7 +19,7 @@ from ..per_backend import PerBackend, R
 from . import binaries, includes, tuning
 from ._import import cl
 from .device import Device
-from .launch import BoundLaunch, Launch, SharedKernel
+from .launch import BoundLaunch, Launch, Setter, SharedKernel, set_buffer, set_bytes, set_long
 
 Defines = Mapping[str, str | int]
 Setting = TypeVar("Setting", bound=tuple[int, ...])
@@ -150,12 +149,12 @@ class OpenCLBuilder(DeviceBuilder):
         parameters, values = [], []  # that depend on the shape
         position = itertools.count()
 
-        def set_argument(convert: Callable[[Any], Any], value: Any) -> None:
+        def set_argument(setter: Setter, value: Any) -> None:
             if symbolic.is_symbolic(value):
-                parameters.append((next(position), convert))
+                parameters.append((next(position), setter))
                 values.append(value)
             else:
-                kernel.handle.set_arg(next(position), convert(value))
+                setter(kernel.handle, next(position), value)
 
         with self.device.failures():
             for argument in flatten_arguments(arguments):
@@ -163,9 +162,12 @@ class OpenCLBuilder(DeviceBuilder):
                     if isinstance(location := self.locate(argument), int):
                         slots.append((next(position), location))
                     else:
-                        set_argument(_unchanged, location)
+                        set_argument(set_buffer, location)
                     argument = argument.offset
-                set_argument(np.float32 if isinstance(argument, float) else _as_long, argument)
+                if isinstance(argument, float):  # It is rounded while it is bound, in the standard mode.
+                    set_argument(set_bytes, symbolic.per_call(np.float32)(argument))
+                else:
+                    set_argument(set_long, argument)
         launch = slots, group, self.split_launch(grid, group, operations)
         if parameters:
             shared = SharedKernel(kernel.handle, parameters)
@@ -257,14 +259,6 @@ class OpenCLBuilder(DeviceBuilder):
         useful = [each for each in _GROUPS if symbolic.is_symbolic(grid) or _is_useful(each, grid)]
         others = (each for each in (*useful, self.work_group or default) if self.allows(each) and kernel.allows(each))
         return self.choose(f"{kernel.name} group", (kernel.defines_digest, grid), [default, *others], True)
-
-
-def _unchanged(value: Any) -> Any:
-    return value
-
-
-def _as_long(value: Any) -> bytes:
-    return struct.pack("q", int(value))
 
 
 def _is_useful(group: Sequence[int], grid: Sequence[int]) -> bool:

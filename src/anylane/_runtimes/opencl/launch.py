@@ -1,6 +1,7 @@
 """One kernel, enqueued with its arguments bound."""
 
 import ctypes
+import struct
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,11 +77,27 @@ class Launch:
         return events
 
 
+Setter = Callable[[Any, int, Any], None]  # takes a kernel, the index of a parameter, and its value
+
+
+def set_buffer(kernel: Any, parameter: int, buffer: Any) -> None:
+    kernel.set_arg(parameter, buffer)
+
+
+def set_long(kernel: Any, parameter: int, value: Any) -> None:
+    # `set_arg` would first try it as each kind of object, which takes some 20 µs.
+    kernel._set_arg_buf(parameter, struct.pack("q", int(value)))
+
+
+def set_bytes(kernel: Any, parameter: int, value: Any) -> None:
+    kernel._set_arg_buf(parameter, value)
+
+
 class SharedKernel:
     """A kernel object that the launches for all the shapes of one trace share, since making one is slow."""
 
-    def __init__(self, handle: Any, parameters: Sequence[tuple[int, Callable[[Any], Any]]]) -> None:
-        """`parameters` has those that depend on the shape, each with a function that converts its value."""
+    def __init__(self, handle: Any, parameters: Sequence[tuple[int, Setter]]) -> None:
+        """`parameters` has those that depend on the shape, each with the function that sets it."""
         self.handle, self.parameters = handle, parameters
         self.bound: object = None  # stands for the launch whose values they now have
 
@@ -95,8 +112,8 @@ class BoundLaunch(Launch):
     def _set_values(self) -> None:
         if self._shared.bound is not self._token:
             self._shared.bound = None
-            for (parameter, convert), value in zip(self._shared.parameters, self._values):
-                self._set(parameter, convert(value))
+            for (parameter, set_value), value in zip(self._shared.parameters, self._values):
+                set_value(self.kernel, parameter, value)
             self._shared.bound = self._token
 
     def __call__(self, queue: Any, tensors: list[DeviceTensor]) -> None:
