@@ -18,7 +18,7 @@ from .._core.operator import Operator
 from .._core.schema import Role, arrays_in
 from .._runtimes.spec import Spec
 
-_MAX_CHANNELS = 4  # An image's last axis holds channels up to this size. Kernels treat all larger counts alike.
+_MAX_CHANNELS = 5  # An image's last axis holds channels up to this size. Nearly all kernels treat over 4 alike.
 _SIZES = (1, 2, 3, 4, 7, 16, 40, 130, 1100, 40_000)
 _MAX_ELEMENTS = 1 << 21
 _NUMBERS: dict[type, Sequence[Any]] = {
@@ -165,7 +165,7 @@ def _other_arrays(call: Call) -> Iterator[Call]:
     for names in dict.fromkeys([*zip(arrays), *map(tuple, alike), tuple(arrays)]):
         for dtype in DTYPES:
             yield call.with_arrays(lambda spec, dtype=dtype: Spec(spec.shape, dtype), names)  # type: ignore[misc]
-        for channels in ((), *zip(range(1, _MAX_CHANNELS + 2))):
+        for channels in ((), *zip(range(1, _MAX_CHANNELS + 1))):
             yield call.with_arrays(functools.partial(_with_channels, channels=channels), names)
 
 
