@@ -233,6 +233,7 @@ class CpuBuilder(Builder):
         for spec in outputs:
             places.append(Scratch(spec.dtype, -(-size // 64) * 64))
             size = places[-1].offset + spec.nbytes
+        size = -(-size // 8) * 8  # Whole words can be viewed as any type.
         words: list[Any] = []
         parameters = tuple(self._encode(argument, words) for argument in (*arguments, *places))
         packed = symbolic.per_call(struct.Struct(f"={len(words)}{INT_FORMAT}").pack)(*words)
