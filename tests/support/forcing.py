@@ -6,6 +6,7 @@ from unittest import mock
 
 import anylane as al
 from anylane._core.registry import built_in
+from anylane._base import symbolic
 from anylane._runtimes.devices import device_of
 
 
@@ -18,12 +19,14 @@ def forced(how):
     seed=N    any of the candidates that the tuner could pick
     limit=N   work-groups of at most N
     """
-    from anylane._runtimes.opencl import addressing, builder
+    from anylane._base import symbolic
+from anylane._runtimes.opencl import addressing, builder
 
     words, device = dict(word.partition("=")[::2] for word in how.split(",")), device_of("opencl")
     assert set(words) <= {"wide", "far", "seed", "limit"}, how
 
-    def shuffled(build, configuration, candidates, grouped):
+    def shuffled(build, name, problem, candidates, grouped):
+        configuration = builder._configuration_id(name, symbolic.hint(problem))
         return sorted(candidates, key=lambda each: zlib.crc32(f"{words['seed']} {configuration} {each}".encode()))
 
     patches = {
