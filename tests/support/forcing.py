@@ -6,7 +6,6 @@ from unittest import mock
 
 import anylane as al
 from anylane._core.registry import built_in
-from anylane._base import symbolic
 from anylane._runtimes.devices import device_of
 
 
@@ -20,7 +19,7 @@ def forced(how):
     limit=N   work-groups of at most N
     """
     from anylane._base import symbolic
-from anylane._runtimes.opencl import addressing, builder
+    from anylane._runtimes.opencl import addressing, builder
 
     words, device = dict(word.partition("=")[::2] for word in how.split(",")), device_of("opencl")
     assert set(words) <= {"wide", "far", "seed", "limit"}, how
