@@ -75,8 +75,7 @@ def test_resnet_runs_wholly_there(gles):
     session = InferenceSession(model, target="gles")
     (got,), (expected,) = session.run(None, feed), networks.peer(model, feed)
     assert np.abs(got - expected).max() <= 1e-4 * np.abs(expected).max()
-    (stage,) = session._planner._plans[0]
-    assert {kernel.target for kernel in stage.compiled.kernels} == {"gles"}
+    assert {kernel.target for kernel in session._executor._first.plan(feed).graph.kernels} == {"gles"}
 
 
 def test_other_operators_are_refused_by_name_or_placed_on_the_cpu(gles):

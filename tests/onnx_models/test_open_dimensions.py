@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import anylane as al
 from anylane._core.specializations import Specializations
 from anylane._graphs import tiled_layers
+from anylane._operators.detection.nms import random_boxes
 from anylane._runtimes.cpu import buffer_pool
 from anylane.onnx import InferenceSession, _executor
 from support.machine import require_target
@@ -68,6 +69,10 @@ CASES = {
 }
 
 
+def counting_imports():
+    return mock.patch.object(_executor, "_import", wraps=_executor._import)
+
+
 def assert_agrees(session, model, feed):
     for got, expected in zip(session.run(None, feed), peer(model, feed), strict=True):
         assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max(initial=1), strict=True)
@@ -81,7 +86,7 @@ def test_it_is_imported_once(name, threads, monkeypatch):
     make, usual, unusual = CASES[name]
     session = InferenceSession(model := make())
     with (
-        mock.patch.object(_executor, "OptimizedGraph", wraps=_executor.OptimizedGraph) as imports,
+        counting_imports() as imports,
         mock.patch.object(Specializations, "add", autospec=True, side_effect=Specializations.add) as lowerings,
     ):
         for feed in usual:
@@ -110,6 +115,26 @@ def test_other_targets(name, target):
     session = InferenceSession(model := make(), target=target)
     for feed in usual[:3]:
         assert_agrees(session, model, feed)
+
+
+def test_stages_after_a_data_dependent_shape_are_bound_too():
+    net = Net()
+    boxes, scores = net.input("boxes", [1, "count", 4]), net.input("scores", [1, 1, "count"])
+    options = [999], np.float32([0.3]), net.input("threshold", [1])
+    kept = net.Gather(boxes, net.Gather(net.NonMaxSuppression(boxes, scores, *options), 2, axis=1), axis=1)
+    rows = net.Reshape(net.Mul(kept, 2.0), net.input("shape", [2], "int64"))
+    model = net.model(rows, net.Range(0, net.ReduceSum(net.Cast(net.Greater(scores, 0.5), to=7), keepdims=0), 1))
+
+    def run(counts):
+        with counting_imports() as imports:
+            for count in counts:
+                feed = {"boxes": random_boxes(RNG, 1, count), "scores": RNG.random((1, 1, count), np.float32)}
+                feed |= {"threshold": np.float32([count / 999]), "shape": np.array([-1, 2 + count % 2 * 2])}
+                assert_agrees(session, model, feed)
+        return imports.call_count
+
+    session = InferenceSession(model)
+    assert run(range(60, 70)) > 0 and run(range(70, 100)) == 0
 
 
 def test_a_wrong_size_is_refused_as_it_is_at_first():

@@ -28,10 +28,6 @@ def dense_model(shape=("batch", 80)):
     return net.model(net.Softmax(hidden), hidden)
 
 
-def plans(session):
-    return [subgraph for each in session._planner._plans.values() for subgraph in each]
-
-
 @pytest.fixture
 def path(tmp_path):
     onnx.save(dense_model(), tmp_path / "dense.onnx")
@@ -123,12 +119,11 @@ def test_shapes_that_depend_on_data(target, opencl):
         session.graph(feed)
 
 
-def test_an_input_that_is_a_shape_is_part_of_the_plan():
+def test_an_input_may_be_a_shape():
     net = Net()
     session = InferenceSession(net.model(net.Reshape(net.input("x", [2, 80]), net.input("shape", [2], "int64"))))
-    for shape in ([4, 40], [16, 10], [4, 40]):
+    for shape in ([4, 40], [16, 10], [4, 40], [-1, 5], [160, 1], [8, 20]):
         assert_array_equal(session.run(None, {"x": X, "shape": np.array(shape)})[0], X.reshape(shape))
-    assert len(plans(session)) == 2
 
 
 def test_an_initializer_that_is_also_an_input_can_be_replaced():

@@ -65,9 +65,9 @@ def is_lowering_observed() -> bool:
     return bool(_observers) or is_recording()
 
 
-def require_real_sizes(build: Builder, values: Any) -> None:
-    """Ends a trace that has symbolic sizes, if a back end cannot bind them."""
-    if not build.supports_tracing and symbolic.is_symbolic(values):
+def require_real_sizes(build: Builder) -> None:
+    """Ends a trace, if a back end cannot bind it."""
+    if not build.supports_tracing and symbolic.is_tracing():
         raise symbolic.Untraceable(f"target {build.target!r} takes real sizes")
 
 
@@ -152,7 +152,8 @@ def lower(
         record_lowering(lambda variant, builder: lower(declaration, builder(variant), inputs, held, outs, window))
     with planning(declaration.name):
         build = new_builder(target) if isinstance(target, str) else target
-        require_real_sizes(build, (getattr(declaration, "call_recipe", None), arrays, outs))
+        if symbolic.is_symbolic((getattr(declaration, "call_recipe", None), arrays, outs)):
+            require_real_sizes(build)
         given = [build.argument(Spec(a.shape, a.dtype), None if isinstance(a, Spec) else a) for a in arrays]
         results = [build.result(spec, out) for spec, out in zip(specs, outs or [None] * len(specs))]
         operands = [_input_operand(source, given) for source in inputs]

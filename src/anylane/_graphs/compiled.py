@@ -16,7 +16,7 @@ from .._runtimes import targets
 from .._runtimes.base import KernelInfo
 from .._runtimes.spec import Spec, describe
 from .._runtimes.threads import get_num_threads
-from .dynamic import DynamicGraph, Sizes
+from .dynamic import DynamicGraph, Leaves
 from .executable import Executable, NodeTime
 from .instantiate import instantiate
 from .ir import GraphIR, Subprogram, Value
@@ -75,7 +75,7 @@ class CompiledGraph(CpuFallback):
 
     def __init__(self, graph: Snapshot, target: str | None, options: CompileOptions) -> None:
         self._inputs, self._outputs = graph.inputs, graph.outputs
-        self._dynamic: DynamicGraph | None = None
+        self._dynamic: DynamicGraph[Executable] | None = None
         if any(value.dimensions for value in graph.inputs.values()):
             self._dynamic = _plan_open_graph(graph, target, options)
             self._latest = 0, Executable([], [], {}, [], {})
@@ -132,14 +132,15 @@ class CompiledGraph(CpuFallback):
         """Returns the programs for these inputs, and for the number of threads that there is now."""
         threads, executable = self._latest
         if self._dynamic:
-            self._latest = threads, (executable := self._dynamic.executable(sizes_of(arrays)))
+            sizes = sizes_of(arrays)
+            self._latest = threads, (executable := self._dynamic.plan(sizes, sizes))
         elif threads != get_num_threads():
             self._latest = get_num_threads(), (executable := self._optimized.lower())
         return executable
 
 
-def sizes_of(arrays: Iterable[Any]) -> list[int]:
-    return [size for array in arrays for size in array.shape]
+def sizes_of(arrays: Iterable[Any]) -> tuple[int, ...]:
+    return tuple([size for array in arrays for size in array.shape])
 
 
 def snapshot(graph: GraphIR) -> Snapshot:
@@ -147,12 +148,12 @@ def snapshot(graph: GraphIR) -> Snapshot:
     return Snapshot(graph.verify(), dict(graph.inputs), dict(graph.outputs))
 
 
-def _plan_open_graph(graph: Snapshot, target: str | None, options: CompileOptions) -> DynamicGraph:
+def _plan_open_graph(graph: Snapshot, target: str | None, options: CompileOptions) -> DynamicGraph[Executable]:
     requested = targets.requested()
     live = dead_code.remove_dead_nodes(graph.nodes, set(graph.outputs.values()))
     assign_targets([node for node in live if not isinstance(node.declaration, Subprogram)], target, options.fallback)
 
-    def optimize(sizes: Sizes) -> OptimizedGraph:
+    def optimize(sizes: Leaves) -> OptimizedGraph:
         remaining, by_name = iter(sizes), dict[str, int]()
         specs = {}
         for name, value in graph.inputs.items():
@@ -164,7 +165,7 @@ def _plan_open_graph(graph: Snapshot, target: str | None, options: CompileOption
             return OptimizedGraph(snapshot(instantiate(graph, specs)), target, options)
 
     dimensions = [size for value in graph.inputs.values() for size in value.open_spec.shape]
-    return DynamicGraph("a graph", optimize, {n for n, size in enumerate(dimensions) if isinstance(size, str)})
+    return DynamicGraph("a graph", optimize, [isinstance(size, str) for size in dimensions])
 
 
 def compile_graph(graph: GraphIR, target: str | None, options: CompileOptions) -> CompiledGraph:

@@ -58,7 +58,7 @@ class OptimizedGraph:
         if options.fold_constants:
             with standard_float_mode():
                 nodes = fold_constants.fold_constants(nodes, outputs, constants)
-        self._is_symbolic = symbolic.is_symbolic([value.spec for value in self._inputs.values()])
+        self._is_symbolic = symbolic.is_tracing()
         # Tiles of images depend on one another, so they are planned only for real sizes.
         self.could_tile_images = options.fuse and self._is_symbolic and tile_images.has_image_operators(nodes)
         if variant := next((node.target for node in nodes if node.target in VARIANTS), None):

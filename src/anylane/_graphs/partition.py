@@ -28,7 +28,7 @@ def partition(
     with planning("a graph"):
         for target, run in itertools.groupby(enumerate(nodes), key=lambda pair: pair[1].target):
             build = new_builder(str(target))
-            require_real_sizes(build, [value.spec for value in inputs.values()])
+            require_real_sizes(build)
             build.resident = build.is_graph = True
             build.reuses_memory = reuse_memory
             program, wiring = _lower_segment(build, dict(run), constants, last_use, numbers)

@@ -59,6 +59,14 @@ class NeedsData(Exception):
     """Raised when a shape or an option is the result of nodes that have yet to run."""
 
 
+class NeedsInput(NeedsData):
+    """Raised when a shape or an option is an input of the graph, whose data was not given."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
 class BoundedValue(NamedTuple):
     """A result with a dynamic length, in a buffer of fixed capacity.
 
@@ -81,13 +89,12 @@ class ImportContext:
     """The state of one import of a model's nodes into a graph. Every handler gets it as `ctx`."""
 
     def __init__(
-        self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], input_data: Mapping[Value, Any]
+        self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], input_data: Mapping[Value, Constant]
     ) -> None:
-        """Plans share large constants through `folded`. `input_data` has the arrays of the inputs that are at hand."""
+        """Plans share large constants through `folded`. `input_data` has the inputs that are shapes or options."""
         self.graph = graph
         self.opset = opset
         self.output_count = 0  # of the node that is being imported
-        self.specialized_inputs: dict[Value, np.ndarray] = {}  # The graph is valid only while these hold this data.
         self._folded = folded
         self._shapes = ShapeFolder()
         self._input_data = input_data
@@ -171,22 +178,13 @@ class ImportContext:
             return self.graph.add_constant(table_of(array, dtype))
         return self.graph.add_array(np.asarray(array, dtype))
 
-    def data_of(self, value: Value) -> np.ndarray:
-        """Returns the data of a value that decides a shape or an option, or raises `NeedsData`.
-
-        If the value is an input of the graph, the graph is from then on specialised on that data.
-        """
-        if value.constant:
-            return value.constant.array
-        if value not in self._input_data:
-            raise NeedsData
-        return self.specialized_inputs.setdefault(value, np.array(self._input_data[value]))
-
     def as_list(self, value: Value | None, default: Any = None) -> Any:
-        """Returns a value's data as a flat list, or `default` for an input that is left out."""
+        """Returns the data of a shape or an option as a flat list, or `default` for an input that is left out."""
         if value is None:
             return default
-        return value.constant.elements() if value.constant else self.data_of(value).ravel().tolist()
+        if constant := value.constant or self._input_data.get(value):
+            return constant.elements()
+        raise NeedsData if value.node else NeedsInput(value.name)
 
     def as_scalar(self, value: Value | None, default: Any = None) -> Any:
         """Returns a value's one element, or `default` for an input that is left out or empty."""

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ from .._graphs.open_sizes import EXAMPLE_SIZES
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
-from ._executor import OpenModel, Planner, Subgraph
+from ._executor import Executor
 from ._model import Model, NodeArg, ValueInfo
 from ._options import check_run_options, load_model
+from ._stage import ModelImporter
 
 
 def _feed_signature(feed: object) -> list[tuple[str, tuple[int, ...], np.dtype]] | None:
@@ -67,14 +68,14 @@ class InferenceSession(LazyPickle):
         self._model = Model(load_model(model, sess_options), operators)
         options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
-        self._planner = Planner(self._model, chosen, fallback and targets.resolve(fallback))
+        self._importer = ModelImporter(self._model, chosen, fallback and targets.resolve(fallback))
+        self._executor = Executor(self._importer)
         self._required = self._model.required_inputs
-        # The signature of the last feed that was checked, and its plan. The same kind of feed needs no checks again.
-        self._last_run: tuple[Any, Any] = None, None
+        # The signature of the last feed that was checked, and its names in order. Another like it needs no checks.
+        self._last_feed: tuple[Any, list[str]] = None, []
         fixed_specs = self._model.fixed_input_specs()
-        self._has_open_inputs = len(fixed_specs) < len(self._required)
-        if not self._has_open_inputs:
-            self._planner.prepare(fixed_specs)
+        if len(fixed_specs) == len(self._required):
+            self._executor.prepare({name: fixed_specs[name] for name in self._required})
 
     def get_inputs(self) -> list[NodeArg]:
         """Returns the inputs that every run must be given."""
@@ -99,16 +100,19 @@ class InferenceSession(LazyPickle):
         ):
             raise BadArgument("output_names", f"None, or a list of some of {names}", short_repr(output_names))
         signature = _feed_signature(input_feed)
-        last_signature, subgraph = self._last_run
-        if not signature or signature != last_signature:
-            *_, (subgraph, input_feed) = self._run_to_last_subgraph(input_feed)
-            self._last_run = (signature if subgraph.is_whole_model else None), subgraph
-        results = subgraph.run(input_feed)
+        last_signature, ordered_names = self._last_feed
+        if signature and signature == last_signature:
+            arrays = {name: input_feed[name] for name in ordered_names}
+        else:
+            arrays = self._check_feed(input_feed)
+            self._last_feed = signature, list(arrays)
+        results = self._executor.run(arrays)
         return [results[name] for name in output_names or names]
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:
         """Runs the model as `run` does, and gives the time of each layer. See `CompiledGraph.profile`."""
-        return [row for subgraph, arrays in self._run_to_last_subgraph(input_feed) for row in subgraph.profile(arrays)]
+        self._executor.run(self._check_feed(input_feed), rows := list[NodeTime]())
+        return rows
 
     def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
         """Adds the model to the graph that these values, its inputs, belong to. Returns its outputs by name."""
@@ -120,7 +124,7 @@ class InferenceSession(LazyPickle):
             )
         values = {name: each if isinstance(each, Value) else graph.add_array(each) for name, each in given.items()}
         if not any(value.second_spec for value in values.values()):
-            return self._planner.import_model(graph, self._check_feed(values))
+            return self._importer.import_model(graph, self._check_feed(values))
         # The nodes depend on the sizes, so they are imported when a run brings those.
         examples = [{name: value.spec for name, value in values.items()}]
         examples.append({name: value.second_spec or value.spec for name, value in values.items()})
@@ -156,24 +160,9 @@ class InferenceSession(LazyPickle):
         specs = self._check_feed({**self._model.fixed_input_specs(), **(input_feed or {})}, allow_specs=True)
         graph = Graph()
         inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
-        for name, value in self._planner.import_model(ir_of(graph), inputs).items():
+        for name, value in self._importer.import_model(ir_of(graph), inputs).items():
             graph.output(name, value)
         return graph
-
-    def _run_to_last_subgraph(
-        self, input_feed: Mapping[str, Any]
-    ) -> Iterator[tuple[Subgraph | OpenModel, dict[str, Any]]]:
-        """Yields each subgraph with its inputs. It runs all but the last, to get the inputs of the next."""
-        arrays = self._check_feed(input_feed)
-        if self._has_open_inputs and (model := self._planner.open_model(arrays)):
-            yield model, arrays
-            return
-        subgraph = self._planner.subgraph(None, arrays)
-        yield subgraph, arrays
-        while not subgraph.is_last:
-            arrays = subgraph.run(arrays)
-            subgraph = self._planner.subgraph(subgraph, arrays)
-            yield subgraph, arrays
 
     def _check_feed(self, feed: object, allow_specs: bool = False) -> dict[str, Any]:
         """Checks a feed's names, types and shapes, and returns its inputs in the model's order."""

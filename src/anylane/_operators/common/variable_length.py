@@ -122,16 +122,17 @@ class VariableLength(Declaration):
     def _count_check(self) -> Callable[[np.ndarray], None]:
         return symbolic.per_call(lambda capacity: capacity.check)(self._capacity())
 
-    def _with_capacity(self, wanted: int) -> VariableLength:
+    def with_capacity(self, wanted: int) -> VariableLength:
         """Returns a copy with at least its own capacity, and with `wanted` as far as the input could fill that."""
         capacity = symbolic.maximum(self.capacity, symbolic.minimum(wanted, self.max_entries))
         resized = copy.copy(self)
         resized.capacity, resized.output = capacity, self.outputs_for(capacity)
         return resized
 
-    def with_larger_capacity(self, count: int) -> VariableLength:
-        """Returns a copy with a larger capacity, after a run that found at least `count` entries."""
-        return self._with_capacity(self._capacity().grown(count))
+    def growth_rule(self) -> Callable[[int, int], int]:
+        """Returns a function that gives a larger capacity, from the one that overflowed and the count of that run."""
+        rule = symbolic.hint(self._capacity())
+        return lambda capacity, count: rule._replace(entries=capacity).grown(count)
 
     def on_reference(self, build: ReferenceBuilder, out: Any, *operands: Operand | None) -> None:
         if not self.checks_count:
@@ -154,7 +155,7 @@ class VariableLength(Declaration):
     def lower_direct_call(self, lower: Callable[[Declaration], Program], capacity: int) -> Program:
         if self.limit is not None:
             return lower(self)
-        resized = self._with_capacity(capacity)
+        resized = self.with_capacity(capacity)
         return symbolic.per_call(_WholeLists)(lower(resized), resized._capacity(), self.capacity)
 
     def named_results(self, results: Any) -> dict[str, np.ndarray]:
