@@ -1,5 +1,6 @@
 """Traces an operator at one size, replays it at others against guard pages, and compares with plain lowering."""
 
+import collections
 import contextlib
 import struct
 from unittest import mock
@@ -11,12 +12,13 @@ import anylane as al
 from anylane._base import symbolic
 from anylane._core import operator as operator_module
 from anylane._runtimes import operand
-from anylane._runtimes.cpu import builder, native_tables, program, steps
+from anylane._runtimes.cpu import builder, native_tables, steps
 
 from .declared import array_positions, as_tuple
 from .guards import Guarded, fenced_empty
 
 _MIN_ADDRESS = 2**32
+Run = collections.namedtuple("Run", "words temporaries")
 
 
 @contextlib.contextmanager
@@ -38,28 +40,30 @@ def fenced_programs():
         copy[...] = array
         return copy
 
-    def init(self, *args, real=program.CpuProgram.__init__):
-        real(self, *args)
-        *_, temporary_sizes, scratch_bytes, checks = args
-        blocks = [fenced_empty(size, np.uint8) for size in (*temporary_sizes, scratch_bytes * self._threads)]
-        has_tasks = any(step.function == scheduler.TASKS for step in steps.unpack(self._code.words))
+    @symbolic.per_call
+    def fence(program, temporary_sizes, checked, scratch_bytes):
+        blocks = [fenced_empty(size, np.uint8) for size in (*temporary_sizes, scratch_bytes)]
+        has_tasks = any(step.function == scheduler.TASKS for step in steps.unpack(program._words))
 
-        def run(words, arrays, run_natively=self._run):
-            words, (*offsets, scratch) = (
-                bytearray(words),
-                [each.ctypes.data - arrays[-1].ctypes.data for each in blocks],
-            )
-            for index in set(range(len(offsets))) - {check.temporary for check in checks}:
+        def run(words, arrays, run_natively=program._run):
+            *offsets, scratch = (each.ctypes.data - arrays[-1].ctypes.data for each in blocks)
+            words = bytearray(words)
+            for index in set(range(len(offsets))) - set(checked):
                 struct.pack_into("q", words, 8 * (scheduler.TEMPORARIES + index), offsets[index])
             if not has_tasks:
                 struct.pack_into("q", words, 8 * scheduler.SCRATCH_START, scratch)
-            ran.append(self)
+            ran.append(Run(program._words, len(offsets)))
             run_natively(bytes(words), arrays)
 
-        self._run = run
+        program._run = run
+        return program
+
+    def finish(build, real=builder.CpuBuilder.finish):
+        checked = [check.operand.buffer.place for check in build.run_checks]
+        return fence(real(build), [block.size for block in build.temporaries], checked, build.scratch_bytes)
 
     with (
-        mock.patch.object(program.CpuProgram, "__init__", init),
+        mock.patch.object(builder.CpuBuilder, "finish", finish),
         mock.patch.object(operand, "_dense_copy", fenced_copy),
         mock.patch.object(native_tables, "_allocate", lambda size: fenced_empty(size, np.uint8)),
         mock.patch.object(builder, "get_num_threads", lambda: 1),
@@ -111,7 +115,7 @@ def _words(programs):
     """The steps of some programs, without what may differ: estimates of time, and the addresses of tables."""
     found = []
     for each in programs:
-        for step in steps.unpack(each._code.words):
+        for step in steps.unpack(each.words):
             words = np.frombuffer(step.arguments, np.int64)
             found.append((step.function, step.items, np.where(words >= _MIN_ADDRESS, 0, words).tolist()))
     return found
@@ -134,7 +138,7 @@ def check_replay(operator, example, target, growths, layout="dense"):
             context = f"{operator.__name__}{[getattr(arg, 'shape', arg) for arg in args]} {options}"
             assert got == expected, context
             # Which block a temporary gets is decided at the traced size, so such words may differ.
-            if len(ran) == len(plain) == 1 and len(ran[0]._offsets) <= 1:
+            if len(ran) == len(plain) == 1 and ran[0].temporaries <= 1:
                 assert _words(ran) == _words(plain), context
             ran.clear()
             bound += isinstance(got, list) and not lowerings.call_count

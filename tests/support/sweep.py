@@ -23,7 +23,7 @@ def watching():
 
     def variants(program):
         owners = {address: key.variant for key, address in loader._addresses.items()}
-        return {owners[word] for word in np.frombuffer(program._code.words, np.int64).tolist() if word in owners}
+        return {owners[word] for word in np.frombuffer(program._words, np.int64).tolist() if word in owners}
 
     def back_ends(program):
         return {"gles" if ".gles." in type(program._device).__module__ else "opencl" for _ in program._commands}

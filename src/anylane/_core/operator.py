@@ -106,11 +106,10 @@ class Operator:
                     return self._trace(out, self.schema.bind(args, named), out, target)
                 outs = as_outputs(out)
                 key += map(layout_key, outs)
-            program = self._programs.get(tuple(key))
+            program = self._programs.get(call_key := tuple(key))
             if program is None:
                 bind = self._bind_with_recent_capacity if self._recent_capacity else self._bind
-                program = bind(key, parameters, values, arrays, outs, target)
-                self._programs.add(tuple(key), program)
+                program = self._programs.add(call_key, bind(key, parameters, values, arrays, outs, target))
         except BadArgument as error:
             raise self.schema.error(error) from None
         while True:
@@ -119,8 +118,7 @@ class Operator:
                 return unpack_results(results) if out is None else out
             except CapacityRequest as request:
                 self._recent_capacity = capacity = request.capacity
-            program = self._bind(key, parameters, values, arrays, outs, target, capacity)
-            self._programs.add(tuple(key), program)
+            program = self._programs.add(call_key, self._bind(key, parameters, values, arrays, outs, target, capacity))
 
     def validate(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Status:
         """Says whether a call would be accepted, and if not, why. Any array may be a `Spec`. Runs nothing."""
@@ -213,10 +211,10 @@ class Operator:
         for (_, role), value in zip(parameters, values):
             if role is _ARRAY_LIST:
                 kind.append(len(value))
-            elif not role or _is_no_array(role, value):
+            elif not role or (type(value) is not np.ndarray and _is_no_array(role, value)):
                 kind.append(split_option(value, leaves))
             else:
-                kind.append(role)
+                kind.append(...)
         leaves.append(capacity)
         specializations = self._specializations.get(class_key := tuple(kind))
         if specializations and (program := specializations.bind(leaves)):
@@ -276,7 +274,7 @@ class Operator:
 
 def _is_no_array(role: Role, value: Any) -> bool:
     """Whether a parameter that may take an array was given None or a number instead."""
-    return type(value) is not np.ndarray and not arrays_in("", role, value)
+    return not arrays_in("", role, value)
 
 
 @functools.lru_cache(64)

@@ -35,12 +35,14 @@ def split_option(value: Any, leaves: list[Any], depth: int = 0) -> Any:
     if kind is int or kind is float:
         leaves.append(value)
         return kind
+    if kind is str:
+        return value
     if (kind is tuple or kind is list) and len(value) <= _MAX_LIST_LEAVES and depth < _MAX_LIST_DEPTH:
         return (kind, *[split_option(item, leaves, depth + 1) for item in value])
     if kind is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MAX_ARRAY_ELEMENTS:
         leaves.append(value)
         return kind, value.dtype, value.shape
-    if kind is not str and isinstance(value, np.integer | np.float32 | np.float64):
+    if isinstance(value, np.integer | np.float32 | np.float64):
         return split_option(value.item(), leaves)
     return option_key(value)
 
@@ -102,10 +104,7 @@ class Specializations:
         """Returns what the first trace that holds for these leaves gives, or None."""
         if not is_standard_float_mode():
             with standard_float_mode():
-                return self._bind(leaves)
-        return self._bind(leaves)
-
-    def _bind(self, leaves: Sequence[Any]) -> Any:
+                return self.bind(leaves)
         for index, function in enumerate(self.functions):
             try:
                 result = function(*leaves)

@@ -148,7 +148,7 @@ def test_suppression_resumes_across_batches_and_steps(target, monkeypatch, limit
 )
 def test_no_work_item_keeps_ctrl_c_waiting(operator, shapes, options):
     plan = operator.configure(*(al.Spec(shape, "float32") for shape in shapes), **options, target="cpu")
-    assert max(step.nanoseconds for step in unpack(plan._whole._code.words)) <= TIME_SLICE_NANOSECONDS
+    assert max(step.nanoseconds for step in unpack(plan._whole._words)) <= TIME_SLICE_NANOSECONDS
 
 
 def onnx_suppression(length, classes):

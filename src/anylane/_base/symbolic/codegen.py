@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import structures
-from .trace import Guard, Sym, Trace, Untraceable
+from .trace import Guard, Sym, Trace, Untraceable, has_length
 
-_OPERATORS = "add + sub - mul * truediv / floordiv // mod % lshift << rshift >> eq == ne != lt < le <= gt > ge >="
-_TEMPLATES: dict[Any, str] = {
-    getattr(operator, name): f"{{0}} {sign} {{1}}" for name, sign in zip(*[iter(_OPERATORS.split())] * 2)
-}
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "and_": "&"}
+_SIGNS |= {"lshift": "<<", "rshift": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_TEMPLATES: dict[Any, str] = {getattr(operator, name): f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()}
+_TEMPLATES[has_length] = "len({0}) == {1}"
 _TEMPLATES |= {operator.getitem: "{0}[{1}]", min: "{1} if {1} < {0} else {0}", max: "{1} if {1} > {0} else {0}"}
 _NOT_SEARCHED = (type, types.ModuleType, types.CodeType)
 

@@ -1,6 +1,7 @@
 """What lowering code calls so that it works for symbolic values without pinning them."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
@@ -32,15 +33,16 @@ def per_call(function: _Function) -> _Function:
     one result.
     """
 
-    def with_options(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-        return function(*arguments, **options)
-
     @functools.wraps(function, updated=())
     def wrapper(*arguments: Any, **options: Any) -> Any:
         if trace.active is None or not structures.contains((arguments, options), Sym):
             return function(*arguments, **options)
         if options:
-            return current().call_for_effect(with_options, (arguments, options))
+            bound = inspect.signature(function).bind(*arguments, **options)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"{function.__name__} has keyword-only parameters, which per_call does not pass on")
+            arguments = bound.args
         return current().call_for_effect(function, arguments)
 
     return cast(_Function, wrapper)

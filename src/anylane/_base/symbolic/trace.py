@@ -193,6 +193,8 @@ def _key(value: Any) -> Any:
         return (value.number,)
     if kind is float or kind is str or kind is slice:
         return kind, repr(value)
+    if isinstance(value, np.dtype):
+        return None, value
     parts = structures.decompose(value)
     return (parts[0], *map(_key, parts[1])) if parts else (None, id(value))
 
@@ -290,7 +292,7 @@ class Trace:
         if low is not None:
             self._lower_bounds[sym.number] = low
         if isinstance(value, tuple):
-            self.steps.append(Guard(_has_length, (sym, len(value)), True))
+            self.steps.append(Guard(has_length, (sym, len(value)), True))
             items = [self.call(operator.getitem, (sym, index)) for index in range(len(value))]
             result = tuple(items) if type(value) is tuple else type(value)(*items)  # type: ignore[assignment]
         elif isinstance(value, _PINNED_TYPES):
@@ -404,7 +406,7 @@ class Trace:
         return sym
 
 
-def _has_length(value: Any, length: int) -> bool:
+def has_length(value: Any, length: int) -> bool:
     return len(value) == length
 
 

@@ -22,9 +22,19 @@ class _Chain(NamedTuple):
     array_counts: list[int]  # of each layer, after its source
 
     def accepts(self, following: _Chain) -> bool:
-        """Returns whether a layer continues the pattern: a convolution, a layer with a window, and a pointwise one."""
-        is_pointwise = following.layers[0].axes[0].span == 1
-        return self.node.target == following.node.target and len(self.layers) == (2 if is_pointwise else 1)
+        """Returns whether a layer continues a pattern.
+
+        One is a convolution, a layer with a window, and a pointwise one. The other is a convolution, and a pointwise
+        one that narrows its result again.
+        """
+        layer = following.layers[0]
+        if self.node.target != following.node.target:
+            return False
+        if layer.axes[0].span > 1:
+            return len(self.layers) == 1
+        if len(self.layers) == 1:
+            return isinstance(layer, Conv) and layer.output.shape[1] < layer.k
+        return len(self.layers) == 2 and self.layers[1].axes[0].span > 1
 
     def join(self, following: _Chain) -> _Chain:
         layers = self.layers + following.layers

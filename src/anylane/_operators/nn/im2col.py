@@ -126,6 +126,7 @@ class Col2im(LayoutAgnostic):
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield Example(random_tensor(rng, 1, 6, 9), (9,), 3, padding=1)
         yield Example(
             random_tensor(rng, 2, 12, 76), (6, 21), (2, 3), stride=(2, 1), padding=(0, 1, 2, 1), dilation=(1, 2)
         )

@@ -16,7 +16,7 @@ import numpy as np
 from ..._hardware import memory
 from ..spec import empty
 
-MIN_BYTES, MAX_RESULT_BYTES = 1 << 20, 32 << 20
+MIN_BYTES = 1 << 20
 _MAX_BLOCKS = 12
 _MEMORY_SHARE, _MAX_BYTES = 1 / 8, 4 << 30  # for all the blocks together
 _MAX_RESULT_SLACK = 2  # A result holds its whole block for as long as the caller keeps it.
@@ -78,7 +78,7 @@ def total_bytes() -> int:
 def result(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
     block = _take(size, size * _MAX_RESULT_SLACK)
-    return np.ndarray(shape, dtype, _add(size, size) if block is None else block)
+    return np.ndarray(shape, dtype, _add(size, replaces_from=size // _MAX_RESULT_SLACK) if block is None else block)
 
 
 def workspace(size: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from ..spec import ArrayLayout, Spec, aligned_empty
 from ..threads import get_num_threads
 from . import loader, native_tables, steps
 from .buffer_pool import address_of
-from .program import Check, CpuProgram, Signature
+from .program import Check, CpuProgram, Signature, lay_out_workspace
 from .steps import FLOAT_FORMAT, INT_FORMAT, Step, Steps, StepWriter
 
 _NANOSECONDS_PER_THREAD = 25_000  # Less work than this does not repay waking a thread.
@@ -269,17 +269,22 @@ class CpuBuilder(Builder):
     def finish(self) -> Program:
         first_output = len(self.specs) - len(self.outputs)
         specs = list(enumerate(self.specs))
+        code, sizes = self._steps.finish(), [block.size for block in self.temporaries]
+        workspace = lay_out_workspace(len(specs), sizes, self.scratch_bytes, code)
         checks = [
-            Check(operand.buffer.place, operand.shape, operand.dtype, check)  # type: ignore[union-attr]
+            Check(workspace.offsets[operand.buffer.place], operand.shape, operand.dtype, check)  # type: ignore[union-attr]
             for operand, check in self.run_checks
         ]
         return symbolic.per_call(CpuProgram)(
-            Signature(tuple(self.kernels), tuple(self.owned), len(self.specs), self.in_place),
-            self._steps.finish(),
+            Signature(tuple(self.kernels), tuple(self.owned), self.in_place),
+            workspace.header,
+            code.words,
+            code.nanoseconds,
+            code.threads,
+            code.tables,
+            workspace.size,
             [(spec.shape, spec.dtype, spec.nbytes, slot in self.copied) for slot, spec in specs[first_output:]],
             [(slot, spec.shape, spec.dtype) for slot, spec in specs[:first_output] if slot in self.copied],
-            [block.size for block in self.temporaries],
-            self.scratch_bytes,
             checks,
         )
 

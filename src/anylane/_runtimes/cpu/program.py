@@ -6,6 +6,7 @@ A long one is cut into time slices, for Ctrl-C.
 import copy
 import ctypes
 import functools
+import itertools
 import struct
 import threading
 import time
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._base.errors import TargetUnavailable
 from ..._hardware.cpu import architecture
 from ...cpu_variants.runtime import scheduler
@@ -21,7 +23,7 @@ from ...cpu_variants.variants import baseline
 from ..base import KernelInfo, Program
 from ..spec import aligned_empty, empty
 from . import buffer_pool, loader, steps, thread_pool
-from .buffer_pool import ARRAY_DATA_OFFSET
+from .buffer_pool import ARRAY_DATA_OFFSET, MIN_BYTES
 from .steps import Steps
 
 # The scheduler reads the tuple of arrays, and each array's data pointer, as C macros would.
@@ -58,10 +60,23 @@ def _empty_with_strides(array: np.ndarray) -> np.ndarray:
     return np.ndarray(array.shape, array.dtype, memory, -sum(min(extent, 0) for extent in extents), array.strides)
 
 
-def _choose_allocator(size: int) -> Callable[[Any, Any], np.ndarray]:
-    if size < buffer_pool.MIN_BYTES:
-        return np.empty
-    return buffer_pool.result if size <= buffer_pool.MAX_RESULT_BYTES else empty
+class WorkspaceLayout(NamedTuple):
+    """A workspace holds the table of bases, then the temporaries, then each thread's scratch."""
+
+    header: bytes  # of the program
+    offsets: list[int]  # of the temporaries
+    size: int
+
+
+def lay_out_workspace(
+    array_count: int, temporary_sizes: Sequence[int], scratch_bytes: int, code: Steps
+) -> WorkspaceLayout:
+    sizes = [8 * (1 + array_count + len(temporary_sizes)), *temporary_sizes]
+    *offsets, end = itertools.accumulate(size + 63 & -64 for size in sizes)
+    words = [thread_pool.ADDRESS, _TUPLE_ITEMS, ARRAY_DATA_OFFSET, array_count, len(offsets)]
+    words += [code.length, end, scratch_bytes, *offsets]
+    header = symbolic.per_call(struct.Struct(f"={len(words)}q").pack)(*words)
+    return WorkspaceLayout(header, offsets, end + code.threads * scratch_bytes)
 
 
 class Signature(NamedTuple):
@@ -69,14 +84,13 @@ class Signature(NamedTuple):
 
     kernels: tuple[KernelInfo, ...]
     owned: tuple[object, ...]  # what the steps point into
-    array_count: int
     allows_in_place: bool
 
 
 class Check(NamedTuple):
-    """A `RunCheck`, of the temporary with this number."""
+    """A `RunCheck`, of the temporary at this offset in the workspace."""
 
-    temporary: int
+    offset: int
     shape: Shape
     dtype: np.dtype
     function: Callable[[np.ndarray], None]
@@ -88,43 +102,32 @@ class CpuProgram(Program):
     def __init__(
         self,
         signature: Signature,
-        code: Steps,
+        header: bytes,
+        words: bytes,
+        nanoseconds: float,
+        threads: int,
+        tables: object,
+        workspace_bytes: int,
         outputs: Sequence[tuple[Shape, np.dtype, int, bool]],
         copied_inputs: Sequence[tuple[int, Shape, np.dtype]],
-        temporary_sizes: Sequence[int],
-        scratch_bytes: int,
         checks: Sequence[Check],
     ) -> None:
         """Each of `outputs` has a shape, a type, a size in bytes, and whether kernels need it dense."""
-        self.kernels, self._owned, array_count, self.allows_in_place = signature
-        self._code, self._copied_inputs, self._checks, self._threads = code, copied_inputs, checks, code.threads
-        self._outputs = [(shape, dtype, _choose_allocator(size), copied) for shape, dtype, size, copied in outputs]
-        # The workspace holds the table of bases, then the temporaries, then each thread's scratch.
-        end = 8 * (1 + array_count + len(temporary_sizes)) + 63 & -64
-        self._offsets = []
-        for size in temporary_sizes:
-            self._offsets.append(end)
-            end += size + 63 & -64
-        self._workspace_bytes = end + code.threads * scratch_bytes
-        self._header = [
-            *(thread_pool.ADDRESS, _TUPLE_ITEMS, ARRAY_DATA_OFFSET, array_count, len(temporary_sizes)),
-            *(code.length, end, scratch_bytes, *self._offsets),
-        ]
-        if code.nanoseconds <= steps.TIME_SLICE_NANOSECONDS:
-            self._slices = [struct.pack(f"={len(self._header)}q", *self._header) + code.words]
+        self.kernels, self._owned, self.allows_in_place = signature
+        self._header, self._words, self._threads = header, words, threads
+        self._tables, self._workspace_bytes, self._outputs = tables, workspace_bytes, outputs
+        self._copied_inputs, self._checks, self._run = copied_inputs, checks, _load_scheduler()
+        if nanoseconds <= steps.TIME_SLICE_NANOSECONDS:
+            self._slices, self._is_one_call = [header + words], not checks
         else:
-            self._slices = [self._pack(each) for each in steps.time_slices(code.words)]
-        self._run, self._is_one_call = _load_scheduler(), len(self._slices) == 1 and not checks
-        if code.threads > thread_pool.threads:
-            thread_pool.grow(code.threads)
+            self._slices, self._is_one_call = [self._with_header(*each) for each in steps.time_slices(words)], False
 
-    def _pack(self, some: Sequence[steps.Step]) -> bytes:
-        header = list(self._header)
-        header[scheduler.STEP_COUNT] = len(some)
-        return struct.pack(f"={len(header)}q", *header) + steps.pack(some)
+    def _with_header(self, count: int, words: bytes) -> bytes:
+        start = 8 * scheduler.STEP_COUNT
+        return self._header[:start] + struct.pack("=q", count) + self._header[start + 8 :] + words
 
     def timed(self, seconds: list[float]) -> Program:
-        slices = [self._pack([step]) for step in steps.unpack(self._code.words)]
+        slices = [self._with_header(1, steps.pack(step)) for step in steps.unpack(self._words)]
 
         def run(whole: bytes, arrays: tuple[np.ndarray, ...]) -> None:
             for words in slices:
@@ -142,11 +145,11 @@ class CpuProgram(Program):
             dense[...] = arrays[slot]
             arrays[slot] = dense
         results = []
-        for index, (shape, dtype, make, copied) in enumerate(self._outputs):
+        for shape, dtype, size, copied in self._outputs:
             if outs is None or copied:
-                results.append(make(shape, dtype))
+                results.append(np.empty(shape, dtype) if size < MIN_BYTES else buffer_pool.result(shape, dtype))
                 continue
-            result = outs[index]
+            result = outs[len(results)]
             for array in arrays:
                 if not (array is result and self.allows_in_place) and np.may_share_memory(array, result):
                     result = _empty_with_strides(result)
@@ -156,7 +159,7 @@ class CpuProgram(Program):
         workspace = _workspace.block
         if len(workspace) < self._workspace_bytes:
             workspace = self._larger_workspace()
-        if self._threads > thread_pool.threads:  # after a fork
+        if self._threads > thread_pool.threads:  # at first, and after a fork
             thread_pool.grow(self._threads)
         if self._is_one_call:
             self._run(self._slices[0], (*arrays, *results, workspace))
@@ -179,13 +182,13 @@ class CpuProgram(Program):
         try:
             for words in self._slices:
                 self._run(words, arrays)
-            for temporary, shape, dtype, check in self._checks:
-                check(np.ndarray(shape, dtype, arrays[-1], self._offsets[temporary]))
+            for offset, shape, dtype, check in self._checks:
+                check(np.ndarray(shape, dtype, arrays[-1], offset))
         finally:
             _workspace.block = shared
 
     def _larger_workspace(self) -> np.ndarray:
-        if self._workspace_bytes > buffer_pool.MIN_BYTES:
+        if self._workspace_bytes > MIN_BYTES:
             return buffer_pool.workspace(self._workspace_bytes)
         _workspace.block = aligned_empty(1 << (self._workspace_bytes - 1).bit_length(), np.uint8)
         return _workspace.block

@@ -72,7 +72,7 @@ class StepWriter:
     def _flush(self) -> None:
         if self._words:
             words = symbolic.per_call(struct.Struct("=" + "".join(self._formats)).pack)(*self._words)
-            nanoseconds = symbolic.per_call(math.fsum)(self._times) if len(self._times) > 1 else self._times[0]
+            nanoseconds = symbolic.per_call(math.fsum)(self._times) if len(self._times) > 2 else sum(self._times)
             threads = symbolic.maximum(*self._threads)
             self._parts.append(Steps(words, len(self._times), nanoseconds, threads, self.tables))
             self._formats, self._words, self._times, self._threads, self.tables = [], [], [], [], []
@@ -85,8 +85,8 @@ def pack_tasks(private_bytes: int, tasks: Sequence[Steps]) -> bytes:
     return b"".join([struct.pack(f"={1 + len(lists)}q", private_bytes, *starts), *lists])
 
 
-def pack(steps: Sequence[Step]) -> bytes:
-    return b"".join(_STEP.pack(*step[:-1], len(step.arguments) // 8) + step.arguments for step in steps)
+def pack(step: Step) -> bytes:
+    return _STEP.pack(*step[:-1], len(step.arguments) // 8) + step.arguments
 
 
 def unpack(words: bytes) -> Iterator[Step]:
@@ -98,18 +98,30 @@ def unpack(words: bytes) -> Iterator[Step]:
         yield Step._make((*fields, words[start:end]))
 
 
-def time_slices(words: bytes) -> Iterator[list[Step]]:
-    """Divides steps into groups of about `TIME_SLICE_NANOSECONDS`, splitting a long step by its items."""
-    time_slice: list[Step] = []
+def _pieces(words: bytes) -> Iterator[tuple[bytes, float]]:
+    """Yields each step with its estimated time, and a long step in pieces, each with some of its items."""
+    end = 0
+    while end < len(words):
+        _, _, items, grain, threads, nanoseconds, count = _STEP.unpack_from(words, end)
+        start, end, each = end, end + _STEP.size + 8 * count, nanoseconds / threads
+        if items * each <= TIME_SLICE_NANOSECONDS:
+            yield words[start:end], items * each
+            continue
+        (step,) = unpack(words[start:end])
+        size = math.ceil(TIME_SLICE_NANOSECONDS / nanoseconds) * threads
+        for first in range(0, items, size):
+            some = min(size, items - first)
+            yield pack(step._replace(first=first, items=some, grain=max(grain * some // items, 1))), some * each
+
+
+def time_slices(words: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yields groups of steps that take about `TIME_SLICE_NANOSECONDS`, as their number and their words."""
+    group: list[bytes] = []
     taken = 0.0
-    for step in unpack(words):
-        each = step.nanoseconds / step.threads
-        size = math.ceil(min(TIME_SLICE_NANOSECONDS / max(each, 1e-9), step.items) / step.threads) * step.threads
-        for first in range(0, step.items, size or 1):
-            if taken >= TIME_SLICE_NANOSECONDS:
-                yield time_slice
-                time_slice, taken = [], 0.0
-            items = min(size, step.items - first)
-            time_slice.append(step._replace(first=first, items=items, grain=max(step.grain * items // step.items, 1)))
-            taken += each * items
-    yield time_slice
+    for piece, nanoseconds in _pieces(words):
+        if taken >= TIME_SLICE_NANOSECONDS:
+            yield len(group), b"".join(group)
+            group, taken = [], 0.0
+        group.append(piece)
+        taken += nanoseconds
+    yield len(group), b"".join(group)
