@@ -9,10 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import anylane as al
+from anylane._commands.subjects import lowerings_of
 from anylane._core.specializations import Specializations
 from anylane._graphs import tiled_layers
 from anylane._operators.detection.nms import random_boxes
-from anylane._runtimes.cpu import buffer_pool
+from anylane._runtimes.cpu import buffer_pool, dry_run, loader
 from anylane.onnx import InferenceSession, _executor
 from support.machine import require_target
 from support.networks import Net, peer
@@ -135,6 +136,20 @@ def test_stages_after_a_data_dependent_shape_are_bound_too():
 
     session = InferenceSession(model)
     assert run(range(60, 70)) > 0 and run(range(70, 100)) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "example"), [("attention", "ids=2x64"), ("detector", "x=1x3x64x64")])
+def test_a_bundle_has_the_kernels_of_the_traces(name, example, tmp_path):
+    make, usual, unusual = CASES[name]
+    onnx.save(make(), path := tmp_path / "model.onnx")
+    bundled = dry_run.find_kernels(lowerings_of([str(path)], [example], exact=False), [al.current_target()])
+    with mock.patch.object(loader, "address", wraps=loader.address) as address:
+        session = InferenceSession(path)
+        for feed in (*usual, *unusual):
+            session.run(None, feed)
+    used = {call.args[0][1:] for call in address.call_args_list if call.args[0].parameters}
+    assert len(used) > 5 and used <= {request[1:] for request in bundled}
 
 
 def test_a_wrong_size_is_refused_as_it_is_at_first():

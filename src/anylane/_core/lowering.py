@@ -61,7 +61,7 @@ def observe_lowering(observer: Callable[..., None]) -> Iterator[None]:
 
 
 def is_lowering_observed() -> bool:
-    """Whether a tool is collecting what is lowered. It needs real sizes, so nothing is traced meanwhile."""
+    """Whether a tool is collecting what is lowered. It needs real sizes."""
     return bool(_observers) or is_recording()
 
 
@@ -90,7 +90,7 @@ def lower_into(
     require_backend(declaration, build.target)
     if not any(out.size for out in outs):
         return
-    for observer in _observers:
+    for observer in _observers if not symbolic.is_tracing() else ():
         observer(build, declaration, outs, operands)
     if not declaration.strided:
         outs = [build.dense(out, len(out.shape)) for out in outs]

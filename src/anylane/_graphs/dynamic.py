@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from .._base import symbolic
 from .._core.lowering import BoundedCache, is_lowering_observed, planning
 from .._core.specializations import Specializations
+from .._runtimes.devices import is_recording
 from .._runtimes.threads import get_num_threads
 
 MAX_SHAPES = 32  # whose programs are kept
@@ -72,7 +73,16 @@ class DynamicGraph(Generic[_Plan]):
             return self.for_real_sizes(leaves), 0
 
         if is_lowering_observed():
-            return lower_as_is()
+            as_is = lower_as_is()
+            # A bundle also needs the kernels of a trace, which runs some nodes that real sizes fold.
+            if is_recording() and any(self._is_open):
+                self._specialize(threads, leaves, lambda: as_is)
+            return as_is
+        return self._specialize(threads, leaves, lower_as_is)
+
+    def _specialize(
+        self, threads: int, leaves: Leaves, lower_as_is: Callable[[], tuple[_Plan, int]]
+    ) -> tuple[_Plan, int]:
         if threads not in self._specializations:
             sizes = set(range(len(self._is_open)))
             varying = {position for position in sizes if self._is_open[position]}

@@ -1,5 +1,6 @@
 """Assigns a graph's nodes to targets, and runs the passes over them."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from .._base import symbolic
 from .._base.errors import Error
 from .._hardware.float_mode import standard_float_mode
 from .._runtimes.base import Builder
-from .._runtimes.devices import new_builder, record_lowering
+from .._runtimes.devices import is_recording, new_builder, record_lowering
 from .._runtimes.operand import Constant
 from .._runtimes.targets import resolve
 from ..cpu_variants.variants import VARIANTS
@@ -61,7 +62,7 @@ class OptimizedGraph:
         self._is_symbolic = symbolic.is_tracing()
         # Tiles of images depend on one another, so they are planned only for real sizes.
         self.could_tile_images = options.fuse and self._is_symbolic and tile_images.has_image_operators(nodes)
-        if variant := next((node.target for node in nodes if node.target in VARIANTS), None):
+        if is_recording() and (variant := next((node.target for node in nodes if node.target in VARIANTS), None)):
             record_lowering(self._lowering_for_any_variant(nodes, dict(constants), variant))
         self.nodes = self._fuse_and_tile(nodes, constants)
         # Only the constants that are still read are kept, so that the others can be freed.
@@ -102,7 +103,15 @@ class OptimizedGraph:
             optimized = self._fuse_and_tile(moved, own_constants)
             return partition(optimized, self._inputs, self._outputs, own_constants, True, make_builder)
 
-        return lower_for
+        if not self._is_symbolic:
+            return lower_for
+        start = symbolic.Trace(symbolic.current_trace())
+
+        def trace_for(variant: str, make_builder: Callable[[str], Builder]) -> None:
+            with contextlib.suppress(symbolic.Untraceable), symbolic.Trace(start).recording():
+                lower_for(variant, make_builder)
+
+        return trace_for
 
 
 def assign_targets(nodes: Sequence[Node], target: str | None, fallback: str | None) -> list[Node]:

@@ -43,6 +43,7 @@ class _DryRunBuilder(CpuBuilder):
     def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
         parameters = tuple(self._encode(argument, []) for argument in arguments)
         self._found[KernelRequest(kernel.name, kernel.function, parameters, self.target)] = None
+        self._scratch_used = 0
 
     def prepare(
         self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any, outputs: Sequence[Spec]
