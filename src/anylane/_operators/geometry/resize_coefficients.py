@@ -17,7 +17,7 @@ from .sampler_reference import cubic_weights
 
 Sampling = Literal["center", "top_left", "align_corners"]
 SAMPLINGS = get_args(Sampling)
-# The sizes of the temporaries from which NumPy makes the tables.
+# Bounds on an axis's tables, with the temporaries from which they are made.
 _BYTES_PER_PIXEL = 48
 _BYTES_PER_TAP = 16
 
@@ -39,7 +39,10 @@ def scale_axis(src_size: int, dst_size: int, part: range, interpolation: str, sa
     elif interpolation == "area":
         start += (unit - step) // 2
     taps = TAPS.get(interpolation) or max_advance(start, step, unit, step - 1) + 1
-    return Axis(start + part.start * step, step, unit, symbolic.length(part), taps, src_size)
+    pixels = symbolic.length(part)
+    if not memory.fits(table_bytes := pixels * (_BYTES_PER_PIXEL + taps * _BYTES_PER_TAP)):
+        memory.require(table_bytes, f"resizing an axis to {pixels} pixels")
+    return Axis(start + part.start * step, step, unit, pixels, taps, src_size)
 
 
 @symbolic.per_call
@@ -56,9 +59,6 @@ def tap_extent(axis: Axis) -> tuple[int, int]:
 
 
 def _positions(axis: Axis) -> np.ndarray:
-    table_bytes = axis.pixels * (_BYTES_PER_PIXEL + axis.taps * _BYTES_PER_TAP)
-    if not memory.fits(table_bytes):
-        memory.require(table_bytes, f"resizing an axis to {axis.pixels} pixels")
     return axis.start + np.arange(axis.pixels, dtype=np.int64) * axis.step
 
 
