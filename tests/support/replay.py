@@ -17,8 +17,7 @@ from anylane._runtimes.cpu import builder, native_tables, steps
 from .declared import array_positions, as_tuple
 from .guards import Guarded, fenced_empty
 
-_MIN_ADDRESS = 2**32
-Run = collections.namedtuple("Run", "words temporaries")
+Run = collections.namedtuple("Run", "words temporaries tables")
 
 
 @contextlib.contextmanager
@@ -26,6 +25,14 @@ def counting_lowerings():
     """Yields a mock whose `call_count` is the number of direct calls that were lowered, traced or not."""
     with mock.patch.object(operator_module, "lower_call", wraps=operator_module.lower_call) as spy:
         yield spy
+
+
+def _arrays_in(value):
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _arrays_in(each)
 
 
 @contextlib.contextmanager
@@ -52,7 +59,7 @@ def fenced_programs():
                 struct.pack_into("q", words, 8 * (scheduler.TEMPORARIES + index), offsets[index])
             if not has_tasks:
                 struct.pack_into("q", words, 8 * scheduler.SCRATCH_START, scratch)
-            ran.append(Run(program._words, len(offsets)))
+            ran.append(Run(program._words, len(offsets), list(_arrays_in((program._owned, program._tables)))))
             run_natively(bytes(words), arrays)
 
         program._run = run
@@ -117,7 +124,9 @@ def _words(programs):
     for each in programs:
         for step in steps.unpack(each.words):
             words = np.frombuffer(step.arguments, np.int64)
-            found.append((step.function, step.items, np.where(words >= _MIN_ADDRESS, 0, words).tolist()))
+            for table in each.tables:
+                words = np.where((table.ctypes.data <= words) & (words <= table.ctypes.data + table.nbytes), 0, words)
+            found.append((step.function, step.items, words.tolist()))
     return found
 
 
