@@ -235,6 +235,15 @@ def quotient(a: Vector, b: Vector) -> Vector:
     return (a - np.fmod(a, b)) // b
 
 
+def divide_integers(a: Vector, b: Vector) -> Vector:
+    """Divides integers of one type, or two such scalars, truncating. Dividing by 0 gives 0, and by -1 wraps.
+
+    This is quick for a constant divisor. For another, `quotient` is quicker.
+    """
+    with np.errstate(all="ignore"):
+        return (a - np.fmod(a, b)) // b
+
+
 def muladd(a: Vector, b: Vector, c: Vector) -> Vector:
     """Returns `a * b + c`, rounded once or twice as the variant prefers.
 

@@ -14,6 +14,7 @@ from anylane.cpu_variants.simd.ops import (
     cast,
     concat,
     constant,
+    divide_integers,
     dot_pairs,
     entry,
     exchange,
@@ -117,6 +118,9 @@ def exercise(N):
         exchange(three, NETWORK)
         store(out, 512, three[1])
         store(out, 640, constant(ODD_ORDER, int32) + entry(ODD_ORDER, offsets[2] & 3))
+        store(
+            out, 896, divide_integers(a, b >> 29) ^ cast(divide_integers(cast(a, uint16), cast(b & 3, uint16)), int32)
+        )
         out[768], out[769], out[770] = sum_of(a), least_of(a), greatest_of(cast(a, uint16))
         out[771], out[772] = bits_of(a > b) & 0x7FFFFFFF, lowest_bit(bits_of((a > b) | (a == greatest_of(a))))
 

@@ -23,6 +23,16 @@ def quotient(emit: Emitter, a: Value, b: Value) -> Value:
     return Value(emit.builder.sdiv(a.ir, b.ir), a.kind)
 
 
+@lowers(ops.divide_integers)
+def divide_integers(emit: Emitter, a: Value, b: Value) -> Value:
+    a, b = (a, b) if a.kind == b.kind else emit.unify(a, b)
+    builder, signed = emit.builder, is_signed(a.kind.dtype)
+    zero, one = (ir.Constant(a.ir.type, [n] * a.kind.lanes if a.kind.lanes else n) for n in (0, 1))
+    traps = builder.icmp_unsigned("<=", builder.add(b.ir, one) if signed else b.ir, one if signed else zero)
+    result = (builder.sdiv if signed else builder.udiv)(a.ir, builder.select(traps, one, b.ir))
+    return Value(builder.select(traps, builder.mul(a.ir, b.ir), result), a.kind)
+
+
 @lowers(ops.muladd, per_variant=True)
 def muladd(emit: Emitter, a: Value, b: Value, c: Value) -> Value:
     a, c = emit.unify(a, c)
