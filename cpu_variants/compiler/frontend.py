@@ -11,6 +11,7 @@ import builtins
 import functools
 import importlib
 import inspect
+import itertools
 import types as python_types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,13 +22,16 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.typing import context as typing_context, templates
 from numba.extending import models, register_model
 
-from ..runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ..runtime.abi import DOUBLE, FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ..simd.ops import Pattern
+from ..simd.python_functions import FUNCTION_DEFINITIONS, OPERATOR_DEFINITIONS, POWER, Definition
 from ..variants import VARIANTS, Variant
 from .emitter import I8, I32, I64, Emitter, Value, llvm_type
 from .lowering.registry import OPERATORS, OPS, PER_VARIANT, Lowering
+from .overloads import choose_overload
 
 _TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
+_OVERRIDES = templates.Registry()  # These typings are tried before numba's own.
 _ANY_VARIANT = VARIANTS["avx2"]  # for types, and for the ops on which all variants agree
 _BASICS = (
     "numba.core.typing.builtins",
@@ -67,6 +71,7 @@ class _TypingContext(typing_context.BaseContext):
         chosen.attributes += filter(basic, everything.attributes)
         chosen.globals += [(v, t) for v, t in everything.globals if all(map(basic, getattr(t, "templates", ())))]
         chosen.globals = [(v, t) for v, t in chosen.globals if v is not bool] + [(bool, _Callee(bool))]
+        self.install_registry(_OVERRIDES)
         self.install_registry(chosen)
         self.install_registry(_TYPINGS)
         for value, kind in list(self._globals.items()):
@@ -139,7 +144,7 @@ class _Constant(types.Dummy):
 
 
 class _Callee(_Constant, types.Callable):
-    """The numba type of an op or a helper function."""
+    """The numba type of an op, a helper function, or one of Python's mathematical functions."""
 
     def get_call_type(self, context: Any, args: Sequence[Any], kws: Any) -> Any:
         if kws:
@@ -147,6 +152,9 @@ class _Callee(_Constant, types.Callable):
         if self.value in OPS:
             args = _op_argument_types(OPS[self.value], args)
             result = _op_result_type(OPS[self.value], args)
+        elif self.value in FUNCTION_DEFINITIONS:
+            args = tuple(types.unliteral(arg) for arg in args)
+            result = _definition_result_type(self.name, FUNCTION_DEFINITIONS[self.value], args)
         else:
             args = tuple(types.unliteral(arg) for arg in args)
             result = _compile(self.value, args).signature.return_type
@@ -256,9 +264,57 @@ def _lower_call(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> 
     values = values[len(values) - len(args) :]  # numba does not always pass the callee itself
     if callee.value in OPS:
         return _lower(OPS[callee.value], context, builder, args, values)
-    helper = _compile(callee.value, args)
+    if callee.value in FUNCTION_DEFINITIONS:
+        return _lower_definition(FUNCTION_DEFINITIONS[callee.value], context, builder, args, values)
+    return _call_helper(_compile(callee.value, args), context, builder, values)
+
+
+def _call_helper(helper: Any, context: Any, builder: Any, values: Sequence[Any]) -> Any:
     context.active_code_library.add_linking_library(helper.library)
     return context.call_internal_no_propagate(builder, helper.fndesc, helper.signature, values)[1]
+
+
+def _definition_result_type(name: str, definition: Definition, args: Sequence[Any]) -> Any:
+    try:
+        overload = choose_overload(definition, [_kind(arg) for arg in args])
+    except TypeError as error:
+        raise errors.TypingError(f"{name}: {error}") from None
+    helper = _compile(overload.helper, tuple(map(_numba_type, overload.parameters)))
+    return _numba_type(overload.result(_kind(helper.signature.return_type)))
+
+
+def _lower_definition(definition: Definition, context: Any, builder: Any, args: Any, values: Any) -> Any:
+    emitter, kinds = Emitter(builder, _ANY_VARIANT), [_kind(arg) for arg in args]
+    overload, converted = choose_overload(definition, kinds), []
+    for value, operand, parameter in zip(map(Value, values, kinds), overload.operands, overload.parameters):
+        is_splat = operand.lanes and not value.kind.lanes
+        value = emitter.splat(value, operand) if is_splat else value
+        converted.append(emitter.convert(value, parameter.dtype).ir)
+    helper = _compile(overload.helper, tuple(map(_numba_type, overload.parameters)))
+    result = Value(_call_helper(helper, context, builder, converted), _kind(helper.signature.return_type))
+    return emitter.convert(result, overload.result(result.kind).dtype).ir
+
+
+def _register_defined_operator(function: Callable[..., Any], definition: Definition) -> None:
+    """Takes `**`, `%` or `//` over from numba, which keeps only the division of scalar integers."""
+
+    @_OVERRIDES.register_global(function)
+    class Template(templates.AbstractTemplate):
+        def generic(self, args: Sequence[Any], kws: Any) -> Any:
+            if not all(isinstance(arg, (_Native, types.Number, types.Boolean)) for arg in args):
+                return None
+            if definition is not POWER and not any(isinstance(arg, (_Native, types.Float)) for arg in args):
+                return None
+            args = [arg if isinstance(arg, (_Native, types.Float)) else types.int64 for arg in args]
+            return templates.signature(_definition_result_type(function.__name__, definition, args), *args)
+
+    def lower(context: Any, builder: Any, sig: Any, values: Sequence[Any]) -> Any:
+        return _lower_definition(definition, context, builder, sig.args, values)
+
+    # These signatures are more specific than numba's, and so win.
+    for pair in itertools.product((_Native, types.float32, types.float64, types.int64), repeat=2):
+        if definition is POWER or pair != (types.int64, types.int64):
+            _LOWERINGS.lower(function, *pair)(lower)
 
 
 def _register_operator(function: Callable[..., Any], lowering: Lowering) -> None:
@@ -280,6 +336,8 @@ def _register_operator(function: Callable[..., Any], lowering: Lowering) -> None
 
 for _function, _lowering in OPERATORS.items():
     _register_operator(_function, _lowering)
+for _function, _definition in OPERATOR_DEFINITIONS.items():
+    _register_defined_operator(_function, _definition)
 
 
 class _Library(codegen.CPUCodeLibrary):
@@ -314,7 +372,8 @@ def _wrap_for_numba(value: Any, names: Sequence[str]) -> Any:
         return module
     if isinstance(value, Pattern):
         return python_types.SimpleNamespace(_numba_type_=_Constant(value))
-    if isinstance(value, python_types.FunctionType) or (callable(value) and value in OPS and value is not bool):
+    is_lowered_here = callable(value) and value is not bool and (value in OPS or value in FUNCTION_DEFINITIONS)
+    if is_lowered_here or isinstance(value, python_types.FunctionType):
         return python_types.SimpleNamespace(_numba_type_=_Callee(value))
     return value
 
@@ -343,6 +402,8 @@ def _unpack(context: Any, builder: Any, entry: Any, parameter: Parameter, next_w
     word = next_word()
     if parameter == FLOAT:
         return builder.bitcast(builder.trunc(word, I32), ir.FloatType())
+    if parameter == DOUBLE:
+        return builder.bitcast(word, ir.DoubleType())
     if parameter == INT:
         return word
     _, bases, scratch, _, _ = entry.args

@@ -4,7 +4,7 @@ A kernel is a Python function `(begin, end, *parameters)` that does work items `
 
     void entry(const int64 *arguments, const int64 *bases, char *scratch, int64 begin, int64 end)
 
-`arguments` holds the parameters in order, records flattened. An integer or a float32 takes one word. A pointer takes
+`arguments` holds the parameters in order, records flattened. An integer or a float takes one word. A pointer takes
 two: an index into `bases`, or -1 for the thread's `scratch`, then a byte offset. Base 0 is null, for absolute
 addresses. The run's arrays follow it, and then the temporaries. Only `bases` changes from call to call, so a table of
 arguments is built once for each shape and shared by all threads.
@@ -34,4 +34,5 @@ Parameter: TypeAlias = Kind | Record
 
 INT = Kind("int64")
 FLOAT = Kind("float32")
+DOUBLE = Kind("float64")
 BOOL = Kind("bool")

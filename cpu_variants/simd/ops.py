@@ -3,9 +3,10 @@
 Each body here is the op's definition, with NumPy arrays standing for vectors. Compiled kernels never run them:
 `compiler.lowering` has the LLVM form of each, and the tests check that the two agree.
 
-Vectors take `+ - * / & | ^ << >>` and comparisons, with each other or with a scalar. Integers wrap, and a float
-multiply is never fused with an add except by `muladd`. A vector may have any number of lanes: one wider than a
-register is split. Arguments annotated `Lanes`, `Pattern` or `DType` must be constants of the kernel.
+Vectors take `+ - * / // % ** & | ^ << >>` and comparisons, with each other or with a scalar, and `-` and `~` alone.
+Integers wrap, and a float multiply is never fused with an add except by `muladd`. A vector may have any number of
+lanes: one wider than a register is split. Arguments annotated `Lanes`, `Pattern` or `DType` must be constants of the
+kernel.
 """
 
 from typing import Any, TypeAlias
@@ -215,19 +216,23 @@ def lowest_bit(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
-def sum_of(v: Vector) -> int:
-    """Returns the sum of integer lanes, wrapping in their type."""
-    return int(v.sum(dtype=v.dtype))
+def sum_of(v: Vector) -> Any:
+    """Returns the sum of the lanes. Integers wrap in their type. Floats are added half to half, until one is left."""
+    if v.dtype.kind != "f":
+        return int(v.sum(dtype=v.dtype))
+    while half := len(v) // 2:
+        v = np.concatenate([v[:half] + v[half : 2 * half], v[2 * half :]])
+    return v[0]
 
 
-def least_of(v: Vector) -> int:
-    """Returns the smallest integer lane."""
-    return int(v.min())
+def least_of(v: Vector) -> Any:
+    """Returns the smallest lane, or NaN if any is."""
+    return v.min() if v.dtype.kind == "f" else int(v.min())
 
 
-def greatest_of(v: Vector) -> int:
-    """Returns the largest integer lane."""
-    return int(v.max())
+def greatest_of(v: Vector) -> Any:
+    """Returns the largest lane, or NaN if any is."""
+    return v.max() if v.dtype.kind == "f" else int(v.max())
 
 
 def quotient(a: Vector, b: Vector) -> Vector:

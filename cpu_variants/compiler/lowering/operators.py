@@ -46,6 +46,27 @@ def setitem(emit: Emitter, p: Value, index: Value, value: Value) -> None:
     emit.builder.store(value.ir, emit.address(p, index), align=1)
 
 
+@lowers(operator.neg, table=OPERATORS)
+def negative(emit: Emitter, v: Value) -> Value:
+    if v.kind.pointer or v.kind.dtype in ("bool", "float16"):
+        raise TypeError(f"no such operator for {v.kind}")
+    if is_float(v.kind.dtype):
+        return Value(emit.builder.fneg(v.ir), v.kind)
+    return Value(emit.builder.sub(emit.constant(0, v.kind).ir, v.ir), v.kind)
+
+
+@lowers(operator.pos, table=OPERATORS)
+def positive(emit: Emitter, v: Value) -> Value:
+    return v
+
+
+@lowers(operator.invert, table=OPERATORS)
+def invert(emit: Emitter, v: Value) -> Value:
+    if v.kind.pointer or is_float(v.kind.dtype):
+        raise TypeError(f"no such operator for {v.kind}")
+    return Value(emit.builder.xor(v.ir, emit.constant(-1, v.kind).ir), v.kind)
+
+
 @lowers(bool)
 def truth(emit: Emitter, x: Value) -> Value:
     if x.kind.lanes:

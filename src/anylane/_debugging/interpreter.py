@@ -11,8 +11,9 @@ from .._runtimes.base import KernelInfo, Program
 from .._runtimes.cpu.builder import CpuBuilder, Kernel
 from .._runtimes.operand import Constant, Operand, Temporary
 from ..cpu_variants.simd import ops
+from . import plain_python
 
-_VECTOR_LAYER_PATHS = (ops.__file__, __file__, os.path.dirname(np.__file__))
+_VECTOR_LAYER_PATHS = (ops.__file__, __file__, plain_python.__file__, os.path.dirname(np.__file__))
 
 
 def _call_directly(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -59,12 +60,13 @@ class _Interpreted(Program):
                 return ops.Pointer(memory[argument.buffer].reshape(-1).view(dtype), argument.offset)
             if isinstance(argument, tuple):
                 return type(argument)(*map(resolve, argument))
+            if isinstance(argument, np.float64):
+                return argument
             return np.float32(argument) if isinstance(argument, float | np.floating) else int(argument)
 
         with np.errstate(all="ignore"):
             for kernel, items, arguments in self._build._calls:
-                function = getattr(kernel.function, "py_func", kernel.function)
-                self._build._call(function, 0, items, *map(resolve, arguments))
+                self._build._call(plain_python.adapt(kernel.function), 0, items, *map(resolve, arguments))
         return outs
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._base import symbolic
 from ...cpu_variants.runtime import scheduler
-from ...cpu_variants.runtime.abi import FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
+from ...cpu_variants.runtime.abi import DOUBLE, FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
 from ..base import Builder, KernelInfo, Program, flatten_arguments
 from ..operand import BoundTable, Constant, FilledTable, Operand, Temporary
@@ -50,6 +50,10 @@ class _Prepared:
 def _pointer_to(dtype: np.dtype) -> Kind:
     """Returns the type of a pointer argument. NumPy is slow to name a dtype, so this is remembered."""
     return Kind("uint8" if dtype.kind == "b" else dtype.name, pointer=True)
+
+
+def _bits_of(number: np.float64) -> int:
+    return int(number.view(np.int64))
 
 
 def _argument_identity(argument: Any) -> Any:
@@ -137,7 +141,7 @@ class CpuBuilder(Builder):
     def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
         """Adds a call of `kernel` over `items` independent items, each taking roughly `nanoseconds`.
 
-        Arguments are ints, floats, operands, scratch, and NamedTuples of those.
+        Arguments are ints, floats, operands, scratch, and NamedTuples of those. Only an `np.float64` keeps 64 bits.
         """
         words: list[Any] = []
         parameters = tuple(self._encode(argument, words) for argument in arguments)
@@ -316,6 +320,9 @@ class CpuBuilder(Builder):
             return _pointer_to(argument.dtype)
         if isinstance(argument, tuple):
             return Record(type(argument), tuple(self._encode(field, words) for field in argument))
+        if isinstance(argument, np.float64):
+            words.append(symbolic.per_call(_bits_of)(argument))
+            return DOUBLE
         if isinstance(argument, float | np.floating):
             words.append(symbolic.to_float(argument))
             return FLOAT

@@ -7,17 +7,22 @@ versions of Python and numba play no part, so identical code is compiled once.
 
 import ast
 import builtins
+import dis
 import functools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ... import __version__
 from ..._base import dtypes
 from ..._storage import cache
 from ...cpu_variants.runtime import abi, atomics
 from ...cpu_variants.simd import ops
+from ...cpu_variants.simd.python_functions import FUNCTION_DEFINITIONS, OPERATOR_DEFINITIONS, Definition, helpers_of
 from ...cpu_variants.variants import Variant
 from . import syntax
 
@@ -64,6 +69,8 @@ def _describe(value: Any, functions: dict[FunctionType, int]) -> Iterator[str]:
         yield value.__name__
     elif isinstance(value, type):
         yield repr(getattr(value, "_fields", value.__name__))
+    elif isinstance(value, BuiltinFunctionType | np.ufunc) and value in FUNCTION_DEFINITIONS:
+        yield from _describe_definition(FUNCTION_DEFINITIONS[value], functions)
     elif not isinstance(value, FunctionType):
         yield repr(value)
     elif value in functions:
@@ -74,6 +81,25 @@ def _describe(value: Any, functions: dict[FunctionType, int]) -> Iterator[str]:
             yield f"op {value.__name__}"
         else:
             yield from _describe_function(value, functions)
+
+
+def _describe_definition(definition: Definition, functions: dict[FunctionType, int]) -> Iterator[str]:
+    yield repr([helper is None for helper in definition])
+    for helper in helpers_of(definition):
+        yield from _describe(helper, functions)
+
+
+@functools.cache
+def _operator_instructions() -> list[tuple[Definition, set[tuple[int, int]]]]:
+    """Returns each operator that is defined over the vector layer, with the bytecode instructions that apply it."""
+    found = []
+    for symbol, function in (("**", operator.pow), ("%", operator.mod), ("//", operator.floordiv)):
+        instructions = dis.get_instructions(compile(f"a {symbol}= a {symbol} a", "", "exec"))
+        applying = {
+            (each.opcode, each.arg or 0) for each in instructions if each.opname.startswith(("BINARY", "INPLACE"))
+        }
+        found.append((OPERATOR_DEFINITIONS[function], applying))
+    return found
 
 
 def _describe_function(function: FunctionType, functions: dict[FunctionType, int]) -> Iterator[str]:
@@ -89,6 +115,10 @@ def _describe_function(function: FunctionType, functions: dict[FunctionType, int
             value = getattr(value, attributes.pop(0), None)
         yield ".".join(attributes)
         yield from _describe(value, functions)
+    bytecode = function.__code__.co_code
+    for definition, applying in _operator_instructions():
+        if not applying.isdisjoint(zip(bytecode[::2], bytecode[1::2])):
+            yield from _describe_definition(definition, functions)
 
 
 class _CompilerSyntax(NamedTuple):
