@@ -43,6 +43,13 @@ from ._base.errors import (
 )
 from ._core.plan import Plan as Plan
 from ._graphs.graph import Graph as Graph
+from ._kernel_language.decorator import kernel as kernel
+from ._kernel_language.primitives import (
+    atomic_add as atomic_add,
+    atomic_max as atomic_max,
+    atomic_min as atomic_min,
+    grid as grid,
+)
 from ._runtimes.devices import to_device as to_device
 from ._runtimes.gpu.tensor import DeviceTensor as DeviceTensor
 from ._runtimes.spec import Spec as Spec

@@ -17,8 +17,8 @@ from support.machine import ROOT
 
 # Each may import those after it.
 LAYERS = """
-    __main__ _pyinstaller _commands _diagnosis _tuning testing debug extend onnx _debugging _graphs _operators _core
-    _runtimes _hardware _storage cpu_variants kernels _base
+    __main__ _pyinstaller _commands _diagnosis _tuning testing debug extend onnx _debugging _graphs
+    _kernel_language _operators _core _runtimes _hardware _storage cpu_variants kernels _base
 """.split()  # noqa: SIM905
 # Each may import those before it, in every tree.
 FAMILIES = """
@@ -44,7 +44,7 @@ OTHER_LIBRARIES_NAMES = {
 ALGORITHMS = {"microkernel_f32", "select_corners", "split_k_reduce"}
 # What only anylane's own operators and graphs use of a declaration.
 INTERNAL_HOOKS = {"add_result_checks", "allows_in_place", "declaring_operator", "lower_direct_call", "named_results"}
-INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles"}
+INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles", "takes_symbols"}
 PEERS = {"cv2", "onnxruntime", "openvino", "scipy", "skimage", "torch"}
 
 

@@ -13,6 +13,10 @@ class ValidationError(Error, ValueError):
     __module__ = "anylane"
 
 
+class KernelIndexError(ValidationError, IndexError):
+    """An index was out of range in a function that is decorated with `kernel`."""
+
+
 class TargetUnavailable(Error, RuntimeError):
     """The target that was asked for cannot run here."""
 

@@ -79,6 +79,7 @@ class Declaration:
     whole_axes: tuple[int, ...] | None = None  # the axes that `build.window` may not cut, or None if it takes no window
     call_recipe: Recipe
     supports_gles = False  # whether `on_gles` can lower this use of it
+    takes_symbols = False  # whether a user's declaration may be traced with symbolic sizes, as built-in ones are
     declaring_operator: Any = None  # the `Operator` that made it, if any
 
     if TYPE_CHECKING:  # At run time, a declaration that lacks one of these does not support that back end.

@@ -53,6 +53,8 @@ class Status(NamedTuple):
 class Operator:
     """A function that runs, validates or plans a declaration, or adds it to a graph."""
 
+    keeps_numpy_scalars = False  # whether an option's NumPy type matters, and not only its value
+
     def __init__(self, declaration: type[Declaration]) -> None:
         self.schema = Schema(declaration, self)
         self._parameters_by_pattern: dict[Hashable, tuple[tuple[str, Role], ...]] = {}
@@ -76,7 +78,7 @@ class Operator:
             return self.__name__
         import cloudpickle
 
-        return _unpickled, (cloudpickle.dumps(self.schema.declaration_type),)
+        return _unpickled, (type(self), cloudpickle.dumps(self.schema.declaration_type))
 
     def __call__(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Any:
         # A repeated call costs a key, a lookup and a run. All checking belongs to building the program.
@@ -212,7 +214,7 @@ class Operator:
             if role is _ARRAY_LIST:
                 kind.append(len(value))
             elif not role or (type(value) is not np.ndarray and _is_no_array(role, value)):
-                kind.append(split_option(value, leaves))
+                kind.append(split_option(value, leaves, self.keeps_numpy_scalars))
             else:
                 kind.append(...)
         leaves.append(capacity)
@@ -226,7 +228,7 @@ class Operator:
             trace = functools.partial(self._lower_symbolic, given, arrays, outs, target)
             return specializations.specialize(leaves, trace, lower_as_is)
         program = lower_as_is()
-        if self.schema.is_built_in and not specializations:  # Users' declarations get real integers.
+        if self.schema.is_traceable and not specializations:  # Users' declarations get real integers.
             self._specializations.add(class_key, Specializations(self.__name__, leaves, size_positions(all_arrays)))
         return program
 
@@ -278,5 +280,5 @@ def _is_no_array(role: Role, value: Any) -> bool:
 
 
 @functools.lru_cache(64)
-def _unpickled(declaration: bytes) -> Operator:
-    return Operator(pickle.loads(declaration))
+def _unpickled(kind: type[Operator], declaration: bytes) -> Operator:
+    return kind(pickle.loads(declaration))

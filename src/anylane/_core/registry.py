@@ -1,6 +1,6 @@
 """Finds operators by name: built-in ones, those declared in this process, and those that installed packages offer."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from .._base.errors import ValidationError
 from .._base.suggestions import did_you_mean
@@ -9,6 +9,7 @@ from .operator import Operator
 
 ENTRY_POINTS = "anylane.operators"
 
+_Operator = TypeVar("_Operator", bound=Operator)
 _declared: dict[str, Operator] = {}
 
 
@@ -19,7 +20,12 @@ def operator(declaration: type[Declaration]) -> Operator:
     if not any(hasattr(declaration, method) for method in ("on_cpu", "on_opencl", "reference")):
         raise TypeError(f"operator: {declaration.__name__} needs at least one of on_cpu, on_opencl and reference")
     declaration.name = vars(declaration).get("name", declaration.__name__)
-    _declared[declaration.name] = made = Operator(declaration)
+    return register(Operator(declaration))
+
+
+def register(made: _Operator) -> _Operator:
+    """Lets recordings and commands find a user's operator by its name."""
+    _declared[made.__name__] = made
     return made
 
 

@@ -67,6 +67,7 @@ class Schema:
     def __init__(self, declaration_type: type[Declaration], operator: Any) -> None:
         self.declaration_type, self.name, self._operator = declaration_type, declaration_type.name, operator
         self.is_built_in = declaration_type.__module__.startswith("anylane.")
+        self.is_traceable = self.is_built_in or declaration_type.takes_symbols
         self.signature = inspect.signature(declaration_type, eval_str=True)
         parameters = self.signature.parameters
         is_variadic = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values())
@@ -112,7 +113,7 @@ class Schema:
                 raise BadArgument(name, "values with nothing masked", "a masked array (use its filled())")
             if specs := [spec_of(*pair) for pair in arrays_in(name, role, value).items()]:
                 arguments[name] = specs if role == Role.ARRAY_LIST else specs[0]
-        if not self.is_built_in and symbolic.is_symbolic(arguments):
+        if not self.is_traceable and symbolic.is_symbolic(arguments):
             raise symbolic.Untraceable(f"{self.name} is a user's operator, which gets real integers")
         with standard_float_mode():
             declaration = self.declaration_type(**arguments)

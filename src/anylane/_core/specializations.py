@@ -29,7 +29,7 @@ _MAX_LIST_DEPTH = 3
 _MAX_ARRAY_ELEMENTS = 2**16
 
 
-def split_option(value: Any, leaves: list[Any], depth: int = 0) -> Any:
+def split_option(value: Any, leaves: list[Any], keeps_numpy_scalars: bool = False, depth: int = 0) -> Any:
     """Appends an option's leaves, and returns the rest of it, as part of a class."""
     kind = type(value)
     if kind is int or kind is float:
@@ -38,12 +38,13 @@ def split_option(value: Any, leaves: list[Any], depth: int = 0) -> Any:
     if kind is str:
         return value
     if (kind is tuple or kind is list) and len(value) <= _MAX_LIST_LEAVES and depth < _MAX_LIST_DEPTH:
-        return (kind, *[split_option(item, leaves, depth + 1) for item in value])
+        return (kind, *[split_option(item, leaves, keeps_numpy_scalars, depth + 1) for item in value])
     if kind is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MAX_ARRAY_ELEMENTS:
         leaves.append(value)
         return kind, value.dtype, value.shape
     if isinstance(value, np.integer | np.float32 | np.float64):
-        return split_option(value.item(), leaves)
+        leaves.append(value if keeps_numpy_scalars else value.item())
+        return type(leaves[-1])
     return option_key(value)
 
 
@@ -52,7 +53,7 @@ def join_option(value: Any, leaves: list[Any], depth: int = 0) -> Any:
     kind = type(value)
     if (kind is tuple or kind is list) and len(value) <= _MAX_LIST_LEAVES and depth < _MAX_LIST_DEPTH:
         return kind([join_option(item, leaves, depth + 1) for item in value])
-    split_option(value, own := list[Any](), depth)
+    split_option(value, own := list[Any](), depth=depth)
     return leaves.pop(0) if own else value
 
 

@@ -26,6 +26,8 @@ class Interpreter(CpuBuilder):
     Each kernel is called through `call(function, *arguments)`, which may be `pdb.runcall`.
     """
 
+    is_interpreted = True
+
     def __init__(self, target: str, call: Callable[..., Any] | None = None) -> None:
         super().__init__(target)
         self._call = call or _call_directly

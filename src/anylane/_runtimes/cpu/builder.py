@@ -101,6 +101,7 @@ def _pack_tasks(private_bytes: int, tasks: Sequence[_Iteration]) -> bytes:
 class CpuBuilder(Builder):
     kernel = Kernel
     supports_tracing = True
+    is_interpreted = False  # whether kernels will run as plain Python
 
     def __init__(self, target: str) -> None:
         super().__init__(target)
@@ -113,6 +114,8 @@ class CpuBuilder(Builder):
         self._scratch_used = self.scratch_bytes = 0
         self._serial_nanoseconds = math.inf  # since the last step that ran on several threads
         self._tables: dict[Any, Operand] | None = None  # by content, while tasks are being added
+        self._outer: tuple[Any, ...] = ()  # the state outside those tasks
+        self._before_tasks: dict[object, Operand] = {}
 
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.cpu
@@ -190,6 +193,7 @@ class CpuBuilder(Builder):
         """
         outer = self._steps, self.kernels, self.threads, self.temporaries, self._free_blocks, self.scratch_bytes
         self.kernels, self.threads, self._tables = [], 1, {}
+        self._outer, self._before_tasks = (outer[0], *outer[3:5]), {}
 
         def lower_task(index: int) -> _Iteration:
             self._steps, self.temporaries, self._free_blocks, self.scratch_bytes = StepWriter(), [], [], 0
@@ -207,6 +211,16 @@ class CpuBuilder(Builder):
         self.kernels.append(KernelInfo(name, self.target, symbolic.hint(tile)))
         self.scratch_bytes, self._tables = symbolic.maximum(self.scratch_bytes, private_bytes + scratch_bytes), None
         self.strip_bytes = symbolic.maximum(self.strip_bytes, private_bytes * step.threads)
+
+    def before_tasks(self, key: object, add: Callable[[], Operand]) -> Operand:
+        """Returns memory that all the tasks now being added share. `add` makes and fills it, once for each key."""
+        if key not in self._before_tasks:
+            inner = self._steps, self.temporaries, self._free_blocks, self._tables, self.kernels
+            self._steps, self.temporaries, self._free_blocks = self._outer
+            self._tables, self.kernels = None, []
+            self._before_tasks[key] = add()
+            self._steps, self.temporaries, self._free_blocks, self._tables, self.kernels = inner
+        return self._before_tasks[key]
 
     def _locate_temporary(self, size: int) -> int | Scratch:
         if self._tables is None:

@@ -60,8 +60,22 @@ def remember(sources: Iterable[SourceFile], subject: str, compute: Callable[[], 
     return json.loads(text)
 
 
+_generated: dict[str, SourceFile] = {}  # by the file name that the code has
+
+
+def run_generated(text: str, namespace: dict[str, Any]) -> dict[str, Any]:
+    """Defines the functions of a generated module in a namespace. Their keys come from the text, as a file's do."""
+    source = SourceFile(text.encode())
+    namespace["__name__"] = name = f"<generated {source.digest}>"
+    _generated[name] = source
+    exec(compile(text, name, "exec"), namespace)
+    return namespace
+
+
 def read_source(path: str) -> SourceFile | None:
     """Returns None if the file is missing, or has changed since anylane was imported, and so may not be what runs."""
+    if path in _generated:
+        return _generated[path]
     try:
         status = os.stat(path)
         return None if _IMPORTED < status.st_mtime <= time.time() else _read(path, status.st_mtime_ns, status.st_size)

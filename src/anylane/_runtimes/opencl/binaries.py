@@ -43,9 +43,18 @@ def _build(device: Device, program: Any, *options: str) -> Any:
 
 
 @functools.cache
-def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...]) -> Any:
-    """Returns the built program of a file in kernels/, from the cache of binaries if it is there."""
-    source, info = source_text(file, (("NVIDIA", device.nvidia), *defines)), device.info
+def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...], generated: str = "") -> Any:
+    """Returns the built program of a file in kernels/, from the cache of binaries if it is there.
+
+    `generated` is code that follows the file. Its division and roots are correctly rounded where the device can do that.
+    """
+    options, info = [_STANDARD], device.info
+    if generated:
+        rounds_correctly = bool(device.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+        options += ["-w", "-cl-fp32-correctly-rounded-divide-sqrt"] if rounds_correctly else ["-w"]
+        defines = (*defines, ("ROUNDS_CORRECTLY", rounds_correctly))
+        generated = f'\n#line 1 "generated"\n{generated}'
+    source = source_text(file, (("NVIDIA", device.nvidia), *defines)) + generated
     # Oclgrind's findings name lines, so its binaries depend on those too.
     code = source if info.platform == "Oclgrind" else _without_comments(source)
     key = cache.digest(
@@ -54,12 +63,12 @@ def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...
     entry = f"opencl/{key}"
     if binary := cache.read(entry):
         try:
-            return _build(device, cl.Program(device.context, [device.handle], [binary]), _STANDARD)
+            return _build(device, cl.Program(device.context, [device.handle], [binary]), *options)
         except cl.Error:
             _log.info("%s refused the cached %s", info.name, entry)
     _log.debug("compiling %s for %s", file, info.name)
     try:
-        built = _build(device, cl.Program(device.context, source), _STANDARD)
+        built = _build(device, cl.Program(device.context, source), *options)
     except cl.Error as error:
         log = name_files_in_log(str(error), source)
         raise CompileError(f"{file} did not build for {info.name}: {log}") from None

@@ -108,6 +108,17 @@ class OpenCLBuilder(DeviceBuilder):
             program = binaries.program(self.device, file, tuple(defines.items()))
             return Kernel(self.device, program, name, cache.digest(repr(defines))[:8])
 
+    def generated_kernel(self, file: str, source: str, entry: str, name: str, defines: Defines) -> Kernel:
+        """Builds a file in kernels/ with generated code after it, and returns that code's kernel under a name."""
+        with self.device.failures():
+            program = binaries.program(self.device, file, tuple(defines.items()), source)
+            kernel = Kernel(self.device, program, entry, cache.digest(source)[:8])
+        kernel.name = name
+        return kernel
+
+    def has_extension(self, name: str) -> bool:
+        return name in self.device.handle.extensions.split()
+
     def grouped_kernel(
         self,
         file: str,

@@ -1,0 +1,83 @@
+"""Makes an operator of a function that is written once."""
+
+import contextlib
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, overload
+
+from .._core.checks import BadArgument
+from .._core.operator import Operator
+from .._core.registry import register
+from .._core.schema import Role
+from .._runtimes.spec import Spec
+from .._runtimes.targets import resolve
+from ..cpu_variants.variants import VARIANTS
+from .declaration import KernelDeclaration, KernelDefinition
+from .explanation import Explanation, explain
+from .signature import operator_signature
+from .source import Sources, plain_function
+from .values import Refusal
+
+Output = Spec | tuple[Spec, ...] | Callable[..., Any]
+
+
+class Kernel(Operator):
+    """An operator that was written as one Python function."""
+
+    keeps_numpy_scalars = True
+
+    def _notice_changes(self) -> None:
+        """Starts afresh if a global constant or a helper has changed, as in a notebook it often has."""
+        definition: KernelDefinition = self.schema.declaration_type.definition  # type: ignore[attr-defined]
+        if definition.watched.has_changed():
+            definition.forget_translations()
+            self.clear_programs()
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        self._notice_changes()
+        return super().__call__(*args, **named)
+
+    def configure(self, *args: Any, **named: Any) -> Any:
+        self._notice_changes()
+        return super().configure(*args, **named)
+
+    def explain(self, *args: Any, target: str = "cpu", **named: Any) -> Explanation:
+        """Says how each access is made for these arguments, and gives the generated code. Any array may be a `Spec`."""
+        self._notice_changes()
+        try:
+            declaration: Any = self.schema.declare(self.schema.bind(args, named))
+        except BadArgument as error:
+            raise self.schema.error(error) from None
+        variant = VARIANTS.get(target) or VARIANTS.get(resolve(target)) or VARIANTS["avx2"]
+        return explain(declaration.call, self.schema.array_names, variant.lanes)
+
+
+@overload
+def kernel(function: Callable[..., None], *, out: Output | None = None, tolerance: Any = None) -> Kernel: ...
+@overload
+def kernel(*, out: Output | None = None, tolerance: Any = None) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(function: Any = None, *, out: Output | None = None, tolerance: Any = None) -> Any:
+    """Decorates a function that fills `out` in loops over `grid`. It becomes an operator for every target.
+
+    The result is like the first array, unless `out` says otherwise. That is a `Spec`, a tuple of them, or a function
+    that returns those when it is given the call's arguments, with Specs for arrays. `tolerance` is how far
+    `testing.check` lets a target be from plain Python.
+    """
+    if function is None:
+        return lambda decorated: kernel(decorated, out=out, tolerance=tolerance)
+    plain: FunctionType | None = plain_function(function)
+    if plain is None:
+        raise TypeError(f"kernel: expected a function, got {function!r}")
+    sources, tree = Sources(plain), None
+    with contextlib.suppress(Refusal):  # Only the compiled targets need the source, and they will say so.
+        tree = sources.definition(plain)
+    signature = operator_signature(plain, tree)
+    members = {
+        "name": plain.__name__,
+        "definition": KernelDefinition(plain, sources, out, tolerance),
+        "array_names": [name for name, each in signature.parameters.items() if Role.of(each.annotation)],
+        "__signature__": signature,
+        "__doc__": plain.__doc__,
+        "__module__": plain.__module__,
+    }
+    return register(Kernel(type(plain.__name__, (KernelDeclaration,), members)))
