@@ -44,7 +44,7 @@ OTHER_LIBRARIES_NAMES = {
 ALGORITHMS = {"microkernel_f32", "select_corners", "split_k_reduce"}
 # What only anylane's own operators and graphs use of a declaration.
 INTERNAL_HOOKS = {"add_result_checks", "allows_in_place", "declaring_operator", "lower_direct_call", "named_results"}
-INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles", "takes_symbols"}
+INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles", "takes_symbols", "as_elementwise"}
 PEERS = {"cv2", "onnxruntime", "openvino", "scipy", "skimage", "torch"}
 
 

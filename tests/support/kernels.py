@@ -26,7 +26,11 @@ def define(source, **names):
 def bits(results):
     """Each result's bytes. Which NaN a target makes is its own affair."""
     return [
-        (each.dtype, each.shape, np.where(each == each, each, each.dtype.type(each.dtype.kind == "f" and np.nan)).tobytes())
+        (
+            each.dtype,
+            each.shape,
+            np.where(each == each, each, each.dtype.type(each.dtype.kind == "f" and np.nan)).tobytes(),
+        )
         for each in as_tuple(results)
     ]
 
@@ -79,7 +83,9 @@ class RandomKernel:
             lambda: f"{self.pick('min', 'max')}({a}, {b})",
             lambda: f"({a} if {self.condition(depth - 1)} else {b})",
             lambda: f"int({self.element('rgb', depth)})",
-            lambda: f"{self.pick('int', 'round', 'math.floor', 'math.ceil')}(max(F(-99), min(F(99), {self.real(depth - 1)})))",
+            lambda: (
+                f"{self.pick('int', 'round', 'math.floor', 'math.ceil')}(max(F(-99), min(F(99), {self.real(depth - 1)})))"
+            ),
             f"TABLE[{a} % 5]",
             f"steps({a} % 40, {b} % 7)",
             f"abs({a})",
@@ -143,7 +149,9 @@ class RandomKernel:
             self.line(indent, f"while {counter} < 5 and {self.condition()}:")
             self.line(indent + 1, f"{counter} += 1")
         else:
-            ends = self.pick("3", "-radius, radius + 1", "x - 1, x + 2", "int(u) & 3", "max(x - 2, 0), x", "4, i % 4, -2")
+            ends = self.pick(
+                "3", "-radius, radius + 1", "x - 1, x + 2", "int(u) & 3", "max(x - 2, 0), x", "4, i % 4, -2"
+            )
             self.line(indent, f"for {counter} in range({ends}):")
         self.counters.append(counter)
         self.block(indent + 1)

@@ -15,6 +15,7 @@ from .failure import CommandFailed, printable, reason, tell
 from .file_job import FileJob
 from .outputs import Outputs, add_image_options, file_identity
 from .parsing import Parser, expand_wildcards
+from .subjects import find_operator
 
 _FILES = """\
 IN is an image or a .npy file. OUT is an image, a .npy, .npz or .json file, or - to print JSON. For several INs, OUT is
@@ -130,7 +131,7 @@ def run(options: Any) -> None:
         names = ", ".join(map(printable, sorted({*registry.built_in(), *registry.installed()})))
         print(textwrap.fill(f"The operators are: {names}.", 100), "See 'anylane run OPERATOR --help'.", sep="\n")
         return
-    operator = registry.find(options.operator)
+    operator = find_operator(options.operator)
     first = next(iter(operator.schema.array_names), None)
     parser = _parser(operator, first)
     parsed = parser.parse_intermixed_args(options.arguments)

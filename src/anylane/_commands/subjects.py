@@ -93,7 +93,7 @@ def _visit(value: Any, operators: list[Operator]) -> None:
             operators.append(each)
 
 
-def _code_operators(subject: str) -> list[Operator]:
+def _code_operators(subject: str, calls_functions: bool = True) -> list[Operator]:
     """Imports a subject, and calls or compiles what it names. Returns the operators that it names or declares."""
     name, attribute = match.groups() if (match := re.fullmatch(r"(.+):([\w.]+)", subject)) else (subject, None)
     operators: list[Operator] = []
@@ -104,10 +104,8 @@ def _code_operators(subject: str) -> list[Operator]:
             homes = (module.__name__, f"{module.__name__}.")
             return [o for o in registry.declared() if o.__module__ == homes[0] or o.__module__.startswith(homes[1])]
         value = functools.reduce(getattr, attribute.split("."), module)
-        _visit(
-            value() if callable(value) and not isinstance(value, Operator | LazyPickle | CompiledGraph) else value,
-            operators,
-        )
+        is_function = callable(value) and not isinstance(value, Operator | LazyPickle | CompiledGraph)
+        _visit(value() if is_function and calls_functions else value, operators)
     except Error:
         raise
     except (Exception, SystemExit) as error:
@@ -115,6 +113,16 @@ def _code_operators(subject: str) -> list[Operator]:
             raise CommandFailed(f"there is no operator, package or module {name!r}") from None
         raise CommandFailed(f"{subject} raised {type(error).__name__}: {error}") from None
     return operators
+
+
+def find_operator(subject: str) -> Operator:
+    """Returns an operator by its name, or by `file.py:name` or `module:name`."""
+    if ":" not in subject:
+        return registry.find(subject)
+    operators = _code_operators(subject, calls_functions=False)
+    if len(operators) != 1:
+        raise CommandFailed(f"{subject} is not an operator: decorate it with anylane.kernel")
+    return operators[0]
 
 
 def _named_operators(subject: str) -> list[Operator]:

@@ -114,6 +114,10 @@ class Declaration:
         """
         return lower(self)
 
+    def as_elementwise(self) -> Declaration | None:
+        """Returns an `Elementwise` with the same result, which graphs can fuse, or None if there is none."""
+        return None
+
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         """Returns how to compute the result a few rows at a time, or None if that cannot be done.
 

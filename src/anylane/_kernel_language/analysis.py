@@ -97,10 +97,12 @@ def find_conflict(grid: Grid) -> Conflict | None:
     ops = {each.result: each for each in ir.walk(grid.interior or ()) if isinstance(each, Op)}
     for array, group in by_array.items():
         actions = {access.action for access in group}
-        if array.kind == "local" or len(actions) == 1:
+        if array.kind == "local" or len(actions) == 1 or not actions & {"load", "store"}:
             continue
         if actions != {"load", "store"}:
-            return group[-1], f"{array.name} is updated atomically and in another way: use two grid loops or two arrays"
+            return group[
+                -1
+            ], f"{array.name} is updated atomically, and also read or assigned: use two grid loops or two arrays"
         inner = [access for access in ir.accesses(grid.interior or ()) if access.array is array]
         if len({access.is_flat for access in inner}) > 1:
             separated = set()

@@ -18,10 +18,12 @@ from .._core.checks import BadArgument
 from .._core.declaration import Declaration
 from .._core.lowering import BoundedCache
 from .._core.row_tiling import RowTile, RowTiler, with_height
+from .._operators.common.elementwise import Fused
 from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from ..cpu_variants.simd.ops import Pointer
 from . import lowering
+from .fusion import as_expression
 from .halo import infer_halos
 from .ir import Place
 from .lowering import Call, Tile
@@ -162,6 +164,10 @@ class KernelDeclaration(Declaration):
 
     def on_opencl(self, build: OpenCLBuilder, out: Any, *arrays: Any, **unused: Any) -> None:
         lowering.lower_on_opencl(build, self.call, out if isinstance(self.output, tuple) else [out], arrays)
+
+    def as_elementwise(self) -> Declaration | None:
+        expression = None if isinstance(self.output, tuple) else as_expression(self.call)
+        return expression and Fused(self.name, expression, self.output)
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if any(spec.ndim not in (2, 3) or spec.shape[0] != self.outputs[0].shape[0] for spec in self.outputs):

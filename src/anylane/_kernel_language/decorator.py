@@ -1,11 +1,12 @@
 """Makes an operator of a function that is written once."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, overload
 
 from .._core.checks import BadArgument
+from .._core.declaration import Example
 from .._core.operator import Operator
 from .._core.registry import register
 from .._core.schema import Role
@@ -19,6 +20,7 @@ from .source import Sources, plain_function
 from .values import Refusal
 
 Output = Spec | tuple[Spec, ...] | Callable[..., Any]
+Examples = Callable[[Any], Iterable[Example]]  # It takes a NumPy random generator.
 
 
 class Kernel(Operator):
@@ -53,18 +55,32 @@ class Kernel(Operator):
 
 
 @overload
-def kernel(function: Callable[..., None], *, out: Output | None = None, tolerance: Any = None) -> Kernel: ...
+def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
-def kernel(*, out: Output | None = None, tolerance: Any = None) -> Callable[[Callable[..., None]], Kernel]: ...
-def kernel(function: Any = None, *, out: Output | None = None, tolerance: Any = None) -> Any:
+def kernel(
+    *, out: Output | None = None, tolerance: float | None = None, examples: Examples | None = None
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    out: Output | None = None,
+    tolerance: float | None = None,
+    examples: Examples | None = None,
+) -> Any:
     """Decorates a function that fills `out` in loops over `grid`. It becomes an operator for every target.
 
     The result is like the first array, unless `out` says otherwise. That is a `Spec`, a tuple of them, or a function
     that returns those when it is given the call's arguments, with Specs for arrays. `tolerance` is how far
-    `testing.check` lets a target be from plain Python.
+    `testing.check` lets a target be from plain Python. `examples(rng)` gives the calls that `testing.check` and
+    `anylane precompile` make, as `extend.Example`s.
     """
     if function is None:
-        return lambda decorated: kernel(decorated, out=out, tolerance=tolerance)
+        return lambda decorated: _make_kernel(decorated, out, tolerance, examples)
+    return _make_kernel(function, out, tolerance, examples)
+
+
+def _make_kernel(function: Any, out: Output | None, tolerance: float | None, examples: Examples | None) -> Kernel:
     plain: FunctionType | None = plain_function(function)
     if plain is None:
         raise TypeError(f"kernel: expected a function, got {function!r}")
@@ -72,7 +88,7 @@ def kernel(function: Any = None, *, out: Output | None = None, tolerance: Any = 
     with contextlib.suppress(Refusal):  # Only the compiled targets need the source, and they will say so.
         tree = sources.definition(plain)
     signature = operator_signature(plain, tree)
-    members = {
+    members: dict[str, Any] = {
         "name": plain.__name__,
         "definition": KernelDefinition(plain, sources, out, tolerance),
         "array_names": [name for name, each in signature.parameters.items() if Role.of(each.annotation)],
@@ -80,4 +96,6 @@ def kernel(function: Any = None, *, out: Output | None = None, tolerance: Any = 
         "__doc__": plain.__doc__,
         "__module__": plain.__module__,
     }
+    if examples:
+        members["examples"] = staticmethod(examples)
     return register(Kernel(type(plain.__name__, (KernelDeclaration,), members)))

@@ -81,7 +81,7 @@ class ExpressionTranslator:
     def point_at(self, node: ast.expr | ast.stmt) -> None:
         if self.calls[-1].is_users:
             text = ast.unparse(node).partition("\n")[0]
-            self.emit.place = Place(self.calls[-1].function.__code__.co_filename, node.lineno, text)
+            self.emit.place = Place(self.sources.file(self.calls[-1].function), node.lineno, text)
 
     def lift(self, thing: Any, name: str) -> Any:
         """Returns what a Python object stands for in a kernel."""

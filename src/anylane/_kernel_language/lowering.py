@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _GUESSED_TURNS = 16  # of a loop whose length is not constant
 _OPS_PER_NANOSECOND_AND_LANE = 3
 _ITERATIONS_PER_COPIED_ELEMENT = 8  # Threads get their own copies of an array only if the grid is this much larger.
+_COMBINE_NANOSECONDS = 0.3  # for one element of one copy
 _COPY_ALIGNMENT = 32  # elements, which keeps the copies on different cache lines
 
 
@@ -200,7 +201,7 @@ def lower_on_cpu(
         )
 
         atomics, parts = atomic_arrays(phase), 1
-        if atomics and build.threads > 1:
+        if atomics and build.threads > 1 and None not in atomics.values():
             copied = sum(memory.operand(array).size for array in atomics) * _ITERATIONS_PER_COPIED_ELEMENT
             parts = symbolic.maximum(symbolic.minimum(build.threads, math.prod(extents) // (copied + SEGMENT)), 1)
         arguments, copies = [status, first, stop, items, parts], {}
@@ -216,8 +217,10 @@ def lower_on_cpu(
             build.kernel(call.name, form.function, (form.lanes,)), items, nanoseconds, form.record(*arguments, *words)
         )
         for array, (memory_of_copies, stride) in copies.items():
+            if atomics[array] is None:
+                continue
             combine, out = build.kernel("combine", helpers.combine_kernel(atomics[array])), memory.operand(array)
-            build.run(combine, out.size, 0.3 * parts, out, memory_of_copies, parts - 1, stride)
+            build.run(combine, out.size, _COMBINE_NANOSECONDS * parts, out, memory_of_copies, parts - 1, stride)
 
 
 @symbolic.per_call

@@ -22,7 +22,6 @@ from .values import BOOL, FLOAT, INT, Type
 
 MAX_TUPLE_ITEMS = 64  # in all the arguments of a call
 _BYTE_TABLE_SIZE = 256
-_ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype")
 _TAKE_NUMBERS = {*vars(builtins), "grid"} - {"len", "enumerate", "zip", "sum"}
 
 
@@ -34,7 +33,7 @@ def _uses(definition: Definition, name: str) -> set[str]:
             if not (isinstance(child, ast.Name) and child.id == name and isinstance(child.ctx, ast.Load)):
                 continue
             is_indexed = isinstance(parent, ast.Subscript) and parent.value is child
-            if is_indexed or getattr(parent, "attr", "") in _ARRAY_ATTRIBUTES or getattr(parent, "iter", None) is child:
+            if is_indexed or isinstance(parent, ast.Attribute) or getattr(parent, "iter", None) is child:
                 uses.add("array")
             elif isinstance(parent, ast.Call):
                 called = getattr(parent.func, "attr", getattr(parent.func, "id", ""))

@@ -14,7 +14,6 @@ import numpy as np
 from .values import Refusal
 
 Definition = ast.FunctionDef | ast.Lambda
-_Position = tuple[str, int, str]  # a function's file, first line and name
 
 MISSING = object()
 
@@ -51,22 +50,25 @@ class Sources:
     def __init__(self, kernel: FunctionType) -> None:
         self._kernel = kernel
         self._texts: dict[str, str] = {}
-        self._definitions: dict[_Position, Definition] = {}
+        self._definitions: dict[FunctionType, tuple[str, Definition]] = {}  # each with its file
 
     def definition(self, function: FunctionType) -> Definition:
-        code = function.__code__
-        position = code.co_filename, code.co_firstlineno, code.co_name
-        if position not in self._definitions:
+        if function not in self._definitions:
+            code = function.__code__
             if code.co_filename not in self._texts:
                 linecache.checkcache(code.co_filename)
                 self._texts[code.co_filename] = "".join(linecache.getlines(code.co_filename, function.__globals__))
-            found = _definitions_in(self._texts[code.co_filename]).get(position[1:], [])
+            found = _definitions_in(self._texts[code.co_filename]).get((code.co_firstlineno, code.co_name), [])
             if len(found) > 1:
                 raise Refusal("two lambdas on one line cannot be told apart: give each its own line")
             if not found:
                 raise Refusal(f"the source of {code.co_name} cannot be read: define it in a file or in a notebook")
-            self._definitions[position] = found[0]
-        return self._definitions[position]
+            self._definitions[function] = code.co_filename, found[0]
+        return self._definitions[function][1]
+
+    def file(self, function: FunctionType) -> str:
+        """Returns where a function was written. Unpickling may have replaced the name in its code."""
+        return self._definitions[function][0]
 
     def __getstate__(self) -> dict[str, Any]:
         """Keeps the functions that the kernel may call, since the file may not exist where it is unpickled."""
@@ -77,13 +79,14 @@ class Sources:
                 with contextlib.suppress(Refusal):
                     self.definition(function)
                     pending += _helpers_of(function)
-        return vars(self) | {"_texts": {}}
+        definitions = {function: found for function, found in self._definitions.items() if function in seen}
+        return {"_kernel": self._kernel, "_texts": {}, "_definitions": definitions}
 
 
 def _helpers_of(function: FunctionType) -> Iterator[FunctionType]:
     for name in (*function.__code__.co_names, *function.__code__.co_freevars):
         helper = plain_function(outer_variable(function, name))
-        if helper and helper.__code__.co_filename == function.__code__.co_filename:
+        if helper and not helper.__module__.startswith("anylane."):
             yield helper
 
 

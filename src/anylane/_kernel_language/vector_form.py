@@ -34,10 +34,16 @@ class VectorForm(NamedTuple):
     notes: dict[Access, str]
 
 
-def atomic_arrays(phase: Phase) -> dict[Array, str]:
-    """Returns the arrays that a grid updates atomically, each with the update. Every thread has its own copy."""
-    updates = (each for each in ir.accesses(phase.grid.body) if each.action not in ("load", "store"))
-    return {access.array: access.action for access in updates if phase.grid.indices}
+def atomic_arrays(phase: Phase) -> dict[Array, str | None]:
+    """Returns the arrays that a grid updates atomically, each with its kind of update, or None if it has several.
+
+    Each thread updates its own copy. Copies can be combined only under one kind, so otherwise one thread does it all.
+    """
+    actions: dict[Array, str | None] = {}
+    for access in ir.accesses(phase.grid.body) if phase.grid.indices else ():
+        if access.action not in ("load", "store"):
+            actions[access.array] = access.action if actions.get(access.array, access.action) == access.action else None
+    return actions
 
 
 def choose_lanes(grid: Grid, register_lanes: int) -> int:
@@ -50,8 +56,8 @@ def choose_lanes(grid: Grid, register_lanes: int) -> int:
     return register_lanes * (4 if is_simple and narrowest_bytes(grid) == 1 else 2)
 
 
-def _identity(action: str, dtype: str) -> Any:
-    if action == "add":
+def _identity(action: str | None, dtype: str) -> Any:
+    if action not in ("min", "max"):
         return 0
     extremes = (-math.inf, math.inf) if DTYPES[dtype].is_float else interval_of(dtype)
     return extremes[action == "min"]

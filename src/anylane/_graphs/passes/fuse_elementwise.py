@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from ..._base.errors import Error
 from ..._operators.common.elementwise import Elementwise, Fused
 from ..._operators.common.expression import Expression
 from ..ir import Node, Value
@@ -15,7 +16,7 @@ _MAX_SHADER_ARRAYS = 6  # With the result and the layout, these make the 8 buffe
 
 def _try_fuse(node: Node, producer: Node) -> Node | None:
     """Returns `node` with `producer` computed inside it, or None if that is not possible or makes it too large."""
-    outer, inner = node.declaration, producer.declaration
+    outer, inner = node.declaration.as_elementwise(), producer.declaration.as_elementwise()
     assert isinstance(outer, Elementwise) and isinstance(inner, Elementwise)
     (value,) = producer.outputs
     if any(node.inputs[index] is value for index in outer.tables):
@@ -38,6 +39,13 @@ def _try_fuse(node: Node, producer: Node) -> Node | None:
     return node.fuse_with(producer, fused, arrays)
 
 
+def _as_elementwise(node: Node) -> object:
+    try:
+        return node.declaration.as_elementwise()
+    except Error as error:  # A user's kernel is translated here.
+        raise node.annotate_error(error) from None
+
+
 def fuse_elementwise(nodes: Sequence[Node], outputs: Collection[Value]) -> list[Node]:
     """Computes each element-wise result that only one element-wise node reads inside that node.
 
@@ -47,7 +55,7 @@ def fuse_elementwise(nodes: Sequence[Node], outputs: Collection[Value]) -> list[
     result: dict[Node, None] = {}
     candidates: dict[Value, Node] = {}  # the producers that their reader may take in
     for node in nodes:
-        if isinstance(node.declaration, Elementwise) and node.target != "reference":
+        if node.target != "reference" and _as_elementwise(node):
             (output,) = node.outputs
             for value in dict.fromkeys(node.arrays):
                 producer = candidates.get(value)

@@ -115,6 +115,9 @@ class Elementwise(LayoutAgnostic):
     def preferred_order(self, *arrays: Operand | None) -> Sequence[int] | None:
         return dominant_order(array for array in arrays if array and array.shape == self.outputs[0].shape)
 
+    def as_elementwise(self) -> "Elementwise":
+        return self
+
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
         if type(self).lower is not Elementwise.lower:
             return None
