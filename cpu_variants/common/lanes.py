@@ -60,6 +60,10 @@ def make_update(action: str, dtype: str, LANES: int) -> Helper:
 
     def update_lanes(p: Pointer, offsets: Vector, values: Vector, mask: Vector) -> None:
         at, each, bits = view(registers(offsets, 1), int32), view(registers(values, 1), ELEMENT), bits_of(mask)
+        if all_of(mask & (offsets == at[0])):  # The element can then stay in a register.
+            for lane in range(LANES):
+                update(p, at[0], each[lane])
+            return
         if all_of(mask):
             for lane in range(LANES):
                 update(p, at[lane], each[lane])

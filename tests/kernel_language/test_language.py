@@ -181,6 +181,26 @@ def test_empty_and_odd_sizes(shape, tracing_target):
     assert bits(sharpen(src)) == bits(sharpen(src, target="reference"))
 
 
+def test_arguments_may_end_a_kernel_early(tracing_target):
+    kernel = define("""
+        def scaled(value, factor):
+            return value if factor is None else value * factor
+
+        @al.kernel
+        def mine(src, level, factor=None, *, out):
+            if level < 0:
+                raise ValueError("the level is negative")
+            if level == 0:
+                return
+            for i in al.grid(src.shape):
+                out[i] = scaled(src[i] + level, factor)
+    """)
+    for _ in range(2):
+        assert [kernel(np.int64([3]), *each).item() for each in [(0,), (1,), (2,), (2, 10)]] == [0, 4, 5, 50]
+        with pytest.raises(al.ValidationError, match=r"(?s)the level is negative.*line 8"):
+            kernel(np.int64([3]), -1)
+
+
 def test_threads_share_atomic_updates():
     image = RNG.integers(0, 256, (700, 900), np.uint8)
     threads = al.get_num_threads()

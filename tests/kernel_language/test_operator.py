@@ -10,10 +10,10 @@ from onnx import helper
 import anylane as al
 from anylane._commands.main import main
 from anylane.onnx import InferenceSession
+from support.guards import Guarded
 from support.kernels import bits, define
 from support.machine import python
 from support.replay import counting_lowerings, fenced_programs
-from support.guards import Guarded
 
 RNG = np.random.default_rng(0)
 REAL = RNG.random((11, 37), np.float32)
@@ -194,7 +194,7 @@ def test_commands_and_bundles(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(f"{header}{SHARPEN}\ndef work():\n    sharpen(np.ones((9, 40), 'float32'))\n")
     np.save(tmp_path / "in.npy", REAL)
     monkeypatch.chdir(tmp_path)
-    assert not main("run mine.py:sharpen in.npy out.npy --amount 2.5".split())
+    assert not main(["run", "mine.py:sharpen", "in.npy", "out.npy", "--amount", "2.5"])
     assert bits(np.load("out.npy")) == bits(sharpen(REAL, 2.5))
     assert not main(f"precompile mine.py:work --variant {al.current_target()} -o mine.bundle".split())
     script = """

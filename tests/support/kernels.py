@@ -76,6 +76,7 @@ class RandomKernel:
         if depth <= 0:
             return self.pick("i", "j", "x", "y", "radius", self.small, "int(u)", "int(s)", *self.counters)
         a, b = self.whole(depth - 1), self.whole(depth - 1)
+        rounding = self.pick("int", "round", "math.floor", "math.ceil")
         return self.pick(
             lambda: f"({a} {self.pick('+', '-', '*', '&', '|', '^')} {b})",
             lambda: f"({a} {self.pick('//', '%')} {self.pick('3', '4', '-5', f'({b} | 1)')})",
@@ -83,9 +84,7 @@ class RandomKernel:
             lambda: f"{self.pick('min', 'max')}({a}, {b})",
             lambda: f"({a} if {self.condition(depth - 1)} else {b})",
             lambda: f"int({self.element('rgb', depth)})",
-            lambda: (
-                f"{self.pick('int', 'round', 'math.floor', 'math.ceil')}(max(F(-99), min(F(99), {self.real(depth - 1)})))"
-            ),
+            lambda: f"{rounding}(max(F(-99), min(F(99), {self.real(depth - 1)})))",
             f"TABLE[{a} % 5]",
             f"steps({a} % 40, {b} % 7)",
             f"abs({a})",

@@ -18,6 +18,8 @@ SUITES = {
     "chains": "graphs.chains",
     "models": "models.models",
     "readiness": "models.readiness",
+    "kernels": "user_kernels.on_cpu",
+    "gpu-kernels": "user_kernels.on_gpu",
     "changing-calls": "changing.calls",
     "changing-models": "changing.models",
     "changing-memory": "changing.memory",

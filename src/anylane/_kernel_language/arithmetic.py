@@ -96,7 +96,7 @@ def _float_to_integer(emit: Emitter, scalar: Scalar, type_: Type, is_checked: bo
 
 
 def convert(emit: Emitter, scalar: Scalar, type_: Type, is_checked: bool = False) -> Scalar:
-    """Returns a scalar in another type. If `is_checked` is set, a value that an integer type cannot hold is an error."""
+    """Returns a scalar in another type. With `is_checked`, a value that an integer type cannot hold is an error."""
     source, value = scalar.type, scalar.value
     if source == type_:
         return scalar

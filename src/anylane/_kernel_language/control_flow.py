@@ -123,7 +123,7 @@ class ControlFlow:
             return emit.scope.names.pop(_RESULT)
         # A branch that does not come back needs no join, and the other simply follows it.
         left = [Branch([], []) if edge else Branch(body) for body, edge in arms]
-        emit.body.append(If(condition.value, *left))
+        emit.body.append(If(condition.value, left[0], left[1]))
         if not (edge := true_edge or false_edge):
             raise Unreachable
         self._continue_from(edge)
@@ -140,7 +140,7 @@ class ControlFlow:
             for edge, scalar in zip(edges, scalars):
                 self._hand_over(edge._replace(body=emit.body), scalar, variable)
                 arms.append(Scalar(edge.values.pop(), type_))
-            result = arithmetic.select(emit, condition, *arms, bounds)
+            result = arithmetic.select(emit, condition, arms[0], arms[1], bounds)
             # `a and b` says all that either does if it is true, and `a or b` if it is false.
             is_and, is_or = scalars[1].constant is False, scalars[0].constant is True
             if_true = _merged(condition.if_true, scalars[0].if_true) if is_and else {}
@@ -157,7 +157,6 @@ class ControlFlow:
         scope = self.emit.scope
         edge = Edge(self.emit.body, Scope(scope.names if names is None else names, scope.facts, scope.known), [])
         self._exits.append((block, edge))
-        self.emit.is_conditional = True
         raise Unreachable
 
     def _close(self, block: Block, first_inner: int) -> None:
@@ -176,9 +175,8 @@ class ControlFlow:
 
     def block(self, add: Callable[[Block], None]) -> None:
         """Adds statements that always end by leaving their block, or an outer one."""
-        block, first_inner, was_conditional = Block(), ir.next_number(), self.emit.is_conditional
+        block, first_inner = Block(), ir.next_number()
         block.body, _ = self.run(lambda: add(block), self.emit.scope.copy())
-        self.emit.is_conditional = was_conditional
         self._close(block, first_inner)
 
     def _widened(self, head: Scalar, end: Scalar, scopes: Sequence[Scope]) -> tuple[Type, Bounds | None]:

@@ -122,7 +122,7 @@ class KernelDeclaration(Declaration):
         return Call(self.name, self.definition.translation(self._description.signature, numbers), numbers)
 
     def _run_in_python(self, arrays: Sequence[Any], outs: Sequence[np.ndarray]) -> None:
-        arguments = dict(self.arguments, out=tuple(outs) if isinstance(self.output, tuple) else outs[0])
+        arguments: dict[str, Any] = dict(self.arguments, out=tuple(outs) if isinstance(self.output, tuple) else outs[0])
         for name, array in zip(self.array_names, arrays):
             if array is not None:
                 arguments[name] = array.view()

@@ -5,8 +5,9 @@ import difflib
 import functools
 import inspect
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -60,10 +61,11 @@ _ADVICE = {
 }
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True)
+class Location:
     """The function that is being translated."""
 
-    function: FunctionType
+    function: Any
     is_users: bool  # The library's lines are reported as the line that called it.
 
 
@@ -135,7 +137,8 @@ class ExpressionTranslator:
             thing = self.emit.scope.names.get(node.id, Unusable("is read before it is assigned"))
             if isinstance(thing, Unusable):
                 raise Refusal(f"{node.id} {thing.reason}")
-            return thing
+            is_number = isinstance(thing, View) and thing.array.kind == "input" and not thing.array.shape
+            return indexing.subscript(self.emit, thing, ()) if is_number else thing
         if (thing := self._outer(function, node.id)) is MISSING:
             raise Refusal(f"the name {node.id} is not defined")
         return self.lift(thing, node.id)

@@ -147,7 +147,10 @@ class Translator(ExpressionTranslator):
 
     def _on_if(self, node: ast.If) -> None:
         condition = self.condition(node.test)
-        if _has_grid_loop(node) and not self.is_in_grid:
+        may_end_kernel = len(self.calls) == 1 and any(
+            isinstance(each, ast.Return | ast.Raise) for each in ast.walk(node)
+        )
+        if not self.is_in_grid and (_has_grid_loop(node) or (may_end_kernel and is_static(condition.value))):
             condition = self.emit.scalar(self.emit.pin(condition, "a condition around a grid loop"))
         self.flow.branch(condition, *(functools.partial(self.execute, body) for body in (node.body, node.orelse)))
 

@@ -1,4 +1,4 @@
-"""What a Python name can stand for while a kernel is translated. Tuples, functions, modules and types are themselves."""
+"""What a name can stand for while a kernel is translated. Tuples, functions, modules and types are themselves."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -14,7 +14,7 @@ from .._base.dtypes import DTYPES
 from ..cpu_variants.common import lanes as helpers
 from ..cpu_variants.common.expression import make_byte_lookup
 from . import indexing, ir
-from .ir import Access, Block, Branch, Check, Clear, Const, Exit, Grid, If, Index, Op, Statement, Value
+from .ir import Access, Array, Block, Branch, Check, Clear, Const, Exit, Grid, If, Index, Op, Statement, Value
 from .uniformity import Uniformity
 from .writer import OPERATORS, Writer, scaled
 
@@ -153,10 +153,7 @@ class VectorBody(Writer):
             elif isinstance(statement, Check):
                 self._check(statement, mask)
             elif isinstance(statement, Clear):
-                self.line(f"for element in range({indexing.element_count(statement.array)}):")
-                self.line(
-                    f"    store({self.name(statement.array)}, element * {self.lanes}, {self._zeros(statement.array.dtype)})"
-                )
+                self._clear(statement.array)
             elif isinstance(statement, Exit):
                 self._exit(statement, mask)
             elif isinstance(statement, If | Block):
@@ -168,6 +165,10 @@ class VectorBody(Writer):
         if len(self.lines) == count:
             self.line("pass")
         self.depth = depth
+
+    def _clear(self, array: Array) -> None:
+        self.line(f"for element in range({indexing.element_count(array)}):")
+        self.line(f"    store({self.name(array)}, element * {self.lanes}, {self._zeros(array.dtype)})")
 
     def _start_results(self, results: Sequence[Value]) -> None:
         for result in results:
@@ -367,9 +368,8 @@ class VectorBody(Writer):
             self._contiguous(access, start, mask)
             return
         if access.action == "load" and isinstance(step, int) and 1 < step <= _MAX_INTERLEAVED_STEP:
-            self.line(
-                f"{self.name(value)} = {self._helper(helpers.make_interleaved_load(step, self.lanes))}({array}, {start})"
-            )
+            load = self._helper(helpers.make_interleaved_load(step, self.lanes))
+            self.line(f"{self.name(value)} = {load}({array}, {start})")
         elif access.action == "load":
             self.line(f"{self.name(value)} = load_strided({array} + ({start}), {step}, {self.lanes}, 1)")
         elif mask:

@@ -46,7 +46,7 @@ def _build(device: Device, program: Any, *options: str) -> Any:
 def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...], generated: str = "") -> Any:
     """Returns the built program of a file in kernels/, from the cache of binaries if it is there.
 
-    `generated` is code that follows the file. Its division and roots are correctly rounded where the device can do that.
+    `generated` is code that follows the file. Its division and roots are correctly rounded if the device can do that.
     """
     options, info = [_STANDARD], device.info
     if generated:
