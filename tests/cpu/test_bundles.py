@@ -25,7 +25,7 @@ from support import networks
 from support.machine import NATIVE, ROOT, linux_only, python
 
 pytestmark = linux_only
-EXTENSION = ROOT / "docs" / "example_extension" / "src" / "anylane_solarize.py"
+EXTENSION = ROOT / "tests" / "support" / "anylane_solarize.py"
 RUN = """
     import logging, sys, warnings, numpy as np, anylane as al
     compiled = []

@@ -191,19 +191,24 @@ def test_a_pickled_kernel_runs_where_its_source_is_missing(tmp_path):
 
 def test_commands_and_bundles(tmp_path, monkeypatch):
     header = "import numpy as np, anylane as al\nif True:"
-    (tmp_path / "mine.py").write_text(f"{header}{SHARPEN}\ndef work():\n    sharpen(np.ones((9, 40), 'float32'))\n")
+    (tmp_path / "my_kernels.py").write_text(
+        f"{header}{SHARPEN}\ndef work():\n    sharpen(np.ones((9, 40), 'float32'))\n"
+    )
     np.save(tmp_path / "in.npy", REAL)
     monkeypatch.chdir(tmp_path)
-    assert not main(["run", "mine.py:sharpen", "in.npy", "out.npy", "--amount", "2.5"])
+    assert not main(["run", "my_kernels.py:sharpen", "in.npy", "out.npy", "--amount", "2.5"])
     assert bits(np.load("out.npy")) == bits(sharpen(REAL, 2.5))
-    assert not main(f"precompile mine.py:work --variant {al.current_target()} -o mine.bundle".split())
+    assert not main(["precompile", "my_kernels.py:work", "-o", "mine.bundle"])
     script = """
         import sys; sys.modules["numba"] = None
-        import numpy as np, anylane as al, mine
+        import numpy as np, anylane as al, my_kernels
         al.load_bundle("mine.bundle")
-        print(mine.sharpen(np.ones((30, 50), "float32"), 3.0, target="cpu").sum())
+        print(my_kernels.sharpen(np.ones((30, 50), "float32"), 3.0, target="cpu").sum())
     """
     assert python(script, cwd=tmp_path, ANYLANE_CACHE_DIR=tmp_path / "empty").stdout == "1500.0\n"
+    (tmp_path / "my_kernels.py").write_text((tmp_path / "my_kernels.py").read_text().replace("2 * src", "3 * src"))
+    stale = python(script, cwd=tmp_path, ANYLANE_CACHE_DIR=tmp_path / "empty", status=1).stderr
+    assert "the function sharpen has changed" in stale
 
 
 def test_a_custom_onnx_node():

@@ -33,6 +33,12 @@ def test_manual(opencl, page, tmp_path, monkeypatch):
     assert names["al"] is al
 
 
+def test_every_vector_op_is_in_the_manual():
+    public = (ROOT / "tests" / "project" / "public.txt").read_text("utf-8")
+    names = set(re.findall(r"(?m)^anylane.extend.vector.([a-z]\w+)$", public))
+    assert names and not names - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "extensions.md").read_text("utf-8")))
+
+
 def test_the_operator_reference_is_up_to_date():
     assert (ROOT / "docs" / "reference.md").read_text("utf-8") == write_reference.page(), "run tools/write_reference.py"
 

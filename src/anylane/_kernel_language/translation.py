@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.errors import CompileError
+from .._runtimes.cpu import syntax
 from . import analysis, indexing, ir
 from .emitter import Emitter, NeedsFloat64, Unreachable, is_static
 from .expressions import MAX_LOCAL_BYTES
@@ -57,6 +58,7 @@ class Phase:
     arrays: list[Array]  # but for local ones
     hosts: list[Host]
     may_fail: bool
+    origin: dict[str, str]  # the name and the digest of the function that it comes from
     generated: dict[Hashable, Any] = field(default_factory=dict)  # code for each kind of target
 
 
@@ -126,14 +128,14 @@ def _pass_values_between(grids: Sequence[Grid]) -> None:
                 body[:0] = [Access("load", array, (), loaded, place), ir.Op(value, "cast", (loaded,))]
 
 
-def _make_phase(grid: Grid) -> Phase:
+def _make_phase(grid: Grid, origin: dict[str, str]) -> Phase:
     statements = list(ir.walk([grid]))
     accesses = [each for each in statements if isinstance(each, Access)]
     arrays = list(dict.fromkeys(access.array for access in accesses if access.array.kind != "local"))
     hosts = [value for each in statements for value in ir.operands(each) if isinstance(value, Host)]
     may_fail = any(isinstance(each, Check) for each in statements)
     may_fail |= any(index.site is not None for access in accesses for index in access.indices)
-    return Phase(grid, arrays, list(dict.fromkeys(hosts)), may_fail)
+    return Phase(grid, arrays, list(dict.fromkeys(hosts)), may_fail, origin)
 
 
 def _require_valid(emit: Emitter, body: Sequence[Statement], grids: Sequence[Grid]) -> None:
@@ -167,7 +169,8 @@ def _translate(emit: Emitter, translator: Translator, function: FunctionType, si
     grids, preconditions = _split(emit.body)
     _require_valid(emit, emit.body, grids)
     _pass_values_between(grids)
-    phases = list(map(_make_phase, grids))
+    digest, _ = syntax.digest_statements([translator.sources.definition(function)])  # type: ignore[list-item]
+    phases = [_make_phase(grid, {f"the function {function.__name__}": digest}) for grid in grids]
     used = dict.fromkeys(array for phase in phases for array in phase.arrays)
     temporaries = [array for array in used if array.kind == "temporary"]
 

@@ -196,6 +196,6 @@ def write_vector_form(phase: Phase, register_lanes: int) -> VectorForm:
         writer.add_rows()
     writer.add_entry()
     source = "\n".join(writer.lines) + "\n"
-    namespace = syntax.run_generated(source, _base_namespace(writer.lanes) | writer.namespace)
+    namespace = syntax.run_generated(source, _base_namespace(writer.lanes) | writer.namespace, phase.origin)
     record = collections.namedtuple("Arguments", writer.fields)  # type: ignore[misc]
     return VectorForm(source, namespace["entry"], record, writer.lanes, notes)

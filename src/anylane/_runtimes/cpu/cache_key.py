@@ -51,7 +51,9 @@ def cache_key(function: Any, parameters: Sequence[abi.Parameter] | None, variant
 
     sources = {f"the record of {variant.name}": cache.digest(repr(variant)), "anylane's compiler": _compiler().digest}
     for each in functions:
-        if source := syntax.read_source(each.__code__.co_filename):
+        if "__origin__" in each.__globals__:
+            sources |= each.__globals__["__origin__"]
+        elif source := syntax.read_source(each.__code__.co_filename):
             sources[each.__module__] = source.digest
     return CacheKey(cache.digest(portable_key, target), portable_key, sources)
 

@@ -63,8 +63,12 @@ def remember(sources: Iterable[SourceFile], subject: str, compute: Callable[[], 
 _generated: dict[str, SourceFile] = {}  # by the file name that the code has
 
 
-def run_generated(text: str, namespace: dict[str, Any]) -> dict[str, Any]:
-    """Defines the functions of a generated module in a namespace. Their keys come from the text, as a file's do."""
+def run_generated(text: str, namespace: dict[str, Any], origin: dict[str, str]) -> dict[str, Any]:
+    """Defines the functions of a generated module in a namespace. Their keys come from the text, as a file's do.
+
+    `origin` has a name and a digest for what the text was made from, to explain why a bundle is stale.
+    """
+    namespace["__origin__"] = origin
     source = SourceFile(text.encode())
     namespace["__name__"] = name = f"<generated {source.digest}>"
     _generated[name] = source
