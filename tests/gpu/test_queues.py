@@ -1,5 +1,7 @@
 """Users' own pyopencl queues and arrays, and streams of frames."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +10,7 @@ import anylane as al
 from support.declared import spec
 
 FRAMES = list(np.random.default_rng(0).integers(0, 256, (9, 40, 52, 3), np.uint8))
+PATIENCE = 60  # Only a test that fails waits this many seconds for an event.
 
 
 @pytest.fixture
@@ -76,19 +79,78 @@ def test_a_graph_streams_frames_from_one_buffer(opencl):
     x = graph.input("x", FRAMES[0].shape, "uint8")
     graph.output("near", al.absdiff(x, 9))
     graph.output("small", al.resize(x, (7, 9)))
-    compiled, buffer, taken = graph.compile("opencl"), np.empty_like(FRAMES[0]), []
+    compiled, buffer = graph.compile("opencl"), np.empty_like(FRAMES[0])
 
     def camera():
         for frame in FRAMES:
             buffer[...] = frame
-            taken.append(1)
             yield {"x": buffer}
 
-    results, ahead = zip(*((result, len(taken)) for result in compiled.stream(camera())))
-    assert ahead[:2] == (3, 4)
-    for result, frame in zip(results, FRAMES, strict=True):
+    for result, frame in zip(compiled.stream(camera()), FRAMES, strict=True):
         assert_array_equal(result["near"], al.absdiff(frame, 9))
         assert_array_equal(result["small"], al.resize(frame, (7, 9)))
+
+
+def test_a_result_does_not_wait_for_a_later_frame(opencl):
+    plan, delivered = al.absdiff.configure(spec(FRAMES[0]), 9, target="opencl"), threading.Semaphore(0)
+
+    def camera():
+        for frame in FRAMES:
+            yield frame
+            assert delivered.acquire(timeout=PATIENCE), "the stream holds a result back"
+
+    for result, frame in zip(plan.stream(camera()), FRAMES, strict=True):
+        assert_array_equal(result, plan(frame))
+        delivered.release()
+
+
+def test_two_later_frames_are_under_way_while_a_result_is_in_use(opencl, monkeypatch):
+    from anylane._runtimes.opencl.transfers import TransferPipeline
+
+    sent, send, taken = threading.Semaphore(0), TransferPipeline.send, []
+    monkeypatch.setattr(TransferPipeline, "send", lambda *arguments: (send(*arguments), sent.release()))
+    plan = al.absdiff.configure(spec(FRAMES[0]), 9, target="opencl")
+    stream = plan.stream(taken.append(frame) or frame for frame in FRAMES)
+    for newly_sent in (3, 1, 1):
+        next(stream)
+        assert all(sent.acquire(timeout=PATIENCE) for _ in range(newly_sent))
+    stream.close()
+    assert len(taken) == 5
+    assert "anylane-stream" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_stream_closes_while_its_source_is_stalled(opencl, monkeypatch):
+    monkeypatch.setattr("anylane._core.streaming._CLOSING_SECONDS", 0)
+    stalled, resume, readers = threading.Event(), threading.Event(), []
+
+    def camera():
+        yield FRAMES[0]
+        readers.append(threading.current_thread())
+        stalled.set()
+        resume.wait(PATIENCE)
+        yield from FRAMES[1:3]
+
+    source = camera()
+    stream = al.copy.configure(spec(FRAMES[0]), target="opencl").stream(source)
+    next(stream)
+    assert stalled.wait(PATIENCE)
+    stream.close()
+    assert readers[0].is_alive()
+    resume.set()
+    readers[0].join(PATIENCE)
+    assert not readers[0].is_alive()
+    assert next(source) is FRAMES[2]
+
+
+def test_a_source_sees_the_callers_target_and_its_error_comes_last(opencl):
+    def camera():
+        yield FRAMES[0]
+        raise OSError(f"unplugged on {al.current_target()}")
+
+    got = []
+    with al.use("reference"), pytest.raises(OSError, match="unplugged on reference"):
+        got.extend(al.copy.configure(spec(FRAMES[0]), target="opencl").stream(camera()))
+    assert_array_equal(got, FRAMES[:1])
 
 
 def test_frames_before_a_bad_one_are_delivered(opencl):

@@ -117,7 +117,8 @@ class Plan(CpuFallback):
     def stream(self, frames: Iterable[Any]) -> Iterator[Any]:
         """Yields each frame's result in host memory. A frame is an array, or a tuple or a dictionary of them.
 
-        On OpenCL it reads up to two frames ahead, so that uploading, computing and downloading overlap.
+        On OpenCL it reads up to two frames ahead, so that uploading, computing and downloading overlap. It reads them
+        on another thread, so a result never waits for a later frame.
         """
         return stream_frames(self, self._target, frames)
 

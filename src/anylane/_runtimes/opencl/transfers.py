@@ -20,7 +20,8 @@ _MAX_COPY_THREADS, _MIN_PARALLEL_COPY_BYTES = 4, 4 << 20  # one core cannot copy
 class TransferPipeline:
     """Overlaps transfers with computing.
 
-    For each frame, `upload` its arrays, run it, `download` its results, and `send` those.
+    For each frame, `upload` its arrays, run it, `download` its results, and `send` those. Another thread may take
+    the `oldest` meanwhile.
     """
 
     DEPTH = 3  # frames under way
@@ -121,12 +122,8 @@ class TransferPipeline:
         self._sent.append((fetches, self._held))
         self._held, self._count = [], self._count + 1
 
-    @property
-    def waiting(self) -> int:
-        return len(self._sent)
-
     def oldest(self) -> Any:
-        """Returns the oldest frame's `fetches`. They must be called before the next upload."""
+        """Returns the oldest frame's `fetches`. They must be called before the frame `DEPTH` later starts."""
         fetches, self._fetching = self._sent.popleft()
         with self._device.failures():
             self._fetching[-1].wait()
