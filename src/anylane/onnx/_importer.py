@@ -112,7 +112,7 @@ class ImportContext:
                 raise ValidationError(f"expected at most {len(results)} outputs, got {len(node.outputs)}")
         except Error as error:
             kind = ValidationError if isinstance(error, ValidationError) else type(error)
-            raise kind(f"{node.label}: {error}") from None
+            raise kind(f"{node.label}: {error}") from error.__cause__
         except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             raise ValidationError(
                 f"{node.label}: its inputs or attributes are not as ONNX defines them ({error})"

@@ -12,11 +12,9 @@ import numpy as np
 from .._base.errors import ValidationError
 from .._core import registry
 from .._core.checks import short_repr
-from .._core.operator import Operator
-from .._graphs.ir import Value
-from .._runtimes.operand import Constant
 from .._runtimes.spec import Spec
-from ._importer import Handler, ImportContext, OnnxNode
+from ._custom_nodes import CustomNode, custom_handler
+from ._importer import Handler, OnnxNode
 from ._loader import DTYPES, ModelFile, embedded_constant, type_name
 from ._ops import detection, elementwise, linalg, nn, tensors
 from ._proto import AttributeProto, Message, is_fixed_dimension, used_names
@@ -67,25 +65,15 @@ def _is_unchanged_in_opset(op_type: str, opset: int) -> bool:
     return version == nearest_version and opset <= onnx.defs.onnx_opset_version()
 
 
-def _extension_handler(operator: Operator) -> Handler:
-    """Returns a handler that passes a node's inputs to an operator as its arrays, and the attributes as its options."""
-
-    def handle(ctx: ImportContext, /, *inputs: Value | None, **attributes: Any) -> Any:
-        options = {name: value.array if isinstance(value, Constant) else value for name, value in attributes.items()}
-        takes_list = any(map(operator.schema.takes_list, operator.schema.array_names[:1]))
-        return ctx.add_operator(operator, (list(inputs),) if takes_list else inputs, options, fold=False)
-
-    return handle
-
-
 class Model:
     """A model that anylane can run. Making one raises a single error that lists all that is not supported."""
 
-    def __init__(self, file: ModelFile, operators: Mapping[str, Operator] | None) -> None:
+    def __init__(self, file: ModelFile, operators: Mapping[str, CustomNode] | None) -> None:
         self._operators = dict(operators or {})
         for name, operator in self._operators.items():
-            if not isinstance(operator, Operator):
-                raise ValidationError(f"operators[{name!r}]: expected an anylane operator, got {short_repr(operator)}")
+            if not callable(operator) or isinstance(operator, type):
+                expected = "an anylane operator, or a function of operators"
+                raise ValidationError(f"operators[{name!r}]: expected {expected}, got {short_repr(operator)}")
         self._unsupported: set[str] = set()
         self.file = file
         self.constants = file.weights
@@ -162,9 +150,9 @@ class Model:
                 return HANDLERS[op_type]
             name += f" of opset {self.opset}"
         if name in self._operators:
-            return _extension_handler(self._operators[name])
+            return custom_handler(self._operators[name])
         if not is_standard and (operator := registry.find_by_origin(op_type, built_in=domain == "anylane")):
-            return _extension_handler(operator)
+            return custom_handler(operator)
         self._unsupported.add(name)
         return None
 

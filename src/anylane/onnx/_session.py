@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from .._base.errors import ValidationError
 from .._base.pickling import LazyPickle
 from .._core.arguments import as_array
 from .._core.checks import BadArgument, short_repr
-from .._core.operator import Operator
 from .._graphs.executable import NodeTime
 from .._graphs.graph import Graph, ir_of
 from .._graphs.ir import GraphIR, Subprogram, Value
@@ -43,9 +42,10 @@ class InferenceSession(LazyPickle):
     model: a path, bytes or an `onnx.ModelProto`.
     sess_options: an `anylane.onnx.SessionOptions`.
     providers, provider_options: ONNX Runtime's. They are accepted, but `target` decides where the model runs.
-    target: where it runs. By default, the target that is current now.
+    target: where it runs. By default, the target that is current now. If none was chosen, a custom node without a
+        CPU kernel runs where it can, as in a graph.
     fallback: where the nodes run that `target` has no kernel for. By default they are refused.
-    operators: extensions for nodes that anylane lacks, by "domain.OpType".
+    operators: extensions, or functions of operators, for nodes that anylane lacks, by "domain.OpType".
 
     A model whose inputs have fixed shapes is planned now, and any other at its first run, for all sizes at once. A
     session holds its weights in memory, needs no file once it has loaded, and carries them when it is pickled.
@@ -62,13 +62,14 @@ class InferenceSession(LazyPickle):
         *,
         target: str | None = None,
         fallback: str | None = None,
-        operators: Mapping[str, Operator] | None = None,
+        operators: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
         chosen = target if target == "auto" else targets.resolve(target or targets.requested())
         self._model = Model(load_model(model, sess_options), operators)
         options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
         self._remake = functools.partial(InferenceSession, self._model.file, **options)
-        self._importer = ModelImporter(self._model, chosen, fallback and targets.resolve(fallback))
+        is_default = not (target or targets.requested())
+        self._importer = ModelImporter(self._model, chosen, fallback and targets.resolve(fallback), is_default)
         self._executor = Executor(self._importer)
         self._required = self._model.required_inputs
         # The signature of the last feed that was checked, and its names in order. Another like it needs no checks.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .._base import symbolic
 from .._base.errors import ValidationError
+from .._core.lowering import default_target, missing_backend
 from .._graphs.compiled import CompiledGraph, compile_graph, snapshot
 from .._graphs.executable import Executable
 from .._graphs.ir import GraphIR, Value
@@ -53,8 +54,9 @@ class ImportedStage(NamedTuple):
 class ModelImporter:
     """Turns a model's nodes into graphs, which share its folded constants."""
 
-    def __init__(self, model: Model, target: str, fallback: str | None) -> None:
+    def __init__(self, model: Model, target: str, fallback: str | None, is_default_target: bool) -> None:
         self.model, self._target, self._options = model, target, CompileOptions(fallback=fallback)
+        self._is_default_target = is_default_target
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
 
     def import_model(self, graph: GraphIR, inputs: Mapping[str, Value]) -> dict[str, Value]:
@@ -89,11 +91,20 @@ class ModelImporter:
                 self._export(graph, boundary, name, values[name], capacity)
         if not graph.outputs:
             return ImportedStage(None, boundary)
+        if self._is_default_target:
+            self._pin_nodes_without_cpu_kernel(graph)
         if self._target != "auto":
             return ImportedStage(OptimizedGraph(snapshot(graph), self._target, self._options), boundary)
         if symbolic.is_tracing():
             raise symbolic.Untraceable("the target 'auto' is timed for each shape")
         return ImportedStage(compile_graph(graph, self._target, self._options), boundary)
+
+    def _pin_nodes_without_cpu_kernel(self, graph: GraphIR) -> None:
+        """Sends each to its own default target, as a graph would, unless the fallback can take it."""
+        fallback = self._options.fallback
+        for node in graph.nodes:
+            if not node.target and (not fallback or missing_backend(node.declaration, fallback)):
+                node.target = default_target(node.declaration)
 
     def _import_nodes(
         self, graph: GraphIR, values: _Values, start: Boundary, input_data: Mapping[Value, Constant]
