@@ -1,55 +1,91 @@
 """Helpers for testing operators, yours or anylane's. They need no test framework."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._debugging import probing  # isort: skip  (its package checks that NumPy can run here)
+from ._debugging import border_promise, overruns, probing  # isort: skip  (its package checks that NumPy can run here)
 
 import numpy as np
 
-from ._core.arguments import unpack_results
-from ._core.declaration import Example
-from ._core.lowering import missing_backend
+from ._base.errors import ValidationError
+from ._core.arguments import choose_target, unpack_results
+from ._core.checks import BadArgument, short_repr
+from ._core.declaration import Declaration, Example
+from ._core.lowering import default_target, missing_backend, require_backend
+from ._core.opencl_kernel import OpenCLKernel, declare_launch
+from ._core.operator import Operator
 from ._operators.geometry.pad import pad
 from ._runtimes.targets import resolve, targets as usable_targets
 
 __all__ = ["check", "harness"]
 
 
+def _declare(operator: Any, case: Example) -> tuple[Declaration, list[Any]]:
+    """Returns the declaration of one call, and its arrays in host memory."""
+    if isinstance(operator, OpenCLKernel):
+        declaration: Declaration
+        declaration, arrays = declare_launch(operator, case.args, **case.options)
+    else:
+        given = operator.schema.bind(case.args, case.options)
+        try:
+            declaration, arrays = operator.schema.declare(given), operator.schema.inputs(given)
+        except BadArgument as error:
+            raise operator.schema.error(error) from None
+    return declaration, [None if each is None else np.asarray(each) for each in arrays]
+
+
+def _check_case(declaration: Declaration, inputs: list[Any], targets: Sequence[str], number: int) -> bool:
+    """Asserts that one call is right on each target. Returns whether its results had anything to be compared with."""
+    has_reference = not missing_backend(declaration, "reference")
+    expected = probing.run(declaration, "reference", inputs).results if has_reference else None
+    standard = "its reference" if has_reference else targets[0]
+    # Each of two compiled targets may be a whole tolerance from the true result.
+    tolerance = np.asarray(declaration.tolerance(*inputs)) * (1 if has_reference else 2)
+    for target in targets:
+        subject = f"{declaration.name} on {require_backend(declaration, target)}, case {number}"
+        if overrun := overruns.find_overrun(declaration, target, inputs):  # It must not run in this process, then.
+            raise AssertionError(f"{subject}: {overrun}")
+        outcome = probing.run(declaration, target, inputs)
+        if outcome.unwritten:
+            raise AssertionError(f"{subject}: {outcome.unwritten.text}")
+        expected = expected or outcome.results
+        if fault := probing.difference(outcome.results, expected, tolerance):
+            raise AssertionError(f"{subject}, against {standard}: {fault.text}")
+        if broken := border_promise.find_broken_promise(declaration, target, inputs, outcome.results):
+            raise AssertionError(f"{subject}, against its {declaration.border}: {broken}")
+    return has_reference or len(set(targets)) > 1
+
+
 def check(operator: Any, *args: Any, targets: Sequence[str] | None = None, **options: Any) -> list[str]:
-    """Asserts that an operator equals its reference, within its tolerance, and writes all of its result.
+    """Asserts that an operator or an `OpenCLKernel` is right on each target, and returns the targets that ran.
+
+    It must equal its reference within its tolerance, write all of its result, and keep inside its arrays and its
+    `border`. With no reference, the targets must equal each other, and it warns if there is only one.
 
     It is called with these arguments, or with none for each of its own `examples`. `targets` are by default all the
-    usable ones that it has a kernel for. Returns those that ran.
+    usable ones that it has a kernel for.
 
     >>> check(add, np.uint8([1, 250]), 10, targets=["cpu"]) == [current_target()]
     True
     """
-    cases = (
-        [Example(*args, **options)]
-        if args or options
-        else list(operator.schema.declaration_type.examples(np.random.default_rng(0)))
-    )
+    if not isinstance(operator, Operator | OpenCLKernel):
+        raise ValidationError(f"check: expected an operator or an OpenCLKernel, got {short_repr(operator)}")
+    cases = [Example(*args, **options)] if args or options else []
+    if not cases and isinstance(operator, Operator):
+        cases = list(operator.schema.declaration_type.examples(np.random.default_rng(0)))
     ran: dict[str, None] = {}
     for number, case in enumerate(cases, 1):
-        given = operator.schema.bind(case.args, case.options)
-        operator(*case.args, **case.options, target="reference")  # which names any mistake in the arguments
-        declaration = operator.schema.declare(given)
-        inputs = [None if each is None else np.asarray(each) for each in operator.schema.inputs(given)]
-        expected = probing.run(declaration, "reference", inputs).results
+        declaration, inputs = _declare(operator, case)
         natural = [name for name in usable_targets()[:-1] if not missing_backend(declaration, name)]
-        for target in natural if targets is None else map(resolve, targets):
-            outcome = probing.run(declaration, target, inputs)
-            problem = outcome.unwritten or probing.difference(outcome.results, expected, declaration.tolerance(*inputs))
-            if problem:
-                raise AssertionError(
-                    f"{operator.__name__} on {target}, case {number}, against its reference: {problem.text}"
-                )
-            ran[target] = None
+        chosen = natural if targets is None else list(map(resolve, targets))
+        if chosen and not _check_case(declaration, inputs, chosen, number):
+            lack = f"it has no reference, and ran only on {chosen[0]}"
+            warnings.warn(f"the results of {declaration.name} were not compared: {lack}", stacklevel=2)
+        ran |= dict.fromkeys(chosen)
     if not ran:
-        raise AssertionError(
-            f"nothing was checked: {operator.__name__} has no examples, or no kernel that can run here"
-        )
+        name = getattr(operator, "__name__", "this OpenCLKernel")
+        raise AssertionError(f"nothing was checked: {name} has no examples, or no kernel that can run here")
     return list(ran)
 
 
@@ -73,14 +109,9 @@ def harness(
     def call(src: Any, *args: Any, **options: Any) -> Any:
         if np.any(widths):
             src = pad(src, widths, border=border, border_value=border_value, target="reference")
-        given = operator.schema.bind((src, *args), options)
-        operator.configure(src, *args, **options, target=target)  # which names any mistake in the arguments
-        declaration = operator.schema.declare(given)
-        inputs = [None if each is None else np.asarray(each) for each in operator.schema.inputs(given)]
+        declaration, inputs = _declare(operator, Example(src, *args, **options))
+        chosen = require_backend(declaration, choose_target(target, [], default_target(declaration)))
         outs = [np.full(spec.shape, fill, spec.dtype) for spec in declaration.outputs]
-        results = probing.run_into(
-            declaration, operator.schema.resolve_target(declaration, target, {}), inputs, outs
-        ).results
-        return unpack_results(results)
+        return unpack_results(probing.run_into(declaration, chosen, inputs, outs).results)
 
     return call

@@ -36,6 +36,8 @@ def debug(options: Any) -> None:
         if fault := probing.difference(list(debugger.outputs.values()), recorded.results, tolerance):
             faults.append(f"{fault.text} in the recording")
         if options.against and (differs := compare(graph, inputs, record.target, options.against)):
+            if differs.reason == "not compared" and not faults:
+                raise CommandFailed(f"nothing was compared with {options.against}: {differs.detail}")
             faults.append(differs)
         if options.report:
             page = report_page(debugger, options.against)

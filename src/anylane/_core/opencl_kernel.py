@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,11 +86,34 @@ def _default_global_size(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[1::-1] or (1,)
 
 
+def _call_reference(
+    reference: Callable[..., Any], name: str, arguments: Sequence[Any], specs: Sequence[Spec], *arrays: Any
+) -> Any:
+    """Calls a user's reference with a launch's arguments. It gets copies of the arrays, which it may change."""
+    copies = map(np.array, arrays)
+    returned = reference(*[next(copies) if isinstance(each, Read) else each for each in map(_unwrap, arguments)])
+    results = list(returned) if len(specs) > 1 and isinstance(returned, tuple | list) else [returned]
+    shapes, expected = [None if each is None else np.shape(each) for each in results], [spec.shape for spec in specs]
+    if shapes != expected:
+        raise ValidationError(f"{name}: reference: expected results of shapes {expected}, got {shapes}")
+    return unpack_results(results)
+
+
 class KernelCall(Declaration):
     """One launch of a source whose headers are inlined. Among `arguments`, each input array is replaced by a `Read`."""
 
+    _tolerance = 0.0  # Older pickles lack it.
+
     def __init__(
-        self, source: str, name: str, options: str, arguments: Sequence[Any], global_size: Any, local_size: Any
+        self,
+        source: str,
+        name: str,
+        options: str,
+        arguments: Sequence[Any],
+        global_size: Any,
+        local_size: Any,
+        reference: Callable[..., Any] | None = None,
+        tolerance: float = 0.0,
     ) -> None:
         self.source, self.name, self.options, self.arguments = source, name, options, list(arguments)
         self.call_recipe = Recipe("OpenCLKernel", dict(vars(self), global_size=global_size, local_size=local_size))
@@ -102,6 +126,12 @@ class KernelCall(Declaration):
         default = _default_global_size(results[0].shape)
         self.global_size = _parse_sizes("global_size", default if global_size is None else global_size)
         self.local_size = None if local_size is None else _parse_sizes("local_size", local_size)
+        self._tolerance = tolerance
+        if reference is not None:
+            vars(self)["reference"] = functools.partial(_call_reference, reference, name, self.arguments, self.outputs)
+
+    def tolerance(self, *arrays: Any, **unused: Any) -> float:
+        return self._tolerance
 
     @staticmethod
     def _is_result(argument: Any) -> bool:
@@ -131,14 +161,32 @@ class OpenCLKernel:
     source: the text, or a `pathlib.Path` to it. options: as for `clBuildProgram`, such as "-DRADIUS=2".
     The file and its headers are read now, so make a new `OpenCLKernel` after editing them.
 
+    reference: a NumPy function that takes the same arguments as a call, and returns the same results. It runs on the
+    target "reference", so `testing.check` and `debug.compare` hold the kernel to it, within `tolerance`.
+
     Call it with the kernel's own arguments in order. An array is an input, and a `Spec` is a result, which starts as
     zeros. Either becomes a buffer or an `image2d_t`, as the signature says. `global_size` is by default the first
     result's width and height.
     """
 
     __module__ = "anylane.extend"
+    _reference: Callable[..., Any] | None = None  # Older pickles lack these two.
+    _tolerance = 0.0
 
-    def __init__(self, source: str | os.PathLike[str], name: str, *, options: str = "") -> None:
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        name: str,
+        *,
+        options: str = "",
+        reference: Callable[..., Any] | None = None,
+        tolerance: float = 0.0,
+    ) -> None:
+        if reference is not None and not callable(reference):
+            raise ValidationError(f"OpenCLKernel: reference: expected a function, got {short_repr(reference)}")
+        if not isinstance(tolerance, int | float | np.number) or not tolerance >= 0:
+            raise ValidationError(f"OpenCLKernel: tolerance: expected a number from 0 up, got {short_repr(tolerance)}")
+        self._reference, self._tolerance = reference, float(tolerance)
         path = None
         if isinstance(source, os.PathLike):
             path = os.fsdecode(source)
@@ -157,7 +205,7 @@ class OpenCLKernel:
         self._identity, self._programs = (source, name, options), ProgramCache()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_identity": self._identity, "_programs": ProgramCache()}
+        return vars(self) | {"_programs": ProgramCache()}
 
     def __call__(
         self,
@@ -167,25 +215,15 @@ class OpenCLKernel:
         out: Any = None,
         target: str | None = None,
     ) -> Any:
+        call, arrays = declare_launch(self, arguments, global_size, local_size)
         try:
-            returns = [_unwrap(a) for a in arguments if isinstance(a, Updated) or isinstance(_unwrap(a), Spec)]
-            plain = [_without_structs(argument) for argument in arguments]
-            if global_size is None and returns and structs.is_structured(returns[0]):
-                global_size = _default_global_size(returns[0].shape)
-            arrays, described = [], []
-            for number, argument in enumerate(plain, 1):
-                if _is_input(array := _unwrap(argument)):
-                    arrays.append(array if isinstance(array, Symbol) else as_array(f"argument {number}", array))
-                    argument = _rewrap(argument, Read(spec_of(f"argument {number}", arrays[-1])))
-                described.append(argument)
-            call = KernelCall(*self._identity, described, global_size, local_size)
             if (symbol := first_symbol(*arrays, out)) is not None:
                 return symbol.add_node(call, arrays, out, target)
             outs = None if out is None else as_outputs(tuple(map(_plain_output, out if type(out) is tuple else [out])))
             chosen = choose_target(target, [("an array", each) for each in (*arrays, *(outs or ()))], "opencl")
             key = (
                 chosen,
-                repr((described, call.global_size, call.local_size)),
+                repr((call.arguments, call.global_size, call.local_size)),
                 *map(layout_key, (*arrays, *(outs or ()))),
             )
             program = self._programs.get(key) or self._programs.add(
@@ -194,7 +232,32 @@ class OpenCLKernel:
         except BadArgument as error:
             raise ValidationError(f"{self._identity[1]}: {error}") from None
         results = program.run(arrays, outs)
-        return unpack_results(list(map(_as_given, results, returns))) if out is None else out
+        return unpack_results(list(map(_as_given, results, _results_among(arguments)))) if out is None else out
+
+
+def _results_among(arguments: Sequence[Any]) -> list[Any]:
+    """Returns the Spec, or the array to be updated, for each result of a call."""
+    return [_unwrap(each) for each in arguments if isinstance(each, Updated) or isinstance(_unwrap(each), Spec)]
+
+
+def declare_launch(
+    kernel: OpenCLKernel, arguments: Sequence[Any], global_size: Any = None, local_size: Any = None
+) -> tuple[KernelCall, list[Any]]:
+    """Returns the declaration of one call of a kernel, and its input arrays."""
+    try:
+        results = _results_among(arguments)
+        if global_size is None and results and structs.is_structured(results[0]):
+            global_size = _default_global_size(results[0].shape)
+        arrays, described = [], []
+        for number, argument in enumerate(map(_without_structs, arguments), 1):
+            if _is_input(array := _unwrap(argument)):
+                arrays.append(array if isinstance(array, Symbol) else as_array(f"argument {number}", array))
+                argument = _rewrap(argument, Read(spec_of(f"argument {number}", arrays[-1])))
+            described.append(argument)
+        sizes = global_size, local_size
+        return KernelCall(*kernel._identity, described, *sizes, kernel._reference, kernel._tolerance), arrays
+    except BadArgument as error:
+        raise ValidationError(f"{kernel._identity[1]}: {error}") from None
 
 
 WRAPPERS: dict[str, Any] = {kind.__name__: kind for kind in (Image, Local, Read, Sampler, Updated)}

@@ -140,18 +140,15 @@ class Debugger:
 
     def check_bounds(self, node: str) -> list[Finding]:
         """Runs a node's CPU kernel as plain Python, slowly, and reports its first access outside an array."""
-        from .interpreter import faulting_line
+        from . import interpreter
 
-        try:
-            self._interpret(node)
-        except IndexError as error:
-            frame = faulting_line(error)
-            return [Finding("out of bounds", f"out of bounds: {error}", frame.filename, frame.lineno or 0)]
-        return []
+        return interpreter.check_bounds(*self._interpreter_job(node))
 
     def pdb(self, node: str) -> None:
         """Runs a node's CPU kernel as plain Python under pdb, stopped at its first line."""
-        self._interpret(node, pdb.Pdb().runcall)
+        from . import interpreter
+
+        interpreter.interpret(*self._interpreter_job(node), pdb.Pdb().runcall)
 
     def oclgrind(self, node: str) -> list[Finding]:
         """Runs a node's OpenCL kernel under Oclgrind, and reports bad accesses, races and uninitialised values."""
@@ -226,21 +223,19 @@ class Debugger:
         require_backend(node.declaration, "opencl")
         return node.declaration, self._input_arrays(node)
 
-    def _interpret(self, name: str, call: Callable[..., Any] | None = None) -> None:
-        from .interpreter import Interpreter
-
+    def _interpreter_job(self, name: str) -> tuple[Declaration, str, list[Any]]:
         node = self._find_node(name)
         target = self.nodes[name].target
-        outs = [np.zeros(value.shape, value.dtype) for value in node.outputs]
-        build = Interpreter(target if target in VARIANTS else resolve("cpu"), call)
-        probing.run_into(node.declaration, build, self._input_arrays(node), outs)
+        return node.declaration, target if target in VARIANTS else resolve("cpu"), self._input_arrays(node)
 
     def _compare_node(self, name: str, target: str) -> probing.Comparison | None:
-        """Runs a node on another target from the same inputs, unless it is pending or has no kernel there."""
+        """Runs a node on another target from the same inputs, unless it is pending."""
         node = self._nodes[name]
         target = resolve(target)
-        if name in self._pending or missing_backend(node.declaration, target):
+        if name in self._pending:
             return None
+        if lack := missing_backend(node.declaration, target):
+            return probing.Comparison([], None, lack)
         arrays = self._input_arrays(node)
         theirs = probing.run(node.declaration, target, arrays).results
         ours = [self._values[value] for value in node.outputs]
@@ -271,16 +266,22 @@ def report_page(debugger: Debugger, against: str | None) -> bytes:
 def compare(graph: Graph, inputs: Mapping[str, Any], first: str, second: str) -> Stop | None:
     """Runs a graph on two targets side by side. Returns the first node and element where they differ, or None.
 
-    Both targets get the first one's inputs at every node, so rounding does not build up. Nodes that the second has no
-    kernel for are passed over.
+    Both targets get the first one's inputs at every node, so rounding does not build up. If nothing differs, but some
+    nodes could run on only one of the targets, it returns the first of those, with the reason "not compared".
     """
     debugger = Debugger(graph, inputs, first, stop_on_nan=False, stop_on_unwritten=False)
+    passed_over: list[tuple[NodeRecord, str]] = []
     while (stop := debugger.step()).node is not None:
         if stop.reason == "failed":
             return stop
-        comparison = debugger._compare_node(stop.node.name, second)
+        other = first if stop.node.target == resolve(second) else second  # The node may be pinned to the second.
+        comparison = debugger._compare_node(stop.node.name, other)
         if comparison and comparison.fault:
-            return Stop("differs", stop.node, f"{comparison.fault.text} on {second}", comparison.fault.element)
+            return Stop("differs", stop.node, f"{comparison.fault.text} on {other}", comparison.fault.element)
+        if comparison and comparison.lack:
+            passed_over.append((stop.node, f"{stop.node.name!r} does not have {comparison.lack}"))
+    if passed_over:
+        return Stop("not compared", passed_over[0][0], "; ".join(reason for _, reason in passed_over))
     return None
 
 

@@ -2,16 +2,18 @@
 
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._core.declaration import Declaration
 from .._runtimes.base import KernelInfo, Program
 from .._runtimes.cpu.builder import CpuBuilder, Kernel
 from .._runtimes.operand import Constant, Operand, Temporary
 from ..cpu_variants.simd import ops
-from . import plain_python
+from . import plain_python, probing
+from .oclgrind import Finding
 
 _VECTOR_LAYER_PATHS = (ops.__file__, __file__, plain_python.__file__, os.path.dirname(np.__file__))
 
@@ -30,6 +32,7 @@ class Interpreter(CpuBuilder):
 
     def __init__(self, target: str, call: Callable[..., Any] | None = None) -> None:
         super().__init__(target)
+        self.reuses_memory = False  # A larger block would hide an overrun.
         self._call = call or _call_directly
         self._calls: list[tuple[Kernel, int, tuple[Any, ...]]] = []
 
@@ -77,10 +80,23 @@ def _materialize(buffer: object) -> np.ndarray:
     if isinstance(buffer, Constant):
         return buffer.array
     assert isinstance(buffer, Temporary)
-    return np.zeros(-(-buffer.size // 8), np.int64)  # Whole words can be viewed as any type.
+    return np.zeros(buffer.size, np.uint8)
 
 
-def faulting_line(error: BaseException) -> traceback.FrameSummary:
-    """Returns the innermost frame of an error's traceback that is outside the vector layer."""
-    frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if not frame.filename.startswith(_VECTOR_LAYER_PATHS)][-1]
+def interpret(
+    declaration: Declaration, target: str, inputs: Sequence[Any], call: Callable[..., Any] | None = None
+) -> None:
+    """Runs an operator's CPU kernels as plain Python, and drops the results."""
+    outs = [np.zeros(spec.shape, spec.dtype) for spec in declaration.outputs]
+    probing.run_into(declaration, Interpreter(target, call), inputs, outs)
+
+
+def check_bounds(declaration: Declaration, target: str, inputs: Sequence[Any]) -> list[Finding]:
+    """Returns the first access outside an array, if any, at the innermost line that is outside the vector layer."""
+    try:
+        interpret(declaration, target, inputs)
+    except IndexError as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = [frame for frame in frames if not frame.filename.startswith(_VECTOR_LAYER_PATHS)][-1]
+        return [Finding("out of bounds", f"out of bounds: {error}", frame.filename, frame.lineno or 0)]
+    return []

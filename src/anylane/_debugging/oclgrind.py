@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,16 +13,8 @@ from typing import Any, NamedTuple
 from .._base.errors import ResourceError, TargetUnavailable
 from .._core.declaration import Declaration
 from .._hardware import child
-
-_CHILD_SCRIPT = """
-import pickle, sys
-sys.path[:] = sys.argv[2:]
-from anylane._core.lowering import input_positions, lower
-with open(sys.argv[1], "rb") as file:
-    declaration, inputs = pickle.load(file)
-arrays = [array for array in inputs if array is not None]
-lower(declaration, "opencl", input_positions(inputs), arrays, None).run(arrays, None)
-"""
+from .child_job import child_job
+from .image_checks import READ_MARK, WRITE_MARK
 
 # The words in Oclgrind's messages that identify each kind of finding.
 _KINDS = {
@@ -32,6 +23,8 @@ _KINDS = {
     "data race": "race",
     "ninitialized": "uninitialised",
 }
+_HAS_IMAGES = "has images"  # The child leaves a file of this name beside its log.
+_IMAGE_FAULTS = {READ_MARK: "Invalid read outside an image", WRITE_MARK: "Invalid write outside an image"}
 
 
 class Finding(NamedTuple):
@@ -56,19 +49,24 @@ class Finding(NamedTuple):
         return text
 
 
-@contextlib.contextmanager
-def _prepare_job(declaration: Declaration, inputs: Sequence[Any]) -> Iterator[tuple[str, list[str], dict[str, str]]]:
-    """Writes a node to a temporary folder, and yields Oclgrind's path, the command for it, and the environment."""
-    import cloudpickle  # Unlike pickle, it carries a declaration that lives in a script or a notebook.
+def _run_node(declaration: Declaration, inputs: Sequence[Any], checks_images: bool) -> None:
+    from .users_launches import WatchingBuilder
 
+    build = WatchingBuilder("opencl", checks_images)
+    build.lower(declaration, inputs).run([array for array in inputs if array is not None], None)
+    if build.has_images:
+        Path(os.environ["ANYLANE_CACHE_DIR"], _HAS_IMAGES).touch()
+
+
+@contextlib.contextmanager
+def _prepare_job(
+    declaration: Declaration, inputs: Sequence[Any], checks_images: bool = False
+) -> Iterator[tuple[str, list[str], dict[str, str]]]:
+    """Writes a node to a temporary folder, and yields Oclgrind's path, the command for it, and the environment."""
     program = shutil.which("oclgrind")
     if program is None or not child.can_start():
         raise TargetUnavailable("Oclgrind cannot be started: it needs a plain Python, and the oclgrind package")
-    with tempfile.TemporaryDirectory(prefix="anylane-") as folder:
-        job = os.path.join(folder, "job")
-        with open(job, "wb") as file:
-            cloudpickle.dump((declaration, list(inputs)), file)
-        command = [sys.executable, "-c", _CHILD_SCRIPT, job, *map(str, sys.path)]
+    with child_job(_run_node, declaration, list(inputs), checks_images) as (command, folder):
         yield program, command, os.environ | {"PYOPENCL_NO_CACHE": "1", "ANYLANE_CACHE_DIR": folder}
 
 
@@ -84,6 +82,8 @@ def _source_file(name: str) -> str:
 
 def _parse_report(report: str) -> Finding:
     message = re.sub(r" (at|to) \w+ memory address 0x\w+", "", report.splitlines()[0])
+    if address := re.search(r"global memory address (0x\w+)", report.splitlines()[0]):
+        message = _IMAGE_FAULTS.get(int(address[1], 16), message)
     kind = next((kind for words, kind in _KINDS.items() if words in message), "error")
     location = re.search(r"At line (\d+)(?: \(column \d+\))? of (.*):", report)
     file, line = (_source_file(location[2]), int(location[1])) if location else ("<source>", 0)
@@ -104,20 +104,36 @@ def parse(log: str) -> list[Finding]:
     return list(findings.values())
 
 
-def check(declaration: Declaration, inputs: Sequence[Any]) -> list[Finding]:
-    """Runs a node under Oclgrind, and returns the findings in its log. What the kernel prints passes through.
+def _run(
+    declaration: Declaration, inputs: Sequence[Any], flags: Sequence[str], checks_images: bool, **options: Any
+) -> tuple[list[Finding], bool]:
+    """Returns the findings of one run, and whether its kernels may take images.
 
     Oclgrind exits with 0 whatever it finds, so any other status means that the kernel did not run.
     """
-    with _prepare_job(declaration, inputs) as (program, command, environment):
-        log = os.path.join(environment["ANYLANE_CACHE_DIR"], "log")
-        flags = ["--data-races", "--uninitialized", "--log", log]
+    with _prepare_job(declaration, inputs, checks_images) as (program, command, environment):
+        log = Path(environment["ANYLANE_CACHE_DIR"], "log")
         sys.stdout.flush()
-        result = subprocess.run([program, *flags, *command], env=environment, stderr=subprocess.PIPE, errors="replace")
+        command = [program, *flags, "--log", str(log), *command]
+        result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, errors="replace", **options)
         if result.returncode or "OCLGRIND FATAL" in result.stderr:
             raise ResourceError(f"the kernel did not run under Oclgrind:\n{result.stderr[-2000:]}")
-        with open(log, encoding="utf-8", errors="replace") as file:
-            return parse(file.read())
+        return parse(log.read_text("utf-8", "replace")), log.with_name(_HAS_IMAGES).exists()
+
+
+def invalid_accesses(declaration: Declaration, inputs: Sequence[Any], seconds: float | None = None) -> list[Finding]:
+    """Returns a node's invalid reads and writes, of images too. After `seconds` it raises `TimeoutExpired`."""
+    findings, _ = _run(declaration, inputs, [], checks_images=True, timeout=seconds, stdout=subprocess.DEVNULL)
+    return [finding for finding in findings if finding.kind.startswith("invalid")]
+
+
+def check(declaration: Declaration, inputs: Sequence[Any]) -> list[Finding]:
+    """Runs a node under Oclgrind, and returns the findings in its log. What the kernel prints passes through."""
+    findings, has_images = _run(declaration, inputs, ["--data-races", "--uninitialized"], checks_images=False)
+    if not has_images:
+        return findings
+    # The checks of images need a run of their own, since Oclgrind takes an image's size for an uninitialised value.
+    return invalid_accesses(declaration, inputs) + [each for each in findings if not each.kind.startswith("invalid")]
 
 
 def step(

@@ -41,6 +41,7 @@ class Comparison(NamedTuple):
 
     results: list[np.ndarray]
     fault: Fault | None
+    lack: str = ""  # what the node would need to run there, if it could not
 
 
 def run_into(declaration: Declaration, target: str | Builder, inputs: Sequence[Any], outs: list[Any]) -> Outcome:

@@ -26,7 +26,8 @@ class NodeRecord:
 class Stop:
     """Why and where the debugger stopped.
 
-    `reason` is "step", "breakpoint", "condition", "nan", "unwritten", "failed", "differs" or "finished".
+    `reason` is "step", "breakpoint", "condition", "nan", "unwritten", "failed", "differs", "not compared" or
+    "finished".
     """
 
     reason: str

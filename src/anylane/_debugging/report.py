@@ -118,12 +118,13 @@ def page(
     total = sum(record.seconds for record in nodes)
     states, sections = [], []
     for number, record in enumerate(records):
-        theirs, fault = comparisons.get(record.name) or Comparison([], None)
+        theirs, fault, lack = comparisons.get(record.name) or Comparison([], None)
         state = "differs" if fault and record.status == "done" else record.status
         parts = [f"<h2>{escape(record.name)}</h2>"]
         if record.status != "input":
             parts.append(_node_facts(record, state, total))
-        problems = filter(None, [record.detail, fault and f"{fault.text} on {against}"])
+        not_compared = lack and f"Not compared with {against}: it does not have {lack}"
+        problems = filter(None, [record.detail, fault and f"{fault.text} on {against}", not_compared])
         parts += [f'<p class="problem">{escape(problem)}</p>' for problem in problems]
         parts += [_figures(name, values[name]) for name in record.outputs if name in values]
         if fault:
