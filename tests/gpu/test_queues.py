@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import anylane as al
 from support.declared import spec
+from support.machine import python
 
 FRAMES = list(np.random.default_rng(0).integers(0, 256, (9, 40, 52, 3), np.uint8))
 PATIENCE = 60  # Only a test that fails waits this many seconds for an event.
@@ -151,6 +152,18 @@ def test_a_source_sees_the_callers_target_and_its_error_comes_last(opencl):
     with al.use("reference"), pytest.raises(OSError, match="unplugged on reference"):
         got.extend(al.copy.configure(spec(FRAMES[0]), target="opencl").stream(camera()))
     assert_array_equal(got, FRAMES[:1])
+
+
+def test_python_exits_cleanly_with_a_stream_open(opencl):
+    script = """
+        import itertools, numpy as np, anylane as al
+        frame = np.ones(1 << 20, np.uint8)
+        plan = al.copy.configure(al.Spec(frame.shape, "uint8"), target="opencl")
+        streams = [plan.stream(itertools.repeat(frame)) for _ in range(4)]
+        print(sum(next(stream)[0] for stream in streams))
+    """
+    finished = python(script)
+    assert (finished.returncode, finished.stdout, finished.stderr) == (0, "4\n", "")
 
 
 def test_frames_before_a_bad_one_are_delivered(opencl):

@@ -39,10 +39,8 @@ class TransferPipeline:
         self._sent: collections.deque[tuple[Any, list[Any]]] = collections.deque()
         self._count = 0
 
-    def __enter__(self) -> "TransferPipeline":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Waits for the transfers, and frees the pinned memory."""
         with contextlib.suppress(cl.Error):
             self._upload_queue.finish()
             self._download_queue.finish()
