@@ -3,6 +3,8 @@
 >>> import anylane as al, numpy as np
 >>> al.resize(np.array([[0, 12]], np.uint8), (1, 4))
 array([[ 0,  3,  9, 12]], dtype=uint8)
+
+PYTEST_DONT_REWRITE keeps pytest from warning, on account of its plugin, where anylane was imported first.
 """
 
 import os as _os

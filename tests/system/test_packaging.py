@@ -27,7 +27,7 @@ def test_the_wheel_is_pure_and_whole(wheel):
         for folder, base in (("src/anylane", ROOT / "src/anylane"), ("kernels", ROOT), ("cpu_variants", ROOT))
         for file in (ROOT / folder).rglob("*")
         if file.suffix in (".py", ".pyi", ".cl", ".glsl", ".json", ".typed")
-    }
+    } | {"pytest_anylane.py"}
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import math
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from .. import __version__
 from .._hardware.numpy_guard import require_usable_numpy
 from .failure import run_command
 from .outputs import add_image_options, add_overwrite_option
-from .parsing import Parser
+from .parsing import Parser, split_program
 
 _HANDLERS = {
     "remap": ("transform", "remap_file"),
@@ -23,7 +24,9 @@ _HANDLERS = {
     "precompile": ("precompile", "precompile"),
     "tune": ("tune", "tune"),
     "cache": ("cache", "cache"),
+    "matrix": ("matrix", "matrix"),
 }
+_WITHOUT_NUMPY = ("cache", "matrix")
 
 
 def number(text: str) -> float:
@@ -119,6 +122,22 @@ def _deploying_commands(commands: Any) -> None:
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
 
 
+def _matrix_command(commands: Any) -> None:
+    summary = "run a Python program on emulated CPUs"
+    usage = "%(prog)s [options] SCRIPT [ARGS...]\n       %(prog)s [options] -m MODULE [ARGS...]"
+    description = f"{summary[0].upper()}{summary[1:]}, under qemu-user. Exits with 1 if it fails on any."
+    matrix = commands.add_parser("matrix", help=summary, usage=usage, description=description)
+    machines = (
+        "a comma-separated list of bonnell, core2, silvermont, goldmont, sandybridge, haswell, haswell-no-fma, all, "
+        "or files from diagnose-cpu --json (default: bonnell,goldmont,haswell)"
+    )
+    matrix.add_argument("--machines", action="append", metavar="LIST", help=machines)
+    limit = "fail a machine on which the program runs for longer"
+    matrix.add_argument("--timeout", type=_positive, default=math.inf, metavar="SECONDS", help=limit)
+    matrix.add_argument("--json", action="store_true", help="print JSON instead of text")
+    matrix.add_argument("--verbose", action="store_true", help="show the program's output even where it passes")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="anylane", description="Image operators and neural networks, on any CPU and on OpenCL.")
     parser.add_argument("--version", action="version", version=f"anylane {__version__}")
@@ -156,6 +175,7 @@ def _parser() -> argparse.ArgumentParser:
 
     _infer_command(commands)
     _deploying_commands(commands)
+    _matrix_command(commands)
 
     summary = "undistort a picture on every usable target, and compare them"
     demo = commands.add_parser("demo", help=summary, description=f"{summary.capitalize()}.")
@@ -181,13 +201,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _parser()
+    if not argv or argv[0] != "matrix":
+        return parser.parse_args(argv)
+    own, program = split_program(argv[1:], options_with_values=("--machines", "--timeout"))
+    options = parser.parse_args(["matrix", *own], argparse.Namespace(program=program))
+    if program in ([], ["-m"]):
+        Parser(prog="anylane matrix").error("expected a script, or -m and a module")
+    return options
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     def command() -> int:
-        options = _parser().parse_args(argv)
-        if options.command != "cache":
+        options = _parse(sys.argv[1:] if argv is None else argv)
+        if options.command not in _WITHOUT_NUMPY:
             require_usable_numpy()
         module, function = _HANDLERS[options.command]
-        getattr(importlib.import_module(f".{module}", __package__), function)(options)
-        return 0
+        return getattr(importlib.import_module(f".{module}", __package__), function)(options) or 0
 
     return run_command(command, failure_status=1)

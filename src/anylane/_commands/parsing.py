@@ -4,7 +4,7 @@ import argparse
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NoReturn
 
 from .failure import tell
@@ -19,6 +19,19 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         tell(f"{message} (see '{self.prog} --help')")
         raise SystemExit(2)
+
+
+def split_program(arguments: Sequence[str], options_with_values: Collection[str]) -> tuple[list[str], list[str]]:
+    """Splits a command's own options from the `SCRIPT ARGS` or `-m MODULE ARGS` that follows them.
+
+    argparse cannot be given the second part: it would drop a `--` from it.
+    """
+    index = 0
+    while index < len(arguments) and arguments[index].startswith("-") and not arguments[index].startswith("-m"):
+        if arguments[index] == "--":
+            return list(arguments[:index]), list(arguments[index + 1 :])
+        index += 2 if arguments[index] in options_with_values else 1
+    return list(arguments[:index]), list(arguments[index:])
 
 
 def expand_wildcards(paths: Iterable[str]) -> list[str]:

@@ -21,8 +21,25 @@ def _decoder() -> Any:
     try:
         import iced_x86
     except ImportError:
-        raise ValidationError("--scan needs the iced-x86 package: pip install iced-x86") from None
+        raise ValidationError("disassembly needs the iced-x86 package: pip install iced-x86") from None
     return iced_x86
+
+
+def _set_names() -> dict[int, str | None]:
+    """Returns LLVM's name for each of the decoder's features, or None for one that is not in `_SETS`."""
+    ours = {normalize_feature(name): name for name in _SETS.split()}
+    features = vars(_decoder().CpuidFeature)
+    return {number: ours.get(normalize_feature(name)) for name, number in features.items() if name.isupper()}
+
+
+def decode_instruction(code: bytes, address: int) -> tuple[str, tuple[str, ...]]:
+    """Returns the text of the x86-64 instruction that `code` starts with, and the features that it needs."""
+    iced = _decoder()
+    instruction, names = iced.Decoder(64, code, ip=address).decode(), _set_names()
+    # The decoder's own names serve for the rarer features. Those for generations of CPU are no features.
+    others = {number: name.lower() for name, number in vars(iced.CpuidFeature).items() if name.isupper()}
+    features = (names[number] or others[number] for number in instruction.cpuid_features())
+    return str(instruction), tuple(name for name in features if not name.startswith(("intel", "x64")))
 
 
 def _instructions(binary: binaries.Binary, progress: Any) -> Iterator[tuple[Any, int]]:
@@ -47,11 +64,7 @@ def _examine(binary: binaries.Binary, cpu: Cpu, progress: Any) -> dict[str, Any]
         return found | {"problem": f"it is {binary.architecture} code, and this CPU is {cpu.architecture}"}
     if not binary.architecture.startswith("x86"):
         return found | {"problem": f"it is {binary.architecture} code, and only x86 code is examined"}
-    iced = _decoder()
-    ours = {normalize_feature(name): name for name in _SETS.split()}
-    names = {
-        number: ours.get(normalize_feature(name)) for name, number in vars(iced.CpuidFeature).items() if name.isupper()
-    }
+    iced, names = _decoder(), _set_names()
     for instruction, count in _instructions(binary, progress):
         found["asks_the_cpu"] |= instruction.mnemonic == iced.Mnemonic.CPUID
         if instruction.mnemonic == iced.Mnemonic.TZCNT:  # compilers use it for `bsf`, which older CPUs take it for

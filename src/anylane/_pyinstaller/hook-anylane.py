@@ -5,7 +5,7 @@ from importlib import metadata
 
 from PyInstaller.utils import hooks
 
-_ON_DEMAND = ("anylane._pyinstaller", "anylane._commands", "anylane.onnx", "anylane.__main__")
+_ON_DEMAND = ("anylane._pyinstaller", "anylane._commands", "anylane._emulation", "anylane.onnx", "anylane.__main__")
 _extensions = metadata.entry_points(group="anylane.operators")
 
 hiddenimports = hooks.collect_submodules("anylane", lambda name: not name.startswith(_ON_DEMAND), on_error="ignore")
