@@ -44,7 +44,11 @@ def matrix(tmp_path_factory):
 
 def emulated(matrix, row):
     launch = BY_NAME[row].launch(*matrix)
-    return {"prefix": launch.command[:3], "first_on_path": launch.sites[:-1], **launch.variables}
+    return {
+        "prefix": ["qemu-x86_64", "-cpu", launch.qemu_model],
+        "first_on_path": launch.sites[:-1],
+        **launch.variables,
+    }
 
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.quick], ids=lambda row: row.name)

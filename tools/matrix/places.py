@@ -96,6 +96,10 @@ class Places:
         pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
         return self._once(f"site-{name}", *pip, *options, *map(str, wanted), "--target")
 
+    def bare_python(self) -> Path:
+        """This Python, with no packages."""
+        return self._once("bare", sys.executable, "-m", "venv", "--without-pip") / "bin" / "python"
+
     def python(self, version: str, platform: str = "linux-64") -> Path:
         if not shutil.which("micromamba"):
             raise Unavailable("it needs micromamba, to fetch another Python")

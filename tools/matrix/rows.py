@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import anylane as al
+from anylane._emulation.machines import MACHINES
 
 from .places import HERE, Places, oldest_python, requirements, run
 from .work import Work
 
-ATOM = "n270,+lm,+syscall"
 NEWEST_PYTHON = "3.15"
 _CROSS_PYTHON = "3.11"
 _ISO_C23 = """
@@ -40,6 +40,7 @@ class Launch:
     extras: Sequence[str] = ()
     windows: bool = False
     log: Path | None = None  # which must stay empty
+    qemu_model: str | None = None
 
 
 class Row(NamedTuple):
@@ -67,15 +68,24 @@ def _host(places: Places, work: Work | None = None) -> Launch:
     return Launch(_script(sys.executable), [places.site("host", _names())], {"OCL_ICD_VENDORS": no_driver})
 
 
-def _emulated(model: str, places: Places, work: Work) -> Launch:
+def qemu_model(cpu: str) -> str:
+    return MACHINES[cpu].model if cpu in MACHINES else cpu
+
+
+def _emulated(cpu: str, places: Places, work: Work) -> Launch:
+    """`cpu` is a machine of `anylane matrix`, or else a model of qemu's."""
     places.apt("qemu-user")
     launch = _host(places)
-    launch.command[:0] = ["qemu-x86_64", "-cpu", model]
-    if model in (ATOM, "Conroe", "qemu64"):
+    if cpu in MACHINES:
+        launch.command = [places.bare_python(), "-m", "anylane", "matrix", "--machines", cpu, HERE / "on_row.py"]
+    else:
+        launch.command[:0] = ["qemu-x86_64", "-cpu", cpu]
+    launch.qemu_model = qemu_model(cpu)
+    if cpu in ("bonnell", "core2", "qemu64"):
         launch.sites.insert(0, old := places.site("old-numpy", ["numpy<2.4"]))
         run(sys.executable, "-S", "-c", "import numpy", PYTHONPATH=old)  # which makes its bytecode at full speed
     # NumPy's OpenBLAS may go by the CPU's name, and a choice that was made for the host does not hold here.
-    launch.variables["OPENBLAS_CORETYPE"] = "Nehalem" if model == "Haswell,-fma" else None
+    launch.variables["OPENBLAS_CORETYPE"] = "Nehalem" if cpu == "haswell-no-fma" else None
     return launch
 
 
@@ -100,7 +110,7 @@ def _aarch64(places: Places, work: Work) -> Launch:
     platforms = [f"manylinux{tag}_aarch64" for tag in ("_2_28", "_2_27", "_2_26", "2014")]
     python = places.python(_CROSS_PYTHON, "linux-aarch64") / "bin" / "python"
     command = _script("qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", python)
-    return Launch(command, [_foreign_site(places, "aarch64", _names("iced-x86", "pyopencl"), platforms)])
+    return Launch(command, [_foreign_site(places, "aarch64", _names("iced-x86", "psutil", "pyopencl"), platforms)])
 
 
 def _windows(places: Places, work: Work) -> Launch:
@@ -112,7 +122,7 @@ def _windows(places: Places, work: Work) -> Launch:
         "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
         "WINEPATH": f"Z:{python};Z:{python}/Library/bin",
     }
-    site = _foreign_site(places, "windows", _names(), ["win_amd64"])
+    site = _foreign_site(places, "windows", _names("psutil"), ["win_amd64"])
     return Launch(_script("wine", python / "python.exe"), [site], variables, windows=True)
 
 
@@ -157,8 +167,8 @@ def _versions(oldest: bool, places: Places, work: Work) -> Launch:
     return Launch(_script(python), [site], _host(places).variables)
 
 
-def _qemu(name: str, model: str, machine: str, target: str, **options: Any) -> Row:
-    return Row(name, f"{machine} (qemu `{model}`)", target, functools.partial(_emulated, model), **options)
+def _qemu(name: str, cpu: str, machine: str, target: str, **options: Any) -> Row:
+    return Row(name, f"{machine} (qemu `{qemu_model(cpu)}`)", target, functools.partial(_emulated, cpu), **options)
 
 
 _RESNET = ["resnet"]
@@ -168,16 +178,16 @@ _rusticl = functools.partial(_opencl, "mesa-opencl-icd", "rusticl", LP_CL=1, RUS
 
 ROWS = [
     Row("no-driver", "The host, with no OpenCL driver", "cpu", _host, extras=["resnet", "no driver"], quick=True),
-    _qemu("atom", ATOM, "Bonnell Atom", "sse2", extras=["resnet", "demo"], quick=True),
-    _qemu("conroe", "Conroe", "Core 2", "sse2"),
+    _qemu("atom", "bonnell", "Bonnell Atom", "sse2", extras=["resnet", "demo"], quick=True),
+    _qemu("conroe", "core2", "Core 2", "sse2"),
     _qemu("qemu64", "qemu64", "A generic VM CPU", "sse2"),
-    _qemu("westmere", "Westmere", "Silvermont's instruction set", "sse4"),
-    _qemu("denverton", "Denverton", "Goldmont", "sse4", quick=True),
+    _qemu("westmere", "silvermont", "Silvermont's instruction set", "sse4"),
+    _qemu("denverton", "goldmont", "Goldmont", "sse4", quick=True),
     _qemu("snowridge", "Snowridge", "Tremont", "sse4"),
-    _qemu("sandybridge", "SandyBridge", "AVX without AVX2", "sse4"),
-    _qemu("haswell-fma", "Haswell,-fma", "FMA masked by a hypervisor", "sse4", quick=True),
+    _qemu("sandybridge", "sandybridge", "AVX without AVX2", "sse4"),
+    _qemu("haswell-fma", "haswell-no-fma", "FMA masked by a hypervisor", "sse4", quick=True),
     _qemu("haswell-xsave", "Haswell,-xsave", "AVX off in the OS", "sse4", quick=True),
-    _qemu("haswell", "Haswell", "Haswell", "avx2"),
+    _qemu("haswell", "haswell", "Haswell", "avx2"),
     Row("avx512", "AVX-512", "avx512", _avx512),
     Row("aarch64", "Cortex-A53 (qemu)", "neon", _aarch64, extras=_RESNET),
     Row("windows", "Windows (Wine)", "cpu", _windows, bundled=False, extras=_RESNET),
