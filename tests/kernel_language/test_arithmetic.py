@@ -120,6 +120,35 @@ def test_math_functions_are_accurate_and_the_same_on_every_target(dtype):
     assert all(bits(each) == bits(results[0]) for each in results[1:])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_sine_of_any_number_is_right(dtype, tracing_target):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    a = np.ldexp(rng.uniform(-1, 1, 5000), rng.integers(7, limits.maxexp, 5000)).astype(dtype)
+    got = table_kernel(["math.sin(a)", "math.cos(a)"], dtype)(a, a)
+    assert np.abs(got - [np.sin(a.astype(float)), np.cos(a.astype(float))]).max() <= 2 * limits.eps
+
+
+def test_large_floats_become_exact_integers(tracing_target):
+    a = np.tile(np.float32([1.5, -2.5]), 200)
+    a[[70, 333]] = 2.0**40, -(2.0**31)
+    kernel = table_kernel(["int(a) + 1", "math.floor(a)", "round(a)"], "int64")
+    assert bits(kernel(a, a)) == bits(kernel(a, a, target="reference"))
+    a[200] = np.nan
+    with pytest.raises(al.ValidationError, match="NaN"):
+        kernel(a, a)
+
+
+def test_arguments_that_outgrow_32_bits_are_noticed(tracing_target):
+    kernel = define("""
+        @al.kernel
+        def squared(src, n, *, out):
+            for i, (value, k) in enumerate(zip(src, range(5, 99))):
+                out[i] = n * n + k * value
+    """)
+    for n in 1, 2, 3, 2**20, 4, 2**31:
+        assert kernel(np.int64([0, 1]), n).tolist() == [n * n, n * n + 6]
+
+
 def test_whole_results_of_logarithms_and_powers_are_exact():
     kernel = table_kernel(["math.log10(a)", "math.log2(b)", "2.0 ** i", "2.0 ** -i", "math.sqrt(i * i)"], "float32")
     n = np.arange(11, dtype=np.float32)

@@ -138,7 +138,16 @@ def is_odd(src, *, out):
         out[x, y] = src[y, x] % 2 in (1, 3)
 
 
+@al.kernel
+def middle(src, *, out):
+    for y, x in al.grid(src.shape):
+        window, weights = np.array([src[y, x], src[y - 1, x], src[y, x - 1]]), np.full(2, 3, np.int16)
+        window.sort()
+        out[y, x] = min(window[1].astype(np.int16) * weights[x % 2], np.iinfo(out.dtype).max)
+
+
 CALLS = [
+    (middle, GREY),
     (sharpen, REAL, 2.0),
     (counts, GREY),
     (look_up, RGB, TABLE),
@@ -212,11 +221,11 @@ def test_threads_share_atomic_updates():
         al.set_num_threads(threads)
 
 
-def kernel_of(body, arguments="src"):
+def kernel_of(body):
     lines = "".join(f"\n                {line}" for line in body.splitlines())
     return define(f"""
         @al.kernel
-        def mine({arguments}, *, out):
+        def mine(src, level=0, *, out):
             for y, x in al.grid(out.shape):{lines}
     """)
 
@@ -257,7 +266,9 @@ def test_a_failure_names_its_line_on_every_target(line, error, message, name, re
         ("out[y, x] = abs(complex(x, y))", "real and imaginary"),
         ("out[y, x] = missing", "missing is not defined"),
         ("src[y, x] = 0", "write results to out"),
-        ("total += src[y, x]", "atomic_add"),
+        ("y, level = y, level + 1", "atomic_add"),
+        ("out[y, x] = later; later = 1", "read before it is assigned"),
+        ("window = [0] * 9", "use np.zeros"),
         ("out[0, src[y, x] % 4] += 1", "atomic_add"),
         ("out[y // 2, x] += 1", "atomic_add"),
         ("out[y, x] = out[y, x - 1] + src[y, x]", "later grid loop"),

@@ -8,9 +8,9 @@ import numpy as np
 from .._base.dtypes import DTYPES
 from . import bounds as symbolic_bounds, library
 from .bounds import Bounds
-from .emitter import Emitter, is_static
+from .emitter import SMALL_INTEGERS, Emitter, is_static
 from .host import interval_of
-from .ir import Const, Value
+from .ir import RETRY, Check, Const, Value
 from .values import BOOL, FLOAT, INT, Facts, Refusal, Scalar, Type, describe
 
 _MAX_UNROLLED_POWER = 16
@@ -79,6 +79,9 @@ def _float_to_integer(emit: Emitter, scalar: Scalar, type_: Type, is_checked: bo
     low, high = interval_of(type_.dtype)
     if not is_checked and high < 2**63:
         low, high = interval_of("int32" if high < 2**31 else "int64")
+    is_guess = emit.may_retry and type_ == INT and not is_static(scalar.value)
+    if is_guess:  # Nearly always it is small, and vectors of 32 bits are much quicker.
+        low, high = SMALL_INTEGERS[0], SMALL_INTEGERS[1] - 1
     carrier = next(each for each in ("int32", "int64", "uint64") if Bounds.between(low, high).fits(interval_of(each)))
     x = scalar if scalar.type.dtype != "float16" else convert(emit, scalar, Type("float32"))
     # Below -2**24, `low - 1` would round to `low`.
@@ -88,7 +91,9 @@ def _float_to_integer(emit: Emitter, scalar: Scalar, type_: Type, is_checked: bo
         compare(emit, is_above[0], emit.scalar(float(is_above[1])), x),
         compare(emit, "less", x, emit.scalar(float(high + 1))),
     )
-    if is_checked:
+    if is_guess:
+        emit.body.append(Check(fits, RETRY))
+    elif is_checked:
         emit.check(fits, f"a float is NaN or out of range for {'an integer' if type_ == INT else type_.dtype}")
     safe = emit.op("select", [fits, x.value, emit.constant(0, x.type)], x.type)
     whole = emit.op("cast", [safe], Type(carrier), Bounds.between(low, high))

@@ -23,6 +23,7 @@ from .._runtimes.operand import Operand
 from .._runtimes.spec import Spec
 from ..cpu_variants.simd.ops import Pointer
 from . import lowering
+from .emitter import SMALL_INTEGERS
 from .fusion import as_expression
 from .halo import infer_halos
 from .ir import Place
@@ -42,7 +43,8 @@ _RELATIVE_TOLERANCE = {2: 2e-3, 4: 1e-5, 8: 1e-13}  # by the size of a float, fo
 @symbolic.per_call
 def _serves(translation: Translation, numbers: Sequence[Any]) -> bool:
     values = lowering.host_values(numbers)
-    return all(values[value] == number for value, number in translation.pins.items())
+    are_small = all(SMALL_INTEGERS[0] <= values[value] <= SMALL_INTEGERS[1] for value in translation.small)
+    return are_small and all(values[value] == number for value, number in translation.pins.items())
 
 
 class KernelDefinition:
@@ -67,8 +69,8 @@ class KernelDefinition:
                 plain = lowering.host_values(real).arguments
                 found = translate(self.function, self.sources, self.watched, signature, plain)
                 known[:] = [found, *known[: _MAX_TRANSLATIONS - 1]]
-        if found.pins:
-            _serves(found, numbers)  # This leaves the guard, if the call is being traced.
+        if (found.pins or found.small) and symbolic.is_symbolic(numbers):
+            _serves(found, numbers)  # This leaves the trace a guard.
         return found
 
 

@@ -13,6 +13,7 @@ from .ir import COMPARISONS, Check, Const, Host, Op, Place, Site, Statement, Val
 from .values import BOOL, INT, Facts, Refusal, Scalar, Type
 
 INT32, INT64 = interval_of("int32"), interval_of("int64")
+SMALL_INTEGERS = -(2**28), 2**28  # Calls whose integers are in this range are compiled apart, mostly with 32 bits.
 _MAX_STEPS = 200_000  # ops, with those of the passes over a loop that are thrown away
 _TYPICAL_MARGIN = 10  # A condition is typical if it holds outside the outer tenths of a large grid.
 
@@ -53,8 +54,10 @@ class Emitter:
         self.place = Place("", 0, "")
         self.sites: dict[Site, int] = {}
         self.pins: dict[Value, Any] = {}  # the host values that the translation depends on
+        self.small: list[Value] = []  # those that it takes to be small integers
         self.extents: dict[Value, Value] = {}  # of the grid that is being translated, by index
         self.conditions: list[Linear] | None = None  # that define the interior, while that is being translated
+        self.may_retry = False  # whether the interior may guess, and leave what it guesses wrong to the general body
         self.obligations: list[Bound] = []
         self.is_conditional = False  # whether the current statement is under a condition that the data may decide
         self._values, self._statics, self._steps = HostValues(arguments), dict[Hashable, Value](), 0
@@ -220,7 +223,12 @@ class Emitter:
             value = Host(self.held_as(type_.dtype), name=name, args=args, python_dtype=python_dtype, typical=typical)
             if type_.is_integer:
                 bounds = self.result_bounds(name, args, type_, self._own_bounds)
-                self._bound_host(value, bounds or Bounds.between(*interval_of(type_.dtype)), type_ == INT)
+                bounds = bounds or Bounds.between(*interval_of(type_.dtype))
+                low, high = SMALL_INTEGERS
+                if type_ == INT and not bounds.fits(INT32) and low <= self._values[value] <= high:
+                    self.small.append(value)
+                    bounds = Bounds.between(max(bounds.low, low), min(bounds.high, high))
+                self._bound_host(value, bounds, type_ == INT)
             self._statics[key] = value
         return self._statics[key]
 

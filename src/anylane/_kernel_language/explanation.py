@@ -46,7 +46,7 @@ def explain(call: Call, array_names: list[str], lanes: int) -> Explanation:
         opencl_forms.append(lowering.opencl_form(phase, is_checked, follows_checks).source)
         for access, how in form.notes.items():
             has_checks = any(index.site is not None for index in access.indices)
-            if access.place.line:
+            if access.place.line and not access.array.name.startswith("_"):  # The library has tables of its own.
                 notes.append(AccessNote(access.place.line, access.place.text, access.action, how, has_checks))
     halos = infer_halos(call.translation, lowering.host_values(call.numbers))
     return Explanation(

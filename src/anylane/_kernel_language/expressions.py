@@ -1,10 +1,9 @@
 """Translates Python's expressions."""
 
 import ast
-import difflib
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
@@ -12,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from .._base.dtypes import DTYPES
-from . import arithmetic, indexing, library
+from . import allocation, arithmetic, indexing, library
 from .control_flow import ControlFlow
-from .emitter import Emitter, is_static
+from .emitter import Emitter
 from .functions import TRANSLATIONS, to_type
-from .ir import Array, Clear, Place
+from .ir import Place
 from .source import MISSING, Sources, Watched, outer_variable, plain_function
-from .values import INT, PYTHON_TYPES, Range, Refusal, Scalar, Type, Unusable, View, describe, require_scalar
+from .values import PYTHON_TYPES, Range, Refusal, Scalar, Type, Unusable, View, describe, require_scalar
 
-MAX_LOCAL_BYTES = 1024  # in all the local arrays of one iteration
 _MAX_TUPLE_ITEMS = 2**16
+_FOREIGN_PACKAGES = ("anylane", "numpy", "random", "scipy")  # whose functions are not helpers
 
 BINARY_OPERATORS = {
     ast.Add: "add",
@@ -39,7 +38,6 @@ BINARY_OPERATORS = {
 }
 _COMPARISONS = {ast.Lt: "less", ast.LtE: "less_equal", ast.Eq: "equal", ast.NotEq: "not_equal"}
 _SWAPPED = {ast.Gt: "less", ast.GtE: "less_equal"}
-_ALLOCATORS = {np.zeros: False, np.empty: False, np.zeros_like: True, np.empty_like: True}  # whether it takes a model
 
 _INSTEAD = {
     ast.ListComp: "comprehensions: fill an array from np.zeros in a loop",
@@ -62,6 +60,12 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
+class Method:
+    name: str
+    translation: Callable[..., Any]
+
+
+@dataclass(frozen=True)
 class Location:
     """The function that is being translated."""
 
@@ -77,7 +81,7 @@ class ExpressionTranslator:
         self.assigned_name = "an array"  # that the current statement assigns to
         self._tables: dict[int, tuple[np.ndarray, View]] = {}
 
-    def inline(self, function: FunctionType, *args: Any, **named: Any) -> Any:
+    def inline(self, function: Any, *args: Any, **named: Any) -> Any:
         raise NotImplementedError
 
     def point_at(self, node: ast.expr | ast.stmt) -> None:
@@ -180,6 +184,12 @@ class ExpressionTranslator:
             return owner.type
         if name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        if isinstance(owner, np.iinfo | np.finfo) and hasattr(owner, name):
+            return self.lift(getattr(owner, name), name)
+        if isinstance(owner, Scalar) and name == "astype":
+            return Method(name, lambda dtype: to_type(allocation.element_type(self.emit, dtype), self.emit, owner))
+        if isinstance(owner, View) and name == "sort" and owner.array.kind == "local" and len(owner.shape) == 1:
+            return Method(name, lambda: self.inline(library.sort, owner))
         if isinstance(owner, View):
             raise Refusal(f"arrays in a kernel have shape, ndim, size and dtype, but no {name}: loop over the elements")
         raise Refusal(f"{describe(owner)} has no {name} in a kernel: convert with a type, as in np.float32(x)")
@@ -202,6 +212,8 @@ class ExpressionTranslator:
     def combine(self, operator: ast.operator, a: Any, b: Any) -> Any:
         if isinstance(operator, ast.Add) and isinstance(a, tuple) and isinstance(b, tuple):
             return (*a, *b)
+        if isinstance(operator, ast.Mult) and isinstance(a, tuple):
+            raise Refusal("kernels have no lists that change: use np.zeros(size, dtype)")
         if isinstance(operator, ast.MatMult):
             raise Refusal("kernels have no @: sum the products in a loop")
         return arithmetic.binary(self.emit, BINARY_OPERATORS[type(operator)], require_scalar(a), require_scalar(b))
@@ -275,60 +287,37 @@ class ExpressionTranslator:
             return self.emit.scalar(not isinstance(a, Scalar) and not isinstance(b, Scalar) and bool(a == b))
         return arithmetic.compare(self.emit, "equal", require_scalar(a), require_scalar(b))
 
+    def _translation_of(self, function: Any) -> Callable[..., Any] | None:
+        """Returns how to translate a call of one of Python's or NumPy's functions."""
+        if isinstance(function, Method):
+            return function.translation
+        if isinstance(function, type) and issubclass(function, np.generic) and np.dtype(function).name in DTYPES:
+            return functools.partial(to_type, Type(np.dtype(function).name), self.emit)
+        if not callable(function):
+            return None
+        if function in allocation.TRANSLATIONS:
+            is_local = self.is_in_grid or self.flow.depth > 0
+            allocator = allocation.Allocator(self.emit, self.assigned_name, is_local)
+            return functools.partial(allocation.TRANSLATIONS[function], allocator)
+        return functools.partial(TRANSLATIONS[function], self.emit) if function in TRANSLATIONS else None
+
     def _call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
-        name = getattr(function, "__name__", describe(function))
-        if name in _ADVICE and (not plain_function(function) or name == "prange"):
+        name = getattr(function, "__name__", None) or getattr(function, "name", describe(function))
+        helper = plain_function(function)
+        if name in _ADVICE and (not helper or name == "prange"):
             raise Refusal(_ADVICE[name])
         args = self._items(node.args)
         if any(keyword.arg is None for keyword in node.keywords):
             raise Refusal("kernels have no **: name each argument")
         named = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
-        if isinstance(function, type) and issubclass(function, np.generic) and np.dtype(function).name in DTYPES:
-            translation: Any = functools.partial(to_type, Type(np.dtype(function).name), self.emit)
-        elif callable(function) and function in _ALLOCATORS:
-            translation = functools.partial(self._allocate, _ALLOCATORS[function])
-        elif callable(function) and function in TRANSLATIONS:
-            translation = functools.partial(TRANSLATIONS[function], self.emit)
-        elif (helper := plain_function(function)) and not helper.__module__.startswith(("numpy", "anylane.", "scipy")):
+        if translation := self._translation_of(function):
+            try:
+                inspect.signature(translation).bind(*args, **named)
+            except TypeError as error:
+                raise Refusal(f"{name} in a kernel: {error}") from None
+            return translation(*args, **named)
+        package = str(helper and helper.__module__).partition(".")[0]
+        if helper and (package not in _FOREIGN_PACKAGES or helper.__module__ == library.__name__):
             return self.inline(helper, *args, **named)
-        elif getattr(function, "__module__", None) == library.__name__:
-            return self.inline(function, *args, **named)
-        else:
-            known = {each.__name__ for each in TRANSLATIONS if getattr(each, "__module__", "") != library.__name__}
-            similar = "".join(
-                f"use {each}, or " for each in difflib.get_close_matches(name, sorted(known - {name}), 1, 0.8)
-            )
-            raise Refusal(f"a kernel cannot call {name}: {similar}write it as a helper function, with loops and math")
-        try:
-            inspect.signature(translation).bind(*args, **named)
-        except TypeError as error:
-            raise Refusal(f"{name} in a kernel: {error}") from None
-        return translation(*args, **named)
-
-    def _allocate(self, has_model: bool, first: Any, dtype: Any = None) -> View:
-        """Translates `np.zeros` and its kin. Outside any loop the array may be large, and grid loops share it."""
-        emit = self.emit
-        if has_model and not isinstance(first, View):
-            raise Refusal(f"expected an array, got {describe(first)}")
-        shape = first.shape if has_model else first if isinstance(first, tuple) else (first,)
-        if not all(require_scalar(size).type.is_integer for size in shape):
-            raise Refusal("a shape must be integers: use int() or //")
-        if dtype is None or dtype in (bool, int, float):
-            type_ = Type(first.type.dtype if has_model and dtype is None else np.dtype(dtype).name)
-        elif isinstance(dtype, str | type | np.dtype) and str(getattr(dtype, "__name__", dtype)) in DTYPES:
-            type_ = Type(np.dtype(dtype).name)
-            emit.name_dtype(type_.dtype)
-        else:
-            raise Refusal("dtype must be a NumPy type of numbers, such as np.float32")
-        sizes = [arithmetic.convert(emit, size, INT) for size in shape]
-        memory_dtype = indexing.memory_dtype(emit, type_.dtype)
-        if self.is_in_grid or self.flow.depth or not all(is_static(size.value) for size in sizes):
-            fixed = tuple(emit.constant(emit.pin(size, "the shape of an array"), INT) for size in sizes)
-            array = Array(self.assigned_name, "local", memory_dtype, fixed)
-            if not 0 < indexing.element_count(array) * np.dtype(memory_dtype).itemsize <= MAX_LOCAL_BYTES:
-                raise Refusal(f"an array that is made inside a loop has 1 to {MAX_LOCAL_BYTES} bytes: make it outside")
-        else:
-            array = Array(self.assigned_name, "temporary", memory_dtype, tuple(size.value for size in sizes))
-        emit.body.append(Clear(array))
-        return View(array, type_)
+        raise Refusal(f"a kernel cannot call {name}: write it as a helper function, with loops and math")

@@ -11,7 +11,21 @@ from .._base.dtypes import DTYPES
 from . import arithmetic, indexing, library, primitives
 from .arithmetic import apply, binary, call_library, compare, convert
 from .emitter import Emitter
-from .values import BOOL, FLOAT, INT, PYTHON_TYPES, GridShape, Range, Refusal, Scalar, Type, describe, require_scalar
+from .values import (
+    BOOL,
+    FLOAT,
+    INT,
+    PYTHON_TYPES,
+    GridShape,
+    Iteration,
+    Range,
+    Refusal,
+    Scalar,
+    Type,
+    View,
+    describe,
+    require_scalar,
+)
 
 Translation = Callable[..., Any]  # It takes the emitter, and then the call's arguments.
 
@@ -148,9 +162,31 @@ def _length(emit: Emitter, thing: Any) -> Scalar:
     return shape[0] if shape else emit.scalar(len(indexing.items_of(emit, thing)))
 
 
-def _enumerate(emit: Emitter, items: Any, start: Any = None) -> tuple[Any, ...]:
-    first = emit.pin(require_scalar(start), "the start") if start else 0
-    return tuple((emit.scalar(number), item) for number, item in enumerate(indexing.items_of(emit, items), first))
+def as_iteration(emit: Emitter, thing: Any) -> Iteration | None:
+    if isinstance(thing, View) and thing.shape:
+        return Iteration(thing.shape[0], functools.partial(indexing.subscript, emit, thing))
+    if isinstance(thing, Range) and thing.step.constant == 1:
+        return Iteration(
+            binary(emit, "subtract", thing.stop, thing.start), lambda n: binary(emit, "add", thing.start, n)
+        )
+    return thing if isinstance(thing, Iteration) else None
+
+
+def _zip(emit: Emitter, *things: Any) -> Any:
+    parts = [part for thing in things if (part := as_iteration(emit, thing))]
+    if not things or len(parts) < len(things):
+        return tuple(zip(*(indexing.items_of(emit, each) for each in things)))
+    length = _python_extreme("min", emit, tuple(part.length for part in parts))
+    return Iteration(length, lambda position: tuple(part.item_at(position) for part in parts))
+
+
+def _enumerate(emit: Emitter, items: Any, start: Any = None) -> Any:
+    def numbered(position: Scalar, item: Any) -> tuple[Scalar, Any]:
+        return binary(emit, "add", position, require_scalar(start)) if start else position, item
+
+    if inner := as_iteration(emit, items):
+        return Iteration(inner.length, lambda position: numbered(position, inner.item_at(position)))
+    return tuple(numbered(emit.scalar(n), item) for n, item in enumerate(indexing.items_of(emit, items)))
 
 
 def _reversed(emit: Emitter, thing: Any) -> Any:
@@ -179,6 +215,13 @@ def _as_float(emit: Emitter, x: Any) -> Scalar:
     return convert(emit, require_scalar(x), FLOAT)
 
 
+def _limits(function: Callable[[Any], Any], emit: Emitter, dtype: Any) -> Any:
+    try:
+        return function(dtype)
+    except (TypeError, ValueError) as error:
+        raise Refusal(f"{function.__name__}: {error}") from None
+
+
 def _build_table() -> dict[Any, Translation]:
     partial = functools.partial
     table: dict[Any, Translation] = {
@@ -190,6 +233,8 @@ def _build_table() -> dict[Any, Translation]:
         pow: lambda emit, x, y: binary(emit, "power", require_scalar(x), require_scalar(y)),
         np.square: lambda emit, x: _ufunc("multiply", emit, x, x),
         np.sign: _sign,
+        np.iinfo: partial(_limits, np.iinfo),
+        np.finfo: partial(_limits, np.finfo),
         np.clip: _clip,
         np.minimum: partial(_numpy_extreme, "min"),
         np.maximum: partial(_numpy_extreme, "max"),
@@ -206,7 +251,7 @@ def _build_table() -> dict[Any, Translation]:
         enumerate: _enumerate,
         reversed: _reversed,
         tuple: indexing.items_of,
-        zip: lambda emit, *things: tuple(zip(*(indexing.items_of(emit, each) for each in things))),
+        zip: _zip,
         primitives.grid: _grid,
         library.by_width: lambda emit, x, single, double: double if x.type.dtype == "float64" else single,
         library.like: lambda emit, x, number: convert(emit, number, x.type),

@@ -16,6 +16,7 @@ import numpy as np
 from .bounds import Bound, Bounds, Linear
 
 MAX_ELEMENTS = 2**30  # of an array, and of one axis of a grid. Offsets and most indices then fit 32 bits.
+RETRY = -1  # the site of a check in the interior that sends its iterations to the general body, and is no error
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 
 _numbers = itertools.count()
@@ -196,6 +197,13 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement]:
 
 def accesses(body: Sequence[Statement]) -> list[Access]:
     return [statement for statement in walk(body) if isinstance(statement, Access)]
+
+
+def is_repeatable(body: Sequence[Statement]) -> bool:
+    """Whether running an iteration twice does no harm."""
+    shared = [access for access in accesses(body) if access.array.kind != "local"]
+    written = {access.array for access in shared if access.action != "load"}
+    return all(access.action == "store" for access in shared if access.array in written)
 
 
 def operands(statement: Statement) -> list[Value]:

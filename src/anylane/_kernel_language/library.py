@@ -43,8 +43,21 @@ def _split(number: Fraction, bits: int, count: int) -> tuple[float, ...]:
     return (*parts, float(number))
 
 
-_LN2 = Fraction("0.69314718055994530941723212145817656807550013436025")
-_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
+def _inverse_tangent(n: int, sign: int) -> int:
+    """Returns the arctangent of 1 / n in fixed point, or with a `sign` of 1 the inverse hyperbolic tangent."""
+    total, power, k = 0, (1 << _FRACTION_BITS) // n, 0
+    while power:
+        total, power, k = total + sign**k * (power // (2 * k + 1)), power // n**2, k + 1
+    return total
+
+
+_FRACTION_BITS, _LAST_PLACE = 1200, 1040
+_LN2 = Fraction(2 * _inverse_tangent(3, 1), 1 << _FRACTION_BITS)
+# This is Machin's formula.
+_HALF_PI = Fraction(8 * _inverse_tangent(5, -1) - 2 * _inverse_tangent(239, -1), 1 << _FRACTION_BITS)
+_TURNS_PER_RADIAN = int((1 << _FRACTION_BITS) / (4 * _HALF_PI))
+# Entry n has the 64 bits of 1 / 2 pi that end n places after the point.
+_TURN_BITS = np.array([_TURNS_PER_RADIAN >> _FRACTION_BITS - n & 2**64 - 1 for n in range(_LAST_PLACE + 65)], np.uint64)
 _LN2_PARTS = _split(_LN2, 12, 2), _split(_LN2, 36, 2)
 _HALF_PI_PARTS = _split(_HALF_PI, 8, 4), _split(_HALF_PI, 26, 4)
 _LOG2_E, _LOG10_E, _LN2_FLOAT = float(1 / _LN2), 0.4342944819032518, float(_LN2)
@@ -181,12 +194,29 @@ def hypot(x: Float, y: Float) -> Float:
     return like(x, math.inf) if abs(x) == math.inf or abs(y) == math.inf else length
 
 
+def _reduce_large(x: Float) -> tuple[Float, Integer]:
+    """Returns what is left of x after whole quarter turns, and their number, by Payne and Hanek's method.
+
+    The mantissa is multiplied by just those bits of 1 / 2 pi that make the fraction of a turn, in 64 bits.
+    """
+    bits, width = np.uint64(to_bits(abs(x))), _mantissa_bits(x)
+    mantissa = bits & (1 << width) - 1 | 1 << width
+    place = min(max(int(bits >> width) - by_width(x, 127, 1023) - width + 64, 0), _LAST_PLACE)
+    upper, lower = _TURN_BITS[place], _TURN_BITS[place + 64]
+    crossed = (mantissa >> 32) * (lower & 0xFFFFFFFF) // 2**32 + (mantissa & 0xFFFFFFFF) * (lower >> 32) // 2**32
+    turn = mantissa * upper + (mantissa >> 32) * (lower >> 32) + crossed
+    turn = -turn if x < 0 else turn
+    rest = like(x, np.int64(turn << 2)) * (math.pi / 2**65)
+    return rest + (x - x), like(to_bits(x), turn + 2**61 >> 62)  # An infinity gives NaN.
+
+
 def _sine_and_cosine(x: Float) -> tuple[Float, Float]:
     n, quadrant = _round_small(x * (2 / math.pi))
     r = x
     for part in by_width(x, *_HALF_PI_PARTS):
         r = r - n * part
-    r = _clamp(r, -1.0, 1.0)  # which a huge x exceeds
+    if abs(x) > by_width(x, 2.0**16, 2.0**27):
+        r, quadrant = _reduce_large(x)
     s = r + r * (r * r) * _polynomial(r * r, _SINE, 4)
     c = 1 + r * r * _polynomial(r * r, _COSINE, 5)
     s, c = (c, -s) if quadrant & 1 else (s, c)
@@ -350,3 +380,16 @@ def to_half(x: Float) -> Integer:
 
 def round_to_half(x: Float) -> Float:
     return from_half(to_half(x))
+
+
+def fill(array: Any, value: Any) -> None:
+    for index in range(len(array)):
+        array[index] = value
+
+
+def sort(array: Any) -> None:
+    """Sorts by odd-even transposition, whose steps do not depend on the data. NaN goes last, as in NumPy."""
+    for sweep in range(len(array)):
+        for index in range(sweep & 1, len(array) - 1, 2):
+            a, b = array[index], array[index + 1]
+            array[index], array[index + 1] = (b, a) if b < a or a != a else (a, b)

@@ -145,7 +145,8 @@ class OpenCLWriter(Writer):
             elif isinstance(statement, Access):
                 self._access(statement)
             elif isinstance(statement, Check):
-                self.line(f"if (!{self.scalar(statement.condition)}) FAIL({statement.site}, 0)")
+                action = "goto general;" if statement.site == ir.RETRY else f"FAIL({statement.site}, 0)"
+                self.line(f"if (!{self.scalar(statement.condition)}) {action}")
             elif isinstance(statement, Clear):
                 count = indexing.element_count(statement.array)
                 self.line(f"for (int i = 0; i < {count}; i++) {self.name(statement.array)}[i] = 0;")
@@ -201,13 +202,16 @@ def write_opencl_form(phase: Phase, is_checked: bool, follows_checks: bool = Fal
         writer.line(f"{c_type(array.dtype)} {writer.name(array)}[{indexing.element_count(array)}];")
     has_index_checks = is_checked and any(i.site is not None for each in ir.accesses(grid.body) for i in each.indices)
     is_shorter = len(list(ir.walk(grid.interior or ()))) < len(list(ir.walk(grid.body)))
-    if grid.interior is not None and grid.conditions and (is_shorter or has_index_checks):
+    guesses = any(isinstance(each, Check) and each.site == ir.RETRY for each in statements)
+    if grid.interior is not None and (guesses or (grid.conditions and (is_shorter or has_index_checks))):
         tests = [writer.linear(each, "L") + " >= 0" for each in grid.conditions]
-        writer.line(f"if ({' && '.join(tests)}) {{")
+        writer.line(f"if ({' && '.join(tests) or 'true'}) {{")
         with writer.indented():
             writer.statements(grid.interior)
             writer.line("return;")
         writer.line("}")
+    if guesses:
+        writer.line("general:;")
     writer.statements(grid.body)
     values = [value for each in statements for value in (*ir.operands(each), *ir.definitions(each))]
     atomics = [each for each in ir.accesses([grid]) if each.action not in ("load", "store")]

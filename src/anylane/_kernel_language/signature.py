@@ -14,10 +14,10 @@ from .._base.dtypes import DTYPES
 from .._core.checks import BadArgument
 from .._runtimes.spec import Spec
 from . import ir
-from .emitter import INT64
+from .emitter import INT64, SMALL_INTEGERS
 from .source import Definition
 from .statements import MAX_CHANNELS
-from .translation import SMALL_INTEGERS, ArrayType, Fixed, Items, Number, Signature, size_number
+from .translation import ArrayType, Fixed, Items, Number, Signature, size_number
 from .values import BOOL, FLOAT, INT, Type
 
 MAX_TUPLE_ITEMS = 64  # in all the arguments of a call

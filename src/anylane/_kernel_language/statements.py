@@ -4,7 +4,6 @@ import ast
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from . import arithmetic, bounds as symbolic_bounds, indexing, library, primitives
@@ -13,9 +12,10 @@ from .bounds import Bounds, Linear
 from .control_flow import ControlFlow
 from .emitter import INT64, Emitter, Unreachable, is_static
 from .expressions import ExpressionTranslator, Location
-from .ir import MAX_ELEMENTS, Block, Grid, Statement, Value, inner_bodies
+from .functions import as_iteration
+from .ir import MAX_ELEMENTS, Block, Grid, Statement, Value, inner_bodies, is_repeatable
 from .source import Sources, Watched
-from .values import INT, FlatIndex, GridShape, Range, Refusal, Scalar, Unusable, View, describe
+from .values import INT, FlatIndex, GridShape, Range, Refusal, Scalar, Unusable, describe
 
 MAX_CHANNELS = 4  # A last axis of up to this size is a constant of the kernel, and a loop inside each iteration.
 _MAX_CALL_DEPTH = 12
@@ -62,7 +62,7 @@ class Translator(ExpressionTranslator):
         self._loops: list[_Targets] = []
         self._function: Block | None = None  # that `return` leaves, or None inside a grid loop
 
-    def inline(self, function: FunctionType, *args: Any, **named: Any) -> Any:
+    def inline(self, function: Any, *args: Any, **named: Any) -> Any:
         if any(call.function is function for call in self.calls) or len(self.calls) > _MAX_CALL_DEPTH:
             raise Refusal(f"{function.__name__} is recursive, or calls nest over {_MAX_CALL_DEPTH} deep: write a loop")
         definition, signature = self.sources.definition(function), inspect.signature(function, follow_wrapped=False)
@@ -215,9 +215,8 @@ class Translator(ExpressionTranslator):
             if isinstance(node.target, ast.Name) and not isinstance(self.emit.scope.names.get(node.target.id), Scalar):
                 self.emit.scope.names[node.target.id] = thing.start
             self._range_loop(node, thing, lambda counter: counter)
-        elif isinstance(thing, View) and thing.shape:
-            whole = Range(self.emit.scalar(0), thing.shape[0], self.emit.scalar(1))
-            self._range_loop(node, whole, functools.partial(indexing.subscript, self.emit, thing))
+        elif items := as_iteration(self.emit, thing):
+            self._range_loop(node, Range(self.emit.scalar(0), items.length, self.emit.scalar(1)), items.item_at)
         elif isinstance(thing, tuple):
             self._unrolled_loop(node, thing)
         else:
@@ -298,14 +297,17 @@ class Translator(ExpressionTranslator):
             raise Refusal("a grid loop has no else: put those statements after it")
         if not all(is_static(extent.value) for extent in extents):
             raise Refusal("a grid's shape must follow from constants, shapes and the numbers among the arguments")
-        emit.scope.names |= dict.fromkeys(_assigned_names([node]), _SHARED)
+        assigned = _assigned_names([node])
+        emit.scope.names |= {name: _SHARED for name in assigned if isinstance(emit.scope.names.get(name), Scalar)}
+        emit.scope.names = {n: v for n, v in emit.scope.names.items() if n not in assigned or v is _SHARED}
         outer = self._function, self.flow
         self._function, self.is_in_grid = None, True
         try:
             grid = self._try_flat_grid(node, extents) or self._make_grid(node, extents, is_flat=False)
         finally:
             (self._function, self.flow), self.is_in_grid = outer, False
-            emit.extents, emit.conditions = {}, None
+            emit.extents, emit.conditions, emit.may_retry = {}, None, False
+        emit.scope.names |= dict.fromkeys(assigned, _SHARED)
         grid.place = place
         emit.body.append(grid)
 
@@ -352,8 +354,10 @@ class Translator(ExpressionTranslator):
             self.point_at(node)
             return self.flow.run(add_body, emit.scope.copy())[0]
 
+        emit.may_retry = False
         body = translate(None)
         obligations, conditions = list(dict.fromkeys(emit.obligations)), list[Linear]()
+        emit.may_retry = is_repeatable(body)
         interior = translate(conditions)
         tightest = {form.terms: form for form in sorted(conditions, key=lambda form: -form.constant)}
         extent_values = tuple(emit.extents.values())

@@ -10,14 +10,13 @@ import numpy as np
 from .._base.errors import CompileError
 from .._runtimes.cpu import syntax
 from . import analysis, indexing, ir
+from .allocation import MAX_LOCAL_BYTES
 from .emitter import Emitter, NeedsFloat64, Unreachable, is_static
-from .expressions import MAX_LOCAL_BYTES
 from .ir import Access, Array, Check, Clear, Grid, Host, Place, Site, Statement, Value
 from .source import Sources, Watched
 from .statements import Translator, nested_grid
 from .values import INT, Refusal, Type, View
 
-SMALL_INTEGERS = -(2**28), 2**28  # Arguments in this range are compiled apart, and mostly need only 32 bits.
 _TYPICAL_SIZE, _TYPICAL_NUMBER = 1000, 2
 
 
@@ -69,7 +68,8 @@ class Translation:
     cleared: list[Array]  # the results and temporaries that must start as zeros
     preconditions: list[Check]  # which the host decides
     sites: list[Site]
-    pins: dict[Value, Any]
+    pins: dict[Value, Any]  # It serves the calls in which these host values have these numbers,
+    small: list[Value]  # and these are small.
     is_inexact: bool
     has_float64: bool
 
@@ -180,7 +180,9 @@ def _translate(emit: Emitter, translator: Translator, function: FunctionType, si
 
     cleared = [array for array in (*arrays, *temporaries) if array.kind != "input" and not starts_filled(array)]
     sites = list(emit.sites)
-    return Translation(phases, temporaries, cleared, preconditions, sites, emit.pins, emit.is_inexact, emit.has_float64)
+    return Translation(
+        phases, temporaries, cleared, preconditions, sites, emit.pins, emit.small, emit.is_inexact, emit.has_float64
+    )
 
 
 def translate(

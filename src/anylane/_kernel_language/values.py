@@ -77,6 +77,14 @@ class Range:
 
 
 @dataclass(frozen=True)
+class Iteration:
+    """What `enumerate` and `zip` make of arrays and ranges: an item for each position."""
+
+    length: Scalar
+    item_at: Callable[[Scalar], Any]
+
+
+@dataclass(frozen=True)
 class GridShape:
     """What `grid` returns."""
 
@@ -129,7 +137,7 @@ def zip_scalars(function: Callable[[Sequence[Scalar]], Scalar], things: Sequence
     if all(isinstance(each, View) and each.array is first.array for each in things):
         indices = zip_scalars(function, [each.indices for each in things])
         return indices if isinstance(indices, Unusable) else View(first.array, first.type, indices)
-    if not isinstance(first, Range | GridShape) and all(each is first for each in things):
+    if not isinstance(first, Range | Iteration | GridShape) and all(each is first for each in things):
         return first
     kinds = " or ".join(dict.fromkeys("None" if each is None else describe(each) for each in things))
     mismatch = Unusable(f"is {kinds} that depends on the path taken: only numbers and tuples of them may do that")

@@ -267,7 +267,7 @@ class VectorBody(Writer):
             self.line(f"if not {self.scalar(check.condition)}:")
         else:
             self.line(f"if bits_of(({self.vector(check.condition)} ^ {ALL}) & {mask or ALL}):")
-        self.line(f"    return report(status, {check.site}, 0)")
+        self.line("    return False" if check.site == ir.RETRY else f"    return report(status, {check.site}, 0)")
 
     def _uniform_index(self, index: Index, size: Value) -> str:
         text = f"cast({self.scalar(index.value)}, int64)" if index.value.dtype[0] == "u" else self.scalar(index.value)

@@ -120,22 +120,17 @@ class _KernelWriter(VectorBody):
         position = ", ".join(["arguments", "part", *outer, x])
         self.line(f"low, high = {x}, stop")
         self._add_interior_range()
-        written = {each.array for each in ir.accesses(self.grid.body) if each.action != "load"}
-        is_repeatable = not self._atomics and not any(
-            each.action == "load" and each.array in written and each.array.kind != "local"
-            for each in ir.accesses(self.grid.body)
-        )
         self.line(f"while {x} < stop:")
         with self.indented():
-            if is_repeatable:  # The last whole vector may then overlap the one before.
+            if ir.is_repeatable(self.grid.body):  # The last whole vector may then overlap the one before.
                 self.line(f"if low <= {x} < high and high - low >= {self.lanes}:")
                 self.line(f"    {x} = min({x}, high - {self.lanes})")
-            self.line(f"if low <= {x} <= high - {self.lanes}:")
-            self.line(f"    while {x} <= high - {self.lanes}:")
-            self.line(f"        if not interior({position}):")
-            self.line("            return")
-            self.line(f"        {x} += {self.lanes}")
-            self.line("else:")
+            self.line(f"start = {x}")
+            self.line(f"while low <= {x} <= high - {self.lanes} and interior({position}):")
+            self.line(f"    {x} += {self.lanes}")
+            self.line("if arguments.status[0]:")
+            self.line("    return")
+            self.line(f"if {x} == start:")
             self.line(f"    count = min({self.lanes}, (min(low, stop) if {x} < low else stop) - {x})")
             self.line(f"    if not edge({position}, count):")
             self.line("        return")
