@@ -210,6 +210,27 @@ def test_arguments_may_end_a_kernel_early(tracing_target):
             kernel(np.int64([3]), -1)
 
 
+def test_what_a_kernel_skips_is_zero(tracing_target):
+    kernel = define("""
+        def write(out, y, x, limit):
+            for c in range(3):
+                out[y, x, c] = 1
+                if c >= limit:
+                    return
+
+        @al.kernel
+        def mine(src, limit, *, out):
+            for y, x in al.grid(src.shape[:2]):
+                write(out, y, x, limit)
+    """)
+    assert (kernel(RGB, 1, out=np.full_like(RGB, 9)) == [1, 1, 0]).all()
+
+
+def test_an_index_from_huge_arguments_stays_in_its_table():
+    kernel = kernel_of("out[y, x] = (0, 1, 2, 3)[(level * level * level >> 62) + 2]")
+    assert (kernel(GREY, 2**40 + 1) == 2).all()
+
+
 def test_threads_share_atomic_updates():
     image = RNG.integers(0, 256, (700, 900), np.uint8)
     threads = al.get_num_threads()

@@ -129,8 +129,8 @@ def _stored_channels(body: Sequence[Statement], grid: Grid, array: Array, loops:
             arms = [statement.then, statement.otherwise]
             stored |= set.intersection(*(_stored_channels(arm.body, grid, array, loops) for arm in arms))
         elif isinstance(statement, Block) and statement.counted:
-            exits = [each for each in ir.walk(statement.body) if isinstance(each, Exit) and each.block is statement]
-            if len(exits) == 1:
+            within = set(ir.walk(statement.body))
+            if sum(isinstance(each, Exit) and each.block not in within for each in within) == 1:
                 after_test = next(n for n, each in enumerate(statement.body) if isinstance(each, If)) + 1
                 counters = loops | {statement.counter: statement.counted}
                 stored |= _stored_channels(statement.body[after_test:], grid, array, counters)

@@ -97,7 +97,7 @@ def _float_to_integer(emit: Emitter, scalar: Scalar, type_: Type, is_checked: bo
         emit.check(fits, f"a float is NaN or out of range for {'an integer' if type_ == INT else type_.dtype}")
     safe = emit.op("select", [fits, x.value, emit.constant(0, x.type)], x.type)
     whole = emit.op("cast", [safe], Type(carrier), Bounds.between(low, high))
-    return Scalar(whole, type_) if carrier == type_.dtype else convert(emit, Scalar(whole, Type(carrier)), type_)
+    return convert(emit, Scalar(whole, Type(carrier)), type_)
 
 
 def convert(emit: Emitter, scalar: Scalar, type_: Type, is_checked: bool = False) -> Scalar:

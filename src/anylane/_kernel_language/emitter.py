@@ -173,11 +173,11 @@ class Emitter:
         self._steps += 1
         if self._steps > _MAX_STEPS:
             raise Refusal("the kernel is too large or too deeply nested: split it into several")
-        python_dtype = None if type_ == INT else type_.dtype
         if all(isinstance(arg, Const) for arg in args):
+            python_dtype = None if type_ == INT else type_.dtype
             return self.constant(host.compute(name, args, list(map(_typical, args)), python_dtype), type_)
         if all(map(is_static, args)):
-            return self._host_op(name, tuple(args), type_, python_dtype)
+            return self._host_op(name, tuple(args), type_)
 
         dtype = self.held_as(type_.dtype)
         self.is_inexact |= type_.dtype == "float64" and not self.has_float64
@@ -217,10 +217,10 @@ class Emitter:
             self.learn({self.scope.known[key]: bounds})
         return self.scope.known[key]
 
-    def _host_op(self, name: str, args: tuple[Value, ...], type_: Type, python_dtype: str | None) -> Value:
+    def _host_op(self, name: str, args: tuple[Value, ...], type_: Type) -> Value:
         if (key := (name, type_, *args)) not in self._statics:
-            typical = host.compute(name, args, list(map(_typical, args)), python_dtype)
-            value = Host(self.held_as(type_.dtype), name=name, args=args, python_dtype=python_dtype, typical=typical)
+            typical = host.compute(name, args, list(map(_typical, args)), type_.dtype)
+            value = Host(self.held_as(type_.dtype), name=name, args=args, python_dtype=type_.dtype, typical=typical)
             if type_.is_integer:
                 bounds = self.result_bounds(name, args, type_, self._own_bounds)
                 bounds = bounds or Bounds.between(*interval_of(type_.dtype))

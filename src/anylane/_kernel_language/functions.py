@@ -233,6 +233,9 @@ def _build_table() -> dict[Any, Translation]:
         pow: lambda emit, x, y: binary(emit, "power", require_scalar(x), require_scalar(y)),
         np.square: lambda emit, x: _ufunc("multiply", emit, x, x),
         np.sign: _sign,
+        np.fabs: lambda emit, x: _absolute(
+            emit, convert(emit, x, arithmetic.operand_type("fabs", [require_scalar(x)]))
+        ),
         np.iinfo: partial(_limits, np.iinfo),
         np.finfo: partial(_limits, np.finfo),
         np.clip: _clip,

@@ -45,7 +45,7 @@ class Host(Value):
 
     name: str = "argument"  # or an op
     args: tuple[Value, ...] = ()
-    python_dtype: str | None = None  # in which it is computed, or None for a Python integer
+    python_dtype: str = "int64"  # in which it is computed
     position: int = 0  # of an argument, among the call's sizes and numbers
     bounds: Bounds | None = None
     typical: Any = 0  # for a large image and small numbers, to guess which way a comparison usually goes

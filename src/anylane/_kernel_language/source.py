@@ -4,7 +4,7 @@ import ast
 import builtins
 import contextlib
 import functools
-import linecache
+import inspect
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -56,9 +56,9 @@ class Sources:
         if function not in self._definitions:
             code = function.__code__
             if code.co_filename not in self._texts:
-                linecache.checkcache(code.co_filename)
-                self._texts[code.co_filename] = "".join(linecache.getlines(code.co_filename, function.__globals__))
-            found = _definitions_in(self._texts[code.co_filename]).get((code.co_firstlineno, code.co_name), [])
+                with contextlib.suppress(OSError):
+                    self._texts[code.co_filename] = "".join(inspect.findsource(function)[0])
+            found = _definitions_in(self._texts.get(code.co_filename, "")).get((code.co_firstlineno, code.co_name), [])
             if len(found) > 1:
                 raise Refusal("two lambdas on one line cannot be told apart: give each its own line")
             if not found:
