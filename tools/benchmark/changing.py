@@ -50,17 +50,17 @@ CALLS: dict[str, tuple[Callable[[Arguments], Any], Callable[[Arguments], Any]]] 
         lambda a: al.add_weighted(a.crop, a.other, alpha=a.fraction, beta=1 - a.fraction),
         lambda a: cv2.addWeighted(a.crop, a.fraction, a.other, 1 - a.fraction, 0),
     ),
-    "convert_color to grey": (
-        lambda a: al.convert_color(a.crop, "rgb", "gray"),
-        lambda a: cv2.cvtColor(a.crop, cv2.COLOR_RGB2GRAY),
+    "convert_color to the other": (
+        lambda a: al.convert_color(a.crop, *(("rgb", "gray") if a.crop.ndim == 3 else ("gray", "rgb"))),
+        lambda a: cv2.cvtColor(a.crop, cv2.COLOR_RGB2GRAY if a.crop.ndim == 3 else cv2.COLOR_GRAY2RGB),
     ),
     "flip": (lambda a: al.flip(a.crop), lambda a: cv2.flip(a.crop, 1)),
 }
 
 
-def _new_arguments(rng: np.random.Generator) -> Arguments:
+def _new_arguments(rng: np.random.Generator, channels: int) -> Arguments:
     height, width, *size = rng.integers(_MIN_SIDE, _MAX_SIDE + 1, 4).tolist()
-    crop, other = (photo(3)[y : y + height, x : x + width] for y, x in rng.integers(400, size=(2, 2)))
+    crop, other = (photo(channels)[y : y + height, x : x + width] for y, x in rng.integers(400, size=(2, 2)))
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-45, 45), 1)
     return Arguments(crop, other, rng.random(), (size[0], size[1]), matrix)
 
@@ -76,17 +76,23 @@ def calls(options: Any) -> Iterator[dict[str, Any]]:
     """Each round has arguments of its own. Tracing falls into the first, which the last column keeps in."""
     al.set_num_threads(options.threads)
     cv2.setNumThreads(options.threads)
+    for kind, channels in (("RGB", 3), ("grey", 1)):
+        for row in _calls_on(options, channels):
+            yield row | {"row": f"{kind}: {row['row']}"}
+
+
+def _calls_on(options: Any, channels: int) -> Iterator[dict[str, Any]]:
     rng, ratios, overall = np.random.default_rng(0), [], []
     for name, (ours, theirs) in CALLS.items():
         if not re.search(options.filter, name):
             continue
         with al.use(options.targets[0]):
-            for each in [_new_arguments(rng) for _ in range(30)]:  # This also compiles the kernels.
+            for each in [_new_arguments(rng, channels) for _ in range(30)]:  # This also compiles the kernels.
                 assert np.abs(ours(each).astype(int) - theirs(each)).mean() < 1, name
             getattr(al, re.split("[ ,]", name)[0]).clear_programs()
             rounds = []
             for _ in range(options.rounds):
-                arguments = [_new_arguments(rng) for _ in range(_CALLS_PER_ROUND)]
+                arguments = [_new_arguments(rng, channels) for _ in range(_CALLS_PER_ROUND)]
                 rounds.append([_seconds(side, arguments) / _CALLS_PER_ROUND * 1e6 for side in (ours, theirs)])
         own, peer = np.median(rounds, 0).tolist()
         ratios.append(peer / own)
