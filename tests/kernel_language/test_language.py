@@ -289,6 +289,7 @@ def test_a_failure_names_its_line_on_every_target(line, error, message, name, re
         ("src[y, x] = 0", "write results to out"),
         ("y, level = y, level + 1", "atomic_add"),
         ("out[y, x] = later; later = 1", "read before it is assigned"),
+        ("out[y, x] = math.hypot(x, y, 1)", "takes 2 arguments"),
         ("window = [0] * 9", "use np.zeros"),
         ("out[0, src[y, x] % 4] += 1", "atomic_add"),
         ("out[y // 2, x] += 1", "atomic_add"),

@@ -33,12 +33,25 @@ _MATH = """
     exp exp2 expm1 log log2 log10 log1p cbrt hypot sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf
     copysign fmod degrees radians
 """.split()  # noqa: SIM905
+_TAKE_TWO = ("atan2", "copysign", "fmod", "hypot")
 _EXACT = ("copysign", "fmod", "floor", "ceil", "trunc", "rint")
 _UFUNCS = "add subtract multiply divide floor_divide remainder power bitwise_and bitwise_or bitwise_xor"
 
 
+def _require_count(name: str, args: tuple[Any, ...]) -> list[Scalar]:
+    counts = (1, 2) if name == "log" else (2,) if name in _TAKE_TWO else (1,)
+    if len(args) not in counts:
+        raise Refusal(f"{name} takes {counts[0]} argument{'s' if counts[0] > 1 else ''} in a kernel, got {len(args)}")
+    return list(map(require_scalar, args))
+
+
+def _call_by_name(emit: Emitter, name: str, type_: Type, scalars: list[Scalar]) -> Scalar:
+    emit.is_inexact |= name not in _EXACT
+    return call_library(emit, getattr(library, name), type_, *scalars)
+
+
 def _math_function(name: str, emit: Emitter, *args: Any) -> Scalar:
-    scalars = list(map(require_scalar, args))
+    scalars = _require_count(name, args)
     if all(each.constant is not None for each in scalars):
         try:
             return emit.scalar(getattr(math, name)(*(each.constant for each in scalars)))
@@ -46,19 +59,17 @@ def _math_function(name: str, emit: Emitter, *args: Any) -> Scalar:
             pass  # The library gives an infinity or a NaN.
     if name == "log" and len(scalars) == 2:
         return binary(emit, "divide", *(_math_function(name, emit, each) for each in scalars))
-    emit.is_inexact |= name not in _EXACT
-    return call_library(emit, getattr(library, name), FLOAT, *scalars)
+    return _call_by_name(emit, name, FLOAT, scalars)
 
 
 def _numpy_function(ufunc: np.ufunc, name: str, emit: Emitter, *args: Any) -> Scalar:
-    scalars = list(map(require_scalar, args))
+    scalars = _require_count(name, args)
     type_ = arithmetic.operand_type(ufunc.__name__, scalars)
     if type_.kind != "f":
         return convert(emit, scalars[0], type_)
     if name == "sqrt":
         return apply(emit, "sqrt", type_, convert(emit, scalars[0], type_))
-    emit.is_inexact |= name not in _EXACT
-    return call_library(emit, getattr(library, name), type_, *scalars)
+    return _call_by_name(emit, name, type_, scalars)
 
 
 def _strong(emit: Emitter, scalar: Scalar) -> Scalar:

@@ -62,6 +62,7 @@ _LN2_PARTS = _split(_LN2, 12, 2), _split(_LN2, 36, 2)
 _HALF_PI_PARTS = _split(_HALF_PI, 8, 4), _split(_HALF_PI, 26, 4)
 _LOG2_E, _LOG10_E, _LN2_FLOAT = float(1 / _LN2), 0.4342944819032518, float(_LN2)
 _EXP = tuple(1 / math.factorial(k) for k in range(2, 14))
+_EXP_FITTED = 0.499992, 0.16667134, 0.041894577, 0.008312041  # a minimax fit for float32, within 1.2e-7
 _ARTANH = tuple(2 / (2 * k + 1) for k in range(1, 12))
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(1, 9))
@@ -93,29 +94,30 @@ def _clamp(x: Float, low: float, high: float) -> Float:
 
 def _scale(x: Float, exponent: Integer) -> Float:
     """Multiplies by a power of two. Doing so in two halves reaches both infinity and the denormals."""
-    half, bias = exponent >> 1, by_width(x, 127, 1023)
-    return x * from_bits(half + bias << _mantissa_bits(x)) * from_bits(exponent - half + bias << _mantissa_bits(x))
+    biased = exponent + by_width(x, 2 * 127, 2 * 1023)
+    return x * from_bits(biased >> 1 << _mantissa_bits(x)) * from_bits(biased - (biased >> 1) << _mantissa_bits(x))
 
 
-def _expm1_near_zero(x: Float) -> Float:
-    return x + x * x * _polynomial(x, _EXP, 6)
+def _expm1_near_zero(x: Float, is_precise: bool) -> Float:
+    return x + x * x * (_polynomial(x, _EXP, 6) if is_precise else _polynomial(x, by_width(x, _EXP_FITTED, _EXP), 4))
 
 
-def exp(x: Float) -> Float:
+def exp(x: Float, is_precise: bool = False) -> Float:
+    """`is_precise` is for the functions that magnify its error."""
     x = _clamp(x, by_width(x, -104.0, -746.0), by_width(x, 89.0, 710.0))
     n, exponent = _round_small(x * _LOG2_E)
     head, tail = by_width(x, *_LN2_PARTS)
-    return _scale(_expm1_near_zero(x - n * head - n * tail) + 1, exponent)
+    return _scale(_expm1_near_zero(x - n * head - n * tail, is_precise) + 1, exponent)
 
 
 def exp2(x: Float) -> Float:
     x = _clamp(x, by_width(x, -151.0, -1076.0), by_width(x, 129.0, 1025.0))
     n, exponent = _round_small(x)
-    return _scale(_expm1_near_zero((x - n) * _LN2_FLOAT) + 1, exponent)
+    return _scale(_expm1_near_zero((x - n) * _LN2_FLOAT, False) + 1, exponent)
 
 
 def expm1(x: Float) -> Float:
-    near, far = _expm1_near_zero(x), exp(x) - 1
+    near, far = _expm1_near_zero(x, True), exp(x, True) - 1
     return near if abs(x) < 0.35 else far
 
 
@@ -261,7 +263,7 @@ def acos(x: Float) -> Float:
 
 
 def cosh(x: Float) -> Float:
-    root = exp(abs(x) * 0.5)
+    root = exp(abs(x) * 0.5, True)
     return root * 0.5 * root + 0.5 / (root * root)
 
 

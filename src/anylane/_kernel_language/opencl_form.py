@@ -166,7 +166,7 @@ class OpenCLWriter(Writer):
         buffers = {"status": "long"} if self._is_checked else {}
         for array in phase.arrays:
             buffers[self.name(array)] = ("const " if array.kind in ("input", "table") else "") + c_type(array.dtype)
-        parameters = [f"global {kind} *{name}, long {name}_offset" for name, kind in buffers.items()]
+        parameters = [f"global {kind} *restrict {name}, long {name}_offset" for name, kind in buffers.items()]
         parameters += [f"long {self.name(value)}_word" for value in phase.hosts]
         self.line(f"kernel void {ENTRY}(")
         self.lines += [",\n".join(f"    {each}" for each in parameters) + ")", "{"]
