@@ -27,6 +27,7 @@ Setting = TypeVar("Setting", bound=tuple[int, ...])
 # What the tuner tries for a kernel that works with any group.
 _GROUPS = ((128, 1), (256, 1), (32, 8), (64, 1), (32, 4), (16, 8), (64, 4), (8, 16), (32, 2), (8, 8), (16, 16), (32, 1))
 _NARROW_GRID, _NARROW_GROUP = 16, 8  # A grid up to the first width gets work-groups of the second.
+_GROUP_FOR_SHORT_ITEMS = 256
 _MAX_FILL_BYTES = 2**30  # in one call, for drivers that count them in 32 bits
 
 
@@ -43,6 +44,7 @@ class Kernel:
         info = cl.kernel_work_group_info
         self.group_limit = min(device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle))
         self._fits = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device.handle) <= device.local_bytes
+        self.min_default_items = 1  # in a work-group
 
     def allows(self, group: Sequence[int]) -> bool:
         return bool(self._fits and math.prod(group) <= self.group_limit)
@@ -114,6 +116,8 @@ class OpenCLBuilder(DeviceBuilder):
             program = binaries.program(self.device, file, tuple(defines.items()), source)
             kernel = Kernel(self.device, program, entry, cache.digest(source)[:8])
         kernel.name = name
+        if self.device.nvidia:  # A work-item makes one element, so the rate at which groups start can be the limit.
+            kernel.min_default_items = _GROUP_FOR_SHORT_ITEMS
         return kernel
 
     def has_extension(self, name: str) -> bool:
@@ -259,7 +263,7 @@ class OpenCLBuilder(DeviceBuilder):
         """
         default_x, default_y = self.device.family.group
         max_sizes = self.device.max_group_sizes
-        total = _floor_power_of_two(min(kernel.group_limit, default_x * default_y))
+        total = _floor_power_of_two(min(kernel.group_limit, max(default_x * default_y, kernel.min_default_items)))
         if grid[0] <= _NARROW_GRID:
             wanted_x = _NARROW_GROUP
         else:
