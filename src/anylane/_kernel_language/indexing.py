@@ -10,7 +10,7 @@ from . import arithmetic, bounds as symbolic_bounds, library
 from .bounds import Bounds
 from .emitter import INT32, Emitter
 from .ir import Access, Array, Const, Index, Value
-from .values import FLOAT, INT, FlatIndex, Refusal, Scalar, Type, View, describe, require_scalar
+from .values import INT, FlatIndex, Refusal, Scalar, Type, View, describe, require_scalar
 
 MAX_TABLE_ELEMENTS = 2**20
 _MEMORY_DTYPES = {"bool": "uint8", "float16": "uint16"}
@@ -158,7 +158,7 @@ def subscript(emit: Emitter, view: View, key: Any) -> Scalar | View:
         return Scalar(emit.inline(library.from_half, Scalar(value, Type("uint16"))).value, view.type)
     if array.data is not None and array.data.size and view.type.is_integer:
         emit.learn({value: Bounds.between(int(array.data.min()), int(array.data.max()))._replace(is_tight=False)})
-    emit.is_inexact |= view.type.dtype != emit.held_as(view.type.dtype) and view.type.kind == FLOAT.kind
+    emit.is_inexact |= view.type.dtype != emit.held_as(view.type.dtype) and view.type.dtype == "float64"
     return Scalar(value, view.type)
 
 

@@ -111,10 +111,6 @@ class Access:
     place: Place
     is_flat: bool = False
 
-    @property
-    def sizes(self) -> tuple[Value, ...]:
-        return self.array.shape[: len(self.indices)]
-
 
 @dataclass(eq=False)
 class Clear:

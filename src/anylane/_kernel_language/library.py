@@ -1,7 +1,8 @@
 """The mathematical functions of kernels, written in the kernel language, so that every target gives the same bits.
 
-Each takes float32 or float64 and returns the same. No multiply is fused with an add. Series are Taylor's, cut off
+Each takes float32 or float64 and returns the same. No multiply is fused with an add. Most series are Taylor's, cut off
 where the next term is below the type's precision. These functions are only ever translated, and never run by Python.
+The first four are primitives, which functions.py translates.
 """
 
 import math
@@ -14,23 +15,27 @@ Float: TypeAlias = Any
 Integer: TypeAlias = Any
 
 
+class _TranslatedOnly(RuntimeError):
+    pass
+
+
 def by_width(x: Float, single: Any, double: Any) -> Any:
     """Returns `single` for a float32, and `double` for a float64."""
-    raise NotImplementedError
+    raise _TranslatedOnly
 
 
 def to_bits(x: Float) -> Integer:
     """Returns a float's bits, as a signed integer of its width."""
-    raise NotImplementedError
+    raise _TranslatedOnly
 
 
 def from_bits(bits: Integer) -> Float:
-    raise NotImplementedError
+    raise _TranslatedOnly
 
 
 def like(x: Any, number: Any) -> Any:
     """Returns a number in the type of `x`."""
-    raise NotImplementedError
+    raise _TranslatedOnly
 
 
 def _split(number: Fraction, bits: int, count: int) -> tuple[float, ...]:

@@ -18,7 +18,8 @@ from . import ir
 from .host import interval_of
 from .ir import Access, Array, Clear, Grid, Op
 from .translation import Phase
-from .vector_body import ALL, VectorBody, literal, narrowest_bytes, type_name
+from .vector_body import VectorBody
+from .vector_values import ALL, literal, type_name
 
 SEGMENT = 4096  # iterations
 _MAX_OPS_FOR_BYTE_LANES = 12  # A longer body has too many values to keep four registers of each.
@@ -53,7 +54,8 @@ def choose_lanes(grid: Grid, register_lanes: int) -> int:
     statements = list(ir.walk(grid.interior or grid.body))
     is_short = sum(isinstance(each, Op) for each in statements) <= _MAX_OPS_FOR_BYTE_LANES
     is_simple = is_short and not any(isinstance(each, Clear | ir.Block) for each in statements)
-    return register_lanes * (4 if is_simple and narrowest_bytes(grid) == 1 else 2)
+    has_bytes = any(np.dtype(access.array.dtype).itemsize == 1 for access in ir.accesses(grid.body))
+    return register_lanes * (4 if is_simple and has_bytes else 2)
 
 
 def _identity(action: str | None, dtype: str) -> Any:
