@@ -93,6 +93,14 @@ def test_plans_views_and_results_in_place(target):
     assert bits(sharpen(same := REAL.copy(), 0.5, out=same)) == bits(expected)
 
 
+def test_validate_agrees_with_the_call():
+    assert sharpen.validate(al.Spec((4, 5), "float32"), 2).output == al.Spec((4, 5), "float32")
+    for arguments in (REAL, "much"), (REAL[0], 2):
+        with pytest.raises(al.CompileError) as caught:
+            sharpen(*arguments)
+        assert sharpen.validate(*arguments).reason == str(caught.value)
+
+
 def test_a_changed_global_is_noticed():
     gains = np.float32([2])
     scale = define(

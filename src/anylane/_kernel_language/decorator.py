@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any, overload
 
+from .._base.errors import Error
 from .._core.checks import BadArgument
 from .._core.declaration import Example
-from .._core.operator import Operator
+from .._core.operator import Operator, Status
 from .._core.registry import register
 from .._core.schema import Role
 from .._runtimes.spec import Spec
@@ -15,6 +16,7 @@ from .._runtimes.targets import resolve
 from ..cpu_variants.variants import VARIANTS
 from .declaration import KernelDeclaration, KernelDefinition
 from .explanation import Explanation, explain
+from .lowering import check_preconditions
 from .signature import operator_signature
 from .source import Sources, plain_function
 from .values import Refusal
@@ -42,6 +44,21 @@ class Kernel(Operator):
     def configure(self, *args: Any, **named: Any) -> Any:
         self._notice_changes()
         return super().configure(*args, **named)
+
+    def validate(self, *args: Any, out: Any = None, target: Any = None, **named: Any) -> Status:
+        """Says whether a call would be accepted, which for a compiled target includes translating the function."""
+        self._notice_changes()
+        status = super().validate(*args, out=out, target=target, **named)
+        if not status:
+            return status
+        given = self.schema.bind(args, named)
+        declaration: Any = self.schema.declare(given)
+        try:
+            if self.schema.resolve_target(declaration, target, given) != "reference":
+                check_preconditions(declaration.call)
+        except Error as error:
+            return Status(False, str(error))
+        return status
 
     def explain(self, *args: Any, target: str = "cpu", **named: Any) -> Explanation:
         """Says how each access is made for these arguments, and gives the generated code. Any array may be a `Spec`."""

@@ -80,6 +80,11 @@ def _bind(name: str, translation: Translation, numbers: Sequence[Any]) -> tuple[
     return shapes, extents, words
 
 
+def check_preconditions(call: Call) -> None:
+    """Raises if the call's sizes and numbers alone make it fail."""
+    _bind(*call)
+
+
 @symbolic.per_call
 def _make_status_check(name: str, translation: Translation, numbers: Sequence[Any]) -> Callable[[np.ndarray], None]:
     def check(status: np.ndarray) -> None:
