@@ -76,4 +76,8 @@ def take_over() -> None:
     features = cpu.Source("Bochs", VARIANTS["avx512"].features)
     cpu.this_cpu = lambda: cpu.Cpu("x86_64", features, features)
     machine, entry = Machine(), loader.address(loader.KernelRequest("scheduler", scheduler.run, None, "sse2"))
-    program._load_scheduler = lambda: lambda table, arrays: machine.call(entry, table, id(arrays))
+
+    def run(words: bytes, arrays: tuple[np.ndarray, ...]) -> None:
+        machine.call(entry, np.frombuffer(words, np.uint8).ctypes.data, id(arrays))
+
+    program._load_scheduler = lambda: run
