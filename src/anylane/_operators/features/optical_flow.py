@@ -31,6 +31,7 @@ MAX_SIZE = 2**20
 
 _NS_PER_WINDOW_PIXEL = 2
 _OPERATIONS_PER_WINDOW_PIXEL = 60  # In each pass over the window.
+_LOOP_TURNS_PER_WINDOW_PIXEL = 4  # One is its own, and the others are those of sampling it.
 _SETUP_PASSES = 3  # Sampling, the structure tensor and the error each take one.
 _REFLECTING = Padding("reflect101", np.zeros(1))
 _F = np.float32
@@ -283,9 +284,11 @@ class OpticalFlow(Declaration):
         search = self.searches[0]
         patches = build.temporary(Spec((search.height + 2, search.width + 2, count), "int16"))
         operations = _OPERATIONS_PER_WINDOW_PIXEL * search.height * search.width * (search.iterations + _SETUP_PASSES)
+        padded_window = (search.height + 2) * (search.width + 2)
+        loop_turns = _LOOP_TURNS_PER_WINDOW_PIXEL * padded_window * (search.iterations + _SETUP_PASSES)
         for level in self._lower_pyramids(build, outs, before, after, points, guesses):
             kernel = build.kernel("features/optical_flow.cl", "flow", pixel_defines("uint8"))
-            build.launch(kernel, (count, 1, 1), operations, *level, patches, count)
+            build.launch(kernel, (count, 1, 1), operations, *level, patches, count, loop_turns=loop_turns)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

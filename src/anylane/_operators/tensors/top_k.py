@@ -118,7 +118,8 @@ def _add_step_on_opencl(
 ) -> None:
     kernel = build.kernel("tensors/top_k.cl", step, opencl_defines(dtype))
     operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
-    build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1))
+    loop_turns = 2 * nanoseconds // _NANOSECONDS_PER_HEAP_LEVEL  # An entry takes a turn, and one for each level.
+    build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1), loop_turns=loop_turns)
 
 
 _add_step = PerBackend(cpu=_add_step_on_cpu, opencl=_add_step_on_opencl)
