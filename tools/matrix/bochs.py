@@ -3,6 +3,7 @@
 Each gigabyte of the address space that is in use gets a physical gigabyte, whose pages are filled in when touched.
 """
 
+import functools
 import mmap
 from typing import Any
 
@@ -14,7 +15,7 @@ from anylane.cpu_variants.runtime import scheduler
 from anylane.cpu_variants.variants import VARIANTS
 
 from anylane._hardware import cpu
-from anylane._runtimes.cpu import loader, program
+from anylane._runtimes.cpu import loader, native_tables, program
 
 _PAGE, _GIGABYTE = 1 << 12, 1 << 30
 _PRESENT, _LARGE = 0x63, 0x80  # writable, and already accessed and dirty
@@ -53,7 +54,8 @@ class Machine:
             self._tables[table] = len(self._gigabytes) * _GIGABYTE + (np.arange(512) << 21) + _PRESENT + _LARGE
             self._gigabytes.append(start)
 
-    def call(self, function: int, first: int, second: int) -> None:
+    def call(self, function: int, *arguments: int | bytes) -> None:
+        """Calls a C function. Bytes are passed by their address."""
         self._map_the_process()
         state = bochscpu.State()
         bochscpu.cpu.set_long_mode(state)
@@ -65,7 +67,9 @@ class Machine:
             segment.selector, segment.attr = (0x10, 0x209B) if name == "cs" else (0x18, 0xC093)
             setattr(state, name, segment)
         self._stack[-1] = self._stop.ctypes.data
-        state.rip, state.rsp, state.rdi, state.rsi = function, self._stack[-1:].ctypes.data, first, second
+        state.rip, state.rsp = function, self._stack[-1:].ctypes.data
+        for register, value in zip(("rdi", "rsi", "rdx", "rcx", "r8"), arguments):
+            setattr(state, register, np.frombuffer(value, np.uint8).ctypes.data if isinstance(value, bytes) else value)
         self._fault, self._session.cpu.state = (0, 0), state
         self._session.run([self._hook])
         if self._fault[0] != _BREAKPOINT:
@@ -76,8 +80,5 @@ def take_over() -> None:
     features = cpu.Source("Bochs", VARIANTS["avx512"].features)
     cpu.this_cpu = lambda: cpu.Cpu("x86_64", features, features)
     machine, entry = Machine(), loader.address(loader.KernelRequest("scheduler", scheduler.run, None, "sse2"))
-
-    def run(words: bytes, arrays: tuple[np.ndarray, ...]) -> None:
-        machine.call(entry, np.frombuffer(words, np.uint8).ctypes.data, id(arrays))
-
-    program._load_scheduler = lambda: run
+    program._load_scheduler = lambda: lambda words, arrays: machine.call(entry, words, id(arrays))
+    native_tables._Entry = lambda kernel: functools.partial(machine.call, kernel)
