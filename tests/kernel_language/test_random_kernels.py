@@ -7,9 +7,8 @@ import pytest
 from support.kernels import RandomKernel, bits, define
 from support.machine import linux_only, python, require_program
 
-SEEDS = [1, 9, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))]
-if os.environ.get("ANYLANE_TEST_ALL"):
-    SEEDS += range(10, 200)
+# Compiling is most of the time, so by default these are short kernels. Oclgrind runs others.
+SEEDS = range(200) if os.environ.get("ANYLANE_TEST_ALL") else [1, 9, 15, pytest.param(20, marks=pytest.mark.slow)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

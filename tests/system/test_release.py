@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import anylane as al
+from anylane._emulation.machines import MACHINES
 from matrix.places import Places
-from matrix.rows import ATOM
 from support import networks
 from support.installing import install
 from support.machine import NATIVE, ROOT, environment, linux_only, python, require_program, x86_only
@@ -80,7 +80,7 @@ def test_the_demo_and_resnet_compile_nothing(folder, tmp_path):
 
 def test_nor_do_they_on_an_atom(folder, tmp_path):
     old_numpy = Places(tmp_path).site("old-numpy", ["numpy<2.4"])
-    options = {"prefix": [require_program("qemu-x86_64"), "-cpu", ATOM], "OPENBLAS_CORETYPE": None}
+    options = {"prefix": [require_program("qemu-x86_64"), "-cpu", MACHINES["bonnell"].model], "OPENBLAS_CORETYPE": None}
     printed, _ = run(folder, tmp_path / "cache", "work.everything()", first_on_path=[old_numpy], **options)
     assert printed == ["sse2", "False", "linux-sse2.bundle"]
 
