@@ -61,15 +61,15 @@ def test_new_shapes_and_numbers_are_bound_without_lowering(tracing_target):
 
 
 def test_a_numpy_scalar_keeps_its_type_when_it_changes():
-    add = define("""
+    plus = define("""
         @al.kernel(out=lambda src: al.Spec(src.shape, "int64"))
-        def add(src, amount, *, out):
+        def plus(src, amount, *, out):
             for i in al.grid(src.shape):
                 out[i] = src[i] + amount
     """)
     with counting_lowerings() as lowerings:
         for n in range(6):
-            assert add(np.uint8([250]), 10 + n) == 4 + n and add(np.uint8([250]), np.int16(10 + n)) == 260 + n
+            assert plus(np.uint8([250]), 10 + n) == 4 + n and plus(np.uint8([250]), np.int16(10 + n)) == 260 + n
     assert lowerings.call_count == 4
 
 
