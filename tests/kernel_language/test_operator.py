@@ -9,6 +9,8 @@ from onnx import helper
 
 import anylane as al
 from anylane._commands.main import main
+from anylane._core import registry
+from anylane._debugging import recording
 from anylane.onnx import InferenceSession
 from support.guards import Guarded
 from support.kernels import bits, define
@@ -237,3 +239,27 @@ def test_the_debugger_records_and_checks_it(tmp_path):
     assert debugger.check_bounds("sharp") == []
     debugger.save("sharp", tmp_path / "sharp.npz")
     assert al.debug.replay(tmp_path / "sharp.npz").run().reason == "finished"
+
+
+def test_a_recording_tells_a_built_in_operator_from_a_kernel_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_declared", {})
+
+    @al.kernel
+    def sigmoid(src, *, out):
+        for y, x in al.grid(out.shape):
+            out[y, x] = src[y, x] + 1
+
+    g = al.Graph()
+    x = g.input("x", REAL.shape, "float32")
+    g.output("a", al.sigmoid(x).named("ours"))
+    g.output("b", sigmoid(x).named("theirs"))
+    debugger = al.debug.Debugger(g, {"x": REAL}, target="reference")
+    debugger.run()
+    for node in ("ours", "theirs"):
+        debugger.save(node, tmp_path / f"{node}.npz")
+        assert recording.load(tmp_path / f"{node}.npz", False).declaration.declaring_operator is (
+            al.sigmoid if node == "ours" else sigmoid
+        )
+    registry._declared.clear()
+    with pytest.raises(al.ValidationError, match="is an extension's"):
+        al.debug.replay(tmp_path / "theirs.npz")

@@ -1,11 +1,11 @@
 """Saves a node and its inputs to a file, and loads them to run it again elsewhere.
 
 Version 2 is an uncompressed .npz. Its member `recording` is UTF-8 JSON with `version`, `node`, `source`, `target`,
-`status`, `operator`, `arguments`, and `inputs` and `results`, which name the other members. Nothing in it is pickled,
-and it cannot name a module to import.
+`status`, `operator`, `built_in`, `arguments`, and `inputs` and `results`, which name the other members. Nothing in it
+is pickled, and it cannot name a module to import.
 
-Version 1 has the same layout. Arguments that it leaves out had other defaults, and its integer reductions kept their
-source's type.
+Version 1 has the same layout, without `built_in`. Arguments that it leaves out had other defaults, and its integer
+reductions kept their source's type.
 """
 
 import dataclasses
@@ -21,7 +21,8 @@ from .._base.errors import Error, ValidationError
 from .._base.files import replacing
 from .._core.declaration import Declaration
 from .._core.opencl_kernel import WRAPPERS, KernelCall, Read
-from .._core.registry import find
+from .._core.operator import Operator
+from .._core.registry import find, find_by_origin
 from .._runtimes.spec import Spec
 from .records import NodeRecord
 
@@ -97,6 +98,7 @@ def save(
         "target": record.target,
         "status": record.status,
         "operator": operator,
+        "built_in": bool(declaration.declaring_operator and declaration.declaring_operator.schema.is_built_in),
         "arguments": {name: _encode(value) for name, value in arguments.items()},
         "inputs": [None if array is None else f"input{n}" for n, array in enumerate(inputs)],
         "results": [f"result{n}" for n in range(len(results))],
@@ -122,10 +124,22 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
 
 
-def _declare(operator_name: str, arguments: dict[str, Any], trusted: bool) -> tuple[Declaration, list[Spec | None]]:
+def _find_operator(name: str, is_built_in: bool | None) -> Operator:
+    """An extension may have a built-in operator's name. Where the origin was not recorded, the built-in one wins."""
+    origins = (True, False) if is_built_in is None else (is_built_in,)
+    if found := next(filter(None, (find_by_origin(name, origin) for origin in origins)), None):
+        return found
+    if is_built_in is False and find_by_origin(name, built_in=True):
+        raise ValidationError(f"its {name!r} is an extension's: install the package that has it, or import its module")
+    return find(name)  # This raises, with advice.
+
+
+def _declare(
+    description: dict[str, Any], arguments: dict[str, Any], trusted: bool
+) -> tuple[Declaration, list[Spec | None]]:
     """Returns the declaration of a recorded call, and the specs that its inputs must have."""
-    if operator_name != "OpenCLKernel":
-        schema = find(operator_name).schema
+    if description["operator"] != "OpenCLKernel":
+        schema = _find_operator(description["operator"], description.get("built_in")).schema
         return schema.declare(schema.bind((), arguments)), schema.inputs(arguments)
     if not trusted:
         raise ValidationError(
@@ -147,7 +161,7 @@ def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
         arguments = _VERSION_1_DEFAULTS.get(description["operator"], {}) | arguments
     inputs = [None if name is None else _read_member(archive, name) for name in description["inputs"]]
     results = [_read_member(archive, name) for name in description["results"]]
-    declaration, specs = _declare(description["operator"], arguments, trusted)
+    declaration, specs = _declare(description, arguments, trusted)
     if version == 1 and description["operator"] == "reduce":
         results = [result.astype(spec.dtype) for result, spec in zip(results, declaration.outputs)]
     described = [None if array is None else Spec(array.shape, array.dtype) for array in (*inputs, *results)]
