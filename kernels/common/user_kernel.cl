@@ -10,6 +10,13 @@
 #define exact_sqrt sqrt
 #endif
 
+// The product is exact, so fusing changes no bit. Where a device has no such instruction, `fma` is very slow.
+#if NVIDIA || defined(FP_FAST_FMAF)
+#define EXACT_MULADD fma
+#else
+#define EXACT_MULADD(a, b, c) ((a) * (b) + (c))
+#endif
+
 #define FAIL(site, index) { status[0] = 1; status[1 + 2 * (site)] = 1; status[2 + 2 * (site)] = (index); return; }
 
 // Counts a negative index from the end, and fails unless it is then in range.

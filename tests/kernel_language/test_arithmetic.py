@@ -168,3 +168,15 @@ def test_python_floats_are_held_in_float64_only_if_the_kernel_names_it(name):
     assert third.explain(src).python_floats == "float32" and third(src, target=name) != 2**24 + 1
     assert third.explain(src, np.float64(1)).python_floats == "float64"
     assert third(src, np.float64(1), target=name) == 2**24 + 1
+
+
+@pytest.mark.parametrize("name", SOME)
+@pytest.mark.parametrize(("dtype", "limit"), [("float32", 86), ("float64", 707)])
+def test_exp_gives_the_same_bits_whether_or_not_a_neighbor_underflows(name, dtype, limit):
+    if name == "opencl":
+        require_target(name)
+    kernel = table_kernel(["np.exp(a)"], dtype)
+    alone = np.linspace(-limit, limit, 4001).astype(dtype)[1:-1]
+    mixed = np.stack([alone, np.full_like(alone, -1000)], 1).ravel()
+    first, second = (kernel(each, each, target=name)[0] for each in (alone, mixed))
+    assert bits(first) == bits(second[::2]) and not second[1::2].any()

@@ -10,7 +10,8 @@ import numpy as np
 from .._base.dtypes import DTYPES
 from . import arithmetic, indexing, library, primitives
 from .arithmetic import apply, binary, call_library, compare, convert
-from .emitter import Emitter
+from .emitter import Emitter, is_static
+from .ir import RETRY, Check
 from .values import (
     BOOL,
     FLOAT,
@@ -214,6 +215,17 @@ def _bitcast(emit: Emitter, x: Scalar) -> Scalar:
     return apply(emit, "bitcast", Type(other), x)
 
 
+def _add_exact_product(emit: Emitter, total: Scalar, a: Scalar, b: Scalar) -> Scalar:
+    return apply(emit, "muladd", total.type, convert(emit, a, total.type), convert(emit, b, total.type), total)
+
+
+def _guess(emit: Emitter, condition: Scalar) -> Scalar:
+    is_guess = emit.may_retry and not is_static(condition.value)
+    if is_guess:
+        emit.body.append(Check(condition.value, RETRY))
+    return emit.scalar(is_guess)
+
+
 def _divmod(emit: Emitter, a: Any, b: Any) -> tuple[Scalar, ...]:
     return tuple(binary(emit, name, require_scalar(a), require_scalar(b)) for name in ("floor_divide", "remainder"))
 
@@ -271,6 +283,8 @@ def _build_table() -> dict[Any, Translation]:
         library.like: lambda emit, x, number: convert(emit, number, x.type),
         library.to_bits: _bitcast,
         library.from_bits: _bitcast,
+        library.add_exact_product: _add_exact_product,
+        library.guesses: _guess,
     }
     for action in ("add", "min", "max"):
         table[getattr(primitives, f"atomic_{action}")] = partial(_atomic, action)

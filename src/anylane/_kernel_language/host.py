@@ -34,6 +34,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
+    "muladd": lambda a, b, c: a * b + c,
     "divide": _divide,
     "quotient": _quotient,
     "floor_divide": lambda a, b: b and a // b,

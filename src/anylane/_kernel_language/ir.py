@@ -228,3 +228,8 @@ def definitions(statement: Statement) -> list[Value]:
     if isinstance(statement, Access) and statement.action == "load":
         return [statement.value]
     return statement.results if isinstance(statement, If | Block) else []
+
+
+def has_checks(grid: Grid) -> bool:
+    """Whether a grid has a `Check` that can end the run."""
+    return any(isinstance(each, Check) and each.site != RETRY for each in walk([grid]))

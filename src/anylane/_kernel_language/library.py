@@ -1,8 +1,8 @@
 """The mathematical functions of kernels, written in the kernel language, so that every target gives the same bits.
 
-Each takes float32 or float64 and returns the same. No multiply is fused with an add. Most series are Taylor's, cut off
+Each takes float32 or float64 and returns the same. Only exact products are fused. Most series are Taylor's, cut off
 where the next term is below the type's precision. These functions are only ever translated, and never run by Python.
-The first four are primitives, which functions.py translates.
+The first six are primitives, which functions.py translates.
 """
 
 import math
@@ -38,6 +38,16 @@ def like(x: Any, number: Any) -> Any:
     raise _TranslatedOnly
 
 
+def add_exact_product(total: Float, a: Float, b: Float) -> Float:
+    """Returns `total + a * b`. The product must need no rounding, so that a target which fuses it gives the same."""
+    raise _TranslatedOnly
+
+
+def guesses(condition: bool) -> bool:
+    """Whether what follows may assume a condition. The interior does, and retries in the general body if it fails."""
+    raise _TranslatedOnly
+
+
 def _split(number: Fraction, bits: int, count: int) -> tuple[float, ...]:
     """Returns floats that add up to a number. All but the last are so short that their small multiples are exact."""
     parts = []
@@ -63,7 +73,7 @@ _HALF_PI = Fraction(8 * _inverse_tangent(5, -1) - 2 * _inverse_tangent(239, -1),
 _TURNS_PER_RADIAN = int((1 << _FRACTION_BITS) / (4 * _HALF_PI))
 # Entry n has the 64 bits of 1 / 2 pi that end n places after the point.
 _TURN_BITS = np.array([_TURNS_PER_RADIAN >> _FRACTION_BITS - n & 2**64 - 1 for n in range(_LAST_PLACE + 65)], np.uint64)
-_LN2_PARTS = _split(_LN2, 12, 2), _split(_LN2, 36, 2)
+_LN2_PARTS = _split(_LN2, 16, 3)[:2], _split(_LN2, 42, 3)[:2]  # Any exponent times either part is exact.
 _HALF_PI_PARTS = _split(_HALF_PI, 8, 4), _split(_HALF_PI, 26, 4)
 _LOG2_E, _LOG10_E, _LN2_FLOAT = float(1 / _LN2), 0.4342944819032518, float(_LN2)
 _EXP = tuple(1 / math.factorial(k) for k in range(2, 14))
@@ -109,10 +119,13 @@ def _expm1_near_zero(x: Float, is_precise: bool) -> Float:
 
 def exp(x: Float, is_precise: bool = False) -> Float:
     """`is_precise` is for the functions that magnify its error."""
-    x = _clamp(x, by_width(x, -104.0, -746.0), by_width(x, 89.0, 710.0))
+    is_normal = guesses(abs(x) < by_width(x, 86.0, 707.0))
+    if not is_normal:
+        x = _clamp(x, by_width(x, -104.0, -746.0), by_width(x, 89.0, 710.0))
     n, exponent = _round_small(x * _LOG2_E)
     head, tail = by_width(x, *_LN2_PARTS)
-    return _scale(_expm1_near_zero(x - n * head - n * tail, is_precise) + 1, exponent)
+    fraction = _expm1_near_zero(add_exact_product(add_exact_product(x, n, -head), n, -tail), is_precise) + 1
+    return from_bits(to_bits(fraction) + (exponent << _mantissa_bits(x))) if is_normal else _scale(fraction, exponent)
 
 
 def exp2(x: Float) -> Float:
@@ -146,7 +159,7 @@ def _with_log_limits(x: Float, result: Float) -> Float:
 def log(x: Float) -> Float:
     n, rest = _split_log(x)
     head, tail = by_width(x, *_LN2_PARTS)
-    return _with_log_limits(x, n * head + (n * tail + rest))
+    return _with_log_limits(x, add_exact_product(add_exact_product(rest, n, tail), n, head))
 
 
 def log2(x: Float) -> Float:

@@ -20,7 +20,7 @@ from .._runtimes.spec import Spec
 from ..cpu_variants.common import lanes as helpers
 from . import bounds as symbolic_bounds, ir
 from .host import HostValues, as_word
-from .ir import Array, Block, Check, Statement, Value
+from .ir import Array, Block, Statement, Value
 from .opencl_form import ENTRY, OpenCLForm, write_opencl_form
 from .translation import Phase, Translation
 from .vector_form import SEGMENT, VectorForm, atomic_arrays, write_vector_form
@@ -233,7 +233,7 @@ def is_proved_safe(phase: Phase, numbers: Sequence[Any]) -> bool:
     """Whether these sizes rule out every failure, so that a device need not report back."""
     if not phase.may_fail:
         return True
-    if not phase.grid.indices or _cached(phase, "checks", lambda: any(type(s) is Check for s in ir.walk([phase.grid]))):
+    if not phase.grid.indices or _cached(phase, "checks", lambda: ir.has_checks(phase.grid)):
         return False
     values = host_values(numbers)
 

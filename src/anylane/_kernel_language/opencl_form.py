@@ -68,6 +68,8 @@ class OpenCLWriter(Writer):
             return f"exact_{name}({', '.join(args)})"
         if name == "sqrt":
             return f"sqrt({args[0]})"
+        if name == "muladd":
+            return f"EXACT_MULADD({', '.join(args)})"
         if name == "quotient":
             traps = f"{args[1]} == 0 || {args[1]} == -1" if DTYPES[dtype].is_signed else f"{args[1]} == 0"
             return f"{traps} ? ({own})(({unsigned}){args[0]} * ({unsigned}){args[1]}) : {args[0]} / {args[1]}"

@@ -133,8 +133,7 @@ def _make_phase(grid: Grid, origin: dict[str, str]) -> Phase:
     accesses = [each for each in statements if isinstance(each, Access)]
     arrays = list(dict.fromkeys(access.array for access in accesses if access.array.kind != "local"))
     hosts = [value for each in statements for value in ir.operands(each) if isinstance(value, Host)]
-    may_fail = any(isinstance(each, Check) for each in statements)
-    may_fail |= any(index.site is not None for access in accesses for index in access.indices)
+    may_fail = ir.has_checks(grid) or any(index.site is not None for access in accesses for index in access.indices)
     return Phase(grid, arrays, list(dict.fromkeys(hosts)), may_fail, origin)
 
 

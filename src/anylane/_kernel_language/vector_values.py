@@ -93,6 +93,8 @@ class VectorValues(Writer):
             return f"bitcast({self._typed(op.args[0])}, {dtype})"
         if op.name == "quotient":
             return f"divide_integers({', '.join(map(self._typed, op.args))})"
+        if op.name == "muladd":
+            return f"{args[0]} * {args[1]} + {args[2]}"
         if op.name in ("abs", "sqrt"):
             return f"{op.name}({args[0]})"
         text = f" {OPERATORS[op.name]} ".join(args)
