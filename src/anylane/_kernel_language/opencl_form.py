@@ -51,6 +51,15 @@ class OpenCLWriter(Writer):
         self._is_checked = is_checked
         self._loops: list[Block] = []
         self._labelled: set[Block] = set()
+        self.is_guessing = False  # whether these statements are an interior that may have to retry
+
+    def retry_if_wrong(self) -> None:
+        """Leaves for the general body if a guess has failed.
+
+        That waits until a wrong value could do harm, because a jump out of a loop keeps drivers from unrolling it.
+        """
+        if self.is_guessing:
+            self.line("if (!guessed_right) goto general;")
 
     def scalar(self, value: Value) -> str:
         return _literal(value.value, value.dtype) if isinstance(value, Const) else self.name(value)
@@ -97,6 +106,9 @@ class OpenCLWriter(Writer):
 
     def _access(self, access: Access) -> None:
         terms = []
+        is_checked = self._is_checked and any(index.site is not None for index in access.indices)
+        if is_checked or (access.action != "load" and access.array.kind != "local"):
+            self.retry_if_wrong()
         for axis, (index, size) in enumerate(zip(access.indices, access.array.shape)):
             text = self.scalar(index.value) if index.value.dtype == "int32" else f"(int){self.scalar(index.value)}"
             if index.site is not None and self._is_checked:
@@ -131,6 +143,8 @@ class OpenCLWriter(Writer):
         self.line("for (;;) {")
         self._loops.append(block)
         with self.indented():
+            if block.is_loop and block.counted is None:
+                self.retry_if_wrong()
             self.statements(block.body)
             self._copy(block.carried, block.following)
         self._loops.pop()
@@ -146,9 +160,11 @@ class OpenCLWriter(Writer):
                 )
             elif isinstance(statement, Access):
                 self._access(statement)
+            elif isinstance(statement, Check) and statement.site == ir.RETRY:
+                self.line(f"guessed_right &= {self.scalar(statement.condition)};")
             elif isinstance(statement, Check):
-                action = "goto general;" if statement.site == ir.RETRY else f"FAIL({statement.site}, 0)"
-                self.line(f"if (!{self.scalar(statement.condition)}) {action}")
+                self.retry_if_wrong()
+                self.line(f"if (!{self.scalar(statement.condition)}) FAIL({statement.site}, 0)")
             elif isinstance(statement, Clear):
                 count = indexing.element_count(statement.array)
                 self.line(f"for (int i = 0; i < {count}; i++) {self.name(statement.array)}[i] = 0;")
@@ -209,7 +225,12 @@ def write_opencl_form(phase: Phase, is_checked: bool, follows_checks: bool = Fal
         tests = [writer.linear(each, "L") + " >= 0" for each in grid.conditions]
         writer.line(f"if ({' && '.join(tests) or 'true'}) {{")
         with writer.indented():
+            if guesses:
+                writer.line("bool guessed_right = true;")
+            writer.is_guessing = guesses
             writer.statements(grid.interior)
+            writer.retry_if_wrong()
+            writer.is_guessing = False
             writer.line("return;")
         writer.line("}")
     if guesses:
