@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, int8, int16, uint8
+from numpy import float32, float64, int8, int16, int64, uint8
 
-from ..simd import math
+from ..simd import math, math_f64
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -20,6 +20,7 @@ from ..simd.ops import (
     Vector,
     bitcast,
     cast,
+    divide_integers,
     load,
     load_first,
     lookup,
@@ -129,6 +130,8 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "select": lambda mask, a, b: where(mask != 0, a, b),
     "abs": lambda a: abs(a),
     "round": _round,
+    "unsigned_quotient": lambda a, b: divide_integers(a, b),
+    "shift_left": lambda a, b: a << b,
     "shift_right": lambda a, b: a >> b,
     "square": lambda a: a * a,
     "sqrt": lambda a: np.sqrt(a),
@@ -165,6 +168,18 @@ def make_byte_lookup(LANES: int) -> Callable[[Pointer, Vector], Vector]:
     return find
 
 
+def _through_float64(function: Callable[..., Vector], operands: int) -> Callable[..., Vector]:
+    """Returns the float32 form of one of the rarer functions, which are written only for float64."""
+
+    def unary(a: Vector) -> Vector:
+        return cast(function(cast(a, float64)), float32)
+
+    def binary(a: Vector, b: Vector) -> Vector:
+        return cast(function(cast(a, float64), cast(b, float64)), float32)
+
+    return (unary, binary)[operands - 1]
+
+
 def _primitive_function(formula: Formula, lanes: int) -> Callable[..., Vector]:
     ELEMENT = np.dtype(formula.dtype).type
     if formula.primitive == "cast":
@@ -173,6 +188,10 @@ def _primitive_function(formula: Formula, lanes: int) -> Callable[..., Vector]:
         return lambda a: saturate(a, ELEMENT)
     if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8":
         return make_byte_lookup(lanes)
+    if formula.children[0].dtype == "float64" and formula.primitive in math_f64.PRIMITIVES:
+        return math_f64.PRIMITIVES[formula.primitive]
+    if formula.primitive not in PRIMITIVES:
+        return _through_float64(math_f64.PRIMITIVES[formula.primitive], len(formula.children))
     return PRIMITIVES[formula.primitive]
 
 
@@ -198,9 +217,14 @@ def _make_evaluate(formula: Formula, LANES: int) -> Evaluate:
     def number(value: Any, rows: Pointer, x: int, count: int) -> Vector:
         return splat(value, ELEMENT, LANES)
 
+    def number_from_bits(bits: int, rows: Pointer, x: int, count: int) -> Vector:
+        return bitcast(splat(bits, int64, LANES), ELEMENT)
+
     def table(data: Pointer, rows: Pointer, x: int, count: int) -> Pointer:
         return data
 
+    if formula.primitive == "number" and formula.dtype in ("float64", "uint64"):
+        return number_from_bits
     if not formula.children:
         leaves: dict[str, Evaluate] = {"array": array, "number": number, "table": table}
         return leaves[formula.primitive]

@@ -3,6 +3,7 @@
 They use no `muladd`, so every variant gives the same bits. Outside its domain, a function gives NaN or an infinity.
 """
 
+from collections.abc import Callable
 from math import factorial, pi, sqrt
 
 from numpy import float64, int64
@@ -234,3 +235,36 @@ def hypot(x: Vector, y: Vector) -> Vector:
     scale = where(larger > 2.0**500, 2.0**-600, where(larger < 2.0**-500, 2.0**600, where(x == x, 1.0, x)))
     a, b = x * scale, y * scale
     return where((abs(x) == INFINITY) | (abs(y) == INFINITY), INFINITY, sqrt(a * a + b * b) / scale)
+
+
+def asinh(x: Vector) -> Vector:
+    size = abs(x)
+    moderate = log1p(size + size * size / (sqrt(size * size + 1.0) + 1.0))
+    return copysign(where(size > 2.0**28, log(size) + _LN2, moderate), x)
+
+
+def acosh(x: Vector) -> Vector:
+    t = where(x < 1.0, NAN, x - 1.0)
+    return where(x > 2.0**28, log(x) + _LN2, log1p(t + sqrt(t * (t + 2.0))))
+
+
+def atanh(x: Vector) -> Vector:
+    size = where(abs(x) > 1.0, NAN, abs(x))
+    return copysign(log1p((size + size) / (1.0 - size)) * 0.5, x)
+
+
+def sigmoid(x: Vector) -> Vector:
+    e = exp(-abs(x))
+    return where(x < 0.0, e, 1.0) / (e + 1.0)
+
+
+def cut_to_long(x: Vector) -> Vector:
+    """Truncates to int64, saturating, with NaN as 0."""
+    bounded = minimum(maximum(where(x == x, x, 0.0), -(2.0**63)), 2.0**63 - 2.0**10)
+    return where(x >= 2.0**63, 2**63 - 1, cast(bounded, int64))
+
+
+PRIMITIVES: dict[str, Callable[..., Vector]] = {
+    **{f.__name__: f for f in (exp, log, erf, floor, ceil, rint, cut_to_long, sigmoid, power, fmod, atan2)},
+    **{f.__name__: f for f in (sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh)},
+}

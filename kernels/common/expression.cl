@@ -2,7 +2,8 @@
 // A work-item makes SPAN elements of a row. Axis 1 runs over the rows, or if it has size 1 they follow one another along
 // axis 0. `layout` has the sizes of the other axes, and then each array's strides, the output's first.
 // A short last axis is folded into the one before it. Arrays that are not dense over both then unfold it by `period`.
-// Defines: RESULT, the output's type; SPAN; AXES; PARAMETERS, the leaves; LOADS; FORMULA, in the primitives below.
+// Defines: RESULT, the output's type; SPAN; AXES; PARAMETERS, the leaves; LOADS; FORMULA, in the primitives below;
+// HAS_DOUBLE, if it uses that type.
 
 #include "common/exact_math.cl"
 #include "common/math.cl"
@@ -30,13 +31,36 @@
     static inline T minimum_##T(T a, T b) { return a < b || a != a ? a : b; } \
     static inline T maximum_##T(T a, T b) { return a > b || a != a ? a : b; }
 EXTREMES(uchar) EXTREMES(char) EXTREMES(ushort) EXTREMES(short) EXTREMES(int) EXTREMES(long) EXTREMES(float)
+EXTREMES(uint) EXTREMES(ulong)
 
 #define ABS(T) static inline T abs_##T(T a) { return abs(a); }
-ABS(uchar) ABS(char) ABS(ushort) ABS(short) ABS(int) ABS(long)
+ABS(uchar) ABS(char) ABS(ushort) ABS(short) ABS(uint) ABS(int) ABS(ulong) ABS(long)
 #define abs_float fabs
 
 #define SQUARE(T) static inline T square_##T(T a) { return a * a; }
 SQUARE(int) SQUARE(long) SQUARE(float)
+
+#ifdef HAS_DOUBLE
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+EXTREMES(double) SQUARE(double)
+#define abs_double fabs
+
+static inline double sigmoid_double(double x)
+{
+    const double e = exp(-fabs(x));
+    return (x < 0.0 ? e : 1.0) / (1.0 + e);
+}
+
+static inline long cut_double_to_long(double x)
+{
+    return x != x ? 0 : x >= 0x1p63 ? LONG_MAX : x <= -0x1p63 ? LONG_MIN : (long)x;
+}
+#endif
+
+static inline ulong unsigned_quotient(ulong a, ulong b)
+{
+    return b ? a / b : 0;
+}
 
 static inline int round_to_int(float x)
 {

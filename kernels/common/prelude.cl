@@ -27,6 +27,8 @@ typedef long Offset;
 #define from_bits_uint(bits) (bits)
 #define from_bits_int as_int
 #define from_bits_long(bits) (long)(bits)
+#define from_bits_ulong(bits) (ulong)(bits)
+#define from_bits_double(bits) (double)(bits)
 #define from_bits_float as_float
 #define bits_of_uchar(value) (uint)(value)
 #define bits_of_char(value) (uint)(uchar)(value)
@@ -35,6 +37,8 @@ typedef long Offset;
 #define bits_of_uint(value) (value)
 #define bits_of_int as_uint
 #define bits_of_long(value) (uint)(value)
+#define bits_of_ulong(value) (uint)(value)
+#define bits_of_double(value) (uint)(value)
 #define bits_of_float as_uint
 
 // Element i of those that lie in a private array of words, and its bits in their place.

@@ -73,6 +73,8 @@ def test_empty_and_tiny_images_give_the_reference_or_a_clear_error(name, target)
 def test_wrong_types_are_named(name):
     for dtype in ("float64", "complex64", "uint64"):
         example = changed(name, lambda array, dtype=dtype: array.astype(dtype))
+        if dtype != "complex64" and getattr(al, name).validate(*example.args, **example.options, target="reference"):
+            continue  # Element-wise operators take these, and so do those that only move elements.
         with pytest.raises(al.ValidationError, match=rf"^{name}: .*expected .*{dtype}"):
             getattr(al, name)(*example.args, **example.options)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from .._base import locks, symbolic
+from .._base.dtypes import DTYPES
 from .._base.errors import ResourceError, TargetUnavailable
 from .._hardware import memory
 from .._hardware.float_mode import standard_float_mode
@@ -27,7 +28,10 @@ def missing_backend(declaration: Declaration, target: str) -> str | None:
     if target == "reference":
         return None if hasattr(declaration, "reference") else "a reference"
     if target == "gles":
-        return None if declaration.supports_gles else "an OpenGL ES shader"
+        if not declaration.supports_gles:
+            return "an OpenGL ES shader"
+        unheld = [spec.dtype.name for spec in declaration.outputs if not DTYPES[spec.dtype.name].glsl]
+        return f"an OpenGL ES shader for {unheld[0]}" if unheld else None
     if not device_name(target):
         return None if hasattr(declaration, "on_cpu") else "a CPU kernel"
     return None if hasattr(declaration, "on_opencl") else "an OpenCL kernel"

@@ -94,7 +94,7 @@ class AccumulateWeightedOperator(Operator):
     def configure(self, total: Array | Spec, src: Array | Spec, alpha: Real, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class AddOperator(Operator):
-    r"""`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as int64 always does.
+    r"""`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as those of 64 bits always do.
     """
     @overload
     def __call__(self, a: Placed, b: Array | Symbol, *, overflow: Literal["saturate", "wrap"] = "saturate", out: Any = None, target: Any = None) -> Placed: ...
@@ -295,8 +295,8 @@ class CannyOperator(Operator):
 class CastOperator(Operator):
     r"""As another type, the way of C and ONNX: floats are cut towards zero, and integers keep their low bits.
 
-    On its way to an integer, NaN becomes 0, and a float beyond int64 its nearest end.
-    To round and saturate, use `convert_depth`.
+    On its way to an integer, NaN becomes 0, and a float beyond int64 its nearest end, unless the result is a uint64
+    that holds it. To round and saturate, use `convert_depth`.
     """
     @overload
     def __call__(self, src: Placed, dtype: DTypeLike, *, out: Any = None, target: Any = None) -> Placed: ...
@@ -1802,7 +1802,7 @@ class StridedSliceOperator(Operator):
     def configure(self, src: Array | Spec, starts: Integer | Sequence[Integer], stops: Integer | Sequence[Integer], steps: Integer | Sequence[Integer] = 1, *, axes: Integer | Sequence[Integer] | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class SubtractOperator(Operator):
-    r"""`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as int64 always does.
+    r"""`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as those of 64 bits always do.
     """
     @overload
     def __call__(self, a: Placed, b: Array | Symbol, *, overflow: Literal["saturate", "wrap"] = "saturate", out: Any = None, target: Any = None) -> Placed: ...

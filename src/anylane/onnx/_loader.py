@@ -25,6 +25,8 @@ from ._proto import DecodeError, Message, ModelProto, TensorProto, used_names
 
 SMALL_CONSTANT_BYTES = 1 << 14  # A constant up to this size always stays in memory.
 DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
+# Where a tensor without raw data has its elements. All narrower types are in int32_data.
+_DATA_FIELDS = {"float32": "float", "float64": "double", "int64": "int64", "uint32": "uint64", "uint64": "uint64"}
 _MAX_FIELDS = 1 << 20  # in one message. The graph has one for each node, weight and description.
 _MAX_OFFSET_DIGITS = 19
 
@@ -167,7 +169,8 @@ def embedded_constant(tensor: Message) -> Constant:
     """Makes a constant of a tensor that holds its own data, in one of `DTYPES`. A large one is copied on demand."""
     spec = _spec_of(tensor)
     is_raw = tensor.HasField("raw_data")
-    elements = {"float32": tensor.float_data, "int64": tensor.int64_data}.get(spec.dtype.name, tensor.int32_data)
+    field = _DATA_FIELDS.get(spec.dtype.name, "int32")
+    elements = getattr(tensor, f"{field}_data")
     _check_length(tensor, spec, len(tensor.raw_data) if is_raw else len(elements) * spec.dtype.itemsize)
 
     def load() -> np.ndarray:
@@ -175,7 +178,7 @@ def embedded_constant(tensor: Message) -> Constant:
         if is_raw:
             flat[...] = np.frombuffer(tensor.raw_data, spec.dtype)
         else:
-            flat[...] = np.array(elements, "int64" if spec.dtype.kind != "f" else spec.dtype)
+            flat[...] = np.array(elements, field)
         return _normalize_and_reshape(flat, spec)
 
     return Constant(load()) if spec.nbytes <= SMALL_CONSTANT_BYTES else LazyConstant(spec, load)

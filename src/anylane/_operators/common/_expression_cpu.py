@@ -13,9 +13,9 @@ from ..._core.broadcasting import coalesce_axes, outer_layout
 from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import expression as cpu
-from ...cpu_variants.simd import math as functions
+from ...cpu_variants.simd import math as functions, math_f64
 from ._strided_copy_cpu import copy_on_cpu
-from .expression import Expression, align_operands
+from .expression import Expression, align_operands, kernel_argument
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -87,7 +87,7 @@ def _choose_lanes(build: CpuBuilder, expression: Expression) -> int:
 def _element_nanoseconds(expression: Expression) -> float:
     nodes = list(expression.nodes())
     bytes_handled = sum(np.dtype(node.dtype).itemsize for node in nodes)
-    math_functions = sum(node.primitive in functions.PRIMITIVES for node in nodes)
+    math_functions = sum(node.primitive in functions.PRIMITIVES | math_f64.PRIMITIVES for node in nodes)
     return bytes_handled / _BYTES_PER_NANOSECOND + math_functions * _MATH_FUNCTION_NANOSECONDS
 
 
@@ -121,7 +121,7 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
             leaf = cpu.Array(operand, number, operand.strides[-1], repeated)
             return cpu.Formula("array", node.dtype), leaf
         if not node.children:
-            argument = arrays[node.value] if node.primitive == "table" else node.value
+            argument = arrays[node.value] if node.primitive == "table" else kernel_argument(node)
             return cpu.Formula(node.primitive, node.dtype), argument
         formulas, (*earlier, arguments) = zip(*map(translate, node.children))
         for argument in reversed(earlier):

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._base import symbolic
 from ..._base.dtypes import opencl_type
+from ..._base.errors import TargetUnavailable
 from ..._core.broadcasting import outer_layout
 from ..._runtimes.opencl.addressing import Divisor, fits_int32, is_aligned
 from ..._runtimes.operand import Operand
-from .expression import Expression, align_operands, storage_dtype
+from .expression import Expression, align_operands, is_float, kernel_argument, storage_dtype
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 _C_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|", "xor": "^"}
 _C_OPERATORS |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=", "shift_right": ">>"}
+_C_OPERATORS["shift_left"] = "<<"
 _C_FORMS = {
     "minimum": "minimum_{T}({0}, {1})",
     "maximum": "maximum_{T}({0}, {1})",
@@ -36,6 +38,15 @@ _C_FORMS = {
     **{name: f"{name}({{0}})" for name in ("sigmoid", "swish", "hard_swish", "gelu", "gelu_tanh", "softplus")},
     **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled")},
     **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
+    **{name: f"{name}({{0}})" for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")},
+    **{name: f"{name}({{0}}, {{1}})" for name in ("fmod", "atan2", "unsigned_quotient")},
+}
+_FLOAT64_FORMS = {
+    "sqrt": "sqrt({0})",
+    "power": "pow({0}, {1})",
+    "exact_divide": "({0} / {1})",
+    "sigmoid": "sigmoid_double({0})",
+    "cut_to_long": "cut_double_to_long({0})",
 }
 _OPERATIONS_PER_NODE = 8
 _MAX_NEAR_STRIDE = 4  # elements between neighbours, up to which a vector's loads share cache lines
@@ -94,14 +105,24 @@ def _print_expression(
             return f"({name} + {name}_offset)"
         if node.primitive == "number":
             parameters.append(f", {'float' if kind == 'float' else 'long'} {name}")
-            arguments.append(node.value)
-            return f"(({kind}){name})"
+            arguments.append(kernel_argument(node))
+            return f"as_double({name})" if kind == "double" else f"(({kind}){name})"
         form = _C_FORMS.get(node.primitive) or f"({{0}} {_C_OPERATORS[node.primitive]} {{1}})"
-        if node.primitive in ("add", "subtract", "multiply") and kind != "float":
+        if node.children[0].dtype == "float64":
+            form = _FLOAT64_FORMS.get(node.primitive, form)
+        if node.primitive in ("add", "subtract", "multiply", "shift_left") and not is_float(node.dtype):
             form = f"WRAPPING({{T}}, {{0}}, {_C_OPERATORS[node.primitive]}, {{1}})"
         return f"(({kind}){form.format(*map(text, node.children), T=kind)})"
 
     return {"FORMULA": text(expression), "PARAMETERS": " ".join(parameters), "LOADS": " ".join(loads)}, arguments
+
+
+def require_float64(build: OpenCLBuilder, name: str) -> None:
+    if not build.has_extension("cl_khr_fp64"):
+        raise TargetUnavailable(
+            f"target {build.target!r} is unavailable: {name} of float64 needs cl_khr_fp64, "
+            f"which {build.device.name} lacks"
+        )
 
 
 def _choose_vector_width(
@@ -120,6 +141,8 @@ def lower_on_opencl(
     build: OpenCLBuilder, name: str, expression: Expression, out: Operand, arrays: Sequence[Any]
 ) -> None:
     """Adds the launches of an expression: one for whole vectors, and one for the ends of the rows if there are any."""
+    if has_double := any(node.dtype == "float64" for node in expression.nodes()):
+        require_float64(build, name)
     out, *operands = align_operands(expression, out, arrays)
     inputs = dict(zip(expression.array_indices(), operands))
     if out.strides[-1] != 1:
@@ -137,6 +160,8 @@ def lower_on_opencl(
         defines, arguments = _print_expression(expression, leaves, arrays)
         defines |= {"RESULT": opencl_type(storage_dtype(out.dtype)), "SPAN": length, "AXES": len(rows.shape) - 1}
         defines["SMALL"] = fits_int32(out, *inputs.values())
+        if has_double:
+            defines["HAS_DOUBLE"] = True
         # Where an array is read across its rows, work-groups of several rows share its cache lines.
         is_tall = vectors > _MAX_NEAR_STRIDE and _is_scattered(inputs.values())
         grid = (vectors, row_count, 1) if is_tall else (vectors * row_count, 1, 1)

@@ -28,7 +28,10 @@ INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
 NUMERIC = (*INTEGERS, "float32")
 NUMERIC_OR_BOOL = (*NUMERIC, "bool")
 NUMERIC_OR_INT64 = (*NUMERIC, "int64")  # networks count and index in int64
-ALL_DTYPES = (*NUMERIC_OR_BOOL, "int64")
+FLOATS = ("float32", "float64")
+ALL_INTEGERS = (*INTEGERS, "uint32", "int64", "uint64")
+ALL_NUMBERS = (*ALL_INTEGERS, *FLOATS)
+ALL_DTYPES = (*ALL_NUMBERS, "bool")
 Overflow = Literal["saturate", "wrap"]
 OVERFLOWS = get_args(Overflow)
 
@@ -38,9 +41,13 @@ _lower_expression = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lo
 
 @symbolic.per_call
 def check_scalar(argument: str, value: Any, dtype: str) -> Any:
-    """Returns a number as a scalar of `dtype`, which must hold it exactly. For float32 it is rounded."""
+    """Returns a number as a scalar of `dtype`, which must hold it exactly. For a float it is rounded."""
     if dtype == "float32":
         return np.float32(checks.float32(argument, value))
+    if dtype == "float64":
+        if not isinstance(value, numbers.Real) or (isinstance(value, int) and value.bit_length() > 1023):
+            raise BadArgument(argument, "a number that fits float64", checks.short_repr(value))
+        return np.float64(float(value))
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     amount: Any = value if isinstance(value, numbers.Real | np.bool_) else np.nan
     if not low <= amount <= high or amount != int(amount):
@@ -51,7 +58,7 @@ def check_scalar(argument: str, value: Any, dtype: str) -> Any:
 
 
 def convert_reference(values: np.ndarray, dtype: Any, overflow: str = "saturate") -> np.ndarray:
-    """Converts int64 or float32 values as `expression.convert` does."""
+    """Converts 64-bit integers or float32 values as `expression.convert` does."""
     if np.dtype(dtype).kind != "f":
         if values.dtype.kind == "f":
             rounded = np.rint(np.nan_to_num(values, nan=0)).astype(np.float64)
@@ -153,7 +160,8 @@ def random_values(rng: "np.random.Generator", dtype: str, shape: tuple[int, ...]
     """Returns values over a type's whole range, with enough small ones that neighbours are often equal, or zero."""
     if dtype == "bool":
         return rng.random(shape) < 0.5
-    return np.where(rng.random(shape) < 0.3, rng.integers(0, 5, shape), random_image(rng, shape, dtype)).astype(dtype)
+    is_small, small = rng.random(shape) < 0.3, rng.integers(0, 5, shape).astype(dtype)
+    return np.where(is_small, small, random_image(rng, shape, dtype)).astype(dtype)
 
 
 class Fused(Elementwise):

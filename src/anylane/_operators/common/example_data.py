@@ -29,11 +29,13 @@ def random_scene(rng: "np.random.Generator", shape: tuple[int, ...]) -> np.ndarr
 
 def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str) -> np.ndarray:
     """Returns noise over a type's whole range, a fifth of it at the two extremes."""
-    if dtype == "float32":
+    if dtype in ("float32", "float64"):
         return rng.uniform(-1000, 1000, shape).astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     if dtype == "int64":
         return rng.integers(low, high, shape) >> rng.integers(0, 64, shape)
+    if dtype == "uint64":
+        return rng.integers(0, high, shape, np.uint64) >> rng.choice(np.uint64([0, 0, 1, 32, 60]), shape)
     margin = (high - low) // 8
     return np.clip(rng.integers(low - margin, high + margin, shape), low, high).astype(dtype)
 

@@ -44,8 +44,22 @@ def storage_dtype(dtype: Any) -> str:
     return "uint8" if np.dtype(dtype) == bool else np.dtype(dtype).name
 
 
+def is_float(dtype: Any) -> bool:
+    return np.dtype(dtype).kind == "f"
+
+
 def number(value: Any, dtype: str) -> Expression:
-    return Expression("number", dtype, value=symbolic.to_float(value) if dtype == "float32" else symbolic.to_int(value))
+    return Expression("number", dtype, value=symbolic.to_float(value) if is_float(dtype) else symbolic.to_int(value))
+
+
+def kernel_argument(leaf: Expression) -> Any:
+    """Returns a number as kernels take it. An int64 argument carries the bits of a float64 or a uint64."""
+    return _bits_as_int64(leaf.value, leaf.dtype) if leaf.dtype in ("float64", "uint64") else leaf.value
+
+
+@symbolic.per_call
+def _bits_as_int64(value: Any, dtype: str) -> int:
+    return int(np.array(value, dtype).view(np.int64))
 
 
 def apply(primitive: str, *children: Expression) -> Expression:
@@ -73,6 +87,8 @@ def convert(x: Expression, dtype: str, overflow: str = "saturate") -> Expression
         x = Expression("round", "int32", (x,))
     if overflow == "wrap" or np.can_cast(x.dtype, dtype):
         return cast(x, dtype)
+    if x.dtype == "uint64":
+        return cast(apply("minimum", x, number(np.iinfo(dtype).max, x.dtype)), dtype)
     if np.dtype(x.dtype).kind == "u" or np.dtype(x.dtype).itemsize <= np.dtype(dtype).itemsize:
         x = cast(x, "int32")
     return Expression("saturate", dtype, (x,))

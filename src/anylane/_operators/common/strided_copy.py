@@ -22,6 +22,8 @@ def _identity(src: Operand) -> Expression:
 
 
 def _copy_on_opencl(build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+    if src.dtype == "float64":  # Not every device has that type, and a copy only moves bits.
+        out, src = out.viewed_as("int64"), src.viewed_as("int64")
     lower_on_opencl(build, "copy", _identity(src), out, [src])
 
 

@@ -11,7 +11,7 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import activation_kinds
-from ..common.elementwise import NUMERIC_OR_INT64, random_values
+from ..common.elementwise import ALL_NUMBERS, FLOATS, random_values
 from ..common.expression import Expression, apply, number
 from .math import ULP, Approximate, assorted_floats, erfc64, make_function_operator
 
@@ -54,8 +54,16 @@ class Activation(Approximate):
 
 
 class _ParameterlessActivation(Activation):
+    dtypes = ("float32",)
+
     def __init__(self, src: Spec) -> None:
-        self.expression = apply(self.name, *self.operands(("float32",), src=src))
+        self.expression = apply(self.name, *self.operands(self.dtypes, src=src))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        if "float64" in cls.dtypes:
+            yield ExtraExample(assorted_floats(rng).astype(np.float64))
 
 
 class Relu(Activation):
@@ -68,7 +76,7 @@ class Relu(Activation):
     name, ulps, fused = "relu", 0, FusedActivation(low=0.0)
 
     def __init__(self, src: Spec) -> None:
-        (x,) = self.operands(NUMERIC_OR_INT64, src=src)
+        (x,) = self.operands(ALL_NUMBERS, src=src)
         self.expression = apply("maximum", x, number(0, x.dtype))
 
     def exact(self, src: np.ndarray) -> np.ndarray:
@@ -85,7 +93,7 @@ class Clip(Activation):
     name, ulps = "clip", 0
 
     def __init__(self, src: Spec, low: Spec | float, high: Spec | float) -> None:
-        x, *bounds = self.operands(NUMERIC_OR_INT64, src=src, low=low, high=high)
+        x, *bounds = self.operands(ALL_NUMBERS, src=src, low=low, high=high)
         self.expression = apply("minimum", apply("maximum", x, bounds[0]), bounds[1])
         if all(bound.primitive == "number" and bound.value == bound.value for bound in bounds):
             self.fused = FusedActivation(
@@ -197,14 +205,16 @@ def _make_fusable(name: str, meaning: str, kind: int, **members: Any) -> Operato
 
 
 relu, clip, leaky_relu, elu, hard_sigmoid, gelu = map(Operator, (Relu, Clip, LeakyRelu, Elu, HardSigmoid, Gelu))
-sigmoid = _make_fusable("sigmoid", "`1 / (1 + exp(-src))`.", activation_kinds.SIGMOID, ulps=8)
+sigmoid = _make_fusable("sigmoid", "`1 / (1 + exp(-src))`.", activation_kinds.SIGMOID, ulps=8, dtypes=FLOATS)
 swish = _make_fusable(
     "swish", "`src * sigmoid(src)`, also called SiLU.", activation_kinds.SWISH, ulps=8, floor=2.0**-110
 )
 hard_swish = _make_fusable(
     "hard_swish", "`src * clip(src / 6 + 0.5, 0, 1)`.", activation_kinds.HARD_SWISH, floor=4 * ULP
 )
-tanh = make_function_operator("tanh", "The hyperbolic tangent.", np.tanh, _ParameterlessActivation, ulps=6)
+tanh = make_function_operator(
+    "tanh", "The hyperbolic tangent.", np.tanh, _ParameterlessActivation, ulps=6, dtypes=FLOATS
+)
 softplus = make_function_operator(
     "softplus", "`log(1 + exp(src))`.", lambda x: np.logaddexp(0, x), _ParameterlessActivation, ulps=8
 )

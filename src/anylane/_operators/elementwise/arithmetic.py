@@ -7,30 +7,31 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..._core import checks
-from ..._core.declaration import Example
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ..common.elementwise import (
+    ALL_NUMBERS,
     NUMERIC,
     NUMERIC_OR_BOOL,
-    NUMERIC_OR_INT64,
     OVERFLOWS,
     Elementwise,
     Overflow,
     convert_reference,
     random_values,
 )
-from ..common.expression import Expression, apply, cast, convert, number
+from ..common.expression import Expression, apply, cast, convert, is_float, number
 
 Rounding = Literal["nearest", "truncate"]
 
 # The types in which a sum or a product cannot overflow.
 _SUM_TYPES = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
 _PRODUCT_TYPES = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}
+_SUM_TYPES["uint32"], _PRODUCT_TYPES["uint32"] = "int64", "uint64"
 
 
 def _widen(values: np.ndarray) -> np.ndarray:
-    return values if values.dtype.kind == "f" else values.astype(np.int64)
+    return values if values.dtype.kind == "f" or values.dtype == np.uint64 else values.astype(np.int64)
 
 
 def _scale(x: Expression, factor: float) -> Expression:
@@ -51,12 +52,20 @@ def _apply_without_overflow(
     return convert(apply(primitive, cast(a, wider[a.dtype]), cast(b, wider[a.dtype])), a.dtype)
 
 
+def truncated_quotient(a: Expression, b: Expression) -> Expression:
+    """Divides integers, cutting towards zero. Dividing by 0 gives 0."""
+    if a.dtype == "uint64":
+        return apply("unsigned_quotient", a, b)
+    signed = "int32" if np.can_cast(a.dtype, "int32") else "int64"
+    return cast(apply("whole_quotient", cast(a, signed), cast(b, signed)), a.dtype)
+
+
 class _Sum(Elementwise):
     function: ClassVar[Any]
 
     def __init__(self, a: Spec | float, b: Spec | float, *, overflow: Overflow = "saturate") -> None:
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(NUMERIC_OR_INT64, a=a, b=b)
+        x, y = self.operands(ALL_NUMBERS, a=a, b=b)
         self.expression = _apply_without_overflow(self.name, x, y, overflow, _SUM_TYPES)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -67,10 +76,12 @@ class _Sum(Elementwise):
         yield from super().examples(rng)
         yield Example(random_values(rng, "int32"), random_values(rng, "int32"), overflow="wrap")
         yield Example(200, random_values(rng, "uint8"), overflow="wrap")
+        yield ExtraExample(random_values(rng, "uint32"), random_values(rng, "uint32"))
+        yield ExtraExample(random_values(rng, "uint64"), 2**64 - 3)
 
 
 class Add(_Sum):
-    """`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as int64 always does.
+    """`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as those of 64 bits always do.
 
     >>> add(np.uint8([1, 250]), 10)
     array([ 11, 255], dtype=uint8)
@@ -88,10 +99,11 @@ class Add(_Sum):
         for a, b in shapes:
             yield Example(random_values(rng, "uint8", a), random_values(rng, "uint8", b))
         yield Example(random_values(rng, "int64"), random_values(rng, "int64"))
+        yield Example(random_values(rng, "float64"), 0.1)
 
 
 class Subtract(_Sum):
-    """`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as int64 always does.
+    """`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as those of 64 bits always do.
 
     >>> subtract(np.uint8([1, 250]), 10)
     array([  0, 240], dtype=uint8)
@@ -114,7 +126,7 @@ class Multiply(Elementwise):
         self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: Overflow = "saturate"
     ) -> None:
         self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(NUMERIC_OR_INT64 if self.scale == 1 else NUMERIC, a=a, b=b)
+        x, y = self.operands(ALL_NUMBERS if self.scale == 1 else NUMERIC, a=a, b=b)
         if self.scale == 1:
             self.expression = _apply_without_overflow("multiply", x, y, overflow, _PRODUCT_TYPES)
         else:
@@ -122,6 +134,8 @@ class Multiply(Elementwise):
             self.expression = convert(_scale(product, self.scale), self.dtype, overflow)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if self.dtype == "uint32":
+            a, b = a.astype(np.uint64), b.astype(np.uint64)
         scaled = a.astype(np.float32) * b.astype(np.float32) * np.float32(self.scale)
         return convert_reference(
             np.asarray(_widen(a) * _widen(b) if self.scale == 1 else scaled), self.dtype, self.overflow
@@ -133,6 +147,7 @@ class Multiply(Elementwise):
         yield Example(random_values(rng, "uint16"), random_values(rng, "uint16"), overflow="wrap")
         yield Example(random_values(rng, "uint8"), random_values(rng, "uint8"), scale=1 / 64)
         yield Example(random_values(rng, "int16"), 3, scale=0.5, overflow="wrap")
+        yield ExtraExample(random_values(rng, "uint32"), random_values(rng, "uint32"))
 
 
 class Divide(Elementwise):
@@ -148,17 +163,16 @@ class Divide(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float, *, rounding: Rounding = "nearest") -> None:
         self.truncates = checks.choice("rounding", rounding, get_args(Rounding)) == "truncate"
-        x, y = self.operands(NUMERIC_OR_INT64 if self.truncates else self.dtypes, a=a, b=b)
-        wide = [cast(each, "int64" if self.dtype == "int64" else "int32") for each in (x, y)]
-        if self.dtype == "float32":
+        x, y = self.operands(ALL_NUMBERS if self.truncates else (*self.dtypes, "float64"), a=a, b=b)
+        if is_float(self.dtype):
             self.expression = apply("divide", x, y)
         elif self.truncates:
-            self.expression = cast(apply("whole_quotient", *wide), x.dtype)
+            self.expression = truncated_quotient(x, y)
         else:
-            self.expression = convert(apply("quotient", *wide), x.dtype)
+            self.expression = convert(apply("quotient", cast(x, "int32"), cast(y, "int32")), x.dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if self.dtype == "float32":
+        if is_float(self.dtype):
             return a / b
         if self.truncates:
             a, b = _widen(a), _widen(b)
@@ -179,6 +193,8 @@ class Divide(Elementwise):
         yield from super().examples(rng)
         for dtype in ("int32", "int64"):
             yield Example(random_values(rng, dtype), random_values(rng, dtype) - 1, rounding="truncate")
+        for dtype in ("uint32", "uint64", "float64"):
+            yield ExtraExample(random_values(rng, dtype), random_values(rng, dtype), rounding="truncate")
 
 
 class Absdiff(Elementwise):
@@ -207,7 +223,7 @@ class Absdiff(Elementwise):
 
 class _Extreme(Elementwise):
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(self.name, *self.operands(NUMERIC_OR_INT64, a=a, b=b))
+        self.expression = apply(self.name, *self.operands(ALL_NUMBERS, a=a, b=b))
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return getattr(np, self.name)(a, b)
@@ -216,6 +232,8 @@ class _Extreme(Elementwise):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (Example(random_values(rng, dtype), random_values(rng, dtype)) for dtype in ("uint8", "int16"))
         yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
+        for dtype in ("uint32", "uint64", "float64"):
+            yield ExtraExample(random_values(rng, dtype), random_values(rng, dtype))
 
 
 class Minimum(_Extreme):

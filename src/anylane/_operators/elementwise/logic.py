@@ -8,7 +8,7 @@ import numpy as np
 from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..common.elementwise import ALL_DTYPES, INTEGERS, NUMERIC_OR_BOOL, Elementwise, random_values
+from ..common.elementwise import ALL_DTYPES, ALL_INTEGERS, Elementwise, random_values
 from ..common.expression import Expression, apply, compare, number
 
 
@@ -17,12 +17,12 @@ class _Bitwise(Elementwise):
     dtypes = ("uint8", "int32")
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(self.primitive, *self.operands(INTEGERS, a=a, b=b))
+        self.expression = apply(self.primitive, *self.operands(ALL_INTEGERS, a=a, b=b))
 
 
 class _BitwiseNot(Elementwise):
     def __init__(self, src: Spec) -> None:
-        (x,) = self.operands(INTEGERS, src=src)
+        (x,) = self.operands(ALL_INTEGERS, src=src)
         self.expression = apply("xor", x, number(~np.zeros((), self.dtype), self.dtype))
 
     @classmethod
@@ -40,14 +40,14 @@ class _Logical(Elementwise):
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
         self.expression = apply(
-            self.primitive, *(_compare_with_zero("not_equal", x) for x in self.operands(NUMERIC_OR_BOOL, a=a, b=b))
+            self.primitive, *(_compare_with_zero("not_equal", x) for x in self.operands(ALL_DTYPES, a=a, b=b))
         )
         self.output = Spec(self.shape, bool)
 
 
 class _LogicalNot(_BitwiseNot):
     def __init__(self, src: Spec) -> None:
-        self.expression = _compare_with_zero("equal", *self.operands(NUMERIC_OR_BOOL, src=src))
+        self.expression = _compare_with_zero("equal", *self.operands(ALL_DTYPES, src=src))
         self.output = Spec(self.shape, bool)
 
 

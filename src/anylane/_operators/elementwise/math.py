@@ -11,8 +11,8 @@ from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
-from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, Elementwise, random_values
-from ..common.expression import Expression, apply, cast as cast_expression, compare, number, storage_dtype
+from ..common.elementwise import ALL_DTYPES, ALL_NUMBERS, FLOATS, Elementwise, random_values
+from ..common.expression import Expression, apply, cast as cast_expression, compare, is_float, number, storage_dtype
 
 ULP = 2.0**-23
 TINY = 2.0**-120  # below this a result may be flushed to zero
@@ -41,7 +41,13 @@ class Approximate(Elementwise):
         if self.output.dtype.kind != "f" or not self.ulps:
             return 0
         with np.errstate(all="ignore"):
-            return np.nan_to_num(np.abs(self.reference(*arrays), dtype=float), posinf=0) * self.ulps * ULP + self.floor
+            size = np.nan_to_num(np.abs(self.reference(*arrays), dtype=float), posinf=0)
+            return (size * self.ulps * ULP + self.floor) * self.relative_precision
+
+    @property
+    def relative_precision(self) -> float:
+        """The result's unit in the last place, over float32's. In float64 it is doubled, as `exact` rounds too."""
+        return 1.0 if self.output.dtype == np.float32 else 2.0**-28
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -49,7 +55,7 @@ class Approximate(Elementwise):
 
 
 class _Function(Approximate):
-    dtypes = ("float32",)
+    dtypes = FLOATS
     formula: Callable[[Expression], Expression] | None = None  # by default, the primitive of its name
 
     def __init__(self, src: Spec) -> None:
@@ -84,23 +90,23 @@ class Power(Approximate):
     name = "power"
 
     def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        x, y = self.operands(("float32", "int32", "int64"), a=a, b=b)
+        x, y = self.operands((*FLOATS, "int32", "int64"), a=a, b=b)
         squares = y.primitive == "number" and y.value == 2
-        primitive = "power" if self.dtype == "float32" else "whole_power"
-        self.expression = apply("square", x) if squares and self.dtype == "float32" else apply(primitive, x, y)
+        primitive = "power" if is_float(self.dtype) else "whole_power"
+        self.expression = apply("square", x) if squares and is_float(self.dtype) else apply(primitive, x, y)
 
     def exact(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if self.dtype == "float32":
+        if is_float(self.dtype):
             return np.power(a, b)
         return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
 
     def tolerance(self, a: Any, b: Any) -> Any:
         """Allows more the farther the result is from 1, since its logarithm is rounded."""
-        if self.dtype != "float32":
+        if not is_float(self.dtype):
             return 0
         with np.errstate(all="ignore"):
             size = np.nan_to_num(np.abs(self.reference(a, b), dtype=float), posinf=0) + TINY
-            return size * (16 + 3 * np.abs(np.log(size))) * ULP + TINY
+            return size * (16 + 3 * np.abs(np.log(size))) * ULP * self.relative_precision + TINY
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -110,13 +116,30 @@ class Power(Approximate):
         yield Example(rng.integers(-3, 9, 99), rng.integers(-3, 70, 99))
         yield ExtraExample(rng.integers(-3, 9, 99, np.int32), 5)
         yield ExtraExample(assorted_floats(rng), 2)
+        yield ExtraExample(rng.uniform(0, 9, 99), rng.uniform(-3, 3, 99))
+
+
+def _cut_to_int64(x: Expression) -> Expression:
+    return Expression("cut_to_long", "int64", (x,))
+
+
+def _cut_to_uint64(x: Expression) -> Expression:
+    """Returns the bits of the result as an int64. From 2**63 on, the excess is converted and the top bit set."""
+    top = number(2.0**63, x.dtype)
+    large = apply("or", _cut_to_int64(apply("subtract", x, top)), number(-(2**63), "int64"))
+    return apply("select", compare("less_equal", top, x), large, _cut_to_int64(x))
+
+
+def _cut_reference(src: np.ndarray) -> np.ndarray:
+    whole = np.clip(np.nan_to_num(src.astype(np.float64), nan=0), -(2.0**63), 2.0**63 - 2.0**10).astype(np.int64)
+    return np.where(src >= 2.0**63, 2**63 - 1, whole)
 
 
 class Cast(Elementwise):
     """As another type, the way of C and ONNX: floats are cut towards zero, and integers keep their low bits.
 
-    On its way to an integer, NaN becomes 0, and a float beyond int64 its nearest end.
-    To round and saturate, use `convert_depth`.
+    On its way to an integer, NaN becomes 0, and a float beyond int64 its nearest end, unless the result is a uint64
+    that holds it. To round and saturate, use `convert_depth`.
 
     >>> cast(np.float32([-1.9, 0.5, 300]), "int8")
     array([-1,  0, 44], dtype=int8)
@@ -130,20 +153,23 @@ class Cast(Elementwise):
         self.output = Spec(src.shape, to)
         if to == "bool":
             x = compare("not_equal", x, number(0, x.dtype))
-        elif x.dtype == "float32" and to != "float32":
-            x = Expression("cut_to_long", "int64", (x,))
+        elif is_float(x.dtype) and not is_float(to):
+            x = _cut_to_uint64(x) if to == "uint64" else _cut_to_int64(x)
         self.expression = cast_expression(x, storage_dtype(to))
 
     def definition(self, src: np.ndarray) -> np.ndarray:
         if src.dtype.kind == "f" and self.output.dtype.kind in "iu":
-            whole = np.clip(np.nan_to_num(src, nan=0), -(2.0**63), 2.0**63 - 2.0**39).astype(np.int64)
-            src = np.where(src >= 2.0**63, 2**63 - 1, whole)
+            is_large = (src >= 2.0**63) & (self.output.dtype == np.uint64)
+            src = np.where(is_large, _cut_reference(src - 2.0**63) | -(2**63), _cut_reference(src))
         return src.astype(self.output.dtype)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (Example(assorted_floats(rng), "int64"), Example(random_values(rng, "int64"), "float32"))
-        yield from (ExtraExample(assorted_floats(rng), dtype) for dtype in ("bool", "uint8", "int32"))
+        yield from (ExtraExample(assorted_floats(rng), dtype) for dtype in ("bool", "uint8", "int32", "float64"))
+        yield Example(assorted_floats(rng).astype(np.float64) * 1.7e16, "uint64")
+        yield from (ExtraExample(random_values(rng, "uint64"), dtype) for dtype in FLOATS)
+        yield ExtraExample(random_values(rng, "uint32"), "float32")
         yield from (
             ExtraExample(random_values(rng, "int64"), "int16"),
             ExtraExample(random_values(rng, "bool"), "int64"),
@@ -158,9 +184,9 @@ def _reciprocal(x: Expression) -> Expression:
     return apply("divide", number(1, x.dtype), x)
 
 
-_SIGNED = ("float32", "int8", "int16", "int32", "int64")
+_SIGNED = (*FLOATS, "int8", "int16", "int32", "int64")
 absolute = make_function_operator(
-    "absolute", "`|src|`.", np.abs, ulps=0, dtypes=NUMERIC_OR_INT64, formula=lambda x: apply("abs", x)
+    "absolute", "`|src|`.", np.abs, ulps=0, dtypes=ALL_NUMBERS, formula=lambda x: apply("abs", x)
 )
 negative = make_function_operator("negative", "`-src`.", np.negative, ulps=0, dtypes=_SIGNED, formula=_negate)
 reciprocal = make_function_operator("reciprocal", "`1 / src`.", np.reciprocal, formula=_reciprocal)

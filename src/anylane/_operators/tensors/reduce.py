@@ -24,8 +24,9 @@ from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ..._runtimes.targets import device_name
 from ...cpu_variants.tensors import reduce as cpu
+from ..common._expression_opencl import require_float64
 from ..common.composite import Term, index_table, lower_term
-from ..common.elementwise import ALL_DTYPES, NUMERIC_OR_INT64, random_values
+from ..common.elementwise import NUMERIC_OR_INT64, random_values
 from ..common.example_data import random_tensor, with_special_values
 from ..common.layout import LayoutAgnostic, dominant_order, ensure_layout
 from ..common.strided_copy import copy
@@ -48,6 +49,7 @@ _OPENCL_FORMULAS = {
 }
 _GLSL_FUNCTIONS = {"sum": "do_add", "product": "do_multiply", "min": "do_minimum", "max": "do_maximum"}
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
+_DTYPES = (*NUMERIC_OR_INT64, "float64")
 _CHUNK_STEPS = 128  # in one chunk, for each lane
 _SPARE_ROUNDS = 3  # which reduce up to 2**21 elements
 _NANOSECONDS_PER_ITEM = 10
@@ -85,7 +87,7 @@ class _Round(NamedTuple):
 
 def _round_on_cpu(build: CpuBuilder, work: _Round) -> Operand:
     operation, src, accumulator, length, inner = work
-    registers = 2 if accumulator == np.int64 or inner == 1 else 4
+    registers = 2 if accumulator.itemsize == 8 or inner == 1 else 4
     lanes = registers * build.variant.lanes
     chunk = _CHUNK_STEPS * lanes if inner == 1 else _CHUNK_STEPS
     out = work.allocate_results(build, chunk)
@@ -102,10 +104,12 @@ def _round_on_opencl(build: OpenCLBuilder, work: _Round) -> Operand:
     file = "tensors/reduce.cl"
     is_float = src.dtype.kind == "f"
     result_type = opencl_type(accumulator.name)
+    if accumulator == np.float64:
+        require_float64(build, "reduce")
     defines: dict[str, str | int] = {
         "T": result_type,
         "NEUTRAL": "float" if is_float else "long",
-        "COMBINED": _OPENCL_FORMULAS[operation].format(T=result_type, U="float" if is_float else "ulong"),
+        "COMBINED": _OPENCL_FORMULAS[operation].format(T=result_type, U=result_type if is_float else "ulong"),
         "SOURCE": opencl_type(src.dtype.name),
         "SMALL": fits_int32(src),
     }
@@ -145,7 +149,7 @@ def lower_reduction(
 ) -> Operand:
     """Adds the reduction of an operand that is not empty. The result keeps the reduced axes, with a length of 1.
 
-    `dtype` is the accumulator's: float32, int32 or int64, and by default the source's.
+    `dtype` is the accumulator's: a float, int32 or int64, and by default the source's.
     """
     accumulator = np.dtype(dtype or src.dtype)
     order = dominant_order([src]) or range(len(src.shape))
@@ -214,7 +218,7 @@ class Reduce(_Reduction):
         self, src: Spec, operation: Operation, *, axes: int | Sequence[int] | None = None, keepdims: bool = False
     ) -> None:
         self.operation = checks.choice("operation", operation, get_args(Operation))
-        checks.dtype("src", src, *(ALL_DTYPES if operation in ("min", "max") else NUMERIC_OR_INT64))
+        checks.dtype("src", src, *_DTYPES, *(["bool"] if operation in ("min", "max") else []))
         self.is_exact = src.dtype.kind != "f" and operation not in ("min", "max")
         dtype = "int64" if self.is_exact and operation != "mean" else src.dtype
         self.declare_axes(src, checks.axes("axes", axes, src.ndim), keepdims, dtype)
@@ -248,7 +252,7 @@ class Reduce(_Reduction):
             return 0
         with np.errstate(all="ignore"):
             roundings = self.count if self.operation == "product" else min(self.count, 4 * _CHUNK_STEPS)
-            return (roundings + 8) * 2.0**-24 * np.nan_to_num(self.reference(np.abs(src)), posinf=0)
+            return (roundings + 8) * np.finfo(src.dtype).eps / 2 * np.nan_to_num(self.reference(np.abs(src)), posinf=0)
 
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         out = self.with_reduced_axes(out)
@@ -289,6 +293,7 @@ class Reduce(_Reduction):
             yield ExtraExample(values, operation, axes=int(rng.integers(3)))
         yield Example(random_values(rng, "uint8", (3, 70)), "sum", axes=1)
         yield Example(random_values(rng, "int32", (3, 19)), "l2", axes=0)
+        yield ExtraExample(random_values(rng, "float64", (5, 70)), "mean", axes=1)
         yield ExtraExample(random_values(rng, "bool", (40, 3)), "min", axes=1)
 
 
@@ -296,7 +301,7 @@ class _ArgExtremum(_Reduction):
     extreme: ClassVar[str]
 
     def __init__(self, src: Spec, axis: int = -1, *, keepdims: bool = False, last: bool = False) -> None:
-        checks.dtype("src", src, *NUMERIC_OR_INT64)
+        checks.dtype("src", src, *_DTYPES)
         self.declare_axes(src, (checks.axis("axis", axis, src.ndim),), keepdims, "int64")
         self.last = checks.flag("last", last)
         if not 0 < self.count < 2**31:

@@ -20,7 +20,7 @@ from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.tensors import top_k as cpu
 from ..common.composite import Term, lower_term
-from ..common.elementwise import NUMERIC_OR_INT64, random_values
+from ..common.elementwise import ALL_NUMBERS, random_values
 from ..common.example_data import with_special_values
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..common.strided_copy import copy
@@ -55,6 +55,14 @@ def opencl_defines(dtype: str) -> dict[str, str | int]:
     return {"T": opencl_type(dtype), "FLOATING": dtype == "float32", "RUN": cpu.RUN}
 
 
+def _to_int64_in_order(src: Operand) -> Term:
+    """Returns int64 keys that sort as the elements do. NaN is the greatest, and -0 counts as 0."""
+    if src.dtype.name == "float64":
+        values, bits = Term(src), Term(src.viewed_as("int64"))
+        return (-(2**63) - bits).where(bits < 0, bits).where(values.equals(values), 2**63 - 1)
+    return Term(src).to("int64") + -(2**63) if src.dtype.name == "uint64" else Term(src).to("int64")
+
+
 def lower_top_k(
     build: Builder, src: Operand, k: int, above: float | None = None, largest: bool = True
 ) -> tuple[Operand, Operand]:
@@ -63,7 +71,7 @@ def lower_top_k(
     With `above`, only greater floats take part. `k` is at least 1, and `src` is not empty.
     """
     if src.dtype.name not in ("float32", "int64"):
-        src = lower_term(build, Term(src).to("int64"))
+        src = lower_term(build, _to_int64_in_order(src))
     src = ensure_layout(build, src)
     rows = math.prod(src.shape[:-1])
     length = src.shape[-1]
@@ -138,7 +146,7 @@ class TopK(LayoutAgnostic):
     results = ("values", "indices")
 
     def __init__(self, src: Spec, k: int, *, axis: int = -1, largest: bool = True) -> None:
-        checks.dtype("src", src, *NUMERIC_OR_INT64)
+        checks.dtype("src", src, *ALL_NUMBERS)
         self.axis = checks.axis("axis", axis, src.ndim)
         self.largest = checks.flag("largest", largest)
         self.k = checks.integer("k", k, 0, src.shape[self.axis])
@@ -168,6 +176,8 @@ class TopK(LayoutAgnostic):
         yield Example(random_values(rng, "float32", (9, 2, 3)), 9, axis=0, largest=False)
         yield Example(random_values(rng, "int64", (2, 33)), 1)
         yield ExtraExample(random_values(rng, "uint8", (50,)), 7, largest=False)
+        yield ExtraExample(random_values(rng, "uint64", (50,)), 7)
+        yield ExtraExample(with_special_values(rng, random_values(rng, "float64", (50,))), 50)
         yield Example(rng.integers(0, 99, cpu.RUN + 40), cpu.RUN + 9)
 
 

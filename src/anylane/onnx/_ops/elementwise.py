@@ -35,7 +35,7 @@ def _binary(name: str, match_pattern: Callable[..., Value | None] | None = None,
 
     def handle(ctx: ImportContext, a: Value, b: Value) -> Any:
         operands = _operands(a, b)
-        fused = match_pattern(ctx, *operands) if match_pattern else None
+        fused = match_pattern(ctx, *operands) if match_pattern and a.dtype == "float32" else None
         return ctx.op(getattr(al, name), *operands, **options) if fused is None else fused
 
     return handle
