@@ -41,6 +41,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.arithmetic import add_weighted
     from ._operators.tensors.reduce import argmax
     from ._operators.tensors.reduce import argmin
+    from ._operators.statistics.auto_threshold import auto_threshold
     from ._operators.nn.pool import average_pool
     from ._operators.nn.norm import batch_norm
     from ._operators.filters.bilateral import bilateral_filter
@@ -99,6 +100,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.features.hog import hog
     from ._operators.features.hog import hog_detect
     from ._operators.nn.im2col import im2col
+    from ._operators.color.in_range import in_range
     from ._operators.nn.norm import instance_norm
     from ._operators.statistics.integral import integral
     from ._operators.tensors.interpolate import interpolate
@@ -125,6 +127,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.filters.rank import median_blur
     from ._operators.statistics.min_max import min_max
     from ._operators.elementwise.arithmetic import minimum
+    from ._operators.filters.morphology import morphology
     from ._operators.elementwise.arithmetic import multiply
     from ._operators.elementwise.math import negative
     from ._operators.detection.nms import non_max_suppression
@@ -172,6 +175,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.activations import tanh
     from ._operators.elementwise.select import threshold
     from ._operators.tensors.top_k import top_k
+    from ._operators.color.transform import transform_channels
     from ._operators.tensors.transpose import transpose
     from ._operators.geometry.undistort import undistort_maps
     from ._operators.geometry.warp import warp_affine
@@ -186,6 +190,7 @@ add: _signatures.AddOperator
 add_weighted: _signatures.AddWeightedOperator
 argmax: _signatures.ArgmaxOperator
 argmin: _signatures.ArgminOperator
+auto_threshold: _signatures.AutoThresholdOperator
 average_pool: _signatures.AveragePoolOperator
 batch_norm: _signatures.BatchNormOperator
 bilateral_filter: _signatures.BilateralFilterOperator
@@ -244,6 +249,7 @@ histogram: _signatures.HistogramOperator
 hog: _signatures.HogOperator
 hog_detect: _signatures.HogDetectOperator
 im2col: _signatures.Im2ColOperator
+in_range: _signatures.InRangeOperator
 instance_norm: _signatures.InstanceNormOperator
 integral: _signatures.IntegralOperator
 interpolate: _signatures.InterpolateOperator
@@ -270,6 +276,7 @@ mean_variance_norm: _signatures.MeanVarianceNormOperator
 median_blur: _signatures.MedianBlurOperator
 min_max: _signatures.MinMaxOperator
 minimum: _signatures.MinimumOperator
+morphology: _signatures.MorphologyOperator
 multiply: _signatures.MultiplyOperator
 negative: _signatures.NegativeOperator
 non_max_suppression: _signatures.NonMaxSuppressionOperator
@@ -317,6 +324,7 @@ swish: _signatures.SwishOperator
 tanh: _signatures.TanhOperator
 threshold: _signatures.ThresholdOperator
 top_k: _signatures.TopKOperator
+transform_channels: _signatures.TransformChannelsOperator
 transpose: _signatures.TransposeOperator
 undistort_maps: _signatures.UndistortMapsOperator
 warp_affine: _signatures.WarpAffineOperator

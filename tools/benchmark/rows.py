@@ -8,6 +8,7 @@ import cv2
 import detection
 import layers
 import numpy as np
+import pixels
 import vision
 from contest import Contest
 from inputs import BARREL, PINCUSHION, lens_maps, matrix, photo, rotation_maps
@@ -123,6 +124,7 @@ ROWS: dict[tuple[str, str], Callable[[], Any]] = {
     ("other gemm", "32×1024×1024, B constant"): partial(gemm, 32, 1024, 1024, plan=True),
     ("other gemm", "1×1024×1024"): partial(gemm, 1, 1024, 1024),
     **{("vision", name): make for name, make in vision.ROWS.items()},
+    **{("pixels", name): make for name, make in pixels.ROWS.items()},
     **{("layers", name): make for name, make in layers.ROWS.items()},
     **{("detection", name): make for name, make in detection.ROWS.items() if import_openvino()},
 }

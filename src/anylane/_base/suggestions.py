@@ -22,6 +22,8 @@ _OTHER_LIBRARIES = {
     "fast": "fast_corners",
     "calcopticalflowpyrlk": "optical_flow",
     "initundistortrectifymap": "undistort_maps",
+    "morphologyex": "morphology",
+    "transform": "transform_channels",
     "merge": "combine_channels",
     "split": "extract_channel",
     "convertto": "convert_depth",

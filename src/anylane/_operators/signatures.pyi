@@ -137,6 +137,20 @@ class ArgminOperator(Operator):
     def validate(self, src: Array | Spec | Symbol, axis: Integer = -1, *, keepdims: bool = False, last: bool = False, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, axis: Integer = -1, *, keepdims: bool = False, last: bool = False, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class AutoThresholdOperator(Operator):
+    r"""Returns `(result, level)`: what `threshold` gives at a level found from each image's histogram, and that level.
+
+    src: uint8 or uint16, with one channel. The level is int32, of shape `()` or `(N,)`.
+    method: "otsu" suits a histogram with two peaks, and "triangle" one with a peak and a tail.
+    value, mode: as for `threshold`.
+    """
+    @overload
+    def __call__(self, src: Placed, method: Literal["otsu", "triangle"] = "otsu", *, value: Real | None = None, mode: Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"] = "binary", out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, method: Literal["otsu", "triangle"] = "otsu", *, value: Real | None = None, mode: Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"] = "binary", out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, method: str = "otsu", *, value: Real | None = None, mode: str = "binary", out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, method: Literal["otsu", "triangle"] = "otsu", *, value: Real | None = None, mode: Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"] = "binary", target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class AveragePoolOperator(Operator):
     r"""The mean of each window, in float32. The options are those of `max_pool`.
 
@@ -404,18 +418,22 @@ class ConvertColorOperator(Operator):
     r"""Converts an image to another colour format.
 
     src: "rgb" and "bgr" are `(H, W, 3)`; "rgba" and "bgra" `(H, W, 4)`; "gray" `(H, W)`. As in OpenCV, "nv12",
-        "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. The YUV formats are uint8. A batch
-        has four axes.
-    source, destination: the formats. Alpha is dropped, or made opaque. Between YUV and grey, luma is only copied.
-    standard: "bt601" or "bt709". It also weighs the channels for grey.
-    full_range: whether YUV uses 0 to 255, as JPEG does, instead of video's 16 to 235.
+        "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. Those five are uint8. A batch has
+        four axes.
+    source, destination: the formats. Alpha is dropped, or made opaque. Between subsampled YUV and grey, luma is only
+        copied. "hsv", "hls", "lab", "luv", "xyz", "ycrcb" and "yuv" are `(H, W, 3)` in OpenCV's units, and convert to
+        and from the RGB formats. A mosaic such as "bayer_rggb", which is named after its top left 2 by 2 pixels,
+        converts to those and to grey.
+    standard: "bt601" or "bt709". It weighs the channels for luma and for grey.
+    full_range: whether subsampled YUV uses 0 to 255, as JPEG does, instead of video's 16 to 235.
+    hue_range: the hue of a whole turn. By default it is 180 for uint8, which allows up to 256, and 360 for float32.
     """
     @overload
-    def __call__(self, src: Placed, source: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "grey"], destination: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "grey"], *, standard: Literal["bt601", "bt709"] = "bt601", full_range: bool = False, out: Any = None, target: Any = None) -> Placed: ...
+    def __call__(self, src: Placed, source: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv", "bayer_rggb", "bayer_bggr", "bayer_grbg", "bayer_gbrg", "grey"], destination: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv", "grey"], *, standard: Literal["bt601", "bt709"] = "bt601", full_range: bool = False, hue_range: Real | None = None, out: Any = None, target: Any = None) -> Placed: ...
     @overload
-    def __call__(self, src: Array, source: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "grey"], destination: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "grey"], *, standard: Literal["bt601", "bt709"] = "bt601", full_range: bool = False, out: Any = None, target: Any = None) -> NDArray[Any]: ...
-    def validate(self, src: Array | Spec | Symbol, source: str, destination: str, *, standard: str = "bt601", full_range: bool = False, out: Any = None, target: Any = None) -> Status: ...
-    def configure(self, src: Array | Spec, source: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "grey"], destination: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "grey"], *, standard: Literal["bt601", "bt709"] = "bt601", full_range: bool = False, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+    def __call__(self, src: Array, source: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv", "bayer_rggb", "bayer_bggr", "bayer_grbg", "bayer_gbrg", "grey"], destination: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv", "grey"], *, standard: Literal["bt601", "bt709"] = "bt601", full_range: bool = False, hue_range: Real | None = None, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, source: str, destination: str, *, standard: str = "bt601", full_range: bool = False, hue_range: Real | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, source: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv", "bayer_rggb", "bayer_bggr", "bayer_grbg", "bayer_gbrg", "grey"], destination: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy", "hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv", "grey"], *, standard: Literal["bt601", "bt709"] = "bt601", full_range: bool = False, hue_range: Real | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ConvertDepthOperator(Operator):
     r"""`src * scale + offset` as another type. Floats are rounded to nearest, and NaN becomes 0.
@@ -498,14 +516,14 @@ class DetectionOutputOperator(Operator):
 class DilateOperator(Operator):
     r"""Replaces each pixel with the maximum under a footprint, which is not mirrored.
 
-    footprint, border, border_value: as for `erode`.
+    src, footprint, anchor, iterations, border, border_value: as for `erode`.
     """
     @overload
-    def __call__(self, src: Placed, footprint: ArrayLike = 3, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
+    def __call__(self, src: Placed, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
     @overload
-    def __call__(self, src: Array, footprint: ArrayLike = 3, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
-    def validate(self, src: Array | Spec | Symbol, footprint: ArrayLike = 3, *, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
-    def configure(self, src: Array | Spec, footprint: ArrayLike = 3, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+    def __call__(self, src: Array, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class DivideOperator(Operator):
     r"""`a / b`. Integers give 0 where `b` is 0.
@@ -582,15 +600,18 @@ class ErfOperator(Operator):
 class ErodeOperator(Operator):
     r"""Replaces each pixel with the minimum under a footprint.
 
-    footprint: a size, `(height, width)`, or a mask of up to 255 in each dimension, whose centre lies on the pixel.
-    border, border_value: as for `remap`.
+    src: an image, which may also be bool.
+    footprint: a size, `(height, width)`, or a mask of up to 255 in each dimension.
+    anchor: the `(x, y)` in the footprint that lies on the pixel; by default its centre.
+    iterations: how many times to apply it. A rectangle is instead applied once, at the size that it would grow to.
+    border, border_value: as for `remap`. With "ignore", nothing outside the image counts, as in OpenCV.
     """
     @overload
-    def __call__(self, src: Placed, footprint: ArrayLike = 3, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
+    def __call__(self, src: Placed, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
     @overload
-    def __call__(self, src: Array, footprint: ArrayLike = 3, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
-    def validate(self, src: Array | Spec | Symbol, footprint: ArrayLike = 3, *, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
-    def configure(self, src: Array | Spec, footprint: ArrayLike = 3, *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+    def __call__(self, src: Array, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ExpOperator(Operator):
     r"""The exponential.
@@ -924,6 +945,19 @@ class Im2ColOperator(Operator):
     def validate(self, src: Array | Spec | Symbol, size: Integer | Sequence[Integer], *, stride: Integer | Sequence[Integer] = 1, padding: Integer | Sequence[Integer] | str = 0, dilation: Integer | Sequence[Integer] = 1, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, size: Integer | Sequence[Integer], *, stride: Integer | Sequence[Integer] = 1, padding: Integer | Sequence[Integer] | Literal["same_upper", "same_lower"] = 0, dilation: Integer | Sequence[Integer] = 1, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class InRangeOperator(Operator):
+    r"""Returns a uint8 mask, which is 255 where every channel lies from `low` to `high`, inclusive, and 0 elsewhere.
+
+    src: 1 to 4 channels. The mask is `(H, W)`, or for a batch `(N, H, W, 1)`.
+    low, high: a number, or one for each channel. They may be fractions, or beyond the type's range.
+    """
+    @overload
+    def __call__(self, src: Placed, low: Real | Sequence[Real] | NDArray[Any], high: Real | Sequence[Real] | NDArray[Any], *, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, low: Real | Sequence[Real] | NDArray[Any], high: Real | Sequence[Real] | NDArray[Any], *, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, low: Real | Sequence[Real] | NDArray[Any], high: Real | Sequence[Real] | NDArray[Any], *, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, low: Real | Sequence[Real] | NDArray[Any], high: Real | Sequence[Real] | NDArray[Any], *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class InstanceNormOperator(Operator):
     r"""`batch_norm` by the mean and variance of each channel of each image.
     """
@@ -1118,6 +1152,8 @@ class LogicalXorOperator(Operator):
 
 class LookupOperator(Operator):
     r"""`table[src]`. The table has 256 entries for uint8, or 65536 for uint16, and gives the result its type.
+
+    A table of shape `(256, C)` or `(65536, C)` has a column for each index of the last axis of `src`.
     """
     @overload
     def __call__(self, src: Placed, table: Array | Symbol, *, out: Any = None, target: Any = None) -> Placed: ...
@@ -1258,6 +1294,22 @@ class MinimumOperator(Operator):
     def __call__(self, a: Array, b: Array, *, out: Any = None, target: Any = None) -> NDArray[Any]: ...
     def validate(self, a: Array | Spec | Symbol, b: Array | Spec | Symbol, *, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class MorphologyOperator(Operator):
+    r"""Combines erosion and dilation under one footprint. Differences saturate.
+
+    operation: "open" erodes and then dilates, which removes bright specks. "close" dilates and then erodes, which
+        fills dark ones. "gradient" is the dilation minus the erosion, "top_hat" the image minus its opening, and
+        "black_hat" the closing minus the image.
+    src, footprint, anchor, border, border_value: as for `erode`.
+    iterations: of each erosion and each dilation.
+    """
+    @overload
+    def __call__(self, src: Placed, operation: Literal["open", "close", "gradient", "top_hat", "black_hat"], footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, operation: Literal["open", "close", "gradient", "top_hat", "black_hat"], footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, operation: str, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, operation: Literal["open", "close", "gradient", "top_hat", "black_hat"], footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MultiplyOperator(Operator):
     r"""`a * b * scale`. With a scale, the product is taken in float32 and rounded.
@@ -1851,9 +1903,10 @@ class TanhOperator(Operator):
 class ThresholdOperator(Operator):
     r"""Compares each element with `level`, as OpenCV's `threshold` does.
 
+    level: any number. For integers it is rounded down.
     mode: what an element above the level, and any other, becomes. "binary": value, 0. "binary_inverted": 0, value.
         "truncate": level, itself. "to_zero": itself, 0. "to_zero_inverted": 0, itself.
-    value: by default the type's largest, or 1 for float32.
+    value: by default the type's largest, or 1 for floats.
     """
     @overload
     def __call__(self, src: Placed, level: Real, *, value: Real | None = None, mode: Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"] = "binary", out: Any = None, target: Any = None) -> Placed: ...
@@ -1873,6 +1926,20 @@ class TopKOperator(Operator):
     def __call__(self, src: Array, k: Integer, *, axis: Integer = -1, largest: bool = True, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any]]: ...
     def validate(self, src: Array | Spec | Symbol, k: Integer, *, axis: Integer = -1, largest: bool = True, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, k: Integer, *, axis: Integer = -1, largest: bool = True, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class TransformChannelsOperator(Operator):
+    r"""Multiplies each pixel's channels by a matrix: `out[y, x] = matrix @ src[y, x]`, in float32.
+
+    src: 1 to 4 channels. The result has its type, and is rounded and saturated.
+    matrix: a row for each of the result's 1 to 4 channels, and a column for each of the source's. One more column
+        holds offsets.
+    """
+    @overload
+    def __call__(self, src: Placed, matrix: ArrayLike, *, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, matrix: ArrayLike, *, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, matrix: ArrayLike, *, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, matrix: ArrayLike, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class TransposeOperator(Operator):
     r"""A copy with its axes in another order. Axis `i` of the result is axis `axes[i]` of `src`.

@@ -16,6 +16,7 @@ _SAMPLING = {"resize", "remap", "warp_affine", "warp_perspective"}
 _AVERAGING = _SAMPLING | {"box_blur", "gaussian_blur", "pyramid_down", "pyramid_up"}
 # These move or choose alpha as they do colour, or have been told what each channel is.
 _KEEPING_ALPHA = {"pad", "shift", "median_blur", "rank_filter", "erode", "dilate", "convert_color", "select"}
+_KEEPING_ALPHA |= {"transform_channels", "in_range"}
 _MINIMUM_WEIGHT = np.float32(1 / 1024)  # so that a wholly transparent area keeps its colour
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
 from ..._base import symbolic
 from ..._core import checks
+from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._core.row_tiling import RowTile, RowTiler, stencil_row_tiler
@@ -18,12 +20,26 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import convert as cpu
+from ...cpu_variants.color.per_pixel import PixelType
 from ..common import channel_shuffle
+from ..common.composite import lower_chain
 from ..common.example_data import random_image
 from ..common.image import ImageShape, as_nhwc, kernel_image, multiply_q15, round_to_dtype
+from . import spaces
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
-from .formats import FORMATS, RGB_FORMATS, YUV_FORMATS, ColorFormat, ColorImage
+from .bayer import Demosaic
+from .formats import (
+    BAYER_FORMATS,
+    COLOR_SPACES,
+    FORMATS,
+    RGB_FORMATS,
+    YUV_FORMATS,
+    BayerFormat,
+    ColorFormat,
+    ColorImage,
+)
+from .per_pixel import MapPixels
 from .weights import LUMA_WEIGHTS, ColorStandard, Weights, to_rgb_weights, to_yuv_weights
 
 if TYPE_CHECKING:
@@ -49,38 +65,93 @@ def _as_array(rows: range) -> np.ndarray:
     return np.arange(rows.start, rows.stop)
 
 
+def _destinations(src_format: str) -> Sequence[str]:
+    """Returns the formats that a format converts to."""
+    if src_format in RGB_FORMATS:
+        return get_args(ColorFormat)
+    if src_format in BAYER_FORMATS:
+        return (*RGB_FORMATS, "gray")
+    return RGB_FORMATS if src_format in COLOR_SPACES else FORMATS
+
+
+def _check_hue_range(hue_range: float | None, src: Spec) -> float:
+    if src.dtype == np.uint8:
+        return 180 if hue_range is None else checks.integer("hue_range", hue_range, 1, 256)
+    return 360 if hue_range is None else checks.finite_number("hue_range", hue_range, 1e-6, 1e6)
+
+
+def _space_conversion(src: Spec, src_format: str, dst_format: str, luma: Sequence[float], turn: float) -> Declaration:
+    """Returns the conversion between an RGB format and one of `COLOR_SPACES`, in either direction."""
+    to_rgb = dst_format in RGB_FORMATS
+    space, rgb_format = (src_format, dst_format) if to_rgb else (dst_format, src_format)
+    is_linear = space not in spaces.NONLINEAR_SPACES
+    source = ImageShape.of("src", src, spaces.LINEAR_DTYPES if is_linear else spaces.NONLINEAR_DTYPES)
+    channels, result_channels = (3, len(rgb_format)) if to_rgb else (len(rgb_format), 3)
+    if source.channels != channels:
+        raise BadArgument("src", f"{src_format}, which is (H, W, {channels})", f"shape {src.shape}")
+    if is_linear:
+        formula = spaces.linear_formula(space, rgb_format, to_rgb, src.dtype.name, luma)
+    else:
+        formula = spaces.nonlinear_formula(space, rgb_format, to_rgb, src.dtype.name, turn)
+    return MapPixels(source, formula, PixelType(src.dtype.name, result_channels))
+
+
 class ConvertColor(Declaration):
     """Converts an image to another colour format.
 
     src: "rgb" and "bgr" are `(H, W, 3)`; "rgba" and "bgra" `(H, W, 4)`; "gray" `(H, W)`. As in OpenCV, "nv12",
-        "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. The YUV formats are uint8. A batch
-        has four axes.
-    source, destination: the formats. Alpha is dropped, or made opaque. Between YUV and grey, luma is only copied.
-    standard: "bt601" or "bt709". It also weighs the channels for grey.
-    full_range: whether YUV uses 0 to 255, as JPEG does, instead of video's 16 to 235.
+        "nv21" and "i420" are `(H * 3 / 2, W)`, and "yuyv" and "uyvy" `(H, W, 2)`. Those five are uint8. A batch has
+        four axes.
+    source, destination: the formats. Alpha is dropped, or made opaque. Between subsampled YUV and grey, luma is only
+        copied. "hsv", "hls", "lab", "luv", "xyz", "ycrcb" and "yuv" are `(H, W, 3)` in OpenCV's units, and convert to
+        and from the RGB formats. A mosaic such as "bayer_rggb", which is named after its top left 2 by 2 pixels,
+        converts to those and to grey.
+    standard: "bt601" or "bt709". It weighs the channels for luma and for grey.
+    full_range: whether subsampled YUV uses 0 to 255, as JPEG does, instead of video's 16 to 235.
+    hue_range: the hue of a whole turn. By default it is 180 for uint8, which allows up to 256, and 360 for float32.
 
     >>> convert_color(np.uint8([[[255, 0, 0], [9, 9, 9]]]), "rgb", "gray")
     array([[76,  9]], dtype=uint8)
+    >>> convert_color(np.uint8([[[0, 200, 0]]]), "rgb", "hsv")
+    array([[[ 60, 255, 200]]], dtype=uint8)
     """
 
     name = "convert_color"
     strided = True
     _rows: np.ndarray | None = None  # the source rows to convert, if not all. Only the CPU supports this.
+    steps: list[Declaration]  # that do the work, for a colour space or a mosaic
 
     def __init__(
         self,
         src: Spec,
-        source: ColorFormat,
+        source: Literal[ColorFormat, BayerFormat],
         destination: ColorFormat,
         *,
         standard: ColorStandard = "bt601",
         full_range: bool = False,
+        hue_range: float | None = None,
     ) -> None:
-        src_format = checks.choice("source", source, FORMATS)
-        dst_format = checks.choice("destination", destination, FORMATS)
+        src_format = checks.choice("source", source, (*get_args(ColorFormat), *BAYER_FORMATS))
+        dst_format = checks.choice("destination", destination, _destinations(src_format))
         self.formats = src_format, dst_format
         luma_weights = LUMA_WEIGHTS[checks.choice("standard", standard, LUMA_WEIGHTS)]
         is_full_range = checks.flag("full_range", full_range) or dst_format == "gray"
+        turn = _check_hue_range(hue_range, src)
+        if src_format in BAYER_FORMATS:
+            self.steps = [Demosaic(src, src_format, "rgb" if dst_format == "gray" else dst_format)]
+            if dst_format == "gray":
+                self.steps.append(ConvertColor(self.steps[0].output, "rgb", "gray", standard=standard))
+        elif src_format in COLOR_SPACES or dst_format in COLOR_SPACES:
+            self.steps = [_space_conversion(src, src_format, dst_format, luma_weights, turn)]
+        else:
+            self.steps = []
+            self._declare_own_conversion(src, luma_weights, is_full_range)
+        if self.steps:
+            self.output = self.steps[-1].output
+
+    def _declare_own_conversion(self, src: Spec, luma_weights: Sequence[float], is_full_range: bool) -> None:
+        """Declares a conversion among RGB, grey and subsampled YUV."""
+        src_format, dst_format = self.formats
         self.source = ColorImage.of("src", src, src_format)
         if dst_format in YUV_FORMATS:
             checks.dtype("src", src, "uint8")
@@ -98,6 +169,8 @@ class ConvertColor(Declaration):
         )
 
     def reference(self, src: np.ndarray) -> np.ndarray:
+        if self.steps:
+            return functools.reduce(lambda image, step: step.reference(image), self.steps, src)
         images = src.reshape(self.source.array[1:])
         out = np.empty(self.result.array[1:], src.dtype)
         if self.channels:
@@ -161,7 +234,7 @@ class ConvertColor(Declaration):
     @property
     def can_select_rows(self) -> bool:
         """Whether `select_rows` applies. It needs the fixed-point kernel, and result rows that stand alone."""
-        return not (self.channels or self.is_float_gray or self.result.is_420)
+        return not (self.steps or self.channels or self.is_float_gray or self.result.is_420)
 
     def select_rows(self, rows: np.ndarray) -> ConvertColor:
         """Returns a conversion that makes only these rows of this one's result, from all of the source."""
@@ -172,6 +245,8 @@ class ConvertColor(Declaration):
         return part
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
+        if self.steps:
+            return None if self.formats[0] in BAYER_FORMATS else stencil_row_tiler(self, arrays)
         if self.can_select_rows and (self.source.is_420 or self._rows is not None):
             return lambda rows: RowTile(self.select_rows(_as_array(rows)), [None])
         return None if self.result.is_420 or self.source.is_420 else stencil_row_tiler(self, arrays)
@@ -185,7 +260,9 @@ class ConvertColor(Declaration):
         return planes_of(self.source, src), planes_of(self.result, out)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        if self.channels:
+        if self.steps:
+            lower_chain(build, self.steps, out, src)
+        elif self.channels:
             channel_shuffle.on_cpu(build, "remix", as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.is_float_gray:
             image, dst = kernel_image(build, src), kernel_image(build, out)
@@ -199,7 +276,9 @@ class ConvertColor(Declaration):
             convert_on_cpu(build, self.formats, self.result.size, src_planes, dst_planes, self.weights, self._rows)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        if self.channels:
+        if self.steps:
+            lower_chain(build, self.steps, out, src)
+        elif self.channels:
             channel_shuffle.on_opencl(build, as_nhwc(build, out), [as_nhwc(build, src)], self.channels)
         elif self.is_float_gray:
             dst, sources = as_nhwc(build, out), [as_nhwc(build, src)]
@@ -236,6 +315,32 @@ class ConvertColor(Declaration):
                 yield kind(random_image(rng, shape, "uint8"), *pair, **options)
         for kind, dtype in ((Example, "float32"), (ExtraExample, "uint16"), (ExtraExample, "int16")):
             yield from (kind(random_image(rng, (3, 37, 3), dtype), "bgr", name) for name in ("gray", "rgba"))
+        yield from _space_examples(rng)
+        yield from _bayer_examples(rng)
+
+
+def _space_examples(rng: np.random.Generator) -> Iterator[Example]:
+    # Between them, these reach every helper of the formulas.
+    common = [("uint8", "bgr", "hsv"), ("uint8", "hsv", "rgba"), ("uint8", "rgb", "lab"), ("uint8", "lab", "bgr")]
+    common += [("float32", "rgb", "hls"), ("uint8", "bgra", "luv"), ("uint8", "bgr", "ycrcb"), ("uint8", "yuv", "rgb")]
+    for dtype, space, rgb_format in itertools.product(("uint8", "float32"), COLOR_SPACES, RGB_FORMATS):
+        for pair in ((rgb_format, space), (space, rgb_format)):
+            if (dtype, *pair) not in common and rgb_format != "rgb":
+                continue
+            shape = (5, 37, len(pair[0]) if pair[0] == rgb_format else 3)
+            src = random_image(rng, shape, "uint8")
+            src[0] = src[0, :, :1]  # Grey has no hue.
+            if dtype == "float32":
+                src = src / np.float32(255 if pair[0] == rgb_format or space not in ("lab", "luv") else 3)
+            yield (Example if (dtype, *pair) in common else ExtraExample)(src, *pair)
+    yield Example(random_image(rng, (2, 3, 5, 3), "uint8"), "rgb", "hsv", hue_range=256)
+    yield ExtraExample(random_image(rng, (3, 37, 4), "uint16"), "bgra", "xyz")
+
+
+def _bayer_examples(rng: np.random.Generator) -> Iterator[Example]:
+    for name, shape in zip(BAYER_FORMATS, ((3, 3), (6, 131), (2, 5, 66, 1), (4, 18))):
+        yield from (Example(random_image(rng, shape, "uint8"), name, to) for to in ("bgr", "gray"))
+        yield ExtraExample(random_image(rng, shape, "uint16"), name, "rgba")
 
 
 convert_color = Operator(ConvertColor)

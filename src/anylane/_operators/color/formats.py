@@ -17,10 +17,14 @@ from ..common.image import DTYPES, ImageShape, as_nhwc
 
 RgbFormat = Literal["rgb", "bgr", "rgba", "bgra"]
 YuvFormat = Literal["nv12", "nv21", "i420", "yuyv", "uyvy"]
-ColorFormat = Literal[RgbFormat, "gray", YuvFormat]
+ColorSpace = Literal["hsv", "hls", "lab", "luv", "xyz", "ycrcb", "yuv"]
+BayerFormat = Literal["bayer_rggb", "bayer_bggr", "bayer_grbg", "bayer_gbrg"]
+ColorFormat = Literal[RgbFormat, "gray", YuvFormat, ColorSpace]
 RGB_FORMATS = get_args(RgbFormat)
 YUV_FORMATS = get_args(YuvFormat)
-FORMATS = get_args(ColorFormat)
+COLOR_SPACES = get_args(ColorSpace)
+BAYER_FORMATS = get_args(BayerFormat)
+FORMATS = (*RGB_FORMATS, "gray", *YUV_FORMATS)  # those that a `ColorImage` describes, each of which converts to any
 
 
 PACKED_FORMATS = ("yuyv", "uyvy")  # 4:2:2 in one plane. Their names spell the order of the bytes.

@@ -105,6 +105,13 @@ def call_operator(
     return _lower_step(build, declaration, operator.schema.inputs(given), out)
 
 
+def lower_chain(build: Builder, steps: Sequence[Declaration], out: Operand, src: Operand) -> None:
+    """Adds declarations of one array and one result, each of which takes what the one before has made."""
+    for step in steps[:-1]:
+        src = _lower_step(build, step, [src], None)
+    _lower_step(build, steps[-1], [src], out)
+
+
 def index_table(build: Builder, shape: Sequence[int], axis: int, dtype: str = "int32") -> Operand:
     """Returns the index along one axis, as a table that broadcasts over the others."""
     table: Operand = build.table(symbolic.per_call(np.arange)(shape[axis]), dtype)

@@ -76,6 +76,7 @@ class Elementwise(LayoutAgnostic):
 
     allows_in_place = True
     whole_axes = ()
+    is_fusable = True  # whether its expression reads just its own arrays, broadcast as in NumPy
     expression: Expression
     dtypes: ClassVar[Sequence[str]] = NUMERIC
 
@@ -122,11 +123,15 @@ class Elementwise(LayoutAgnostic):
     def preferred_order(self, *arrays: Operand | None) -> Sequence[int] | None:
         return dominant_order(array for array in arrays if array and array.shape == self.outputs[0].shape)
 
-    def as_elementwise(self) -> "Elementwise":
-        return self
+    def prepare_operands(self, build: Builder, arrays: Sequence[Any]) -> Sequence[Operand | None]:
+        """Returns what the expression's leaves read. Unless `is_fusable`, that may differ from its own arrays."""
+        return arrays
+
+    def as_elementwise(self) -> "Elementwise | None":
+        return self if self.is_fusable else None
 
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        if type(self).lower is not Elementwise.lower:
+        if type(self).lower is not Elementwise.lower or not self.is_fusable:
             return None
         ndim, inputs = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
         if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in inputs):
@@ -148,7 +153,8 @@ class Elementwise(LayoutAgnostic):
         return [operand and crop(index, operand) for index, operand in enumerate(arrays)]
 
     def lower(self, build: Builder, out: Operand, *arrays: Any, **unused: Any) -> None:
-        _lower_expression(build, self.name, self.expression, out, self._crop_operands(build, arrays))
+        operands = self._crop_operands(build, self.prepare_operands(build, arrays))
+        _lower_expression(build, self.name, self.expression, out, operands)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

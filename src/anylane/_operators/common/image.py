@@ -151,11 +151,17 @@ def band_count(build: CpuBuilder, source: ImageShape, pixels_each: int = 1) -> i
     return symbolic.maximum(symbolic.minimum(for_threads, source.height, for_size), 1)
 
 
+def _check_float64(argument: str, value: Any) -> float:
+    if isinstance(value, int) and value.bit_length() > 1023:
+        raise BadArgument(argument, "a number that fits float64", checks.short_repr(value))
+    return float(value)
+
+
 class Padding(NamedTuple):
     """The rule for the pixels beyond an image's edge."""
 
     mode: str
-    pixel: np.ndarray  # one value per channel, in the image's type
+    pixel: np.ndarray  # one value per channel, in the image's type, or for bool in uint8
 
     @classmethod
     @symbolic.per_call
@@ -170,12 +176,14 @@ class Padding(NamedTuple):
         if (per_channel and len(values) != channels) or not all(isinstance(value, numbers.Real) for value in values):
             raise BadArgument("border_value", f"a number, or {channels} of them", checks.short_repr(border_value))
         if dtype.kind == "f":
-            values = [checks.float32("border_value", value) for value in values]
+            check = checks.float32 if dtype.itemsize == 4 else _check_float64
+            values = [check("border_value", value) for value in values]
         else:
-            limits = np.iinfo(dtype)
-            if not all(limits.min <= value <= limits.max and value == int(value) for value in values):
-                expected = f"whole numbers from {limits.min} to {limits.max}, for a {dtype.name} image"
+            low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            if not all(low <= value <= high and value == int(value) for value in values):
+                expected = f"whole numbers from {low} to {high}, for a {dtype.name} image"
                 raise BadArgument("border_value", expected, checks.short_repr(border_value))
+        dtype = np.dtype("uint8") if dtype.kind == "b" else dtype
         return cls("constant" if mode == "undefined" else mode, np.broadcast_to(np.array(values, dtype), channels))
 
     @property

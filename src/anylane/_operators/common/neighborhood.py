@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..._base import symbolic
+from ..._core import checks
 from ..._core.declaration import Border, Declaration
 from ..._core.row_tiling import RowTiler, stencil_row_tiler
 from ..._runtimes.base import Builder
@@ -34,6 +35,20 @@ _NS_PER_WORK_ITEM = 20  # The overhead, however narrow the strip.
 
 def is_mask_shape(shape: tuple[int, ...]) -> bool:
     return len(shape) == 2 and 0 < min(shape) <= max(shape) <= MAX_MASK_SIZE
+
+
+def check_anchor(anchor: Sequence[int] | None, size: tuple[int, ...]) -> Border:
+    """Returns the halo of a window whose `(x, y)` lies on the pixel.
+
+    By default that is its centre. An even size then extends further up and left, as in OpenCV.
+    """
+    height, width = size
+    if anchor is None:
+        return Border(height // 2, (height - 1) // 2, width // 2, (width - 1) // 2)
+    x, y = symbolic.pin(checks.integers("anchor", anchor, 0, MAX_SEPARABLE_SIZE, 2))
+    if x >= width or y >= height:
+        raise checks.BadArgument("anchor", f"an (x, y) below ({width}, {height})", str((x, y)))
+    return Border(y, height - 1 - y, x, width - 1 - x)
 
 
 class Region(NamedTuple):
@@ -62,9 +77,8 @@ class Neighborhood(NamedTuple):
 
     @classmethod
     def centered(cls, size: tuple[int, ...], padding: Padding, step: int = 1) -> Neighborhood:
-        """Returns a window centred on the pixel. An even size extends further up and left, as in OpenCV."""
-        height, width = size
-        return cls(Border(height // 2, (height - 1) // 2, width // 2, (width - 1) // 2), padding, step)
+        """Returns a window centred on the pixel."""
+        return cls(check_anchor(None, size), padding, step)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -177,11 +191,18 @@ class StencilOperator(Declaration):
     strided = True
 
     def set_neighborhood(
-        self, src: Spec, source: ImageShape, size: tuple[int, ...], border: BorderMode, border_value: BorderValue
+        self,
+        src: Spec,
+        source: ImageShape,
+        size: tuple[int, ...],
+        border: BorderMode,
+        border_value: BorderValue,
+        anchor: Sequence[int] | None = None,
     ) -> None:
         self.source = source
         self.dtype = src.dtype.name
-        self.neighborhood = Neighborhood.centered(size, Padding.of(border, border_value, src.dtype, source.channels))
+        padding = Padding.of(border, border_value, src.dtype, source.channels)
+        self.neighborhood = Neighborhood(check_anchor(anchor, size), padding)
         self.output = src
         self.border = self.neighborhood.halo
         self.whole_axes = source.channel_axes

@@ -1,24 +1,29 @@
 """Operators that choose values: by a mask, by a threshold, from a table, or always the same."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..._base import symbolic
 from ..._base.errors import ValidationError
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example
+from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
+from ..common.composite import index_table
 from ..common.elementwise import ALL_DTYPES, NUMERIC, NUMERIC_OR_BOOL, Elementwise, check_scalar, random_values
-from ..common.expression import Expression, apply, compare, number, storage_dtype
+from ..common.expression import Expression, apply, cast, compare, is_float, number, storage_dtype
 
 ThresholdMode = Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"]
+
+_MAX_TABLE_ELEMENTS = 2**30  # An index into a table is an int32.
 
 # What each mode gives above the threshold, and otherwise.
 _MODES = {
@@ -53,12 +58,47 @@ class Select(Elementwise):
         yield Example(random_values(rng, "uint8", (9, 40, 1)), random_values(rng, "uint8", (9, 40, 3)), 7)
 
 
+class ThresholdRule(NamedTuple):
+    """What a threshold makes of the elements above its level, and of the others."""
+
+    outcomes: tuple[str, str]  # as in `_MODES`
+    value: Any
+
+    @classmethod
+    def of(cls, mode: str, value: float | None, dtype: str) -> "ThresholdRule":
+        """Checks an operator's `mode` and `value` options for an array of this type."""
+        outcomes = _MODES[checks.choice("mode", mode, _MODES)]
+        if value is None:
+            value = 1 if is_float(dtype) else np.iinfo(dtype).max
+        return cls(outcomes, check_scalar("value", value, dtype))
+
+    def expression(self, src: Expression, is_above: Expression, level: Expression) -> Expression:
+        leaves = {"src": src, "level": level, "value": number(self.value, src.dtype), "zero": number(0, src.dtype)}
+        return apply("select", is_above, *(leaves[outcome] for outcome in self.outcomes))
+
+    def reference(self, src: np.ndarray, is_above: np.ndarray, level: Any) -> np.ndarray:
+        values = {"src": src, "level": level, "value": self.value, "zero": src.dtype.type(0)}
+        return np.where(is_above, values[self.outcomes[0]], values[self.outcomes[1]])
+
+
+@symbolic.per_call
+def _check_level(level: Any, dtype: str) -> tuple[Any, bool]:
+    """Returns a level as the array's type holds it, and whether it really lies below all of that type's values."""
+    if is_float(dtype):
+        return check_scalar("level", level, dtype), False
+    limits, real = np.iinfo(dtype), float(check_scalar("level", level, "float64"))
+    if math.isnan(real):
+        raise BadArgument("level", "a number", "NaN")
+    return np.dtype(dtype).type(math.floor(min(max(real, limits.min), limits.max))), real < limits.min
+
+
 class Threshold(Elementwise):
     """Compares each element with `level`, as OpenCV's `threshold` does.
 
+    level: any number. For integers it is rounded down.
     mode: what an element above the level, and any other, becomes. "binary": value, 0. "binary_inverted": 0, value.
         "truncate": level, itself. "to_zero": itself, 0. "to_zero_inverted": 0, itself.
-    value: by default the type's largest, or 1 for float32.
+    value: by default the type's largest, or 1 for floats.
 
     >>> threshold(np.uint8([100, 101]), 100)
     array([  0, 255], dtype=uint8)
@@ -67,29 +107,28 @@ class Threshold(Elementwise):
     name = "threshold"
 
     def __init__(self, src: Spec, level: float, *, value: float | None = None, mode: ThresholdMode = "binary") -> None:
-        self.outcomes = _MODES[checks.choice("mode", mode, _MODES)]
-        (x,) = self.operands(NUMERIC, src=src)
-        if value is None:
-            value = 1 if self.dtype == "float32" else np.iinfo(self.dtype).max
-        self.numbers = {
-            name: check_scalar(name, each, self.dtype)
-            for name, each in (("level", level), ("value", value), ("zero", 0))
-        }
-        leaves = {name: number(each, self.dtype) for name, each in self.numbers.items()} | {"src": x}
-        self.expression = apply("select", compare("less", leaves["level"], x), *map(leaves.__getitem__, self.outcomes))
+        (x,) = self.operands((*NUMERIC, "float64"), src=src)
+        self.rule = ThresholdRule.of(mode, value, self.dtype)
+        self.level, self.is_below_all = _check_level(level, self.dtype)
+        bound = number(self.level, self.dtype)
+        is_above = compare("less_equal" if self.is_below_all else "less", bound, x)
+        self.expression = self.rule.expression(x, is_above, bound)
 
     def definition(self, src: np.ndarray) -> np.ndarray:
-        above, otherwise = (self.numbers.get(outcome, src) for outcome in self.outcomes)
-        return np.where(src > self.numbers["level"], above, otherwise)
+        return self.rule.reference(src, (src > self.level) | self.is_below_all, self.level)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for mode, dtype in zip(_MODES, ("uint8", "float32", "uint16", "int16", "uint8")):
             yield Example(random_values(rng, dtype), 3, mode=mode)
+        yield Example(random_values(rng, "uint8"), 127.5)
+        yield from (ExtraExample(random_values(rng, dtype), -0.1) for dtype in ("uint8", "float64"))
 
 
 class Lookup(Elementwise):
     """`table[src]`. The table has 256 entries for uint8, or 65536 for uint16, and gives the result its type.
+
+    A table of shape `(256, C)` or `(65536, C)` has a column for each index of the last axis of `src`.
 
     >>> lookup(np.uint8([0, 3]), np.arange(256, dtype=np.float32) / 2)
     array([0. , 1.5], dtype=float32)
@@ -101,22 +140,30 @@ class Lookup(Elementwise):
     def __init__(self, src: Spec, table: Spec) -> None:
         (x,) = self.operands(("uint8", "uint16"), src=src)
         checks.dtype("table", table, *NUMERIC_OR_BOOL)
-        if table.shape != (256**src.dtype.itemsize,):
-            raise BadArgument(
-                "table", f"shape ({256**src.dtype.itemsize},), an entry for every {self.dtype}", describe(table)
-            )
+        entries = 256**src.dtype.itemsize
+        if table.shape not in ((entries,), (entries, *src.shape[-1:])) or table.size > _MAX_TABLE_ELEMENTS:
+            expected = f"shape ({entries},), an entry for every {self.dtype}, or a column of those for each channel"
+            raise BadArgument("table", f"{expected}, up to 2**30 in all", describe(table))
         self.output = Spec(src.shape, table.dtype)
-        self.expression = Expression(
-            "lookup", storage_dtype(table.dtype), (Expression("table", storage_dtype(table.dtype), value=1), x)
-        )
+        self.is_fusable = table.ndim == 1
+        if table.ndim == 2:
+            row = apply("multiply", cast(x, "int32"), number(table.shape[1], "int32"))
+            x = apply("add", row, Expression("array", "int32", value=2))
+        dtype = storage_dtype(table.dtype)
+        self.expression = Expression("lookup", dtype, (Expression("table", dtype, value=1), x))
+
+    def prepare_operands(self, build: Builder, arrays: Sequence[Any]) -> Sequence[Operand | None]:
+        return arrays if self.is_fusable else [*arrays, index_table(build, self.shape, -1)]
 
     def definition(self, src: np.ndarray, table: np.ndarray) -> np.ndarray:
-        return table[src]
+        result: np.ndarray = table[src] if table.ndim == 1 else table[src, np.arange(table.shape[1])]
+        return result
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield Example(random_values(rng, "uint8"), random_values(rng, "float32", (256,)))
         yield Example(random_values(rng, "uint16"), random_values(rng, "uint8", (65536,)))
+        yield Example(random_values(rng, "uint8", (5, 41, 3)), random_values(rng, "uint8", (256, 3)))
 
 
 class Fill(Elementwise):
