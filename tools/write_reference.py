@@ -23,6 +23,7 @@ FAMILIES = {
     "gradients": "Gradients",
     "statistics": "Statistics",
     "pyramids": "Pyramids",
+    "regions": "Regions",
     "features": "Features",
     "elementwise": "Element-wise",
     "linalg": "Linear algebra",

@@ -59,6 +59,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.nn.im2col import col2im
     from ._operators.color.channels import combine_channels
     from ._operators.tensors.concatenate import concatenate
+    from ._operators.regions.components import connected_components
     from ._operators.nn.conv import conv
     from ._operators.nn.conv import conv_transpose
     from ._operators.color.convert import convert_color
@@ -69,6 +70,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.gradients.derivatives import derivative
     from ._operators.detection.detection_output import detection_output
     from ._operators.filters.morphology import dilate
+    from ._operators.regions.distance import distance_transform
     from ._operators.elementwise.arithmetic import divide
     from ._operators.nn.dropout import dropout
     from ._operators.elementwise.activations import elu
@@ -81,7 +83,9 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.features.fast import fast_corners
     from ._operators.elementwise.select import fill
     from ._operators.filters.linear import filter2d
+    from ._operators.regions.contours import find_contours
     from ._operators.geometry.flip_rotate import flip
+    from ._operators.regions.flood_fill import flood_fill
     from ._operators.elementwise.math import floor
     from ._operators.nn.conv import fully_connected
     from ._operators.tensors.gather import gather
@@ -127,6 +131,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.filters.rank import median_blur
     from ._operators.statistics.min_max import min_max
     from ._operators.elementwise.arithmetic import minimum
+    from ._operators.regions.moments import moments
     from ._operators.filters.morphology import morphology
     from ._operators.elementwise.arithmetic import multiply
     from ._operators.elementwise.math import negative
@@ -148,6 +153,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.math import reciprocal
     from ._operators.pyramids.pyramids import reconstruct_pyramid
     from ._operators.tensors.reduce import reduce
+    from ._operators.regions.components import region_statistics
     from ._operators.detection.yolo import region_yolo
     from ._operators.elementwise.activations import relu
     from ._operators.geometry.remap import remap
@@ -208,6 +214,7 @@ clip: _signatures.ClipOperator
 col2im: _signatures.Col2ImOperator
 combine_channels: _signatures.CombineChannelsOperator
 concatenate: _signatures.ConcatenateOperator
+connected_components: _signatures.ConnectedComponentsOperator
 conv: _signatures.ConvOperator
 conv_transpose: _signatures.ConvTransposeOperator
 convert_color: _signatures.ConvertColorOperator
@@ -218,6 +225,7 @@ ctc_greedy_decode: _signatures.CtcGreedyDecodeOperator
 derivative: _signatures.DerivativeOperator
 detection_output: _signatures.DetectionOutputOperator
 dilate: _signatures.DilateOperator
+distance_transform: _signatures.DistanceTransformOperator
 divide: _signatures.DivideOperator
 dropout: _signatures.DropoutOperator
 elu: _signatures.EluOperator
@@ -230,7 +238,9 @@ extract_channel: _signatures.ExtractChannelOperator
 fast_corners: _signatures.FastCornersOperator
 fill: _signatures.FillOperator
 filter2d: _signatures.Filter2DOperator
+find_contours: _signatures.FindContoursOperator
 flip: _signatures.FlipOperator
+flood_fill: _signatures.FloodFillOperator
 floor: _signatures.FloorOperator
 fully_connected: _signatures.FullyConnectedOperator
 gather: _signatures.GatherOperator
@@ -276,6 +286,7 @@ mean_variance_norm: _signatures.MeanVarianceNormOperator
 median_blur: _signatures.MedianBlurOperator
 min_max: _signatures.MinMaxOperator
 minimum: _signatures.MinimumOperator
+moments: _signatures.MomentsOperator
 morphology: _signatures.MorphologyOperator
 multiply: _signatures.MultiplyOperator
 negative: _signatures.NegativeOperator
@@ -297,6 +308,7 @@ rank_filter: _signatures.RankFilterOperator
 reciprocal: _signatures.ReciprocalOperator
 reconstruct_pyramid: _signatures.ReconstructPyramidOperator
 reduce: _signatures.ReduceOperator
+region_statistics: _signatures.RegionStatisticsOperator
 region_yolo: _signatures.RegionYoloOperator
 relu: _signatures.ReluOperator
 remap: _signatures.RemapOperator

@@ -22,8 +22,8 @@ LAYERS = """
 """.split()  # noqa: SIM905
 # Each may import those before it, in every tree.
 FAMILIES = """
-    simd runtime compiler common elementwise tensors color geometry filters gradients pyramids statistics fft features
-    linalg nn detection
+    simd runtime compiler common elementwise tensors color geometry filters gradients pyramids statistics fft regions
+    features linalg nn detection
 """.split()  # noqa: SIM905
 OPERATORS, CPU, GPU, TESTS = TREES = [
     ROOT / folder for folder in ("src/anylane/_operators", "cpu_variants", "kernels", "tests/operators")

@@ -13,6 +13,7 @@ SUITES = {
     "gpu-images": "gpu.images",
     "gpu-networks": "gpu.networks",
     "gpu-launches": "gpu.launches",
+    "hard-masks": "regions.hard_masks",
     "fusion": "graphs.fusion",
     "pipelines": "pipelines.pipelines",
     "chains": "graphs.chains",

@@ -9,6 +9,7 @@ import detection
 import layers
 import numpy as np
 import pixels
+import regions
 import vision
 from contest import Contest
 from inputs import BARREL, PINCUSHION, lens_maps, matrix, photo, rotation_maps
@@ -125,6 +126,7 @@ ROWS: dict[tuple[str, str], Callable[[], Any]] = {
     ("other gemm", "1×1024×1024"): partial(gemm, 1, 1024, 1024),
     **{("vision", name): make for name, make in vision.ROWS.items()},
     **{("pixels", name): make for name, make in pixels.ROWS.items()},
+    **{("regions", name): make for name, make in regions.ROWS.items()},
     **{("layers", name): make for name, make in layers.ROWS.items()},
     **{("detection", name): make for name, make in detection.ROWS.items() if import_openvino()},
 }

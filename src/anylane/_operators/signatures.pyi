@@ -376,6 +376,23 @@ class ConcatenateOperator(Operator):
     def validate(self, arrays: Sequence[Array | Spec | Symbol], axis: Integer = 0, *, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, arrays: Sequence[Array | Spec], axis: Integer = 0, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class ConnectedComponentsOperator(Operator):
+    r"""Numbers the connected regions of a mask from 1, and returns `(labels, count)`. The background is 0.
+
+    `labels` is int32, and `count` leaves the background out. `region_statistics` measures the regions.
+
+    src: one uint8 or bool image. Pixels that are not 0 are set.
+    connectivity: 8 if diagonal neighbours are connected, or else 4.
+    order: "raster" numbers regions by their first pixels, as SciPy does. "blocks" numbers them by their first blocks of
+        2×2 pixels, as OpenCV does with a connectivity of 8.
+    """
+    @overload
+    def __call__(self, src: Placed, connectivity: Integer = 8, *, order: Literal["raster", "blocks"] = "raster", out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, connectivity: Integer = 8, *, order: Literal["raster", "blocks"] = "raster", out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, connectivity: Integer = 8, *, order: str = "raster", out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, connectivity: Integer = 8, *, order: Literal["raster", "blocks"] = "raster", target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class ConvOperator(Operator):
     r"""Convolution as networks and ONNX define it: `activation(correlation * scale + bias + residual)`, in float32.
 
@@ -524,6 +541,20 @@ class DilateOperator(Operator):
     def __call__(self, src: Array, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
     def validate(self, src: Array | Spec | Symbol, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, footprint: ArrayLike = 3, *, anchor: Sequence[Integer] | None = None, iterations: Integer = 1, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "ignore", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class DistanceTransformOperator(Operator):
+    r"""Returns each pixel's distance to the nearest one that is 0, as float32. It is infinite if there is none.
+
+    src: uint8 or bool, with one channel.
+    metric: "l2" is the exact Euclidean distance, "l1" the city-block one, and "chessboard" the larger of the two
+        offsets. "chamfer3" and "chamfer5" are OpenCV's quicker estimates of "l2", within 5% and 2% of it.
+    """
+    @overload
+    def __call__(self, src: Placed, metric: Literal["l2", "l1", "chessboard", "chamfer3", "chamfer5"] = "l2", *, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, metric: Literal["l2", "l1", "chessboard", "chamfer3", "chamfer5"] = "l2", *, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, metric: str = "l2", *, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, metric: Literal["l2", "l1", "chessboard", "chamfer3", "chamfer5"] = "l2", *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class DivideOperator(Operator):
     r"""`a / b`. Integers give 0 where `b` is 0.
@@ -678,6 +709,27 @@ class Filter2DOperator(Operator):
     def validate(self, src: Array | Spec | Symbol, kernel: ArrayLike, *, offset: Real = 0.0, dtype: DTypeLike | None = None, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, kernel: ArrayLike, *, offset: Real = 0.0, dtype: DTypeLike | None = None, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class FindContoursOperator(Operator):
+    r"""Traces the borders of a mask's regions and of their holes. Returns `(points, offsets, hierarchy, counts)`.
+
+    Contour `i` is `points[offsets[i]:offsets[i + 1]]`, as int32 `(x, y)`. Its row of `hierarchy` has the indices of its
+    next sibling, its previous sibling, its first child and its parent, or -1. `counts` has the numbers of contours and
+    of points. Diagonal neighbours are connected. Everything is in OpenCV's order.
+
+    src: one uint8 or bool image. Pixels that are not 0 are set.
+    mode: "tree" nests every border in the one around it. "two_level" nests only holes, and "list" nothing. "external"
+        gives only the outermost borders.
+    every_pixel: whether to list all of a border's pixels, and not only those at which it turns.
+    max_points: by default the lists are as long as they need to be. With a limit they have space for that many points
+        and as many contours, and a result that does not fit raises.
+    """
+    @overload
+    def __call__(self, src: Placed, mode: Literal["external", "list", "two_level", "tree"] = "tree", *, every_pixel: bool = False, max_points: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, mode: Literal["external", "list", "two_level", "tree"] = "tree", *, every_pixel: bool = False, max_points: Integer | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, mode: str = "tree", *, every_pixel: bool = False, max_points: Integer | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, mode: Literal["external", "list", "two_level", "tree"] = "tree", *, every_pixel: bool = False, max_points: Integer | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class FlipOperator(Operator):
     r"""Mirrors an image.
 
@@ -689,6 +741,26 @@ class FlipOperator(Operator):
     def __call__(self, src: Array, direction: Literal["horizontal", "vertical", "both"] = "horizontal", *, out: Any = None, target: Any = None) -> NDArray[Any]: ...
     def validate(self, src: Array | Spec | Symbol, direction: str = "horizontal", *, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, direction: Literal["horizontal", "vertical", "both"] = "horizontal", *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class FloodFillOperator(Operator):
+    r"""Returns the region that a flood from one pixel reaches, as a uint8 mask `(H, W)` of 255 and 0.
+
+    The flood moves on to a neighbour if each of its channels is at most `below` less, and at most `above` more, than
+    the pixel that it comes from. To paint the region, write `image[region > 0] = colour`.
+
+    src: one uint8 or float32 image, with up to four channels.
+    seed: the first pixel, as `(x, y)`.
+    below, above: one number, or one for each channel. By default `above` is the same as `below`.
+    mask: uint8 or bool. The flood does not enter pixels that are set in it.
+    relative_to: "seed" compares every pixel with the seed, and not with the one that the flood comes from.
+    connectivity: 8 if diagonal neighbours are connected, or else 4.
+    """
+    @overload
+    def __call__(self, src: Placed, seed: Sequence[Integer] | NDArray[Any], below: Real | Sequence[Real] | NDArray[Any] = 0, above: Real | Sequence[Real] | NDArray[Any] | None = None, mask: Array | Symbol | None = None, *, relative_to: Literal["neighbor", "seed"] = "neighbor", connectivity: Integer = 4, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, seed: Sequence[Integer] | NDArray[Any], below: Real | Sequence[Real] | NDArray[Any] = 0, above: Real | Sequence[Real] | NDArray[Any] | None = None, mask: Array | None = None, *, relative_to: Literal["neighbor", "seed"] = "neighbor", connectivity: Integer = 4, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, seed: Sequence[Integer] | NDArray[Any], below: Real | Sequence[Real] | NDArray[Any] = 0, above: Real | Sequence[Real] | NDArray[Any] | None = None, mask: Array | Spec | Symbol | None = None, *, relative_to: str = "neighbor", connectivity: Integer = 4, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, seed: Sequence[Integer] | NDArray[Any], below: Real | Sequence[Real] | NDArray[Any] = 0, above: Real | Sequence[Real] | NDArray[Any] | None = None, mask: Array | Spec | None = None, *, relative_to: Literal["neighbor", "seed"] = "neighbor", connectivity: Integer = 4, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class FloorOperator(Operator):
     r"""Rounded down to a whole number.
@@ -1295,6 +1367,21 @@ class MinimumOperator(Operator):
     def validate(self, a: Array | Spec | Symbol, b: Array | Spec | Symbol, *, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class MomentsOperator(Operator):
+    r"""Returns an image's raw moments, as float64 `(4, 4)`: element `[p, q]` is the sum of `x**p * y**q * pixel`.
+
+    `central_moments` and `hu_moments` take them further.
+
+    src: an image or a mask with one channel. For a batch the result gains an axis at the front.
+    binary: whether every pixel that is not 0 counts as 1.
+    """
+    @overload
+    def __call__(self, src: Placed, *, binary: bool = False, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, *, binary: bool = False, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, *, binary: bool = False, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, *, binary: bool = False, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class MorphologyOperator(Operator):
     r"""Combines erosion and dilation under one footprint. Differences saturate.
 
@@ -1593,6 +1680,22 @@ class ReduceOperator(Operator):
     def __call__(self, src: Array, operation: Literal["sum", "mean", "product", "min", "max", "l1", "l2"], *, axes: Integer | Sequence[Integer] | None = None, keepdims: bool = False, out: Any = None, target: Any = None) -> NDArray[Any]: ...
     def validate(self, src: Array | Spec | Symbol, operation: str, *, axes: Integer | Sequence[Integer] | None = None, keepdims: bool = False, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, operation: Literal["sum", "mean", "product", "min", "max", "l1", "l2"], *, axes: Integer | Sequence[Integer] | None = None, keepdims: bool = False, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class RegionStatisticsOperator(Operator):
+    r"""Measures each label from 0 to the highest, and returns `(boxes, areas, centroids, count)`, indexed by label.
+
+    A box is int32 `(left, top, width, height)`, an area counts pixels, and a centroid is float64 `(x, y)`. A label that
+    has no pixel gets zeros, and NaN for its centroid.
+
+    labels: one int32 image, as from `connected_components`. Negative labels are left out.
+    max_labels: by default all are measured. With a limit the lists have that length, and `count` may be more.
+    """
+    @overload
+    def __call__(self, labels: Placed, max_labels: Integer | None = None, *, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, labels: Array, max_labels: Integer | None = None, *, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, labels: Array | Spec | Symbol, max_labels: Integer | None = None, *, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, labels: Array | Spec, max_labels: Integer | None = None, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class RegionYoloOperator(Operator):
     r"""YOLO's last activations, as OpenVINO's RegionYolo, but never flattened.

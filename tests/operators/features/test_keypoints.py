@@ -239,7 +239,7 @@ def test_the_debugger_stops_at_an_overflow(target, detect):
 
 @each_detector
 def test_more_points_than_any_list_holds_are_refused(detect, monkeypatch):
-    monkeypatch.setattr(variable_length, "MAX_CAPACITY", detect.default_capacity + 1)
+    monkeypatch.setattr(variable_length.VariableLength, "max_capacity", detect.default_capacity + 1)
     with pytest.raises(al.ValidationError, match=f"a list holds at most .* Give {detect.limit_name}="):
         detect.configure(NOISE)(NOISE)
 

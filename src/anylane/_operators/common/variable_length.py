@@ -47,6 +47,8 @@ class _Capacity(NamedTuple):
     entries: int
     count_is_exact: bool
     counts_one_more: bool
+    max_capacity: int
+    trim: Callable[[Sequence[Any]], list[Any]]
 
     def check(self, counts: np.ndarray) -> None:
         """Raises if a list may have lost entries. That includes a full one, if its count cannot go further."""
@@ -62,13 +64,13 @@ class _Capacity(NamedTuple):
 
     def grown(self, count: int) -> int:
         """Returns a larger capacity, after a run that found at least `count` entries."""
-        if self.entries >= MAX_CAPACITY or count > MAX_CAPACITY:
+        if self.entries >= self.max_capacity or count > self.max_capacity:
             raise ValidationError(
-                f"{self.operator} found {count} or more, and a list holds at most {MAX_CAPACITY}. "
+                f"{self.operator} found {count} or more, and a list holds at most {self.max_capacity}. "
                 f"Give {self.limit_name}= the most that you want"
             )
         wanted = _with_spare(count) if self.count_is_exact else _GROWTH_FACTOR * self.entries
-        return min(wanted, MAX_CAPACITY)
+        return min(wanted, self.max_capacity)
 
 
 def _longest(counts: Any) -> int:
@@ -91,7 +93,9 @@ class VariableLength(Declaration):
     default_capacity: ClassVar[int]  # where there is no limit
     count_is_exact: ClassVar[bool] = False  # whether the count goes on beyond the capacity, to the true length
     counts_one_more: ClassVar[bool] = False  # whether it goes on by one, so that a full list is known to be complete
+    max_capacity: ClassVar[int] = MAX_CAPACITY
 
+    is_trimmed = False  # whether no caller will see what follows the longest list
     limit: int | None
     capacity: int
     max_entries: int  # that the input could give
@@ -99,9 +103,14 @@ class VariableLength(Declaration):
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
         raise NotImplementedError
 
+    @staticmethod
+    def trim(results: Sequence[Any]) -> list[Any]:
+        """Cuts the results of a direct call to what they hold."""
+        return trim_lists(results)
+
     def set_limit(self, limit: Any, max_entries: int) -> None:
         """Checks the caller's limit, which may be None, and sets `capacity` and `output`."""
-        self.limit = None if limit is None else checks.integer(self.limit_name, limit, 1, MAX_CAPACITY)
+        self.limit = None if limit is None else checks.integer(self.limit_name, limit, 1, self.max_capacity)
         self.max_entries = max_entries
         self.capacity = self.default_capacity if self.limit is None else self.limit
         self.output = self.outputs_for(self.capacity)
@@ -117,7 +126,8 @@ class VariableLength(Declaration):
         return self.may_overflow
 
     def _capacity(self) -> _Capacity:
-        return _Capacity(self.name, self.limit_name, self.capacity, self.count_is_exact, self.counts_one_more)
+        flags = self.count_is_exact, self.counts_one_more
+        return _Capacity(self.name, self.limit_name, self.capacity, *flags, self.max_capacity, self.trim)
 
     def _count_check(self) -> Callable[[np.ndarray], None]:
         return symbolic.per_call(lambda capacity: capacity.check)(self._capacity())
@@ -156,6 +166,7 @@ class VariableLength(Declaration):
         if self.limit is not None:
             return lower(self)
         resized = self.with_capacity(capacity)
+        resized.is_trimmed = True
         return symbolic.per_call(_WholeLists)(lower(resized), resized._capacity(), self.capacity)
 
     def named_results(self, results: Any) -> dict[str, np.ndarray]:
@@ -167,12 +178,13 @@ def trim_lists(results: Sequence[Any]) -> list[Any]:
     """Cuts lists to the length of the longest. The last result is their count."""
     *lists, counts = results
     kept = (*[slice(None)] * counts.ndim, slice(_longest(counts)))
+    return [*(copy_part(each, kept) for each in lists), counts]
 
-    def trim(array: Any) -> Any:
-        part = np.asarray(array)[kept].copy()
-        return upload(tensor_device(array), array.target, part) if isinstance(array, DeviceTensor) else part
 
-    return [*map(trim, lists), counts]
+def copy_part(array: Any, part: slice | tuple[slice, ...]) -> Any:
+    """Returns a copy of a part of a result. That of a device's tensor is on the device."""
+    copied = np.asarray(array)[part].copy()
+    return upload(tensor_device(array), array.target, copied) if isinstance(array, DeviceTensor) else copied
 
 
 class _WholeLists(Program):
@@ -189,9 +201,9 @@ class _WholeLists(Program):
         if self._first_needed and self._capacity.entries > _MAX_EXCESS * self._first_needed:
             raise CapacityRequest(self._first_needed)
         try:
-            results = trim_lists(self._program.run(list(arrays), None))
+            results = self._capacity.trim(self._program.run(list(arrays), None))
         except CapacityExceeded as overflow:
             raise CapacityRequest(self._capacity.grown(overflow.count)) from None
         if self._first_needed is None:
-            self._first_needed = max(_with_spare(results[0].shape[results[-1].ndim]), self._min_entries)
+            self._first_needed = max(_with_spare(_longest(results[-1])), self._min_entries)
         return results

@@ -1,0 +1,1 @@
+"""Connected regions of an image: their labels, borders, moments and distances."""
