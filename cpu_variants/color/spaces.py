@@ -1,8 +1,8 @@
 """The per-pixel formulas between RGB and HSV, HLS, CIE Lab and CIE Luv.
 
 They work in natural units: RGB, saturation and value from 0 to 1, hue in sixths of a turn, and CIE's lightness from 0
-to 100. `SpaceParams` has the gains between those and an image's. Powers are polynomials in a root, which every target
-computes to the same bits.
+to 100. `SpaceParams` has the gains between those and an image's; in float32 only the hue needs one.
+Powers are polynomials in a root, which every target computes to the same bits.
 """
 
 import functools
@@ -178,7 +178,7 @@ def _in_order(pixels: Pixels, params: SpaceParams) -> Triple:
 
 
 @functools.cache
-def make_from_rgb(space: str) -> Formula:
+def make_from_rgb(space: str, dtype: str) -> Formula:
     convert = {"hsv": _rgb_to_hsv, "hls": _rgb_to_hls, "lab": _rgb_to_lab, "luv": _rgb_to_luv}[space]
 
     def from_rgb(pixels: Pixels, params: SpaceParams) -> Pixels:
@@ -186,7 +186,12 @@ def make_from_rgb(space: str) -> Formula:
         a, b, c = convert(red * params.rgb_gain, green * params.rgb_gain, blue * params.rgb_gain)
         return a * params.gain0, b * params.gain1 + params.bias1, c * params.gain2 + params.bias2, a
 
-    return from_rgb
+    def from_floats(pixels: Pixels, params: SpaceParams) -> Pixels:
+        red, green, blue = _in_order(pixels, params)
+        a, b, c = convert(red, green, blue)
+        return a * params.gain0, b, c, a
+
+    return from_floats if dtype == "float32" else from_rgb
 
 
 @functools.cache
@@ -202,7 +207,13 @@ def make_to_rgb(space: str, dtype: str) -> Formula:
         opaque = maximum(_clip(a), params.rgb_gain)  # This is that gain in every lane.
         return a * params.rgb_gain, b * params.rgb_gain, c * params.rgb_gain, opaque
 
-    return to_rgb
+    def to_floats(pixels: Pixels, params: SpaceParams) -> Pixels:
+        a, b, c, _ = pixels
+        red, green, blue = convert(a * params.gain0, b, c)
+        a, b, c = _in_order((red, green, blue, blue), params)
+        return a, b, c, maximum(_clip(a), 1.0)
+
+    return to_floats if dtype == "float32" else to_rgb
 
 
 def _round_to_q12(x: Vector) -> Vector:

@@ -17,13 +17,13 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.color.in_range import Interval, Intervals, make_in_range
+from ...cpu_variants.color.in_range import ByteBounds, Interval, Intervals, byte_kernel, make_in_range
 from ...cpu_variants.color.per_pixel import PixelType
 from ..common.composite import Term, lower_term
 from ..common.elementwise import NUMERIC, check_scalar
 from ..common.example_data import image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, ImageShape, as_nhwc
-from .per_pixel import MAX_CHANNELS, PerPixelOperator, PixelFormula
+from .per_pixel import MAX_CHANNELS, PerPixelOperator, PixelFormula, Shortcut
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -55,6 +55,12 @@ def _intervals(low: Any, high: Any, dtype: str, channels: int) -> Intervals:
     return Intervals._make((intervals * MAX_CHANNELS)[:MAX_CHANNELS])
 
 
+@symbolic.per_call
+def _byte_bounds(intervals: Intervals) -> ByteBounds:
+    low, high = (int.from_bytes(bytes(map(int, bounds)), "little") for bounds in zip(*intervals))
+    return ByteBounds(low, high, 255 if all(each.low <= each.high for each in intervals) else 0)
+
+
 class InRange(PerPixelOperator):
     """Returns a uint8 mask, which is 255 where every channel lies from `low` to `high`, inclusive, and 0 elsewhere.
 
@@ -80,6 +86,8 @@ class InRange(PerPixelOperator):
         formula = PixelFormula(
             "in_range", function, self.intervals, "color/in_range.cl", "in_range", _OPERATIONS_PER_PIXEL
         )
+        if src.dtype == np.uint8:
+            formula = formula._replace(shortcut=Shortcut(byte_kernel, _byte_bounds(self.intervals)))
         self.set_formula(source, formula, PixelType("uint8", 1), ndim=2)
 
     def reference(self, src: np.ndarray) -> np.ndarray:
@@ -109,7 +117,8 @@ class InRange(PerPixelOperator):
         for _, shape in zip(range(6), image_shapes(3, 3, 1)):
             low = (20, -5, 99.5) if shape[-1] == 3 else 70.5
             yield Example(random_image(rng, shape, "uint8"), low, 200)
-        for dtype, channels in (("float32", 4), ("int16", 2), ("float64", 1), ("int32", 1)):
+        yield Example(with_special_values(rng, random_image(rng, (3, 37, 2), "float32")), (-700.1, 0), np.inf)
+        for dtype, channels in (("uint8", 4), ("uint8", 2), ("uint16", 4), ("int16", 3), ("float64", 1), ("int32", 1)):
             yield ExtraExample(with_special_values(rng, random_image(rng, (3, 37, channels), dtype)), -700.1, 1e12)
 
 

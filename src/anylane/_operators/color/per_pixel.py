@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..._runtimes.base import Builder
 from ..._runtimes.opencl.addressing import fits_int32, is_aligned
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.color.per_pixel import Formula, PixelType, per_pixel_kernel
+from ...cpu_variants.color.per_pixel import Formula, PixelType, formula_kernel, scratch_elements
 from ...cpu_variants.common.image import Image
 from ..common.image import ImageShape, as_nhwc, has_aligned_rows, image_argument, pixel_defines, round_to_dtype
 
@@ -29,6 +29,13 @@ _NS_PER_ROW = 10
 _OPERATIONS_PER_NS = 100
 
 
+class Shortcut(NamedTuple):
+    """A CPU kernel that gives a formula's very results, in integers."""
+
+    factory: Callable[[int, PixelType, PixelType], Callable[..., None]]
+    params: Any
+
+
 class PixelFormula(NamedTuple):
     """A formula of cpu_variants/color/per_pixel.py, and its OpenCL kernel."""
 
@@ -40,6 +47,7 @@ class PixelFormula(NamedTuple):
     operations: int  # for each pixel, roughly
     defines: Mapping[str, str | int] = types.MappingProxyType({})
     definition: Formula | None = None  # for NumPy, if `function` would be too slow there
+    shortcut: Shortcut | None = None
 
     def kernel_params(self, build: Builder) -> Any:
         return self.params._make(build.table(each) if isinstance(each, np.ndarray) else each for each in self.params)
@@ -87,7 +95,12 @@ class PerPixelOperator(Declaration):
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         image = image_argument(self.window_source(build, src))
         lanes, dtype = build.variant.lanes, src.dtype.name
-        function = per_pixel_kernel(lanes, PixelType(dtype, image.channels), self.result, self.formula.function)
+        source = PixelType(dtype, image.channels)
+        if shortcut := self.formula.shortcut:
+            function, params = shortcut.factory(lanes, source, self.result), shortcut.params
+        else:
+            function = formula_kernel(self.formula.function, lanes, source, self.result)
+            params = self.formula.kernel_params(build)
         name = f"{self.formula.name}_{dtype}_c{image.channels}_to_c{self.result.channels}"
         build.run(
             build.kernel(name, function, (1, 2 * lanes)),
@@ -95,8 +108,9 @@ class PerPixelOperator(Declaration):
             _NS_PER_ROW + image.width * self.formula.operations / _OPERATIONS_PER_NS,
             image,
             *self._result_image(build, out),
-            self.formula.kernel_params(build),
-            build.scratch(2 * lanes * image.channels, dtype),
+            params,
+            build.scratch(scratch_elements(lanes), dtype),
+            build.scratch(scratch_elements(lanes), self.result.dtype),
         )
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:

@@ -59,9 +59,9 @@ def linear_formula(space: str, rgb_format: str, to_rgb: bool, dtype: str, luma: 
     order = ["rgba".index(letter) for letter in rgb_format]
     if to_rgb:
         with_offsets = np.column_stack([backward, (backward[:, 1] + backward[:, 2]) * -center])
-        return matrix_formula("src", np.vstack([with_offsets, (0, 0, 0, _opaque(dtype))])[order], 3)
+        return matrix_formula("src", np.vstack([with_offsets, (0, 0, 0, _opaque(dtype))])[order], 3, dtype == "uint8")
     weights = np.column_stack([forward, np.zeros(3)])[:, order]
-    return matrix_formula("src", np.column_stack([weights, (0, center, center)]), len(order))
+    return matrix_formula("src", np.column_stack([weights, (0, center, center)]), len(order), dtype == "uint8")
 
 
 @functools.cache
@@ -92,7 +92,7 @@ def nonlinear_formula(space: str, rgb_format: str, to_rgb: bool, dtype: str, tur
         gains, biases = [1 / gain for gain in gains], [0.0 - bias / gain for bias, gain in zip(biases, gains[1:])]
     takes_bytes = not to_rgb and dtype == "uint8" and space in ("hsv", "lab")
     table, definition = _NO_TABLE, None
-    function: Formula = cpu.make_to_rgb(space, dtype) if to_rgb else cpu.make_from_rgb(space)
+    function: Formula = cpu.make_to_rgb(space, dtype) if to_rgb else cpu.make_from_rgb(space, dtype)
     if takes_bytes and space == "lab":
         table, function, definition = _lab_table(), cpu.make_bytes_to_lab(take), cpu.make_bytes_to_lab(np.take)
     elif takes_bytes:

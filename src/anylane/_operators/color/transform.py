@@ -14,10 +14,18 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color.per_pixel import PixelType
-from ...cpu_variants.color.transform import Matrix, MatrixRow, make_transform
+from ...cpu_variants.color.transform import (
+    FRACTION_BITS,
+    FixedMatrix,
+    FixedRow,
+    Matrix,
+    MatrixRow,
+    fixed_point_kernel,
+    make_transform,
+)
 from ..common.example_data import image_shapes, random_image
 from ..common.image import ImageShape
-from .per_pixel import MAX_CHANNELS, PerPixelOperator, PixelFormula
+from .per_pixel import MAX_CHANNELS, PerPixelOperator, PixelFormula, Shortcut
 
 _MAX_WEIGHT = 2.0**64  # With this bound, no sum of integer pixels overflows float32.
 _OPERATIONS_PER_PIXEL = 45
@@ -33,11 +41,36 @@ def _as_record(argument: str, matrix: np.ndarray, channels: int) -> Matrix:
     return Matrix._make(map(MatrixRow._make, rows))
 
 
-def matrix_formula(argument: str, matrix: np.ndarray, channels: int) -> PixelFormula:
-    """Returns the formula for a matrix that has a column for each channel, and may have one more of offsets."""
-    params = _as_record(argument, matrix, channels)
+@symbolic.per_call
+def _in_fixed_point(matrix: Matrix) -> tuple[Matrix, FixedMatrix] | None:
+    """Rounds a matrix for uint8 to fixed point, and returns it as floats and as integers, unless it is too large.
+
+    Within these bounds float32 sums are exact too, and a last bit in the offset rounds their halves up.
+    """
+    one = 1 << FRACTION_BITS
+    rows = [[round(entry * one) for entry in row] for row in matrix]
+    for *weights, offset in rows:
+        if max(map(abs, weights)) >= 2**15 or 255 * sum(map(abs, weights)) + abs(offset) >= 2**23:
+            return None
+    floats = [
+        MatrixRow._make([*(weight / one for weight in weights), (offset + 0.5) / one]) for *weights, offset in rows
+    ]
+    fixed = [FixedRow(a & 0xFFFF | b << 16, c & 0xFFFF | d << 16, offset + one // 2) for a, b, c, d, offset in rows]
+    return Matrix._make(floats), FixedMatrix._make(fixed)
+
+
+def matrix_formula(argument: str, matrix: np.ndarray, channels: int, is_8_bit: bool = False) -> PixelFormula:
+    """Returns the formula for a matrix that has a column for each channel, and may have one more of offsets.
+
+    `is_8_bit` says that the source and the result are both uint8.
+    """
+    params, shortcut = _as_record(argument, matrix, channels), None
+    if is_8_bit and channels > 1 and matrix.shape[0] > 1 and (rounded := _in_fixed_point(params)):
+        params, shortcut = rounded[0], Shortcut(fixed_point_kernel, rounded[1])
+    function = make_transform(channels)
+    name = "transform_fixed" if shortcut else "transform"
     return PixelFormula(
-        "transform", make_transform(channels), params, "color/transform.cl", "transform", _OPERATIONS_PER_PIXEL
+        name, function, params, "color/transform.cl", "transform", _OPERATIONS_PER_PIXEL, shortcut=shortcut
     )
 
 
@@ -67,7 +100,7 @@ class TransformChannels(PerPixelOperator):
         )
         result = PixelType(src.dtype.name, symbolic.pin(weights.shape[0]))
         ndim = 2 if src.ndim == 2 and result.channels == 1 else 3
-        self.set_formula(source, matrix_formula("matrix", weights, channels), result, ndim)
+        self.set_formula(source, matrix_formula("matrix", weights, channels, src.dtype == np.uint8), result, ndim)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -77,6 +110,7 @@ class TransformChannels(PerPixelOperator):
 
         for index, shape in zip(range(7), image_shapes(3)):
             yield Example(random_image(rng, shape, "uint8"), matrix(3, 3 + index % 2))
+        yield ExtraExample(random_image(rng, (3, 37, 3), "uint8"), [[9, -9, 0.5], [0, 0, 1e12], [0, -1e12, 0]])
         yield Example(random_image(rng, (3, 37, 4), "int16"), matrix(2, 5))
         for dtype, channels, rows in (("uint8", 2, 4), ("uint8", 1, 2), ("uint16", 3, 1), ("float32", 4, 3)):
             yield ExtraExample(random_image(rng, (3, 37, channels), dtype), matrix(rows, channels))
