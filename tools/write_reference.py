@@ -26,6 +26,7 @@ FAMILIES = {
     "regions": "Regions",
     "features": "Features",
     "elementwise": "Element-wise",
+    "fft": "Fourier transforms",
     "linalg": "Linear algebra",
     "tensors": "Tensors",
     "nn": "Network layers",

@@ -266,5 +266,6 @@ def cut_to_long(x: Vector) -> Vector:
 
 PRIMITIVES: dict[str, Callable[..., Vector]] = {
     **{f.__name__: f for f in (exp, log, erf, floor, ceil, rint, cut_to_long, sigmoid, power, fmod, atan2)},
+    **{f.__name__: f for f in (log1p, expm1)},
     **{f.__name__: f for f in (sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh)},
 }

@@ -41,6 +41,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.arithmetic import add_weighted
     from ._operators.tensors.reduce import argmax
     from ._operators.tensors.reduce import argmin
+    from ._operators.nn.attention import attention
     from ._operators.statistics.auto_threshold import auto_threshold
     from ._operators.nn.pool import average_pool
     from ._operators.nn.norm import batch_norm
@@ -67,12 +68,14 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.select import copy
     from ._operators.elementwise.math import cos
     from ._operators.detection.ctc import ctc_greedy_decode
+    from ._operators.tensors.cumulative import cumulative
     from ._operators.gradients.derivatives import derivative
     from ._operators.detection.detection_output import detection_output
     from ._operators.filters.morphology import dilate
     from ._operators.regions.distance import distance_transform
     from ._operators.elementwise.arithmetic import divide
     from ._operators.nn.dropout import dropout
+    from ._operators.elementwise.elementary import elementary
     from ._operators.elementwise.activations import elu
     from ._operators.elementwise.logic import equal
     from ._operators.statistics.histogram import equalize_histogram
@@ -81,6 +84,8 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.math import exp
     from ._operators.color.channels import extract_channel
     from ._operators.features.fast import fast_corners
+    from ._operators.fft.fft import fft
+    from ._operators.fft.fft import fft2
     from ._operators.elementwise.select import fill
     from ._operators.filters.linear import filter2d
     from ._operators.regions.contours import find_contours
@@ -124,6 +129,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.nn.norm import lp_normalize
     from ._operators.gradients.polar import magnitude
     from ._operators.features.match_template import match_template
+    from ._operators.linalg.matmul import matmul
     from ._operators.nn.pool import max_pool
     from ._operators.elementwise.arithmetic import maximum
     from ._operators.statistics.mean_deviation import mean_deviation
@@ -136,6 +142,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.arithmetic import multiply
     from ._operators.elementwise.math import negative
     from ._operators.detection.nms import non_max_suppression
+    from ._operators.tensors.nonzero import nonzero
     from ._operators.nn.norm import normalize_planar_yuv
     from ._operators.elementwise.logic import not_equal
     from ._operators.features.optical_flow import optical_flow
@@ -149,25 +156,32 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.detection.roi import ps_roi_pool
     from ._operators.pyramids.pyramid_down import pyramid_down
     from ._operators.pyramids.pyramid_up import pyramid_up
+    from ._operators.tensors.random_numbers import random_numbers
     from ._operators.filters.rank import rank_filter
     from ._operators.elementwise.math import reciprocal
     from ._operators.pyramids.pyramids import reconstruct_pyramid
+    from ._operators.nn.recurrent import recurrent
     from ._operators.tensors.reduce import reduce
     from ._operators.regions.components import region_statistics
     from ._operators.detection.yolo import region_yolo
+    from ._operators.tensors.reinterpret import reinterpret
     from ._operators.elementwise.activations import relu
+    from ._operators.elementwise.integer_parts import remainder
     from ._operators.geometry.remap import remap
     from ._operators.detection.yolo import reorg_yolo
     from ._operators.tensors.reshape import reshape
     from ._operators.geometry.resize import resize
     from ._operators.elementwise.math import rint
+    from ._operators.nn.rms_norm import rms_norm
     from ._operators.detection.roi import roi_align
     from ._operators.detection.roi import roi_pool
     from ._operators.geometry.flip_rotate import rotate
+    from ._operators.tensors.scatter import scatter
     from ._operators.gradients.derivatives import scharr
     from ._operators.elementwise.select import select
     from ._operators.filters.linear import separable_filter
     from ._operators.tensors.pad import shift
+    from ._operators.elementwise.integer_parts import shift_bits
     from ._operators.elementwise.activations import sigmoid
     from ._operators.elementwise.math import sin
     from ._operators.gradients.derivatives import sobel
@@ -196,6 +210,7 @@ add: _signatures.AddOperator
 add_weighted: _signatures.AddWeightedOperator
 argmax: _signatures.ArgmaxOperator
 argmin: _signatures.ArgminOperator
+attention: _signatures.AttentionOperator
 auto_threshold: _signatures.AutoThresholdOperator
 average_pool: _signatures.AveragePoolOperator
 batch_norm: _signatures.BatchNormOperator
@@ -222,12 +237,14 @@ convert_depth: _signatures.ConvertDepthOperator
 copy: _signatures.CopyOperator
 cos: _signatures.CosOperator
 ctc_greedy_decode: _signatures.CtcGreedyDecodeOperator
+cumulative: _signatures.CumulativeOperator
 derivative: _signatures.DerivativeOperator
 detection_output: _signatures.DetectionOutputOperator
 dilate: _signatures.DilateOperator
 distance_transform: _signatures.DistanceTransformOperator
 divide: _signatures.DivideOperator
 dropout: _signatures.DropoutOperator
+elementary: _signatures.ElementaryOperator
 elu: _signatures.EluOperator
 equal: _signatures.EqualOperator
 equalize_histogram: _signatures.EqualizeHistogramOperator
@@ -236,6 +253,8 @@ erode: _signatures.ErodeOperator
 exp: _signatures.ExpOperator
 extract_channel: _signatures.ExtractChannelOperator
 fast_corners: _signatures.FastCornersOperator
+fft: _signatures.FftOperator
+fft2: _signatures.Fft2Operator
 fill: _signatures.FillOperator
 filter2d: _signatures.Filter2DOperator
 find_contours: _signatures.FindContoursOperator
@@ -279,6 +298,7 @@ lookup: _signatures.LookupOperator
 lp_normalize: _signatures.LpNormalizeOperator
 magnitude: _signatures.MagnitudeOperator
 match_template: _signatures.MatchTemplateOperator
+matmul: _signatures.MatmulOperator
 max_pool: _signatures.MaxPoolOperator
 maximum: _signatures.MaximumOperator
 mean_deviation: _signatures.MeanDeviationOperator
@@ -291,6 +311,7 @@ morphology: _signatures.MorphologyOperator
 multiply: _signatures.MultiplyOperator
 negative: _signatures.NegativeOperator
 non_max_suppression: _signatures.NonMaxSuppressionOperator
+nonzero: _signatures.NonzeroOperator
 normalize_planar_yuv: _signatures.NormalizePlanarYuvOperator
 not_equal: _signatures.NotEqualOperator
 optical_flow: _signatures.OpticalFlowOperator
@@ -304,25 +325,32 @@ proposal: _signatures.ProposalOperator
 ps_roi_pool: _signatures.PsRoiPoolOperator
 pyramid_down: _signatures.PyramidDownOperator
 pyramid_up: _signatures.PyramidUpOperator
+random_numbers: _signatures.RandomNumbersOperator
 rank_filter: _signatures.RankFilterOperator
 reciprocal: _signatures.ReciprocalOperator
 reconstruct_pyramid: _signatures.ReconstructPyramidOperator
+recurrent: _signatures.RecurrentOperator
 reduce: _signatures.ReduceOperator
 region_statistics: _signatures.RegionStatisticsOperator
 region_yolo: _signatures.RegionYoloOperator
+reinterpret: _signatures.ReinterpretOperator
 relu: _signatures.ReluOperator
+remainder: _signatures.RemainderOperator
 remap: _signatures.RemapOperator
 reorg_yolo: _signatures.ReorgYoloOperator
 reshape: _signatures.ReshapeOperator
 resize: _signatures.ResizeOperator
 rint: _signatures.RintOperator
+rms_norm: _signatures.RmsNormOperator
 roi_align: _signatures.RoiAlignOperator
 roi_pool: _signatures.RoiPoolOperator
 rotate: _signatures.RotateOperator
+scatter: _signatures.ScatterOperator
 scharr: _signatures.ScharrOperator
 select: _signatures.SelectOperator
 separable_filter: _signatures.SeparableFilterOperator
 shift: _signatures.ShiftOperator
+shift_bits: _signatures.ShiftBitsOperator
 sigmoid: _signatures.SigmoidOperator
 sin: _signatures.SinOperator
 sobel: _signatures.SobelOperator

@@ -136,7 +136,7 @@ def test_the_trees_have_the_same_families():
     operators, cpu, gpu, tests = folders
     assert set().union(*folders) == set(FAMILIES)
     assert tests == operators - {"common"} and gpu <= operators
-    assert cpu - operators == {"simd", "runtime", "compiler", "fft"}  # No operator is a bare FFT.
+    assert cpu - operators == {"simd", "runtime", "compiler"}
 
 
 def test_every_operator_file_has_a_test_file():

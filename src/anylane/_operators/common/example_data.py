@@ -35,7 +35,7 @@ def random_image(rng: "np.random.Generator", shape: tuple[int, ...], dtype: str)
     if dtype == "int64":
         return rng.integers(low, high, shape) >> rng.integers(0, 64, shape)
     if dtype == "uint64":
-        return rng.integers(0, high, shape, np.uint64) >> rng.choice(np.uint64([0, 0, 1, 32, 60]), shape)
+        return rng.integers(0, high, shape, np.uint64) >> rng.choice(np.array([0, 0, 1, 32, 60], np.uint64), shape)
     margin = (high - low) // 8
     return np.clip(rng.integers(low - margin, high + margin, shape), low, high).astype(dtype)
 
