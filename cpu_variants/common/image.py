@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32
 
 from ..simd.ops import (
     Buffer,
@@ -49,6 +48,11 @@ def row_of(image: Image, n: int, y: int) -> Pointer:
 def band_rows(band: int, bands: int, height: int) -> tuple[int, int]:
     """Returns the first row of one of several equal bands, and the first row of the next."""
     return band * height // bands, (band + 1) * height // bands
+
+
+def real_type(dtype: str) -> str:
+    """Returns the floating-point type in which an image of this type is filtered."""
+    return "float64" if dtype == "float64" else "float32"
 
 
 def channel_class(channels: int) -> int:
@@ -115,13 +119,13 @@ def make_pixel_store(channels: int, pixels: int) -> Callable[[Pointer, int, Vect
 
 @functools.cache
 def make_round(dtype: str) -> Callable[[Vector], Vector]:
-    """Returns a conversion from float32 to an image's type, which rounds to nearest, ties to even, and saturates."""
+    """Returns a conversion from `real_type` to an image's type. It rounds to nearest, ties to even, and saturates."""
     ELEMENT = np.dtype(dtype).type
 
     def keep(v: Vector) -> Vector:
-        return cast(v, float32)
+        return cast(v, ELEMENT)
 
     def to_integer(v: Vector) -> Vector:
         return saturate(nearest(v), ELEMENT)
 
-    return keep if dtype == "float32" else to_integer
+    return keep if np.dtype(dtype).kind == "f" else to_integer

@@ -32,7 +32,7 @@ _ONE_STORE = Pattern((0,))  # `store_at` keeps LLVM from storing the units one b
 
 
 @functools.cache
-def _make_block_transpose(lanes: int, unit_bytes: int) -> Callable[[Pointer, int, Pointer, int], None]:
+def make_block_transpose(lanes: int, unit_bytes: int) -> Callable[[Pointer, int, Pointer, int], None]:
     """Returns a transpose of the square of units in each 16 bytes of a register, by interleaving its rows."""
     SIDE, HALF, BYTES, SQUARES = 16 // unit_bytes, 8 // unit_bytes, 4 * lanes, lanes // 4
     ROUNDS = SIDE.bit_length() - 1
@@ -68,7 +68,7 @@ def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
     STEP_BYTES = COUNT * BYTES
     BLOCKS = UNIT_BYTES in (1, 2, 4)
-    SIDE, transpose = 16 // BYTES, _make_block_transpose(lanes, UNIT_BYTES if BLOCKS else 1)
+    SIDE, transpose = 16 // BYTES, make_block_transpose(lanes, UNIT_BYTES if BLOCKS else 1)
 
     def strided_copy(
         begin: int,

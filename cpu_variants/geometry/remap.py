@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..simd.ops import Buffer, Pointer
+from ..simd.ops import Buffer, Pattern, Pointer, load_first, prefetch, shuffle, store
 from .sampler import Sampler, make_advance, make_sample
 from .sampler_coordinates import Interior, Locations, make_locate
 from .sampler_shuffle import make_locate_windows
 
 SEGMENT = 8192  # pixels. With segments, even one long row can be shared between threads.
+RUN = 512  # the pairs of an interleaved map that are split at once
 
 
 class Map(NamedTuple):
@@ -32,6 +33,14 @@ class PreparedMaps(NamedTuple):
     locations: Locations
 
 
+class Interleaving(NamedTuple):
+    """Whether one map holds x, y pairs, and the scratch for `2 * RUN` of each into which they are then split."""
+
+    is_interleaved: int
+    xs: Buffer
+    ys: Buffer
+
+
 def segment_origin(item: int, height: int, width: int) -> tuple[int, int, int]:
     """Returns the image, the row and the first column of a work item."""
     per_row = (width + SEGMENT - 1) // SEGMENT
@@ -44,19 +53,37 @@ def _map_pointer(coordinates: Map, n: int, y: int, x: int) -> Pointer:
 
 @functools.cache
 def remap_kernel(lanes: int, dtype: str, channels: int, interpolation: str, windowed: bool) -> Callable[..., None]:
-    VECTOR = 2 * lanes
+    VECTOR, PAIRS = 2 * lanes, 4 * lanes
+    EVEN, ODD = Pattern(range(0, PAIRS, 2)), Pattern(range(1, PAIRS, 2))
     sample = make_sample(lanes, dtype, channels, interpolation, windowed)
     advance = make_advance(windowed)
 
-    def remap(begin: int, end: int, sampler: Sampler, map_x: Map, map_y: Map, prepared: PreparedMaps) -> None:
+    def split(pairs: Pointer, count: int, to: Interleaving) -> None:
+        for i in range(0, count, VECTOR):
+            prefetch(pairs, 2 * (i + RUN))
+            prefetch(pairs, 2 * (i + RUN) + VECTOR)
+            v = load_first(pairs, 2 * i, 2 * (count - i), PAIRS)
+            store(to.xs, i, shuffle(v, EVEN))
+            store(to.ys, i, shuffle(v, ODD))
+
+    def remap(
+        begin: int, end: int, sampler: Sampler, map_x: Map, map_y: Map, prepared: PreparedMaps, pairs: Interleaving
+    ) -> None:
         dst = sampler.dst
         for item in range(begin, end):
             n, y, x = segment_origin(item, dst.height, dst.width)
             at = item % prepared.segments * prepared.pitch
             runs = prepared.runs + at // VECTOR
             prepared_row = advance(prepared.locations, at)
-            xs, ys = _map_pointer(map_x, n, y, x), _map_pointer(map_y, n, y, x)
-            sample(sampler, n, y, x, xs, ys, min(dst.width - x, SEGMENT), runs, prepared_row)
+            last = min(x + SEGMENT, dst.width)
+            while x < last:
+                xs, ys, count = _map_pointer(map_x, n, y, x), _map_pointer(map_y, n, y, x), last - x
+                if pairs.is_interleaved:
+                    count = count if count < RUN + VECTOR else RUN  # No run is shorter than a vector.
+                    split(xs + x, count, pairs)
+                    xs, ys = pairs.xs, pairs.ys
+                sample(sampler, n, y, x, xs, ys, count, runs, prepared_row)
+                x += count
 
     return remap
 

@@ -1,4 +1,4 @@
-"""Resizes with a separable filter in float32, for any type and number of taps. A work item is one output row.
+"""Resizes with a separable filter in floating point, for any type and number of taps. A work item is one output row.
 
 Source rows are first blended vertically into one line of floats, in which the left and right borders are written out.
 Each output pixel is then a weighted sum of neighbours in that line. Sums run in tap order and are not fused.
@@ -19,6 +19,7 @@ from ..common.image import (
     make_tap_load,
     pixel_broadcast_pattern,
     pixel_lanes,
+    real_type,
 )
 from ..simd.memory import make_copy
 from ..simd.ops import (
@@ -61,19 +62,20 @@ class Taps(NamedTuple):
 
 
 @functools.cache
-def _make_blend_rows(LANES: int, ITEM_BYTES: int) -> Callable[..., None]:
+def _make_blend_rows(LANES: int, dtype: str) -> Callable[..., None]:
     """Returns a function that blends `count` elements of the vertical taps into a line. `count` is at least `LANES`."""
+    ITEM_BYTES, REAL = np.dtype(dtype).itemsize, np.dtype(real_type(dtype)).type
 
     def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
         for start in range(0, count, LANES):
             x = min(start, count - LANES)
-            total = splat(0, float32, LANES)
+            total = splat(0, REAL, LANES)
             for k in range(y * rows.taps, (y + 1) * rows.taps):
                 row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
                 for cache_line in range(0, LANES, 64 // ITEM_BYTES):
                     prefetch(row, x + cache_line + rows.taps * stride)
                 if rows.weights[k] != 0:  # A NaN of weight 0 must not spread.
-                    total = total + cast(load(row, x, LANES), float32) * rows.weights[k]
+                    total = total + cast(load(row, x, LANES), REAL) * rows.weights[k]
             store(line, x, total)
 
     return blend
@@ -106,7 +108,7 @@ def _make_blend_four_rows(LANES: int) -> Callable[..., None]:
 @functools.cache
 def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     """Returns the kernel, which needs an even number of column taps, in tables padded to `2 * lanes` pixels."""
-    FLOATING = dtype == "float32"
+    FLOATING, REAL = np.dtype(dtype).kind == "f", np.dtype(real_type(dtype)).type
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
     read, (EVEN, ODD) = make_tap_load(CHANNELS, PIXELS, 2)
@@ -115,7 +117,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     round_result = make_round(dtype)
 
     def add(total: Vector, values: Vector, weights: Pointer) -> Vector:
-        weight = shuffle(load(weights, 0, PIXELS), BROADCAST)
+        weight = shuffle(cast(load(weights, 0, PIXELS), REAL), BROADCAST)
         if FLOATING:
             values = where(weight == 0.0, 0.0, values)
         return total + values * weight
@@ -123,7 +125,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
     def blend_columns(line: Pointer, columns: Taps, x: int, channels: int, dst: Pointer) -> None:
         for first in range(0, channels, 4):
             c = group_start(first, channels)
-            total = splat(0, float32, LANES)
+            total = splat(0, REAL, LANES)
             for k in range(0, columns.taps, 2):
                 pair = read(line + (k * channels + c), columns.indices + x, channels)
                 weights = columns.weights + x
@@ -132,7 +134,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
             write(dst + c, channels, round_result(total))
 
     item_bytes = np.dtype(dtype).itemsize
-    blend_rows = _make_blend_rows(4 * lanes, item_bytes), _make_blend_rows(1, item_bytes)
+    blend_rows = _make_blend_rows(4 * lanes, dtype), _make_blend_rows(1, dtype)
     return _make_kernel(lanes, item_bytes, CHANNELS, PIXELS, *blend_rows, blend_columns)
 
 

@@ -3,18 +3,21 @@
 `resize_coefficients.py` defines the taps and weights in NumPy, and these give the same bits.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import int16, uint8
 
 from ..common.border import fold_index
 from ..simd.ops import Pointer, splat, store
 from .bilinear_q15 import ONE
+from .lanczos import lanczos_weight
 
 WINDOW_BYTES = 16  # what one byte shuffle can pick from
 FRACTIONS_PER_WINDOW = 8
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "area")  # Kernels know each by its index here.
-_BILINEAR, _BICUBIC = 1, 2
+# Kernels know each filter by its index here. The boxes of "area_inside" end where the source does.
+FILTERS = ("nearest", "bilinear", "bicubic", "lanczos", "area", "area_inside")
+_BILINEAR, _BICUBIC, _LANCZOS, _AREA, _AREA_INSIDE = range(1, 6)
+EXACT = -1
 
 
 class Axis(NamedTuple):
@@ -30,11 +33,22 @@ class Axis(NamedTuple):
     pixels: int  # of the output
     taps: int
     source_size: int
+    rounded_from: int = EXACT  # If taps are found as OpenCV does, this is the first pixel's index in the whole result.
+
+
+def falls_short(axis: Axis, pixel: Any) -> Any:
+    """Returns whether OpenCV's float64 product lands just under a whole position, and so one tap early.
+
+    `pixel` may be an array.
+    """
+    index = axis.rounded_from + pixel
+    return index * (1 / (axis.unit / axis.step)) < index * axis.step // axis.unit
 
 
 def first_tap(axis: Axis, pixel: int) -> int:
     """Returns the index of an output pixel's first tap, which may lie outside the source."""
-    return (axis.start + pixel * axis.step) // axis.unit
+    tap = (axis.start + pixel * axis.step) // axis.unit
+    return tap - 1 if axis.rounded_from != EXACT and falls_short(axis, pixel) else tap
 
 
 def _remainder(axis: Axis, pixel: int) -> int:
@@ -42,15 +56,29 @@ def _remainder(axis: Axis, pixel: int) -> int:
 
 
 def _fraction(axis: Axis, pixel: int) -> int:
-    """Returns the weight of 8-bit bilinear's second tap."""
-    return _remainder(axis, pixel) * ONE // axis.unit
+    """Returns the weight of 8-bit bilinear's second tap. For OpenCV's "area", that is its share of the box."""
+    if axis.rounded_from == EXACT:
+        return _remainder(axis, pixel) * ONE // axis.unit
+    beyond = _remainder(axis, pixel) + axis.step - axis.unit
+    return 0 if beyond < 0 or falls_short(axis, pixel) else beyond * ONE // axis.step
 
 
-def _weight(axis: Axis, interpolation: int, remainder: int, tap: int) -> float:
-    if interpolation > _BICUBIC:  # The box is `step` wide, and starts `remainder` into the first tap.
+def _box_width(axis: Axis, interpolation: int, pixel: int) -> int:
+    """Returns the width of an area's box. One that falls short lies wholly in its first tap."""
+    if interpolation == _AREA_INSIDE:
+        return min(axis.step, axis.source_size * axis.unit - axis.start - pixel * axis.step)
+    return 1 if axis.rounded_from != EXACT and falls_short(axis, pixel) else axis.step
+
+
+def _weight(axis: Axis, interpolation: int, remainder: int, width: int, tap: int) -> float:
+    if (
+        interpolation >= _AREA
+    ):  # The box starts `remainder` into the first tap, and the last tap takes all that is left.
         edge = tap * axis.unit - remainder
-        return max(min(edge + axis.unit, axis.step) - max(edge, 0), 0) / axis.step
+        return max((min(edge + axis.unit, width) if tap < axis.taps - 1 else width) - max(edge, 0), 0) / width
     t = remainder / axis.unit
+    if interpolation == _LANCZOS:
+        return lanczos_weight(t, tap) if remainder else float(tap == 3)
     s = 1 - t
     if interpolation == _BILINEAR:
         return t if tap else s
@@ -77,9 +105,9 @@ def fill_filter_rows(
     """Fills the vertical `Taps` of the float32 filter."""
     for y in range(axis.pixels):
         _fill_indices(axis, y, mode, indices)
-        remainder = _remainder(axis, y)
+        remainder, width = _remainder(axis, y), _box_width(axis, interpolation, y)
         for k in range(axis.taps):
-            weights[y * axis.taps + k] = _weight(axis, interpolation, remainder, k)
+            weights[y * axis.taps + k] = _weight(axis, interpolation, remainder, width, k)
 
 
 class ColumnLayout(NamedTuple):
@@ -99,10 +127,10 @@ def fill_filter_columns(
     origin = first_tap(axis, 0)
     for x in range(layout.pixels):
         pixel = min(x, axis.pixels - 1)
-        first, remainder = first_tap(axis, pixel), _remainder(axis, pixel)
-        starts[x] = (first - origin) * layout.channels
+        remainder, width = _remainder(axis, pixel), _box_width(axis, interpolation, pixel)
+        starts[x] = (first_tap(axis, pixel) - origin) * layout.channels
         for k in range(layout.taps):
-            weight = _weight(axis, interpolation, remainder, k) if x < axis.pixels and k < axis.taps else 0.0
+            weight = _weight(axis, interpolation, remainder, width, k) if x < axis.pixels and k < axis.taps else 0.0
             weights[x * layout.pixel_stride + k * layout.tap_stride] = weight
 
 

@@ -16,7 +16,7 @@ from ..common.border import CONSTANT
 from ..common.image import Image
 from ..simd.memory import make_copy
 from ..simd.ops import Pointer
-from .sampler_border import BorderRule, Staging, make_fill_outside, make_locate_border, make_stage_patch
+from .sampler_border import BorderRule, Staging, border_at, make_fill_outside, make_locate_border, make_stage_patch
 from .sampler_coordinates import BLOCK, Interior, Locations, make_locate
 from .sampler_interior import TAPS, is_fixed_point, make_interpolate
 from .sampler_shuffle import make_interpolate_windows, make_locate_windows
@@ -78,7 +78,7 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
         runs: Pointer,
         prepared_row: Locations,
     ) -> None:
-        src, result, interior, border, scratch, staging, may_fit_windows = sampler
+        src, result, interior, rule, scratch, staging, may_fit_windows = sampler
         channels, image = CHANNELS or src.channels, src.data + n * src.batch_stride
         dst = result.data + (n * result.batch_stride + y * result.stride + left * channels)
         done = 0
@@ -97,6 +97,7 @@ def make_sample(lanes: int, dtype: str, CHANNELS: int, interpolation: str, WINDO
             run = run or locate(at_x, at_y, max_run, interior, src.stride, channels, scratch)
             base, stride = image, src.stride
             if not run:  # This vector needs the border, or the row is shorter than a vector.
+                border = border_at(rule, n, y, left + x)
                 done = x + (
                     fill_outside(at_x, at_y, (count - x) & -VECTOR, src, border, to) if border.mode == CONSTANT else 0
                 )

@@ -21,10 +21,19 @@ FAR = float(2**30)  # Coordinates are clamped to this distance, and NaN becomes 
 
 
 class BorderRule(NamedTuple):
-    """A border mode, and its constant."""
+    """A border mode, and its constant, which may differ for each pixel of the result."""
 
     mode: int
-    pixels: Buffer  # the constant, repeated for a vector of pixels
+    pixels: Buffer  # a background image; or the constant, repeated for a vector of pixels, with strides of 0
+    batch_stride: int = 0
+    stride: int = 0
+    step: int = 0
+
+
+def border_at(border: BorderRule, n: int, y: int, x: int) -> BorderRule:
+    """Returns the rule for the pixels of a result's row from column x on."""
+    mode, pixels, batch_stride, stride, step = border
+    return BorderRule(mode, pixels + (n * batch_stride + y * stride + x * step), batch_stride, stride, step)
 
 
 class Staging(NamedTuple):
@@ -131,10 +140,10 @@ def make_stage_patch(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> C
             offsets[i] = min(i, count - 1) * TAPS * channels
         for r in range(TAPS):
             for i in range(count):
-                row = staging.indices[ROWS + r * VECTOR + i]
+                row, constant = staging.indices[ROWS + r * VECTOR + i], border.pixels + i * border.step
                 for k in range(TAPS):
                     column = staging.indices[k * VECTOR + i]
-                    pixel = image + (row * src.stride + column * channels) if row | column >= 0 else border.pixels
+                    pixel = image + (row * src.stride + column * channels) if row | column >= 0 else constant
                     copy(staging.patch + ((r * VECTOR + i) * TAPS + k) * channels, pixel, channels * ITEM_BYTES)
 
     return stage
@@ -156,7 +165,7 @@ def make_fill_outside(lanes: int, TAPS: int, CHANNELS: int, ITEM_BYTES: int) -> 
             x, y = load(xs, i, VECTOR), load(ys, i, VECTOR)
             if not all_of((minimum(x, y) < -RADIUS) | (x > src.width + RADIUS) | (y > src.height + RADIUS)):
                 return i
-            copy(dst + i * channels, border.pixels, VECTOR * channels * ITEM_BYTES)
+            copy(dst + i * channels, border.pixels + i * border.step, VECTOR * channels * ITEM_BYTES)
         return count
 
     return fill

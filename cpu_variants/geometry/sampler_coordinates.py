@@ -33,7 +33,7 @@ from .sampler_interior import overread_pixels
 
 BLOCK = 256  # the longest run that is located at once
 SIGN_BIT = -(2**31)
-_TAP_TO_COORDINATE = {1: -0.5, 2: 0.0, 4: 1.0}  # from the first tap, by the number of taps
+_TAP_TO_COORDINATE = {1: -0.5, 2: 0.0, 4: 1.0, 8: 3.0}  # from the first tap, by the number of taps
 
 
 class Interior(NamedTuple):

@@ -2,13 +2,21 @@
 //
 // Defines:
 //   PIXEL        the element type
-//   FLOATING     whether that is float
+//   FLOATING     whether that is float or double
+//   HAS_DOUBLE   only if the kernel computes in double
 //   CHANNELS     1 to 4, or 0 for a run-time count
 //   TAPS         for sampling: the taps along each axis
 //   FIXED_POINT  for sampling: whether it is 8-bit bilinear
 
 // The CPU targets round after every multiply, and integer results must match theirs bit for bit.
 #pragma OPENCL FP_CONTRACT OFF
+
+#ifdef HAS_DOUBLE
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double Real;
+#else
+typedef float Real;
+#endif
 
 #if FLOATING
 #define ROUNDED(value) (value)

@@ -8,7 +8,10 @@
 #include "geometry/homography.cl"
 #include "geometry/sampler.cl"
 
-#define SAMPLING IMAGE(src), ARRAY(PIXEL, dst), long height, long width, long border, ARRAY(const PIXEL, border_value)
+// `border_value` is a background image, or one pixel with strides of 0.
+#define SAMPLING \
+    IMAGE(src), ARRAY(PIXEL, dst), long height, long width, long border, ARRAY(const PIXEL, border_value), \
+    long border_value_batch_stride, long border_value_stride, long border_value_step
 #define MAP(name) ARRAY(const float, name), long name##_batch_stride, long name##_stride
 #define AT(name, n, y) ((Offset)name##_offset + n * (Offset)name##_batch_stride + y * (Offset)name##_stride)
 
@@ -17,13 +20,13 @@
     const int x = 4 * get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
     if (x >= (int)width || y >= (int)height) \
         return; \
-    const Source source = { \
-        src + AT(src, n, 0), border_value + border_value_offset, (Offset)src_stride, \
+    Source source = { \
+        src + AT(src, n, 0), border_value + (AT(border_value, n, y) + x * border_value_step), (Offset)src_stride, \
         (int)src_height, (int)src_width, CHANNELS ? CHANNELS : (int)src_channels, (int)border, \
     }; \
     dst += (Offset)dst_offset + ((n * (Offset)height + y) * (Offset)width + x) * source.channels
 
-#if ALIGNED && CHANNELS
+#if ALIGNED && CHANNELS && TAPS < 8
 // Samples four pixels and stores them as vectors. If any needs the border, it does nothing and returns false.
 static inline bool sample_four(const Source *source, float4 xs, float4 ys, global PIXEL *dst)
 {
@@ -58,11 +61,11 @@ kernel void remap(SAMPLING, MAP(map_x), MAP(map_y))
     BEGIN;
     map_x += AT(map_x, n, y) + x;
     map_y += AT(map_y, n, y) + x;
-#if ALIGNED && CHANNELS
+#if ALIGNED && CHANNELS && TAPS < 8
     if (sample_four(&source, *(global const float4 *)map_x, *(global const float4 *)map_y, dst))
         return;
 #endif
-    for (int i = 0; i < min(4, (int)width - x); i++)
+    for (int i = 0; i < min(4, (int)width - x); i++, source.border_value += border_value_step)
         sample_one(&source, map_x[i], map_y[i], dst + i * source.channels);
 }
 #else
@@ -75,11 +78,11 @@ kernel void warp(SAMPLING, ARRAY(const float, matrix), long perspective, long to
         xs[i] = (int)left + x + i, ys[i] = (int)top + y;
         transform(matrix + matrix_offset, perspective, xs + i, ys + i);
     }
-#if ALIGNED && CHANNELS
+#if ALIGNED && CHANNELS && TAPS < 8
     if (sample_four(&source, vload4(0, xs), vload4(0, ys), dst))
         return;
 #endif
-    for (int i = 0; i < min(4, (int)width - x); i++)
+    for (int i = 0; i < min(4, (int)width - x); i++, source.border_value += border_value_step)
         sample_one(&source, xs[i], ys[i], dst + i * source.channels);
 }
 #endif

@@ -40,9 +40,9 @@ kernel void resize(IMAGE(src), global PIXEL *restrict dst, long dst_offset, long
 #elif FIXED_POINT
         dst[c] = (PIXEL)fixed_bilinear(TAP(0, 0), TAP(0, 1), TAP(1, 0), TAP(1, 1), *columns_weights, *rows_weights);
 #else
-        float total = 0.0f;
+        Real total = 0.0f;
         for (int k = 0; k < taps_x; k++) {
-            float column = 0.0f;
+            Real column = 0.0f;
             for (int r = 0; r < taps_y; r++)
                 if (!FLOATING || rows_weights[r] != 0.0f)  // A NaN of weight 0 must not spread.
                     column += TAP(r, k) * rows_weights[r];

@@ -23,7 +23,7 @@
 #endif
 
 // A NaN of weight 0 must not spread.
-static inline float weighted(float value, float weight)
+static inline Real weighted(Real value, float weight)
 {
     return (FLOATING && weight == 0.0f ? 0.0f : value) * weight;
 }
@@ -62,9 +62,9 @@ kernel void resize_spans(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const int, rows
             cached[k][e] = line[offsets[k][e]]
 #define BLEND(results, cached, y) \
     EACH(e, SPAN) { \
-        float total = 0.0f; \
+        Real total = 0.0f; \
         EACH(k, TAPS) { \
-            float column = 0.0f; \
+            Real column = 0.0f; \
             EACH(t, TAPS) \
                 column += weighted((cached)[t][k][e], rows_weights[y * TAPS + t]); \
             total += weighted(column, weights_x[k][e]); \

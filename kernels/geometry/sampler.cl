@@ -2,6 +2,7 @@
 //
 // Defines:
 //   WHOLE_WORDS  whether the source ends on a word, so that its last pixels can be loaded as words
+//   LANCZOS      for 8 taps: PAIR(k, coefficients) for the first four, as in cpu_variants/geometry/lanczos.py
 
 #include "common/image.cl"
 
@@ -58,7 +59,7 @@ static inline int split(float x, Fraction *fraction)
 }
 
 #if TAPS > 1 && !FIXED_POINT
-static inline float blend(const float p[TAPS], float t)
+static inline Real blend(const Real p[TAPS], Real t)
 {
 #if FLOATING
     if (t == 0.0f)  // A NaN or infinity of weight 0 must not spread.
@@ -66,8 +67,20 @@ static inline float blend(const float p[TAPS], float t)
 #endif
 #if TAPS == 2
     return p[0] + (p[1] - p[0]) * t;
+#elif TAPS == 8
+    const Real u = t - 0.5f, q = u * u;
+    Real weights[8], total = 0.0f;
+#define PAIR(k, c9, c8, c7, c6, c5, c4, c3, c2, c1, c0) { \
+        const Real even = (((q * c8 + c6) * q + c4) * q + c2) * q + c0; \
+        const Real odd = ((((q * c9 + c7) * q + c5) * q + c3) * q + c1) * u; \
+        weights[k] = even + odd, weights[7 - k] = even - odd; \
+    }
+    LANCZOS
+    EACH(k, 8)
+        total += p[k] * weights[k];
+    return total;
 #else
-    float s = 1.0f - t;
+    Real s = 1.0f - t;
     return p[0] * (t * s * s * -0.75f) + p[1] * ((t * 1.25f - 2.25f) * t * t + 1.0f)
          + p[2] * ((s * 1.25f - 2.25f) * s * s + 1.0f) + p[3] * (s * t * t * -0.75f);
 #endif
@@ -81,9 +94,9 @@ static inline PIXEL interpolate(PIXEL p[TAPS][TAPS], Fraction tx, Fraction ty)
 #elif FIXED_POINT
     return (PIXEL)fixed_bilinear(p[0][0], p[0][1], p[1][0], p[1][1], tx, ty);
 #else
-    float rows[TAPS];
+    Real rows[TAPS];
     for (int r = 0; r < TAPS; r++) {
-        float row[TAPS];
+        Real row[TAPS];
         for (int k = 0; k < TAPS; k++)
             row[k] = p[r][k];
         rows[r] = blend(row, tx);

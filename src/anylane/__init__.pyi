@@ -109,6 +109,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.features.hog import hog
     from ._operators.features.hog import hog_detect
     from ._operators.nn.im2col import im2col
+    from ._operators.geometry.to_tensor import image_to_tensor
     from ._operators.color.in_range import in_range
     from ._operators.nn.norm import instance_norm
     from ._operators.statistics.integral import integral
@@ -278,6 +279,7 @@ histogram: _signatures.HistogramOperator
 hog: _signatures.HogOperator
 hog_detect: _signatures.HogDetectOperator
 im2col: _signatures.Im2ColOperator
+image_to_tensor: _signatures.ImageToTensorOperator
 in_range: _signatures.InRangeOperator
 instance_norm: _signatures.InstanceNormOperator
 integral: _signatures.IntegralOperator

@@ -1,13 +1,14 @@
 """The rows for colour, tone, masks and resampling, each beside OpenCV or Pillow."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cv2
 import numpy as np
 from contest import Contest, distance
-from inputs import photo
+from inputs import lens_maps, photo
+from PIL import Image
 
 import anylane as al
 
@@ -52,6 +53,11 @@ def _color_space(space: str, tolerance_back: float) -> None:
     )
 
 
+@cache
+def _map_of_pairs() -> np.ndarray:
+    return np.dstack(lens_maps())
+
+
 def _auto_threshold(flag: int, src: np.ndarray, out: Any) -> Any:
     return cv2.threshold(src, 0, 255, flag, out[0])[::-1]
 
@@ -76,3 +82,49 @@ for _operation, _code in (("open", cv2.MORPH_OPEN), ("gradient", cv2.MORPH_GRADI
         _peer = _call(cv2.morphologyEx, _code, _mask)
         row(f"morphology {_operation}, {_name}", "grey", (_operation, _mask), _peer, border="ignore")
 row("dilate twice, disc of 7", "grey", (DISC,), _call(cv2.dilate, DISC, iterations=2), iterations=2, border="ignore")
+
+
+def _by_pillow(name: str, shape: tuple[int, int], kind: str) -> Contest:
+    src = IMAGES[kind]()
+    resize = partial(Image.fromarray(src).resize, shape[::-1], getattr(Image, name.upper()))
+    options = {"interpolation": name, "antialias": True}
+    return Contest(
+        al.resize, (src, shape), options, lambda out: resize(), 1, error=lambda a, b: distance(a, np.asarray(b))
+    )
+
+
+# These are a group of their own, since their peer is Pillow.
+ANTIALIASED_ROWS = {
+    f"{name} to {size}, {kind}": partial(_by_pillow, name, shape, kind)
+    for name in ("bilinear", "bicubic", "lanczos")
+    for size, shape in (("720p", (720, 1280)), ("224²", (224, 224)))
+    for kind in ("grey", "RGB")
+}
+
+TURN, SIZE = cv2.getRotationMatrix2D((960, 540), 10, 1.1), (1920, 1080)
+for _name, _flag, _shape in (
+    ("lanczos", cv2.INTER_LANCZOS4, (720, 1280)),
+    ("nearest", cv2.INTER_NEAREST, (720, 1280)),
+    ("area", cv2.INTER_AREA, (1200, 1280)),
+):
+    _peer = _call(cv2.resize, _shape[::-1], interpolation=_flag)
+    row(f"resize {_name} to {_shape}", "grey RGB", (_shape,), _peer, 1, interpolation=_name, sampling="opencv")
+# OpenCV snaps its positions to 1/32 of a pixel here.
+_peer = _call(cv2.warpAffine, TURN, SIZE, flags=cv2.INTER_LANCZOS4)
+row("warp_affine lanczos", "grey RGB", (TURN,), _peer, 8, interpolation="lanczos")
+row(
+    "remap by one map of pairs",
+    "grey RGB",
+    lambda src: (src, _map_of_pairs()),
+    lambda src, out: cv2.remap(src, _map_of_pairs(), None, cv2.INTER_LINEAR, out),
+    1,
+)
+for _side in (224, 640):
+    row(
+        f"image_to_tensor {_side}²",
+        "RGB",
+        ((_side, _side),),
+        lambda src, out, side=_side: cv2.dnn.blobFromImage(src, 1 / 255, (side, side), swapRB=True),
+        0.004,
+        channels=(2, 1, 0),
+    )

@@ -127,6 +127,7 @@ ROWS: dict[tuple[str, str], Callable[[], Any]] = {
     **{("vision", name): make for name, make in vision.ROWS.items()},
     **{("pixels", name): make for name, make in pixels.ROWS.items()},
     **{("regions", name): make for name, make in regions.ROWS.items()},
+    **{("antialiased", name): make for name, make in pixels.ANTIALIASED_ROWS.items()},
     **{("layers", name): make for name, make in layers.ROWS.items()},
     **{("detection", name): make for name, make in detection.ROWS.items() if import_openvino()},
 }

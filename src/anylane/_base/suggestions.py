@@ -24,6 +24,7 @@ _OTHER_LIBRARIES = {
     "initundistortrectifymap": "undistort_maps",
     "morphologyex": "morphology",
     "transform": "transform_channels",
+    "blobfromimage": "image_to_tensor",
     "merge": "combine_channels",
     "split": "extract_channel",
     "convertto": "convert_depth",

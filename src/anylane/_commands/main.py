@@ -155,7 +155,7 @@ def _parser() -> argparse.ArgumentParser:
     center = "with --lens: the principal point (default: the middle)"
     remap.add_argument("--center", type=number, nargs=2, metavar=("X", "Y"), help=center)
 
-    interpolations = "nearest, bilinear, bicubic or area (default: area to shrink, bilinear to enlarge)"
+    interpolations = "nearest, bilinear, bicubic, lanczos or area (default: area to shrink, bilinear to enlarge)"
     resize = _file_command(commands, "resize", "scale an image", interpolations, "replicate")
     size = resize.add_mutually_exclusive_group(required=True)
     size.add_argument("--size", type=_size, metavar="WIDTHxHEIGHT")

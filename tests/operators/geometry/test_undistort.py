@@ -22,3 +22,12 @@ def test_lens_maps(count):
     undistorted = al.remap(RGB, *al.undistort_maps(camera, lens, (298, 334)))
     maps = cv2.initUndistortRectifyMap(camera, lens, None, camera, (334, 298), cv2.CV_32FC1)
     assert_near(undistorted, cv2.remap(RGB, *maps, cv2.INTER_LINEAR), 1)
+
+
+def test_no_distortion_and_a_projection():
+    camera, projection = (
+        np.array([[50.0, 0, 20], [0, 50, 9], [0, 0, 1]]),
+        np.eye(3, 4) * [40, 40, 1, 0] + np.eye(3, 4, 3),
+    )
+    expected = cv2.initUndistortRectifyMap(camera, None, None, projection, (30, 20), cv2.CV_32FC1)
+    assert np.allclose(al.undistort_maps(camera, None, (20, 30), new_camera=projection), expected, atol=1e-4)

@@ -16,8 +16,9 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec, describe
 from ..common import channel_shuffle, strided_copy
+from ..common.elementwise import ALL_DTYPES
 from ..common.example_data import image_shapes, random_image
-from ..common.image import DTYPES, ImageShape, as_nhwc
+from ..common.image import ImageShape, as_nhwc
 from ._convert_cpu import convert_on_cpu
 from ._convert_opencl import convert_on_opencl
 from .formats import PACKED_FORMATS, RGB_FORMATS, YUV_FORMATS, ColorImage, RgbFormat, YuvFormat
@@ -48,7 +49,7 @@ class ExtractChannel(Declaration):
     def __init__(
         self, src: Spec, channel: int | ChannelLetter, *, color: Literal[RgbFormat, YuvFormat] | None = None
     ) -> None:
-        self.source = size = ImageShape.of("src", src)
+        self.source = size = ImageShape.of("src", src, ALL_DTYPES)
         self.yuv: ColorImage | None = None
         letters = ""
         if color is not None:
@@ -100,6 +101,7 @@ class ExtractChannel(Declaration):
         for _, shape in zip(range(6), image_shapes(3, 3, 7)):
             yield Example(random_image(rng, shape, "uint8"), 1)
         yield Example(random_image(rng, (3, 35, 2), "float32"), -1)
+        yield ExtraExample(random_image(rng, (3, 35, 4), "float64"), 2)
         for color in YUV_FORMATS:
             for letter in "yuv":
                 kind = Example if (color, letter) in (("nv21", "u"), ("i420", "v"), ("uyvy", "y")) else ExtraExample
@@ -129,7 +131,7 @@ class CombineChannels(Declaration):
 
     def __init__(self, channels: list[Spec], *, color: YuvFormat | None = None) -> None:
         first = channels[0]
-        self.size = size = ImageShape.of("channels[0]", first, DTYPES if color is None else ("uint8",))
+        self.size = size = ImageShape.of("channels[0]", first, ALL_DTYPES if color is None else ("uint8",))
         self.yuv: ColorImage | None = None
         if color is not None:
             self.yuv = ColorImage("gray", size).with_format("channels[0]", checks.choice("color", color, YUV_FORMATS))
@@ -172,7 +174,7 @@ class CombineChannels(Declaration):
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         for _, shape in zip(range(4), image_shapes(1)):
             yield Example([random_image(rng, shape, "uint8") for _ in range(3)])
-        for kind, dtype, count in ((Example, "float32", 2), (ExtraExample, "uint8", 4), (ExtraExample, "int16", 3)):
+        for kind, dtype, count in ((Example, "float32", 2), (ExtraExample, "uint8", 4), (ExtraExample, "int64", 3)):
             yield kind([random_image(rng, (3, 70), dtype) for _ in range(count)])
         for color in YUV_FORMATS:
             chroma_shape = (4 if color in PACKED_FORMATS else 2, 35)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ...cpu_variants.common.channel_shuffle import ChannelShuffle, Sources, shuffle_kernel
-from .image import has_aligned_rows, image_argument, pixel_defines
+from .image import as_carrier, has_aligned_rows, image_argument, pixel_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -24,7 +24,7 @@ _OPS_PER_PIXEL = 20
 
 
 def _opaque(dtype: np.dtype) -> np.ndarray:
-    return np.array([1 if dtype.kind == "f" else np.iinfo(dtype).max], dtype)
+    return np.array([1 if dtype.kind in "fb" else np.iinfo(dtype).max], dtype)
 
 
 def _fill_sources(sources: Sequence[Operand]) -> list[Operand]:
@@ -86,6 +86,7 @@ def launch(
 
 def on_opencl(build: OpenCLBuilder, out: Operand, sources: Sequence[Operand], channels: Sequence[int]) -> None:
     """Fills `out` with `channels`, from at most four sources of at most four channels each."""
+    out, sources = as_carrier(out), [as_carrier(each) for each in sources]
     src_channels = sources[0].shape[-1]
     picks = [
         f"OPAQUE({to})" if channel == OPAQUE else f"PICK({to}, {channel // src_channels}, {channel % src_channels})"

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 DTYPES = ("uint8", "uint16", "int16", "float32")
+DTYPES_OR_FLOAT64 = (*DTYPES, "float64")
 BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")  # Kernels know a mode by its index here.
 BorderMode = Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined"]
 BorderValue = float | Sequence[float] | np.ndarray
@@ -196,6 +197,10 @@ class Padding(NamedTuple):
         """Returns the elements of `count` constant pixels."""
         return np.frombuffer(self.pixel.tobytes() * count, self.pixel.dtype)
 
+    def as_carrier(self, dtype: np.dtype) -> Padding:
+        """Returns the rule for an image of this type that is viewed as its `carrier_dtype`."""
+        return self if dtype.name in DTYPES else self._replace(pixel=self.repeated(1).view(carrier_dtype(dtype)))
+
     def row_table(self, build: Builder, width: int) -> Any:
         """Returns a table with a row of the constant, or with only one pixel for a mode that never reads it."""
         return build.table(self.repeated(width if self.mode == "constant" else 1))
@@ -218,7 +223,22 @@ class Padding(NamedTuple):
 def pixel_defines(dtype: DTypeLike, channels: int = 0) -> dict[str, str | int]:
     """Returns the defines that kernels/common/image.cl needs."""
     name = np.dtype(dtype).name
-    return {"PIXEL": opencl_type(name), "FLOATING": name == "float32", "CHANNELS": channel_class(channels)}
+    is_float = np.dtype(dtype).kind == "f"
+    defines: dict[str, str | int] = {
+        "PIXEL": opencl_type(name),
+        "FLOATING": is_float,
+        "CHANNELS": channel_class(channels),
+    }
+    return defines | {"HAS_DOUBLE": True} if name == "float64" else defines
+
+
+def carrier_dtype(dtype: np.dtype) -> str:
+    """Returns a type of the same size that every device has, for a kernel that only moves elements."""
+    return dtype.name if dtype.name in DTYPES else {1: "uint8", 4: "int32", 8: "int64"}[dtype.itemsize]
+
+
+def as_carrier(operand: Operand) -> Operand:
+    return operand.viewed_as(carrier_dtype(operand.dtype))
 
 
 def multiply_q15(values: np.ndarray, weight: int | np.ndarray) -> np.ndarray:
@@ -227,7 +247,7 @@ def multiply_q15(values: np.ndarray, weight: int | np.ndarray) -> np.ndarray:
 
 
 def round_to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Converts float32 to an image's type. It rounds to nearest with ties to even, and saturates."""
+    """Converts floats to an image's type. It rounds to nearest with ties to even, and saturates."""
     if dtype.kind == "f":
         return values
     return np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)

@@ -10,10 +10,10 @@ import numpy as np
 from ..._base import symbolic
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.common.image import Image, channel_class
+from ...cpu_variants.common.image import Image, channel_class, real_type
 from ...cpu_variants.geometry import resize_tables, resize_u8
 from ...cpu_variants.geometry.resize import LineBuffer, Taps, bicubic_kernel, filter_kernel
-from ...cpu_variants.geometry.resize_tables import FRACTIONS_PER_WINDOW, INTERPOLATIONS, WINDOW_BYTES, Axis
+from ...cpu_variants.geometry.resize_tables import EXACT, FILTERS, FRACTIONS_PER_WINDOW, WINDOW_BYTES, Axis, falls_short
 from ...cpu_variants.geometry.sampler_interior import is_fixed_point
 from ..common.image import Padding, image_argument
 from .resize_coefficients import max_advance, tap_extent, tap_indices
@@ -91,9 +91,7 @@ def _row_taps(build: CpuBuilder, plan: ResizePlan, has_float_weights: bool) -> T
     if has_float_weights:
         kernel = build.kernel("resize_filter_rows_table", resize_tables.fill_filter_rows)
         outputs = [Spec(each_tap, "int32"), Spec(each_tap, "float32")]
-        indices, weights = build.fill_tables(
-            kernel, rows, mode, INTERPOLATIONS.index(plan.interpolation), outputs=outputs
-        )
+        indices, weights = build.fill_tables(kernel, rows, mode, FILTERS.index(plan.interpolation), outputs=outputs)
     else:
         kernel = build.kernel("resize_rows_table", resize_tables.fill_rows)
         outputs = [Spec(each_tap, "int32"), Spec((rows.pixels,), "int16")]
@@ -111,14 +109,14 @@ def _lower_filter(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -
     pitch = math.ceil(dst.width / (2 * lanes)) * 2 * lanes
     taps_x = plan.columns.taps + plan.columns.taps % 2
     left, right = tap_extent(plan.columns._replace(taps=taps_x))
-    line = bordered_line(build, src, left, right, plan.padding, "float32")
+    line = bordered_line(build, src, left, right, plan.padding, real_type(dtype))
     is_bicubic_u8 = plan.interpolation == "bicubic" and dtype == "uint8" and channels in (1, 3, 4)
     weight_strides = (taps_x, 1) if is_bicubic_u8 else (1, pitch)
     starts, weights = build.fill_tables(
         build.kernel("resize_filter_columns_table", resize_tables.fill_filter_columns),
         plan.columns,
         resize_tables.ColumnLayout(pitch, taps_x, *weight_strides, src.channels),
-        INTERPOLATIONS.index(plan.interpolation),
+        FILTERS.index(plan.interpolation),
         outputs=[Spec((pitch,), "int32"), Spec((pitch * taps_x,), "float32")],
     )
     vertical, horizontal = _row_taps(build, plan, has_float_weights=True), Taps(starts, weights, taps_x, pitch)
@@ -137,15 +135,20 @@ def _needs_line(src: Image, padding: Padding) -> bool:
     return padding.mode in ("constant", "wrap") or src.width * src.channels < WINDOW_BYTES
 
 
+def _any_falls_short(axis: Axis) -> bool:
+    return bool(falls_short(axis, np.arange(axis.pixels, dtype=np.int64)).any())
+
+
 @symbolic.per_call
 def _pixels_per_window(axis: Axis, pixel_bytes: int) -> int:
     """Returns the largest number of whole pixels for which every window holds all their taps."""
-    start, step, unit, _, taps, _ = axis
+    start, step, unit, _, taps, _, rounded_from = axis
     room = WINDOW_BYTES // pixel_bytes - taps  # how far the last pixel's taps may be from the first one's
+    room -= rounded_from != EXACT and _any_falls_short(axis)
     group = min(WINDOW_BYTES // taps // pixel_bytes, ((room + 1) * unit - 1) // (step or 1) + 1)
     while group > 1 and max_advance(start, group * step, unit, (group - 1) * step) > room:
         group -= 1
-    return group
+    return max(group, 1)
 
 
 def _build_windows(build: CpuBuilder, src: Image, axis: Axis, padding: Padding) -> tuple[LineBuffer, resize_u8.Windows]:
@@ -195,7 +198,8 @@ def _lower_nearest(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) 
 
 def _is_halving(axis: Axis) -> bool:
     """Returns whether each output pixel is the mean of its own two source pixels."""
-    return axis.step == 2 * axis.unit and 2 * (axis.start % axis.unit) == axis.unit
+    is_centered = axis.step == 2 * axis.unit and 2 * (axis.start % axis.unit) == axis.unit
+    return is_centered and tap_extent(axis)[1] <= axis.source_size  # A scale factor may halve an odd size.
 
 
 def _lower_bilinear_u8(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -> None:

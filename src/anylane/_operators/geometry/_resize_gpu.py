@@ -15,7 +15,7 @@ from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ...cpu_variants.geometry.resize_tables import Axis
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
-from ..common.image import Padding, image_argument
+from ..common.image import Padding, as_carrier, image_argument
 from .resize_coefficients import tap_extent, tap_fractions, tap_indices, tap_weights
 from .sampler import sampling_defines
 
@@ -76,6 +76,8 @@ def lower_on_gles(
 def lower_on_opencl(
     build: OpenCLBuilder, out: Operand, src: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
 ) -> None:
+    if interpolation == "nearest":
+        out, src, padding = as_carrier(out), as_carrier(src), padding.as_carrier(src.dtype)
     batch, height, width, channels = out.shape
     tile = _choose_tile(build, out, src, rows, columns, interpolation, padding)
     if tile != _NOT_VECTORIZED:

@@ -17,10 +17,9 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common import channel_shuffle, strided_copy
-from ..common.elementwise import NUMERIC_OR_BOOL, random_values
+from ..common.elementwise import ALL_DTYPES, random_values
 from ..common.example_data import image_shapes
-from ..common.expression import storage_dtype
-from ..common.image import ImageShape, as_nhwc
+from ..common.image import ImageShape, as_carrier, as_nhwc
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -39,7 +38,7 @@ class _FlipAndTranspose(Declaration):
 
     def _declare(self, src: Spec, reversed_axes: tuple[int, ...], transposed: bool) -> None:
         """Declares a copy that reverses some axes of `(N, H, W, C)`, and then, if `transposed`, swaps H and W."""
-        self.source = source = ImageShape.of("src", src, NUMERIC_OR_BOOL)
+        self.source = source = ImageShape.of("src", src, ALL_DTYPES)
         self.reversed_axes = reversed_axes
         self.transposed = transposed
         self.whole_axes = source.channel_axes
@@ -52,7 +51,7 @@ class _FlipAndTranspose(Declaration):
 
     def _source_view(self, build: Builder, src: Operand) -> Operand:
         """Returns the view of the source whose elements are those of the builder's window of the result."""
-        source = as_nhwc(build, src).viewed_as(storage_dtype(src.dtype))
+        source = as_carrier(as_nhwc(build, src))
         for axis in self.reversed_axes:
             source = source.reversed(axis)
         source = source.permuted((0, 2, 1, 3)) if self.transposed else source
@@ -63,13 +62,13 @@ class _FlipAndTranspose(Declaration):
         channels = self.source.channels
         mirrors_rows = not self.transposed and _X_AXIS in self.reversed_axes
         if mirrors_rows and channels * src.dtype.itemsize <= _MAX_MIRRORED_PIXEL_BYTES:
-            dst = as_nhwc(build, out).viewed_as(source.dtype)
+            dst = as_carrier(as_nhwc(build, out))
             channel_shuffle.on_cpu(build, "mirror", dst, [source.reversed(_X_AXIS)], range(channels), mirrored=True)
         else:
-            strided_copy.copy(build, as_nhwc(build, build.dense(out, len(out.shape))), source)
+            strided_copy.copy(build, as_carrier(as_nhwc(build, build.dense(out, len(out.shape)))), source)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        strided_copy.copy(build, as_nhwc(build, out), self._source_view(build, src))
+        strided_copy.copy(build, as_carrier(as_nhwc(build, out)), self._source_view(build, src))
 
 
 class Flip(_FlipAndTranspose):
@@ -95,6 +94,7 @@ class Flip(_FlipAndTranspose):
         yield Example(random_values(rng, "float32", (3, 9, 5)))
         for dtype, channels in (("uint8", 2), ("float32", 1), ("int16", 3), ("float32", 3), ("int32", 4), ("bool", 7)):
             yield ExtraExample(random_values(rng, dtype, (3, 70, channels)))
+        yield from (ExtraExample(random_values(rng, dtype, (3, 70))) for dtype in ("int64", "float64"))
 
 
 class Rotate(_FlipAndTranspose):

@@ -12,13 +12,14 @@ import numpy as np
 from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Declaration, Example
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.geometry.pad import pad_kernel
 from ...cpu_variants.geometry.resize_tables import Axis
+from ..common.elementwise import ALL_DTYPES, random_values
 from ..common.example_data import random_image
 from ..common.image import (
     BORDERS,
@@ -61,7 +62,7 @@ def _shifted_axis(part: range, border: int, source_size: int) -> Axis:
 
 
 class Pad(Declaration):
-    """Adds a border around an image.
+    """Adds a border around an image of any type.
 
     widths: one number, or `(top, bottom, left, right)` such as a plan's `border`.
     border, border_value: as for `remap`.
@@ -70,14 +71,14 @@ class Pad(Declaration):
     array([[3, 2, 1, 2, 3, 2]], dtype=uint8)
     """
 
-    supports_gles = True
     name = "pad"
     strided = True
 
     def __init__(
         self, src: Spec, widths: int | Sequence[int], *, border: BorderMode = "constant", border_value: BorderValue = 0
     ) -> None:
-        self.source = source = ImageShape.of("src", src)
+        self.source = source = ImageShape.of("src", src, ALL_DTYPES)
+        self.supports_gles = src.dtype.name in DTYPES
         top, bottom, left, right = _checked_widths(widths)
         self.top, self.left = top, left
         self.padding = Padding.of(border, border_value, src.dtype, source.channels)
@@ -122,6 +123,10 @@ class Pad(Declaration):
         for border, dtype, width in zip(BORDERS * 2, itertools.cycle(DTYPES), (1, 2, 5, 15, 16, 17, 33, 64, 65, 9)):
             src = random_image(rng, (2, 3, width, 3), dtype)
             yield Example(src, rng.integers(0, 9, 4).tolist(), border=border, border_value=(1, 2, 3))
+        for dtype in ("float64", "bool", "int32"):
+            yield (Example if dtype == "float64" else ExtraExample)(
+                random_values(rng, dtype, (3, 9)), 2, border_value=1
+            )
 
 
 pad = Operator(Pad)

@@ -1,10 +1,13 @@
 """The definition of sampling an image between its pixels, in NumPy. Compiled targets give exactly these bits."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..._core.declaration import Border
+from ...cpu_variants.common.image import real_type
+from ...cpu_variants.geometry.lanczos import lanczos_weights
 from ...cpu_variants.geometry.sampler_border import FAR
 from ...cpu_variants.geometry.sampler_interior import TAPS, is_fixed_point
 from ..common.image import Padding, multiply_q15, round_to_dtype
@@ -43,12 +46,14 @@ def _split(x: np.ndarray, interpolation: str, fixed_point: bool) -> tuple[np.nda
     return whole.astype(np.int64) - halo(interpolation).left, np.maximum(x - whole, np.float32(0))
 
 
-def _blend(taps: Sequence[np.ndarray], t: np.ndarray) -> np.ndarray:
-    """Interpolates between two or four taps. A fraction of 0 gives the tap itself, even beside a NaN."""
+def _blend(taps: Sequence[np.ndarray], t: np.ndarray, is_float: bool) -> np.ndarray:
+    """Interpolates between 2, 4 or 8 taps. A fraction of 0 gives a float tap itself, even beside a NaN."""
+    t = t.astype(taps[0].dtype)
     if len(taps) == 2:
         return np.where(t == 0, taps[0], taps[0] + (taps[1] - taps[0]) * t)
-    a, b, c, d = (tap * weight for tap, weight in zip(taps, cubic_weights(t)))
-    return np.where(t == 0, taps[1], a + b + c + d)
+    weights = cubic_weights(t) if len(taps) == 4 else lanczos_weights(t)
+    total = functools.reduce(np.add, map(np.multiply, taps, weights))
+    return np.where((t == 0) & is_float, taps[len(taps) // 2 - 1], total)
 
 
 def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, interpolation: str, padding: Padding) -> np.ndarray:
@@ -67,8 +72,9 @@ def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, interpolation: str, 
         return taps[0][0]
     if fixed_point:
         return fixed_bilinear(taps, tx, ty)
-    blended_rows = [_blend([tap.astype(np.float32) for tap in line], tx) for line in taps]
-    result = round_to_dtype(_blend(blended_rows, ty), image.dtype)
+    real, is_float = real_type(image.dtype.name), image.dtype.kind == "f"
+    blended_rows = [_blend([tap.astype(real) for tap in line], tx, is_float) for line in taps]
+    result = round_to_dtype(_blend(blended_rows, ty, is_float), image.dtype)
     # A pixel with no tap in the image is the constant itself, even an infinite one.
     outside = (np.max(columns, axis=0) < 0) | (np.max(rows, axis=0) < 0)
     return np.where(outside[..., None], padding.pixel, result)

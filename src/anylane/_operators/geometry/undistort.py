@@ -31,9 +31,10 @@ _NS_PER_PIXEL = 1
 _OPS_PER_PIXEL = 100
 
 
-def _matrix(argument: str, value: ArrayLike) -> matrices.ExactMatrix:
-    given = checks.coefficients(argument, value, "shape (3, 3)", lambda shape: shape == (3, 3))
-    return matrices.to_exact(given.ravel().tolist())
+def _matrix(argument: str, value: ArrayLike, shapes: Sequence[tuple[int, int]] = ((3, 3),)) -> matrices.ExactMatrix:
+    """Returns the first three columns of a matrix."""
+    given = checks.coefficients(argument, value, f"shape {' or '.join(map(str, shapes))}", shapes.__contains__)
+    return matrices.to_exact(given[:, :3].ravel().tolist())
 
 
 def _tilt(about_x: float, about_y: float) -> matrices.ExactMatrix:
@@ -45,7 +46,7 @@ def _tilt(about_x: float, about_y: float) -> matrices.ExactMatrix:
 
 @symbolic.per_call
 def _lens_model(
-    camera: ArrayLike, distortion: ArrayLike, new_camera: ArrayLike | None, rotation: ArrayLike | None
+    camera: ArrayLike, distortion: ArrayLike | None, new_camera: ArrayLike | None, rotation: ArrayLike | None
 ) -> np.ndarray:
     """Checks the options, and returns a homography, the lens's coefficients and another homography, end to end.
 
@@ -54,13 +55,13 @@ def _lens_model(
     camera_matrix = _matrix("camera", camera)
     given = checks.coefficients(
         "distortion",
-        distortion,
+        [0.0] if distortion is None else distortion,
         f"a row or column of up to {_MAX_COEFFICIENTS} coefficients",
         lambda shape: math.prod(shape) == max(shape, default=1) <= _MAX_COEFFICIENTS,
     )
     *lens, about_x, about_y = given.ravel().tolist() + [0.0] * (_MAX_COEFFICIENTS - given.size)
     view_argument = "camera" if new_camera is None else "new_camera"
-    view = camera_matrix if new_camera is None else _matrix("new_camera", new_camera)
+    view = camera_matrix if new_camera is None else _matrix("new_camera", new_camera, ((3, 3), (3, 4)))
     unproject = matrices.invert(view_argument, view)
     if rotation is not None:
         unproject = matrices.multiply(matrices.invert("rotation", _matrix("rotation", rotation)), unproject)
@@ -73,9 +74,10 @@ class UndistortMaps(Declaration):
     """Computes `(map_x, map_y)`, with which `remap` undoes a lens's distortion.
 
     camera: the `(3, 3)` matrix `[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]`.
-    distortion: OpenCV's coefficients `k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty`. Those left off the end are 0.
+    distortion: OpenCV's coefficients `k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty`. Those left off the end are 0,
+        and so are all for None.
     shape: the result's `(height, width)`.
-    new_camera: the matrix of the undistorted view; by default `camera`.
+    new_camera: the matrix of the undistorted view; by default `camera`. It may be a `(3, 4)` projection.
     rotation: a `(3, 3)` matrix that turns the view, as in stereo rectification.
 
     >>> undistort_maps([[4, 0, 0], [0, 4, 0], [0, 0, 1]], [-0.5], (1, 3))[0]
@@ -89,7 +91,7 @@ class UndistortMaps(Declaration):
     def __init__(
         self,
         camera: ArrayLike,
-        distortion: ArrayLike,
+        distortion: ArrayLike | None,
         shape: Sequence[int],
         *,
         new_camera: ArrayLike | None = None,

@@ -22,7 +22,7 @@ from ...cpu_variants.geometry.sampler_shuffle import MAX_SLOPE
 from ..common.example_data import random_image
 from ..common.image import BORDERS, DTYPES, BorderMode, BorderValue, ImageShape
 from . import matrices
-from .sampler import Interpolation, SamplingOperator, unprepared_runs
+from .sampler import Interpolation, SamplingOperator, sampled_dtypes, unprepared_runs
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -59,31 +59,33 @@ class _Warp(SamplingOperator):
         interpolation: Interpolation = "bilinear",
         border: BorderMode = "constant",
         border_value: BorderValue = 0,
+        background: Spec | None = None,
     ) -> None:
-        self.source = source = ImageShape.of("src", src)
+        self.source = source = ImageShape.of("src", src, sampled_dtypes(interpolation))
         given = checks.coefficients("matrix", matrix, f"shape {self.matrix_shape}", self.matrix_shape.__eq__)
         is_inverse = checks.flag("inverse", inverse)
         self.matrix, self.is_perspective, self.may_fit_windows = _result_to_source(given, is_inverse)
         result = source if shape is None else source.resized("shape", *checks.image_size("shape", shape))
-        self.declare_sampling(src, result, interpolation, border, border_value)
+        self.declare_sampling(src, result, interpolation, border, border_value, background)
 
-    def reference(self, src: np.ndarray) -> np.ndarray:
+    def reference(self, src: np.ndarray, background: np.ndarray | None = None) -> np.ndarray:
         y, x = (np.arange(size).astype(np.float32) for size in self.result[2:4])
-        return self.sample_reference(src, lambda n, rows: matrices.project(self.matrix, x, y[rows, None]))
+        return self.sample_reference(src, background, lambda n, rows: matrices.project(self.matrix, x, y[rows, None]))
 
     def _transform_arguments(self, build: Builder) -> tuple[Operand, int, int, int]:
         """Returns the matrix, whether it needs a division, and the first row and column of the builder's window."""
         _, rows, columns = self.source.window(build.window)
         return build.table(self.matrix, "float32"), self.is_perspective, rows.start, columns.start
 
-    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, background: Operand | None = None) -> None:
         xs = build.scratch(cpu.RUN, "float32")
         ys = build.scratch(cpu.RUN, "float32")
         params = cpu.WarpParams(*self._transform_arguments(build), xs, ys, unprepared_runs(build))
-        self.run_on_cpu(build, "warp", cpu.warp_kernel, self.cpu_sampler(build, out, src, self.may_fit_windows), params)
+        sampler = self.cpu_sampler(build, out, src, background, self.may_fit_windows)
+        self.run_on_cpu(build, "warp", cpu.warp_kernel, sampler, params)
 
-    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        self.launch_on_opencl(build, "warp", out, src, *self._transform_arguments(build))
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, background: Operand | None = None) -> None:
+        self.launch_on_opencl(build, "warp", out, src, background, *self._transform_arguments(build))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -98,6 +100,9 @@ class _Warp(SamplingOperator):
         for dtype, interpolation in itertools.product(DTYPES, TAPS):
             kind = Example if (dtype, interpolation) == ("float32", "nearest") else ExtraExample
             yield example(kind, random_image(rng, (9, 40, 3), dtype), 36, interpolation=interpolation)
+        background = random_image(rng, (2, 7, 600, 1), "uint8")
+        yield example(Example, random_image(rng, (2, 5, 300, 1), "uint8"), 600, background=background)
+        yield example(ExtraExample, random_image(rng, (9, 40), "int64"), 36, interpolation="nearest")
 
 
 class WarpAffine(_Warp):
@@ -106,7 +111,7 @@ class WarpAffine(_Warp):
     matrix: `(2, 3)` numbers.
     shape: the result's `(height, width)`; by default that of `src`.
     inverse: whether the matrix instead leads from the result to `src`.
-    interpolation, border, border_value: as for `remap`.
+    src, interpolation, border, border_value, background: as for `remap`.
 
     >>> warp_affine(np.uint8([[10, 20, 30]]), [[1, 0, 0.5], [0, 1, 0]], (1, 4))
     array([[ 5, 15, 25, 15]], dtype=uint8)
@@ -120,7 +125,7 @@ class WarpPerspective(_Warp):
     """Moves each `(x, y)` of an image to `(u / w, v / w)`, where `(u, v, w)` is `matrix @ (x, y, 1)`.
 
     matrix: `(3, 3)` numbers. A divisor of 0 gives a position infinitely far away.
-    shape, inverse, interpolation, border, border_value: as for `warp_affine`.
+    src, shape, inverse, interpolation, border, border_value, background: as for `warp_affine`.
 
     >>> warp_perspective(np.uint8([[10, 20, 30]]), [[1, 0, 0], [0, 1, 0], [0, 0, 0.5]], (1, 5))
     array([[10, 15, 20, 25, 30]], dtype=uint8)
