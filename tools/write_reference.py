@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 
 import anylane as al
 from anylane._core.registry import built_in
+from write_stubs import find_host_functions
 
 DOCS = Path(__file__).parents[1] / "docs"
 SIDE = 192
@@ -31,6 +32,7 @@ FAMILIES = {
     "tensors": "Tensors",
     "nn": "Network layers",
     "detection": "Detection",
+    "host": "Host functions",
 }
 INTRODUCTION = """\
 # Operator reference
@@ -104,14 +106,16 @@ PICTURES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
-def _signature(name: str, operator: Any) -> str:
-    parameters = list(inspect.signature(operator).parameters.values())[:-2]
-    return name + str(inspect.Signature(parameters)).replace("'", '"')
+def _signature(name: str, function: Any) -> str:
+    """Leaves out the annotations, and the parameters that every operator has."""
+    parameters = inspect.signature(function).parameters.values()
+    own = [each.replace(annotation=each.empty) for each in parameters if each.name not in ("out", "target")]
+    return name + str(inspect.Signature(own)).replace("'", '"')
 
 
-def _entry(name: str, operator: Any) -> Iterator[str]:
-    text, example = (inspect.getdoc(operator.schema.declaration_type) or "").split(">>>", 1)
-    yield from (f"### {name}", f"`{_signature(name, operator)}`")
+def _entry(name: str, function: Any) -> Iterator[str]:
+    text, example = (inspect.getdoc(function) or "").split(">>>", 1)
+    yield from (f"### {name}", f"`{_signature(name, function)}`")
     for paragraph in text.strip().split("\n\n"):
         yield re.sub(r"(?m)^(\w+(?:, \w+)*): ", r"- **\1**: ", paragraph).replace("\n    ", "\n  ")
     if name in PICTURES:
@@ -123,6 +127,7 @@ def page() -> str:
     families: dict[str, dict[str, Any]] = {family: {} for family in FAMILIES}
     for name, operator in built_in().items():
         families[operator.schema.declaration_type.__module__.split(".")[2]][name] = operator
+    families["host"] = {name: function for name, (_, function) in find_host_functions().items()}
     rows = (
         f"| {FAMILIES[key]} | {', '.join(f'[{name}](#{name})' for name in names)} |" for key, names in families.items()
     )

@@ -20,7 +20,7 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from anylane import _operators
+from anylane import _host, _operators
 from anylane._core.checks import SYNONYMS
 from anylane._core.operator import Operator
 from anylane._core.schema import Role
@@ -126,6 +126,16 @@ def find_operators() -> dict[str, tuple[str, Operator]]:
     return dict(sorted(found.items()))
 
 
+def find_host_functions() -> dict[str, tuple[str, Any]]:
+    """Returns each function that is marked with `host_function`, with its module, in the order of the source."""
+    found = {}
+    for info in pkgutil.walk_packages(_host.__path__, f"{_host.__name__}."):
+        for name, value in vars(importlib.import_module(info.name)).items():
+            if getattr(value, "__module__", None) == "anylane" and hasattr(value, "__wrapped__"):
+                found.setdefault(name, (value.__wrapped__.__module__.removeprefix("anylane"), value))
+    return found
+
+
 def format_type(annotation: Any) -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if alias := next((name for name, value in _ALIASES.items() if annotation is value), None):
@@ -204,7 +214,13 @@ def _class_lines(name: str, operator: Operator) -> Iterator[str]:
 
 def stubs() -> dict[Path, str]:
     operators = find_operators()
-    init = [INIT_HEADER, "if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are."]
+    functions = [f"from {module} import {name} as {name}" for name, (module, _) in find_host_functions().items()]
+    init = [
+        INIT_HEADER,
+        *functions,
+        "",
+        "if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.",
+    ]
     init += [f"    from {module} import {name}" for name, (module, _) in operators.items()]
     init += ["", *(f"{name}: _signatures.{_class_name(name)}" for name in operators)]
     classes = ["\n".join(_class_lines(name, operator)) + "\n" for name, (_, operator) in operators.items()]

@@ -31,6 +31,32 @@ __version__: str
 __all__: list[str]
 _IMPORTED: float
 
+from ._host.drawing import draw_line as draw_line
+from ._host.drawing import draw_polygons as draw_polygons
+from ._host.drawing import fill_polygons as fill_polygons
+from ._host.drawing import fill_convex_polygon as fill_convex_polygon
+from ._host.drawing import draw_rectangle as draw_rectangle
+from ._host.drawing import draw_circle as draw_circle
+from ._host.enclosing import bounding_box as bounding_box
+from ._host.enclosing import minimum_rectangle as minimum_rectangle
+from ._host.enclosing import rectangle_corners as rectangle_corners
+from ._host.enclosing import minimum_circle as minimum_circle
+from ._host.fitting import fit_transform as fit_transform
+from ._host.moments import polygon_moments as polygon_moments
+from ._host.moments import central_moments as central_moments
+from ._host.moments import hu_moments as hu_moments
+from ._host.polygons import polygon_area as polygon_area
+from ._host.polygons import arc_length as arc_length
+from ._host.polygons import distance_to_polygon as distance_to_polygon
+from ._host.polygons import convex_hull as convex_hull
+from ._host.polygons import simplify_polygon as simplify_polygon
+from ._host.structuring import structuring_element as structuring_element
+from ._host.transforms import rotation_matrix as rotation_matrix
+from ._host.transforms import affine_matrix as affine_matrix
+from ._host.transforms import perspective_matrix as perspective_matrix
+from ._host.transforms import invert_matrix as invert_matrix
+from ._host.transforms import transform_points as transform_points
+
 if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.arithmetic import absdiff
     from ._operators.elementwise.math import absolute

@@ -18,7 +18,7 @@ from support.machine import ROOT
 # Each may import those after it.
 LAYERS = """
     __main__ _pyinstaller _commands _emulation _diagnosis _tuning testing debug extend onnx _debugging _graphs
-    _kernel_language _operators _core _runtimes _hardware _storage cpu_variants kernels _base
+    _host _kernel_language _operators _core _runtimes _hardware _storage cpu_variants kernels _base
 """.split()  # noqa: SIM905
 # Each may import those before it, in every tree.
 FAMILIES = """
