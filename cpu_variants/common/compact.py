@@ -77,7 +77,7 @@ def join_kernel(lanes: int) -> Callable[..., None]:
         for i in range(first, last, lanes):
             store_first(dst, i, last - i, splat(value, float32, lanes))
 
-    def join(begin: int, end: int, lists: BandLists, result: PointList) -> None:
+    def join(begin: int, end: int, lists: BandLists, result: PointList, padded_length: int) -> None:
         for n in range(begin, end):
             points = result.points + 2 * n * result.capacity
             scores = result.scores + n * result.capacity
@@ -89,7 +89,7 @@ def join_kernel(lanes: int) -> Callable[..., None]:
                     points[2 * i], points[2 * i + 1], scores[i] = entry[0], entry[1], entry[2]
                 count += lists.counts[band]
             result.counts[n] = count
-            fill(points, 2 * count, 2 * result.capacity, nan)
-            fill(scores, count, result.capacity, nan)
+            fill(points, 2 * count, 2 * padded_length, nan)
+            fill(scores, count, padded_length, nan)
 
     return join

@@ -1,9 +1,10 @@
-"""Computes Harris's response through the line buffer.
+"""Computes Harris's response, or Shi and Tomasi's, through the line buffer.
 
 Products of derivatives are summed horizontally into a second line buffer, and its lines are then summed vertically.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ class HarrisParams(NamedTuple):
     block: int
     scale: float
     k: float
+    is_eigenvalue: int  # Whether the response is the smaller eigenvalue, which needs no `k`.
     temp: Buffer  # Scratch: two lines for the vertical pass.
     products: Buffer  # Scratch: three lines of products, and three of their sums for each row of the block.
 
@@ -63,6 +65,11 @@ def harris_kernel(lanes: int, weights: DerivativeWeights) -> Callable[..., None]
                 p, q, s = load_products(line(sums, r) + x, pitch)
                 a, b, c = a + p, b + q, c + s
             a, b, c = a * params.scale, b * params.scale, c * params.scale
-            store_first(dst, x, item.pixels - x, a * c - b * b - (a + c) * (a + c) * params.k)
+            if params.is_eigenvalue:
+                half_difference = (a - c) * 0.5
+                response = (a + c) * 0.5 - math.sqrt(half_difference * half_difference + b * b)
+            else:
+                response = a * c - b * b - (a + c) * (a + c) * params.k
+            store_first(dst, x, item.pixels - x, response)
 
     return line_buffer_kernel(2 * VECTOR, make_cast("int16"), compute_row)

@@ -1,7 +1,8 @@
 """Selects the strongest peaks of a response that are a minimum distance apart. A work item is one image.
 
 A peak is one int64 in a max-heap: its score's bits, and below them `INDEX_MASK` minus its pixel's index, so that the
-first in raster order wins a tie. Each cell of a grid has a linked list of the peaks selected in it.
+first in raster order wins a tie. Each cell of a grid has a linked list of the peaks selected in it. A mask of no
+width allows every pixel.
 """
 
 import functools
@@ -40,6 +41,18 @@ def _sift_down(heap: Pointer, count: int, i: int, key: int) -> None:
     heap[i] = key
 
 
+def make_heap(keys: Pointer, count: int) -> None:
+    for i in range((count >> 1) - 1, -1, -1):
+        _sift_down(keys, count, i, keys[i])
+
+
+def pop_largest(heap: Pointer, count: int) -> int:
+    """Returns the largest of a heap's `count` keys, and leaves a heap of the others."""
+    largest: int = heap[0]
+    _sift_down(heap, count - 1, 0, heap[count - 1])
+    return largest
+
+
 def _is_crowded(grid: SpacingGrid, entries: Pointer, x: int, y: int) -> bool:
     """Returns whether a peak that is already selected is too close to this point."""
     for row in range(max(y // grid.cell_size - 1, 0), min(y // grid.cell_size + 2, grid.rows)):
@@ -62,7 +75,7 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
         ends = maximum(load_first(row, -1, count, VECTOR), load_first(row, 1, count, VECTOR))
         return maximum(ends, load_first(row, 0, count, VECTOR))
 
-    def find_peaks(response: Image, n: int, threshold: float, heap: Pointer) -> int:
+    def find_peaks(response: Image, mask: Image, n: int, threshold: float, heap: Pointer) -> int:
         """Writes the local maxima above `threshold` to `heap`, in raster order, and returns their count."""
         count = 0
         for y in range(1, response.height - 1):
@@ -81,15 +94,17 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
                 found &= bits_of((value >= before) & (value > after))
                 while found:
                     x = start + lowest_bit(found)
-                    heap[count] = view(row, int32)[x] << 32 | INDEX_MASK - (y * response.width + x)
                     found &= found - 1
-                    count += 1
+                    if not mask.width or row_of(mask, n, y)[x]:
+                        heap[count] = view(row, int32)[x] << 32 | INDEX_MASK - (y * response.width + x)
+                        count += 1
         return count
 
     def select(
         begin: int,
         end: int,
         response: Image,
+        mask: Image,
         maxima: Pointer,
         quality: float,
         threshold: float,
@@ -99,16 +114,14 @@ def select_corners_kernel(lanes: int) -> Callable[..., None]:
     ) -> None:
         cells = grid.rows * grid.columns
         for n in range(begin, end):
-            peaks = find_peaks(response, n, max(maxima[n] * quality, threshold), heap)
+            peaks = find_peaks(response, mask, n, max(maxima[n] * quality, threshold), heap)
             count = 0
             for i in range(0, cells, lanes):
                 store_first(grid.heads, i, cells - i, splat(-1, int32, lanes))
-            for i in range((peaks >> 1) - 1, -1, -1):
-                _sift_down(heap, peaks, i, heap[i])
+            make_heap(heap, peaks)
             while peaks and count < lists.capacity:
-                index = INDEX_MASK - (heap[0] & INDEX_MASK)
+                index = INDEX_MASK - (pop_largest(heap, peaks) & INDEX_MASK)
                 peaks -= 1
-                _sift_down(heap, peaks, 0, heap[peaks])
                 y, x = index // response.width, index % response.width
                 if not _is_crowded(grid, lists.entries + 3 * n * lists.capacity, x, y):
                     cell = y // grid.cell_size * grid.columns + x // grid.cell_size

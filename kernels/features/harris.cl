@@ -1,9 +1,11 @@
-// Harris's corner response. A work-item computes one pixel, from derivatives that extend half a block beyond the image.
+// Harris's corner response, or the smaller eigenvalue.
+// A work-item computes one pixel, from derivatives that extend half a block beyond the image.
 // Defines: PIXEL, the type of the derivatives.
 
+#include "common/exact_math.cl"
 #include "common/image.cl"
 
-kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float scale, float k)
+kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float scale, float k, long is_eigenvalue)
 {
     EACH_PIXEL(dst);
     float a = 0.0f, b = 0.0f, c = 0.0f;
@@ -22,5 +24,7 @@ kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float
     a *= scale;
     b *= scale;
     c *= scale;
-    ROW(dst, n, y)[x] = a * c - b * b - (a + c) * (a + c) * k;
+    const float half_difference = (a - c) * 0.5f;
+    ROW(dst, n, y)[x] = is_eigenvalue ? (a + c) * 0.5f - exact_sqrt(half_difference * half_difference + b * b)
+                                      : a * c - b * b - (a + c) * (a + c) * k;
 }

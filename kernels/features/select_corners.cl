@@ -6,8 +6,8 @@
 #define PEAKS ARRAY(long, peaks), ARRAY(int, peak_counts), long max_peaks
 
 // A work-item tests one pixel. Peaks are appended in any order.
-kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, maxima), float quality, float threshold,
-                       PEAKS)
+kernel void find_peaks(IMAGE_OF(const float, response), IMAGE_OF(const uchar, mask), ARRAY(const float, maxima),
+                       float quality, float threshold, PEAKS)
 {
     EACH_PIXEL(response);
     const float value = ROW(response, n, y)[x];
@@ -17,7 +17,7 @@ kernel void find_peaks(IMAGE_OF(const float, response), ARRAY(const float, maxim
         const int dy = k / 3 - 1, dx = k % 3 - 1;
         peak = value >= ROW(response, n, y + dy)[x + dx] && value > ROW(response, n, y - dy)[x - dx];
     }
-    if (peak)
+    if (peak && (!mask_width || ROW(mask, n, y)[x]))
         peaks[peaks_offset + n * max_peaks + atomic_inc(peak_counts + peak_counts_offset + n)] =
             (long)as_int(value) << 32 | (INT_MAX - (y * response_width + x));
 }

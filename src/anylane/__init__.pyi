@@ -134,6 +134,9 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.statistics.histogram import histogram
     from ._operators.features.hog import hog
     from ._operators.features.hog import hog_detect
+    from ._operators.features.hog_multiscale import hog_detect_multiscale
+    from ._operators.features.hough import hough_lines
+    from ._operators.features.hough import hough_segments
     from ._operators.nn.im2col import im2col
     from ._operators.geometry.to_tensor import image_to_tensor
     from ._operators.color.in_range import in_range
@@ -146,6 +149,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.activations import leaky_relu
     from ._operators.elementwise.logic import less
     from ._operators.elementwise.logic import less_equal
+    from ._operators.features.lbp import local_binary_pattern
     from ._operators.nn.norm import local_response_norm
     from ._operators.elementwise.math import log
     from ._operators.elementwise.logic import logical_and
@@ -155,6 +159,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.select import lookup
     from ._operators.nn.norm import lp_normalize
     from ._operators.gradients.polar import magnitude
+    from ._operators.features.match_descriptors import match_descriptors
     from ._operators.features.match_template import match_template
     from ._operators.linalg.matmul import matmul
     from ._operators.nn.pool import max_pool
@@ -168,11 +173,13 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.filters.morphology import morphology
     from ._operators.elementwise.arithmetic import multiply
     from ._operators.elementwise.math import negative
+    from ._operators.detection.nms_boxes import nms_boxes
     from ._operators.detection.nms import non_max_suppression
     from ._operators.tensors.nonzero import nonzero
     from ._operators.nn.norm import normalize_planar_yuv
     from ._operators.elementwise.logic import not_equal
     from ._operators.features.optical_flow import optical_flow
+    from ._operators.features.orb import orb
     from ._operators.geometry.pad import pad
     from ._operators.tensors.pad import pad_tensor
     from ._operators.gradients.polar import phase
@@ -207,6 +214,8 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.gradients.derivatives import scharr
     from ._operators.elementwise.select import select
     from ._operators.filters.linear import separable_filter
+    from ._operators.features.shi_tomasi import shi_tomasi_corners
+    from ._operators.features.shi_tomasi import shi_tomasi_response
     from ._operators.tensors.pad import shift
     from ._operators.elementwise.integer_parts import shift_bits
     from ._operators.elementwise.activations import sigmoid
@@ -304,6 +313,9 @@ harris_response: _signatures.HarrisResponseOperator
 histogram: _signatures.HistogramOperator
 hog: _signatures.HogOperator
 hog_detect: _signatures.HogDetectOperator
+hog_detect_multiscale: _signatures.HogDetectMultiscaleOperator
+hough_lines: _signatures.HoughLinesOperator
+hough_segments: _signatures.HoughSegmentsOperator
 im2col: _signatures.Im2ColOperator
 image_to_tensor: _signatures.ImageToTensorOperator
 in_range: _signatures.InRangeOperator
@@ -316,6 +328,7 @@ layer_norm: _signatures.LayerNormOperator
 leaky_relu: _signatures.LeakyReluOperator
 less: _signatures.LessOperator
 less_equal: _signatures.LessEqualOperator
+local_binary_pattern: _signatures.LocalBinaryPatternOperator
 local_response_norm: _signatures.LocalResponseNormOperator
 log: _signatures.LogOperator
 logical_and: _signatures.LogicalAndOperator
@@ -325,6 +338,7 @@ logical_xor: _signatures.LogicalXorOperator
 lookup: _signatures.LookupOperator
 lp_normalize: _signatures.LpNormalizeOperator
 magnitude: _signatures.MagnitudeOperator
+match_descriptors: _signatures.MatchDescriptorsOperator
 match_template: _signatures.MatchTemplateOperator
 matmul: _signatures.MatmulOperator
 max_pool: _signatures.MaxPoolOperator
@@ -338,11 +352,13 @@ moments: _signatures.MomentsOperator
 morphology: _signatures.MorphologyOperator
 multiply: _signatures.MultiplyOperator
 negative: _signatures.NegativeOperator
+nms_boxes: _signatures.NmsBoxesOperator
 non_max_suppression: _signatures.NonMaxSuppressionOperator
 nonzero: _signatures.NonzeroOperator
 normalize_planar_yuv: _signatures.NormalizePlanarYuvOperator
 not_equal: _signatures.NotEqualOperator
 optical_flow: _signatures.OpticalFlowOperator
+orb: _signatures.OrbOperator
 pad: _signatures.PadOperator
 pad_tensor: _signatures.PadTensorOperator
 phase: _signatures.PhaseOperator
@@ -377,6 +393,8 @@ scatter: _signatures.ScatterOperator
 scharr: _signatures.ScharrOperator
 select: _signatures.SelectOperator
 separable_filter: _signatures.SeparableFilterOperator
+shi_tomasi_corners: _signatures.ShiTomasiCornersOperator
+shi_tomasi_response: _signatures.ShiTomasiResponseOperator
 shift: _signatures.ShiftOperator
 shift_bits: _signatures.ShiftBitsOperator
 sigmoid: _signatures.SigmoidOperator

@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import detection
+import features
 import layers
 import numpy as np
 import pixels
@@ -128,6 +129,8 @@ ROWS: dict[tuple[str, str], Callable[[], Any]] = {
     **{("pixels", name): make for name, make in pixels.ROWS.items()},
     **{("regions", name): make for name, make in regions.ROWS.items()},
     **{("antialiased", name): make for name, make in pixels.ANTIALIASED_ROWS.items()},
+    **{("features", name): make for name, make in features.ROWS.items()},
+    **{("textures", name): make for name, make in features.BESIDE_SCIKIT_IMAGE.items()},
     **{("layers", name): make for name, make in layers.ROWS.items()},
     **{("detection", name): make for name, make in detection.ROWS.items() if import_openvino()},
 }

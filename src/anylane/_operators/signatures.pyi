@@ -1014,13 +1014,14 @@ class HarrisCornersOperator(Operator):
     quality, threshold: a corner's response exceeds `quality` times the image's maximum, and also `threshold`.
     min_distance: a peak is skipped if it is nearer than this to a stronger one that was kept.
     block, size, k: as for `harris_response`.
+    mask: uint8 or bool. Only pixels that are set in it may be corners, or count for the image's maximum.
     """
     @overload
-    def __call__(self, src: Placed, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed]: ...
+    def __call__(self, src: Placed, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, mask: Array | Symbol | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed]: ...
     @overload
-    def __call__(self, src: Array, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
-    def validate(self, src: Array | Spec | Symbol, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, out: Any = None, target: Any = None) -> Status: ...
-    def configure(self, src: Array | Spec, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+    def __call__(self, src: Array, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, mask: Array | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, mask: Array | Spec | Symbol | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, max_corners: Integer | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, k: Real = 0.04, mask: Array | Spec | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class HarrisResponseOperator(Operator):
     r"""Returns Harris's corner response at each pixel, in float32: `det(M) - k * trace(M)²`, scaled as in OpenCV.
@@ -1088,6 +1089,61 @@ class HogDetectOperator(Operator):
     def __call__(self, src: Array, weights: Array, *, bias: Real = 0.0, threshold: Real = 0.0, cell: Integer = 8, clip: Real = 0.2, max_points: Integer | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
     def validate(self, src: Array | Spec | Symbol, weights: Array | Spec | Symbol, *, bias: Real = 0.0, threshold: Real = 0.0, cell: Integer = 8, clip: Real = 0.2, max_points: Integer | None = None, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, weights: Array | Spec, *, bias: Real = 0.0, threshold: Real = 0.0, cell: Integer = 8, clip: Real = 0.2, max_points: Integer | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class HogDetectMultiscaleOperator(Operator):
+    r"""Runs `hog_detect` on ever smaller copies of an image. Returns `(boxes, scores, count)`, the smallest boxes first.
+
+    A box is float32 `(left, top, right, bottom)` in the image. `nms_boxes` merges those that overlap.
+
+    src: one uint8 image, with one channel.
+    weights, bias, threshold, cell, clip: as for `hog_detect`.
+    scale, levels: each of up to `levels` copies is `scale` times smaller than the one before, until no window fits.
+    max_boxes: by default all are returned. With a limit the lists have that length, and `count` may be more.
+    """
+    @overload
+    def __call__(self, src: Placed, weights: Array | Symbol, *, bias: Real = 0.0, threshold: Real = 0.0, scale: Real = 1.05, levels: Integer = 256, cell: Integer = 8, clip: Real = 0.2, max_boxes: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array | Symbol, weights: Placed, *, bias: Real = 0.0, threshold: Real = 0.0, scale: Real = 1.05, levels: Integer = 256, cell: Integer = 8, clip: Real = 0.2, max_boxes: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, weights: Array, *, bias: Real = 0.0, threshold: Real = 0.0, scale: Real = 1.05, levels: Integer = 256, cell: Integer = 8, clip: Real = 0.2, max_boxes: Integer | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, weights: Array | Spec | Symbol, *, bias: Real = 0.0, threshold: Real = 0.0, scale: Real = 1.05, levels: Integer = 256, cell: Integer = 8, clip: Real = 0.2, max_boxes: Integer | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, weights: Array | Spec, *, bias: Real = 0.0, threshold: Real = 0.0, scale: Real = 1.05, levels: Integer = 256, cell: Integer = 8, clip: Real = 0.2, max_boxes: Integer | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class HoughLinesOperator(Operator):
+    r"""Finds straight lines by the Hough transform. Returns `(lines, votes, count)`, with the most votes first.
+
+    A line is float32 `(rho, theta)`, and holds the points where `x * cos(theta) + y * sin(theta)` is `rho`.
+
+    src: one uint8 or bool image, in which edges are not 0, as from `canny`.
+    threshold: a line has more votes than this, and is a peak among its four neighbours in the accumulator.
+    rho_step, theta_step: the accumulator's resolution, in pixels and radians.
+    theta_range: the first and the last angle, from 0 to pi.
+    max_lines: by default all are returned. With a limit the lists have that length, and `count` may be more.
+    """
+    @overload
+    def __call__(self, src: Placed, threshold: Integer, *, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, theta_range: Sequence[Real] = (0.0, 3.141592653589793), max_lines: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, threshold: Integer, *, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, theta_range: Sequence[Real] = (0.0, 3.141592653589793), max_lines: Integer | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, threshold: Integer, *, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, theta_range: Sequence[Real] = (0.0, 3.141592653589793), max_lines: Integer | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, threshold: Integer, *, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, theta_range: Sequence[Real] = (0.0, 3.141592653589793), max_lines: Integer | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class HoughSegmentsOperator(Operator):
+    r"""Finds line segments by the progressive probabilistic Hough transform. Returns `(segments, count)`.
+
+    A segment is int32 `(x1, y1, x2, y2)`. Pixels vote in a seeded order, so an image always gives the same list.
+
+    src, rho_step, theta_step: as for `hough_lines`.
+    threshold: the votes at which a line is followed through the image.
+    min_length: the shortest segment, along the longer axis.
+    max_gap: the most pixels in a row that a segment may lack.
+    max_segments: by default all are returned. With a limit the list has that length, and `count` may be more.
+    """
+    @overload
+    def __call__(self, src: Placed, threshold: Integer, *, min_length: Integer = 0, max_gap: Integer = 0, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, max_segments: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, threshold: Integer, *, min_length: Integer = 0, max_gap: Integer = 0, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, max_segments: Integer | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, threshold: Integer, *, min_length: Integer = 0, max_gap: Integer = 0, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, max_segments: Integer | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, threshold: Integer, *, min_length: Integer = 0, max_gap: Integer = 0, rho_step: Real = 1.0, theta_step: Real = 0.017453292519943295, max_segments: Integer | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class Im2ColOperator(Operator):
     r"""Every window of `(N, C, ...)` as a column: `(N, C * taps, windows)`. The options are those of `conv`.
@@ -1258,6 +1314,23 @@ class LessEqualOperator(Operator):
     def validate(self, a: Array | Spec | Symbol, b: Array | Spec | Symbol, *, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, a: Array | Spec, b: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class LocalBinaryPatternOperator(Operator):
+    r"""Returns a uint8 code for the texture at each pixel, by comparing it with eight neighbours.
+
+    Bit `k` is set if neighbour `k` is at least as bright as the pixel. They go clockwise from the top left.
+
+    src: uint8, with one channel.
+    method: "plain" gives those bits. "uniform" gives their count, or 9 if they change more than twice around the ring.
+        "modified" takes the neighbours two pixels away, and compares them with `(their sum + 1) // 8`.
+    border, border_value: as for `remap`.
+    """
+    @overload
+    def __call__(self, src: Placed, method: Literal["plain", "modified", "uniform"] = "plain", *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, method: Literal["plain", "modified", "uniform"] = "plain", *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, method: str = "plain", *, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, method: Literal["plain", "modified", "uniform"] = "plain", *, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class LocalResponseNormOperator(Operator):
     r"""Divides each element of `(N, C, ...)` by `(bias + alpha * mean) ** beta`.
 
@@ -1366,6 +1439,25 @@ class MagnitudeOperator(Operator):
     def __call__(self, dx: Array, dy: Array, *, norm: Literal["l2", "l1"] = "l2", out: Any = None, target: Any = None) -> NDArray[Any]: ...
     def validate(self, dx: Array | Spec | Symbol, dy: Array | Spec | Symbol, *, norm: str = "l2", out: Any = None, target: Any = None) -> Status: ...
     def configure(self, dx: Array | Spec, dy: Array | Spec, *, norm: Literal["l2", "l1"] = "l2", target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class MatchDescriptorsOperator(Operator):
+    r"""Finds the `k` nearest candidates to each query, by brute force. Returns `(indices, distances)`, each `(Q, k)`.
+
+    The nearest come first, and of equal ones the earlier. Indices are int32, and distances float32. Where there are too
+    few candidates at a finite distance, the index is -1 and the distance infinite.
+
+    queries, candidates: `(Q, D)` and `(T, D)`, with `D` up to 4096. uint8 is strings of bits, as from `orb`, and gets
+        the Hamming distance. float32 gets the Euclidean distance.
+    k: up to 1024.
+    """
+    @overload
+    def __call__(self, queries: Placed, candidates: Array | Symbol, k: Integer = 1, *, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, queries: Array | Symbol, candidates: Placed, k: Integer = 1, *, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, queries: Array, candidates: Array, k: Integer = 1, *, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def validate(self, queries: Array | Spec | Symbol, candidates: Array | Spec | Symbol, k: Integer = 1, *, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, queries: Array | Spec, candidates: Array | Spec, k: Integer = 1, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class MatchTemplateOperator(Operator):
     r"""Scores how well a template matches at each position where it fits, as float32 `(H - h + 1, W - w + 1)`.
@@ -1538,6 +1630,26 @@ class NegativeOperator(Operator):
     def validate(self, src: Array | Spec | Symbol, *, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, *, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
+class NmsBoxesOperator(Operator):
+    r"""Suppresses boxes that overlap a better one. Returns `(indices, count)` of those that are kept, the best first.
+
+    boxes, scores: float32 `(P, 4)` and `(P,)`.
+    overlap: a box is dropped if its intersection over union with a kept one is more than this.
+    threshold: only scores above this take part, and NaN never.
+    format: "xyxy" is left, top, right and bottom. "xywh" is left, top and the size. "cxcywh" is the centre and the
+        size.
+    candidates: how many of the best boxes take part. By default all do.
+    limit: by default all that are kept are returned. With a limit the list has that length, and ends in -1s.
+    """
+    @overload
+    def __call__(self, boxes: Placed, scores: Array | Symbol, overlap: Real = 0.5, *, threshold: Real | None = None, format: Literal["xyxy", "xywh", "cxcywh"] = "xyxy", candidates: Integer | None = None, limit: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, boxes: Array | Symbol, scores: Placed, overlap: Real = 0.5, *, threshold: Real | None = None, format: Literal["xyxy", "xywh", "cxcywh"] = "xyxy", candidates: Integer | None = None, limit: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed]: ...
+    @overload
+    def __call__(self, boxes: Array, scores: Array, overlap: Real = 0.5, *, threshold: Real | None = None, format: Literal["xyxy", "xywh", "cxcywh"] = "xyxy", candidates: Integer | None = None, limit: Integer | None = None, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def validate(self, boxes: Array | Spec | Symbol, scores: Array | Spec | Symbol, overlap: Real = 0.5, *, threshold: Real | None = None, format: str = "xyxy", candidates: Integer | None = None, limit: Integer | None = None, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, boxes: Array | Spec, scores: Array | Spec, overlap: Real = 0.5, *, threshold: Real | None = None, format: Literal["xyxy", "xywh", "cxcywh"] = "xyxy", candidates: Integer | None = None, limit: Integer | None = None, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
 class NonMaxSuppressionOperator(Operator):
     r"""ONNX's NonMaxSuppression: for each image and class, the best boxes that overlap no better one.
 
@@ -1606,7 +1718,7 @@ class OpticalFlowOperator(Operator):
     part of a window that is inside both frames is matched. An error is the mean absolute difference of the two windows.
 
     before, after: uint8 `(H, W)`.
-    points: float32 `(n, 2)`, as `(x, y)`.
+    points: float32 `(n, 2)`, as `(x, y)`. With OpenCV's `(n, 1, 2)`, every result has that extra axis.
     guesses: where to start looking; by default, where the points were.
     window: one number or `(height, width)`, from 3 to 127.
     levels: the number of pyramid levels, counting the frames. Those no larger than the window are left out.
@@ -1623,6 +1735,27 @@ class OpticalFlowOperator(Operator):
     def __call__(self, before: Array, after: Array, points: Array, *, guesses: Array | None = None, window: Integer | Sequence[Integer] = 21, levels: Integer = 4, iterations: Integer = 30, epsilon: Real = 0.01, min_eigenvalue: Real = 0.0001, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
     def validate(self, before: Array | Spec | Symbol, after: Array | Spec | Symbol, points: Array | Spec | Symbol, *, guesses: Array | Spec | Symbol | None = None, window: Integer | Sequence[Integer] = 21, levels: Integer = 4, iterations: Integer = 30, epsilon: Real = 0.01, min_eigenvalue: Real = 0.0001, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, before: Array | Spec, after: Array | Spec, points: Array | Spec, *, guesses: Array | Spec | None = None, window: Integer | Sequence[Integer] = 21, levels: Integer = 4, iterations: Integer = 30, epsilon: Real = 0.01, min_eigenvalue: Real = 0.0001, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class OrbOperator(Operator):
+    r"""Detects oriented FAST corners in a pyramid, and describes each with 256 bits, for `match_descriptors`.
+
+    It returns `(points, scores, angles, levels, descriptors, count)`, level by level, with the highest Harris scores
+    first. Angles are degrees, clockwise in the image. Descriptors are uint8 `(K, 32)`, and do not match OpenCV's.
+
+    src: one uint8 image, with one channel.
+    max_points: by default all corners are returned. A limit is shared among the levels, and the lists then have that
+        length, of which the first `count` are real.
+    mask: uint8 or bool. Only pixels that are set in it may be keypoints.
+    levels, scale: each of up to 32 levels is `scale` times smaller than the one before. It is from 1.01 to 4.
+    threshold: as for `fast_corners`.
+    margin: how near a keypoint may be to the edge of its level, from 16 pixels.
+    """
+    @overload
+    def __call__(self, src: Placed, max_points: Integer | None = None, mask: Array | Symbol | None = None, *, levels: Integer = 8, scale: Real = 1.2, threshold: Integer = 20, margin: Integer = 31, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed, Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, max_points: Integer | None = None, mask: Array | None = None, *, levels: Integer = 8, scale: Real = 1.2, threshold: Integer = 20, margin: Integer = 31, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, max_points: Integer | None = None, mask: Array | Spec | Symbol | None = None, *, levels: Integer = 8, scale: Real = 1.2, threshold: Integer = 20, margin: Integer = 31, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, max_points: Integer | None = None, mask: Array | Spec | None = None, *, levels: Integer = 8, scale: Real = 1.2, threshold: Integer = 20, margin: Integer = 31, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class PadOperator(Operator):
     r"""Adds a border around an image of any type.
@@ -2095,6 +2228,30 @@ class SeparableFilterOperator(Operator):
     def __call__(self, src: Array, down: ArrayLike, across: ArrayLike, *, offset: Real = 0.0, dtype: DTypeLike | None = None, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
     def validate(self, src: Array | Spec | Symbol, down: ArrayLike, across: ArrayLike, *, offset: Real = 0.0, dtype: DTypeLike | None = None, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
     def configure(self, src: Array | Spec, down: ArrayLike, across: ArrayLike, *, offset: Real = 0.0, dtype: DTypeLike | None = None, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class ShiTomasiCornersOperator(Operator):
+    r"""Returns the peaks of `shi_tomasi_response`, which are good features to track, as `(points, scores, count)`.
+
+    The arguments and the order are as for `harris_corners`.
+    """
+    @overload
+    def __call__(self, src: Placed, max_corners: Integer | None = None, mask: Array | Symbol | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed]: ...
+    @overload
+    def __call__(self, src: Array, max_corners: Integer | None = None, mask: Array | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, out: Any = None, target: Any = None) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+    def validate(self, src: Array | Spec | Symbol, max_corners: Integer | None = None, mask: Array | Spec | Symbol | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, max_corners: Integer | None = None, mask: Array | Spec | None = None, *, quality: Real = 0.01, threshold: Real = 0.0, min_distance: Real = 1.0, block: Integer = 3, size: Integer = 3, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
+
+class ShiTomasiResponseOperator(Operator):
+    r"""Returns the smaller eigenvalue of each pixel's structure tensor, in float32, scaled as in OpenCV.
+
+    The arguments are as for `harris_response`, where that tensor is `M`.
+    """
+    @overload
+    def __call__(self, src: Placed, block: Integer = 3, *, size: Integer = 3, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...
+    @overload
+    def __call__(self, src: Array, block: Integer = 3, *, size: Integer = 3, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> NDArray[Any]: ...
+    def validate(self, src: Array | Spec | Symbol, block: Integer = 3, *, size: Integer = 3, border: str = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Status: ...
+    def configure(self, src: Array | Spec, block: Integer = 3, *, size: Integer = 3, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, target: Any = None, work_group: int | Sequence[int] | None = None) -> Plan: ...
 
 class ShiftOperator(Operator):
     r"""Moves every element by an offset along each axis. What moves in is `value`.

@@ -50,3 +50,10 @@ def test_flow_loses_what_it_cannot_follow():
     image[:100, :100] = 7
     points = np.float32([[40, 40], [np.nan, np.nan], [-50, 9], [170, 120]])
     assert al.optical_flow(image, image, points)[1].tolist() == [False, False, False, True]
+
+
+def test_points_may_have_opencv_s_extra_axis(tracing_target):
+    before, after, points = GREY[:60, :70], GREY[1:61, 2:72], np.float32([[30, 30], [40, 25.5], [-9, 0]])
+    flat = al.optical_flow(before, after, points, guesses=points - 1)
+    for got, expected in zip(al.optical_flow(before, after, points[:, None], guesses=points[:, None] - 1), flat):
+        np.testing.assert_array_equal(got, expected[:, None], strict=True)

@@ -19,14 +19,16 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.features.harris import HarrisParams, harris_kernel
 from ...cpu_variants.features.select_corners import SpacingGrid, select_corners_kernel
+from ..common.composite import Term, lower_term
 from ..common.example_data import border_options, image_shapes, random_scene
-from ..common.image import BorderMode, BorderValue, ImageShape, kernel_image, pixel_defines, pixel_grid
+from ..common.image import BorderMode, BorderValue, ImageShape, as_nhwc, kernel_image, pixel_defines, pixel_grid
 from ..common.neighborhood import Region, StencilOperator, run_line_buffer_kernel
 from ..elementwise.select import fill_with
 from ..filters.rank import SuppressNonMaxima
 from ..gradients.derivatives import Sobel, check_aperture_size
+from ..regions.runs import check_mask
 from ..statistics.min_max import MinMax
-from .keypoints import Detector
+from .keypoints import Detector, launch_sort, mask_image
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -72,6 +74,7 @@ class HarrisResponse(StencilOperator):
     """
 
     name = "harris_response"
+    is_eigenvalue = False  # whether the response is instead the smaller eigenvalue of `M`
 
     def __init__(
         self,
@@ -104,6 +107,9 @@ class HarrisResponse(StencilOperator):
         derivatives = Sobel(Spec(padded.shape, "uint8"), self.size).reference(padded)
         dx, dy = (each[:, radius:-radius, radius:-radius].astype(np.float32) for each in derivatives)
         a, b, c = map(block_sums, (dx * dx, dx * dy, dy * dy))
+        if self.is_eigenvalue:
+            half_difference = (a - c) / 2
+            return np.reshape((a + c) / 2 - np.sqrt(half_difference * half_difference + b * b), src.shape)
         return np.reshape(a * c - b * b - (a + c) * (a + c) * np.float32(self.k), src.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
@@ -115,6 +121,7 @@ class HarrisResponse(StencilOperator):
             self.block,
             self.scale,
             self.k,
+            int(self.is_eigenvalue),
             temp=build.scratch(2 * line_source.pitch, "int16"),
             products=build.scratch(3 * (self.block + 1) * line_source.pitch, "float32"),
         )
@@ -137,7 +144,9 @@ class HarrisResponse(StencilOperator):
             tap_filter.on_opencl(build, derivative, Region(image, rows, columns))
         kernel = build.kernel("features/harris.cl", "harris", pixel_defines(spec.dtype))
         operations = _RESPONSE_OPERATIONS_PER_TAP * self.block**2
-        build.launch(kernel, pixel_grid(dst), operations, dst, dx, dy, self.block, self.scale, self.k)
+        build.launch(
+            kernel, pixel_grid(dst), operations, dst, dx, dy, self.block, self.scale, self.k, int(self.is_eigenvalue)
+        )
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -155,6 +164,7 @@ class HarrisCorners(Detector):
     quality, threshold: a corner's response exceeds `quality` times the image's maximum, and also `threshold`.
     min_distance: a peak is skipped if it is nearer than this to a stronger one that was kept.
     block, size, k: as for `harris_response`.
+    mask: uint8 or bool. Only pixels that are set in it may be corners, or count for the image's maximum.
 
     >>> image = np.zeros((7, 9), np.uint8)
     >>> image[3:, 4:] = 255
@@ -177,9 +187,15 @@ class HarrisCorners(Detector):
         block: int = 3,
         size: int = 3,
         k: float = 0.04,
+        mask: Spec | None = None,
     ) -> None:
         self.set_source(src)
+        check_mask(mask, self.source)
         self.response = HarrisResponse(src, block, size=size, k=k)
+        self.set_selection(max_corners, quality, threshold, min_distance)
+
+    def set_selection(self, max_corners: int | None, quality: float, threshold: float, min_distance: float) -> None:
+        """Checks the options that choose among the peaks, and sets `output`."""
         self.quality = checks.finite_number("quality", quality, 0, 1)
         self.threshold = checks.finite_number("threshold", threshold, 0)
         distance = checks.finite_number("min_distance", min_distance, 0, 2**24)
@@ -190,10 +206,11 @@ class HarrisCorners(Detector):
         max_peaks = math.prod(symbolic.maximum((size - 1) // 2, 0) for size in (height, width))
         self.set_limit(max_corners, max_peaks)
 
-    def _reference_corners(self, response: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _reference_corners(self, response: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, ...]:
         peaks = SuppressNonMaxima(Spec(response.shape, "float32")).reference(response)[1:-1, 1:-1]
         height, width = peaks.shape
-        ys, xs = np.nonzero(peaks > max(response.max() * np.float32(self.quality), np.float32(self.threshold)))
+        lowest = max((response * allowed).max() * np.float32(self.quality), np.float32(self.threshold))
+        ys, xs = np.nonzero((peaks > lowest) & allowed[1:-1, 1:-1])
         radius = math.isqrt(self.grid.min_distance_squared)
         crowded = np.zeros(peaks.shape, bool)
         kept: list[int] = []
@@ -210,26 +227,30 @@ class HarrisCorners(Detector):
                 crowded[near_rows, near_columns] |= is_too_close
         return xs[kept] + 1, ys[kept] + 1, peaks[ys[kept], xs[kept]]
 
-    def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
+    def reference(self, src: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, ...]:
         if not self.max_entries:
             return self.pack_results(())
         responses = self.response.reference(src).reshape(self.source[1:4])
-        return self.pack_results(map(self._reference_corners, responses))
+        allowed = np.ones(responses.shape, bool) if mask is None else mask.reshape(responses.shape) != 0
+        return self.pack_results(map(self._reference_corners, responses, allowed))
 
-    def _lower_response(self, build: Builder, src: Operand) -> tuple[Image, Operand]:
+    def _lower_response(self, build: Builder, src: Operand, mask: Operand | None) -> tuple[Image, Operand]:
         """Adds the kernels for the response and for each image's maximum of it, and returns both."""
         response = build.temporary(self.response.output)
         lower_into(build, self.response, [response], [src])
-        min_max = MinMax(response.spec)
+        counted = as_nhwc(build, response)
+        if mask:
+            counted = lower_term(build, Term(counted).where(Term(as_nhwc(build, mask)).differs(0), 0))
+        min_max = MinMax(counted.spec)
         extrema = [build.temporary(spec) for spec in min_max.outputs]
-        lower_into(build, min_max, extrema, [response])
+        lower_into(build, min_max, extrema, [counted])
         return kernel_image(build, response), extrema[1]
 
-    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand, mask: Operand | None) -> None:
         if not self.max_entries:
             return self.fill_empty(build, outs)
         lanes = build.variant.lanes
-        response, maxima = self._lower_response(build, src)
+        response, maxima = self._lower_response(build, src, mask)
         lists = self.allocate_lists(build, 1, self.max_entries)
         heads = build.scratch(self.grid.rows * self.grid.columns, "int32")
         previous = build.scratch(self.capacity, "int32")
@@ -237,32 +258,29 @@ class HarrisCorners(Detector):
         heap = build.scratch(self.max_entries, "int64")
         kernel = build.kernel("strongest_peaks", select_corners_kernel(lanes), (1, 2 * lanes))
         ns_per_image = _SELECT_NS_PER_PEAK * self.max_entries
-        build.run(
-            kernel, self.source.batch, ns_per_image, response, maxima, self.quality, self.threshold, heap, grid, lists
-        )
+        candidates = response, mask_image(build, mask), maxima, self.quality, self.threshold
+        build.run(kernel, self.source.batch, ns_per_image, *candidates, heap, grid, lists)
         self.join_lists(build, lists, outs)
 
-    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, mask: Operand | None) -> None:
         if not self.max_entries:
             return self.fill_empty(build, outs)
         batch = self.source.batch
-        response, maxima = self._lower_response(build, src)
+        response, maxima = self._lower_response(build, src, mask)
         peak_counts = build.temporary(Spec((batch, 1), "int32"))
         heads = build.temporary(Spec((batch, self.grid.rows * self.grid.columns), "int32"))
         previous = build.temporary(Spec((batch, self.capacity), "int32"))
         fill_with(build, peak_counts, 0)
         fill_with(build, heads, -1)
         peaks = _Peaks(build.temporary(Spec((batch, self.max_entries), "int64")), peak_counts, self.max_entries)
-        find, sort, choose = (
+        find, choose = (
             build.kernel("features/select_corners.cl", name, pixel_defines("int16"))
-            for name in ("find_peaks", "sort_peaks", "choose_peaks")
+            for name in ("find_peaks", "choose_peaks")
         )
-        build.launch(
-            find, pixel_grid(response), _FIND_PEAKS_OPERATIONS, response, maxima, self.quality, self.threshold, peaks
-        )
+        candidates = response, mask_image(build, mask), maxima, self.quality, self.threshold
+        build.launch(find, pixel_grid(response), _FIND_PEAKS_OPERATIONS, *candidates, peaks)
+        launch_sort(build, batch, *peaks)
         operations = self.max_entries
-        group = next(n for n in (256, 64, 8, 1) if build.allows((n, 1)) and sort.allows((n, 1)))
-        build.launch(sort, (group, 1, batch), operations, peaks, group=(group, 1))
         build.launch(
             choose, (1, 1, batch), operations, peaks, response.width, self.grid, heads, previous, *outs, self.capacity
         )

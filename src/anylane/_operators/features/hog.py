@@ -17,7 +17,6 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.common.compact import select_kernel
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import hog as cpu
 from ..common.example_data import random_scene
@@ -221,16 +220,20 @@ class HogDetect(Detector):
         self.windows = [symbolic.maximum(count - size + 1, 0) for count, size in zip(self.hog.blocks, self.window)]
         self.set_limit(max_points, math.prod(self.windows))
 
-    def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        if not all(self.windows):
-            return self.pack_results(())
+    def reference_scores(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Returns every window's score, as `(N, rows, columns)`."""
         features = self.hog.reference(src).reshape(self.source.batch, *self.hog.blocks, -1)
         rows, columns = self.windows
         scores = np.full((self.source.batch, rows, columns), self.bias, _F)
         for (y, x, f), weight in np.ndenumerate(weights.reshape(*self.window, -1)):
             scores += features[:, y : y + rows, x : x + columns, f] * weight
+        return scores
+
+    def reference(self, src: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not all(self.windows):
+            return self.pack_results(())
         detections = []
-        for image_scores in scores:
+        for image_scores in self.reference_scores(src, weights):
             ys, xs = np.nonzero(image_scores > self.threshold)
             detections.append((xs * self.hog.cell, ys * self.hog.cell, image_scores[ys, xs]))
         return self.pack_results(detections)
@@ -238,35 +241,35 @@ class HogDetect(Detector):
     def _allocate_scores(self, build: Builder) -> Image:
         return kernel_image(build, build.temporary(Spec((self.source.batch, *self.windows, 1), "float32")))
 
+    def scores_on_cpu(self, build: CpuBuilder, scores: Image, src: Operand, weights: Operand) -> None:
+        """Adds the kernels that score every window."""
+        lanes = build.variant.lanes
+        rows, columns = self.windows
+        blocks = self.hog.planar_features_on_cpu(build, src, slack=cpu.window_vector(lanes))
+        kernel = build.kernel("hog_windows", cpu.windows_kernel(lanes), (1, cpu.window_vector(lanes)))
+        ns_per_row = columns * weights.size / _WEIGHTS_PER_NS
+        arguments = blocks, scores, build.dense(weights, 5), *self.window, self.bias
+        build.run(kernel, self.source.batch * rows, ns_per_row, *arguments)
+
+    def scores_on_opencl(self, build: OpenCLBuilder, scores: Image, src: Operand, weights: Operand) -> None:
+        """Adds the kernels that score every window."""
+        blocks = self.hog.planar_features_on_opencl(build, src)
+        arguments = blocks, scores, build.dense(weights, 5), *self.window, self.bias
+        operations = _OPERATIONS_PER_WEIGHT * weights.size
+        build.launch(_opencl_kernel(build, "hog_windows"), pixel_grid(scores), operations, *arguments)
+
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
             return self.fill_empty(build, outs)
-        lanes = build.variant.lanes
-        batch = self.source.batch
-        rows, columns = self.windows
-        blocks = self.hog.planar_features_on_cpu(build, src, slack=cpu.window_vector(lanes))
         scores = self._allocate_scores(build)
-        lists = self.allocate_lists(build, 1, self.max_entries)
-
-        kernel = build.kernel("hog_windows", cpu.windows_kernel(lanes), (1, cpu.window_vector(lanes)))
-        ns_per_row = columns * weights.size / _WEIGHTS_PER_NS
-        build.run(kernel, batch * rows, ns_per_row, blocks, scores, build.dense(weights, 5), *self.window, self.bias)
-
-        kernel = build.kernel("select_points", select_kernel(lanes), (1, lanes))
-        ns_per_image = rows * columns
-        build.run(kernel, batch, ns_per_image, scores, self.threshold, self.hog.cell, lists)
-        self.join_lists(build, lists, outs)
+        self.scores_on_cpu(build, scores, src, weights)
+        self.run_compaction(build, outs, scores, self.threshold, self.hog.cell)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, weights: Operand) -> None:
         if not all(self.windows):
             return self.fill_empty(build, outs)
-        blocks = self.hog.planar_features_on_opencl(build, src)
         scores = self._allocate_scores(build)
-        kernel = _opencl_kernel(build, "hog_windows")
-        operations = _OPERATIONS_PER_WEIGHT * weights.size
-        build.launch(
-            kernel, pixel_grid(scores), operations, blocks, scores, build.dense(weights, 5), *self.window, self.bias
-        )
+        self.scores_on_opencl(build, scores, src, weights)
         self.launch_compaction(build, outs, scores, self.threshold, self.hog.cell)
 
     @classmethod

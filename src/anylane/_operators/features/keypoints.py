@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,7 +16,9 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import compact as cpu
 from ...cpu_variants.common.image import Image
-from ..common.image import ImageShape, pixel_defines
+from ..common.expression import storage_dtype
+from ..common.image import ImageShape, kernel_image, pixel_defines
+from ..common.launches import launch_one_group
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
 
@@ -23,9 +26,57 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
+_Detector = TypeVar("_Detector", bound="Detector")
+
 MAX_SIZE = 2**24  # Coordinates are float32, which holds integers exactly up to this.
 _COMPACTION_OPERATIONS = 4  # For each score or row that a work-item visits.
 _PADDING_OPERATIONS = 5
+
+
+@symbolic.per_call
+def shrunk(size: int, scale: float, times: int) -> int:
+    """Returns a side of a pyramid's level. Repeated division avoids the maths library's `pow`."""
+    exact = float(size)
+    for _ in range(times):
+        exact /= scale
+    return round(exact)
+
+
+def mask_image(build: Builder, mask: Operand | None) -> Image:
+    """Returns an optional mask as kernels take it. One of no width allows every pixel."""
+    return kernel_image(build, mask) if mask else Image(build.table([0], "uint8"), 0, 0, 0, 0, 1)
+
+
+def launch_sort(build: OpenCLBuilder, batch: int, keys: Operand, counts: Operand, capacity: int) -> None:
+    """Adds a kernel that sorts the first `counts` of each image's `capacity` int64 keys, in descending order."""
+    kernel = build.kernel("features/select_corners.cl", "sort_peaks", pixel_defines("int16"))
+    launch_one_group(build, kernel, batch, capacity, keys, counts, capacity)
+
+
+def launch_listing(
+    build: OpenCLBuilder,
+    outs: tuple[Operand, ...],
+    capacity: int,
+    scores: Image,
+    threshold: float,
+    scale: int = 1,
+    score_offset: float = 0.0,
+) -> None:
+    """Adds kernels that write the points, scores and count of the pixels whose score exceeds `threshold`.
+
+    Their coordinates are multiplied by `scale`, and `score_offset` is subtracted from their scores.
+    """
+    batch = scores.data.shape[0]
+    defines = pixel_defines(storage_dtype(scores.data.dtype))
+    count_rows, place_rows, write_rows = (
+        build.kernel("common/compact.cl", name, defines) for name in ("count_rows", "place_rows", "write_rows")
+    )
+    starts = build.temporary(Spec((batch, scores.height), "int32"))
+    rows = (scores.height, 1, batch)
+    operations = _COMPACTION_OPERATIONS * scores.width
+    build.launch(count_rows, rows, operations, scores, threshold, starts)
+    build.launch(place_rows, (1, 1, batch), _COMPACTION_OPERATIONS * scores.height, scores, starts, outs[2])
+    build.launch(write_rows, rows, operations, scores, threshold, starts, scale, score_offset, *outs, capacity)
 
 
 class Detector(VariableLength):
@@ -33,11 +84,18 @@ class Detector(VariableLength):
 
     results = ("points", "scores", "count")
     strided = True
+    pads_lists = True  # with NaN. An operator that uses this one as a step, and reads its count, needs none
 
     def set_source(self, src: Spec) -> None:
         self.source = source = ImageShape.of_gray("src", src)
         if symbolic.maximum(source.height, source.width) > MAX_SIZE:
             raise BadArgument("src", "at most 2**24 pixels on a side", f"shape {src.shape}")
+
+    def as_step(self: _Detector, capacity: int) -> _Detector:
+        """Returns a copy for another operator to use, with a capacity that holds all that it can find."""
+        step = copy.copy(self)
+        step.limit, step.capacity, step.output, step.pads_lists = capacity, capacity, self.outputs_for(capacity), False
+        return step
 
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
         batch = self.source.batch_shape
@@ -70,7 +128,17 @@ class Detector(VariableLength):
         """Adds a kernel that concatenates the bands' lists into the results."""
         kernel = build.kernel("join_lists", cpu.join_kernel(build.variant.lanes), (build.variant.lanes,))
         points, scores, counts = (build.dense(out, 3) for out in outs)
-        build.run(kernel, self.source.batch, self.capacity, lists, cpu.PointList(points, scores, counts, self.capacity))
+        result = cpu.PointList(points, scores, counts, self.capacity)
+        build.run(kernel, self.source.batch, self.capacity, lists, result, self.capacity if self.pads_lists else 0)
+
+    def run_compaction(
+        self, build: CpuBuilder, outs: tuple[Operand, ...], scores: Image, threshold: float, scale: int
+    ) -> None:
+        """Adds kernels that list the pixels whose score exceeds `threshold`, with their coordinates times `scale`."""
+        lanes, lists = build.variant.lanes, self.allocate_lists(build, 1, self.max_entries)
+        kernel = build.kernel("select_points", cpu.select_kernel(lanes), (1, lanes))
+        build.run(kernel, self.source.batch, scores.height * scores.width, scores, threshold, scale, lists)
+        self.join_lists(build, lists, outs)
 
     def launch_compaction(
         self,
@@ -81,22 +149,10 @@ class Detector(VariableLength):
         scale: int,
         score_offset: float = 0.0,
     ) -> None:
-        """Adds kernels that list the pixels whose score exceeds `threshold`.
-
-        Their coordinates are multiplied by `scale`, and `score_offset` is subtracted from their scores.
-        """
-        batch = self.source.batch
-        defines = pixel_defines(scores.data.dtype)
-        count_rows, place_rows, write_rows = (
-            build.kernel("common/compact.cl", name, defines) for name in ("count_rows", "place_rows", "write_rows")
-        )
-        starts = build.temporary(Spec((batch, scores.height), "int32"))
-        rows = (scores.height, 1, batch)
-        operations = _COMPACTION_OPERATIONS * scores.width
-        build.launch(count_rows, rows, operations, scores, threshold, starts)
-        build.launch(place_rows, (1, 1, batch), _COMPACTION_OPERATIONS * scores.height, scores, starts, outs[2])
-        build.launch(write_rows, rows, operations, scores, threshold, starts, scale, score_offset, *outs, self.capacity)
-        self.launch_padding(build, outs, scores.data.dtype)
+        """Adds the kernels of `launch_listing`, and then pads the lists."""
+        launch_listing(build, outs, self.capacity, scores, threshold, scale, score_offset)
+        if self.pads_lists:
+            self.launch_padding(build, outs, scores.data.dtype)
 
     def launch_padding(self, build: OpenCLBuilder, outs: tuple[Operand, ...], dtype: DTypeLike = "float32") -> None:
         """Adds a kernel that fills each list with NaN after its last point."""

@@ -137,7 +137,7 @@ class OpticalFlow(Declaration):
     part of a window that is inside both frames is matched. An error is the mean absolute difference of the two windows.
 
     before, after: uint8 `(H, W)`.
-    points: float32 `(n, 2)`, as `(x, y)`.
+    points: float32 `(n, 2)`, as `(x, y)`. With OpenCV's `(n, 1, 2)`, every result has that extra axis.
     guesses: where to start looking; by default, where the points were.
     window: one number or `(height, width)`, from 3 to 127.
     levels: the number of pyramid levels, counting the frames. Those no larger than the window are left out.
@@ -171,8 +171,8 @@ class OpticalFlow(Declaration):
         if size.ndim == 4 or not all(0 < side <= MAX_SIZE for side in size[2:4]):
             raise BadArgument("before", "one image, of 1 to 2**20 pixels on a side", f"shape {before.shape}")
         checks.dtype("points", points, "float32")
-        if points.shape[1:] != (2,):
-            raise BadArgument("points", "shape (n, 2)", str(points.shape))
+        if points.shape[1:] not in ((2,), (1, 2)):
+            raise BadArgument("points", "shape (n, 2) or (n, 1, 2)", str(points.shape))
         for name, spec, expected in (("after", after, before), ("guesses", guesses or points, points)):
             if spec != expected:
                 raise BadArgument(name, describe(expected), describe(spec))
@@ -201,7 +201,7 @@ class OpticalFlow(Declaration):
             )
             for level in range(coarsest, -1, -1)
         ]
-        self.output = points, Spec(points.shape[:1], bool), Spec(points.shape[:1], "float32")
+        self.output = points, Spec(points.shape[:-1], bool), Spec(points.shape[:-1], "float32")
 
     def reference(
         self, before: np.ndarray, after: np.ndarray, points: np.ndarray, guesses: np.ndarray | None
@@ -209,7 +209,8 @@ class OpticalFlow(Declaration):
         frames = [(before, after)]
         for downsampler in self.downsamplers:
             frames.insert(0, (downsampler.reference(frames[0][0]), downsampler.reference(frames[0][1])))
-        moved = points if guesses is None else guesses
+        points = points.reshape(-1, 2)
+        moved = points if guesses is None else guesses.reshape(-1, 2)
         for (old, new), search in zip(frames, self.searches):
             half = _half_window(search)
             corners = zip(points * _F(search.scale) - half, moved * _F(search.guess_scale) - half)
@@ -236,8 +237,8 @@ class OpticalFlow(Declaration):
             for smaller, larger in zip(smaller_frames, frames[0]):
                 lower_into(build, downsampler, [smaller], [larger])
             frames.insert(0, smaller_frames)
-        points, moved, found, errors = (build.dense(each, 2) for each in (points, *outs))
-        guesses = build.dense(guesses, 2) if guesses else points
+        points, moved, found, errors = (build.dense(each, 3) for each in (points, *outs))
+        guesses = build.dense(guesses, 3) if guesses else points
         levels = []
         for (old, new), search in zip(frames, self.searches):
             tracks = cpu.Tracks(points, guesses, moved, found, errors)
