@@ -162,6 +162,7 @@ def _read(archive: zipfile.ZipFile, trusted: bool) -> Recording:
     inputs = [None if name is None else _read_member(archive, name) for name in description["inputs"]]
     results = [_read_member(archive, name) for name in description["results"]]
     declaration, specs = _declare(description, arguments, trusted)
+    inputs += [None] * (len(specs) - len(inputs))  # The operator may have gained optional arrays since.
     if version == 1 and description["operator"] == "reduce":
         results = [result.astype(spec.dtype) for result, spec in zip(results, declaration.outputs)]
     described = [None if array is None else Spec(array.shape, array.dtype) for array in (*inputs, *results)]
