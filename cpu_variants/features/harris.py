@@ -18,12 +18,38 @@ from ..simd.memory import make_prefetch
 from ..simd.ops import Buffer, Pointer, Vector, cast, load, store, store_first
 
 
+class MirroredAxis(NamedTuple):
+    """Says where along an axis the border is a mirror image, in which the mixed product changes sign."""
+
+    first: int  # The position in the image of the first output's first product.
+    size: int
+    period: int  # of the reflections, or 0 to leave the products as they are.
+
+
+def _is_mirrored(axis: MirroredAxis, index: int) -> bool:
+    return axis.period > 0 and (axis.first + index) % axis.period >= axis.size
+
+
+def _restore_signs(products: Pointer, count: int, y: int, left: int, rows: MirroredAxis, columns: MirroredAxis) -> None:
+    """Gives a line's mixed products the signs that they have at the pixels which the border repeats."""
+    for x in range(count if _is_mirrored(rows, y) else 0):
+        products[x] = -products[x]
+    inside = min(max(-columns.first - left, 0), count)
+    outside = min(max(columns.size - columns.first - left, inside), count)
+    for k in range(inside + count - outside):
+        x = k if k < inside else k - inside + outside
+        if _is_mirrored(columns, left + x):
+            products[x] = -products[x]
+
+
 class HarrisParams(NamedTuple):
     dst: Image
     block: int
     scale: float
     k: float
     is_eigenvalue: int  # Whether the response is the smaller eigenvalue, which needs no `k`.
+    rows: MirroredAxis
+    columns: MirroredAxis
     temp: Buffer  # Scratch: two lines for the vertical pass.
     products: Buffer  # Scratch: three lines of products, and three of their sums for each row of the block.
 
@@ -52,6 +78,8 @@ def harris_kernel(lanes: int, weights: DerivativeWeights) -> Callable[..., None]
                 integer_dx, integer_dy = horizontal_pass(params.temp, pitch, x, 1)
                 dx, dy = cast(integer_dx, float32), cast(integer_dy, float32)
                 store_products(params.products + x, pitch, dx * dx, dx * dy, dy * dy)
+            count = item.pixels + params.block - 1
+            _restore_signs(params.products + pitch, count, item.y + r, item.x, params.rows, params.columns)
             for x in range(0, item.pixels, VECTOR):
                 a, b, c = load_products(params.products + x, pitch)
                 for k in range(1, params.block):

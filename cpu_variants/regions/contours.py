@@ -32,9 +32,10 @@ class Borders(NamedTuple):
     every_pixel: int
     links: Buffer  # For each crack, the next.
     enclosures: Buffer
-    trail: Buffer  # Twice `capacity` points, since a hole may leave one unused, and a last one that takes any overflow.
+    trail: Buffer  # `capacity` points, one that each contour may leave unused, and a last that takes any overflow.
     records: Buffer
     capacity: int
+    max_contours: int
 
 
 class ContourLists(NamedTuple):
@@ -74,7 +75,7 @@ def _link_rows(runs: Runs, y: int, links: Pointer) -> None:
 
 
 def _put(borders: Borders, index: int, x: int, y: int) -> None:
-    view(borders.trail, int64)[min(index, 2 * borders.capacity)] = y << 32 | x
+    view(borders.trail, int64)[min(index, borders.capacity + borders.max_contours)] = y << 32 | x
 
 
 def _move(borders: Borders, pen: _Pen, dx: int, dy: int, steps: int) -> _Pen:
@@ -125,7 +126,7 @@ def _trace_all(runs: Runs, borders: Borders) -> tuple[int, int]:
             trail_length = max(pen.listed, start + 1)
             # A hole's border sets out up and to the right. If it also arrives so, its first pixel is no corner.
             start += int(is_hole == 1 and pen.heading == _UP_AND_RIGHT and not borders.every_pixel)
-            if contours < borders.capacity:
+            if contours < borders.max_contours:
                 has_parent = borders.mode == TREE or (borders.mode == TWO_LEVEL and is_hole == 1)
                 record = borders.records + RECORD_SIZE * contours
                 record[START], record[LENGTH] = start, trail_length - start
@@ -183,7 +184,7 @@ def contours_kernel(lanes: int) -> Callable[..., None]:
             copy(lists.points + 2 * lists.offsets[record[PLACE]], borders.trail + 2 * record[START], 8 * record[LENGTH])
         if lists.is_padded:
             fill_int32(lists.points, 2 * points, 2 * borders.capacity, -1)
-            fill_int32(lists.offsets, contours + 1, borders.capacity + 1, points)
-            fill_int32(lists.hierarchy, 4 * contours, 4 * borders.capacity, -1)
+            fill_int32(lists.offsets, contours + 1, borders.max_contours + 1, points)
+            fill_int32(lists.hierarchy, 4 * contours, 4 * borders.max_contours, -1)
 
     return find_contours

@@ -23,6 +23,7 @@ from ..simd.ops import (
     load_first,
     lowest_bit,
     maximum,
+    prefetch,
     splat,
     store_first,
     view,
@@ -160,6 +161,10 @@ def flood_kernel(dtype: str) -> Callable[..., None]:
             if not words.filled[word]:
                 y = word // words.columns
                 left = (word - y * words.columns) * words.pixels
+                pixel = row_of(src, 0, y) + left * channels
+                for k in range(4):  # The next front reads a step further out.
+                    prefetch(pixel, 2 * entry(_DY, k) * src.stride + 2 * entry(_DX, k) * WORD)
+                    prefetch(moves, entry(_DY, k) * words.columns * rule.connectivity)
                 for k in range(rule.connectivity):
                     moves[k] = may_flow(src, rule, words, y, left, entry(_DY, k), entry(_DX, k))
             is_open = words.pixel_bits & ~words.closed[word]

@@ -5,7 +5,17 @@
 #include "common/exact_math.cl"
 #include "common/image.cl"
 
-kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float scale, float k, long is_eigenvalue)
+// See `MirroredAxis` in cpu_variants/features/harris.py.
+#define AXIS(name) long name##_first, long name##_size, long name##_period
+#define IS_MIRRORED(name, index) is_mirrored(name##_first + (index), name##_size, name##_period)
+
+static inline bool is_mirrored(int position, int size, int period)
+{
+    return period && (position < 0 || position >= size) && (position % period + period) % period >= size;
+}
+
+kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float scale, float k, long is_eigenvalue,
+                   AXIS(rows), AXIS(columns))
 {
     EACH_PIXEL(dst);
     float a = 0.0f, b = 0.0f, c = 0.0f;
@@ -14,7 +24,7 @@ kernel void harris(IMAGE_OF(float, dst), IMAGE(dx), IMAGE(dy), long block, float
         for (int i = x; i < x + block; i++) {
             const float gx = ROW(dx, n, y + r)[i], gy = ROW(dy, n, y + r)[i];
             p += gx * gx;
-            q += gx * gy;
+            q += IS_MIRRORED(rows, y + r) != IS_MIRRORED(columns, i) ? -gx * gy : gx * gy;
             s += gy * gy;
         }
         a += p;

@@ -10,7 +10,7 @@ enum { FRAME = -1, UNVISITED = -2, UP_AND_RIGHT = -2 };
 
 #define BORDERS \
     long mode, long every_pixel, ARRAY(int, links), ARRAY(int, enclosures), ARRAY(int, trail), ARRAY(int, records), \
-    long capacity
+    long capacity, long max_contours
 #define OPEN_BORDERS OPEN(links); OPEN(enclosures); OPEN(trail); OPEN(records)
 #define CONTOUR_LISTS \
     ARRAY(int, points), ARRAY(int, offsets), ARRAY(int, hierarchy), ARRAY(int, counts), long is_padded
@@ -45,18 +45,18 @@ kernel void link_cracks(RUNS, BORDERS)
         enclosures[crack] = UNVISITED;
 }
 
-static inline void put(global int *trail, long capacity, long index, int x, int y)
+static inline void put(global int *trail, long last, long index, int x, int y)
 {
-    trail += 2 * min(index, 2 * capacity);
+    trail += 2 * min(index, last);
     trail[0] = x;
     trail[1] = y;
 }
 
-static inline void move(Pen *pen, global int *trail, long capacity, bool every_pixel, int dx, int dy, int steps)
+static inline void move(Pen *pen, global int *trail, long last, bool every_pixel, int dx, int dy, int steps)
 {
     const int heading = steps ? 3 * dy + dx : pen->heading, added = every_pixel ? steps : heading != pen->heading;
     for (int step = 0; step < added; step++)
-        put(trail, capacity, pen->listed++, pen->x + step * dx, pen->y);
+        put(trail, last, pen->listed++, pen->x + step * dx, pen->y);
     pen->x += steps * dx;
     pen->y += steps * dy;
     pen->heading = heading;
@@ -102,6 +102,7 @@ kernel void trace_borders(RUNS, BORDERS, CONTOUR_LISTS)
     OPEN_RUNS;
     OPEN_BORDERS;
     OPEN_LISTS;
+    const long last = capacity + max_contours;
     long contours = 0, total = 0, trail_length = 0;
     for (int y = 0; y < height; y++)
         for (int first = row_starts[y]; first < row_starts[y + 1]; first++) {
@@ -113,7 +114,7 @@ kernel void trace_borders(RUNS, BORDERS, CONTOUR_LISTS)
             pen.y = y;
             pen.heading = 0;
             pen.listed = trail_length;
-            put(trail, capacity, pen.listed, pen.x, y);
+            put(trail, last, pen.listed, pen.x, y);
             int crack = first;
             do {
                 enclosures[crack] = (crack ^ first) & 1 ? parent : contours;
@@ -121,16 +122,16 @@ kernel void trace_borders(RUNS, BORDERS, CONTOUR_LISTS)
                 const int distance = (cracks[following] - (following & 1) - pen.x) * forward;
                 const int steps_in = distance < 0, steps_out = ((following ^ crack) & 1) == steps_in;
                 const int side = steps_in ? -forward : forward;
-                move(&pen, trail, capacity, every_pixel, side, forward, steps_in);
-                move(&pen, trail, capacity, every_pixel, side, 0, max((int)abs(distance) - steps_in - steps_out, 0));
-                move(&pen, trail, capacity, every_pixel, distance ? side : 0, side, steps_out);
+                move(&pen, trail, last, every_pixel, side, forward, steps_in);
+                move(&pen, trail, last, every_pixel, side, 0, max((int)abs(distance) - steps_in - steps_out, 0));
+                move(&pen, trail, last, every_pixel, distance ? side : 0, side, steps_out);
                 crack = following;
             } while (crack != first);
             if (mode == EXTERNAL && parent != FRAME)
                 continue;
             const long start = trail_length + (is_hole && pen.heading == UP_AND_RIGHT && !every_pixel);
             trail_length = max(pen.listed, trail_length + 1);
-            if (contours < capacity) {
+            if (contours < max_contours) {
                 global int *record = records + RECORD_SIZE * contours;
                 record[START] = start;
                 record[LENGTH] = trail_length - start;
@@ -159,11 +160,11 @@ kernel void gather_points(BORDERS, CONTOUR_LISTS)
         global const int *record = records + RECORD_SIZE * (long)index;
         for (long k = 0; k < 2L * record[LENGTH]; k++)
             points[2L * offsets[record[PLACE]] + k] = trail[2L * record[START] + k];
-    } else if (is_padded) {
+    } else if (is_padded && index < max_contours) {
         offsets[index + 1] = total;
         for (int k = 0; k < 4; k++)
             hierarchy[4L * index + k] = -1;
-        if (index >= total)
-            points[2L * index] = points[2L * index + 1] = -1;
     }
+    if (is_padded && index >= total)
+        points[2L * index] = points[2L * index + 1] = -1;
 }

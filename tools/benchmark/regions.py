@@ -140,7 +140,7 @@ _HARD_CALLS: dict[str, Callable[[np.ndarray], object]] = {
 
 
 def hard_masks(options: Any) -> Iterator[dict[str, Any]]:
-    """Nanoseconds for each pixel, in a second call. The contours of the largest checkerboard need about 12 GB."""
+    """Nanoseconds for each pixel, in a second call. The contours of the largest checkerboard need about 10 GB."""
     al.set_num_threads(options.threads)
     for pattern, make in (("checkerboard", _checkerboard), ("spiral", _spiral)):
         for name, call in _HARD_CALLS.items():

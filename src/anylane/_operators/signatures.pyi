@@ -802,8 +802,8 @@ class FindContoursOperator(Operator):
     mode: "tree" nests every border in the one around it. "two_level" nests only holes, and "list" nothing. "external"
         gives only the outermost borders.
     every_pixel: whether to list all of a border's pixels, and not only those at which it turns.
-    max_points: by default the lists are as long as they need to be. With a limit they have space for that many points
-        and as many contours, and a result that does not fit raises.
+    max_points: by default the lists are as long as they need to be. With a limit they have space for that many points,
+        and for the contours that those could make. A result that does not fit raises.
     """
     @overload
     def __call__(self, src: Placed, mode: Literal["external", "list", "two_level", "tree"] = "tree", *, every_pixel: bool = False, max_points: Integer | None = None, out: Any = None, target: Any = None) -> tuple[Placed, Placed, Placed, Placed]: ...
@@ -2244,7 +2244,8 @@ class ShiTomasiCornersOperator(Operator):
 class ShiTomasiResponseOperator(Operator):
     r"""Returns the smaller eigenvalue of each pixel's structure tensor, in float32, scaled as in OpenCV.
 
-    The arguments are as for `harris_response`, where that tensor is `M`.
+    The arguments are as for `harris_response`, where that tensor is `M`. A border that reflects repeats the terms of
+    `M`, as in OpenCV, so that a slanted line is no corner where it meets the edge.
     """
     @overload
     def __call__(self, src: Placed, block: Integer = 3, *, size: Integer = 3, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, out: Any = None, target: Any = None) -> Placed: ...

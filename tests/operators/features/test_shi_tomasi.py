@@ -4,13 +4,19 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from support.photos import GREY, assert_near
+from support.photos import BORDERS, GREY, assert_near
 
 
 @pytest.mark.parametrize("block", [2, 3, 7])
-def test_the_response_is_opencv_s_away_from_the_edge(block):
-    expected = cv2.cornerMinEigenVal(GREY, block)[4:-4, 4:-4]
-    assert_near(al.shi_tomasi_response(GREY, block)[4:-4, 4:-4], expected, 1e-5 * expected.max())
+@pytest.mark.parametrize("border", ["reflect101", "reflect"])
+def test_the_response_is_opencv_s(block, border):
+    for image in (GREY, GREY[100:103, 40:44].copy(), np.tile(GREY[100:110], (1, 9))):
+        expected = cv2.cornerMinEigenVal(image, block, borderType=BORDERS[border])
+        assert_near(al.shi_tomasi_response(image, block, border=border), expected, 1e-5 * expected.max())
+
+
+def test_corners_are_opencv_s():
+    assert_array_equal(al.shi_tomasi_corners(GREY, min_distance=3)[0], cv2.goodFeaturesToTrack(GREY, 0, 0.01, 3)[:, 0])
 
 
 @pytest.mark.parametrize("is_harris", [False, True])

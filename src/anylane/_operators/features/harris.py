@@ -17,7 +17,7 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
-from ...cpu_variants.features.harris import HarrisParams, harris_kernel
+from ...cpu_variants.features.harris import HarrisParams, MirroredAxis, harris_kernel
 from ...cpu_variants.features.select_corners import SpacingGrid, select_corners_kernel
 from ..common.composite import Term, lower_term
 from ..common.example_data import border_options, image_shapes, random_scene
@@ -96,7 +96,24 @@ class HarrisResponse(StencilOperator):
         self.sobel = Sobel(src, self.size, border=border, border_value=border_value)
         self.output = Spec(src.shape, "float32")
 
+    def _mirrored_axes(self, top: int, left: int, height: int, width: int) -> tuple[MirroredAxis, MirroredAxis]:
+        """Describes an image's rows and columns, for the outputs from `(left, top)` on."""
+        mode = self.neighborhood.padding.mode
+
+        def axis(start: int, size: int) -> MirroredAxis:
+            period = {"reflect": 2 * size, "reflect101": 2 * size - 2}.get(mode, 0) if self.is_eigenvalue else 0
+            return MirroredAxis(start - self.block // 2, size, period)
+
+        return axis(top, height), axis(left, width)
+
+    def _region_axes(self, region: Region) -> tuple[MirroredAxis, MirroredAxis]:
+        return self._mirrored_axes(region.rows.start, region.columns.start, region.image.height, region.image.width)
+
     def reference(self, src: np.ndarray) -> np.ndarray:
+        def signs(axis: MirroredAxis) -> np.ndarray:
+            positions = axis.first + np.arange(axis.size + self.block - 1)
+            return np.where(positions % max(axis.period, 1) >= axis.size, np.float32(-1), np.float32(1))
+
         def block_sums(products: np.ndarray) -> np.ndarray:
             row_sums = np.asarray(sum(products[:, :, x : x + self.source.width] for x in range(self.block)))
             sums = np.asarray(sum(row_sums[:, y : y + self.source.height] for y in range(self.block)))
@@ -106,7 +123,8 @@ class HarrisResponse(StencilOperator):
         radius = self.size // 2
         derivatives = Sobel(Spec(padded.shape, "uint8"), self.size).reference(padded)
         dx, dy = (each[:, radius:-radius, radius:-radius].astype(np.float32) for each in derivatives)
-        a, b, c = map(block_sums, (dx * dx, dx * dy, dy * dy))
+        row_signs, column_signs = map(signs, self._mirrored_axes(0, 0, *self.source[2:4]))
+        a, b, c = map(block_sums, (dx * dx, dx * dy * np.outer(row_signs, column_signs)[..., None], dy * dy))
         if self.is_eigenvalue:
             half_difference = (a - c) / 2
             return np.reshape((a + c) / 2 - np.sqrt(half_difference * half_difference + b * b), src.shape)
@@ -122,6 +140,7 @@ class HarrisResponse(StencilOperator):
             self.scale,
             self.k,
             int(self.is_eigenvalue),
+            *self._region_axes(region),
             temp=build.scratch(2 * line_source.pitch, "int16"),
             products=build.scratch(3 * (self.block + 1) * line_source.pitch, "float32"),
         )
@@ -131,7 +150,7 @@ class HarrisResponse(StencilOperator):
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst = kernel_image(build, out)
-        image, rows, columns = self.source_region(build, src)
+        image, rows, columns = region = self.source_region(build, src)
         # The derivatives extend half a block beyond the outputs.
         before = self.block // 2
         after = (self.block - 1) // 2
@@ -144,9 +163,8 @@ class HarrisResponse(StencilOperator):
             tap_filter.on_opencl(build, derivative, Region(image, rows, columns))
         kernel = build.kernel("features/harris.cl", "harris", pixel_defines(spec.dtype))
         operations = _RESPONSE_OPERATIONS_PER_TAP * self.block**2
-        build.launch(
-            kernel, pixel_grid(dst), operations, dst, dx, dy, self.block, self.scale, self.k, int(self.is_eigenvalue)
-        )
+        options = self.block, self.scale, self.k, int(self.is_eigenvalue)
+        build.launch(kernel, pixel_grid(dst), operations, dst, dx, dy, *options, *self._region_axes(region))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -18,7 +18,8 @@ from .harris import HarrisCorners, HarrisResponse
 class ShiTomasiResponse(HarrisResponse):
     """Returns the smaller eigenvalue of each pixel's structure tensor, in float32, scaled as in OpenCV.
 
-    The arguments are as for `harris_response`, where that tensor is `M`.
+    The arguments are as for `harris_response`, where that tensor is `M`. A border that reflects repeats the terms of
+    `M`, as in OpenCV, so that a slanted line is no corner where it meets the edge.
 
     >>> image = np.zeros((7, 7), np.uint8)
     >>> image[3:, 3:] = 255
@@ -43,7 +44,8 @@ class ShiTomasiResponse(HarrisResponse):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield Example(random_scene(rng, (7, 67)))
-        yield Example(random_scene(rng, (2, 9, 16, 1)), 4, border="replicate")
+        yield Example(random_scene(rng, (2, 9, 16, 1)), 4, border="reflect")
+        yield Example(random_scene(rng, (2, 3)), 9)
 
 
 class ShiTomasiCorners(HarrisCorners):

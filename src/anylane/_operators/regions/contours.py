@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
+from ..._base import symbolic
 from ..._core import checks
 from ..._core.declaration import Example
 from ..._core.operator import Operator
@@ -98,8 +99,8 @@ class FindContours(VariableLength):
     mode: "tree" nests every border in the one around it. "two_level" nests only holes, and "list" nothing. "external"
         gives only the outermost borders.
     every_pixel: whether to list all of a border's pixels, and not only those at which it turns.
-    max_points: by default the lists are as long as they need to be. With a limit they have space for that many points
-        and as many contours, and a result that does not fit raises.
+    max_points: by default the lists are as long as they need to be. With a limit they have space for that many points,
+        and for the contours that those could make. A result that does not fit raises.
 
     >>> points, offsets, hierarchy, counts = find_contours(np.uint8([[1, 1, 1, 0, 0], [1, 1, 1, 0, 1]]))
     >>> [contour.tolist() for contour in np.split(points, offsets[1:-1])]
@@ -124,8 +125,13 @@ class FindContours(VariableLength):
         """A part of a hierarchy is of no use, so even a limit drops nothing."""
         return self.capacity < self.max_entries
 
+    def _max_contours(self, capacity: int) -> int:
+        """A contour has at least one point, and two cracks."""
+        return symbolic.minimum(capacity, max_cracks(self.source.height, self.source.width) // 2 + 1)
+
     def outputs_for(self, capacity: int) -> tuple[Spec, ...]:
-        return tuple(Spec(shape, "int32") for shape in ((capacity, 2), (capacity + 1,), (capacity, 4), (2,)))
+        contours = self._max_contours(capacity)
+        return tuple(Spec(shape, "int32") for shape in ((capacity, 2), (contours + 1,), (contours, 4), (2,)))
 
     @staticmethod
     def trim(results: Sequence[Any]) -> list[Any]:
@@ -172,9 +178,10 @@ class FindContours(VariableLength):
 
     def _arguments(self, build: Builder, outs: tuple[Operand, ...]) -> tuple[cpu.Borders, cpu.ContourLists]:
         cracks = max_cracks(self.source.height, self.source.width)
-        shapes = (cracks,), (cracks,), (2 * self.capacity + 1, 2), (self.capacity, cpu.RECORD_SIZE)
+        contours = self._max_contours(self.capacity)
+        shapes = (cracks,), (cracks,), (self.capacity + contours + 1, 2), (contours, cpu.RECORD_SIZE)
         temporaries = [build.temporary(Spec(shape, "int32")) for shape in shapes]
-        borders = cpu.Borders._make([self.mode, int(self.every_pixel), *temporaries, self.capacity])
+        borders = cpu.Borders._make([self.mode, int(self.every_pixel), *temporaries, self.capacity, contours])
         return borders, cpu.ContourLists._make([*(build.dense(out, 2) for out in outs), int(not self.is_trimmed)])
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
