@@ -1,7 +1,7 @@
 """ONNX's own node tests. Each passes, or is refused by name."""
 
 import functools
-import itertools
+import os
 import re
 import warnings
 from pathlib import Path
@@ -16,23 +16,25 @@ from support.machine import require, require_target
 
 PARTS = 6
 IS_RECENT = np.lib.NumpyVersion(onnx.__version__) >= "1.24.0"
-REQUIRED = """Conv ConvTranspose Gemm MatMul MaxPool AveragePool GlobalMaxPool GlobalAveragePool BatchNormalization
-InstanceNormalization LayerNormalization LRN MeanVarianceNormalization LpNormalization Softmax LogSoftmax Dropout Relu
-LeakyRelu PRelu Elu Selu Sigmoid HardSigmoid HardSwish Gelu Softplus Clip Tanh Add Sub Mul Div Pow Min Max Sum Mean
-Abs Neg Sqrt Reciprocal Exp Log Erf Sin Cos Floor Ceil Round Equal Less Greater LessOrEqual GreaterOrEqual And Or Not
-Xor Where Cast CastLike ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ArgMax ArgMin TopK
-Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather Pad Tile Expand DepthToSpace SpaceToDepth Shape
-Size Range Constant ConstantOfShape Identity Resize GridSample RoiAlign NonMaxSuppression Col2Im GatherND
-GatherElements IsNaN Swish
-Upsample"""
+IS_THOROUGH = bool(os.environ.get("ANYLANE_TEST_ALL"))
+REFUSED_OPERATORS = """
+    ConvInteger DequantizeLinear DequantizePacked MatMulInteger QLinearConv QLinearMatMul QuantizeLinear
+    DeformConv Det ImageDecoder RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer
+""".split()  # noqa: SIM905
+REFUSED_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview.training")
 SUPPORTED_TYPES = {
-    getattr(onnx.TensorProto, name) for name in ("FLOAT", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64")
+    getattr(onnx.TensorProto, name)
+    for name in ("FLOAT", "DOUBLE", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32", "INT64", "UINT64")
 }
 REFUSED_USES = {
     r"test_training_dropout(_default)?(_mask)?": "Dropout in training mode",  # which would need NumPy's random numbers
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool.*disagree",
-    r"test_convtranspose_3d": r"\(ConvTranspose\).* 1 to 2 spatial axes",
+    r"test_dynamicquantizelinear(_(?!expanded)\w+?(?<!expanded))?": "QuantizeLinear",
 }
+
+RANDOM = r"test_bernoulli\w*"  # These expect NumPy's random numbers. test_control_flow.py checks the distribution.
+# ONNX's own tolerance for these is less than the rounding errors of float32, which even their expected values have.
+NOISY = r"test_(dft|stft)\w*"
 
 
 @functools.cache
@@ -45,7 +47,14 @@ def cases():
 
 
 def as_arrays(values):
-    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
+    def convert(value):
+        if isinstance(value, list):
+            return as_arrays(value)
+        if isinstance(value, onnx.TensorProto):
+            return onnx.numpy_helper.to_array(value)
+        return None if value is None else np.asarray(value)
+
+    return list(map(convert, values))
 
 
 def load_case(case):
@@ -59,20 +68,31 @@ def load_case(case):
         )
 
     sets = ((tensors(each, "input"), tensors(each, "output")) for each in Path(case.model_dir).glob("test_data_set_*"))
-    return onnx.load(Path(case.model_dir) / "model.onnx"), sets
+    model = onnx.load(Path(case.model_dir) / "model.onnx")
+    has_only_tensors = all(each.type.HasField("tensor_type") for each in (*model.graph.input, *model.graph.output))
+    return model, sets if has_only_tensors else ()
+
+
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+def element_type(declared):
+    inner = getattr(declared, declared.WhichOneof("value"))
+    return inner.elem_type if declared.HasField("tensor_type") else element_type(inner.elem_type)
 
 
 def unsupported_names(model):
     """Returns the operators and types that a refusal must mention."""
-    graph, names = model.graph, {node.op_type for node in model.graph.node} - set(REQUIRED.split())
-    values = [each.type for each in (*graph.input, *graph.output)]
-    types = {each.tensor_type.elem_type for each in values if each.HasField("tensor_type")}
-    for node in graph.node:
-        if node.op_type not in names:
-            types |= {
-                a.i if a.name == "to" else a.t.data_type for a in node.attribute if a.name == "to" or a.HasField("t")
-            }
-    names |= {each.WhichOneof("value").replace("_", " ") for each in values if not each.HasField("tensor_type")}
+    names, types = set(), {element_type(each.type) for each in (*model.graph.input, *model.graph.output)}
+    for node in all_nodes(model.graph):
+        if node.op_type in REFUSED_OPERATORS or node.domain in REFUSED_DOMAINS:
+            names.add(node.op_type)
+        elif node.op_type in ("Cast", "Constant", "ConstantOfShape"):
+            types |= {a.i if a.name == "to" else a.t.data_type for a in node.attribute if a.name in ("to", "value")}
     return names | {f"type {onnx.TensorProto.DataType.Name(each).lower()}" for each in types - SUPPORTED_TYPES}
 
 
@@ -80,16 +100,27 @@ def refused_use(case):
     return next((reason for name, reason in REFUSED_USES.items() if re.fullmatch(name, case.name)), None)
 
 
+def assert_matches(got, expected, case):
+    if expected is None or isinstance(expected, list):
+        assert type(got) is type(expected)
+        for pair in zip(got or (), expected or (), strict=True):
+            assert_matches(*pair, case)
+        return
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    if re.fullmatch(RANDOM, case.name):
+        assert set(got.flat) <= {0, 1}
+    elif got.dtype.kind == "f":
+        noise = 2**-22 * np.abs(expected).max() if re.fullmatch(NOISY, case.name) else 0
+        np.testing.assert_allclose(got, expected, rtol=case.rtol, atol=case.atol + noise)
+    else:
+        np.testing.assert_array_equal(got, expected)
+
+
 def check(case, target):
     model, data_sets = load_case(case)
     prepared = backend.prepare(model, target=target)
     for inputs, outputs in data_sets:
-        for got, expected in zip(prepared.run(as_arrays(inputs)), as_arrays(outputs), strict=True):
-            assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-            if got.dtype.kind == "f":
-                np.testing.assert_allclose(got, expected, rtol=case.rtol, atol=case.atol)
-            else:
-                np.testing.assert_array_equal(got, expected)
+        assert_matches(list(prepared.run(as_arrays(inputs))), as_arrays(outputs), case)
 
 
 @functools.cache
@@ -102,16 +133,22 @@ def is_wrong_upstream(case):
     return not IS_RECENT and re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name)
 
 
+def is_skipped(case, target):
+    """Compiled targets leave out the spelt-out function bodies, which only recombine what the other cases reach."""
+    return is_wrong_upstream(case) or (target != "reference" and not IS_THOROUGH and "_expanded" in case.name)
+
+
 @pytest.mark.parametrize("part", range(PARTS))
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", "reference"])
 @pytest.mark.slow
 def test_supported_cases_pass(target, part):
     if target == "opencl":
         require_target(target)
-    assert supported()
+    chosen = [case for case in supported() if not is_skipped(case, target)]
+    assert chosen
     failures = []
-    per_part = -(-len(supported()) // PARTS)
-    for case in itertools.filterfalse(is_wrong_upstream, supported()[part * per_part : (part + 1) * per_part]):
+    per_part = -(-len(chosen) // PARTS)
+    for case in chosen[part * per_part : (part + 1) * per_part]:
         try:
             check(case, target)
         except (AssertionError, al.Error) as error:
@@ -121,7 +158,7 @@ def test_supported_cases_pass(target, part):
 
 def test_enough_are_supported():
     require(IS_RECENT, "onnx 1.24, since earlier ones have fewer cases")
-    assert len(supported()) >= 850
+    assert len(supported()) >= 1800
 
 
 def test_every_other_case_is_refused_by_name():

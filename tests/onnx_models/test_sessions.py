@@ -184,9 +184,9 @@ def test_a_custom_node_runs_an_extension():
 
 def test_all_that_is_unsupported_is_listed_at_load():
     net = Net()
-    x = net.Relu(net.LSTM(net.Einsum(net.input("x", [None], "float16"), equation="i")), surprise=1)
+    x = net.Relu(net.Det(net.ImageDecoder(net.input("x", [None], "complex64"))), surprise=1)
     model = net.model(net.relu(net.Cast(x, to=11), domain="com.other"))
-    listed = "Einsum, LSTM, Relu with surprise, com.other.relu, the type double, the type float16"
+    listed = "Det, ImageDecoder, Relu with surprise, com.other.relu, the type complex64"
     with pytest.raises(al.ValidationError, match=f"support: {listed}$"):
         InferenceSession(model)
     assert not backend.is_compatible(model)
@@ -235,7 +235,7 @@ def test_a_wrong_output_is_named():
         (lambda net, x: net.Concat(x), r"\(Concat\): missing .*'axis'"),
         (lambda net, x: net.Softmax(x, axis="last"), r"\(Softmax\): axis: expected"),
         (lambda net, x: net.Relu(x, outputs=2)[1], r"\(Relu\): expected at most 1 outputs"),
-        (lambda net, x: net.Relu("elsewhere"), "reads 'elsewhere', which no earlier node writes"),
+        (lambda net, x: net.Relu("elsewhere"), "reads 'elsewhere', which no node writes"),
         (lambda net, x: "nothing", "no node writes the model's output 'nothing'"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import enum
 import graphlib
 import importlib
 import importlib.util
@@ -175,6 +176,9 @@ def surface():
         return str(inspect.Signature([each.replace(annotation=each.empty) for each in shown]))
 
     def lines(name, thing):
+        if isinstance(thing, enum.EnumMeta):  # What it inherits depends on Python's version.
+            yield from (f"{name}.{member}" for member in thing.__members__)
+            return
         is_ours = inspect.isfunction(thing) or (inspect.isclass(thing) and not issubclass(thing, Exception))
         yield name + (call(thing) if is_ours and thing not in (al.Plan, al.DeviceTensor) else "")  # made only by us
         if inspect.isclass(thing) and not issubclass(thing, Exception):

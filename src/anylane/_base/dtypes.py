@@ -30,13 +30,13 @@ DTYPES = {
         DType("int8", "i", 8, llvm="i8", opencl="char", glsl="int", onnx="INT8"),
         DType("uint16", "u", 16, llvm="i16", opencl="ushort", glsl="int", onnx="UINT16"),
         DType("int16", "i", 16, llvm="i16", opencl="short", glsl="int", onnx="INT16"),
-        DType("uint32", "u", 32, llvm="i32", opencl="uint", glsl=None, onnx=None),
+        DType("uint32", "u", 32, llvm="i32", opencl="uint", glsl=None, onnx="UINT32"),
         DType("int32", "i", 32, llvm="i32", opencl="int", glsl="int", onnx="INT32"),
-        DType("uint64", "u", 64, llvm="i64", opencl="ulong", glsl=None, onnx=None),
+        DType("uint64", "u", 64, llvm="i64", opencl="ulong", glsl=None, onnx="UINT64"),
         DType("int64", "i", 64, llvm="i64", opencl="long", glsl="ivec2", onnx="INT64"),
         DType("float16", "f", 16, llvm="half", opencl="half", glsl=None, onnx=None),
         DType("float32", "f", 32, llvm="float", opencl="float", glsl="float", onnx="FLOAT"),
-        DType("float64", "f", 64, llvm="double", opencl="double", glsl=None, onnx=None),
+        DType("float64", "f", 64, llvm="double", opencl="double", glsl=None, onnx="DOUBLE"),
     )
 }
 

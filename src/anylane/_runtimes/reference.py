@@ -55,6 +55,8 @@ class ReferenceBuilder(Builder, Program):
         values: dict[Any, Any] = dict(enumerate([*arrays, *(empty(s.shape, s.dtype) for s in self.outputs)]))
 
         def data(operand: Operand) -> np.ndarray:
+            if not operand.size:  # Nothing has been lowered to make an empty result.
+                return np.empty(operand.shape, operand.dtype)
             array = operand.buffer.array if isinstance(operand.buffer, Constant) else values[operand.buffer]
             array = np.asarray(array, operand.dtype)
             return np.asarray(array.view(np.uint8) != 0) if array.dtype == bool else array  # True may be any byte

@@ -1,5 +1,6 @@
 """How many threads CPU operators may use."""
 
+import contextvars
 import operator
 import os
 
@@ -10,6 +11,8 @@ MAX_THREADS = 1024
 
 _chosen: int | None = None
 _default: int | None = None
+# A session that has a count of its own sets this while it runs.
+thread_override = contextvars.ContextVar("anylane threads", default=0)
 
 
 def _check_count(source: str, count: object, number: int) -> int:
@@ -34,8 +37,8 @@ def set_num_threads(count: int | None) -> None:
 def get_num_threads() -> int:
     """Returns the most threads that one CPU operator may use. Small jobs use fewer."""
     global _default
-    if _chosen:
-        return _chosen
+    if count := thread_override.get() or _chosen:
+        return count
     if _default is None:
         if text := os.environ.get("ANYLANE_NUM_THREADS", "").strip():
             _default = _check_count("ANYLANE_NUM_THREADS", text, int(text) if text.isdecimal() else 0)

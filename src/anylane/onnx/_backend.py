@@ -10,7 +10,8 @@ from onnx.backend import base
 from .._base.errors import Error, TargetUnavailable, ValidationError
 from .._runtimes.targets import targets
 from ._loader import ModelFile
-from ._model import NEWEST_OPSET, Model
+from ._model import Model
+from ._schemas import NEWEST_OPSET
 from ._session import InferenceSession
 
 

@@ -12,8 +12,9 @@ from .._core.checks import short_repr
 from .._core.operator import Operator
 from .._graphs.ir import Value
 from .._runtimes.operand import Constant
-from ._importer import Handler, ImportContext
+from ._importer import ImportContext
 from ._loader import check_fits_memory
+from ._nodes import Handler
 
 CustomNode: TypeAlias = Callable[..., Any]
 

@@ -5,14 +5,14 @@ references, and never becomes a node. Shapes may be symbolic, and so may the sma
 """
 
 import functools
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._base import symbolic
-from .._base.errors import Error, ValidationError
 from .._core.checks import BadArgument
 from .._core.declaration import Declaration
 from .._core.operator import Operator
@@ -22,37 +22,15 @@ from .._operators.tensors.reshape import reshape
 from .._runtimes.operand import Constant, LazyConstant, table_of
 from .._runtimes.spec import Spec
 from ._loader import SMALL_CONSTANT_BYTES, check_fits_memory
+from ._nodes import OnnxNode, Subgraph, call_handler
 from ._shape_folding import ShapeFolder, evaluate
 
 # A constant that takes more steps to derive is stored: a long chain would overflow the stack, and repeat its branches.
 _MAX_DERIVATION_STEPS = 8
 
-# It takes the context, then a node's inputs, then its attributes by name, and returns the node's output or outputs.
-Handler = Callable[..., Any]
-_H = TypeVar("_H", bound=Handler)
-
-
-class Handlers(dict[str, Handler]):
-    """The handlers for some of ONNX's operators, by their names."""
-
-    def register(self, *op_types: str) -> Callable[[_H], _H]:
-        """Returns a decorator that makes a function the handler for these operators."""
-
-        def decorate(handler: _H) -> _H:
-            self.update(dict.fromkeys(op_types, handler))
-            return handler
-
-        return decorate
-
-
-class OnnxNode(NamedTuple):
-    """A node of a model, with its handler found and its attributes decoded."""
-
-    label: str  # what error messages call it
-    handler: Handler
-    inputs: list[str]  # with "" for one that is left out
-    outputs: list[str]
-    attributes: dict[str, Any]
+# A shape or an option is followed back to the inputs through at most so many nodes, with results up to this size.
+_MAX_SHAPE_STEPS = 32
+_MAX_SHAPE_ELEMENTS = 64
 
 
 class NeedsData(Exception):
@@ -77,6 +55,15 @@ class BoundedValue(NamedTuple):
     length: Value
 
 
+def _is_small(value: Value) -> bool:
+    return not symbolic.is_symbolic(value.shape) and value.spec.size <= _MAX_SHAPE_ELEMENTS
+
+
+def is_like_a_shape(value: Value) -> bool:
+    """Whether a value has a few integers or flags, as shapes and conditions do."""
+    return _is_small(value) and value.dtype.kind != "f"
+
+
 class _DerivedConstant(LazyConstant):
     """A large constant that is computed again whenever it is needed, which takes `steps` operator calls."""
 
@@ -89,35 +76,37 @@ class ImportContext:
     """The state of one import of a model's nodes into a graph. Every handler gets it as `ctx`."""
 
     def __init__(
-        self, graph: GraphIR, opset: int, folded: MutableMapping[Any, Constant], input_data: Mapping[Value, Constant]
+        self, graph: GraphIR, folded: MutableMapping[Any, Constant], input_data: Mapping[Value, Constant]
     ) -> None:
         """Plans share large constants through `folded`. `input_data` has the inputs that are shapes or options."""
         self.graph = graph
-        self.opset = opset
-        self.output_count = 0  # of the node that is being imported
+        self.opset = self.output_count = 0  # of the node that is being imported
+        self._name_readers: Counter[str] = Counter()
+        self._value_readers: Counter[Value] = Counter()
         self._folded = folded
         self._shapes = ShapeFolder()
-        self._input_data = input_data
+        self._input_data = dict(input_data)
         self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}  # the call that made each value
 
-    def import_node(self, node: OnnxNode, inputs: Sequence[Value | None]) -> dict[str, Value | BoundedValue]:
-        """Calls a node's handler, and returns its results by their names in the model."""
-        self.output_count = len(node.outputs)
+    def count_readers(self, nodes: Iterable[OnnxNode], outputs: Iterable[str] = ()) -> None:
+        """Takes note of nodes that are to be imported, for `reader_count`."""
+        self._name_readers.update([*(name for node in nodes for name in node.reads), *outputs])
+
+    def reader_count(self, value: Value) -> int:
+        """Returns how many of the model's nodes and outputs read the result of one of its nodes."""
+        return self._value_readers[value]
+
+    def import_node(self, node: OnnxNode, inputs: Sequence[Any]) -> dict[str, Any] | Subgraph:
+        """Calls a node's handler, and returns its results by their names in the model, or the nodes that replace it."""
+        self.opset, self.output_count = node.opset, len(node.outputs)
         first_new = len(self.graph.nodes)
-        try:
-            returned = node.handler(self, *inputs, **node.attributes)
-            # The test is of the exact type, since a BoundedValue is a tuple too.
-            results = list(returned) if type(returned) in (list, tuple) else [returned]
-            if any(node.outputs[len(results) :]):
-                raise ValidationError(f"expected at most {len(results)} outputs, got {len(node.outputs)}")
-        except Error as error:
-            kind = ValidationError if isinstance(error, ValidationError) else type(error)
-            raise kind(f"{node.label}: {error}") from error.__cause__
-        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
-            raise ValidationError(
-                f"{node.label}: its inputs or attributes are not as ONNX defines them ({error})"
-            ) from error
+        results = call_handler(self, node, inputs)
+        if isinstance(results, Subgraph):
+            return results
         self._name_nodes(self.graph.nodes[first_new:], node, results)
+        for name, result in zip(node.outputs, results):
+            if isinstance(result, Value):  # A node that only passes its input on is no reader of it.
+                self._value_readers[result] += self._name_readers[name] - any(result is each for each in inputs)
         return {name: result for name, result in zip(node.outputs, results) if name}
 
     def _name_nodes(self, added: Sequence[Node], origin: OnnxNode, results: Sequence[object]) -> None:
@@ -151,13 +140,16 @@ class ImportContext:
         ]
         if fold and len(declaration.outputs) == 1 and all(each is None or each.constant for each in inputs):
             constants = tuple(None if each is None else each.constant for each in inputs)
-            fold_call = self._shapes.fold if depends_on_sizes(declaration, constants) else self._fold
-            if folded := fold_call(declaration, constants):
+            if folded := self._fold_any(declaration, constants):
                 return self.graph.add_constant(folded)
         result = self.graph.add_node(declaration, inputs).result
         if isinstance(result, Value):
             self._calls[result] = operator, arguments
         return result
+
+    def _fold_any(self, declaration: Declaration, inputs: tuple[Constant | None, ...]) -> Constant | None:
+        fold = self._shapes.fold if depends_on_sizes(declaration, inputs) else self._fold
+        return fold(declaration, inputs)
 
     def _fold(self, declaration: Declaration, inputs: tuple[Constant | None, ...]) -> Constant:
         if declaration.output.nbytes <= SMALL_CONSTANT_BYTES:
@@ -182,9 +174,32 @@ class ImportContext:
         """Returns the data of a shape or an option as a flat list, or `default` for an input that is left out."""
         if value is None:
             return default
+        if value.node and not self._follows_from_shapes(value, _MAX_SHAPE_STEPS, {}):
+            raise NeedsData
+        return self._data_of(value).elements()
+
+    def _follows_from_shapes(self, value: Value, steps: int, known: dict[Value, bool]) -> bool:
+        """Whether a value is a little arithmetic on inputs that are like shapes, and so need not end the stage."""
+        if value.constant or not value.node:
+            return _is_small(value) if value.constant else is_like_a_shape(value)
+        if value not in known:
+            is_simple = value in self._calls and self._calls[value][0].schema.is_built_in and _is_small(value)
+            is_simple = is_simple and steps > 0 and not symbolic.is_symbolic(value.node.declaration.call_recipe)
+            known[value] = is_simple and all(
+                self._follows_from_shapes(each, steps - 1, known) for each in value.node.arrays
+            )
+        return known[value]
+
+    def _data_of(self, value: Value) -> Constant:
         if constant := value.constant or self._input_data.get(value):
-            return constant.elements()
-        raise NeedsData if value.node else NeedsInput(value.name)
+            return constant
+        if not value.node:
+            raise NeedsInput(value.name)
+        inputs = tuple(None if each is None else self._data_of(each) for each in value.node.inputs)
+        if not (folded := self._fold_any(value.node.declaration, inputs)):
+            raise NeedsData
+        self._input_data[value] = folded
+        return folded
 
     def as_scalar(self, value: Value | None, default: Any = None) -> Any:
         """Returns a value's one element, or `default` for an input that is left out or empty."""

@@ -21,7 +21,8 @@ from .._core.checks import BadArgument
 from .._hardware import memory
 from .._runtimes.operand import Constant, LazyConstant, ReleasableConstant
 from .._runtimes.spec import Spec, aligned_empty, describe
-from ._proto import DecodeError, Message, ModelProto, TensorProto, used_names
+from ._errors import InvalidProtobuf, NoSuchFile
+from ._proto import DecodeError, Message, ModelProto, TensorProto, nested_graphs, used_names
 
 SMALL_CONSTANT_BYTES = 1 << 14  # A constant up to this size always stays in memory.
 DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
@@ -29,6 +30,8 @@ DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtype
 _DATA_FIELDS = {"float32": "float", "float64": "double", "int64": "int64", "uint32": "uint64", "uint64": "uint64"}
 _MAX_FIELDS = 1 << 20  # in one message. The graph has one for each node, weight and description.
 _MAX_OFFSET_DIGITS = 19
+_LFS_POINTER = b"version https://git-lfs"
+_ORT_IDENTIFIER = b"ORTM"
 
 # The numbers of the fields ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
 _GRAPH_FIELD = 7
@@ -65,10 +68,10 @@ def _size_and_mtime(file: IO[bytes]) -> tuple[int, int]:
 def _open_regular_file(path: str) -> io.BufferedReader:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # A pipe might never end.
-            raise ValidationError(f"cannot read {path}: it is not a file")
+            raise NoSuchFile(f"cannot read {path}: it is not a file")
         return open(path, "rb")
     except (OSError, ValueError) as error:
-        raise ValidationError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise NoSuchFile(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 _BinaryFile = io.BufferedReader | io.BytesIO
@@ -246,6 +249,25 @@ def _fields_except(message: Message, name: str) -> dict[str, Any]:
     return {field.name: value for field, value in message.ListFields() if field.name != name}
 
 
+def _inner_tensors(model: Message) -> Iterator[Message]:
+    """Yields the tensors that are not among the main graph's initializers: attributes, and those of subgraphs."""
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    for graph in nested_graphs(list(nodes)):
+        nodes += graph.node
+        yield from graph.initializer
+    yield from (each.t for node in nodes for each in node.attribute)
+
+
+def _describe_foreign_file(file: _BinaryFile) -> str:
+    file.seek(0)
+    start = file.read(len(_LFS_POINTER))
+    if start == _LFS_POINTER:
+        return "it is a Git LFS pointer, and not the model itself: fetch that with `git lfs pull`"
+    if start[4:8] == _ORT_IDENTIFIER:
+        return "it is in ONNX Runtime's own .ort format: use the .onnx file that it was made from"
+    return "it is cut short, or damaged, or not an ONNX model"
+
+
 class ModelFile:
     """A model's content, in memory.
 
@@ -295,7 +317,7 @@ class ModelFile:
                     raw = _parse_except(file, tensor, field.content, field.end, _RAW_DATA_FIELD)
                     initializers.append((tensor, raw[-1] if raw else None))
         except DecodeError:
-            raise ValidationError(f"cannot read {name}: it is cut short, or damaged, or not an ONNX model") from None
+            raise InvalidProtobuf(f"cannot read {name}: {_describe_foreign_file(file)}") from None
         return initializers
 
     def _read_weights(
@@ -310,8 +332,11 @@ class ModelFile:
         used = used_names(graph)
         self.initializer_types: dict[str, int] = {tensor.name: tensor.data_type for tensor, _ in initializers}
         needed = [(tensor, raw) for tensor, raw in initializers if tensor.name in used and tensor.data_type in DTYPES]
-        attributes = (each.t for node in graph.node for each in node.attribute if each.t.data_type in DTYPES)
-        external_attributes = [tensor for tensor in attributes if tensor.data_location == TensorProto.EXTERNAL]
+        external_attributes = [
+            tensor
+            for tensor in _inner_tensors(self.proto)
+            if tensor.data_type in DTYPES and tensor.data_location == TensorProto.EXTERNAL
+        ]
         # Tensors may share their external data, so the size of the files does not bound this.
         total_bytes = sum(_spec_of(tensor).nbytes for tensor, _ in needed)
         total_bytes += sum(_spec_of(tensor).nbytes for tensor in external_attributes)

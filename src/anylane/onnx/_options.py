@@ -1,5 +1,6 @@
 """ONNX Runtime's session and run options. Whatever could change a result is honoured or refused."""
 
+import enum
 import gc
 import sys
 from collections.abc import Sequence
@@ -12,26 +13,63 @@ from .._core import checks
 from .._core.arguments import host_copy
 from .._core.checks import BadArgument, short_repr
 from .._runtimes.spec import MAX_ELEMENTS
+from .._runtimes.threads import MAX_THREADS
+from ._binding import unwrapped
 from ._loader import ModelFile
 from ._proto import is_fixed_dimension
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    """ONNX Runtime's levels. anylane always optimises."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    """ONNX Runtime's modes. anylane runs one node at a time, on all its threads."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    """ONNX Runtime's orders. anylane keeps the model's own."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
 
 # These tune ONNX Runtime's own speed, memory and logging, so they are accepted and have no effect.
 _TUNING_DEFAULTS: dict[str, Any] = {
     "enable_cpu_mem_arena": True,
     "enable_mem_pattern": True,
     "enable_mem_reuse": True,
-    "execution_mode": None,
-    "execution_order": None,
-    "graph_optimization_level": None,
+    "execution_mode": ExecutionMode.ORT_SEQUENTIAL,
+    "execution_order": ExecutionOrder.DEFAULT,
+    "graph_optimization_level": GraphOptimizationLevel.ORT_ENABLE_ALL,
     "inter_op_num_threads": 0,
-    "intra_op_num_threads": 0,
     "log_severity_level": -1,
     "log_verbosity_level": 0,
     "logid": "",
+    "profile_file_prefix": "onnxruntime_profile_",
     "use_deterministic_compute": False,
     "use_per_session_threads": True,
 }
+# These ask for files that anylane does not write, so they take only their defaults.
+_FIXED_DEFAULTS = {"enable_profiling": False, "optimized_model_filepath": ""}
+_TUNING_RUN_ENTRIES = (
+    "disable_synchronize_execution_providers",
+    "gpu_graph_id",
+    "memory.enable_memory_arena_shrinkage",
+)
 _TUNING_ENTRIES = (
+    "optimization.disable_specified_optimizers",
+    "session.use_device_allocator_for_initializers",
     "session.disable_prepacking",
     "session.dynamic_block_base",
     "session.force_spinning_stop",
@@ -45,8 +83,8 @@ _TUNING_ENTRIES = (
 class SessionOptions:
     """Options for an `InferenceSession`, in place of ONNX Runtime's class of this name.
 
-    Initializers and dimension overrides are honoured. ONNX Runtime's settings for threads, memory, optimisation and
-    logging are accepted and have no effect. Any other setting is refused.
+    `intra_op_num_threads`, initializers and dimension overrides are honoured. ONNX Runtime's settings for memory,
+    optimisation and logging are accepted and have no effect. Any other setting is refused.
     """
 
     __module__ = "anylane.onnx"
@@ -55,10 +93,13 @@ class SessionOptions:
         self._initializers: dict[str, np.ndarray] = {}
         self._dimensions_by_name: dict[str, int] = {}
         self._dimensions_by_denotation: dict[str, int] = {}
-        vars(self).update(_TUNING_DEFAULTS)
+        self._entries: dict[str, str] = {}
+        self.intra_op_num_threads = 0  # which leaves the count to `anylane.set_num_threads`
+        vars(self).update(_TUNING_DEFAULTS | _FIXED_DEFAULTS)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _TUNING_DEFAULTS and not name.startswith("_"):
+        is_harmless = name in _TUNING_DEFAULTS or (name in _FIXED_DEFAULTS and not value)
+        if not (is_harmless or name == "intra_op_num_threads" or name.startswith("_")):
             raise ValidationError(f"SessionOptions: {name} is not supported")
         super().__setattr__(name, value)
 
@@ -66,8 +107,7 @@ class SessionOptions:
         """Replaces the model's initializer of this name with a copy of an array or an `OrtValue`."""
         if not isinstance(name, str) or name in self._initializers:
             raise BadArgument("add_initializer: name", "a string that has not been added yet", short_repr(name))
-        array = value.numpy() if type(value).__name__ == "OrtValue" else value
-        self._initializers[name] = host_copy("add_initializer: value", array).array
+        self._initializers[name] = host_copy("add_initializer: value", unwrapped(value)).array
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[Any]) -> None:
         """Calls `add_initializer` for each name and value."""
@@ -88,6 +128,51 @@ class SessionOptions:
         """Accepts the entries that only tune ONNX Runtime's threads and memory, and refuses the others."""
         if key not in _TUNING_ENTRIES:
             raise ValidationError(f"SessionOptions: the entry {short_repr(key)} is not supported")
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return _look_up_entry("SessionOptions", self._entries, key)
+
+
+class RunOptions:
+    """Options for a run, in place of ONNX Runtime's class of this name.
+
+    Setting `terminate`, from any thread, ends the run before its next stage or turn of a loop.
+    """
+
+    __module__ = "anylane.onnx"
+
+    def __init__(self) -> None:
+        self.terminate = self.only_execute_path_to_fetches = False
+        self.log_severity_level, self.log_verbosity_level, self.logid = -1, 0, ""
+        self._entries: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Accepts the entries that only tune ONNX Runtime's memory and devices, and refuses the others."""
+        if key not in _TUNING_RUN_ENTRIES:
+            raise ValidationError(f"RunOptions: the entry {short_repr(key)} is not supported")
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _look_up_entry("RunOptions", self._entries, key)
+
+
+def _look_up_entry(owner: str, entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise ValidationError(f"{owner}: there is no entry {short_repr(key)}")
+    return entries[key]
+
+
+def thread_count(options: Any) -> int:
+    """Returns the threads that a session's options ask for, or 0 if they leave that open."""
+    count = checks.integer("sess_options: intra_op_num_threads", getattr(options, "intra_op_num_threads", 0), -1, 2**31)
+    return min(max(count, 0), MAX_THREADS)
+
+
+def options_with_threads(count: int) -> SessionOptions:
+    options = SessionOptions()
+    options.intra_op_num_threads = count
+    return options
 
 
 def load_model(source: Any, options: Any) -> ModelFile:
@@ -121,7 +206,7 @@ def _may_replace_weights(model: ModelFile) -> bool:
 
 
 def _load_with_options(source: Any, options: SessionOptions) -> ModelFile:
-    model = ModelFile(source, options._initializers)
+    model = source if isinstance(source, ModelFile) else ModelFile(source, options._initializers)
     if unknown := [name for name in options._initializers if name not in model.initializer_types]:
         raise ValidationError(f"sess_options: the model has no initializer called {unknown[0]!r}")
     for value in model.proto.graph.input:

@@ -8,6 +8,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import sys
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -33,9 +34,23 @@ AttributeProto = _messages.AttributeProto
 DecodeError = importlib.import_module("google.protobuf.message").DecodeError
 
 
+def subgraphs_of(node: Message) -> list[Message]:
+    return [each.g for each in node.attribute if each.type == AttributeProto.GRAPH]
+
+
+def nested_graphs(nodes: Iterable[Message]) -> Iterator[Message]:
+    """Yields the subgraphs of some nodes, at any depth."""
+    pending = [graph for node in nodes for graph in subgraphs_of(node)]
+    while pending:
+        yield (graph := pending.pop())
+        pending += [inner for node in graph.node for inner in subgraphs_of(node)]
+
+
 def used_names(graph: Message) -> set[str]:
-    """Returns the names that a graph's nodes read, and those of its outputs."""
-    return {name for node in graph.node for name in node.input} | {each.name for each in graph.output}
+    """Returns the names that the nodes of a graph and of its subgraphs read, and those of their outputs."""
+    graphs = [graph, *nested_graphs(graph.node)]
+    read = {name for each in graphs for node in each.node for name in node.input}
+    return read | {output.name for each in graphs for output in each.output}
 
 
 def is_fixed_dimension(dimension: Message) -> bool:

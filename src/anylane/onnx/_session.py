@@ -18,9 +18,14 @@ from .._graphs.open_sizes import EXAMPLE_SIZES
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
-from ._executor import Executor
-from ._model import Model, NodeArg, ValueInfo
-from ._options import check_run_options, load_model
+from .._runtimes.threads import thread_override
+from . import _providers
+from ._binding import IOBinding, OrtValue, unwrapped
+from ._errors import Fail, InvalidArgument, InvalidGraph, reported_as
+from ._executor import Executor, Run
+from ._model import Model, ModelMetadata, NodeArg, ValueInfo
+from ._nodes import TensorSequence
+from ._options import check_run_options, load_model, options_with_threads, thread_count
 from ._stage import ModelImporter
 
 
@@ -39,13 +44,14 @@ def _feed_signature(feed: object) -> list[tuple[str, tuple[int, ...], np.dtype]]
 class InferenceSession(LazyPickle):
     """An ONNX model, ready to run. It stands in for ONNX Runtime's class of this name, and threads may share it.
 
-    model: a path, bytes or an `onnx.ModelProto`.
+    model, path_or_bytes: a path, bytes or an `onnx.ModelProto`, under either name.
     sess_options: an `anylane.onnx.SessionOptions`.
-    providers, provider_options: ONNX Runtime's. They are accepted, but `target` decides where the model runs.
-    target: where it runs. By default, the target that is current now. If none was chosen, a custom node without a
-        CPU kernel runs where it can, as in a graph.
+    providers, provider_options: ONNX Runtime's. The first that can run here is taken, and one for a GPU means OpenCL.
+    target: where it runs, whatever the providers. By default, the target that is current now. If none was chosen, the
+        providers decide, and a custom node without a CPU kernel runs where it can, as in a graph.
     fallback: where the nodes run that `target` has no kernel for. By default they are refused.
     operators: extensions, or functions of operators, for nodes that anylane lacks, by "domain.OpType".
+    disabled_optimizers, enable_fallback: ONNX Runtime's, which have no effect.
 
     A model whose inputs have fixed shapes is planned now, and any other at its first run, for all sizes at once. A
     session holds its weights in memory, needs no file once it has loaded, and carries them when it is pickled.
@@ -55,7 +61,7 @@ class InferenceSession(LazyPickle):
 
     def __init__(
         self,
-        model: Any,
+        model: Any = None,
         sess_options: Any = None,
         providers: Any = None,
         provider_options: Any = None,
@@ -63,20 +69,44 @@ class InferenceSession(LazyPickle):
         target: str | None = None,
         fallback: str | None = None,
         operators: Mapping[str, Callable[..., Any]] | None = None,
+        path_or_bytes: Any = None,
+        disabled_optimizers: Any = None,
+        enable_fallback: Any = None,
     ) -> None:
+        if not (target or targets.requested()):
+            target = _providers.target_of(providers, provider_options)
         chosen = target if target == "auto" else targets.resolve(target or targets.requested())
-        self._model = Model(load_model(model, sess_options), operators)
+        self._sess_options, self._threads = sess_options, thread_count(sess_options)
+        with reported_as(InvalidGraph):
+            self._model = Model(load_model(path_or_bytes if model is None else model, sess_options), operators)
         options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
-        self._remake = functools.partial(InferenceSession, self._model.file, **options)
+        self._remake = functools.partial(
+            InferenceSession, self._model.file, options_with_threads(self._threads), **options
+        )
         is_default = not (target or targets.requested())
-        self._importer = ModelImporter(self._model, chosen, fallback and targets.resolve(fallback), is_default)
-        self._executor = Executor(self._importer)
+        fallback = fallback and targets.resolve(fallback)
+        self._targets = [chosen, fallback] if fallback else [chosen]
+        self._importer = ModelImporter(self._model, chosen, fallback, is_default)
+        self._executor = Executor(self._importer, self._importer.start())
         self._required = self._model.required_inputs
         # The signature of the last feed that was checked, and its names in order. Another like it needs no checks.
         self._last_feed: tuple[Any, list[str]] = None, []
         fixed_specs = self._model.fixed_input_specs()
         if len(fixed_specs) == len(self._required):
-            self._executor.prepare({name: fixed_specs[name] for name in self._required})
+            self._call_executor(self._executor.prepare, {name: fixed_specs[name] for name in self._required})
+
+    def _call_executor(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls one of the executor's methods with the session's own count of threads."""
+        token = thread_override.set(self._threads) if self._threads else None
+        try:
+            return method(*arguments)
+        except ValidationError as error:
+            if type(error) is not ValidationError:
+                raise
+            raise Fail(*error.args).with_traceback(error.__traceback__) from error.__cause__
+        finally:
+            if token:
+                thread_override.reset(token)
 
     def get_inputs(self) -> list[NodeArg]:
         """Returns the inputs that every run must be given."""
@@ -86,12 +116,58 @@ class InferenceSession(LazyPickle):
         """Returns the model's outputs, in the order in which `run` gives them."""
         return [copy.deepcopy(info.arg) for info in self._model.outputs]
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Returns the inputs that have a default."""
+        return [copy.deepcopy(info.arg) for name, info in self._model.inputs.items() if name not in self._required]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._model.metadata()
+
+    def get_session_options(self) -> Any:
+        return options_with_threads(0) if self._sess_options is None else self._sess_options
+
+    def get_providers(self) -> list[str]:
+        """Returns the provider that runs the model, and then that of its fallback, if it has one."""
+        return list(self.get_provider_options())
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Returns the options of each of those providers, which is anylane's name for its target."""
+        options: dict[str, dict[str, str]] = {}
+        for target in self._targets:
+            options.setdefault(_providers.provider_of(target), {"target": target})
+        return options
+
+    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
+        """Plans the model again, for the first of these providers that can run here."""
+        target = _providers.target_of(providers, provider_options)
+        remake: Any = self._remake
+        vars(self).update(vars(remake(target=target or "cpu")), _sess_options=self._sess_options)
+
+    def disable_fallback(self) -> None:
+        """Does nothing, since a run that fails is never tried again on another provider."""
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        """Runs the model on the inputs that are bound, and leaves the bound outputs in `iobinding`."""
+        if not isinstance(iobinding, IOBinding):
+            raise InvalidArgument(f"iobinding: expected what io_binding() returns, got {short_repr(iobinding)}")
+        iobinding._run(self, run_options)
+
+    def run_with_ort_values(
+        self, output_names: Sequence[str] | None, input_dict_ort_values: Mapping[str, Any], run_options: Any = None
+    ) -> list[OrtValue]:
+        """Does what `run` does, and returns `OrtValue`s."""
+        return [OrtValue(each) for each in self.run(output_names, input_dict_ort_values, run_options)]
+
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """Returns the outputs of these names, or with None all of them.
 
-        If an input is a device tensor, the outputs stay on its device too.
+        If an input is a device tensor, the outputs stay on its device too. A sequence is a list of arrays, and an empty
+        optional is None.
         """
         names = self._model.output_names
         if run_options is not None:
@@ -99,20 +175,23 @@ class InferenceSession(LazyPickle):
         if output_names is not None and (
             not isinstance(output_names, list | tuple) or any(name not in names for name in output_names)
         ):
-            raise BadArgument("output_names", f"None, or a list of some of {names}", short_repr(output_names))
+            raise InvalidArgument(
+                f"output_names: expected None, or a list of some of {names}, got {short_repr(output_names)}"
+            )
         signature = _feed_signature(input_feed)
         last_signature, ordered_names = self._last_feed
         if signature and signature == last_signature:
             arrays = {name: input_feed[name] for name in ordered_names}
         else:
-            arrays = self._check_feed(input_feed)
-            self._last_feed = signature, list(arrays)
-        results = self._executor.run(arrays)
-        return [results[name] for name in output_names or names]
+            with reported_as(InvalidArgument):
+                arrays = self._check_feed(input_feed)
+            self._last_feed = len(arrays) == len(input_feed) and signature, list(arrays)
+        results = self._call_executor(self._executor.run, arrays, Run(run_options))
+        return [_for_the_caller(results[name]) for name in output_names or names]
 
     def profile(self, input_feed: Mapping[str, Any]) -> list[NodeTime]:
         """Runs the model as `run` does, and gives the time of each layer. See `CompiledGraph.profile`."""
-        self._executor.run(self._check_feed(input_feed), rows := list[NodeTime]())
+        self._call_executor(self._executor.run, self._check_feed(input_feed), Run(profile=(rows := list[NodeTime]())))
         return rows
 
     def __call__(self, /, *args: Value, **named: Value) -> dict[str, Value]:
@@ -169,6 +248,7 @@ class InferenceSession(LazyPickle):
         """Checks a feed's names, types and shapes, and returns its inputs in the model's order."""
         if not isinstance(feed, Mapping):
             raise BadArgument("input_feed", f"a dictionary with the inputs {self._required}", type(feed).__name__)
+        feed = {name: None for name, info in self._model.inputs.items() if info.is_optional} | dict(feed)
         problems = []
         if missing := [name for name in self._required if name not in feed]:
             problems.append(f"{missing} missing")
@@ -185,8 +265,27 @@ def _add_model(session: InferenceSession, names: Sequence[str], graph: GraphIR, 
     return [results[name] for name in model_of(session).output_names]
 
 
+def _for_the_caller(result: Any) -> Any:
+    """Returns a sequence as a plain list, and a copy of any array that is one of the model's constants."""
+    if type(result) is TensorSequence:
+        return [_for_the_caller(each) for each in result]
+    return result.copy() if type(result) is np.ndarray and not result.flags.writeable else result
+
+
 def _check_input(info: ValueInfo, value: object, allow_specs: bool) -> Any:
-    """Checks one input against the model, and returns it. Lists and numbers become arrays of the model's type."""
+    """Checks one input against the model, and returns it."""
+    value = value if type(value) is np.ndarray else unwrapped(value)
+    if value is None and info.is_optional:
+        return None
+    if not info.is_sequence:
+        return _check_tensor(info, value, allow_specs)
+    if not isinstance(value, list | tuple):
+        raise BadArgument(f"input {info.arg.name!r}", "a list of arrays", type(value).__name__)
+    return TensorSequence(_check_tensor(info, each, allow_specs) for each in value)
+
+
+def _check_tensor(info: ValueInfo, value: object, allow_specs: bool) -> Any:
+    """Lists and numbers become arrays of the model's type."""
     argument = f"input {info.arg.name!r}"
     dtype, shape = info.dtype, info.arg.shape
     assert dtype is not None

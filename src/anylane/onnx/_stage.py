@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._base import symbolic
@@ -14,25 +14,62 @@ from .._graphs.executable import Executable
 from .._graphs.ir import GraphIR, Value
 from .._graphs.optimized import CompileOptions, OptimizedGraph
 from .._runtimes.operand import Constant
-from ._importer import BoundedValue, ImportContext, NeedsData, NeedsInput
+from ._importer import BoundedValue, ImportContext, NeedsData, NeedsInput, is_like_a_shape
+from ._loader import SMALL_CONSTANT_BYTES
 from ._model import Model
+from ._nodes import OnnxNode, Subgraph, TensorSequence, identity
 
-# These prefixes keep the names of a stage's two kinds of output apart, whatever names the model uses.
+# These prefixes keep the names of a stage's kinds of output apart, whatever names the model uses.
 VALUE = "value:"
 COUNT = "count:"
+ITEM = "item:"
 
-_Values = dict[str, Any]  # A `Value` or a `BoundedValue` for each of the model's names that has been imported.
+# For each name that has been imported: a `Value`, a `BoundedValue`, a `_Held`, a sequence of values, or None for an
+# empty optional.
+_Values = dict[str, Any]
+
+
+class _Held(NamedTuple):
+    """An input that no graph can take, being a sequence or an empty optional. Nodes that read it run on the host."""
+
+    name: str
 
 
 class Boundary:
-    """The place where a stage ends, and what passes it other than the results of the stage's graph."""
+    """A place between two nodes where a stage starts or ends, and what passes it other than the results of a graph."""
 
-    def __init__(self, end: int, constants: dict[str, Constant]) -> None:
-        self.end = end  # the index of the next node
-        self.constants = constants
+    def __init__(self, nodes: Sequence[OnnxNode], outputs: Sequence[str], constants: Mapping[str, Constant]) -> None:
+        self.nodes, self.outputs = nodes, outputs  # that are still to run, and that are wanted in the end
+        self.constants = dict(constants)
+        self.starts_on_host = False  # whether the first of the nodes runs there
+        # The axes of each tensor that passes: a size that seems fixed, a name that equal sizes share, or None.
+        # All the axes of a tensor that is not here may change.
+        self.dimensions: dict[str, Sequence[int | str | None]] = {}
+        self.shapes: list[str] = []  # the tensors that hold sizes, with which the next stage goes on computing
         self.forwarded_inputs: dict[str, str] = {}  # from each later name to the name of the input
+        self.sequences: dict[str, int | None] = {}  # the length of each, or None for an empty optional
         # A stage ends at a `BoundedValue`, so it has one at most. This is its name, and its rule of growth.
         self.bounded: tuple[str, Callable[[int, int], int]] | None = None
+
+    def live_names(self) -> dict[str, None]:
+        return dict.fromkeys([*(name for node in self.nodes for name in node.reads), *self.outputs])
+
+    def key(self) -> Hashable:
+        """Returns a key that is equal for boundaries after which the same work is left."""
+
+        def content(constant: Constant) -> Hashable:
+            is_small = constant.spec.nbytes <= SMALL_CONSTANT_BYTES
+            return (constant.spec, constant.array.tobytes()) if is_small else constant
+
+        nodes = tuple((node.handler, *node.inputs, *node.outputs) for node in self.nodes)
+        constants = frozenset((name, content(each)) for name, each in self.constants.items())
+        return nodes, constants, self.starts_on_host, tuple(self.shapes)
+
+    def ahead(self, skipped: int = 0) -> Boundary:
+        """Returns a copy of what the later nodes need, without the first few of them."""
+        later = Boundary(self.nodes[skipped:], self.outputs, self.constants)
+        later.dimensions, later.shapes = self.dimensions, self.shapes
+        return later
 
 
 class StagePlan(NamedTuple):
@@ -51,6 +88,17 @@ class ImportedStage(NamedTuple):
         return StagePlan(self.graph.lower() if isinstance(self.graph, OptimizedGraph) else self.graph, self.boundary)
 
 
+def _spliced(node: OnnxNode, body: Subgraph) -> list[OnnxNode]:
+    """Returns the nodes of a subgraph, and then those that hand its results to the outputs of `node`."""
+    pairs = zip(body.outputs, node.outputs)
+    return [*body.nodes, *(OnnxNode(node.label, identity, [result], [name], {}) for result, name in pairs if name)]
+
+
+def _dimensions_of(value: Value) -> list[int | str | None]:
+    sizes: Iterable[Any] = value.shape
+    return [str(size.number) if symbolic.is_symbolic(size) else size for size in sizes]
+
+
 class ModelImporter:
     """Turns a model's nodes into graphs, which share its folded constants."""
 
@@ -58,37 +106,48 @@ class ModelImporter:
         self.model, self._target, self._options = model, target, CompileOptions(fallback=fallback)
         self._is_default_target = is_default_target
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
+        # Nodes between stages make direct calls, which are neither timed nor have a fallback of their own.
+        self.host_target = "cpu" if target == "auto" else fallback if fallback and target == "gles" else target
+
+    def start(self) -> Boundary:
+        """Returns the place before the model's first node."""
+        start = Boundary(self.model.nodes, self.model.output_names, self.model.constants)
+        start.dimensions = {name: info.arg.shape for name, info in self.model.inputs.items() if info.has_shape}
+        return start
 
     def import_model(self, graph: GraphIR, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Adds all of the model to a graph, and returns its outputs."""
-        values = dict(inputs)
-        end, _ = self._import_nodes(graph, values, Boundary(0, self.model.constants), {})
-        if any(isinstance(each, BoundedValue) for each in values.values()):
-            end -= 1  # The last node that was imported has the dynamic shape.
-        if end < len(self.model.nodes):
-            label = self.model.nodes[end].label
-            raise ValidationError(f"the model cannot be one graph: a shape at {label} depends on the data")
-        return {name: values[name] for name in self.model.output_names}
+        values: _Values = dict(inputs)
+        end, obstacle, _ = self._import_nodes(graph, values, self.start(), {})
+        if obstacle:
+            reason = "runs on the host" if end.starts_on_host else "has a shape that depends on the data"
+            raise ValidationError(f"the model cannot be one graph: {obstacle.label} {reason}")
+        if others := [name for name in end.outputs if not isinstance(values[name], Value)]:
+            raise ValidationError(f"the model cannot be one graph: its output {others[0]!r} is not a tensor")
+        return {name: values[name] for name in end.outputs}
 
     def import_stage(
-        self, graph: GraphIR, start: Boundary, input_data: Mapping[Value, Constant], capacity: int
+        self,
+        graph: GraphIR,
+        start: Boundary,
+        input_data: Mapping[Value, Constant],
+        held: Collection[str],
+        capacity: int,
     ) -> ImportedStage:
         """Adds the nodes after `start` to a graph that has its inputs, and optimises it. It may raise `NeedsInput`.
 
-        A `BoundedValue` gets room for at least `capacity` rows.
+        `held` names the inputs that are not tensors. A `BoundedValue` gets room for at least `capacity` rows.
         """
-        values: _Values = dict(graph.inputs)
-        end, lack = self._import_nodes(graph, values, start, input_data)
+        values: _Values = {**graph.inputs, **{name: _Held(name) for name in held}}
+        values |= {name: graph.add_constant(input_data[values[name]]) for name in start.shapes if name in values}
+        boundary, _, lack = self._import_nodes(graph, values, start, input_data)
         if isinstance(lack, NeedsInput):
             raise lack
-        read_later = [name for node in self.model.nodes[end:] for name in node.inputs]
-        live_names = dict.fromkeys([*read_later, *self.model.output_names])
-        # The constants and the inputs that are needed after this stage bypass its graph.
-        unread = [name for name in live_names if name in start.constants and name not in values]
-        boundary = Boundary(end, {name: start.constants[name] for name in unread})
-        for name in live_names:
+        for name in boundary.live_names():
             if name in values:
                 self._export(graph, boundary, name, values[name], capacity)
+            elif name in start.constants:  # The constants that are needed after this stage bypass its graph.
+                boundary.constants[name] = start.constants[name]
         if not graph.outputs:
             return ImportedStage(None, boundary)
         if self._is_default_target:
@@ -108,33 +167,49 @@ class ModelImporter:
 
     def _import_nodes(
         self, graph: GraphIR, values: _Values, start: Boundary, input_data: Mapping[Value, Constant]
-    ) -> tuple[int, NeedsData | None]:
-        """Imports nodes until a shape depends on the data, and adds their results to `values`.
+    ) -> tuple[Boundary, OnnxNode | None, NeedsData | None]:
+        """Imports nodes until one needs data or runs on the host, and adds their results to `values`.
 
-        Returns the index of the first node that is left, and what that one lacks.
+        Returns where it ended, the node that ended it, and what that one lacks.
         """
-        ctx = ImportContext(graph, self.model.opset, self._folded, input_data)
+        ctx = ImportContext(graph, self._folded, input_data)
+        ctx.count_readers(start.nodes, start.outputs)
+        pending = list(reversed(start.nodes))
 
         def look_up(name: str) -> Any:
             if name not in values:
                 values[name] = graph.add_constant(start.constants[name], name if graph.is_name_free(name) else None)
             return values[name]
 
-        for index, node in enumerate(self.model.nodes[start.end :], start.end):
+        def end_here(on_host: bool = False) -> Boundary:
+            end = Boundary(pending[::-1], start.outputs, {})
+            end.starts_on_host = on_host
+            return end
+
+        while pending:
+            node = pending[-1]
+            inputs = [look_up(name) if name else None for name in node.inputs]
+            if getattr(node.handler, "runs_on_host", False) or any(isinstance(each, _Held) for each in inputs):
+                return end_here(on_host=True), node, None
             try:
-                results = ctx.import_node(node, [look_up(name) if name else None for name in node.inputs])
+                results = ctx.import_node(node, inputs)
             except NeedsData as lack:
-                return index, lack
+                # The next stage can get only the node's inputs. Anything else would be lacking there too, without end.
+                assert isinstance(lack, NeedsInput) or any(isinstance(x, Value) and x.node for x in inputs), node.label
+                return end_here(), node, lack
+            pending.pop()
+            if isinstance(results, Subgraph):
+                ctx.count_readers(replacement := _spliced(node, results))
+                pending += reversed(replacement)
+                continue
             values |= results
             if any(isinstance(each, BoundedValue) for each in results.values()):
-                return index + 1, None
-        for name in self.model.output_names:
+                return end_here(), node, None
+        for name in start.outputs:
             look_up(name)  # An output may be a constant that no node reads.
-        return len(self.model.nodes), None
+        return end_here(), None, None
 
-    def _export(
-        self, graph: GraphIR, boundary: Boundary, name: str, value: Value | BoundedValue, capacity: int
-    ) -> None:
+    def _export(self, graph: GraphIR, boundary: Boundary, name: str, value: Any, capacity: int) -> None:
         """Makes a value available to the later stages, or to the caller."""
         if isinstance(value, BoundedValue):
             node: Any = value.rows.node
@@ -143,8 +218,23 @@ class ModelImporter:
             graph.add_output(VALUE + name, resized.outputs[0])
             graph.add_output(COUNT + name, resized.outputs[1])
             boundary.bounded = name, node.declaration.growth_rule()
-        elif value.node or boundary.end == len(self.model.nodes) or symbolic.is_symbolic(value.constant):
+            boundary.dimensions[name] = [None, *_dimensions_of(value.rows)[1:]]
+        elif isinstance(value, _Held):
+            boundary.forwarded_inputs[name] = value.name
+        elif value is None or isinstance(value, TensorSequence):
+            boundary.sequences[name] = None if value is None else len(value)
+            for index, item in enumerate(value or ()):
+                graph.add_output(f"{ITEM}{index}:{name}", item)
+        else:
+            self._export_tensor(graph, boundary, name, value)
+
+    def _export_tensor(self, graph: GraphIR, boundary: Boundary, name: str, value: Value) -> None:
+        boundary.dimensions[name] = _dimensions_of(value)
+        is_symbolic_constant = symbolic.is_symbolic(value.constant)
+        if value.node or not boundary.nodes or is_symbolic_constant:
             graph.add_output(VALUE + name, value)
+            if is_symbolic_constant and is_like_a_shape(value):
+                boundary.shapes.append(name)
         elif value.constant:
             boundary.constants[name] = value.constant
         else:

@@ -7,7 +7,8 @@ import anylane as al
 from ..._core import checks
 from ..._graphs.ir import Value
 from ..._operators.detection.nms import growing_non_max_suppression
-from .._importer import BoundedValue, Handlers, ImportContext, optional_inputs
+from .._importer import BoundedValue, ImportContext, optional_inputs
+from .._nodes import Handlers
 
 HANDLERS: Handlers = Handlers()
 

@@ -11,26 +11,32 @@ from typing import Any
 import anylane as al
 
 from ..._base import symbolic
+from ..._core.operator import Operator
 from ..._graphs.ir import Value
 from .._importer import ImportContext
+from .softmax import softmax
 
 
 def match_multiply(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Matches swish, hard swish, GELU, or the scale of a layer normalisation."""
+    """Matches swish, hard swish, GELU, RMS normalisation, or the scale of a normalisation."""
     for first, second in ((a, b), (b, a)):
         activation = _match_gated_activation(ctx, first, second)
         if activation is not None:
             return activation
-        scaled = _extend_layer_norm(ctx, first, second, "scale")
-        if scaled is not None:
-            return scaled
+        for norm in (al.layer_norm, al.rms_norm):
+            if (scaled := _extend_norm(ctx, norm, first, second, "scale")) is not None:
+                return scaled
+        quotient = ctx.match(second, al.divide)
+        root = quotient["b"] if _is_close(quotient.get("a"), 1) else ctx.match(second, al.reciprocal).get("src")
+        if root is not None and (normalized := match_divide(ctx, first, root)) is not None:
+            return normalized
     return None
 
 
 def match_add(ctx: ImportContext, a: Any, b: Any) -> Value | None:
     """Matches the bias of a layer normalisation."""
-    biased = _extend_layer_norm(ctx, a, b, "bias")
-    return _extend_layer_norm(ctx, b, a, "bias") if biased is None else biased
+    biased = _extend_norm(ctx, al.layer_norm, a, b, "bias")
+    return _extend_norm(ctx, al.layer_norm, b, a, "bias") if biased is None else biased
 
 
 def match_subtract(ctx: ImportContext, a: Any, b: Any) -> Value | None:
@@ -45,24 +51,25 @@ def match_subtract(ctx: ImportContext, a: Any, b: Any) -> Value | None:
     x = shift["a"]
     if _match_reduction(ctx, shift["b"], "max") != (x, axis):
         return None
-    return ctx.op(al.softmax, x, axis, log=True)
+    return softmax(ctx, x, axis, log=True)
 
 
 def match_divide(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Matches layer normalisation on the last axis: `a / sqrt(mean(a ** 2) + epsilon)`, where `a = x - mean(x)`."""
-    centering = ctx.match(a, al.subtract)
+    """Matches RMS normalisation on the last axis: `a / sqrt(mean(a ** 2) + epsilon)`.
+
+    If `a` is `x - mean(x)`, that is layer normalisation.
+    """
     radicand = ctx.match(ctx.match(b, al.sqrt).get("src"), al.add)
-    if not centering or not radicand:
-        return None
-    x, epsilon = centering["a"], radicand["b"]
-    if not (isinstance(epsilon, float) and 0 <= epsilon < math.inf):
+    epsilon = radicand.get("b")
+    if not (isinstance(a, Value) and isinstance(epsilon, float) and 0 <= epsilon < math.inf):
         return None
     squares, axis = _match_reduction(ctx, radicand["a"], "mean")
     if not _is_square_of(ctx, squares, a) or axis != a.spec.ndim - 1:
         return None
-    if _match_reduction(ctx, centering["b"], "mean") != (x, axis):
-        return None
-    return ctx.op(al.layer_norm, x, epsilon=epsilon)
+    centering = ctx.match(a, al.subtract)
+    if centering and _match_reduction(ctx, centering["b"], "mean") == (centering["a"], axis):
+        return ctx.op(al.layer_norm, centering["a"], epsilon=epsilon)
+    return ctx.op(al.rms_norm, a, epsilon=epsilon)
 
 
 def _is_close(operand: object, number: float) -> bool:
@@ -121,14 +128,14 @@ def _match_gated_activation(ctx: ImportContext, x: Any, gate: Any) -> Value | No
     return None
 
 
-def _extend_layer_norm(ctx: ImportContext, norm: Any, vector: Any, role: str) -> Value | None:
-    """Returns the layer normalisation `norm` with a constant vector as its "scale" or "bias", if it can take one."""
-    arguments = ctx.match(norm, al.layer_norm)
+def _extend_norm(ctx: ImportContext, operator: Operator, norm: Any, vector: Any, role: str) -> Value | None:
+    """Returns the normalisation `norm` with a constant vector as its "scale" or "bias", if it can take one."""
+    arguments = ctx.match(norm, operator)
     if not arguments or arguments.get(role) is not None or arguments.get("bias") is not None:
         return None
     if not isinstance(vector, Value) or not vector.constant or vector.spec != al.Spec(norm.shape[-1:], "float32"):
         return None
-    return ctx.op(al.layer_norm, **(arguments | {role: vector}))
+    return ctx.op(operator, **(arguments | {role: vector}))
 
 
 def _match_reduction(ctx: ImportContext, value: Any, operation: str) -> tuple[Value | None, int]:

@@ -1,8 +1,9 @@
-"""Handlers for ONNX's operators that make, shape, index and reduce tensors."""
+"""Handlers for ONNX's operators that make, shape, resize and reduce tensors."""
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -17,22 +18,22 @@ from ..._core.checks import BadArgument
 from ..._graphs.ir import Value
 from ..._runtimes.operand import BoundTable, Constant
 from ..._runtimes.spec import MAX_ELEMENTS
-from .._importer import Handler, Handlers, ImportContext, optional_inputs
+from .._importer import ImportContext, optional_inputs
 from .._loader import check_fits_memory
-from .elementwise import saturate_to
+from .._nodes import Handler, Handlers, identity
+from .elementwise import convert, saturate_to
 
 _PAD_BORDERS = {"constant": "constant", "reflect": "reflect101", "edge": "replicate", "wrap": "wrap"}
 _ASPECT_RATIO_POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}  # how to pick the common scale
 
 HANDLERS: Handlers = Handlers()
 HANDLERS.update(
-    Identity=lambda ctx, x: x,
+    Identity=identity,
     Shape=lambda ctx, x, *, start=0, end=None: ctx.constant(x.shape[start:end], "int64"),
     Size=lambda ctx, x: ctx.constant(x.spec.size, "int64"),
     Transpose=lambda ctx, x, *, perm=None: ctx.op(
         al.transpose, x, list(range(x.spec.ndim))[::-1] if perm is None else perm
     ),
-    Gather=lambda ctx, x, indices, *, axis=0: ctx.op(al.gather, x, indices, axis),
     Concat=lambda ctx, *parts, axis: ctx.op(al.concatenate, list(parts), axis),
 )
 
@@ -68,10 +69,15 @@ def _range(ctx: ImportContext, start: Value, limit: Value, delta: Value, *, stas
     # For integers, the ceiling is taken without rounding through a float.
     ceiling = math.ceil((last - first) / step) if start.dtype.kind == "f" else -((first - last) // step)
     count = symbolic.maximum(ceiling, 0)
+    return arange(ctx, count, first, step, start.dtype)
+
+
+def arange(ctx: ImportContext, count: int, first: float = 0, step: float = 1, dtype: Any = "int64") -> Value:
+    """Returns evenly spaced numbers, as a constant that is computed for each shape."""
     check_fits_memory("the result", al.Spec((2 * count,), "int64"))  # NumPy makes two arrays on the way.
-    values = _arithmetic_sequence(first, count, step, start.dtype)
+    values = _arithmetic_sequence(first, count, step, np.dtype(dtype))
     if symbolic.is_symbolic(values):
-        return ctx.graph.add_constant(BoundTable(values, start.dtype, [count]))
+        return ctx.graph.add_constant(BoundTable(values, np.dtype(dtype), [count]))
     return ctx.constant(values)
 
 
@@ -157,37 +163,6 @@ def _slice(
     return ctx.op(al.strided_slice, x, first, stops, steps, axes=chosen)
 
 
-@HANDLERS.register("GatherElements")
-def _gather_elements(ctx: ImportContext, x: Value, indices: Value, *, axis: int = 0) -> Any:
-    # With `axis` moved to the end, this is a gather whose other axes are all batch axes.
-    axis = checks.axis("axis", axis, x.spec.ndim)
-    others = [each for each in range(x.spec.ndim) if each != axis]
-    order = [*others, axis]
-    cropped = ctx.op(al.strided_slice, x, [0] * len(others), [indices.shape[each] for each in others], axes=others)
-    rows = ctx.op(al.transpose, cropped, order)
-    row_indices = ctx.op(al.transpose, indices, order)
-    picked = ctx.op(al.gather, rows, row_indices, -1, batch_axes=len(others))
-    return ctx.op(al.transpose, picked, np.argsort(order).tolist())
-
-
-@HANDLERS.register("GatherND")
-def _gather_nd(ctx: ImportContext, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
-    # The indexed axes are flattened into one, and each tuple of indices into one index.
-    first = checks.integer("batch_dims", batch_dims, 0, min(x.spec.ndim, indices.spec.ndim) - 1)
-    last = first + checks.integer("the last dimension of indices", indices.shape[-1], 1, x.spec.ndim - first)
-    flat_index = None
-    for column, size in enumerate(x.shape[first:last]):
-        # Gathering from arange checks the range, and resolves negative indices.
-        index = ctx.op(
-            al.gather,
-            ctx.constant(symbolic.per_call(np.arange)(size)),
-            ctx.op(al.gather, indices, np.array(column), -1),
-        )
-        flat_index = index if flat_index is None else ctx.op(al.add, ctx.op(al.multiply, flat_index, size), index)
-    rows = ctx.reshape(x, (*x.shape[:first], math.prod(x.shape[first:last]), *x.shape[last:]))
-    return ctx.op(al.gather, rows, flat_index, first, batch_axes=first)
-
-
 def _per_axis(values: Sequence[Any], axes: Sequence[int] | None, defaults: Sequence[Any]) -> list[Any]:
     """Expands a value for each of `axes` into one for every axis, with `defaults` for the others."""
     chosen = checks.axes("axes", axes, len(defaults))
@@ -262,7 +237,7 @@ def _space_to_depth(ctx: ImportContext, x: Value, *, blocksize: int, mode: str =
     return ctx.reshape(moved, (n, c * b * b, h // b, w // b))
 
 
-def _reduction(operation: str) -> Handler:
+def _reduction(reduce: Callable[..., Value]) -> Handler:
     def handle(
         ctx: ImportContext,
         x: Value,
@@ -273,20 +248,72 @@ def _reduction(operation: str) -> Handler:
         noop_with_empty_axes: int = 0,
     ) -> Any:
         chosen = ctx.as_list(axes_input, axes) or ([] if noop_with_empty_axes else None)
-        return saturate_to(ctx, ctx.op(al.reduce, x, operation, axes=chosen, keepdims=keepdims), x.dtype)
+        return reduce(ctx, x, axes=chosen, keepdims=keepdims)
 
     return handle
 
 
+def reduce_in_own_type(operation: Any, ctx: ImportContext, x: Value, **options: Any) -> Value:
+    """Adds one of `reduce`'s operations, whose result has the type of its source."""
+    if x.dtype == "uint64" and operation in ("min", "max"):  # With the top bit flipped, they sort as signed integers.
+        signed = convert(ctx, ctx.op(al.bitwise_xor, x, 2**63), "int64")
+        return ctx.op(al.bitwise_xor, convert(ctx, ctx.op(al.reduce, signed, operation, **options), x.dtype), 2**63)
+    wide = convert(ctx, x, "int64") if x.dtype == "uint32" else x
+    return saturate_to(ctx, ctx.op(al.reduce, wide, operation, **options), x.dtype)
+
+
+_sum = functools.partial(reduce_in_own_type, "sum")
+
+
+def _as_float(ctx: ImportContext, x: Value) -> Value:
+    return x if x.dtype.kind == "f" else convert(ctx, x, "float64")
+
+
+def _sum_of_squares(ctx: ImportContext, x: Value, **options: Any) -> Value:
+    return _sum(ctx, ctx.op(al.multiply, x, x), **options)
+
+
+def _log_sum(ctx: ImportContext, x: Value, **options: Any) -> Value:
+    return convert(ctx, ctx.op(al.log, _sum(ctx, _as_float(ctx, x), **options)), x.dtype)
+
+
+def _log_sum_exp(ctx: ImportContext, x: Value, axes: list[int] | None, keepdims: int) -> Value:
+    floats = _as_float(ctx, x)
+    limits = np.finfo(floats.dtype)
+    # Subtracting the maximum avoids overflow. It is kept finite, since an infinite one would give NaN.
+    shift = ctx.op(al.clip, ctx.op(al.reduce, floats, "max", axes=axes, keepdims=True), limits.min, limits.max)
+    logarithm = _log_sum(ctx, ctx.op(al.exp, ctx.op(al.subtract, floats, shift)), axes=axes, keepdims=keepdims)
+    return convert(ctx, ctx.op(al.add, logarithm, ctx.reshape(shift, logarithm.shape)), x.dtype)
+
+
 def _arg_reduction(name: str) -> Handler:
     def handle(ctx: ImportContext, x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+        if x.dtype in ("uint32", "uint64"):  # With the top bit flipped, they sort as signed integers.
+            x = convert(ctx, ctx.op(al.bitwise_xor, convert(ctx, x, "uint64"), 2**63), "int64")
         return ctx.op(getattr(al, name), x, axis, keepdims=keepdims, last=select_last_index)
 
     return handle
 
 
-HANDLERS.update({f"Reduce{kind}": _reduction(kind.lower()) for kind in ("Sum", "Mean", "Max", "Min", "L1", "L2")})
-HANDLERS.update(ReduceProd=_reduction("product"), ArgMax=_arg_reduction("argmax"), ArgMin=_arg_reduction("argmin"))
+def _cumulative(operation: Any) -> Handler:
+    def handle(ctx: ImportContext, x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Any:
+        return ctx.op(al.cumulative, x, operation, axis=ctx.as_scalar(axis), exclusive=exclusive, reverse=reverse)
+
+    return handle
+
+
+_OPERATIONS = {"Sum": "sum", "Mean": "mean", "Max": "max", "Min": "min", "L1": "l1", "L2": "l2", "Prod": "product"}
+_REDUCTIONS = {kind: functools.partial(reduce_in_own_type, operation) for kind, operation in _OPERATIONS.items()}
+HANDLERS.update({f"Reduce{kind}": _reduction(reduce) for kind, reduce in _REDUCTIONS.items()})
+HANDLERS.update(
+    ReduceSumSquare=_reduction(_sum_of_squares),
+    ReduceLogSum=_reduction(_log_sum),
+    ReduceLogSumExp=_reduction(_log_sum_exp),
+    ArgMax=_arg_reduction("argmax"),
+    ArgMin=_arg_reduction("argmin"),
+    CumSum=_cumulative("sum"),
+    CumProd=_cumulative("product"),
+)
 
 
 @HANDLERS.register("TopK")
@@ -376,12 +403,14 @@ def _scale_in_float32(size: int, scale: float) -> int:
 
 
 @HANDLERS.register("Upsample")
-def _upsample(ctx: ImportContext, x: Value, factors: Value | None, *, mode: str = "nearest") -> Any:
+def _upsample(
+    ctx: ImportContext, x: Value, factors: Value | None = None, *, mode: str = "nearest", scales: Any = None
+) -> Any:
     """Handles Upsample, and Resize in opset 10.
 
     They leave rounding open. As in ONNX Runtime, axes that shrink round up, and axes that grow round down.
     """
-    scales = ctx.as_list(factors)
+    scales = ctx.as_list(factors, scales)
     options = {"mode": "linear" if mode == "bilinear" else mode, "coordinates": "asymmetric"}
     shrinking = [min(scale, 1) for scale in scales]
     growing = [max(scale, 1) for scale in scales]
