@@ -92,6 +92,13 @@ PICTURES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "bilateral_filter": ("Size 11, sigmas 70 and 4", lambda p: al.bilateral_filter(p, 11, 70, 4)),
     "erode": ("Size 5", lambda p: al.erode(p, 5)),
     "dilate": ("Size 5", lambda p: al.dilate(p, 5)),
+    "morphology": ("The gradient", lambda p: al.morphology(p, "gradient")),
+    "adaptive_threshold": ("Size 11, offset 7", lambda p: al.adaptive_threshold(_grey(p), 11, 7)),
+    "clahe": ("Limit 3, with 4 by 4 tiles", lambda p: al.clahe(_grey(p), 3, 4)),
+    "in_range": (
+        "Orange, in HSV",
+        lambda p: al.in_range(al.convert_color(p, "rgb", "hsv"), (3, 120, 90), (15, 255, 255)),
+    ),
     "sobel": ("dx and dy", lambda p: _side_by_side(map(_stretched, al.sobel(_grey(p))))),
     "laplacian": ("Size 3", lambda p: _stretched(al.laplacian(_grey(p), 3))),
     "magnitude": ("Of Sobel's derivatives", lambda p: _stretched(al.magnitude(*al.sobel(_grey(p))))),

@@ -107,6 +107,7 @@ _ARRAY_FORMS = {
     Role.ARRAY: "{}",
     Role.OPTIONAL_ARRAY: "{} | None",
     Role.ARRAY_OR_NUMBER: "{}",
+    Role.ARRAY_OR_NUMBERS: "{}",
     Role.ARRAY_LIST: "Sequence[{}]",
 }
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, float64, int16, int32, uint8, uint16
 
-from ..common.image import make_round
+from ..common.image import make_round, real_type
 from ..simd.ops import Vector, bitcast, cast, maximum, minimum, multiply_high, multiply_q15, saturate
 from ..simd.sort_keys import key_conversions, key_type
 
@@ -19,7 +19,7 @@ class Arithmetic(NamedTuple):
 
     `kind` is one of:
 
-    float             float32 weights, summed in tap order without fused multiply-adds
+    float             floating-point weights, summed in tap order without fused multiply-adds
     integer           integer weights, summed exactly
     mean              the same, and then divided, with halves rounded up
     q15               uint8 pixels, and positive weights that sum to 32768
@@ -43,7 +43,7 @@ class Arithmetic(NamedTuple):
     @classmethod
     def of(cls, kind: str, source: str, result: str | None = None, wide: bool = False) -> "Arithmetic":
         """Chooses the type of the lines. `wide` says that integer sums need more than 16 bits."""
-        lines = {"float": "float32", "minimum": key_type(source), "maximum": key_type(source)}
+        lines = {"float": real_type(result or source), "minimum": key_type(source), "maximum": key_type(source)}
         return cls(kind, source, result or source, lines.get(kind, "int32" if wide else "int16"))
 
 

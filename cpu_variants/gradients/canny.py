@@ -13,6 +13,7 @@ import numpy as np
 from numpy import int16, int32, uint8, uint16
 
 from ..common.image import Image
+from ..common.lanes import make_interleaved_load
 from ..common.line_buffer import LineBuffer, WorkItem, line, line_buffer_kernel, output_pointer
 from ..filters.tap_arithmetic import make_cast
 from ..simd.math import identity
@@ -56,6 +57,7 @@ class CandidateParams(NamedTuple):
     dx: Buffer  # Scratch of three lines, as are the next two.
     dy: Buffer
     magnitudes: Buffer
+    by_channel: Buffer  # Scratch for a colour image: the dx of one vector of pixels, and then their dy.
 
 
 def _divide_by_16(v: Vector) -> Vector:
@@ -72,14 +74,34 @@ def _squared_l2_norm(dx: Vector, dy: Vector) -> Vector:
 
 
 @functools.cache
-def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> Callable[..., None]:
+def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool, CHANNELS: int) -> Callable[..., None]:
     """Marks each pixel as 0, `WEAK` or `STRONG`, by non-maximum suppression and the two thresholds."""
     VECTOR = 4 * lanes
     vertical_pass, horizontal_pass = make_derivative_passes(VECTOR, weights)
-    prefetch = make_prefetch(VECTOR, 1)
+    prefetch = make_prefetch(VECTOR * CHANNELS, 1)
     narrow = identity if weights.dtype == "int16" else _divide_by_16
     norm = _squared_l2_norm if squared else _l1_norm
     MAGNITUDE = np.dtype("int32" if squared else "int16").type
+    load_channel = make_interleaved_load(max(CHANNELS, 2), VECTOR)
+
+    def gray_gradient(pitch: int, x: int, params: CandidateParams) -> tuple[Vector, Vector]:
+        dx, dy = horizontal_pass(params.temp, pitch, x, 1)
+        return narrow(dx), narrow(dy)
+
+    def color_gradient(pitch: int, x: int, params: CandidateParams) -> tuple[Vector, Vector]:
+        """Returns the derivatives of each pixel's steepest channel, and of the first if several tie."""
+        for at in range(0, CHANNELS * VECTOR, VECTOR):
+            full_dx, full_dy = horizontal_pass(params.temp, pitch, x * CHANNELS + at, CHANNELS)
+            store(params.by_channel, at, narrow(full_dx))
+            store(params.by_channel, CHANNELS * VECTOR + at, narrow(full_dy))
+        dx, dy = load_channel(params.by_channel, 0), load_channel(params.by_channel, CHANNELS * VECTOR)
+        for c in range(1, CHANNELS):
+            own_dx, own_dy = load_channel(params.by_channel, c), load_channel(params.by_channel, CHANNELS * VECTOR + c)
+            is_steeper = norm(own_dx, own_dy) > norm(dx, dy)
+            dx, dy = where(is_steeper, own_dx, dx), where(is_steeper, own_dy, dy)
+        return dx, dy
+
+    gradient = gray_gradient if CHANNELS == 1 else color_gradient
 
     def differentiate(lines: LineBuffer, k: int, item: WorkItem, params: CandidateParams) -> None:
         """Computes the derivatives and magnitudes of the row above (`k` = 0), this row (1) or the one below (2)."""
@@ -87,8 +109,7 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
         y = item.y + k - 1
         vertical_pass(lines, k, item.line_length, params.temp)
         for x in range(0, item.pixels + 2, VECTOR):
-            full_dx, full_dy = horizontal_pass(params.temp, lines.pitch, x, 1)
-            dx, dy = narrow(full_dx), narrow(full_dy)
+            dx, dy = gradient(lines.pitch, x, params)
             store(params.dx, slot + x, dx)
             store(params.dy, slot + x, dy)
             store(params.magnitudes, slot + x, norm(dx, dy))
@@ -124,7 +145,7 @@ def candidates_kernel(lanes: int, weights: DerivativeWeights, squared: bool) -> 
         middle = (item.y + 1) % 3 * lines.pitch + 1
         dst = output_pointer(params.dst, item)
         for x in range(0, item.pixels, VECTOR):
-            prefetch(item.next_source_row, x)
+            prefetch(item.next_source_row, x * CHANNELS)
             magnitude = load(params.magnitudes, middle + x, VECTOR)
             marks = splat(0, uint8, VECTOR)
             if not all_of(magnitude <= params.low):

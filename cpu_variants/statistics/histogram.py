@@ -45,14 +45,14 @@ def equal_bins(number: int, low: int, high: int, min_value: int, max_value: int)
 
 
 @functools.cache
-def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
+def count_kernel(lanes: int, VALUES: int, UNROLLED: int, MASKED: bool) -> Callable[..., None]:
     """Counts the values in one band of one image for each work item, into that item's `table_count` tables.
 
-    `UNROLLED` is the number of tables if it is compiled in, and otherwise 0.
+    `UNROLLED` is the number of tables if it is compiled in, and otherwise 0. A mask has a byte for each element.
     """
     PITCH = VALUES + TABLE_GAP
 
-    def count(begin: int, end: int, src: Image, bands: int, table_count: int, counts: Pointer) -> None:
+    def count(begin: int, end: int, src: Image, mask: Image, bands: int, table_count: int, counts: Pointer) -> None:
         tables = UNROLLED or table_count
         length = src.width * src.channels
         for item in range(begin, end):
@@ -61,13 +61,14 @@ def count_kernel(lanes: int, VALUES: int, UNROLLED: int) -> Callable[..., None]:
                 store(item_counts, offset, splat(0, int32, lanes))
             first, last = band_rows(item % bands, bands, src.height)
             for y in range(first, last):
-                row = row_of(src, item // bands, y)
+                row, mask_row = row_of(src, item // bands, y), row_of(mask, item // bands, y)
                 for x in range(0, length - tables + 1, tables):
                     prefetch(row, x + 1024)
                     for k in range(tables):
-                        item_counts[k * PITCH + row[x + k]] += 1
+                        item_counts[k * PITCH + row[x + k]] += min(mask_row[x + k], 1) if MASKED else 1
+                x = length - length % tables
                 for k in range(length % tables):
-                    item_counts[k * PITCH + row[length - length % tables + k]] += 1
+                    item_counts[k * PITCH + row[x + k]] += min(mask_row[x + k], 1) if MASKED else 1
 
     return count
 

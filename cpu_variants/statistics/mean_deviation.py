@@ -122,11 +122,22 @@ def _float_moments(total: float, squares: float, pixels: int) -> tuple[Vector, V
 
 @functools.cache
 def moments_kernel(floating: bool) -> Callable[..., None]:
-    """Merges the bands' sums into a mean and a deviation. A work item is one channel of one image."""
+    """Merges the bands' sums into a mean and a deviation. A work item is one channel of one image.
+
+    If `pixels` is 0, `counts` says how many each image has. With none, both results are 0.
+    """
     moments = _float_moments if floating else _integer_moments
 
     def merge_bands(
-        begin: int, end: int, sums: Pointer, bands: int, channels: int, pixels: int, means: Pointer, deviations: Pointer
+        begin: int,
+        end: int,
+        sums: Pointer,
+        bands: int,
+        channels: int,
+        pixels: int,
+        counts: Pointer,
+        means: Pointer,
+        deviations: Pointer,
     ) -> None:
         for item in range(begin, end):
             partial = sums + 2 * (item // channels * bands * channels + item % channels)
@@ -134,7 +145,7 @@ def moments_kernel(floating: bool) -> Callable[..., None]:
             for offset in range(2 * channels, 2 * channels * bands, 2 * channels):
                 total = total + partial[offset]
                 squares = squares + partial[offset + 1]
-            mean, deviation = moments(total, squares, pixels)
+            mean, deviation = moments(total, squares, pixels or max(counts[item // channels], 1))
             store(means, item, mean)
             store(deviations, item, deviation)
 

@@ -24,6 +24,7 @@ from ..simd.ops import (
     minimum,
     splat,
     store,
+    where,
 )
 from ..simd.sort_keys import key_conversions, key_type
 
@@ -90,8 +91,41 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
 
 @functools.cache
+def masked_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
+    """Writes what `band_extrema_kernel` does, for the pixels under a mask. The others count as the opposite limit."""
+    VECTOR = elements_per_step(lanes, dtype, 2)
+    to_key = key_conversions(dtype)[0]
+    KEY = np.dtype(key_type(dtype)).type
+    LOWEST, HIGHEST = np.iinfo(KEY).min, np.iinfo(KEY).max
+
+    def search(begin: int, end: int, src: Image, mask: Image, bands: int, extrema: Pointer) -> None:
+        for item in range(begin, end):
+            first, last = band_rows(item % bands, bands, src.height)
+            band = extrema + 4 * item
+            band[0], band[1], band[2], band[3] = HIGHEST, first, LOWEST, first
+            for top in range(first, last, _BLOCK_ROWS):
+                low, high = splat(HIGHEST, KEY, VECTOR), splat(LOWEST, KEY, VECTOR)
+                for y in range(top, min(top + _BLOCK_ROWS, last)):
+                    row, mask_row = row_of(src, item // bands, y), row_of(mask, item // bands, y)
+                    for x in range(0, src.width, VECTOR):
+                        keys = to_key(load_first(row, x, src.width - x, VECTOR))
+                        is_left_out = load_first(mask_row, x, src.width - x, VECTOR) == 0
+                        low = minimum(low, where(is_left_out, HIGHEST, keys))
+                        high = maximum(high, where(is_left_out, LOWEST, keys))
+                if least_of(low) < band[0]:
+                    band[0], band[1] = least_of(low), top
+                if greatest_of(high) > band[2]:
+                    band[2], band[3] = greatest_of(high), top
+
+    return search
+
+
+@functools.cache
 def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
-    """Merges the bands, and finds the first position of each extremum. A work item is one image."""
+    """Merges the bands, and finds the first position of each extremum. A work item is one image.
+
+    A mask of width 0 stands for none. If no pixel counts, the value is 0 and the position (-1, -1).
+    """
     VECTOR = elements_per_step(lanes, dtype, 1)
     KEY = np.dtype(key_type(dtype)).type
     to_key, from_key = key_conversions(dtype)
@@ -100,6 +134,7 @@ def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
         begin: int,
         end: int,
         src: Image,
+        mask: Image,
         bands: int,
         extrema: Pointer,
         min_values: Pointer,
@@ -115,18 +150,21 @@ def locate_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                 if (band[offset] - key) * (2 * is_max - 1) > 0:
                     key = band[offset]
                     y = band[offset + 1]
-            store(max_values if is_max else min_values, n, from_key(splat(key, KEY, 1)))
+            values, points = (max_values, max_points) if is_max else (min_values, min_points)
+            values[n], points[2 * n], points[2 * n + 1] = 0, -1, -1
             x = equal = 0
             while not equal:
                 remaining = min(src.width - x, VECTOR)
                 equal = bits_of(to_key(load_first(row_of(src, n, y), x, remaining, VECTOR)) == key)
+                if mask.width:
+                    equal &= bits_of(load_first(row_of(mask, n, y), x, remaining, VECTOR) != 0)
                 if equal and lowest_bit(equal) < remaining:
-                    points = max_points if is_max else min_points
+                    store(values, n, from_key(splat(key, KEY, 1)))
                     points[2 * n], points[2 * n + 1] = x + lowest_bit(equal), y
                 else:
                     equal = 0
                     x, y = x + VECTOR if x + VECTOR < src.width else 0, y + (x + VECTOR >= src.width)
-                    if y == src.height:  # Another thread has changed the image.
+                    if y == src.height:  # The mask is empty, or another thread has changed the image.
                         break
 
     return locate

@@ -12,7 +12,7 @@
 #define MEDIAN 6
 
 #if KIND == FLOAT
-typedef float Total;
+typedef Real Total;
 #elif PAIRED
 typedef uint Total;
 #else

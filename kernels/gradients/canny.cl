@@ -2,6 +2,7 @@
 // canny_ridges marks the weak and strong candidates, canny_join unites each weak one with its neighbours, and
 // canny_finish keeps those that reach a strong one. In the union-find forest, pixel p is node p + 1, and every strong
 // pixel is a child of node 0.
+// For a colour image, canny_steepest first picks the derivatives of one channel at each pixel.
 // Defines: DERIVATIVE, the type of dx and dy.
 
 #include "common/image.cl"
@@ -27,6 +28,21 @@ static inline int magnitude(global const DERIVATIVE *dx, global const DERIVATIVE
         return 0;
     const int a = narrow(dx[y * width + x]), b = narrow(dy[y * width + x]);
     return squared ? a * a + b * b : (int)(abs(a) + abs(b));
+}
+
+kernel void canny_steepest(IMAGE_OF(const uchar, dst), ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVATIVE, dy),
+                           long channels, long squared, ARRAY(DERIVATIVE, best_dx), ARRAY(DERIVATIVE, best_dy))
+{
+    EACH_PIXEL(dst);
+    const long pixel = (n * dst_height + y) * dst_width + x;
+    dx += dx_offset + pixel * channels;
+    dy += dy_offset + pixel * channels;
+    int best = 0;
+    for (int c = 1; c < channels; c++)
+        if (magnitude(dx, dy, 0, c, 1, channels, squared) > magnitude(dx, dy, 0, best, 1, channels, squared))
+            best = c;
+    best_dx[best_dx_offset + pixel] = dx[best];
+    best_dy[best_dy_offset + pixel] = dy[best];
 }
 
 kernel void canny_ridges(FOREST, ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVATIVE, dy), long squared, long low,

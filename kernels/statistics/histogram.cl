@@ -6,8 +6,10 @@
 #define LOCAL_BINS 1024
 
 // Adds to `counts`, which must start at 0. A work-item counts every `stride`th row of one column, and axis 2 is the
-// image and the channel. If the bins fit in local memory, a work-group counts there first.
-kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, counts), long bins)
+// image and the channel. If the bins fit in local memory, a work-group counts there first. A mask of width 0 stands
+// for none.
+kernel void count(IMAGE(src), IMAGE_OF(const uchar, mask), long stride, ARRAY(const int, bin_of), ARRAY(int, counts),
+                  long bins)
 {
     local int local_counts[LOCAL_BINS];
     const int x = get_global_id(0), n = get_global_id(2) / src_channels, c = get_global_id(2) % src_channels;
@@ -20,7 +22,7 @@ kernel void count(IMAGE(src), long stride, ARRAY(const int, bin_of), ARRAY(int, 
         local_counts[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int y = get_global_id(1); x < src_width && get_global_id(1) < stride && y < src_height; y += stride) {
-        const int bin = bin_of[ROW(src, n, y)[x * src_channels + c]];
+        const int bin = mask_width && !ROW(mask, n, y)[x] ? -1 : bin_of[ROW(src, n, y)[x * src_channels + c]];
         if (bin >= 0 && local_bins)
             atomic_inc(local_counts + bin);
         else if (bin >= 0)

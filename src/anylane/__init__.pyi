@@ -63,6 +63,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.statistics.accumulate import accumulate
     from ._operators.statistics.accumulate import accumulate_squared
     from ._operators.statistics.accumulate import accumulate_weighted
+    from ._operators.filters.adaptive_threshold import adaptive_threshold
     from ._operators.elementwise.arithmetic import add
     from ._operators.elementwise.arithmetic import add_weighted
     from ._operators.tensors.reduce import argmax
@@ -82,6 +83,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.gradients.canny import canny
     from ._operators.elementwise.math import cast
     from ._operators.elementwise.math import ceil
+    from ._operators.statistics.clahe import clahe
     from ._operators.elementwise.activations import clip
     from ._operators.nn.im2col import col2im
     from ._operators.color.channels import combine_channels
@@ -93,6 +95,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.arithmetic import convert_depth
     from ._operators.elementwise.select import copy
     from ._operators.elementwise.math import cos
+    from ._operators.statistics.norm import count_nonzero
     from ._operators.detection.ctc import ctc_greedy_decode
     from ._operators.tensors.cumulative import cumulative
     from ._operators.gradients.derivatives import derivative
@@ -143,6 +146,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.nn.norm import instance_norm
     from ._operators.statistics.integral import integral
     from ._operators.tensors.interpolate import interpolate
+    from ._operators.statistics.joint_histogram import joint_histogram
     from ._operators.gradients.derivatives import laplacian
     from ._operators.pyramids.pyramids import laplacian_pyramid
     from ._operators.nn.norm import layer_norm
@@ -176,12 +180,15 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.detection.nms_boxes import nms_boxes
     from ._operators.detection.nms import non_max_suppression
     from ._operators.tensors.nonzero import nonzero
+    from ._operators.statistics.norm import norm
+    from ._operators.statistics.normalize import normalize
     from ._operators.nn.norm import normalize_planar_yuv
     from ._operators.elementwise.logic import not_equal
     from ._operators.features.optical_flow import optical_flow
     from ._operators.features.orb import orb
     from ._operators.geometry.pad import pad
     from ._operators.tensors.pad import pad_tensor
+    from ._operators.gradients.partial_derivative import partial_derivative
     from ._operators.gradients.polar import phase
     from ._operators.elementwise.math import power
     from ._operators.detection.prior_box import prior_box
@@ -242,6 +249,7 @@ absolute: _signatures.AbsoluteOperator
 accumulate: _signatures.AccumulateOperator
 accumulate_squared: _signatures.AccumulateSquaredOperator
 accumulate_weighted: _signatures.AccumulateWeightedOperator
+adaptive_threshold: _signatures.AdaptiveThresholdOperator
 add: _signatures.AddOperator
 add_weighted: _signatures.AddWeightedOperator
 argmax: _signatures.ArgmaxOperator
@@ -261,6 +269,7 @@ broadcast_to: _signatures.BroadcastToOperator
 canny: _signatures.CannyOperator
 cast: _signatures.CastOperator
 ceil: _signatures.CeilOperator
+clahe: _signatures.ClaheOperator
 clip: _signatures.ClipOperator
 col2im: _signatures.Col2ImOperator
 combine_channels: _signatures.CombineChannelsOperator
@@ -272,6 +281,7 @@ convert_color: _signatures.ConvertColorOperator
 convert_depth: _signatures.ConvertDepthOperator
 copy: _signatures.CopyOperator
 cos: _signatures.CosOperator
+count_nonzero: _signatures.CountNonzeroOperator
 ctc_greedy_decode: _signatures.CtcGreedyDecodeOperator
 cumulative: _signatures.CumulativeOperator
 derivative: _signatures.DerivativeOperator
@@ -322,6 +332,7 @@ in_range: _signatures.InRangeOperator
 instance_norm: _signatures.InstanceNormOperator
 integral: _signatures.IntegralOperator
 interpolate: _signatures.InterpolateOperator
+joint_histogram: _signatures.JointHistogramOperator
 laplacian: _signatures.LaplacianOperator
 laplacian_pyramid: _signatures.LaplacianPyramidOperator
 layer_norm: _signatures.LayerNormOperator
@@ -355,12 +366,15 @@ negative: _signatures.NegativeOperator
 nms_boxes: _signatures.NmsBoxesOperator
 non_max_suppression: _signatures.NonMaxSuppressionOperator
 nonzero: _signatures.NonzeroOperator
+norm: _signatures.NormOperator
+normalize: _signatures.NormalizeOperator
 normalize_planar_yuv: _signatures.NormalizePlanarYuvOperator
 not_equal: _signatures.NotEqualOperator
 optical_flow: _signatures.OpticalFlowOperator
 orb: _signatures.OrbOperator
 pad: _signatures.PadOperator
 pad_tensor: _signatures.PadTensorOperator
+partial_derivative: _signatures.PartialDerivativeOperator
 phase: _signatures.PhaseOperator
 power: _signatures.PowerOperator
 prior_box: _signatures.PriorBoxOperator

@@ -168,8 +168,8 @@ def test_every_operator_is_listed_and_has_help(capsys):
 
 
 def test_colour_becomes_grey_where_only_that_will_do(capsys):
-    assert run("canny in.png out.png --low 50 --high 150") == 0 and "converted to grey" in capsys.readouterr().err
-    assert_array_equal(pixels(), al.canny(al.convert_color(PHOTO, "rgb", "gray"), 50, 150))
+    assert run("clahe in.png out.png") == 0 and "converted to grey" in capsys.readouterr().err
+    assert_array_equal(pixels(), al.clahe(al.convert_color(PHOTO, "rgb", "gray")))
 
 
 def test_several_results(capsys):

@@ -22,7 +22,7 @@ A = RNG.random((7, 9), np.float32)
 HUGE = np.broadcast_to(np.uint8(0), (2**20, 2**20))
 
 MISTAKES = [
-    (al.remap, (GREY.astype(float), X, Y), {}, "src: expected uint8, uint16, int16 or float32, got float64"),
+    (al.remap, (GREY.astype(int), X, Y), {}, "src: expected uint8, uint16, int16, .*, got int64"),
     (al.remap, (GREY[0], X, Y), {}, r"src: expected shape \(H, W\).*got \(50,\)"),
     (al.remap, (GREY[:0], X, Y), {}, "src: expected an image with at least one pixel"),
     (al.remap, (None, X, Y), {}, "src: expected an array of numbers, got None"),

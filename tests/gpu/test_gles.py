@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
+from anylane._core.declaration import ExtraExample
 from anylane._core.lowering import missing_backend
 from anylane.onnx import InferenceSession
 from support import networks
@@ -44,13 +45,19 @@ PROMISED = [
 ]
 
 
-def served(name):
-    operator = getattr(al, name)
-    return [
-        e
-        for e in examples(name)
-        if not missing_backend(operator.schema.declare(operator.schema.bind(e.args, e.options)), "gles")
-    ]
+def is_served(name, example):
+    schema = getattr(al, name).schema
+    return not missing_backend(schema.declare(schema.bind(example.args, example.options)), "gles")
+
+
+def is_promised(name, example):
+    """Whether the manual says that this call has shaders. Many extra examples are of types that have none."""
+    has_other_option = {"mask", "background", "antialias"} & set(example.options)
+    is_lanczos_remap = name == "remap" and example.options.get("interpolation") == "lanczos"
+    is_on_images = name in ("add", "pad", "resize", "remap")
+    has_wide_pixels = is_on_images and getattr(example.args[0], "dtype", "") in ("float64", "int64")
+    is_extra = isinstance(example, ExtraExample)
+    return name in PROMISED and not (has_other_option or is_lanczos_remap or has_wide_pixels or is_extra)
 
 
 def has_shaders(name):
@@ -59,8 +66,8 @@ def has_shaders(name):
 
 @pytest.mark.parametrize("name", list(filter(has_shaders, OPERATORS)))
 def test_sweep(gles, name):
-    rng, chosen = np.random.default_rng(0), served(name)
-    assert chosen and (name not in PROMISED or len(chosen) == len(examples(name)))
+    rng, chosen = np.random.default_rng(0), [e for e in examples(name) if is_served(name, e)]
+    assert chosen and all(is_served(name, e) for e in examples(name) if is_promised(name, e))
     for example in chosen:
         check_example(getattr(al, name), example, "gles", rng)
 

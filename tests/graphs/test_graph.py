@@ -208,9 +208,10 @@ def test_a_mistake_is_named(mistake, message):
 
 
 def test_element_wise_mistakes():
+    for number in (256, 0.5):
+        with pytest.raises(al.ValidationError, match="bitwise_and: b: expected a whole number from 0 to 255"):
+            al.bitwise_and(IMAGE, number)
     for args, message in [
-        ((IMAGE, 256), "b: expected a whole number from 0 to 255"),
-        ((IMAGE, 0.5), "b: expected a whole number"),
         ((1, 2), "a or b: expected an array"),
         ((IMAGE, X[..., None]), "b: expected uint8, got float32"),
     ]:

@@ -17,3 +17,11 @@ RANDOM = np.random.default_rng(0).normal(0.05, 0.1, (11, 11)).astype(np.float32)
 def assert_near(got, expected, distance):
     assert got.shape == expected.shape
     assert np.abs(got.astype(np.float64) - expected).max() <= distance
+
+
+def masks_for(photo):
+    """A mask of blobs, an empty one, a full one, and one of a single pixel."""
+    blobs = np.uint8(skimage.data.coins()[: photo.shape[0], : photo.shape[1]] > 120) * np.uint8(7)
+    single = np.zeros_like(blobs)
+    single[200, 100] = 255
+    return [blobs, blobs * 0, blobs | 1, single]

@@ -128,3 +128,92 @@ for _side in (224, 640):
         0.004,
         channels=(2, 1, 0),
     )
+
+
+def _with_mask(label: str, images: str, args: Any, peer: Any, tolerance: float = 0, **options: Any) -> None:
+    """Adds a row whose operator gets `mask=`, and whose peer takes the image, the mask and `out`."""
+
+    def make(kind: str) -> Contest:
+        src, mask = IMAGES[kind](), np.uint8(photo(1) > 100)
+        given = args(src) if callable(args) else (src, *args)
+        operator = getattr(al, label.split()[0])
+        return Contest(operator, given, options | {"mask": mask}, partial(peer, src, mask), tolerance)
+
+    ROWS.update({f"{label} with a mask, {kind}": partial(make, kind) for kind in images.split()})
+
+
+@cache
+def _upside_down(channels: int) -> np.ndarray:
+    return photo(channels)[::-1].copy()
+
+
+def _relative(ours: np.ndarray, theirs: float) -> float:
+    return abs(float(ours) / theirs - 1)
+
+
+def _share_that_differs(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return float(np.mean(ours != theirs))
+
+
+row("add -30", "RGB", (-30,), _call(cv2.add, (-30,) * 4))
+row("add for each channel", "RGB", ((10, -20, 30),), _call(cv2.add, (10, -20, 30, 0)))
+row("multiply 1.2", "RGB", (1.2,), _call(cv2.multiply, (1.2,) * 4), 1)
+row(
+    "subtract to int16",
+    "RGB",
+    lambda src: (src, _upside_down(3)),
+    lambda src, out: cv2.subtract(src, _upside_down(3), out, dtype=cv2.CV_16S),
+    dtype="int16",
+)
+# OpenCV is given no `dst`, since it would leave what is there, where ours writes zeros.
+_with_mask(
+    "bitwise_and", "grey RGB", lambda src: (src, src), lambda src, mask, out: cv2.bitwise_and(src, src, mask=mask)
+)
+row("canny", "RGB", (50, 150), lambda src, out: cv2.Canny(src, 50, 150, out))
+row(
+    "gaussian_blur of float64",
+    "grey",
+    lambda src: (src.astype(np.float64), 7),
+    _call(cv2.GaussianBlur, (7, 7), 1.5),
+    1e-9,
+    sigma=1.5,
+)
+
+for _name, _flag in (("mean", cv2.ADAPTIVE_THRESH_MEAN_C), ("gaussian", cv2.ADAPTIVE_THRESH_GAUSSIAN_C)):
+    _peer = _call(cv2.adaptiveThreshold, 255, _flag, cv2.THRESH_BINARY, 11, 2)
+    row(f"adaptive_threshold {_name}", "grey", (11, 2), _peer, 1e-5, _share_that_differs, method=_name)
+row("clahe", "grey", (2.0,), cv2.createCLAHE(2.0).apply, 1)
+row("normalize", "grey RGB", (), lambda src, out: cv2.normalize(src, out, 0, 200, cv2.NORM_MINMAX), 1, high=200)
+for _name, _flag in (("l1", cv2.NORM_L1), ("l2", cv2.NORM_L2), ("max", cv2.NORM_INF)):
+    row(
+        f"norm {_name}",
+        "RGB float32",
+        (),
+        lambda src, out, flag=_flag: cv2.norm(src, flag),
+        1e-5,
+        _relative,
+        kind=_name,
+    )
+row(
+    "norm of a difference",
+    "RGB",
+    lambda src: (src, _upside_down(3)),
+    lambda src, out: cv2.norm(src, _upside_down(3)),
+    1e-6,
+    _relative,
+)
+row("count_nonzero", "grey", (), lambda src, out: cv2.countNonZero(src))
+_with_mask("mean_deviation", "grey RGB", (), lambda src, mask, out: cv2.meanStdDev(src, mask=mask), 1e-4)
+_with_mask("min_max", "grey", (), lambda src, mask, out: cv2.minMaxLoc(src, mask))
+_with_mask("histogram", "grey", (), lambda src, mask, out: cv2.calcHist([src], [0], mask, [256], [0, 256]))
+row(
+    "joint_histogram 30×32",
+    "RGB",
+    ((30, 32),),
+    lambda src, out: cv2.calcHist([src], [0, 1], None, [30, 32], [0, 256] * 2),
+    channels=(0, 1),
+)
+row("joint_histogram 8³", "RGB", (8,), lambda src, out: cv2.calcHist([src], [0, 1, 2], None, [8] * 3, [0, 256] * 3))
+row("partial_derivative dx", "grey", (1, 0), _call(cv2.Sobel, cv2.CV_16S, 1, 0))
+row("partial_derivative dxx", "grey", (2, 0), _call(cv2.Sobel, cv2.CV_16S, 2, 0))
+row("partial_derivative to float64", "grey", (1, 0), _call(cv2.Sobel, cv2.CV_64F, 1, 0), dtype="float64")

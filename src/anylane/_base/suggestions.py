@@ -25,6 +25,7 @@ _OTHER_LIBRARIES = {
     "morphologyex": "morphology",
     "transform": "transform_channels",
     "blobfromimage": "image_to_tensor",
+    "createclahe": "clahe",
     "merge": "combine_channels",
     "split": "extract_channel",
     "convertto": "convert_depth",

@@ -176,8 +176,9 @@ def _other_roles(call: Call) -> Iterator[Call]:
     yield call._replace(constants=frozenset())
     for name, value in call.arguments.items():
         role = call.operator.schema.roles[name]
-        if role == Role.ARRAY_OR_NUMBER:
-            yield from (call.with_argument(name, each) for each in (1, 2, *arrays.values()))
+        if role in (Role.ARRAY_OR_NUMBER, Role.ARRAY_OR_NUMBERS):
+            wider = (-1, 2**16, 0.5, (1,), (-1,), (2**16,), (0.5,)) if role == Role.ARRAY_OR_NUMBERS else ()
+            yield from (call.with_argument(name, each) for each in (1, 2, *wider, *arrays.values()))
         elif role == Role.ARRAY_LIST:
             yield from (call.with_argument(name, value[:1] * count) for count in range(1, _MAX_CHANNELS + 1))
         elif call.is_optional(name):

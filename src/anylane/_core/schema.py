@@ -20,6 +20,7 @@ from .declaration import Declaration, Recipe
 from .lowering import default_target, require_backend
 
 MAX_LIST_LENGTH = 1024  # arrays in one argument
+_MAX_TUPLE_LENGTH = 64
 _RESERVED_NAMES = {"out", "target", "work_group"}
 
 Arguments = dict[str, Any]  # by parameter name, in the order in which they were given
@@ -33,6 +34,7 @@ class Role(enum.IntEnum):
     OPTIONAL_ARRAY = 2
     ARRAY_OR_NUMBER = 3
     ARRAY_LIST = 4
+    ARRAY_OR_NUMBERS = 5  # A flat tuple is a number for each channel.
 
     @classmethod
     def of(cls, annotation: Any) -> "Role":
@@ -43,6 +45,7 @@ _ARRAY_ANNOTATIONS = (
     (Spec, Role.ARRAY),
     (Spec | None, Role.OPTIONAL_ARRAY),
     (Spec | float, Role.ARRAY_OR_NUMBER),
+    (Spec | float | tuple[float, ...], Role.ARRAY_OR_NUMBERS),
     (list[Spec], Role.ARRAY_LIST),
 )
 
@@ -54,8 +57,10 @@ def arrays_in(name: str, role: Role, value: Any) -> dict[str, Any]:
             got = f"{len(value)}" if isinstance(value, list | tuple) else type(value).__name__
             raise BadArgument(name, f"a list of 1 to {MAX_LIST_LENGTH} arrays", got)
         return {f"{name}[{index}]": item for index, item in enumerate(value)}
-    if role == Role.ARRAY_OR_NUMBER:
-        return {} if isinstance(value, int | float | np.generic) else {name: value}
+    if role in (Role.ARRAY_OR_NUMBER, Role.ARRAY_OR_NUMBERS):
+        is_tuple = role == Role.ARRAY_OR_NUMBERS and type(value) is tuple and 0 < len(value) <= _MAX_TUPLE_LENGTH
+        is_numbers = all(isinstance(each, int | float | np.generic) for each in (value if is_tuple else (value,)))
+        return {} if is_numbers else {name: value}
     if role == Role.ARRAY or (role == Role.OPTIONAL_ARRAY and value is not None):
         return {name: value}
     return {}

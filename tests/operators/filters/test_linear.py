@@ -67,3 +67,21 @@ def test_one_trace_serves_every_sigma():
         for (height, width), sigma in zip(rng.integers(2, 70, (30, 2)), rng.uniform(0.1, 5, 30))
     ]
     assert count_lowerings(al.gaussian_blur, calls) == 2
+
+
+def test_anchors():
+    kernel = RANDOM[:3, :4]
+    assert_near(al.filter2d(RGB, kernel, anchor=(3, 0)), cv2.filter2D(RGB, -1, kernel, anchor=(3, 0)), 1)
+    assert_array_equal(al.box_blur(RGB, (3, 7), anchor=(1, 2)), cv2.blur(RGB, (7, 3), anchor=(1, 2)))
+    assert "anchor: expected an (x, y) below (4, 3)" in al.filter2d.validate(RGB, kernel, anchor=(0, 3)).reason
+
+
+def test_a_sigma_of_0_follows_from_the_size():
+    impulse = np.uint8([[0, 0, 160, 0, 0]])
+    assert al.gaussian_blur(impulse, 5, sigma=0, border="replicate").tolist() == [[10, 40, 60, 40, 10]]
+
+
+def test_float64_keeps_its_precision():
+    src = 1e9 + RGB.astype(np.float64)
+    assert_near(al.gaussian_blur(src, 9, sigma=1.7), cv2.GaussianBlur(src, (9, 9), 1.7), 1e-5)
+    assert_near(al.box_blur(src, 3), cv2.blur(src, (3, 3)), 1e-5)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from support.photos import GREY
+from support.photos import GREY, RGB
 
 
 @pytest.mark.parametrize("norm", ["l1", "l2"])
@@ -26,3 +26,9 @@ def test_one_long_weak_edge_is_followed_to_its_end(target):
     edges = al.canny(lit, 40, 300)
     assert edges.any(1).all()
     assert_array_equal(edges, cv2.Canny(lit, 40, 300))
+
+
+def test_color():
+    assert_array_equal(al.canny(RGB, 50, 150), cv2.Canny(RGB, 50, 150))
+    ours = al.canny(RGB, 500, 2000, size=5, norm="l2", target="reference")
+    assert_array_equal(ours, cv2.Canny(RGB, 500, 2000, apertureSize=5, L2gradient=True))

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from support.photos import DEEP, GREY, RGB
+from support.photos import DEEP, GREY, RGB, masks_for
 
 
 def test_histogram():
@@ -36,3 +36,9 @@ def test_every_value_falls_in_its_bin(target, dtype, bins, span):
     inside = inside[(inside >= low) & (inside < high)]
     expected = np.bincount((inside - low) * bins // (high - low), minlength=bins)
     assert_array_equal(al.histogram(values, bins, range=span), expected)
+
+
+def test_masks():
+    for mask in masks_for(RGB):
+        expected = [cv2.calcHist([RGB], [channel], mask, [32], [0, 256]).ravel() for channel in range(3)]
+        assert_array_equal(al.histogram(RGB, 32, mask=mask), expected)

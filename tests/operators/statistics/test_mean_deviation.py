@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import anylane as al
-from support.photos import DEEP, GREY, REAL, RGB
+from support.photos import DEEP, GREY, REAL, RGB, masks_for
 
 
 def test_mean_deviation():
@@ -24,3 +24,8 @@ def test_sums_that_pass_32_bits(target):
     stripes = np.tile(np.int16([-32768, 32766]), (300, 300))
     assert al.mean_deviation(stripes) == (-1, 32767)
     assert al.mean_deviation(np.full((2, 70000), 255, np.uint8)) == (255, 0)
+
+
+def test_masks():
+    for mask in masks_for(RGB):
+        assert np.allclose(al.mean_deviation(RGB, mask=mask), np.squeeze(cv2.meanStdDev(RGB, mask=mask)), rtol=1e-6)

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from support.photos import DEEP, GREY, REAL
+from support.photos import DEEP, GREY, REAL, masks_for
 
 
 def test_min_max():
@@ -17,3 +17,9 @@ def test_min_max():
 def test_nan_ranks_last(target):
     src = np.float32([[1, np.nan, -np.nan, 3, 2]])
     assert_array_equal(al.min_max(np.tile(src, 30))[:2], [1, np.nan])
+
+
+def test_masks():
+    for mask in masks_for(GREY):
+        ours = [each.tolist() for each in al.min_max(GREY, mask=mask)]
+        assert ours == [list(each) if isinstance(each, tuple) else each for each in cv2.minMaxLoc(GREY, mask)]

@@ -87,7 +87,7 @@ def _fuse_scale_and_bias(layer: Node, declaration: Layer, node: Node, constants:
 
 def _fuse_residual(layer: Node, declaration: Layer, node: Node) -> Node | None:
     (src,) = layer.outputs
-    others = [value for value in node.inputs if value is not src]
+    others = [value for value in node.inputs[:2] if value is not src]
     if not isinstance(node.declaration, Add) or layer.inputs[_RESIDUAL] is not None or len(others) != 1:
         return None
     (residual,) = others
@@ -110,7 +110,8 @@ def _try_fuse(layer: Node, node: Node, constants: _Constants) -> Node | None:
     assert isinstance(declaration, Layer)
     if declaration.activation or node.target != layer.target or not isinstance(node.declaration, Elementwise):
         return None
-    if node.outputs[0].spec != layer.outputs[0].spec:
+    is_masked = getattr(node.declaration, "mask_position", None) is not None
+    if is_masked or not node.declaration.is_fusable or node.outputs[0].spec != layer.outputs[0].spec:
         return None
     return (
         _fuse_scale_and_bias(layer, declaration, node, constants)

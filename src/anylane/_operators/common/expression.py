@@ -81,8 +81,11 @@ def cast(x: Expression, dtype: str) -> Expression:
 
 def convert(x: Expression, dtype: str, overflow: str = "saturate") -> Expression:
     """Converts to another type, saturating or wrapping. Floats first round to int32, ties to even, with NaN as 0."""
-    if dtype == "float32":
+    if is_float(dtype):
         return cast(x, dtype)
+    if x.dtype == "float64":
+        bounded = apply("minimum", apply("maximum", x, number(-(2**31), x.dtype)), number(2**31 - 1, x.dtype))
+        x = cast(apply("select", compare("equal", x, x), apply("rint", bounded), number(0, x.dtype)), "int32")
     if x.dtype == "float32":
         x = Expression("round", "int32", (x,))
     if overflow == "wrap" or np.can_cast(x.dtype, dtype):

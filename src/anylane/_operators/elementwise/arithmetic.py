@@ -6,50 +6,72 @@ from typing import Any, ClassVar, Literal, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..._base import symbolic
 from ..._core import checks
+from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ..common.elementwise import (
     ALL_NUMBERS,
-    NUMERIC,
-    NUMERIC_OR_BOOL,
     OVERFLOWS,
     Elementwise,
     Overflow,
+    check_scalar,
     convert_reference,
     random_values,
 )
-from ..common.expression import Expression, apply, cast, convert, is_float, number
+from ..common.expression import Expression, apply, cast, compare, convert, is_float, number
+from ..common.mask import random_mask
+from .operands import MIXABLE, ArrayOrNumbers, ImageElementwise, Value, common_type, exact_type, real_type
 
 Rounding = Literal["nearest", "truncate"]
 
-# The types in which a sum or a product cannot overflow.
-_SUM_TYPES = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32", "int32": "int64"}
-_PRODUCT_TYPES = {"uint8": "int32", "int8": "int16", "uint16": "int64", "int16": "int32", "int32": "int64"}
-_SUM_TYPES["uint32"], _PRODUCT_TYPES["uint32"] = "int64", "uint64"
+
+def _real_number(argument: str, value: float, dtype: str) -> float:
+    """Returns an option rounded to a floating-point type."""
+    return (
+        checks.float32(argument, value)
+        if dtype == "float32"
+        else symbolic.to_float(check_scalar(argument, value, dtype))
+    )
 
 
 def _widen(values: np.ndarray) -> np.ndarray:
     return values if values.dtype.kind == "f" or values.dtype == np.uint64 else values.astype(np.int64)
 
 
-def _scale(x: Expression, factor: float) -> Expression:
-    return apply("multiply", cast(x, "float32"), number(factor, "float32"))
+def _scale(x: Expression, factor: float, dtype: str) -> Expression:
+    return apply("multiply", cast(x, dtype), number(factor, dtype))
 
 
 def _offset(x: Expression, offset: float) -> Expression:
     """Adds an offset. Zero is added as -0.0, which alone leaves the sign of a zero as it is."""
-    return apply("add", x, number(offset or -0.0, "float32"))
+    return apply("add", x, number(offset or -0.0, x.dtype))
 
 
-def _apply_without_overflow(
-    primitive: str, a: Expression, b: Expression, overflow: str, wider: dict[str, str]
-) -> Expression:
-    """Applies a primitive in a wider type and saturates the result, unless it may wrap."""
-    if overflow == "wrap" or a.dtype not in wider:
-        return apply(primitive, a, b)
-    return convert(apply(primitive, cast(a, wider[a.dtype]), cast(b, wider[a.dtype])), a.dtype)
+class _Arithmetic(ImageElementwise):
+    """An operator of two operands, which it converts to a `working_type`."""
+
+    working_type: str
+    overflow = "saturate"
+
+    def choose_working_type(self, a: Value, b: Value, *bounds: int) -> list[Expression]:
+        """Returns the operands in a type in which a result between these bounds is exact, unless it may wrap."""
+        dtypes = a.leaf.dtype, b.leaf.dtype, self.dtype
+        if any(map(is_float, dtypes)):
+            self.working_type = real_type(*dtypes)
+        elif len(set(dtypes)) == 1 and (self.overflow == "wrap" or np.dtype(self.dtype).itemsize == 8):
+            self.working_type = self.dtype
+        else:
+            self.working_type = exact_type(a.low, a.high, b.low, b.high, *bounds)
+        return [cast(each.leaf, self.working_type) for each in (a, b)]
+
+    def working_values(self, *arrays: np.ndarray) -> list[np.ndarray]:
+        return [_widen(array.astype(self.working_type)) for array in arrays]
+
+    def converted(self, values: Any) -> np.ndarray:
+        return convert_reference(np.asarray(values), self.dtype, self.overflow)
 
 
 def truncated_quotient(a: Expression, b: Expression) -> Expression:
@@ -60,16 +82,26 @@ def truncated_quotient(a: Expression, b: Expression) -> Expression:
     return cast(apply("whole_quotient", cast(a, signed), cast(b, signed)), a.dtype)
 
 
-class _Sum(Elementwise):
+class _Sum(_Arithmetic):
     function: ClassVar[Any]
 
-    def __init__(self, a: Spec | float, b: Spec | float, *, overflow: Overflow = "saturate") -> None:
+    def __init__(
+        self,
+        a: ArrayOrNumbers,
+        b: ArrayOrNumbers,
+        *,
+        dtype: DTypeLike | None = None,
+        overflow: Overflow = "saturate",
+        mask: Spec | None = None,
+    ) -> None:
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(ALL_NUMBERS, a=a, b=b)
-        self.expression = _apply_without_overflow(self.name, x, y, overflow, _SUM_TYPES)
+        x, y = self.mixed_operands(ALL_NUMBERS, {"a": a, "b": b}, dtype)
+        bounds = (x.low + y.low, x.high + y.high) if self.name == "add" else (x.low - y.high, x.high - y.low)
+        total = apply(self.name, *self.choose_working_type(x, y, *bounds))
+        self.set_expression(convert(total, self.dtype, self.overflow), mask)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return convert_reference(np.asarray(self.function(_widen(a), _widen(b))), self.dtype, self.overflow)
+        return self.converted(self.function(*self.working_values(a, b)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -78,10 +110,20 @@ class _Sum(Elementwise):
         yield Example(200, random_values(rng, "uint8"), overflow="wrap")
         yield ExtraExample(random_values(rng, "uint32"), random_values(rng, "uint32"))
         yield ExtraExample(random_values(rng, "uint64"), 2**64 - 3)
+        colors = random_values(rng, "uint8", (5, 41, 3))
+        kind = Example if cls.name == "add" else ExtraExample
+        yield kind(colors, (10, -20, 300), mask=random_mask(rng, colors.shape))
+        yield ExtraExample(colors, random_values(rng, "int16", (41, 1)), dtype="int8", overflow="wrap")
+        for dtype, addend in (("uint8", -30), ("uint8", 0.5), ("int16", 70000), ("int32", -0.5), ("uint16", -9)):
+            yield ExtraExample(random_values(rng, dtype), addend)
 
 
 class Add(_Sum):
     """`a + b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as those of 64 bits always do.
+
+    a, b: either may be a number, or a tuple with one for each channel. Numbers may be fractions, or out of range.
+    dtype: the result's type; by default that of the arrays. With it, they may differ in type.
+    mask: bool or uint8. Where it is 0, so is the result. It broadcasts, or has the result's shape without channels.
 
     >>> add(np.uint8([1, 250]), 10)
     array([ 11, 255], dtype=uint8)
@@ -105,6 +147,8 @@ class Add(_Sum):
 class Subtract(_Sum):
     """`a - b`. Integers saturate, or with `overflow="wrap"` keep their low bits, as those of 64 bits always do.
 
+    a, b, dtype, mask: as for `add`.
+
     >>> subtract(np.uint8([1, 250]), 10)
     array([  0, 240], dtype=uint8)
     """
@@ -112,8 +156,10 @@ class Subtract(_Sum):
     name, function = "subtract", np.subtract
 
 
-class Multiply(Elementwise):
-    """`a * b * scale`. With a scale, the product is taken in float32 and rounded.
+class Multiply(_Arithmetic):
+    """`a * b * scale`. With a scale or a fraction, the product is taken in floating point and rounded.
+
+    a, b, dtype, mask: as for `add`.
 
     >>> multiply(np.uint8([10, 200]), np.uint8([51, 255]), scale=1 / 255)
     array([  2, 200], dtype=uint8)
@@ -123,23 +169,30 @@ class Multiply(Elementwise):
     name = "multiply"
 
     def __init__(
-        self, a: Spec | float, b: Spec | float, *, scale: float = 1.0, overflow: Overflow = "saturate"
+        self,
+        a: ArrayOrNumbers,
+        b: ArrayOrNumbers,
+        *,
+        scale: float = 1.0,
+        dtype: DTypeLike | None = None,
+        overflow: Overflow = "saturate",
+        mask: Spec | None = None,
     ) -> None:
-        self.scale, self.overflow = checks.float32("scale", scale), checks.choice("overflow", overflow, OVERFLOWS)
-        x, y = self.operands(ALL_NUMBERS if self.scale == 1 else NUMERIC, a=a, b=b)
-        if self.scale == 1:
-            self.expression = _apply_without_overflow("multiply", x, y, overflow, _PRODUCT_TYPES)
+        self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
+        is_scaled = _real_number("scale", scale, "float64") != 1
+        x, y = self.mixed_operands(MIXABLE if is_scaled else ALL_NUMBERS, {"a": a, "b": b}, dtype)
+        real = real_type(x.leaf.dtype, y.leaf.dtype, self.dtype)
+        self.scale = _real_number("scale", scale, real) if is_scaled else 1
+        if is_scaled:
+            self.working_type = real
+            product = _scale(apply("multiply", cast(x.leaf, real), cast(y.leaf, real)), self.scale, real)
         else:
-            product = apply("multiply", cast(x, "float32"), cast(y, "float32"))
-            self.expression = convert(_scale(product, self.scale), self.dtype, overflow)
+            bounds = (p * q for p in (x.low, x.high) for q in (y.low, y.high))
+            product = apply("multiply", *self.choose_working_type(x, y, *bounds))
+        self.set_expression(convert(product, self.dtype, self.overflow), mask)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if self.dtype == "uint32":
-            a, b = a.astype(np.uint64), b.astype(np.uint64)
-        scaled = a.astype(np.float32) * b.astype(np.float32) * np.float32(self.scale)
-        return convert_reference(
-            np.asarray(_widen(a) * _widen(b) if self.scale == 1 else scaled), self.dtype, self.overflow
-        )
+        return self.converted(np.multiply(*self.working_values(a, b)) * self.scale)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -147,12 +200,15 @@ class Multiply(Elementwise):
         yield Example(random_values(rng, "uint16"), random_values(rng, "uint16"), overflow="wrap")
         yield Example(random_values(rng, "uint8"), random_values(rng, "uint8"), scale=1 / 64)
         yield Example(random_values(rng, "int16"), 3, scale=0.5, overflow="wrap")
+        yield Example(random_values(rng, "uint8"), 1.2)
+        yield ExtraExample(random_values(rng, "uint8", (5, 41, 3)), (0.5, 1, 2), scale=0.1, dtype="float64")
         yield ExtraExample(random_values(rng, "uint32"), random_values(rng, "uint32"))
 
 
-class Divide(Elementwise):
+class Divide(_Arithmetic):
     """`a / b`. Integers give 0 where `b` is 0.
 
+    a, b, dtype, mask: as for `add`. With a fraction or a `dtype`, the quotient is taken in floating point and rounded.
     rounding: for integers. "nearest" takes up to 16 bits, and saturates. "truncate" cuts towards zero, and wraps.
 
     >>> divide(np.uint8([7, 5, 9]), np.uint8([2, 2, 0]))
@@ -161,44 +217,65 @@ class Divide(Elementwise):
 
     name, dtypes = "divide", ("uint8", "int8", "uint16", "int16", "float32")
 
-    def __init__(self, a: Spec | float, b: Spec | float, *, rounding: Rounding = "nearest") -> None:
+    def __init__(
+        self,
+        a: ArrayOrNumbers,
+        b: ArrayOrNumbers,
+        *,
+        dtype: DTypeLike | None = None,
+        rounding: Rounding = "nearest",
+        mask: Spec | None = None,
+    ) -> None:
         self.truncates = checks.choice("rounding", rounding, get_args(Rounding)) == "truncate"
-        x, y = self.operands(ALL_NUMBERS if self.truncates else (*self.dtypes, "float64"), a=a, b=b)
+        if self.truncates and dtype is not None:
+            raise BadArgument("dtype", "None, with rounding='truncate'", checks.short_repr(dtype))
+        dtypes = ALL_NUMBERS if self.truncates else (*self.dtypes, "float64")
+        x, y = (each.leaf for each in self.mixed_operands(dtypes, {"a": a, "b": b}, dtype, not self.truncates))
+        self.working_type = real = real_type(x.dtype, y.dtype, self.dtype)
         if is_float(self.dtype):
-            self.expression = apply("divide", x, y)
+            quotient = apply("divide", cast(x, real), cast(y, real))
         elif self.truncates:
-            self.expression = truncated_quotient(x, y)
+            quotient = truncated_quotient(x, y)
+        elif dtype is None and x.dtype == y.dtype:
+            quotient = apply("quotient", cast(x, "int32"), cast(y, "int32"))
         else:
-            self.expression = convert(apply("quotient", cast(x, "int32"), cast(y, "int32")), x.dtype)
+            has_divisor = compare("not_equal", y, number(0, y.dtype))
+            quotient = apply(
+                "select", has_divisor, apply("exact_divide", cast(x, real), cast(y, real)), number(0, real)
+            )
+        self.set_expression(convert(quotient, self.dtype), mask)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if is_float(self.dtype):
-            return a / b
-        if self.truncates:
+        if self.truncates and not is_float(self.dtype):
             a, b = _widen(a), _widen(b)
             return np.asarray((a - np.fmod(a, b)) // b).astype(self.dtype)
-        return convert_reference(
-            np.where(b == 0, 0, np.rint(a / np.where(b == 0, 1.0, b.astype(float)))).astype(np.int64), self.dtype
-        )
+        quotient = np.divide(*self.working_values(a, b))
+        return self.converted(quotient if is_float(self.dtype) else np.where(b == 0, np.zeros_like(quotient), quotient))
 
-    def tolerance(self, a: Any, b: Any) -> Any:
+    def tolerance(self, *arrays: Any) -> Any:
         """Allows for OpenCL, whose division may be 2.5 units out in the last place."""
         with np.errstate(all="ignore"):
             return (
-                np.nan_to_num(np.abs(self.reference(a, b)), posinf=0) * 3 * 2.0**-23 if self.dtype == "float32" else 0
+                np.nan_to_num(np.abs(self.reference(*arrays)), posinf=0) * 3 * 2.0**-23
+                if self.dtype == "float32"
+                else 0
             )
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
+        yield ExtraExample(random_values(rng, "uint8"), 0.7)
+        yield ExtraExample(random_values(rng, "int32"), random_values(rng, "uint8"), dtype="int16")
         for dtype in ("int32", "int64"):
             yield Example(random_values(rng, dtype), random_values(rng, dtype) - 1, rounding="truncate")
         for dtype in ("uint32", "uint64", "float64"):
             yield ExtraExample(random_values(rng, dtype), random_values(rng, dtype), rounding="truncate")
 
 
-class Absdiff(Elementwise):
+class Absdiff(_Arithmetic):
     """`|a - b|`, saturating.
+
+    a, b: as for `add`.
 
     >>> absdiff(np.uint8([1, 250]), 10)
     array([  9, 240], dtype=uint8)
@@ -207,31 +284,42 @@ class Absdiff(Elementwise):
     supports_gles = True
     name = "absdiff"
 
-    def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        x, y = self.operands(NUMERIC, a=a, b=b)
-        if self.dtype == "float32":
-            self.expression = apply("abs", apply("subtract", x, y))
+    def __init__(self, a: ArrayOrNumbers, b: ArrayOrNumbers) -> None:
+        x, y = self.mixed_operands(MIXABLE, {"a": a, "b": b})
+        widest = max(x.high - y.low, y.high - x.low)
+        operands = self.choose_working_type(x, y, -widest, widest)
+        if x.leaf.dtype == y.leaf.dtype and not is_float(self.dtype):
+            # The larger minus the smaller fits an unsigned type as it is.
+            wide = self.dtype if self.dtype.startswith("u") else self.working_type
+            size = apply("subtract", *(cast(apply(name, x.leaf, y.leaf), wide) for name in ("maximum", "minimum")))
         else:
-            overflow = "wrap" if self.dtype[0] == "u" else "saturate"
-            self.expression = _apply_without_overflow(
-                "subtract", apply("maximum", x, y), apply("minimum", x, y), overflow, _SUM_TYPES
-            )
+            size = apply("abs", apply("subtract", *operands))
+        self.set_expression(convert(size, self.dtype), None)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return convert_reference(np.asarray(np.abs(_widen(a) - _widen(b))), self.dtype)
+        return self.converted(np.abs(np.subtract(*self.working_values(a, b))))
+
+    @classmethod
+    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+        yield from super().examples(rng)
+        yield ExtraExample(random_values(rng, "uint8", (5, 41, 3)), (-9, 0, 270))
+        yield ExtraExample(random_values(rng, "float64"), 0.1)
 
 
-class _Extreme(Elementwise):
-    def __init__(self, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(self.name, *self.operands(ALL_NUMBERS, a=a, b=b))
+class _Extreme(_Arithmetic):
+    def __init__(self, a: ArrayOrNumbers, b: ArrayOrNumbers) -> None:
+        x, y = self.mixed_operands(ALL_NUMBERS, {"a": a, "b": b})
+        self.working_type = common = common_type(x, y)
+        self.expression = convert(apply(self.name, cast(x.leaf, common), cast(y.leaf, common)), self.dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return getattr(np, self.name)(a, b)
+        return self.converted(getattr(np, self.name)(*self.working_values(a, b)))
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from (Example(random_values(rng, dtype), random_values(rng, dtype)) for dtype in ("uint8", "int16"))
         yield Example(*rng.choice(np.array([np.nan, -np.inf, 1, 2], "float32"), (2, 99)))
+        yield from (ExtraExample(random_values(rng, "uint8"), bound) for bound in (300, 99.7))
         for dtype in ("uint32", "uint64", "float64"):
             yield ExtraExample(random_values(rng, dtype), random_values(rng, dtype))
 
@@ -256,8 +344,10 @@ class Maximum(_Extreme):
     name = "maximum"
 
 
-class AddWeighted(Elementwise):
-    """`a * alpha + b * beta + gamma`, in float32, then rounded and saturated.
+class AddWeighted(_Arithmetic):
+    """`a * alpha + b * beta + gamma`, in floating point, then rounded and saturated.
+
+    dtype: as for `add`.
 
     >>> add_weighted(np.uint8([100]), np.uint8([200]), alpha=0.75, beta=0.25)
     array([125], dtype=uint8)
@@ -265,21 +355,31 @@ class AddWeighted(Elementwise):
 
     name, dtypes = "add_weighted", ("uint8", "uint16", "float32")
 
-    def __init__(self, a: Spec, b: Spec, *, alpha: float = 0.5, beta: float = 0.5, gamma: float = 0.0) -> None:
-        self.weights = [checks.float32(*pair) for pair in (("alpha", alpha), ("beta", beta), ("gamma", gamma))]
-        x, y = (_scale(leaf, weight) for leaf, weight in zip(self.operands(NUMERIC, a=a, b=b), self.weights))
-        self.expression = convert(_offset(apply("add", x, y), self.weights[2]), self.dtype)
+    def __init__(
+        self,
+        a: Spec,
+        b: Spec,
+        *,
+        alpha: float = 0.5,
+        beta: float = 0.5,
+        gamma: float = 0.0,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        x, y = (each.leaf for each in self.mixed_operands(MIXABLE, {"a": a, "b": b}, dtype))
+        self.working_type = real = real_type(x.dtype, y.dtype, self.dtype)
+        self.weights = [_real_number(*pair, real) for pair in (("alpha", alpha), ("beta", beta), ("gamma", gamma))]
+        total = apply("add", _scale(x, self.weights[0], real), _scale(y, self.weights[1], real))
+        self.expression = convert(_offset(total, self.weights[2]), self.dtype)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        alpha, beta, gamma = map(np.float32, self.weights)
-        return convert_reference(
-            np.asarray(a.astype(np.float32) * alpha + b.astype(np.float32) * beta + gamma), self.dtype
-        )
+        (x, y), (alpha, beta, gamma) = self.working_values(a, b), self.weights
+        return self.converted(x * alpha + y * beta + gamma)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         for dtype in cls.dtypes:
             yield Example(random_values(rng, dtype), random_values(rng, dtype), alpha=0.7, beta=0.5, gamma=-3.5)
+        yield ExtraExample(random_values(rng, "float64"), random_values(rng, "int16"), alpha=0.1, dtype="uint8")
 
 
 class ConvertDepth(Elementwise):
@@ -294,16 +394,17 @@ class ConvertDepth(Elementwise):
     def __init__(
         self, src: Spec, dtype: DTypeLike, *, scale: float = 1.0, offset: float = 0.0, overflow: Overflow = "saturate"
     ) -> None:
-        self.scale, self.offset = checks.float32("scale", scale), checks.float32("offset", offset)
         self.overflow = checks.choice("overflow", overflow, OVERFLOWS)
-        (x,) = self.operands(NUMERIC_OR_BOOL, src=src)
-        self.output = Spec(src.shape, checks.element_type("dtype", dtype, NUMERIC))
+        (x,) = self.operands((*MIXABLE, "bool"), src=src)
+        self.output = Spec(src.shape, checks.element_type("dtype", dtype, MIXABLE))
+        self.real = real_type(x.dtype, self.output.dtype.name)
+        self.scale, self.offset = _real_number("scale", scale, self.real), _real_number("offset", offset, self.real)
         self.scaled = (self.scale, self.offset) != (1, 0)
-        x = _offset(_scale(x, self.scale), self.offset) if self.scaled else x
+        x = _offset(_scale(x, self.scale, self.real), self.offset) if self.scaled else x
         self.expression = convert(x, self.output.dtype.name, overflow)
 
     def definition(self, src: np.ndarray) -> np.ndarray:
-        scaled = src.astype(np.float32) * np.float32(self.scale) + np.float32(self.offset)
+        scaled = src.astype(self.real) * self.scale + self.offset
         return convert_reference(np.asarray(scaled if self.scaled else _widen(src)), self.output.dtype, self.overflow)
 
     @classmethod
@@ -319,6 +420,8 @@ class ConvertDepth(Elementwise):
         yield Example(random_values(rng, "uint8"), "float32", scale=1 / 255, offset=-0.5)
         wild = rng.choice(np.array([np.nan, np.inf, -np.inf, 3e9, -3e9, 2**31, 0.5, 1.5, -2.5, 300], "float32"), 99)
         yield from (Example(wild, "int32"), Example(wild, "uint8"), Example(wild, "uint8", overflow="wrap"))
+        yield Example(wild.astype(np.float64), "uint8", scale=0.5)
+        yield from (ExtraExample(wild.astype(np.float64), "int32"), ExtraExample(wild, "float64", scale=0.1))
 
 
 add, subtract, multiply, divide = map(Operator, (Add, Subtract, Multiply, Divide))

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from ..._base import symbolic
 from ..._base.errors import ValidationError
 from ..._core import checks
+from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
@@ -20,6 +21,7 @@ from ..._runtimes.spec import Spec, describe
 from ..common.composite import index_table
 from ..common.elementwise import ALL_DTYPES, NUMERIC, NUMERIC_OR_BOOL, Elementwise, check_scalar, random_values
 from ..common.expression import Expression, apply, cast, compare, is_float, number, storage_dtype
+from .operands import ArrayOrNumbers, ImageElementwise
 
 ThresholdMode = Literal["binary", "binary_inverted", "truncate", "to_zero", "to_zero_inverted"]
 
@@ -35,8 +37,11 @@ _MODES = {
 }
 
 
-class Select(Elementwise):
+class Select(ImageElementwise):
     """`a` where `mask`, which is bool or uint8, is not zero, and `b` elsewhere.
+
+    mask: it broadcasts with `a` and `b`. If it cannot, it may have their shape without the channels.
+    a, b: either may be a number, or a tuple with one for each channel.
 
     >>> select(np.array([True, False]), np.uint8([1, 2]), 9)
     array([1, 9], dtype=uint8)
@@ -44,18 +49,25 @@ class Select(Elementwise):
 
     name = "select"
 
-    def __init__(self, mask: Spec, a: Spec | float, b: Spec | float) -> None:
-        self.expression = apply(
-            "select", *self.operands(("bool", "uint8"), mask=mask), *self.operands(ALL_DTYPES, a=a, b=b)
-        )
+    def __init__(self, mask: Spec, a: ArrayOrNumbers, b: ArrayOrNumbers) -> None:
+        self.scalar_operands = (None,)
+        x, y = self.mixed_operands(ALL_DTYPES, {"a": a, "b": b}, widens=False)
+        shape = broadcast_shapes(self.shape, mask.shape)
+        if shape is None and not self.fits_pixels(mask):
+            expected = f"a shape that broadcasts with {self.shape}, or that shape without its channels"
+            raise BadArgument("mask", expected, str(mask.shape))
+        self.expression = apply("select", self.mask_leaf(mask, 0, shape is None), x.leaf, y.leaf)
+        self.shape = self.shape if shape is None else shape
+        self.output = Spec(self.shape, self.dtype)
 
     def definition(self, mask: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(mask, a, b)
+        return np.where(self.aligned_mask(mask), a, b)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield Example(random_values(rng, "bool"), random_values(rng, "float32"), random_values(rng, "float32"))
         yield Example(random_values(rng, "uint8", (9, 40, 1)), random_values(rng, "uint8", (9, 40, 3)), 7)
+        yield ExtraExample(random_values(rng, "bool", (9, 40)), (1, 2), random_values(rng, "int16", (9, 40, 2)))
 
 
 class ThresholdRule(NamedTuple):

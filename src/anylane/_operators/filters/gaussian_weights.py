@@ -30,7 +30,7 @@ def _decay(exponent: int) -> int:
 
 def _half_weights(size: int, sigma: float | None) -> list[float]:
     """Returns the normalised weights from the centre outwards."""
-    if sigma is None and size in DEFAULT_GAUSSIANS:
+    if not sigma and size in DEFAULT_GAUSSIANS:
         densities = list(DEFAULT_GAUSSIANS[size][size // 2 :])
     else:
         numerator, denominator = (sigma or 0.15 * size + 0.35).as_integer_ratio()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import math
+import numbers
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,13 +18,14 @@ from ..._core.operator import Operator
 from ..._runtimes.spec import Spec
 from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Epilogue
 from ..common.example_data import border_options, image_shapes, random_image
-from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape
+from ..common.image import DTYPES, DTYPES_OR_FLOAT64, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
 from .gaussian_weights import DEFAULT_GAUSSIANS, gaussian_weights, gaussian_weights_q15
 from .stages import Stage, separable_stages
 from .taps import TapFilter, TapFilterOperator
 
 _RANGES = {name: (float(np.iinfo(name).min), float(np.iinfo(name).max)) for name in DTYPES if name != "float32"}
+_FLOAT_RESULTS = {"float32": ("float32", "float64"), "float64": ("float64",)}  # for each type of source
 _MAX_Q15_SIZE = 31  # Each tap may lose 1/256 of a level, so longer kernels use float32.
 
 
@@ -52,10 +54,10 @@ def _check_integer_sums(source: str, stages: list[list[float]], offset: float) -
 def weighted_filter(
     neighborhood: Neighborhood, source: str, dtype: DTypeLike | None, stages: list[Stage], offset: float = 0.0
 ) -> TapFilter:
-    """Returns a weighted sum in float32, or in 16-bit integers where those give exactly the same result."""
-    allowed = ("float32",) if source == "float32" else (*DTYPES, "int32")
+    """Returns a weighted sum in floating point, or in 16-bit integers where those give exactly the same result."""
+    allowed = _FLOAT_RESULTS.get(source, (*DTYPES_OR_FLOAT64, "int32"))
     result = source if dtype is None else checks.element_type("dtype", dtype, allowed)
-    if result != "float32":
+    if result not in _FLOAT_RESULTS:
         stages = [stage._replace(weights=_rounded_to_float32(stage.weights)) for stage in stages]
         fits_int16 = _check_integer_sums(source, [stage.weights for stage in stages], offset)
         if fits_int16 and source == "uint8" and result in ("uint8", "int16"):
@@ -71,6 +73,7 @@ class Filter2d(TapFilterOperator):
     `kernel[i, j] * src[y + i - h // 2, x + j - w // 2]`.
 
     kernel: `(h, w)` numbers, up to 255 in each dimension.
+    anchor: the `(x, y)` in the kernel that lies on the pixel, instead of `(w // 2, h // 2)`.
     offset: a number that is added before the result is rounded and saturated.
     dtype: the result's type; by default that of `src`.
     border, border_value: as for `remap`.
@@ -86,15 +89,16 @@ class Filter2d(TapFilterOperator):
         src: Spec,
         kernel: ArrayLike,
         *,
+        anchor: Sequence[int] | None = None,
         offset: float = 0.0,
         dtype: DTypeLike | None = None,
         border: BorderMode = "reflect101",
         border_value: BorderValue = 0,
     ) -> None:
-        source = ImageShape.of("src", src)
+        source = ImageShape.of("src", src, DTYPES_OR_FLOAT64)
         expected = f"a matrix of 1 to {MAX_MASK_SIZE} on a side"
         weights = checks.coefficients("kernel", kernel, expected, is_mask_shape)
-        self.set_neighborhood(src, source, weights.shape, border, border_value)
+        self.set_neighborhood(src, source, weights.shape, border, border_value, anchor)
         self.filter = weighted_filter(
             self.neighborhood, self.dtype, dtype, [Stage.of(weights)], checks.finite_number("offset", offset)
         )
@@ -116,13 +120,15 @@ class Filter2d(TapFilterOperator):
                 yield kind(
                     random_image(rng, next(shapes), source), [[0.5, -1], [0, 2.25]], dtype=dtype, **next(borders)
                 )
+        yield Example(random_image(rng, (9, 32), "uint8"), rng.normal(0.1, 0.3, (3, 4)).tolist(), anchor=(3, 0))
+        yield ExtraExample(random_image(rng, (9, 35), "float32"), [[0.1, -1], [0, 2.25]], dtype="float64")
 
 
 class SeparableFilter(TapFilterOperator):
     """Applies `filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
 
     down, across: the vertical and the horizontal weights, up to 1023 of each.
-    offset, dtype, border, border_value: as for `filter2d`.
+    anchor, offset, dtype, border, border_value: as for `filter2d`.
 
     >>> separable_filter(np.uint8([[0, 0, 40, 0, 0]]), [1], [0.25, 0.5, 0.25])
     array([[ 0, 10, 20, 10,  0]], dtype=uint8)
@@ -136,6 +142,7 @@ class SeparableFilter(TapFilterOperator):
         down: ArrayLike,
         across: ArrayLike,
         *,
+        anchor: Sequence[int] | None = None,
         offset: float = 0.0,
         dtype: DTypeLike | None = None,
         border: BorderMode = "reflect101",
@@ -144,10 +151,10 @@ class SeparableFilter(TapFilterOperator):
         def is_line(shape: tuple[int, ...]) -> bool:
             return 0 < math.prod(shape) == max(shape, default=0) <= MAX_SEPARABLE_SIZE
 
-        source = ImageShape.of("src", src)
+        source = ImageShape.of("src", src, DTYPES_OR_FLOAT64)
         expected = f"a row or column of 1 to {MAX_SEPARABLE_SIZE} weights"
         weights = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
-        self.set_neighborhood(src, source, (weights[0].size, weights[1].size), border, border_value)
+        self.set_neighborhood(src, source, (weights[0].size, weights[1].size), border, border_value, anchor)
         stages = separable_stages(*(each.ravel().tolist() for each in weights))
         offset = checks.finite_number("offset", offset)
         self.filter = weighted_filter(self.neighborhood, self.dtype, dtype, stages, offset)
@@ -169,7 +176,7 @@ class BoxBlur(TapFilterOperator):
     """Replaces each pixel with the mean of a rectangle around it. Halves round up.
 
     size: one number or `(height, width)`, up to 1023. For integer images the time hardly depends on it.
-    border, border_value: as for `remap`.
+    anchor, border, border_value: as for `filter2d`.
 
     >>> box_blur(np.uint8([[0, 0, 30, 0, 0]]), (1, 3))
     array([[ 0, 10, 10, 10,  0]], dtype=uint8)
@@ -178,13 +185,19 @@ class BoxBlur(TapFilterOperator):
     name = "box_blur"
 
     def __init__(
-        self, src: Spec, size: int | Sequence[int], *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+        self,
+        src: Spec,
+        size: int | Sequence[int],
+        *,
+        anchor: Sequence[int] | None = None,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
-        source = ImageShape.of("src", src)
+        source = ImageShape.of("src", src, DTYPES_OR_FLOAT64)
         height, width = checks.kernel_size("size", size, MAX_SEPARABLE_SIZE)
-        self.set_neighborhood(src, source, (height, width), border, border_value)
+        self.set_neighborhood(src, source, (height, width), border, border_value, anchor)
         overflows_int32 = self.dtype != "uint8" and height * width >= 2**15
-        if self.dtype == "float32" or overflows_int32:
+        if src.dtype.kind == "f" or overflows_int32:
             stages = separable_stages([1 / height] * height, [1 / width] * width)
             self.filter = weighted_filter(self.neighborhood, self.dtype, None, stages)
         else:
@@ -202,6 +215,7 @@ class BoxBlur(TapFilterOperator):
             for size in (2, (5, 11)):
                 kind = ExtraExample if dtype == "uint16" else Example
                 yield kind(random_image(rng, next(shapes), dtype), size, **next(borders))
+        yield Example(random_image(rng, (9, 32), "uint8"), (4, 11), anchor=(0, 3))
 
 
 def gaussian_filter(neighborhood: Neighborhood, dtype: str, sigmas: tuple[float, ...] | None = None) -> TapFilter:
@@ -215,11 +229,15 @@ def gaussian_filter(neighborhood: Neighborhood, dtype: str, sigmas: tuple[float,
     return weighted_filter(neighborhood, dtype, None, separable_stages(*map(gaussian_weights, *axes)))
 
 
+def _is_zero(value: object) -> bool:
+    return isinstance(value, numbers.Real) and value == 0
+
+
 class GaussianBlur(TapFilterOperator):
     """Blurs an image with a Gaussian kernel.
 
     size: one odd number or `(height, width)`, up to 1023. None covers three sigmas for uint8, and four otherwise.
-    sigma: one number or `(vertical, horizontal)`. By default it follows from the size, as in OpenCV.
+    sigma: one number or `(vertical, horizontal)`. If it is None or 0, it follows from the size, as in OpenCV.
     border, border_value: as for `remap`.
 
     >>> gaussian_blur(np.uint8([[0, 0, 160, 0, 0]]), 5, border="replicate")
@@ -237,12 +255,13 @@ class GaussianBlur(TapFilterOperator):
         border: BorderMode = "reflect101",
         border_value: BorderValue = 0,
     ) -> None:
-        source = ImageShape.of("src", src)
+        source = ImageShape.of("src", src, DTYPES_OR_FLOAT64)
         sigmas: tuple[float, ...] | None = None
         if sigma is not None:
             pair = sigma if isinstance(sigma, list | tuple) and len(sigma) == 2 else (sigma, sigma)
-            sigmas = tuple(checks.finite_number("sigma", each, 1e-6, 1e6) for each in pair)
-        if sigmas and size is None:
+            sigmas = tuple(0.0 if _is_zero(each) else checks.finite_number("sigma", each, 1e-6, 1e6) for each in pair)
+            sigmas = sigmas if any(sigmas) else None
+        if sigmas and size is None and all(sigmas):
             sigmas_covered = 6 if src.dtype == np.uint8 else 8
             size = tuple(round(each * sigmas_covered + 1) | 1 for each in sigmas)
             if any(each > MAX_SEPARABLE_SIZE for each in size):
@@ -264,6 +283,7 @@ class GaussianBlur(TapFilterOperator):
         for dtype in DTYPES[1:]:
             kind = Example if dtype == "float32" else ExtraExample
             yield kind(random_image(rng, next(shapes), dtype), 5, sigma=1.3, **next(borders))
+        yield Example(random_image(rng, (9, 35), "float64"), 5, sigma=(0, 1.3))
 
 
 filter2d = Operator(Filter2d)

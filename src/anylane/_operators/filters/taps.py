@@ -18,6 +18,7 @@ from ...cpu_variants.common.line_buffer import LineSource
 from ...cpu_variants.filters import linear as cpu
 from ...cpu_variants.filters.decimate import DecimateParams
 from ...cpu_variants.filters.tap_arithmetic import Q15_BITS, Arithmetic, Epilogue
+from ..common._expression_opencl import require_float64
 from ..common.image import (
     element_grid,
     kernel_image,
@@ -123,7 +124,7 @@ class TapFilter(NamedTuple):
         if self.arithmetic.is_min_max:
             return to_keys(pixels)
         if self.arithmetic.kind == "float":
-            return pixels.astype(np.float32)
+            return pixels.astype(self.arithmetic.line)
         values = pixels.astype(np.int64)
         return values << Q15_BITS if self.arithmetic.kind == "q15" else values
 
@@ -134,7 +135,7 @@ class TapFilter(NamedTuple):
         taps = (values[:, y : y + height, x : x + width] for y, x in zip(stage.rows, stage.columns))
         if self.arithmetic.is_min_max:
             return functools.reduce(np.minimum if kind == "minimum" else np.maximum, taps)
-        weights = np.array(stage.weights, np.float32 if kind == "float" else np.int64)
+        weights = np.array(stage.weights, self.arithmetic.line if kind == "float" else np.int64)
         weigh: Callable[..., np.ndarray] = multiply_q15 if kind == "q15" else np.multiply
         return functools.reduce(np.add, map(weigh, taps, weights))
 
@@ -215,15 +216,16 @@ class TapFilter(NamedTuple):
 
     @property
     def _opencl_total_dtype(self) -> str:
-        return "float32" if self.arithmetic.kind == "float" else "int32"
+        return self.arithmetic.line if self.arithmetic.kind == "float" else "int32"
 
     def _opencl_defines(self) -> dict[str, str | int]:
         """Returns the defines that kernels/filters/tap_arithmetic.cl needs."""
         kind, source, result, _ = self.arithmetic
-        return pixel_defines(source) | {
+        defines = pixel_defines(source) | ({"HAS_DOUBLE": True} if result == "float64" else {})
+        return defines | {
             "KIND": _linear_opencl.KINDS.index(kind),
             "RESULT": opencl_type(result),
-            "FLOATING_RESULT": result == "float32",
+            "FLOATING_RESULT": np.dtype(result).kind == "f",
             "SEPARABLE": len(self.stages) > 1,
         }
 
@@ -256,7 +258,9 @@ class TapFilter(NamedTuple):
         return True
 
     def on_opencl(self, build: OpenCLBuilder, dst: Image, region: Region) -> None:
-        if self.try_small_filter_kernel(build, [dst], region):
+        if self.arithmetic.result == "float64":
+            require_float64(build, "a filter")
+        elif self.try_small_filter_kernel(build, [dst], region):
             return
         source_arguments = self.neighborhood.opencl_arguments(build, region)
         if len(self.stages) == 1:

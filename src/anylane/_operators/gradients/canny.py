@@ -11,6 +11,7 @@ import numpy as np
 from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core import checks
+from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
@@ -54,7 +55,7 @@ class Canny(StencilOperator):
     An edge pixel is a local maximum of the gradient's magnitude that exceeds `high`, or that exceeds `low` and is
     connected to such a pixel. The image is not blurred first. The border is "replicate", as in OpenCV.
 
-    src: uint8, with one channel.
+    src: uint8, with 1 to 4 channels. Each pixel takes the gradient of its steepest, and the result has one.
     size: the size of Sobel's kernels; 3, 5 or 7.
     norm: the gradient's norm; "l1" or "l2".
 
@@ -65,10 +66,14 @@ class Canny(StencilOperator):
     name = "canny"
 
     def __init__(self, src: Spec, low: float, high: float, *, size: int = 3, norm: Norm = "l1") -> None:
-        source = ImageShape.of_gray("src", src)
+        source = ImageShape.of("src", src, ("uint8",)).counted("src")
+        if not 1 <= source.channels <= 4:
+            raise BadArgument("src", "1 to 4 channels", f"shape {src.shape}")
         self.size = check_aperture_size(size)
         self.set_neighborhood(src, source, (self.size + 2, self.size + 2), "replicate", 0)
         self.whole_axes = None
+        if source.channels > 1:
+            self.output = Spec(source._replace(ndim=4 if source.ndim == 4 else 2, channels=1).shape, "uint8")
         self.sobel = Sobel(src, size, border="replicate")
         self.squared = checks.choice("norm", norm, get_args(Norm)) == "l2"
         low = checks.finite_number("low", low, 0)
@@ -83,9 +88,10 @@ class Canny(StencilOperator):
 
     def reference(self, src: np.ndarray) -> np.ndarray:
         dx, dy = (
-            np.rint(each / self.divisor).astype(np.int64).reshape(self.source[1:4])
-            for each in self.sobel.reference(src)
+            np.rint(each / self.divisor).astype(np.int64).reshape(self.source[1:]) for each in self.sobel.reference(src)
         )
+        steepest = (dx * dx + dy * dy if self.squared else np.abs(dx) + np.abs(dy)).argmax(3, keepdims=True)
+        dx, dy = (np.take_along_axis(each, steepest, 3)[..., 0] for each in (dx, dy))
         abs_dx = np.abs(dx)
         abs_dy = np.abs(dy)
         margin = (0, 0), (1, 1), (1, 1)
@@ -106,10 +112,10 @@ class Canny(StencilOperator):
             (magnitude > neighbor(-1, -1)) & (magnitude > neighbor(1, 1)),
         )
         weak, strong = (np.pad(is_maximum & (magnitude > threshold), margin) for threshold in (self.low, self.high))
-        return (_hysteresis(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(src.shape)
+        return (_hysteresis(strong, weak & ~strong)[:, 1:-1, 1:-1] * np.uint8(255)).reshape(self.output.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        lanes = build.variant.lanes
+        lanes, channels = build.variant.lanes, self.source.channels
         region = self.source_region(build, src)
         dst = kernel_image(build, out)
         line_source = self.neighborhood.line_source(build, region, "int16", extra_lines=0)
@@ -122,9 +128,10 @@ class Canny(StencilOperator):
             dx=build.scratch(3 * pitch, "int16"),
             dy=build.scratch(3 * pitch, "int16"),
             magnitudes=build.scratch(3 * pitch, "int32" if self.squared else "int16"),
+            by_channel=build.scratch(8 * lanes * channels, "int16"),
         )
-        name = f"canny_{self.size}_{'l2' if self.squared else 'l1'}"
-        function = cpu.candidates_kernel(lanes, SOBEL[self.size], self.squared)
+        name = f"canny_{self.size}_{'l2' if self.squared else 'l1'}" + (f"_c{channels}" if channels > 1 else "")
+        function = cpu.candidates_kernel(lanes, SOBEL[self.size], self.squared, channels)
         run_line_buffer_kernel(build, name, function, _CANDIDATE_NS_PER_PIXEL, region.image, line_source, params)
 
         kernel = build.kernel("canny_hysteresis", cpu.hysteresis_kernel(lanes), (1, 4 * lanes))
@@ -141,6 +148,12 @@ class Canny(StencilOperator):
             kernel = build.kernel("gradients/canny.cl", name, defines)
             build.launch(kernel, pixel_grid(dst), _OPERATIONS_PER_PIXEL, dst, parents, *arguments)
 
+        if self.source.channels > 1:
+            steepest = [build.temporary(Spec(out.shape, dx.dtype)) for _ in "xy"]
+            kernel = build.kernel("gradients/canny.cl", "canny_steepest", defines)
+            arguments = dst, dx, dy, self.source.channels, int(self.squared), *steepest
+            build.launch(kernel, pixel_grid(dst), _OPERATIONS_PER_PIXEL, *arguments)
+            dx, dy = steepest
         launch("canny_ridges", dx, dy, int(self.squared), self.low, self.high, cpu.TAN_22_5_Q16)
         launch("canny_join")
         launch("canny_finish")
@@ -154,6 +167,9 @@ class Canny(StencilOperator):
             kind = Example if (size, norm) == (7, "l2") else ExtraExample
             gain = {3: 1, 5: 12, 7: 160}[size]
             yield kind(random_scene(rng, (23, 70)), 10 * gain, 450.5 * gain, size=size, norm=norm)
+        colors = np.dstack([random_scene(rng, (9, 70)) for _ in range(4)])
+        yield Example(colors[..., :3], 15, 500)
+        yield from (ExtraExample(colors[..., :count], 900, 50000, size=7, norm="l2") for count in (2, 4))
 
 
 canny = Operator(Canny)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._base import symbolic
 from ..._core import checks
@@ -16,7 +17,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.gradients.derivatives import DerivativeWeights, GradientParams, gradient_kernel
 from ..common.example_data import border_options, image_shapes, random_image
-from ..common.image import BorderMode, BorderValue, ImageShape, kernel_image
+from ..common.image import DTYPES_OR_FLOAT64, BorderMode, BorderValue, ImageShape, kernel_image
 from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
 from ..filters.linear import weighted_filter
 from ..filters.stages import Stage, separable_stages
@@ -40,6 +41,13 @@ def check_aperture_size(size: int, sizes: Collection[int] = SOBEL) -> int:
     if not isinstance(size, int | np.integer) or isinstance(size, bool) or symbolic.pin(size) not in sizes:
         raise BadArgument("size", f"one of {', '.join(map(str, sizes))}", checks.short_repr(size))
     return int(size)
+
+
+def derivative_dtype(source: str, gain: float) -> str:
+    """Returns the type of a derivative whose weights sum to 0, and their sizes to `gain`."""
+    if source != "uint8" or 255 * gain > 2**24:  # Beyond that, float32 sums are not exact.
+        return "float64" if source == "float64" else "float32"
+    return "int16" if 255 * gain < 2**16 else "int32"
 
 
 class _Derivatives(StencilOperator):
@@ -144,8 +152,8 @@ class Derivative(_Derivatives):
 class Laplacian(TapFilterOperator):
     """Returns the sum of the horizontal and vertical second derivatives, unscaled.
 
-    src: uint8, which gives int16, or int32 for size 7; or float32.
     size: 1 for the four nearest neighbours, or 3, 5 or 7 for Sobel's kernels, as in OpenCV.
+    dtype: the result's type. By default uint8 gives int16, or int32 for size 7, and anything else a float.
     border, border_value: as for `remap`.
 
     >>> laplacian(np.uint8([[0, 0, 10, 0, 0]]))
@@ -156,15 +164,24 @@ class Laplacian(TapFilterOperator):
     sizes: ClassVar[tuple[int, ...]] = tuple(_SECOND_DIFFERENCES)
 
     def __init__(
-        self, src: Spec, size: int = 1, *, border: BorderMode = "reflect101", border_value: BorderValue = 0
+        self,
+        src: Spec,
+        size: int = 1,
+        *,
+        dtype: DTypeLike | None = None,
+        border: BorderMode = "reflect101",
+        border_value: BorderValue = 0,
     ) -> None:
-        source = ImageShape.of("src", src, _DTYPES)
+        source = ImageShape.of("src", src, DTYPES_OR_FLOAT64)
         size = check_aperture_size(size, self.sizes)
         weights = SOBEL.get(size, Derivative.weights)
         kernel = np.outer(weights.smoothing, _SECOND_DIFFERENCES[size])
         self.set_neighborhood(src, source, kernel.shape, border, border_value)
-        self.output = Spec(src.shape, weights.dtype if self.dtype == "uint8" else "float32")
-        self.filter = weighted_filter(self.neighborhood, self.dtype, self.output.dtype, [Stage.of(kernel + kernel.T)])
+        laplacian_kernel = kernel + kernel.T
+        if dtype is None:
+            dtype = derivative_dtype(self.dtype, int(np.abs(laplacian_kernel).sum()))
+        self.filter = weighted_filter(self.neighborhood, self.dtype, dtype, [Stage.of(laplacian_kernel)])
+        self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -11,7 +11,7 @@ import numpy as np
 from ..._base import symbolic
 from ..._core import checks
 from ..._core.checks import BadArgument
-from ..._core.declaration import Declaration, Example
+from ..._core.declaration import Declaration, Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
@@ -29,6 +29,8 @@ from ..common.image import (
     pixel_defines,
     pixel_grid,
 )
+from ..common.layout import ensure_layout
+from ..common.mask import check_mask, mask_image, mask_reference, random_mask, spread_mask
 from ..elementwise.select import fill_with
 
 if TYPE_CHECKING:
@@ -65,9 +67,10 @@ def _bit_patterns(build: Builder, src: Operand) -> Image:
 class Histogram(Declaration):
     """Counts the pixels in each of some equal bins, as int32 of shape `(bins,)`, `(C, bins)` or `(N, C, bins)`.
 
-    src: uint8, uint16 or int16.
+    src: uint8, uint16 or int16. For floats, there is `joint_histogram`.
     bins: up to 65536.
     range: `(low, high)`, whole numbers. Values from `low` up to, but not including, `high` count. By default all do.
+    mask: as for `norm`.
 
     >>> histogram(np.uint8([[0, 1, 70, 255]]), 4)
     array([2, 1, 0, 1], dtype=int32)
@@ -76,7 +79,9 @@ class Histogram(Declaration):
     name = "histogram"
     strided = True
 
-    def __init__(self, src: Spec, bins: int = 256, *, range: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, src: Spec, bins: int = 256, *, range: Sequence[int] | None = None, mask: Spec | None = None
+    ) -> None:
         self.source = ImageShape.of("src", src, ("uint8", "uint16", "int16")).counted("src")
         self.bins = checks.integer("bins", bins, 1, 65536)
         limits = np.iinfo(src.dtype)
@@ -85,18 +90,19 @@ class Histogram(Declaration):
         low, high = range or (limits.min, limits.max + 1)
         self.low = checks.integer("range", low, -(2**31), 2**31 - 1)
         self.high = checks.integer("range", high, self.low + 1, 2**31)
+        check_mask(mask, self.source)
         self.output = Spec((*self.source.per_channel, self.bins), "int32")
 
-    def reference(self, src: np.ndarray) -> np.ndarray:
+    def reference(self, src: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         planes = np.moveaxis(src.reshape(self.source[1:]), 3, 1)
         counts = [
-            np.bincount(_bin_of(plane, self.bins, self.low, self.high).ravel() + 1, minlength=self.bins + 1)[1:]
-            for image in planes
+            np.bincount(_bin_of(plane[counted], self.bins, self.low, self.high) + 1, minlength=self.bins + 1)[1:]
+            for image, counted in zip(planes, mask_reference(mask, self.source))
             for plane in image
         ]
         return np.reshape(counts, self.output.shape)
 
-    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, mask: Operand | None = None) -> None:
         out = build.dense(out, len(out.shape))
         if not src.size:
             return fill_with(build, out, 0)
@@ -110,10 +116,13 @@ class Histogram(Declaration):
         tables = unrolled or channels
         counts = build.temporary(Spec((batch * bands * tables, values + cpu.TABLE_GAP), "int32"))
 
-        name = f"count_{values}_{unrolled or 'n'}"
-        kernel = build.kernel(name, cpu.count_kernel(lanes, values, unrolled), (1, tables))
+        counted = mask_image(build, mask, self.source)
+        if mask is not None:
+            counted = image_argument(ensure_layout(build, spread_mask(build, counted.data, channels), 2))
+        name = f"count_{values}_{unrolled or 'n'}" + ("_masked" if mask else "")
+        kernel = build.kernel(name, cpu.count_kernel(lanes, values, unrolled, mask is not None), (1, tables))
         ns_per_band = src.size / batch / bands * _COUNT_NS_PER_ELEMENT
-        build.run(kernel, batch * bands, ns_per_band, image, bands, tables, counts)
+        build.run(kernel, batch * bands, ns_per_band, image, counted, bands, tables, counts)
 
         kernel = build.kernel(f"bin_{values}", cpu.bin_kernel(lanes, values), (lanes,))
         sums = build.scratch(values, "int32")
@@ -122,7 +131,7 @@ class Histogram(Declaration):
         bins = symbolic.per_call(cpu.equal_bins)(self.bins, self.low, self.high, limits.min, limits.max)
         build.run(kernel, batch * channels, ns_per_channel, counts, bands * tables, channels, bins, sums, out)
 
-    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
+    def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, mask: Operand | None = None) -> None:
         fill_with(build, out, 0)
         if not src.size:
             return
@@ -131,7 +140,8 @@ class Histogram(Declaration):
         kernel = build.kernel(_OPENCL_FILE, "count", pixel_defines(image.data.dtype))
         row_step = math.ceil(image.height / _ROWS_PER_WORK_ITEM)
         grid = (image.width, row_step, self.source.batch * image.channels)
-        build.launch(kernel, grid, _COUNT_OPERATIONS, image, row_step, bin_of, out, self.bins)
+        counted = mask_image(build, mask, self.source)
+        build.launch(kernel, grid, _COUNT_OPERATIONS, image, counted, row_step, bin_of, out, self.bins)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -140,6 +150,8 @@ class Histogram(Declaration):
             yield Example(random_image(rng, next(sizes), "uint8"), bins, range=span)
         yield Example(random_image(rng, (70, 35), "uint16"), 2000)
         yield Example(random_image(rng, (5, 35, 2), "int16"), 10, range=(-9000, 20000))
+        yield Example(random_image(rng, (2, 5, 37, 3), "uint8"), 9, mask=random_mask(rng, (5, 37)))
+        yield ExtraExample(random_image(rng, (5, 37, 5), "uint16"), 9, mask=random_mask(rng, (5, 37)))
 
 
 class EqualizeHistogram(Declaration):

@@ -13,8 +13,11 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.statistics import mean_deviation as cpu
+from ..common.composite import call_operator
 from ..common.example_data import image_shapes, random_image
-from ..common.image import ImageShape, band_count, kernel_image, require_pixels
+from ..common.image import ImageShape, band_count, image_argument, require_pixels
+from ..common.mask import check_mask, mask_planes, mask_reference, random_mask, zero_outside
+from .norm import count_nonzero
 from .reduction import ImageReduction
 
 if TYPE_CHECKING:
@@ -41,6 +44,8 @@ class MeanDeviation(ImageReduction):
 
     The standard deviation is that of the whole population, as in NumPy and OpenCV.
 
+    mask: as for `norm`. If no pixel counts, both results are 0.
+
     >>> mean_deviation(np.uint8([[1, 1, 4, 4]]))
     (array(2.5, dtype=float32), array(1.5, dtype=float32))
     """
@@ -48,23 +53,26 @@ class MeanDeviation(ImageReduction):
     name = "mean_deviation"
     results = ("mean", "deviation")
 
-    def __init__(self, src: Spec) -> None:
+    def __init__(self, src: Spec, *, mask: Spec | None = None) -> None:
         self.source = ImageShape.of("src", src).counted("src")
+        check_mask(mask, self.source)
         self.output = (Spec(self.source.per_channel, "float32"),) * 2
         require_pixels("src", self.source, self.output[0])
 
-    def reference(self, src: np.ndarray) -> tuple[np.ndarray, ...]:
-        values = src.reshape(self.source.batch, -1, self.source.channels)
-        if src.dtype.kind == "f":
-            results = values.mean(1, np.float64), values.std(1, np.float64)
-        else:
-            results = _integer_moments(values)
-        return tuple(result.astype(np.float32).reshape(self.output[0].shape) for result in results)
+    def reference(self, src: np.ndarray, mask: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+        results = np.zeros((2, self.source.batch, self.source.channels), np.float32)
+        for n, (image, counted) in enumerate(zip(src.reshape(self.source[1:]), mask_reference(mask, self.source))):
+            values = image[counted][None]
+            if values.size and src.dtype.kind == "f":
+                results[:, n : n + 1] = values.mean(1, np.float64), values.std(1, np.float64)
+            elif values.size:
+                results[:, n : n + 1] = _integer_moments(values)
+        return tuple(result.reshape(self.output[0].shape) for result in results)
 
-    def tolerance(self, src: np.ndarray) -> float:
+    def tolerance(self, src: np.ndarray, mask: np.ndarray | None = None) -> float:
         return 2e-6 * float(np.abs(src[np.isfinite(src)]).max(initial=0)) if src.dtype.kind == "f" else 0.0
 
-    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], src: Operand, mask: Operand | None = None) -> None:
         _, batch, height, width, channels = self.source
         lanes = build.variant.lanes
         dtype = src.dtype.name
@@ -72,21 +80,26 @@ class MeanDeviation(ImageReduction):
         vector = cpu.vector_size(lanes, dtype)
         phases = channels // math.gcd(channels, vector)
         bands = band_count(build, self.source)
+        image = image_argument(zero_outside(build, src, mask, self.source))
+        pixels, counts = height * width, build.table([0], "int32")
+        if mask is not None:
+            pixels, counts = 0, call_operator(build, count_nonzero, mask_planes(build, mask, self.source))
         sums = build.temporary(Spec((batch, bands, channels, 2), total_dtype))
         accumulators = build.scratch(2 * phases * vector, total_dtype)
         kernel = build.kernel(f"sums_{dtype}", cpu.sums_kernel(lanes, dtype), (1, vector))
         ns_per_band = src.spec.nbytes / batch / bands / _SUM_BYTES_PER_NS
-        build.run(kernel, batch * bands, ns_per_band, kernel_image(build, src), bands, phases, accumulators, sums)
+        build.run(kernel, batch * bands, ns_per_band, image, bands, phases, accumulators, sums)
 
         means, deviations = (build.dense(out, 2) for out in outs)
         kernel = build.kernel(f"moments_{total_dtype}_short", cpu.moments_kernel(dtype == "float32"), (1,))
-        build.run(kernel, batch * channels, _MERGE_NS, sums, bands, channels, height * width, means, deviations)
+        build.run(kernel, batch * channels, _MERGE_NS, sums, bands, channels, pixels, counts, means, deviations)
 
-    def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand) -> None:
+    def on_opencl(
+        self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, mask: Operand | None = None
+    ) -> None:
         partial_dtype = "float32" if src.dtype.kind == "f" else "int64"
-        pixels = self.source.height * self.source.width
         names = ("sums", "moments")
-        self.launch_two_passes(build, "statistics/mean_deviation.cl", names, src, outs, partial_dtype, pixels)
+        self.launch_two_passes(build, "statistics/mean_deviation.cl", names, src, outs, partial_dtype, mask)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -94,6 +107,10 @@ class MeanDeviation(ImageReduction):
             yield Example(random_image(rng, shape, dtype))
         yield Example(np.full((1, 17000), 255, np.uint8))
         yield ExtraExample(random_image(rng, (9, 40, 2), "uint16"))
+        for kind, dtype in ((Example, "uint8"), (ExtraExample, "float32")):
+            src = random_image(rng, (2, 5, 37, 3), dtype)
+            yield kind(src, mask=random_mask(rng, src.shape) * np.array([1, 0], np.uint8).reshape(2, 1, 1, 1))
+            yield kind(src, mask=random_mask(rng, (5, 37)) > 0)
 
 
 mean_deviation = Operator(MeanDeviation)

@@ -1,9 +1,9 @@
-"""The two-pass reduction on OpenCL that `mean_deviation` and `min_max` share."""
+"""The two-pass reduction on OpenCL that `mean_deviation`, `min_max` and the norms share."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..._base import symbolic
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+_MAX_PARTIAL_RESULTS = 3
 _OPERATIONS_PER_PIXEL = 5
 _OPERATIONS_PER_PART = 20
 
@@ -34,18 +35,24 @@ class ImageReduction(Declaration):
         src: Operand,
         outs: Sequence[Operand],
         partial_dtype: str,
-        size: int,
+        mask: Operand | None = None,
+        extra_defines: Mapping[str, str | int] | None = None,
+        extra_arguments: Sequence[Operand | int] = (),
     ) -> None:
-        """Adds a kernel that reduces each part of an image to two partial results, and one that merges the parts.
+        """Adds a kernel that reduces each part of an image to a few partial results, and one that merges the parts.
 
-        `size` is passed on to the second kernel.
+        The first also takes `extra_arguments`, or the mask.
         """
         _, batch, height, width, channels = self.source
         pixels = height * width
         planes = batch * channels
         # This gives both passes loops of about the same length.
         parts = symbolic.minimum(2 * symbolic.per_call(math.isqrt)(pixels), pixels)
-        partials = build.temporary(Spec((planes, parts, 2), partial_dtype))
-        reduce, merge = (build.kernel(file, name, pixel_defines(src.dtype)) for name in names)
-        build.launch(reduce, (parts, 1, planes), _OPERATIONS_PER_PIXEL * parts, src, pixels, channels, parts, partials)
-        build.launch(merge, (1, 1, planes), _OPERATIONS_PER_PART * parts, partials, size, parts, *outs)
+        partials = build.temporary(Spec((planes, parts, _MAX_PARTIAL_RESULTS), partial_dtype))
+        defines = pixel_defines(src.dtype) | dict(extra_defines or {})
+        if mask is not None:
+            defines["MASKED"], extra_arguments = True, (mask, pixels if len(mask.shape) == 4 else 0)
+        reduce, merge = (build.kernel(file, name, defines) for name in names)
+        arguments = src, pixels, channels, parts, partials, *extra_arguments
+        build.launch(reduce, (parts, 1, planes), _OPERATIONS_PER_PIXEL * parts, *arguments)
+        build.launch(merge, (1, 1, planes), _OPERATIONS_PER_PART * parts, partials, width, parts, *outs)
