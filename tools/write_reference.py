@@ -82,6 +82,31 @@ def _bands(photo: np.ndarray) -> np.ndarray:
     return _side_by_side([*map(_stretched, bands), smallest])
 
 
+def _mask(photo: np.ndarray) -> np.ndarray:
+    return al.greater(al.gaussian_blur(_grey(photo), 5), 150)
+
+
+def _components(photo: np.ndarray) -> np.ndarray:
+    labels = al.connected_components(_mask(photo))[0][..., None]
+    return ((labels * (97, 57, 173) % 192 + 64) * (labels > 0)).astype(np.uint8)
+
+
+def _contours(photo: np.ndarray) -> np.ndarray:
+    points, offsets, _, _ = al.find_contours(_mask(photo))
+    return al.draw_polygons(photo // 2, np.split(points, offsets[1:-1]), _YELLOW)
+
+
+def _segments(photo: np.ndarray) -> np.ndarray:
+    segments, _ = al.hough_segments(al.canny(_grey(photo), 100, 300), 30, min_length=20, max_gap=2)
+    return al.draw_polygons(photo // 2, segments.reshape(-1, 2, 2), _YELLOW, closed=False)
+
+
+def _keypoints(photo: np.ndarray) -> np.ndarray:
+    points, _, angles, _, _, _ = al.orb(_grey(photo), 60)
+    return _marked(photo, points, points + 8 * np.stack([np.cos(np.radians(angles)), np.sin(np.radians(angles))], 1))
+
+
+_YELLOW = 255, 255, 0
 _CAMERA = [[130, 0, 96], [0, 130, 96], [0, 0, 1]]
 PICTURES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "warp_affine": ("Turned and shrunk", lambda p: al.warp_affine(p, [[0.7, 0.3, 0], [-0.3, 0.7, 58]])),
@@ -106,6 +131,13 @@ PICTURES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
     "equalize_histogram": ("Of the grey image", lambda p: al.equalize_histogram(_grey(p))),
     "gaussian_pyramid": ("The smaller levels", lambda p: _side_by_side(al.gaussian_pyramid(p, 5)[1:])),
     "laplacian_pyramid": ("Three levels", _bands),
+    "connected_components": ("Of the bright pixels", _components),
+    "find_contours": ("Of the bright pixels", _contours),
+    "distance_transform": ("Of the bright pixels", lambda p: _stretched(al.distance_transform(_mask(p)))),
+    "flood_fill": ("From beside the head", lambda p: al.flood_fill(p, (120, 20), 6)),
+    "orb": ("60, with their angles", _keypoints),
+    "hough_segments": ("Of Canny's edges", _segments),
+    "local_binary_pattern": ("Of the grey image", lambda p: al.local_binary_pattern(_grey(p))),
     "fast_corners": ("Threshold 50", lambda p: _marked(p, al.fast_corners(_grey(p), 50)[0])),
     "harris_corners": ("The best 40", lambda p: _marked(p, al.harris_corners(_grey(p), 40, min_distance=8)[0])),
     "optical_flow": ("Towards a turned copy", _flow),
