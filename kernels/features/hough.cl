@@ -10,7 +10,8 @@
     ARRAY(int, votes), long angles, long distances, long center, ARRAY(const float, cosines), ARRAY(const float, sines)
 #define OPEN_ACCUMULATOR OPEN(votes); OPEN(cosines); OPEN(sines); const int pitch = distances + 2
 #define CELL(angle, x, y) \
-    (((angle) + 1) * pitch + clamp(convert_int_rte((x) * cosines[angle] + (y) * sines[angle]) + (int)center, 0, pitch - 1))
+    (((angle) + 1) * pitch + \
+     clamp(convert_int_rte((x) * cosines[angle] + (y) * sines[angle]) + (int)center, 0, pitch - 1))
 
 // A work-item takes one angle, and one of every `slices` points.
 kernel void vote(POINTS, ACCUMULATOR, long slices)
@@ -67,7 +68,8 @@ static inline int along(int origin, int step, long steps)
     return origin + ((steps * step + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS);
 }
 
-static inline int reach(global const uchar *remaining, int height, int width, long max_gap, int x, int y, int dx, int dy)
+static inline int reach(global const uchar *remaining, int height, int width, long max_gap, int x, int y, int dx,
+                        int dy)
 {
     int last = 0;
     for (int steps = 1; steps - 1 - last <= max_gap; steps++) {

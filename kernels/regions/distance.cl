@@ -1,4 +1,5 @@
-// Distance transforms, as cpu_variants/regions/distance.py describes. `steps` holds integer distances. Axis 2 is the image.
+// Distance transforms, as cpu_variants/regions/distance.py describes.
+// `steps` holds integer distances. Axis 2 is the image.
 
 #include "common/exact_math.cl"
 #include "common/image.cl"
@@ -11,7 +12,8 @@
         return
 
 // Measures along one row or one column, to the nearest zero in either direction.
-static inline void measure_line(global const uchar *mask, long mask_step, global int *line, long step, int count, int cost)
+static inline void measure_line(global const uchar *mask, long mask_step, global int *line, long step, int count,
+                                int cost)
 {
     int distance = FAR;
     for (int i = 0; i < count; i++)
@@ -86,7 +88,8 @@ kernel void euclidean_rows(IMAGE_OF(const int, steps), IMAGE_OF(int, hulls), IMA
         hull[count++] = x;
     }
     for (long x = 0, k = 0; x < dst_width; x++) {
-        while (k + 1 < count && lifted(vertical, hull[k + 1]) - lifted(vertical, hull[k]) <= 2 * x * (hull[k + 1] - hull[k]))
+        while (k + 1 < count &&
+               lifted(vertical, hull[k + 1]) - lifted(vertical, hull[k]) <= 2 * x * (hull[k + 1] - hull[k]))
             k++;
         ROW(dst, n, y)[x] = count ? exact_sqrt(lifted(vertical, hull[k]) + x * (x - 2 * hull[k])) : INFINITY;
     }

@@ -32,7 +32,7 @@ kernel void flood(IMAGE(src), long seed_x, long seed_y, long connectivity, long 
             break;
         for (int i = head + get_local_id(0); i < tail; i += get_local_size(0)) {
             const int y = queue[i] / width, x = queue[i] - y * width;
-            global const PIXEL *old = is_fixed ? ROW(src, 0, seed_y) + seed_x * channels : ROW(src, 0, y) + x * channels;
+            global const PIXEL *old = ROW(src, 0, is_fixed ? seed_y : y) + (is_fixed ? seed_x : x) * channels;
             for (int row = max(y - 1, 0); row <= min(y + 1, (int)src_height - 1); row++)
                 for (int column = max(x - 1, 0); column <= min(x + 1, width - 1); column++) {
                     global const PIXEL *next = ROW(src, 0, row) + column * channels;

@@ -1,5 +1,5 @@
 // Run-length encodes a mask, as cpu_variants/regions/runs.py describes.
-// count_cracks counts each row, sum_counts turns the counts into starts, and list_cracks writes each row from its start.
+// count_cracks counts each row, sum_counts turns the counts into starts, and list_cracks writes each row there.
 
 #include "common/image.cl"
 
