@@ -109,12 +109,45 @@ def slices(net, rng, x, axes):
     )
 
 
+def volume(net, rng, x, axes):
+    x = net.Reshape(net.Slice(x, [0], [9], [2]), [2, 6, 3, 3, -1])
+    return conv(net, rng, net.Pad(x, [0, 0, 2, 2, 4] + [0] * 5), 3, rng.choice(["Conv", "ConvTranspose"]))
+
+
+def narrow_pool(net, rng, x, axes):
+    """Has a window that is wider than its source, and yet gives a result."""
+    x = net.Slice(x, [0], [int(rng.integers(2, 4))], [-1])
+    options = {"kernel_shape": [2, 4][-axes:], "strides": [2, 3][-axes:]}
+    return net.MaxPool(x, **options), *(net.AveragePool(x, count_include_pad=n, **options) for n in (0, 1))
+
+
+def oldest_opsets(net, rng, x, axes):
+    net.opset = int(rng.choice([7, 8]))
+    x = net.BatchNormalization(x, *np.abs(random_tensor(rng, 4, 6)), spatial=1)
+    x = net.Upsample(net.ReduceSumSquare(net.Softsign(x), axes=[0]), scales=[1.0, 1.0, *[2.0] * axes])
+    return x, net.Hardmax(x), net.LpPool(x, kernel_shape=[2] * axes, p=3, pads=[1] * 2 * axes)
+
+
+def einsum(net, rng, x, axes):
+    equations = ["ab...,cb->...ca", "ab...,bb", "a...b,cd->c...b", "ab...,cb,ac->c..."]
+    equation = equations[rng.integers(len(equations))]
+    others = [random_tensor(rng, 6, 6), random_tensor(rng, 2, 6)][: equation.count(",")]
+    return net.Einsum(net.Div(x, 9.0), *others, equation=equation)
+
+
+def wide_types(net, rng, x, axes):
+    integers = net.Cast(net.Mul(x, 1e6), to=7)
+    products = net.MatMul(integers, net.Transpose(integers, perm=[*range(axes), axes + 1, axes]))
+    return net.Mod(products, 1000003), net.Greater(net.Cast(x, to=11), np.float64([0.1]))
+
+
 MAKERS = {
     "Conv": conv,
     "ConvTranspose": lambda *args: conv(*args, "ConvTranspose"),
     "MaxPool": lambda *args: pool(*args, "MaxPool"),
     "AveragePool": lambda *args: pool(*args, "AveragePool"),
 } | {each.__name__: each for each in (resize, old_resize, grid_sample, roi_align, old_forms, slices)}
+MAKERS |= {each.__name__: each for each in (volume, narrow_pool, oldest_opsets, einsum, wide_types)}
 
 
 @pytest.mark.parametrize("name", MAKERS)

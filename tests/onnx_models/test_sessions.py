@@ -267,6 +267,9 @@ def test_a_truncated_or_foreign_file_is_refused(path, tmp_path):
         path.write_bytes(data)
         with pytest.raises(al.ValidationError, match=r"dense\.onnx: it is cut short, or damaged, or not an ONNX model"):
             InferenceSession(path)
+    for data, message in ((b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"), (b"\x14\0\0\0ORTM", r"\.ort")):
+        with pytest.raises(al.ValidationError, match=message):
+            InferenceSession(data)
     for source, message in ((tmp_path / "none.onnx", "No such file"), (tmp_path, "not a file"), (5, "expected a path")):
         with pytest.raises(al.ValidationError, match=message):
             InferenceSession(source)
