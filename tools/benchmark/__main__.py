@@ -18,6 +18,8 @@ SUITES = {
     "pipelines": "pipelines.pipelines",
     "chains": "graphs.chains",
     "models": "models.models",
+    "sequences": "sequences.sequences",
+    "tokens": "sequences.tokens",
     "readiness": "models.readiness",
     "kernels": "user_kernels.on_cpu",
     "gpu-kernels": "user_kernels.on_gpu",
@@ -68,7 +70,7 @@ def main() -> None:
     parser.add_argument("--filter", default="", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--hold-peers", choices=_HELD, help="hold OpenCV, OpenBLAS and OpenVINO to these instructions")
-    parser.add_argument("--models", metavar="FOLDER", help="what tools/export_models.py wrote")
+    parser.add_argument("--models", metavar="FOLDER", help="what tools/export_models.py or its like wrote")
     parser.add_argument("--release", metavar="FOLDER", help="where pip's --target put a release wheel, for cold starts")
     parser.add_argument("--json", metavar="FILE", help="also write the results here")
     options = parser.parse_args()

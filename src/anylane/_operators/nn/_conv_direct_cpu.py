@@ -18,6 +18,7 @@ from ...cpu_variants.linalg.pack import CACHE_LINE
 from ...cpu_variants.nn import conv_direct as cpu
 from ..common.layout import channels_last, ensure_layout
 from ..linalg._gemm_cpu import FMAS_PER_NANOSECOND, K_OVERHEAD
+from ._conv_vector_cpu import try_vector_product
 from ._pack_cpu import pack_weights, round_up
 from .operands import ConvOperands, Taps, cpu_feature_map
 
@@ -37,7 +38,8 @@ _BLOCK_OVERHEAD_OUTPUTS = 48
 def convolve(build: CpuBuilder, operands: ConvOperands, y_phases: Sequence[Taps], x_phases: Sequence[Taps]) -> None:
     operands = operands._replace(src=_pad_source(build, operands.src, y_phases, x_phases))
     for y, x in itertools.product(y_phases, x_phases):
-        _convolve_phase(build, operands.phase(y, x), y, x)
+        if not try_vector_product(build, phase := operands.phase(y, x), y, x):
+            _convolve_phase(build, phase, y, x)
 
 
 def _convolve_phase(build: CpuBuilder, operands: ConvOperands, y: Taps, x: Taps) -> None:

@@ -14,6 +14,8 @@ from .._loader import DTYPES, check_fits_memory
 from .._nodes import Handlers
 from .._proto import TensorProto
 
+_IMAGINARY_OFFSET = 2.0**-100
+
 HANDLERS: Handlers = Handlers()
 
 
@@ -49,7 +51,9 @@ def _stft(
     frames = ctx.op(al.transpose, ctx.reshape(columns, (batch, components, size, columns.shape[2])), (0, 3, 2, 1))
     if window is not None:
         frames = ctx.op(al.multiply, frames, ctx.reshape(window, (size, 1)))
-    return ctx.op(al.fft, frames, onesided=onesided)
+    # Exporters write a phase as atan(imaginary / real), corrected by the test `imaginary > 0`. An exact zero would give
+    # NaN, or -pi where PyTorch has pi. Other engines escape that only by their rounding errors.
+    return ctx.op(al.add, ctx.op(al.fft, frames, onesided=onesided), ctx.constant([0, _IMAGINARY_OFFSET], "float32"))
 
 
 @HANDLERS.register("MelWeightMatrix")

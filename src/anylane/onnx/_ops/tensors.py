@@ -34,8 +34,15 @@ HANDLERS.update(
     Transpose=lambda ctx, x, *, perm=None: ctx.op(
         al.transpose, x, list(range(x.spec.ndim))[::-1] if perm is None else perm
     ),
-    Concat=lambda ctx, *parts, axis: ctx.op(al.concatenate, list(parts), axis),
 )
+
+
+@HANDLERS.register("Concat")
+def _concat(ctx: ImportContext, *parts: Value, axis: int) -> Any:
+    # Exporters start a cache from an empty tensor. Joining to that need not copy the other part.
+    joined = ctx.op(al.concatenate, list(parts), axis)
+    filled = [each for each in parts if symbolic.is_symbolic(each.shape[axis]) or each.shape[axis]]
+    return filled[0] if len(filled) == 1 else joined
 
 
 @HANDLERS.register("Constant")
