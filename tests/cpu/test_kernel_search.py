@@ -143,7 +143,7 @@ def test_networks_need_only_fused_formulas_besides():
         for model in (networks.small_mobilenet(), networks.small_vit(), networks.resnet(18)):
             InferenceSession(model)
     operators = {call.operator.schema.name for call in kernel_search.calls_in(lowerings)}
-    assert {"conv", "max_pool", "softmax"} <= operators
+    assert {"conv", "max_pool", "attention"} <= operators
     assert set(missing(code_of(lowerings), every_kernel_of(*operators))) <= {"fused_float32"}
 
 

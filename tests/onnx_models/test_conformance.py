@@ -26,6 +26,7 @@ SUPPORTED_TYPES = {
     getattr(onnx.TensorProto, name)
     for name in ("FLOAT", "DOUBLE", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32", "INT64", "UINT64")
 }
+COMMON_TYPES = {getattr(onnx.TensorProto, name) for name in ("FLOAT", "BOOL", "UINT8", "INT32", "INT64")}
 REFUSED_USES = {
     r"test_training_dropout(_default)?(_mask)?": "Dropout in training mode",  # which would need NumPy's random numbers
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool.*disagree",
@@ -134,8 +135,11 @@ def is_wrong_upstream(case):
 
 
 def is_skipped(case, target):
-    """Compiled targets leave out the spelt-out function bodies, which only recombine what the other cases reach."""
-    return is_wrong_upstream(case) or (target != "reference" and not IS_THOROUGH and "_expanded" in case.name)
+    """To save compiling, only the reference takes the spelt-out function bodies and the rarer types."""
+    graph = load_case(case)[0].graph
+    has_rare_type = any(element_type(each.type) not in COMMON_TYPES for each in (*graph.input, *graph.output))
+    is_costly = target != "reference" and ("_expanded" in case.name or has_rare_type)
+    return is_wrong_upstream(case) or (is_costly and not IS_THOROUGH)
 
 
 @pytest.mark.parametrize("part", range(PARTS))

@@ -208,8 +208,6 @@ class Executor:
     def run(self, values: Arrays, run: Run) -> dict[str, Any]:
         """Returns the outputs by name."""
         results, boundary = self._first.run(values, run)
-        if not (boundary.nodes or boundary.forwarded_inputs or boundary.constants):
-            return results
         while boundary.nodes:
             run.check_not_terminated()
             results, boundary = (self._later.get(boundary) or self._step_after(boundary)).run(results, run)

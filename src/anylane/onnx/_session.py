@@ -238,6 +238,8 @@ class InferenceSession(LazyPickle):
         input_feed: arrays or Specs, for the inputs whose shapes are not fixed.
         """
         specs = self._check_feed({**self._model.fixed_input_specs(), **(input_feed or {})}, allow_specs=True)
+        if others := [name for name, spec in specs.items() if spec is None or type(spec) is TensorSequence]:
+            raise ValidationError(f"the model cannot be one graph: its input {others[0]!r} is not a tensor")
         graph = Graph()
         inputs = {name: graph.input(name, spec.shape, spec.dtype) for name, spec in specs.items()}
         for name, value in self._importer.import_model(ir_of(graph), inputs).items():
