@@ -39,6 +39,15 @@ OVERFLOWS = get_args(Overflow)
 _lower_expression = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lower_on_gles)
 
 
+def _lower_compactly(
+    build: Builder, name: str, expression: Expression, out: Operand, operands: Sequence[Operand | None]
+) -> None:
+    """Lowers an expression with its arrays numbered in order of use, so that equal formulas share a kernel."""
+    used = list(dict.fromkeys(node.value for node in expression.nodes() if node.primitive == "array"))
+    renumbered = expression.substituted([used.index(n) if n in used else None for n in range(len(operands))])
+    _lower_expression(build, name, renumbered, out, [operands[n] for n in used])
+
+
 @symbolic.per_call
 def check_scalar(argument: str, value: Any, dtype: str) -> Any:
     """Returns a number as a scalar of `dtype`, which must hold it exactly. For a float it is rounded."""
@@ -78,6 +87,7 @@ class Elementwise(LayoutAgnostic):
     whole_axes = ()
     is_fusable = True  # whether its expression reads just its own arrays, broadcast as in NumPy
     expression: Expression
+    steps: Sequence[Expression] = ()  # nodes of the expression that each get their own kernel
     dtypes: ClassVar[Sequence[str]] = NUMERIC
 
     shape: tuple[int, ...] = ()
@@ -154,7 +164,28 @@ class Elementwise(LayoutAgnostic):
 
     def lower(self, build: Builder, out: Operand, *arrays: Any, **unused: Any) -> None:
         operands = self._crop_operands(build, self.prepare_operands(build, arrays))
-        _lower_expression(build, self.name, self.expression, out, operands)
+        if self.steps:
+            _lower_compactly(build, self.name, self._lower_steps(build, out.shape, operands), out, operands)
+        else:
+            _lower_expression(build, self.name, self.expression, out, operands)
+
+    def _lower_steps(self, build: Builder, shape: tuple[int, ...], operands: list[Operand | None]) -> Expression:
+        """Computes the steps into temporaries, which join `operands`. Returns what is left of the expression."""
+        step_ids = {id(step) for step in self.steps if step.children and step is not self.expression}
+        rewritten: dict[int, Expression] = {}
+
+        def rewrite(node: Expression) -> Expression:
+            if id(node) not in rewritten:
+                new = node._replace(children=tuple(map(rewrite, node.children)))
+                if id(node) in step_ids:
+                    temporary = build.temporary(Spec(shape, node.dtype))
+                    _lower_compactly(build, self.name, new, temporary, operands)
+                    new = Expression("array", node.dtype, value=len(operands))
+                    operands.append(temporary)
+                rewritten[id(node)] = new
+            return rewritten[id(node)]
+
+        return rewrite(self.expression)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

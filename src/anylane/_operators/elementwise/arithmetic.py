@@ -98,7 +98,7 @@ class _Sum(_Arithmetic):
         x, y = self.mixed_operands(ALL_NUMBERS, {"a": a, "b": b}, dtype)
         bounds = (x.low + y.low, x.high + y.high) if self.name == "add" else (x.low - y.high, x.high - y.low)
         total = apply(self.name, *self.choose_working_type(x, y, *bounds))
-        self.set_expression(convert(total, self.dtype, self.overflow), mask)
+        self.set_result(total, mask, self.overflow)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return self.converted(self.function(*self.working_values(a, b)))
@@ -189,7 +189,7 @@ class Multiply(_Arithmetic):
         else:
             bounds = (p * q for p in (x.low, x.high) for q in (y.low, y.high))
             product = apply("multiply", *self.choose_working_type(x, y, *bounds))
-        self.set_expression(convert(product, self.dtype, self.overflow), mask)
+        self.set_result(product, mask, self.overflow)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return self.converted(np.multiply(*self.working_values(a, b)) * self.scale)
@@ -243,7 +243,7 @@ class Divide(_Arithmetic):
             quotient = apply(
                 "select", has_divisor, apply("exact_divide", cast(x, real), cast(y, real)), number(0, real)
             )
-        self.set_expression(convert(quotient, self.dtype), mask)
+        self.set_result(quotient, mask)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if self.truncates and not is_float(self.dtype):
@@ -265,7 +265,7 @@ class Divide(_Arithmetic):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
         yield ExtraExample(random_values(rng, "uint8"), 0.7)
-        yield ExtraExample(random_values(rng, "int32"), random_values(rng, "uint8"), dtype="int16")
+        yield Example(random_values(rng, "int32"), random_values(rng, "uint8"), dtype="int16")
         for dtype in ("int32", "int64"):
             yield Example(random_values(rng, dtype), random_values(rng, dtype) - 1, rounding="truncate")
         for dtype in ("uint32", "uint64", "float64"):
@@ -369,7 +369,7 @@ class AddWeighted(_Arithmetic):
         self.working_type = real = real_type(x.dtype, y.dtype, self.dtype)
         self.weights = [_real_number(*pair, real) for pair in (("alpha", alpha), ("beta", beta), ("gamma", gamma))]
         total = apply("add", _scale(x, self.weights[0], real), _scale(y, self.weights[1], real))
-        self.expression = convert(_offset(total, self.weights[2]), self.dtype)
+        self.set_result(_offset(total, self.weights[2]), None)
 
     def definition(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         (x, y), (alpha, beta, gamma) = self.working_values(a, b), self.weights

@@ -15,7 +15,7 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.elementwise import INTEGERS, NUMERIC, Elementwise, check_scalar
-from ..common.expression import Expression, apply, is_float, number, storage_dtype
+from ..common.expression import Expression, apply, convert, is_float, number, storage_dtype
 from ..common.layout import ensure_layout
 from ..common.mask import MASK_DTYPES, MAX_SPREAD_CHANNELS, spread_mask
 
@@ -83,6 +83,7 @@ class ImageElementwise(Elementwise):
             raise BadArgument(" or ".join(given), "an array", "only numbers")
         first = next(iter(specs))
         checks.dtype(first, specs[first], *(dtypes if dtype is None else MIXABLE))
+        self.array_dtypes = {spec.dtype.name for spec in specs.values()}
         own_type, values = specs[first].dtype.name, []
         for name, value in given.items():
             if isinstance(value, Spec):
@@ -136,6 +137,21 @@ class ImageElementwise(Elementwise):
             self.expression = apply("select", leaf, expression, number(0, expression.dtype))
         uses_float64 = any(node.dtype == "float64" for node in expression.nodes())
         self.supports_gles &= mask is None and not uses_float64
+
+    def set_result(self, value: Expression, mask: Spec | None, overflow: str = "saturate") -> None:
+        """Sets the expression to a value, converted to the result's type and masked.
+
+        A kernel for each mixture of types, numbers and a mask would make thousands, so the rarer ones run in steps.
+        """
+        result = convert(value, self.dtype, overflow)
+        self.set_expression(result, mask)
+        has_numbers = any(each is not None for each in self.scalar_operands)
+        if self.array_dtypes != {self.dtype} and (len(self.array_dtypes) > 1 or has_numbers or mask is not None):
+            casts = (each for each in value.nodes() if each.primitive == "cast" and not each.children[0].children)
+            self.steps = (*casts, value, result)
+        elif has_numbers and mask is not None:
+            self.steps = (result,)
+        self.is_fusable &= not self.steps
 
     def _prepare_mask(self, build: Builder, mask: Operand) -> Operand:
         """Gives a mask its channels, and repeats it over them if it has one element for each pixel."""
