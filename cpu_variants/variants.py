@@ -24,6 +24,7 @@ class Variant(NamedTuple):
     # Each key starts with the name of the lowering that uses it, which is how it enters a kernel's cache key.
     instructions: Mapping[str, str]
     tune: str = "generic"  # whose scheduling model to use; enables no instructions
+    optional_features: tuple[str, ...] = ()  # those that have been added to it, for one kernel
 
 
 _SSE2 = ("sse", "sse2")

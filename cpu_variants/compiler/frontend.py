@@ -22,6 +22,7 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.typing import context as typing_context, templates
 from numba.extending import models, register_model
 
+from ..optional_features import extended_variant
 from ..runtime.abi import DOUBLE, FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ..simd.ops import Pattern
 from ..simd.python_functions import FUNCTION_DEFINITIONS, OPERATOR_DEFINITIONS, POWER, Definition
@@ -238,11 +239,12 @@ def _declare_op(module: Any, lowering: Lowering, args: tuple[Any, ...]) -> Any:
 
 
 @functools.cache
-def _define_op(lowering: Lowering, args: tuple[Any, ...], variant_name: str) -> str:
-    """Returns an IR module that defines that function for one variant."""
+def _define_op(lowering: Lowering, args: tuple[Any, ...], variant_name: str, needs: tuple[str, ...]) -> str:
+    """Returns an IR module that defines that function for one variant, with some optional features."""
     function = _declare_op(ir.Module(), lowering, args)
     function.attributes.add("alwaysinline")
-    emitter, given = Emitter(ir.IRBuilder(function.append_basic_block()), VARIANTS[variant_name]), iter(function.args)
+    emitter = Emitter(ir.IRBuilder(function.append_basic_block()), extended_variant(variant_name, needs))
+    given = iter(function.args)
     result = _emit(lowering, emitter, args, [next(given) if flag else None for flag in _run_time_flags(lowering)])
     emitter.builder.ret_void() if result is None else emitter.builder.ret(result.ir)
     return str(function.module)
@@ -434,4 +436,5 @@ def translate(function: Any, parameters: Sequence[Parameter] | None, variant: Va
     unpacked = [_unpack(context, builder, entry, parameter, words.__next__) for parameter in parameters or ()]
     context.call_internal_no_propagate(builder, body.fndesc, body.signature, [*entry.args[-count:], *unpacked])
     builder.ret_void()
-    return [str(module), *body.library.modules, *(_define_op(*op, variant.name) for op in body.library.ops_used)]
+    definitions = (_define_op(*op, variant.name, variant.optional_features) for op in body.library.ops_used)
+    return [str(module), *body.library.modules, *definitions]

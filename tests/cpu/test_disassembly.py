@@ -6,6 +6,7 @@ import re
 
 import llvmlite.binding as llvm
 import pytest
+from anylane.cpu_variants.optional_features import FEATURES
 from anylane.cpu_variants.variants import VARIANTS
 
 from anylane._runtimes.cpu import dry_run
@@ -21,7 +22,18 @@ BASELINE = {"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "X64", 
 ALLOWED = {"sse2": BASELINE | {"SSE", "SSE2"}}
 ALLOWED["sse4"] = ALLOWED["sse2"] | {"SSE3", "SSSE3", "SSE4_1", "SSE4_2", "POPCNT"}
 ALLOWED["avx2"] = ALLOWED["sse4"] | {"AVX", "AVX2", "FMA"}
-ALLOWED["avx512"] = ALLOWED["avx2"] | {"AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL"}
+ALLOWED["avx512"] = ALLOWED["avx2"] | {"AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL", "F16C"}
+OPTIONAL = {
+    "ssse3": {"SSE3", "SSSE3"},
+    "f16c": {"F16C"},
+    "avxvnni": {"AVX_VNNI"},
+    "avx512vnni": {"AVX512_VNNI"},
+    "avx512vbmi": {"AVX512_VBMI"},
+    "avx512bf16": {"AVX512_BF16"},
+    "amx-int8": {"AMX_TILE", "AMX_INT8"},
+    "amx-bf16": {"AMX_TILE", "AMX_BF16"},
+}
+OPTIONAL_ON_ARM = {"dotprod": {"sdot", "udot"}, "i8mm": {"usmmla", "smmla", "ummla", "usdot", "sudot"}}
 WIDTH = {"sse2": 16, "sse4": 16, "avx2": 32, "avx512": 64}
 FEATURE_NAMES = {value: name for name, value in vars(iced.CpuidFeature).items() if name.isupper()}
 
@@ -52,9 +64,10 @@ def narrow_by_design(kernel):
 
 def check_x86(variant, name):
     used = set()
-    for kernel, code in object_files(name, variant, examples(name)):
-        features, widest = x86_profile(code)
-        assert features <= ALLOWED[variant], (variant, kernel)
+    for request, code in object_files(name, variant, examples(name)):
+        kernel, (features, widest) = request.name, x86_profile(code)
+        assert features <= ALLOWED[variant].union(*map(OPTIONAL.get, request.needs)), (variant, kernel)
+        assert all(features & OPTIONAL[need] for need in request.needs), f"{kernel} does not use {request.needs}"
         if not narrow_by_design(kernel):
             assert widest == WIDTH[variant], (variant, kernel)
         used |= features
@@ -65,9 +78,10 @@ def check_x86(variant, name):
 
 def check_neon(name):
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-    for kernel, code in object_files(name, "neon", examples(name)):
-        text = text_of(code)
-        operands = [instruction[3] for instruction in decoder.disasm_lite(text, 0)]
+    for request, code in object_files(name, "neon", examples(name)):
+        kernel, text = request.name, text_of(code)
+        _, _, mnemonics, operands = zip(*decoder.disasm_lite(text, 0))
+        assert {need for need, own in OPTIONAL_ON_ARM.items() if own & set(mnemonics)} == set(request.needs), kernel
         assert len(operands) == len(text) // 4, kernel
         assert narrow_by_design(kernel) or any(re.search(r"\bv\d+\.(4s|8h|16b)|\bq\d+", each) for each in operands), (
             kernel
@@ -86,7 +100,7 @@ def test_every_variant(name):
 @pytest.mark.parametrize("variant", ["avx2", "avx512"])
 def test_the_gemm_tile_stays_in_registers(variant):
     """If LLVM does not unroll the tile, results are right, but five times slower."""
-    code = dict(object_files("gemm", variant, examples("gemm")[:1]))["gemm_float32"]
+    code = next(c for each, c in object_files("gemm", variant, examples("gemm")[:1]) if each.name == "gemm_float32")
     sums = {i.op0_register for i in iced.Decoder(64, text_of(code)) if str(i).startswith("vfmadd")}
     tiling = VARIANTS[variant].gemm
     assert len(sums) >= tiling.mr * tiling.nr // VARIANTS[variant].lanes
@@ -117,4 +131,4 @@ def test_the_scheduler_yields_as_it_spins_on_arm():
 
 
 def test_every_variant_is_covered():
-    assert set(VARIANTS) == {*WIDTH, "neon"}
+    assert set(VARIANTS) == {*WIDTH, "neon"} and set(FEATURES) == {*OPTIONAL, *OPTIONAL_ON_ARM}

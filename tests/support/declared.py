@@ -59,5 +59,5 @@ def object_code(request, system=sys.platform):
 
 
 def object_files(name, variant, chosen):
-    """Compiles what these examples need for any variant, running none of it. Gives names and objects."""
-    return [(request.name, object_code(request)) for request in requests(name, variant, chosen)]
+    """Compiles what these examples need for any variant, running none of it. Gives requests and objects."""
+    return [(request, object_code(request)) for request in requests(name, variant, chosen)]

@@ -5,4 +5,4 @@ function. Parameters annotated `Value` are run-time values, and the others are c
 op, which is how a kernel's cache key finds it.
 """
 
-from . import arithmetic, atomics, convert, memory, operators, reduce, shuffle  # noqa: F401  (they register themselves)
+from . import arithmetic, atomics, convert, low_precision, memory, operators, reduce, shuffle  # noqa: F401  (they register themselves)

@@ -18,6 +18,7 @@ def _machine(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     yield "Advice", report["advice"]
     yield "CPU", [f"{report['cpu']['name'] or 'unknown'} ({report['cpu']['architecture']}, {report['system']})"]
     yield "Variants", [f"{name:<7} {state['reason'] or 'usable'}" for name, state in report["variants"].items()]
+    yield "Optional", [" ".join(name for name, is_used in report["optional_features"].items() if is_used) or "none"]
     sources = report["features"].items()
     yield "Features", [f"{name}: {s['problem'] or ' '.join(s['features']) or 'none listed'}" for name, s in sources]
     device = "{target}: {name} ({kind}, {compute_units} units; {platform}, driver {driver})"

@@ -11,10 +11,11 @@ from typing import Any
 
 from .. import __version__
 from .._base.errors import Error, ValidationError
-from .._hardware import cores, cpu, gles, imports, opencl
+from .._hardware import cores, cpu, gles, imports, opencl, optional_features
 from .._runtimes.targets import current_target
 from .._runtimes.threads import get_num_threads
 from .._storage import bundles as _bundles, cache
+from ..cpu_variants.optional_features import FEATURES
 from ..cpu_variants.variants import VARIANTS
 
 VERSION = 1
@@ -65,6 +66,7 @@ def _conclusions(machine: cpu.Cpu, facts: dict[str, Any], paths: Sequence[str]) 
         "problems": problems,
         "advice": advice,
         "variants": {name: {"usable": support.usable, **support._asdict()} for name, support in supports.items()},
+        "optional_features": {name: optional_features.is_present(machine, each) for name, each in FEATURES.items()},
         "bundles": [state for state, _ in opened],
     }
 
@@ -100,6 +102,13 @@ def make_report(bundles: Sequence[str] = ()) -> dict[str, Any]:
             report["selected"] = None
             report["problems"].append(f"ANYLANE_TARGET: {error}")
         try:
+            present = report["optional_features"]
+            report["optional_features"] = {
+                name: optional_features.is_usable(name) and present[name] for name in present
+            }
+        except Error as error:
+            report["problems"].append(str(error))
+        try:
             report["threads"]["used"] = get_num_threads()
         except Error as error:
             report["problems"].append(str(error))
@@ -127,7 +136,10 @@ def from_file(path: str, bundles: Sequence[str]) -> dict[str, Any]:
     if saved["format"] != VERSION:
         raise ValidationError(f"{path} has format {saved['format']!r}, and this anylane reads {VERSION}: upgrade it")
     facts = {key: value for key, value in saved.items() if key not in ("self_test", "checks", "scans")}
-    return facts | _conclusions(cpu_of(saved), facts, bundles)
+    report = facts | _conclusions(cpu_of(saved), facts, bundles)
+    allowed = saved.get("optional_features", {})  # That machine's OS or its user may have switched some off.
+    report["optional_features"] = {n: has and allowed.get(n, True) for n, has in report["optional_features"].items()}
+    return report
 
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)

@@ -16,7 +16,7 @@ from .._base import locks
 from .._base.interrupts import defer_interrupts
 from .._storage import bundles as _bundles, cache, shipped
 from ..cpu_variants.variants import VARIANTS, Variant, baseline
-from . import child
+from . import arm, child
 
 CPUINFO_TIMEOUT = 5.0
 NO_EXECUTABLE_MEMORY = (
@@ -44,11 +44,11 @@ class Source(NamedTuple):
     features: tuple[str, ...] = ()
     problem: str | None = None
 
-    def missing_features(self, variant: Variant) -> set[str]:
+    def missing_features(self, features: Iterable[str]) -> set[str]:
         if self.problem:
             return set()
         present = _normalize_all(self.features)
-        return {feature for feature in variant.features if normalize_feature(feature) not in present}
+        return {feature for feature in features if normalize_feature(feature) not in present}
 
 
 class Support(NamedTuple):
@@ -75,7 +75,7 @@ class Cpu(NamedTuple):
             return Support(
                 (variant.architecture,), f"it is {variant.architecture} code, and this is {self.architecture}"
             )
-        by_llvm, by_cpuinfo = self.llvm.missing_features(variant), self.cpuinfo.missing_features(variant)
+        by_llvm, by_cpuinfo = (source.missing_features(variant.features) for source in (self.llvm, self.cpuinfo))
         missing = tuple(feature for feature in variant.features if feature in by_llvm | by_cpuinfo)
         if missing:
             reason = f"this CPU lacks {', '.join(missing)}"
@@ -93,7 +93,7 @@ class Cpu(NamedTuple):
         None if neither answered.
         """
         source = self.cpuinfo if self.llvm.problem else self.llvm
-        return None if source.problem else normalize_feature(feature) in map(normalize_feature, source.features)
+        return None if source.problem else not source.missing_features([feature])
 
     def usable(self) -> list[str]:
         """Returns the names of the variants that can run, best first."""
@@ -141,6 +141,8 @@ def ask_llvm() -> Source:
         features = []
     if architecture() == "x86_64":
         features += baseline("x86_64").features
+    elif architecture() == "aarch64":
+        features += arm.optional_features()
     if _corrupts_avx512_masks():
         features = [name for name in features if not name.startswith("avx512")]
     return Source(llvm.get_host_cpu_name(), tuple(sorted(set(features))))

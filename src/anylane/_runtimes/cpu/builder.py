@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base import symbolic
+from ..._hardware import optional_features
+from ...cpu_variants.optional_features import FEATURES
 from ...cpu_variants.runtime import scheduler
 from ...cpu_variants.runtime.abi import DOUBLE, FLOAT, INT, SCRATCH_BASE, Kind, Parameter, Record
 from ...cpu_variants.variants import VARIANTS
@@ -34,6 +36,7 @@ class Kernel(NamedTuple):
     name: str
     function: Callable[..., None]  # (begin, end, *arguments), in the vector layer
     tile: tuple[int, ...] = ()
+    needs: tuple[str, ...] = ()  # optional features, of which the builder `has` each
 
 
 class Scratch(NamedTuple):
@@ -119,6 +122,17 @@ class CpuBuilder(Builder):
 
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:
         return functions.cpu
+
+    def has(self, feature: str) -> bool:
+        """Whether a kernel may name an optional feature among its needs."""
+        return FEATURES[feature].variant == self.target and not self.is_interpreted and self._is_usable(feature)
+
+    def available(self, *features: str) -> tuple[str, ...]:
+        """Returns the needs of a kernel that uses these optional features wherever it can."""
+        return tuple(filter(self.has, features))
+
+    def _is_usable(self, feature: str) -> bool:
+        return optional_features.is_usable(feature)
 
     def argument(self, spec: Spec, example: Any) -> Operand:
         operand = super().argument(spec, example)
@@ -307,7 +321,7 @@ class CpuBuilder(Builder):
         )
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
-        return loader.address(loader.KernelRequest(kernel.name, kernel.function, parameters, self.target))
+        return loader.address(loader.KernelRequest(kernel.name, kernel.function, parameters, self.target, kernel.needs))
 
     def _locate(self, buffer: int | Constant | Temporary) -> tuple[int, int]:
         """Returns the base and the offset of a buffer, and keeps a constant alive."""

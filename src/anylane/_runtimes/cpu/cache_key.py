@@ -21,12 +21,12 @@ from ... import __version__
 from ..._base import dtypes
 from ..._storage import cache
 from ...cpu_variants.runtime import abi, atomics
-from ...cpu_variants.simd import ops
+from ...cpu_variants.simd import low_precision, ops
 from ...cpu_variants.simd.python_functions import FUNCTION_DEFINITIONS, OPERATOR_DEFINITIONS, Definition, helpers_of
 from ...cpu_variants.variants import Variant
 from . import syntax
 
-_OP_MODULES = {module.__name__: module for module in (ops, atomics)}
+_OP_MODULES = {module.__name__: module for module in (ops, low_precision, atomics)}
 _COMPILER_FOLDER = Path(abi.__file__).parents[1] / "compiler"
 
 
@@ -49,7 +49,8 @@ def cache_key(function: Any, parameters: Sequence[abi.Parameter] | None, variant
     instructions = sorted(pair for pair in variant.instructions.items() if pair[0].startswith(lowering_names))
     target = repr((system, variant.architecture, variant.features, variant.lanes, variant.tune, instructions))
 
-    sources = {f"the record of {variant.name}": cache.digest(repr(variant)), "anylane's compiler": _compiler().digest}
+    record = "+".join((variant.name, *variant.optional_features))
+    sources = {f"the record of {record}": cache.digest(repr(variant)), "anylane's compiler": _compiler().digest}
     for each in functions:
         if "__origin__" in each.__globals__:
             sources |= each.__globals__["__origin__"]

@@ -27,9 +27,16 @@ class _EmptyProgram(Program):
 class _DryRunBuilder(CpuBuilder):
     """A builder that only records which kernels it is asked for."""
 
-    def __init__(self, target: str, threads: int, found: dict[KernelRequest, None]) -> None:
+    def __init__(self, target: str, threads: int, absent: frozenset[str], found: dict[KernelRequest, None]) -> None:
+        """It stands for a CPU with every optional feature but those that are `absent`."""
         super().__init__(target)
         self._count, self._found, self.used_thread_count = threads, found, False
+        self._absent, self.used_features = absent, set[str]()
+
+    def _is_usable(self, feature: str) -> bool:
+        if feature not in self._absent:
+            self.used_features.add(feature)
+        return feature not in self._absent
 
     @property
     def threads(self) -> int:
@@ -42,7 +49,7 @@ class _DryRunBuilder(CpuBuilder):
 
     def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
         parameters = tuple(self._encode(argument, []) for argument in arguments)
-        self._found[KernelRequest(kernel.name, kernel.function, parameters, self.target)] = None
+        self._found[KernelRequest(kernel.name, kernel.function, parameters, self.target, kernel.needs)] = None
         self._scratch_used = 0
 
     def prepare(
@@ -63,18 +70,34 @@ class _DryRunBuilder(CpuBuilder):
         return _EmptyProgram()
 
 
-def _dry_run(lowering: RecordedLowering, variant: str, threads: int, found: dict[KernelRequest, None]) -> bool:
-    """Records one lowering's kernels, and returns whether another number of threads could lead to others."""
+def _dry_run(
+    lowering: RecordedLowering, variant: str, threads: int, absent: frozenset[str], found: dict[KernelRequest, None]
+) -> list[_DryRunBuilder]:
+    """Records one lowering's kernels, and returns its builders."""
     made: list[_DryRunBuilder] = []
 
     def builder(target: str) -> Builder:
         if target not in VARIANTS:
             return new_builder(target)
-        made.append(_DryRunBuilder(target, threads, found))
+        made.append(_DryRunBuilder(target, threads, absent, found))
         return made[-1]
 
     lowering(variant, builder)
-    return any(each.used_thread_count for each in made)
+    return made
+
+
+def _find_for_any_features(
+    lowering: RecordedLowering, variant: str, thread_counts: Sequence[int], found: dict[KernelRequest, None]
+) -> None:
+    """Starts with every optional feature, and takes away each one that was used, until none is left."""
+    absences = [frozenset[str]()]
+    for absent in absences:  # It grows meanwhile.
+        for threads in thread_counts:
+            builders = _dry_run(lowering, variant, threads, absent, found)
+            used = sorted({feature for each in builders for feature in each.used_features})
+            absences += [absent | {feature} for feature in used if absent | {feature} not in absences]
+            if not any(each.used_thread_count for each in builders):
+                break
 
 
 def find_kernels(
@@ -82,13 +105,11 @@ def find_kernels(
     variants: Iterable[str] = VARIANTS,
     thread_counts: Sequence[int] = _THREAD_COUNTS,
 ) -> list[KernelRequest]:
-    """Returns the kernels that these lowerings need, on each variant and for any number of threads."""
+    """Returns the kernels that these lowerings need, on each variant, with any optional features and threads."""
     found: dict[KernelRequest, None] = {}
     for lowering in lowerings:
         for variant in variants:
-            for threads in thread_counts:
-                if not _dry_run(lowering, variant, threads, found):
-                    break
+            _find_for_any_features(lowering, variant, thread_counts, found)
     return list(found)
 
 

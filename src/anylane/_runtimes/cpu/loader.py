@@ -15,8 +15,8 @@ from ..._base import locks
 from ..._base.errors import CompileError, TargetUnavailable
 from ..._base.interrupts import defer_interrupts
 from ..._storage import bundles, cache, shipped
+from ...cpu_variants.optional_features import extended_variant
 from ...cpu_variants.runtime.abi import Parameter
-from ...cpu_variants.variants import VARIANTS
 from . import progress
 from .cache_key import CacheKey, cache_key
 
@@ -35,9 +35,10 @@ class KernelRequest(NamedTuple):
     function: Any
     parameters: tuple[Parameter, ...] | None
     variant: str
+    needs: tuple[str, ...] = ()  # optional features
 
     def cache_key(self, system: str = sys.platform) -> CacheKey:
-        return cache_key(self.function, self.parameters, VARIANTS[self.variant], system)
+        return cache_key(self.function, self.parameters, extended_variant(self.variant, self.needs), system)
 
     def bundle_entry(self, key: str, system: str) -> str:
         return f"{system}/{self.variant}/{cache.file_name(self.name)}-{key}"
@@ -74,7 +75,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _compile(request: KernelRequest, symbol: str, system: str) -> bytes:
-    name, variant = request.name, VARIANTS[request.variant]
+    name, variant = request.name, extended_variant(request.variant, request.needs)
     try:
         from ...cpu_variants.compiler import backend, frontend
     except ImportError as error:
