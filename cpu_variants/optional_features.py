@@ -15,6 +15,10 @@ class Feature(NamedTuple):
     in_cpuid_reader: bool = True  # whether py-cpuinfo knows it even where the OS does not list it
 
 
+def _vnni(bits: int) -> dict[str, str]:
+    return {"dot_quads_uint8": f"llvm.x86.avx512.vpdpbusd.{bits}", "dot_words": f"llvm.x86.avx512.vpdpwssd.{bits}"}
+
+
 FEATURES = {
     feature.name: feature
     for feature in (
@@ -25,8 +29,8 @@ FEATURES = {
             implies=("sse3",),
         ),
         Feature("f16c", "avx2", {}),
-        Feature("avxvnni", "avx2", {"dot_quads_uint8": "llvm.x86.avx512.vpdpbusd.256"}, in_cpuid_reader=False),
-        Feature("avx512vnni", "avx512", {"dot_quads_uint8": "llvm.x86.avx512.vpdpbusd.512"}),
+        Feature("avxvnni", "avx2", _vnni(256), in_cpuid_reader=False),
+        Feature("avx512vnni", "avx512", _vnni(512)),
         Feature("avx512vbmi", "avx512", {"lookup_256": "llvm.x86.avx512.vpermi2var.qi.512"}),
         Feature(
             "avx512bf16", "avx512", {"dot_bfloat_pairs": "llvm.x86.avx512bf16.dpbf16ps.512"}, in_cpuid_reader=False

@@ -31,6 +31,7 @@ FAMILIES = {
     "linalg": "Linear algebra",
     "tensors": "Tensors",
     "nn": "Network layers",
+    "quantization": "Quantisation",
     "detection": "Detection",
     "host": "Host functions",
 }

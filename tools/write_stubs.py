@@ -199,7 +199,8 @@ def _class_lines(name: str, operator: Operator) -> Iterator[str]:
     description = (inspect.getdoc(schema.declaration_type) or "").split(">>>")[0].strip()
     yield f"class {_class_name(name)}(Operator):"
     yield textwrap.indent(f'r"""{description}\n"""', "    ")
-    required = [each for each in schema.array_names if schema.roles[each] != Role.OPTIONAL_ARRAY]
+    parameters_by_name = schema.signature.parameters
+    required = [each for each in schema.array_names if parameters_by_name[each].default is inspect.Parameter.empty]
     calls = [(_format_parameters(operator, "Array | Symbol", shared, each), "Placed") for each in required]
     calls.append((_format_parameters(operator, "Array", shared), "NDArray[Any]"))
     for parameters, array in calls:

@@ -13,6 +13,8 @@ import numpy as np
 from numpy import float32, float64, int8, int16, int64, uint8
 
 from ..simd import math, math_f64
+from ..simd.half import narrow_bfloat, widen_bfloat
+from ..simd.low_precision import lookup_256, narrow_half, widen_half
 from ..simd.ops import (
     Buffer,
     Pattern,
@@ -137,6 +139,11 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "sqrt": lambda a: np.sqrt(a),
     "turns": _turns,
     "lookup": lambda table, indices: take(table, indices),
+    "lookup_256": lambda table, indices: lookup_256(table, indices),
+    "widen_half": lambda bits: widen_half(bits),
+    "narrow_half": lambda x: narrow_half(x),
+    "widen_bfloat": widen_bfloat,
+    "narrow_bfloat": narrow_bfloat,
     **math.PRIMITIVES,
 }
 

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from numpy import float32
+import numpy as np
 
 from ..simd.math import INFINITY
 from ..simd.ops import Buffer, Pointer, Vector, load, maximum, muladd, prefetch, registers, splat, store, where
@@ -46,10 +46,12 @@ _COMBINE: dict[PoolKind, Callable[[Vector, Vector, Vector], Vector]] = {
 
 
 @functools.cache
-def pool_kernel(kind: PoolKind, WIDTH: int) -> Callable[..., None]:
+def pool_kernel(kind: PoolKind, WIDTH: int, dtype: str = "float32") -> Callable[..., None]:
+    """A maximum may also be of uint8 or int8."""
     combine = _COMBINE[kind]
     WEIGHTED, MEAN = kind == "weighted", kind == "mean"
-    START = -INFINITY if kind == "max" else 0.0
+    ELEMENT, least = np.dtype(dtype).type, -INFINITY if dtype == "float32" else int(np.iinfo(dtype).min)
+    START = least if kind == "max" else 0.0
 
     def pool(
         begin: int,
@@ -61,7 +63,7 @@ def pool_kernel(kind: PoolKind, WIDTH: int) -> Callable[..., None]:
         w: WindowParams,
         epilogue: Epilogue,
     ) -> None:
-        start, step = splat(START, float32, WIDTH), w.x.stride * src.x_stride
+        start, step = splat(START, ELEMENT, WIDTH), w.x.stride * src.x_stride
         accumulators, sums = registers(start, PIXELS), registers(start, PIXELS)
         for item in range(begin, end):
             n, y = item // out.height, item % out.height

@@ -28,6 +28,11 @@ def dot_light_quads(sums: Vector, a: Vector, b: Vector) -> Vector:
     return dot_quads(sums, a, b)
 
 
+def dot_words(sums: Vector, a: Vector, b: Vector) -> Vector:
+    """Adds the products of two neighbouring int16s to each int32 lane."""
+    return sums + (a.astype(np.int32) * b).reshape(-1, 2).sum(1, dtype=np.int32)
+
+
 def dot_octets(sums: Vector, a: Vector, b: Vector) -> Vector:
     """Adds a 2 by 2 product to four int32 lanes. `a` has two rows of 8 uint8s, and `b` two columns of 8 int8s."""
     return sums + (a.reshape(2, 8).astype(np.int32) @ b.reshape(2, 8).T).ravel()

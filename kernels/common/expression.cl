@@ -6,6 +6,7 @@
 // HAS_DOUBLE, if it uses that type.
 
 #include "common/exact_math.cl"
+#include "common/half.cl"
 #include "common/math.cl"
 
 // Signed overflow is undefined, so integers wrap as unsigned ones.

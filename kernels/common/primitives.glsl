@@ -77,3 +77,26 @@ int do_scrambled(int x)
     h = (h ^ h >> 13) * 0xC2B2AE35u;
     return int(h ^ h >> 16);
 }
+
+// GLSL leaves the rounding of packHalf2x16, and its denormals, to the driver.
+float do_widen_half(int bits)
+{
+    int size = bits & 0x7FFF, rebiased = (size << 13) + (size >= 0x7C00 ? 224 << 23 : 112 << 23);
+    return intBitsToFloat((size < 0x400 ? floatBitsToInt(float(size) / 16777216.0) : rebiased) | (bits ^ size) << 16);
+}
+
+int do_narrow_half(float x)
+{
+    int bits = floatBitsToInt(x), size = bits & 0x7FFFFFFF;
+    int normal = (size + 0xFFF - (112 << 23) + (size >> 13 & 1)) >> 13, special = size > 255 << 23 ? 0x7E00 : 0x7C00;
+    int result = size < 113 << 23 ? int(roundEven(abs(x) * 16777216.0)) : size < 143 << 23 ? normal : special;
+    return result | (bits >> 16 & 0x8000);
+}
+
+float do_widen_bfloat(int bits) { return intBitsToFloat(bits << 16); }
+
+int do_narrow_bfloat(float x)
+{
+    int bits = floatBitsToInt(x);
+    return (is_nan(x) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}

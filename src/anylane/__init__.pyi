@@ -77,6 +77,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.logic import bitwise_not
     from ._operators.elementwise.logic import bitwise_or
     from ._operators.elementwise.logic import bitwise_xor
+    from ._operators.quantization.block_gemm import block_quantized_gemm
     from ._operators.filters.linear import box_blur
     from ._operators.detection.nms import box_nms_with_limit
     from ._operators.tensors.reshape import broadcast_to
@@ -98,12 +99,14 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.statistics.norm import count_nonzero
     from ._operators.detection.ctc import ctc_greedy_decode
     from ._operators.tensors.cumulative import cumulative
+    from ._operators.quantization.quantize import dequantize
     from ._operators.gradients.derivatives import derivative
     from ._operators.detection.detection_output import detection_output
     from ._operators.filters.morphology import dilate
     from ._operators.regions.distance import distance_transform
     from ._operators.elementwise.arithmetic import divide
     from ._operators.nn.dropout import dropout
+    from ._operators.quantization.quantize import dynamic_quantize
     from ._operators.elementwise.elementary import elementary
     from ._operators.elementwise.activations import elu
     from ._operators.elementwise.logic import equal
@@ -197,6 +200,14 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.detection.roi import ps_roi_pool
     from ._operators.pyramids.pyramid_down import pyramid_down
     from ._operators.pyramids.pyramid_up import pyramid_up
+    from ._operators.quantization.quantize import quantize
+    from ._operators.quantization.arithmetic import quantized_activation
+    from ._operators.quantization.arithmetic import quantized_add
+    from ._operators.quantization.pool import quantized_average_pool
+    from ._operators.quantization.arithmetic import quantized_concatenate
+    from ._operators.quantization.conv import quantized_conv
+    from ._operators.quantization.gemm import quantized_gemm
+    from ._operators.quantization.arithmetic import quantized_multiply
     from ._operators.tensors.random_numbers import random_numbers
     from ._operators.filters.rank import rank_filter
     from ._operators.elementwise.math import reciprocal
@@ -210,6 +221,7 @@ if not typing.TYPE_CHECKING:  # These tell lazy_loader where the operators are.
     from ._operators.elementwise.integer_parts import remainder
     from ._operators.geometry.remap import remap
     from ._operators.detection.yolo import reorg_yolo
+    from ._operators.quantization.quantize import requantize
     from ._operators.tensors.reshape import reshape
     from ._operators.geometry.resize import resize
     from ._operators.elementwise.math import rint
@@ -263,6 +275,7 @@ bitwise_and: _signatures.BitwiseAndOperator
 bitwise_not: _signatures.BitwiseNotOperator
 bitwise_or: _signatures.BitwiseOrOperator
 bitwise_xor: _signatures.BitwiseXorOperator
+block_quantized_gemm: _signatures.BlockQuantizedGemmOperator
 box_blur: _signatures.BoxBlurOperator
 box_nms_with_limit: _signatures.BoxNmsWithLimitOperator
 broadcast_to: _signatures.BroadcastToOperator
@@ -284,12 +297,14 @@ cos: _signatures.CosOperator
 count_nonzero: _signatures.CountNonzeroOperator
 ctc_greedy_decode: _signatures.CtcGreedyDecodeOperator
 cumulative: _signatures.CumulativeOperator
+dequantize: _signatures.DequantizeOperator
 derivative: _signatures.DerivativeOperator
 detection_output: _signatures.DetectionOutputOperator
 dilate: _signatures.DilateOperator
 distance_transform: _signatures.DistanceTransformOperator
 divide: _signatures.DivideOperator
 dropout: _signatures.DropoutOperator
+dynamic_quantize: _signatures.DynamicQuantizeOperator
 elementary: _signatures.ElementaryOperator
 elu: _signatures.EluOperator
 equal: _signatures.EqualOperator
@@ -383,6 +398,14 @@ proposal: _signatures.ProposalOperator
 ps_roi_pool: _signatures.PsRoiPoolOperator
 pyramid_down: _signatures.PyramidDownOperator
 pyramid_up: _signatures.PyramidUpOperator
+quantize: _signatures.QuantizeOperator
+quantized_activation: _signatures.QuantizedActivationOperator
+quantized_add: _signatures.QuantizedAddOperator
+quantized_average_pool: _signatures.QuantizedAveragePoolOperator
+quantized_concatenate: _signatures.QuantizedConcatenateOperator
+quantized_conv: _signatures.QuantizedConvOperator
+quantized_gemm: _signatures.QuantizedGemmOperator
+quantized_multiply: _signatures.QuantizedMultiplyOperator
 random_numbers: _signatures.RandomNumbersOperator
 rank_filter: _signatures.RankFilterOperator
 reciprocal: _signatures.ReciprocalOperator
@@ -396,6 +419,7 @@ relu: _signatures.ReluOperator
 remainder: _signatures.RemainderOperator
 remap: _signatures.RemapOperator
 reorg_yolo: _signatures.ReorgYoloOperator
+requantize: _signatures.RequantizeOperator
 reshape: _signatures.ReshapeOperator
 resize: _signatures.ResizeOperator
 rint: _signatures.RintOperator

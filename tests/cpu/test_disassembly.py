@@ -50,7 +50,8 @@ def x86_profile(code):
         assert instruction.code != iced.Code.INVALID
         if instruction.mnemonic != iced.Mnemonic.TZCNT:  # `rep bsf`: older CPUs ignore the prefix
             features |= {FEATURE_NAMES[feature] for feature in instruction.cpuid_features()}
-        sizes = [iced.RegisterExt.size(instruction.op_register(k)) for k in range(instruction.op_count)]
+        registers = map(instruction.op_register, range(instruction.op_count))
+        sizes = [iced.RegisterExt.size(each) for each in registers if not iced.RegisterExt.is_tmm(each)]
         widest = max([widest, *sizes])
     return features, widest
 

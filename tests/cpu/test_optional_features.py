@@ -9,6 +9,7 @@ from anylane.cpu_variants.simd.low_precision import (
     dot_light_quads,
     dot_octets,
     dot_quads,
+    dot_words,
     load_tile,
     lookup_256,
     multiply_tiles,
@@ -19,7 +20,7 @@ from anylane.cpu_variants.simd.low_precision import (
 )
 from anylane.cpu_variants.simd.ops import Pointer, bitcast, load, store, view
 from anylane.cpu_variants.variants import VARIANTS
-from numpy import float32, int8, int32, uint8, uint16
+from numpy import float32, int8, int16, int32, uint8, uint16
 
 import anylane as al
 from anylane._diagnosis.report import make_report
@@ -94,7 +95,8 @@ def bfloats(rng, count):
 def vector_ops(begin, end, data, light, bfloat, floats, halves, out):
     sums, unsigned, signed = load(view(data, int32), 0, 16), load(data, 64, 64), load(view(data, int8), 128, 64)
     store(out, 0, dot_quads(sums, unsigned, signed))
-    store(out, 16, dot_quads(sums, bitcast(unsigned, int8), signed))
+    words = dot_words(sums, bitcast(unsigned, int16), bitcast(signed, int16))
+    store(out, 16, dot_quads(words, bitcast(unsigned, int8), signed))
     store(out, 32, dot_light_quads(sums, unsigned, load(light, 0, 64)))
     store(out, 48, dot_octets(load(view(data, int32), 0, 4), load(data, 64, 16), load(view(data, int8), 128, 16)))
     store(out, 52, bitcast(lookup_256(data, load(data, 192, 64)), int32))

@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 import anylane as al
+from anylane._base.halves import HALVES, is_half
 from anylane.onnx import backend
 from support.machine import require, require_target
 
@@ -18,19 +19,18 @@ PARTS = 6
 IS_RECENT = np.lib.NumpyVersion(onnx.__version__) >= "1.24.0"
 IS_THOROUGH = bool(os.environ.get("ANYLANE_TEST_ALL"))
 REFUSED_OPERATORS = """
-    ConvInteger DequantizeLinear DequantizePacked MatMulInteger QLinearConv QLinearMatMul QuantizeLinear
-    DeformConv Det ImageDecoder RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer
+    DeformConv DequantizePacked Det ImageDecoder RegexFullMatch StringConcat StringNormalizer StringSplit
+    TfIdfVectorizer
 """.split()  # noqa: SIM905
 REFUSED_DOMAINS = ("ai.onnx.ml", "ai.onnx.preview.training")
 SUPPORTED_TYPES = {
     getattr(onnx.TensorProto, name)
     for name in ("FLOAT", "DOUBLE", "BOOL", "INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32", "INT64", "UINT64")
-}
+} | {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 COMMON_TYPES = {getattr(onnx.TensorProto, name) for name in ("FLOAT", "BOOL", "UINT8", "INT32", "INT64")}
 REFUSED_USES = {
     r"test_training_dropout(_default)?(_mask)?": "Dropout in training mode",  # which would need NumPy's random numbers
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool.*disagree",
-    r"test_dynamicquantizelinear(_(?!expanded)\w+?(?<!expanded))?": "QuantizeLinear",
 }
 
 RANDOM = r"test_bernoulli\w*"  # These expect NumPy's random numbers. test_control_flow.py checks the distribution.
@@ -110,6 +110,10 @@ def assert_matches(got, expected, case):
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     if re.fullmatch(RANDOM, case.name):
         assert set(got.flat) <= {0, 1}
+    elif is_half(got.dtype):  # Their expected values were rounded to a half at every step, and ours only at the end.
+        unit = 2 * HALVES[got.dtype.name].rounding_error
+        got, expected = got.astype(np.float32), expected.astype(np.float32)
+        np.testing.assert_allclose(got, expected, rtol=max(case.rtol, 2 * unit), atol=case.atol)
     elif got.dtype.kind == "f":
         noise = 2**-22 * np.abs(expected).max() if re.fullmatch(NOISY, case.name) else 0
         np.testing.assert_allclose(got, expected, rtol=case.rtol, atol=case.atol + noise)
@@ -162,7 +166,7 @@ def test_supported_cases_pass(target, part):
 
 def test_enough_are_supported():
     require(IS_RECENT, "onnx 1.24, since earlier ones have fewer cases")
-    assert len(supported()) >= 1800
+    assert len(supported()) >= 1990
 
 
 def test_every_other_case_is_refused_by_name():

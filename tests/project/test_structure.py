@@ -24,7 +24,7 @@ LAYERS = """
 # Each may import those before it, in every tree.
 FAMILIES = """
     simd runtime compiler common elementwise tensors color geometry filters gradients pyramids statistics fft regions
-    features linalg nn detection
+    features linalg nn quantization detection
 """.split()  # noqa: SIM905
 OPERATORS, CPU, GPU, TESTS = TREES = [
     ROOT / folder for folder in ("src/anylane/_operators", "cpu_variants", "kernels", "tests/operators")
@@ -46,7 +46,14 @@ OTHER_LIBRARIES_NAMES = {
 ALGORITHMS = {"microkernel_f32", "select_corners", "split_k_reduce"}
 # What only anylane's own operators and graphs use of a declaration.
 INTERNAL_HOOKS = {"add_result_checks", "allows_in_place", "declaring_operator", "lower_direct_call", "named_results"}
-INTERNAL_HOOKS |= {"on_reference", "row_tiler", "supports_gles", "takes_symbols", "as_elementwise"}
+INTERNAL_HOOKS |= {
+    "on_reference",
+    "row_tiler",
+    "supports_gles",
+    "takes_symbols",
+    "as_elementwise",
+    "declare_for_halves",
+}
 PEERS = {"cv2", "onnxruntime", "openvino", "scipy", "skimage", "torch"}
 
 

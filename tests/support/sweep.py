@@ -6,6 +6,7 @@ from unittest import mock
 
 import numpy as np
 
+from anylane._base.halves import is_half
 from anylane._runtimes import operand
 from anylane._runtimes.cpu import builder, loader, native_tables
 from anylane._runtimes.cpu.program import CpuProgram
@@ -61,6 +62,8 @@ def _fenced_internals():
 
 def assert_matches(got, expected, allowed, context):
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype), context
+    if is_half(got.dtype):
+        got, expected = got.astype(np.float32), expected.astype(np.float32)
     if got.dtype.kind != "f":
         assert not np.any(allowed), "integer results are identical on every target"
     with np.errstate(invalid="ignore"):
@@ -75,10 +78,10 @@ def _random_window(rng, shape, whole_axes):
 
 
 def assert_all_match(got, expected, allowed, context):
-    has_floats = any(each.dtype.kind == "f" for each in expected)
+    has_floats = any(each.dtype.kind == "f" or is_half(each.dtype) for each in expected)
     for index, pair in enumerate(zip(as_tuple(got), expected, strict=True)):
         assert_matches(
-            *pair, 0 if has_floats and pair[1].dtype.kind != "f" else allowed, f"result {index} of {context}"
+            *pair, 0 if has_floats and pair[1].dtype.kind in "biu" else allowed, f"result {index} of {context}"
         )
 
 

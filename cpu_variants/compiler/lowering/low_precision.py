@@ -49,6 +49,14 @@ def dot_light_quads(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
     return dot_quads(emit, sums, a, b)
 
 
+@lowers(ops.dot_words, per_variant=True)
+def dot_words(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
+    require_vector(sums, "int32")
+    _require_factors(sums, a, b)
+    special = emit.native("dot_words", "int32", sums, bitcast(emit, a, "int32"), bitcast(emit, b, "int32"))
+    return special or Value(emit.builder.add(sums.ir, multiply_pairs(emit, a, b).ir), sums.kind)
+
+
 @lowers(ops.dot_octets, per_variant=True)
 def dot_octets(emit: Emitter, sums: Value, a: Value, b: Value) -> Value:
     require_vector(a, "uint8")

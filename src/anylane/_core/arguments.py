@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.halves import is_half
 from .._runtimes import interop as host_interop, targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.opencl import interop, queues
@@ -68,7 +69,7 @@ def as_array(argument: str, value: Any) -> np.ndarray | DeviceTensor:
         array = host_interop.as_readable_array(value)
     except host_interop.CONVERSION_ERRORS as error:
         raise BadArgument(argument, "an array", f"{type(value).__name__} ({error})") from None
-    if array.dtype.kind not in "biufc":
+    if array.dtype.kind not in "biufc" and not is_half(array.dtype):
         raise BadArgument(argument, "an array of numbers", str(array.dtype) if array.ndim else short_repr(value))
     return array
 

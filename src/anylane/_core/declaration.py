@@ -93,6 +93,11 @@ class Declaration:
     def outputs(self) -> tuple[Spec, ...]:
         return self.output if isinstance(self.output, tuple) else (self.output,)
 
+    @classmethod
+    def declare_for_halves(cls, schema: Any, arguments: dict[str, Any]) -> Declaration:
+        """Declares a call that has float16 or bfloat16 among its arrays, or as its `dtype`."""
+        return cls(**arguments)
+
     def named_results(self, results: Any) -> dict[str, np.ndarray]:
         """Returns the results by name, as `anylane run` writes them."""
         arrays = results if isinstance(results, tuple) else (results,)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._base import symbolic
 from .._base.errors import ValidationError
+from .._base.halves import as_dtype, is_half
 from .._hardware.float_mode import standard_float_mode
 from .._runtimes.interop import has_masked_elements
 from .._runtimes.spec import Spec
@@ -109,6 +110,20 @@ class Schema:
         """Returns the array inputs as a declaration's methods take them."""
         return list(self.named_inputs(given).values())
 
+    @staticmethod
+    def names_half(arguments: Mapping[str, Any]) -> bool:
+        """Whether the option `dtype` asks for float16 or bfloat16."""
+        dtype = arguments.get("dtype")
+        try:
+            return dtype is not None and is_half(as_dtype(dtype))
+        except (TypeError, ValueError):  # The declaration will say what it expected.
+            return False
+
+    def _instantiate(self, arguments: Arguments) -> Declaration:
+        if self.names_half(arguments) or any(is_half(spec.dtype) for spec in self.given_arrays(arguments).values()):
+            return self.declaration_type.declare_for_halves(self, arguments)
+        return self.declaration_type(**arguments)
+
     def declare(self, given: Arguments) -> Declaration:
         """Checks the arguments by instantiating the declaration, with a `Spec` in place of each array."""
         arguments = dict(given)
@@ -121,7 +136,7 @@ class Schema:
         if not self.is_traceable and symbolic.is_symbolic(arguments):
             raise symbolic.Untraceable(f"{self.name} is a user's operator, which gets real integers")
         with standard_float_mode():
-            declaration = self.declaration_type(**arguments)
+            declaration = self._instantiate(arguments)
         with contextlib.suppress(TypeError):  # An iterator cannot be copied, nor recorded later.
             arguments = copy.deepcopy(arguments)
         declaration.call_recipe, declaration.declaring_operator = Recipe(self.name, arguments), self._operator

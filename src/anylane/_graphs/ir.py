@@ -37,6 +37,7 @@ class Value(Symbol):
     # If any of its sizes depend on open dimensions, `spec` is for the first example of those, and this for the second.
     second_spec: Spec | None = None
     dimensions: tuple[int | str, ...] = ()  # an input's shape, as it was given
+    model_half: str | None = None  # the half that this float32 is in its model, and so may be stored in
     is_shape_used = False  # whether the user has seen which of its sizes are fixed
 
     def __init__(self, graph: GraphIR, name: str, spec: Spec, constant: Constant | None = None) -> None:

@@ -14,11 +14,14 @@ import numpy as np
 from .._base import symbolic
 from .._base.errors import Error
 from .._core.lowering import lower_into
+from .._operators.common.half_arrays import lower_with_halves
 from .._operators.common.layout import LayoutAgnostic
 from .._operators.common.strided_copy import copy
 from .._operators.tensors.concatenate import Concatenate
 from .._runtimes.base import Builder
 from .._runtimes.operand import Operand
+from .._runtimes.spec import Spec
+from .half_storage import choose_half_storage
 from .ir import Node, Value, labelled_error
 
 
@@ -32,6 +35,8 @@ class MemoryPlan:
         self._supports_strides = build.target != "reference"
         self._reference_counts: Counter[object] = Counter()  # of each buffer
         self._concatenated_by: dict[Value, Node] = {}  # the first concatenation that reads each value
+        nodes = list(nodes)
+        self._halves = choose_half_storage(build, nodes, given)
         for node in nodes:
             if isinstance(node.declaration, Concatenate):
                 for value in node.arrays:
@@ -71,10 +76,18 @@ class MemoryPlan:
             arrays = [None if operand is None else self._ensure_dense(operand, copies) for operand in arrays]
         for value in node.outputs:
             if value not in self._operands:
-                self._bind(value, build.allocate(value.spec))
-        lower_into(build, declaration, [self._operands[value] for value in node.outputs], arrays)
+                self._bind(value, build.allocate(self._stored_spec(value)))
+        outs = [self._operands[value] for value in node.outputs]
+        has_halves = any(value in self._halves for value in (*node.arrays, *node.outputs))
+        if has_halves and isinstance(declaration, LayoutAgnostic) and not declaration.moves_elements:
+            lower_with_halves(build, declaration, outs, arrays)
+        else:
+            lower_into(build, declaration, outs, arrays)
         for operand in copies:
             build.free(operand)
+
+    def _stored_spec(self, value: Value) -> Spec:
+        return Spec(value.shape, self._halves[value]) if value in self._halves else value.spec
 
     def _bind(self, value: Value, operand: Operand) -> None:
         self._reference_counts[operand.buffer] += 1
@@ -87,7 +100,7 @@ class MemoryPlan:
             nesting.append(self._concatenated_by[nesting[-1]].outputs[0])
         outermost = nesting[-1]
         if outermost not in self._operands:
-            buffer = self._build.allocate(outermost.spec)
+            buffer = self._build.allocate(self._stored_spec(outermost))
             self._bind(outermost, buffer if order is None else buffer.with_order(order))
         for whole, part in itertools.pairwise(reversed(nesting)):
             node = self._concatenated_by[part]

@@ -38,6 +38,8 @@ def is_tileable(layer: Declaration) -> TypeGuard[TileableLayer]:
         return False
     if isinstance(layer, Conv) and layer.winograd:  # Winograd's own tiles would not line up with these.
         return False
+    if layer.precision == "bfloat16":  # Its kernel gathers one block of windows at a time anyway.
+        return False
     if isinstance(layer, MaxPool) and layer.results:  # Its indices count through the whole source.
         return False
     y = layer.axes[0]

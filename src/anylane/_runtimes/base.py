@@ -58,6 +58,7 @@ class Builder(ABC):
 
     kernels: Sequence[KernelInfo]  # that have been added so far
     supports_tracing = False  # whether its sizes may be symbolic
+    has_tensor_cores = False  # whether products of float16, bfloat16 and int8 run on those
     is_graph = False  # whether it takes many operators, so that another trace would be costly
     strip_bytes = 0  # the total of the temporaries that are private to each thread
     work_group: tuple[int, ...] | None = None  # the user's hint for the operator now being added

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._base.errors import ValidationError
+from .._base.halves import holds_numbers
 from . import interop
 from .base import Builder
 from .gpu.tensor import DeviceTensor, upload
@@ -73,6 +74,6 @@ def to_device(array: Any, target: Any = "opencl") -> DeviceTensor:
         host = interop.as_readable_array(array)
     except interop.CONVERSION_ERRORS as error:
         raise ValidationError(f"to_device: array: expected an array, got {type(array).__name__} ({error})") from None
-    if host.dtype.kind not in "biuf":
+    if not holds_numbers(host.dtype):
         raise ValidationError(f"to_device: array: expected numbers, got {host.dtype}")
     return upload(device_of(name), name, host)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._base import symbolic
 from .._base.errors import ResourceError, ValidationError
+from .._base.halves import as_dtype
 from .._hardware import memory
 
 MAX_ELEMENTS = 2**36
@@ -18,6 +19,10 @@ MAX_AXES = 32
 def as_size(size: Any) -> Any:
     """Returns `operator.index(size)`, unless the size is symbolic."""
     return size if type(size) is symbolic.Sym and size.kind is int else operator.index(size)
+
+
+def _native(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 class Spec:
@@ -36,7 +41,7 @@ class Spec:
         except TypeError:
             raise ValidationError(f"Spec: shape: expected a sequence of integers, got {shape!r}") from None
         try:
-            self._dtype: np.dtype = np.dtype(dtype).newbyteorder("=")
+            self._dtype: np.dtype = _native(as_dtype(dtype))
         except (TypeError, ValueError):
             raise ValidationError(f"Spec: dtype: expected a NumPy type such as 'uint8', got {dtype!r}") from None
         if any(size < 0 for size in self._shape):

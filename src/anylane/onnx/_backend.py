@@ -56,7 +56,7 @@ class Backend(base.Backend):
             raise TargetUnavailable(f"expected the device 'CPU' or 'CUDA', got {device!r}")
         device_target = f"opencl{colon}{number}" if kind == "CUDA" else None
         target = options.get("target") or device_target
-        passed = {name: options.get(name) for name in ("sess_options", "fallback", "operators")}
+        passed: dict[str, Any] = {name: options.get(name) for name in ("sess_options", "fallback", "operators")}
         return _Prepared(InferenceSession(model, target=target, **passed))
 
     @classmethod

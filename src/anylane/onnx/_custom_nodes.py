@@ -8,6 +8,7 @@ import numpy as np
 
 from .._base import symbolic
 from .._base.errors import Error, ValidationError
+from .._base.halves import holds_numbers
 from .._core.checks import short_repr
 from .._core.operator import Operator
 from .._graphs.ir import Value
@@ -52,7 +53,7 @@ def _call_function(function: Any, ctx: ImportContext, inputs: tuple[Value | None
     results = list(returned) if isinstance(returned, list | tuple) else [returned]
     for result in results:
         is_value = isinstance(result, Value) and result.graph is ctx.graph
-        if not is_value and not (isinstance(result, np.ndarray) and result.dtype.kind in "biuf"):
+        if not is_value and not (isinstance(result, np.ndarray) and holds_numbers(result.dtype)):
             raise ValidationError(
                 f"{name}: expected it to return what operators make of its inputs, got {short_repr(result)}"
             )

@@ -250,7 +250,7 @@ class GraphReader:
         for name, value in node.attributes.items():
             if name in signature.parameters and signature.parameters[name].kind == inspect.Parameter.KEYWORD_ONLY:
                 supported[name] = value
-                if name in _TYPE_ATTRIBUTES:
+                if name in _TYPE_ATTRIBUTES or (name == "output_dtype" and value):
                     self.check_type(value)
             elif value not in neutral.get(name, ()):
                 self.lacks(f"{call.proto.op_type} with {name}" + (f"={value!r}" if name in neutral else ""))

@@ -21,6 +21,7 @@ from .._graphs.passes.fold_constants import depends_on_sizes
 from .._operators.tensors.reshape import reshape
 from .._runtimes.operand import Constant, LazyConstant, table_of
 from .._runtimes.spec import Spec
+from ._halves import Halves
 from ._loader import SMALL_CONSTANT_BYTES, check_fits_memory
 from ._nodes import OnnxNode, Subgraph, call_handler
 from ._shape_folding import ShapeFolder, evaluate
@@ -61,7 +62,7 @@ def _is_small(value: Value) -> bool:
 
 def is_like_a_shape(value: Value) -> bool:
     """Whether a value has a few integers or flags, as shapes and conditions do."""
-    return _is_small(value) and value.dtype.kind != "f"
+    return _is_small(value) and value.dtype.kind in "biu"
 
 
 class _DerivedConstant(LazyConstant):
@@ -76,7 +77,11 @@ class ImportContext:
     """The state of one import of a model's nodes into a graph. Every handler gets it as `ctx`."""
 
     def __init__(
-        self, graph: GraphIR, folded: MutableMapping[Any, Constant], input_data: Mapping[Value, Constant]
+        self,
+        graph: GraphIR,
+        folded: MutableMapping[Any, Constant],
+        input_data: Mapping[Value, Constant],
+        precision: str,
     ) -> None:
         """Plans share large constants through `folded`. `input_data` has the inputs that are shapes or options."""
         self.graph = graph
@@ -87,6 +92,10 @@ class ImportContext:
         self._shapes = ShapeFolder()
         self._input_data = dict(input_data)
         self._calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}  # the call that made each value
+        self._folded_calls: dict[Value, tuple[Operator, dict[str, Any]]] = {}  # likewise for constants
+        self._halves = Halves(self.op)
+        self._session_precision = self._precision = precision  # The second is that of the node that is being imported.
+        self.blocked_weights: dict[Value, tuple[Any, ...]] = {}  # what blocked DequantizeLinear made each constant from
 
     def count_readers(self, nodes: Iterable[OnnxNode], outputs: Iterable[str] = ()) -> None:
         """Takes note of nodes that are to be imported, for `reader_count`."""
@@ -100,13 +109,18 @@ class ImportContext:
         """Calls a node's handler, and returns its results by their names in the model, or the nodes that replace it."""
         self.opset, self.output_count = node.opset, len(node.outputs)
         first_new = len(self.graph.nodes)
+        given, (inputs, half) = inputs, self._halves.inputs_for(node, inputs)
+        self._precision = self._session_precision if half is None else half.name
+        if (body_for := node.function_body) and inputs is not given:  # A function's nodes read the halves themselves.
+            node = node._replace(function_body=lambda _: body_for(given))
         results = call_handler(self, node, inputs)
         if isinstance(results, Subgraph):
             return results
-        self._name_nodes(self.graph.nodes[first_new:], node, results)
         for name, result in zip(node.outputs, results):
             if isinstance(result, Value):  # A node that only passes its input on is no reader of it.
                 self._value_readers[result] += self._name_readers[name] - any(result is each for each in inputs)
+        results = results if half is None else self._halves.narrow(node, results, half)
+        self._name_nodes(self.graph.nodes[first_new:], node, results)
         return {name: result for name, result in zip(node.outputs, results) if name}
 
     def _name_nodes(self, added: Sequence[Node], origin: OnnxNode, results: Sequence[object]) -> None:
@@ -129,8 +143,9 @@ class ImportContext:
     def add_operator(self, operator: Operator, args: tuple[Any, ...], options: dict[str, Any], fold: bool) -> Any:
         """Adds a call of an operator, and returns its value or values. With `fold`, it may return a constant."""
         arguments = operator.schema.bind(args, options)
+        rounds = self._precision != "float32" and operator.schema.is_built_in and "precision" in operator.schema.roles
         try:
-            declaration = operator.schema.declare(arguments)
+            declaration = operator.schema.declare({"precision": self._precision} | arguments if rounds else arguments)
         except BadArgument as error:
             raise operator.schema.error(error) from None
         for spec in declaration.outputs:
@@ -141,7 +156,8 @@ class ImportContext:
         if fold and len(declaration.outputs) == 1 and all(each is None or each.constant for each in inputs):
             constants = tuple(None if each is None else each.constant for each in inputs)
             if folded := self._fold_any(declaration, constants):
-                return self.graph.add_constant(folded)
+                self._folded_calls[constant := self.graph.add_constant(folded)] = operator, arguments
+                return constant
         result = self.graph.add_node(declaration, inputs).result
         if isinstance(result, Value):
             self._calls[result] = operator, arguments
@@ -211,6 +227,11 @@ class ImportContext:
     def reshape(self, value: Value, shape: Sequence[int]) -> Value:
         """Reshapes a value, without a node if it has that shape already."""
         return value if value.shape == tuple(shape) else self.op(reshape, value, list(shape))
+
+    def origin(self, value: object) -> tuple[Any, dict[str, Any]]:
+        """Returns the operator and the arguments of the call that made a value or a constant, or None and {}."""
+        call = isinstance(value, Value) and (self._calls.get(value) or self._folded_calls.get(value))
+        return call or (None, {})
 
     def match(self, value: object, operator: Operator) -> dict[str, Any]:
         """Returns the arguments of the call that made a value if it was a call of `operator`, and otherwise {}."""

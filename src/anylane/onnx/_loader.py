@@ -16,6 +16,7 @@ import numpy as np
 
 from .._base import dtypes
 from .._base.errors import ValidationError
+from .._base.halves import HALVES, as_dtype, is_half
 from .._core.arguments import check_limits
 from .._core.checks import BadArgument
 from .._hardware import memory
@@ -26,6 +27,9 @@ from ._proto import DecodeError, Message, ModelProto, TensorProto, nested_graphs
 
 SMALL_CONSTANT_BYTES = 1 << 14  # A constant up to this size always stays in memory.
 DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
+DTYPES |= {getattr(TensorProto, half.onnx): as_dtype(name) for name, half in HALVES.items()}
+# Weights of 4 bits, which are unpacked to these types.
+NIBBLE_DTYPES = {TensorProto.UINT4: np.dtype(np.uint8), TensorProto.INT4: np.dtype(np.int8)}
 # Where a tensor without raw data has its elements. All narrower types are in int32_data.
 _DATA_FIELDS = {"float32": "float", "float64": "double", "int64": "int64", "uint32": "uint64", "uint64": "uint64"}
 _MAX_FIELDS = 1 << 20  # in one message. The graph has one for each node, weight and description.
@@ -142,7 +146,7 @@ def _spec_of(tensor: Message) -> Spec:
     name = f"the tensor {tensor.name!r}"
     if min(tensor.dims, default=0) < 0:
         raise ValidationError(f"{name}: expected no negative dimension, got {list(tensor.dims)}")
-    return check_fits_memory(name, Spec(tensor.dims, DTYPES[tensor.data_type]))
+    return check_fits_memory(name, Spec(tensor.dims, NIBBLE_DTYPES.get(tensor.data_type) or DTYPES[tensor.data_type]))
 
 
 def _check_length(tensor: Message, spec: Spec, length: int) -> None:
@@ -181,10 +185,16 @@ def embedded_constant(tensor: Message) -> Constant:
         if is_raw:
             flat[...] = np.frombuffer(tensor.raw_data, spec.dtype)
         else:
-            flat[...] = np.array(elements, field)
+            flat.view(np.uint16 if is_half(spec.dtype) else spec.dtype)[...] = np.array(elements, field)
         return _normalize_and_reshape(flat, spec)
 
     return Constant(load()) if spec.nbytes <= SMALL_CONSTANT_BYTES else LazyConstant(spec, load)
+
+
+def _unpack_nibbles(packed: np.ndarray, spec: Spec) -> np.ndarray:
+    """Returns 4-bit numbers as bytes. The earlier of two is the low half of their byte."""
+    pairs = np.stack([packed << 4, packed], -1).view(spec.dtype) >> 4
+    return Constant.copy_of(pairs.reshape(-1)[: spec.size].reshape(spec.shape)).array
 
 
 def _copy_replacement(tensor: Message, replacement: np.ndarray) -> np.ndarray:
@@ -331,7 +341,11 @@ class ModelFile:
         graph = self.proto.graph
         used = used_names(graph)
         self.initializer_types: dict[str, int] = {tensor.name: tensor.data_type for tensor, _ in initializers}
-        needed = [(tensor, raw) for tensor, raw in initializers if tensor.name in used and tensor.data_type in DTYPES]
+        needed = [
+            (tensor, raw)
+            for tensor, raw in initializers
+            if tensor.name in used and tensor.data_type in DTYPES | NIBBLE_DTYPES
+        ]
         external_attributes = [
             tensor
             for tensor in _inner_tensors(self.proto)
@@ -344,6 +358,13 @@ class ModelFile:
 
         self.weights: dict[str, Constant] = {}
         for tensor, raw in needed:
+            nibbles = (
+                _spec_of(tensor) if tensor.data_type in NIBBLE_DTYPES and tensor.name not in replacements else None
+            )
+            if nibbles:
+                tensor = TensorProto(
+                    **_fields_except(tensor, "dims") | {"data_type": TensorProto.UINT8}, dims=[-(-nibbles.size // 2)]
+                )
             if tensor.name in replacements:
                 array = _copy_replacement(tensor, replacements[tensor.name])
             elif tensor.data_location == TensorProto.EXTERNAL:
@@ -353,6 +374,7 @@ class ModelFile:
                 array = _read_array(file, raw.content, raw.end - raw.content, tensor)
             else:
                 array = embedded_constant(tensor).array
+            array = _unpack_nibbles(array, nibbles) if nibbles else array
             is_small = array.nbytes <= SMALL_CONSTANT_BYTES
             self.weights[tensor.name] = Constant(array) if is_small else ReleasableConstant(array)
         for tensor in external_attributes:

@@ -11,10 +11,11 @@ from .._core.checks import short_repr
 from .._runtimes.spec import Spec
 from ._custom_nodes import CustomNode
 from ._graph_reader import GraphReader
-from ._loader import DTYPES, ModelFile, type_name
+from ._loader import DTYPES, NIBBLE_DTYPES, ModelFile, type_name
 from ._nodes import Handler
 from ._ops import (
     attention,
+    block_weights,
     control_flow,
     detection,
     elementwise,
@@ -22,6 +23,8 @@ from ._ops import (
     linalg,
     microsoft,
     nn,
+    qlinear,
+    quantization,
     random,
     recurrent,
     selection,
@@ -46,7 +49,16 @@ HANDLERS: dict[str, Handler] = {
     **sequences.HANDLERS,
     **control_flow.HANDLERS,
     **microsoft.HANDLERS,
+    **quantization.HANDLERS,
+    **qlinear.HANDLERS,
+    **block_weights.HANDLERS,
 }
+# The exceptions to what _halves.py does for a handler. Some take halves as they are, or do so if those are in memory.
+for _name in ("Identity", "Shape", "Size", "Cast", "CastLike", "BitCast", *sequences.HANDLERS, *control_flow.HANDLERS):
+    vars(HANDLERS[_name])["takes_halves"] = "always"
+for _name in ("Gather", "Concat"):
+    vars(HANDLERS[_name])["takes_halves"] = "stored"
+vars(HANDLERS["LayerNormalization"])["float32_outputs"] = (1, 2)
 
 
 @dataclass
@@ -120,8 +132,14 @@ class Model:
         # An input that is also an initializer has that as its default.
         self.required_inputs = [name for name in self.inputs if name not in file.initializer_types]
         for name in used_names(graph).intersection(file.initializer_types):
-            reader.check_type(file.initializer_types[name])
+            if file.initializer_types[name] not in NIBBLE_DTYPES:
+                reader.check_type(file.initializer_types[name])
         self.nodes = reader.read_model([*self.inputs, *file.initializer_types])
+        # 4-bit weights are held as bytes, which only dequantising does not tell apart.
+        other_readers = (node for node in self.nodes if node.handler is not quantization.dequantize_linear)
+        for name in {*self.output_names, *(name for node in other_readers for name in node.reads)}:
+            if file.initializer_types.get(name) in NIBBLE_DTYPES:
+                reader.check_type(file.initializer_types[name])
         reader.raise_if_unsupported()
         if not self.outputs or not all(self.output_names):
             raise ValidationError("the model has no output, or one without a name")

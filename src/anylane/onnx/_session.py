@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import ValidationError
+from .._base.halves import Precision
 from .._base.pickling import LazyPickle
 from .._core.arguments import as_array
 from .._core.checks import BadArgument, short_repr
@@ -15,6 +16,7 @@ from .._graphs.executable import NodeTime
 from .._graphs.graph import Graph, ir_of
 from .._graphs.ir import GraphIR, Subprogram, Value
 from .._graphs.open_sizes import EXAMPLE_SIZES
+from .._operators.linalg.precision import check_precision
 from .._runtimes import targets
 from .._runtimes.gpu.tensor import DeviceTensor
 from .._runtimes.spec import Spec
@@ -51,6 +53,8 @@ class InferenceSession(LazyPickle):
         providers decide, and a custom node without a CPU kernel runs where it can, as in a graph.
     fallback: where the nodes run that `target` has no kernel for. By default they are refused.
     operators: extensions, or functions of operators, for nodes that anylane lacks, by "domain.OpType".
+    precision: "float16" or "bfloat16" lets a target that has a unit for that type round the factors of matrix products
+        and convolutions to it. Sums stay float32.
     disabled_optimizers, enable_fallback: ONNX Runtime's, which have no effect.
 
     A model whose inputs have fixed shapes is planned now, and any other at its first run, for all sizes at once. A
@@ -69,24 +73,31 @@ class InferenceSession(LazyPickle):
         target: str | None = None,
         fallback: str | None = None,
         operators: Mapping[str, Callable[..., Any]] | None = None,
+        precision: Precision = "float32",
         path_or_bytes: Any = None,
         disabled_optimizers: Any = None,
         enable_fallback: Any = None,
     ) -> None:
+        checked_precision = check_precision(precision)
         if not (target or targets.requested()):
             target = _providers.target_of(providers, provider_options)
         chosen = target if target == "auto" else targets.resolve(target or targets.requested())
         self._sess_options, self._threads = sess_options, thread_count(sess_options)
         with reported_as(InvalidGraph):
             self._model = Model(load_model(path_or_bytes if model is None else model, sess_options), operators)
-        options: dict[str, Any] = {"target": target, "fallback": fallback, "operators": operators}
+        options: dict[str, Any] = {
+            "target": target,
+            "fallback": fallback,
+            "operators": operators,
+            "precision": precision,
+        }
         self._remake = functools.partial(
             InferenceSession, self._model.file, options_with_threads(self._threads), **options
         )
         is_default = not (target or targets.requested())
         fallback = fallback and targets.resolve(fallback)
         self._targets = [chosen, fallback] if fallback else [chosen]
-        self._importer = ModelImporter(self._model, chosen, fallback, is_default)
+        self._importer = ModelImporter(self._model, chosen, fallback, is_default, checked_precision)
         self._executor = Executor(self._importer, self._importer.start())
         self._required = self._model.required_inputs
         # The signature of the last feed that was checked, and its names in order. Another like it needs no checks.
@@ -295,7 +306,7 @@ def _check_tensor(info: ValueInfo, value: object, allow_specs: bool) -> Any:
     array: Any = value if needs_no_conversion else as_array(argument, value)
     if isinstance(value, list | int | float) and np.can_cast(array.dtype, dtype, "same_kind"):
         narrowed = array.astype(dtype)
-        if dtype.kind == "f" or (narrowed == array).all():
+        if dtype.kind not in "biu" or (narrowed == array).all():
             array = narrowed
     if array.dtype.newbyteorder("=") != dtype:
         raise BadArgument(argument, dtype.name, f"{array.dtype} (convert it with astype)")

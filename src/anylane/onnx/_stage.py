@@ -102,9 +102,11 @@ def _dimensions_of(value: Value) -> list[int | str | None]:
 class ModelImporter:
     """Turns a model's nodes into graphs, which share its folded constants."""
 
-    def __init__(self, model: Model, target: str, fallback: str | None, is_default_target: bool) -> None:
+    def __init__(
+        self, model: Model, target: str, fallback: str | None, is_default_target: bool, precision: str
+    ) -> None:
         self.model, self._target, self._options = model, target, CompileOptions(fallback=fallback)
-        self._is_default_target = is_default_target
+        self._is_default_target, self._precision = is_default_target, precision
         self._folded: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
         # Nodes between stages make direct calls, which are neither timed nor have a fallback of their own.
         self.host_target = "cpu" if target == "auto" else fallback if fallback and target == "gles" else target
@@ -172,7 +174,7 @@ class ModelImporter:
 
         Returns where it ended, the node that ended it, and what that one lacks.
         """
-        ctx = ImportContext(graph, self._folded, input_data)
+        ctx = ImportContext(graph, self._folded, input_data, self._precision)
         ctx.count_readers(start.nodes, start.outputs)
         pending = list(reversed(start.nodes))
 

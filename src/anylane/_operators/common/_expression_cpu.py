@@ -84,6 +84,19 @@ def _choose_lanes(build: CpuBuilder, expression: Expression) -> int:
     return build.variant.lanes * (4 if min(sizes) == 1 or has_arctangent else 2)
 
 
+def _is_byte_lookup(node: Expression) -> bool:
+    return node.primitive == "lookup" and node.dtype == node.children[1].dtype == "uint8"
+
+
+def _optional_features(build: CpuBuilder, expression: Expression) -> tuple[str, ...]:
+    nodes = list(expression.nodes())
+    is_wanted = {
+        "f16c": any(node.primitive in ("widen_half", "narrow_half") for node in nodes),
+        "avx512vbmi": any(map(_is_byte_lookup, nodes)),
+    }
+    return build.available(*(feature for feature, wanted in is_wanted.items() if wanted))
+
+
 def _element_nanoseconds(expression: Expression) -> float:
     nodes = list(expression.nodes())
     bytes_handled = sum(np.dtype(node.dtype).itemsize for node in nodes)
@@ -114,6 +127,8 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
         out, *operands = _split_into_periods([out, *operands])
         out, *operands = coalesce_axes([out, *(_materialize_for_merging(build, operand) for operand in operands)])
 
+    needs = _optional_features(build, expression)
+
     def translate(node: Expression) -> tuple[cpu.Formula, Any]:
         if node.primitive == "array":
             operand = operands[array_indices.index(node.value)]
@@ -126,11 +141,12 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
         formulas, (*earlier, arguments) = zip(*map(translate, node.children))
         for argument in reversed(earlier):
             arguments = cpu.Pair(argument, arguments)
-        return cpu.Formula(node.primitive, node.dtype, formulas), arguments
+        primitive = "lookup_256" if _is_byte_lookup(node) and "avx512vbmi" in needs else node.primitive
+        return cpu.Formula(primitive, node.dtype, formulas), arguments
 
     formula, arguments = translate(expression)
     width = out.shape[-1]
-    kernel = build.kernel(f"{name}_{expression.dtype}", cpu.elementwise_kernel(formula, lanes), (lanes,))
+    kernel = build.kernel(f"{name}_{expression.dtype}", cpu.elementwise_kernel(formula, lanes), (lanes,), needs)
     segments = out.size // width * symbolic.maximum(width // cpu.SEGMENT, 1)
     nanoseconds = _SEGMENT_NANOSECONDS + symbolic.minimum(width, cpu.SEGMENT) * _element_nanoseconds(expression)
     layout = build.table(outer_layout([out, *operands], 1), "int64")

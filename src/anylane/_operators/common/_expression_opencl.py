@@ -37,6 +37,7 @@ _C_FORMS = {
     **{name: f"{name}({{0}})" for name in ("exp", "log", "erf", "tanh", "sin", "cos", "floor", "ceil", "rint")},
     **{name: f"{name}({{0}})" for name in ("sigmoid", "swish", "hard_swish", "gelu", "gelu_tanh", "softplus")},
     **{name: f"{name}({{0}})" for name in ("cut_to_long", "scrambled", "log1p", "expm1")},
+    **{name: f"{name}({{0}})" for name in ("widen_half", "narrow_half", "widen_bfloat", "narrow_bfloat")},
     **{name: f"{name}({{0}}, {{1}})" for name in ("elu", "leaky_relu", "power", "whole_power", "whole_quotient")},
     **{name: f"{name}({{0}})" for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")},
     **{name: f"{name}({{0}}, {{1}})" for name in ("fmod", "atan2", "unsigned_quotient")},

@@ -2,12 +2,13 @@
 
 import functools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
 from ..._base import symbolic
+from ..._base.halves import is_half
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
@@ -21,8 +22,8 @@ from ._expression_cpu import lower_on_cpu
 from ._expression_gles import lower_on_gles
 from ._expression_opencl import lower_on_opencl
 from .example_data import random_image
-from .expression import Expression, compare, number, storage_dtype
-from .layout import LayoutAgnostic, dominant_order, ensure_layout
+from .expression import Expression, as_bits, compare, number, storage_dtype, with_half_storage
+from .layout import RESULT, LayoutAgnostic, dominant_order, ensure_layout
 
 INTEGERS = ("uint8", "int8", "uint16", "int16", "int32")
 NUMERIC = (*INTEGERS, "float32")
@@ -36,7 +37,17 @@ Overflow = Literal["saturate", "wrap"]
 OVERFLOWS = get_args(Overflow)
 
 # Its arrays have the output's shape and any strides, except that tables are dense.
-_lower_expression = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lower_on_gles)
+_lower_kernel = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lower_on_gles)
+
+
+def _lower_expression(
+    build: Builder, name: str, expression: Expression, out: Operand, operands: Sequence[Operand | None]
+) -> None:
+    """Lowers an expression as one kernel, which takes float16 and bfloat16 arrays as their bits."""
+    if any(each and is_half(each.dtype) for each in (out, *operands)):
+        expression = with_half_storage(expression, out.dtype, [each.dtype if each else None for each in operands])
+        out, operands = as_bits(out), [each and as_bits(each) for each in operands]
+    _lower_kernel(build, name, expression, out, operands)
 
 
 def _lower_compactly(
@@ -140,8 +151,16 @@ class Elementwise(LayoutAgnostic):
     def as_elementwise(self) -> "Elementwise | None":
         return self if self.is_fusable else None
 
+    @property
+    def is_one_expression(self) -> bool:
+        """Whether its kernel is nothing but its expression."""
+        return self.is_fusable and type(self).lower is Elementwise.lower
+
+    def half_positions(self, build: Builder) -> Collection[int]:
+        return [RESULT, *self.expression.array_indices()] if self.is_one_expression else ()
+
     def row_tiler(self, arrays: Sequence[Spec | None]) -> RowTiler | None:
-        if type(self).lower is not Elementwise.lower or not self.is_fusable:
+        if not self.is_one_expression:
             return None
         ndim, inputs = self.output.ndim, [None if n in self.tables else each for n, each in enumerate(arrays)]
         if ndim == 4 and any(each and each.ndim == 3 and each.shape[0] > 1 for each in inputs):

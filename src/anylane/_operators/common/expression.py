@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base import symbolic
+from ..._base.halves import HALVES, is_half
 from ..._core.broadcasting import coalesce_axes
 from ..._runtimes.operand import Operand
 
@@ -95,6 +96,25 @@ def convert(x: Expression, dtype: str, overflow: str = "saturate") -> Expression
     if np.dtype(x.dtype).kind == "u" or np.dtype(x.dtype).itemsize <= np.dtype(dtype).itemsize:
         x = cast(x, "int32")
     return Expression("saturate", dtype, (x,))
+
+
+def with_half_storage(expression: Expression, result: np.dtype, dtypes: Sequence[np.dtype | None]) -> Expression:
+    """Returns a float32 formula for a result and arrays of these types. It takes those that are halves as bits."""
+
+    def widened(node: Expression) -> Expression:
+        dtype = dtypes[node.value] if node.primitive == "array" and node.dtype == "float32" else None
+        if dtype is not None and is_half(dtype):
+            return Expression(HALVES[dtype.name].widen, "float32", (node._replace(dtype="uint16"),))
+        return node._replace(children=tuple(map(widened, node.children)))
+
+    if is_half(result) and expression.dtype == "float32":
+        return Expression(HALVES[result.name].narrow, "uint16", (widened(expression),))
+    return widened(expression)
+
+
+def as_bits(operand: Operand) -> Operand:
+    """Returns halves as uint16, which is how kernels take them, and any other operand as it is."""
+    return operand.viewed_as("uint16") if is_half(operand.dtype) else operand
 
 
 def align_operands(expression: Expression, out: Operand, arrays: Sequence[Any]) -> list[Operand]:

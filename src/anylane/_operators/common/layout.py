@@ -7,7 +7,8 @@ channels last. The shapes stay ONNX's: only strides differ, so nothing outside t
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+import importlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._core.declaration import Declaration
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
+RESULT = -1  # among the positions of an operator's arrays
+
+
 class LayoutAgnostic(Declaration):
     """An operator whose arrays and results may have any strides, and may be parts of larger ones.
 
@@ -28,6 +32,21 @@ class LayoutAgnostic(Declaration):
     """
 
     strided = True
+    takes_halves = True  # whether float16 and bfloat16 may stand for any of its float32 arrays
+    moves_elements = False  # whether that is all that it does, so that it takes halves as their bits
+    precision = "float32"  # to which it may round the factors of its products, which are its first two arrays
+
+    @classmethod
+    def declare_for_halves(cls, schema: Any, arguments: dict[str, Any]) -> Declaration:
+        if not cls.takes_halves:
+            return cls(**arguments)
+        declare = importlib.import_module(".half_arrays", __package__).declare_with_halves  # which builds on this class
+        declaration: Declaration = declare(cls, schema, arguments)
+        return declaration
+
+    def half_positions(self, build: Builder) -> Collection[int]:
+        """Returns which of its float32 arrays `lower` also takes as halves, with `RESULT` for its first result."""
+        return ()
 
     def preferred_order(self, *arrays: Any) -> Sequence[int] | None:
         """Returns the memory order that it would like for the axes of its first result. None is C order."""
@@ -54,6 +73,7 @@ class View(LayoutAgnostic):
     """An operator that only changes how elements are addressed. Inside a graph it costs nothing."""
 
     whole_axes: tuple[int, ...] | None = ()
+    moves_elements = True
 
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         seen = self.view(src)

@@ -151,6 +151,7 @@ class Cast(Elementwise):
         (x,) = self.operands(ALL_DTYPES, src=src)
         to = checks.element_type("dtype", dtype, ALL_DTYPES)
         self.output = Spec(src.shape, to)
+        self.supports_gles = self.dtype == to == "float32"  # which stands for a conversion to or from a half
         if to == "bool":
             x = compare("not_equal", x, number(0, x.dtype))
         elif is_float(x.dtype) and not is_float(to):

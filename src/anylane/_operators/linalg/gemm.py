@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from ..._base import symbolic
+from ..._base.halves import Precision
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
-from ..._core.declaration import Example
+from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
-from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
+from ..common.layout import RESULT, LayoutAgnostic, ensure_layout, output_in_layout
 from ._gemm_cpu import gemm_on_cpu
 from ._gemm_gpu import gemm_on_gles, gemm_on_opencl
+from ._gemm_half import try_half_gemm
+from .precision import check_precision, rounding_bound
 
 MAX_SIZE = 2**30
 MAX_BATCH = 2**24
@@ -39,6 +42,7 @@ class Gemm(LayoutAgnostic):
     a, b: `(..., M, K)` and `(..., K, N)`, or their transposes with `trans_a` and `trans_b`. Leading axes are a batch,
         and broadcast as in `numpy.matmul`.
     c: anything that broadcasts to the result, such as a bias of shape `(N,)`. With `beta=0` it is not read.
+    precision: "float16" or "bfloat16" lets a target that has a unit for that type round `a` and `b` to it.
 
     A constant `a` or `b` given to `configure` is packed once.
 
@@ -60,11 +64,13 @@ class Gemm(LayoutAgnostic):
         beta: float = 1.0,
         trans_a: bool = False,
         trans_b: bool = False,
+        precision: Precision = "float32",
     ) -> None:
         for name, spec in (("a", a), ("b", b)):
             checks.dtype(name, spec, "float32")
             if spec.ndim < 2 or any(size > MAX_SIZE for size in spec.shape):
                 raise BadArgument(name, "a matrix, or a batch of them, with sides up to 2**30", f"shape {spec.shape}")
+        self.precision = check_precision(precision)
         self.alpha = checks.float32("alpha", alpha)
         self.beta = checks.float32("beta", beta)
         self.trans_a = checks.flag("trans_a", trans_a)
@@ -100,7 +106,12 @@ class Gemm(LayoutAgnostic):
         magnitude = abs(self.alpha) * self._product(np.abs(a), np.abs(b))
         if c is not None and self.beta:
             magnitude = magnitude + np.abs(self.beta * c)
-        return (self.k + 4) * 2.0**-24 * magnitude
+        rounding = rounding_bound(self.precision, np.abs(a, dtype=float), np.abs(b, dtype=float), self._product)
+        unit = 2.0**-24 if self.precision == "float32" else 2.0**-22  # Tensor cores cut their sums towards zero.
+        return (self.k + 4) * unit * magnitude + abs(self.alpha) * rounding
+
+    def half_positions(self, build: Builder) -> Collection[int]:
+        return (RESULT, 0, 1, 2) if build.has_tensor_cores and self.precision != "float32" and self.k else ()
 
     def _with_k_last(self, build: Builder, operand: Operand, needs_transpose: bool, rows: range) -> Operand:
         """Returns A or B as (..., M or N, K), with one of those axes dense, and cut to the window."""
@@ -118,7 +129,9 @@ class Gemm(LayoutAgnostic):
             addend = result  # With a beta of 0 it is not read.
             if c is not None and self.beta:
                 addend = ensure_layout(build, c, 1).broadcast(self.output.shape).cropped(build.window)
-            _lower_gemm(build, a, b, addend, result, self.alpha, self.beta)
+            operands = a, b, addend, result, self.alpha, self.beta
+            if self.precision == "float32" or not try_half_gemm(build, self.precision, *operands):
+                _lower_gemm(build, *operands)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -140,6 +153,10 @@ class Gemm(LayoutAgnostic):
                 trans_a=trans_a,
                 trans_b=trans_b,
             )
+        a, b, c = random_matrix(2, 37, 70), random_matrix(70, 41), random_matrix(41)
+        yield Example(a, b, c, alpha=0.5, precision="bfloat16")
+        yield Example(*(each.astype(np.float16) for each in (a[0, :, :64], random_matrix(64, 40))))
+        yield ExtraExample(a, random_matrix(2, 9, 70), alpha=2, trans_b=True, precision="bfloat16")
 
 
 gemm = Operator(Gemm)

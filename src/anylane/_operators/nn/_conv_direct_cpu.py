@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..._base import symbolic
@@ -18,8 +17,9 @@ from ...cpu_variants.linalg.pack import CACHE_LINE
 from ...cpu_variants.nn import conv_direct as cpu
 from ..common.layout import channels_last, ensure_layout
 from ..linalg._gemm_cpu import FMAS_PER_NANOSECOND, K_OVERHEAD
+from ..linalg.blocking import choose_block, round_up
 from ._conv_vector_cpu import try_vector_product
-from ._pack_cpu import pack_weights, round_up
+from ._pack_cpu import pack_weights
 from .operands import ConvOperands, Taps, cpu_feature_map
 
 if TYPE_CHECKING:
@@ -94,31 +94,6 @@ def _convolve_phase(build: CpuBuilder, operands: ConvOperands, y: Taps, x: Taps)
 
 def _block_cost(mc: int, nc: int) -> float:
     return (mc + _BLOCK_OVERHEAD_PIXELS) * (nc + _BLOCK_OVERHEAD_OUTPUTS)
-
-
-@symbolic.per_call
-@functools.lru_cache(1024)  # The tiles of a layer mostly have one size.
-def choose_block(
-    sizes: tuple[int, int],
-    limits: tuple[int, int],
-    multiples: tuple[int, int],
-    threads: int,
-    cost: Callable[[int, int], float],
-) -> tuple[int, int]:
-    """Returns the (mc, nc) with which the busiest thread finishes a product of (m, n) `sizes` first."""
-
-    def candidates(size: int, limit: int, multiple: int) -> set[int]:
-        min_blocks = math.ceil(size / max(limit // multiple * multiple, multiple))
-        block_counts = range(min_blocks, min_blocks + min(4 * threads - 3, 32))
-        return {round_up(math.ceil(size / count), multiple) for count in block_counts}
-
-    def makespan(block: tuple[int, int]) -> float:
-        work_items = math.ceil(sizes[0] / block[0]) * math.ceil(sizes[1] / block[1])
-        imbalance = 0.25 if threads > 1 else 0.0  # Threads never run quite alike, so smaller items end closer together.
-        return (math.ceil(work_items / threads) + imbalance) * cost(*block)
-
-    heights, widths = map(candidates, sizes, limits, multiples)
-    return min(sorted(itertools.product(heights, widths), reverse=True), key=makespan)
 
 
 def _padding_needed(length: int, phases: Sequence[Taps]) -> tuple[int, int]:

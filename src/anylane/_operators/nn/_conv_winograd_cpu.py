@@ -15,8 +15,8 @@ from ...cpu_variants.linalg.pack import CACHE_LINE
 from ...cpu_variants.nn import conv_winograd as cpu
 from ..common.layout import channels_last, ensure_layout
 from ..linalg._gemm_cpu import FMAS_PER_NANOSECOND
-from ._conv_direct_cpu import choose_block
-from ._pack_cpu import pack_weights, round_up, strided_weights
+from ..linalg.blocking import choose_block, round_up
+from ._pack_cpu import pack_weights, strided_weights
 from .operands import ConvOperands, cpu_feature_map, winograd_tiles
 
 if TYPE_CHECKING:

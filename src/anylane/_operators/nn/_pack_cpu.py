@@ -15,6 +15,7 @@ from ..._runtimes.operand import Constant, Operand, ReleasableConstant
 from ..._runtimes.spec import Spec, aligned_empty
 from ...cpu_variants.linalg.microkernel import Microkernel
 from ...cpu_variants.linalg.pack import PanelWidths, Weights, first_channel, panel_width
+from ..linalg.blocking import round_up
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -27,10 +28,6 @@ class _PackItem(NamedTuple):
     remaining_outputs: int
     dst_offset: int
     panel_width: int
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def strided_weights(build: CpuBuilder, weights: Operand, taps: Sequence[int]) -> Weights:

@@ -10,7 +10,8 @@ from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
 from ...cpu_variants.nn.pool import PIXELS, AxisParams, PoolKind, WindowParams, pool_kernel
 from ..common.layout import channels_last, ensure_layout
-from ._pack_cpu import pack_weights, round_up
+from ..linalg.blocking import round_up
+from ._pack_cpu import pack_weights
 from .operands import ConvOperands, cpu_feature_map
 
 if TYPE_CHECKING:
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 
 _EPILOGUE_TAPS = 8  # an epilogue takes about as long as this many taps
 _TAPS_PER_NANOSECOND = 4  # of whole registers
+
+
+def takes_bytes(build: CpuBuilder, channels: int) -> bool:
+    """Whether a maximum of 8-bit maps can be taken as they are, which needs a register's worth of channels."""
+    return channels >= 4 * build.variant.lanes
 
 
 def pool_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: AxisParams, x: AxisParams) -> None:
@@ -46,9 +52,9 @@ def pool_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: Ax
         return
 
     name = "conv_depthwise" if kind == "weighted" else f"pool_{kind}"
-    tile_channels = 4 if lanes == 4 else 16
+    tile_channels = 4 * lanes if src.dtype.itemsize == 1 else 4 if lanes == 4 else 16
     if channels < tile_channels:
         name += "_short"
         tile_channels = 1
-    kernel = build.kernel(name, pool_kernel(kind, tile_channels), (PIXELS, tile_channels))
+    kernel = build.kernel(name, pool_kernel(kind, tile_channels, src.dtype.name), (PIXELS, tile_channels))
     build.run(kernel, rows, ns_per_row, src_map, weights, cpu_feature_map(residual), out_map, window, epilogue)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._base import symbolic
+from ..._base.halves import Precision
 from ..._core import checks
 from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
@@ -19,7 +20,10 @@ from ..._runtimes.spec import Spec
 from ..common.example_data import random_tensor
 from ..common.layout import channels_last, ensure_layout, output_in_layout, reshape_or_copy
 from ..common.strided_copy import copy
+from ..linalg.precision import check_precision
+from ..linalg.product import fills_tiles
 from . import _conv_direct_cpu, _conv_gpu, _conv_winograd_cpu, _conv_winograd_opencl, window
+from ._conv_half import try_half_convolution
 from .epilogue import ACTIVATIONS, ActivationName, Layer
 from .operands import ConvOperands, Taps, as_nchw
 from .pool import lower_channelwise
@@ -53,6 +57,16 @@ def _with_random_epilogue(
 
 def _weights_at(weights: np.ndarray, tap: tuple[int, ...]) -> np.ndarray:
     return np.moveaxis(weights, (0, 1), (-2, -1))[tap]
+
+
+def correlate_reference(src: np.ndarray, weights: np.ndarray, axes: Sequence[WindowAxis], groups: int) -> np.ndarray:
+    """Returns a convolution's sums, in the type of its arguments."""
+    batch, (outputs, channels), sizes = len(src), weights.shape[:2], [axis.outputs for axis in axes]
+    total = np.zeros((batch, groups, outputs // groups, math.prod(sizes)), src.dtype)
+    for tap, values in window.reference_windows(src, axes, 0):
+        matrices = _weights_at(weights, tap).reshape(groups, outputs // groups, channels)
+        total += matrices @ values.reshape(batch, groups, channels, math.prod(sizes))
+    return total.reshape(batch, outputs, *sizes)
 
 
 class _Convolution(Layer):
@@ -108,6 +122,7 @@ class Conv(_Convolution):
     activation: "relu", "relu6", "hard_swish", "sigmoid", "swish" or "gelu".
     winograd: whether a target may use Winograd's algorithm for a 3×3 window. That is up to three times as fast. Its
         rounding errors are relative to the largest values in a tile of up to 6×6, rather than in the window.
+    precision: "float16" or "bfloat16" lets a target that has a unit for that type round both factors to it.
 
     >>> conv(np.float32([[[1, 2, 3, 4]]]), np.float32([[[1, 10]]]), stride=2)
     array([[[21., 43.]]], dtype=float32)
@@ -129,7 +144,9 @@ class Conv(_Convolution):
         groups: int = 1,
         activation: ActivationName | None = None,
         winograd: bool = True,
+        precision: Precision = "float32",
     ) -> None:
+        self.precision = check_precision(precision)
         lengths = self.declare_inputs(src, weights, groups)
         outputs, channels, *sizes = weights.shape
         if src.shape[1] != channels * self.groups:
@@ -143,13 +160,11 @@ class Conv(_Convolution):
         self.winograd = checks.flag("winograd", winograd) and is_dense_3x3 and has_enough_channels
 
     def reference_sums(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        batch, outputs, *sizes = self.output.shape
-        groups, channels, pixels = self.groups, weights.shape[1], math.prod(sizes)
-        total = np.zeros((batch, groups, outputs // groups, pixels), src.dtype)
-        for tap, values in window.reference_windows(src, self.axes, 0):
-            matrices = _weights_at(weights, tap).reshape(groups, outputs // groups, channels)
-            total += matrices @ values.reshape(batch, groups, channels, pixels)
-        return total.reshape(self.output.shape)
+        return correlate_reference(src, weights, self.axes, self.groups)
+
+    @property
+    def suits_half_units(self) -> bool:
+        return super().suits_half_units and fills_tiles(self.groups, self.output.shape[1] // self.groups)
 
     def error_magnitudes(self, src: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if not self.winograd:
@@ -163,6 +178,8 @@ class Conv(_Convolution):
             offsets = [tap * axis.dilation - axis.before for tap in range(axis.size)]
             return Taps(symbolic.span(axis.outputs), axis.stride, offsets, range(axis.size))
 
+        if self.suits_half_units and try_half_convolution(build, self.precision, operands, y, x):
+            return
         is_depthwise = self.groups > 1 and operands.weights.shape[1:3] == (1, 1)
         if is_depthwise:
             lower_channelwise(build, "weighted", operands, (y, x))
@@ -206,6 +223,9 @@ class Conv(_Convolution):
                 is_quick = (size, stride, activation) in ((3, 2, "relu6"), (5, 1, "hard_swish"))
                 kind = Example if is_quick else ExtraExample
                 yield kind(*arrays, groups=19, stride=stride, padding=padding, activation=activation)
+        for precision in ("float16", "bfloat16"):
+            yield example((2, 12, 7, 9), (40, 12, 3, 3), stride=2, padding=1, precision=precision)
+            yield example((1, 64, 5, 9), (18, 32, 1, 1), groups=2, precision=precision)
         # These reach Winograd's kernels.
         for src, outputs in (((1, 16, 12, 16), 16), ((2, 21, 17, 22), 35), ((1, 64, 6, 7), 83), ((1, 48, 6, 8), 112)):
             yield example(src, (outputs, src[1], 3, 3), padding=1 if src[0] == 1 else (0, 2, 1, 0))
@@ -334,7 +354,7 @@ class ConvTranspose(_Convolution):
 class FullyConnected(Layer):
     """The fully connected layer `activation(src @ weights.T * scale + bias + residual)`, in float32.
 
-    The epilogue is as for `conv`.
+    The epilogue and `precision` are as for `conv`.
 
     src: `(..., K)`.
     weights: `(N, K)`, or with `transposed=True` `(K, N)`. Constant ones are packed once.
@@ -355,7 +375,9 @@ class FullyConnected(Layer):
         *,
         transposed: bool = False,
         activation: ActivationName | None = None,
+        precision: Precision = "float32",
     ) -> None:
+        self.precision = check_precision(precision)
         checks.dtype("src", src, "float32")
         checks.tensor("weights", weights, "of a matrix", None, None)
         self.transposed = checks.flag("transposed", transposed)
@@ -397,7 +419,9 @@ class FullyConnected(Layer):
                 out=as_map(result),
                 epilogue=self.lower_epilogue(build, bias, scale, residual),
             )
-            _convolve(build, operands, [Taps(range(1))], [Taps(symbolic.span(rows))])
+            axes = WindowAxis(), WindowAxis(length=rows, outputs=rows)
+            if not (self.suits_half_units and try_half_convolution(build, self.precision, operands, *axes)):
+                _convolve(build, operands, [Taps(range(1))], [Taps(symbolic.span(rows))])
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
@@ -409,6 +433,7 @@ class FullyConnected(Layer):
         ):
             weights = random_tensor(rng, src[-1], outputs) if transposed else random_tensor(rng, outputs, src[-1])
             yield _with_random_epilogue(rng, fully_connected, random_tensor(rng, *src), weights, transposed=transposed)
+        yield Example(random_tensor(rng, 2, 19, 70), random_tensor(rng, 35, 70), precision="bfloat16")
 
 
 conv: Operator = Operator(Conv)

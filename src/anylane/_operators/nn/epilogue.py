@@ -1,5 +1,6 @@
 """The base of the layers that end in `activation(sum * scale + bias + residual)`."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -12,8 +13,9 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.activation_kinds import GELU, HARD_SWISH, SIGMOID, SWISH
 from ...cpu_variants.nn.epilogue import Epilogue
-from ..common.layout import LayoutAgnostic, ensure_layout
+from ..common.layout import RESULT, LayoutAgnostic, ensure_layout
 from ..elementwise.activations import FusedActivation
+from ..linalg.precision import rounding_bound
 
 ActivationName = Literal["relu", "relu6", "hard_swish", "sigmoid", "swish", "gelu"]
 
@@ -26,6 +28,8 @@ ACTIVATIONS = {
     "gelu": FusedActivation(GELU),
 }
 _MAX_K = 2**30
+_MAX_SLOPE = 1.5  # of any activation
+_SRC, _WEIGHTS, _RESIDUAL = 0, 1, 4  # among a layer's arrays
 
 
 class Layer(LayoutAgnostic):
@@ -79,7 +83,18 @@ class Layer(LayoutAgnostic):
         sums = self.error_magnitudes(np.abs(src, dtype=np.float64), np.abs(weights, dtype=np.float64))
         magnitudes = [None if each is None else np.abs(each, dtype=np.float64) for each in epilogue]
         activation_error = 2.0**-20 if self.activation and self.activation.kind else 0.0
-        return (self.k + 16) * 2.0**-23 * self._apply_affine(sums, *magnitudes) + activation_error
+        factors = np.abs(src, dtype=np.float64), np.abs(weights, dtype=np.float64)
+        rounding = np.zeros(sums.shape) + rounding_bound(self.precision, *factors, self.reference_sums)
+        rounding_error = _MAX_SLOPE * self._apply_affine(rounding, None, magnitudes[1], None)
+        return (self.k + 16) * 2.0**-23 * self._apply_affine(sums, *magnitudes) + activation_error + rounding_error
+
+    @property
+    def suits_half_units(self) -> bool:
+        """Whether its precision and its shape let it use a unit for float16 or bfloat16."""
+        return self.precision != "float32" and self.k > 0
+
+    def half_positions(self, build: Builder) -> Collection[int]:
+        return (RESULT, _SRC, _WEIGHTS, _RESIDUAL) if build.has_tensor_cores and self.suits_half_units else ()
 
     def lower_epilogue(
         self, build: Builder, bias: Operand | None, scale: Operand | None, residual: Operand | None

@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 
 from ..._runtimes.opencl.addressing import is_vec4_aligned
 from ..._runtimes.operand import Operand
+from ...cpu_variants.linalg.packed_product import ProductAxis
 from ...cpu_variants.nn.epilogue import Epilogue, FeatureMap
+from ..common.layout import channels_last
+from ..linalg.product import Product
+from .window import WindowAxis
 
 
 class Taps(NamedTuple):
@@ -68,6 +72,16 @@ def winograd_tiles(out: Operand, tile_size: int) -> WinogradTiles:
 def as_nchw(operand: Operand) -> Operand:
     """Returns a tensor with two spatial axes, giving a height of 1 to one that has only a width."""
     return operand.with_axis(2) if len(operand.shape) == 3 else operand
+
+
+def convolution_product(src: Operand, weights: Operand, y: WindowAxis, x: WindowAxis) -> Product:
+    """Returns a convolution as a `Product`, given a source and weights as `ConvOperands` has them."""
+    maps, (groups, _, channels) = src.permuted(channels_last(4)), weights.shape[:3]
+    grouped = maps._replace(
+        shape=(groups, *maps.shape[:3], channels), strides=(channels * src.strides[1], *maps.strides)
+    )
+    axes = (ProductAxis(a.length, a.outputs, a.size, a.stride, a.dilation, a.before) for a in (y, x))
+    return Product(grouped, weights.permuted((0, 1, 3, 4, 2)), *axes)
 
 
 def cpu_feature_map(operand: Operand) -> FeatureMap:

@@ -25,12 +25,13 @@ from ..common.strided_copy import copy
 from ..elementwise.activations import FusedActivation
 from ..tensors.reduce import reduce
 from . import window
-from ._pool_cpu import pool_on_cpu
+from ._pool_cpu import pool_on_cpu, takes_bytes
 from ._pool_gpu import pool_on_gles, pool_on_opencl
 from .operands import ConvOperands, as_nchw
 from .window import Padding, PerAxis, WindowAxis
 
 _pool = PerBackend(cpu=pool_on_cpu, opencl=pool_on_opencl, gles=pool_on_gles)
+_takes_bytes = PerBackend(cpu=takes_bytes, opencl=lambda build, channels: False, gles=lambda build, channels: False)
 
 
 def lower_channelwise(
@@ -54,13 +55,18 @@ def _always_meets_source(axis: WindowAxis) -> bool:
     return bool(axis.count_taps(0, axis.length).all())
 
 
+def count_taps(axis: WindowAxis, counts_padding: bool) -> np.ndarray:
+    """Returns what each output's sum is divided by, along one axis."""
+    low, high = (-axis.before, axis.length + axis.after) if counts_padding else (0, axis.length)
+    return np.maximum(axis.count_taps(low, high), 1)
+
+
 @symbolic.per_call
 def _mean_factors(axis: WindowAxis, counts_padding: bool) -> np.ndarray:
-    low, high = (-axis.before, axis.length + axis.after) if counts_padding else (0, axis.length)
-    return 1 / np.maximum(axis.count_taps(low, high), 1)
+    return 1 / count_taps(axis, counts_padding)
 
 
-class _Pool(LayoutAgnostic):
+class Pool(LayoutAgnostic):
     supports_gles = True
     kind: PoolKind
     factors: Sequence[np.ndarray] = ()  # as `lower_channelwise` takes them
@@ -81,7 +87,7 @@ class _Pool(LayoutAgnostic):
     def preferred_order(self, src: Operand) -> Sequence[int]:
         return channels_last(len(src.shape))
 
-    def lower_float32(self, build: Builder, out: Operand, src: Operand) -> None:
+    def lower_windows(self, build: Builder, out: Operand, src: Operand) -> None:
         if len(self.axes) == 3:
             self._lower_3d(build, out, src)
             return
@@ -124,7 +130,7 @@ class _Pool(LayoutAgnostic):
         yield Example(random_tensor(rng, 2, 17, 4, 3, 5), 2, stride=1, padding=1)
 
 
-class MaxPool(_Pool):
+class MaxPool(Pool):
     """The greatest element of each window, or NaN if it holds one. Padding is never chosen.
 
     src: `(N, C, ...)` with one to three spatial axes, in float32, uint8 or int8.
@@ -172,11 +178,11 @@ class MaxPool(_Pool):
 
     def lower(self, build: Builder, out: Operand | tuple[Operand, Operand], src: Operand) -> None:
         maxima, indices = (out, None) if isinstance(out, Operand) else out
-        if src.dtype == np.float32:
-            self.lower_float32(build, maxima, src)
+        if src.dtype == np.float32 or (len(self.axes) < 3 and _takes_bytes(build, src.shape[1])):
+            self.lower_windows(build, maxima, src)
         else:
             as_floats = build.temporary(Spec(maxima.shape, "float32"))
-            self.lower_float32(build, as_floats, lower_term(build, Term(src).to("float32")))
+            self.lower_windows(build, as_floats, lower_term(build, Term(src).to("float32")))
             lower_term(build, Term(as_floats).to("int32").to(src.dtype), maxima)
         if indices:
             self._lower_indices(build, indices, maxima, src)
@@ -195,13 +201,15 @@ class MaxPool(_Pool):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
+        yield Example(random_values(rng, "int8", (1, 70, 5, 18)), 3, stride=2, padding=1)
+        yield ExtraExample(random_values(rng, "uint8", (1, 64, 4, 4)), 2)
         yield ExtraExample(random_values(rng, "int8", (1, 3, 9, 8)), 3, padding=1)
         yield ExtraExample(
             with_special_values(rng, random_tensor(rng, 2, 3, 9, 8)), 3, stride=2, padding=1, indices=True
         )
 
 
-class AveragePool(_Pool):
+class AveragePool(Pool):
     """The mean of each window, in float32. The options are those of `max_pool`.
 
     count_padding: whether the padding counts, as zeros.
@@ -238,7 +246,7 @@ class AveragePool(_Pool):
         return roundings * 2.0**-24 * self.reference(np.nan_to_num(np.abs(src), posinf=0))
 
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
-        self.lower_float32(build, out, src)
+        self.lower_windows(build, out, src)
 
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:

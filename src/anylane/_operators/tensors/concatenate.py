@@ -27,6 +27,7 @@ class Concatenate(LayoutAgnostic):
 
     supports_gles = True
     name = "concatenate"
+    moves_elements = True
 
     def __init__(self, arrays: list[Spec], axis: int = 0) -> None:
         first = arrays[0]

@@ -173,6 +173,7 @@ class Gather(LayoutAgnostic):
     """
 
     name = "gather"
+    moves_elements = True
 
     def __init__(self, src: Spec, indices: Spec, axis: int = 0, *, batch_axes: int = 0) -> None:
         checks.dtype("src", src, *ALL_DTYPES)

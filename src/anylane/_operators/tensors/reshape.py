@@ -28,6 +28,7 @@ class Reshape(LayoutAgnostic):
 
     supports_gles = True
     name = "reshape"
+    moves_elements = True
 
     def __init__(self, src: Spec, shape: int | Sequence[int]) -> None:
         checks.dtype("src", src, *ALL_DTYPES)

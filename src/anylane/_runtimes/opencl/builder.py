@@ -28,6 +28,7 @@ Setting = TypeVar("Setting", bound=tuple[int, ...])
 _GROUPS = ((128, 1), (256, 1), (32, 8), (64, 1), (32, 4), (16, 8), (64, 4), (8, 16), (32, 2), (8, 8), (16, 16), (32, 1))
 _NARROW_GRID, _NARROW_GROUP = 16, 8  # A grid up to the first width gets work-groups of the second.
 _GROUP_FOR_SHORT_ITEMS = 256
+_TENSOR_CORE_CAPABILITY, _TENSOR_CORE_GROUP = 80, 256
 _MAX_FILL_BYTES = 2**30  # in one call, for drivers that count them in 32 bits
 
 
@@ -57,6 +58,7 @@ class OpenCLBuilder(DeviceBuilder):
     def __init__(self, target: str, device: Device) -> None:
         super().__init__(target, device)
         self.settings: tuning.Settings = tuning.read(tuning.path()).get(device.identity, {})
+        self.has_tensor_cores = device.nvidia >= _TENSOR_CORE_CAPABILITY and self.allows((_TENSOR_CORE_GROUP, 1))
         self.choices: dict[str, Choice] = {}  # by configuration
 
     def select(self, functions: PerBackend[..., R]) -> Callable[..., R] | None:

@@ -9,7 +9,9 @@ from ..._graphs.ir import Value
 from .._importer import ImportContext
 from .._nodes import Handlers
 from .attention_pattern import match_attention
+from .block_weights import match_block_product
 from .einsum import einsum
+from .integer_layers import add_layer
 
 HANDLERS: Handlers = Handlers(Einsum=einsum)
 
@@ -17,15 +19,17 @@ HANDLERS: Handlers = Handlers(Einsum=einsum)
 @HANDLERS.register("MatMul")
 def matmul(ctx: ImportContext, a: Value, b: Value) -> Any:
     is_float32 = a.dtype == "float32"
+    if is_float32 and (blocked := match_block_product(ctx, a, b)) is not None:
+        return blocked
     if is_float32 and b.constant and b.spec.ndim == 2:
-        return ctx.op(al.fully_connected, a, b, transposed=True)
+        return add_layer(ctx, al.fully_connected, a, b, transposed=True)
     if is_float32 and (attention := match_attention(ctx, a, b)) is not None:
         return attention
     # As in NumPy, a vector is a row on the left or a column on the right, and the result lacks that axis.
     a_is_vector, b_is_vector = a.spec.ndim == 1, b.spec.ndim == 1
     left = ctx.reshape(a, (1, *a.shape)) if a_is_vector else a
     right = ctx.reshape(b, (*b.shape, 1)) if b_is_vector else b
-    product = ctx.op(al.gemm if is_float32 else al.matmul, left, right)
+    product = add_layer(ctx, al.gemm, left, right) if is_float32 else ctx.op(al.matmul, left, right)
     *shape, rows, columns = product.shape
     if not a_is_vector:
         shape.append(rows)
@@ -57,7 +61,7 @@ def _gemm(
     c_is_bias = c is None or (beta == 1 and c.shape[-1:] == (columns,) and c.spec.size == columns)
     if b.constant and alpha == 1 and c_is_bias and not transA:
         bias = None if c is None else ctx.reshape(c, [columns])
-        return ctx.op(al.fully_connected, a, b, bias, transposed=not transB)
+        return add_layer(ctx, al.fully_connected, a, b, bias, transposed=not transB)
     options = {"alpha": alpha, "beta": beta, "trans_b": bool(transB)}
     if a.spec.ndim != 1:
         return ctx.op(al.gemm, a, b, c, trans_a=bool(transA), **options)

@@ -18,6 +18,7 @@ from ..._operators.nn import window
 from .._importer import ImportContext
 from .._nodes import Handler, Handlers, UseFunctionBody
 from .elementwise import convert
+from .integer_layers import add_layer
 from .softmax import softmax
 from .tensors import arange, flatten
 from .volumes import convolve_volume
@@ -36,7 +37,7 @@ HANDLERS.update(
 )
 
 
-def _window_options(
+def window_options(
     auto_pad: str, pads: list[int] | None, strides: list[int] | None, dilations: list[int] | None
 ) -> dict[str, Any]:
     """Translates the attributes of a sliding window into the options of anylane's operators."""
@@ -48,7 +49,7 @@ def _window_options(
     }
 
 
-def _check_kernel(weights: Value, kernel_shape: list[int] | None) -> None:
+def check_kernel(weights: Value, kernel_shape: list[int] | None) -> None:
     if kernel_shape and tuple(kernel_shape) != weights.shape[2:]:
         raise BadArgument("kernel_shape", f"the weights' {weights.shape[2:]}", checks.short_repr(kernel_shape))
 
@@ -67,11 +68,11 @@ def _conv(
     group: int = 1,
     kernel_shape: list[int] | None = None,
 ) -> Any:
-    _check_kernel(weights, kernel_shape)
-    options = _window_options(auto_pad, pads, strides, dilations) | {"groups": group}
+    check_kernel(weights, kernel_shape)
+    options = window_options(auto_pad, pads, strides, dilations) | {"groups": group}
     if x.spec.ndim == 5:
         return convolve_volume(ctx, al.conv, x, weights, bias, **options)
-    return ctx.op(al.conv, x, weights, bias, **options)
+    return add_layer(ctx, al.conv, x, weights, bias, **options)
 
 
 @HANDLERS.register("ConvTranspose")
@@ -90,9 +91,9 @@ def _conv_transpose(
     output_padding: list[int] | None = None,
     output_shape: list[int] | None = None,
 ) -> Any:
-    _check_kernel(weights, kernel_shape)
+    check_kernel(weights, kernel_shape)
     spatial_axes = x.spec.ndim - 2
-    options = _window_options(auto_pad, pads, strides, dilations)
+    options = window_options(auto_pad, pads, strides, dilations)
     options |= {"groups": group, "output_padding": output_padding or [0] * spatial_axes}
     if output_shape or auto_pad.startswith("SAME"):
         # The size of the result is given, and the padding follows from how far the unpadded result exceeds it.
@@ -152,7 +153,7 @@ def _max_pool(
     ceil_mode: int = 0,
     storage_order: int = 0,
 ) -> Any:
-    options = _window_options(auto_pad, pads, strides, dilations)
+    options = window_options(auto_pad, pads, strides, dilations)
     with_indices = ctx.output_count > 1
     sizes, empty_shape = _fit_window(x, kernel_shape, options)
     if empty_shape:
@@ -180,7 +181,7 @@ def _average_pool(
     ceil_mode: int = 0,
     count_include_pad: int = 0,
 ) -> Any:
-    options = _window_options(auto_pad, pads, strides, dilations)
+    options = window_options(auto_pad, pads, strides, dilations)
     if ceil_mode and count_include_pad and max(dilations or [1]) > 1:
         # Without dilation, that part is not counted, as in ONNX Runtime and PyTorch.
         raise ValidationError(
@@ -210,7 +211,7 @@ def _lp_pool(
     ceil_mode: int = 0,
     p: int = 2,
 ) -> Any:
-    options = _window_options(auto_pad, pads, strides, dilations)
+    options = window_options(auto_pad, pads, strides, dilations)
     axes = window.window_axes(x.shape[2:], kernel_shape, **options, ceil_mode=bool(ceil_mode))
     # With the padding made explicit, every window is whole, and its sum is its mean times the number of taps.
     before = [0, 0, *(axis.before for axis in axes)]
@@ -412,4 +413,4 @@ def _col2im(
     dilations: list[int] | None = None,
 ) -> Any:
     image_shape, block_shape = ctx.as_list(shape), ctx.as_list(size)
-    return ctx.op(al.col2im, x, image_shape, block_shape, **_window_options("NOTSET", pads, strides, dilations))
+    return ctx.op(al.col2im, x, image_shape, block_shape, **window_options("NOTSET", pads, strides, dilations))

@@ -14,12 +14,15 @@ from ..._base import symbolic
 from ..._core.operator import Operator
 from ..._graphs.ir import Value
 from .._importer import ImportContext
+from .integer_layers import match_biased_sums, match_scaled_sums
 from .softmax import softmax
 
 
 def match_multiply(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Matches swish, hard swish, GELU, RMS normalisation, or the scale of a normalisation."""
+    """Matches swish, hard swish, GELU, RMS normalisation, or the scale of a normalisation or of integer sums."""
     for first, second in ((a, b), (b, a)):
+        if (scaled := match_scaled_sums(ctx, first, second)) is not None:
+            return scaled
         activation = _match_gated_activation(ctx, first, second)
         if activation is not None:
             return activation
@@ -34,9 +37,13 @@ def match_multiply(ctx: ImportContext, a: Any, b: Any) -> Value | None:
 
 
 def match_add(ctx: ImportContext, a: Any, b: Any) -> Value | None:
-    """Matches the bias of a layer normalisation."""
-    biased = _extend_norm(ctx, al.layer_norm, a, b, "bias")
-    return _extend_norm(ctx, al.layer_norm, b, a, "bias") if biased is None else biased
+    """Matches the bias of a layer normalisation or of an integer layer."""
+    for first, second in ((a, b), (b, a)):
+        if (biased := _extend_norm(ctx, al.layer_norm, first, second, "bias")) is not None:
+            return biased
+        if (biased := match_biased_sums(ctx, first, second)) is not None:
+            return biased
+    return None
 
 
 def match_subtract(ctx: ImportContext, a: Any, b: Any) -> Value | None:
