@@ -22,6 +22,7 @@ from ..simd.ops import (
     all_of,
     bitcast,
     cast,
+    concat,
     constant,
     load,
     load_first,
@@ -233,6 +234,14 @@ def _as_bfloat(v: Vector, flip: int) -> Vector:
     return bitcast(narrow_bfloat(v), int16)
 
 
+def _make_join(count: int) -> Callable[[Pointer, int], Vector]:
+    """Returns a function that puts so many registers end to end, from a first one on."""
+    if count == 1:
+        return lambda parts, first: parts[first]
+    HALF, join_half = count // 2, _make_join(count // 2)
+    return lambda parts, first: concat(join_half(parts, first), join_half(parts, first + HALF))
+
+
 @functools.cache
 def pack_kernel(NR: int, GROUP: int, is_float: bool, SORTS: bool) -> Callable[..., None]:
     """Returns the kernel that packs B, from bytes or from float32. A work item is one panel."""
@@ -241,12 +250,14 @@ def pack_kernel(NR: int, GROUP: int, is_float: bool, SORTS: bool) -> Callable[..
     STEP = COUNT * NR
     LANES, INTERLEAVE = Pattern(range(NR)), Pattern(i // COUNT + i % COUNT * NR for i in range(STEP))
 
+    join = _make_join(COUNT)
+
     def is_light(staged: Pointer, first: int) -> bool:
-        pair = cast(load(staged, first * NR, NR), int16) + cast(load(staged, (first + 1) * NR, NR), int16)
+        pair = cast(staged[first], int16) + cast(staged[first + 1], int16)
         return all_of(abs(pair) <= 128)
 
     def pack(begin: int, end: int, w: Weights, data: Pointer, column_sums: Pointer, order: Pointer) -> None:
-        panel_count, staged = -(-w.outputs // NR), registers(ELEMENT(0), STEP)
+        panel_count, staged = -(-w.outputs // NR), registers(splat(0, ELEMENT, NR), COUNT)
         for panel in range(begin, end):
             first = panel % panel_count * NR
             base, count = w.data + (panel // panel_count * w.group_stride + first * w.output_stride), w.outputs - first
@@ -266,9 +277,9 @@ def pack_kernel(NR: int, GROUP: int, is_float: bool, SORTS: bool) -> Callable[..
                             channel, column = 0, column + 1
                             if column == w.columns:
                                 column, row = 0, row + 1
-                    store(staged, element * NR, v)
+                    staged[element] = v
                     total = total + cast(v, int32)
-                interleaved = shuffle(load(staged, 0, STEP), INTERLEAVE)
+                interleaved = shuffle(join(staged, 0), INTERLEAVE)
                 store(data, (panel * w.steps + step) * GROUP * NR, bitcast(interleaved, int8))
                 if SORTS:  # Light steps fill the list from its start, and the others from its end.
                     goes_first = is_light(staged, 0) and is_light(staged, 2)

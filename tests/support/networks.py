@@ -184,3 +184,41 @@ def small_vit():
     x = net.Add(linear(y, 48, 48), x)
     x = net.Add(x, linear(net.Gelu(linear(x, 48, 96)), 96, 48))
     return net.model(linear(net.Gather(x, 0, axis=1), 48, 10))
+
+
+def quantized_network():
+    """Has QuantizeLinear and DequantizeLinear around every operator, from uint8 to uint8. Nothing is calibrated."""
+    net = Net()
+
+    def requantized(x, scale, zero_point):
+        return net.DequantizeLinear(net.QuantizeLinear(x, scale, zero_point), scale, zero_point)
+
+    def weights(*shape):
+        scales = (net.rng.integers(10, 20, shape[0]) / 1000 / np.sqrt(np.prod(shape[1:]))).astype(np.float32)
+        return net.DequantizeLinear(net.rng.integers(-128, 128, shape, np.int8), scales, axis=0), scales
+
+    def conv(x, scale, before, after, size=1, stride=1, groups=1):
+        w, scales = weights(after, before // groups, size, size)
+        bias = net.DequantizeLinear(net.rng.integers(-999, 999, after, np.int32), scales * np.float32(scale), axis=0)
+        return net.Conv(x, w, bias, pads=[size // 2] * 4, strides=[stride] * 2, group=groups)
+
+    low, middle = np.int8(-128), np.int8(3)
+    x = net.DequantizeLinear(net.input("x", [1, 3, 32, 40], "uint8"), 0.02, np.uint8(120))
+    x = requantized(net.Relu(conv(x, 0.02, 3, 64, 5, 2)), 0.02, low)
+    x = requantized(net.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), 0.02, low)
+    y = requantized(net.Clip(conv(x, 0.02, 64, 96), 0.0, 6.0), 0.03, middle)
+    y = requantized(conv(y, 0.03, 96, 96, 3, 1, 96), 0.03, middle)
+    y = requantized(net.HardSwish(y), 0.02, np.int8(-100))
+    y = requantized(conv(y, 0.02, 96, 64, 3), 0.03, middle)
+    x = requantized(net.Add(x, y), 0.04, middle)
+    gate = requantized(net.Sigmoid(requantized(net.GlobalAveragePool(x), 0.03, middle)), 1 / 256, low)
+    x = requantized(net.Concat(requantized(net.Mul(x, gate), 0.03, middle), y, axis=1), 0.04, middle)
+    x = requantized(net.AveragePool(x, kernel_shape=[4, 5], strides=[4, 5]), 0.03, middle)
+    scores = requantized(net.Gemm(net.Flatten(x), weights(20, 512)[0], transB=1), 0.03, middle)
+    return net.model(
+        net.QuantizeLinear(net.Softmax(scores), 1 / 1024, np.uint8(0)), net.QuantizeLinear(x, 0.03, middle)
+    )
+
+
+def quantized_network_feed():
+    return {"x": np.ascontiguousarray(skimage.data.astronaut()[:256:8, :320:8].transpose(2, 0, 1)[None])}

@@ -20,6 +20,8 @@ SUITES = {
     "models": "models.models",
     "sequences": "sequences.sequences",
     "tokens": "sequences.tokens",
+    "int8-models": "low_precision.int8_models",
+    "gpu-half": "low_precision.gpu_half",
     "readiness": "models.readiness",
     "kernels": "user_kernels.on_cpu",
     "gpu-kernels": "user_kernels.on_gpu",

@@ -72,7 +72,7 @@ def operations(graph: al.Graph) -> int:
     return 2 * total
 
 
-def _feed(session: Any) -> dict[str, np.ndarray]:
+def model_feed(session: Any) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
     tokens = {"input_ids": rng.integers(1000, 9000, (1, TOKENS))}
     return {
@@ -126,7 +126,7 @@ def models(options: Any) -> Iterator[dict[str, Any]]:
     ratios: dict[str, list[float]] = {}
     for path in _paths(options):
         peer = onnx_runtime(path, options.threads)
-        feed = _feed(peer)
+        feed = model_feed(peer)
         calls = {target: partial(InferenceSession(path, target=target).run, None, feed) for target in options.targets}
         expected = peer.run(None, feed)[0]
         for target, call in calls.items():
@@ -166,7 +166,7 @@ def readiness(options: Any) -> Iterator[dict[str, Any]]:
 
     for path in _paths(options):
         with tempfile.TemporaryDirectory() as folder:
-            np.savez(inputs := f"{folder}/inputs.npz", **_feed(onnx_runtime(path, 1)))
+            np.savez(inputs := f"{folder}/inputs.npz", **model_feed(onnx_runtime(path, 1)))
             cold, warm, peer = (measure(each, path, inputs, folder) for each in ("anylane", "anylane", "onnxruntime"))
             release = options.release and measure(
                 "anylane", path, inputs, f"{folder}/empty", PYTHONPATH=options.release

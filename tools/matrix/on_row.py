@@ -38,6 +38,8 @@ def results(folder: str, extras: Sequence[str]) -> Iterator[tuple[str, np.ndarra
             yield f"{name} {number} {index}", each
     yield "graph", graph(inputs["frame"]).compile()(inputs["frame"])["edges"]
     yield "extension", al.extend.find("solarize")(inputs["frame"], level=100)
+    session = InferenceSession(os.path.join(folder, "quantized.onnx"))
+    yield from zip(("quantized scores", "quantized features"), session.run(None, inputs["quantized"]))
     for model in ("transformer", "resnet")[: 1 + ("resnet" in extras)]:
         yield model, InferenceSession(os.path.join(folder, f"{model}.onnx")).run(None, inputs[model])[0]
 
@@ -71,6 +73,10 @@ def main(folder: str, destination: str, *extras: str) -> None:
     al.set_num_threads(1 if "bochs" in extras else 2)
 
     arrays: dict[str, Any] = dict(results(folder, extras))
+    for feature in {"dotprod", "i8mm"}.intersection(extras):
+        kernels = al.quantized_gemm.configure(*[al.Spec((8, 8), "int8")] * 2).kernels
+        if f"int8_{feature}" not in [kernel.name for kernel in kernels]:
+            raise SystemExit(f"{feature} was not used")
     if "demo" in extras:
         demo(os.path.dirname(destination))
     target, versions = al.current_target(), {"Python": platform.python_version(), "NumPy": np.__version__}

@@ -105,11 +105,11 @@ def _foreign_site(places: Places, name: str, wanted: Sequence[str], platforms: S
     return places.site(name, wanted, sys.executable, *options)
 
 
-def _aarch64(places: Places, work: Work) -> Launch:
+def _aarch64(cpu: str, places: Places, work: Work) -> Launch:
     places.apt("qemu-user", "libc6-arm64-cross", "libstdc++6-arm64-cross", "libgcc-s1-arm64-cross")
     platforms = [f"manylinux{tag}_aarch64" for tag in ("_2_28", "_2_27", "_2_26", "2014")]
     python = places.python(_CROSS_PYTHON, "linux-aarch64") / "bin" / "python"
-    command = _script("qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", python)
+    command = _script("qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", python)
     return Launch(command, [_foreign_site(places, "aarch64", _names("iced-x86", "psutil", "pyopencl"), platforms)])
 
 
@@ -189,7 +189,15 @@ ROWS = [
     _qemu("haswell-xsave", "Haswell,-xsave", "AVX off in the OS", "sse4", quick=True),
     _qemu("haswell", "haswell", "Haswell", "avx2"),
     Row("avx512", "AVX-512", "avx512", _avx512),
-    Row("aarch64", "Cortex-A53 (qemu)", "neon", _aarch64, extras=_RESNET),
+    Row("aarch64", "Cortex-A53 (qemu)", "neon", functools.partial(_aarch64, "cortex-a53"), extras=_RESNET),
+    Row(
+        "dotprod",
+        "Cortex-A76 (qemu), with dotprod",
+        "neon",
+        functools.partial(_aarch64, "cortex-a76"),
+        extras=("dotprod",),
+    ),
+    Row("i8mm", "Arm with i8mm (qemu)", "neon", functools.partial(_aarch64, "max,sve=off"), extras=("i8mm",)),
     Row("windows", "Windows (Wine)", "cpu", _windows, bundled=False, extras=_RESNET),
     Row("windows-bundle", "Windows (Wine), with the bundle built on Linux", "cpu", _windows, extras=_RESNET),
     Row("pocl", "PoCL", "opencl", _pocl, bundled=False, extras=_RESNET, driver="Portable Computing Language"),

@@ -20,11 +20,12 @@ from support import networks
 from .places import HERE, ROOT, Places, run
 
 _LARGEST = 20_000  # elements in a call: Oclgrind is slow
+_SWEPT = ("quantized_conv", "quantized_gemm")
 _MODEL_TOLERANCE = 1e-4  # of the largest result
 
 
 def _calls() -> list[tuple[str, Any, Any]]:
-    """Every twelfth example of every operator."""
+    """Every twelfth example of every operator, and all those of the ones that optional features serve."""
     calls = []
     for name, operator in built_in().items():
         examples = [
@@ -34,7 +35,7 @@ def _calls() -> list[tuple[str, Any, Any]]:
         ]
         sizes = [sum(getattr(argument, "size", 0) for argument in example.args) for example in examples]
         small = [example for example, size in zip(examples, sizes) if size <= max(_LARGEST, min(sizes))]
-        calls += [(name, example.args, example.options) for example in small[::-12]]
+        calls += [(name, example.args, example.options) for example in small[:: -1 if name in _SWEPT else -12]]
     return calls
 
 
@@ -46,6 +47,8 @@ class Work:
             "transformer": {"x": np.random.default_rng(0).standard_normal((1, 3, 32, 32), np.float32)},
             "resnet": {"image": networks.photo()},
         }
+        feeds["quantized"] = networks.quantized_network_feed()
+        onnx.save(networks.quantized_network(), self.folder / "quantized.onnx")
         frame = np.ascontiguousarray(skimage.data.astronaut()[60:200:3, 150:300:2])
         (self.folder / "inputs.pickle").write_bytes(pickle.dumps({"calls": self.calls, "frame": frame, **feeds}, 4))
         onnx.save(networks.small_vit(), self.folder / "transformer.onnx")

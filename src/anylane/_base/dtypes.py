@@ -34,7 +34,7 @@ DTYPES = {
         DType("int32", "i", 32, llvm="i32", opencl="int", glsl="int", onnx="INT32"),
         DType("uint64", "u", 64, llvm="i64", opencl="ulong", glsl=None, onnx="UINT64"),
         DType("int64", "i", 64, llvm="i64", opencl="long", glsl="ivec2", onnx="INT64"),
-        DType("float16", "f", 16, llvm="half", opencl="half", glsl=None, onnx=None),
+        DType("float16", "f", 16, llvm="half", opencl="half", glsl=None, onnx="FLOAT16"),
         DType("float32", "f", 32, llvm="float", opencl="float", glsl="float", onnx="FLOAT"),
         DType("float64", "f", 64, llvm="double", opencl="double", glsl=None, onnx="DOUBLE"),
     )

@@ -8,7 +8,6 @@ Precision = Literal["float32", "float16", "bfloat16"]
 
 
 class Half(NamedTuple):
-    onnx: str  # the member of `TensorProto.DataType`
     widen: str  # the element-wise primitives that convert its bits
     narrow: str
     rounding_error: float  # the most, relative to a number that is not tiny
@@ -16,8 +15,8 @@ class Half(NamedTuple):
 
 
 HALVES = {
-    "float16": Half("FLOAT16", "widen_half", "narrow_half", 2.0**-11, 2.0**-25),
-    "bfloat16": Half("BFLOAT16", "widen_bfloat", "narrow_bfloat", 2.0**-8, 2.0**-126),
+    "float16": Half("widen_half", "narrow_half", 2.0**-11, 2.0**-25),
+    "bfloat16": Half("widen_bfloat", "narrow_bfloat", 2.0**-8, 2.0**-126),
 }
 
 

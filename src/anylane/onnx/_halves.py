@@ -28,12 +28,14 @@ class Halves:
     def __init__(self, add_call: Callable[..., Any]) -> None:
         self._add_call = add_call
         self._widened: dict[Value, Value] = {}
+        self.stored_forms: dict[Value, Value] = {}  # the other way, for those that were halves first
         self._computed: set[Value] = set()  # the halves whose float32 form came first
 
     def _widen(self, value: Value) -> Value:
         if value not in self._widened:
             self._widened[value] = self._add_call(cast, value, "float32")
             self._widened[value].model_half = value.dtype.name
+            self.stored_forms[self._widened[value]] = value
         return self._widened[value]
 
     def inputs_for(self, node: OnnxNode, inputs: Sequence[Any]) -> tuple[Sequence[Any], np.dtype | None]:

@@ -190,6 +190,7 @@ class ImportContext:
         """Returns the data of a shape or an option as a flat list, or `default` for an input that is left out."""
         if value is None:
             return default
+        value = self._halves.stored_forms.get(value, value)
         if value.node and not self._follows_from_shapes(value, _MAX_SHAPE_STEPS, {}):
             raise NeedsData
         return self._data_of(value).elements()

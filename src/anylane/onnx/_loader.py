@@ -16,7 +16,7 @@ import numpy as np
 
 from .._base import dtypes
 from .._base.errors import ValidationError
-from .._base.halves import HALVES, as_dtype, is_half
+from .._base.halves import as_dtype, is_half
 from .._core.arguments import check_limits
 from .._core.checks import BadArgument
 from .._hardware import memory
@@ -26,8 +26,21 @@ from ._errors import InvalidProtobuf, NoSuchFile
 from ._proto import DecodeError, Message, ModelProto, TensorProto, nested_graphs, used_names
 
 SMALL_CONSTANT_BYTES = 1 << 14  # A constant up to this size always stays in memory.
-DTYPES = {getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx}
-DTYPES |= {getattr(TensorProto, half.onnx): as_dtype(name) for name, half in HALVES.items()}
+
+
+class _Dtypes(dict[int, np.dtype]):
+    """NumPy's type for each of ONNX's that is supported. bfloat16's is slow to import, so it is made on demand."""
+
+    def __contains__(self, data_type: object) -> bool:
+        return data_type == TensorProto.BFLOAT16 or super().__contains__(data_type)
+
+    def __missing__(self, data_type: int) -> np.dtype:
+        if data_type != TensorProto.BFLOAT16:
+            raise KeyError(data_type)
+        return as_dtype("bfloat16")
+
+
+DTYPES = _Dtypes({getattr(TensorProto, each.onnx): np.dtype(each.name) for each in dtypes.DTYPES.values() if each.onnx})
 # Weights of 4 bits, which are unpacked to these types.
 NIBBLE_DTYPES = {TensorProto.UINT4: np.dtype(np.uint8), TensorProto.INT4: np.dtype(np.int8)}
 # Where a tensor without raw data has its elements. All narrower types are in int32_data.
@@ -344,7 +357,7 @@ class ModelFile:
         needed = [
             (tensor, raw)
             for tensor, raw in initializers
-            if tensor.name in used and tensor.data_type in DTYPES | NIBBLE_DTYPES
+            if tensor.name in used and (tensor.data_type in DTYPES or tensor.data_type in NIBBLE_DTYPES)
         ]
         external_attributes = [
             tensor

@@ -54,7 +54,17 @@ HANDLERS: dict[str, Handler] = {
     **block_weights.HANDLERS,
 }
 # The exceptions to what _halves.py does for a handler. Some take halves as they are, or do so if those are in memory.
-for _name in ("Identity", "Shape", "Size", "Cast", "CastLike", "BitCast", *sequences.HANDLERS, *control_flow.HANDLERS):
+for _name in (
+    "Identity",
+    "Shape",
+    "Size",
+    "Cast",
+    "CastLike",
+    "BitCast",
+    "OneHot",
+    *sequences.HANDLERS,
+    *control_flow.HANDLERS,
+):
     vars(HANDLERS[_name])["takes_halves"] = "always"
 for _name in ("Gather", "Concat"):
     vars(HANDLERS[_name])["takes_halves"] = "stored"

@@ -68,6 +68,17 @@ def match_quantized(ctx: ImportContext, value: Any, dtypes: tuple[str, ...] = BY
     return Quantized(data, scale, zero_point)
 
 
+def _match_factor(ctx: ImportContext, value: Value, views_left: int = 4) -> Quantized | None:
+    """Does what `match_quantized` does, and also looks through reshapes and transposes."""
+    operator, arguments = ctx.origin(value)
+    if views_left and (operator is al.reshape or operator is al.transpose):
+        inner = _match_factor(ctx, arguments["src"], views_left - 1)
+        if inner and inner.is_per_tensor:
+            data = ctx.op(operator, **(arguments | {"src": inner.data}))
+            return Quantized(data, inner.scale.reshape(()), inner.zero_point.reshape(()))
+    return match_quantized(ctx, value)
+
+
 def _integer_bias(ctx: ImportContext, bias: Value | None, scale: np.ndarray) -> Value | None:
     """Returns a bias's integers, if those can be added to the sums, or else the bias as it is."""
     quantized = match_quantized(ctx, bias, ("int32",))
@@ -84,7 +95,7 @@ def add_layer(
     ctx: ImportContext, operator: Operator, src: Value, weights: Value, bias: Value | None = None, **options: Any
 ) -> Any:
     """Adds `conv`, `fully_connected` or a plain `gemm`, on integers if both factors are dequantised."""
-    a, b = match_quantized(ctx, src), match_quantized(ctx, weights)
+    a, b = _match_factor(ctx, src), _match_factor(ctx, weights)
     has_outputs_first = operator is al.conv or (operator is al.fully_connected and not options.get("transposed"))
     if not (a and b and a.is_per_tensor and src.spec.ndim > 1 and b.varies_only_along(0 if has_outputs_first else -1)):
         return ctx.op(operator, src, weights, *([bias] if bias is not None else []), **options)
