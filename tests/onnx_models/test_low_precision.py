@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import TensorProto, helper
-from onnxruntime.quantization import QuantFormat, QuantType
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
 
 import anylane as al
 import quantize_models
@@ -124,3 +124,28 @@ def test_a_cast_to_float16_rounds_and_the_nodes_after_it_do_not():
     y = net.Sub(net.Add(x, np.float16(2048)), np.float16(2048))
     (got,) = InferenceSession(net.model(y), target="reference").run(None, {"x": np.float32([0.25, 4097])})
     assert got.dtype == np.float16 and got.tolist() == [0.25, 4096]
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_what_dynamic_quantisation_makes_of_lstm_embeddings_and_attention(per_channel, tmp_path):
+    net, tokens = Net(), RNG.integers(0, 50, (2, 6), np.int32)
+    tables = net.random(50, 16), net.random(6, 16), net.random(2, 16), 1 + net.random(16), net.random(16)
+    names = net.input("tokens", tokens.shape, "int32"), net.input("segments", tokens.shape, "int32")
+    x, _ = net.EmbedLayerNormalization(*names, *tables, outputs=2, domain="com.microsoft")
+    x = net.Attention(x, net.random(16, 48), net.random(48), num_heads=2, domain="com.microsoft")
+    y = net.LSTM(
+        x, net.random(2, 32, 16), net.random(2, 32, 8), net.random(2, 64), hidden_size=8, direction="bidirectional"
+    )
+    model, feed = net.model(y), {"tokens": tokens, "segments": tokens % 2}
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info(y, TensorProto.FLOAT, [2, 2, 6, 8]))
+    settings = {
+        "per_channel": per_channel,
+        "reduce_range": True,
+        "extra_options": {"DefaultTensorType": TensorProto.FLOAT},
+    }
+    onnx.save(model, source := tmp_path / "float.onnx")
+    quantize_dynamic(source, path := tmp_path / "int8.onnx", **settings)
+    kinds = {node.op_type for node in onnx.load(path).graph.node}
+    assert {"QEmbedLayerNormalization", "QAttention", "DynamicQuantizeLSTM"} <= kinds
+    (exact,), (ours,) = peer(source, feed), InferenceSession(path, target="reference").run(None, feed)
+    assert distance(ours, exact) <= 1.25 * distance(peer(path, feed)[0], exact)

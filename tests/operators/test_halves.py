@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import anylane as al
 from anylane._core.declaration import Example
-from support.machine import python
+from support.machine import TARGETS, python
 from support.sweep import check_example
 
 HALVES = [np.float16, bfloat16]
@@ -18,6 +18,7 @@ def real(dtype, *shape):
     return RNG.uniform(-2, 2, shape).astype(np.float32).astype(dtype)
 
 
+@pytest.mark.parametrize("target", [*TARGETS, "gles"], indirect=True)
 @pytest.mark.parametrize("dtype", HALVES)
 def test_conversions_give_numpys_bits(target, dtype):
     every = np.arange(65536, dtype=np.uint16).view(dtype)
@@ -36,17 +37,16 @@ def test_conversions_give_numpys_bits(target, dtype):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("target", ["cpu", "opencl", "gles"], indirect=True)
 @pytest.mark.parametrize("dtype", HALVES)
 def test_operators_match_their_references(target, dtype):
-    if target not in (al.targets()[0], "opencl", "gles"):
-        pytest.skip("only the conversions differ between variants")
     for operator, example in (
         (al.softmax, Example(real(dtype, 5, 33))),
         (al.conv, Example(real(dtype, 1, 8, 5, 6), real(dtype, 9, 8, 3, 3), real(np.float32, 9), padding=1)),
         (al.transpose, Example(real(dtype, 3, 40), (1, 0))),
         (al.concatenate, Example([real(dtype, 3, 4), real(dtype, 3, 9)], 1)),
     ):
-        check_example(operator, example, target, RNG)
+        check_example(operator, example, al.current_target(), RNG)
 
 
 def test_a_fused_chain_rounds_as_separate_calls_do():

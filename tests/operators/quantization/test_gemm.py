@@ -13,8 +13,6 @@ RNG = np.random.default_rng(0)
 
 @pytest.mark.parametrize("features", ["", "ssse3,avxvnni,avx512vnni,amx-int8,dotprod,i8mm", "amx-int8,i8mm"])
 def test_extreme_values_do_not_saturate(target, features, monkeypatch):
-    if target == "gles":
-        pytest.skip("there is no shader")
     monkeypatch.setenv("ANYLANE_DISABLE_FEATURES", features)
     for a, b, total in ((np.uint8(255), np.int8(127), 2_072_640), (np.uint8(255), np.int8(-128), -2_088_960)):
         plan = al.quantized_gemm.configure(al.Spec((9, 64), "uint8"), np.full((64, 40), b))

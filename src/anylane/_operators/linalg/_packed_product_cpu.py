@@ -41,14 +41,18 @@ def source_argument(product: Product, padding: Operand, a_dtype: str) -> cpu.Sou
     extent = 1 + sum(symbolic.maximum(stride, 0) * (size - 1) for size, stride in zip(src.shape, src.strides))
     flip = _SIGN_BIT if (product.src.dtype == np.int8) != (a_dtype == "int8") else 0
     group_stride, image_stride, y_stride, x_stride, _ = src.strides
-    return cpu.Source(src, group_stride, image_stride, y_stride, x_stride, src.shape[4], extent, product.y, product.x, padding, flip)
+    return cpu.Source(
+        src, group_stride, image_stride, y_stride, x_stride, src.shape[4], extent, product.y, product.x, padding, flip
+    )
 
 
 def weights_argument(weights: Operand, steps: int) -> cpu.Weights:
     _, outputs, rows, columns, channels = weights.shape
     data = weights.viewed_as("uint8") if weights.dtype.itemsize == 1 else weights
     flip = _SIGN_BIT if weights.dtype == np.uint8 else 0
-    return cpu.Weights._make((data, *weights.strides, outputs, columns, channels, rows * columns * channels, steps, flip))
+    return cpu.Weights._make(
+        (data, *weights.strides, outputs, columns, channels, rows * columns * channels, steps, flip)
+    )
 
 
 def _pack_weights(build: CpuBuilder, microkernel: DotMicrokernel, weights: Operand, padded_k: int) -> cpu.Panels:

@@ -37,7 +37,10 @@ def _on_cpu(build: CpuBuilder, precision: str, operands: ConvOperands, y: Window
     product, residual = with_bfloat_source(build, product), _residual(build, product, operands)
     with product.output_matrices(build, operands.out.permuted(channels_last(4)), True) as out:
         result, addend = (PlainResult(each, *each.strides[:2]) for each in (out, residual or out))
-        arguments, epilogue = LayerResult(result, addend, product.outputs, operands.epilogue), layer_epilogue(microkernel.nr)
+        arguments, epilogue = (
+            LayerResult(result, addend, product.outputs, operands.epilogue),
+            layer_epilogue(microkernel.nr),
+        )
         multiply_packed(
             build, "conv_bfloat16", microkernel, product, build.table([0], "uint8"), epilogue, lambda _: arguments
         )

@@ -86,7 +86,9 @@ class Quantize(QuantizedElementwise):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         ties = (rng.integers(-300, 300, (3, 131)) / 2).astype(np.float32) * np.float32(0.3)
         yield Example(with_special_values(rng, ties * np.float32(10.0 ** rng.choice([0, 0, 0, 5], 131))), 0.3, 77)
-        yield Example(ties, np.array([[0.3], [1], [1e-3]], "float32"), np.array([[-128], [3], [127]], "int8"), dtype="int8")
+        yield Example(
+            ties, np.array([[0.3], [1], [1e-3]], "float32"), np.array([[-128], [3], [127]], "int8"), dtype="int8"
+        )
         yield ExtraExample(ties, 0.3, -5, dtype="int8")
         yield from (ExtraExample(ties, 1e-3, 5, dtype=dtype) for dtype in ("uint16", "int16"))
 

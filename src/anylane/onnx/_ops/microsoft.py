@@ -143,11 +143,31 @@ def _attention(
     scale: float = 0.0,
 ) -> Any:
     projected = ctx.op(al.fully_connected, x, weights, bias, transposed=True)
-    parts = _split(ctx, projected, qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
+    options: dict[str, Any] = {"unidirectional": unidirectional, "mask_filter_value": mask_filter_value, "scale": scale}
+    return attend_projected(
+        ctx, projected, mask, past, attention_bias, qkv_hidden_sizes, num_heads=num_heads, **options
+    )
+
+
+def attend_projected(
+    ctx: ImportContext,
+    projected: Value,
+    mask: Value | None,
+    past: Value | None,
+    attention_bias: Value | None = None,
+    sizes: Sequence[int] = (),
+    *,
+    num_heads: int,
+    unidirectional: int = 0,
+    mask_filter_value: float = -10000.0,
+    scale: float = 0.0,
+) -> Any:
+    """Returns the outputs of Attention, given its queries, keys and values side by side."""
+    parts = _split(ctx, projected, sizes or [projected.shape[-1] // 3] * 3)
     query, keys, values = (split_heads(ctx, each, num_heads) for each in parts)
     if past is not None:
         keys, values = (appended(ctx, *pair) for pair in zip(_unstack(ctx, past, 0), (keys, values), strict=True))
-    addend = _add(ctx, _padding_bias(ctx, mask, x.shape[0], keys.shape[2], mask_filter_value), attention_bias)
+    addend = _add(ctx, _padding_bias(ctx, mask, projected.shape[0], keys.shape[2], mask_filter_value), attention_bias)
     result = ctx.op(al.attention, query, keys, values, addend, scale=scale or None, causal=unidirectional)
     if ctx.output_count == 1:
         return join_heads(ctx, result)

@@ -14,7 +14,7 @@ from ..._base import symbolic
 from ..._graphs.ir import Value
 from .._importer import ImportContext
 from .._nodes import Handler, Handlers
-from . import elementwise, linalg, nn, tensors
+from . import elementwise, linalg, microsoft, nn, recurrent, tensors
 from .quantization import dequantize_linear, matmul_integer, quantize_linear
 
 HANDLERS: Handlers = Handlers()
@@ -123,7 +123,10 @@ def _concat(ctx: ImportContext, scale: Value, zero_point: Value, *triples: Value
 @HANDLERS.register("com.microsoft.QLinearWhere")
 def _where(ctx: ImportContext, mask: Value, *inputs: Value) -> Any:
     *triples, scale, zero_point = inputs
-    a, b = (_quantized(ctx, _real(ctx, x, own_scale, own_zero), scale, zero_point, x) for x, own_scale, own_zero in (triples[:3], triples[3:]))
+    a, b = (
+        _quantized(ctx, _real(ctx, x, own_scale, own_zero), scale, zero_point, x)
+        for x, own_scale, own_zero in (triples[:3], triples[3:])
+    )
     return ctx.op(al.select, mask, a, b)
 
 
@@ -172,3 +175,57 @@ def _dynamic_matmul(
 ) -> Any:
     values, scale, zero_point = ctx.op(al.dynamic_quantize, a)
     return matmul_integer_to_float(ctx, values, b, scale, b_scale, zero_point, b_zero_point, bias)
+
+
+def _attention(
+    ctx: ImportContext,
+    x: Value,
+    weights: Value,
+    bias: Value,
+    x_scale: Value,
+    weight_scale: Value,
+    mask: Value | None = None,
+    x_zero_point: Value | None = None,
+    weight_zero_point: Value | None = None,
+    past: Value | None = None,
+    **attributes: Any,
+) -> Any:
+    projected = matmul_integer_to_float(ctx, x, weights, x_scale, weight_scale, x_zero_point, weight_zero_point, bias)
+    return microsoft.attend_projected(ctx, projected, mask, past, **attributes)
+
+
+HANDLERS["com.microsoft.QAttention"] = _with_attributes_of(
+    microsoft.attend_projected, _attention, do_rotary=(0,), past_present_share_buffer=(0,)
+)
+
+
+@HANDLERS.register("com.microsoft.QEmbedLayerNormalization")
+def _embed_layer_norm(
+    ctx: ImportContext, tokens: Value, segments: Value | None, *inputs: Any, epsilon: float = 1e-12
+) -> Any:
+    """The inputs are three tables, a scale and a bias; a mask; and then those five's scales, and their zero points."""
+    triples = zip(inputs[:5], inputs[6:11], inputs[11:16], strict=True)
+    real = [None if x is None else _real(ctx, x, scale, zero_point) for x, scale, zero_point in triples]
+    return microsoft.HANDLERS["com.microsoft.EmbedLayerNormalization"](
+        ctx, tokens, segments, *real, inputs[5], epsilon=epsilon
+    )
+
+
+def _dynamic_lstm(
+    ctx: ImportContext, x: Value, weights: Value, recurrent_weights: Value, *inputs: Any, **attributes: Any
+) -> Any:
+    """Only the weights are dequantised: the layer runs in float32. They have their outputs last."""
+
+    def real(stored: Value, *parameters: Value) -> Any:
+        scale, zero_point = (
+            ctx.reshape(each, (each.shape[0], 1, each.spec.size // each.shape[0])) for each in parameters
+        )
+        return ctx.op(al.transpose, ctx.op(al.dequantize, stored, scale, zero_point), (0, 2, 1))
+
+    dequantized = real(weights, *inputs[5:7]), real(recurrent_weights, *inputs[7:9])
+    return recurrent.HANDLERS["LSTM"](ctx, x, *dequantized, *inputs[:5], **attributes)
+
+
+HANDLERS["com.microsoft.DynamicQuantizeLSTM"] = _with_attributes_of(
+    recurrent.HANDLERS["LSTM"], _dynamic_lstm, input_forget=(0,)
+)
