@@ -67,7 +67,7 @@ def test_results_have_the_type_of_the_first_float_array():
         bool,
     )
     assert al.gemm(np.ones((1, 3000), np.float16), np.ones((3000, 1), np.float16)).item() == 3000  # Sums are float32.
-    with pytest.raises(al.ValidationError, match="precision: expected one of float32, float16, bfloat16"):
+    with pytest.raises(al.ValidationError, match="precision: expected 'float32', 'float16' or 'bfloat16'"):
         al.gemm(wide, wide, precision="int8")
 
 

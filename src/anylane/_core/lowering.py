@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from .._base import locks, symbolic
 from .._base.dtypes import DTYPES
 from .._base.errors import ResourceError, TargetUnavailable
+from .._base.halves import HALVES
 from .._hardware import memory
 from .._hardware.float_mode import standard_float_mode
 from .._runtimes.base import Builder, Program, Window
@@ -30,7 +31,8 @@ def missing_backend(declaration: Declaration, target: str) -> str | None:
     if target == "gles":
         if not declaration.supports_gles:
             return "an OpenGL ES shader"
-        unheld = [spec.dtype.name for spec in declaration.outputs if not DTYPES[spec.dtype.name].glsl]
+        names = [spec.dtype.name for spec in declaration.outputs]
+        unheld = [name for name in names if name not in HALVES and not DTYPES[name].glsl]
         return f"an OpenGL ES shader for {unheld[0]}" if unheld else None
     if not device_name(target):
         return None if hasattr(declaration, "on_cpu") else "a CPU kernel"

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 def check_precision(precision: Precision) -> str:
     """Returns its name. A NumPy type will also do."""
-    return checks.element_type("precision", precision, get_args(Precision)) if precision != "bfloat16" else precision
+    if isinstance(precision, str):
+        return checks.choice("precision", precision, get_args(Precision))
+    return checks.element_type("precision", precision, get_args(Precision))
 
 
 def rounding_bound(

@@ -85,6 +85,7 @@ class Quantize(QuantizedElementwise):
     @classmethod
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         ties = (rng.integers(-300, 300, (3, 131)) / 2).astype(np.float32) * np.float32(0.3)
+        yield Example(ties, 0.3, 77)
         yield Example(with_special_values(rng, ties * np.float32(10.0 ** rng.choice([0, 0, 0, 5], 131))), 0.3, 77)
         yield Example(
             ties, np.array([[0.3], [1], [1e-3]], "float32"), np.array([[-128], [3], [127]], "int8"), dtype="int8"
