@@ -138,6 +138,7 @@ def test_what_dynamic_quantisation_makes_of_lstm_embeddings_and_attention(per_ch
     )
     model, feed = net.model(y), {"tokens": tokens, "segments": tokens % 2}
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info(y, TensorProto.FLOAT, [2, 2, 6, 8]))
+    model.graph.value_info.append(helper.make_tensor_value_info(x, TensorProto.FLOAT, [2, 6, 16]))
     settings = {
         "per_channel": per_channel,
         "reduce_range": True,

@@ -18,7 +18,7 @@ import numpy as np
 import anylane as al
 
 x = np.zeros((4, 4), np.uint8)
-al.resize(x)  # call-overload
+al.gaussian_blur()  # call-overload
 al.resize(x, (2, 2), interpolaton="area")  # call-overload
 al.resize(x, (2, 2), interpolation="arae")  # call-overload
 al.resize.configure(al.Spec((4, 4), "uint8"), (2, 2), interpolation="arae")  # arg-type
