@@ -2,7 +2,6 @@
 //
 // Defines: IS_BFLOAT; OUT_WIDE, if every such run of the result and of its addend is whole and aligned.
 
-#include "common/half.cl"
 #include "common/vec4.cl"
 #include "linalg/mma.cl"
 
@@ -11,22 +10,17 @@
 #define ELEMENT(name, is_half, row, column) \
     (name + name##_offset + ((is_half) ? 2 : 4) * (long)(group * (Offset)name##_group_stride + (row) * (Offset)name##_stride + (column)))
 
-static inline float widen(ushort bits)
-{
-    return IS_BFLOAT ? widen_bfloat(bits) : widen_half(bits);
-}
-
 static inline float4 load_elements(global const uchar *p, bool is_half, int count)
 {
     if (!is_half)
         return load_vec4((global const float *)p, 1, count, OUT_WIDE);
     global const ushort *halves = (global const ushort *)p;
-    ushort4 bits = 0;
+    uint2 pairs = 0;
     if (OUT_WIDE && count > 0)
-        bits = *(global const ushort4 *)p;
+        pairs = *(global const uint2 *)p;
     else if (count > 0)
-        bits = (ushort4)(halves[0], count > 1 ? halves[1] : 0, count > 2 ? halves[2] : 0, count > 3 ? halves[3] : 0);
-    return (float4)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
+        pairs = as_uint2((ushort4)(halves[0], count > 1 ? halves[1] : 0, count > 2 ? halves[2] : 0, count > 3 ? halves[3] : 0));
+    return (float4)(unpack_halves(pairs.x, IS_BFLOAT), unpack_halves(pairs.y, IS_BFLOAT));
 }
 
 static inline void store_elements(global uchar *p, bool is_half, float4 v, int count)
@@ -41,4 +35,16 @@ static inline void store_elements(global uchar *p, bool is_half, float4 v, int c
             if (i < count)
                 ((global ushort *)p)[i] = (i < 2 ? pairs.x : pairs.y) >> i % 2 * 16;
     }
+}
+
+static inline void store_pair(global uchar *p, bool is_half, float2 v, int count)
+{
+    if (count <= 0)
+        return;
+    if (!OUT_WIDE)
+        store_elements(p, is_half, (float4)(v, v), min(count, 2));
+    else if (is_half)
+        *(global uint *)p = pack_halves(v.x, v.y, IS_BFLOAT);
+    else
+        *(global float2 *)p = v;
 }

@@ -12,6 +12,7 @@ from ml_dtypes import bfloat16
 
 import anylane as al
 from anylane._operators.linalg import _tensor_cores
+from anylane._operators.nn import _attention_half
 from anylane._runtimes.devices import new_builder
 from anylane._runtimes.gpu.sources import Section, expand_includes
 from anylane._runtimes.opencl import binaries, builder
@@ -40,7 +41,9 @@ def tile(request, monkeypatch):
             pytest.skip("this device has no tensor cores")
         monkeypatch.setattr(builder, "_TENSOR_CORE_CAPABILITY", 0)
         monkeypatch.setattr(binaries, "expand_includes", with_emulated_instructions)
-    monkeypatch.setattr(_tensor_cores, "TILES", [request.param])
+    if request.param.local_bytes > new_builder("opencl").usable_local_bytes:
+        pytest.skip("this device has too little local memory")
+    monkeypatch.setattr(_tensor_cores, "TILES", {request.param: 0})
     forget_programs()
     yield
     forget_programs()
@@ -64,6 +67,14 @@ def check(operator, *args, **options):
         assert_all_match(got, expected, allowed, operator.__name__)
 
 
+@pytest.mark.parametrize("local_bytes", [48 * 1024 - 64, 200 * 1024])
+def test_a_larger_product_gets_a_larger_tile_that_fits(local_bytes):
+    sizes = (1, 1), (49, 512), (1576, 768), (100352, 64), (4096, 4096)
+    best = [_tensor_cores._rank_tiles(local_bytes, 132, False, 1, *each)[0] for each in sizes]
+    assert [tile.rows for tile in best] == [32, 32, 64, 128, 128]
+    assert all(tile.local_bytes <= local_bytes for tile in best)
+
+
 def test_gemm(tile):
     check(al.gemm, real("float16", 2, 139, 203), real("float16", 2, 203, 141), real("float16", 141), alpha=0.5, beta=2)
 
@@ -83,6 +94,16 @@ def test_convolution(tile):
         groups=2,
         activation="relu",
     )
+
+
+@pytest.mark.parametrize(("dtype", "depth", "value_depth"), [("float16", 64, 64), (bfloat16, 21, 99)])
+def test_attention(tile, dtype, depth, value_depth):
+    query, key = real(dtype, 2, 4, 70, depth), real(dtype, 2, 2, 150, depth)
+    value, ranges = real(dtype, 2, 2, 150, value_depth), RNG.integers(-5, 160, (2, 70, 2))
+    if value_depth > _attention_half.max_depth(new_builder("opencl")):
+        pytest.skip("this device has too little local memory")
+    check(al.attention, query, key, value, scale=1, causal=True)
+    check(al.attention, query, key, value, real("float32", 70, 150), ranges, empty_value=3)
 
 
 def test_integers(tile):

@@ -67,6 +67,21 @@ static void multiply(SUM *sums, const uint *a, const uint *b, local uint *passed
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
+#define EXCHANGE(x, bits) exchange(x, bits, passed)
+static float exchange(float x, int bits, local uint *passed)
+{
+    passed[get_local_id(0)] = as_uint(x);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x = as_float(passed[get_local_id(0) ^ bits]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return x;
+}
+
+static inline float2 unpack_halves(uint pair, bool is_bfloat)
+{
+    return is_bfloat ? (float2)(widen_bfloat(pair), widen_bfloat(pair >> 16)) : (float2)(widen_half(pair), widen_half(pair >> 16));
+}
+
 static inline uint pack_halves(float low, float high, bool is_bfloat)
 {
     return is_bfloat ? narrow_bfloat(low) | (uint)narrow_bfloat(high) << 16 : narrow_half(low) | (uint)narrow_half(high) << 16;

@@ -1,6 +1,7 @@
 """Benchmarks anylane. Run it as `python tools/benchmark`, with nothing else running."""
 
 import argparse
+import ctypes
 import importlib
 import json
 import os
@@ -37,6 +38,16 @@ _HELD = {
     "sse4": (f"AVX,FP16,AVX2,AVX_VNNI,{_ABOVE_AVX2}", "sse42", "Nehalem", "SSE41"),
     "avx2": (_ABOVE_AVX2, "avx2", "Haswell", "AVX2"),
 }
+_SMALL_SIGNAL_STACK = ctypes.create_string_buffer(8192)
+
+
+def _rule_out_amx() -> None:
+    """Holds both sides to VNNI. Linux grants AMX to no process with a signal stack too small for its registers."""
+    from anylane._hardware.optional_features import is_usable
+
+    stack = (ctypes.c_size_t * 3)(ctypes.addressof(_SMALL_SIGNAL_STACK), 0, len(_SMALL_SIGNAL_STACK))
+    if ctypes.CDLL(None).sigaltstack(stack, None) or is_usable("amx-int8"):
+        raise SystemExit("AMX cannot be ruled out on this system")
 
 
 def _machine() -> dict[str, Any]:
@@ -72,6 +83,7 @@ def main() -> None:
     parser.add_argument("--filter", default="", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--hold-peers", choices=_HELD, help="hold OpenCV, OpenBLAS and OpenVINO to these instructions")
+    parser.add_argument("--no-amx", action="store_true", help="have Linux refuse AMX to both sides")
     parser.add_argument("--models", metavar="FOLDER", help="what tools/export_models.py or its like wrote")
     parser.add_argument("--release", metavar="FOLDER", help="where pip's --target put a release wheel, for cold starts")
     parser.add_argument("--json", metavar="FILE", help="also write the results here")
@@ -80,6 +92,8 @@ def main() -> None:
         parser.error(f"there is no suite {unknown.pop()}")
     os.environ.pop("OPENBLAS_CORETYPE", None)  # which could hold that peer below its best
     os.environ.update(zip(_HOLDS, _HELD.get(options.hold_peers, ())))
+    if options.no_amx:
+        _rule_out_amx()
 
     from anylane._hardware.cpu import this_cpu
 

@@ -9,6 +9,7 @@ from ..._base.halves import as_dtype
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.per_backend import PerBackend
+from ...cpu_variants.common import activation_kinds
 from ...cpu_variants.linalg.packed_product import PlainResult
 from ...cpu_variants.nn.conv_bfloat import LayerResult, layer_epilogue
 from ..common.layout import channels_last
@@ -66,6 +67,7 @@ def _on_opencl(build: OpenCLBuilder, precision: str, operands: ConvOperands, y: 
             {**flags, "ACTIVATION": symbolic.pin(e.activation)},
             (matrices, e.scale, e.bias, e.alpha, e.beta, e.low, e.high),
             [residual or out, out],
+            has_long_epilogue=symbolic.pin(e.activation) >= activation_kinds.SIGMOID,
         )
     return True
 

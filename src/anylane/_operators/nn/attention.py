@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ..._base.halves import HALVES, Precision
 from ..._core import checks
 from ..._core.broadcasting import broadcast_shapes
 from ..._core.checks import BadArgument
@@ -21,10 +22,12 @@ from ...cpu_variants.nn import attention as cpu
 from ..common.composite import Term, call_operator, lower_term
 from ..common.example_data import random_tensor
 from ..common.expression import number
-from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout
+from ..common.layout import RESULT, LayoutAgnostic, ensure_layout, output_in_layout
 from ..elementwise.math import TINY, ULP
 from ..elementwise.select import fill_with
 from ..linalg.gemm import gemm
+from ..linalg.precision import check_precision, rounding_bound
+from ._attention_half import attend_on_tensor_cores, max_depth
 from .softmax import softmax
 
 if TYPE_CHECKING:
@@ -95,6 +98,7 @@ class Attention(LayoutAgnostic):
     scale: by default `1 / sqrt(D)`.
     causal: whether a query sees no key after its own. The last query belongs to the last key, as with a cache.
     empty_value: the result for a query that sees no key.
+    precision: "float16" or "bfloat16" lets tensor cores round the queries, keys, values and softmax weights to it.
 
     >>> values = np.float32([[[[2], [4]]]])
     >>> attention(0 * values, 0 * values, values, causal=True).ravel()
@@ -114,7 +118,9 @@ class Attention(LayoutAgnostic):
         scale: float | None = None,
         causal: bool = False,
         empty_value: float = 0.0,
+        precision: Precision = "float32",
     ) -> None:
+        self.precision = check_precision(precision)
         checks.tensor("query", query, "(B, H, Q, D)", None, None, None, None)
         batch, heads, queries, depth = query.shape
         checks.tensor("key", key, lambda: f"({batch}, G, K, {depth})", batch, None, None, depth)
@@ -177,7 +183,23 @@ class Attention(LayoutAgnostic):
         magnitudes = np.abs(self._products(np.abs(query), np.abs(key))).max(3, keepdims=True, initial=0)
         greatest = np.nan_to_num(np.abs(scores.max(3, keepdims=True, initial=-np.inf)), posinf=0)
         units = (self.params.depth + 8) * magnitudes + 2 * greatest + self.params.keys + 64
-        return units * ULP * self._weigh(scores, np.abs(value), 0) + TINY
+        size = self._weigh(scores, np.abs(value), 0)
+        if not (half := HALVES.get(self.precision)):
+            return units * ULP * size + TINY
+        moved = rounding_bound(self.precision, np.abs(query, dtype=float), np.abs(key, dtype=float), self._products)
+        relative = np.expm1(2 * np.abs(moved).max(3, keepdims=True, initial=0)) + 3 * half.rounding_error
+        tiny = half.tiny_error * (1 + np.abs(value).sum(2, keepdims=True).repeat(self.params.group, 1))
+        return (4 * units * ULP + relative) * size + tiny + TINY
+
+    def _uses_tensor_cores(self, build: Builder) -> bool:
+        p = self.params
+        if not build.has_tensor_cores or self.precision == "float32":
+            return False
+        limit = max_depth(cast("OpenCLBuilder", build))
+        return bool(p.keys and p.queries > _MAX_SINGLE_QUERIES and p.depth <= limit and p.value_depth <= limit)
+
+    def half_positions(self, build: Builder) -> Collection[int]:
+        return (RESULT, 0, 1, 2) if self._uses_tensor_cores(build) else ()
 
     def preferred_order(self, *arrays: Operand | None) -> Sequence[int]:
         return 0, 2, 1, 3  # Joining the heads, which nearly always follows, is then a view.
@@ -197,6 +219,9 @@ class Attention(LayoutAgnostic):
         # Without a mask, the query stands in for it, and is not read.
         arrays = query, key, value, mask.broadcast(self.scores_shape) if mask else query, ranges
         with output_in_layout(build, out, 1) as result:
+            if self._uses_tensor_cores(build):
+                attend_on_tensor_cores(cast("OpenCLBuilder", build), self.precision, arrays, result, self.params)
+                return
             operands = cpu.Operands(*(cpu.Heads(each, *each.strides) for each in (*arrays, result)))
             _attend(build, operands, self.params, batch)
 
@@ -216,6 +241,7 @@ class Attention(LayoutAgnostic):
         yield Example(*arrays(1, 1, 131, 99, 3, 4), causal=True)
         yield Example(*arrays(2, 1, 9, 60, 66, 17), random_tensor(rng, 60), rng.integers(-5, 70, (2, 9, 2)))
         yield Example(*arrays(1, 1, 3, 5, 2, 2), None, rng.integers(0, 6, (3, 2)), empty_value=9.0)
+        yield ExtraExample(*arrays(2, 1, 70, 150, 64, 64), causal=True, precision="float16")
         yield ExtraExample(*arrays(2, 2, 17, 50, 8, 130), rng.random((2, 17, 50)) < 0.05)
 
 

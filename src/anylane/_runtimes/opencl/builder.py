@@ -20,6 +20,7 @@ from . import binaries, includes, tuning
 from ._import import cl
 from .device import Device
 from .launch import BoundLaunch, Launch, Setter, SharedKernel, set_buffer, set_bytes, set_long
+from .local_memory import usable_local_bytes
 
 Defines = Mapping[str, str | int]
 Setting = TypeVar("Setting", bound=tuple[int, ...])
@@ -122,6 +123,10 @@ class OpenCLBuilder(DeviceBuilder):
             kernel.min_default_items = _GROUP_FOR_SHORT_ITEMS
         return kernel
 
+    @property
+    def usable_local_bytes(self) -> int:
+        return usable_local_bytes(self.device)
+
     def has_extension(self, name: str) -> bool:
         return name in self.device.handle.extensions.split()
 
@@ -132,15 +137,17 @@ class OpenCLBuilder(DeviceBuilder):
         problem: Sequence[Any],
         candidates: Sequence[Setting],
         defines: Callable[[Setting], Defines],
+        checks_local_memory: bool = True,
     ) -> tuple[Kernel, Setting]:
         """Chooses among settings that start with a work-group, and builds for it with GROUP_X and GROUP_Y.
 
-        The last has a group of 1, which every device allows.
+        The last has a group of 1, which every device allows. A caller that has sized local memory itself turns that
+        check off.
         """
         allowed = [each for each in symbolic.pin(candidates) if self.allows(each[:2])]
         for setting in self._preferences(name, problem, allowed, True):
             kernel = self.kernel(file, name, {"GROUP_X": setting[0], "GROUP_Y": setting[1], **defines(setting)})
-            if kernel.allows(setting[:2]):
+            if kernel.allows(setting[:2]) if checks_local_memory else setting[0] * setting[1] <= kernel.group_limit:
                 break
         self._record_choice(name, problem, allowed, setting)
         return kernel, setting
