@@ -27,7 +27,7 @@ from ._runtimes import threadpoolctl_controller as _threadpoolctl_controller  # 
 
 # The names in __init__.pyi load on first use, so that importing anylane cannot die inside NumPy on an old CPU.
 _load, _, _names = _lazy_loader.attach_stub(__name__, __file__)
-_SUBMODULES = ("debug", "extend", "onnx", "testing")
+_SUBMODULES = ("cv2", "debug", "extend", "onnx", "testing")
 _NEED_NUMPY = ("DeviceTensor", "Spec", "to_device")  # The packages of the other such names check for themselves.
 
 __all__ = [name for name in _names if name not in _SUBMODULES]

@@ -3,7 +3,8 @@ import typing
 
 import anylane._operators.signatures as _signatures
 
-from . import debug as debug, extend as extend, onnx as onnx, testing as testing
+from . import cv2 as cv2, debug as debug, extend as extend, onnx as onnx, testing as testing
+from ._accelerate.switch import accelerate as accelerate
 from ._base.errors import (
     CompileError as CompileError,
     Error as Error,

@@ -18,8 +18,8 @@ from support.machine import ROOT
 
 # Each may import those after it.
 LAYERS = """
-    __main__ _pyinstaller _commands _emulation _diagnosis _tuning testing debug extend onnx _debugging _graphs
-    _host _kernel_language _operators _core _runtimes _hardware _storage cpu_variants kernels _base
+    __main__ _pyinstaller _commands _emulation _diagnosis _tuning _accelerate testing debug extend cv2 onnx _debugging
+    _graphs _host _kernel_language _operators _core _runtimes _hardware _storage cpu_variants kernels _base
 """.split()  # noqa: SIM905
 # Each may import those before it, in every tree.
 FAMILIES = """

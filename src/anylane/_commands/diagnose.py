@@ -61,6 +61,8 @@ def _answer(options: argparse.Namespace) -> dict[str, Any]:
     sys.path.append(os.getcwd())
     if options.check:
         report["checks"] = {module: imports.try_import(module) for module in options.check}
+        dying = (module for module, outcome in report["checks"].items() if outcome["illegal_instruction"])
+        report["advice"] += dict.fromkeys(filter(None, map(imports.replacement_advice, dying)))
     if options.scan:  # after the checks, which can fork only until tqdm starts its thread
         report["scans"] = [scan.scan_path(path, reports.cpu_of(report)) for path in expand_wildcards(options.scan)]
     if options.self_test:

@@ -25,8 +25,10 @@ _HANDLERS = {
     "tune": ("tune", "tune"),
     "cache": ("cache", "cache"),
     "matrix": ("matrix", "matrix"),
+    "accelerate": ("accelerate", "accelerate"),
 }
-_WITHOUT_NUMPY = ("cache", "matrix")
+_WITHOUT_NUMPY = ("cache", "matrix", "accelerate")
+_PROGRAM_USAGE = "%(prog)s [options] SCRIPT [ARGS...]\n       %(prog)s [options] -m MODULE [ARGS...]"
 
 
 def number(text: str) -> float:
@@ -96,7 +98,11 @@ def _deploying_commands(commands: Any) -> None:
     summary = "compile kernels for every variant, into a bundle"
     precompile = commands.add_parser("precompile", help=summary, description=f"{summary.capitalize()}.")
     subjects = "an operator, 'all', MODEL.onnx, a package or module, FILE.py, or MODULE:NAME for a graph or a function"
-    precompile.add_argument("subjects", nargs="+", metavar="WHAT", help=subjects)
+    precompile.add_argument("subjects", nargs="*", metavar="WHAT", help=subjects)
+    program = "also run a program as 'anylane accelerate' does, and take its kernels: SCRIPT or -m MODULE, and ARGS"
+    precompile.add_argument(
+        "--accelerate", nargs=argparse.REMAINDER, metavar="PROGRAM", help=f"{program}. It comes last"
+    )
     precompile.add_argument("-o", "--output", default="anylane.bundle", metavar="FILE", help="default: %(default)s")
     systems = "may be given twice (default: this one)"
     precompile.add_argument("--system", action="append", choices=["linux", "windows"], help=systems)
@@ -122,11 +128,20 @@ def _deploying_commands(commands: Any) -> None:
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
 
 
+def _accelerate_command(commands: Any) -> None:
+    summary = "run a Python program with anylane in place of cv2 and onnxruntime"
+    description = f"{summary[0].upper()}{summary[1:]}. What anylane cannot serve goes to the real library."
+    accelerate = commands.add_parser("accelerate", help=summary, usage=_PROGRAM_USAGE, description=description)
+    never = "never import the real libraries: what anylane cannot serve raises an error"
+    accelerate.add_argument("--no-fallback", action="store_true", help=never)
+    report = "at the end, print what was served and what was forwarded, and why"
+    accelerate.add_argument("--report", action="store_true", help=report)
+
+
 def _matrix_command(commands: Any) -> None:
     summary = "run a Python program on emulated CPUs"
-    usage = "%(prog)s [options] SCRIPT [ARGS...]\n       %(prog)s [options] -m MODULE [ARGS...]"
     description = f"{summary[0].upper()}{summary[1:]}, under qemu-user. Exits with 1 if it fails on any."
-    matrix = commands.add_parser("matrix", help=summary, usage=usage, description=description)
+    matrix = commands.add_parser("matrix", help=summary, usage=_PROGRAM_USAGE, description=description)
     machines = (
         "a comma-separated list of bonnell, core2, silvermont, goldmont, sandybridge, haswell, haswell-no-fma, all, "
         "or files from diagnose-cpu --json (default: bonnell,goldmont,haswell)"
@@ -143,6 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"anylane {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
+    _accelerate_command(commands)
     summary = "undistort an image, or sample it where maps say"
     remap = _file_command(commands, "remap", summary, "nearest, bilinear (default) or bicubic", "constant")
     where = remap.add_mutually_exclusive_group(required=True)
@@ -203,12 +219,19 @@ def _parser() -> argparse.ArgumentParser:
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
-    if not argv or argv[0] != "matrix":
+    command = argv[0] if argv else None
+    if command == "precompile":
+        end = argv.index("--accelerate") if "--accelerate" in argv else len(argv)
+        own, program, needs_program = list(argv[1:end]), list(argv[end + 1 :]), end < len(argv)
+    elif command in ("matrix", "accelerate"):
+        (own, program), needs_program = split_program(argv[1:], options_with_values=("--machines", "--timeout")), True
+    else:
         return parser.parse_args(argv)
-    own, program = split_program(argv[1:], options_with_values=("--machines", "--timeout"))
-    options = parser.parse_args(["matrix", *own], argparse.Namespace(program=program))
-    if program in ([], ["-m"]):
-        Parser(prog="anylane matrix").error("expected a script, or -m and a module")
+    options = parser.parse_args([command, *own], argparse.Namespace(program=program))
+    if needs_program and program in ([], ["-m"]):
+        Parser(prog=f"anylane {command}").error("expected a script, or -m and a module")
+    if not program and not options.subjects:
+        Parser(prog=f"anylane {command}").error("the following arguments are required: WHAT")
     return options
 
 

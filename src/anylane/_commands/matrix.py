@@ -12,7 +12,8 @@ from .._emulation.illegal_instruction import Call, IllegalInstruction
 from .._emulation.machines import Machine, find_machines
 from .._emulation.qemu import find_qemu, unemulated_features
 from .._emulation.supervisor import Outcome, run_program
-from .failure import CommandFailed, printable
+from .failure import printable
+from .parsing import python_arguments
 
 JSON_FORMAT = 1
 _DEFAULT_MACHINES = "bonnell,goldmont,haswell"  # one for each of sse2, sse4 and avx2
@@ -61,16 +62,8 @@ def _as_json(machine: Machine, outcome: Outcome, unemulated: Sequence[str]) -> d
     return row
 
 
-def _python_arguments(first: str, *rest: str) -> list[str]:
-    if first.startswith("-m"):
-        return [first, *rest]
-    if not os.path.exists(first):
-        raise CommandFailed(f"there is no script {first}. For a module, such as pytest, write -m before its name")
-    return [f"./{first}" if first.startswith("-") else first, *rest]  # Python would take that for an option.
-
-
 def matrix(options: argparse.Namespace) -> int:
-    program = _python_arguments(*options.program)
+    program = python_arguments(*options.program)
     machines = dict.fromkeys(each for text in options.machines or [_DEFAULT_MACHINES] for each in find_machines(text))
     qemu = find_qemu()
     unemulated = {machine: unemulated_features(qemu, machine) for machine in machines}

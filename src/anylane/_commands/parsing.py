@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NoReturn
 
-from .failure import tell
+from .failure import CommandFailed, tell
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,6 +32,15 @@ def split_program(arguments: Sequence[str], options_with_values: Collection[str]
             return list(arguments[:index]), list(arguments[index + 1 :])
         index += 2 if arguments[index] in options_with_values else 1
     return list(arguments[:index]), list(arguments[index:])
+
+
+def python_arguments(first: str, *rest: str) -> list[str]:
+    """Returns the arguments with which Python runs such a program."""
+    if first.startswith("-m"):
+        return [first, *rest]
+    if not os.path.exists(first):
+        raise CommandFailed(f"there is no script {first}. For a module, such as pytest, write -m before its name")
+    return [f"./{first}" if first.startswith("-") else first, *rest]  # Python would take that for an option.
 
 
 def expand_wildcards(paths: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ from .._runtimes.cpu.loader import KernelRequest
 from .._storage import bundles, shipped
 from .failure import CommandFailed, printable
 from .outputs import Outputs
-from .subjects import files_read, lowerings_of
+from .subjects import files_read, lowerings_of, lowerings_of_program
 
 SYSTEMS = {"linux": "linux", "windows": "win32"}
 _WORTH_A_PROCESS = 4  # kernels, against the second that one takes to start
@@ -85,11 +85,15 @@ def compile_all(
 
 def precompile(options: Any) -> None:
     systems = list(dict.fromkeys(SYSTEMS[name] for name in options.system or ())) or [sys.platform]
-    outputs = Outputs(options.overwrite, files_read(options.subjects, options.input or []))
+    outputs = Outputs(options.overwrite, files_read([*options.subjects, *options.program], options.input or []))
     outputs.claim(options.output)
     lowerings = lowerings_of(options.subjects, options.input or [], options.exact)
+    if options.program:
+        lowerings += lowerings_of_program(options.program, options.exact)
     requests = [*dry_run.find_kernels(lowerings), *dry_run.scheduler_kernels()]
-    outputs.add_inputs(files_read(options.subjects, options.input or []))  # which now has the imported modules
+    outputs.add_inputs(
+        files_read([*options.subjects, *options.program], options.input or [])
+    )  # which now has the imported modules
     entries, sources = compile_all(requests, systems, options.jobs or cores.available())
     with outputs.open(options.output) as file:
         bundles.write(file, entries, sources)

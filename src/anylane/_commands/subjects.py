@@ -26,6 +26,7 @@ from .._runtimes.devices import RecordedLowering, record_lowerings
 from .._runtimes.operand import Constant
 from .._runtimes.targets import use
 from . import kernel_search
+from .accelerate import run_here
 from .failure import CommandFailed
 from .model_runs import run_model, run_open_graph
 
@@ -186,3 +187,16 @@ def lowerings_of(subjects: Sequence[str], model_inputs: Sequence[str], exact: bo
             lowerings += kernel_search.for_every_size(recorded)
     require_all_used(inputs, used)
     return lowerings
+
+
+def lowerings_of_program(program: list[str], exact: bool = False) -> list[RecordedLowering]:
+    """Returns the work that an accelerated run of a program does in this process, as `lowerings_of` does."""
+    folder = os.getcwd()
+    try:
+        with use("cpu"), record_lowerings() as recorded:
+            run_here(program)
+    finally:
+        os.chdir(folder)  # The bundle's path may be relative.
+    if not recorded:
+        raise CommandFailed("the program made no call that needs a CPU kernel. Its worker processes do not count")
+    return [*recorded, *([] if exact else kernel_search.for_every_size(recorded))]

@@ -74,6 +74,12 @@ def _numpy_advice(machine: Machine, fault: IllegalInstruction | None, output: st
     return imports.numpy_advice(machine.cpu, version, outcome)
 
 
+def _library_advice(fault: IllegalInstruction | None) -> str | None:
+    """Returns what to do if the program died in a library that anylane can stand in for."""
+    folders = Path(fault.binary).parts if fault and fault.binary else ()
+    return next(filter(None, map(imports.replacement_advice, folders)), None)
+
+
 def run_program(qemu: str, machine: Machine, arguments: Sequence[str], timeout: float = math.inf) -> Outcome:
     """Runs this Python with these arguments. An illegal instruction in any of its processes is a failure."""
     with tempfile.TemporaryDirectory(prefix="anylane-matrix-") as name:
@@ -99,4 +105,11 @@ def run_program(qemu: str, machine: Machine, arguments: Sequence[str], timeout: 
     if not fault and status == -signal.SIGILL:
         fault = IllegalInstruction()
     problem = _problem(status, fault, timeout)
-    return Outcome(problem, status, seconds, output, fault, problem and _numpy_advice(machine, fault, output))
+    return Outcome(
+        problem,
+        status,
+        seconds,
+        output,
+        fault,
+        problem and (_numpy_advice(machine, fault, output) or _library_advice(fault)),
+    )

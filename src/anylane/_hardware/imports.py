@@ -64,3 +64,11 @@ def find_problems(
         remedy = "Run: pip install --upgrade numba, or set ANYLANE_TARGET=reference"
         return [f"importing numba {problem}, so no kernel can be compiled. {remedy}"], []
     return [], []
+
+
+def replacement_advice(package: str) -> str | None:
+    """Returns how to do without a package that dies, given its name or that of the folder with its libraries."""
+    name = "cv2" if package.startswith("opencv_") else package.partition(".")[0]
+    if name not in ("cv2", "onnxruntime"):
+        return None
+    return f"anylane can stand in for {name}: run the program with 'anylane accelerate --no-fallback'"

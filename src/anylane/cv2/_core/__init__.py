@@ -1,0 +1,1 @@
+"""The adapters for OpenCV's core module."""
