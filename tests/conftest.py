@@ -10,6 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 import anylane as al
+from anylane._runtimes.cpu import builder
 from support.forcing import forced
 from support.machine import TARGETS, require_target
 
@@ -47,9 +48,10 @@ def _forms_from_the_environment():
 
 
 @pytest.fixture(params=TARGETS)
-def target(request):
-    """Makes each target current in turn."""
+def target(request, monkeypatch):
+    """Makes each target current in turn. sse2 keeps to its portable forms, since those of SSSE3 are also sse4's."""
     require_target(request.param)
+    monkeypatch.setattr(builder, "_gains_from_ssse3", lambda *_: False)
     with al.use(request.param):
         yield request.param
 

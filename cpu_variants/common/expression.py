@@ -118,6 +118,10 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "add": lambda a, b: a + b,
     "subtract": lambda a, b: a - b,
     "multiply": lambda a, b: a * b,
+    # These three take unsigned integers. LLVM knows their forms, and has one instruction for each of the first two.
+    "saturating_add": lambda a, b: minimum(a, ~b) + b,
+    "saturating_subtract": lambda a, b: maximum(a, b) - b,
+    "distance": lambda a, b: maximum(a, b) - minimum(a, b),
     "divide": lambda a, b: a / b,
     "quotient": _quotient,
     "minimum": lambda a, b: where((a < b) | (a != a), a, b),
@@ -154,8 +158,6 @@ def make_byte_lookup(LANES: int) -> Callable[[Pointer, Vector], Vector]:
 
     It shuffles each sixteenth of the table by the low four bits, and selects among those by the high four.
     """
-    if LANES < 32:  # sixteen shuffles then take longer than a load for each byte
-        return PRIMITIVES["lookup"]
     REPEATED = Pattern(lane % 16 for lane in range(LANES))
 
     def find_in_two(table: Pointer, low: Vector, bit: Vector) -> Vector:
@@ -193,7 +195,7 @@ def _primitive_function(formula: Formula, lanes: int) -> Callable[..., Vector]:
         return lambda a: cast(a, ELEMENT)
     if formula.primitive == "saturate":
         return lambda a: saturate(a, ELEMENT)
-    if formula.primitive == "lookup" and formula.dtype == formula.children[1].dtype == "uint8":
+    if formula.primitive == "lookup_by_shuffles":
         return make_byte_lookup(lanes)
     if formula.children[0].dtype == "float64" and formula.primitive in math_f64.PRIMITIVES:
         return math_f64.PRIMITIVES[formula.primitive]

@@ -28,6 +28,7 @@ from .strides import find_rows
 
 BAND_ROWS = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
 ANY_SIZE = 0
+_NEAR_BYTES = 16  # The hardware prefetches units that are at most this far apart.
 _ONE_STORE = Pattern((0,))  # `store_at` keeps LLVM from storing the units one by one
 
 
@@ -66,6 +67,8 @@ def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
     TRIPLES = UNIT_BYTES == 3
     COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # units to a step
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
+    SINGLES, THREE_STEPS = UNIT_BYTES == 1, 3 * COUNT
+    EVERY_THIRD = Pattern(range(0, THREE_STEPS, 3))
     STEP_BYTES = COUNT * BYTES
     BLOCKS = UNIT_BYTES in (1, 2, 4)
     SIDE, transpose = 16 // BYTES, make_block_transpose(lanes, UNIT_BYTES if BLOCKS else 1)
@@ -91,9 +94,15 @@ def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
             for start in range(0, width, COUNT):
                 x = max(min(start, width - COUNT), 0)
                 first, last = top, min(top + BAND_ROWS, height)
-                for i in range(COUNT):
-                    for line in range(0, BAND_ROWS * BYTES if BYTES < 4 else 1, 64):
-                        prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step + line)
+                if abs(step) > _NEAR_BYTES:
+                    for i in range(COUNT):
+                        for line in range(0, BAND_ROWS * BYTES if BYTES < 4 else 1, 64):
+                            prefetch(src, rows[1] + top * stride + (x + COUNT + i) * step + line)
+                if SINGLES:  # One channel of three. The load ends before the row's next unit, which must exist.
+                    while step == 3 and x + COUNT < width and first < last:
+                        pixels = load(src, rows[1] + first * stride + 3 * x, THREE_STEPS)
+                        store(dst, rows[0] + first * pitch + x, shuffle(pixels, EVERY_THIRD))
+                        first += 1
                 if BLOCKS:
                     while stride == BYTES and width >= COUNT and first + SIDE <= last:
                         corner = dst + (rows[0] + first * pitch + x * size)

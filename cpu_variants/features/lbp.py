@@ -54,7 +54,7 @@ def lbp_kernel(lanes: int) -> Callable[..., None]:
                 level = cast(total >> 3, uint8)
             code = zero
             for k in range(8):
-                code |= where(neighbors[k] >= level, zero + (1 << k), zero)
+                code = code | where(neighbors[k] >= level, zero + (1 << k), zero)
             if params.method == UNIFORM:
                 code = where(count_bits(code ^ (code << 1 | code >> 7)) <= 2, count_bits(code), NOT_UNIFORM)
             store_first(dst, x, item.pixels - x, code)

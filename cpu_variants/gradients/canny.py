@@ -3,6 +3,7 @@
 The first marks each local maximum of the gradient as a weak or a strong candidate. Its line buffer has a halo one pixel
 wider than Sobel's kernel, and feeds three more line buffers of three lines each: the two derivatives and their
 magnitude, which is 0 outside the image. The second keeps the weak candidates that are connected to a strong one.
+Threads follow the edges within bands of rows, and then one thread goes on from the rows where bands meet.
 """
 
 import functools
@@ -41,6 +42,7 @@ from ..simd.ops import (
 from .derivatives import DerivativeWeights, make_derivative_passes
 
 WEAK, STRONG = 1, 255
+WITHIN_BANDS, ACROSS_SEAMS, CLEAN_UP = 1, 2, 4  # the passes of hysteresis
 TAN_22_5_Q16 = 27146  # tan(22.5°) times 65536.
 
 _DY = Pattern((0, 1, 1, 1, 0, -1, -1, -1))
@@ -198,22 +200,33 @@ def _trace_edge(marks: Pointer, dst: Image, y: int, x: int) -> None:
 
 @functools.cache
 def hysteresis_kernel(lanes: int) -> Callable[..., None]:
-    """Turns the weak candidates that connect to a strong one into edges, in place. A work item is one image."""
+    """Turns the weak candidates that connect to a strong one into edges, in place, by some of the three passes.
+
+    A work item is a band of `rows` rows, or for `ACROSS_SEAMS` one image.
+    """
     VECTOR = 4 * lanes
 
-    def hysteresis(begin: int, end: int, dst: Image) -> None:
-        for n in range(begin, end):
-            marks = dst.data + n * dst.batch_stride
-            for y in range(dst.height):
-                row = marks + y * dst.stride
-                for start in range(0, dst.width, VECTOR):
-                    weak = bits_of(load_first(row, start, dst.width - start, VECTOR) == WEAK)
-                    while weak:
-                        x = start + lowest_bit(weak)
-                        weak &= weak - 1
-                        if row[x] == WEAK and _touches_edge(marks, dst, y, x):
-                            _trace_edge(marks, dst, y, x)
-            for y in range(dst.height):
+    def trace_from_row(marks: Pointer, area: Image, y: int) -> None:
+        row = marks + y * area.stride
+        for start in range(0, area.width, VECTOR):
+            weak = bits_of(load_first(row, start, area.width - start, VECTOR) == WEAK)
+            while weak:
+                x = start + lowest_bit(weak)
+                weak &= weak - 1
+                if row[x] == WEAK and _touches_edge(marks, area, y, x):
+                    _trace_edge(marks, area, y, x)
+
+    def hysteresis(begin: int, end: int, dst: Image, rows: int, passes: int) -> None:
+        bands = 1 if passes == ACROSS_SEAMS else (dst.height + rows - 1) // rows
+        for item in range(begin, end):
+            top = item % bands * rows
+            marks = dst.data + (item // bands * dst.batch_stride + top * dst.stride)
+            height = dst.height if passes == ACROSS_SEAMS else min(rows, dst.height - top)
+            area = Image(dst.data, dst.batch_stride, dst.stride, height, dst.width, dst.channels)
+            for y in range(height):
+                if passes & WITHIN_BANDS or (passes == ACROSS_SEAMS and (y + 1) % rows < 2):
+                    trace_from_row(marks, area, y)
+            for y in range(height if passes & CLEAN_UP else 0):
                 row = marks + y * dst.stride
                 for x in range(0, dst.width, VECTOR):
                     edge = load_first(row, x, dst.width - x, VECTOR) > WEAK

@@ -12,6 +12,7 @@ from ..common.image import Image, row_of
 from ..simd.ops import Buffer, Pointer, bits_of, load_first, lowest_bit, splat, store_first
 
 WORD = 64  # Pixels are compared this many at a time, to give the bits of one integer.
+_LOW_BITS = 2 ** (WORD - 1) - 1  # Python's integers would keep the bit that a shift pushes out.
 VECTOR = 16  # int32 lanes that fill a register of any variant.
 
 
@@ -32,7 +33,7 @@ def append_cracks(row: Pointer, width: int, cracks: Pointer, count: int) -> int:
     previous = 0
     for x in range(0, width, WORD):
         bits = bits_of(load_first(row, x, width - x, WORD) != 0)
-        changes = bits ^ (bits << 1 | previous)
+        changes = bits ^ ((bits & _LOW_BITS) << 1 | previous)
         previous = bits >> (WORD - 1) & 1
         while changes:
             cracks[count] = x + lowest_bit(changes)

@@ -120,7 +120,7 @@ def prefetch_far(p: Pointer, index: int) -> None:
 
 def splat(x: Any, dtype: DType, lanes: Lanes) -> Vector:
     """Returns a vector with a scalar in every lane."""
-    return np.full(lanes, x, dtype)
+    return np.full(lanes, np.asarray(x).astype(dtype))  # An integer keeps its low bits.
 
 
 def registers(v: Vector, count: Lanes) -> Any:

@@ -1,6 +1,7 @@
 """The summed-area table. Each row's prefix sum is computed in registers, and added to the row above.
 
-A work item is one image.
+A work item is a band of rows. With several bands, a first pass finds each one's own last row, a second adds those up,
+and a third fills the rows between them.
 """
 
 import functools
@@ -12,6 +13,8 @@ from ..common.image import MANY_CHANNELS, Image, row_of
 from ..simd.math import identity
 from ..simd.memory import make_prefetch
 from ..simd.ops import Pattern, Pointer, Vector, cast, concat, load_first, shuffle, splat, store_first
+
+WHOLE, LAST_ROWS, CARRY, OTHER_ROWS = range(4)  # the passes
 
 
 def _make_prefix_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector], Vector]:
@@ -61,19 +64,40 @@ def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Call
 
     scan_row = scan_channels if CHANNELS in (MANY_CHANNELS, 3) else scan_pixels
 
-    def integral(begin: int, end: int, src: Image, dst: Image) -> None:
+    def carry_down(dst: Image, n: int, rows: int, bands: int) -> None:
+        count = dst.width * dst.channels
+        for band in range(2, bands):
+            above, row = row_of(dst, n, (band - 1) * rows), row_of(dst, n, band * rows)
+            for x in range(0, count, ELEMENTS):
+                total = load_first(row, x, count - x, ELEMENTS) + load_first(above, x, count - x, ELEMENTS)
+                store_first(row, x, count - x, total)
+
+    def integral(begin: int, end: int, src: Image, dst: Image, rows: int, bands: int, which: int) -> None:
+        """Every band but the last has `rows` rows of the source, which is an even number."""
         channels = CHANNELS or src.channels
-        for n in range(begin, end):
-            for y in range(dst.height):
-                dst_row = row_of(dst, n, y)
-                clear(dst_row, channels if y else dst.width * channels)
-                if y:
-                    scan_row(
-                        row_of(src, n, y - 1),
-                        dst_row + (channels - dst.stride),
-                        dst_row + channels,
-                        src.width * channels,
-                        channels,
-                    )
+        for item in range(begin, end):
+            if which == CARRY:
+                carry_down(dst, item, rows, bands)
+                continue
+            n, top = item // bands, item % bands * rows
+            is_last = item % bands == bands - 1
+            stop = src.height if is_last else top + rows - (which == OTHER_ROWS)
+            if which == LAST_ROWS and is_last:
+                continue
+            if which == LAST_ROWS or not top:
+                clear(row_of(dst, n, stop if which == LAST_ROWS else 0), dst.width * channels)
+            for y in range(top, stop):
+                above, below = y, y + 1
+                if which == LAST_ROWS:  # The band's last two rows take turns.
+                    above, below = stop - (y & 1), stop - 1 + (y & 1)
+                dst_row = row_of(dst, n, below)
+                clear(dst_row, channels)
+                scan_row(
+                    row_of(src, n, y),
+                    row_of(dst, n, above) + channels,
+                    dst_row + channels,
+                    src.width * channels,
+                    channels,
+                )
 
     return integral

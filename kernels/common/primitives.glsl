@@ -59,6 +59,7 @@ int do_minimum(int a, int b) { return min(a, b); }
 int do_maximum(int a, int b) { return max(a, b); }
 ivec2 do_minimum(ivec2 a, ivec2 b) { return do_less(a, b) ? a : b; }
 ivec2 do_maximum(ivec2 a, ivec2 b) { return do_less(a, b) ? b : a; }
+int do_distance(int a, int b) { return abs(a - b); }
 
 float do_divide(float a, float b) { return a / b; }
 float do_abs(float x) { return abs(x); }

@@ -63,7 +63,7 @@ def test_the_report(here):
     assert (here["selected"], here["threads"]["used"]) == (al.current_target(), al.get_num_threads())
     assert (here["cache"]["directory"], here["versions"]["numpy"]) == (os.environ["ANYLANE_CACHE_DIR"], np.__version__)
     text = diagnose.as_text(here)
-    titles = "Selected CPU Variants Features OpenCL OpenGL Threads Cache Versions"
+    titles = "Selected CPU Variants Optional Features OpenCL OpenGL Threads Cache Versions"
     assert re.findall(r"(?m)^\w+", text) == titles.split()
     assert re.search(rf"{usable[0]} +usable", text)
 
@@ -108,6 +108,12 @@ imports.try_import = attempt
         assert line in text
 
 
+def test_accelerate_is_advised_for_a_library_that_it_replaces(tmp_path):
+    (tmp_path / "cv2.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGILL)")
+    report = json.loads(python(MAIN, "--check", "cv2", "csv", "--json", status=1, cwd=tmp_path).stdout)
+    assert [each for each in report["advice"] if "stand in for cv2" in each and "accelerate --no-fallback" in each]
+
+
 @pytest.mark.slow
 def test_self_test(here):
     report = json.loads(python(MAIN, "--self-test", "--json").stdout)
@@ -122,7 +128,7 @@ def test_self_test_finds_a_wrong_result_and_a_crash(tmp_path):
         from anylane._diagnosis import self_test
         def outcome(target, name, real=self_test.outcome):
             from anylane._operators.elementwise.arithmetic import add
-            add.schema.declaration_type.reference = lambda self, a, b: a
+            add.schema.declaration_type.reference = lambda self, a, *others: a
             return os.abort() if name == "gemm" else real(target, name)
         self_test.outcome = outcome
         print(self_test._run_in_child("cpu", ("resize", "add", "gemm")))

@@ -96,7 +96,7 @@ def test_operators_behave_like_functions(name):
     assert list(parameters)[-2:] == ["out", "target"]
     assert ">>>" in operator.__doc__ and pickle.loads(pickle.dumps(operator)) is operator
     with pytest.raises(TypeError, match=f"{name}: too many positional"):
-        operator(*[A] * 6)
+        operator(*[A] * len(parameters))
 
 
 def test_an_option_may_be_an_iterator():

@@ -59,7 +59,7 @@ def test_tensors_and_out_are_bound_on_opencl(opencl):
     ("good", "bad"),
     [
         (lambda c: al.add(c, c), lambda c: al.add(c, c[1:])),
-        (lambda c: al.add(c, len(c)), lambda c: al.add(c, 256)),
+        (lambda c: al.bitwise_or(c, len(c)), lambda c: al.bitwise_or(c, 256)),
         (lambda c: al.add(c, 1, out=c.copy()), lambda c: al.add(c, 1, out=c[1:].copy())),
         (lambda c: al.add_weighted(c, c, alpha=len(c) / 7), lambda c: al.add_weighted(c, c, alpha=1e39)),
         (lambda c: al.resize(c, (len(c), 9)), lambda c: al.resize(c, (-1, 9))),
@@ -72,7 +72,16 @@ def test_tensors_and_out_are_bound_on_opencl(opencl):
     ],
 )
 def test_a_trace_refuses_with_the_same_message(good, bad):
-    for operator in (al.add, al.add_weighted, al.resize, al.gaussian_blur, al.reshape, al.gather, al.fill):
+    for operator in (
+        al.add,
+        al.bitwise_or,
+        al.add_weighted,
+        al.resize,
+        al.gaussian_blur,
+        al.reshape,
+        al.gather,
+        al.fill,
+    ):
         operator.clear_programs()
     *others, last = crops(6)
     with pytest.raises(al.ValidationError) as plain:

@@ -68,10 +68,12 @@ def check_x86(variant, name):
     for request, code in object_files(name, variant, examples(name)):
         kernel, (features, widest) = request.name, x86_profile(code)
         assert features <= ALLOWED[variant].union(*map(OPTIONAL.get, request.needs)), (variant, kernel)
-        assert all(features & OPTIONAL[need] for need in request.needs), f"{kernel} does not use {request.needs}"
+        named = set(request.needs) - {"ssse3"}  # That one is also offered to any kernel that shuffles.
+        assert all(features & OPTIONAL[need] for need in named), f"{kernel} does not use {named}"
         if not narrow_by_design(kernel):
             assert widest == WIDTH[variant], (variant, kernel)
         used |= features
+    assert variant != "sse2" or name not in ("remap", "resize", "convert_color", "quantized_conv") or "SSSE3" in used
     below = list(ALLOWED)[list(ALLOWED).index(variant) - 1]
     if variant not in ("sse2", "sse4") or (variant == "sse4" and name in ("remap", "resize")):
         assert used - ALLOWED[below]

@@ -118,7 +118,7 @@ def test_a_library_that_was_imported_earlier_is_taken_over(run, models):
     run("""
         import cv2, onnxruntime
         switch = al.accelerate()
-        cv2.flip(grey, 0), cv2.dnn.blobFromImage(grey), cv2.flip(grey.astype(np.int64), 0)
+        cv2.flip(grey, 0), cv2.dnn.blobFromImage(grey), cv2.flip(grey.astype(np.float16), 0)
         for name in ("served", "foreign"):
             onnxruntime.InferenceSession(name + ".onnx").run(None, {"x": np.float32([1])})
         runs = {"onnxruntime.InferenceSession": 1, "onnxruntime.InferenceSession.run": 1}

@@ -119,6 +119,11 @@ def test_tensors_stay_there_and_any_thread_may_call(gles):
     )
 
 
+def test_a_shader_that_does_not_build_is_reported_with_the_drivers_log(gles):
+    with pytest.raises(al.CompileError, match=r"(?s)broken did not build.*no_such_function"):
+        al.to_device([1], "gles")._device.program("broken", "#version 310 es\nvoid main() { no_such_function(); }")
+
+
 def test_long_launches_are_split(gles, monkeypatch):
     monkeypatch.setattr(al.to_device(IMAGE, "gles")._device, "operations_at_once", 1)
     assert_array_equal(al.resize.configure(spec(IMAGE), (70, 99), target="gles")(IMAGE), al.resize(IMAGE, (70, 99)))

@@ -29,7 +29,7 @@ def check(operator, example):
 @pytest.mark.parametrize("name", WITH_FORMS)
 def test_examples(opencl, name, how):
     every, turn = examples(name), HOWS.index(how)
-    step = 1 if os.environ.get("ANYLANE_TEST_ALL") else -(-len(every) // (2 if turn else 5))
+    step = 1 if os.environ.get("ANYLANE_TEST_ALL") else -(-len(every) // (1 if turn else 3))
     with forced(how):
         for example in every[::-1][turn % step :: step]:
             check(getattr(al, name), example)

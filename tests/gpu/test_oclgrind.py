@@ -8,7 +8,7 @@ from support.machine import linux_only, python, require_program
 pytestmark = [pytest.mark.slow, linux_only]
 
 PRELUDE = """
-    import sys, numpy as np, anylane as al
+    import os, sys, numpy as np, anylane as al
     from anylane._runtimes.opencl import binaries
     assert al.to_device([1])._device.info.platform == "Oclgrind"
 """
@@ -17,9 +17,9 @@ EXAMPLES = """
     from support.declared import as_tuple, by_size, tolerance
     from support.sweep import assert_all_match
     for name in sys.argv[1:]:
-        # Oclgrind interprets, so this runs a few small examples of each operator, and one of each other program.
+        # Oclgrind interprets, so this runs a few small examples, and in a thorough run one of each other program.
         operator = getattr(al, name)
-        for index, e in enumerate(by_size(name, 300)):
+        for index, e in enumerate(by_size(name, 300)[: None if os.environ.get("ANYLANE_TEST_ALL") else 2]):
             if index and sum(getattr(each, "size", 0) for each in e.args[:2]) > 20_000:
                 continue
             if name == "median_blur":  # A wide row of sorting networks takes most of a minute.

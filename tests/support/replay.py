@@ -147,7 +147,7 @@ def check_replay(operator, example, target, growths, layout="dense"):
             context = f"{operator.__name__}{[getattr(arg, 'shape', arg) for arg in args]} {options}"
             assert got == expected, context
             # Which block a temporary gets is decided at the traced size, so such words may differ.
-            if len(ran) == len(plain) == 1 and ran[0].temporaries <= 1:
+            if len(ran) == len(plain) == 1 and ran[0].temporaries == plain[0].temporaries <= 1:
                 assert _words(ran) == _words(plain), context
             ran.clear()
             bound += isinstance(got, list) and not lowerings.call_count

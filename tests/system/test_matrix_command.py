@@ -165,6 +165,13 @@ def test_an_illegal_instruction_is_found_anywhere(matrix, library, call, line, s
 
 
 @slow
+def test_accelerate_is_advised_where_onnx_runtime_dies(matrix, library, tmp_path):
+    (package := tmp_path / "onnxruntime" / "capi").mkdir(parents=True)
+    text = matrix(f"__import__('ctypes').CDLL({shutil.copy(library, package)!r}).square()", options=[])
+    assert "stand in for onnxruntime: run the program with 'anylane accelerate --no-fallback'" in text
+
+
+@slow
 def test_other_failures(matrix, library):
     for source, options, expected in (
         ("print('so far'); __import__('ctypes').string_at(0)", [], ["signal 11", "so far", "line 1 in <module>"]),

@@ -23,6 +23,8 @@ SUITES = {
     "tokens": "sequences.tokens",
     "int8-models": "low_precision.int8_models",
     "gpu-half": "low_precision.gpu_half",
+    "applications": "applications.applications",
+    "adapter-overhead": "applications.adapter_overhead",
     "readiness": "models.readiness",
     "kernels": "user_kernels.on_cpu",
     "gpu-kernels": "user_kernels.on_gpu",

@@ -20,6 +20,17 @@ def _bytes(lib: Any, a: Any, b: Any) -> Any:
     return lib.bitwise_and(lib.minimum(lib.bitwise_xor(lib.maximum(a, b), 85), 200), 252)
 
 
+def _distances(lib: Any, a: Any, b: Any) -> Any:
+    absdiff = al.absdiff if lib is al else lambda x, y: np.maximum(x, y) - np.minimum(x, y)
+    return absdiff(absdiff(absdiff(absdiff(a, b), a), b), a)
+
+
+def _sums(lib: Any, a: Any, b: Any) -> Any:
+    add = al.add if lib is al else lambda x, y: np.minimum(x, np.uint8(255) - y) + y
+    subtract = al.subtract if lib is al else lambda x, y: np.maximum(x, y) - y
+    return subtract(add(subtract(add(a, b), a), 30), b)
+
+
 def _chain(length: int) -> al.Graph:
     g = al.Graph()
     x = g.input("x", (64,), "float32")
@@ -37,6 +48,8 @@ def fusion(options: Any) -> Iterator[dict[str, Any]]:
         ("RGB float32", 3, "float32", _floats),
         ("grey uint8", 1, "uint8", _bytes),
         ("RGB uint8", 3, "uint8", _bytes),
+        ("RGB uint8, absdiff", 3, "uint8", _distances),
+        ("RGB uint8, saturating sums", 3, "uint8", _sums),
     ):
         a = photo(channels, dtype, UHD)
         b, g = a[::-1].copy(), al.Graph()

@@ -15,15 +15,14 @@ class OnnxRuntime(Library):
     submodules = ("capi", "capi.onnxruntime_pybind11_state", "capi.onnxruntime_inference_collection")
 
     def unavailable(self, message: str) -> Exception:
-        from ..onnx._errors import NotSupported
-
-        return NotSupported(message)
+        error: Exception = self.attributes(_EXCEPTIONS)["NotImplemented"](message)
+        return error
 
     @functools.cached_property
     def _public(self) -> dict[str, Any]:
-        from .. import onnx
-        from . import sessions
-
+        # By name, so that PyInstaller freezes these only for a program that imports anylane.onnx.
+        onnx = importlib.import_module("anylane.onnx")
+        sessions: Any = importlib.import_module(".sessions", __package__)
         sessions.library = self
         own = {name: getattr(onnx, name) for name in onnx.__all__ if name not in ("backend", "capi")}
         forwarding = {"InferenceSession": sessions.InferenceSession, "SessionOptions": sessions.SessionOptions}

@@ -77,7 +77,9 @@ class SessionOptions(onnx.SessionOptions):
     __module__ = "onnxruntime"
 
     def __init__(self) -> None:
-        vars(self).update(_calls=[], _refusal=None, _is_nested=False, _kept=[])
+        self._calls: list[tuple[str, tuple[Any, ...]]] = []  # to be made again on the real library's options
+        self._kept: list[Any] = []
+        self._refusal, self._is_nested = "", False
         super().__init__()
 
     def _record(self, method: str, *args: Any) -> None:

@@ -148,7 +148,7 @@ class Debugger:
         """Runs a node's CPU kernel as plain Python under pdb, stopped at its first line."""
         from . import interpreter
 
-        interpreter.interpret(*self._interpreter_job(node), pdb.Pdb().runcall)
+        interpreter.interpret(*self._interpreter_job(node), pdb.Pdb(nosigint=True).runcall)
 
     def oclgrind(self, node: str) -> list[Finding]:
         """Runs a node's OpenCL kernel under Oclgrind, and reports bad accesses, races and uninitialised values."""

@@ -1,3 +1,3 @@
-"""What `_messages.py` imports by name."""
+"""What is imported by name, for `anylane.onnx`."""
 
-hiddenimports = ["onnx", "google.protobuf.message"]
+hiddenimports = ["onnx", "google.protobuf.message", "anylane._accelerate.sessions"]

@@ -5,7 +5,8 @@ from importlib import metadata
 
 from PyInstaller.utils import hooks
 
-_ON_DEMAND = ("anylane._pyinstaller", "anylane._commands", "anylane._emulation", "anylane.onnx", "anylane.__main__")
+_LEFT_OUT = ("_pyinstaller", "_commands", "_emulation", "onnx", "__main__", "_accelerate.sessions")
+_ON_DEMAND = tuple(f"anylane.{name}" for name in _LEFT_OUT)
 _extensions = metadata.entry_points(group="anylane.operators")
 
 hiddenimports = hooks.collect_submodules("anylane", lambda name: not name.startswith(_ON_DEMAND), on_error="ignore")

@@ -26,6 +26,7 @@ PIXELS = frozenset([UINT8, UINT16, INT16, FLOAT32, FLOAT64])
 SHALLOW_PIXELS = PIXELS - {FLOAT64}
 
 MAX_CHANNELS, SCALAR_CHANNELS = 128, 4
+_INT64 = np.dtype(np.int64)
 _MASKS = frozenset([UINT8, np.dtype(bool)])
 _INTEGER_LIMITS = {each: (int(np.iinfo(each).min), int(np.iinfo(each).max)) for each in ANY_DEPTH - FLOATS}
 _INT_MIN, _INT_MAX = _INTEGER_LIMITS[INT32]
@@ -139,6 +140,8 @@ def as_array(name: str, value: Any, dtypes: Collection[np.dtype] = ANY_DEPTH) ->
         if not isinstance(value, np.ndarray) or not (value.ndim < 3 or getattr(value, "wrap_channels", True)):
             refuse(name, "a NumPy array", value)
         value = np.asarray(value)
+    if value.dtype == _INT64 and INT32 in dtypes:  # The bindings convert it.
+        return value.astype(INT32)
     if value.dtype not in dtypes:
         refuse(name, " or ".join(sorted(each.name for each in dtypes)), value)
     return value
@@ -191,6 +194,8 @@ def as_points(name: str, value: Any, dtypes: Collection[np.dtype] = (INT32, FLOA
 def writable(name: str, value: Any) -> Array:
     """Returns an array that OpenCV could write in place, with one channel as `(H, W)`."""
     given = as_array(name, value)
+    if value.dtype == _INT64:
+        refuse(name, "an array that OpenCV can write, which int64 is not", value)
     dense_strides = (given.shape[-1] * given.itemsize, given.itemsize)[-given.ndim + 1 :] if given.ndim else ()
     if not given.flags.c_contiguous and given.strides[1:] != dense_strides:
         refuse(name, "an array whose rows are contiguous", given)

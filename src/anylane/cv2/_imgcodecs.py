@@ -87,6 +87,14 @@ def _pixels(picture: Any, layout: str) -> Array:
     return stored.copy() if source == layout else al.convert_color(stored, source, layout)
 
 
+def _upright(pixels: Array, orientation: Any) -> Array:
+    """Applies an EXIF orientation. Those from 5 to 8 are those from 1 to 4, after a transposition."""
+    if orientation in (5, 6, 7, 8):
+        pixels, orientation = al.transpose(pixels, (1, 0, 2)[: pixels.ndim]), orientation - 4
+    direction = {2: "horizontal", 3: "both", 4: "vertical"}.get(orientation)
+    return al.flip(pixels, direction) if direction else pixels
+
+
 def _is_served(picture: Any, layout: str) -> bool:
     decoder, _, _, arguments = picture.tile[0] if picture.tile else ("", 0, 0, "")
     raw_mode = arguments if isinstance(arguments, str) else str(arguments and arguments[0])
@@ -106,7 +114,7 @@ def _is_served(picture: Any, layout: str) -> bool:
 
 
 def _decode(data: bytes, flags: Any) -> Array | None:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     layout = choice("flags", flags, _LAYOUTS)
     if not data.startswith(_SIGNATURES):
@@ -117,9 +125,10 @@ def _decode(data: bytes, flags: Any) -> Array | None:
             refuse("the file", "pixels that Pillow reads as OpenCV does", f"{picture.format} in mode {picture.mode}")
         if layout == "gray":
             picture.draft("L", None)  # A JPEG then gives its luma as it is.
-        if layout != "unchanged" and not flags & _IGNORE_ORIENTATION:
-            ImageOps.exif_transpose(picture, in_place=True)
-        return _pixels(picture, layout)
+        pixels = _pixels(picture, layout)
+        if layout == "unchanged" or flags & _IGNORE_ORIENTATION or "exif" not in picture.info:
+            return pixels
+        return _upright(pixels, picture.getexif().get(_ORIENTATION_TAG, 1))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"the file is not a whole JPEG, PNG, BMP, WebP, PPM or TIFF: {error}") from None
 

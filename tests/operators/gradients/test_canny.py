@@ -32,3 +32,15 @@ def test_color():
     assert_array_equal(al.canny(RGB, 50, 150), cv2.Canny(RGB, 50, 150))
     ours = al.canny(RGB, 500, 2000, size=5, norm="l2", target="reference")
     assert_array_equal(ours, cv2.Canny(RGB, 500, 2000, apertureSize=5, L2gradient=True))
+
+
+def test_an_edge_is_followed_through_the_bands_of_all_threads():
+    """One strong spot lights a weak line that winds up and down the image."""
+    image = np.zeros((200, 90), np.uint8)
+    for turn, x in enumerate(range(5, 80, 10)):
+        image[5:195, x : x + 4] = 30
+        image[(191, 5)[turn % 2] :][:4, x : x + 14] = 30
+    image[100:103, 5:9] = 255
+    expected = al.canny(image, 20, 400, target="reference")
+    al.set_num_threads(7)
+    assert expected[:, 70:].any() and np.array_equal(al.canny(image, 20, 400, target="cpu"), expected)

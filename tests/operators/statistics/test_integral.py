@@ -19,3 +19,10 @@ def test_sums_that_pass_32_bits(target):
     assert al.integral(lowest, dtype="int64")[-1, -1].tolist() == [-32768 * 90000] * 2
     with pytest.raises(al.ValidationError, match="dtype: expected 'int64'"):
         al.integral(lowest)
+
+
+@pytest.mark.parametrize("shape", [(403, 1100), (2, 211, 1030, 3), (7, 70000)])
+def test_bands_on_several_threads_and_long_rows_on_opencl(tracing_target, shape):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    al.set_num_threads(7)
+    assert np.array_equal(al.integral(image), al.integral(image, target="reference"))

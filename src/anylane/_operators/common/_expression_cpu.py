@@ -14,6 +14,7 @@ from ..._runtimes.operand import Constant, Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common import expression as cpu
 from ...cpu_variants.simd import math as functions, math_f64
+from ._saturation_cpu import without_widening
 from ._strided_copy_cpu import copy_on_cpu
 from .expression import Expression, align_operands, kernel_argument
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _SHORT_ROW_ELEMENTS = 64
 _MAX_PERIOD_ELEMENTS = 2048
+_MIN_SHUFFLED_LANES = 32
 _MIN_SIZE_TO_SPECIALIZE = (
     2**16
 )  # Below this, rows whose length changes are not worth another trace for when it is short.
@@ -88,6 +90,13 @@ def _is_byte_lookup(node: Expression) -> bool:
     return node.primitive == "lookup" and node.dtype == node.children[1].dtype == "uint8"
 
 
+def _choose_byte_lookup(build: CpuBuilder, lanes: int, needs: tuple[str, ...]) -> str:
+    if "avx512vbmi" in needs:
+        return "lookup_256"
+    # Sixteen shuffles of a short vector, or of one of SSE's, take longer than a load for each byte.
+    return "lookup" if lanes < _MIN_SHUFFLED_LANES or build.variant.name.startswith("sse") else "lookup_by_shuffles"
+
+
 def _optional_features(build: CpuBuilder, expression: Expression) -> tuple[str, ...]:
     nodes = list(expression.nodes())
     is_wanted = {
@@ -109,6 +118,7 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
 
     Arrays have the output's shape and any strides, except that tables are dense.
     """
+    expression = without_widening(expression)
     array_indices, (rows, *operands) = expression.array_indices(), align_operands(expression, out, arrays)
     lanes = _choose_lanes(build, expression)
     has_short_rows = False
@@ -141,7 +151,7 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
         formulas, (*earlier, arguments) = zip(*map(translate, node.children))
         for argument in reversed(earlier):
             arguments = cpu.Pair(argument, arguments)
-        primitive = "lookup_256" if _is_byte_lookup(node) and "avx512vbmi" in needs else node.primitive
+        primitive = _choose_byte_lookup(build, lanes, needs) if _is_byte_lookup(node) else node.primitive
         return cpu.Formula(primitive, node.dtype, formulas), arguments
 
     formula, arguments = translate(expression)

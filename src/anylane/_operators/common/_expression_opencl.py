@@ -23,6 +23,7 @@ _C_OPERATORS["shift_left"] = "<<"
 _C_FORMS = {
     "minimum": "minimum_{T}({0}, {1})",
     "maximum": "maximum_{T}({0}, {1})",
+    "distance": "abs_diff({0}, {1})",
     "quotient": "quotient({0}, {1})",
     "select": "({0} ? {1} : {2})",
     "abs": "abs_{T}({0})",

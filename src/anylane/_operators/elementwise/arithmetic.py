@@ -288,10 +288,11 @@ class Absdiff(_Arithmetic):
         x, y = self.mixed_operands(MIXABLE, {"a": a, "b": b})
         widest = max(x.high - y.low, y.high - x.low)
         operands = self.choose_working_type(x, y, -widest, widest)
-        if x.leaf.dtype == y.leaf.dtype and not is_float(self.dtype):
-            # The larger minus the smaller fits an unsigned type as it is.
-            wide = self.dtype if self.dtype.startswith("u") else self.working_type
-            size = apply("subtract", *(cast(apply(name, x.leaf, y.leaf), wide) for name in ("maximum", "minimum")))
+        if x.leaf.dtype == y.leaf.dtype and self.dtype.startswith("u"):
+            size = apply("distance", x.leaf, y.leaf)
+        elif x.leaf.dtype == y.leaf.dtype and not is_float(self.dtype):
+            extremes = (apply(name, x.leaf, y.leaf) for name in ("maximum", "minimum"))
+            size = apply("subtract", *(cast(each, self.working_type) for each in extremes))
         else:
             size = apply("abs", apply("subtract", *operands))
         self.set_expression(convert(size, self.dtype), None)

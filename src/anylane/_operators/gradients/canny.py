@@ -32,6 +32,7 @@ Norm = Literal["l1", "l2"]
 
 _CANDIDATE_NS_PER_PIXEL = 0.5
 _HYSTERESIS_NS_PER_PIXEL = 0.5
+_BANDS_PER_THREAD, _MIN_BAND_ROWS = 2, 16
 _OPERATIONS_PER_PIXEL = 60
 
 
@@ -135,7 +136,15 @@ class Canny(StencilOperator):
         run_line_buffer_kernel(build, name, function, _CANDIDATE_NS_PER_PIXEL, region.image, line_source, params)
 
         kernel = build.kernel("canny_hysteresis", cpu.hysteresis_kernel(lanes), (1, 4 * lanes))
-        build.run(kernel, self.source.batch, dst.height * dst.width * _HYSTERESIS_NS_PER_PIXEL, dst)
+        batch, ns_per_row = self.source.batch, dst.width * _HYSTERESIS_NS_PER_PIXEL
+        if build.threads == 1:
+            build.run(kernel, batch, dst.height * ns_per_row, dst, dst.height, cpu.WITHIN_BANDS | cpu.CLEAN_UP)
+            return
+        rows = symbolic.maximum(math.ceil(dst.height / (_BANDS_PER_THREAD * build.threads)), _MIN_BAND_ROWS)
+        bands = math.ceil(dst.height / rows)
+        build.run(kernel, batch * bands, rows * ns_per_row, dst, rows, cpu.WITHIN_BANDS)
+        build.run(kernel, batch, 2 * bands * ns_per_row, dst, rows, cpu.ACROSS_SEAMS)
+        build.run(kernel, batch * bands, rows * ns_per_row / 4, dst, rows, cpu.CLEAN_UP)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dx, dy = (build.temporary(spec) for spec in self.sobel.outputs)

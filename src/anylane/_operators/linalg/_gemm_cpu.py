@@ -79,7 +79,7 @@ def _lower_blocked(
     for nanoseconds, params in _slice_k(ns_per_item, cpu.GemmParams(m, n, k, mc, nc, alpha, beta)):
         scratch = cpu.Scratch(
             strip=build.scratch(mr * kc, microkernel.input_dtype),
-            panels=build.scratch(nc * kc, microkernel.input_dtype),
+            panels=build.scratch(1 if b.constant else nc * kc, microkernel.input_dtype),
             tile=build.scratch(mr * nr, microkernel.accumulator_dtype),
         )
         build.run(kernel, work_items, nanoseconds, *inputs, *matrices, params, scratch)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..._base import symbolic
 from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.checks import BadArgument
@@ -17,7 +18,7 @@ from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import channel_class
-from ...cpu_variants.statistics.integral import integral_kernel
+from ...cpu_variants.statistics import integral as cpu
 from ..common.example_data import image_shapes, random_image
 from ..common.image import ImageShape, kernel_image, pixel_defines
 
@@ -28,6 +29,15 @@ if TYPE_CHECKING:
 _DTYPES = ("uint8", "uint16", "int16")
 _NS_PER_ELEMENT = 0.25
 _OPERATIONS_PER_ELEMENT = 5
+_MIN_BANDS, _MIN_BAND_NS = 3, 20_000  # Bands do the arithmetic twice.
+_ROW_GROUPS = ((256, 1), (64, 1), (1, 1))
+
+
+@symbolic.per_call
+def _choose_bands(height: int, threads: int, nanoseconds: float) -> tuple[int, int]:
+    """Returns an even number of rows for each band, and the number of bands. The last also takes what is left."""
+    bands = min(threads, int(nanoseconds / _MIN_BAND_NS), height // 2)
+    return (height // bands & -2, bands) if bands >= _MIN_BANDS else (height, 1)
 
 
 class Integral(Declaration):
@@ -66,9 +76,15 @@ class Integral(Declaration):
         batch = self.source.batch
         channels = channel_class(self.source.channels)
         name = f"integral_{src.dtype.name}_to_{out.dtype.name}_c{channels or 'n'}"
-        kernel = build.kernel(name, integral_kernel(lanes, src.dtype.name, out.dtype.name, channels), (1, lanes))
-        ns_per_image = out.size / batch * _NS_PER_ELEMENT
-        build.run(kernel, batch, ns_per_image, kernel_image(build, src), kernel_image(build, out))
+        kernel = build.kernel(name, cpu.integral_kernel(lanes, src.dtype.name, out.dtype.name, channels), (1, lanes))
+        ns_per_image, images = out.size / batch * _NS_PER_ELEMENT, (kernel_image(build, src), kernel_image(build, out))
+        rows, bands = _choose_bands(self.source.height, build.threads // batch, ns_per_image)
+        if bands == 1:
+            build.run(kernel, batch, ns_per_image, *images, rows, 1, cpu.WHOLE)
+            return
+        build.run(kernel, batch * bands, ns_per_image / bands, *images, rows, bands, cpu.LAST_ROWS)
+        build.run(kernel, batch, ns_per_image / rows, *images, rows, bands, cpu.CARRY)
+        build.run(kernel, batch * bands, ns_per_image / bands, *images, rows, bands, cpu.OTHER_ROWS)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst = kernel_image(build, out)
@@ -77,9 +93,9 @@ class Integral(Declaration):
         grid = (dst.width * dst.channels, 1, self.source.batch)
         build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * dst.height, kernel_image(build, src), dst)
 
-        kernel = build.kernel("statistics/integral.cl", "sum_along", defines)
-        grid = (dst.height, dst.channels, self.source.batch)
-        build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * dst.width, dst)
+        kernel, group = build.grouped_kernel("statistics/integral.cl", "sum_along", [], _ROW_GROUPS, lambda _: defines)
+        grid = (group[0], dst.height * dst.channels, self.source.batch)
+        build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * (dst.width // group[0] + 1) * 4, dst, group=group)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

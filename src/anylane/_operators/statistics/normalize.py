@@ -15,6 +15,7 @@ from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ..common.composite import Term, call_operator, index_table, lower_term
 from ..common.elementwise import NUMERIC, convert_reference
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 NormalizationMethod = Literal["min_max", NormKind]
+
+_has_quick_lookup = PerBackend(cpu=lambda build: build.variant.lanes >= 8, opencl=lambda build: True)
 
 
 class Normalize(Declaration):
@@ -111,7 +114,7 @@ class Normalize(Declaration):
     def _lower(self, build: Builder, out: Operand, src: Operand, mask: Operand | None) -> None:
         images = as_nhwc(build, src)
         # One image of bytes goes through a table of its 256 levels, which is quicker than converting each pixel.
-        uses_table = self.dtype == src.dtype.name == "uint8" and self.source.batch == 1
+        uses_table = self.dtype == src.dtype.name == "uint8" and self.source.batch == 1 and _has_quick_lookup(build)
         x = Term(index_table(build, (256,), 0, "uint8") if uses_table else images).to("float32")
         if self.method == "min_max":
             least, spread = self._lower_range(build, images, mask)

@@ -3,6 +3,9 @@
 The C library often hands such a block back to the OS when it is freed, and faulting the next one in can take longer
 than filling it. So the latest few blocks are remembered, and one is used again once nothing else refers to it. Every
 view of a block refers to it, so the reference count tells. A finaliser would swallow Ctrl-C.
+
+Smaller results are faulted in again too, where a program collects a batch of them and then drops it. Sizes that recur
+therefore get blocks of their own.
 """
 
 import collections
@@ -17,7 +20,9 @@ from ..._hardware import memory
 from ..spec import empty
 
 MIN_BYTES = 1 << 20
+MIN_RESULT_BYTES = 1 << 18
 _MAX_BLOCKS = 12
+_MAX_RECURRING_SIZES, _MAX_BYTES_OF_ONE_SIZE = 3, 24 << 20  # for results under `MIN_BYTES`
 _MEMORY_SHARE, _MAX_BYTES = 1 / 8, 4 << 30  # for all the blocks together
 _MAX_RESULT_SLACK = 2  # A result holds its whole block for as long as the caller keeps it.
 _SIZE_CLASS_BITS = 3  # Blocks come in eight sizes for each power of two, so that a nearby size fits too.
@@ -26,6 +31,7 @@ _ALIGNMENT = 64
 # Each block is alone in a list, which makes its count the same wherever it is asked. A deque's methods need no lock.
 _Holder = list[np.ndarray]
 _recent: collections.deque[_Holder] = collections.deque(maxlen=_MAX_BLOCKS)
+_by_size: dict[int, collections.deque[_Holder]] = {}
 
 
 def _count_references(holder: _Holder) -> int:
@@ -75,8 +81,25 @@ def total_bytes() -> int:
     return sum(len(holder[0]) for holder in _recent.copy())
 
 
+def _take_recurring(size: int) -> np.ndarray | None:
+    """Returns a block of just this size, unless the size is new."""
+    if (holders := _by_size.pop(size, None)) is None:
+        for oldest in list(_by_size)[: -_MAX_RECURRING_SIZES + 1]:
+            _by_size.pop(oldest, None)
+        _by_size[size] = collections.deque(maxlen=_MAX_BYTES_OF_ONE_SIZE // size)
+        return None
+    # No other thread has these blocks until they are put back.
+    block = next((holder[0] for holder in holders if _is_idle(holder)), None)
+    if block is None:
+        holders.append([block := np.empty(size, np.uint8)])
+    _by_size[size] = holders
+    return block
+
+
 def result(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
+    if size < MIN_BYTES:
+        return np.ndarray(shape, dtype, _take_recurring(size))
     block = _take(size, size * _MAX_RESULT_SLACK)
     return np.ndarray(shape, dtype, _add(size, replaces_from=size // _MAX_RESULT_SLACK) if block is None else block)
 

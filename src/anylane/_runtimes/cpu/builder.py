@@ -23,6 +23,7 @@ from ..spec import ArrayLayout, Spec, aligned_empty
 from ..threads import get_num_threads
 from . import loader, native_tables, steps
 from .buffer_pool import address_of
+from .cache_key import ops_of
 from .program import Check, CpuProgram, Signature, lay_out_workspace
 from .steps import FLOAT_FORMAT, INT_FORMAT, Step, Steps, StepWriter
 
@@ -53,6 +54,20 @@ class _Prepared:
 def _pointer_to(dtype: np.dtype) -> Kind:
     """Returns the type of a pointer argument. NumPy is slow to name a dtype, so this is remembered."""
     return Kind("uint8" if dtype.kind == "b" else dtype.name, pointer=True)
+
+
+def _points_to_narrow_elements(parameter: Parameter) -> bool:
+    if isinstance(parameter, Record):
+        return any(map(_points_to_narrow_elements, parameter.fields))
+    return parameter.pointer and np.dtype(parameter.dtype).itemsize <= 2
+
+
+@functools.cache
+def _gains_from_ssse3(function: Callable[..., None], parameters: tuple[Parameter, ...]) -> bool:
+    """Whether a kernel has one of SSSE3's own ops, or may shuffle bytes, for which SSE2 has no instruction."""
+    ops = ops_of(function)
+    shuffles_bytes = "shuffle" in ops and any(map(_points_to_narrow_elements, parameters))
+    return shuffles_bytes or not ops.isdisjoint(FEATURES["ssse3"].instructions)
 
 
 def _bits_of(number: np.float64) -> int:
@@ -321,7 +336,13 @@ class CpuBuilder(Builder):
         )
 
     def _address(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> int:
-        return loader.address(loader.KernelRequest(kernel.name, kernel.function, parameters, self.target, kernel.needs))
+        return loader.address(self._request(kernel, parameters))
+
+    def _request(self, kernel: Kernel, parameters: tuple[Parameter, ...]) -> loader.KernelRequest:
+        needs = kernel.needs
+        if self.target == "sse2" and not needs and _gains_from_ssse3(kernel.function, parameters):
+            needs = self.available("ssse3")
+        return loader.KernelRequest(kernel.name, kernel.function, parameters, self.target, needs)
 
     def _locate(self, buffer: int | Constant | Temporary) -> tuple[int, int]:
         """Returns the base and the offset of a buffer, and keeps a constant alive."""

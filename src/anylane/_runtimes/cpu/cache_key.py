@@ -59,6 +59,13 @@ def cache_key(function: Any, parameters: Sequence[abi.Parameter] | None, variant
     return CacheKey(cache.digest(portable_key, target), portable_key, sources)
 
 
+@functools.cache
+def ops_of(function: Any) -> frozenset[str]:
+    """Returns the names of the vector layer's ops that a kernel and its helpers refer to."""
+    tokens = _describe(function, {})
+    return frozenset(token.removeprefix("op ") for token in tokens if token.startswith("op "))
+
+
 def _describe_type(parameter: abi.Parameter) -> object:
     if isinstance(parameter, abi.Record):
         return dict(zip(parameter.cls._fields, map(_describe_type, parameter.fields)))  # type: ignore[attr-defined]

@@ -49,7 +49,7 @@ class _DryRunBuilder(CpuBuilder):
 
     def run(self, kernel: Kernel, items: int, nanoseconds: float, *arguments: Any) -> None:
         parameters = tuple(self._encode(argument, []) for argument in arguments)
-        self._found[KernelRequest(kernel.name, kernel.function, parameters, self.target, kernel.needs)] = None
+        self._found[self._request(kernel, parameters)] = None
         self._scratch_used = 0
 
     def prepare(

@@ -23,7 +23,7 @@ from ...cpu_variants.variants import baseline
 from ..base import KernelInfo, Program
 from ..spec import aligned_empty, empty
 from . import buffer_pool, loader, steps, thread_pool
-from .buffer_pool import ARRAY_DATA_OFFSET, MIN_BYTES
+from .buffer_pool import ARRAY_DATA_OFFSET, MIN_BYTES, MIN_RESULT_BYTES
 from .steps import Steps
 
 # The scheduler reads the tuple of arrays, and each array's data pointer, as C macros would.
@@ -147,7 +147,7 @@ class CpuProgram(Program):
         results = []
         for shape, dtype, size, copied in self._outputs:
             if outs is None or copied:
-                results.append(np.empty(shape, dtype) if size < MIN_BYTES else buffer_pool.result(shape, dtype))
+                results.append(np.empty(shape, dtype) if size < MIN_RESULT_BYTES else buffer_pool.result(shape, dtype))
                 continue
             result = outs[len(results)]
             for array in arrays:

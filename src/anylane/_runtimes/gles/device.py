@@ -163,7 +163,8 @@ class Device(gpu.Device):
         )
         gl.glGetProgramiv(program, gl.GL_LINK_STATUS, status := (ctypes.c_int * 1)())
         if not status[0]:
-            gl.glGetProgramInfoLog(program, len(log), None, log)
+            # PyOpenGL's own wrapper of this call takes other arguments in some of its releases.
+            getattr(gl.glGetProgramInfoLog, "baseFunction", gl.glGetProgramInfoLog)(program, len(log), None, log)
             gl.glDeleteProgram(program)
             raise CompileError(f"{name} did not build for {self.name}: {log.value.decode(errors='replace')}")
         return program

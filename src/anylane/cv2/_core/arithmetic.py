@@ -83,6 +83,9 @@ def _per_channel(name: str, value: Any, src: Array, is_arithmetic: bool) -> Any:
 
 def _operands(src1: Any, src2: Any, dtypes: Collection[np.dtype], is_arithmetic: bool = True) -> tuple[Any, Any, Array]:
     """Returns two operands, and the first of them that is an array."""
+    is_pair = type(src1) is type(src2) is np.ndarray and src1.shape == src2.shape
+    if is_pair and src1.dtype is src2.dtype and (first := _elements("src1", src1, dtypes)) is src1:
+        return first, src2, first  # This is the usual call, so it is kept short.
     if not _is_scalar(src2) or getattr(src1, "shape", 0) == getattr(src2, "shape", 1):
         second = _elements("src2", src2, dtypes)
         if second.shape != getattr(src1, "shape", 0) and _is_scalar(src1):
@@ -109,9 +112,10 @@ def _in_type_of(src: Array, operand: Any) -> Any:
     return operand if isinstance(operand, np.ndarray) else saturated(operand, src.dtype)
 
 
-def _masked(dst: Any, mask: Any, src: Array, operator: Any, *operands: Any, **options: Any) -> Array:
+def _masked(dst: Any, mask: Any, src: Array, operator: Any, *operands: Any, dtype: np.dtype | None = None) -> Array:
+    options = {} if dtype is None else {"dtype": dtype}
     if mask is None:
-        return into(dst, operator, *operands, **options)
+        return operator(*operands, **options) if dst is None else into(dst, operator, *operands, **options)
     checked: Any = mask_for(src, mask)
     return deliver_masked(dst, checked, operator(*operands, **options))
 

@@ -116,7 +116,7 @@ def normalize(
     if checked is not None and (is_vector or (pixels.ndim == 3 and method == "min_max")):
         refuse("mask", "None, for this src", mask)
     # OpenCV takes the type of a dst whose size is fixed, which a NumPy array's is not.
-    options = {"dtype": depth("dtype", dtype, pixels.dtype), "mask": checked}
+    options: dict[str, Any] = {"dtype": depth("dtype", dtype, pixels.dtype), "mask": checked}
     options |= {"low": min(alpha, beta), "high": max(alpha, beta)} if method == "min_max" else {"high": alpha}
     if checked is not None:
         return deliver_masked(dst, checked, al.normalize(pixels, method, **options))

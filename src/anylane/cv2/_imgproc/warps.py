@@ -58,6 +58,8 @@ def resize(
     width, height = (0, 0) if dsize is None else pair("dsize", dsize)
     scale = real("fy", fy), real("fx", fx)
     if width > 0 and height > 0:
+        if name == "bilinear" and dst is None:  # The usual call needs no option.
+            return al.resize(src, (height, width))
         return into(dst, al.resize, src, (height, width), interpolation=name, sampling="opencv")
     shape = round(src.shape[0] * scale[0]), round(src.shape[1] * scale[1])
     if min(shape) < 1:
@@ -99,10 +101,13 @@ def _warp(
         refuse("src", "uint8, uint16 or float32 with 1, 3 or 4 channels, for INTER_NEAREST", src)
     if type(hint) is not int:
         integer("hint", hint)
-    value = pixel("borderValue", value, src)
-    return into(
-        dst, operator, src, M, shape, inverse=inverse, interpolation=interpolation, border=border, border_value=value
-    )
+    # Each option costs the operator time to look up, so defaults are left out.
+    options: dict[str, Any] = {} if border == "constant" else {"border": border}
+    if value := pixel("borderValue", value, src):
+        options["border_value"] = value
+    if inverse or interpolation != "bilinear":
+        options.update(inverse=inverse, interpolation=interpolation)
+    return into(dst, operator, src, M, shape, **options)
 
 
 @adapter
