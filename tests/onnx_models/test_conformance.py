@@ -136,7 +136,8 @@ def supported():
 
 def is_wrong_upstream(case):
     """Returns whether the case is one that onnx itself had wrong before 1.24."""
-    return not IS_RECENT and re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name)
+    names = r"test_(resize_downsample_scales_\w+_align_corners|maxunpool_export_with_output_shape)"
+    return not IS_RECENT and re.fullmatch(names, case.name)
 
 
 def is_skipped(case, target):

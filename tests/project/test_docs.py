@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import anylane as al
+import write_cv2_table
 import write_reference
 from support.machine import ROOT
 
@@ -41,6 +42,10 @@ def test_every_vector_op_is_in_the_manual():
 
 def test_the_operator_reference_is_up_to_date():
     assert (ROOT / "docs" / "reference.md").read_text("utf-8") == write_reference.page(), "run tools/write_reference.py"
+
+
+def test_the_table_of_opencvs_functions_is_up_to_date():
+    assert (ROOT / "docs" / "cv2.md").read_text("utf-8") == write_cv2_table.page(), "run tools/write_cv2_table.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,6 @@
 """For each adapter, how to draw a call, and how far its result may be from OpenCV's.
 
-tools/write_reference.py puts those bounds in docs/cv2.md.
+tools/write_cv2_table.py puts those bounds in docs/cv2.md.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""OpenCV's Python interface, for what anylane's operators and host functions can serve. See docs/migrating.md.
+"""OpenCV's Python interface, for what anylane's operators and host functions can serve. See docs/cv2.md.
 
 Names, arguments and results are those of OpenCV 5. A call that is wrong, or for which anylane cannot give OpenCV's
 result, raises `error`. Under `anylane.accelerate`, such a call goes to the real library instead.
