@@ -25,12 +25,13 @@ INTRODUCTION = """\
 `anylane.cv2` serves these, with the names, arguments and results of OpenCV 5. A call outside what a row lists raises
 `cv2.error`, or under [`anylane accelerate`](migrating.md#without-changing-a-program) goes to the real OpenCV.
 
-The last column is the bound that a test holds each function to, over random types, shapes, flags and borders. Levels are for
-integer results. A share of the range is for floats and for integers over 8 bits, and the range is the largest magnitude in the
-images and the result. A plain number is an absolute bound on floats.
+The last column is the bound that a test holds each function to, over random types, shapes, flags and borders. Levels
+are for integer results. A share of the range is for floats and for integers over 8 bits, and the range is the largest
+magnitude in the images and the result. A plain number is an absolute bound on floats.
 
-Every constant is there too, with `setNumThreads`, `getNumThreads`, `getTickCount`, `getTickFrequency`, `CV_MAKETYPE`, `typing`,
-and the switches in `ocl`. Windows, video, text, keypoint objects, optical flow and calibration are not served.
+Every constant is there too, with `setNumThreads`, `getNumThreads`, `getTickCount`, `getTickFrequency`, `CV_MAKETYPE`,
+`typing`, and the switches in `ocl`. Windows, video, text, keypoint objects, optical flow and calibration are not
+served.
 """
 
 
