@@ -190,6 +190,18 @@ def test_a_numpy_that_would_die_is_an_error(cpu, tmp_path):
         assert message.startswith(start) and "pip install" in message and "numpy<2.4" in message
 
 
+@pytest.mark.parametrize("start", ["al.accelerate()", "al.resize"])
+def test_numpy_works_where_a_hypervisor_hides_fma(start, tmp_path):
+    script = f"""
+        import anylane as al
+        {start}
+        import numpy as np
+        print((np.ones((64, 64)) @ np.ones((64, 64))).max())
+    """
+    prefix = [require_program("qemu-x86_64"), "-cpu", "Haswell,-fma"]
+    assert python(script, cwd=tmp_path, prefix=prefix, OPENBLAS_CORETYPE=None).stdout.strip() == "64.0"
+
+
 def test_every_codec_works_on_the_atom(matrix, tmp_path):
     script = """
         import numpy as np, tifffile

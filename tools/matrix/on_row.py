@@ -29,12 +29,29 @@ def graph(frame: np.ndarray) -> al.Graph:
     return made
 
 
+def call(name: str, args: Any, options: Any, has_float64: bool) -> tuple[np.ndarray, ...]:
+    """A device without float64 may refuse only the calls that take or return it. The reference then does those."""
+
+    def run(**target: str) -> tuple[np.ndarray, ...]:
+        made = getattr(al, name)(*args, **options, **target)
+        return made if isinstance(made, tuple) else (made,)
+
+    try:
+        return run()
+    except al.TargetUnavailable as refusal:
+        if has_float64 or "float64" not in str(refusal):
+            raise
+        made = run(target="reference")
+        if not any(str(getattr(each, "dtype", "")) == "float64" for each in (*args[:1], *made)):
+            raise
+        return made
+
+
 def results(folder: str, extras: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
     with open(os.path.join(folder, "inputs.pickle"), "rb") as file:
         inputs = pickle.load(file)
     for number, (name, args, options) in enumerate(inputs["calls"]):
-        made = getattr(al, name)(*args, **options)
-        for index, each in enumerate(made if isinstance(made, tuple) else [made]):
+        for index, each in enumerate(call(name, args, options, "no float64" not in extras)):
             yield f"{name} {number} {index}", each
     yield "graph", graph(inputs["frame"]).compile()(inputs["frame"])["edges"]
     yield "extension", al.extend.find("solarize")(inputs["frame"], level=100)

@@ -201,7 +201,7 @@ ROWS = [
     Row("windows", "Windows (Wine)", "cpu", _windows, bundled=False, extras=_RESNET),
     Row("windows-bundle", "Windows (Wine), with the bundle built on Linux", "cpu", _windows, extras=_RESNET),
     Row("pocl", "PoCL", "opencl", _pocl, bundled=False, extras=_RESNET, driver="Portable Computing Language"),
-    Row("rusticl", "rusticl on llvmpipe", "opencl", _rusticl, bundled=False, driver="rusticl"),
+    Row("rusticl", "rusticl on llvmpipe", "opencl", _rusticl, bundled=False, driver="rusticl", extras=["no float64"]),
     Row("oclgrind", "Oclgrind, which must find no fault", "opencl", _oclgrind, bundled=False, driver="Oclgrind"),
     Row("no-numba", "No numba or llvmlite", "reference", _without_numba, quick=True),
     Row("pyinstaller", "A PyInstaller application without numba", "cpu", _frozen, extras=_RESNET),

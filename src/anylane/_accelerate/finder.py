@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from .._hardware.numpy_guard import steer_openblas
 from .library import Library
 
 
@@ -36,6 +37,8 @@ class StandInFinder:
         self.stands_in_for = {library.name: library for library in libraries}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == "numpy":
+            steer_openblas()
         library = self.stands_in_for.get(name.partition(".")[0])
         if library is None or library.loading_thread == threading.get_ident():
             return None

@@ -4,6 +4,7 @@ Whatever leads to the first import of NumPy calls `require_usable_numpy` before 
 NumPy, so that `diagnose-cpu` works on such a machine.
 """
 
+import os
 import sys
 
 from .._base.errors import Error
@@ -11,6 +12,16 @@ from .._base.errors import Error
 
 class UnusableNumPy(Error, ImportError):
     """The installed NumPy cannot run on this CPU."""
+
+
+def steer_openblas() -> None:
+    """NumPy's OpenBLAS goes by the CPU's name, and dies where a hypervisor hides FMA. It reads this as it loads."""
+    from . import cpu, imports
+
+    if cpu.architecture() != "x86_64":
+        return
+    if imports.misleads_openblas(cpu.Cpu("x86_64", cpu.ask_llvm(), cpu.Source(problem="it was not needed"))):
+        os.environ.setdefault("OPENBLAS_CORETYPE", "Nehalem")
 
 
 def require_usable_numpy() -> None:
@@ -24,6 +35,7 @@ def require_usable_numpy() -> None:
     machine = cpu.this_cpu() if llvm.problem else cpu.Cpu("x86_64", llvm, cpu.Source(problem="it was not needed"))
     if not (imports.missing_for_numpy(machine) or imports.misleads_openblas(machine)):
         return
+    steer_openblas()
 
     from importlib import metadata
 
