@@ -13,8 +13,11 @@ from typing import Any
 
 DOCS = Path(__file__).parents[1] / "docs"
 MERGED = ("peers", "models", "pipelines")
-GROUPS = ("remap", "resize", "element-wise", "vision", "gemm", "layers", "detection", "models", "pipelines")
+IMAGE_GROUPS = ("remap", "resize", "antialiased", "element-wise", "vision", "pixels", "regions", "features", "textures")
+PLOTTED = (*IMAGE_GROUPS[:-1], "gemm", "layers")  # The textures' peer is scikit-image, which is far slower.
+GROUPS = (*IMAGE_GROUPS, "gemm", "layers", "detection", "models", "pipelines")
 MEAN = "geometric mean"
+LOSS = 0.895  # which is shown as 0.90
 
 Table = dict[str, dict[str, Any]]  # by row, and then by column
 
@@ -44,7 +47,17 @@ def tables(reports: Sequence[Any]) -> dict[str, Table]:
                     found.setdefault(table, {}).setdefault(name.removeprefix(f"{table}: "), {}).update(cells)
     for group in set(GROUPS[:-1]) & set(found):
         found[group] = dict(_with_means(found[group]))
+    if set(PLOTTED) <= set(found):
+        found["summary"] = {group: _summary(found[group]) for group in PLOTTED}
     return found
+
+
+def _summary(table: Table) -> dict[str, Any]:
+    """Returns each column's mean over a group's rows, and how many of them lose."""
+    rows = [row for name, row in table.items() if MEAN not in name]
+    ratios = {c: [row[c] for row in rows if row.get(c)] for row in rows for c in row if c.startswith("`")}
+    cells = {c: f"{geometric_mean(v):.2f} ({sum(each < LOSS for each in v)})" for c, v in ratios.items() if v}
+    return {"Rows": str(len(rows))} | cells
 
 
 def _with_means(table: Table) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -62,7 +75,7 @@ def _cell(column: str, value: Any) -> str:
     if not isinstance(value, float):
         return value or ""
     text = f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
-    return f"**{text}**" if column.startswith("`") and value < 0.895 else text
+    return f"**{text}**" if column.startswith("`") and value < LOSS else text
 
 
 def markdown(table: Table) -> str:
@@ -76,13 +89,12 @@ def markdown(table: Table) -> str:
 def plot(found: dict[str, Table], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    groups = [group for group in GROUPS if group in found]
-    columns = dict.fromkeys(c for group in groups for row in found[group].values() for c in row if c.startswith("`"))
+    columns = dict.fromkeys(c for group in PLOTTED for row in found[group].values() for c in row if c.startswith("`"))
     axes = Figure((9, 7), layout="constrained").subplots()
     for number, column in enumerate(columns):
         points = [
             (row[column], place + 0.7 * (number + 0.5) / len(columns) - 0.35)
-            for place, group in enumerate(groups)
+            for place, group in enumerate(PLOTTED)
             for name, row in found[group].items()
             if row.get(column) and MEAN not in name
         ]
@@ -91,9 +103,9 @@ def plot(found: dict[str, Table], path: Path) -> None:
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("The peer's time over anylane's, for each row. Left of the line is a loss")
-    axes.set_yticks(range(len(groups)), groups)
+    axes.set_yticks(range(len(PLOTTED)), PLOTTED)
     axes.invert_yaxis()
-    axes.legend(loc="lower right")
+    axes.figure.legend(loc="outside upper center", ncols=len(columns))
     axes.figure.savefig(path, dpi=90)
 
 
@@ -105,5 +117,5 @@ if __name__ == "__main__":
     for name, table in found.items():
         text = re.sub(rf"(?m)(?<=^<!-- {name} -->\n)(\|.*\n)*", lambda _, table=table: markdown(table), text)
     (DOCS / "performance.md").write_text(text, "utf-8")
-    if set(GROUPS) <= set(found):
+    if set(PLOTTED) <= set(found):
         plot(found, DOCS / "pictures" / "speed.png")

@@ -141,6 +141,17 @@ def test_with_opencv_4_installed_its_conventions_hold(run, tmp_path):
     """)
 
 
+def test_a_flag_for_a_forwarded_function_has_the_installed_releases_value(run, tmp_path):
+    (package := tmp_path / "cv2").mkdir()
+    (package / "version.py").write_text('opencv_version = "5.0.0.93"')
+    (package / "__init__.py").write_text("class error(Exception): pass\nCALIB_DISABLE_SCHUR_COMPLEMENT = 262144")
+    run("""
+        al.accelerate()
+        import cv2
+        assert cv2.CALIB_DISABLE_SCHUR_COMPLEMENT == 262144
+    """)
+
+
 def test_a_model_or_an_option_that_anylane_lacks_goes_to_onnx_runtime(run, models):
     run("""
         switch = al.accelerate()

@@ -19,7 +19,8 @@ _SETTINGS = ("cv2.setNumThreads", "cv2.ocl.setUseOpenCL")  # which the real libr
 # OpenCV 4 gives these results other shapes or conventions, and its vectors come back as columns.
 _OTHER_IN_VERSION_4 = {"calcHist", "divide", "findNonZero", "HoughLines", "HoughLinesP", "minAreaRect", "CV_MAKETYPE"}
 _VECTOR_MODULES = ("arithmetic", "statistics")
-_OTHER_CONSTANTS_IN_VERSION_4 = re.compile(r"CV_\w+C[2-4]|SOLVEPNP_.*|CALIB_.*|COLOR_COLORCVT_MAX")
+_OTHER_CONSTANTS_IN_VERSION_4 = re.compile(r"CV_\w+C[2-4]")
+_UNSTABLE_CONSTANTS = re.compile(r"SOLVEPNP_.*|CALIB_.*|COLOR_COLORCVT_MAX")  # which change even in a minor release
 _VERSION_4_REASON = "OpenCV 4 is installed, and its result differs from OpenCV 5's"
 
 
@@ -69,6 +70,8 @@ class OpenCV(Library):
                 attributes[name] = self._served(module, name, value)
         if module == "cv2":
             attributes |= self._clahe_attributes() | {"__version__": self._version}
+            if self._version != _adapters().__version__:
+                attributes = {k: v for k, v in attributes.items() if not _UNSTABLE_CONSTANTS.fullmatch(k)}
             if self._is_version_4:
                 return {k: v for k, v in attributes.items() if not _OTHER_CONSTANTS_IN_VERSION_4.fullmatch(k)}
         return attributes
