@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 import shutil
+import signal
 import tempfile
 
 # The workers already fill the cores, so a BLAS's idle threads would only spin. It reads this as NumPy is imported.
@@ -34,6 +35,7 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     # The user's own tuning counts only if it is named.
     os.environ.setdefault("ANYLANE_TUNING", os.path.join(os.environ["ANYLANE_CACHE_DIR"], "untuned.json"))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts a background job with it ignored.
     gc.set_threshold(50_000)  # The peers leave a large heap, and planning makes many small objects.
     # PoCL would otherwise compile each kernel again for each size of work-group.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")

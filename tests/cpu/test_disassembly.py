@@ -10,7 +10,7 @@ from anylane.cpu_variants.optional_features import FEATURES
 from anylane.cpu_variants.variants import VARIANTS
 
 from anylane._runtimes.cpu import dry_run
-from support.declared import OPERATORS, examples, object_code, object_files, requests
+from support.declared import IS_THOROUGH, OPERATORS, examples, object_code, object_files, requests
 
 pytestmark = pytest.mark.slow
 
@@ -81,7 +81,7 @@ def check_x86(variant, name):
 
 def check_neon(name):
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-    for request, code in object_files(name, "neon", examples(name)):
+    for request, code in object_files(name, "neon", examples(name)[:: 1 if IS_THOROUGH else 4]):
         kernel, text = request.name, text_of(code)
         _, _, mnemonics, operands = zip(*decoder.disasm_lite(text, 0))
         assert {need for need, own in OPTIONAL_ON_ARM.items() if own & set(mnemonics)} == set(request.needs), kernel

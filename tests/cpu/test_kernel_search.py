@@ -1,7 +1,5 @@
 """What `anylane precompile` finds covers calls and sizes that it was never shown."""
 
-import os
-
 import numpy as np
 import onnx
 import pytest
@@ -17,7 +15,7 @@ from anylane._runtimes.cpu import dry_run, syntax
 from anylane._runtimes.devices import record_lowerings
 from anylane.onnx import InferenceSession
 from support import networks
-from support.declared import OPERATORS, examples
+from support.declared import IS_THOROUGH, OPERATORS, examples
 
 DTYPES = ("uint8", "int8", "uint16", "int16", "int32", "int64", "float32", "bool")
 BORDERS = ("constant", "replicate", "reflect", "reflect101", "wrap")
@@ -100,7 +98,6 @@ CALLS = {
     "top_k": lambda draw: Example(draw.tensor(), draw(1, 3, 70), axis=draw(0, -1)),
     "gemm": Draw.product,
 }
-IS_THOROUGH = bool(os.environ.get("ANYLANE_TEST_ALL"))
 if IS_THOROUGH:  # These take longest to search.
     CALLS |= {"conv": Draw.layer, "reduce": reduce, "remap": remap, "resize": resize, "warp_affine": warp}
 CHECKED = list(VARIANTS) if IS_THOROUGH else ["sse2"]  # The search itself runs on the widest.

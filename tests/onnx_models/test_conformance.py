@@ -1,7 +1,6 @@
 """ONNX's own node tests. Each passes, or is refused by name."""
 
 import functools
-import os
 import re
 import warnings
 import zlib
@@ -14,11 +13,11 @@ import pytest
 import anylane as al
 from anylane._base.halves import HALVES, is_half
 from anylane.onnx import backend
+from support.declared import IS_THOROUGH
 from support.machine import require, require_target
 
 PARTS = 6
 IS_RECENT = np.lib.NumpyVersion(onnx.__version__) >= "1.24.0"
-IS_THOROUGH = bool(os.environ.get("ANYLANE_TEST_ALL"))
 REFUSED_OPERATORS = """
     DeformConv DequantizePacked Det ImageDecoder RegexFullMatch StringConcat StringNormalizer StringSplit
     TfIdfVectorizer

@@ -119,8 +119,11 @@ def test_an_endless_loop_can_be_interrupted_or_terminated():
     with pytest.raises(al.ValidationError, match="terminate is set"):
         session.run(None, {"x": X[0, :1]}, options)
     threading.Timer(0.2, _thread.interrupt_main).start()
+    (watchdog := threading.Timer(30, setattr, (options, "terminate", True))).start()
+    options.terminate = False
     with pytest.raises(KeyboardInterrupt):
-        session.run(None, {"x": X[0, :1]})
+        session.run(None, {"x": X[0, :1]}, options)
+    watchdog.cancel()
 
 
 def test_a_scan_takes_any_axis_and_direction():

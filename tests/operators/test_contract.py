@@ -13,7 +13,7 @@ from anylane._debugging import recording
 from anylane._operators.common import neighborhood
 from anylane._operators.common.elementwise import Elementwise
 from anylane._runtimes.cpu import builder
-from support.declared import OPERATORS, array_positions, as_tuple, examples, tolerance
+from support.declared import IS_THOROUGH, OPERATORS, array_positions, as_tuple, examples, on_cpu_and_opencl, tolerance
 from support.machine import require_target
 from support.sweep import assert_all_match
 
@@ -45,8 +45,10 @@ SHAPES = [resized(0, 0), resized(0, 6), resized(6, 0), resized(1, 1), resized(2,
 SHAPES += [lambda a: np.resize(a, (0, 6, 6, a.shape[2] if a.ndim > 2 else 1)), lambda a: np.resize(a, (6, 6, 0))]
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
-@pytest.mark.parametrize("name", [name for name in WITH_ARRAYS if name in ("add", "phase") or not is_elementwise(name)])
+WITH_OWN_KERNELS = [name for name in WITH_ARRAYS if name in ("add", "phase") or not is_elementwise(name)]
+
+
+@pytest.mark.parametrize(("name", "target"), on_cpu_and_opencl(WITH_OWN_KERNELS, first=1))
 @pytest.mark.slow
 def test_empty_and_tiny_images_give_the_reference_or_a_clear_error(name, target):
     if target == "opencl":
@@ -124,7 +126,7 @@ def test_threads_and_strips_change_nothing(name, monkeypatch):
     operator = getattr(al, name)
     monkeypatch.setattr(builder, "_NANOSECONDS_PER_THREAD", 1e-3)  # so that even these are shared, row by row
     monkeypatch.setattr("anylane._operators.common.image._MIN_BAND_PIXELS", 1)
-    for example in examples(name)[:: len(examples(name)) // 12 + 1]:
+    for example in examples(name)[:: len(examples(name)) // (12 if IS_THOROUGH else 6) + 1]:
         al.set_num_threads(1)
         expected = as_tuple(operator(*example.args, **example.options))
         al.set_num_threads(3)

@@ -3,7 +3,7 @@
 import pytest
 
 import anylane as al
-from support.declared import OPERATORS, examples
+from support.declared import OPERATORS, examples, on_cpu_and_opencl
 from support.machine import require_target
 from support.replay import check_replay
 
@@ -12,8 +12,7 @@ GROWTHS = (0, 16, 32, 48, 3, -2)
 MAX_EXAMPLES = 4
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl"])
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize(("name", "target"), on_cpu_and_opencl(OPERATORS))
 def test_a_trace_serves_other_sizes(name, target):
     if target == "opencl":
         require_target(target)

@@ -13,12 +13,19 @@ from anylane._core.registry import built_in
 from anylane._runtimes.cpu import dry_run, loader
 
 OPERATORS = list(built_in())
+IS_THOROUGH = bool(os.environ.get("ANYLANE_TEST_ALL"))
 
 
 @functools.cache
 def examples(name):
     every = getattr(al, name).schema.declaration_type.examples(np.random.default_rng(2026))
-    return [example for example in every if os.environ.get("ANYLANE_TEST_ALL") or not isinstance(example, ExtraExample)]
+    return [example for example in every if IS_THOROUGH or not isinstance(example, ExtraExample)]
+
+
+def on_cpu_and_opencl(names, first=0):
+    """Pairs of an operator and a target. OpenCL is slow to compile, so by default it takes every other operator."""
+    on_opencl = names if IS_THOROUGH else names[first::2]
+    return [(name, "cpu") for name in names] + [(name, "opencl") for name in on_opencl]
 
 
 def by_size(name, wanted):

@@ -185,7 +185,7 @@ ROWS = [
     _qemu("denverton", "goldmont", "Goldmont", "sse4", quick=True),
     _qemu("snowridge", "Snowridge", "Tremont", "sse4"),
     _qemu("sandybridge", "sandybridge", "AVX without AVX2", "sse4"),
-    _qemu("haswell-fma", "haswell-no-fma", "FMA masked by a hypervisor", "sse4", quick=True),
+    _qemu("haswell-fma", "haswell-no-fma", "FMA masked by a hypervisor", "sse4"),
     _qemu("haswell-xsave", "Haswell,-xsave", "AVX off in the OS", "sse4"),
     _qemu("haswell", "haswell", "Haswell", "avx2"),
     Row("avx512", "AVX-512", "avx512", _avx512),
