@@ -40,7 +40,8 @@ def tables(reports: Sequence[Any]) -> dict[str, Table]:
     for report in reports:
         for suite in (key for key, value in report.items() if isinstance(value, list)):
             for row in report[suite]:
-                (_, name), *cells = row.items()
+                (_, first), *cells = row.items()
+                name = str(first)
                 table = next(each for each in GROUPS if each in name.split(":")[0]) if suite == "peers" else suite
                 cells = _columns(suite, row, report["options"]) if suite in MERGED else cells
                 if not (suite in MERGED and name.endswith(MEAN)):
