@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import itertools
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 import anylane as al
+from anylane._hardware.cpu import this_cpu
 from anylane._runtimes.cpu import builder
 from support.forcing import forced
 from support.machine import TARGETS, require_target
@@ -20,10 +22,17 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow tests, as CI does")
 
 
+def is_left_out(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        return True
+    if item.get_closest_marker("compiles_much") and not os.environ.get("ANYLANE_TEST_ALL"):
+        return item.callspec.params["target"] in this_cpu().usable()[1:-1]
+    return False
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = itertools.filterfalse(is_left_out, items)
 
 
 def pytest_configure(config):

@@ -278,8 +278,8 @@ def test_the_command_shows_and_clears_only_its_own_files(cache, monkeypatch, cap
 @pytest.mark.slow
 def test_every_kernel_has_the_same_name_in_another_process():
     script = """
-        from support.declared import OPERATORS, examples, requests
-        for name in OPERATORS:
+        from support.declared import IS_THOROUGH, OPERATORS, examples, requests
+        for name in OPERATORS if IS_THOROUGH else ["hog", *OPERATORS[::4]]:
             for request in requests(name, "sse4", examples(name)):
                 print(request.name, request.cache_key().key)
     """

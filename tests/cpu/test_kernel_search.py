@@ -134,7 +134,7 @@ def test_examples_alone_would_miss_some():
     assert not missing(needed, code_of(lowerings_of(["add"], []), ["sse2"]))
 
 
-@pytest.mark.slow
+@pytest.mark.skipif(not IS_THOROUGH, reason="the search for convolutions' kernels needs ANYLANE_TEST_ALL")
 def test_networks_need_only_fused_formulas_besides():
     with record_lowerings() as lowerings:
         for model in (networks.small_mobilenet(), networks.small_vit(), networks.resnet(18)):

@@ -17,9 +17,9 @@ EXAMPLES = """
     from support.declared import as_tuple, by_size, tolerance
     from support.sweep import assert_all_match
     for name in sys.argv[1:]:
-        # Oclgrind interprets, so this runs a few small examples, and in a thorough run one of each other program.
+        # Oclgrind interprets, so this runs one small example, and in a thorough run one of each other program.
         operator = getattr(al, name)
-        for index, e in enumerate(by_size(name, 300)[: None if os.environ.get("ANYLANE_TEST_ALL") else 2]):
+        for index, e in enumerate(by_size(name, 300)[: None if os.environ.get("ANYLANE_TEST_ALL") else 1]):
             if index and sum(getattr(each, "size", 0) for each in e.args[:2]) > 20_000:
                 continue
             if name == "median_blur":  # A wide row of sorting networks takes most of a minute.

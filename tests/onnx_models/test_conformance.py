@@ -142,12 +142,12 @@ def is_wrong_upstream(case):
 def is_skipped(case, target):
     """To save compiling, only the reference takes the spelt-out function bodies and the rarer types.
 
-    OpenCL, which is slowest to compile, also leaves out two in three of the others.
+    OpenCL, which is slowest to compile, also leaves out four in five of the others.
     """
     graph = load_case(case)[0].graph
     has_rare_type = any(element_type(each.type) not in COMMON_TYPES for each in (*graph.input, *graph.output))
     is_costly = target != "reference" and ("_expanded" in case.name or has_rare_type)
-    is_costly = is_costly or (target == "opencl" and zlib.crc32(case.name.encode()) % 3)
+    is_costly = is_costly or (target == "opencl" and zlib.crc32(case.name.encode()) % 5)
     return is_wrong_upstream(case) or (is_costly and not IS_THOROUGH)
 
 

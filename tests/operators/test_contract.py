@@ -126,7 +126,7 @@ def test_threads_and_strips_change_nothing(name, monkeypatch):
     operator = getattr(al, name)
     monkeypatch.setattr(builder, "_NANOSECONDS_PER_THREAD", 1e-3)  # so that even these are shared, row by row
     monkeypatch.setattr("anylane._operators.common.image._MIN_BAND_PIXELS", 1)
-    for example in examples(name)[:: len(examples(name)) // (12 if IS_THOROUGH else 6) + 1]:
+    for example in examples(name)[:: len(examples(name)) // (12 if IS_THOROUGH else 3) + 1]:
         al.set_num_threads(1)
         expected = as_tuple(operator(*example.args, **example.options))
         al.set_num_threads(3)

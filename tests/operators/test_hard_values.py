@@ -39,6 +39,7 @@ def test_positions_are_not_snapped(target):
 
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.compiles_much
 def test_hostile_coordinates(target, dtype, interpolation):
     src, wild, tame = np.full((40, 40), 200, dtype), np.float32([HOSTILE * 20]), np.full((1, 100), 5.3, np.float32)
     for maps in ((wild, tame), (tame, wild), (wild, wild), (wild[:, :5], tame[:, :5])):
@@ -73,6 +74,7 @@ def test_samplings(target):
 
 @pytest.mark.parametrize("channels", [5, 129, 513])
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.compiles_much
 def test_identity_with_many_channels(target, interpolation, channels):
     src = np.random.default_rng(0).integers(0, 256, (6, 41, channels), np.uint8)
     assert_array_equal(al.remap(src, *identity(6, 41), interpolation=interpolation), src)
@@ -136,6 +138,7 @@ def test_empty_results(target):
     assert al.gemm(none.T, none, np.float32(3), beta=2).tolist() == [[6] * 5] * 5
 
 
+@pytest.mark.compiles_much
 def test_the_largest_template_and_boxes_do_not_overflow(target):
     white = np.full((512, 512), 255, np.uint8)
     for method, src, score in (("ccorr", white, 255**2), ("sqdiff", ~white, 255**2), ("absdiff", ~white, 255)):

@@ -25,6 +25,7 @@ def test_a_1_bit_image_from_pillow(target):
     assert al.logical_not(mask).tolist() == [[False, True]]
 
 
+@pytest.mark.compiles_much
 def test_true_may_be_any_byte(target):
     flags = np.resize([False, True, True, False, True], (3, 40))
     calls = [

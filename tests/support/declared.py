@@ -23,8 +23,8 @@ def examples(name):
 
 
 def on_cpu_and_opencl(names, first=0):
-    """Pairs of an operator and a target. OpenCL is slow to compile, so by default it takes every other operator."""
-    on_opencl = names if IS_THOROUGH else names[first::2]
+    """Pairs of an operator and a target. OpenCL is slow to compile, so by default it takes every third operator."""
+    on_opencl = names if IS_THOROUGH else names[first::3]
     return [(name, "cpu") for name in names] + [(name, "opencl") for name in on_opencl]
 
 

@@ -38,6 +38,7 @@ def test_a_sum_of_bytes_is_widened(target):
 @pytest.mark.parametrize("operation", DEFINITIONS)
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
 @pytest.mark.slow
+@pytest.mark.compiles_much
 def test_results_are_exact(target, operation, dtype):
     for length in (1, 2, 3, 300):
         rows = make_rows(dtype, length)
