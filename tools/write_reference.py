@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 
 import anylane as al
 from anylane._core.registry import built_in
+from anylane._graphs.compiled import CompiledGraph
 from write_stubs import find_host_functions
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -35,13 +36,15 @@ FAMILIES = {
     "detection": "Detection",
     "host": "Host functions",
 }
+CLASSES = al.Spec, al.Plan, al.Graph, CompiledGraph
 INTRODUCTION = """\
-# Operator reference
+# Reference
 
 <!-- Written by tools/write_reference.py from the declarations' docstrings. Edit those. -->
 
 Every operator also takes `out=` and `target=`. [Operators](operators.md) has what they share, [Vision](vision.md)
 how they compare with OpenCV, and [Networks](networks.md) the layers' kernels and bounds.
+The [classes](#classes) come last.
 The examples assume `import numpy as np` and `from anylane import *`. The pictures show
 NASA's portrait of Eileen Collins (public domain, from scikit-image) on the left, and the result on the right.
 """
@@ -163,6 +166,23 @@ def _entry(name: str, function: Any) -> Iterator[str]:
     yield f"```pycon\n>>>{example}\n```"
 
 
+def _class_entry(cls: type) -> Iterator[str]:
+    text, *examples = (inspect.getdoc(cls) or "").split(">>>", 1)
+    yield from (f"### {cls.__name__}", text.strip())
+    yield from (f"```pycon\n>>>{example}\n```" for example in examples)
+    lines = []
+    for name, member in vars(cls).items():
+        if not name.startswith("_"):
+            usage = name if isinstance(member, property) else _method_signature(name, member)
+            lines.append(f"- `{usage}`: {' '.join(member.__doc__.split())}")
+    yield "\n".join(lines)
+
+
+def _method_signature(name: str, method: Any) -> str:
+    _, *parameters = inspect.signature(method).parameters.values()
+    return name + str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
 def page() -> str:
     families: dict[str, dict[str, Any]] = {family: {} for family in FAMILIES}
     for name, operator in built_in().items():
@@ -174,6 +194,7 @@ def page() -> str:
     parts = [INTRODUCTION.strip(), "\n".join(["| Family | Operators |", "| --- | --- |", *rows])]
     for key, operators in families.items():
         parts += [f"## {FAMILIES[key]}", *(part for pair in operators.items() for part in _entry(*pair))]
+    parts += ["## Classes", *(part for cls in CLASSES for part in _class_entry(cls))]
     return "\n\n".join(parts) + "\n"
 
 

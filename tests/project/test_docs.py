@@ -5,6 +5,8 @@ import re
 
 import numpy as np
 import pytest
+import skimage.data
+from PIL import Image
 
 import anylane as al
 import write_cv2_table
@@ -27,6 +29,7 @@ def test_docstrings():
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
 def test_manual(opencl, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Image.fromarray(skimage.data.astronaut()).save("photo.jpg")
     script = tmp_path / "example.py"
     script.write_text("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8"))), "utf-8")
     names = {"__name__": "example"}

@@ -27,6 +27,7 @@ class Plan(CpuFallback):
     """A configured operator, as `configure` returns it. Call it with an array for each Spec that it was given.
 
     A plan keeps the target that it was configured for, may be called from many threads at once, and can be pickled.
+    A call takes `out=`, and `window=`, which is slices: `plan(x, window=w)` computes only `plan(x)[w]`.
 
     >>> import anylane as al
     >>> double = al.resize.configure(al.Spec((1, 2), "uint8"), (1, 4))
@@ -49,6 +50,7 @@ class Plan(CpuFallback):
 
     @property
     def target(self) -> str:
+        """The name of the target that it runs on."""
         return self._target
 
     @property

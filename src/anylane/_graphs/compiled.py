@@ -64,7 +64,7 @@ def _shown_spec(value: Value) -> Any:
 
 
 class CompiledGraph(CpuFallback):
-    """A graph that is ready to run. Threads may share it.
+    """A graph that is ready to run, as `Graph.compile` returns it. Threads may share it.
 
     Call it with the graph's inputs, by name or in order, for a dictionary of its outputs. Those are NumPy arrays. If an
     input is a device tensor, the outputs that a device computes stay there. `out=` takes a dictionary of arrays into
@@ -90,6 +90,7 @@ class CompiledGraph(CpuFallback):
 
     @property
     def outputs(self) -> dict[str, Spec]:
+        """The Spec of each output, in the form of `inputs`."""
         return {name: _shown_spec(value) for name, value in self._outputs.items()}
 
     @property
@@ -99,6 +100,7 @@ class CompiledGraph(CpuFallback):
 
     @property
     def kernels(self) -> tuple[KernelInfo, ...]:
+        """The kernels that run, as for a plan."""
         return self._latest[1].kernels
 
     @property

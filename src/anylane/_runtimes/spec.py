@@ -49,22 +49,27 @@ class Spec:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of an element, in the machine's byte order."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of a dense array, in bytes."""
         return self.size * self._dtype.itemsize
 
     def __symbolic_parts__(self) -> tuple[Any, tuple[Any, ...]]:
