@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from numpy import float32
 
+from ..runtime.atomics import flush_denormals, keep_denormals
 from ..simd.math import hard_swish
 from ..simd.ops import Buffer, Pointer, Vector, load, muladd, prefetch, registers, splat, store
 from .epilogue import Epilogue, FeatureMap, clamp
@@ -75,6 +76,7 @@ def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) ->
         # From `first` to `last`, every new column is inside.
         first = min(max(-(-before // STRIDE) + 1 - ACCUMULATORS, 0), out.width)
         last = max(min((src.width + before) // STRIDE + 1 - ACCUMULATORS, out.width), first)
+        flush_denormals()
         for item in range(begin, end):
             n, y = item // out.height, item % out.height
             top = y * window.y.stride - window.y.before
@@ -98,5 +100,6 @@ def depthwise_kernel(LANES: int, SIZE: int, STRIDE: int, is_hard_swish: bool) ->
                 for x in range(last, out.width):
                     total = advance(src, state, x, before, True)
                     store(dst, x * out.x_stride, activate(muladd(total, scale, bias), epilogue))
+        keep_denormals()
 
     return depthwise

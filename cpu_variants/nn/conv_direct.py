@@ -24,6 +24,7 @@ from ..linalg.microkernel import (
     tile_height,
 )
 from ..linalg.pack import CACHE_LINE, first_channel, panel_width
+from ..runtime.atomics import flush_denormals, keep_denormals
 from ..simd.math import hard_swish
 from ..simd.memory import make_copy
 from ..simd.ops import (
@@ -237,6 +238,7 @@ def convolution_kernel(microkernel: Microkernel) -> Callable[..., None]:
     ) -> None:
         m_blocks, n_blocks = -(-p.pixels // p.mc), -(-p.outputs // p.nc)
         padded_outputs = (p.outputs + LANES - 1) & -LANES
+        flush_denormals()
         for item in range(begin, end):
             group, top = item // (m_blocks * n_blocks), item // n_blocks % m_blocks * p.mc
             first, mc = item % n_blocks * p.nc, min(p.pixels - top, p.mc)
@@ -285,6 +287,7 @@ def convolution_kernel(microkernel: Microkernel) -> Callable[..., None]:
                             epilogue_slow(work, offsets, range(i, min(i + mr, mc)), partial, nr, p.outputs, epilogue)
                         i, upcoming = i + mr, upcoming + prefetch_stride * (next_k - k)
                     j += nr
+        keep_denormals()
 
     return convolve
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from numpy import float32
 
 from ..linalg.pack import PanelWidths, first_channel, panel_width
+from ..runtime.atomics import flush_denormals, keep_denormals
 from ..simd.ops import Buffer, Pointer, load, muladd, registers, splat, store
 from .epilogue import Epilogue, activate
 
@@ -58,6 +59,7 @@ def vector_product_kernel(widths: PanelWidths) -> Callable[..., None]:
 
     def vector_product(begin: int, end: int, p: VectorProduct, epilogue: Epilogue, sums: Pointer) -> None:
         whole = p.outputs // NR
+        flush_denormals()
         for item in range(begin, end):
             first = item * STREAMS
             if first < whole:
@@ -71,5 +73,6 @@ def vector_product_kernel(widths: PanelWidths) -> Callable[..., None]:
                     multiply_register(p, n * p.k + column, width, sums)
                     finish(p, first_channel(n, column, width, p.outputs, LANES), LANES, sums, epilogue)
                 n += width
+        keep_denormals()
 
     return vector_product

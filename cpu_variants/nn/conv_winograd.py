@@ -27,6 +27,7 @@ from ..linalg.microkernel import (
     tile_height,
 )
 from ..linalg.pack import Weights, first_channel, panel_width
+from ..runtime.atomics import flush_denormals, keep_denormals
 from ..simd.ops import Buffer, Pattern, Pointer, all_of, constant, load, muladd, prefetch, registers, splat, store, take
 from .epilogue import Epilogue, FeatureMap, activate
 
@@ -224,12 +225,13 @@ def winograd_kernel(microkernel: Microkernel, TILE: int) -> Callable[..., None]:
         s: Scratch,
     ) -> None:
         n_blocks, k = -(-p.outputs // p.nc), POSITIONS * p.channels
+        flush_denormals()
         for item in range(begin, end):
             first, j = item // n_blocks * p.mc, item % n_blocks * p.nc
             count, last, rows = min(p.tiles - first, p.mc), min(j + p.nc, p.outputs), 0
             while rows < count:
                 rows += tile_height(count - rows)
-            # Spare rows repeat the last tile, since stale scratch could hold denormals, which are slow.
+            # Spare rows repeat the last tile.
             for i in range(rows if item == begin or not j else 0):
                 transform_input(src, p, first + min(i, count - 1), s.transformed + i * s.tile_stride, s.position_stride)
             while j < last:
@@ -242,5 +244,6 @@ def winograd_kernel(microkernel: Microkernel, TILE: int) -> Callable[..., None]:
                         products = s.products + (i * POSITIONS * NR + c)
                         transform_output(products, src, original, p, first + i, channel, residual, out, epilogue)
                 j += nr
+        keep_denormals()
 
     return winograd

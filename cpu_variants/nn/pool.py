@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..runtime.atomics import flush_denormals, keep_denormals
 from ..simd.math import INFINITY
 from ..simd.ops import Buffer, Pointer, Vector, load, maximum, muladd, prefetch, registers, splat, store, where
 from .epilogue import Epilogue, FeatureMap, activate
@@ -65,6 +66,8 @@ def pool_kernel(kind: PoolKind, WIDTH: int, dtype: str = "float32") -> Callable[
     ) -> None:
         start, step = splat(START, ELEMENT, WIDTH), w.x.stride * src.x_stride
         accumulators, sums = registers(start, PIXELS), registers(start, PIXELS)
+        if WEIGHTED:
+            flush_denormals()
         for item in range(begin, end):
             n, y = item // out.height, item % out.height
             top = y * w.y.stride - w.y.before
@@ -107,5 +110,7 @@ def pool_kernel(kind: PoolKind, WIDTH: int, dtype: str = "float32") -> Callable[
                             v = activate(v, epilogue)
                         prefetch(dst, (i + PIXELS) * out.x_stride + c)
                         store(dst, i * out.x_stride + c, v)
+        if WEIGHTED:
+            keep_denormals()
 
     return pool

@@ -1,4 +1,4 @@
-"""Raw addresses, calls and atomics. All but `atomic_add` serve the scheduler alone, and exist only in compiled code."""
+"""Raw addresses, calls, atomics and the floating-point mode. Most serve the scheduler, and exist only when compiled."""
 
 from ..simd.ops import Pointer
 
@@ -55,3 +55,14 @@ def set_float_mode(mode: int) -> None:
 def standard_float_mode() -> int:
     """Returns the mode that rounds to nearest, keeps subnormals and traps nothing."""
     raise _CompiledOnly
+
+
+def flush_denormals() -> None:
+    """Treats denormal operands and results as 0, until `keep_denormals`. Plain Python goes on keeping them.
+
+    Trained networks have dead channels whose weights are denormal, and on those Intel's cores are 50 times slower.
+    """
+
+
+def keep_denormals() -> None:
+    """Returns to the standard mode, as a kernel must before it ends."""

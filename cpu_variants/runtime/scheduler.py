@@ -10,7 +10,7 @@ workers ASSIGNED, and takes chunks as they do. It then withdraws every assignmen
 that is slow to wake delays nobody. Idle workers spin briefly, for the next step, and then sleep on a lock. An owner
 that has long waited for a worker sleeps too, until that worker wakes it.
 
-Kernels run in the standard floating-point mode, whatever the caller's is.
+Kernels start in the standard floating-point mode, whatever the caller's is.
 
 Each thread starts on its own partition of the items, and only then helps with the others. So from step to step it keeps
 to the same part of an image, which is still in its cache.

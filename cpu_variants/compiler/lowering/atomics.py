@@ -1,4 +1,4 @@
-"""Lowers the scheduler's ops: raw addresses, calls, atomics and the floating-point mode."""
+"""Lowers raw addresses, calls, atomics and the floating-point mode."""
 
 from llvmlite import ir
 
@@ -71,3 +71,13 @@ def set_float_mode(emit: Emitter, mode: Value) -> None:
 @lowers(atomics.standard_float_mode, per_variant=True)
 def standard_float_mode(emit: Emitter) -> Value:
     return int_constant(0 if emit.variant.architecture == "aarch64" else 0x1F80)
+
+
+@lowers(atomics.flush_denormals, per_variant=True)
+def flush_denormals(emit: Emitter) -> None:
+    set_float_mode(emit, int_constant(1 << 24 if emit.variant.architecture == "aarch64" else 0x9FC0))  # FZ; FTZ, DAZ
+
+
+@lowers(atomics.keep_denormals, per_variant=True)
+def keep_denormals(emit: Emitter) -> None:
+    set_float_mode(emit, standard_float_mode(emit))

@@ -38,3 +38,24 @@ def test_the_epilogue_scales_then_adds_then_activates(target):
     src, weights = np.float32([1, 2]), np.float32([[1, 1], [1, -1], [2, 2]])
     bias, scale, residual = np.float32([1, 0, 0]), np.float32([0.5, 2, 1]), np.float32([1, 1, 1])
     assert_array_equal(al.fully_connected(src, weights, bias, scale, residual, activation="relu6"), [3.5, 0, 6])
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights", "options"),
+    [
+        ((1, 16, 9, 9), (16, 16, 1, 1), {}),
+        ((1, 64, 1, 1), (128, 64, 1, 1), {}),
+        ((1, 16, 12, 16), (16, 16, 3, 3), {"padding": 1}),
+        ((1, 16, 9, 9), (16, 1, 3, 3), {"groups": 16}),
+        ((1, 16, 9, 9), (16, 1, 2, 2), {"groups": 16}),
+    ],
+)
+def test_denormal_weights_count_as_zero_on_the_cpu_and_only_in_the_layer(shape, weights, options):
+    src, weights, tiny = np.ones(shape, np.float32), np.full(weights, 1e-40, np.float32), np.float32([1e-40])
+    graph = al.Graph()
+    sums = al.conv(graph.input("src", shape, "float32"), weights, **options)
+    graph.output("sums", sums)
+    graph.output("later", al.multiply(al.add(sums, graph.input("tiny", (1,), "float32")), 2))
+    results = graph.compile("cpu", fuse=False)(src, tiny)
+    assert not results["sums"].any() and (results["later"] == 2 * tiny).all()
+    al.testing.check(al.conv, src * 1e30, weights, **options, targets=["cpu"])

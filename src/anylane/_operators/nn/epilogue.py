@@ -27,9 +27,15 @@ ACTIVATIONS = {
     "swish": FusedActivation(SWISH),
     "gelu": FusedActivation(GELU),
 }
+_MIN_MAGNITUDE = 2.0**-103  # One unit of this is the least normal float32. A target may take what is less as 0.
 _MAX_K = 2**30
 _MAX_SLOPE = 1.5  # of any activation
 _SRC, _WEIGHTS, _RESIDUAL = 0, 1, 4  # among a layer's arrays
+
+
+def _magnitude(values: np.ndarray) -> np.ndarray:
+    magnitude: np.ndarray = np.abs(values, dtype=np.float64)
+    return magnitude + _MIN_MAGNITUDE
 
 
 class Layer(LayoutAgnostic):
@@ -80,13 +86,14 @@ class Layer(LayoutAgnostic):
         return (self.activation or FusedActivation()).exact(self._apply_affine(sums, *epilogue)).astype(np.float32)
 
     def tolerance(self, src: np.ndarray, weights: np.ndarray, *epilogue: np.ndarray | None) -> np.ndarray:
-        sums = self.error_magnitudes(np.abs(src, dtype=np.float64), np.abs(weights, dtype=np.float64))
-        magnitudes = [None if each is None else np.abs(each, dtype=np.float64) for each in epilogue]
+        factors = _magnitude(src), _magnitude(weights)
+        sums = self.error_magnitudes(*factors) + _MIN_MAGNITUDE
+        magnitudes = [None if each is None else _magnitude(each) for each in epilogue]
         activation_error = 2.0**-20 if self.activation and self.activation.kind else 0.0
-        factors = np.abs(src, dtype=np.float64), np.abs(weights, dtype=np.float64)
         rounding = np.zeros(sums.shape) + rounding_bound(self.precision, *factors, self.reference_sums)
         rounding_error = _MAX_SLOPE * self._apply_affine(rounding, None, magnitudes[1], None)
-        return (self.k + 16) * 2.0**-23 * self._apply_affine(sums, *magnitudes) + activation_error + rounding_error
+        results = self._apply_affine(sums, *magnitudes) + _MIN_MAGNITUDE
+        return (self.k + 16) * 2.0**-23 * results + activation_error + rounding_error
 
     @property
     def suits_half_units(self) -> bool:
