@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from numpy import int32, uint8
 
-from ..simd.memory import make_copy
+from ..simd.memory import make_prefetching_copy
 from ..simd.ops import (
     Pattern,
     Pointer,
@@ -29,6 +29,7 @@ from .strides import find_rows
 BAND_ROWS = 64  # rows to a work item: a transpose then uses the whole of each cache line that it fetches
 ANY_SIZE = 0
 _NEAR_BYTES = 16  # The hardware prefetches units that are at most this far apart.
+_PREFETCH_BYTES, _PREFETCH_ROWS = 2048, 8
 _ONE_STORE = Pattern((0,))  # `store_at` keeps LLVM from storing the units one by one
 
 
@@ -63,7 +64,7 @@ def make_block_transpose(lanes: int, unit_bytes: int) -> Callable[[Pointer, int,
 @functools.cache
 def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
     """Returns the kernel for units of `UNIT_BYTES` bytes. With `ANY_SIZE`, their `size` is a run-time value."""
-    BYTES, copy = UNIT_BYTES or 1, make_copy(lanes)
+    BYTES, copy = UNIT_BYTES or 1, make_prefetching_copy(lanes)
     TRIPLES = UNIT_BYTES == 3
     COUNT = lanes if TRIPLES else -(-4 * lanes // BYTES)  # units to a step
     THREE_OF_FOUR = Pattern(byte for byte in range(4 * COUNT) if byte % 4 < 3)
@@ -88,6 +89,7 @@ def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
         pitch: int,
     ) -> None:
         rows, bands = registers(0, 2), (height + BAND_ROWS - 1) // BAND_ROWS
+        ahead = _PREFETCH_BYTES if width > 1 or size > _PREFETCH_BYTES else _PREFETCH_ROWS * pitch
         for item in range(begin, end):
             find_rows(item // bands, layout, axes, 2, rows)
             top = item % bands * BAND_ROWS
@@ -123,7 +125,7 @@ def strided_copy_kernel(lanes: int, UNIT_BYTES: int) -> Callable[..., None]:
                         if UNIT_BYTES:
                             store(to, i * BYTES, load(source, i * step, BYTES))
                         else:
-                            copy(to + i * size, source + i * step, size)
+                            copy(to + i * size, source + i * step, size, ahead)
 
     return strided_copy
 

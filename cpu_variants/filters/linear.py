@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import int32
 
 from ..common.image import Image
 from ..common.line_buffer import (
@@ -23,7 +24,8 @@ from ..common.line_buffer import (
 )
 from ..simd.math import identity
 from ..simd.memory import make_prefetch
-from ..simd.ops import Buffer, Pattern, Pointer, Vector, cast, entry, load, splat, store, store_first
+from ..simd.ops import Buffer, Pattern, Pointer, Vector, cast, entry, load, shuffle, splat, store, store_first
+from ..simd.scan import make_prefix_sum
 from .decimate import make_decimating_row
 from .tap_arithmetic import Arithmetic, Epilogue, make_tap_ops, unweighted
 
@@ -55,12 +57,10 @@ class FixedFilterParams(NamedTuple):
 @functools.cache
 def _make_store_output(VECTOR: int, arithmetic: Arithmetic) -> Callable[..., None]:
     finalize = make_tap_ops(arithmetic).finalize
-    prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
     prefetch_result = make_prefetch(VECTOR, np.dtype(arithmetic.result).itemsize)
 
     def store_output(total: Vector, x: int, item: WorkItem, params: Any) -> None:
         dst = output_pointer(params.dst, item)
-        prefetch_source(item.next_source_row, x)
         prefetch_result(dst + params.dst.stride, x)
         store_first(dst, x, item.pixels * item.channels - x, finalize(total, params.epilogue))
 
@@ -72,6 +72,7 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
     """Returns a helper that runs the stages for one row. The first stage's taps are at `offsets` from `base`."""
     _, weigh, merge, _ = make_tap_ops(arithmetic)
     weigh = weigh if weighted else unweighted
+    prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
     store_output = _make_store_output(VECTOR, arithmetic)
 
     def combine_taps(base: Pointer, offsets: Pointer, weights: Pointer, first: int, last: int) -> Vector:
@@ -87,12 +88,16 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
             first = taps.ends[stage]
             last = taps.ends[stage + 1]
             for x in range(0, item.line_length, VECTOR):
+                if stage == 0:
+                    prefetch_source(item.next_source_row, x)
                 store(stage_line, x, combine_taps(base + x, offsets, taps.weights, first, last))
             base = stage_line
             offsets = taps.columns
         first = taps.ends[taps.stages - 1]
         last = taps.ends[taps.stages]
         for x in range(0, item.pixels * item.channels, VECTOR):
+            if taps.stages == 1:
+                prefetch_source(item.next_source_row, x)
             store_output(combine_taps(base + x, offsets, taps.weights, first, last), x, item, params)
 
     return run_stages
@@ -125,18 +130,14 @@ def filter_kernel(lanes: int, arithmetic: Arithmetic, decimated_bytes: int, regi
 
 
 @functools.cache
-def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
-    """Computes box means from running column sums, so that the stages only have to add horizontally.
+def _make_slide_column_sums(VECTOR: int, dtype: str) -> Callable[..., None]:
+    """Returns a helper that moves running column sums down by one row.
 
-    The line buffer holds the source's own type, and one line more than the box: the one that has just left it. The
-    column sums are kept from row to row, after the stages' lines.
+    The line buffer holds the source's own type, and one line more than the box: the one that has just left it.
     """
-    VECTOR = elements_per_step(lanes, arithmetic.line)
-    LINE = np.dtype(arithmetic.line).type
-    run_stages = _make_run_stages(VECTOR, arithmetic, False)
+    LINE = np.dtype(dtype).type
 
-    def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
-        sums = params.stage_lines + (params.taps.stages - 1) * lines.pitch
+    def slide_column_sums(lines: LineBuffer, item: WorkItem, sums: Pointer) -> None:
         old = line(lines, 0)
         new = line(lines, lines.height - 1)
         if item.is_first_row:
@@ -148,9 +149,56 @@ def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
         for x in range(0, item.line_length, VECTOR):
             change = cast(load(new, x, VECTOR), LINE) - cast(load(old, x, VECTOR), LINE)
             store(sums, x, load(sums, x, VECTOR) + change)
+
+    return slide_column_sums
+
+
+@functools.cache
+def box_kernel(lanes: int, arithmetic: Arithmetic) -> Callable[..., None]:
+    """Computes box means from running column sums, so that the stages only have to add horizontally.
+
+    The column sums are kept from row to row, after the stages' lines.
+    """
+    vector = elements_per_step(lanes, arithmetic.line)
+    slide_column_sums = _make_slide_column_sums(vector, arithmetic.line)
+    run_stages = _make_run_stages(vector, arithmetic, False)
+
+    def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
+        sums = params.stage_lines + (params.taps.stages - 1) * lines.pitch
+        slide_column_sums(lines, item, sums)
         run_stages(sums, params.taps.columns, lines.pitch, item, params)
 
     return line_buffer_kernel(elements_per_step(lanes, arithmetic.source, 2), identity, compute_row)
+
+
+@functools.cache
+def prefix_box_kernel(LANES: int, arithmetic: Arithmetic) -> Callable[..., None]:
+    """Computes box means of one channel, each from two prefix sums of the column sums. Those may wrap in int32.
+
+    `params.line` has room for three lines: the column sums, and then a vector of zeros and the prefix sums.
+    """
+    VECTOR = elements_per_step(LANES, "int32")
+    slide_column_sums = _make_slide_column_sums(VECTOR, "int32")
+    store_output = _make_store_output(VECTOR, arithmetic)
+    prefix_sum = make_prefix_sum(LANES, 1, "int32")
+    prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
+    LAST = Pattern([LANES - 1] * LANES)
+
+    def compute_row(lines: LineBuffer, item: WorkItem, params: FixedFilterParams) -> None:
+        slide_column_sums(lines, item, params.line)
+        prefixes, carry = params.line + (lines.pitch + LANES), splat(0, int32, LANES)
+        store(prefixes, -LANES, carry)
+        for start in range(0, item.line_length, VECTOR):
+            prefetch_source(item.next_source_row, start)
+            for offset in range(0, VECTOR, LANES):
+                sums = prefix_sum(load(params.line, start + offset, LANES))
+                store(prefixes, start + offset, sums + carry)
+                carry += shuffle(sums, LAST)
+        last_column = item.line_length - item.pixels
+        for x in range(0, item.pixels, VECTOR):
+            store_output(load(prefixes, x + last_column, VECTOR) - load(prefixes, x - 1, VECTOR), x, item, params)
+
+    return line_buffer_kernel(elements_per_step(LANES, arithmetic.source, 2), identity, compute_row)
 
 
 @functools.cache
@@ -185,10 +233,12 @@ def fixed_kernel(
     """Applies a separable filter whose integer weights are compiled in, and are the same on both axes."""
     VECTOR = elements_per_step(lanes, arithmetic.line)
     vertical, horizontal = make_fixed_passes(VECTOR, arithmetic, weights)
+    prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
     store_output = _make_store_output(VECTOR, arithmetic)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: FixedFilterParams) -> None:
         for x in range(0, item.line_length, VECTOR):
+            prefetch_source(item.next_source_row, x)
             store(params.line, x, vertical(lines, 0, x))
         for x in range(0, item.pixels * item.channels, VECTOR):
             store_output(horizontal(params.line, x, item.channels), x, item, params)

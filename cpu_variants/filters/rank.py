@@ -55,14 +55,11 @@ def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
     Each horizontal run of `SIZE` pixels, which the network calls a column, is sorted once and cached for all the
     windows that contain it.
     """
-    CACHE_RUNS = SIZE > 3 or dtype != "uint8"  # Sorting three bytes is faster than storing and loading them.
-    VECTOR = elements_per_step(lanes, dtype, 2 if SIZE == 3 and CACHE_RUNS else 1)
+    VECTOR = elements_per_step(lanes, dtype, 2 if SIZE == 3 else 1)
     KEY = np.dtype(key_type(dtype)).type
     to_key, from_key = key_conversions(dtype)
     prefetch = make_prefetch(VECTOR, np.dtype(dtype).itemsize)
     pairs, MIDDLE = sorting_networks.median_of_sorted_columns(SIZE)
-    if not CACHE_RUNS:
-        pairs = (*(k * SIZE + r for r in range(SIZE) for k in sorting_networks.sorting_network(SIZE)), *pairs)
     SORT = Pattern(sorting_networks.sorting_network(SIZE))
     SELECT = Pattern(pairs)
     AREA = SIZE * SIZE
@@ -79,19 +76,17 @@ def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
         runs = LineBuffer(params.sorted_runs, SIZE * lines.pitch, SIZE, lines.top)
         dst = output_pointer(params.dst, item)
         count = item.pixels * item.channels
-        for r in range(SIZE - 1 if item.is_first_row and CACHE_RUNS else 0):
+        for r in range(SIZE - 1 if item.is_first_row else 0):
             for x in range(0, count, VECTOR):
                 sort_run(line(lines, r) + x, item.channels, line(runs, r) + SIZE * x)
         for x in range(0, count, VECTOR):
             prefetch(item.next_source_row, x)
             prefetch(dst + params.dst.stride, x)
-            if CACHE_RUNS:
-                sort_run(line(lines, SIZE - 1) + x, item.channels, line(runs, SIZE - 1) + SIZE * x)
+            sort_run(line(lines, SIZE - 1) + x, item.channels, line(runs, SIZE - 1) + SIZE * x)
             square = registers(splat(0, KEY, VECTOR), AREA)
             for r in range(SIZE):
-                run, step = (line(runs, r) + SIZE * x, VECTOR) if CACHE_RUNS else (line(lines, r) + x, item.channels)
                 for k in range(SIZE):
-                    square[k * SIZE + r] = load(run, k * step, VECTOR)
+                    square[k * SIZE + r] = load(line(runs, r), SIZE * x + k * VECTOR, VECTOR)
             exchange(square, SELECT)
             store_first(dst, x, count - x, from_key(square[MIDDLE]))
 

@@ -81,20 +81,39 @@ def _make_blend_rows(LANES: int, dtype: str) -> Callable[..., None]:
     return blend
 
 
+def _find_row(image: Pointer, stride: int, constant: Pointer, index: int) -> Pointer:
+    return image + index * stride if index >= 0 else constant
+
+
+@functools.cache
+def _make_blend_two_rows(LANES: int) -> Callable[..., None]:
+    """Returns what `_make_blend_rows` does, for two taps of float32. Their rows and weights stay in registers."""
+
+    def weigh(row: Pointer, x: int, weight: float) -> Vector:
+        return load(row, x, LANES) * weight if weight != 0 else splat(0, float32, LANES)
+
+    def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
+        indices, weights = rows.indices + 2 * y, rows.weights + 2 * y
+        a, b = _find_row(image, stride, constant, indices[0]), _find_row(image, stride, constant, indices[1])
+        w0, w1 = weights[0], weights[1]
+        for start in range(0, count, LANES):
+            x = min(start, count - LANES)
+            store(line, x, weigh(a, x, w0) + weigh(b, x, w1))
+
+    return blend
+
+
 @functools.cache
 def _make_blend_four_rows(LANES: int) -> Callable[..., None]:
     """Returns what `_make_blend_rows` does, for four taps of uint8. Their rows and weights stay in registers."""
-
-    def find_row(image: Pointer, stride: int, constant: Pointer, index: int) -> Pointer:
-        return image + index * stride if index >= 0 else constant
 
     def weigh(row: Pointer, x: int, weight: float) -> Vector:
         return cast(load(row, x, LANES), float32) * weight
 
     def blend(image: Pointer, stride: int, constant: Pointer, rows: Taps, y: int, line: Pointer, count: int) -> None:
         indices, weights = rows.indices + 4 * y, rows.weights + 4 * y
-        a, b = find_row(image, stride, constant, indices[0]), find_row(image, stride, constant, indices[1])
-        c, d = find_row(image, stride, constant, indices[2]), find_row(image, stride, constant, indices[3])
+        a, b = _find_row(image, stride, constant, indices[0]), _find_row(image, stride, constant, indices[1])
+        c, d = _find_row(image, stride, constant, indices[2]), _find_row(image, stride, constant, indices[3])
         w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
         for start in range(0, count, LANES):
             x = min(start, count - LANES)
@@ -106,8 +125,11 @@ def _make_blend_four_rows(LANES: int) -> Callable[..., None]:
 
 
 @functools.cache
-def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    """Returns the kernel, which needs an even number of column taps, in tables padded to `2 * lanes` pixels."""
+def filter_kernel(lanes: int, dtype: str, CHANNELS: int, TWO_TAPS: bool) -> Callable[..., None]:
+    """Returns the kernel, which needs an even number of column taps, in tables padded to `2 * lanes` pixels.
+
+    `TWO_TAPS` is for float32 with that many on each axis.
+    """
     FLOATING, REAL = np.dtype(dtype).kind == "f", np.dtype(real_type(dtype)).type
     LANES = 2 * lanes
     PIXELS = LANES // pixel_lanes(CHANNELS)
@@ -126,7 +148,7 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
         for first in range(0, channels, 4):
             c = group_start(first, channels)
             total = splat(0, REAL, LANES)
-            for k in range(0, columns.taps, 2):
+            for k in range(0, 2 if TWO_TAPS else columns.taps, 2):
                 pair = read(line + (k * channels + c), columns.indices + x, channels)
                 weights = columns.weights + x
                 total = add(total, shuffle(pair, EVEN), weights + k * columns.pitch)
@@ -135,6 +157,8 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
 
     item_bytes = np.dtype(dtype).itemsize
     blend_rows = _make_blend_rows(4 * lanes, dtype), _make_blend_rows(1, dtype)
+    if TWO_TAPS:
+        blend_rows = _make_blend_two_rows(4 * lanes), _make_blend_two_rows(1)
     return _make_kernel(lanes, item_bytes, CHANNELS, PIXELS, *blend_rows, blend_columns)
 
 

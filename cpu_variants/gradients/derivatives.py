@@ -1,4 +1,4 @@
-"""Computes both derivatives at once, with a vertical pass over the line buffer and then a horizontal one."""
+"""Computes both derivatives, or their sum, with a vertical pass over the line buffer and then a horizontal one."""
 
 import functools
 from collections.abc import Callable
@@ -82,5 +82,26 @@ def gradient_kernel(lanes: int, weights: DerivativeWeights, source: str) -> Call
             dx, dy = horizontal_pass(params.temp, lines.pitch, x, item.channels)
             store_first(dx_row, x, count - x, dx + ZERO)
             store_first(dy_row, x, count - x, dy + ZERO)
+
+    return line_buffer_kernel(VECTOR, identity, compute_row)
+
+
+@functools.cache
+def laplacian_kernel(lanes: int, weights: DerivativeWeights) -> Callable[..., None]:
+    """Adds the two derivatives of a uint8 image, and writes the sum to `params.dx`."""
+    result = np.dtype(weights.dtype)
+    VECTOR = 16 * lanes // result.itemsize
+    vertical_pass, horizontal_pass = make_derivative_passes(VECTOR, weights)
+    prefetch_source, prefetch_result = make_prefetch(VECTOR, 1), make_prefetch(VECTOR, result.itemsize)
+
+    def compute_row(lines: LineBuffer, item: WorkItem, params: GradientParams) -> None:
+        vertical_pass(lines, 0, item.line_length, params.temp)
+        row = output_pointer(params.dx, item)
+        count = item.pixels * item.channels
+        for x in range(0, count, VECTOR):
+            prefetch_source(item.next_source_row, x)
+            prefetch_result(row + params.dx.stride, x)
+            dx, dy = horizontal_pass(params.temp, lines.pitch, x, item.channels)
+            store_first(row, x, count - x, dx + dy)
 
     return line_buffer_kernel(VECTOR, identity, compute_row)

@@ -44,3 +44,25 @@ def make_prefetch(elements: int, itemsize: int) -> Callable[[Pointer, int], None
             prefetch(row, x + at)
 
     return fetch
+
+
+@functools.cache
+def make_prefetching_copy(lanes: int) -> Callable[[Pointer, Pointer, int, int], None]:
+    """Returns `copy(dst, src, bytes, ahead)`, which also prefetches what lies `ahead` bytes further on in `dst`.
+
+    On servers, a store that misses the cache waits longer than a load does.
+    """
+    STEP = 128
+    copy, fetch = make_copy(lanes), make_prefetch(STEP, 1)
+
+    def prefetching_copy(dst: Pointer, src: Pointer, size: int, ahead: int) -> None:
+        to, source, done = view(dst, uint8), view(src, uint8), 0
+        while size - done >= 2 * STEP:
+            fetch(to, done + ahead)
+            store(to, done, load(source, done, STEP))
+            done += STEP
+        for line in range(done, size, 64):
+            prefetch(to, line + ahead)
+        copy(to + done, source + done, size - done)
+
+    return prefetching_copy

@@ -10,21 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ..common.image import MANY_CHANNELS, Image, row_of
-from ..simd.math import identity
 from ..simd.memory import make_prefetch
-from ..simd.ops import Pattern, Pointer, Vector, cast, concat, load_first, shuffle, splat, store_first
+from ..simd.ops import Pattern, Pointer, cast, load_first, shuffle, splat, store_first
+from ..simd.scan import make_prefix_sum
 
 WHOLE, LAST_ROWS, CARRY, OTHER_ROWS = range(4)  # the passes
-
-
-def _make_prefix_sum(ELEMENTS: int, distance: int, dtype: str) -> Callable[[Vector], Vector]:
-    """Returns a helper that adds to each lane all those that are a multiple of `distance` before it."""
-    if distance >= ELEMENTS:
-        return identity
-    remaining_steps = _make_prefix_sum(ELEMENTS, 2 * distance, dtype)
-    TYPE = np.dtype(dtype).type
-    EARLIER = Pattern(range(ELEMENTS - distance, 2 * ELEMENTS - distance))
-    return lambda v: remaining_steps(v + shuffle(concat(splat(0, TYPE, ELEMENTS), v), EARLIER))
 
 
 @functools.cache
@@ -33,7 +23,7 @@ def integral_kernel(lanes: int, source: str, result: str, CHANNELS: int) -> Call
     ELEMENTS = 2 * lanes
     RESULT = np.dtype(result).type
     NARROW = np.dtype(narrow).type
-    prefix_sum = _make_prefix_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow)
+    prefix_sum = make_prefix_sum(ELEMENTS, CHANNELS or ELEMENTS, narrow)
     prefetch = make_prefetch(ELEMENTS, np.dtype(result).itemsize)
     GROUP = 4 if CHANNELS else lanes
     prefetch_group = make_prefetch(1, 4)

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from numpy import float32, float64, int64, uint16, uint32
+from numpy import float32, float64, int16, int32, int64, uint16, uint32
 
 from ..common.image import Image, band_rows, row_of
 from ..simd.ops import (
@@ -18,16 +18,21 @@ from ..simd.ops import (
     bitcast,
     cast,
     concat,
+    dot_pairs,
     load,
     load_first,
     maximum,
+    multiply_pairs,
     prefetch,
     shuffle,
     splat,
     store,
+    sum_of,
 )
 
 _MAX_RUN = 256  # The sum of this many vectors of bytes fits 16 bits.
+_PREFETCH_BYTES = 2048
+_ONES = Pattern((1, 1))
 
 
 def vector_size(lanes: int, dtype: str) -> int:
@@ -42,7 +47,7 @@ def _make_sum_run(VECTOR: int, dtype: str) -> Callable[[Pointer, int, int, int],
     """Returns `sum_run(row, first, last, step)`, which sums values and squares by lane, up to a partial vector."""
     HALF = VECTOR // 2
     TOTAL = np.dtype(total_type(dtype)).type
-    PREFETCH_DISTANCE = 2048 // np.dtype(dtype).itemsize
+    PREFETCH_DISTANCE = _PREFETCH_BYTES // np.dtype(dtype).itemsize
     INTERLEAVE = Pattern(lane // 2 + lane % 2 * HALF for lane in range(VECTOR))
 
     def sum_bytes(row: Pointer, first: int, last: int, step: int) -> tuple[Vector, Vector]:
@@ -103,6 +108,34 @@ def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                     partial[0] += lane_sums[offset]
 
     return sum_bands
+
+
+@functools.cache
+def gray_sums_kernel(lanes: int) -> Callable[..., None]:
+    """Does what `sums_kernel` does for one channel of bytes, where neighbouring lanes may be summed at once."""
+    VECTOR, HALF, QUARTER = 8 * lanes, 4 * lanes, 2 * lanes
+    RUN = _MAX_RUN // 2 * VECTOR
+
+    def sum_gray_bands(begin: int, end: int, src: Image, bands: int, sums: Pointer) -> None:
+        for item in range(begin, end):
+            first, last = band_rows(item % bands, bands, src.height)
+            total, total_squares = splat(0, int64, QUARTER), splat(0, int64, QUARTER)
+            for y in range(first, last):
+                row = row_of(src, item // bands, y)
+                for start in range(0, src.width, RUN):
+                    values, squares = splat(0, int16, HALF), splat(0, int32, QUARTER)
+                    for x in range(start, min(start + RUN, src.width), VECTOR):
+                        prefetch(row, x + _PREFETCH_BYTES)
+                        v = load_first(row, x, src.width - x, VECTOR)
+                        even, odd = bitcast(v, int16) & 255, bitcast(bitcast(v, uint16) >> 8, int16)
+                        values += dot_pairs(v, _ONES)
+                        squares += multiply_pairs(even, even) + multiply_pairs(odd, odd)
+                    both = bitcast(values, uint32)
+                    total += cast((both & 0xFFFF) + (both >> 16), int64)
+                    total_squares += cast(squares, int64)
+            sums[2 * item], sums[2 * item + 1] = sum_of(total), sum_of(total_squares)
+
+    return sum_gray_bands
 
 
 def _integer_moments(total: int, squares: int, pixels: int) -> tuple[Vector, Vector]:

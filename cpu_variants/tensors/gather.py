@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from numpy import float32
 
-from ..simd.memory import make_copy
+from ..simd.memory import make_prefetching_copy
 from ..simd.ops import Pointer, load_first, maximum, minimum, splat, store_first, take, where
 
 INDICES_PER_ITEM = 64
+_PREFETCH_BYTES = 2048
 
 
 class GatherShape(NamedTuple):
@@ -29,7 +30,7 @@ def gather_kernel(LANES: int, SIZE: int) -> Callable[..., None]:
     Each `outers_per_list` outer positions share one list of indices. Negative ones count from the end, and all are
     clamped.
     """
-    copy = make_copy(LANES)
+    copy = make_prefetching_copy(LANES)
     VECTOR = max(4 * LANES // SIZE, LANES)
 
     def gather(
@@ -51,7 +52,7 @@ def gather_kernel(LANES: int, SIZE: int) -> Callable[..., None]:
             else:
                 for j in range(first, last):
                     index = min(max(index_list[j] + p.length if index_list[j] < 0 else index_list[j], 0), p.length - 1)
-                    copy(dst + j * p.inner, row + index * p.inner, SIZE * p.inner)
+                    copy(dst + j * p.inner, row + index * p.inner, SIZE * p.inner, _PREFETCH_BYTES)
 
     return gather
 

@@ -119,7 +119,7 @@ class _RankOperator(_MaskOperator):
         taps = self.mask.size
         region = self.source_region(build, src)
         key_dtype = key_type(self.dtype)
-        line_source = self.neighborhood.line_source(build, region, key_dtype, taps, wide=self.dtype == "uint8")
+        line_source = self.neighborhood.line_source(build, region, key_dtype, taps)
         params = cpu.MedianParams(kernel_image(build, out), build.scratch(taps * line_source.pitch, key_dtype))
         name = f"median_{self.dtype}_{size}"
         function = cpu.median_kernel(build.variant.lanes, self.dtype, size)

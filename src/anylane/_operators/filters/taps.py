@@ -39,6 +39,7 @@ _MANY_TAPS = 40  # A first stage with more taps than this works on eight registe
 _OVERHEAD_TAPS = 4  # Loading and storing a row cost about as much as this many taps.
 _TAP_BYTES_PER_NS = 200
 _BOX_LINES_IN_CACHE = 12  # Running sums touch only a few lines for each row, however tall the box is.
+_MIN_PREFIX_BOX_WIDTH = 16  # From this width, prefix sums are quicker than adding the columns.
 _OPERATIONS_PER_TAP = 8
 
 _CpuPlan = tuple[Callable[..., None], LineSource, Any]  # A kernel, the source of its lines, and its params.
@@ -168,7 +169,9 @@ class TapFilter(NamedTuple):
             params = DecimateParams(dst, params._replace(dst=full_row))
         name += f"_{len(self.fixed_weights) or self.arithmetic.kind}"
         taps = sum(stage.tap_count for stage in self.stages)
-        ns_per_element = (_OVERHEAD_TAPS + taps) * np.dtype(line).itemsize / _TAP_BYTES_PER_NS
+        # A decimating filter loads two rows for each one that it writes, and computes the odd pixels too.
+        tap_bytes = (_OVERHEAD_TAPS + taps) * np.dtype(line).itemsize * self.neighborhood.step**2
+        ns_per_element = tap_bytes / _TAP_BYTES_PER_NS
         run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
 
     def _plan_fixed(self, build: CpuBuilder, dst: Image, region: Region, decimated_bytes: int) -> _CpuPlan:
@@ -182,6 +185,9 @@ class TapFilter(NamedTuple):
         height, width = neighborhood.size
         extra_lines = _BOX_LINES_IN_CACHE - height
         line_source = neighborhood.line_source(build, region, self.arithmetic.source, extra_lines, wide=True)
+        if dst.channels == 1 and self.arithmetic.line == "int32" and width >= _MIN_PREFIX_BOX_WIDTH:
+            prefix_params = cpu.FixedFilterParams(dst, self.epilogue, build.scratch(3 * line_source.pitch, "int32"))
+            return cpu.prefix_box_kernel(build.variant.lanes, self.arithmetic), line_source, prefix_params
         params = self._filter_params(build, dst, box_sum_stages(width), line_source.pitch)
         return cpu.box_kernel(build.variant.lanes, self.arithmetic), line_source, params
 

@@ -121,7 +121,8 @@ def _lower_filter(build: CpuBuilder, src: Image, dst: Image, plan: ResizePlan) -
     )
     vertical, horizontal = _row_taps(build, plan, has_float_weights=True), Taps(starts, weights, taps_x, pitch)
 
-    function = bicubic_kernel(lanes, channels) if is_bicubic_u8 else filter_kernel(lanes, dtype, channels)
+    two_taps = dtype == "float32" and plan.interpolation == "bilinear" and bool(taps_x == vertical.taps == 2)
+    function = bicubic_kernel(lanes, channels) if is_bicubic_u8 else filter_kernel(lanes, dtype, channels, two_taps)
     name = f"resize_{'bicubic' if is_bicubic_u8 else 'filter'}_{dtype}_c{channels or 'n'}"
     kernel = build.kernel(name, function, (1, 2 * lanes))
     tail = build.scratch(2 * lanes * src.channels, dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.gradients.derivatives import DerivativeWeights, GradientParams, gradient_kernel
+from ...cpu_variants.gradients.derivatives import DerivativeWeights, GradientParams, gradient_kernel, laplacian_kernel
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES_OR_FLOAT64, BorderMode, BorderValue, ImageShape, kernel_image
 from ..common.neighborhood import StencilOperator, run_line_buffer_kernel
@@ -50,6 +50,21 @@ def derivative_dtype(source: str, gain: float) -> str:
     return "int16" if 255 * gain < 2**16 else "int32"
 
 
+def _run_derivative_passes(
+    stencil: StencilOperator, build: CpuBuilder, function: Callable[..., None], outs: Sequence[Operand], src: Operand
+) -> None:
+    """Adds a kernel that takes `GradientParams`."""
+    region = stencil.source_region(build, src)
+    images = [kernel_image(build, out) for out in outs]
+    size, dtype = stencil.neighborhood.size[0], stencil.dtype
+    temp_dtype = np.dtype("float32" if dtype == "float32" else "int16")
+    extra_lines = 2 * temp_dtype.itemsize // src.dtype.itemsize
+    line_source = stencil.neighborhood.line_source(build, region, dtype, extra_lines, wide=True)
+    params = GradientParams(images[0], images[-1], build.scratch(2 * line_source.pitch, temp_dtype.name))
+    name, ns_per_element = f"{stencil.name}_{dtype}_{size}", size / _TAPS_PER_NS[dtype]
+    run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
+
+
 class _Derivatives(StencilOperator):
     """An operator that returns both first derivatives. A subclass sets `weights`."""
 
@@ -75,17 +90,7 @@ class _Derivatives(StencilOperator):
         return tuple(each.reference(src.reshape(self.source[1:])).reshape(src.shape) for each in self.filters())
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
-        region = self.source_region(build, src)
-        dx, dy = (kernel_image(build, out) for out in outs)
-        size = self.neighborhood.size[0]
-        temp_dtype = np.dtype("float32" if self.dtype == "float32" else "int16")
-        extra_lines = 2 * temp_dtype.itemsize // src.dtype.itemsize
-        line_source = self.neighborhood.line_source(build, region, self.dtype, extra_lines, wide=True)
-        params = GradientParams(dx, dy, build.scratch(2 * line_source.pitch, temp_dtype.name))
-        name = f"{self.name}_{self.dtype}_{size}"
-        function = gradient_kernel(build.variant.lanes, self.weights, self.dtype)
-        ns_per_element = size / _TAPS_PER_NS[self.dtype]
-        run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
+        _run_derivative_passes(self, build, gradient_kernel(build.variant.lanes, self.weights, self.dtype), outs, src)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
         dx, dy = self.filters()
@@ -174,14 +179,21 @@ class Laplacian(TapFilterOperator):
     ) -> None:
         source = ImageShape.of("src", src, DTYPES_OR_FLOAT64)
         size = check_aperture_size(size, self.sizes)
-        weights = SOBEL.get(size, Derivative.weights)
-        kernel = np.outer(weights.smoothing, _SECOND_DIFFERENCES[size])
+        self.weights = SOBEL.get(size, Derivative.weights)._replace(difference=_SECOND_DIFFERENCES[size])
+        kernel = np.outer(*self.weights)
         self.set_neighborhood(src, source, kernel.shape, border, border_value)
         laplacian_kernel = kernel + kernel.T
         if dtype is None:
             dtype = derivative_dtype(self.dtype, int(np.abs(laplacian_kernel).sum()))
         self.filter = weighted_filter(self.neighborhood, self.dtype, dtype, [Stage.of(laplacian_kernel)])
         self.output = Spec(src.shape, self.filter.arithmetic.result)
+
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+        # Integer sums are the same in any order, so a large kernel can be taken as its two separable halves.
+        if self.dtype == "uint8" and out.dtype == self.weights.dtype and len(self.weights.smoothing) > 3:
+            _run_derivative_passes(self, build, laplacian_kernel(build.variant.lanes, self.weights), [out], src)
+        else:
+            super().on_cpu(build, out, src)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

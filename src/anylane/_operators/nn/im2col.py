@@ -1,8 +1,11 @@
 """Unfolds windows into columns, and folds them back. Convolution uses neither."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.nn.col2im import FoldAxis, col2im_kernel
 from ..common.elementwise import ALL_DTYPES
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout, reshape_or_copy
@@ -21,6 +25,11 @@ from ..common.strided_copy import copy
 from ..tensors.gather import lower_weighted_gather
 from . import window
 from .window import Padding, PerAxis
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
+_ELEMENTS_PER_NANOSECOND = 3
 
 
 class Im2col(LayoutAgnostic):
@@ -54,7 +63,7 @@ class Im2col(LayoutAgnostic):
         copy(build, out.try_reshape(windows.shape) or out, windows)
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield Example(random_tensor(rng, 2, 3, 6, 21), (2, 3), stride=(2, 1), padding=(0, 1, 2, 1), dilation=(1, 2))
 
 
@@ -110,6 +119,16 @@ class Col2im(LayoutAgnostic):
     def tolerance(self, src: np.ndarray) -> np.ndarray:
         return sum(axis.size for axis in self.axes) * 2.0**-23 * self.reference(np.abs(src))
 
+    def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
+        if len(self.axes) != 2 or self.axes[1].stride != 1 or not src.size:
+            super().on_cpu(build, out, src)
+            return
+        y, x = (FoldAxis(a.length, a.outputs, a.size, a.stride, a.dilation, a.before) for a in self.axes)
+        kernel = build.kernel("col2im", col2im_kernel(build.variant.lanes), (build.variant.lanes,))
+        planes, columns = math.prod(out.shape[:2]), ensure_layout(build, src)
+        with output_in_layout(build, out) as result:
+            build.run(kernel, planes, src.size / planes / _ELEMENTS_PER_NANOSECOND, columns, result, y, x)
+
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         """Folds one spatial axis at a time, as a weighted gather from its (tap, window) pairs."""
         rank = len(self.axes)
@@ -125,11 +144,12 @@ class Col2im(LayoutAgnostic):
                 )
 
     @classmethod
-    def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
+    def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
         yield Example(random_tensor(rng, 1, 6, 9), (9,), 3, padding=1)
         yield Example(
             random_tensor(rng, 2, 12, 76), (6, 21), (2, 3), stride=(2, 1), padding=(0, 1, 2, 1), dilation=(1, 2)
         )
+        yield Example(random_tensor(rng, 1, 6, 15), (4, 2), (2, 3), padding=(0, 4, 2, 3), dilation=(3, 2))
 
 
 im2col = Operator(Im2col)

@@ -120,8 +120,8 @@ class GaussianPyramid(_OperatorSequence):
         checks.choice("scale", scale, get_args(Scale))
         self.set_inputs(src)
         self.returned = [self.add_step(Copy(src), 0)]
-        for _ in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
-            level = self.returned[-1]
+        for index in range(checks.integer("levels", levels, 2, MAX_LEVELS) - 1):
+            level = self.returned[-1] if index else 0  # The copy is spread over the caches of other cores.
             spec = self.specs[level]
             if scale == "half":
                 smaller = self.add_step(PyramidDown(spec, border=border, border_value=border_value), level)

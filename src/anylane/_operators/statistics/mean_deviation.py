@@ -85,10 +85,14 @@ class MeanDeviation(ImageReduction):
         if mask is not None:
             pixels, counts = 0, call_operator(build, count_nonzero, mask_planes(build, mask, self.source))
         sums = build.temporary(Spec((batch, bands, channels, 2), total_dtype))
-        accumulators = build.scratch(2 * phases * vector, total_dtype)
-        kernel = build.kernel(f"sums_{dtype}", cpu.sums_kernel(lanes, dtype), (1, vector))
         ns_per_band = src.spec.nbytes / batch / bands / _SUM_BYTES_PER_NS
-        build.run(kernel, batch * bands, ns_per_band, image, bands, phases, accumulators, sums)
+        if dtype == "uint8" and channels == 1:
+            kernel = build.kernel("sums_uint8_c1", cpu.gray_sums_kernel(lanes), (1, vector))
+            build.run(kernel, batch * bands, ns_per_band, image, bands, sums)
+        else:
+            accumulators = build.scratch(2 * phases * vector, total_dtype)
+            kernel = build.kernel(f"sums_{dtype}", cpu.sums_kernel(lanes, dtype), (1, vector))
+            build.run(kernel, batch * bands, ns_per_band, image, bands, phases, accumulators, sums)
 
         means, deviations = (build.dense(out, 2) for out in outs)
         kernel = build.kernel(f"moments_{total_dtype}_short", cpu.moments_kernel(dtype == "float32"), (1,))
@@ -106,6 +110,7 @@ class MeanDeviation(ImageReduction):
         for dtype, shape in zip(("uint8",) * 6 + ("int16", "float32") * 2, image_shapes(1, 3, 4, 7)):
             yield Example(random_image(rng, shape, dtype))
         yield Example(np.full((1, 17000), 255, np.uint8))
+        yield Example(np.full((1, 17000, 2), 255, np.uint8))
         yield ExtraExample(random_image(rng, (9, 40, 2), "uint16"))
         for kind, dtype in ((Example, "uint8"), (ExtraExample, "float32")):
             src = random_image(rng, (2, 5, 37, 3), dtype)

@@ -12,6 +12,7 @@ from ..._core.declaration import Example
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
+from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ..common.elementwise import ALL_DTYPES, check_scalar, random_values
 from ..common.layout import LayoutAgnostic, dominant_order
@@ -30,6 +31,10 @@ _NUMPY_MODES: dict[str, Literal["constant", "edge", "symmetric", "reflect", "wra
     "reflect101": "reflect",
     "wrap": "wrap",
 }
+
+
+# On a GPU, a launch for each margin would cost more than filling everything.
+_fills_only_margins = PerBackend(cpu=lambda build: True, opencl=lambda build: False, gles=lambda build: False)
 
 
 def _as_slices(ranges: Sequence[range]) -> tuple[slice, ...]:
@@ -74,9 +79,19 @@ class _Padding(LayoutAgnostic):
     def preferred_order(self, src: Operand) -> Sequence[int] | None:
         return dominant_order([src])
 
+    def _margins(self, out: Operand) -> Iterator[Operand]:
+        """Yields the parts of the result that surround the source."""
+        for axis in out.order:
+            interior = self.interior[axis]
+            for side in (symbolic.span(interior.start), symbolic.span(interior.stop, out.shape[axis])):
+                if symbolic.length(side) > 0:
+                    yield out.sliced(axis, side)
+            out = out.sliced(axis, interior)
+
     def lower(self, build: Builder, out: Operand, src: Operand) -> None:
         if self.mode == "constant":
-            fill_with(build, out, self.value)
+            for part in self._margins(out) if all(self.kept) and _fills_only_margins(build) else [out]:
+                fill_with(build, part, self.value)
             if all(self.kept):
                 copy(build, out.cropped(self.interior), src.cropped(self.kept))
             return
