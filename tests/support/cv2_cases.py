@@ -270,6 +270,9 @@ case("filter2D", FILTERED)(
         _filter_options(d, *k.shape[::-1]) | {"delta": d.of(0, d.real(0, 9))},
     )
 )
+case("sepFilter2D", FILTERED, "with a Gaussian kernel")(
+    lambda d: (d.image(), -1, (kernel := cv2.getGaussianKernel(2 * d.whole(0, 16) + 1, 0, cv2.CV_32F)), kernel)
+)
 case("sepFilter2D", FILTERED)(
     lambda d: (
         d.image(),

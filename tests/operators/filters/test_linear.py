@@ -85,3 +85,19 @@ def test_float64_keeps_its_precision():
     src = 1e9 + RGB.astype(np.float64)
     assert_near(al.gaussian_blur(src, 9, sigma=1.7), cv2.GaussianBlur(src, (9, 9), 1.7), 1e-5)
     assert_near(al.box_blur(src, 3), cv2.blur(src, (3, 3)), 1e-5)
+
+
+@pytest.mark.parametrize("size", [1, 2, 9, 31])
+def test_fixed_point_is_within_a_level_and_keeps_flat_images(size):
+    weights = np.random.default_rng(size).dirichlet(np.ones(size))
+    plan = al.separable_filter.configure(al.Spec(RGB.shape, "uint8"), weights, weights, fixed_point=True, target="cpu")
+    assert "q15" in plan.kernels[0].name
+    assert_near(plan(RGB), al.separable_filter(RGB, weights, weights), 1)
+    for level in (1, 128, 255):
+        assert (plan(np.full_like(RGB, level)) == level).all()
+
+
+@pytest.mark.parametrize("weights", [[0.5, 0.6], [-0.25, 1.5, -0.25], [1 / 33] * 33])
+def test_fixed_point_leaves_other_weights_alone(weights):
+    expected = al.separable_filter(RGB, [1], weights)
+    assert_array_equal(al.separable_filter(RGB, [1], weights, fixed_point=True), expected)

@@ -13,7 +13,7 @@ DEFAULT_GAUSSIANS = {
 _MIN_WEIGHT = 1e-12  # Smaller ones become 0, which keeps products clear of denormals.
 _BITS = 119  # of fraction. The smallest weight then still has more than a float64's precision.
 _ONE = 1 << _BITS
-_Q15_ONE = 32768
+Q15_ONE = 32768
 
 
 def _decay(exponent: int) -> int:
@@ -55,5 +55,5 @@ def gaussian_weights(size: int, sigma: float | None) -> list[float]:
 @symbolic.per_call
 def gaussian_weights_q15(size: int, sigma: float | None) -> list[float]:
     """Returns the weights rounded to Q15. The centre one takes up the error, so that they still sum to 1."""
-    side = [round(weight * _Q15_ONE) for weight in _half_weights(size, sigma)[1:]]
-    return [*side[::-1], min(_Q15_ONE - 2 * sum(side), _Q15_ONE - 1), *side]
+    side = [round(weight * Q15_ONE) for weight in _half_weights(size, sigma)[1:]]
+    return [*side[::-1], min(Q15_ONE - 2 * sum(side), Q15_ONE - 1), *side]

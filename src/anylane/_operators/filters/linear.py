@@ -20,7 +20,7 @@ from ...cpu_variants.filters.tap_arithmetic import Arithmetic, Epilogue
 from ..common.example_data import border_options, image_shapes, random_image
 from ..common.image import DTYPES, DTYPES_OR_FLOAT64, BorderMode, BorderValue, ImageShape
 from ..common.neighborhood import MAX_MASK_SIZE, MAX_SEPARABLE_SIZE, Neighborhood, is_mask_shape
-from .gaussian_weights import DEFAULT_GAUSSIANS, gaussian_weights, gaussian_weights_q15
+from .gaussian_weights import DEFAULT_GAUSSIANS, Q15_ONE, gaussian_weights, gaussian_weights_q15
 from .stages import Stage, separable_stages
 from .taps import TapFilter, TapFilterOperator
 
@@ -51,12 +51,16 @@ def _check_integer_sums(source: str, stages: list[list[float]], offset: float) -
     return is_whole and high > low and peak < 2**15
 
 
+def _result_type(source: str, dtype: DTypeLike | None) -> str:
+    allowed = _FLOAT_RESULTS.get(source, (*DTYPES_OR_FLOAT64, "int32"))
+    return source if dtype is None else checks.element_type("dtype", dtype, allowed)
+
+
 def weighted_filter(
     neighborhood: Neighborhood, source: str, dtype: DTypeLike | None, stages: list[Stage], offset: float = 0.0
 ) -> TapFilter:
     """Returns a weighted sum in floating point, or in 16-bit integers where those give exactly the same result."""
-    allowed = _FLOAT_RESULTS.get(source, (*DTYPES_OR_FLOAT64, "int32"))
-    result = source if dtype is None else checks.element_type("dtype", dtype, allowed)
+    result = _result_type(source, dtype)
     if result not in _FLOAT_RESULTS:
         stages = [stage._replace(weights=_rounded_to_float32(stage.weights)) for stage in stages]
         fits_int16 = _check_integer_sums(source, [stage.weights for stage in stages], offset)
@@ -124,11 +128,27 @@ class Filter2d(TapFilterOperator):
         yield ExtraExample(random_image(rng, (9, 35), "float32"), [[0.1, -1], [0, 2.25]], dtype="float64")
 
 
+@symbolic.per_call
+def _is_weighted_mean(weights: list[float]) -> bool:
+    return len(weights) <= _MAX_Q15_SIZE and min(weights) >= 0 and abs(math.fsum(weights) - 1) < 1e-5
+
+
+@symbolic.per_call
+def _rounded_to_q15(weights: list[float]) -> list[float]:
+    """The largest weight takes up the rounding error, so that they still sum to 1."""
+    rounded: list[float] = [round(weight * Q15_ONE) for weight in weights]
+    largest = weights.index(max(weights))
+    rounded[largest] = min(rounded[largest] + Q15_ONE - sum(rounded), Q15_ONE - 1)
+    return rounded
+
+
 class SeparableFilter(TapFilterOperator):
     """Applies `filter2d` with the kernel `numpy.outer(down, across)`, in `h + w` steps instead of `h * w`.
 
     down, across: the vertical and the horizontal weights, up to 1023 of each.
     anchor, offset, dtype, border, border_value: as for `filter2d`.
+    fixed_point: whether a weighted mean of uint8, with up to 31 weights on each axis, may be summed in 16 bits, as
+        `gaussian_blur` does. That is about three times as fast, and some pixels differ by one level.
 
     >>> separable_filter(np.uint8([[0, 0, 40, 0, 0]]), [1], [0.25, 0.5, 0.25])
     array([[ 0, 10, 20, 10,  0]], dtype=uint8)
@@ -147,6 +167,7 @@ class SeparableFilter(TapFilterOperator):
         dtype: DTypeLike | None = None,
         border: BorderMode = "reflect101",
         border_value: BorderValue = 0,
+        fixed_point: bool = False,
     ) -> None:
         def is_line(shape: tuple[int, ...]) -> bool:
             return 0 < math.prod(shape) == max(shape, default=0) <= MAX_SEPARABLE_SIZE
@@ -155,9 +176,15 @@ class SeparableFilter(TapFilterOperator):
         expected = f"a row or column of 1 to {MAX_SEPARABLE_SIZE} weights"
         weights = [checks.coefficients(*pair, expected, is_line) for pair in (("down", down), ("across", across))]
         self.set_neighborhood(src, source, (weights[0].size, weights[1].size), border, border_value, anchor)
-        stages = separable_stages(*(each.ravel().tolist() for each in weights))
+        lines = [each.ravel().tolist() for each in weights]
         offset = checks.finite_number("offset", offset)
-        self.filter = weighted_filter(self.neighborhood, self.dtype, dtype, stages, offset)
+        result = _result_type(self.dtype, dtype)
+        allows_q15 = checks.flag("fixed_point", fixed_point) and self.dtype == result == "uint8" and offset == 0
+        if allows_q15 and all(map(_is_weighted_mean, lines)):
+            stages = separable_stages(*map(_rounded_to_q15, lines))
+            self.filter = TapFilter(self.neighborhood, Arithmetic.of("q15", result), stages)
+        else:
+            self.filter = weighted_filter(self.neighborhood, self.dtype, result, separable_stages(*lines), offset)
         self.output = Spec(src.shape, self.filter.arithmetic.result)
 
     @classmethod
@@ -170,6 +197,7 @@ class SeparableFilter(TapFilterOperator):
         yield Example(
             random_image(rng, next(shapes), "uint8"), [3, 0, -3], [1, 7, 2, -4], dtype="int16", **next(borders)
         )
+        yield Example(random_image(rng, (9, 70, 3), "uint8"), [1], [0.6, 0, 0.3, 0.1], fixed_point=True)
 
 
 class BoxBlur(TapFilterOperator):

@@ -181,6 +181,7 @@ def sepFilter2D(
         "anchor": anchor_in(anchor, down.size, across.size),
         "offset": real("delta", delta),
         "border": _border(borderType),
+        "fixed_point": True,
     }
     return into(
         dst, al.separable_filter, src, down.ravel(), across.ravel(), dtype=_filtered_type(ddepth, src), **options
