@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from .._base import locks, symbolic
+from .._base.collector import collector_paused
 from .._base.dtypes import DTYPES
 from .._base.errors import ResourceError, TargetUnavailable
 from .._base.halves import HALVES
@@ -125,7 +126,7 @@ def _result_specs(declaration: Declaration, window: Window | None) -> Sequence[S
 def planning(subject: str) -> Iterator[None]:
     """Surrounds the building of programs, during which NumPy fills tables and folds constants."""
     try:
-        with locks.setup, standard_float_mode():
+        with locks.setup, standard_float_mode(), collector_paused():
             yield
     except MemoryError:
         raise ResourceError(f"out of memory while planning {subject}") from None

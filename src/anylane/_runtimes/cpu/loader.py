@@ -1,17 +1,15 @@
 """Loads a kernel's machine code from a bundle, the wheel or the cache, or else compiles it with numba."""
 
-import contextlib
 import ctypes
-import gc
 import logging
 import sys
 import time
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from ..._base import locks
+from ..._base.collector import collector_paused
 from ..._base.errors import CompileError, TargetUnavailable
 from ..._base.interrupts import defer_interrupts
 from ..._storage import bundles, cache, shipped
@@ -54,24 +52,12 @@ def object_code(request: KernelRequest, key: CacheKey, system: str = sys.platfor
     if code is None:
         _log.debug("compiling %s for %s", request.name, request.variant)
         started = time.perf_counter()
-        with locks.setup, defer_interrupts(), _collector_paused():
+        with locks.setup, defer_interrupts(), collector_paused():
             function = _first_with_key.setdefault(key.portable_key, request.function)
             code = _compile(request._replace(function=function), f"anylane_{key.key}", system)
             cache.write(f"cpu/{request.variant}/{key.key}", code)
         _log.info("compiled %s for %s in %.2f s", request.name, request.variant, time.perf_counter() - started)
     return code
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pauses the garbage collector, which would slow numba by several percent."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _compile(request: KernelRequest, symbol: str, system: str) -> bytes:
