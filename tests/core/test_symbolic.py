@@ -125,3 +125,9 @@ def test_a_loop_traces_each_kind_of_iteration_once():
 def test_text_never_becomes_code():
     text = "'); raise SystemExit #"
     assert traced(lambda n: symbolic.per_call(operator.getitem)([text * 2, n], 1), 2)[0](5) == [5]
+
+
+def test_a_memory_profiler_can_look_at_what_a_trace_has_left():
+    _, trace = traced(lambda array: array + 1, np.ones(3))
+    (leftover,) = trace.inputs
+    assert not isinstance(leftover, np.ndarray) and not hasattr(leftover, "nbytes")

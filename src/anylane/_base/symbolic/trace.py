@@ -77,7 +77,8 @@ class Sym:
         self.function, self.arguments, self.kind, self.number = function, arguments, kind, next(_numbers)
         self.terms: Polynomial | None = {(self.number,): 1} if kind is int else None
 
-    __class__ = property(lambda self: self.kind)
+    # Outside a trace it is inert, since memory profilers look at every object that there is.
+    __class__ = property(lambda self: self.kind if active else Sym)
 
     __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
     __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
@@ -133,7 +134,7 @@ class Sym:
         return (self[index] for index in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or not hasattr(value := current().value_of(self), name):
+        if name.startswith("__") or not active or not hasattr(value := current().value_of(self), name):
             raise AttributeError(name)
         if callable(getattr(value, name)):
             return lambda *args, **options: current().call(_call_method, (self, name, args, options))
