@@ -64,7 +64,7 @@ def _weight(exponent: Vector) -> Vector:
 
 @functools.cache
 def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., None]:
-    VECTOR = lanes * (4 if CHANNELS == 1 else 2)
+    VECTOR = lanes * (4 if CHANNELS == 1 else 1 if lanes == 8 else 2)  # AVX2 would spill two registers a channel.
     ELEMENTS = VECTOR * CHANNELS
     round_result = make_round(dtype)
     DEINTERLEAVE = Pattern(np.arange(ELEMENTS).reshape(-1, CHANNELS).T.ravel().tolist())

@@ -64,10 +64,11 @@ class AutoThreshold(Declaration):
         return result.reshape(src.shape), levels.reshape(self.output[1].shape)
 
     def _lower_threshold(self, build: Builder, out: Operand, src: Operand, levels: Operand) -> None:
-        """Compares in int32, since the triangle's level may lie just beyond the image's type."""
+        """The triangle's level may lie just beyond the image's type. Below it, every pixel is above the level."""
         x, level = Term(as_nhwc(build, src)), Term(levels.reshaped((self.source.batch, 1, 1, 1)))
-        is_above = x.to("int32") > level
-        result = self.rule.expression(x.expression, is_above.expression, convert(level.expression, src.dtype.name))
+        clamped = Term(lower_term(build, Term(convert(level.expression, src.dtype.name))))
+        is_above = (x > clamped) | Term(lower_term(build, level < 0))
+        result = self.rule.expression(x.expression, is_above.expression, clamped.expression)
         lower_term(build, Term(result), as_nhwc(build, out))
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:

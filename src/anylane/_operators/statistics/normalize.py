@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 NormalizationMethod = Literal["min_max", NormKind]
 
-_has_quick_lookup = PerBackend(cpu=lambda build: build.variant.lanes >= 8, opencl=lambda build: True)
+_has_quick_lookup = PerBackend(cpu=lambda build: build.variant.lanes >= 16, opencl=lambda build: True)
 
 
 class Normalize(Declaration):
