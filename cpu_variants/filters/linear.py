@@ -38,6 +38,7 @@ class Taps(NamedTuple):
     weights: Buffer
     ends: Buffer  # 0, followed by the index at which each stage's taps end.
     stages: int
+    source_stages: int  # So many read the line buffer. Each of the others starts from the line of the stage before it.
 
 
 class FilterParams(NamedTuple):
@@ -69,7 +70,7 @@ def _make_store_output(VECTOR: int, arithmetic: Arithmetic) -> Callable[..., Non
 
 @functools.cache
 def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Callable[..., None]:
-    """Returns a helper that runs the stages for one row. The first stage's taps are at `offsets` from `base`."""
+    """Returns a helper that runs the stages for one row. The source stages' taps are at `offsets` from `base`."""
     _, weigh, merge, _ = make_tap_ops(arithmetic)
     weigh = weigh if weighted else unweighted
     prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
@@ -91,8 +92,8 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
                 if stage == 0:
                     prefetch_source(item.next_source_row, x)
                 store(stage_line, x, combine_taps(base + x, offsets, taps.weights, first, last))
-            base = stage_line
-            offsets = taps.columns
+            if stage + 1 >= taps.source_stages:
+                base, offsets = stage_line, taps.columns
         first = taps.ends[taps.stages - 1]
         last = taps.ends[taps.stages]
         for x in range(0, item.pixels * item.channels, VECTOR):
@@ -119,7 +120,8 @@ def filter_kernel(lanes: int, arithmetic: Arithmetic, decimated_bytes: int, regi
     run_stages = _make_run_stages(vector, arithmetic, True)
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: FilterParams) -> None:
-        compute_tap_offsets(lines, params.taps.rows, params.taps.columns, params.taps.ends[1], params.offsets)
+        taps = params.taps
+        compute_tap_offsets(lines, taps.rows, taps.columns, taps.ends[taps.source_stages], params.offsets)
         run_stages(lines.data, params.offsets, lines.pitch, item, params)
 
     return line_buffer_kernel(

@@ -31,9 +31,9 @@ def three_tap_kernel(lanes: int, down: tuple[int, ...], across: tuple[int, ...])
         out, count = output_pointer(params.dst, item), item.pixels * item.channels
         for x in range(0, item.line_length, VECTOR):
             prefetch_source(item.next_source_row, x)
-            prefetch_result(out, x)
             store(params.line, x, vertical(lines, 0, x))
         for x in range(0, count, VECTOR):
+            prefetch_result(out + params.dst.stride, x)
             store_first(out, x, count - x, horizontal(params.line, x, item.channels))
 
     return line_buffer_kernel(VECTOR, identity, compute_row)

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from numpy import float32, float64, int16, int32, int64, uint16, uint32
+from numpy import float32, float64, int16, int32, int64, uint8, uint16, uint32
 
 from ..common.image import Image, band_rows, row_of
 from ..simd.ops import (
@@ -28,6 +28,7 @@ from ..simd.ops import (
     splat,
     store,
     sum_of,
+    where,
 )
 
 _MAX_RUN = 256  # The sum of this many vectors of bytes fits 16 bits.
@@ -111,29 +112,46 @@ def sums_kernel(lanes: int, dtype: str) -> Callable[..., None]:
 
 
 @functools.cache
-def gray_sums_kernel(lanes: int) -> Callable[..., None]:
-    """Does what `sums_kernel` does for one channel of bytes, where neighbouring lanes may be summed at once."""
+def gray_sums_kernel(lanes: int, MASKED: bool) -> Callable[..., None]:
+    """Does what `sums_kernel` does for one channel of bytes, where neighbouring lanes may be summed at once.
+
+    With a mask, it also writes how many of each band's pixels count.
+    """
     VECTOR, HALF, QUARTER = 8 * lanes, 4 * lanes, 2 * lanes
     RUN = _MAX_RUN // 2 * VECTOR
 
-    def sum_gray_bands(begin: int, end: int, src: Image, bands: int, sums: Pointer) -> None:
+    def widen_pairs(v: Vector) -> Vector:
+        both = bitcast(v, uint32)
+        return cast((both & 0xFFFF) + (both >> 16), int64)
+
+    def sum_run(row: Pointer, mask_row: Pointer, first: int, last: int) -> tuple[Vector, Vector, Vector]:
+        values, squares, kept = splat(0, int16, HALF), splat(0, int32, QUARTER), splat(0, uint8, VECTOR)
+        for x in range(first, last, VECTOR):
+            prefetch(row, x + _PREFETCH_BYTES)
+            v = load_first(row, x, last - x, VECTOR)
+            if MASKED:
+                prefetch(mask_row, x + _PREFETCH_BYTES)
+                is_kept = load_first(mask_row, x, last - x, VECTOR) != 0
+                v, kept = where(is_kept, v, 0), kept + cast(is_kept, uint8)
+            even, odd = bitcast(v, int16) & 255, bitcast(bitcast(v, uint16) >> 8, int16)
+            values += dot_pairs(v, _ONES)
+            squares += multiply_pairs(even, even) + multiply_pairs(odd, odd)
+        return widen_pairs(values), cast(squares, int64), widen_pairs(dot_pairs(kept, _ONES))
+
+    def sum_gray_bands(
+        begin: int, end: int, src: Image, mask: Image, bands: int, sums: Pointer, counts: Pointer
+    ) -> None:
         for item in range(begin, end):
             first, last = band_rows(item % bands, bands, src.height)
-            total, total_squares = splat(0, int64, QUARTER), splat(0, int64, QUARTER)
+            total = total_squares = count = splat(0, int64, QUARTER)
             for y in range(first, last):
-                row = row_of(src, item // bands, y)
+                row, mask_row = row_of(src, item // bands, y), row_of(mask, item // bands, y)
                 for start in range(0, src.width, RUN):
-                    values, squares = splat(0, int16, HALF), splat(0, int32, QUARTER)
-                    for x in range(start, min(start + RUN, src.width), VECTOR):
-                        prefetch(row, x + _PREFETCH_BYTES)
-                        v = load_first(row, x, src.width - x, VECTOR)
-                        even, odd = bitcast(v, int16) & 255, bitcast(bitcast(v, uint16) >> 8, int16)
-                        values += dot_pairs(v, _ONES)
-                        squares += multiply_pairs(even, even) + multiply_pairs(odd, odd)
-                    both = bitcast(values, uint32)
-                    total += cast((both & 0xFFFF) + (both >> 16), int64)
-                    total_squares += cast(squares, int64)
+                    values, squares, kept = sum_run(row, mask_row, start, min(start + RUN, src.width))
+                    total, total_squares, count = total + values, total_squares + squares, count + kept
             sums[2 * item], sums[2 * item + 1] = sum_of(total), sum_of(total_squares)
+            if MASKED:
+                counts[item] = sum_of(count)
 
     return sum_gray_bands
 
@@ -157,7 +175,7 @@ def _float_moments(total: float, squares: float, pixels: int) -> tuple[Vector, V
 def moments_kernel(floating: bool) -> Callable[..., None]:
     """Merges the bands' sums into a mean and a deviation. A work item is one channel of one image.
 
-    If `pixels` is 0, `counts` says how many each image has. With none, both results are 0.
+    An image has `pixels` pixels, plus its `count_parts` entries of `counts`. With none, both results are 0.
     """
     moments = _float_moments if floating else _integer_moments
 
@@ -169,6 +187,7 @@ def moments_kernel(floating: bool) -> Callable[..., None]:
         channels: int,
         pixels: int,
         counts: Pointer,
+        count_parts: int,
         means: Pointer,
         deviations: Pointer,
     ) -> None:
@@ -178,7 +197,10 @@ def moments_kernel(floating: bool) -> Callable[..., None]:
             for offset in range(2 * channels, 2 * channels * bands, 2 * channels):
                 total = total + partial[offset]
                 squares = squares + partial[offset + 1]
-            mean, deviation = moments(total, squares, pixels or max(counts[item // channels], 1))
+            counted = pixels
+            for part in range(count_parts):
+                counted += counts[item // channels * count_parts + part]
+            mean, deviation = moments(total, squares, max(counted, 1))
             store(means, item, mean)
             store(deviations, item, deviation)
 

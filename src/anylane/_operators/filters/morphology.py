@@ -208,6 +208,8 @@ class _Extremum(_Morphology):
         quick_dtype, quick_size = {"minimum": ("float32", 5), "maximum": ("uint16", 3)}[cls.kind]
         for footprint in (quick_size, quick_size, CROSS, (2, 7), (1, 30), 9, rng.integers(0, 2, (6, 5)).tolist(), 1):
             yield Example(random_image(rng, next(shapes), "uint8"), footprint, **next(borders))
+        disc = (np.hypot(*np.ogrid[-5:6, -4:6]) < 5.1).tolist()
+        yield Example(random_image(rng, (14, 150, 3), "uint8"), disc, **next(borders))
         for dtype in DTYPES:
             for footprint in (3, 5, (4, 13)):
                 kind = Example if (dtype, footprint) == (quick_dtype, 3) else ExtraExample

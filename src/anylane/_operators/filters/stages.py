@@ -11,6 +11,7 @@ import numpy as np
 from ..._base import symbolic
 
 MIN_SPLIT_TAPS = 9  # A horizontal run of this many equal taps is faster as two stages.
+_TAPS_PER_STAGE = 2  # A stage's store and its loop cost about this many taps.
 
 
 class Stage(NamedTuple):
@@ -64,6 +65,22 @@ def split_min_max_stage(stage: Stage) -> list[Stage]:
         return [stage]
     run = math.isqrt(count)
     return [_horizontal_stage(range(run)), _horizontal_stage([*range(0, count - run, run), count - run])]
+
+
+def split_footprint(stage: Stage) -> list[Stage]:
+    """Splits a min or max under a mask, if that is quicker: equal columns of the mask share one vertical stage.
+
+    The last stage has a tap for each column. Its row counts back from the last vertical stage's line to its own.
+    """
+    rows_of_column: dict[int, list[int]] = {}
+    for row, column in zip(stage.rows, stage.columns):
+        rows_of_column.setdefault(column, []).append(row)
+    kinds = list({tuple(rows): rows for rows in rows_of_column.values()}.values())
+    lines = [kinds.index(rows) + 1 - len(kinds) for rows in rows_of_column.values()]
+    stages = [Stage(rows, [0] * len(rows), [1] * len(rows)) for rows in kinds]
+    stages.append(Stage(lines, list(rows_of_column), [1] * len(lines)))
+    is_quicker = sum(each.tap_count + _TAPS_PER_STAGE for each in stages) < stage.tap_count + _TAPS_PER_STAGE
+    return stages if is_quicker else [stage]
 
 
 def box_sum_stages(count: int) -> list[Stage]:

@@ -29,7 +29,7 @@ from ..common.image import (
 from ..common.neighborhood import Neighborhood, Region, StencilOperator, run_line_buffer_kernel
 from ..common.sort_keys import from_keys, to_keys
 from . import _linear_opencl
-from .stages import Stage, box_sum_stages, separable_stages, split_min_max_stage
+from .stages import Stage, box_sum_stages, separable_stages, split_footprint, split_min_max_stage
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -66,11 +66,12 @@ def _mean_arithmetic(dtype: str, divisor: int) -> tuple[Arithmetic, Epilogue]:
 
 
 @symbolic.per_call
-def _tap_positions(stages: Sequence[Stage], row_pitch: int, channels: int) -> list[int]:
+def _tap_positions(stages: Sequence[Stage], source_stages: int, pitch: int, channels: int) -> list[int]:
     """Returns the `rows`, `columns` and `ends` of `cpu.Taps`, one after another."""
     rows: list[int] = []
     offsets, ends = [], [0]
-    for stage in stages:
+    for index, stage in enumerate(stages):
+        row_pitch = 0 if index < source_stages else pitch  # The line buffer rotates, and scratch lines do not.
         rows += stage.rows
         offsets += [row * row_pitch + column * channels for row, column in zip(stage.rows, stage.columns)]
         ends.append(len(rows))
@@ -192,18 +193,21 @@ class TapFilter(NamedTuple):
         return cpu.box_kernel(build.variant.lanes, self.arithmetic), line_source, params
 
     def _plan_general(self, build: CpuBuilder, dst: Image, region: Region, decimated_bytes: int) -> _CpuPlan:
-        stages = self.stages
+        stages, source_stages = self.stages, 1
+        if self.arithmetic.is_min_max and len(stages) == 1:
+            stages = split_footprint(stages[0])
+            source_stages = max(len(stages) - 1, 1)
         line_source = self.neighborhood.line_source(build, region, self.arithmetic.line, extra_lines=len(stages) - 1)
-        if self.arithmetic.is_min_max and len(stages) == 2:
+        if self.arithmetic.is_min_max and len(self.stages) == 2:
             stages = [stages[0], *split_min_max_stage(stages[1])]
         registers = 8 if stages[0].tap_count > _MANY_TAPS else 4
         function = cpu.filter_kernel(build.variant.lanes, self.arithmetic, decimated_bytes, registers)
-        return function, line_source, self._filter_params(build, dst, stages, line_source.pitch)
+        return function, line_source, self._filter_params(build, dst, stages, line_source.pitch, source_stages)
 
-    def _filter_params(self, build: CpuBuilder, dst: Image, stages: list[Stage], pitch: int) -> cpu.FilterParams:
-        # A box's taps read scratch lines, which do not rotate.
-        row_pitch = pitch if self.arithmetic.kind == "mean" else 0
-        positions = build.table(_tap_positions(stages, row_pitch, dst.channels), "int64")
+    def _filter_params(
+        self, build: CpuBuilder, dst: Image, stages: list[Stage], pitch: int, source_stages: int = 1
+    ) -> cpu.FilterParams:
+        positions = build.table(_tap_positions(stages, source_stages, pitch, dst.channels), "int64")
         count = sum(stage.tap_count for stage in stages)
         taps = cpu.Taps(
             rows=positions,
@@ -211,6 +215,7 @@ class TapFilter(NamedTuple):
             weights=build.table(_all_weights(stages), self.arithmetic.line),
             ends=positions._replace(offset=2 * count),
             stages=len(stages),
+            source_stages=source_stages,
         )
         return cpu.FilterParams(
             dst,

@@ -15,8 +15,8 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.statistics import mean_deviation as cpu
 from ..common.composite import call_operator
 from ..common.example_data import image_shapes, random_image
-from ..common.image import ImageShape, band_count, image_argument, require_pixels
-from ..common.mask import check_mask, mask_planes, mask_reference, random_mask, zero_outside
+from ..common.image import ImageShape, as_nhwc, band_count, image_argument, require_pixels
+from ..common.mask import check_mask, mask_image, mask_planes, mask_reference, random_mask, zero_outside
 from .norm import count_nonzero
 from .reduction import ImageReduction
 
@@ -80,23 +80,27 @@ class MeanDeviation(ImageReduction):
         vector = cpu.vector_size(lanes, dtype)
         phases = channels // math.gcd(channels, vector)
         bands = band_count(build, self.source)
-        image = image_argument(zero_outside(build, src, mask, self.source))
-        pixels, counts = height * width, build.table([0], "int32")
-        if mask is not None:
-            pixels, counts = 0, call_operator(build, count_nonzero, mask_planes(build, mask, self.source))
+        pixels, counts, count_parts = height * width if mask is None else 0, build.table([0], "int32"), 0
         sums = build.temporary(Spec((batch, bands, channels, 2), total_dtype))
         ns_per_band = src.spec.nbytes / batch / bands / _SUM_BYTES_PER_NS
         if dtype == "uint8" and channels == 1:
-            kernel = build.kernel("sums_uint8_c1", cpu.gray_sums_kernel(lanes), (1, vector))
-            build.run(kernel, batch * bands, ns_per_band, image, bands, sums)
+            if mask is not None:
+                counts, count_parts = build.temporary(Spec((batch, bands), "int32")), bands
+            kernel = build.kernel("sums_uint8_c1", cpu.gray_sums_kernel(lanes, mask is not None), (1, vector))
+            images = image_argument(as_nhwc(build, src)), mask_image(build, mask, self.source)
+            build.run(kernel, batch * bands, ns_per_band, *images, bands, sums, counts)
         else:
+            if mask is not None:
+                counts, count_parts = call_operator(build, count_nonzero, mask_planes(build, mask, self.source)), 1
+            image = image_argument(zero_outside(build, src, mask, self.source))
             accumulators = build.scratch(2 * phases * vector, total_dtype)
             kernel = build.kernel(f"sums_{dtype}", cpu.sums_kernel(lanes, dtype), (1, vector))
             build.run(kernel, batch * bands, ns_per_band, image, bands, phases, accumulators, sums)
 
         means, deviations = (build.dense(out, 2) for out in outs)
         kernel = build.kernel(f"moments_{total_dtype}_short", cpu.moments_kernel(dtype == "float32"), (1,))
-        build.run(kernel, batch * channels, _MERGE_NS, sums, bands, channels, pixels, counts, means, deviations)
+        counted = pixels, counts, count_parts
+        build.run(kernel, batch * channels, _MERGE_NS, sums, bands, channels, *counted, means, deviations)
 
     def on_opencl(
         self, build: OpenCLBuilder, outs: tuple[Operand, ...], src: Operand, mask: Operand | None = None
@@ -111,6 +115,7 @@ class MeanDeviation(ImageReduction):
             yield Example(random_image(rng, shape, dtype))
         yield Example(np.full((1, 17000), 255, np.uint8))
         yield Example(np.full((1, 17000, 2), 255, np.uint8))
+        yield Example(np.full((2, 17000), 255, np.uint8), mask=random_mask(rng, (2, 17000)) | np.uint8([[1], [0]]))
         yield ExtraExample(random_image(rng, (9, 40, 2), "uint16"))
         for kind, dtype in ((Example, "uint8"), (ExtraExample, "float32")):
             src = random_image(rng, (2, 5, 37, 3), dtype)
