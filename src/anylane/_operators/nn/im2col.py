@@ -17,7 +17,7 @@ from ..._core.operator import Operator
 from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
-from ...cpu_variants.nn.col2im import FoldAxis, col2im_kernel
+from ...cpu_variants.nn.im2col import FoldAxis, col2im_kernel
 from ..common.elementwise import ALL_DTYPES
 from ..common.example_data import random_tensor
 from ..common.layout import LayoutAgnostic, ensure_layout, output_in_layout, reshape_or_copy

@@ -1,4 +1,4 @@
-"""Adds columns into their windows, for two axes of which the last has stride 1. A work item is one plane.
+"""The kernel of `col2im`, for two axes of which the last has stride 1. A work item is one plane.
 
 Each row of windows is then a dense run for each tap, in the source and in the result alike.
 """
