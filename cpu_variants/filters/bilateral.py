@@ -68,7 +68,7 @@ def bilateral_kernel(lanes: int, dtype: str, CHANNELS: int) -> Callable[..., Non
     ELEMENTS = VECTOR * CHANNELS
     round_result = make_round(dtype)
     DEINTERLEAVE = Pattern(np.arange(ELEMENTS).reshape(-1, CHANNELS).T.ravel().tolist())
-    INTERLEAVE = Pattern(np.argsort(DEINTERLEAVE).tolist())
+    INTERLEAVE = Pattern(map(DEINTERLEAVE.index, range(ELEMENTS)))
 
     def compute_row(lines: LineBuffer, item: WorkItem, params: BilateralParams) -> None:
         planes = LineBuffer(params.planes, CHANNELS * params.plane_pitch, lines.height, lines.top)
