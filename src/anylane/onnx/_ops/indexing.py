@@ -26,7 +26,7 @@ HANDLERS: Handlers = Handlers(Gather=lambda ctx, x, indices, *, axis=0: ctx.op(a
 def _order_with_last(axis: int, rank: int) -> tuple[list[int], list[int]]:
     """Returns the order of axes that moves one to the end, and the order that moves it back."""
     order = [*(each for each in range(rank) if each != axis), axis]
-    return order, np.argsort(order).tolist()
+    return order, [order.index(each) for each in range(rank)]
 
 
 @HANDLERS.register("GatherElements")
