@@ -115,7 +115,8 @@ class MeanDeviation(ImageReduction):
             yield Example(random_image(rng, shape, dtype))
         yield Example(np.full((1, 17000), 255, np.uint8))
         yield Example(np.full((1, 17000, 2), 255, np.uint8))
-        yield Example(np.full((2, 17000), 255, np.uint8), mask=random_mask(rng, (2, 17000)) | np.uint8([[1], [0]]))
+        full_then_random = random_mask(rng, (2, 17000)) | np.array([[1], [0]], np.uint8)
+        yield Example(np.full((2, 17000), 255, np.uint8), mask=full_then_random)
         yield ExtraExample(random_image(rng, (9, 40, 2), "uint16"))
         for kind, dtype in ((Example, "uint8"), (ExtraExample, "float32")):
             src = random_image(rng, (2, 5, 37, 3), dtype)
