@@ -61,6 +61,10 @@ class Taps(NamedTuple):
     pitch: int
 
 
+def _find_row(image: Pointer, stride: int, constant: Pointer, index: int) -> Pointer:
+    return image + index * stride if index >= 0 else constant
+
+
 @functools.cache
 def _make_blend_rows(LANES: int, dtype: str) -> Callable[..., None]:
     """Returns a function that blends `count` elements of the vertical taps into a line. `count` is at least `LANES`."""
@@ -71,7 +75,7 @@ def _make_blend_rows(LANES: int, dtype: str) -> Callable[..., None]:
             x = min(start, count - LANES)
             total = splat(0, REAL, LANES)
             for k in range(y * rows.taps, (y + 1) * rows.taps):
-                row = image + rows.indices[k] * stride if rows.indices[k] >= 0 else constant
+                row = _find_row(image, stride, constant, rows.indices[k])
                 for cache_line in range(0, LANES, 64 // ITEM_BYTES):
                     prefetch(row, x + cache_line + rows.taps * stride)
                 if rows.weights[k] != 0:  # A NaN of weight 0 must not spread.
@@ -79,10 +83,6 @@ def _make_blend_rows(LANES: int, dtype: str) -> Callable[..., None]:
             store(line, x, total)
 
     return blend
-
-
-def _find_row(image: Pointer, stride: int, constant: Pointer, index: int) -> Pointer:
-    return image + index * stride if index >= 0 else constant
 
 
 @functools.cache
@@ -156,9 +156,10 @@ def filter_kernel(lanes: int, dtype: str, CHANNELS: int, TWO_TAPS: bool) -> Call
             write(dst + c, channels, round_result(total))
 
     item_bytes = np.dtype(dtype).itemsize
-    blend_rows = _make_blend_rows(4 * lanes, dtype), _make_blend_rows(1, dtype)
     if TWO_TAPS:
         blend_rows = _make_blend_two_rows(4 * lanes), _make_blend_two_rows(1)
+    else:
+        blend_rows = _make_blend_rows(4 * lanes, dtype), _make_blend_rows(1, dtype)
     return _make_kernel(lanes, item_bytes, CHANNELS, PIXELS, *blend_rows, blend_columns)
 
 
