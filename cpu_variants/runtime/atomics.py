@@ -60,7 +60,7 @@ def standard_float_mode() -> int:
 def flush_denormals() -> None:
     """Treats denormal operands and results as 0, until `keep_denormals`. Plain Python goes on keeping them.
 
-    Trained networks have dead channels whose weights are denormal, and on those Intel's cores are 50 times slower.
+    Trained networks have dead channels whose weights are denormal, and on those Intel's cores are many times slower.
     """
 
 

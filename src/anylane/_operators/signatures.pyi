@@ -2527,7 +2527,7 @@ class SeparableFilterOperator(Operator):
     down, across: the vertical and the horizontal weights, up to 1023 of each.
     anchor, offset, dtype, border, border_value: as for `filter2d`.
     fixed_point: whether a weighted mean of uint8, with up to 31 weights on each axis, may be summed in 16 bits, as
-        `gaussian_blur` does. That is about three times as fast, and some pixels differ by one level.
+        `gaussian_blur` does. That is faster, and some pixels differ by one level.
     """
     @overload
     def __call__(self, src: Placed, down: ArrayLike, across: ArrayLike, *, anchor: Sequence[Integer] | None = None, offset: Real = 0.0, dtype: DTypeLike | None = None, border: Literal["constant", "replicate", "reflect", "reflect101", "wrap", "undefined", "reflect_101"] = "reflect101", border_value: Real | Sequence[Real] | NDArray[Any] = 0, fixed_point: bool = False, out: Any = None, target: Any = None) -> Placed: ...

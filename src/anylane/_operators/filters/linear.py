@@ -148,7 +148,7 @@ class SeparableFilter(TapFilterOperator):
     down, across: the vertical and the horizontal weights, up to 1023 of each.
     anchor, offset, dtype, border, border_value: as for `filter2d`.
     fixed_point: whether a weighted mean of uint8, with up to 31 weights on each axis, may be summed in 16 bits, as
-        `gaussian_blur` does. That is about three times as fast, and some pixels differ by one level.
+        `gaussian_blur` does. That is faster, and some pixels differ by one level.
 
     >>> separable_filter(np.uint8([[0, 0, 40, 0, 0]]), [1], [0.25, 0.5, 0.25])
     array([[ 0, 10, 20, 10,  0]], dtype=uint8)
