@@ -15,6 +15,10 @@ def distance(ours: Any, theirs: Any) -> float:
     return max(np.abs(a.astype(np.float64) - np.reshape(b, a.shape)).max() for a, b in pairs)
 
 
+def relative_distance(got: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.linalg.norm(np.float32(got) - expected) / np.linalg.norm(expected))
+
+
 class Contest(NamedTuple):
     """Both sides write into `out=` where they can, so that neither is timed allocating."""
 
