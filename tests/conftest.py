@@ -14,6 +14,7 @@ import pytest
 import anylane as al
 from anylane._hardware.cpu import this_cpu
 from anylane._runtimes.cpu import builder
+from support.declared import IS_THOROUGH
 from support.forcing import forced
 from support.machine import TARGETS, require_target
 
@@ -25,7 +26,7 @@ def pytest_addoption(parser):
 def is_left_out(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         return True
-    if item.get_closest_marker("compiles_much") and not os.environ.get("ANYLANE_TEST_ALL"):
+    if item.get_closest_marker("compiles_much") and not IS_THOROUGH:
         return item.callspec.params["target"] in this_cpu().usable()[1:-1]
     return False
 

@@ -43,6 +43,13 @@ typedef float Real;
     const int channels = CHANNELS ? CHANNELS : (int)image##_channels, x = i / channels, c = i - x * channels; \
     if (x >= image##_width || y >= image##_height) \
         return
+// As EACH_ELEMENT, for a work-item that takes `rows` elements from row `top` down, of which `count` exist.
+#define EACH_STRIP(image, rows) \
+    const int i = get_global_id(0), top = (rows) * get_global_id(1), n = get_global_id(2); \
+    const int channels = CHANNELS ? CHANNELS : (int)image##_channels, x = i / channels, c = i - x * channels; \
+    const int count = min(rows, (int)image##_height - top); \
+    if (x >= image##_width || count <= 0) \
+        return
 #define EACH_PIXEL(image) \
     const int x = get_global_id(0), y = get_global_id(1), n = get_global_id(2); \
     if (x >= image##_width || y >= image##_height) \

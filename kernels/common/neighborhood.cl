@@ -11,7 +11,7 @@ typedef struct {
     global const PIXEL *image;
     global const int *rows, *columns;
     global const PIXEL *border_value;
-    long stride;
+    Offset stride;
     int channels;
 } Neighborhood;
 
@@ -19,6 +19,13 @@ typedef struct {
 #define NEIGHBORHOOD_AT(n, y, x) \
     {ROW(src, n, 0), rows + rows_offset + (y), columns + columns_offset + (x), border_value + border_value_offset, \
      src_stride, CHANNELS ? CHANNELS : (int)src_channels}
+
+// Whether so many rows and columns of the window all lie in the image. The lists rise by at most 1 at each step.
+static inline bool is_interior(const Neighborhood *window, int tall, int wide)
+{
+    return ((window->rows[0] | window->columns[0]) >= 0) & (window->rows[tall - 1] - window->rows[0] == tall - 1) &
+           (window->columns[wide - 1] - window->columns[0] == wide - 1);
+}
 
 // Returns channel c of the pixel at row y and column x of the window.
 static inline PIXEL tap(const Neighborhood *window, int y, int x, int c)

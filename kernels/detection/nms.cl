@@ -1,19 +1,23 @@
-// Greedy non-maximum suppression, with the state, batches and pools of cpu_variants/detection/nms.py.
-// A work item takes one row, which is one class of one image.
-// Defines: BLOCK, the boxes in a block of a pool; STATE_WORDS, FIRST_BATCH, SEGMENT and CANDIDATE_COST.
+// Greedy non-maximum suppression. A work-group takes one row along axis 1, which is one class of one image.
+// `order` lists each row's candidates from the best down. The kept ones are moved to its front.
+// Defines: BATCH_COST, the comparisons that a batch is charged for each lane, beyond those with the kept boxes.
 
 #include "common/exact_math.cl"
-#include "tensors/top_k.cl"
+#include "common/greedy.cl"
 
-enum { DONE, SEEN, LAST_KEY, LAST_INDEX, SCANNED, FOUND, TESTED, KEPT, NEWEST_BLOCK, OFFSET };
+enum { TESTED, KEPT, OFFSET, STATE_WORDS };
 
-#define INPUTS                                                                                                         \
-    global const float *scores, long scores_offset, long score_image_stride, long score_class_stride,                  \
-        long score_stride, global const float *boxes, long boxes_offset, long box_image_stride, long box_class_stride, \
-        long box_stride, long coordinate_stride, long classes, long length
-#define POOLS                                                                                                          \
-    global float *coordinates, long coordinates_offset, global long *kept_indices, long kept_indices_offset,           \
-        global long *previous, long previous_offset, global long *used, long used_offset, long blocks, long pool_rows
+#define INPUTS \
+    global const float *scores, long scores_offset, long score_image_stride, long score_class_stride, long score_stride, \
+    global const float *boxes, long boxes_offset, long box_image_stride, long box_class_stride, long box_stride, \
+    long coordinate_stride, long classes, long length
+#define LISTS global long *order, long order_offset, long max_candidates, global long *state, long state_offset
+#define OPEN_ROW \
+    const long row = get_global_id(1); \
+    boxes += boxes_offset + row / classes * box_image_stride + row % classes * box_class_stride; \
+    order += order_offset + row * max_candidates; \
+    state += state_offset + row * STATE_WORDS
+#define BOX(index) load_box(boxes + (index) * box_stride, coordinate_stride)
 
 static inline float4 load_box(global const float *box, long stride)
 {
@@ -31,119 +35,84 @@ static inline float area(float4 box, float extent)
     return (box.z - box.x + extent) * (box.w - box.y + extent);
 }
 
-static inline bool overlaps_kept(float4 box, float threshold, float extent, global const float *coordinates,
-                                 global const long *previous, long block, long count)
+static inline bool overlaps(float4 kept, float4 box, float threshold, float extent)
 {
-    for (long rank = count - 1; rank >= 0; rank--) {
-        const float4 kept = load_box(coordinates + 4 * BLOCK * block + rank % BLOCK, BLOCK);
-        const float intersection =
-            overlap_length(kept.x, kept.z, box.x, box.z, extent) * overlap_length(kept.y, kept.w, box.y, box.w, extent);
-        if (intersection > 0.0f && exact_divide(intersection, area(kept, extent) + area(box, extent) - intersection) > threshold)
-            return true;
-        if (rank % BLOCK == 0)
-            block = previous[block];
-    }
-    return false;
+    const float intersection =
+        overlap_length(kept.x, kept.z, box.x, box.z, extent) * overlap_length(kept.y, kept.w, box.y, box.w, extent);
+    return intersection > 0.0f &&
+           exact_divide(intersection, area(kept, extent) + area(box, extent) - intersection) > threshold;
 }
 
-kernel void suppress(INPUTS, long floor, long ceiling, long max_candidates, long max_kept, long background,
-                     float iou_threshold, float extent, global long *heap, long heap_offset, global long *indices,
-                     long indices_offset, long batch_capacity, long heap_cost, POOLS, global long *state,
-                     long state_offset, long budget, long rows)
+// Takes a candidate for each lane at a time, until it has spent `budget` comparisons in each. A later launch goes on from
+// `state`, which starts as zeros.
+kernel void suppress(INPUTS, LISTS, global const long *counts, long counts_offset, long max_kept, long background,
+                     float threshold, float extent, long budget)
 {
-    const long row = get_global_id(0), pool = row / pool_rows;
-    if (row >= rows || row % classes == background)
-        return;
-    scores += scores_offset + row / classes * score_image_stride + row % classes * score_class_stride;
-    boxes += boxes_offset + row / classes * box_image_stride + row % classes * box_class_stride;
-    heap += heap_offset + row * batch_capacity;
-    indices += indices_offset + row * batch_capacity;
-    coordinates += coordinates_offset;
-    previous += previous_offset;
-    state += state_offset + row * STATE_WORDS;
-    for (long spent = 0; spent < budget && !state[DONE];) {
-        const long seen = state[SEEN], start = state[SCANNED], found = state[FOUND];
-        const long wanted = min(min(max(seen, (long)FIRST_BATCH), batch_capacity), max_candidates - seen);
-        if (start < length) {
-            const long stop = state[SCANNED] = min(start + SEGMENT, length);
-            state[FOUND] = scan_segment(scores, score_stride, start, stop, wanted, 0, floor,
-                                        seen ? state[LAST_KEY] : ceiling, seen ? state[LAST_INDEX] : -1, heap, indices,
-                                        found);
-            spent += (stop - start) * heap_cost;
-            if (stop == length) {
-                sort_heap(heap, indices, state[FOUND]);
-                spent += state[FOUND] * heap_cost;
-            }
-        } else if (state[TESTED] < found) {
-            const long index = indices[state[TESTED]++], lane = state[KEPT] % BLOCK;
-            global const float *box = boxes + index * box_stride;
-            spent += state[KEPT] + CANDIDATE_COST;
-            if (overlaps_kept(load_box(box, coordinate_stride), iou_threshold, extent, coordinates, previous,
-                              state[NEWEST_BLOCK], state[KEPT]))
-                continue;
-            if (lane == 0) {
-                // OpenCL's core atomics have 32 bits, and nothing else reads this word.
-                const long taken = atomic_inc((volatile global uint *)(used + used_offset + pool));
-                if (taken >= blocks) {
-                    state[DONE] = 1;
-                    break;
-                }
-                previous[pool * blocks + taken] = state[NEWEST_BLOCK];
-                state[NEWEST_BLOCK] = pool * blocks + taken;
-            }
-            for (int k = 0; k < 4; k++)
-                coordinates[(4 * state[NEWEST_BLOCK] + k) * BLOCK + lane] = box[k * coordinate_stride];
-            kept_indices[kept_indices_offset + state[NEWEST_BLOCK] * BLOCK + lane] = index;
-            state[DONE] = ++state[KEPT] == max_kept;
-        } else if (found < wanted || seen + found == max_candidates) {
-            state[DONE] = 1;
-        } else {
-            state[SEEN] = seen + found;
-            state[LAST_KEY] = heap[found - 1];
-            state[LAST_INDEX] = indices[found - 1];
-            state[SCANNED] = state[FOUND] = state[TESTED] = 0;
-        }
+    local float4 tile[MAX_GROUP];
+    local Verdicts verdicts;
+    OPEN_ROW;
+    const long count = row % classes == background ? 0 : counts[counts_offset + row];
+    long tested = state[TESTED], kept = state[KEPT], spent = 0;
+#define IS_UNFINISHED ((tested < count) & (kept < max_kept))
+    do {
+        bool is_clear = IS_UNFINISHED & (tested + LANE < count);
+        const long index = is_clear ? order[tested + LANE] : 0, rivals = IS_UNFINISHED ? kept : 0;
+        const float4 box = BOX(index);
+        long first = 0;
+        do {
+            const int others = min(rivals - first, (long)GROUP_X);
+            tile[LANE] = BOX(LANE < others ? order[first + LANE] : 0);
+            barrier(CLK_LOCAL_MEM_FENCE);
+            for (int other = 0; other < others; other++)
+                is_clear &= !overlaps(tile[other], box, threshold, extent);
+            barrier(CLK_LOCAL_MEM_FENCE);
+        } while ((first += GROUP_X) < rivals);
+        tile[LANE] = box;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        FIND_CONFLICTS(is_clear, other, overlaps(tile[other], box, threshold, extent))
+        int added;
+        const int rank = keep_greedily(&verdicts, is_clear, conflicts, &added);
+        if (rank >= 0)
+            order[kept + rank] = index;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        spent += kept + BATCH_COST * GROUP_X;
+        tested += GROUP_X;
+        kept = min(kept + added, max_kept);
+    } while (IS_UNFINISHED & (spent < budget));
+    if (!LANE) {
+        state[TESTED] = tested;
+        state[KEPT] = kept;
     }
 }
 
-// A work item takes one result.
-kernel void sum_kept(global long *state, long state_offset, long pool_rows, global long *totals, long totals_offset,
-                     long pools)
+// A work-item takes one list, which joins `list_rows` rows.
+kernel void sum_kept(global long *state, long state_offset, long list_rows, global long *totals, long totals_offset,
+                     long lists)
 {
-    const long pool = get_global_id(0);
-    if (pool >= pools)
+    const long list = get_global_id(0);
+    if (list >= lists || get_global_id(1))
         return;
-    state += state_offset + pool * pool_rows * STATE_WORDS;
+    state += state_offset + list * list_rows * STATE_WORDS;
     long total = 0;
-    for (long row = 0; row < pool_rows; row++, state += STATE_WORDS) {
+    for (long row = 0; row < list_rows; row++, state += STATE_WORDS) {
         state[OFFSET] = total;
         total += state[KEPT];
     }
-    totals[totals_offset + pool] = total;
+    totals[totals_offset + list] = total;
 }
 
-kernel void collect(INPUTS, POOLS, global const long *state, long state_offset, global long *out_indices,
-                    long out_indices_offset, global float *out_scores, long out_scores_offset, global float *out_boxes,
-                    long out_boxes_offset, long capacity, long has_details, long rows)
+kernel void collect(INPUTS, LISTS, long list_rows, global long *out_indices, long out_indices_offset,
+                    global float *out_scores, long out_scores_offset, global float *out_boxes, long out_boxes_offset,
+                    long capacity, long has_details)
 {
-    const long row = get_global_id(0);
-    if (row >= rows)
-        return;
+    OPEN_ROW;
     scores += scores_offset + row / classes * score_image_stride + row % classes * score_class_stride;
-    state += state_offset + row * STATE_WORDS;
-    for (long rank = state[KEPT] - 1, block = state[NEWEST_BLOCK]; rank >= 0; rank--) {
-        const long lane = rank % BLOCK, position = state[OFFSET] + rank;
-        if (position < capacity) {
-            const long slot = row / pool_rows * capacity + position;
-            const long index = kept_indices[kept_indices_offset + block * BLOCK + lane];
-            out_indices[out_indices_offset + slot] = row % pool_rows * length + index;
-            if (has_details) {
-                out_scores[out_scores_offset + slot] = scores[index * score_stride];
-                vstore4(load_box(coordinates + coordinates_offset + 4 * BLOCK * block + lane, BLOCK), slot,
-                        out_boxes + out_boxes_offset);
-            }
+    for (long rank = LANE; rank < min(state[KEPT], capacity - state[OFFSET]); rank += GROUP_X) {
+        const long slot = row / list_rows * capacity + state[OFFSET] + rank, index = order[rank];
+        out_indices[out_indices_offset + slot] = row % list_rows * length + index;
+        if (has_details) {
+            out_scores[out_scores_offset + slot] = scores[index * score_stride];
+            vstore4(BOX(index), slot, out_boxes + out_boxes_offset);
         }
-        if (lane == 0)
-            block = previous[previous_offset + block];
     }
 }

@@ -5,11 +5,19 @@
 // The x offset of point k is the y offset of point k + 4.
 constant int CIRCLE_DY[16] = {-3, -3, -2, -1, 0, 1, 2, 3, 3, 3, 2, 1, 0, -1, -2, -3};
 
+// An arc of nine points has one of the two that are straight above and below, and one of the two to the sides.
+static inline bool may_be_corner(global const uchar *center, int stride, int threshold)
+{
+    const int above = center[-3 * stride], below = center[3 * stride], left = center[-3], right = center[3];
+    return min(max(above, below), max(left, right)) > *center + threshold ||
+           max(min(above, below), min(left, right)) < *center - threshold;
+}
+
 kernel void fast_strengths(IMAGE(src), IMAGE_OF(uchar, dst), long threshold)
 {
     EACH_PIXEL(dst);
     int strength = 0;
-    if (min(x, y) >= 3 && x < src_width - 3 && y < src_height - 3) {
+    if (min(x, y) >= 3 && x < src_width - 3 && y < src_height - 3 && may_be_corner(ROW(src, n, y) + x, src_stride, threshold)) {
         const int center = ROW(src, n, y)[x];
         int circle[16], brightest = center, darkest = center;
 #pragma unroll

@@ -1,6 +1,8 @@
 // Selects the strongest peaks of a response that are a minimum distance apart, in three kernels. Axis 2 is the image.
 // A peak is one long, encoded as in cpu_variants/features/select_corners.py. Each image has space for `max_peaks`.
 
+#include "common/bitonic_sort.cl"
+#include "common/greedy.cl"
 #include "common/image.cl"
 
 #define PEAKS ARRAY(long, peaks), ARRAY(int, peak_counts), long max_peaks
@@ -22,58 +24,55 @@ kernel void find_peaks(IMAGE_OF(const float, response), IMAGE_OF(const uchar, ma
             (long)as_int(value) << 32 | (INT_MAX - (y * response_width + x));
 }
 
-// One work-group sorts each image's peaks in descending order. Every comparison in this bitonic network points the same
-// way, so those that reach past the end can be skipped.
+// One work-group sorts each image's peaks in descending order.
 kernel void sort_peaks(PEAKS)
 {
     const int n = get_global_id(2), count = peak_counts[peak_counts_offset + n];
     peaks += peaks_offset + n * max_peaks;
-    for (int run = 1; run < count; run *= 2)
-        for (int gap = run; gap; gap /= 2) {
-            for (int i = get_local_id(0); i < count; i += get_local_size(0)) {
-                const int other = i ^ (gap == run ? 2 * run - 1 : gap);
-                if (i < other && other < count && peaks[i] < peaks[other]) {
-                    const long lesser = peaks[i];
-                    peaks[i] = peaks[other];
-                    peaks[other] = lesser;
-                }
-            }
-            barrier(CLK_GLOBAL_MEM_FENCE);
-        }
+#define ORDER(i, j) if (peaks[i] < peaks[j]) SWAP(long, peaks[i], peaks[j])
+    BITONIC_SORT(count, ORDER, CLK_GLOBAL_MEM_FENCE)
 }
 
-// One work-item for each image greedily keeps the peaks that are far enough from those already kept. Each grid cell has
-// a linked list of them, in `heads` and `previous`. `heads` must start at -1.
+#define IS_NEAR(other_x, other_y) \
+    ((long)((other_x) - x) * ((other_x) - x) + (long)((other_y) - y) * ((other_y) - y) < min_distance_squared)
+
+// One work-group for each image greedily keeps the peaks that are far enough from those already kept, a peak for each lane
+// at a time. Each grid cell has a linked list of them, in `heads` and `previous`. `heads` must start at -1.
 kernel void choose_peaks(PEAKS, long width, long min_distance_squared, long cell_size, long columns, long rows,
                          ARRAY(int, heads), ARRAY(int, previous), ARRAY(float, points), ARRAY(float, values),
                          ARRAY(int, counts), long capacity)
 {
-    const int n = get_global_id(2);
-    if (get_global_id(0) || get_global_id(1))
-        return;
+    local int xs[MAX_GROUP], ys[MAX_GROUP];
+    local Verdicts verdicts;
+    const int n = get_global_id(2), total = peak_counts[peak_counts_offset + n];
     peaks += peaks_offset + n * max_peaks;
     heads += heads_offset + n * rows * columns;
     previous += previous_offset + n * capacity;
     points += points_offset + 2 * n * capacity;
     values += values_offset + n * capacity;
-    int count = 0;
-    for (int i = 0; i < peak_counts[peak_counts_offset + n] && count < capacity; i++) {
-        const int index = INT_MAX - (peaks[i] & INT_MAX), y = index / (int)width, x = index % (int)width;
+    int count = 0, first = 0;
+    do {
+        bool is_clear = first + LANE < total;
+        const long peak = is_clear ? peaks[first + LANE] : INT_MAX;
+        const int index = INT_MAX - (peak & INT_MAX), y = ys[LANE] = index / (int)width, x = xs[LANE] = index % (int)width;
         const int cell_row = y / (int)cell_size, cell_column = x / (int)cell_size;
-        bool crowded = false;
         for (int row = max(cell_row - 1, 0); row < min(cell_row + 2, (int)rows); row++)
             for (int column = max(cell_column - 1, 0); column < min(cell_column + 2, (int)columns); column++)
-                for (int other = heads[row * columns + column]; other >= 0 && !crowded; other = previous[other]) {
-                    const long dx = (int)points[2 * other] - x, dy = (int)points[2 * other + 1] - y;
-                    crowded = dx * dx + dy * dy < min_distance_squared;
-                }
-        if (crowded)
-            continue;
-        previous[count] = heads[cell_row * columns + cell_column];
-        heads[cell_row * columns + cell_column] = count;
-        points[2 * count] = x;
-        points[2 * count + 1] = y;
-        values[count++] = as_float((int)(peaks[i] >> 32));
-    }
-    counts[counts_offset + n] = count;
+                for (int other = heads[row * columns + column]; other >= 0 && is_clear; other = previous[other])
+                    is_clear = !IS_NEAR((int)points[2 * other], (int)points[2 * other + 1]);
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        FIND_CONFLICTS(is_clear, other, IS_NEAR(xs[other], ys[other]))
+        int added;
+        const int rank = keep_greedily(&verdicts, is_clear, conflicts, &added), slot = count + rank;
+        if (rank >= 0 && slot < capacity) {
+            previous[slot] = atomic_xchg(heads + cell_row * columns + cell_column, slot);
+            points[2 * slot] = x;
+            points[2 * slot + 1] = y;
+            values[slot] = as_float((int)(peak >> 32));
+        }
+        count += added;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    } while (((first += GROUP_X) < total) & (count < capacity));
+    if (!LANE)
+        counts[counts_offset + n] = min((long)count, capacity);
 }

@@ -1,5 +1,5 @@
-// Small filters, computed in registers. A work-item computes SPAN elements in each of ROWS rows, from
-//     words[line]:   | HALO | SPAN | HALO |      for ROWS + TALL - 1 lines, each loaded as vectors of 32-bit words.
+// Small filters, computed in registers. A work-item filters SPAN elements for each of ROWS rows, from
+//     words[line]:   | HALO | SPAN | HALO |      for each of LINES lines, loaded as vectors of 32-bit words.
 // A row is a whole number of spans, and the filter's radius fits in a halo. `border_value` is a whole row.
 // A separable filter runs vertically and then horizontally, as on the CPU. Every loop is unrolled, so the compiler
 // removes whatever is unused.
@@ -8,6 +8,8 @@
 //     SPAN, HALO, ROWS          the tile, with SPAN and HALO in elements
 //     TALL, LEFT, RIGHT         the window's height, and its extent to the left and right, in pixels
 //     FIRST(TAP), SECOND(TAP)   each stage, as a list of TAP(index, row, column, weight); SECOND only if SEPARABLE
+//     STEP                      1, or 2 to keep only the even rows and columns
+//     SORT(EXCHANGE), SELECT(EXCHANGE), MEDIAN_WIRE     a median's networks, from cpu_variants/filters/sorting_networks.py
 //     DIVIDE_BY                 a mean's divisor
 //     PAIRED                    whether elements j and j + 2 share one total, in its two 16-bit halves
 //     TWIN                      whether the stages TWIN_FIRST and TWIN_SECOND make a second result from the same words
@@ -15,7 +17,7 @@
 #include "common/neighborhood.cl"
 #include "filters/tap_arithmetic.cl"
 
-#define LINES (ROWS + TALL - 1)
+#define LINES ((ROWS - 1) * STEP + TALL)
 #define WIDTH (SPAN + 2 * HALO)
 #define WORDS(count) ((count) / PER_WORD(PIXEL))
 #define START (HALO - LEFT * CHANNELS)
@@ -40,8 +42,8 @@
 #define FINALIZE(k, total) results[k] = finalize(total, offset, bias, DIVIDE_BY, sign_offset)
 #endif
 
-#define FROM_SOURCE(t, row, column, weight) total = combine(total, VALUE(y + row, j + column * CHANNELS), weight, t);
-#define FROM_SUMS(t, row, column, weight) total = combine(total, sums[j + column * CHANNELS], weight, t);
+#define FROM_SOURCE(t, row, column, weight) total = combine(total, VALUE(y * STEP + row, j + column * CHANNELS), weight, !t);
+#define FROM_SUMS(t, row, column, weight) total = combine(total, sums[j + column * CHANNELS], weight, !t);
 
 // Replaces a halo with border pixels: `count` elements from element `target`, listed in `columns` from `column` on.
 #define FILL_BORDER(halo, target, count, column) \
@@ -77,8 +79,10 @@
 
 #define STORE_ROW(image) \
     if (top + y < (int)dst_height) { \
-        global RESULT *target = ROW(image, n, top + y) + i; \
-        STORE(RESULT, target, results, SPAN, true) \
+        global RESULT *target = ROW(image, n, top + y) + i / STEP; \
+        EACH(k, SPAN / STEP) \
+            results[k] = results[k / CHANNELS * STEP * CHANNELS + k % CHANNELS]; \
+        STORE(RESULT, target, results, SPAN / STEP, true) \
     }
 
 #if TWIN
@@ -90,19 +94,19 @@
 kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, weights), EPILOGUE)
 {
     const int i = SPAN * get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
-    const int length = (int)dst_width * CHANNELS;
+    const int length = (int)src_width * CHANNELS;
     if (i >= length || top >= (int)dst_height)
         return;
     OPEN(rows), OPEN(columns), OPEN(border_value), OPEN(weights);
 
     global const PIXEL *lines[LINES];
-    const int first = (int)first_row + top;
+    const int first = (int)first_row + top * STEP;
     if (first >= 0 && first + LINES <= (int)src_height) {
         EACH(line, LINES)
             lines[line] = ROW(src, n, first + line);
     } else {
         EACH(line, LINES) {
-            const int row = rows[min(top + line, (int)dst_height + TALL - 2)];
+            const int row = rows[min(top * STEP + line, ((int)dst_height - 1) * STEP + TALL - 1)];
             lines[line] = row < 0 ? border_value : ROW(src, n, row);
         }
     }
@@ -117,32 +121,31 @@ kernel void stencil(RESULTS, NEIGHBORHOOD, long first_row, ARRAY(const Total, we
         FILL_BORDER(0, START, LEFT * CHANNELS, 0)
     }
     if (i + SPAN == length) {
-        FILL_BORDER(HALO + SPAN, HALO + SPAN, RIGHT * CHANNELS, LEFT + (int)dst_width)
+        FILL_BORDER(HALO + SPAN, HALO + SPAN, (RIGHT + 1 - STEP) * CHANNELS, LEFT + (int)src_width)
     }
 
     EACH(y, ROWS) {
         RESULT results[SPAN];
 #if KIND == MEDIAN
-        // With each column sorted, the result is the median of the highest low, the median middle and the lowest high.
-        Total lows[WIDTH], middles[WIDTH], highs[WIDTH];
+        // Each column is sorted once, for all the windows that it is in.
+#define EXCHANGE(a, b) { const Total least = MIN_TOTAL(wires[a], wires[b]); wires[b] = MAX_TOTAL(wires[a], wires[b]); wires[a] = least; }
+        Total sorted[TALL][WIDTH], wires[TALL * TALL];
         EACH(j, WIDTH) {
-            const Total a = VALUE(y, j), b = VALUE(y + 1, j), c = VALUE(y + 2, j);
-            lows[j] = MIN_TOTAL(MIN_TOTAL(a, b), c);
-            highs[j] = MAX_TOTAL(MAX_TOTAL(a, b), c);
-            middles[j] = a ^ b ^ c ^ lows[j] ^ highs[j];
+            EACH(r, TALL)
+                wires[r] = VALUE(y + r, j);
+            SORT(EXCHANGE)
+            EACH(r, TALL)
+                sorted[r][j] = wires[r];
         }
-        FILL_ODD_PAIRS(lows);
-        FILL_ODD_PAIRS(middles);
-        FILL_ODD_PAIRS(highs);
-#define MEDIAN3(a, b, c) MAX_TOTAL(MIN_TOTAL(a, b), MIN_TOTAL(MAX_TOTAL(a, b), c))
+        EACH(r, TALL) {
+            FILL_ODD_PAIRS(sorted[r]);
+        }
         EACH(k, SPAN)
             if (IS_COMPUTED(k)) {
-                const int a = START + k, b = a + CHANNELS, c = b + CHANNELS;
-                const Total low = MAX_TOTAL(MAX_TOTAL(lows[a], lows[b]), lows[c]);
-                const Total high = MIN_TOTAL(MIN_TOTAL(highs[a], highs[b]), highs[c]);
-                Total total = MEDIAN3(middles[a], middles[b], middles[c]);
-                total = MEDIAN3(low, total, high);
-                FINALIZE(k, total);
+                EACH(wire, TALL * TALL)
+                    wires[wire] = sorted[wire / TALL][START + k + wire % TALL * CHANNELS];
+                SELECT(EXCHANGE)
+                FINALIZE(k, wires[MEDIAN_WIRE]);
             }
 #elif SEPARABLE
         Total sums[WIDTH];

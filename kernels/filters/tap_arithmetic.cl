@@ -45,14 +45,21 @@ static inline Total convert(PIXEL value)
     return KIND == Q15 ? (Total)((int)value << 7) : KIND >= MINIMUM ? (Total)to_key(value) : (Total)value;
 }
 
-static inline Total combine(Total total, Total value, Total weight, int t)
+// A total may start as this, instead of taking its first value apart.
+#if KIND == FLOAT
+#define IDENTITY -0.0f
+#else
+#define IDENTITY (KIND == MINIMUM ? INT_MAX : KIND == MAXIMUM ? INT_MIN : 0)
+#endif
+
+static inline Total combine(Total total, Total value, Total weight, bool is_first)
 {
 #if KIND >= MINIMUM
-    return t == 0 ? value : KIND == MINIMUM ? MIN_TOTAL(total, value) : MAX_TOTAL(total, value);
+    return is_first ? value : KIND == MINIMUM ? MIN_TOTAL(total, value) : MAX_TOTAL(total, value);
 #elif KIND == Q15
     return total + ((value * weight + 16384) >> 15);
 #else
-    return t == 0 ? value * weight : total + value * weight;
+    return is_first ? value * weight : total + value * weight;
 #endif
 }
 

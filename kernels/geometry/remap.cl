@@ -45,8 +45,19 @@ static inline bool sample_four(const Source *source, float4 xs, float4 ys, globa
 }
 #endif
 
+// Whether no tap can lie in the image. This is a cheap test, which misses some such positions.
+static inline bool is_far_outside(const Source *source, float x, float y)
+{
+    return x < -TAPS || y < -TAPS || x > (float)(source->width + TAPS) || y > (float)(source->height + TAPS);
+}
+
 static inline void sample_one(const Source *source, float x, float y, global PIXEL *dst)
 {
+    if (source->border == CONSTANT && is_far_outside(source, x, y)) {
+        for (int c = 0; c < source->channels; c++)
+            dst[c] = source->border_value[c];
+        return;
+    }
     Location location;
     const bool inside = locate_inside(source, x, y, &location);
     if (!inside)
@@ -72,17 +83,21 @@ kernel void remap(SAMPLING, MAP(map_x), MAP(map_y))
 kernel void warp(SAMPLING, ARRAY(const float, matrix), long perspective, long top, long left)
 {
     BEGIN;
+#if ALIGNED && CHANNELS && TAPS < 8
     float xs[4], ys[4];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         xs[i] = (int)left + x + i, ys[i] = (int)top + y;
         transform(matrix + matrix_offset, perspective, xs + i, ys + i);
     }
-#if ALIGNED && CHANNELS && TAPS < 8
-    if (sample_four(&source, vload4(0, xs), vload4(0, ys), dst))
+    if (sample_four(&source, (float4)(xs[0], xs[1], xs[2], xs[3]), (float4)(ys[0], ys[1], ys[2], ys[3]), dst))
         return;
 #endif
-    for (int i = 0; i < min(4, (int)width - x); i++, source.border_value += border_value_step)
-        sample_one(&source, xs[i], ys[i], dst + i * source.channels);
+    // Indexing `xs` at run time would keep it out of the registers, so each pixel is transformed again.
+    for (int i = 0; i < min(4, (int)width - x); i++, source.border_value += border_value_step) {
+        float u = (int)left + x + i, v = (int)top + y;
+        transform(matrix + matrix_offset, perspective, &u, &v);
+        sample_one(&source, u, v, dst + i * source.channels);
+    }
 }
 #endif

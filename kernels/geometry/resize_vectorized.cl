@@ -1,6 +1,5 @@
-// Resizes (N, H, W, C) images with the arithmetic of geometry/resize.cl, if no tap is the constant and the result's
-// rows are whole spans. A work-item makes SPAN elements, whatever their channels, in each of ROWS rows. Axis 2 is the
-// batch.
+// Resizes (N, H, W, C) images with the arithmetic of geometry/resize.cl, if the result's rows are whole spans.
+// A work-item makes SPAN elements, whatever their channels, in each of ROWS rows. Axis 2 is the batch.
 //
 // `columns` and their weights are [tap][element of a row], and `rows` and their weights are [row][tap]. FIXED_POINT
 // has one fraction instead of the weights.
@@ -10,7 +9,7 @@
 //
 // `count` is the number of output rows, or of gaps.
 //
-// Defines: SPAN, ROWS, ENLARGES.
+// Defines: SPAN, ROWS, ENLARGES; CHANNELS, only if a negative row or column stands for the constant. That needs one tap.
 
 #include "common/image.cl"
 
@@ -29,7 +28,8 @@ static inline Real weighted(Real value, float weight)
 }
 
 kernel void resize_spans(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const int, rows), ARRAY(const Weight, rows_weights),
-                         ARRAY(const int, columns), ARRAY(const Weight, columns_weights), long count)
+                         ARRAY(const int, columns), ARRAY(const Weight, columns_weights), long count,
+                         ARRAY(const PIXEL, border_value))
 {
     const int i = SPAN * get_global_id(0), top = ROWS * get_global_id(1), n = get_global_id(2);
     const int length = (int)dst_width * (int)dst_channels;
@@ -94,12 +94,18 @@ kernel void resize_spans(IMAGE(src), IMAGE_OF(PIXEL, dst), ARRAY(const int, rows
     PIXEL results[ROWS][SPAN];
     EACH(r, ROWS) {
         const int y = min(top + r, (int)count - 1);
+#if CHANNELS
+        EACH(e, SPAN)
+            results[r][e] = (rows[y] | (int)offsets[0][e]) < 0 ? border_value[border_value_offset + (i + e) % CHANNELS]
+                                                               : ROW(src, n, rows[y])[offsets[0][e]];
+#else
         Cached cached[TAPS][WEIGHTS][SPAN];
         EACH(t, TAPS) {
             global const PIXEL *line = ROW(src, n, rows[y * TAPS + t]);
             READ(cached[t], line);
         }
         BLEND(results[r], cached, y);
+#endif
     }
     EACH(r, ROWS)
         if (top + r < (int)count) {

@@ -63,8 +63,6 @@ kernel void canny_ridges(FOREST, ARRAY(const DERIVATIVE, dx), ARRAY(const DERIVA
                               center > magnitude(dx, dy, y + step_y, x + step_x, height, width, squared) - tie;
     ROW(dst, n, y)[x] = !is_candidate ? 0 : center > high ? STRONG : WEAK;
     parents[node] = is_candidate && center > high ? 0 : node;
-    if (node == 1)
-        parents[0] = 0;
 }
 
 kernel void canny_join(FOREST)
@@ -75,9 +73,9 @@ kernel void canny_join(FOREST)
         return;
     for (int row = max(y - 1, 0); row <= min(y + 1, height - 1); row++)
         for (int column = max(x - 1, 0); column <= min(x + 1, width - 1); column++) {
-            int a = node, b = row * width + column + 1;
-            while (ROW(dst, n, row)[column] && (a = find_root(parents, a)) != (b = find_root(parents, b)))
-                atomic_cmpxchg(parents + max(a, b), max(a, b), min(a, b));
+            const int mark = ROW(dst, n, row)[column], other = row * width + column + 1;
+            if (mark == STRONG || (mark && other < node))
+                unite(parents, node, mark == STRONG ? 0 : other);
         }
 }
 

@@ -6,6 +6,8 @@
 // Defines: GROUP_X; ROWS.
 
 #define DEPTH_STEP 64  // of the queries, that local memory holds at once
+#define PITCH (ROWS > 1 ? ROWS + 4 : 1)  // The spare floats spread the rows over the memory banks.
+#define ALIGNED __attribute__((aligned(16)))
 
 #define HEADS(T, name) \
     global T *name, long name##_offset, long name##_batch, long name##_head, long name##_row, long name##_column
@@ -15,7 +17,7 @@ kernel void attention(HEADS(const float, query), HEADS(const float, key), HEADS(
                       HEADS(const long, ranges), HEADS(float, out), long heads, long group, long queries, long keys, long depth,
                       long value_depth, long lookahead, long has_mask, float scale, float empty_value)
 {
-    local float tile[DEPTH_STEP][ROWS], weights[GROUP_X][ROWS], block_maxima[ROWS];
+    local float tile[DEPTH_STEP][PITCH] ALIGNED, weights[GROUP_X][PITCH] ALIGNED, block_maxima[ROWS];
     const int item = get_local_id(0);
     const long column = get_global_id(0), top = get_global_id(1) * ROWS;
     const long batch = get_global_id(2) / heads, head = get_global_id(2) % heads;
@@ -49,8 +51,10 @@ kernel void attention(HEADS(const float, query), HEADS(const float, key), HEADS(
                 EACH(r, ROWS)
                     tile[x][r] = query[min(top + r, queries - 1) * query_row + done + x] * scale;
             barrier(CLK_LOCAL_MEM_FENCE);
+            global const float *elements = key + own_key * key_row + done * key_column;
+#pragma unroll 8
             for (int x = 0; x < steps; x++) {
-                const float element = key[own_key * key_row + done + x];
+                const float element = elements[x * key_column];
                 EACH(r, ROWS)
                     scores[r] += tile[x][r] * element;
             }
@@ -74,20 +78,28 @@ kernel void attention(HEADS(const float, query), HEADS(const float, key), HEADS(
             const float latest = fmax(greatest[r], block_maxima[r]), shift = latest == -INFINITY ? 0.0f : latest;
             const float decay = exp(greatest[r] - shift);
             greatest[r] = latest;
-            total[r] *= decay;
             sums[r] *= decay;
-            weights[item][r] = exp(scores[r] - shift);
+            total[r] = total[r] * decay + (weights[item][r] = exp(scores[r] - shift));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
+        global const float *elements = value + start * value_row + min(column, value_depth - 1);
+#pragma unroll 8
         for (int j = 0; j < count; j++) {
-            const float element = value[(start + j) * value_row + min(column, value_depth - 1)];
-            EACH(r, ROWS) {
-                total[r] += weights[j][r];
+            const float element = elements[j * value_row];
+            EACH(r, ROWS)
                 sums[r] += weights[j][r] * element;
-            }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
+    // So far each work-item has totalled only its own keys.
+    EACH(r, ROWS) {
+        weights[item][r] = total[r];
+        total[r] = 0.0f;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int j = 0; j < GROUP_X; j++)
+        EACH(r, ROWS)
+            total[r] += weights[j][r];
     EACH(r, ROWS)
         if (top + r < queries && column < value_depth)
             out[(top + r) * out_row + column] = total[r] == 0.0f ? empty_value : sums[r] / total[r];

@@ -12,10 +12,10 @@ kernel void layer_norm(DENSE_ROWS, global const float *scale, long scale_offset,
     float total = 0.0f, squares = 0.0f;
     EACH_ELEMENT(i)
         total += src[i];
-    const float mean = reduce_group(values, total, false) / length;
+    const float mean = group_sum_float(values, total) / length;
     EACH_ELEMENT(i)
         squares += (src[i] - mean) * (src[i] - mean);
-    const float factor = rsqrt(reduce_group(values, squares, false) / length + epsilon);
+    const float factor = rsqrt(group_sum_float(values, squares) / length + epsilon);
     EACH_ELEMENT(i)
         out[i] = (src[i] - mean) * factor * scale[scale_offset + i] + bias[bias_offset + i];
 }

@@ -9,7 +9,7 @@ kernel void rms_norm(DENSE_ROWS, global const float *scale, long scale_offset, f
     float squares = 0.0f;
     EACH_ELEMENT(i)
         squares += src[i] * src[i];
-    const float factor = rsqrt(reduce_group(values, squares, false) / length + epsilon);
+    const float factor = rsqrt(group_sum_float(values, squares) / length + epsilon);
     EACH_ELEMENT(i)
         out[i] = src[i] * factor * scale[scale_offset + i];
 }

@@ -8,10 +8,3 @@
     src += src_offset + get_global_id(1) * length; \
     out += out_offset + get_global_id(1) * length
 #define EACH_ELEMENT(i) for (long i = get_local_id(0); i < length; i += GROUP_X)
-
-// Returns, to every work item, the sum or the maximum of all their values.
-static inline float reduce_group(local float *values, float a, bool takes_max)
-{
-    GROUP_REDUCE(values, a, takes_max ? fmax(a, b) : a + b);
-    return a;
-}

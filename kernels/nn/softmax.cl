@@ -9,14 +9,14 @@ kernel void softmax(DENSE_ROWS, long is_log)
     float row_max = -INFINITY, rest = 0.0f, ties = 0.0f;
     EACH_ELEMENT(i)
         row_max = fmax(row_max, src[i]);
-    row_max = reduce_group(values, row_max, true);
+    row_max = group_max_float(values, row_max);
     // The maximum's own 1 stays out of the sum, where it would swallow a small remainder.
     EACH_ELEMENT(i) {
         ties += src[i] - row_max == 0.0f;
         rest += src[i] - row_max == 0.0f ? 0.0f : exp(src[i] - row_max);
     }
-    rest = reduce_group(values, rest, false);
-    rest += reduce_group(values, ties, false) - 1.0f;
+    rest = group_sum_float(values, rest);
+    rest += group_sum_float(values, ties) - 1.0f;
     EACH_ELEMENT(i)
         out[i] = is_log ? src[i] - row_max - log1p(rest) : exp(src[i] - row_max) / (1.0f + rest);
 }

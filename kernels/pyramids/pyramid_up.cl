@@ -1,4 +1,5 @@
-// pyramid_up. A work-item computes one element, from the 3×3 window around the source pixel that contains it.
+// pyramid_up. A work-item takes ROWS source elements, one below another. From the 3×3 window around each, it computes the
+// four elements of the result that lie in it.
 
 #include "common/neighborhood.cl"
 
@@ -16,15 +17,24 @@ static inline Total interpolate(Total before, Total center, Total after, bool od
 
 kernel void pyramid_up(IMAGE_OF(PIXEL, dst), NEIGHBORHOOD)
 {
-    EACH_ELEMENT(dst);
-    const Neighborhood window = NEIGHBORHOOD_AT(n, y >> 1, x >> 1);
-    Total column_totals[3];
-    for (int k = 0; k < 3; k++)
-        column_totals[k] = interpolate(tap(&window, 0, k, c), tap(&window, 1, k, c), tap(&window, 2, k, c), y & 1);
-    const Total total = interpolate(column_totals[0], column_totals[1], column_totals[2], x & 1);
+    EACH_STRIP(src, ROWS);
+    const Neighborhood window = NEIGHBORHOOD_AT(n, top, x);
+    Total taps[ROWS + 2][3];
+    EACH(r, ROWS + 2)
+        EACH(k, 3)
+            taps[r][k] = window.image[window.rows[min(r, count + 1)] * window.stride + (window.columns[k] * channels + c)];
+    EACH(y, 2 * ROWS) {
+        Total totals[3];
+        EACH(k, 3)
+            totals[k] = interpolate(taps[y / 2][k], taps[y / 2 + 1][k], taps[y / 2 + 2][k], y & 1);
+        EACH(is_odd, 2) {
+            const Total total = interpolate(totals[0], totals[1], totals[2], is_odd);
+            if (2 * top + y < (int)dst_height && 2 * x + is_odd < (int)dst_width)
 #if FLOATING
-    ROW(dst, n, y)[i] = total * (1.0f / 64.0f);
+                ROW(dst, n, 2 * top + y)[(2 * x + is_odd) * channels + c] = total * (1.0f / 64.0f);
 #else
-    ROW(dst, n, y)[i] = (total + 32) >> 6;
+                ROW(dst, n, 2 * top + y)[(2 * x + is_odd) * channels + c] = (total + 32) >> 6;
 #endif
+        }
+    }
 }

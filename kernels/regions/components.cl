@@ -1,5 +1,6 @@
 // Labels connected components by union-find over runs, and measures the regions of a label image.
-// The steps follow cpu_variants/regions/components.py. A work-item takes a row, or the rows that are numbered together.
+// The steps follow cpu_variants/regions/components.py. Unless a kernel says otherwise, a work-group takes a row,
+// or the rows that are numbered together.
 
 #include "common/union_find.cl"
 #include "regions/runs.cl"
@@ -7,11 +8,27 @@
 #define FOREST RUNS, ARRAY(int, parents), ARRAY(int, labels)
 #define OPEN_FOREST OPEN_RUNS; OPEN(parents); OPEN(labels)
 
+#define EACH_RUN(run, first_row, stop_row) \
+    for (int run = row_starts[first_row] / 2 + LANE; run < row_starts[stop_row] / 2; run += GROUP_X)
+
+// Returns the first of the cracks from `low` up to `high` that lies beyond column x, or else `high`.
+static inline int crack_after(global const int *cracks, int low, int high, int x)
+{
+    while (low < high) {
+        const int middle = low + (high - low) / 2;
+        if (cracks[middle] <= x)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 kernel void plant_runs(FOREST)
 {
-    EACH_INDEX(y, height);
+    const int y = get_global_id(1);
     OPEN_FOREST;
-    for (int run = row_starts[y] / 2; run < row_starts[y + 1] / 2; run++) {
+    EACH_RUN(run, y, y + 1) {
         parents[run] = run;
         labels[run] = 0;
     }
@@ -19,36 +36,34 @@ kernel void plant_runs(FOREST)
 
 kernel void join_runs(FOREST, long reach)
 {
-    EACH_INDEX(y, height - 1);
+    const int y = get_global_id(1), above = max(y - 1, 0);
     OPEN_FOREST;
-    int above = row_starts[y], below = row_starts[y + 1];
-    while (above < row_starts[y + 1] && below < row_starts[y + 2]) {
-        const bool touch = cracks[above] < cracks[below + 1] + reach && cracks[below] < cracks[above + 1] + reach;
-        int a = above / 2, b = below / 2;
-        while (touch && (a = find_root(parents, a)) != (b = find_root(parents, b)))
-            atomic_cmpxchg(parents + max(a, b), max(a, b), min(a, b));
-        if (cracks[above + 1] < cracks[below + 1])
-            above += 2;
-        else
-            below += 2;
+    EACH_RUN(run, y, y + 1) {
+        const int start = cracks[2 * run] - reach, stop = cracks[2 * run + 1] + reach;
+        int other = crack_after(cracks, row_starts[above], row_starts[y], start) / 2;
+        for (; 2 * other < row_starts[y] && cracks[2 * other] < stop; other++)
+            unite(parents, run, other);
     }
 }
 
 // Points each run straight at its root, and counts the roots in each group of `rows` rows.
 kernel void count_roots(FOREST, long rows, ARRAY(int, firsts))
 {
-    EACH_INDEX(group, (height + rows - 1) / rows);
+    local int scratch[MAX_GROUP];
+    const int y = get_global_id(1) * rows;
     OPEN_FOREST;
     int count = 0;
-    for (int run = row_starts[group * rows] / 2; run < row_starts[min(group * rows + rows, height)] / 2; run++) {
+    EACH_RUN(run, y, min(y + rows, height)) {
         const int root = find_root(parents, run);
         atomic_min(parents + run, root);
         count += root == run;
     }
-    firsts[firsts_offset + group] = count;
+    count = group_sum_int(scratch, count);
+    if (!LANE)
+        firsts[firsts_offset + get_global_id(1)] = count;
 }
 
-// Labels the roots of a group, in the order in which their components appear in it from left to right.
+// A work-item labels the roots of a group of rows, in the order in which their components appear from left to right.
 kernel void number_roots(FOREST, long rows, ARRAY(const int, firsts), ARRAY(int, count))
 {
     EACH_INDEX(group, (height + rows - 1) / rows);
@@ -73,17 +88,11 @@ kernel void paint_labels(FOREST, IMAGE_OF(int, dst))
 {
     EACH_PIXEL(dst);
     OPEN_FOREST;
-    int low = row_starts[y], high = row_starts[y + 1];
-    while (low < high) {
-        const int middle = low + (high - low) / 2;
-        if (cracks[middle] <= x)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    ROW(dst, n, y)[x] = low & 1 ? labels[parents[low / 2]] : 0;
+    const int crack = crack_after(cracks, row_starts[y], row_starts[y + 1], x);
+    ROW(dst, n, y)[x] = crack & 1 ? labels[parents[crack / 2]] : 0;
 }
 
+// In clear_regions and finish_regions a work-item takes one label.
 // `sums` has the low and the high word of each sum of x, and then of y.
 #define REGIONS ARRAY(int, boxes), ARRAY(int, areas), ARRAY(uint, sums), ARRAY(int, count), long capacity
 #define OPEN_REGIONS OPEN(boxes); OPEN(areas); OPEN(sums); OPEN(count)
@@ -103,20 +112,29 @@ kernel void clear_regions(REGIONS)
 
 static inline void add_wide(global uint *words, long amount)
 {
-    const uint low = amount, before = atomic_add(words, low);
-    atomic_add(words + 1, (uint)(amount >> 32) + (before + low < low));
+    const uint low = amount, before = atomic_add(words, low), high = (uint)(amount >> 32) + (before + low < low);
+    if (high)
+        atomic_add(words + 1, high);
 }
 
+DEFINE_SCAN(group_prefix_max, int, max(a, b))
+#define ENDS_RUN(x) ((x) + 1 == labels_width || row[(x) + 1] != row[x])
+
+// Each run of one label is measured by the lane that has its last pixel.
 kernel void measure_regions(REGIONS, IMAGE_OF(const int, labels))
 {
-    EACH_INDEX(y, labels_height);
+    local int scratch[MAX_GROUP];
+    const int y = get_global_id(1);
     OPEN_REGIONS;
     global const int *row = ROW(labels, 0, y);
-    int highest = -1;
-    for (int start = 0, stop = 1; stop <= labels_width; stop++) {
-        const int label = row[start];
-        if (stop < labels_width && row[stop] == label)
+    int start = 0, highest = -1, total;
+    EACH_IN_RUN(x, labels_width)
+        start = ENDS_RUN(x) ? x + 1 : start;
+    start = group_prefix_max(scratch, start, &total);
+    EACH_IN_RUN(x, labels_width) {
+        if (!ENDS_RUN(x))
             continue;
+        const int label = row[x], stop = x + 1;
         highest = max(highest, label);
         if (label >= 0 && label < capacity) {
             const long length = stop - start;
@@ -131,7 +149,9 @@ kernel void measure_regions(REGIONS, IMAGE_OF(const int, labels))
         }
         start = stop;
     }
-    atomic_max(count, min(highest, INT_MAX - 1) + 1);
+    group_prefix_max(scratch, min(highest, INT_MAX - 1) + 1, &total);
+    if (!LANE)
+        atomic_max(count, total);
 }
 
 // Returns the bits of a quotient as a float64, rounded to nearest, since not every device has that type.

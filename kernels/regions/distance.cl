@@ -1,59 +1,52 @@
-// Distance transforms, as cpu_variants/regions/distance.py describes.
-// `steps` holds integer distances. Axis 2 is the image.
+// Distance transforms, with the results of cpu_variants/regions/distance.py. `steps` holds integer distances, and axis 2
+// is the image.
+//
+// A shortest chamfer path may take its steps in any order. So sweeping along all the lines of each step's direction in
+// turn gives the distance. The Euclidean distance sweeps the columns, and then finds each pixel's nearest column.
 
 #include "common/exact_math.cl"
+#include "common/group_reduce.cl"
 #include "common/image.cl"
 
 #define FAR (1 << 30)
-#define CHAMFER long straight, long diagonal, long knight, float unit
-#define EACH_LINE(index, count) \
-    const int index = get_global_id(0), n = get_global_id(2); \
-    if (index >= (count) || get_global_id(1)) \
-        return
+#define RUN 32  // pixels of a line whose loads are all on their way before the first store
+#define BUNDLE 32  // neighbouring lines that keep in step, so that their loads coalesce
 
-// Measures along one row or one column, to the nearest zero in either direction.
-static inline void measure_line(global const uchar *mask, long mask_step, global int *line, long step, int count,
-                                int cost)
+kernel void seed_distances(IMAGE(src), IMAGE_OF(int, steps))
 {
-    int distance = FAR;
-    for (int i = 0; i < count; i++)
-        line[i * step] = distance = mask[i * mask_step] ? min(distance + cost, FAR) : 0;
-    for (int i = count - 2; i >= 0; i--)
-        line[i * step] = distance = min(line[i * step], distance + cost);
+    EACH_PIXEL(src);
+    ROW(steps, n, y)[x] = ROW(src, n, y)[x] ? FAR : 0;
 }
 
-kernel void row_distances(IMAGE(src), IMAGE_OF(int, steps), long cost)
+// A work-item sweeps one line, forwards and then backwards. Each step goes `pace` along the image's length, and `slope`
+// across its breadth. Axis 1 is where along the length the line starts.
+kernel void sweep_lines(ARRAY(int, steps), long batch_stride, long length, long length_stride, long breadth,
+                        long breadth_stride, long pace, long slope, long cost)
 {
-    EACH_LINE(y, src_height);
-    measure_line(ROW(src, n, y), 1, ROW(steps, n, y), 1, src_width, cost);
-}
-
-kernel void column_distances(IMAGE(src), IMAGE_OF(int, steps))
-{
-    EACH_LINE(x, src_width);
-    measure_line(ROW(src, n, 0) + x, src_stride, ROW(steps, n, 0) + x, steps_stride, src_height, 1);
-}
-
-static inline int nearer_side(global const int *row, int x, int distance, int width)
-{
-    return min(x >= distance ? row[x - distance] : FAR, x + distance < width ? row[x + distance] : FAR);
-}
-
-// One work-group goes down an image's rows, and then up.
-kernel void chamfer_sweeps(IMAGE_OF(int, steps), CHAMFER)
-{
-    const int n = get_global_id(2), height = steps_height, width = steps_width;
-    for (int turn = 0; turn < 2 * height; turn++) {
-        const int done = turn % height, y = turn < height ? done : height - 1 - done;
-        const long behind = turn < height ? -steps_stride : steps_stride;
-        global int *row = ROW(steps, n, y);
-        for (int x = get_local_id(0); done && x < width; x += get_local_size(0)) {
-            const int second_last = done > 1 ? nearer_side(row + 2 * behind, x, 1, width) : FAR;
-            int best = min(row[x], row[behind + x] + (int)straight);
-            best = min(best, nearer_side(row + behind, x, 1, width) + (int)diagonal);
-            row[x] = min(best, min(nearer_side(row + behind, x, 2, width), second_last) + (int)knight);
+    const int count = (length - get_global_id(1) + pace - 1) / pace, drift = abs(slope);
+    const int bundle = get_global_id(0) / BUNDLE * BUNDLE - drift * (count - 1), start = bundle + get_global_id(0) % BUNDLE;
+    // These are the steps in which any line of the bundle is inside the image.
+    const int first = drift ? max((1 - BUNDLE - bundle) / drift, 0) : 0;
+    const int stop = drift ? min(((int)breadth - 1 - bundle) / drift + 1, count) : count;
+    steps += steps_offset + get_global_id(2) * batch_stride + get_global_id(1) * length_stride;
+    if (slope < 0) {
+        steps += (breadth - 1) * breadth_stride;
+        breadth_stride = -breadth_stride;
+    }
+    const Offset origin = start * breadth_stride, stride = pace * length_stride + drift * breadth_stride;
+#define STEP(k) (is_backwards ? stop - 1 - done - (k) : first + done + (k))
+#define IS_INSIDE(k) ((done + (k) < stop - first) & ((uint)(start + STEP(k) * drift) < (uint)breadth))
+    EACH(is_backwards, 2) {
+        int distance = FAR, run[RUN];
+        for (int done = 0; done < stop - first; done += RUN) {
+            EACH(k, RUN)
+                run[k] = IS_INSIDE(k) ? steps[origin + STEP(k) * stride] : FAR;
+            EACH(k, RUN) {
+                distance = min(run[k], distance + (int)cost);
+                if (IS_INSIDE(k))
+                    steps[origin + STEP(k) * stride] = distance;
+            }
         }
-        barrier(CLK_GLOBAL_MEM_FENCE);
     }
 }
 
@@ -64,33 +57,28 @@ kernel void scale_distances(IMAGE_OF(const int, steps), float unit, IMAGE_OF(flo
     ROW(dst, n, y)[x] = distance < FAR ? distance * unit : INFINITY;
 }
 
-static inline long lifted(global const int *vertical, long x)
+// A work-group takes one row, along axis 1. A pixel's nearest column never lies left of an earlier pixel's, so the row is
+// bisected: each round does the pixels midway between those that are known, and searches only between their columns.
+kernel void euclidean_rows(IMAGE_OF(const int, steps), IMAGE_OF(int, columns), IMAGE_OF(float, dst))
 {
-    return x * x + (long)vertical[x] * vertical[x];
-}
-
-// A work-item takes one row, and keeps the columns of its hull's vertices in `hulls`.
-kernel void euclidean_rows(IMAGE_OF(const int, steps), IMAGE_OF(int, hulls), IMAGE_OF(float, dst))
-{
-    EACH_LINE(y, dst_height);
+    const int y = get_global_id(1), n = get_global_id(2), width = dst_width;
     global const int *vertical = ROW(steps, n, y);
-    global int *hull = ROW(hulls, n, y);
-    int count = 0;
-    for (int x = 0; x < dst_width; x++) {
-        if (vertical[x] >= FAR)
-            continue;
-        for (; count > 1; count--) {
-            const int a = hull[count - 2], b = hull[count - 1];
-            const long middle = lifted(vertical, b);
-            if ((middle - lifted(vertical, a)) * (x - b) < (lifted(vertical, x) - middle) * (b - a))
-                break;
+    global int *nearest = ROW(columns, n, y);
+    for (int gap = 1 << (31 - clz(width)); gap; gap /= 2) {
+        for (long position = gap - 1 + 2L * gap * LANE; position < width; position += 2L * gap * GROUP_X) {
+            const int x = position, reach = vertical[x];
+            const int low = max(x >= gap ? nearest[x - gap] : 0, x - reach);
+            const int high = min(x + gap < width ? nearest[x + gap] : width - 1, x + reach);
+            long least = LONG_MAX;
+            int best = low;
+            for (int column = low; column <= high; column++) {
+                const long squared = (long)(x - column) * (x - column) + (long)vertical[column] * vertical[column];
+                best = squared < least ? column : best;
+                least = min(least, squared);
+            }
+            nearest[x] = best;
+            ROW(dst, n, y)[x] = least < (long)FAR * FAR ? exact_sqrt(least) : INFINITY;
         }
-        hull[count++] = x;
-    }
-    for (long x = 0, k = 0; x < dst_width; x++) {
-        while (k + 1 < count &&
-               lifted(vertical, hull[k + 1]) - lifted(vertical, hull[k]) <= 2 * x * (hull[k + 1] - hull[k]))
-            k++;
-        ROW(dst, n, y)[x] = count ? exact_sqrt(lifted(vertical, hull[k]) + x * (x - 2 * hull[k])) : INFINITY;
+        barrier(CLK_GLOBAL_MEM_FENCE);
     }
 }

@@ -1,6 +1,8 @@
 // Run-length encodes a mask, as cpu_variants/regions/runs.py describes.
-// count_cracks counts each row, sum_counts turns the counts into starts, and list_cracks writes each row there.
+// count_cracks counts each row, common/prefix_sum.cl turns the counts into starts, and list_cracks writes each row there.
+// In both a work-group takes a row, along axis 1.
 
+#include "common/group_reduce.cl"
 #include "common/image.cl"
 
 #define RUNS ARRAY(int, cracks), ARRAY(int, row_starts), long height, long width
@@ -12,36 +14,39 @@
     if (index >= (count) || get_global_id(1)) \
         return
 
-kernel void count_cracks(IMAGE(mask), RUNS)
+#define OPEN_MASK_ROW \
+    local int scratch[MAX_GROUP]; \
+    const int y = get_global_id(1); \
+    global const uchar *row = ROW(mask, 0, y); \
+    OPEN_RUNS
+
+// Whether the mask changes between columns x - 1 and x. Outside it, nothing is set.
+static inline bool is_crack(global const uchar *row, int x, int width)
 {
-    EACH_INDEX(y, height);
-    int count = 0;
-    for (int x = 0; x < width; x++)
-        count += (ROW(mask, 0, y)[x] != 0) != (count & 1);
-    row_starts[row_starts_offset + y] = count + (count & 1);
+    return ((x > 0) & (row[max(x - 1, 0)] != 0)) != ((x < width) & (row[min(x, width - 1)] != 0));
 }
 
-// Replaces `length` counts with their exclusive prefix sum, and writes their total after them.
-kernel void sum_counts(ARRAY(int, counts), long length)
+kernel void count_cracks(IMAGE(mask), RUNS)
 {
-    OPEN(counts);
-    int total = 0;
-    for (int i = 0; i < length; i++) {
-        const int count = counts[i];
-        counts[i] = total;
-        total += count;
-    }
-    counts[length] = total;
+    OPEN_MASK_ROW;
+    int count = 0;
+    EACH_IN_TURNS(x, width + 1)
+        count += is_crack(row, x, width);
+    count = group_sum_int(scratch, count);
+    if (!LANE)
+        row_starts[y] = count;
 }
 
 kernel void list_cracks(IMAGE(mask), RUNS)
 {
-    EACH_INDEX(y, height);
-    OPEN_RUNS;
-    int count = row_starts[y];
-    for (int x = 0; x < width; x++)
-        if ((ROW(mask, 0, y)[x] != 0) != (count & 1))
-            cracks[count++] = x;
-    if (count & 1)
-        cracks[count] = width;
+    OPEN_MASK_ROW;
+    int count = 0, total;
+    EACH_IN_RUN(x, width + 1)
+        count += is_crack(row, x, width);
+    cracks += row_starts[y] + group_prefix_sum(scratch, count, &total);
+    if (!count)
+        return;
+    EACH_IN_RUN(x, width + 1)
+        if (is_crack(row, x, width))
+            *cracks++ = x;
 }

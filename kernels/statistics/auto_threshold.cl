@@ -1,28 +1,32 @@
 // Finds a threshold in each image's histogram, as cpu_variants/statistics/auto_threshold.py explains.
-// One work-item has each image, along axis 2.
+// One work-group has each image, along axis 2. Its first lane finds the triangle's level alone.
 
+#include "common/group_reduce.cl"
 #include "common/image.cl"
 
 #define HISTOGRAMS ARRAY(const int, counts), long bins, ARRAY(int, levels)
-#define EACH_HISTOGRAM \
-    if (get_global_id(0) || get_global_id(1)) \
-        return; \
+#define OPEN_HISTOGRAM \
     counts += counts_offset + get_global_id(2) * bins; \
     levels += levels_offset + get_global_id(2)
 
+DEFINE_SCAN(group_prefix_sum_long, long, a + b)
+
 kernel void otsu_level(HISTOGRAMS)
 {
-    EACH_HISTOGRAM;
+    local long scratch[MAX_GROUP];
+    OPEN_HISTOGRAM;
     const long scale = 0x100000000L / bins;
-    long pixels = 0, total = 0, dark = 0, dark_total = 0, greatest = 0;
-    for (long value = 0; value < bins; value++) {
-        pixels += counts[value];
-        total += counts[value] * value * scale;
-    }
-    int level = 0;
-    for (long value = 0; value < bins; value++) {
+    long pixels, total, dark = 0, dark_total = 0, greatest = 0;
+    EACH_IN_RUN(value, bins) {
         dark += counts[value];
-        dark_total += counts[value] * value * scale;
+        dark_total += counts[value] * scale * value;
+    }
+    dark = group_prefix_sum_long(scratch, dark, &pixels);
+    dark_total = group_prefix_sum_long(scratch, dark_total, &total);
+    int level = 0;
+    EACH_IN_RUN(value, bins) {
+        dark += counts[value];
+        dark_total += counts[value] * scale * value;
         if (counts[value] && dark < pixels) {
             const long gap = (total - dark_total) / (pixels - dark) - dark_total / dark;
             const long variance = (gap * dark / pixels) * (gap * (pixels - dark) / pixels);
@@ -30,12 +34,17 @@ kernel void otsu_level(HISTOGRAMS)
                 level = value, greatest = variance;
         }
     }
-    *levels = level;
+    const bool is_best = greatest == group_max_long(scratch, greatest);
+    level = -group_max_long(scratch, is_best ? -level : LONG_MIN);
+    if (!LANE)
+        *levels = level;
 }
 
 kernel void triangle_level(HISTOGRAMS)
 {
-    EACH_HISTOGRAM;
+    if (LANE)
+        return;
+    OPEN_HISTOGRAM;
     const int highest = bins - 1;
     int first = bins, last = 0, peak = 0;
     for (int value = 0; value <= highest; value++) {

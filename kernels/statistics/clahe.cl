@@ -1,8 +1,11 @@
 // Contrast-limited adaptive histogram equalisation, in the arithmetic of cpu_variants/statistics/clahe.py.
 // `counts` and `tables` are [image, row of tiles, column of tiles, value], and axis 2 is the batch.
 
+#include "common/group_reduce.cl"
 #include "common/image.cl"
+#include "statistics/local_counts.cl"
 
+#define LOCAL_BINS 256
 #define TILING \
     long rows, long columns, long height, long width, float y_scale, float x_scale, long limit, float level_scale
 #define TILE(n, row, column) ((((n) * rows + (row)) * columns + (column)) * 256)
@@ -13,30 +16,38 @@ static inline int reflect101(int i, int size)
     return phase < size ? phase : period - phase;
 }
 
-// Adds to `counts`, which must start at 0. A work-item has one pixel of the tiles.
-kernel void clahe_count(IMAGE(src), TILING, ARRAY(int, counts))
+// A work-group counts every `bands`th row of one tile. Axis 1 is the tile, and within that the first row.
+kernel void clahe_count(IMAGE(src), TILING, long bands, ARRAY(int, counts))
 {
-    const int x = get_global_id(0), y = get_global_id(1), n = get_global_id(2);
-    if (x >= columns * width || y >= rows * height)
-        return;
-    const int value = ROW(src, n, reflect101(y, src_height))[reflect101(x, src_width)];
-    atomic_inc(counts + counts_offset + TILE(n, y / (int)height, x / (int)width) + value);
+    const int tile = get_global_id(1) / bands, n = get_global_id(2);
+    const int top = tile / (int)columns * height, left = tile % (int)columns * width;
+    counts += counts_offset + TILE(n, 0, tile);
+    BEGIN_COUNTING(256);
+    for (int y = get_global_id(1) % bands; y < height; y += bands)
+        EACH_IN_TURNS(x, width) {
+            const int value = ROW(src, n, reflect101(top + y, src_height))[reflect101(left + x, src_width)];
+            COUNT(value);
+        }
+    END_COUNTING;
 }
 
-// A work-item makes the table of one tile.
+// A work-group makes the table of one tile, along axis 1.
 kernel void clahe_tables(TILING, ARRAY(const int, counts), ARRAY(uchar, tables))
 {
-    const int column = get_global_id(0), row = get_global_id(1), n = get_global_id(2);
-    if (column >= columns || row >= rows)
-        return;
-    counts += counts_offset + TILE(n, row, column);
-    tables += tables_offset + TILE(n, row, column);
-    int excess = 0, total = 0;
-    for (int value = 0; value < 256; value++)
+    local int scratch[MAX_GROUP];
+    counts += counts_offset + TILE(get_global_id(2), 0, get_global_id(1));
+    tables += tables_offset + TILE(get_global_id(2), 0, get_global_id(1));
+    int excess = 0, total = 0, pixels;
+    EACH_IN_RUN(value, 256)
         excess += max(counts[value] - (int)limit, 0);
+    excess = group_sum_int(scratch, excess);
     const int rest = excess & 255, spacing = 256 / max(rest, 1);
-    for (int value = 0; value < 256; value++) {
-        total += min(counts[value], (int)limit) + (excess >> 8) + (value % spacing == 0 && value / spacing < rest);
+#define CLIPPED(value) (min(counts[value], (int)limit) + (excess >> 8) + (value % spacing == 0 && value / spacing < rest))
+    EACH_IN_RUN(value, 256)
+        total += CLIPPED(value);
+    total = group_prefix_sum(scratch, total, &pixels);
+    EACH_IN_RUN(value, 256) {
+        total += CLIPPED(value);
         tables[value] = convert_uchar_sat_rte(convert_float_rte(total) * level_scale);
     }
 }

@@ -6,81 +6,93 @@
 #include "statistics/reduction.cl"
 
 #if FLOATING
+// Declares the `count`, `mean` and `deviation` of all the group's entries, each of which has three of its own.
+#define POOL(EACH_ENTRY, entry_count, entry_mean, entry_deviation) \
+    local float scratch[MAX_GROUP]; \
+    float count = 0.0f, peak = 0.0f, mean = 0.0f, variance = 0.0f, error = 0.0f, variance_error = 0.0f; \
+    EACH_ENTRY { \
+        count += entry_count; \
+        peak = fmax(peak, fmax(fabs(entry_mean), entry_deviation)); \
+    } \
+    count = group_sum_float(scratch, count); \
+    const float scale = scale_for(group_max_float(scratch, peak)), divisor = fmax(count, 1.0f); \
+    EACH_ENTRY \
+        kahan_add(&mean, &error, entry_mean * scale * entry_count); \
+    mean = group_sum_float(scratch, mean) / divisor; \
+    EACH_ENTRY { \
+        const float between = entry_mean * scale - mean, within = entry_deviation * scale; \
+        kahan_add(&variance, &variance_error, (within * within + between * between) * entry_count); \
+    } \
+    const float deviation = sqrt(group_sum_float(scratch, variance) / divisor) / scale; \
+    mean = isfinite(mean) ? clamp(mean / scale, -FLT_MAX, FLT_MAX) : mean
+
 kernel void sums(PARTS, ARRAY(float, results) MASK)
 {
-    EACH_PART;
-    int count = 0;
-    for (long p = part; p < pixels; p += parts)
-        count += IS_COUNTED(p) != 0;
-    const float weight = 1.0f / max(count, 1);
-    float mean = 0.0f, variance = 0.0f, error = 0.0f, variance_error = 0.0f, peak = 0.0f;
-    for (long p = part; p < pixels; p += parts)
-        if (IS_COUNTED(p)) {
-            kahan_add(&mean, &error, src[p * channels] * weight);
-            peak = fmax(peak, fabs(src[p * channels]));
-        }
-    const float scale = scale_for(peak);
-    for (long p = part; p < pixels; p += parts)
-        if (IS_COUNTED(p)) {
-            const float difference = src[p * channels] * scale - mean * scale;
-            kahan_add(&variance, &variance_error, difference * weight * difference);
-        }
+    LOAD_RUN;
+    EACH(k, RUN)
+        values[k] = counted[k] ? values[k] : 0.0f;
+    POOL(EACH(k, RUN), counted[k], values[k], 0.0f);
+    if (LANE)
+        return;
     results += results_offset + 3 * (plane * parts + part);
     results[0] = mean;
-    results[1] = sqrt(variance) / scale;
+    results[1] = deviation;
     results[2] = count;
 }
 
 kernel void moments(ARRAY(const float, results), long width, long parts, ARRAY(float, means), ARRAY(float, deviations))
 {
-    EACH_PLANE;
+    const int plane = get_global_id(2);
     results += results_offset + 3 * plane * parts;
-    int pixels = 0;
-    for (int part = 0; part < parts; part++)
-        pixels += (int)results[3 * part + 2];
-    pixels = max(pixels, 1);
-    float mean = 0.0f, variance = 0.0f, error = 0.0f, variance_error = 0.0f, peak = 0.0f;
-    for (int part = 0; part < parts; part++) {
-        kahan_add(&mean, &error, results[3 * part] * (results[3 * part + 2] / pixels));
-        peak = fmax(peak, fmax(fabs(results[3 * part]), results[3 * part + 1]));
-    }
-    const float scale = scale_for(peak);
-    for (int part = 0; part < parts; part++) {
-        const float difference = results[3 * part] * scale - mean * scale, deviation = results[3 * part + 1] * scale;
-        const float weight = results[3 * part + 2] / pixels;
-        kahan_add(&variance, &variance_error, (deviation * deviation + difference * difference) * weight);
-    }
+    POOL(EACH_IN_TURNS(part, parts), results[3 * part + 2], results[3 * part], results[3 * part + 1]);
+    if (LANE)
+        return;
     means[means_offset + plane] = mean;
-    deviations[deviations_offset + plane] = sqrt(variance) / scale;
+    deviations[deviations_offset + plane] = deviation;
 }
 #else
+// A part's sum has less than 30 bits, so one reduction takes it together with the count.
+#define COUNT_BITS 16
+
 kernel void sums(PARTS, ARRAY(long, results) MASK)
 {
-    EACH_PART;
-    long total = 0, squares = 0, count = 0;
-    for (long p = part; p < pixels; p += parts)
-        if (IS_COUNTED(p)) {
-            total += src[p * channels];
-            squares += (long)src[p * channels] * src[p * channels];
-            count++;
-        }
+    local long scratch[MAX_GROUP];
+    LOAD_RUN;
+    int total = 0, count = 0;
+    long squares = 0;
+    EACH(k, RUN) {
+        const int value = counted[k] ? values[k] : 0;
+        total += value;
+        squares += (long)value * value;
+        count += counted[k];
+    }
+    const long both = group_sum_long(scratch, total * (1L << COUNT_BITS) + count);
+    squares = group_sum_long(scratch, squares);
+    if (LANE)
+        return;
     results += results_offset + 3 * (plane * parts + part);
-    results[0] = total;
+    results[0] = both >> COUNT_BITS;
     results[1] = squares;
-    results[2] = count;
+    results[2] = both & ((1 << COUNT_BITS) - 1);
 }
 
 // This follows cpu_variants/statistics/mean_deviation.py step by step.
 kernel void moments(ARRAY(const long, results), long width, long parts, ARRAY(float, means), ARRAY(float, deviations))
 {
-    EACH_PLANE;
+    local long scratch[MAX_GROUP];
+    const int plane = get_global_id(2);
     results += results_offset + 3 * plane * parts;
     long total = 0, squares = 0, pixels = 0;
-    for (int part = 0; part < parts; part++) {
+    EACH_IN_TURNS(part, parts) {
         total += results[3 * part];
         squares += results[3 * part + 1];
         pixels += results[3 * part + 2];
     }
+    total = group_sum_long(scratch, total);
+    squares = group_sum_long(scratch, squares);
+    pixels = group_sum_long(scratch, pixels);
+    if (LANE)
+        return;
     pixels = max(pixels, 1L);
     const long rounded_mean = (2 * total + pixels + 65536 * pixels) / (2 * pixels) - 32768;
     const long remainder_sum = total - rounded_mean * pixels;

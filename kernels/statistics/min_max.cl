@@ -1,38 +1,56 @@
 // min_max, as the two-pass reduction that reduction.cl describes.
-// A part's results are its minimum and maximum keys. The pixel's index is in the low 32 bits, so that the first wins.
+// A part's results are its greatest negated key and its greatest key. Below each is the pixel's index, counted down from
+// INT_MAX, so that the first wins.
 
 #include "statistics/reduction.cl"
 
+// A lane packs the number of its pixel below the key, which for integers fits 32 bits.
+#if FLOATING
+typedef long Packed;
+#define NONE LONG_MIN
+#else
+typedef int Packed;
+#define NONE INT_MIN
+#endif
+
 kernel void extremes(PARTS, ARRAY(long, results) MASK)
 {
-    EACH_PART;
-    long min_key = LONG_MAX, max_key = LONG_MIN;
-    for (long p = part; p < pixels; p += parts) {
-        if (!IS_COUNTED(p))
-            continue;
-        const long key = to_key(src[p]) * 0x100000000L;
-        min_key = min(min_key, key + p);
-        max_key = max(max_key, key + (INT_MAX - p));
+    local long scratch[MAX_GROUP];
+    LOAD_RUN;
+    EACH(is_greatest, 2) {
+        Packed best = NONE;
+        EACH(k, RUN) {
+            const Packed key = to_key(values[k]);
+            best = max(best, counted[k] ? (is_greatest ? key : -key) * RUN + (RUN - 1 - k) : NONE);
+        }
+        const int last_digit = best & (RUN - 1);
+        const long own = best == NONE ? LONG_MIN
+                                      : (best - last_digit) / RUN * 0x100000000L + (INT_MAX - POSITION(RUN - 1 - last_digit));
+        const long result = group_max_long(scratch, own);
+        if (!LANE)
+            results[results_offset + 2 * (plane * parts + part) + is_greatest] = result;
     }
-    results += results_offset + 2 * (plane * parts + part);
-    results[0] = min_key;
-    results[1] = max_key;
 }
 
 kernel void locate(ARRAY(const long, results), long width, long parts, ARRAY(PIXEL, min_values),
                    ARRAY(PIXEL, max_values), ARRAY(int, min_points), ARRAY(int, max_points))
 {
-    EACH_PLANE;
+    local long scratch[MAX_GROUP];
+    const int plane = get_global_id(2);
     results += results_offset + 2 * plane * parts;
-    long min_key = LONG_MAX, max_key = LONG_MIN;
-    for (int part = 0; part < parts; part++) {
-        min_key = min(min_key, results[2 * part]);
+    long min_key = LONG_MIN, max_key = LONG_MIN;
+    EACH_IN_TURNS(part, parts) {
+        min_key = max(min_key, results[2 * part]);
         max_key = max(max_key, results[2 * part + 1]);
     }
-    const bool is_empty = min_key == LONG_MAX;  // No pixel counted.
-    min_values[min_values_offset + plane] = from_key(is_empty ? 0 : min_key >> 32);
+    min_key = group_max_long(scratch, min_key);
+    max_key = group_max_long(scratch, max_key);
+    if (LANE)
+        return;
+    const bool is_empty = min_key == LONG_MIN;  // No pixel counted.
+    min_values[min_values_offset + plane] = from_key(is_empty ? 0 : -(min_key >> 32));
     max_values[max_values_offset + plane] = from_key(is_empty ? 0 : max_key >> 32);
-    const int min_index = min_key & INT_MAX, max_index = INT_MAX - (max_key & INT_MAX);
+    const int min_index = INT_MAX - (min_key & INT_MAX), max_index = INT_MAX - (max_key & INT_MAX);
     min_points += min_points_offset + 2 * plane;
     max_points += max_points_offset + 2 * plane;
     min_points[0] = is_empty ? -1 : min_index % width;

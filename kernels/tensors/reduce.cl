@@ -2,7 +2,7 @@
 // which each give one result, so a long one takes several rounds.
 // Defines: T, the results' type; SOURCE, the source's, which may be narrower; NEUTRAL, the type in which the identity
 // is passed; COMBINED, a formula in a and b.
-// With GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work item takes one.
+// With SPAN and GROUP_X, `inner` is 1 and a work-group takes a chunk, SPAN elements at a time. Otherwise a work item takes one.
 
 #include "common/group_reduce.cl"
 
@@ -17,7 +17,9 @@ static inline long multiply_magnitudes(long a, long b)
     global const SOURCE *restrict src, long src_offset, global T *restrict out, long out_offset, long length, long inner, \
     long chunk, NEUTRAL identity, long results
 
-#ifdef GROUP_X
+#ifdef SPAN
+DEFINE_REDUCTION(combine_lanes, T, COMBINED)
+
 kernel void reduce_rows(ARGUMENTS)
 {
     local T values[GROUP_X];
@@ -35,7 +37,7 @@ kernel void reduce_rows(ARGUMENTS)
             a = COMBINED;
         }
     }
-    GROUP_REDUCE(values, a, COMBINED);
+    a = combine_lanes(values, a);
     if (!get_local_id(0))
         out[out_offset + result] = a;
 }

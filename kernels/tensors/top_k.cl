@@ -1,8 +1,18 @@
-// Top-k: the best entries of each row, in order, by the steps of cpu_variants/tensors/top_k.py. A work item takes one row
-// of `select_best`, or one run of RUN entries of the others. Lists of indices end in -1s.
+// Top-k: the best entries of each row, in order. sort_tiles sorts each tile of a row, and keeps a run of its best.
+// merge_runs then merges the runs in pairs, until one is left.
 //
-// Defines: T, the element type; FLOATING if that is float; RUN.
+// An entry is a key and an index. Runs are [row][run][capacity], and end in entries with the index -1.
+// Defines: T, the element type; FLOATING, if that is float; TILE.
 
+#include "common/bitonic_sort.cl"
+
+#define RUNS(name) \
+    global long *name##_keys, long name##_keys_offset, global long *name##_indices, long name##_indices_offset, \
+    long name##_runs, long name##_capacity
+#define KEY(name, slot) name##_keys[name##_keys_offset + (slot)]
+#define INDEX(name, slot) name##_indices[name##_indices_offset + (slot)]
+
+// This is the order of cpu_variants/simd/sort_keys.py, except that -0 counts as 0.
 static inline long key_of(T value)
 {
 #if FLOATING
@@ -13,118 +23,82 @@ static inline long key_of(T value)
 #endif
 }
 
-static inline bool is_worse(long key, long index, long other_key, long other_index)
+// Among equal keys the lower index is better, and -1 is the worst.
+static inline bool is_better(long key, ulong index, long other_key, ulong other_index)
 {
-    return key < other_key || (key == other_key && index > other_index);
+    return key > other_key || (key == other_key && index < other_index);
 }
 
-static inline void sift_down(global long *heap, global long *indices, long count, long slot, long key, long index)
+// A work-group takes one tile, along axis 1. Only keys from `floor` to `ceiling` take part.
+kernel void sort_tiles(global const T *src, long src_offset, long length, long flip, long floor, long ceiling, RUNS(out))
 {
-    for (long child = 2 * slot + 1; child < count; slot = child, child = 2 * slot + 1) {
-        child += child + 1 < count && is_worse(heap[child + 1], indices[child + 1], heap[child], indices[child]);
-        if (!is_worse(heap[child], indices[child], key, index))
-            break;
-        heap[slot] = heap[child];
-        indices[slot] = indices[child];
+    local long keys[TILE];
+    local int indices[TILE], found;
+    const long run = get_global_id(1), start = run % out_runs * TILE;
+    src += src_offset + run / out_runs * length + start;
+    if (!LANE)
+        found = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH_IN_TURNS(i, min(length - start, (long)TILE)) {
+        const long key = key_of(src[i]) ^ flip;
+        if (key >= floor && key <= ceiling) {
+            const int slot = atomic_inc(&found);
+            keys[slot] = key;
+            indices[slot] = i;
+        }
     }
-    heap[slot] = key;
-    indices[slot] = index;
-}
-
-static inline void sift_up(global long *heap, global long *indices, long slot, long key, long index)
-{
-    for (; slot > 0 && is_worse(key, index, heap[(slot - 1) / 2], indices[(slot - 1) / 2]); slot = (slot - 1) / 2) {
-        heap[slot] = heap[(slot - 1) / 2];
-        indices[slot] = indices[(slot - 1) / 2];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int count = found;
+#define ORDER(i, j) \
+    if (is_better(keys[j], indices[j], keys[i], indices[i])) { \
+        SWAP(long, keys[i], keys[j]) \
+        SWAP(int, indices[i], indices[j]) \
     }
-    heap[slot] = key;
-    indices[slot] = index;
-}
-
-static inline void sort_heap(global long *heap, global long *indices, long count)
-{
-    for (long last = count - 1; last > 0; last--) {
-        const long key = heap[0], index = indices[0];
-        sift_down(heap, indices, last, 0, heap[last], indices[last]);
-        heap[last] = key;
-        indices[last] = index;
+    BITONIC_SORT(count, ORDER, CLK_LOCAL_MEM_FENCE)
+    EACH_IN_TURNS(i, out_capacity) {
+        KEY(out, run * out_capacity + i) = i < count ? keys[i] : LONG_MIN;
+        INDEX(out, run * out_capacity + i) = i < count ? start + indices[i] : -1;
     }
 }
 
-// Offers a segment of a row to a heap of `count` entries, and returns the new count.
-static inline long scan_segment(global const T *row, long stride, long start, long stop, long k, long flip, long floor,
-                                long ceiling, long after, global long *heap, global long *indices, long count)
+// A work-item moves one entry, on by as many as precede it in the other run of its pair. Ties go to the first run, and a
+// last run without a partner gets an empty one.
+kernel void merge_runs(RUNS(in), RUNS(out), long items)
 {
-    for (long index = start; index < stop; index++) {
-        const long key = key_of(row[index * stride]) ^ flip;
-        if (key < floor || key > ceiling || (key == ceiling && index <= after))
-            continue;
-        if (count < k)
-            sift_up(heap, indices, count++, key, index);
-        else if (key > heap[0])
-            sift_down(heap, indices, count, 0, key, index);
+    const long item = get_global_id(0), slot = item % in_capacity, pair = item / in_capacity / 2;
+    if (item >= items || get_global_id(1))
+        return;
+    const long run = item / in_capacity % (2 * out_runs), first = pair / out_runs * in_runs * in_capacity;
+    const long key = run < in_runs ? KEY(in, first + run * in_capacity + slot) : LONG_MIN;
+    const long index = run < in_runs ? INDEX(in, first + run * in_capacity + slot) : -1;
+    long low = 0, high = (run ^ 1) < in_runs ? in_capacity : 0;
+    while (low < high) {
+        const long middle = (low + high) / 2, other = first + (run ^ 1) * in_capacity + middle;
+        const long other_key = KEY(in, other), other_index = INDEX(in, other);
+        if (run & 1 ? !is_better(key, index, other_key, other_index) : is_better(other_key, other_index, key, index))
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return count;
+    if (slot + low < out_capacity) {
+        KEY(out, pair * out_capacity + slot + low) = key;
+        INDEX(out, pair * out_capacity + slot + low) = index;
+    }
 }
 
-kernel void select_best(global const T *src, long src_offset, long length, long start, long stop, long k, long flip,
-                        long floor, long ceiling, long after, global long *keys, long keys_offset, global long *indices,
-                        long indices_offset, global long *counts, long counts_offset, long rows)
+// A work-item finds where one row's last run ends.
+kernel void count_entries(RUNS(in), global long *counts, long counts_offset, long rows)
 {
     const long row = get_global_id(0);
-    if (row >= rows)
+    if (row >= rows || get_global_id(1))
         return;
-    counts += counts_offset + row;
-    *counts = scan_segment(src + src_offset + row * length, 1, start, stop, k, flip, floor, ceiling, after,
-                           keys + keys_offset + row * k, indices + indices_offset + row * k, start ? *counts : 0);
-}
-
-kernel void sort_runs(global long *heap, long heap_offset, global long *indices, long indices_offset,
-                      global const long *counts, long counts_offset, long k, long items)
-{
-    const long item = get_global_id(0), runs = (k + RUN - 1) / RUN, row = item / runs, start = item % runs * RUN;
-    if (item >= items)
-        return;
-    heap += heap_offset + row * k + start;
-    indices += indices_offset + row * k + start;
-    const long count = clamp(counts[counts_offset + row] - start, 0L, (long)RUN);
-    if (start)  // The first entries of a heap are a heap already.
-        for (long slot = count / 2 - 1; slot >= 0; slot--)
-            sift_down(heap, indices, count, slot, heap[slot], indices[slot]);
-    sort_heap(heap, indices, count);
-    for (long slot = count; slot < min(k - start, (long)RUN); slot++)
-        indices[slot] = -1;
-}
-
-kernel void merge_runs(global const long *key, long key_offset, global const long *index, long index_offset,
-                       global long *out_key, long out_key_offset, global long *out_index, long out_index_offset,
-                       global const long *counts, long counts_offset, long k, long width, long items)
-{
-    const long item = get_global_id(0), runs = (k + RUN - 1) / RUN, row = item / runs, start = item % runs * RUN;
-    if (item >= items)
-        return;
-    key += key_offset + row * k;
-    index += index_offset + row * k;
-    out_key += out_key_offset + row * k;
-    out_index += out_index_offset + row * k;
-    const long count = counts[counts_offset + row];
-    for (long slot = max(start, count); slot < min(start + RUN, k); slot++)
-        out_index[slot] = -1;
-    if (start >= count)
-        return;
-    const long first = start - start % (2 * width), middle = min(first + width, count);
-    const long last = min(first + 2 * width, count);
-    long a = max(first, start - (last - middle));
-    for (long high = min(start, middle); a < high;) {
-        const long probe = (a + high) / 2, other = middle + (start - probe) - 1;
-        if (is_worse(key[probe], index[probe], key[other], index[other]))
-            high = probe;
+    long low = 0, high = in_capacity;
+    while (low < high) {
+        const long middle = (low + high) / 2;
+        if (INDEX(in, row * in_capacity + middle) >= 0)
+            low = middle + 1;
         else
-            a = probe + 1;
+            high = middle;
     }
-    for (long slot = start, b = middle + (start - a); slot < min(start + RUN, count); slot++) {
-        const long source = a == middle || (b < last && is_worse(key[a], index[a], key[b], index[b])) ? b++ : a++;
-        out_key[slot] = key[source];
-        out_index[slot] = index[source];
-    }
+    counts[counts_offset + row] = low;
 }

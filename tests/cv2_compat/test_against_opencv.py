@@ -17,6 +17,7 @@ import anylane as al
 import anylane.cv2
 from support.cv2_cases import CASES, Bound
 from support.cv2_draws import Draw
+from support.declared import IS_THOROUGH
 
 CALLS = int(os.environ.get("ANYLANE_TEST_CV2_CALLS", 30))
 TESTED_APART = {
@@ -168,7 +169,7 @@ def test_an_adapter_gives_opencvs_result_or_raises(case, on_reference):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", CASES[:: 1 if os.environ.get("ANYLANE_TEST_ALL") else 5], ids=case_id)
+@pytest.mark.parametrize("case", CASES[:: 1 if IS_THOROUGH else 5], ids=case_id)
 def test_so_it_does_on_compiled_kernels(case):
     with al.use("cpu"):
         assert any(run(case, seed) for seed in range(CALLS))

@@ -1,13 +1,11 @@
 """The forms of OpenCL kernels that small examples do not take by themselves: wide, tuned, and for small limits."""
 
-import os
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import anylane as al
-from support.declared import as_tuple, examples, spec, tolerance
+from support.declared import IS_THOROUGH, as_tuple, examples, spec, tolerance
 from support.forcing import forced
 from support.sweep import assert_all_match
 
@@ -29,7 +27,7 @@ def check(operator, example):
 @pytest.mark.parametrize("name", WITH_FORMS)
 def test_examples(opencl, name, how):
     every, turn = examples(name), HOWS.index(how)
-    step = 1 if os.environ.get("ANYLANE_TEST_ALL") else -(-len(every) // (1 if turn else 3))
+    step = 1 if IS_THOROUGH else -(-len(every) // (1 if turn else 3))
     with forced(how):
         for example in every[::-1][turn % step :: step]:
             check(getattr(al, name), example)

@@ -8,18 +8,18 @@ from support.machine import linux_only, python, require_program
 pytestmark = [pytest.mark.slow, linux_only]
 
 PRELUDE = """
-    import os, sys, numpy as np, anylane as al
+    import sys, numpy as np, anylane as al
     from anylane._runtimes.opencl import binaries
     assert al.to_device([1])._device.info.platform == "Oclgrind"
 """
 
 EXAMPLES = """
-    from support.declared import as_tuple, by_size, tolerance
+    from support.declared import IS_THOROUGH, as_tuple, by_size, tolerance
     from support.sweep import assert_all_match
     for name in sys.argv[1:]:
         # Oclgrind interprets, so this runs one small example, and in a thorough run one of each other program.
         operator = getattr(al, name)
-        for index, e in enumerate(by_size(name, 300)[: None if os.environ.get("ANYLANE_TEST_ALL") else 1]):
+        for index, e in enumerate(by_size(name, 300)[: None if IS_THOROUGH else 1]):
             if index and sum(getattr(each, "size", 0) for each in e.args[:2]) > 20_000:
                 continue
             if name == "median_blur":  # A wide row of sorting networks takes most of a minute.

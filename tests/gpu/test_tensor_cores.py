@@ -3,7 +3,6 @@
 Without such a GPU, ANYLANE_TEST_ALL runs one small tile on emulated instructions. PoCL takes minutes to compile that.
 """
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from anylane._operators.nn import _attention_half
 from anylane._runtimes.devices import new_builder
 from anylane._runtimes.gpu.sources import Section, expand_includes
 from anylane._runtimes.opencl import binaries, builder
+from support.declared import IS_THOROUGH
 from support.forcing import forget_programs
 from support.machine import require_target
 from support.sweep import assert_all_match
@@ -37,7 +37,7 @@ def with_emulated_instructions(*files):
 def tile(request, monkeypatch):
     require_target("opencl")
     if not new_builder("opencl").has_tensor_cores:
-        if request.param is not EMULATED_TILE or not os.environ.get("ANYLANE_TEST_ALL"):
+        if request.param is not EMULATED_TILE or not IS_THOROUGH:
             pytest.skip("this device has no tensor cores")
         monkeypatch.setattr(builder, "_TENSOR_CORE_CAPABILITY", 0)
         monkeypatch.setattr(binaries, "expand_includes", with_emulated_instructions)

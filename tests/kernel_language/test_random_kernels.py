@@ -1,14 +1,13 @@
 """Random kernels with divergent control flow give plain Python's bits on every target."""
 
-import os
-
 import pytest
 
+from support.declared import IS_THOROUGH
 from support.kernels import RandomKernel, bits, define
 from support.machine import linux_only, python, require_program
 
 # Compiling is most of the time, so by default these are short kernels. Oclgrind runs others.
-SEEDS = range(200) if os.environ.get("ANYLANE_TEST_ALL") else [1, 9, 15, pytest.param(20, marks=pytest.mark.slow)]
+SEEDS = range(200) if IS_THOROUGH else [1, 9, 15, pytest.param(20, marks=pytest.mark.slow)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,13 +1,12 @@
 """Whole networks agree with ONNX Runtime on every compiled target."""
 
-import os
-
 import numpy as np
 import pytest
 
 import anylane as al
 from anylane.onnx import InferenceSession
 from support import networks
+from support.declared import IS_THOROUGH
 from support.machine import NATIVE, require_target
 
 BOUND = 1e-4  # of the largest output's magnitude
@@ -21,7 +20,7 @@ def check(model, feed=None, everywhere=True):
     require_target("opencl")
     compiled = [target for target in al.targets() if target in (*NATIVE, "opencl")]
     expected = None
-    for target in compiled[::-1] if everywhere or os.environ.get("ANYLANE_TEST_ALL") else ["cpu"]:
+    for target in compiled[::-1] if everywhere or IS_THOROUGH else ["cpu"]:
         session, rng = InferenceSession(model, target=target), np.random.default_rng(0)
         feed = feed or {each.name: rng.standard_normal(each.shape, np.float32) for each in session.get_inputs()}
         expected = expected or networks.peer(model, feed)
@@ -69,7 +68,7 @@ def test_minilm():
 def test_light_model(path):
     is_small = path.stem in ("light_squeezenet", "light_shufflenet")
     check(path, everywhere=is_small)
-    if os.environ.get("ANYLANE_TEST_ALL") or not any(name in path.stem for name in ("vgg", "zfnet")):
+    if IS_THOROUGH or not any(name in path.stem for name in ("vgg", "zfnet")):
         _, _, scores = check(networks.with_random_weights(path).SerializeToString(), everywhere=is_small)
         assert scores.std() > 100 * BOUND * np.abs(scores).max()
 

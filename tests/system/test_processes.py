@@ -208,7 +208,7 @@ def test_long_loops_on_llvmpipe_are_refused(tmp_path):
 
         assert al.add(np.uint8([1]), 2, target="opencl").tolist() == [3]
         with pytest.raises(al.TargetUnavailable, match="llvmpipe.* ends a kernel after"):
-            al.integral(np.ones((1, 100_000), np.uint8), target="opencl")
+            al.integral(np.ones((1, 1_000_000), np.uint8), target="opencl")
         looping = al.extend.OpenCLKernel("kernel void f(global int *x) { for (int i = 0; i < 9; i++) *x += i; }", "f")
         with pytest.raises(al.TargetUnavailable, match="silently ends long loops"):
             looping(al.Spec((1,), "int32"), target="opencl")

@@ -16,7 +16,12 @@ from timing import interleaved
 import anylane as al
 
 _GROUPS = ("remap", "resize", "other resize", "antialiased", "element-wise", "vision", "pixels", "regions", "features")
-_UNKNOWN_LENGTH = (al.find_contours, al.hough_lines, al.hough_segments)  # These allocate their results.
+_UNKNOWN_LENGTH = (
+    al.fast_corners,
+    al.find_contours,
+    al.hough_lines,
+    al.hough_segments,
+)  # These allocate their results.
 _BURST_SECONDS = 0.02
 _RESIDENT_FROM = 2000  # elements. Smaller arrays are kernels and tables, which users pass from the host.
 

@@ -75,7 +75,7 @@ class Declaration:
     results: tuple[str, ...] = ()  # their names, if there are several. By default they are numbered
     border = Border()
     strided = False  # whether its kernels take arrays as they come, and ask `build.dense` for what they need
-    allows_in_place = False  # whether its CPU kernel may be given one array as both an input and the result
+    allows_in_place = False  # whether its kernels may be given one array as both an input and the result
     whole_axes: tuple[int, ...] | None = None  # the axes that `build.window` may not cut, or None if it takes no window
     call_recipe: Recipe
     supports_gles = False  # whether `on_gles` can lower this use of it

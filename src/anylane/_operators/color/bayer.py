@@ -8,10 +8,11 @@ import numpy as np
 
 from ..._core.checks import BadArgument
 from ..._core.declaration import Declaration
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import bayer as cpu
-from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
+from ..common.image import ImageShape, has_aligned_rows, kernel_image, pixel_defines
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _NS_PER_PIXEL = 0.25
 _OPERATIONS_PER_PIXEL = 40
+_SPAN = 4  # pixels in each of the two rows of an OpenCL work-item
 
 
 class Demosaic(Declaration):
@@ -73,5 +75,8 @@ class Demosaic(Declaration):
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         image, dst = kernel_image(build, src), kernel_image(build, out)
-        kernel = build.kernel("color/bayer.cl", "demosaic", pixel_defines(src.dtype, dst.channels))
-        build.launch(kernel, pixel_grid(dst), _OPERATIONS_PER_PIXEL, image, dst, self.first_x, self.first_y)
+        defines = pixel_defines(src.dtype, dst.channels) | {"SPAN": _SPAN, "SMALL": fits_int32(src, out)}
+        defines["ALIGNED"] = build.is_large(out.size) and has_aligned_rows(dst.data, _SPAN * dst.channels)
+        kernel = build.kernel("color/bayer.cl", "demosaic", defines)
+        grid = -(-dst.width // _SPAN), -(-dst.height // 2), self.source.batch
+        build.launch(kernel, grid, 2 * _SPAN * _OPERATIONS_PER_PIXEL, image, dst, self.first_x, self.first_y)

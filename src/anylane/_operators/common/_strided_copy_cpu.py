@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 _CHUNK_BYTES = 128 << 10  # A longer dense run is divided among the threads.
+_MIN_ROW_BYTES = 256
 _SPECIALIZED_UNIT_BYTES = (1, 2, 3, 4, 8, 12, 16)
 _MAX_INTERLEAVED_LENGTH = 1024
 
@@ -27,7 +28,8 @@ def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
     out, src = coalesce_axes([o.permuted(out.order).with_axis(len(out.shape)).as_bytes() for o in (out, src)], 3)
     if (out.strides[-1], src.strides[-1]) != (1, 1):  # single bytes that are not neighbours
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
-    if not out.is_dense(2):  # each unit is a row of its own
+    # Threads share the rows, so a long unit is a row of its own. So is each of those that are not neighbours.
+    if not out.is_dense(2) or (out.shape[-3] == 1 and out.shape[-1] >= _MIN_ROW_BYTES):
         out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
     if build.threads == 1 or (size := out.shape[-1]) < 2 * _CHUNK_BYTES:
         _copy_rows(build, out, src)

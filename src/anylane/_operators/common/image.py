@@ -132,9 +132,9 @@ def has_aligned_rows(batch: Operand, span: int) -> bool:
     return is_aligned(batch._replace(shape=(*batch.shape[:2], span), strides=(*batch.strides[:2], 1)), span)
 
 
-def element_grid(image: Image) -> tuple[int, int, int]:
-    """Returns an OpenCL grid with a work-item for each element."""
-    return image.width * image.channels, image.height, image.data.shape[0]
+def element_grid(image: Image, rows: int = 1) -> tuple[int, int, int]:
+    """Returns an OpenCL grid with a work-item for each element, or for so many that lie one below another."""
+    return image.width * image.channels, -(-image.height // rows), image.data.shape[0]
 
 
 def pixel_grid(image: Image) -> tuple[int, int, int]:

@@ -12,28 +12,18 @@ from ._expression_cpu import lower_on_cpu
 from ._expression_gles import lower_on_gles
 from ._expression_opencl import lower_on_opencl
 from ._strided_copy_cpu import copy_on_cpu
+from ._strided_copy_opencl import copy_on_opencl
 from .expression import Expression, as_bits, storage_dtype, with_half_storage
 
 if TYPE_CHECKING:
     from ..._runtimes.gles.builder import GlesBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
-
-
-def _identity(src: Operand) -> Expression:
-    return Expression("array", storage_dtype(src.dtype), value=0)
-
-
-def _copy_on_opencl(build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-    if src.dtype == "float64":  # Not every device has that type, and a copy only moves bits.
-        out, src = out.viewed_as("int64"), src.viewed_as("int64")
-    lower_on_opencl(build, "copy", _identity(src), out, [src])
 
 
 def _copy_on_gles(build: GlesBuilder, out: Operand, src: Operand) -> None:
-    lower_on_gles(build, "copy", _identity(src), out, [src])
+    lower_on_gles(build, "copy", Expression("array", storage_dtype(src.dtype), value=0), out, [src])
 
 
-_copy = PerBackend(cpu=copy_on_cpu, opencl=_copy_on_opencl, gles=_copy_on_gles)
+_copy = PerBackend(cpu=copy_on_cpu, opencl=copy_on_opencl, gles=_copy_on_gles)
 
 
 _convert = PerBackend(cpu=lower_on_cpu, opencl=lower_on_opencl, gles=lower_on_gles)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +15,13 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.per_backend import PerBackend
 from ..._runtimes.spec import Spec
 from ...cpu_variants.detection import nms as cpu
+from ..common.launches import MAX_GROUP, allowed_group, launch_groups
 from ..elementwise.select import fill_with
-from ..tensors.top_k import key_bounds, opencl_defines
+from ..tensors.top_k import key_bounds, lower_top_k
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
     from ..._runtimes.opencl.builder import OpenCLBuilder
-
-_Step = Literal["suppress", "sum_kept", "collect"]
 
 UNLIMITED = 2**63 - 1
 
@@ -38,7 +38,8 @@ _EQUAL_SLICES = 1024  # later ones lengthen with the work already done, so that 
 _BATCH_ENTRIES = 2**17  # that all rows share, unless they would need more than `_MAX_SCANS`
 _MAX_SCANS = 128
 _MAX_BATCH = 2**16
-_OPENCL_BLOCK = 8
+_OPENCL_STATE_WORDS = 3
+_OPENCL_BATCH_COST = 8  # for each lane. It covers the rounds of a batch in which each box overlaps the last.
 
 
 class KeptBoxes(NamedTuple):
@@ -112,64 +113,35 @@ def lower_nms(
     `shape` is the number and the length of the lists: one for each image, or one for all. Without `details`, their
     scores and boxes are not written.
     """
-    images, classes, length = scores.shape
     lists, capacity = shape
-    rows = images * classes
-    block = _block_size(build)
-
-    def allocate(dtype: str, *sizes: int, value: float | None = None) -> Operand:
-        operand: Operand = build.temporary(Spec(sizes, dtype))
-        if value is not None:
-            fill_with(build, operand, value)
-        return operand
-
     boxes = boxes.broadcast((*scores.shape, 4))
-    src = cpu.Inputs._make((scores, *scores.strides, boxes, *boxes.strides, classes, length))
-    thresholds = cpu.Thresholds(
-        *key_bounds(params.score_threshold),
-        params.max_candidates,
-        symbolic.minimum(params.max_kept, capacity),
-        params.background,
-        params.iou_threshold,
-        params.extent,
-    )
-    batch = symbolic.minimum(
-        symbolic.maximum(_BATCH_ENTRIES // rows, length // _MAX_SCANS, 1), _MAX_BATCH, params.max_candidates
-    )
-    heap_cost = _UNITS_PER_HEAP_LEVEL * batch.bit_length()
-    batches = cpu.Batches(allocate("int64", rows, batch), allocate("int64", rows, batch), batch, heap_cost)
-    # Each row may leave one block partly empty, so a pool that runs out holds more than its list does.
-    blocks = math.ceil(capacity / block) + rows // lists
-    # The rows' states and the pools' counters share one array, so that one fill clears both.
-    states = allocate("int64", rows * cpu.STATE_WORDS + lists, value=0)
-    pools = cpu.Pools(
-        allocate("float32", lists * blocks, 4, block),
-        allocate("int64", lists * blocks, block),
-        allocate("int64", lists * blocks),
-        states.sliced(0, symbolic.span(rows * cpu.STATE_WORDS, states.size)),
-        blocks,
-        rows // lists,
-    )
-    worst_case = _worst_case_units(length, params.max_candidates, thresholds.max_kept, batch, heap_cost)
-
-    def suppress(budget: int, units: int) -> None:
-        _add_step(build, "suppress", rows, units, src, thresholds, batches, pools, states, budget)
-
-    if worst_case > _SLICE_UNITS:
-        budgets, worst_case = _time_slices(worst_case)
-        build.for_each(symbolic.length(budgets), lambda index: suppress(budgets[index], budgets[index]))
-    suppress(UNLIMITED, worst_case)
-
+    src = cpu.Inputs._make((scores, *scores.strides, boxes, *boxes.strides, *scores.shape[1:]))
     kept = KeptBoxes(
-        allocate("int64", *shape, value=-1),
-        allocate("int64", lists),
-        allocate("float32", *shape, value=math.nan) if details else scores,
-        allocate("float32", *shape, 4, value=0) if details else boxes,
+        _allocate(build, "int64", *shape, value=-1),
+        _allocate(build, "int64", lists),
+        _allocate(build, "float32", *shape, value=math.nan) if details else scores,
+        _allocate(build, "float32", *shape, 4, value=0) if details else boxes,
     )
     out = cpu.Outputs(kept.indices, kept.scores, kept.boxes, capacity, int(details))
-    _add_step(build, "sum_kept", lists, _UNITS_PER_SUMMED_ROW * pools.rows, states, pools.rows, kept.totals)
-    _add_step(build, "collect", rows, _UNITS_PER_COLLECTED_BOX * thresholds.max_kept, src, pools, states, out)
+    _suppress(
+        build, params._replace(max_kept=symbolic.minimum(params.max_kept, capacity)), scores, src, out, kept.totals
+    )
     return kept
+
+
+def _allocate(build: Builder, dtype: str, *sizes: int, value: float | None = None) -> Operand:
+    operand = build.temporary(Spec(sizes, dtype))
+    if value is not None:
+        fill_with(build, operand, value)
+    return operand
+
+
+def _in_time_slices(build: Builder, worst_case: int, add_step: Callable[[int, int], None]) -> None:
+    """Calls `add_step(budget, units)` for each step. One is short enough for Ctrl-C and for a GPU's watchdog."""
+    if worst_case > _SLICE_UNITS:
+        budgets, worst_case = _time_slices(worst_case)
+        build.for_each(symbolic.length(budgets), lambda index: add_step(budgets[index], budgets[index]))
+    add_step(UNLIMITED, worst_case)
 
 
 @symbolic.per_call
@@ -195,30 +167,74 @@ def _time_slices(units: int) -> tuple[list[int], int]:
     return budgets, units - spent
 
 
-def _add_step_on_cpu(build: CpuBuilder, step: _Step, items: int, units: int, *arguments: Any) -> None:
-    lanes = build.variant.lanes
-    functions = {"suppress": cpu.suppress_kernel(lanes), "sum_kept": cpu.sum_kept, "collect": cpu.collect_kernel(lanes)}
-    scratch = [build.scratch(lanes, "int64")] if step == "suppress" else []
-    kernel = build.kernel(step, functions[step], (lanes,))
-    build.run(kernel, items, units * _NANOSECONDS_PER_UNIT, *arguments, *scratch)
+def _suppress_on_cpu(
+    build: CpuBuilder, params: NmsParams, scores: Operand, src: cpu.Inputs, out: cpu.Outputs, totals: Operand
+) -> None:
+    images, classes, length = scores.shape
+    rows, lists, lanes = images * classes, totals.size, build.variant.lanes
+    thresholds = cpu.Thresholds(
+        *key_bounds(params.score_threshold),
+        params.max_candidates,
+        params.max_kept,
+        params.background,
+        params.iou_threshold,
+        params.extent,
+    )
+    batch = symbolic.minimum(
+        symbolic.maximum(_BATCH_ENTRIES // rows, length // _MAX_SCANS, 1), _MAX_BATCH, params.max_candidates
+    )
+    heap_cost = _UNITS_PER_HEAP_LEVEL * batch.bit_length()
+    heaps, indices = (_allocate(build, "int64", rows, batch) for _ in range(2))
+    batches = cpu.Batches(heaps, indices, batch, heap_cost)
+    # Each row may leave one block partly empty, so a pool that runs out holds more than its list does.
+    blocks = math.ceil(out.capacity / lanes) + rows // lists
+    # The rows' states and the pools' counters share one array, so that one fill clears both.
+    states = _allocate(build, "int64", rows * cpu.STATE_WORDS + lists, value=0)
+    pools = cpu.Pools(
+        _allocate(build, "float32", lists * blocks, 4, lanes),
+        _allocate(build, "int64", lists * blocks, lanes),
+        _allocate(build, "int64", lists * blocks),
+        states.sliced(0, symbolic.span(rows * cpu.STATE_WORDS, states.size)),
+        blocks,
+        rows // lists,
+    )
+
+    def run(name: str, function: Callable[..., None], items: int, units: int, *arguments: Any) -> None:
+        build.run(build.kernel(name, function, (lanes,)), items, units * _NANOSECONDS_PER_UNIT, *arguments)
+
+    def suppress(budget: int, units: int) -> None:
+        arguments = src, thresholds, batches, pools, states, budget, build.scratch(lanes, "int64")
+        run("suppress", cpu.suppress_kernel(lanes), rows, units, *arguments)
+
+    _in_time_slices(
+        build, _worst_case_units(length, params.max_candidates, params.max_kept, batch, heap_cost), suppress
+    )
+    run("sum_kept", cpu.sum_kept, lists, _UNITS_PER_SUMMED_ROW * pools.rows, states, pools.rows, totals)
+    run("collect", cpu.collect_kernel(lanes), rows, _UNITS_PER_COLLECTED_BOX * params.max_kept, src, pools, states, out)
 
 
-def _add_step_on_opencl(build: OpenCLBuilder, step: _Step, items: int, units: int, *arguments: Any) -> None:
-    defines = opencl_defines("float32") | {
-        "BLOCK": _OPENCL_BLOCK,
-        "STATE_WORDS": cpu.STATE_WORDS,
-        "FIRST_BATCH": cpu.FIRST_BATCH,
-        "SEGMENT": cpu.SEGMENT,
-        "CANDIDATE_COST": cpu.CANDIDATE_COST,
-    }
-    kernel = build.kernel("detection/nms.cl", step, defines)
-    operations, turns = units * _OPENCL_OPERATIONS_PER_UNIT, units * _LOOP_TURNS_PER_UNIT
-    build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1), loop_turns=turns)
+def _suppress_on_opencl(
+    build: OpenCLBuilder, params: NmsParams, scores: Operand, src: cpu.Inputs, out: cpu.Outputs, totals: Operand
+) -> None:
+    rows, lists = math.prod(scores.shape[:2]), totals.size
+    order, counts = lower_top_k(build, scores, params.max_candidates, above=params.score_threshold)
+    states = _allocate(build, "int64", rows, _OPENCL_STATE_WORDS, value=0)
+    suppress, sum_kept, collect = (
+        build.kernel("detection/nms.cl", name, {"BATCH_COST": _OPENCL_BATCH_COST})
+        for name in ("suppress", "sum_kept", "collect")
+    )
+    group = min(allowed_group(build, kernel, MAX_GROUP) for kernel in (suppress, collect))
+    grid, shared = (group, rows, 1), (src, order, params.max_candidates, states)
+    rule = counts, params.max_kept, params.background, params.iou_threshold, params.extent
+    batch_units = params.max_kept + _OPENCL_BATCH_COST * group
+
+    def add_step(budget: int, units: int) -> None:
+        operations, turns = units * _OPENCL_OPERATIONS_PER_UNIT, units * _LOOP_TURNS_PER_UNIT
+        build.launch(suppress, grid, operations, shared, rule, budget, group=(group, 1), loop_turns=turns)
+
+    _in_time_slices(build, math.ceil(params.max_candidates / group) * batch_units, add_step)
+    build.launch(sum_kept, (lists, 1, 1), _UNITS_PER_SUMMED_ROW * rows // lists, states, rows // lists, totals, lists)
+    launch_groups(build, collect, grid, _OPENCL_OPERATIONS_PER_UNIT * params.max_kept, shared, rows // lists, out)
 
 
-def _block_size_on_cpu(build: CpuBuilder) -> int:
-    return build.variant.lanes
-
-
-_add_step = PerBackend(cpu=_add_step_on_cpu, opencl=_add_step_on_opencl)
-_block_size = PerBackend(cpu=_block_size_on_cpu, opencl=lambda build: _OPENCL_BLOCK)
+_suppress = PerBackend(cpu=_suppress_on_cpu, opencl=_suppress_on_opencl)

@@ -14,6 +14,7 @@ from ..._core.declaration import Example, ExtraExample
 from ..._core.lowering import lower_into
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
@@ -21,10 +22,22 @@ from ...cpu_variants.features.harris import HarrisParams, MirroredAxis, harris_k
 from ...cpu_variants.features.select_corners import SpacingGrid, select_corners_kernel
 from ..common.composite import Term, lower_term
 from ..common.example_data import border_options, image_shapes, random_scene
-from ..common.image import BorderMode, BorderValue, ImageShape, as_nhwc, kernel_image, pixel_defines, pixel_grid
+from ..common.image import (
+    BorderMode,
+    BorderValue,
+    ImageShape,
+    as_nhwc,
+    element_grid,
+    image_argument,
+    kernel_image,
+    pixel_defines,
+    pixel_grid,
+)
+from ..common.launches import group_for
 from ..common.neighborhood import Region, StencilOperator, run_line_buffer_kernel
 from ..elementwise.select import fill_with
 from ..filters.rank import SuppressNonMaxima
+from ..geometry.pad import Pad
 from ..gradients.derivatives import Sobel, check_aperture_size
 from ..regions.runs import check_mask
 from ..statistics.min_max import MinMax
@@ -37,6 +50,7 @@ if TYPE_CHECKING:
 
 _RESPONSE_NS_PER_BLOCK_ROW = 0.3
 _RESPONSE_OPERATIONS_PER_TAP = 12
+_ROWS_PER_WORK_ITEM, _ROW_ALIGNMENT = 4, 16  # on OpenCL
 _SELECT_NS_PER_PEAK = 2
 _FIND_PEAKS_OPERATIONS = 30
 _MIN_CELL_SIZE = 8
@@ -91,6 +105,7 @@ class HarrisResponse(StencilOperator):
         self.size = check_aperture_size(size)
         window = self.block + self.size - 1
         self.set_neighborhood(src, source, (window, window), border, border_value)
+        self.border_mode = border
         self.k = checks.finite_number("k", k, 0, 1)
         self.scale = (255 * self.block * 2 ** (self.size - 1)) ** -2
         self.sobel = Sobel(src, self.size, border=border, border_value=border_value)
@@ -151,20 +166,37 @@ class HarrisResponse(StencilOperator):
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst = kernel_image(build, out)
         image, rows, columns = region = self.source_region(build, src)
-        # The derivatives extend half a block beyond the outputs.
-        before = self.block // 2
-        after = (self.block - 1) // 2
-        rows = symbolic.span(rows.start - before, rows.stop + after)
-        columns = symbolic.span(columns.start - before, columns.stop + after)
-        spec = Spec((dst.data.shape[0], symbolic.length(rows), symbolic.length(columns), 1), self.sobel.output[0].dtype)
-        dx = kernel_image(build, build.temporary(spec))
-        dy = kernel_image(build, build.temporary(spec))
-        for tap_filter, derivative in zip(self.sobel.filters(), (dx, dy)):
-            tap_filter.on_opencl(build, derivative, Region(image, rows, columns))
-        kernel = build.kernel("features/harris.cl", "harris", pixel_defines(spec.dtype))
-        operations = _RESPONSE_OPERATIONS_PER_TAP * self.block**2
-        options = self.block, self.scale, self.k, int(self.is_eigenvalue)
-        build.launch(kernel, pixel_grid(dst), operations, dst, dx, dy, *options, *self._region_axes(region))
+        # The derivatives extend half a block beyond the outputs, so they are taken of a padded copy. Its rows are
+        # rounded up to suit the vectorised filter.
+        top, bottom, left, right = self.neighborhood.halo
+        padding = self.neighborhood.padding
+        widths = top, bottom, left, right + _ROW_ALIGNMENT
+        pad = Pad(image.data.spec, widths, border=self.border_mode, border_value=padding.pixel)
+        width = -(-(dst.width + left + right) // _ROW_ALIGNMENT) * _ROW_ALIGNMENT
+        padded = build.temporary(Spec((dst.data.shape[0], dst.height + top + bottom, width, 1), "uint8"))
+        corner = 0, rows.start, columns.start, 0
+        window = [symbolic.span(start, start + size) for start, size in zip(corner, padded.shape)]
+        lower_into(build, pad, [padded], [image.data], window)
+        sobel = Sobel(padded.spec, self.size, border="replicate")
+        derivatives = [build.temporary(spec) for spec in sobel.outputs]
+        lower_into(build, sobel, derivatives, [padded])
+        margin = self.size // 2 * (width + 1)
+        dx, dy = (image_argument(each._replace(offset=each.offset + margin)) for each in derivatives)
+
+        defines = pixel_defines(dx.data.dtype) | {"BLOCK": self.block, "ROWS": _ROWS_PER_WORK_ITEM}
+        kernel = build.kernel("features/harris.cl", "harris", defines | {"SMALL": fits_int32(padded, dst.data)})
+        operations = _RESPONSE_OPERATIONS_PER_TAP * self.block * (self.block + _ROWS_PER_WORK_ITEM)
+        options = self.scale, self.k, int(self.is_eigenvalue)
+        build.launch(
+            kernel,
+            element_grid(dst, _ROWS_PER_WORK_ITEM),
+            operations,
+            dst,
+            dx,
+            dy,
+            *options,
+            *self._region_axes(region),
+        )
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:
@@ -298,10 +330,9 @@ class HarrisCorners(Detector):
         candidates = response, mask_image(build, mask), maxima, self.quality, self.threshold
         build.launch(find, pixel_grid(response), _FIND_PEAKS_OPERATIONS, *candidates, peaks)
         launch_sort(build, batch, *peaks)
-        operations = self.max_entries
-        build.launch(
-            choose, (1, 1, batch), operations, peaks, response.width, self.grid, heads, previous, *outs, self.capacity
-        )
+        group = group_for(build, choose, src.size)
+        arguments = peaks, response.width, self.grid, heads, previous, *outs, self.capacity
+        build.launch(choose, (group, 1, batch), self.max_entries, *arguments, group=(group, 1))
         self.launch_padding(build, outs)
 
     @classmethod

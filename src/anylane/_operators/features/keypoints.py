@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,18 +18,18 @@ from ...cpu_variants.common import compact as cpu
 from ...cpu_variants.common.image import Image
 from ..common.expression import storage_dtype
 from ..common.image import ImageShape, kernel_image, pixel_defines
-from ..common.launches import launch_one_group
+from ..common.launches import group_for, launch_groups, launch_one_group, launch_prefix_sum
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
+    from ..._runtimes.opencl.builder import Kernel, OpenCLBuilder
 
 _Detector = TypeVar("_Detector", bound="Detector")
 
 MAX_SIZE = 2**24  # Coordinates are float32, which holds integers exactly up to this.
-_COMPACTION_OPERATIONS = 4  # For each score or row that a work-item visits.
+_COMPACTION_OPERATIONS = 8  # For each score.
 _PADDING_OPERATIONS = 5
 
 
@@ -68,15 +68,16 @@ def launch_listing(
     """
     batch = scores.data.shape[0]
     defines = pixel_defines(storage_dtype(scores.data.dtype))
-    count_rows, place_rows, write_rows = (
-        build.kernel("common/compact.cl", name, defines) for name in ("count_rows", "place_rows", "write_rows")
-    )
+    count_rows, write_rows = (build.kernel("common/compact.cl", name, defines) for name in ("count_rows", "write_rows"))
     starts = build.temporary(Spec((batch, scores.height), "int32"))
-    rows = (scores.height, 1, batch)
-    operations = _COMPACTION_OPERATIONS * scores.width
-    build.launch(count_rows, rows, operations, scores, threshold, starts)
-    build.launch(place_rows, (1, 1, batch), _COMPACTION_OPERATIONS * scores.height, scores, starts, outs[2])
-    build.launch(write_rows, rows, operations, scores, threshold, starts, scale, score_offset, *outs, capacity)
+
+    def launch(kernel: Kernel, *arguments: Any) -> None:
+        grid = group_for(build, kernel, scores.data.size), scores.height, batch
+        launch_groups(build, kernel, grid, _COMPACTION_OPERATIONS * scores.width, scores, threshold, starts, *arguments)
+
+    launch(count_rows)
+    launch_prefix_sum(build, starts, scores.height, outs[2], batch)
+    launch(write_rows, scale, score_offset, *outs, capacity)
 
 
 class Detector(VariableLength):

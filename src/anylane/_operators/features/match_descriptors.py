@@ -17,6 +17,8 @@ from ..._runtimes.spec import Spec, describe
 from ...cpu_variants.features import match_descriptors as cpu
 from ..common.example_data import random_image, random_tensor
 from ..common.image import pixel_defines
+from ..common.launches import group_for
+from ..common.layout import ensure_layout
 from ..common.strided_copy import copy
 from ..elementwise.select import fill_with
 
@@ -28,7 +30,7 @@ _MAX_LENGTH = 4096  # A Hamming distance then fits 16 bits.
 _MAX_DESCRIPTORS = 2**24
 _MAX_NEIGHBORS = 1024
 _NS_PER_ELEMENT = 0.05
-_OPERATIONS_PER_ELEMENT = 6
+_OPERATIONS_PER_ELEMENT, _QUERIES_PER_GROUP = 6, 4  # on OpenCL
 
 
 class MatchDescriptors(Declaration):
@@ -96,10 +98,14 @@ class MatchDescriptors(Declaration):
         count, length = candidates.shape
         if not count:
             return self._fill_empty(build, outs)
-        kernel = build.kernel("features/match_descriptors.cl", self.name, pixel_defines(queries.dtype))
-        arguments = cpu.Descriptors(queries, candidates, count, length), cpu.Neighbors(*outs, self.k)
-        operations = _OPERATIONS_PER_ELEMENT * count * (length + self.k)
-        build.launch(kernel, (queries.shape[0], 1, 1), operations, *arguments, queries.shape[0])
+        defines = pixel_defines(queries.dtype) | {"QUERIES": _QUERIES_PER_GROUP}
+        kernel = build.kernel("features/match_descriptors.cl", self.name, defines)
+        transposed = ensure_layout(build, candidates.transposed())
+        arguments = cpu.Descriptors(queries, transposed, count, length), cpu.Neighbors(*outs, self.k), queries.shape[0]
+        group = group_for(build, kernel, candidates.size)
+        grid = group, -(-queries.shape[0] // _QUERIES_PER_GROUP), 1
+        operations = _OPERATIONS_PER_ELEMENT * count * (_QUERIES_PER_GROUP * length // group + self.k)
+        build.launch(kernel, grid, operations, *arguments, group=(group, 1))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

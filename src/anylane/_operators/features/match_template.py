@@ -20,7 +20,8 @@ from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import match_template as cpu
 from ...cpu_variants.fft.radix2 import Tile, roots_of_unity
 from ..common.example_data import random_image
-from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid
+from ..common.image import ImageShape, as_nhwc, kernel_image, pixel_defines
+from ..common.strided_copy import copy
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -39,7 +40,8 @@ _NS_PER_STAGE = ((2**14, 0.3), (2**16, 0.35), (2**17, 0.42), (math.inf, 0.6))
 _OVERHEAD_STAGES = 6  # Loading and scoring a tile cost about as much as this many stages.
 _SPECTRUM_NS_PER_ELEMENT = 2
 _DIFFERENCES_PER_NS = 30
-_OPERATIONS_PER_TEMPLATE_ELEMENT = 12
+_OPENCL_TILE = _WORD_BYTES = 4  # A work-item has a square of scores, which is one word wide.
+_OPERATIONS_PER_WORD = 250
 _F = np.float32
 
 
@@ -94,6 +96,15 @@ def _check_template(template: ImageShape, source: ImageShape) -> None:
         refuse(f"1 to 2**18 elements, and at most {MAX_SIZE} on a side")
     if template.height > source.height or template.width > source.width:
         refuse(f"one that fits in src, {source.height} × {source.width}")
+
+
+def _planar_words(build: OpenCLBuilder, images: Operand, words: int) -> tuple[Operand, int, int]:
+    """Adds a planar copy whose rows are padded with zeros to so many words, and returns the arguments of `PLANES`."""
+    view = as_nhwc(build, images).permuted((0, 3, 1, 2))
+    planes = build.temporary(Spec((*view.shape[:3], _WORD_BYTES * words), "uint8"))
+    build.clear(planes)
+    copy(build, planes.sliced(3, symbolic.span(view.shape[3])), view)
+    return planes, view.shape[2], words
 
 
 class MatchTemplate(Declaration):
@@ -197,11 +208,16 @@ class MatchTemplate(Declaration):
         build.run(kernel, self.source.batch * pairs, ns_per_pair, image, template, tile, params, runs)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, template: Operand) -> None:
-        image, template_image, dst = (kernel_image(build, each) for each in (src, template, out))
-        kernel = build.kernel("features/match_template.cl", "match", pixel_defines("uint8"))
-        operations = _OPERATIONS_PER_TEMPLATE_ELEMENT * template.size
-        method = _MEASURES.index(self.measure)
-        build.launch(kernel, pixel_grid(dst), operations, image, template_image, dst, method, int(self.normed))
+        dst = kernel_image(build, out)
+        grid = math.ceil(dst.width / _OPENCL_TILE), math.ceil(dst.height / _OPENCL_TILE), self.source.batch
+        words = math.ceil(self.template.width / _WORD_BYTES)
+        arguments = _planar_words(build, src, grid[0] + words), _planar_words(build, template, words)
+        defines = pixel_defines("uint8") | {"METHOD": _MEASURES.index(self.measure), "NORMED": self.normed}
+        defines["IS_HUGE"] = template.size * 255**2 >= 2**32
+        kernel = build.kernel("features/match_template.cl", "match", defines)
+        turns = self.source.channels * (self.template.height + _OPENCL_TILE) * (words + 1)
+        sizes = self.template.width, self.source.channels
+        build.launch(kernel, grid, _OPERATIONS_PER_WORD * turns, arguments, sizes, dst, loop_turns=2 * turns)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

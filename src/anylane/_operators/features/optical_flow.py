@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +20,7 @@ from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import optical_flow as cpu
 from ..common.example_data import random_scene
 from ..common.image import ImageShape, Padding, kernel_image, multiply_q15, pixel_defines
+from ..common.launches import allowed_group
 from ..filters.linear import GaussianBlur
 from ..pyramids.pyramid_down import PyramidDown
 
@@ -32,6 +34,8 @@ MAX_SIZE = 2**20
 _NS_PER_WINDOW_PIXEL = 2
 _OPERATIONS_PER_WINDOW_PIXEL = 60  # In each pass over the window.
 _LOOP_TURNS_PER_WINDOW_PIXEL = 4  # One is its own, and the others are those of sampling it.
+_OPENCL_GROUP = 64
+_REDUCTION_PIXELS = 8  # The reductions of one pass cost a work-item about as much as so many pixels.
 _SETUP_PASSES = 3  # Sampling, the structure tensor and the error each take one.
 _REFLECTING = Padding("reflect101", np.zeros(1))
 _F = np.float32
@@ -283,13 +287,14 @@ class OpticalFlow(Declaration):
     ) -> None:
         count = points.shape[0]
         search = self.searches[0]
-        patches = build.temporary(Spec((search.height + 2, search.width + 2, count), "int16"))
-        operations = _OPERATIONS_PER_WINDOW_PIXEL * search.height * search.width * (search.iterations + _SETUP_PASSES)
-        padded_window = (search.height + 2) * (search.width + 2)
-        loop_turns = _LOOP_TURNS_PER_WINDOW_PIXEL * padded_window * (search.iterations + _SETUP_PASSES)
+        patches = build.temporary(Spec((count, search.height + 2, search.width + 2), "int16"))
+        kernel = build.kernel("features/optical_flow.cl", "flow", pixel_defines("uint8"))
+        group = allowed_group(build, kernel, _OPENCL_GROUP)
+        pixels = math.prod(patches.shape[1:]) // group + _REDUCTION_PIXELS
+        visits = pixels * (search.iterations + _SETUP_PASSES)  # by one work-item
+        operations, turns = _OPERATIONS_PER_WINDOW_PIXEL * visits, _LOOP_TURNS_PER_WINDOW_PIXEL * visits
         for level in self._lower_pyramids(build, outs, before, after, points, guesses):
-            kernel = build.kernel("features/optical_flow.cl", "flow", pixel_defines("uint8"))
-            build.launch(kernel, (count, 1, 1), operations, *level, patches, count, loop_turns=loop_turns)
+            build.launch(kernel, (group, count, 1), operations, *level, patches, group=(group, 1), loop_turns=turns)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

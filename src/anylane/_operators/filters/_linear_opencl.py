@@ -24,6 +24,7 @@ _MAX_WORDS = 144  # The most 32-bit words of source that one work-item holds in 
 _MAX_OPERATIONS = 4096  # The most taps that one work-item applies.
 # These are (bytes, rows), in order of preference.
 _TILES = ((8, 8), (16, 4), (16, 2), (8, 4), (32, 2), (16, 8), (8, 2), (32, 4), (16, 1), (32, 1), (4, 4))
+_DECIMATING_TILES = ((16, 2), (8, 4), (8, 2), (32, 2), (16, 1), (32, 1))
 _PORTABLE = (0, 0)  # This setting stands for the kernels in filters/linear.cl.
 
 
@@ -37,7 +38,7 @@ class OpenCLEpilogue(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """What one work-item computes: `span` elements in each of `rows` rows. It loads `halo` more at each end."""
+    """What one work-item filters: `span` source elements for each of `rows` rows. It loads `halo` more at each end."""
 
     span: int
     halo: int
@@ -68,8 +69,8 @@ def choose_tile(
     build: OpenCLBuilder, kind: str, neighborhood: Neighborhood, taps: int, dsts: Sequence[Image], region: Region
 ) -> Tile | None:
     """Returns a work-item's tile, or None if the portable kernels should be used."""
-    src = region.image
-    if neighborhood.step != 1 or symbolic.length(region.columns) != src.width or src.channels > 4:
+    src, step = region.image, neighborhood.step
+    if symbolic.length(region.columns) * step != src.width or src.channels > 4:
         return None
     itemsize = src.data.dtype.itemsize
     radius = symbolic.maximum(neighborhood.halo.left, neighborhood.halo.right, 1) * src.channels
@@ -77,17 +78,22 @@ def choose_tile(
     halo = symbolic.maximum(1 << (radius - 1).bit_length(), 4 // itemsize)
 
     def fits(span: int, rows: int) -> bool:
-        words = (span + 2 * halo) * itemsize // 4 * (rows + neighborhood.size[0] - 1)
+        words = (span + 2 * halo) * itemsize // 4 * ((rows - 1) * step + neighborhood.size[0])
         return (
             src.width * src.channels % span == 0
-            and all(has_aligned_rows(image.data, span) for image in (src, *dsts))
+            and has_aligned_rows(src.data, span)
+            and all(has_aligned_rows(image.data, span // step) for image in dsts)
             and halo <= span
             and words <= _MAX_WORDS
             and span * rows * taps <= _MAX_OPERATIONS
         )
 
     tiles = list(_TILES)
-    if itemsize * src.channels > 1:  # Larger pixels have larger halos, so spans of 16 bytes come first.
+    if step > 1:  # A span must hold whole pairs of pixels.
+        tiles = [(size * (3 if src.channels == 3 else 1), rows) for size, rows in _DECIMATING_TILES]
+        tiles = [(size, rows) for size, rows in tiles if size % (step * src.channels * itemsize) == 0]
+        tiles = [(size, rows) for size, rows in tiles if size % min(halo * itemsize, 16) == 0]
+    elif itemsize * src.channels > 1:  # Larger pixels have larger halos, so spans of 16 bytes come first.
         tiles.sort(key=lambda tile: tile[0] != 16)
     candidates = ((size // itemsize, rows) for size, rows in tiles if fits(size // itemsize, rows))
     dst = dsts[0].data
@@ -112,6 +118,7 @@ def launch(
         "SPAN": tile.span,
         "HALO": tile.halo,
         "ROWS": tile.rows,
+        "STEP": neighborhood.step,
         "TALL": neighborhood.size[0],
         "LEFT": neighborhood.halo.left,
         "RIGHT": neighborhood.halo.right,
@@ -124,5 +131,5 @@ def launch(
     # The kernel loads a constant border as it would any other row, so it needs a whole one.
     border_row = neighborhood.padding.row_table(build, src.width)
     source_arguments = neighborhood.opencl_arguments(build, region)._replace(border_value=border_row)
-    first_row = region.rows.start - neighborhood.halo.top
+    first_row = region.rows.start * neighborhood.step - neighborhood.halo.top
     build.launch(kernel, grid, _MAX_OPERATIONS, *dsts, source_arguments, first_row, weights, epilogue)

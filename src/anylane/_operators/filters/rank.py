@@ -12,11 +12,13 @@ from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.filters import rank as cpu
 from ...cpu_variants.filters.rank_histogram import COLUMN_BYTES, MAX_TAPS, HistogramRankParams, histogram_rank_kernel
+from ...cpu_variants.filters.sorting_networks import median_of_sorted_columns, sorting_network
 from ...cpu_variants.simd.sort_keys import key_type
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape, element_grid, kernel_image, pixel_defines
@@ -37,7 +39,9 @@ _MEDIAN_TAP_BYTES_PER_NS = 60
 _RANK_TAPS_PER_NS = 20  # For uint8. A wider type has both more bits to find and fewer lanes.
 _SUPPRESS_TAP_BYTES_PER_NS = 100
 _OPERATIONS_PER_TAP = 8
-_MEDIAN_3X3_TAPS = 18  # The vectorised OpenCL median costs about as much as this many taps.
+_HISTOGRAM_GROUPS = ((32, 1), (64, 1), (8, 1), (1, 1))
+_MIN_HISTOGRAM_ROWS = 32  # for an OpenCL work-item, which first counts a whole window
+_HISTOGRAM_WALK_TAPS = 32  # Walking across all the bins costs about as much as this many taps.
 
 
 class _MaskOperator(StencilOperator):
@@ -99,13 +103,15 @@ class _RankOperator(_MaskOperator):
             return None
         return min_max_filter("maximum" if self.rank else "minimum", self.neighborhood, self.dtype, self.mask)
 
-    def _is_square_median(self, size: int) -> bool:
-        return self.mask.shape == (size, size) and bool(self.mask.all()) and self.rank == size * size // 2
+    @property
+    def _is_small_median(self) -> bool:
+        """Whether there is a sorting network for it."""
+        return self.mask.shape in ((3, 3), (5, 5)) and bool(self.mask.all()) and self.rank == self.mask.size // 2
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
         if min_max := self._as_min_max_filter():
             min_max.on_cpu(build, self.name, kernel_image(build, out), self.source_region(build, src))
-        elif self._is_square_median(3) or self._is_square_median(5):
+        elif self._is_small_median:
             self._run_sorting_network(build, out, src)
         elif self.dtype == "uint8" and self.mask.all() and _MIN_HISTOGRAM_TAPS <= self.mask.size <= MAX_TAPS:
             self._run_histograms(build, out, src)
@@ -149,18 +155,38 @@ class _RankOperator(_MaskOperator):
         region = self.source_region(build, src)
         if min_max := self._as_min_max_filter():
             min_max.on_opencl(build, dst, region)
-        elif not (self._is_square_median(3) and self._try_small_median_kernel(build, dst, region)):
+        elif self._is_small_median and self._try_small_median_kernel(build, dst, region):
+            return
+        elif self.dtype == "uint8" and self.mask.all() and build.is_large(out.size):
+            self._launch_histograms(build, dst, region)
+        else:
             bits = 8 * src.dtype.itemsize
             self._launch_on_taps(build, out, src, "rank", bits, self.rank)
 
+    def _launch_histograms(self, build: OpenCLBuilder, dst: Image, region: Region) -> None:
+        height, width = self.mask.shape
+        defines = pixel_defines("uint8") | {"SMALL": fits_int32(region.image.data, dst.data)}
+        kernel, group = build.grouped_kernel(
+            "filters/rank_histogram.cl", "rank_by_histograms", [], _HISTOGRAM_GROUPS, lambda _: defines
+        )
+        rows = max(_MIN_HISTOGRAM_ROWS, 2 * height)
+        operations = _OPERATIONS_PER_TAP * (height * width + rows * (2 * width + _HISTOGRAM_WALK_TAPS))
+        source_arguments = self.neighborhood.opencl_arguments(build, region)
+        window = height, width, self.rank, rows
+        build.launch(kernel, element_grid(dst, rows), operations, dst, source_arguments, window, group=group)
+
     def _try_small_median_kernel(self, build: OpenCLBuilder, dst: Image, region: Region) -> bool:
-        """Adds the vectorised 3×3 median if the image suits it, and returns whether it did."""
-        tile = _linear_opencl.choose_tile(build, "median", self.neighborhood, _MEDIAN_3X3_TAPS, [dst], region)
+        """Adds the vectorised median if the image suits it, and returns whether it did."""
+        size = len(self.mask)
+        select, median_wire = median_of_sorted_columns(size)
+        tile = _linear_opencl.choose_tile(build, "median", self.neighborhood, len(select), [dst], region)
         if tile is None:
             return False
         defines = pixel_defines(self.dtype)
         defines |= {"KIND": _linear_opencl.KINDS.index("median"), "RESULT": opencl_type(self.dtype)}
-        defines |= _linear_opencl.comparison_defines(build, self.dtype)
+        defines |= _linear_opencl.comparison_defines(build, self.dtype) | {"MEDIAN_WIRE": median_wire}
+        for name, wires in (("SORT", sorting_network(size)), ("SELECT", select)):
+            defines[f"{name}(EXCHANGE)"] = " ".join(f"EXCHANGE({a}, {b})" for a, b in zip(wires[::2], wires[1::2]))
         unused_weights = dst.data
         epilogue = _linear_opencl.OpenCLEpilogue()
         _linear_opencl.launch(build, tile, self.neighborhood, defines, [dst], region, unused_weights, epilogue)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._base import symbolic
 from ..._base.dtypes import opencl_type
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
@@ -40,7 +41,7 @@ _OVERHEAD_TAPS = 4  # Loading and storing a row cost about as much as this many 
 _TAP_BYTES_PER_NS = 200
 _BOX_LINES_IN_CACHE = 12  # Running sums touch only a few lines for each row, however tall the box is.
 _MIN_PREFIX_BOX_WIDTH = 16  # From this width, prefix sums are quicker than adding the columns.
-_OPERATIONS_PER_TAP = 8
+_OPERATIONS_PER_TAP, _ROWS_PER_WORK_ITEM = 8, 8  # on OpenCL
 
 _CpuPlan = tuple[Callable[..., None], LineSource, Any]  # A kernel, the source of its lines, and its params.
 
@@ -193,13 +194,15 @@ class TapFilter(NamedTuple):
         return cpu.box_kernel(build.variant.lanes, self.arithmetic), line_source, params
 
     def _plan_general(self, build: CpuBuilder, dst: Image, region: Region, decimated_bytes: int) -> _CpuPlan:
-        stages, source_stages = self.stages, 1
-        if self.arithmetic.is_min_max and len(stages) == 1:
-            stages = split_footprint(stages[0])
-            source_stages = max(len(stages) - 1, 1)
-        line_source = self.neighborhood.line_source(build, region, self.arithmetic.line, extra_lines=len(stages) - 1)
-        if self.arithmetic.is_min_max and len(self.stages) == 2:
-            stages = [stages[0], *split_min_max_stage(stages[1])]
+        stages, source_stages, extra_lines = self.stages, 1, len(self.stages) - 1
+        if self.arithmetic.is_min_max:
+            if len(stages) == 1:
+                stages = split_footprint(stages[0])
+                extra_lines = len(stages) - 1
+                source_stages = max(extra_lines, 1)
+            else:
+                stages = [stages[0], *split_min_max_stage(stages[1])]
+        line_source = self.neighborhood.line_source(build, region, self.arithmetic.line, extra_lines)
         registers = 8 if stages[0].tap_count > _MANY_TAPS else 4
         function = cpu.filter_kernel(build.variant.lanes, self.arithmetic, decimated_bytes, registers)
         return function, line_source, self._filter_params(build, dst, stages, line_source.pitch, source_stages)
@@ -273,23 +276,29 @@ class TapFilter(NamedTuple):
             require_float64(build, "a filter")
         elif self.try_small_filter_kernel(build, [dst], region):
             return
-        source_arguments = self.neighborhood.opencl_arguments(build, region)
-        if len(self.stages) == 1:
-            self._launch_stage(build, "filter", self.stages[0], dst, source_arguments, self._opencl_epilogue())
-            return
-        shape = (dst.data.shape[0], dst.height, source_arguments.columns.size, dst.channels)
-        lines = kernel_image(build, build.temporary(Spec(shape, self._opencl_total_dtype)))
-        self._launch_stage(build, "filter_down", self.stages[0], lines, source_arguments)
-        self._launch_stage(build, "filter_across", self.stages[1], dst, lines, self._opencl_epilogue())
+        source = self.neighborhood.opencl_arguments(build, region)
+        height, width = self.neighborhood.size
+        epilogue = self._opencl_epilogue()
 
-    def _launch_stage(self, build: OpenCLBuilder, name: str, stage: Stage, dst: Image, *arguments: object) -> None:
-        kernel = build.kernel("filters/linear.cl", name, self._opencl_defines())
-        positions = build.table(_rows_and_columns(stage), "int32")
-        weights = build.table(stage.weights, self._opencl_total_dtype)
-        taps = stage.tap_count
-        operations = _OPERATIONS_PER_TAP * taps
-        step = self.neighborhood.step
-        build.launch(kernel, element_grid(dst), operations, dst, positions, weights, taps, step, *arguments)
+        def launch(name: str, stage: Stage, window: tuple[int, int], out: Image, *arguments: object) -> None:
+            kernel = build.kernel("filters/linear.cl", name, defines)
+            positions = build.table(_rows_and_columns(stage), "int32")
+            weights = build.table(stage.weights, self._opencl_total_dtype)
+            taps = positions, weights, stage.tap_count, *window, self.neighborhood.step
+            turns = stage.tap_count * rows
+            grid = element_grid(out, rows)
+            build.launch(kernel, grid, _OPERATIONS_PER_TAP * turns, out, taps, *arguments, loop_turns=turns)
+
+        rows = _ROWS_PER_WORK_ITEM if build.is_large(dst.data.size) else 1
+        defines = self._opencl_defines() | {"ROWS": rows, "SMALL": fits_int32(region.image.data, dst.data)}
+        if len(self.stages) == 1:
+            launch("filter", self.stages[0], (height, width), dst, source, epilogue)
+            return
+        shape = (dst.data.shape[0], dst.height, source.columns.size, dst.channels)
+        lines = kernel_image(build, build.temporary(Spec(shape, self._opencl_total_dtype)))
+        defines["SMALL"] = fits_int32(region.image.data, dst.data, lines.data)
+        launch("filter_down", self.stages[0], (height, 1), lines, source)
+        launch("filter_across", self.stages[1], (1, width), dst, lines, epilogue)
 
 
 class TapFilterOperator(StencilOperator):

@@ -85,10 +85,8 @@ def lower_on_opencl(
         return
     tables = _table_arguments(build, rows, columns, src.dtype.name, interpolation, padding)
     kernel = build.kernel("geometry/resize.cl", "resize", sampling_defines(src.dtype, interpolation, channels))
-    ops_per_pixel = _OPS_PER_TAP * channels * rows.taps * columns.taps
-    build.launch(
-        kernel, (width, height, batch), ops_per_pixel, image_argument(src), out, height, width, *tables.values()
-    )
+    grid, operations = (width * channels, height, batch), _OPS_PER_TAP * rows.taps * columns.taps
+    build.launch(kernel, grid, operations, image_argument(src), out, height, width, *tables.values())
 
 
 @symbolic.per_call
@@ -96,11 +94,18 @@ def _reads_outside(*axes: Axis) -> bool:
     return any(low < 0 or high > axis.source_size for axis, (low, high) in zip(axes, map(tap_extent, axes)))
 
 
+def _reads_constant(padding: Padding, rows: Axis, columns: Axis) -> bool:
+    return padding.mode == "constant" and bool(_reads_outside(rows, columns))
+
+
 def _choose_tile(
     build: OpenCLBuilder, out: Operand, src: Operand, rows: Axis, columns: Axis, interpolation: str, padding: Padding
 ) -> tuple[int, ...]:
-    """Returns the vectorised kernel's tile, or `_NOT_VECTORIZED`. That needs a fixed tap count, and no constant."""
-    if interpolation not in TAPS or (padding.mode == "constant" and _reads_outside(rows, columns)):
+    """Returns the vectorised kernel's tile, or `_NOT_VECTORIZED`.
+
+    That kernel needs a fixed tap count, and blends no constant.
+    """
+    if interpolation not in TAPS or (interpolation != "nearest" and _reads_constant(padding, rows, columns)):
         return _NOT_VECTORIZED
     row_elements = out.shape[2] * out.shape[3]
     tiles = (
@@ -152,7 +157,8 @@ def _launch_vectorized(
     low, high = tap_extent(rows)
     count = high - low - 1 if enlarges else height  # of gaps, or of output rows
     defines = sampling_defines(src.dtype, interpolation, channels)
-    defines |= {"CHANNELS": 0, "SPAN": span, "ROWS": tile_rows, "ENLARGES": enlarges, "SMALL": fits_int32(src, out)}
+    defines["CHANNELS"] = channels if _reads_constant(padding, rows, columns) else 0
+    defines |= {"SPAN": span, "ROWS": tile_rows, "ENLARGES": enlarges, "SMALL": fits_int32(src, out)}
     grid = (width * channels // span, -(-count // tile_rows), batch)
     ops_per_item = _OPS_PER_VECTORIZED_TAP * span * tile_rows * rows.taps * columns.taps * height // count
     build.launch(
@@ -167,4 +173,5 @@ def _launch_vectorized(
         build.table(_element_offsets(_folded_taps(columns, padding), channels), "int32"),
         build.table(_weights(columns, src.dtype.name, interpolation).T.repeat(channels, 1)),
         count,
+        build.table(padding.pixel),
     )

@@ -39,7 +39,7 @@ _MAX_SIZE = 2**30
 _MAX_SINGLE_QUERIES = 3  # Up to so many are taken one at a time.
 _TILE_HEIGHTS = {"avx512": 8, "avx2": 6, "neon": 8}  # whose sums fit the registers
 _SSE_TILE_HEIGHT = 4
-_OPENCL_QUERIES_PER_GROUP = 8
+_OPENCL_QUERIES_PER_GROUP = 16
 
 # Rough costs, which only choose the number of threads.
 _SOFTMAX_STEPS = 16  # A score's softmax takes as long as this many multiply-adds.
@@ -74,6 +74,9 @@ def _attend_on_cpu(build: CpuBuilder, operands: cpu.Operands, p: cpu.AttentionPa
 
 def _attend_on_opencl(build: OpenCLBuilder, operands: cpu.Operands, p: cpu.AttentionParams, batch: int) -> None:
     rows = 1 if p.queries <= _MAX_SINGLE_QUERIES else _OPENCL_QUERIES_PER_GROUP
+    if rows > 1:  # Neighbouring work-items read neighbouring keys, so their loads coalesce if those are transposed.
+        key = ensure_layout(build, operands.key.data, None, (0, 1, 3, 2))
+        operands = operands._replace(key=cpu.Heads(key, *key.strides))
     # Each work-group scores all the keys for its own columns, so one should span a whole value.
     sizes = (128, 64, 32, 1) if p.value_depth > 64 else (64, 32, 128, 1) if p.value_depth > 32 else (32, 64, 1)
     problem = [(batch * p.heads, p.queries, p.keys, p.depth, p.value_depth)]

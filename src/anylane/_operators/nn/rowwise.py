@@ -69,7 +69,7 @@ def run_rows(
 def launch_rows(build: OpenCLBuilder, file: str, name: str, rows: DenseRows, *arguments: Any) -> None:
     """Adds an OpenCL kernel whose work-group takes one row."""
     group_sizes = (128, 32, 64, 256, 1) if rows.length > _LONG_ROW else (32, 128, 64, 256, 1)
-    defines: dict[str, str | int] = {name.upper(): 1, "T": "float"}
+    defines: dict[str, str | int] = {name.upper(): 1}
     problem = [(rows.row_count, rows.length)]
     kernel, group = build.grouped_kernel(file, name, problem, [(size, 1) for size in group_sizes], lambda _: defines)
     operations = _OPENCL_OPERATIONS_PER_ELEMENT * (rows.length // group[0] + 1)

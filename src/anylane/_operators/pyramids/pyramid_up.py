@@ -13,6 +13,7 @@ from ..._core.checks import BadArgument
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
 from ..._runtimes.base import Builder
+from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.common.border import UPSAMPLED
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 _BYTES_PER_NS = 2
-_OPERATIONS_PER_ELEMENT = 80
+_OPERATIONS_PER_ELEMENT, _ROWS_PER_WORK_ITEM = 80, 4  # of the source, on OpenCL
 
 
 class _UpsampledPadding(Padding):
@@ -92,10 +93,14 @@ class PyramidUp(StencilOperator):
         run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
-        dst = kernel_image(build, out)
-        kernel = self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", {"CHANNELS": 0})
-        source_arguments = self.neighborhood.opencl_arguments(build, self._whole_region(build, src))
-        build.launch(kernel, element_grid(dst), _OPERATIONS_PER_ELEMENT, dst, source_arguments)
+        dst, region = kernel_image(build, out), self._whole_region(build, src)
+        defines = {"CHANNELS": 0, "ROWS": _ROWS_PER_WORK_ITEM, "SMALL": fits_int32(src, out)}
+        kernel = self.opencl_kernel(build, "pyramids/pyramid_up.cl", "pyramid_up", defines)
+        grid, operations = (
+            element_grid(region.image, _ROWS_PER_WORK_ITEM),
+            _OPERATIONS_PER_ELEMENT * _ROWS_PER_WORK_ITEM,
+        )
+        build.launch(kernel, grid, operations, dst, self.neighborhood.opencl_arguments(build, region))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

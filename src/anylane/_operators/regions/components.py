@@ -16,12 +16,13 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.regions import components as cpu
 from ...cpu_variants.regions.runs import VECTOR
 from ..common.image import kernel_image, pixel_grid
+from ..common.launches import SMALL_GROUP, allowed_group, group_for, launch_groups
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
 from .runs import (
     MAX_LIST_LENGTH,
     check_connectivity,
-    launch_prefix_sum,
+    counts_to_starts,
     mask_kernel,
     max_cracks,
     neighbor_steps,
@@ -106,15 +107,20 @@ class ConnectedComponents(Declaration):
         groups = -(-runs.height // self.rows_together)
         firsts = build.temporary(Spec((groups + 1,), "int32"))
 
-        def launch(name: str, items: int, *arguments: Any) -> None:
+        operations = _OPERATIONS_PER_PIXEL * runs.width
+
+        def launch(name: str, rows: int, *arguments: Any) -> None:
             kernel = mask_kernel(build, "components", name)
-            build.launch(kernel, (items, 1, 1), _OPERATIONS_PER_PIXEL * runs.width, *forest, *arguments)
+            group = allowed_group(build, kernel, SMALL_GROUP)
+            # One run may touch all those of the row above.
+            build.launch(kernel, (group, rows, 1), operations, *forest, *arguments, group=(group, 1))
 
         launch("plant_runs", runs.height)
         launch("join_runs", runs.height, self.reach)
         launch("count_roots", groups, self.rows_together, firsts)
-        launch_prefix_sum(build, firsts, groups)
-        launch("number_roots", groups, self.rows_together, firsts, count)
+        counts_to_starts(build, firsts, groups)
+        kernel = mask_kernel(build, "components", "number_roots")
+        build.launch(kernel, (groups, 1, 1), operations, *forest, self.rows_together, firsts, count)
         kernel = mask_kernel(build, "components", "paint_labels")
         build.launch(kernel, pixel_grid(dst), _OPERATIONS_PER_PIXEL, *forest, dst)
 
@@ -180,8 +186,9 @@ class RegionStatistics(VariableLength):
 
         launch("clear_regions", self.capacity, _OPERATIONS_PER_PIXEL)
         if labels.size:
-            image = kernel_image(build, labels)
-            launch("measure_regions", image.height, _OPERATIONS_PER_PIXEL * image.width, image)
+            image, kernel = kernel_image(build, labels), mask_kernel(build, "components", "measure_regions")
+            grid = group_for(build, kernel, labels.size), image.height, 1
+            launch_groups(build, kernel, grid, _OPERATIONS_PER_PIXEL * image.width, *regions, image)
         launch("finish_regions", self.capacity, _OPERATIONS_PER_REGION, centroids)
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -13,10 +13,11 @@ from ..._core.declaration import Declaration, Example
 from ..._core.operator import Operator
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
+from ...cpu_variants.common.image import Image
 from ...cpu_variants.regions import distance as cpu
 from ...cpu_variants.regions.runs import VECTOR
 from ..common.image import ImageShape, kernel_image, pixel_grid
-from ..common.launches import launch_one_group
+from ..common.launches import SMALL_GROUP, allowed_group
 from .runs import MASK_DTYPES, check_sides, mask_kernel, random_mask
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ Metric = Literal["l2", "l1", "chessboard", "chamfer3", "chamfer5"]
 
 # The lengths of a straight step, a diagonal one, and a knight's move if that is a step of its own.
 _STEPS = {"l1": (1, 2), "chessboard": (1, 1), "chamfer3": (0.955, 1.3693), "chamfer5": (1, 1.4, 2.1969)}
+_STRAIGHT, _DIAGONAL, _KNIGHT = ((1, 0), (0, 1)), ((1, 1), (-1, 1)), ((1, 2), (-1, 2), (2, 1), (-2, 1))
+_ROW_GROUP = 128
 _MAX_FRACTION_BITS = 16
 _SWEEP_NS_PER_PIXEL = 0.6
 _ENVELOPE_NS_PER_PIXEL = 4
@@ -39,6 +42,20 @@ def _chamfer(metric: str, longest_path: int) -> cpu.Chamfer:
     one = 1 << min(_MAX_FRACTION_BITS, (cpu.FAR - 1).bit_length() - longest_path.bit_length())
     straight, diagonal, *knight = (round(length * one) for length in _STEPS[metric])
     return cpu.Chamfer(straight, diagonal, knight[0] if knight else straight + diagonal, 1 / one)
+
+
+def _sweep_on_opencl(build: OpenCLBuilder, steps: Image, direction: tuple[int, int], cost: int) -> None:
+    """Adds a kernel that shortens distances by steps of `(x, y)`, and by their opposites."""
+    vertical, horizontal = (steps.height, steps.stride), (steps.width, 1)
+    along, across = (vertical, horizontal) if direction[1] else (horizontal, vertical)
+    slope, pace = direction if direction[1] else direction[::-1]
+    count = -(-along[0] // pace)
+    kernel = mask_kernel(build, "distance", "sweep_lines")
+    grid = across[0] + abs(slope) * (count - 1), pace, steps.data.shape[0]
+    arguments = steps.data, steps.batch_stride, along, across, pace, slope, cost
+    # There are few lines, so small groups spread them over more compute units.
+    group = allowed_group(build, kernel, SMALL_GROUP), 1
+    build.launch(kernel, grid, _OPERATIONS_PER_PIXEL * count, *arguments, group=group)
 
 
 class DistanceTransform(Declaration):
@@ -107,18 +124,29 @@ class DistanceTransform(Declaration):
         mask, dst = kernel_image(build, src), kernel_image(build, out)
         steps = kernel_image(build, build.temporary(Spec(src.shape, "int32")))
 
-        def launch(name: str, grid: tuple[int, int, int], pixels: int, *arguments: Any) -> None:
-            build.launch(mask_kernel(build, "distance", name), grid, _OPERATIONS_PER_PIXEL * pixels, *arguments)
+        def launch_on_pixels(name: str, *arguments: Any) -> None:
+            build.launch(mask_kernel(build, "distance", name), pixel_grid(dst), _OPERATIONS_PER_PIXEL, *arguments)
 
+        launch_on_pixels("seed_distances", mask, steps)
         if self.chamfer is None:
-            hulls = kernel_image(build, build.temporary(Spec(src.shape, "int32")))
-            launch("column_distances", (width, 1, batch), height, mask, steps)
-            launch("euclidean_rows", (height, 1, batch), width, steps, hulls, dst)
-        else:
-            launch("row_distances", (height, 1, batch), width, mask, steps, self.chamfer.straight)
-            sweeps = mask_kernel(build, "distance", "chamfer_sweeps")
-            launch_one_group(build, sweeps, batch, 2 * height * (width + 1), steps, self.chamfer)
-            launch("scale_distances", pixel_grid(dst), 1, steps, self.chamfer.unit, dst)
+            _sweep_on_opencl(build, steps, (0, 1), 1)
+            columns = kernel_image(build, build.temporary(Spec(src.shape, "int32")))
+            kernel = mask_kernel(build, "distance", "euclidean_rows")
+            group = allowed_group(build, kernel, _ROW_GROUP)
+            # In each round, one work-item may search the whole row.
+            operations = _OPERATIONS_PER_PIXEL * width
+            build.launch(kernel, (group, height, batch), operations, steps, columns, dst, group=(group, 1))
+            return
+        straight, diagonal, knight, unit = self.chamfer
+        sweeps: list[tuple[Sequence[tuple[int, int]], int]] = [(_STRAIGHT, straight)]
+        if diagonal < 2 * straight:
+            sweeps.append((_DIAGONAL, diagonal))
+        if knight < straight + diagonal:
+            sweeps.append((_KNIGHT, knight))
+        for directions, cost in sweeps:
+            for direction in directions:
+                _sweep_on_opencl(build, steps, direction, cost)
+        launch_on_pixels("scale_distances", steps, unit, dst)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

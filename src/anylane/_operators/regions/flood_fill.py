@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Baseline = Literal["neighbor", "seed"]
 
+_OPENCL_FILE = "regions/flood_fill.cl"
 _NS_PER_ELEMENT = 0.5
 _OPERATIONS_PER_PIXEL = 20
 
@@ -132,17 +133,25 @@ class FloodFill(Declaration):
 
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand, mask: Operand | None) -> None:
         dst = kernel_image(build, out)
-        barriers, rule = self._arguments(build, dst, mask)
-        states, queue = (build.temporary(Spec(out.shape, "int32")) for _ in range(2))
-        open_pixels, flood, paint = (
-            build.kernel("regions/flood_fill.cl", name, pixel_defines(src.dtype))
-            for name in ("open_pixels", "flood", "paint_flood")
-        )
-        build.launch(open_pixels, pixel_grid(dst), _OPERATIONS_PER_PIXEL, barriers, rule.has_mask, states)
-        launch_one_group(
-            build, flood, 1, _OPERATIONS_PER_PIXEL * src.size, kernel_image(build, src), rule, states, queue
-        )
-        build.launch(paint, pixel_grid(dst), _OPERATIONS_PER_PIXEL, states, dst)
+        flood = kernel_image(build, src), *self._arguments(build, dst, mask)
+        is_undirected = self.is_fixed or bool(symbolic.per_call(np.array_equal)(self.below, self.above))
+        defines = pixel_defines(src.dtype, self.source.channels) | {"IS_UNDIRECTED": is_undirected}
+
+        def launch(name: str, *arguments: Any) -> None:
+            kernel = build.kernel(_OPENCL_FILE, name, defines)
+            build.launch(kernel, pixel_grid(dst), _OPERATIONS_PER_PIXEL, *arguments)
+
+        if is_undirected:
+            parents = build.temporary(Spec((out.size + 1,), "int32"))
+            launch("link_pixels", flood, dst)
+            for name in ("plant_pixels", "join_pixels", "paint_component"):
+                launch(name, dst, parents)
+        else:
+            states, queue = (build.temporary(Spec(out.shape, "int32")) for _ in range(2))
+            launch("open_pixels", flood, states)
+            fronts = build.kernel(_OPENCL_FILE, "flood_fronts", defines)
+            launch_one_group(build, fronts, 1, _OPERATIONS_PER_PIXEL * src.size, flood, states, queue)
+            launch("paint_flood", states, dst)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

@@ -16,6 +16,7 @@ from ...cpu_variants.regions import moments as cpu
 from ..common.example_data import random_image
 from ..common.expression import storage_dtype
 from ..common.image import DTYPES, ImageShape, kernel_image, pixel_defines
+from ..common.launches import group_for
 from .runs import check_sides, random_mask, require_doubles
 
 if TYPE_CHECKING:
@@ -77,7 +78,8 @@ class Moments(Declaration):
         )
         image, columns = kernel_image(build, src), build.temporary(Spec((batch, width, 4), "float64"))
         build.launch(sum_columns, (width, 1, batch), _OPERATIONS_PER_PIXEL * height, image, int(self.binary), columns)
-        build.launch(weigh, (16, 1, batch), _OPERATIONS_PER_PIXEL * width, columns, width, out)
+        group = group_for(build, weigh, src.size)
+        build.launch(weigh, (group, 16, batch), _OPERATIONS_PER_PIXEL * width, columns, width, out, group=(group, 1))
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

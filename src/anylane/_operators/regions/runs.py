@@ -16,7 +16,7 @@ from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.regions import runs as cpu
 from ..common.image import ImageShape, kernel_image, pixel_defines
-from ..common.launches import launch_serial
+from ..common.launches import group_for, launch_groups, launch_prefix_sum
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MASK_DTYPES = ("uint8", "bool")
 MAX_SIDE = 2**20
 MAX_LIST_LENGTH = 2**29
-OPERATIONS_PER_PIXEL = 8  # for an OpenCL work-item that scans a row
+OPERATIONS_PER_PIXEL = 8  # on OpenCL
 _NS_PER_PIXEL = 0.1
 
 
@@ -93,16 +93,21 @@ def runs_on_opencl(build: OpenCLBuilder, src: Operand) -> cpu.Runs:
     """Adds the kernels that encode a mask, which is not empty."""
     mask = kernel_image(build, src)
     runs = _allocate_runs(build, mask.height, mask.width)
-    rows, operations = (mask.height, 1, 1), OPERATIONS_PER_PIXEL * mask.width
-    build.launch(mask_kernel(build, "runs", "count_cracks"), rows, operations, mask, runs)
-    launch_prefix_sum(build, runs.row_starts, mask.height)
-    build.launch(mask_kernel(build, "runs", "list_cracks"), rows, operations, mask, runs)
+
+    def launch(name: str) -> None:
+        kernel = mask_kernel(build, "runs", name)
+        grid = group_for(build, kernel, src.size), mask.height, 1
+        launch_groups(build, kernel, grid, OPERATIONS_PER_PIXEL * mask.width, mask, runs)
+
+    launch("count_cracks")
+    counts_to_starts(build, runs.row_starts, mask.height)
+    launch("list_cracks")
     return runs
 
 
-def launch_prefix_sum(build: OpenCLBuilder, counts: Operand, length: int) -> None:
+def counts_to_starts(build: OpenCLBuilder, counts: Operand, length: int) -> None:
     """Adds a kernel that replaces `length` counts with their exclusive prefix sum, followed by their total."""
-    launch_serial(build, mask_kernel(build, "runs", "sum_counts"), OPERATIONS_PER_PIXEL * length, counts, length)
+    launch_prefix_sum(build, counts, length, counts._replace(offset=counts.offset + length))
 
 
 def random_mask(rng: np.random.Generator, shape: tuple[int, ...], density: float = 0.55) -> np.ndarray:

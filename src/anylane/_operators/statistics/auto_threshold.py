@@ -18,6 +18,7 @@ from ..common.composite import Term, call_operator, lower_term
 from ..common.example_data import image_shapes, random_scene
 from ..common.expression import convert
 from ..common.image import ImageShape, as_nhwc, pixel_defines, require_pixels
+from ..common.launches import group_for
 from ..elementwise.select import ThresholdMode, ThresholdRule
 from .histogram import histogram
 
@@ -80,8 +81,9 @@ class AutoThreshold(Declaration):
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, Operand], src: Operand) -> None:
         counts = call_operator(build, histogram, src, self.bins)
         kernel = build.kernel("statistics/auto_threshold.cl", f"{self.method}_level", pixel_defines("uint8"))
-        grid, operations = (1, 1, self.source.batch), self.bins * _OPERATIONS_PER_BIN
-        build.launch(kernel, grid, operations, counts, self.bins, outs[1], loop_turns=2 * self.bins)
+        group = group_for(build, kernel, src.size)
+        grid, operations = (group, 1, self.source.batch), self.bins * _OPERATIONS_PER_BIN
+        build.launch(kernel, grid, operations, counts, self.bins, outs[1], group=(group, 1), loop_turns=2 * self.bins)
         self._lower_threshold(build, outs[0], src, outs[1])
 
     @classmethod

@@ -16,6 +16,7 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.statistics import clahe as cpu
 from ..common.example_data import image_shapes, random_scene
 from ..common.image import ImageShape, kernel_image, pixel_defines, pixel_grid, round_to_dtype
+from ..common.launches import group_for, launch_groups
 from ..elementwise.select import fill_with
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ MAX_TILES = 256  # on each axis
 _COUNT_NS_PER_PIXEL = 0.5
 _TABLE_NS = 500
 _BLEND_NS_PER_PIXEL = 1
+_ROWS_PER_GROUP = 16  # on OpenCL
 _OPERATIONS_PER_PIXEL = 60
 _OPERATIONS_PER_TABLE = 256 * 40
 
@@ -115,9 +117,11 @@ class Clahe(Declaration):
             build.kernel("statistics/clahe.cl", f"clahe_{name}", pixel_defines("uint8"))
             for name in ("count", "tables", "blend")
         )
-        grid = (tiling.columns * tiling.width, tiling.rows * tiling.height, batch)
-        build.launch(count, grid, _OPERATIONS_PER_PIXEL, image, tiling, counts)
-        build.launch(make_tables, (tiling.columns, tiling.rows, batch), _OPERATIONS_PER_TABLE, tiling, counts, tables)
+        group = min(group_for(build, kernel, src.size) for kernel in (count, make_tables))
+        tiles, bands = tiling.rows * tiling.columns, -(-tiling.height // _ROWS_PER_GROUP)
+        operations = _OPERATIONS_PER_PIXEL * _ROWS_PER_GROUP * tiling.width
+        launch_groups(build, count, (group, tiles * bands, batch), operations, image, tiling, bands, counts)
+        launch_groups(build, make_tables, (group, tiles, batch), _OPERATIONS_PER_TABLE, tiling, counts, tables)
         build.launch(blend, pixel_grid(image), _OPERATIONS_PER_PIXEL, image, kernel_image(build, out), tiling, tables)
 
     @classmethod

@@ -20,7 +20,8 @@ from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import channel_class
 from ...cpu_variants.statistics import integral as cpu
 from ..common.example_data import image_shapes, random_image
-from ..common.image import ImageShape, kernel_image, pixel_defines
+from ..common.image import ImageShape, element_grid, kernel_image, pixel_defines
+from ..common.launches import group_for, launch_groups
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -30,7 +31,8 @@ _DTYPES = ("uint8", "uint16", "int16")
 _NS_PER_ELEMENT = 0.25
 _OPERATIONS_PER_ELEMENT = 5
 _MIN_BANDS, _MIN_BAND_NS = 3, 20_000  # Bands do the arithmetic twice.
-_ROW_GROUPS = ((256, 1), (64, 1), (1, 1))
+_OPENCL_BANDS, _BAND_ROWS_STEP = 32, 16  # There are at most so many, whose heights are multiples of the second.
+_ROW_OPERATIONS_PER_ELEMENT = 20
 
 
 @symbolic.per_call
@@ -89,13 +91,18 @@ class Integral(Declaration):
     def on_opencl(self, build: OpenCLBuilder, out: Operand, src: Operand) -> None:
         dst = kernel_image(build, out)
         defines = pixel_defines(src.dtype) | {"RESULT": opencl_type(out.dtype.name)}
-        kernel = build.kernel("statistics/integral.cl", "sum_down", defines)
-        grid = (dst.width * dst.channels, 1, self.source.batch)
-        build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * dst.height, kernel_image(build, src), dst)
-
-        kernel, group = build.grouped_kernel("statistics/integral.cl", "sum_along", [], _ROW_GROUPS, lambda _: defines)
-        grid = (group[0], dst.height * dst.channels, self.source.batch)
-        build.launch(kernel, grid, _OPERATIONS_PER_ELEMENT * (dst.width // group[0] + 1) * 4, dst, group=group)
+        sum_bands, sum_down, sum_along = (
+            build.kernel("statistics/integral.cl", name, defines) for name in ("sum_bands", "sum_down", "sum_along")
+        )
+        band_height = -(-dst.height // (_OPENCL_BANDS * _BAND_ROWS_STEP)) * _BAND_ROWS_STEP
+        shape = self.source.batch, -(-dst.height // band_height), dst.width, dst.channels
+        bands = kernel_image(build, build.temporary(Spec(shape, out.dtype)))
+        arguments = kernel_image(build, src), dst, band_height, bands
+        operations = _OPERATIONS_PER_ELEMENT * (band_height + _OPENCL_BANDS)
+        for kernel in (sum_bands, sum_down):
+            build.launch(kernel, element_grid(bands), operations, *arguments)
+        grid = group_for(build, sum_along, out.size), dst.height * dst.channels, self.source.batch
+        launch_groups(build, sum_along, grid, _ROW_OPERATIONS_PER_ELEMENT * dst.width, dst)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

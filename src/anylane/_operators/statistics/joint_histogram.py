@@ -20,7 +20,7 @@ from ...cpu_variants.color.per_pixel import PixelType, scratch_elements
 from ...cpu_variants.statistics import joint_histogram as cpu
 from ..color.per_pixel import MAX_CHANNELS
 from ..common.example_data import image_shapes, random_image, with_special_values
-from ..common.image import ImageShape, band_count, kernel_image, pixel_defines, pixel_grid
+from ..common.image import ImageShape, band_count, kernel_image, pixel_defines
 from ..common.mask import check_mask, mask_image, mask_reference, random_mask
 from ..elementwise.select import fill_with
 
@@ -33,7 +33,7 @@ MAX_BINS = 2**24  # in all
 _MAX_COPIED_BINS = 4096
 _MIN_BAND_PIXELS_PER_BIN = 8  # A band must repay clearing and summing its tables.
 _NS_PER_PIXEL = 1
-_OPERATIONS_PER_PIXEL = 100
+_OPERATIONS_PER_PIXEL, _ROWS_PER_WORK_ITEM = 100, 32  # on OpenCL
 _UNUSED = cpu.BinAxis(0.0, 0.0, 1.0, 1, 0)
 
 
@@ -131,8 +131,10 @@ class JointHistogram(Declaration):
             return
         image = kernel_image(build, src)
         kernel = build.kernel("statistics/joint_histogram.cl", "joint_count", pixel_defines(src.dtype, image.channels))
-        arguments = image, mask_image(build, mask, self.source), self.axes, out, self.bins
-        build.launch(kernel, pixel_grid(image), _OPERATIONS_PER_PIXEL, *arguments)
+        row_step = -(-image.height // _ROWS_PER_WORK_ITEM)
+        arguments = image, mask_image(build, mask, self.source), self.axes, row_step, out, self.bins
+        grid = image.width, row_step, self.source.batch
+        build.launch(kernel, grid, _OPERATIONS_PER_PIXEL * _ROWS_PER_WORK_ITEM, *arguments)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[Example]:

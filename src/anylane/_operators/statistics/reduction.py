@@ -6,18 +6,19 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ..._base import symbolic
 from ..._core.declaration import Declaration
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ..common.image import ImageShape, pixel_defines
+from ..common.launches import group_for, launch_groups
 
 if TYPE_CHECKING:
     from ..._runtimes.opencl.builder import OpenCLBuilder
 
 
 _MAX_PARTIAL_RESULTS = 3
-_OPERATIONS_PER_PIXEL = 5
+_PIXELS_PER_WORK_ITEM = 32
+_OPERATIONS_PER_PIXEL = 10
 _OPERATIONS_PER_PART = 20
 
 
@@ -46,13 +47,14 @@ class ImageReduction(Declaration):
         _, batch, height, width, channels = self.source
         pixels = height * width
         planes = batch * channels
-        # This gives both passes loops of about the same length.
-        parts = symbolic.minimum(2 * symbolic.per_call(math.isqrt)(pixels), pixels)
-        partials = build.temporary(Spec((planes, parts, _MAX_PARTIAL_RESULTS), partial_dtype))
-        defines = pixel_defines(src.dtype) | dict(extra_defines or {})
+        defines = pixel_defines(src.dtype) | {"RUN": _PIXELS_PER_WORK_ITEM} | dict(extra_defines or {})
         if mask is not None:
             defines["MASKED"], extra_arguments = True, (mask, pixels if len(mask.shape) == 4 else 0)
         reduce, merge = (build.kernel(file, name, defines) for name in names)
+        group = min(group_for(build, kernel, pixels) for kernel in (reduce, merge))
+        part_pixels = group * _PIXELS_PER_WORK_ITEM
+        parts = math.ceil(pixels / part_pixels)
+        partials = build.temporary(Spec((planes, parts, _MAX_PARTIAL_RESULTS), partial_dtype))
         arguments = src, pixels, channels, parts, partials, *extra_arguments
-        build.launch(reduce, (parts, 1, planes), _OPERATIONS_PER_PIXEL * parts, *arguments)
-        build.launch(merge, (1, 1, planes), _OPERATIONS_PER_PART * parts, partials, width, parts, *outs)
+        launch_groups(build, reduce, (group, parts, planes), _OPERATIONS_PER_PIXEL * part_pixels, *arguments)
+        launch_groups(build, merge, (group, 1, planes), _OPERATIONS_PER_PART * parts, partials, width, parts, *outs)

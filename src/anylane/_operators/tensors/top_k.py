@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._base import symbolic
-from ..._base.dtypes import opencl_type
 from ..._core import checks
 from ..._core.declaration import Example, ExtraExample
 from ..._core.operator import Operator
@@ -24,17 +23,14 @@ from ..common.elementwise import ALL_NUMBERS, random_values
 from ..common.example_data import with_special_values
 from ..common.layout import LayoutAgnostic, ensure_layout
 from ..common.strided_copy import copy
+from ._top_k_opencl import select_on_opencl
 from .gather import lower_gather
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
-    from ..._runtimes.opencl.builder import OpenCLBuilder
-
-_Step = Literal["select_best", "sort_runs", "merge_runs"]
 
 _NANOSECONDS_PER_HEAP_LEVEL = 3
 _NANOSECONDS_PER_MERGED_ENTRY = 6
-_OPENCL_OPERATIONS_PER_NANOSECOND = 8
 _SEGMENT_HEAP_LEVELS = 2**22  # the most that one step may pass through, for one row
 
 
@@ -48,11 +44,6 @@ def _key_of(value: float) -> int:
 def key_bounds(threshold: float) -> tuple[int, int]:
     """Returns the least and the greatest key of the floats above a threshold. For -inf, that is all but NaN."""
     return _key_of(threshold) + (threshold > -math.inf), _key_of(math.inf)
-
-
-def opencl_defines(dtype: str) -> dict[str, str | int]:
-    """Returns the defines that tensors/top_k.cl needs."""
-    return {"T": opencl_type(dtype), "FLOATING": dtype == "float32", "RUN": cpu.RUN}
 
 
 def _to_int64_in_order(src: Operand) -> Term:
@@ -73,12 +64,14 @@ def lower_top_k(
     if src.dtype.name not in ("float32", "int64"):
         src = lower_term(build, _to_int64_in_order(src))
     src = ensure_layout(build, src)
-    rows = math.prod(src.shape[:-1])
-    length = src.shape[-1]
-    dtype = src.dtype.name
     floor, ceiling = (-(2**63), 2**63 - 1) if above is None else key_bounds(above)
     params = cpu.TopKParams(k, flip=0 if largest else -1, floor=floor, ceiling=ceiling, after=-1)
     counts = build.temporary(Spec(src.shape[:-1], "int64"))
+    return _select(build, src, params, counts), counts
+
+
+def _select_on_cpu(build: CpuBuilder, src: Operand, params: cpu.TopKParams, counts: Operand) -> Operand:
+    rows, length, k, lanes = math.prod(src.shape[:-1]), src.shape[-1], params.k, build.variant.lanes
 
     def allocate_entries() -> cpu.Entries:
         spec = Spec((*src.shape[:-1], k), "int64")
@@ -91,7 +84,9 @@ def lower_top_k(
         start = index * segment
         stop = symbolic.minimum(start + segment, length)
         nanoseconds = (stop - start) * k.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
-        _add_step(build, "select_best", dtype, rows, nanoseconds, src, length, start, stop, params, entries, counts)
+        kernel = build.kernel(f"select_best_{src.dtype.name}", cpu.select_kernel(src.dtype.name, lanes), (lanes,))
+        scratch = build.scratch(lanes, "int64")
+        build.run(kernel, rows, nanoseconds, src, length, start, stop, params, entries, counts, scratch)
 
     if length <= segment:  # One step binds sooner than a loop of one.
         scan_segment(0)
@@ -101,36 +96,18 @@ def lower_top_k(
     runs = rows * math.ceil(k / cpu.RUN)
     width = symbolic.minimum(k, cpu.RUN)
     nanoseconds = 2 * width * width.bit_length() * _NANOSECONDS_PER_HEAP_LEVEL
-    _add_step(build, "sort_runs", dtype, runs, nanoseconds, entries, counts, k)
+    build.run(build.kernel("sort_runs", cpu.sort_runs_kernel(lanes), (cpu.RUN,)), runs, nanoseconds, entries, counts, k)
     merged = allocate_entries() if width < k else entries
     while width < k:
         nanoseconds = cpu.RUN * _NANOSECONDS_PER_MERGED_ENTRY
-        _add_step(build, "merge_runs", dtype, runs, nanoseconds, entries, merged, counts, k, width)
+        kernel = build.kernel("merge_runs", cpu.merge_runs_kernel(lanes), (cpu.RUN,))
+        build.run(kernel, runs, nanoseconds, entries, merged, counts, k, width)
         entries, merged = merged, entries
         width *= 2
-    return entries.indices, counts
+    return entries.indices
 
 
-def _add_step_on_cpu(build: CpuBuilder, step: _Step, dtype: str, items: int, nanoseconds: int, *arguments: Any) -> None:
-    lanes = build.variant.lanes
-    if step == "select_best":
-        kernel = build.kernel(f"{step}_{dtype}", cpu.select_kernel(dtype, lanes), (lanes,))
-        build.run(kernel, items, nanoseconds, *arguments, build.scratch(lanes, "int64"))
-    else:
-        make_kernel = cpu.sort_runs_kernel if step == "sort_runs" else cpu.merge_runs_kernel
-        build.run(build.kernel(step, make_kernel(lanes), (cpu.RUN,)), items, nanoseconds, *arguments)
-
-
-def _add_step_on_opencl(
-    build: OpenCLBuilder, step: _Step, dtype: str, items: int, nanoseconds: int, *arguments: Any
-) -> None:
-    kernel = build.kernel("tensors/top_k.cl", step, opencl_defines(dtype))
-    operations = nanoseconds * _OPENCL_OPERATIONS_PER_NANOSECOND
-    loop_turns = 2 * nanoseconds // _NANOSECONDS_PER_HEAP_LEVEL  # An entry takes a turn, and one for each level.
-    build.launch(kernel, (items, 1, 1), operations, *arguments, items, group=(1, 1), loop_turns=loop_turns)
-
-
-_add_step = PerBackend(cpu=_add_step_on_cpu, opencl=_add_step_on_opencl)
+_select = PerBackend(cpu=_select_on_cpu, opencl=select_on_opencl)
 
 
 class TopK(LayoutAgnostic):

@@ -118,6 +118,7 @@ class DeviceBuilder(Builder):
             [(operand.spec, self.locate(operand), check) for operand, check in self.run_checks],
             self.resident,
             all(map(_is_on_device, self.examples.values())),
+            self.in_place,
         )
 
     def _locate_temporary(self, size: int) -> Any:

@@ -32,11 +32,12 @@ class DeviceProgram(Program):
         run_checks: Sequence[tuple[Spec, Any, Callable[[np.ndarray], None]]],
         resident: bool,
         is_all_on_device: bool,
+        allows_in_place: bool,
     ) -> None:
         """Each run allocates `temporary_sizes`. Its results stay on the device if `resident` is set."""
         self._device, self._target, self.kernels, self._owned, self._commands = device, target, kernels, owned, commands
         self._outputs, self._temporary_sizes, self._run_checks = outputs, temporary_sizes, run_checks
-        self._execute, self._resident = device.execute, resident
+        self._execute, self._resident, self._allows_in_place = device.execute, resident, allows_in_place
         self._needs_only_launches = is_all_on_device and not run_checks and not temporary_sizes
 
     def timed(self, seconds: list[float]) -> Program:
@@ -47,7 +48,7 @@ class DeviceProgram(Program):
     def run(self, arrays: list[Any], outs: list[Any] | None) -> list[Any]:
         if self._needs_only_launches and outs and len(outs) == 1:
             for tensor in arrays:
-                if tensor._memory == outs[0]._memory:
+                if tensor._memory == outs[0]._memory and not (self._allows_in_place and tensor is outs[0]):
                     break
             else:
                 with self._device.lock:

@@ -44,9 +44,17 @@ class Kernel:
     def __init__(self, device: Device, program: Any, name: str, defines_digest: str = "") -> None:
         self.name, self.defines_digest, self.handle = name, defines_digest, cl.Kernel(program, name)
         info = cl.kernel_work_group_info
-        self.group_limit = min(device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle))
+        self.group_limit = min(
+            device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle)
+        )
         self._fits = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device.handle) <= device.local_bytes
         self.min_default_items = 1  # in a work-group
+        self._program, self._entry, self._is_launched = program, name, False
+
+    def handle_for_launch(self) -> Any:
+        """Returns a kernel object that no other launch has."""
+        was_launched, self._is_launched = self._is_launched, True
+        return cl.Kernel(self._program, self._entry) if was_launched else self.handle
 
     def allows(self, group: Sequence[int]) -> bool:
         return bool(self._fits and math.prod(group) <= self.group_limit)
@@ -178,9 +186,10 @@ class OpenCLBuilder(DeviceBuilder):
                 parameters.append((next(position), setter))
                 values.append(value)
             else:
-                setter(kernel.handle, next(position), value)
+                setter(handle, next(position), value)
 
         with self.device.failures():
+            handle = kernel.handle_for_launch()
             for argument in flatten_arguments(arguments):
                 if isinstance(argument, Operand):
                     if isinstance(location := self.locate(argument), int):
@@ -194,10 +203,10 @@ class OpenCLBuilder(DeviceBuilder):
                     set_argument(set_long, argument)
         launch = slots, group, self.split_launch(grid, group, operations)
         if parameters:
-            shared = SharedKernel(kernel.handle, parameters)
+            shared = SharedKernel(handle, parameters)
             self.commands.append(symbolic.per_call(BoundLaunch)(self.device.queue, shared, values, *launch))
         else:
-            self.commands.append(symbolic.per_call(Launch)(self.device.queue, kernel.handle, *launch))
+            self.commands.append(symbolic.per_call(Launch)(self.device.queue, handle, *launch))
         self.kernels.append(KernelInfo(kernel.name, self.target, group[:2]))
 
     def run_source(
