@@ -59,6 +59,25 @@
         return a; \
     }
 
+// Replaces `count` values in global memory, which lie `stride` apart, with their inclusive prefix sum.
+// `prefix_sum` is a scan that adds.
+#define LANE_VALUES 4
+#define SUM_IN_PLACE(T, prefix_sum, scratch, values, count, stride) \
+    T carry = 0, own[LANE_VALUES]; \
+    long done = 0; \
+    do { \
+        const long first = done + LANE_VALUES * LANE; \
+        T total = 0; \
+        EACH(k, LANE_VALUES) \
+            own[k] = total += first + k < (count) ? values[(first + k) * (stride)] : 0; \
+        const T before = carry + prefix_sum(scratch, total, &total); \
+        carry += total; \
+        EACH(k, LANE_VALUES) \
+            if (first + k < (count)) \
+                values[(first + k) * (stride)] = before + own[k]; \
+        barrier(CLK_GLOBAL_MEM_FENCE); \
+    } while ((done += LANE_VALUES * GROUP_X) < (count))
+
 DEFINE_REDUCTION(group_sum_int, int, a + b)
 DEFINE_REDUCTION(group_sum_long, long, a + b)
 DEFINE_REDUCTION(group_sum_float, float, a + b)

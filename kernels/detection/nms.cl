@@ -39,8 +39,9 @@ static inline bool overlaps(float4 kept, float4 box, float threshold, float exte
 {
     const float intersection =
         overlap_length(kept.x, kept.z, box.x, box.z, extent) * overlap_length(kept.y, kept.w, box.y, box.w, extent);
-    return intersection > 0.0f &&
-           exact_divide(intersection, area(kept, extent) + area(box, extent) - intersection) > threshold;
+    const float both = area(kept, extent) + area(box, extent) - intersection;
+    // Most pairs are too far below the threshold to need the division.
+    return (intersection > 0.0f) & !(2.0f * intersection < threshold * both) && exact_divide(intersection, both) > threshold;
 }
 
 // Takes a candidate for each lane at a time, until it has spent `budget` comparisons in each. A later launch goes on from

@@ -1,7 +1,9 @@
 // What ORB does on each level of its pyramid, after FAST, as cpu_variants/features/orb.py describes.
-// count_scores and score_corners take one of FAST's corners in each work-item, and describe_corners one sorted key.
+// count_scores and score_corners take one of FAST's corners in each work-item, and describe_corners one sorted key in each
+// work-group, along axis 1.
 
 #include "common/exact_math.cl"
+#include "common/group_reduce.cl"
 #include "common/image.cl"
 
 enum { RADIUS = 15, DISC_WIDTH = 32, TESTS = 256, FAST_SCORES = 256, HARRIS_RADIUS = 3, INVERSE_K = 25 };
@@ -68,35 +70,37 @@ kernel void describe_corners(IMAGE(image), IMAGE(blurred), CORNERS, LEVEL, ARRAY
                              ARRAY(float, moments_x), ARRAY(float, moments_y), ARRAY(int, levels),
                              ARRAY(uchar, descriptors), ARRAY(int, total), long capacity)
 {
-    if (get_global_id(1))
-        return;
-    const long rank = get_global_id(0), first = level ? totals[totals_offset + level] : 0, slot = first + rank;
+    local int scratch[MAX_GROUP];
+    const long rank = get_global_id(1), first = level ? totals[totals_offset + level] : 0, slot = first + rank;
     const long kept = min((long)key_count[key_count_offset], quota);
-    if (!rank)
+    if (!rank && !LANE)
         totals[totals_offset + level + 1] = total[total_offset] = first + kept;
-    if (rank >= kept || slot >= capacity)
-        return;
-    const int i = INT_MAX - (keys[keys_offset + rank] & INT_MAX);
-    const int x = corners[corners_offset + 2 * i], y = corners[corners_offset + 2 * i + 1];
-    points[points_offset + 2 * slot] = (x + 0.5f) * scale_x - 0.5f;
-    points[points_offset + 2 * slot + 1] = (y + 0.5f) * scale_y - 0.5f;
-    scores[scores_offset + slot] = strengths[strengths_offset + i] * score_scale;
-    levels[levels_offset + slot] = level;
+    const bool exists = rank < kept && slot < capacity;
+    const int i = exists ? INT_MAX - (keys[keys_offset + rank] & INT_MAX) : 0;
+    const int x = exists ? corners[corners_offset + 2 * i] : 0, y = exists ? corners[corners_offset + 2 * i + 1] : 0;
 
     int moment_x = 0, moment_y = 0;
-    for (int row = 0; row <= 2 * RADIUS; row++)
-        for (int column = 0; column <= 2 * RADIUS; column++) {
+    EACH_IN_TURNS(column, exists ? 2 * RADIUS + 1 : 0)
+        EACH(row, 2 * RADIUS + 1) {
             const int pixel = ROW(image, 0, y + row - RADIUS)[x + column - RADIUS];
             moment_x += pixel * disc[disc_offset + 2 * row * DISC_WIDTH + column];
             moment_y += pixel * disc[disc_offset + (2 * row + 1) * DISC_WIDTH + column];
         }
-    moments_x[moments_x_offset + slot] = moment_x;
-    moments_y[moments_y_offset + slot] = moment_y;
+    moment_x = group_sum_int(scratch, moment_x);
+    moment_y = group_sum_int(scratch, moment_y);
+    if (exists && !LANE) {
+        points[points_offset + 2 * slot] = (x + 0.5f) * scale_x - 0.5f;
+        points[points_offset + 2 * slot + 1] = (y + 0.5f) * scale_y - 0.5f;
+        scores[scores_offset + slot] = strengths[strengths_offset + i] * score_scale;
+        levels[levels_offset + slot] = level;
+        moments_x[moments_x_offset + slot] = moment_x;
+        moments_y[moments_y_offset + slot] = moment_y;
+    }
 
     const float dx = moment_x || moment_y ? moment_x : 1, dy = moment_y, length = exact_sqrt(dx * dx + dy * dy);
     const float cosine = exact_divide(dx, length), sine = exact_divide(dy, length);
     global const uchar *center = ROW(blurred, 0, y) + x;
-    for (int byte = 0; byte < TESTS / 8; byte++) {
+    EACH_IN_TURNS(byte, exists ? TESTS / 8 : 0) {
         int bits = 0;
         for (int bit = 0; bit < 8; bit++) {
             global const float *test = pattern + pattern_offset + 8 * byte + bit;

@@ -1,6 +1,6 @@
 // Tap filters of any size. A work-item computes ROWS elements, one below another, which share the look-up of each tap.
 // A separable filter runs vertically into `lines`, which include the left and right border, and then horizontally.
-// Defines: SEPARABLE; ROWS.
+// Defines: SEPARABLE; ROWS; LINE, the type of `lines`.
 
 #include "common/neighborhood.cl"
 #include "filters/tap_arithmetic.cl"
@@ -48,7 +48,7 @@ kernel void filter(IMAGE_OF(RESULT, dst), TAP_LIST, NEIGHBORHOOD, EPILOGUE)
     STORE_STRIP(dst, FINALIZED);
 }
 #else
-kernel void filter_down(IMAGE_OF(Total, lines), TAP_LIST, NEIGHBORHOOD)
+kernel void filter_down(IMAGE_OF(LINE, lines), TAP_LIST, NEIGHBORHOOD)
 {
     EACH_STRIP(lines, ROWS);
     START_TOTALS;
@@ -57,11 +57,11 @@ kernel void filter_down(IMAGE_OF(Total, lines), TAP_LIST, NEIGHBORHOOD)
     STORE_STRIP(lines, totals[k]);
 }
 
-kernel void filter_across(IMAGE_OF(RESULT, dst), TAP_LIST, IMAGE_OF(const Total, lines), EPILOGUE)
+kernel void filter_across(IMAGE_OF(RESULT, dst), TAP_LIST, IMAGE_OF(const LINE, lines), EPILOGUE)
 {
     EACH_STRIP(dst, ROWS);
     START_TOTALS;
-    global const Total *first = ROW(lines, n, top) + (x * (int)step * channels + c);
+    global const LINE *first = ROW(lines, n, top) + (x * (int)step * channels + c);
     COMBINE_TAPS((first + column * channels)[ROW_IN_STRIP(k) * (Offset)lines_stride])
     STORE_STRIP(dst, FINALIZED);
 }

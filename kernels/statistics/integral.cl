@@ -7,7 +7,6 @@
 #include "common/image.cl"
 
 #define RUN 16  // rows whose loads are all on their way before the first store
-#define SPAN 4  // pixels that a work-item sums by itself
 
 #define BANDS IMAGE(src), IMAGE_OF(RESULT, dst), long band_height, IMAGE_OF(RESULT, bands)
 #define OPEN_BAND \
@@ -49,16 +48,5 @@ kernel void sum_along(IMAGE_OF(RESULT, dst))
 {
     local RESULT scratch[MAX_GROUP];
     global RESULT *row = ROW(dst, get_global_id(2), get_global_id(1) / dst_channels) + get_global_id(1) % dst_channels;
-    RESULT carry = 0, own[SPAN];
-    for (long left = 0; left < dst_width; left += SPAN * GROUP_X) {
-        const long x = left + SPAN * LANE;
-        RESULT total = 0;
-        EACH(k, SPAN)
-            own[k] = total += x + k < dst_width ? row[(x + k) * dst_channels] : 0;
-        const RESULT before = carry + sum_of_earlier_lanes(scratch, total, &total);
-        carry += total;
-        EACH(k, SPAN)
-            if (x + k < dst_width)
-                row[(x + k) * dst_channels] = before + own[k];
-    }
+    SUM_IN_PLACE(RESULT, sum_of_earlier_lanes, scratch, row, dst_width, dst_channels);
 }

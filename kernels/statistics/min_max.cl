@@ -4,28 +4,19 @@
 
 #include "statistics/reduction.cl"
 
-// A lane packs the number of its pixel below the key, which for integers fits 32 bits.
-#if FLOATING
-typedef long Packed;
-#define NONE LONG_MIN
-#else
-typedef int Packed;
-#define NONE INT_MIN
-#endif
-
 kernel void extremes(PARTS, ARRAY(long, results) MASK)
 {
     local long scratch[MAX_GROUP];
     LOAD_RUN;
     EACH(is_greatest, 2) {
-        Packed best = NONE;
+        int keys[RUN], best = INT_MIN, first = 0;  // No pixel has that key.
         EACH(k, RUN) {
-            const Packed key = to_key(values[k]);
-            best = max(best, counted[k] ? (is_greatest ? key : -key) * RUN + (RUN - 1 - k) : NONE);
+            keys[k] = !counted[k] ? INT_MIN : is_greatest ? to_key(values[k]) : -to_key(values[k]);
+            best = max(best, keys[k]);
         }
-        const int last_digit = best & (RUN - 1);
-        const long own = best == NONE ? LONG_MIN
-                                      : (best - last_digit) / RUN * 0x100000000L + (INT_MAX - POSITION(RUN - 1 - last_digit));
+        EACH(k, RUN)
+            first = keys[RUN - 1 - k] == best ? RUN - 1 - k : first;
+        const long own = best == INT_MIN ? LONG_MIN : best * 0x100000000L + (INT_MAX - POSITION(first));
         const long result = group_max_long(scratch, own);
         if (!LANE)
             results[results_offset + 2 * (plane * parts + part) + is_greatest] = result;

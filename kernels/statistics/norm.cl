@@ -14,8 +14,10 @@
 #define LOAD_BOTH \
     LOAD_RUN; \
     PIXEL others[RUN]; \
-    EACH(k, RUN) \
-        others[k] = DIFFERENCE ? other[other_offset + plane * pixels + CLAMPED(k)] : 0
+    if (DIFFERENCE) \
+        EACH_SPAN(k) { \
+            LOAD(PIXEL, others + k, other + (other_offset + plane * pixels + CLAMPED(k)), SPAN, true) \
+        }
 #define SIGNED(k) (!counted[k] ? 0 : DIFFERENCE ? values[k] - others[k] : values[k])
 
 #if FLOATING && MEASURE >= L1

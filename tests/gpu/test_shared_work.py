@@ -21,6 +21,7 @@ def cases():
         random_scene(rng, (75, 304)),
     )
     real, sparse, even = random_image(rng, (75, 304), "float32"), grey > 3, grey > 110
+    yield "mean_deviation", Example(grey[:, :299], mask=even[:, :299])
     yield "min_max", Example(np.clip(grey, 9, 200), mask=even)
     yield "min_max", Example(with_special_values(rng, real.copy()))
     yield "mean_deviation", Example(random_image(rng, (2, 75, 130, 3), "int16"), mask=even[:, :130])
@@ -54,6 +55,7 @@ def cases():
     chain = np.float32([0, 0, 10, 10]) + np.arange(600, dtype=np.float32)[:, None] * np.float32([3, 0, 3, 0])
     yield "nms_boxes", Example(chain, np.ones(600, np.float32))
     yield "gaussian_blur", Example(rgb, 21, border="wrap")
+    yield "box_blur", Example(random_image(rng, (70, 530, 2), "int16"), (9, 40), border="constant", border_value=-7)
     yield "filter2d", Example(real[:, :301], rng.normal(0, 1, (4, 3)), border="constant")
     yield "median_blur", Example(grey, 5)
     yield "median_blur", Example(rgb, (7, 11), border="constant", border_value=(1, 2, 250))

@@ -20,7 +20,7 @@ from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import optical_flow as cpu
 from ..common.example_data import random_scene
 from ..common.image import ImageShape, Padding, kernel_image, multiply_q15, pixel_defines
-from ..common.launches import allowed_group
+from ..common.launches import group_for
 from ..filters.linear import GaussianBlur
 from ..pyramids.pyramid_down import PyramidDown
 
@@ -34,7 +34,6 @@ MAX_SIZE = 2**20
 _NS_PER_WINDOW_PIXEL = 2
 _OPERATIONS_PER_WINDOW_PIXEL = 60  # In each pass over the window.
 _LOOP_TURNS_PER_WINDOW_PIXEL = 4  # One is its own, and the others are those of sampling it.
-_OPENCL_GROUP = 64
 _REDUCTION_PIXELS = 8  # The reductions of one pass cost a work-item about as much as so many pixels.
 _SETUP_PASSES = 3  # Sampling, the structure tensor and the error each take one.
 _REFLECTING = Padding("reflect101", np.zeros(1))
@@ -289,7 +288,7 @@ class OpticalFlow(Declaration):
         search = self.searches[0]
         patches = build.temporary(Spec((count, search.height + 2, search.width + 2), "int16"))
         kernel = build.kernel("features/optical_flow.cl", "flow", pixel_defines("uint8"))
-        group = allowed_group(build, kernel, _OPENCL_GROUP)
+        group = group_for(build, kernel, before.size)
         pixels = math.prod(patches.shape[1:]) // group + _REDUCTION_PIXELS
         visits = pixels * (search.iterations + _SETUP_PASSES)  # by one work-item
         operations, turns = _OPERATIONS_PER_WINDOW_PIXEL * visits, _LOOP_TURNS_PER_WINDOW_PIXEL * visits

@@ -20,6 +20,7 @@ from ...cpu_variants.common.image import Image
 from ...cpu_variants.features import orb as cpu
 from ..common.example_data import random_image, random_scene
 from ..common.image import as_nhwc, image_argument, kernel_image, pixel_defines
+from ..common.launches import SMALL_GROUP, allowed_group, launch_groups
 from ..common.variable_length import VariableLength
 from ..elementwise.select import fill_with
 from ..filters.linear import GaussianBlur
@@ -274,7 +275,9 @@ class Orb(VariableLength):
             launch("count_scores", *work, image, mask_image(build, mask), corners, level, histogram)
             launch("score_corners", *work, image, corners, level, histogram)
             launch_sort(build, 1, level.keys, level.key_count, corners.capacity)
-            launch("describe_corners", self._ranks(level), _OPERATIONS_PER_KEYPOINT, *lowered, *shared)
+            describe = build.kernel("features/orb.cl", "describe_corners", pixel_defines("uint8"))
+            grid = allowed_group(build, describe, SMALL_GROUP), self._ranks(level), 1
+            launch_groups(build, describe, grid, _OPERATIONS_PER_KEYPOINT, *lowered, *shared)
 
         self._lower(build, outs, src, finish_level)
 

@@ -1,4 +1,4 @@
-"""Lowers a small filter to one OpenCL kernel with vectorised loads, if the image is suitably aligned."""
+"""Launches the OpenCL kernels of tap filters: a vectorised one for small filters, a general one, and one for boxes."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._base import symbolic
+from ..._base.dtypes import opencl_type
 from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
+from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
-from ..common.image import has_aligned_rows
-from ..common.neighborhood import Neighborhood, Region
+from ..common.image import element_grid, has_aligned_rows, kernel_image
+from ..common.launches import MAX_GROUP, allowed_group, launch_groups
+from ..common.neighborhood import Neighborhood, NeighborhoodArguments, Region
 from .stages import Stage
 
 if TYPE_CHECKING:
@@ -26,6 +29,10 @@ _MAX_OPERATIONS = 4096  # The most taps that one work-item applies.
 _TILES = ((8, 8), (16, 4), (16, 2), (8, 4), (32, 2), (16, 8), (8, 2), (32, 4), (16, 1), (32, 1), (4, 4))
 _DECIMATING_TILES = ((16, 2), (8, 4), (8, 2), (32, 2), (16, 1), (32, 1))
 _PORTABLE = (0, 0)  # This setting stands for the kernels in filters/linear.cl.
+_OPERATIONS_PER_TAP = 8
+_STRIP_ROWS = 8  # that a work-item of the general kernels takes, in a large image
+_MIN_BOX_STRIP_ROWS = 64
+_BOX_OPERATIONS = 40  # for each element
 
 
 class OpenCLEpilogue(NamedTuple):
@@ -35,6 +42,14 @@ class OpenCLEpilogue(NamedTuple):
     bias: int = 0
     divisor: int = 1
     sign_offset: int = 0
+
+
+class TapList(NamedTuple):
+    """One stage's tables, which start `TAP_LIST` in kernels/filters/linear.cl."""
+
+    positions: Operand
+    weights: Operand
+    taps: int
 
 
 class Tile(NamedTuple):
@@ -102,7 +117,7 @@ def choose_tile(
     return Tile(span, halo, rows) if span else None
 
 
-def launch(
+def launch_small(
     build: OpenCLBuilder,
     tile: Tile,
     neighborhood: Neighborhood,
@@ -133,3 +148,59 @@ def launch(
     source_arguments = neighborhood.opencl_arguments(build, region)._replace(border_value=border_row)
     first_row = region.rows.start * neighborhood.step - neighborhood.halo.top
     build.launch(kernel, grid, _MAX_OPERATIONS, *dsts, source_arguments, first_row, weights, epilogue)
+
+
+def _allocate_lines(build: OpenCLBuilder, dst: Image, source: NeighborhoodArguments, dtype: str) -> Image:
+    """Returns room for the results of a vertical stage, which include the left and right border."""
+    shape = dst.data.shape[0], dst.height, source.columns.size, dst.channels
+    return kernel_image(build, build.temporary(Spec(shape, dtype)))
+
+
+def launch_stages(
+    build: OpenCLBuilder,
+    neighborhood: Neighborhood,
+    defines: Mapping[str, str | int],
+    dst: Image,
+    region: Region,
+    stages: Sequence[TapList],
+    line_dtype: str,
+    epilogue: OpenCLEpilogue,
+) -> None:
+    """Adds the general kernels, for one stage, or for a vertical one and then a horizontal one."""
+    source = neighborhood.opencl_arguments(build, region)
+    height, width = neighborhood.size
+    lines = _allocate_lines(build, dst, source, line_dtype) if len(stages) > 1 else dst
+    rows = _STRIP_ROWS if build.is_large(dst.data.size) else 1
+    is_small = fits_int32(region.image.data, dst.data, lines.data)
+    defines = {**defines, "ROWS": rows, "LINE": opencl_type(line_dtype), "SMALL": is_small}
+
+    def launch_stage(name: str, stage: TapList, window: tuple[int, int], out: Image, *arguments: object) -> None:
+        kernel, turns = build.kernel("filters/linear.cl", name, defines), stage.taps * rows
+        arguments = out, stage, window, neighborhood.step, *arguments
+        build.launch(kernel, element_grid(out, rows), _OPERATIONS_PER_TAP * turns, *arguments, loop_turns=turns)
+
+    if len(stages) == 1:
+        launch_stage("filter", stages[0], (height, width), dst, source, epilogue)
+    else:
+        launch_stage("filter_down", stages[0], (height, 1), lines, source)
+        launch_stage("filter_across", stages[1], (1, width), dst, lines, epilogue)
+
+
+def launch_box(
+    build: OpenCLBuilder,
+    neighborhood: Neighborhood,
+    defines: Mapping[str, str | int],
+    dst: Image,
+    region: Region,
+    epilogue: OpenCLEpilogue,
+) -> None:
+    """Adds the kernels that take the mean of the whole window by running sums."""
+    source = neighborhood.opencl_arguments(build, region)
+    height, width = neighborhood.size
+    lines = _allocate_lines(build, dst, source, "int32")
+    defines = {**defines, "SMALL": fits_int32(region.image.data, dst.data, lines.data)}
+    down, across = (build.kernel("filters/linear_box.cl", name, defines) for name in ("box_down", "box_across"))
+    strip = symbolic.maximum(height, _MIN_BOX_STRIP_ROWS)
+    build.launch(down, element_grid(lines, strip), _BOX_OPERATIONS * strip, lines, source, height, strip)
+    grid = allowed_group(build, across, MAX_GROUP), dst.height * dst.channels, dst.data.shape[0]
+    launch_groups(build, across, grid, _BOX_OPERATIONS * lines.width, dst, lines, width, epilogue)

@@ -189,7 +189,7 @@ class _RankOperator(_MaskOperator):
             defines[f"{name}(EXCHANGE)"] = " ".join(f"EXCHANGE({a}, {b})" for a, b in zip(wires[::2], wires[1::2]))
         unused_weights = dst.data
         epilogue = _linear_opencl.OpenCLEpilogue()
-        _linear_opencl.launch(build, tile, self.neighborhood, defines, [dst], region, unused_weights, epilogue)
+        _linear_opencl.launch_small(build, tile, self.neighborhood, defines, [dst], region, unused_weights, epilogue)
         return True
 
 

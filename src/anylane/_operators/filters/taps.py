@@ -11,9 +11,7 @@ import numpy as np
 
 from ..._base import symbolic
 from ..._base.dtypes import opencl_type
-from ..._runtimes.opencl.addressing import fits_int32
 from ..._runtimes.operand import Operand
-from ..._runtimes.spec import Spec
 from ...cpu_variants.common.image import Image
 from ...cpu_variants.common.line_buffer import LineSource
 from ...cpu_variants.filters import linear as cpu
@@ -21,7 +19,6 @@ from ...cpu_variants.filters.decimate import DecimateParams
 from ...cpu_variants.filters.tap_arithmetic import Q15_BITS, Arithmetic, Epilogue
 from ..common._expression_opencl import require_float64
 from ..common.image import (
-    element_grid,
     kernel_image,
     multiply_q15,
     pixel_defines,
@@ -41,7 +38,8 @@ _OVERHEAD_TAPS = 4  # Loading and storing a row cost about as much as this many 
 _TAP_BYTES_PER_NS = 200
 _BOX_LINES_IN_CACHE = 12  # Running sums touch only a few lines for each row, however tall the box is.
 _MIN_PREFIX_BOX_WIDTH = 16  # From this width, prefix sums are quicker than adding the columns.
-_OPERATIONS_PER_TAP, _ROWS_PER_WORK_ITEM = 8, 8  # on OpenCL
+_MIN_RUNNING_SUM_TAPS = 24  # On OpenCL, a box whose sides add up to this is quicker by running sums.
+_MAX_UNROLLED_TAPS = 128  # On OpenCL, more taps than this are quicker in a loop.
 
 _CpuPlan = tuple[Callable[..., None], LineSource, Any]  # A kernel, the source of its lines, and its params.
 
@@ -256,6 +254,8 @@ class TapFilter(NamedTuple):
         """
         kind, source, _, line = self.arithmetic
         taps = sum(stage.tap_count for stage in self.stages)
+        if taps > _MAX_UNROLLED_TAPS:
+            return False
         tile = _linear_opencl.choose_tile(build, kind, self.neighborhood, taps * len(dsts), dsts, region)
         if tile is None:
             return False
@@ -268,7 +268,9 @@ class TapFilter(NamedTuple):
         else:
             defines |= {"DIVIDE_BY": self.epilogue.divisor, "PAIRED": kind == "mean" and line == "int16"}
         table = build.table(_all_weights(self.stages), self._opencl_total_dtype)
-        _linear_opencl.launch(build, tile, self.neighborhood, defines, dsts, region, table, self._opencl_epilogue())
+        _linear_opencl.launch_small(
+            build, tile, self.neighborhood, defines, dsts, region, table, self._opencl_epilogue()
+        )
         return True
 
     def on_opencl(self, build: OpenCLBuilder, dst: Image, region: Region) -> None:
@@ -276,29 +278,21 @@ class TapFilter(NamedTuple):
             require_float64(build, "a filter")
         elif self.try_small_filter_kernel(build, [dst], region):
             return
-        source = self.neighborhood.opencl_arguments(build, region)
-        height, width = self.neighborhood.size
-        epilogue = self._opencl_epilogue()
-
-        def launch(name: str, stage: Stage, window: tuple[int, int], out: Image, *arguments: object) -> None:
-            kernel = build.kernel("filters/linear.cl", name, defines)
-            positions = build.table(_rows_and_columns(stage), "int32")
-            weights = build.table(stage.weights, self._opencl_total_dtype)
-            taps = positions, weights, stage.tap_count, *window, self.neighborhood.step
-            turns = stage.tap_count * rows
-            grid = element_grid(out, rows)
-            build.launch(kernel, grid, _OPERATIONS_PER_TAP * turns, out, taps, *arguments, loop_turns=turns)
-
-        rows = _ROWS_PER_WORK_ITEM if build.is_large(dst.data.size) else 1
-        defines = self._opencl_defines() | {"ROWS": rows, "SMALL": fits_int32(region.image.data, dst.data)}
-        if len(self.stages) == 1:
-            launch("filter", self.stages[0], (height, width), dst, source, epilogue)
+        defines, epilogue = self._opencl_defines(), self._opencl_epilogue()
+        is_box = self.arithmetic.kind == "mean" and not self.fixed_weights
+        if is_box and build.is_large(dst.data.size) and sum(self.neighborhood.size) >= _MIN_RUNNING_SUM_TAPS:
+            _linear_opencl.launch_box(build, self.neighborhood, defines, dst, region, epilogue)
             return
-        shape = (dst.data.shape[0], dst.height, source.columns.size, dst.channels)
-        lines = kernel_image(build, build.temporary(Spec(shape, self._opencl_total_dtype)))
-        defines["SMALL"] = fits_int32(region.image.data, dst.data, lines.data)
-        launch("filter_down", self.stages[0], (height, 1), lines, source)
-        launch("filter_across", self.stages[1], (1, width), dst, lines, epilogue)
+        tables = [
+            _linear_opencl.TapList(
+                build.table(_rows_and_columns(stage), "int32"),
+                build.table(stage.weights, self._opencl_total_dtype),
+                stage.tap_count,
+            )
+            for stage in self.stages
+        ]
+        line_dtype = "int16" if self.arithmetic.kind == "q15" else self._opencl_total_dtype
+        _linear_opencl.launch_stages(build, self.neighborhood, defines, dst, region, tables, line_dtype, epilogue)
 
 
 class TapFilterOperator(StencilOperator):

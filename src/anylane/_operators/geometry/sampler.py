@@ -237,8 +237,10 @@ class SamplingOperator(Declaration):
         }
         if self.interpolation == "lanczos":
             defines["LANCZOS"] = _LANCZOS_DEFINE
+        kernel = build.kernel("geometry/remap.cl", name, defines)
+        kernel.reads_squares = name == "warp"
         build.launch(
-            build.kernel("geometry/remap.cl", name, defines),
+            kernel,
             (math.ceil(width / _PIXELS_PER_WORK_ITEM), height, batch),
             _OPS_PER_TAP * _PIXELS_PER_WORK_ITEM * channels * TAPS[self.interpolation] ** 2,
             image_argument(source),

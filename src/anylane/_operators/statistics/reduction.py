@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 _MAX_PARTIAL_RESULTS = 3
-_PIXELS_PER_WORK_ITEM = 32
+_PIXELS_PER_WORK_ITEM, _VECTOR_BYTES = 32, 16
 _OPERATIONS_PER_PIXEL = 10
 _OPERATIONS_PER_PART = 20
 
@@ -50,6 +50,10 @@ class ImageReduction(Declaration):
         defines = pixel_defines(src.dtype) | {"RUN": _PIXELS_PER_WORK_ITEM} | dict(extra_defines or {})
         if mask is not None:
             defines["MASKED"], extra_arguments = True, (mask, pixels if len(mask.shape) == 4 else 0)
+        span = _VECTOR_BYTES // src.dtype.itemsize
+        arrays = [src, *(each for each in extra_arguments if isinstance(each, Operand))]
+        is_wide = channels == 1 and build.is_large(pixels) and pixels % span == 0
+        defines["SPAN"] = span if is_wide and all(each.offset % span == 0 for each in arrays) else 1
         reduce, merge = (build.kernel(file, name, defines) for name in names)
         group = min(group_for(build, kernel, pixels) for kernel in (reduce, merge))
         part_pixels = group * _PIXELS_PER_WORK_ITEM

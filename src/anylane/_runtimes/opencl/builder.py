@@ -28,7 +28,9 @@ Setting = TypeVar("Setting", bound=tuple[int, ...])
 # What the tuner tries for a kernel that works with any group.
 _GROUPS = ((128, 1), (256, 1), (32, 8), (64, 1), (32, 4), (16, 8), (64, 4), (8, 16), (32, 2), (8, 8), (16, 16), (32, 1))
 _NARROW_GRID, _NARROW_GROUP = 16, 8  # A grid up to the first width gets work-groups of the second.
-_GROUP_FOR_SHORT_ITEMS = 256
+# On NVIDIA, the rate at which groups start is the limit for work-items of up to so many operations.
+_SHORT_ITEM_OPERATIONS, _GROUP_FOR_SHORT_ITEMS = 64, 256
+_SQUARE_GROUP_X = 8
 _TENSOR_CORE_CAPABILITY, _TENSOR_CORE_GROUP = 80, 256
 _MAX_FILL_BYTES = 2**30  # in one call, for drivers that count them in 32 bits
 
@@ -44,11 +46,10 @@ class Kernel:
     def __init__(self, device: Device, program: Any, name: str, defines_digest: str = "") -> None:
         self.name, self.defines_digest, self.handle = name, defines_digest, cl.Kernel(program, name)
         info = cl.kernel_work_group_info
-        self.group_limit = min(
-            device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle)
-        )
+        self.group_limit = min(device.group_limit, self.handle.get_work_group_info(info.WORK_GROUP_SIZE, device.handle))
         self._fits = self.handle.get_work_group_info(info.LOCAL_MEM_SIZE, device.handle) <= device.local_bytes
         self.min_default_items = 1  # in a work-group
+        self.reads_squares = False  # whether it may read across the rows, so that a tall group shares more cache lines
         self._program, self._entry, self._is_launched = program, name, False
 
     def handle_for_launch(self) -> Any:
@@ -176,7 +177,7 @@ class OpenCLBuilder(DeviceBuilder):
         `loop_turns` bounds the turns of all a work-item's loops, where `operations` is far more.
         """
         self.device.require_steps(self.target, kernel.name, operations if loop_turns is None else loop_turns)
-        group = (*(symbolic.pin(group[:2]) if group else self._group(kernel, grid)), 1)
+        group = (*(symbolic.pin(group[:2]) if group else self._group(kernel, grid, operations)), 1)
         slots: list[tuple[int, int]] = []
         parameters, values = [], []  # that depend on the shape
         position = itertools.count()
@@ -274,14 +275,18 @@ class OpenCLBuilder(DeviceBuilder):
         else:
             kernel.set_arg(parameter, location)
 
-    def _group(self, kernel: Kernel, grid: Sequence[int]) -> tuple[int, ...]:
+    def _group(self, kernel: Kernel, grid: Sequence[int], operations: int) -> tuple[int, ...]:
         """Chooses a work-group size.
 
         The default has one of only three shapes, since some drivers compile again for each.
         """
         default_x, default_y = self.device.family.group
-        max_sizes = self.device.max_group_sizes
-        total = _floor_power_of_two(min(kernel.group_limit, max(default_x * default_y, kernel.min_default_items)))
+        if kernel.reads_squares and default_y > 1:
+            default_x, default_y = _SQUARE_GROUP_X, default_x * default_y // _SQUARE_GROUP_X
+        max_sizes, items = self.device.max_group_sizes, max(default_x * default_y, kernel.min_default_items)
+        if self.device.nvidia and symbolic.hint(operations) <= _SHORT_ITEM_OPERATIONS and grid[1] >= default_y:
+            items = max(items, _GROUP_FOR_SHORT_ITEMS)
+        total = _floor_power_of_two(min(kernel.group_limit, items))
         if grid[0] <= _NARROW_GRID:
             wanted_x = _NARROW_GROUP
         else:
