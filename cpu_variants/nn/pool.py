@@ -39,7 +39,7 @@ def _max_or_nan(total: Vector, v: Vector, weight: Vector) -> Vector:
     return where(v != v, v, maximum(v, total))
 
 
-_COMBINE: dict[PoolKind, Callable[[Vector, Vector, Vector], Vector]] = {
+COMBINE: dict[PoolKind, Callable[[Vector, Vector, Vector], Vector]] = {
     "weighted": lambda total, v, weight: muladd(v, weight, total),
     "mean": lambda total, v, weight: total + v,
     "max": _max_or_nan,
@@ -49,7 +49,7 @@ _COMBINE: dict[PoolKind, Callable[[Vector, Vector, Vector], Vector]] = {
 @functools.cache
 def pool_kernel(kind: PoolKind, WIDTH: int, dtype: str = "float32") -> Callable[..., None]:
     """A maximum may also be of uint8 or int8."""
-    combine = _COMBINE[kind]
+    combine = COMBINE[kind]
     WEIGHTED, MEAN = kind == "weighted", kind == "mean"
     ELEMENT, least = np.dtype(dtype).type, -INFINITY if dtype == "float32" else int(np.iinfo(dtype).min)
     START = least if kind == "max" else 0.0

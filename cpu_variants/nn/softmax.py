@@ -6,9 +6,11 @@ from collections.abc import Callable
 from numpy import float32
 
 from ..simd.math import INFINITY, exp_of_negative, log, log_one_plus
-from ..simd.ops import Pointer, Vector, load, load_first, maximum, prefetch, splat, store, store_first, where
+from ..simd.ops import Pointer, Vector, load, load_first, maximum, prefetch, registers, splat, store, store_first, where
 from ..tensors.reduce import COMBINE, make_load_filled, make_reduce_lanes
 from .norm import SUM_BLOCK
+
+_CHAINS = 4
 
 
 def _max(a: Vector, b: Vector) -> Vector:
@@ -33,16 +35,23 @@ def softmax_kernel(LANES: int) -> Callable[..., None]:
         for i in range(0, length, LANES):
             store_first(y, i, length - i, load_first(x, i, length - i, LANES) - row_max - log_sum)
 
+    def find_max(x: Pointer, length: int, start: Vector) -> Vector:
+        """Takes whole vectors in several chains, so that each maximum need not wait for the last."""
+        maxima = registers(start, _CHAINS)
+        for i in range(0, length, _CHAINS * LANES):
+            for chain in range(_CHAINS):
+                maxima[chain] = maximum(load(x, min(i + chain * LANES, length - LANES), LANES), maxima[chain])
+        for chain in range(_CHAINS):
+            start = maximum(maxima[chain], start)
+        return max_lanes(start)
+
     def softmax(begin: int, end: int, src: Pointer, out: Pointer, length: int, is_log: int) -> None:
         zero, lowest = splat(0, float32, LANES), splat(-INFINITY, float32, LANES)
         last = (length - 1) & -LANES
         for row in range(begin, end):
             x, y = src + row * length, out + row * length
             tail = load_filled(x, last, length - last, lowest)
-            row_max = tail
-            for i in range(0, last, LANES):
-                row_max = maximum(load(x, i, LANES), row_max)
-            row_max = max_lanes(row_max)
+            row_max = find_max(x, last, tail)
             if is_log:
                 log_softmax(x, y, length, row_max)
                 continue

@@ -8,12 +8,25 @@ from typing import NamedTuple
 from numpy import int32, int64, nan
 
 from ..common.image import Image, row_of
-from ..simd.ops import Buffer, Pattern, Pointer, bits_of, constant, load_first, lowest_bit, splat, store_first, view
+from ..simd.ops import (
+    Buffer,
+    Pattern,
+    Pointer,
+    bits_of,
+    constant,
+    load_first,
+    lowest_bit,
+    prefetch,
+    splat,
+    store_first,
+    view,
+)
 from .runs import VECTOR, Runs, fill_int32
 
 SCAN = 2 * VECTOR  # Labels are compared this many at a time.
 
 _LANE_INDICES = Pattern(range(VECTOR))
+_ROWS_AHEAD = 2
 _MAX_COUNT = 2**31 - 1
 
 
@@ -118,7 +131,19 @@ def _add_span(lists: RegionLists, label: int, y: int, start: int, stop: int) -> 
         sums[1] += y * length
 
 
-def measure_regions(begin: int, end: int, labels: Image, lists: RegionLists) -> None:
+def find_changes(begin: int, end: int, labels: Image, changes: Pointer) -> None:
+    """Writes a word for each `SCAN` labels, with a bit for each that differs from the next. A work item is one row."""
+    words = (labels.width + SCAN - 1) // SCAN
+    for y in range(begin, end):
+        row = row_of(labels, 0, y)
+        for x in range(0, labels.width - 1, SCAN):
+            pairs = labels.width - 1 - x
+            bits = bits_of(load_first(row, x, pairs, SCAN) != load_first(row, x + 1, pairs, SCAN))
+            changes[y * words + x // SCAN] = bits
+
+
+def measure_regions(begin: int, end: int, labels: Image, changes: Pointer, lists: RegionLists) -> None:
+    words = (labels.width + SCAN - 1) // SCAN
     fill_int32(lists.boxes, 0, 4 * lists.capacity, 0)
     fill_int32(lists.areas, 0, lists.capacity, 0)
     fill_int32(view(lists.centroids, int32), 0, 4 * lists.capacity, 0)
@@ -127,11 +152,11 @@ def measure_regions(begin: int, end: int, labels: Image, lists: RegionLists) -> 
         row = row_of(labels, 0, y)
         start = 0
         for x in range(0, labels.width - 1, SCAN):
-            pairs = labels.width - 1 - x
-            changes = bits_of(load_first(row, x, pairs, SCAN) != load_first(row, x + 1, pairs, SCAN))
-            while changes:
-                stop = x + 1 + lowest_bit(changes)
-                changes &= changes - 1
+            bits = changes[y * words + x // SCAN]
+            while bits:
+                stop = x + 1 + lowest_bit(bits)
+                bits &= bits - 1
+                prefetch(row, stop + _ROWS_AHEAD * labels.stride)  # Borders tend to go on downwards.
                 highest = max(highest, row[start])
                 _add_span(lists, row[start], y, start, stop)
                 start = stop

@@ -24,6 +24,7 @@ from ..simd.ops import (
     load,
     load_first,
     minimum,
+    prefetch,
     splat,
     store,
     store_first,
@@ -35,6 +36,7 @@ from .runs import VECTOR, append_cracks, fill_int32
 FAR = 2**30  # stands for no path
 MARGIN = 16  # before a line, of which a step reaches two
 
+_ROWS_AHEAD = 4  # The hardware does not prefetch down a narrow strip.
 _LANE_INDICES = Pattern(range(VECTOR))
 
 
@@ -108,21 +110,27 @@ def chamfer_distances(begin: int, end: int, src: Image, chamfer: Chamfer, lines:
             line, last, second_last = second_last, line, last
 
 
-def column_distances(begin: int, end: int, src: Image, dst: Image) -> None:
-    """Writes the distance to the nearest zero in each pixel's column, or at least `FAR`. A work item is one image."""
-    for n in range(begin, end):
+def column_distances(begin: int, end: int, src: Image, strip: int, dst: Image) -> None:
+    """Writes the distance to the nearest zero in each pixel's column, or at least `FAR`.
+
+    A work item is `strip` columns of one image, which is a whole number of vectors.
+    """
+    strips = (src.width + strip - 1) // strip
+    for item in range(begin, end):
+        n, left = item // strips, item % strips * strip
+        right = min(left + strip, src.width)
         for y in range(src.height):
-            row = view(row_of(dst, n, y), int32)
-            for x in range(0, src.width, VECTOR):
-                count = src.width - x
-                above = load_first(row, x - dst.stride, count, VECTOR) if y else splat(FAR, int32, VECTOR)
-                store_first(row, x, count, where(load_first(row_of(src, n, y), x, count, VECTOR) != 0, above + 1, 0))
+            row, mask = view(row_of(dst, n, y), int32), row_of(src, n, y)
+            for x in range(left, right, VECTOR):
+                prefetch(row, x + _ROWS_AHEAD * dst.stride)
+                prefetch(mask, x + _ROWS_AHEAD * src.stride)
+                above = load_first(row, x - dst.stride, right - x, VECTOR) if y else splat(FAR, int32, VECTOR)
+                store_first(row, x, right - x, where(load_first(mask, x, right - x, VECTOR) != 0, above + 1, 0))
         for y in range(src.height - 2, -1, -1):
             row = view(row_of(dst, n, y), int32)
-            for x in range(0, src.width, VECTOR):
-                count = src.width - x
-                below = load_first(row, x + dst.stride, count, VECTOR)
-                store_first(row, x, count, minimum(load_first(row, x, count, VECTOR), below + 1))
+            for x in range(left, right, VECTOR):
+                below = load_first(row, x + dst.stride, right - x, VECTOR)
+                store_first(row, x, right - x, minimum(load_first(row, x, right - x, VECTOR), below + 1))
 
 
 def _lower_hull(vertical: Pointer, start: int, stop: int, columns: Pointer, heights: Pointer) -> int:

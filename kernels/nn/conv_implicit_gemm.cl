@@ -11,7 +11,7 @@
 #include "nn/epilogue.cl"
 
 // Along one axis, tap t of output i reads `i * stride + first + t * dilation`.
-#define AXIS(name) long name##_stride, long name##_first, long name##_dilation
+#define TAKE_AXIS(name) TAKE(name##_stride) TAKE(name##_first) TAKE(name##_dilation)
 
 typedef struct {
     Offset image;  // the offset of the image, or if POINTWISE of the pixel
@@ -47,11 +47,13 @@ static inline float first_lane(float4 v) { return v.x; }
     (float4)(ONE_TAP(p, STEP(p, k)), ONE_TAP(p, STEP(p, k) + 1), ONE_TAP(p, STEP(p, k) + 2), ONE_TAP(p, STEP(p, k) + 3))
 #endif
 
-kernel TILED void convolution(FEATURE_MAP(const, src), FEATURE_MAP(const, residual), FEATURE_MAP(, out), global const float *weights,
-                              long weights_offset, AXIS(y), AXIS(x), DIVISOR(taps_x), DIVISOR(channels), DIVISOR(width),
-                              DIVISOR(height), long pixels, long outputs, long depth, DIVISOR(k_splits), long k_per_split,
-                              global float *partial, long partial_offset, long partial_stride, EPILOGUE)
+kernel TILED void convolution(global const float *src, global const float *residual, global float *out,
+                              global const float *weights, global float *partial, EPILOGUE, Packed packed)
 {
+    BEGIN_TAKING
+    TAKE_MAP(src) TAKE_MAP(residual) TAKE_MAP(out) TAKE(weights_offset) TAKE_AXIS(y) TAKE_AXIS(x)
+    TAKE_DIVISOR(taps_x) TAKE_DIVISOR(channels) TAKE_DIVISOR(width) TAKE_DIVISOR(height) TAKE(pixels) TAKE(outputs) TAKE(depth)
+    TAKE_DIVISOR(k_splits) TAKE(k_per_split) TAKE(partial_offset) TAKE(partial_stride) TAKE_EPILOGUE
     const Offset top = TILE_TOP, left = TILE_LEFT, group = QUOTIENT(get_global_id(2), k_splits);
     const int split = get_global_id(2) - group * k_splits, columns = outputs - left;
     const int first = split * (int)k_per_split, last = min(first + (int)k_per_split, (int)depth);

@@ -9,7 +9,7 @@
 #define A M_SQRT1_2_F
 #define B M_SQRT2_F
 
-#define TILES long tiles, DIVISOR(channels), DIVISOR(width), DIVISOR(height)
+#define TAKE_TILES TAKE(tiles) TAKE_DIVISOR(channels) TAKE_DIVISOR(width) TAKE_DIVISOR(height)
 #define LOCATE_TILE \
     const Offset item = get_global_id(0), tile = QUOTIENT(item, channels), c = item - tile * (Offset)channels; \
     const Offset position_stride = (Offset)tiles * (Offset)channels; \
@@ -33,9 +33,10 @@ static inline void input_transform(float *d, int s)
 #endif
 }
 
-kernel void winograd_forward(FEATURE_MAP(const, src), global float *restrict transformed, long transformed_offset,
-                             long top, long left, TILES)
+kernel void winograd_forward(global const float *src, global float *restrict transformed, Packed packed)
 {
+    BEGIN_TAKING
+    TAKE_MAP(src) TAKE(transformed_offset) TAKE(top) TAKE(left) TAKE_TILES
     LOCATE_TILE;
     float d[SPAN * SPAN];
     EACH(i, SPAN)
@@ -64,10 +65,12 @@ static inline void output_transform(float *m, int s)
 #endif
 }
 
-kernel void winograd_back(FEATURE_MAP(const, residual), FEATURE_MAP(, out), global const float *restrict products,
-                          long products_offset, TILES, EPILOGUE, FEATURE_MAP(const, src), FEATURE_MAP(const, weights),
-                          long inputs, long top, long left)
+kernel void winograd_back(global const float *residual, global float *out, global const float *restrict products, EPILOGUE,
+                          global const float *src, global const float *weights, Packed packed)
 {
+    BEGIN_TAKING
+    TAKE_MAP(residual) TAKE_MAP(out) TAKE(products_offset) TAKE_TILES TAKE_EPILOGUE
+    TAKE_MAP(src) TAKE_MAP(weights) TAKE(inputs) TAKE(top) TAKE(left)
     LOCATE_TILE;
     float m[SPAN * SPAN];
     EACH(i, SPAN * SPAN)

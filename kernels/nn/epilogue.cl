@@ -3,18 +3,24 @@
 // Defines: OUT_WIDE, if those two, the scale and the bias can all move as aligned float4s.
 
 #include "common/math.cl"
+#include "common/packed.cl"
 #include "common/vec4.cl"
 
-#define FEATURE_MAP(qualifier, name) \
-    global qualifier float *name, long name##_offset, long name##_batch_stride, long name##_channel_stride, \
-    long name##_y_stride, long name##_x_stride, long name##_height, long name##_width
+#define MAP_NUMBERS(DECLARE, name) \
+    DECLARE(name##_offset) DECLARE(name##_batch_stride) DECLARE(name##_channel_stride) DECLARE(name##_y_stride) \
+    DECLARE(name##_x_stride) DECLARE(name##_height) DECLARE(name##_width)
+#define AS_PARAMETER(name) , long name
+#define FEATURE_MAP(qualifier, name) global qualifier float *name MAP_NUMBERS(AS_PARAMETER, name)
+#define TAKE_MAP(name) MAP_NUMBERS(TAKE, name)
 #define PIXEL_OFFSET(name, n, y, x) \
     ((Offset)name##_offset + (n) * (Offset)name##_batch_stride + (y) * (Offset)name##_y_stride \
      + (x) * (Offset)name##_x_stride)
 
-#define EPILOGUE \
-    global const float *scale, long scale_offset, global const float *bias, long bias_offset, long has_residual, \
-    long activation, float alpha, float beta, float low, float high
+// A kernel with an epilogue takes its numbers packed.
+#define EPILOGUE global const float *scale, global const float *bias
+#define TAKE_EPILOGUE \
+    TAKE(scale_offset) TAKE(bias_offset) TAKE(has_residual) TAKE(activation) \
+    TAKE_FLOAT(alpha) TAKE_FLOAT(beta) TAKE_FLOAT(low) TAKE_FLOAT(high)
 
 // Activations are numbered as in cpu_variants/nn/epilogue.py. If this were inlined, a tile would hold 64 copies of it.
 static __attribute__((noinline)) float activate_scalar(float v, int activation, float alpha, float beta, float low, float high)

@@ -7,9 +7,8 @@
 
 #include "nn/epilogue.cl"
 
-#define AXIS(name) \
-    long name##_size, long name##_stride, long name##_dilation, long name##_before, \
-    global const float *name##_factors, long name##_factors_offset
+#define TAKE_AXIS(name) \
+    TAKE(name##_size) TAKE(name##_stride) TAKE(name##_dilation) TAKE(name##_before) TAKE(name##_factors_offset)
 
 #if SIZE
 #define EACH_TAP(i, axis) EACH(i, SIZE)
@@ -19,9 +18,12 @@
 #define TAP_POSITION(output, i, axis) ((output) * (long)axis##_stride - axis##_before + (i) * axis##_dilation)
 #endif
 
-kernel void slide(FEATURE_MAP(const, src), FEATURE_MAP(const, residual), FEATURE_MAP(, out), global const float *weights,
-                  long weights_offset, AXIS(y), AXIS(x), long channels, DIVISOR(vectors), EPILOGUE)
+kernel void slide(global const float *src, global const float *residual, global float *out, global const float *weights,
+                  global const float *y_factors, global const float *x_factors, EPILOGUE, Packed packed)
 {
+    BEGIN_TAKING
+    TAKE_MAP(src) TAKE_MAP(residual) TAKE_MAP(out) TAKE(weights_offset) TAKE_AXIS(y) TAKE_AXIS(x) TAKE(channels)
+    TAKE_DIVISOR(vectors) TAKE_EPILOGUE
     const Offset x = QUOTIENT(get_global_id(0), vectors), c = 4 * ((Offset)get_global_id(0) - x * (Offset)vectors);
     const Offset top = ROWS * get_global_id(1), n = get_global_id(2), count = OUT_WIDE ? 4 : (Offset)channels - c;
     if (x >= (Offset)out_width || top >= (Offset)out_height)

@@ -3,10 +3,11 @@
 
 #include "nn/epilogue.cl"
 
-kernel void gather_parts(FEATURE_MAP(const, residual), FEATURE_MAP(, out), global const float *partial, long partial_offset,
-                         long k_splits, long pixels, long channels, DIVISOR(vectors),
-                         DIVISOR(width), DIVISOR(height), EPILOGUE)
+kernel void gather_parts(global const float *residual, global float *out, global const float *partial, EPILOGUE, Packed packed)
 {
+    BEGIN_TAKING
+    TAKE_MAP(residual) TAKE_MAP(out) TAKE(partial_offset) TAKE(k_splits) TAKE(pixels) TAKE(channels)
+    TAKE_DIVISOR(vectors) TAKE_DIVISOR(width) TAKE_DIVISOR(height) TAKE_EPILOGUE
     const Offset item = get_global_id(0), pixel = QUOTIENT(item, vectors), c = 4 * (item - pixel * (Offset)vectors);
     if (pixel >= (Offset)pixels || get_global_id(1))
         return;

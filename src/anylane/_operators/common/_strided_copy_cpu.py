@@ -49,7 +49,7 @@ def _split_into_chunks(operand: Operand, start: int, count: int, length: int) ->
 def _copy_rows(build: CpuBuilder, out: Operand, src: Operand) -> None:
     """Copies operands of bytes whose last three axes are rows, units in a row, and the bytes of a unit."""
     *outer, height, width, size = out.shape
-    if src.strides[-3] < 0:  # Blocks are transposed only forwards.
+    if src.strides[-3] < 0 and size < _MIN_ROW_BYTES:  # Blocks are transposed only forwards.
         out, src = out.reversed(-3), src.reversed(-3)
     lanes, layout = build.variant.lanes, build.table(outer_layout([out, src], 3), "int64")
     row_stride, unit_stride = src.strides[-3:-1]

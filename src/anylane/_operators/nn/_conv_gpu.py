@@ -104,9 +104,8 @@ def _convolve_phase_on_opencl(build: OpenCLBuilder, operands: ConvOperands, y: T
     split_k = Divisor.of(tile.k_splits), tile.k_per_split(k), partial, groups * outputs
     grid = tile.grid(pixels, outputs, groups)
     operations = tile.mr * tile.nr * (tile.k_per_split(k) + _EPILOGUE_OPERATIONS)
-    build.launch(
-        kernel, grid, operations, maps, weights, axes, divisors, pixels, outputs, k, split_k, epilogue, group=tile
-    )
+    arguments = maps, weights, axes, divisors, pixels, outputs, k, split_k, epilogue
+    build.launch(kernel, grid, operations, arguments, group=tile, packed=True)
     if tile.k_splits > 1:
         _reduce_split_k(build, operands, partial, is_vec4)
 
@@ -122,7 +121,8 @@ def _reduce_split_k(build: OpenCLBuilder, operands: ConvOperands, partial: Opera
     operations = 4 * (2 * splits + _EPILOGUE_OPERATIONS)  # Four channels each take a load and an add for each split.
     maps = opencl_feature_map(residual), opencl_feature_map(out)
     divisors = tuple(Divisor.of(size) for size in (vectors, out.shape[3], out.shape[2]))
-    build.launch(kernel, grid, operations, maps, partial, splits, pixels, channels, divisors, operands.epilogue)
+    arguments = maps, partial, splits, pixels, channels, divisors, operands.epilogue
+    build.launch(kernel, grid, operations, arguments, packed=True)
 
 
 def _convolve_phase_on_gles(build: GlesBuilder, operands: ConvOperands, y: Taps, x: Taps) -> None:

@@ -89,7 +89,9 @@ def _convolve(build: OpenCLBuilder, operands: ConvOperands, tile_size: int, top:
 
     kernel = transform_kernel("winograd_forward", is_output=False)
     grid = tiles.total * channels, 1, 1
-    build.launch(kernel, grid, operations, opencl_feature_map(src), transformed, top, left, tiling(channels))
+    build.launch(
+        kernel, grid, operations, opencl_feature_map(src), transformed, top, left, tiling(channels), packed=True
+    )
 
     gemm_on_opencl(build, transformed, transformed_weights.transposed(), products, products, alpha=1.0, beta=0.0)
 
@@ -97,4 +99,4 @@ def _convolve(build: OpenCLBuilder, operands: ConvOperands, tile_size: int, top:
     grid = tiles.total * outputs, 1, 1
     maps = opencl_feature_map(residual), opencl_feature_map(out)
     direct_fallback = opencl_feature_map(src), opencl_feature_map(weights.at(0, 0)), channels, top, left
-    build.launch(kernel, grid, operations, maps, products, tiling(outputs), epilogue, direct_fallback)
+    build.launch(kernel, grid, operations, maps, products, tiling(outputs), epilogue, direct_fallback, packed=True)

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..._base import symbolic
+from ..._runtimes.operand import Operand
 from ...cpu_variants.common.activation_kinds import CLAMP, HARD_SWISH
 from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.nn.conv_depthwise import depthwise_kernel
 from ...cpu_variants.nn.pool import PIXELS, AxisParams, PoolKind, WindowParams, pool_kernel
+from ...cpu_variants.nn.pool_planar import BAND_ROWS, Lines, Planes, planar_kernel
 from ..common.layout import channels_last, ensure_layout
 from ..linalg.blocking import round_up
 from ._pack_cpu import pack_weights
 from .operands import ConvOperands, cpu_feature_map
+from .window import WindowAxis
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 _EPILOGUE_TAPS = 8  # an epilogue takes about as long as this many taps
+_MIN_PLANAR_WIDTH, _MAX_PLANAR_SIZE = 12, 7
 _TAPS_PER_NANOSECOND = 4  # of whole registers
 
 
@@ -58,3 +63,28 @@ def pool_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: Ax
         tile_channels = 1
     kernel = build.kernel(name, pool_kernel(kind, tile_channels, src.dtype.name), (PIXELS, tile_channels))
     build.run(kernel, rows, ns_per_row, src_map, weights, cpu_feature_map(residual), out_map, window, epilogue)
+
+
+def suits_planar_kernel(build: CpuBuilder, out: Operand, src: Operand, axes: Sequence[WindowAxis]) -> bool:
+    """Whether both maps have dense rows, so that turning them to channels last would cost more than the window."""
+    if src.dtype.name != "float32" or out.strides[3] != 1 or src.strides[3] != 1 or out.shape[3] < _MIN_PLANAR_WIDTH:
+        return False
+    return all(
+        axis.dilation == 1 and axis.stride <= 2 and axis.size <= _MAX_PLANAR_SIZE and axis.before <= _MAX_PLANAR_SIZE
+        for axis in axes
+    )
+
+
+def pool_planes_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands, y: AxisParams, x: AxisParams) -> None:
+    src, weights, _, out, epilogue = operands
+    batch, channels, height, width = out.shape
+    lanes, stride = build.variant.lanes, symbolic.pin(x.stride)
+    pitch = round_up(symbolic.maximum(round_up(width, lanes) * stride + x.size, x.before + src.shape[3]), lanes)
+    count = (BAND_ROWS - 1) * y.stride + y.size
+    lines = Lines(build.scratch(count * pitch, "float32"), count, pitch)
+    weights = ensure_layout(build, weights) if kind == "weighted" else weights
+    src_planes, out_planes = (Planes(each, *each.strides[:3], *each.shape[1:]) for each in (src, out))
+    kernel = build.kernel(f"planar_{kind}_{stride}", planar_kernel(kind, lanes, stride), (BAND_ROWS, lanes))
+    ns_per_band = BAND_ROWS * width * (y.size * x.size + _EPILOGUE_TAPS) / (_TAPS_PER_NANOSECOND * lanes)
+    bands = batch * channels * -(-height // BAND_ROWS)
+    build.run(kernel, bands, ns_per_band, src_planes, weights, out_planes, y, x, lines, epilogue)

@@ -54,7 +54,7 @@ def pool_on_opencl(build: OpenCLBuilder, kind: PoolKind, operands: ConvOperands,
     grid = vectors * width, math.ceil(height / rows), batch
     operations = rows * (_TAP_OPERATIONS * y.size * x.size + _EPILOGUE_OPERATIONS)
     maps = tuple(opencl_feature_map(each) for each in (src, residual, out))
-    build.launch(kernel, grid, operations, maps, weights, y, x, channels, Divisor.of(vectors), epilogue)
+    build.launch(kernel, grid, operations, maps, weights, y, x, channels, Divisor.of(vectors), epilogue, packed=True)
 
 
 def pool_on_gles(build: GlesBuilder, kind: PoolKind, operands: ConvOperands, y: AxisParams, x: AxisParams) -> None:

@@ -26,7 +26,7 @@ from . import _conv_direct_cpu, _conv_gpu, _conv_winograd_cpu, _conv_winograd_op
 from ._conv_half import try_half_convolution
 from .epilogue import ACTIVATIONS, ActivationName, Layer
 from .operands import ConvOperands, Taps, as_nchw
-from .pool import lower_channelwise
+from .pool import lower_channelwise, lower_planar, stays_planar
 from .window import Padding, PerAxis, WindowAxis
 
 _MAX_PHASES = 4096
@@ -73,6 +73,7 @@ class _Convolution(Layer):
     """What `conv` and `conv_transpose` share: groups, and a window of one or two axes."""
 
     axes: list[WindowAxis]
+    is_depthwise = False
 
     def declare_inputs(self, src: Spec, weights: Spec, groups: int) -> tuple[int, ...]:
         """Checks the source, the weights and the groups, and returns the source's spatial sizes."""
@@ -103,11 +104,14 @@ class _Convolution(Layer):
         weights = as_nchw(weights)
         grouped = weights.try_reshape((self.groups, weights.shape[0] // self.groups, *weights.shape[1:]))
         assert grouped  # Strides can always split an axis.
-        with output_in_layout(build, as_nchw(out), 1, channels_last(4)) as result:
+        out, src, axes = as_nchw(out), as_nchw(src), window.as_2d(self.axes)
+        epilogue = self.lower_epilogue(build, bias, scale, residual)
+        if self.is_depthwise and not residual and stays_planar(build, out, src, axes):
+            lower_planar(build, "weighted", ConvOperands(src, grouped, out, out, epilogue), axes)
+            return
+        with output_in_layout(build, out, 1, channels_last(4)) as result:
             addend = ensure_layout(build, as_nchw(residual), 1, channels_last(4)) if residual else result
-            epilogue = self.lower_epilogue(build, bias, scale, residual)
-            operands = ConvOperands(as_nchw(src), grouped, addend, result, epilogue)
-            self.lower_2d(build, operands, *window.as_2d(self.axes))
+            self.lower_2d(build, ConvOperands(src, grouped, addend, result, epilogue), *axes)
 
 
 class Conv(_Convolution):
@@ -155,6 +159,7 @@ class Conv(_Convolution):
         self.k = math.prod(weights.shape[1:])
         self.output = Spec((src.shape[0], outputs, *(axis.outputs for axis in self.axes)), "float32")
         self.declare_epilogue(bias, scale, residual, activation)
+        self.is_depthwise = bool(self.groups > 1 and outputs == self.groups and channels == 1)
         is_dense_3x3 = sizes == [3, 3] and all(axis.stride == axis.dilation == 1 for axis in self.axes)
         has_enough_channels = self.groups == 1 and min(outputs, channels) >= _conv_winograd_cpu.MIN_CHANNELS
         self.winograd = checks.flag("winograd", winograd) and is_dense_3x3 and has_enough_channels
@@ -180,8 +185,7 @@ class Conv(_Convolution):
 
         if self.suits_half_units and try_half_convolution(build, self.precision, operands, y, x):
             return
-        is_depthwise = self.groups > 1 and operands.weights.shape[1:3] == (1, 1)
-        if is_depthwise:
+        if self.is_depthwise:
             lower_channelwise(build, "weighted", operands, (y, x))
             return
         if self.winograd and _try_winograd(build, operands, y.before, x.before):
@@ -204,6 +208,9 @@ class Conv(_Convolution):
             yield example((1, channels, pixels, 1 + outputs % 2), (outputs, channels, 1, 1))
         yield example((2, 150, 5, 6), (70, 150, 3, 3), stride=2, padding=1)  # with several blocks of K
         yield example((1, 1100, 15, 15), (20, 1100, 1, 1))
+        for stride in (1, 2):  # depthwise, and wide enough to stay planar
+            arrays = random_tensor(rng, 2, 3, 35, 37), random_tensor(rng, 3, 1, 3, 5), *random_tensor(rng, 2, 3)
+            yield Example(*arrays, groups=3, stride=stride, padding=(1, 3, 2, 0), activation="relu")
         for batch, channels, size, stride, dilation, width in (  # depthwise
             (1, 3, 3, 1, 1, 9),
             (2, 16, 3, 1, 1, 7),

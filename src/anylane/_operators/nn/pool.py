@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -25,13 +26,24 @@ from ..common.strided_copy import copy
 from ..elementwise.activations import FusedActivation
 from ..tensors.reduce import reduce
 from . import window
-from ._pool_cpu import pool_on_cpu, takes_bytes
+from ._pool_cpu import pool_on_cpu, pool_planes_on_cpu, suits_planar_kernel, takes_bytes
 from ._pool_gpu import pool_on_gles, pool_on_opencl
 from .operands import ConvOperands, as_nchw
 from .window import Padding, PerAxis, WindowAxis
 
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
+
 _pool = PerBackend(cpu=pool_on_cpu, opencl=pool_on_opencl, gles=pool_on_gles)
+stays_planar = PerBackend(cpu=suits_planar_kernel, opencl=lambda *_: False, gles=lambda *_: False)
 _takes_bytes = PerBackend(cpu=takes_bytes, opencl=lambda build, channels: False, gles=lambda build, channels: False)
+
+
+def _axis_params(
+    build: Builder, operands: ConvOperands, axes: Sequence[WindowAxis], factors: Sequence[np.ndarray]
+) -> list[AxisParams]:
+    tables = [build.table(each, "float32") for each in factors] or [operands.out, operands.out]
+    return [AxisParams(axis.size, axis.stride, axis.dilation, axis.before, table) for axis, table in zip(axes, tables)]
 
 
 def lower_channelwise(
@@ -45,9 +57,18 @@ def lower_channelwise(
 
     For a mean, `factors` has the reciprocal of each output's number of taps, along each axis.
     """
-    tables = [build.table(each, "float32") for each in factors] or [operands.out, operands.out]
-    y, x = (AxisParams(axis.size, axis.stride, axis.dilation, axis.before, table) for axis, table in zip(axes, tables))
-    _pool(build, kind, operands, y, x)
+    _pool(build, kind, operands, *_axis_params(build, operands, axes, factors))
+
+
+def lower_planar(
+    build: Builder,
+    kind: PoolKind,
+    operands: ConvOperands,
+    axes: Sequence[WindowAxis],
+    factors: Sequence[np.ndarray] = (),
+) -> None:
+    """Does what `lower_channelwise` does, for maps that `stays_planar` has accepted. It takes no residual."""
+    pool_planes_on_cpu(cast("CpuBuilder", build), kind, operands, *_axis_params(build, operands, axes, factors))
 
 
 @symbolic.per_call
@@ -97,10 +118,15 @@ class Pool(LayoutAgnostic):
     def _lower_2d(
         self, build: Builder, out: Operand, src: Operand, axes: Sequence[WindowAxis], factors: Sequence[np.ndarray]
     ) -> None:
+        def writing(result: Operand) -> ConvOperands:
+            """The result stands in for the weights, the residual, the scale and the bias, which are not read."""
+            return ConvOperands(src, result, result, result, Epilogue(result, result, False, *FusedActivation()))
+
+        if stays_planar(build, out, src, axes):
+            lower_planar(build, self.kind, writing(out), axes, factors)
+            return
         with output_in_layout(build, out, 1, channels_last(4)) as result:
-            # The result stands in for the weights, the residual, the scale and the bias, which are not read.
-            operands = ConvOperands(src, result, result, result, Epilogue(result, result, False, *FusedActivation()))
-            lower_channelwise(build, self.kind, operands, axes, factors)
+            lower_channelwise(build, self.kind, writing(result), axes, factors)
 
     def _lower_3d(self, build: Builder, out: Operand, src: Operand) -> None:
         """Pools each slice, and then pools across the slices, since a box is separable."""
@@ -126,6 +152,8 @@ class Pool(LayoutAgnostic):
         yield Example(random_tensor(rng, 2, 3, 7, 9), 3, stride=2, padding=1)
         yield Example(with_special_values(rng, random_tensor(rng, 1, 19, 5, 17)), 2, ceil_mode=True)
         yield Example(random_tensor(rng, 1, 32, 6, 14), (2, 3), stride=1, padding="same_upper", dilation=(2, 1))
+        for stride in (1, 2):  # wide enough to stay planar
+            yield Example(with_special_values(rng, random_tensor(rng, 2, 2, 35, 37)), (3, 2), stride=stride, padding=1)
         yield Example(random_tensor(rng, 1, 2, 11), 3, stride=3, padding=(2, 1), ceil_mode=True)
         yield Example(random_tensor(rng, 2, 17, 4, 3, 5), 2, stride=1, padding=1)
 

@@ -174,8 +174,12 @@ class RegionStatistics(VariableLength):
 
     def on_cpu(self, build: CpuBuilder, outs: tuple[Operand, ...], labels: Operand) -> None:
         lists = cpu.RegionLists._make([*(build.dense(out, 2) for out in outs), self.capacity])
+        image = kernel_image(build, labels)
+        changes = build.temporary(Spec((image.height, -(-image.width // cpu.SCAN)), "uint32"))
+        kernel = build.kernel("find_changes", cpu.find_changes, (1, cpu.SCAN))
+        build.run(kernel, image.height, _NS_PER_PIXEL * image.width, image, changes)
         kernel = build.kernel("measure_regions", cpu.measure_regions, (1, cpu.SCAN))
-        build.run(kernel, 1, _NS_PER_PIXEL * labels.size, kernel_image(build, labels), lists)
+        build.run(kernel, 1, _NS_PER_PIXEL * labels.size, image, changes, lists)
 
     def on_opencl(self, build: OpenCLBuilder, outs: tuple[Operand, ...], labels: Operand) -> None:
         boxes, areas, centroids, count = outs

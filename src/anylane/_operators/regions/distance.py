@@ -30,6 +30,7 @@ Metric = Literal["l2", "l1", "chessboard", "chamfer3", "chamfer5"]
 _STEPS = {"l1": (1, 2), "chessboard": (1, 1), "chamfer3": (0.955, 1.3693), "chamfer5": (1, 1.4, 2.1969)}
 _STRAIGHT, _DIAGONAL, _KNIGHT = ((1, 0), (0, 1)), ((1, 1), (-1, 1)), ((1, 2), (-1, 2), (2, 1), (-2, 1))
 _ROW_GROUP = 128
+_STRIP_STEP = 4 * VECTOR  # columns
 _MAX_FRACTION_BITS = 16
 _SWEEP_NS_PER_PIXEL = 0.6
 _ENVELOPE_NS_PER_PIXEL = 4
@@ -114,7 +115,9 @@ class DistanceTransform(Declaration):
             lines = cpu.Lines(build.scratch(3 * pitch, "int32"), pitch, build.scratch(width + 1, "int32"))
             kernel = build.kernel("chamfer_distances", cpu.chamfer_distances, (1, VECTOR))
             return build.run(kernel, batch, ns_per_image, mask, self.chamfer, lines, dst)
-        build.run(build.kernel("column_distances", cpu.column_distances, (1, VECTOR)), batch, ns_per_image, mask, dst)
+        strip = -(-width // (build.threads * _STRIP_STEP)) * _STRIP_STEP
+        strips, kernel = -(-width // strip), build.kernel("column_distances", cpu.column_distances, (1, VECTOR))
+        build.run(kernel, batch * strips, ns_per_image / strips, mask, strip, dst)
         scratch = build.scratch(width + 1, "int32"), build.scratch(width, "int64"), build.scratch(width, "int64")
         kernel = build.kernel("euclidean_rows", cpu.euclidean_rows, (1, VECTOR))
         build.run(kernel, batch * height, _ENVELOPE_NS_PER_PIXEL * width, mask, *scratch, dst)

@@ -19,7 +19,7 @@ from ..per_backend import PerBackend, R
 from . import binaries, includes, tuning
 from ._import import cl
 from .device import Device
-from .launch import BoundLaunch, Launch, Setter, SharedKernel, set_buffer, set_bytes, set_long
+from .launch import BoundLaunch, Launch, Setter, SharedKernel, set_buffer, set_bytes, set_long, set_packed
 from .local_memory import usable_local_bytes
 
 Defines = Mapping[str, str | int]
@@ -169,18 +169,20 @@ class OpenCLBuilder(DeviceBuilder):
         *arguments: Any,
         group: Sequence[int] | None = None,
         loop_turns: int | None = None,
+        packed: bool = False,
     ) -> None:
         """Adds a launch over three axes, of work-items that each take roughly `operations`.
 
         The grid is rounded up to whole groups, and may be split by global offsets. An int becomes a `long`, a float a
         `float`, an operand a pointer and a `long` offset in elements, and a NamedTuple its fields.
         `loop_turns` bounds the turns of all a work-item's loops, where `operations` is far more.
+        With `packed`, the pointers come first, and all the numbers follow as kernels/common/packed.cl describes.
         """
         self.device.require_steps(self.target, kernel.name, operations if loop_turns is None else loop_turns)
         group = (*(symbolic.pin(group[:2]) if group else self._group(kernel, grid, operations)), 1)
         slots: list[tuple[int, int]] = []
         parameters, values = [], []  # that depend on the shape
-        position = itertools.count()
+        position, numbers = itertools.count(), list[Any]()
 
         def set_argument(setter: Setter, value: Any) -> None:
             if symbolic.is_symbolic(value):
@@ -198,10 +200,15 @@ class OpenCLBuilder(DeviceBuilder):
                     else:
                         set_argument(set_buffer, location)
                     argument = argument.offset
+                setter: Setter = set_long
                 if isinstance(argument, float):  # It is rounded while it is bound, in the standard mode.
-                    set_argument(set_bytes, symbolic.per_call(np.float32)(argument))
+                    setter, argument = set_bytes, symbolic.per_call(np.float32)(argument)
+                if packed:
+                    numbers.append(argument)
                 else:
-                    set_argument(set_long, argument)
+                    set_argument(setter, argument)
+            if packed:
+                set_argument(set_packed, numbers)
         launch = slots, group, self.split_launch(grid, group, operations)
         if parameters:
             shared = SharedKernel(handle, parameters)

@@ -6,9 +6,13 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..gpu.builder import SubLaunch
 from ..gpu.tensor import DeviceTensor
 from ._import import cl
+
+PACKED_NUMBERS = 64
 
 
 def _find_native_enqueue() -> Any:
@@ -91,6 +95,12 @@ def set_long(kernel: Any, parameter: int, value: Any) -> None:
 
 def set_bytes(kernel: Any, parameter: int, value: Any) -> None:
     kernel._set_arg_buf(parameter, value)
+
+
+def set_packed(kernel: Any, parameter: int, numbers: Sequence[Any]) -> None:
+    """Sets the `Packed` of kernels/common/packed.cl. A float32 takes the low half of a word."""
+    words = [int(each.view(np.int32) if isinstance(each, np.float32) else each) for each in numbers]
+    kernel._set_arg_buf(parameter, struct.pack(f"{PACKED_NUMBERS}q", *words, *[0] * (PACKED_NUMBERS - len(words))))
 
 
 class SharedKernel:
