@@ -35,6 +35,14 @@ def _columns(suite: str, row: dict[str, Any], options: dict[str, Any]) -> Iterat
         yield f"To OpenVINO{threads}", row["OpenVINO ms"] / row[f"{first} ms"]
 
 
+def _variation(suite: str, report: Any) -> str:
+    """Returns the end of a table's name, for a suite that has one for each kind of run."""
+    threads = report["options"]["threads"]
+    if threads > 1:
+        return f", {threads} threads"
+    return ", AMX" if suite == "int8-models" and report["machine"]["amx"] else ""
+
+
 def tables(reports: Sequence[Any]) -> dict[str, Table]:
     found: dict[str, Table] = {}
     for report in reports:
@@ -43,6 +51,7 @@ def tables(reports: Sequence[Any]) -> dict[str, Table]:
                 (_, first), *cells = row.items()
                 name = str(first)
                 table = next(each for each in GROUPS if each in name.split(":")[0]) if suite == "peers" else suite
+                table += "" if suite in MERGED else _variation(suite, report)
                 cells = _columns(suite, row, report["options"]) if suite in MERGED else cells
                 if not (suite in MERGED and name.endswith(MEAN)):
                     found.setdefault(table, {}).setdefault(name.removeprefix(f"{table}: "), {}).update(cells)

@@ -60,12 +60,14 @@ def _machine() -> dict[str, Any]:
 
     import anylane as al
     from anylane._hardware.cpu import this_cpu
+    from anylane._hardware.optional_features import is_usable
 
     blas = next(
         info for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas" and "numpy" in info["filepath"]
     )
     return {
         "cpu": f"{this_cpu().cpuinfo.name} ({this_cpu().llvm.name})",
+        "amx": is_usable("amx-int8"),
         "anylane": al.__version__,
         "opencv": f"{cv2.__version__} ({cv2.getCPUFeaturesLine()})",  # "?" marks a feature that is switched off
         "onnxruntime": onnxruntime.__version__,

@@ -22,6 +22,7 @@ from ...cpu_variants.fft.radix2 import Tile, roots_of_unity
 from ..common.example_data import random_image
 from ..common.image import ImageShape, as_nhwc, kernel_image, pixel_defines
 from ..common.strided_copy import copy
+from ..elementwise.select import fill_with
 
 if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
@@ -102,7 +103,7 @@ def _planar_words(build: OpenCLBuilder, images: Operand, words: int) -> tuple[Op
     """Adds a planar copy whose rows are padded with zeros to so many words, and returns the arguments of `PLANES`."""
     view = as_nhwc(build, images).permuted((0, 3, 1, 2))
     planes = build.temporary(Spec((*view.shape[:3], _WORD_BYTES * words), "uint8"))
-    build.clear(planes)
+    fill_with(build, planes, 0)
     copy(build, planes.sliced(3, symbolic.span(view.shape[3])), view)
     return planes, view.shape[2], words
 

@@ -48,10 +48,10 @@ def program(device: Device, file: str, defines: tuple[tuple[str, str | int], ...
 
     `generated` is code that follows the file. Its division and roots are correctly rounded if the device can do that.
     """
-    options, info = [_STANDARD], device.info
+    options, info = [_STANDARD, "-w"], device.info  # Some drivers print their count of warnings on stderr.
     if generated:
         rounds_correctly = bool(device.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
-        options += ["-w", "-cl-fp32-correctly-rounded-divide-sqrt"] if rounds_correctly else ["-w"]
+        options += ["-cl-fp32-correctly-rounded-divide-sqrt"] if rounds_correctly else []
         defines = (*defines, ("ROUNDS_CORRECTLY", rounds_correctly))
         generated = f'\n#line 1 "generated"\n{generated}'
     source = source_text(file, (("NVIDIA", device.nvidia), *defines)) + generated
