@@ -1,8 +1,8 @@
 """A fully connected layer for a single row, as in decoding, on the weights that conv_direct.py takes.
 
 Each weight is read once, so memory is the limit, and one core draws more from it by several streams than by one. A work
-item is therefore `STREAMS` whole panels side by side. A last one takes the narrower panels. Each sum is the same chain
-of multiply-adds as in conv_direct.py.
+item is therefore up to `STREAMS` whole panels side by side. A last one takes the narrower panels. Each sum is the same
+chain of multiply-adds as in conv_direct.py.
 """
 
 import functools
@@ -26,6 +26,7 @@ class VectorProduct(NamedTuple):
     out: Buffer
     k: int
     outputs: int  # at least a whole panel
+    item_panels: int
 
 
 @functools.cache
@@ -61,10 +62,10 @@ def vector_product_kernel(widths: PanelWidths) -> Callable[..., None]:
         whole = p.outputs // NR
         flush_denormals()
         for item in range(begin, end):
-            first = item * STREAMS
+            first = item * p.item_panels
             if first < whole:
-                multiply_whole_panels(p, first, min(whole - first, STREAMS), sums)
-                finish(p, first * NR, min(whole - first, STREAMS) * NR, sums, epilogue)
+                multiply_whole_panels(p, first, min(whole - first, p.item_panels), sums)
+                finish(p, first * NR, min(whole - first, p.item_panels) * NR, sums, epilogue)
                 continue
             n = whole * NR
             while n < p.outputs:

@@ -8,7 +8,7 @@
 //     SPAN, HALO, ROWS          the tile, with SPAN and HALO in elements
 //     TALL, LEFT, RIGHT         the window's height, and its extent to the left and right, in pixels
 //     FIRST(TAP), SECOND(TAP)   each stage, as a list of TAP(index, row, column, weight); SECOND only if SEPARABLE
-//     STEP                      1, or 2 to keep only the even rows and columns
+//     STEP                      2 to keep only the even rows and columns
 //     SORT(EXCHANGE), SELECT(EXCHANGE), MEDIAN_WIRE     a median's networks, from cpu_variants/filters/sorting_networks.py
 //     DIVIDE_BY                 a mean's divisor
 //     PAIRED                    whether elements j and j + 2 share one total, in its two 16-bit halves
@@ -16,6 +16,10 @@
 
 #include "common/neighborhood.cl"
 #include "filters/tap_arithmetic.cl"
+
+#ifndef STEP
+#define STEP 1
+#endif
 
 #define LINES ((ROWS - 1) * STEP + TALL)
 #define WIDTH (SPAN + 2 * HALO)

@@ -1,5 +1,7 @@
 """Chains of image operators, run tile by tile, give the bits of separate calls."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -15,6 +17,7 @@ BORDERS = ["constant", "replicate", "reflect", "reflect101", "wrap"]
 @pytest.fixture(autouse=True)
 def _small_tiles(monkeypatch):
     monkeypatch.setattr(tiled_images, "TILE_BYTES", 2000)
+    monkeypatch.setattr(tiled_images, "MAX_REPEATED_SHARE", math.inf)
 
 
 def compile_and_check(work, image, **options):
@@ -32,6 +35,21 @@ def compile_and_check(work, image, **options):
 
 def noise(*shape):
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def test_many_threads_take_a_chain_of_stencils_one_operator_at_a_time(monkeypatch):
+    monkeypatch.setattr(tiled_images, "MAX_REPEATED_SHARE", 0.05)
+    image, graph = noise(400, 90, 3), al.Graph()
+
+    def edges(frame):
+        return al.dilate(al.gaussian_blur(al.convert_color(frame, "rgb", "gray"), 5), 3)
+
+    graph.output("y", edges(graph.input("x", image.shape, image.dtype)))
+    for threads, kernels in ((16, 3), (1, 1)):
+        al.set_num_threads(threads)
+        compiled = graph.compile("cpu")
+        assert len(compiled.kernels) == kernels
+        assert_array_equal(compiled(image)["y"], edges(image))
 
 
 def test_a_camera_pipeline_is_one_step_with_little_memory(target):

@@ -18,7 +18,8 @@ from timing import interleaved
 import anylane as al
 
 _OPERATIONS_PER_BYTE = 4  # from which a row is held against peak arithmetic, and not against a copy
-_REST, _LONG_REST = 0.03, 0.3  # seconds, for idle workers to stop spinning: OpenCV's, and the other peers'
+# The seconds that a peer's idle workers take to stop spinning: OpenCV's, and by the end of a group's name the others'.
+_REST, _LONG_RESTS = 0.03, {"gemm": 0.3, "layers": 0.1, "detection": 0.3}
 _LONG_TURN = 0.1  # seconds; a virtual core that has been idle takes a while to run at full speed
 
 
@@ -42,8 +43,9 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
         first, operations = options.targets[0], contest.operations()
         is_arithmetic = operations > _OPERATIONS_PER_BYTE * contest.moved()
         limit = limits.arithmetic(operations, first) if is_arithmetic else limits.memory(contest.moved(), first)
-        rest = (_LONG_REST if re.search("gemm|layers|detection", group) else _REST) * (options.threads > 1)
-        contenders |= {} if options.hold_peers else {"limit": limit[0]}
+        rest = _LONG_RESTS.get(group.split()[-1], _REST) if options.threads > 1 else 0
+        has_limit = options.threads == 1 and not options.hold_peers
+        contenders |= {"limit": limit[0]} if has_limit else {}
         seconds = interleaved(contenders, options.rounds, rest=rest)
         for target in options.targets:
             ratios[group][target].append(seconds["peer"] / seconds[target])
@@ -51,9 +53,7 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
             "row": f"{group}: {name}",
             "peer ms": seconds["peer"] * 1e3,
             "ms": seconds[first] * 1e3,
-            "limit": None
-            if options.hold_peers
-            else f"{seconds['limit'] * limit[1] / seconds[first]:.0%}{' F' * is_arithmetic}",
+            "limit": f"{seconds['limit'] * limit[1] / seconds[first]:.0%}{' F' * is_arithmetic}" if has_limit else None,
         }
         yield row | {target: values[-1] for target, values in ratios[group].items()}
     for group, by_target in ratios.items():

@@ -2,11 +2,12 @@
 
 The result is divided into tasks, each a run of consecutive tiles for one thread. Within a task, every stage has a
 sliding window that keeps the rows which the next tile needs again. So only the rows around the ends of a task are
-computed twice.
+computed twice. If so many threads would make that too large a share, they take each operator in turn instead.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .._runtimes.cpu.builder import CpuBuilder
 
 TILE_BYTES = 320 << 10  # for all the intermediates together, which leaves some of L2 for the data that streams through
+MAX_REPEATED_SHARE = 0.05
 _MIN_TILE_ROWS = 4
 _MAX_TILES = 512  # Each tile has its own kernel calls.
 _TASKS_PER_THREAD = 2  # With several, a slow thread does not hold up the rest.
@@ -62,8 +64,21 @@ class TiledChain(Declaration):
     def on_cpu(self, build: CpuBuilder, out: Operand | Sequence[Operand], *arrays: Operand) -> None:
         outs = [out] if isinstance(out, Operand) else out
         tasks = self._split_rows(build.threads)
+        if build.threads > 1 and self._repeated_share(len(tasks)) > MAX_REPEATED_SHARE:
+            self._lower_task(build, outs, arrays, [range(image_height(self.outputs[0]))])
+            return
         tile_height = max(len(rows) for tiles in tasks for rows in tiles)
         build.run_tasks(len(tasks), lambda index: self._lower_task(build, outs, arrays, tasks[index]), (tile_height,))
+
+    def _repeated_share(self, tasks: int) -> float:
+        """Returns roughly what share of the rows is computed twice, for the halos of the stencils."""
+        height = image_height(self.outputs[0])
+        stencils = (
+            stage.declaration.border
+            for previous, stage in itertools.pairwise(self.stages)
+            if image_height(previous.declaration.outputs[0]) == height
+        )
+        return (tasks - 1) * sum(halo.top + halo.bottom for halo in stencils) / height
 
     def _split_rows(self, threads: int) -> list[list[range]]:
         """Returns the rows of the result in each tile of each task. Every task has as many tiles."""

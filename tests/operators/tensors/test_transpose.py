@@ -20,3 +20,11 @@ def test_by_default_rows_and_columns_swap(shape, row_axis):
 def test_axes_must_be_a_permutation(ndim, axes):
     with pytest.raises(al.ValidationError, match=f"an order of the {ndim} axes"):
         al.transpose(np.zeros((2,) * ndim, np.uint8), axes)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((3001, 40), "float32"), ((90_001, 3), "uint8"), ((3, 200_001), "int16")])
+def test_threads_share_a_few_long_rows(shape, dtype):
+    src = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
+    al.set_num_threads(4)
+    for view in (src.T, src[::-1], src[:, ::-1], src[1:, 1:], np.broadcast_to(src[:1], shape)):
+        assert np.array_equal(al.copy(view), view)

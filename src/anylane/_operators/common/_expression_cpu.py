@@ -31,6 +31,7 @@ _MIN_SIZE_TO_SPECIALIZE = (
 # Rough costs, which only choose the number of threads.
 _SEGMENT_NANOSECONDS = 20
 _BYTES_PER_NANOSECOND = 60
+_L2_BYTES, _BYTES_PER_NANOSECOND_BEYOND_L2 = 1 << 20, 20
 _MATH_FUNCTION_NANOSECONDS = 1
 
 
@@ -159,5 +160,7 @@ def lower_on_cpu(build: CpuBuilder, name: str, expression: Expression, out: Oper
     kernel = build.kernel(f"{name}_{expression.dtype}", cpu.elementwise_kernel(formula, lanes), (lanes,), needs)
     segments = out.size // width * symbolic.maximum(width // cpu.SEGMENT, 1)
     nanoseconds = _SEGMENT_NANOSECONDS + symbolic.minimum(width, cpu.SEGMENT) * _element_nanoseconds(expression)
+    moved = out.size * sum(each.dtype.itemsize for each in (out, *operands) if each.strides[-1])
+    nanoseconds += symbolic.maximum(moved - _L2_BYTES, 0) / _BYTES_PER_NANOSECOND_BEYOND_L2 / segments
     layout = build.table(outer_layout([out, *operands], 1), "int64")
     build.run(kernel, segments, nanoseconds, out, width, layout, len(out.shape) - 1, 1 + len(operands), arguments)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 _CHUNK_BYTES = 128 << 10  # A longer dense run is divided among the threads.
+_CHUNK_UNITS = 256  # So are longer rows, if there are too few of them.
 _MIN_ROW_BYTES = 256
 _SPECIALIZED_UNIT_BYTES = (1, 2, 3, 4, 8, 12, 16)
 _MAX_INTERLEAVED_LENGTH = 1024
@@ -29,21 +30,31 @@ def copy_on_cpu(build: CpuBuilder, out: Operand, src: Operand) -> None:
     if (out.strides[-1], src.strides[-1]) != (1, 1):  # single bytes that are not neighbours
         out, src = (operand.with_axis(len(out.shape)) for operand in (out, src))
     # Threads share the rows, so a long unit is a row of its own. So is each of those that are not neighbours.
-    if not out.is_dense(2) or (out.shape[-3] == 1 and out.shape[-1] >= _MIN_ROW_BYTES):
+    if not out.is_dense(2) or ((build.threads > 1 or out.shape[-3] == 1) and out.shape[-1] >= _MIN_ROW_BYTES):
         out, src = (operand.with_axis(len(out.shape) - 1) for operand in (out, src))
-    if build.threads == 1 or (size := out.shape[-1]) < 2 * _CHUNK_BYTES:
+    bands = math.prod(out.shape[:-3]) * math.ceil(out.shape[-3] / strided_copy.BAND_ROWS)
+    if build.threads == 1:
         _copy_rows(build, out, src)
-        return
-    count, rest = divmod(size, _CHUNK_BYTES)
-    _copy_rows(build, *(_split_into_chunks(each, 0, count, _CHUNK_BYTES) for each in (out, src)))
+    elif out.shape[-1] >= 2 * _CHUNK_BYTES:
+        _copy_in_chunks(build, out, src, -1, _CHUNK_BYTES)
+    elif out.size >= 2 * _CHUNK_BYTES and bands < 2 * build.threads and out.shape[-2] >= 2 * _CHUNK_UNITS:
+        _copy_in_chunks(build, out, src, -2, _CHUNK_UNITS)
+    else:
+        _copy_rows(build, out, src)
+
+
+def _copy_in_chunks(build: CpuBuilder, out: Operand, src: Operand, axis: int, length: int) -> None:
+    """Cuts a long axis into chunks along a new outer one, so that threads can share them."""
+
+    def chunks(operand: Operand, start: int, count: int, size: int) -> Operand:
+        first = operand.sliced(axis, symbolic.span(start, start + size))
+        strides = (*first.strides[:-3], size * first.strides[axis], *first.strides[-3:])
+        return first._replace(shape=(*first.shape[:-3], count, *first.shape[-3:]), strides=strides)
+
+    count, rest = divmod(out.shape[axis], length)
+    _copy_rows(build, *(chunks(each, 0, count, length) for each in (out, src)))
     if rest:
-        _copy_rows(build, *(_split_into_chunks(each, size - rest, 1, rest) for each in (out, src)))
-
-
-def _split_into_chunks(operand: Operand, start: int, count: int, length: int) -> Operand:
-    """Returns part of the last axis, which is dense, as `count` work items that threads can share."""
-    shape, strides = (*operand.shape[:-1], count, 1, 1, length), (*operand.strides[:-1], *[length] * 3, 1)
-    return operand._replace(shape=shape, strides=strides, offset=operand.offset + start)
+        _copy_rows(build, *(chunks(each, count * length, 1, rest) for each in (out, src)))
 
 
 def _copy_rows(build: CpuBuilder, out: Operand, src: Operand) -> None:

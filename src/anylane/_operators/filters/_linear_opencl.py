@@ -133,7 +133,6 @@ def launch_small(
         "SPAN": tile.span,
         "HALO": tile.halo,
         "ROWS": tile.rows,
-        "STEP": neighborhood.step,
         "TALL": neighborhood.size[0],
         "LEFT": neighborhood.halo.left,
         "RIGHT": neighborhood.halo.right,
@@ -141,6 +140,8 @@ def launch_small(
         "SMALL": fits_int32(*(each.data for each in (src, *dsts))),
         "TWIN": len(dsts) > 1,
     }
+    if neighborhood.step > 1:
+        tile_defines["STEP"] = neighborhood.step
     kernel = build.kernel("filters/linear_small.cl", "stencil", {**defines, **tile_defines})
     grid = (src.width * src.channels // tile.span, math.ceil(dst.height / tile.rows), dst.data.shape[0])
     # The kernel loads a constant border as it would any other row, so it needs a whole one.

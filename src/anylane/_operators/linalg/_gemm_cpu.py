@@ -25,7 +25,7 @@ K_OVERHEAD = 8  # loading and storing a tile takes about as long as this many st
 
 _MAX_THIN_ROWS = 3  # for so few rows of A, packing B does not pay
 _THIN_SUMS_IN_L1 = 4096
-_PAGE_FLOATS = 1024
+_PAGE_FLOATS, _MIN_THIN_COLUMNS, _MANY_THREADS = 1024, 128, 4
 _PACK_B_ROWS = 24  # packing B costs about as much as this many more rows of A
 _FETCH_A_COLUMNS = 12  # and fetching A as much as this many more columns of B
 _MAX_ITEM_NANOSECONDS = 100e6
@@ -43,9 +43,9 @@ def _lower_thin(build: CpuBuilder, a: Operand, b: Operand, c: Operand, out: Oper
     k = a.shape[-1]
     batch = math.prod(out.shape[:-2])
     nr = 2 * build.variant.lanes
-    threads_per_product = symbolic.minimum(
-        build.threads // batch, n // _PAGE_FLOATS
-    )  # Less than a page of each row streams badly.
+    # Less than a page of each row streams badly, which only many threads make up for.
+    min_columns = _PAGE_FLOATS if build.threads < _MANY_THREADS else _MIN_THIN_COLUMNS
+    threads_per_product = symbolic.minimum(build.threads // batch, n // min_columns)
     nc = _block_size(n, symbolic.maximum(math.ceil(n * m / _THIN_SUMS_IN_L1), threads_per_product, 1), nr)
 
     kernel = build.kernel("gemm_thin_float32", cpu.thin_gemm_kernel(build.variant.lanes), (1, nr))

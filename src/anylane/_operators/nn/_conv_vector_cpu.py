@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from ..._base import symbolic
 from ...cpu_variants.linalg.microkernel_f32 import microkernel_f32
 from ...cpu_variants.nn import conv_vector as cpu
 from ._pack_cpu import pack_weights
@@ -26,11 +27,13 @@ def try_vector_product(build: CpuBuilder, operands: ConvOperands, y: Taps, x: Ta
         return False
     packed = pack_weights(build, microkernel, weights, operands.tap_offsets(y.indices, x.indices))
     width = cpu.STREAMS * microkernel.nr
+    panels = outputs // microkernel.nr
+    item_panels = symbolic.minimum(math.ceil(panels / build.threads), cpu.STREAMS)
     build.run(
         build.kernel("conv_vector", cpu.vector_product_kernel(microkernel.panel_widths), (1, width)),
-        math.ceil(outputs // microkernel.nr / cpu.STREAMS) + 1,
-        width * channels / _WEIGHTS_PER_NANOSECOND,
-        cpu.VectorProduct(src, packed, residual, out, channels, outputs),
+        math.ceil(panels / item_panels) + 1,
+        item_panels * microkernel.nr * channels / _WEIGHTS_PER_NANOSECOND,
+        cpu.VectorProduct(src, packed, residual, out, channels, outputs, item_panels),
         epilogue,
         build.scratch(width, "float32"),
     )

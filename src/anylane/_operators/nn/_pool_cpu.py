@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..._runtimes.cpu.builder import CpuBuilder
 
 _EPILOGUE_TAPS = 8  # an epilogue takes about as long as this many taps
+_PLANAR_TAP_NS = 0.8  # Its loads are not aligned.
 _MIN_PLANAR_WIDTH, _MAX_PLANAR_SIZE = 12, 7
 _TAPS_PER_NANOSECOND = 4  # of whole registers
 
@@ -85,6 +86,6 @@ def pool_planes_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands
     weights = ensure_layout(build, weights) if kind == "weighted" else weights
     src_planes, out_planes = (Planes(each, *each.strides[:3], *each.shape[1:]) for each in (src, out))
     kernel = build.kernel(f"planar_{kind}_{stride}", planar_kernel(kind, lanes, stride), (BAND_ROWS, lanes))
-    ns_per_band = BAND_ROWS * width * (y.size * x.size + _EPILOGUE_TAPS) / (_TAPS_PER_NANOSECOND * lanes)
+    ns_per_band = BAND_ROWS * round_up(width, lanes) / lanes * (y.size * x.size + _EPILOGUE_TAPS) * _PLANAR_TAP_NS
     bands = batch * channels * -(-height // BAND_ROWS)
     build.run(kernel, bands, ns_per_band, src_planes, weights, out_planes, y, x, lines, epilogue)
