@@ -3,7 +3,7 @@
 A work item is one output row of one vertical strip of the image. The source rows that it needs are kept in a circular
 buffer of lines, with the border filled in and the elements already converted to the compute type. The next item then
 loads only one new row, and the arithmetic never has to handle an edge. Lines are padded, so a vector may run past their
-end.
+end. For floats the padding is cleared, since what an earlier kernel left there may look like denormals, which are slow.
 """
 
 import functools
@@ -11,10 +11,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint8
 
-from ..simd.ops import Buffer, Pointer, Vector, load, load_first, store
+from ..simd.ops import Buffer, Pointer, Vector, load, load_first, splat, store, view
 from .border import fold_index
 from .image import Image
+
+_CACHE_LINE = 64
 
 
 class LineSource(NamedTuple):
@@ -31,6 +34,7 @@ class LineSource(NamedTuple):
     width: int
     strip_width: int  # In output pixels.
     pitch: int  # The number of elements from one line to the next.
+    cleared_bytes: int  # After the end of each line.
     lines: Buffer  # Scratch for the line buffer.
     border_columns: Buffer  # Scratch for the source column, or -1, of each pixel of a line that is outside the image.
 
@@ -87,6 +91,13 @@ def _fold_border_columns(left: int, pixels: int, width: int, source: LineSource)
         source.border_columns[k] = fold_index(left + (k if k < low else k + high - low), width, source.border_mode)
 
 
+def _clear_padding(source: LineSource, length: int) -> None:
+    for k in range(source.window_height):
+        padding = view(source.lines + (k * source.pitch + length), uint8)
+        for i in range(0, source.cleared_bytes, _CACHE_LINE):
+            store(padding, i, splat(0, uint8, _CACHE_LINE))
+
+
 @functools.cache
 def _make_fill_line(VECTOR: int, convert: Callable[[Vector], Vector]) -> Callable[..., None]:
     def fill_line(dst: Pointer, src: Image, image: Pointer, y: int, left: int, pixels: int, source: LineSource) -> None:
@@ -136,6 +147,7 @@ def line_buffer_kernel(
             image, left = src.data + n * src.batch_stride, source.left + x * source.step
             span = (pixels - 1) * source.step + source.window_width
             _fold_border_columns(left, span, src.width, source)
+            _clear_padding(source, span * src.channels)
             top = 0
             for y in range(first, last):
                 lines = LineBuffer(source.lines, source.pitch, source.window_height, top)

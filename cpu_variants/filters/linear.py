@@ -75,6 +75,7 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
     weigh = weigh if weighted else unweighted
     prefetch_source = make_prefetch(VECTOR, np.dtype(arithmetic.source).itemsize)
     store_output = _make_store_output(VECTOR, arithmetic)
+    IS_FLOAT, LINE = arithmetic.kind == "float", np.dtype(arithmetic.line).type
 
     def combine_taps(base: Pointer, offsets: Pointer, weights: Pointer, first: int, last: int) -> Vector:
         total = weigh(load(base, offsets[first], VECTOR), weights[first])
@@ -88,6 +89,8 @@ def _make_run_stages(VECTOR: int, arithmetic: Arithmetic, weighted: bool) -> Cal
             stage_line = params.stage_lines + stage * pitch
             first = taps.ends[stage]
             last = taps.ends[stage + 1]
+            if IS_FLOAT and item.is_first_row:  # It is padded like a line of the buffer.
+                store(stage_line, item.line_length, splat(0, LINE, VECTOR))
             for x in range(0, item.line_length, VECTOR):
                 if stage == 0:
                     prefetch_source(item.next_source_row, x)

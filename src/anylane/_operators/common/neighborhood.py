@@ -139,6 +139,7 @@ class Neighborhood(NamedTuple):
             width=symbolic.length(columns),
             strip_width=strip_width,
             pitch=pitch,
+            cleared_bytes=overrun if np.dtype(dtype).kind == "f" else 0,
             lines=build.scratch(window_height * pitch, dtype),
             border_columns=build.scratch(line_pixels, "int32"),
         )
