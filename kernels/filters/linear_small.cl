@@ -21,6 +21,13 @@
 #define STEP 1
 #endif
 
+// The 3x3 median's networks are the default, so that its defines stay those that tuning files are keyed on.
+#ifndef MEDIAN_WIRE
+#define MEDIAN_WIRE 4
+#define SORT(X) X(0, 2) X(0, 1) X(1, 2)
+#define SELECT(X) X(0, 2) X(1, 2) X(3, 5) X(3, 4) X(4, 5) X(6, 8) X(6, 7) X(2, 4) X(2, 6) X(4, 6)
+#endif
+
 #define LINES ((ROWS - 1) * STEP + TALL)
 #define WIDTH (SPAN + 2 * HALO)
 #define WORDS(count) ((count) / PER_WORD(PIXEL))

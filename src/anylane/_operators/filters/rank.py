@@ -39,6 +39,7 @@ _MEDIAN_TAP_BYTES_PER_NS = 60
 _RANK_TAPS_PER_NS = 20  # For uint8. A wider type has both more bits to find and fewer lanes.
 _SUPPRESS_TAP_BYTES_PER_NS = 100
 _OPERATIONS_PER_TAP = 8
+_MEDIAN_TAPS = {3: 18, 5: 118}  # A vectorised OpenCL median of each size costs about as much as this many taps.
 _HISTOGRAM_GROUPS = ((32, 1), (64, 1), (8, 1), (1, 1))
 _MIN_HISTOGRAM_ROWS = 32  # for an OpenCL work-item, which first counts a whole window
 _HISTOGRAM_WALK_TAPS = 32  # Walking across all the bins costs about as much as this many taps.
@@ -178,15 +179,16 @@ class _RankOperator(_MaskOperator):
     def _try_small_median_kernel(self, build: OpenCLBuilder, dst: Image, region: Region) -> bool:
         """Adds the vectorised median if the image suits it, and returns whether it did."""
         size = len(self.mask)
-        select, median_wire = median_of_sorted_columns(size)
-        tile = _linear_opencl.choose_tile(build, "median", self.neighborhood, len(select), [dst], region)
+        tile = _linear_opencl.choose_tile(build, "median", self.neighborhood, _MEDIAN_TAPS[size], [dst], region)
         if tile is None:
             return False
         defines = pixel_defines(self.dtype)
         defines |= {"KIND": _linear_opencl.KINDS.index("median"), "RESULT": opencl_type(self.dtype)}
-        defines |= _linear_opencl.comparison_defines(build, self.dtype) | {"MEDIAN_WIRE": median_wire}
-        for name, wires in (("SORT", sorting_network(size)), ("SELECT", select)):
-            defines[f"{name}(EXCHANGE)"] = " ".join(f"EXCHANGE({a}, {b})" for a, b in zip(wires[::2], wires[1::2]))
+        defines |= _linear_opencl.comparison_defines(build, self.dtype)
+        if size > 3:
+            select, defines["MEDIAN_WIRE"] = median_of_sorted_columns(size)
+            for name, wires in (("SORT", sorting_network(size)), ("SELECT", select)):
+                defines[f"{name}(EXCHANGE)"] = " ".join(f"EXCHANGE({a}, {b})" for a, b in zip(wires[::2], wires[1::2]))
         unused_weights = dst.data
         epilogue = _linear_opencl.OpenCLEpilogue()
         _linear_opencl.launch_small(build, tile, self.neighborhood, defines, [dst], region, unused_weights, epilogue)
