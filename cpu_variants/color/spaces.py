@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32
 
-from ..simd.ops import Buffer, Vector, cast, maximum, minimum, where
+from ..simd.ops import Buffer, Vector, cast, maximum, minimum, take, where
 from .per_pixel import Formula, Pixels
 
 Triple = tuple[Vector, Vector, Vector]
@@ -52,7 +52,7 @@ class SpaceParams(NamedTuple):
     bias1: float
     bias2: float
     turn: float  # the hue of a whole turn
-    table: Buffer  # for 8-bit Lab: the light of each of 256 levels, and then the root of each amount of light
+    table: Buffer  # for 8 bits: the light of each of 256 levels, and then for Lab the root of each amount of light
 
 
 def _make_polynomial(coefficients: Sequence[float]) -> Callable[[Vector], Vector]:
@@ -119,7 +119,7 @@ def _hls_to_rgb(hue: Vector, lightness: Vector, saturation: Vector) -> Triple:
     return _hue_to_rgb(hue, half_chroma * 2.0, lightness - half_chroma)
 
 
-def _to_light(level: Vector) -> Vector:
+def to_light(level: Vector) -> Vector:
     """Undoes sRGB's transfer function."""
     x = _clip(level)
     return where(x <= 0.04045, x * (1 / 12.92), _decoding(np.sqrt(x + 0.055)))
@@ -141,7 +141,7 @@ def _from_root(root: Vector) -> Vector:
 
 
 def _rgb_to_lab(r: Vector, g: Vector, b: Vector) -> Triple:
-    x, y, z = _to_shares(_to_light(r), _to_light(g), _to_light(b))
+    x, y, z = _to_shares(to_light(r), to_light(g), to_light(b))
     x, y, z = _to_root(x), _to_root(y), _to_root(z)
     return (y - 4 / 29) * 116.0, (x - y) * 500.0, (y - z) * 200.0
 
@@ -153,7 +153,11 @@ def _lab_to_rgb(lightness: Vector, a: Vector, b: Vector) -> Triple:
 
 
 def _rgb_to_luv(r: Vector, g: Vector, b: Vector) -> Triple:
-    x, y, z = _to_xyz(_to_light(r), _to_light(g), _to_light(b))
+    return _light_to_luv(to_light(r), to_light(g), to_light(b))
+
+
+def _light_to_luv(r: Vector, g: Vector, b: Vector) -> Triple:
+    x, y, z = _to_xyz(r, g, b)
     lightness = (_to_root(y) - 4 / 29) * 116.0
     scale = 1.0 / maximum(x + y * 15.0 + z * 3.0, _TINY)
     return lightness, (x * scale * 4.0 - WHITE_U) * (lightness * 13.0), (y * scale * 9.0 - WHITE_V) * (lightness * 13.0)
@@ -231,14 +235,14 @@ def bytes_to_hsv(pixels: Pixels, params: SpaceParams) -> Pixels:
 
 
 @functools.cache
-def make_bytes_to_lab(take: Callable[[Buffer, Vector], Vector]) -> Formula:
+def make_bytes_to_lab(read: Callable[[Buffer, Vector], Vector]) -> Formula:
     """Returns the formula from 8-bit RGB, which reads `params.table` with the vector layer's `take`, or NumPy's."""
 
     def light(level: Vector, params: SpaceParams) -> Vector:
-        return take(params.table, cast(level, int32))
+        return read(params.table, cast(level, int32))
 
     def root(share: Vector, params: SpaceParams) -> Vector:
-        return take(params.table, cast(share + 0.5, int32) + 256)
+        return read(params.table, cast(share + 0.5, int32) + 256)
 
     def bytes_to_lab(pixels: Pixels, params: SpaceParams) -> Pixels:
         r, g, b = _in_order(pixels, params)
@@ -247,3 +251,11 @@ def make_bytes_to_lab(take: Callable[[Buffer, Vector], Vector]) -> Formula:
         return y * 296.0 - 40.8, (x - y) * 500.0 + 128.0, (y - z) * 200.0 + 128.0, y
 
     return bytes_to_lab
+
+
+def bytes_to_luv(pixels: Pixels, params: SpaceParams) -> Pixels:
+    """Gives the results of `make_from_rgb` for 8 bits, with the light of each level from `params.table`."""
+    r, g, b = _in_order(pixels, params)
+    r, g, b = cast(r, int32), cast(g, int32), cast(b, int32)
+    lightness, u, v = _light_to_luv(take(params.table, r), take(params.table, g), take(params.table, b))
+    return lightness * params.gain0, u * params.gain1 + params.bias1, v * params.gain2 + params.bias2, u

@@ -79,12 +79,11 @@ def _round(x: Vector) -> Vector:
 
 @functools.cache
 def _make_round_and_saturate(dtype: str) -> Callable[..., Vector]:
-    """Returns `_round` followed by saturation to 8 or 16 bits. Clamping first takes half as many instructions."""
-    # A bound just under the least value rounds the same. At exactly 0, LLVM would compare and mask instead.
-    ELEMENT, LOW, HIGH = np.dtype(dtype).type, int(np.iinfo(dtype).min) - 0.25, float(np.iinfo(dtype).max)
+    """Returns `_round` followed by saturation to 8 or 16 bits, in which only large values need a bound."""
+    ELEMENT, HIGH = np.dtype(dtype).type, float(np.iinfo(dtype).max)
 
     def to_unsigned(x: Vector) -> Vector:
-        return saturate(nearest(minimum(maximum(x, LOW), HIGH)), ELEMENT)  # The maximum turns NaN into `LOW`.
+        return saturate(nearest(minimum(HIGH, x)), ELEMENT)  # Rounding gives NaN at most 0.
 
     def to_signed(x: Vector) -> Vector:
         return to_unsigned(where(x == x, x, 0.0))

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint16
+from numpy import int32, uint16
 
 from ..common.image import Image
 from ..common.line_buffer import LineBuffer, WorkItem, elements_per_step, line, line_buffer_kernel, output_pointer
+from ..simd.math import identity
 from ..simd.memory import make_prefetch
 from ..simd.ops import (
     Buffer,
     Pattern,
     Pointer,
     Vector,
+    any_bits,
     bitcast,
     cast,
     exchange,
@@ -27,9 +29,10 @@ from ..simd.ops import (
     splat,
     store,
     store_first,
+    view,
     where,
 )
-from ..simd.sort_keys import key_conversions, key_type
+from ..simd.sort_keys import SIGN_BIT, key_conversions, key_type
 from . import sorting_networks
 from .linear import compute_tap_offsets
 
@@ -37,6 +40,11 @@ from .linear import compute_tap_offsets
 class MedianParams(NamedTuple):
     dst: Image
     sorted_runs: Buffer  # Scratch: a second line buffer, with `SIZE` sorted values for each run.
+
+
+class FloatMedianParams(NamedTuple):
+    median: MedianParams
+    keyed_rows: Buffer  # Scratch: the number of rows, from this one on, whose window has a line that needs keys.
 
 
 class RankParams(NamedTuple):
@@ -48,16 +56,19 @@ class RankParams(NamedTuple):
     offsets: Buffer  # Scratch, with an entry for each tap.
 
 
-@functools.cache
-def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
-    """Finds the median of a 3×3 or 5×5 window with a sorting network.
+def _median_vector(lanes: int, dtype: str, size: int) -> int:
+    return elements_per_step(lanes, dtype, 2 if size == 3 else 1)
+
+
+def _make_median_row(
+    lanes: int, dtype: str, SIZE: int, key: str, to_key: Callable[..., Vector], from_key: Callable[..., Vector]
+) -> Callable[..., None]:
+    """Returns a helper that finds a row's medians with a sorting network. `to_key` converts what the lines hold.
 
     Each horizontal run of `SIZE` pixels, which the network calls a column, is sorted once and cached for all the
     windows that contain it.
     """
-    VECTOR = elements_per_step(lanes, dtype, 2 if SIZE == 3 else 1)
-    KEY = np.dtype(key_type(dtype)).type
-    to_key, from_key = key_conversions(dtype)
+    VECTOR, KEY = _median_vector(lanes, dtype, SIZE), np.dtype(key).type
     prefetch = make_prefetch(VECTOR, np.dtype(dtype).itemsize)
     pairs, MIDDLE = sorting_networks.median_of_sorted_columns(SIZE)
     SORT = Pattern(sorting_networks.sorting_network(SIZE))
@@ -67,16 +78,16 @@ def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
     def sort_run(source: Pointer, channels: int, dst: Pointer) -> None:
         run = registers(splat(0, KEY, VECTOR), SIZE)
         for k in range(SIZE):
-            run[k] = load(source, k * channels, VECTOR)
+            run[k] = to_key(load(source, k * channels, VECTOR))
         exchange(run, SORT)
         for k in range(SIZE):
             store(dst, k * VECTOR, run[k])
 
-    def compute_row(lines: LineBuffer, item: WorkItem, params: MedianParams) -> None:
-        runs = LineBuffer(params.sorted_runs, SIZE * lines.pitch, SIZE, lines.top)
+    def median_row(lines: LineBuffer, item: WorkItem, params: MedianParams, is_cache_stale: bool) -> None:
+        runs = LineBuffer(view(params.sorted_runs, KEY), SIZE * lines.pitch, SIZE, lines.top)
         dst = output_pointer(params.dst, item)
         count = item.pixels * item.channels
-        for r in range(SIZE - 1 if item.is_first_row else 0):
+        for r in range(SIZE - 1 if is_cache_stale else 0):
             for x in range(0, count, VECTOR):
                 sort_run(line(lines, r) + x, item.channels, line(runs, r) + SIZE * x)
         for x in range(0, count, VECTOR):
@@ -90,7 +101,51 @@ def median_kernel(lanes: int, dtype: str, SIZE: int) -> Callable[..., None]:
             exchange(square, SELECT)
             store_first(dst, x, count - x, from_key(square[MIDDLE]))
 
-    return line_buffer_kernel(VECTOR, to_key, compute_row)
+    return median_row
+
+
+@functools.cache
+def median_kernel(lanes: int, dtype: str, size: int) -> Callable[..., None]:
+    """Finds the median of a 3×3 or 5×5 window."""
+    to_key, from_key = key_conversions(dtype)
+    median_row = _make_median_row(lanes, dtype, size, key_type(dtype), identity, from_key)
+
+    def compute_row(lines: LineBuffer, item: WorkItem, params: MedianParams) -> None:
+        median_row(lines, item, params, item.is_first_row)
+
+    return line_buffer_kernel(_median_vector(lanes, dtype, size), to_key, compute_row)
+
+
+@functools.cache
+def float_median_kernel(lanes: int, SIZE: int) -> Callable[..., None]:
+    """Gives the results of `median_kernel` for float32, from lines that hold the floats themselves.
+
+    It compares them as floats, except while a line has a NaN or a negative zero, which only keys put in order.
+    """
+    VECTOR = _median_vector(lanes, "float32", SIZE)
+    by_floats = _make_median_row(lanes, "float32", SIZE, "float32", identity, identity)
+    by_keys = _make_median_row(lanes, "float32", SIZE, "int32", *key_conversions("float32"))
+
+    def needs_keys(values: Pointer, count: int) -> bool:
+        found = splat(0, int32, VECTOR)
+        for x in range(0, count, VECTOR):
+            v = load(values, x, VECTOR)
+            found |= -cast((v != v) | (bitcast(v, int32) == SIGN_BIT), int32)
+        return any_bits(found, 1)
+
+    def compute_row(lines: LineBuffer, item: WorkItem, params: FloatMedianParams) -> None:
+        before = 0 if item.is_first_row else params.keyed_rows[0]
+        keyed_rows = max(before - 1, 0)
+        for r in range(0 if item.is_first_row else SIZE - 1, SIZE):
+            if needs_keys(line(lines, r), item.line_length):
+                keyed_rows = r + 1
+        params.keyed_rows[0] = keyed_rows
+        if keyed_rows:
+            by_keys(lines, item, params.median, before == 0)
+        else:
+            by_floats(lines, item, params.median, item.is_first_row or before > 0)
+
+    return line_buffer_kernel(VECTOR, identity, compute_row)
 
 
 def signed_type(dtype: str) -> str:

@@ -174,8 +174,11 @@ def saturate(v: Vector, dtype: DType) -> Vector:
 
 
 def nearest(v: Vector) -> Vector:
-    """Rounds floats, which must be in range, to int32. Ties go to even."""
-    return np.rint(v).astype(np.int32)
+    """Rounds floats to int32. Ties go to even.
+
+    They must be below 2**31. Those below the range give -2**31, and NaN gives that or 0.
+    """
+    return np.rint(np.where(v >= -(2**31), v, -(2**31))).astype(np.int32)
 
 
 def truncate(v: Vector) -> Vector:

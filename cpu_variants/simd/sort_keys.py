@@ -10,6 +10,7 @@ from numpy import float32, int32
 from .math import identity
 from .ops import Vector, bitcast, where
 
+SIGN_BIT = -(2**31)  # These are also the bits of -0.
 _NAN = 0x7FC00000
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int32, uint32
+from numpy import float32, int32, uint32
 
 from ..color.per_pixel import OVERRUN_PIXELS, Pixels, PixelType, make_pixel_load
 from ..common.image import Image, band_rows, row_of
@@ -20,10 +20,12 @@ from ..simd.ops import (
     Pointer,
     Vector,
     bitcast,
+    cast,
     constant,
     load,
     load_first,
     minimum,
+    prefetch,
     splat,
     store,
     store_first,
@@ -73,12 +75,18 @@ def add_axis(index: Vector, values: Vector, axis: BinAxis) -> Vector:
     return where((values >= axis.low) & (values < axis.high), index + steps * axis.stride, -(2**30))
 
 
-@functools.cache
-def count_kernel(lanes: int, source: PixelType) -> Callable[..., None]:
-    """Returns the first kernel. A work item is one band of one image. A mask of width 0 stands for none."""
+def _axis(axes: BinAxes, channel: int) -> BinAxis:
+    return axes.first if channel == 0 else axes.second if channel == 1 else axes.third if channel == 2 else axes.fourth
+
+
+def _make_compute_bins(lanes: int, source: PixelType) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Returns `prepare` and `find_run` for any type. The end of a row goes through their scratch."""
     PIXELS, CHANNELS, ITEM_BYTES = 2 * lanes, source.channels, np.dtype(source.dtype).itemsize
     LANE = Pattern(range(PIXELS))
     read, copy, fetch = make_pixel_load(lanes, source), make_copy(lanes), make_prefetch(PIXELS * CHANNELS, ITEM_BYTES)
+
+    def prepare(axes: BinAxes, tables: Tables, row_end: Pointer) -> None:
+        pass
 
     def find_bins(pixels: Pixels, axes: BinAxes) -> Vector:
         a, b, c, d = pixels
@@ -115,9 +123,55 @@ def count_kernel(lanes: int, source: PixelType) -> Callable[..., None]:
             # Unsigned, a negative index is above the last bin.
             store(found, x - left, bitcast(minimum(bitcast(index, uint32), tables.bins), int32) + offsets)
 
-    def count(
-        begin: int, end: int, src: Image, mask: Image, axes: BinAxes, tables: Tables, row_end: Pointer, found: Pointer
+    return prepare, find_run
+
+
+def _make_look_up_bins(LANES: int, CHANNELS: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Returns `prepare` and `find_run` for uint8. Their scratch holds each channel's step to a bin, for each level."""
+    LANE = Pattern(range(LANES))
+
+    def prepare(axes: BinAxes, tables: Tables, steps: Pointer) -> None:
+        for c in range(CHANNELS):
+            for level in range(0, 256, LANES):
+                step = add_axis(splat(0, int32, LANES), cast(constant(LANE, int32) + level, float32), _axis(axes, c))
+                store(steps, 256 * c + level, where(step < 0, tables.bins, step))
+
+    def find_run(
+        src: Image,
+        mask: Image,
+        n: int,
+        y: int,
+        left: int,
+        axes: BinAxes,
+        tables: Tables,
+        steps: Pointer,
+        found: Pointer,
     ) -> None:
+        pixels, length = row_of(src, n, y) + left * CHANNELS, min(src.width - left, RUN)
+        for x in range(length):
+            total = 0
+            for c in range(CHANNELS):
+                total += steps[256 * c + pixels[x * CHANNELS + c]]
+            found[x] = total
+        for x in range(0, length, LANES):
+            prefetch(pixels, (x + RUN) * CHANNELS)
+            index = load(found, x, LANES)
+            if mask.width:
+                index = where(load_first(row_of(mask, n, y), left + x, length - x, LANES) != 0, index, tables.bins)
+            store(found, x, minimum(index, tables.bins) + (constant(LANE, int32) & tables.copies - 1) * tables.pitch)
+
+    return prepare, find_run
+
+
+@functools.cache
+def count_kernel(lanes: int, source: PixelType, looks_up: bool) -> Callable[..., None]:
+    """Returns the first kernel. A work item is one band of one image. A mask of width 0 stands for none."""
+    prepare, find_run = _make_look_up_bins(lanes, source.channels) if looks_up else _make_compute_bins(lanes, source)
+
+    def count(
+        begin: int, end: int, src: Image, mask: Image, axes: BinAxes, tables: Tables, scratch: Pointer, found: Pointer
+    ) -> None:
+        prepare(axes, tables, scratch)
         for item in range(begin, end):
             counts = tables.counts + item * tables.copies * tables.pitch
             for at in range(0, tables.copies * tables.pitch, lanes):
@@ -125,7 +179,7 @@ def count_kernel(lanes: int, source: PixelType) -> Callable[..., None]:
             first, last = band_rows(item % tables.bands, tables.bands, src.height)
             for y in range(first, last):
                 for left in range(0, src.width, RUN):
-                    find_run(src, mask, item // tables.bands, y, left, axes, tables, row_end, found)
+                    find_run(src, mask, item // tables.bands, y, left, axes, tables, scratch, found)
                     length = min(src.width - left, RUN)
                     for i in range(0, length - COPIES + 1, COPIES):
                         for k in range(COPIES):

@@ -13,8 +13,10 @@ from ..common.image import Image, band_rows, row_of
 from ..common.line_buffer import elements_per_step
 from ..simd.ops import (
     Pointer,
+    any_bits,
     bitcast,
     bits_of,
+    cast,
     greatest_of,
     least_of,
     load,
@@ -26,15 +28,15 @@ from ..simd.ops import (
     store,
     where,
 )
-from ..simd.sort_keys import key_conversions, key_type
+from ..simd.sort_keys import SIGN_BIT, key_conversions, key_type
 
 _BLOCK_ROWS = 8  # This many rows share one horizontal reduction.
 
 
 @functools.cache
-def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
+def band_extrema_kernel(lanes: int, dtype: str, compares_floats: bool) -> Callable[..., None]:
     """Writes four numbers for each band: the minimum key and its block's first row, and the same for the maximum."""
-    VECTOR = elements_per_step(lanes, dtype)
+    VECTOR, HALF = elements_per_step(lanes, dtype), elements_per_step(lanes, dtype, 2)
     to_key = key_conversions(dtype)[0]
     FLOATING = dtype == "float32"
     ELEMENT, KEY, UNSIGNED = (np.dtype(name).type for name in (dtype, key_type(dtype), f"u{np.dtype(dtype).itemsize}"))
@@ -69,6 +71,25 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
         a, b, c = to_key(bitcast(low, ELEMENT)), to_key(bitcast(high, ELEMENT)), to_key(bitcast(negative, ELEMENT))
         return least_of(minimum(a, c)), greatest_of(maximum(a, b))
 
+    def scan_floats(row: Pointer, width: int, height: int, stride: int) -> tuple[int, int]:
+        """Compares floats as such, unless there is a NaN. The signs are tracked apart, since -0 equals 0."""
+        low = high = load(row, 0, HALF)
+        bits_of_any = bits_of_all = bitcast(low, KEY)
+        nans = splat(0, KEY, HALF)
+        for y in range(height):
+            for start in range(0, width, HALF):
+                v = load(row, y * stride + min(start, width - HALF), HALF)
+                low, high = minimum(low, v), maximum(high, v)
+                bits_of_any, bits_of_all = bits_of_any | bitcast(v, KEY), bits_of_all & bitcast(v, KEY)
+                nans |= -cast(v != v, KEY)
+        if any_bits(nans, 1):
+            return scan_vectors(row, width, height, stride)
+        low = bitcast(bitcast(low, KEY) | bits_of_any & SIGN_BIT, ELEMENT)
+        high = bitcast(bitcast(high, KEY) & (bits_of_all | ~SIGN_BIT), ELEMENT)
+        return least_of(to_key(low)), greatest_of(to_key(high))
+
+    scan = scan_floats if compares_floats else scan_vectors
+
     def search(begin: int, end: int, src: Image, bands: int, extrema: Pointer) -> None:
         for item in range(begin, end):
             first, last = band_rows(item % bands, bands, src.height)
@@ -79,7 +100,7 @@ def band_extrema_kernel(lanes: int, dtype: str) -> Callable[..., None]:
                 if src.width < VECTOR:
                     min_key, max_key = scan_scalar(row, src.width, height, src.stride)
                 else:
-                    min_key, max_key = scan_vectors(row, src.width, height, src.stride)
+                    min_key, max_key = scan(row, src.width, height, src.stride)
                 if y == first or min_key < band[0]:
                     band[0], band[1] = min_key, y
                 if y == first or max_key > band[2]:

@@ -75,6 +75,7 @@ def exercise(N):
         store(out, 768, bitcast(where((w != w) | (w >= y) & (x < 1.0), x, 2.0), int32))
         small = cast(nearest(x) & 255, float32)  # exact, whether or not it is fused
         store(out, 896, cast(muladd(small, 3.0, small), int32))
+        store(out, 1024, maximum(nearest(minimum(9.0, w)), 0))
 
     def integers(i, out):
         a, b = load(i, 0, N), load(i, N, N)
@@ -102,6 +103,7 @@ def exercise(N):
         scatter(out + 512, offsets, load(i, 0, 8), 2)
         store_strided(out + 768, 3, load(i, 0, 8), 4)
         store(out, 1024, take(i, load(offsets, 0, 8)))
+        store(view(out, uint8), 4200, take(view(i, uint8), load(offsets, 0, 8)))
         store_at(out + 1100, NETWORK, load_at(i, ODD_ORDER, 6), 4)
         kept = registers(splat(7, int32, 4), 2)
         kept[1] = shuffle(load(i, 0, 4), ODD_ORDER)

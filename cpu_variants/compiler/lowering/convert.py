@@ -48,7 +48,7 @@ def nearest(emit: Emitter, v: Value) -> Value:
     big = emit.constant(2.0**23, v.kind)
     push = emit.intrinsic(f"llvm.copysign.v{v.kind.lanes}f32", v.ir.type, [big.ir, v.ir])
     rounded = Value(emit.builder.fsub(emit.builder.fadd(v.ir, push), push), v.kind)
-    return emit.convert(where(emit, comparison("<")(emit, float_abs(emit, v), big), rounded, v), "int32")
+    return truncate(emit, where(emit, comparison("<")(emit, float_abs(emit, v), big), rounded, v))
 
 
 @lowers(ops.truncate, per_variant=True)

@@ -112,12 +112,26 @@ def scatter(emit: Emitter, p: Value, offsets: Value, v: Value, width: int) -> No
     _store_pieces(emit, p, _listed(emit, offsets, v.kind.lanes // width), v, width)
 
 
-@lowers(ops.take)
+def _load_bytes_by_words(emit: Emitter, p: Value, offsets: list[Value]) -> Value:
+    """Joins each four bytes in a general register, since SSE2 cannot insert one into a vector."""
+    words = ir.Constant(ir.VectorType(I32, len(offsets) // 4), ir.Undefined)
+    for lane in range(len(offsets) // 4):
+        word = I32(0)
+        for k, offset in enumerate(offsets[4 * lane : 4 * lane + 4]):
+            byte = emit.builder.zext(emit.builder.load(emit.address(p, offset, I8)), I32)
+            word = emit.builder.or_(word, emit.builder.shl(byte, I32(8 * k)))
+        words = emit.builder.insert_element(words, word, I32(lane))
+    kind = Kind(p.kind.dtype, len(offsets))
+    return Value(emit.builder.bitcast(words, llvm_type(kind)), kind)
+
+
+@lowers(ops.take, per_variant=True)
 def take(emit: Emitter, p: Value, indices: Value) -> Value:
     scalar = Kind(indices.kind.dtype)
-    return _load_pieces(
-        emit, p, [Value(emit.builder.extract_element(indices.ir, I32(k)), scalar) for k in range(indices.kind.lanes)], 1
-    )
+    offsets = [Value(emit.builder.extract_element(indices.ir, I32(k)), scalar) for k in range(indices.kind.lanes)]
+    if emit.variant.name == "sse2" and bits(p.kind.dtype) == 8 and len(offsets) % 4 == 0:
+        return _load_bytes_by_words(emit, p, offsets)
+    return _load_pieces(emit, p, offsets, 1)
 
 
 @lowers(ops.load_strided)

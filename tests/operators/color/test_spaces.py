@@ -69,3 +69,12 @@ def test_mosaics(pattern):
 
 def test_a_space_converts_only_to_rgb():
     assert "destination: expected 'rgb', 'bgr', 'rgba' or 'bgra'" in al.convert_color.validate(RGB, "hsv", "lab").reason
+
+
+def test_a_mosaic_goes_to_the_gray_of_its_colors(target):
+    """The CPU does that in one pass. Only black and white reach the ends of its 16-bit differences."""
+    mosaic = np.random.default_rng(0).choice(np.uint8([0, 255]), (9, 203))
+    for name, standard in (("bayer_rggb", "bt601"), ("bayer_gbrg", "bt709")):
+        colors = al.convert_color(mosaic, name, "rgb", target="reference")
+        expected = al.convert_color(colors, "rgb", "gray", standard=standard, target="reference")
+        assert_array_equal(al.convert_color(mosaic, name, "gray", standard=standard), expected)

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 import skimage.data
 import skimage.feature
 import skimage.transform
@@ -30,3 +31,15 @@ def test_peaks():
 def test_nan_ranks_last(target):
     src = np.float32([[1, np.nan, -np.nan, 3, 2]])
     assert_array_equal(al.median_blur(src, (1, 3)), [[np.nan, np.nan, np.nan, 3, 3]])
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_rare_nans_and_negative_zeros(target, size):
+    """A kernel may compare floats until it meets one of these, so they stand alone, at every distance in rows."""
+    rng = np.random.default_rng(size)
+    src = rng.integers(-1, 2, (90, 21, 2)).astype(np.float32)
+    for turn, y in enumerate(np.cumsum(range(13))):
+        src[y, (slice(None), -1, slice(0, 3))[turn % 3]] = (-0.0, np.nan)[turn % 2]
+    with al.use("reference"):
+        expected = al.median_blur(src, size)
+    assert_array_equal(al.median_blur(src, size).view(np.int32), expected.view(np.int32))

@@ -21,3 +21,11 @@ def test_floats():
     assert_array_equal(al.joint_histogram(values, 16, target="reference"), expected)
     edges = np.float32([[np.nan, -np.inf, np.inf, 1, np.nextafter(np.float32(1), 0), -0.0]])
     assert al.joint_histogram(edges, 3, target="reference").tolist() == [1, 0, 1]
+
+
+def test_too_many_bins_for_copies_of_the_table(target):
+    src = np.dstack([RGB, RGB[..., :1]])[:67, :131]
+    for mask in (None, src[..., 1] > 90):
+        ours = al.joint_histogram(src, (90, 70), channels=(3, 1), ranges=((0, 180), (30, 240)), mask=mask)
+        counted = None if mask is None else mask.view(np.uint8)
+        assert_array_equal(ours, cv2.calcHist([src], [3, 1], counted, [90, 70], [0, 180, 30, 240]))

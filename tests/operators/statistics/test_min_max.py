@@ -23,3 +23,12 @@ def test_masks():
     for mask in masks_for(GREY):
         ours = [each.tolist() for each in al.min_max(GREY, mask=mask)]
         assert ours == [list(each) if isinstance(each, tuple) else each for each in cv2.minMaxLoc(GREY, mask)]
+
+
+def test_negative_zero_ranks_below_zero(target):
+    for common, rare in ((0.0, -0.0), (-0.0, 0.0)):
+        src = np.full((11, 70), common, np.float32)
+        src[9, 33] = rare
+        low, high, low_point, high_point = al.min_max(src)
+        assert np.signbit(low) and not np.signbit(high)
+        assert (low_point if np.signbit(rare) else high_point).tolist() == [33, 9]

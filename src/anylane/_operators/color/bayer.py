@@ -60,16 +60,22 @@ class Demosaic(Declaration):
         return np.pad(inner, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge").reshape(self.output.shape)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        lanes, dtype, channels = build.variant.lanes, src.dtype.name, self.result.channels
+        self.run_on_cpu(build, out, src, cpu.LumaWeights())
+
+    def run_on_cpu(self, build: CpuBuilder, out: Operand, src: Operand, luma: cpu.LumaWeights) -> None:
+        """Adds the kernel. For uint8, `out` may have one channel, which then takes the grey with these weights."""
+        dst = kernel_image(build, out)
+        lanes, dtype, channels = build.variant.lanes, src.dtype.name, dst.channels
         vector = 4 * lanes // src.dtype.itemsize
         build.run(
             build.kernel(f"demosaic_{dtype}_c{channels}", cpu.demosaic_kernel(lanes, dtype, channels), (1, vector)),
             self.source.batch * self.source.height,
             self.source.width * _NS_PER_PIXEL,
             kernel_image(build, src),
-            kernel_image(build, out),
+            dst,
             self.first_x,
             self.first_y,
+            luma,
             build.scratch(cpu.SCRATCH_VECTORS * vector, dtype),
         )
 

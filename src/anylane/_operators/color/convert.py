@@ -20,6 +20,7 @@ from ..._runtimes.base import Builder
 from ..._runtimes.operand import Operand
 from ..._runtimes.spec import Spec
 from ...cpu_variants.color import convert as cpu
+from ...cpu_variants.color.bayer import LumaWeights
 from ...cpu_variants.color.per_pixel import PixelType
 from ..common import channel_shuffle
 from ..common.composite import lower_chain
@@ -140,7 +141,9 @@ class ConvertColor(Declaration):
         if src_format in BAYER_FORMATS:
             self.steps = [Demosaic(src, src_format, "rgb" if dst_format == "gray" else dst_format)]
             if dst_format == "gray":
-                self.steps.append(ConvertColor(self.steps[0].output, "rgb", "gray", standard=standard))
+                to_gray = ConvertColor(self.steps[0].output, "rgb", "gray", standard=standard)
+                self.steps.append(to_gray)
+                self.weights: Weights = to_gray.weights
         elif src_format in COLOR_SPACES or dst_format in COLOR_SPACES:
             self.steps = [_space_conversion(src, src_format, dst_format, luma_weights, turn)]
         else:
@@ -260,7 +263,9 @@ class ConvertColor(Declaration):
         return planes_of(self.source, src), planes_of(self.result, out)
 
     def on_cpu(self, build: CpuBuilder, out: Operand, src: Operand) -> None:
-        if self.steps:
+        if self.steps and isinstance(self.steps[0], Demosaic) and self.formats[1] == "gray" and src.dtype == np.uint8:
+            self.steps[0].run_on_cpu(build, out, src, LumaWeights(self.weights.to_yuv.y0, self.weights.to_yuv.y2))
+        elif self.steps:
             lower_chain(build, self.steps, out, src)
         elif self.channels:
             channel_shuffle.on_cpu(build, "remix", as_nhwc(build, out), [as_nhwc(build, src)], self.channels)

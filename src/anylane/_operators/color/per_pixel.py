@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_CHANNELS = 4
 _SPAN = 4  # the pixels of a vectorised work-item
+_NARROW_LANES = 4
 _NS_PER_ROW = 10
 _OPERATIONS_PER_NS = 100
 
@@ -48,6 +49,7 @@ class PixelFormula(NamedTuple):
     defines: Mapping[str, str | int] = types.MappingProxyType({})
     definition: Formula | None = None  # for NumPy, if `function` would be too slow there
     shortcut: Shortcut | None = None
+    narrow_form: Formula | None = None  # gives the same bits as `function`, and is quicker on 128-bit vectors
 
     def kernel_params(self, build: Builder) -> Any:
         return self.params._make(build.table(each) if isinstance(each, np.ndarray) else each for each in self.params)
@@ -99,7 +101,8 @@ class PerPixelOperator(Declaration):
         if shortcut := self.formula.shortcut:
             function, params = shortcut.factory(lanes, source, self.result), shortcut.params
         else:
-            function = formula_kernel(self.formula.function, lanes, source, self.result)
+            narrow_form = self.formula.narrow_form if lanes == _NARROW_LANES else None
+            function = formula_kernel(narrow_form or self.formula.function, lanes, source, self.result)
             params = self.formula.kernel_params(build)
         name = f"{self.formula.name}_{dtype}_c{image.channels}_to_c{self.result.channels}"
         build.run(

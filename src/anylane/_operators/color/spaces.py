@@ -91,10 +91,13 @@ def nonlinear_formula(space: str, rgb_format: str, to_rgb: bool, dtype: str, tur
     if to_rgb:
         gains, biases = [1 / gain for gain in gains], [0.0 - bias / gain for bias, gain in zip(biases, gains[1:])]
     takes_bytes = not to_rgb and dtype == "uint8" and space in ("hsv", "lab")
-    table, definition = _NO_TABLE, None
+    table, definition, narrow_form = _NO_TABLE, None, None
     function: Formula = cpu.make_to_rgb(space, dtype) if to_rgb else cpu.make_from_rgb(space, dtype)
     if takes_bytes and space == "lab":
         table, function, definition = _lab_table(), cpu.make_bytes_to_lab(take), cpu.make_bytes_to_lab(np.take)
+    elif (space, dtype, to_rgb) == ("luv", "uint8", False):
+        narrow_form = cpu.bytes_to_luv
+        table = cpu.to_light(np.arange(256, dtype=np.float32) * np.float32(rgb_gain))
     elif takes_bytes:
         function = cpu.bytes_to_hsv
     name = f"{space}_to_rgb" if to_rgb else f"{'bytes' if takes_bytes else 'rgb'}_to_{space}"
@@ -102,4 +105,5 @@ def nonlinear_formula(space: str, rgb_format: str, to_rgb: bool, dtype: str, tur
     params = cpu.SpaceParams._make([blue_first, rgb_gain, *gains, *biases, symbolic.to_float(turn), table])
     defines: dict[str, str | int] = {"CONVERT": name, "TO_RGB": to_rgb, "BYTES": takes_bytes, **_CONSTANT_DEFINES}
     operations = _OPERATIONS_PER_PIXEL[space]
-    return PixelFormula(name, function, params, "color/spaces.cl", "convert_space", operations, defines, definition)
+    formula = PixelFormula(name, function, params, "color/spaces.cl", "convert_space", operations, defines, definition)
+    return formula._replace(narrow_form=narrow_form)

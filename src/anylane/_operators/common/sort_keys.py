@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    from ..._runtimes.cpu.builder import CpuBuilder
 
 
 def _flip_negative(bits: np.ndarray) -> np.ndarray:
@@ -23,3 +28,8 @@ def from_keys(keys: np.ndarray, dtype: str) -> np.ndarray:
 
 def lowest_value(dtype: str) -> float:
     return -np.inf if dtype == "float32" else np.iinfo(dtype).min
+
+
+def prefers_floats_to_keys(build: CpuBuilder, dtype: str) -> bool:
+    """Whether a kernel should compare floats as such where it can. SSE2 takes four steps for a minimum of keys."""
+    return dtype == "float32" and build.variant.name == "sse2"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ from ...cpu_variants.simd.sort_keys import key_type
 from ..common.example_data import border_options, image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, BorderMode, BorderValue, ImageShape, element_grid, kernel_image, pixel_defines
 from ..common.neighborhood import MAX_MASK_SIZE, Region, StencilOperator, run_line_buffer_kernel
-from ..common.sort_keys import from_keys, lowest_value, to_keys
+from ..common.sort_keys import from_keys, lowest_value, prefers_floats_to_keys, to_keys
 from . import _linear_opencl
 from .morphology import CROSS, footprint_mask, min_max_filter
 from .taps import TapFilter
@@ -125,11 +125,16 @@ class _RankOperator(_MaskOperator):
         size = len(self.mask)
         taps = self.mask.size
         region = self.source_region(build, src)
-        key_dtype = key_type(self.dtype)
-        line_source = self.neighborhood.line_source(build, region, key_dtype, taps)
-        params = cpu.MedianParams(kernel_image(build, out), build.scratch(taps * line_source.pitch, key_dtype))
+        compares_floats = prefers_floats_to_keys(build, self.dtype)
+        line_dtype = self.dtype if compares_floats else key_type(self.dtype)
+        line_source = self.neighborhood.line_source(build, region, line_dtype, taps)
+        params: Any = cpu.MedianParams(kernel_image(build, out), build.scratch(taps * line_source.pitch, line_dtype))
         name = f"median_{self.dtype}_{size}"
-        function = cpu.median_kernel(build.variant.lanes, self.dtype, size)
+        if compares_floats:
+            function = cpu.float_median_kernel(build.variant.lanes, size)
+            params = cpu.FloatMedianParams(params, build.scratch(1, "int64"))
+        else:
+            function = cpu.median_kernel(build.variant.lanes, self.dtype, size)
         ns_per_element = taps * src.dtype.itemsize / _MEDIAN_TAP_BYTES_PER_NS
         run_line_buffer_kernel(build, name, function, ns_per_element, region.image, line_source, params)
 

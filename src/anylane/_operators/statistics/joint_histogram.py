@@ -32,6 +32,7 @@ MAX_BINS = 2**24  # in all
 
 _MAX_COPIED_BINS = 4096
 _MIN_BAND_PIXELS_PER_BIN = 8  # A band must repay clearing and summing its tables.
+_MAX_LANES_FOR_LOOKUPS = 4  # Wider vectors compute bins as quickly as a table gives them.
 _NS_PER_PIXEL = 1
 _OPERATIONS_PER_PIXEL, _ROWS_PER_WORK_ITEM = 100, 32  # on OpenCL
 _UNUSED = cpu.BinAxis(0.0, 0.0, 1.0, 1, 0)
@@ -110,17 +111,18 @@ class JointHistogram(Declaration):
         pitch = self.bins // 32 * 32 + 48  # An odd number of cache lines keeps the tables out of each other's sets.
         counts = build.temporary(Spec((batch * bands * copies, pitch), "int32"))
         tables = cpu.Tables(counts, self.bins, pitch, copies, bands)
+        looks_up = source.dtype == "uint8" and lanes <= _MAX_LANES_FOR_LOOKUPS
+        function = cpu.count_kernel(lanes, source, looks_up)
+        scratch = (256 * source.channels, "int32") if looks_up else (scratch_elements(lanes), source.dtype)
         build.run(
-            build.kernel(
-                f"joint_count_{source.dtype}_c{source.channels}", cpu.count_kernel(lanes, source), (1, 2 * lanes)
-            ),
+            build.kernel(f"joint_count_{source.dtype}_c{source.channels}", function, (1, 2 * lanes)),
             batch * bands,
             self.source.height * self.source.width / bands * _NS_PER_PIXEL,
             kernel_image(build, src),
             mask_image(build, mask, self.source),
             self.axes,
             tables,
-            build.scratch(scratch_elements(lanes), source.dtype),
+            build.scratch(*scratch),
             build.scratch(cpu.RUN, "int32"),
         )
         build.run(build.kernel("joint_sum", cpu.sum_kernel(lanes), (lanes,)), batch, self.bins * bands, tables, out)

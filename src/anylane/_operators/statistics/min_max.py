@@ -15,7 +15,7 @@ from ...cpu_variants.statistics import min_max as cpu
 from ..common.example_data import image_shapes, random_image, with_special_values
 from ..common.image import DTYPES, ImageShape, band_count, kernel_image, require_pixels
 from ..common.mask import check_mask, mask_image, mask_reference, random_mask
-from ..common.sort_keys import from_keys, to_keys
+from ..common.sort_keys import from_keys, prefers_floats_to_keys, to_keys
 from .reduction import ImageReduction
 
 if TYPE_CHECKING:
@@ -71,7 +71,8 @@ class MinMax(ImageReduction):
         counted = mask_image(build, mask, self.source)
         ns_per_band = src.spec.nbytes / batch / bands / _SCAN_BYTES_PER_NS
         if mask is None:
-            kernel = build.kernel(f"extremes_{dtype}", cpu.band_extrema_kernel(lanes, dtype), (1, 8 * lanes))
+            function = cpu.band_extrema_kernel(lanes, dtype, prefers_floats_to_keys(build, dtype))
+            kernel = build.kernel(f"extremes_{dtype}", function, (1, 8 * lanes))
             build.run(kernel, batch * bands, ns_per_band, image, bands, extrema)
         else:
             kernel = build.kernel(f"masked_extremes_{dtype}", cpu.masked_extrema_kernel(lanes, dtype), (1, 4 * lanes))

@@ -118,7 +118,7 @@ class Normalize(Declaration):
         x = Term(index_table(build, (256,), 0, "uint8") if uses_table else images).to("float32")
         if self.method == "min_max":
             least, spread = self._lower_range(build, images, mask)
-            x = x - least
+            x = x - (least if uses_table else lower_term(build, least))  # This converts it once, not for each pixel.
         else:
             norm = Norm(src.spec, kind=self.method, mask=mask.spec if mask else None)
             norms = build.temporary(norm.output)
