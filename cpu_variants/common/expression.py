@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, float64, int8, int16, int64, uint8
+from numpy import float32, float64, int8, int16, int64, uint8, uint16
 
 from ..simd import math, math_f64
 from ..simd.half import narrow_bfloat, widen_bfloat
@@ -96,6 +96,11 @@ def _quotient(a: Vector, b: Vector) -> Vector:
     return where(b == 0, 0, nearest(cast(a, float32) / cast(where(b == 0, 1, b), float32)))
 
 
+def _multiply_bytes(a: Vector, b: Vector) -> Vector:
+    """Multiplies uint8 with saturation. The product fits 16 bits."""
+    return saturate(bitcast(minimum(cast(a, uint16) * cast(b, uint16), 255), int16), uint8)
+
+
 # atan(t) / 2 pi on [0, 1] is t times a polynomial in t * t. These are its coefficients, highest first.
 ARCTANGENT = (-0.0018651554, 0.0083790785, -0.018529844, 0.030802906, -0.052938566, 0.15915132)
 _A0, _A1, _A2, _A3, _A4, _A5 = ARCTANGENT
@@ -121,6 +126,7 @@ PRIMITIVES: dict[str, Callable[..., Vector]] = {
     "saturating_add": lambda a, b: minimum(a, ~b) + b,
     "saturating_subtract": lambda a, b: maximum(a, b) - b,
     "distance": lambda a, b: maximum(a, b) - minimum(a, b),
+    "multiply_bytes": _multiply_bytes,
     "divide": lambda a, b: a / b,
     "quotient": _quotient,
     "minimum": lambda a, b: where((a < b) | (a != a), a, b),

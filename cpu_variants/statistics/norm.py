@@ -98,7 +98,7 @@ def _make_term(dtype: str, measure: str) -> tuple[Callable[[Vector], Vector], st
 @functools.cache
 def totals_kernel(lanes: int, dtype: str, measure: str, of_difference: bool) -> Callable[..., None]:
     """Writes a total for each work item, which is one band of one image."""
-    VECTOR = 8 * lanes if dtype == "uint8" else 2 * lanes
+    VECTOR = max(8 * lanes, 64) if dtype == "uint8" else 2 * lanes  # Bytes go by at least a cache line.
     ELEMENT, IS_MAX, OF_DIFFERENCE = np.dtype(dtype).type, measure == "max", of_difference
     AHEAD = 2048 // np.dtype(dtype).itemsize
     size, (term, wide) = _make_size(dtype, of_difference), _make_term(dtype, measure)

@@ -4,7 +4,7 @@ import re
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -20,11 +20,14 @@ import anylane as al
 _OPERATIONS_PER_BYTE = 4  # from which a row is held against peak arithmetic, and not against a copy
 # The seconds that a peer's idle workers take to stop spinning: OpenCV's, and by the end of a group's name the others'.
 _REST, _LONG_RESTS = 0.03, {"gemm": 0.3, "layers": 0.1, "detection": 0.3}
+_NEVER_HELD = ("layers", "detection")  # ONNX Runtime cannot be held, and OpenVINO has no ROI pooling for SSE.
 _LONG_TURN = 0.1  # seconds; a virtual core that has been idle takes a while to run at full speed
 
 
-def _chosen(pattern: str) -> Iterator[tuple[str, str, Contest]]:
-    return ((group, name, make()) for (group, name), make in ROWS.items() if re.search(pattern, f"{group}: {name}"))
+def _chosen(pattern: str, left_out: Collection[str] = ()) -> Iterator[tuple[str, str, Contest]]:
+    for (group, name), make in ROWS.items():
+        if group not in left_out and re.search(pattern, f"{group}: {name}"):
+            yield group, name, make()
 
 
 def against_peers(options: Any) -> Iterator[dict[str, Any]]:
@@ -33,7 +36,7 @@ def against_peers(options: Any) -> Iterator[dict[str, Any]]:
     cv2.setNumThreads(options.threads)
     threadpoolctl.threadpool_limits(options.threads, "blas")
     ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for group, name, contest in _chosen(options.filter):
+    for group, name, contest in _chosen(options.filter, _NEVER_HELD if options.hold_peers else ()):
         contenders = {"peer": partial(contest.peer, contest.outputs())}
         expected = contenders["peer"]()
         for target in options.targets:

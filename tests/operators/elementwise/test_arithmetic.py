@@ -40,3 +40,31 @@ def test_one_kernel_serves_every_weight_width_and_broadcast():
 
 def test_an_offset_of_zero_keeps_the_sign_of_zero():
     assert np.signbit(al.convert_depth(np.float32([-0.0, 0.0]), "float32", scale=2)).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "between", "number"),
+    [
+        ("multiply", "int16", None),
+        ("multiply", "int32", None),
+        ("subtract", "uint16", None),
+        ("subtract", "int16", None),
+        ("add", "int8", None),
+        ("add", "int16", 32700),
+        ("subtract", "int16", -32700),
+        ("add", "int32", 2**31 - 100),
+    ],
+)
+def test_a_fused_chain_wraps_before_it_saturates(name, between, number):
+    """The CPU saturates bytes without widening them, which is right only if the wider type cannot wrap."""
+
+    def chain(*arrays):
+        a, b = [*(al.convert_depth(each, between, overflow="wrap") for each in arrays), number][:2]
+        return al.convert_depth(getattr(al, name)(a, b, overflow="wrap"), "uint8")
+
+    arrays = np.indices((256, 256), np.uint8)[: 1 if number else 2]
+    graph = al.Graph()
+    graph.output("y", chain(*(graph.input(f"x{n}", each.shape, each.dtype) for n, each in enumerate(arrays))))
+    with al.use("reference"):
+        expected = chain(*arrays)
+    assert_array_equal(graph.compile()(*arrays)["y"], expected)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _SHORT_ROW_ELEMENTS = 64
 _MAX_PERIOD_ELEMENTS = 2048
 _MIN_SHUFFLED_LANES = 32
+_CACHE_LINE = 64
 _MIN_SIZE_TO_SPECIALIZE = (
     2**16
 )  # Below this, rows whose length changes are not worth another trace for when it is short.
@@ -83,7 +84,9 @@ def _choose_lanes(build: CpuBuilder, expression: Expression) -> int:
     # An arctangent is one long dependency chain, so several are interleaved.
     has_arctangent = any(node.primitive == "turns" for node in expression.nodes())
     if max(sizes) == 1:
-        return 8 * build.variant.lanes
+        # A step of less than a cache line prefetches each line twice. A look-up is too long for that to show.
+        is_short = not any(map(_is_byte_lookup, expression.nodes()))
+        return max(8 * build.variant.lanes, _CACHE_LINE if is_short else 0)
     return build.variant.lanes * (4 if min(sizes) == 1 or has_arctangent else 2)
 
 
