@@ -78,7 +78,8 @@ def test_the_report(here):
 )
 def test_it_says_what_to_do_about_a_broken_package(tmp_path, module, source, advice):
     (tmp_path / f"{module}.py").write_text(source)
-    report = json.loads(python(MAIN, "--json", status=1, first_on_path=[tmp_path], ANYLANE_TARGET="mmx").stdout)
+    variables = {"ANYLANE_TARGET": "mmx", "OPENBLAS_CORETYPE": None}
+    report = json.loads(python(MAIN, "--json", status=1, first_on_path=[tmp_path], **variables).stdout)
     assert advice in report["problems"][0] and "ANYLANE_TARGET: there is no target 'mmx'" in report["problems"][1]
 
 

@@ -48,6 +48,7 @@ def matrix(tmp_path, monkeypatch, capsys):
     require_program("qemu-x86_64")
     (folder := tmp_path / ODD_NAME).mkdir()
     monkeypatch.chdir(folder)
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
     monkeypatch.setattr("tempfile.tempdir", str(folder))
 
     def run(source, *arguments, machines="goldmont", options=("--json",), status=1):
@@ -204,6 +205,15 @@ def test_a_numpy_that_is_too_new_is_named(matrix):
 
 
 @slow
+def test_a_core_that_is_forced_on_openblas_is_named(matrix, monkeypatch):
+    source = "import numpy; print(numpy.ones((64, 64)) @ numpy.ones((64, 64)))"
+    matrix(source, status=0)
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+    text = matrix(source, options=[])
+    assert "OPENBLAS_CORETYPE=Haswell" in text and "numpy<2.4" not in text
+
+
+@slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM], ids=lambda ending: ending.name)
 def test_an_interruption_leaves_no_process(tmp_path, ending):
     require_program("qemu-x86_64")
@@ -241,7 +251,8 @@ def test_from_an_installed_wheel(library, tmp_path):
     require("sse4" in al.targets(), "SSE4")
     site = install(build_wheel(tmp_path), tmp_path / "site")
     example = shutil.copytree(ROOT / "docs" / "example_extension", tmp_path / "example")
-    variables = environment(PYTHONPATH=f"{site}{os.pathsep}{example / 'src'}", PYTHONDONTWRITEBYTECODE=None)
+    path = f"{site}{os.pathsep}{example / 'src'}"
+    variables = environment(PYTHONPATH=path, PYTHONDONTWRITEBYTECODE=None, OPENBLAS_CORETYPE=None)
 
     def run(*command, status=0):
         done = subprocess.run(command, env=variables, cwd=example, capture_output=True, text=True, timeout=600)

@@ -1,5 +1,6 @@
 """Whether packages can be imported here, and if not, what to do."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -42,6 +43,8 @@ def numpy_advice(cpu: Cpu, version: str | None, outcome: Mapping[str, Any]) -> s
         return None
     if outcome["illegal_instruction"] and misleads_openblas(cpu):
         advice = "Its OpenBLAS goes by the CPU's name, and this one lacks FMA. Set OPENBLAS_CORETYPE=Nehalem"
+    elif outcome["illegal_instruction"] and (core := os.environ.get("OPENBLAS_CORETYPE")):
+        advice = f"OPENBLAS_CORETYPE={core} can make its OpenBLAS use instructions that this CPU lacks. Unset that"
     elif outcome["illegal_instruction"]:
         advice = f'It uses instructions that this CPU lacks. Run: pip install "numpy<2.4", or {_ANOTHER_CPU}'
     else:
