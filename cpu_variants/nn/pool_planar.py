@@ -55,8 +55,11 @@ class Lines(NamedTuple):
 
 
 @functools.cache
-def planar_kernel(kind: PoolKind, LANES: int, STRIDE: int) -> Callable[..., None]:
-    """`STRIDE` is the horizontal one. The weights are dense, as [channel][row][column]."""
+def planar_kernel(kind: PoolKind, LANES: int, STRIDE: int, IS_3X3: bool) -> Callable[..., None]:
+    """`STRIDE` is the horizontal one. The weights are dense, as [channel][row][column].
+
+    With `IS_3X3` the loops over the window are unrolled, since they are too short to pay for their own control.
+    """
     combine, copy = COMBINE[kind], make_copy(LANES)
     WEIGHTED, MEAN = kind == "weighted", kind == "mean"
     PADDING = -INFINITY if kind == "max" else 0.0
@@ -76,6 +79,7 @@ def planar_kernel(kind: PoolKind, LANES: int, STRIDE: int) -> Callable[..., None
         padding = splat(PADDING, float32, LANES)
         totals = registers(padding, _TILE_ROWS)
         bands, step = (out.height + BAND_ROWS - 1) // BAND_ROWS, down.stride * lines.pitch
+        window_height, window_width = 3 if IS_3X3 else down.size, 3 if IS_3X3 else across.size
         for i in range(0, lines.height * lines.pitch, LANES):
             store(lines.data, i, padding)
         if WEIGHTED:
@@ -97,12 +101,12 @@ def planar_kernel(kind: PoolKind, LANES: int, STRIDE: int) -> Callable[..., None
                 for x in range(0, out.width, LANES):
                     for r in range(_TILE_ROWS):
                         totals[r] = padding
-                    for i in range(down.size):
-                        for j in range(across.size):
+                    for i in range(window_height):
+                        for j in range(window_width):
                             tap = lines.data + (first * step + i * lines.pitch + x * STRIDE + j)
                             weight = padding
                             if WEIGHTED:
-                                weight = splat(weights[(c * down.size + i) * across.size + j], float32, LANES)
+                                weight = splat(weights[(c * window_height + i) * window_width + j], float32, LANES)
                             for r in range(_TILE_ROWS):
                                 totals[r] = combine(totals[r], shuffle(load(tap, r * step, SPAN), EVERY_STRIDE), weight)
                     for r in range(_TILE_ROWS):

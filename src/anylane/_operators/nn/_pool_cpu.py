@@ -85,7 +85,10 @@ def pool_planes_on_cpu(build: CpuBuilder, kind: PoolKind, operands: ConvOperands
     lines = Lines(build.scratch(count * pitch, "float32"), count, pitch)
     weights = ensure_layout(build, weights) if kind == "weighted" else weights
     src_planes, out_planes = (Planes(each, *each.strides[:3], *each.shape[1:]) for each in (src, out))
-    kernel = build.kernel(f"planar_{kind}_{stride}", planar_kernel(kind, lanes, stride), (BAND_ROWS, lanes))
+    # Unrolling can slow a maximum, or a window with a stride.
+    unrolls = bool(kind != "max" and stride == 1 and y.size == 3 and x.size == 3)
+    name = f"planar_{kind}_3x3" if unrolls else f"planar_{kind}_{stride}"
+    kernel = build.kernel(name, planar_kernel(kind, lanes, stride, unrolls), (BAND_ROWS, lanes))
     ns_per_band = BAND_ROWS * round_up(width, lanes) / lanes * (y.size * x.size + _EPILOGUE_TAPS) * _PLANAR_TAP_NS
     bands = batch * channels * -(-height // BAND_ROWS)
     build.run(kernel, bands, ns_per_band, src_planes, weights, out_planes, y, x, lines, epilogue)

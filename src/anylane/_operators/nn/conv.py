@@ -211,6 +211,7 @@ class Conv(_Convolution):
         for stride in (1, 2):  # depthwise, and wide enough to stay planar
             arrays = random_tensor(rng, 2, 3, 35, 37), random_tensor(rng, 3, 1, 3, 5), *random_tensor(rng, 2, 3)
             yield Example(*arrays, groups=3, stride=stride, padding=(1, 3, 2, 0), activation="relu")
+        yield example((2, 3, 35, 37), (3, 1, 3, 3), groups=3, padding=1)  # also planar, with the window unrolled
         for batch, channels, size, stride, dilation, width in (  # depthwise
             (1, 3, 3, 1, 1, 9),
             (2, 16, 3, 1, 1, 7),

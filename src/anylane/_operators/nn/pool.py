@@ -280,6 +280,7 @@ class AveragePool(Pool):
     def examples(cls, rng: "np.random.Generator") -> Iterator[Example]:
         yield from super().examples(rng)
         yield Example(random_tensor(rng, 1, 2, 6, 8), 3, stride=2, padding=1, ceil_mode=True, count_padding=True)
+        yield Example(with_special_values(rng, random_tensor(rng, 2, 2, 35, 37)), 3, stride=1, padding=1)  # unrolled
 
 
 max_pool = Operator(MaxPool)
