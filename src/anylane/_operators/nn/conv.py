@@ -211,7 +211,6 @@ class Conv(_Convolution):
         for stride in (1, 2):  # depthwise, and wide enough to stay planar
             arrays = random_tensor(rng, 2, 3, 35, 37), random_tensor(rng, 3, 1, 3, 5), *random_tensor(rng, 2, 3)
             yield Example(*arrays, groups=3, stride=stride, padding=(1, 3, 2, 0), activation="relu")
-        yield example((2, 3, 35, 37), (3, 1, 3, 3), groups=3, padding=1)  # also planar, with the window unrolled
         for batch, channels, size, stride, dilation, width in (  # depthwise
             (1, 3, 3, 1, 1, 9),
             (2, 16, 3, 1, 1, 7),
@@ -237,6 +236,8 @@ class Conv(_Convolution):
         # These reach Winograd's kernels.
         for src, outputs in (((1, 16, 12, 16), 16), ((2, 21, 17, 22), 35), ((1, 64, 6, 7), 83), ((1, 48, 6, 8), 112)):
             yield example(src, (outputs, src[1], 3, 3), padding=1 if src[0] == 1 else (0, 2, 1, 0))
+        # This reaches the planar kernel with its window unrolled, which a residual would rule out.
+        yield Example(random_tensor(rng, 2, 3, 35, 37), random_tensor(rng, 3, 1, 3, 3), groups=3, padding=1)
 
 
 def _convolve_all_taps(build: Builder, operands: ConvOperands) -> None:
